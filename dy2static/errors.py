@@ -1,0 +1,36 @@
+"""The error that users see when a function cannot be compiled, and where in their source it points."""
+
+from __future__ import annotations
+
+import linecache
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    """A line of the user's source, and the chain of calls that led to it."""
+
+    file: str
+    line: int
+    function: str
+    caller: Position | None = None
+
+    def __str__(self) -> str:
+        heading = f'  File "{self.file}", line {self.line}, in {self.function}'
+        text = linecache.getline(self.file, self.line).strip()
+        return f"{heading}\n    {text}" if text else heading
+
+
+class ConversionError(Exception):
+    """The function cannot be compiled so that it does what Python does.
+
+    It derives from `Exception` alone, so that a user's `except ValueError` never hides it.
+    """
+
+    def __init__(self, reason: str, fix: str = "", position: Position | None = None) -> None:
+        super().__init__(reason, fix, position)
+        self.reason, self.fix, self.position = reason, fix, position
+
+    def __str__(self) -> str:
+        parts = (self.reason, self.position, self.fix and f"Fix: {self.fix}")
+        return "\n".join(str(part) for part in parts if part)

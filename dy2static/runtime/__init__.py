@@ -1,0 +1,1 @@
+"""What runs Programs: the NumPy interpreter and the native back end."""
