@@ -1,0 +1,1 @@
+"""The Program: its types, primitives, builder, printer, verifier and passes."""

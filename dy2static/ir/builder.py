@@ -1,0 +1,135 @@
+"""Appends ops to a Program, folding and sharing scalar ones as it goes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.errors import Position
+from dy2static.ir import primitives
+from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
+from dy2static.ir.types import OBJECT, Dim, TensorType, Type, type_of
+
+
+def constant(data: Any) -> Constant:
+    """A constant for a Python number, a NumPy scalar, an array (which is copied) or any other object."""
+    data_type = type_of(data)
+    if not isinstance(data_type, TensorType):
+        return Constant(OBJECT, data)
+    return Constant(data_type, data.copy() if data_type.is_array else data_type.dtype.type(data))
+
+
+def is_scalar(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and not value.type.is_array
+
+
+def identity(value: Value) -> Hashable:
+    """Equal for two values only if they are interchangeable. Scalar constants compare by their bits."""
+    return (value.type, value.data.tobytes()) if isinstance(value, Constant) and is_scalar(value) else value
+
+
+def as_tuple(results: Any) -> tuple[Any, ...]:
+    """What a primitive's `infer` gave, as one entry for each result."""
+    return () if results is None else results if isinstance(results, tuple) else (results,)
+
+
+class Builder:
+    """Holds the place where the next op goes. `locate` says which line of the user's source is running."""
+
+    def __init__(self, program: Program, locate: Callable[[], Position | None] = lambda: None) -> None:
+        self.program, self.locate = program, locate
+        self.open_blocks = [program.body]
+        self.op_count = 0
+        # For each open block: the scalar ops it holds, and the values that give each run-time dimension.
+        self._known: list[dict[Hashable, Any]] = [{}]
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[Block]:
+        """Append to `block`, which may use the values of the blocks open now."""
+        self.open_blocks.append(block)
+        self._known.append({})
+        try:
+            yield block
+        finally:
+            self.open_blocks.pop()
+            self._known.pop()
+
+    def append(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        result_types: Sequence[Type],
+        blocks: Sequence[Block] = (),
+        **attrs: Any,
+    ) -> list[Value]:
+        """Append an op exactly as given: the way to add control and host ops."""
+        op = Op(primitive, operands, attrs, result_types, blocks, self.locate())
+        self.open_blocks[-1].ops.append(op)
+        self.op_count += 1
+        return list(op.results)
+
+    def emit(self, primitive: Primitive, *operands: Value, **attrs: Any) -> Value:
+        """The result of an op that has one."""
+        (result,) = self.emit_all(primitive, *operands, **attrs)
+        return result
+
+    def emit_all(self, primitive: Primitive, *operands: Value, **attrs: Any) -> list[Value]:
+        """The results of an op that has none or several."""
+        assert primitive.infer is not None
+        result_types = as_tuple(primitive.infer(*operands, **attrs))
+        on_scalars = all(map(is_scalar, operands)) and all(
+            isinstance(result, TensorType) and not result.is_array for result in result_types
+        )
+        if not (operands and on_scalars and primitive.role is not Role.WRITE):
+            results = self.append(primitive, operands, result_types, **attrs)
+            self._note_lengths(operands, result_types)
+            return results
+        folded = _fold(primitive, operands, attrs, result_types)
+        if folded is not None:
+            return folded
+        key = (primitive, *map(identity, operands), *attrs.items())
+        shared: list[Value] | None = self._recall(key)
+        if shared is None:
+            shared = self._known[-1][key] = self.append(primitive, operands, result_types, **attrs)
+        return shared
+
+    def length(self, array: Value, axis: int) -> Value:
+        """The length of an axis. Axes with the same extent give the same value."""
+        extent = array.tensor.shape[axis]
+        if isinstance(extent, int):
+            return constant(extent)
+        known: Value | None = self._recall(extent)
+        if known is None:
+            known = self._known[-1][extent] = self.emit(primitives.dim, array, axis=axis % array.tensor.ndim)
+        return known
+
+    def _note_lengths(self, operands: Sequence[Value], result_types: Sequence[Type]) -> None:
+        dims = {e for t in result_types if isinstance(t, TensorType) for e in t.shape if isinstance(e, Dim)}
+        for operand in operands if dims else ():
+            is_length = is_scalar(operand) and not isinstance(operand, Constant) and operand.extent in dims
+            if is_length and self._recall(operand.extent) is None:
+                self._known[-1][operand.extent] = operand
+
+    def _recall(self, key: Hashable) -> Any:
+        return next((known[key] for known in reversed(self._known) if key in known), None)
+
+
+def _fold(
+    primitive: Primitive, operands: Sequence[Value], attrs: dict[str, Any], result_types: Sequence[Type]
+) -> list[Value] | None:
+    """The results of a scalar op on constants. A check that fails is left to fail at run time."""
+    data = [operand.data for operand in operands if isinstance(operand, Constant)]
+    if len(data) < len(operands):
+        return None
+    assert primitive.evaluate is not None
+    try:
+        with np.errstate(all="ignore"):
+            results = as_tuple(primitive.evaluate(*data, **attrs))
+    except Exception:
+        if primitive.role is not Role.CHECK:
+            raise
+        return None
+    return [Constant(result_type, result) for result_type, result in zip(result_types, results)]

@@ -1,0 +1,72 @@
+"""A Program as text for people to read."""
+
+from __future__ import annotations
+
+import itertools
+import reprlib
+from collections.abc import Iterable, Iterator
+from pathlib import PurePath
+
+from dy2static.ir import primitives
+from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.types import TensorType
+
+
+def format_program(program: Program) -> str:
+    return "\n".join(_Printer().program(program))
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self._names: dict[Value, str] = {}
+        self._taken: set[str] = set()
+        self._numbers = itertools.count()
+
+    def program(self, program: Program) -> Iterator[str]:
+        captured = f" captures ({self._declare(program.captured)})" if program.captured else ""
+        yield f"program {program.name}({self._declare(program.inputs)}){captured}:"
+        yield from self._block(program.body, 1, "return")
+
+    def _block(self, block: Block, depth: int, ending: str = "yield") -> Iterator[str]:
+        indent = "    " * depth
+        for op in block.ops:
+            yield indent + self._op(op)
+            for number, inner in enumerate(op.blocks):
+                if number:
+                    yield f"{indent}else:"
+                yield from self._block(inner, depth + 1)
+        yield f"{indent}{ending} {', '.join(map(self._name, block.yields))}".rstrip()
+
+    def _op(self, op: Op) -> str:
+        attrs = {key: attr for key, attr in op.attrs.items() if key not in ("kind", "fix")}
+        name = attrs.pop("function") if op.primitive is primitives.elementwise else op.primitive.name
+        settings = (f"{key}={_format_attr(attr)}" for key, attr in attrs.items())
+        text = f"{name}({', '.join([*map(self._name, op.operands), *settings])})"
+        if op.results:
+            text = f"{self._declare(op.results)} = {text}"
+        if op.blocks:
+            params = op.blocks[0].params
+            text += f" with {self._declare(params)}:" if params else ":"
+        return f"{text}  # {PurePath(op.position.file).name}:{op.position.line}" if op.position else text
+
+    def _declare(self, values: Iterable[Value]) -> str:
+        return ", ".join(f"{self._name(value)}: {value.type}" for value in values)
+
+    def _name(self, value: Value) -> str:
+        if isinstance(value, Constant):
+            if not isinstance(value.type, TensorType):
+                return reprlib.repr(value.data)
+            return f"<{value.type}>" if value.type.is_array else repr(value.data.item())
+        if value not in self._names:
+            name = value.name or ""
+            while not name or name in self._taken:
+                name = f"{value.name or ''}%{next(self._numbers)}"
+            self._taken.add(name)
+            self._names[value] = name if name.isprintable() else repr(name)
+        return self._names[value]
+
+
+def _format_attr(attr: object) -> str:
+    if isinstance(attr, type):
+        return attr.__name__
+    return repr(attr) if isinstance(attr, str) else str(attr)

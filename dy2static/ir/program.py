@@ -1,0 +1,174 @@
+"""Program, Block, Op and Value.
+
+Values are in SSA form. An array value is a reference to memory, exactly as an ndarray is: views share it, and
+ops that write change it for every view. Ops therefore run in order, and `aliases` says when one may move.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from dy2static.errors import Position
+from dy2static.ir.types import Dim, DType, Extent, TensorType, Type
+
+
+class Value:
+    """An op's result, or a block's parameter when `op` is None."""
+
+    __slots__ = ("_extent", "name", "op", "type")
+
+    def __init__(self, type: Type, op: Op | None = None, name: str | None = None) -> None:
+        self.type, self.op, self.name = type, op, name
+        self._extent: Dim | None = None
+
+    @property
+    def tensor(self) -> TensorType:
+        if not isinstance(self.type, TensorType):
+            raise TypeError(f"expected a number or an array, not {self.type}")
+        return self.type
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    @property
+    def shape(self) -> tuple[int | str | None, ...]:
+        """The shape as an `InputSpec` would spell it. The compiler itself reads `tensor.shape`."""
+        return tuple(extent.name if isinstance(extent, Dim) else extent for extent in self.tensor.shape)
+
+    @property
+    def extent(self) -> Extent:
+        """What stands in a shape for an axis whose length is this integer."""
+        if self.op is not None and self.op.primitive.name == "dim":
+            axis: int = self.op.attrs["axis"]
+            return self.op.operands[0].tensor.shape[axis]
+        if self._extent is None:
+            self._extent = Dim()
+        return self._extent
+
+    def __repr__(self) -> str:
+        return f"{self.name or 'value'}: {self.type}"
+
+
+class Constant(Value):
+    """A value known while compiling, usable in any block. A constant array is never written or returned.
+
+    `data` is a NumPy scalar (for Python numbers too), an ndarray or an opaque object.
+    """
+
+    __slots__ = ("data",)
+
+    def __init__(self, type: Type, data: Any) -> None:
+        super().__init__(type)
+        self.data = data
+
+    @property
+    def extent(self) -> Extent:
+        return int(self.data)
+
+
+class Role(enum.Enum):
+    """How a primitive relates to memory and to the outside world."""
+
+    PURE = "reads its operands; an array result is new, C-ordered memory"
+    VIEW = "reads no memory; its result shares that of operand 0"
+    WRITE = "changes the array or list that is operand 0"
+    CHECK = "is pure, but may raise, so it stays even when unused"
+    HOST = "calls Python; its `call` says what that does"
+    CONTROL = "does what its blocks do"
+
+
+@dataclass(frozen=True, eq=False)
+class Primitive:
+    """One kind of op.
+
+    `infer(*values, **attrs)` gives the result types, or raises `TypeError` for operands that do not fit.
+    `evaluate(*data, **attrs)` is its meaning in NumPy, with every number held as a NumPy scalar. Both give
+    one result bare, none as None, and several as a tuple. Control and host ops state their own result types.
+    """
+
+    name: str
+    role: Role
+    infer: Callable[..., Any] | None = None
+    evaluate: Callable[..., Any] | None = None
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+class Op:
+    """One step. `intercepts` holds the exception types that user code around the op would have reacted to."""
+
+    __slots__ = ("attrs", "blocks", "intercepts", "operands", "position", "primitive", "results")
+
+    def __init__(
+        self,
+        primitive: Primitive,
+        operands: Sequence[Value],
+        attrs: dict[str, Any],
+        result_types: Sequence[Type],
+        blocks: Sequence[Block] = (),
+        position: Position | None = None,
+    ) -> None:
+        self.primitive, self.operands, self.attrs = primitive, list(operands), attrs
+        self.results = [Value(result_type, self) for result_type in result_types]
+        self.blocks, self.position = list(blocks), position
+        self.intercepts: tuple[type[BaseException], ...] = ()
+
+    @property
+    def result(self) -> Value:
+        (only,) = self.results
+        return only
+
+    def __repr__(self) -> str:
+        return f"<{self.primitive.name} {self.attrs}>"
+
+
+@dataclass(eq=False)
+class Block:
+    """Ops that run in order. They may use the values of enclosing blocks."""
+
+    params: list[Value] = field(default_factory=list)
+    ops: list[Op] = field(default_factory=list)
+    yields: list[Value] = field(default_factory=list)
+
+    def walk(self) -> Iterator[Op]:
+        """Every op, nested ones included, each before those in its blocks."""
+        for op in self.ops:
+            yield op
+            for block in op.blocks:
+                yield from block.walk()
+
+
+@dataclass(eq=False)
+class Program:
+    """A staged function: typed ops in nested blocks.
+
+    The body's parameters are its arguments (`inputs`) and what it reads from elsewhere (`captured`), such as
+    global arrays and attributes. Those are passed by reference on every call.
+    """
+
+    name: str
+    body: Block = field(default_factory=Block)
+    captured: list[Value] = field(default_factory=list)
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [value for value in self.body.params if value not in self.captured]
+
+    @property
+    def outputs(self) -> list[Value]:
+        return list(self.body.yields)
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The body, then every nested block in the order of the text."""
+        return [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+
+    def __str__(self) -> str:
+        from dy2static.ir.printer import format_program  # the printer is built on this module
+
+        return format_program(self)

@@ -1,0 +1,83 @@
+"""The "numpy" back end: runs a Program op by op. It defines what every other back end must compute."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir import primitives
+from dy2static.ir.host import fits, to_python
+from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.types import Kind, TensorType
+from dy2static.runtime.failures import at_user_line
+
+
+def compile_program(program: Program) -> Callable[..., Any]:
+    """A function of the body's parameters that gives a tuple of its yields, as Python values.
+
+    It gives `NotImplemented`, having run nothing, if the arguments do not have the parameters' types.
+    """
+
+    def run(*arguments: Any) -> Any:
+        params = program.body.params
+        lengths: dict[Any, int] = {}
+        if not all(fits(data, param.type, lengths) for data, param in zip(arguments, params)):
+            return NotImplemented
+        with np.errstate(all="ignore"):
+            results = _Interpreter().block(program.body, list(map(_from_python, arguments, params)))
+        return tuple(to_python(data, value.type) for data, value in zip(results, program.body.yields))
+
+    return run
+
+
+def evaluate(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
+    """The results of an op that has no blocks."""
+    if op.primitive is primitives.host:
+        visible = [to_python(data, value.type) for data, value in zip(operands, op.operands)]
+        results: Sequence[Any] = op.attrs["call"].invoke(visible, [result.type for result in op.results])
+        return results
+    assert op.primitive.evaluate is not None
+    data = op.primitive.evaluate(*operands, **op.attrs)
+    return data if op.primitive is primitives.nonzero else [data] * len(op.results)
+
+
+def _from_python(data: Any, param: Value) -> Any:
+    is_number = isinstance(param.type, TensorType) and param.type.kind is Kind.PYTHON
+    return param.dtype.type(data) if is_number else data
+
+
+class _Interpreter:
+    def __init__(self) -> None:
+        self._data: dict[Value, Any] = {}
+
+    def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
+        self._data.update(zip(block.params, arguments))
+        for op in block.ops:
+            self._data.update(zip(op.results, self._op(op, self._read(op.operands))))
+        return self._read(block.yields)
+
+    def _read(self, values: Sequence[Value]) -> list[Any]:
+        return [value.data if isinstance(value, Constant) else self._data[value] for value in values]
+
+    def _op(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if op.primitive is primitives.if_:
+            return self.block(op.blocks[0 if operands[0] else 1], ())
+        if op.primitive is primitives.for_:
+            count, *state = operands
+            for index in range(count):
+                go_on, *state = self.block(op.blocks[0], [np.int64(index), *state])
+                if not go_on:
+                    break
+            return state
+        if op.primitive is primitives.while_:
+            go_on, *state = operands
+            while go_on:
+                go_on, *state = self.block(op.blocks[0], state)
+            return state
+        try:
+            return evaluate(op, operands)
+        except Exception as error:
+            failure = error
+        raise at_user_line(op, failure)
