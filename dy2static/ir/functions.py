@@ -28,7 +28,7 @@ FOLDS = frozenset(
 def name_of(ufunc: np.ufunc) -> str | None:
     """The name of one of NumPy's or `scipy.special`'s ufuncs; None for any other."""
     if getattr(np, ufunc.__name__, None) is ufunc:
-        return ufunc.__name__
+        return str(ufunc.__name__)
     if getattr(sys.modules.get(_SPECIAL), ufunc.__name__, None) is ufunc:
         return f"{_SPECIAL}.{ufunc.__name__}"
     return None

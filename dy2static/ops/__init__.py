@@ -1,0 +1,1 @@
+"""The NumPy API on symbolic values, composed of the IR primitives."""

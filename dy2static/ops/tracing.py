@@ -1,0 +1,57 @@
+"""What NumPy calls on symbolic values record into, and how they refuse."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from typing import Any, NoReturn, Protocol
+
+from dy2static.errors import ConversionError
+from dy2static.ir.builder import Builder
+from dy2static.ir.program import Value
+
+
+class Tracer(Protocol):
+    """The staging in progress, as much of it as the NumPy API needs."""
+
+    builder: Builder
+
+    def concrete(self, value: Value, purpose: str) -> Any:
+        """The value itself, which is needed now `purpose` ("as an axis"). If only a run can tell, this refuses."""
+
+    def refuse(self, reason: str, fix: str) -> NoReturn:
+        """End with a `ConversionError` at the user's line, which the user's own handlers never see."""
+
+    def note_read_only_write(self) -> None:
+        """The Program being built is right only while its read-only inputs are read-only."""
+
+
+_current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+
+
+@contextlib.contextmanager
+def tracing(tracer: Tracer | None) -> Iterator[None]:
+    token = _current.set(tracer)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def active() -> Tracer | None:
+    return _current.get()
+
+
+def current() -> Tracer:
+    tracer = _current.get()
+    if tracer is None:
+        raise ConversionError(
+            "A symbolic value was used after its function had been compiled.",
+            "return the value from the compiled function instead of keeping it elsewhere.",
+        )
+    return tracer
+
+
+def refuse(reason: str, fix: str) -> NoReturn:
+    current().refuse(reason, fix)
