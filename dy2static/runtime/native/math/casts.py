@@ -1,0 +1,38 @@
+"""NumPy's `astype` between real dtypes."""
+
+from __future__ import annotations
+
+import numpy as np
+from llvmlite import ir
+
+from dy2static.ir.types import BOOL, INT64, DType
+from dy2static.runtime.native.math.lanes import Lanes, where
+
+_INT32 = np.dtype(np.int32)
+
+
+def astype(x: Lanes, dtype: DType) -> Lanes:
+    if x.dtype == dtype:
+        return x
+    if dtype == BOOL:
+        return x.differs(0)
+    is_wider = dtype.itemsize > x.dtype.itemsize or x.dtype == BOOL
+    if x.dtype.kind == "f":
+        return x.cast("fpext" if is_wider else "fptrunc", dtype) if dtype.kind == "f" else _truncated(x, dtype)
+    is_signed = x.dtype.kind == "i"
+    if dtype.kind == "f":
+        return x.cast("sitofp" if is_signed else "uitofp", dtype)
+    return x.cast(("sext" if is_signed else "zext") if is_wider else "trunc", dtype)
+
+
+def _truncated(x: Lanes, dtype: DType) -> Lanes:
+    """Goes the way that C compilers do, so that a float out of range wraps as it does in NumPy."""
+    if dtype == np.uint64:
+        is_huge = x >= 2.0**63
+        wrapped = _truncated(where(is_huge, x - 2.0**63, x), INT64).view(dtype)
+        return where(is_huge, wrapped ^ 2**63, wrapped)
+    whole = x.cast("fptosi", _INT32 if np.can_cast(dtype, _INT32) else INT64)
+    # Out of range the result is poison, which `freeze` turns into whatever the CPU gives.
+    frozen = ir.Instruction(x.builder.block, whole.value.type, "freeze", [whole.value])
+    x.builder._insert(frozen)
+    return astype(whole.holding(frozen), dtype)

@@ -1,0 +1,134 @@
+"""The ufuncs on integers and bools. None traps, whatever a lane holds."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+
+import numpy as np
+from llvmlite import ir
+
+from dy2static.ir.types import BOOL, FLOAT64
+from dy2static.runtime.native.math.casts import astype
+from dy2static.runtime.native.math.lanes import Lanes, call_declared, type_suffix, where
+from dy2static.runtime.native.math.outlined import outlined
+
+
+def _truncated_divmod(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
+    """Division by zero gives zeros, and the lowest integer over -1 wraps."""
+    negates = b.equals(-1) if a.dtype.kind == "i" else b.like(False, BOOL)
+    divisor = where(b.equals(0) | negates, 1, b)
+    if a.is_vector and a.width <= 32 and not isinstance(b.value, ir.Constant):
+        quotient = astype(astype(a, FLOAT64) / astype(divisor, FLOAT64), a.dtype)  # exact, and there is a vector op
+    else:
+        quotient = a / divisor
+    return where(b.equals(0), 0, where(negates, -a, quotient)), a - quotient * divisor
+
+
+def _rounded_up(rest: Lanes, b: Lanes) -> Lanes:
+    return rest.differs(0) & ((rest ^ b) < 0)
+
+
+def floor_divide(a: Lanes, b: Lanes) -> Lanes:
+    quotient, rest = _truncated_divmod(a, b)
+    return quotient - astype(_rounded_up(rest, b), a.dtype)
+
+
+def remainder(a: Lanes, b: Lanes) -> Lanes:
+    rest = fmod(a, b)
+    return where(_rounded_up(rest, b), rest + b, rest)
+
+
+def fmod(a: Lanes, b: Lanes) -> Lanes:
+    return _truncated_divmod(a, b)[1]
+
+
+def left_shift(a: Lanes, count: Lanes) -> Lanes:
+    return where(count.bits() < a.width, a << (count & (a.width - 1)), 0)
+
+
+def right_shift(a: Lanes, count: Lanes) -> Lanes:
+    shifted = a >> count.bits().at_most(a.width - 1)
+    return shifted if a.dtype.kind == "i" else where(count < a.width, shifted, 0)
+
+
+def _until_zero(step: Callable[..., tuple[Lanes, ...]], *initial: Lanes) -> Lanes:
+    """Repeat `step` on a state, at least once, until its last part is zero in every lane. Gives the first part."""
+    builder = initial[0].builder
+    entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    state = [part.holding(builder.phi(part.value.type)) for part in initial]
+    following = step(*state)
+    for part, first, then in zip(state, initial, following):
+        part.value.add_incoming(first.value, entry)
+        part.value.add_incoming(then.value, builder.block)
+    builder.cbranch(following[-1].differs(0).any(), body, done)
+    builder.position_at_end(done)
+    return following[0]
+
+
+def power(base: Lanes, exponent: Lanes) -> Lanes:
+    def square_and_multiply(product: Lanes, factor: Lanes, left: Lanes) -> tuple[Lanes, ...]:
+        return where((left & 1).differs(0), product * factor, product), factor * factor, left >> 1
+
+    return _until_zero(square_and_multiply, base.like(1), base, exponent.bits())
+
+
+def gcd(a: Lanes, b: Lanes) -> Lanes:
+    def euclid(a: Lanes, b: Lanes) -> tuple[Lanes, ...]:
+        return where(b.equals(0), a, b), fmod(a, b)
+
+    return outlined("gcd", functools.partial(_until_zero, euclid), abs(a).bits(), abs(b).bits()).view(a.dtype)
+
+
+def lcm(a: Lanes, b: Lanes) -> Lanes:
+    return floor_divide(abs(a).bits(), gcd(a, b).bits()).view(a.dtype) * abs(b)
+
+
+def _overflows(intrinsic: str, a: Lanes, b: Lanes) -> Lanes:
+    returns = ir.LiteralStructType([a.value.type, a.type_for(BOOL)])
+    name = f"llvm.{intrinsic}.with.overflow.{type_suffix(a.value.type)}"
+    return a.holding(a.builder.extract_value(call_declared(a.builder, name, returns, [a.value, b.value]), 1), BOOL)
+
+
+def compare(relation: Callable[[Lanes, Lanes], Lanes], a: Lanes, b: Lanes) -> Lanes:
+    """A relation of an int64 and a uint64, in either order. A negative number is below every unsigned one."""
+    is_negative = (a if a.dtype.kind == "i" else b) < 0
+    left, right = (0, 1) if a.dtype.kind == "i" else (1, 0)
+    return relation(where(is_negative, left, a.bits()), where(is_negative, right, b.bits()))
+
+
+ON_BOOLS_TOO: dict[str, Callable[..., Lanes]] = {
+    "bitwise_and": operator.and_,
+    "bitwise_or": operator.or_,
+    "bitwise_xor": operator.xor,
+    "invert": operator.invert,
+    "absolute": abs,
+    "maximum": Lanes.at_least,
+    "minimum": Lanes.at_most,
+    "fmax": Lanes.at_least,
+    "fmin": Lanes.at_most,
+    "clip": lambda x, low, high: x.at_least(low).at_most(high),
+    **dict.fromkeys(("floor", "ceil", "trunc"), lambda x: x),
+    **dict.fromkeys(("isnan", "isinf"), lambda x: x.like(False, BOOL)),
+    "isfinite": lambda x: x.like(True, BOOL),
+}
+
+ON_INTEGERS: dict[str, Callable[..., Lanes]] = {
+    "floor_divide": floor_divide,
+    "remainder": remainder,
+    "fmod": fmod,
+    "power": power,
+    "gcd": gcd,
+    "lcm": lcm,
+    "left_shift": left_shift,
+    "right_shift": right_shift,
+    "sign": lambda x: astype(x > 0, x.dtype) - astype(x < 0, x.dtype),
+    "reciprocal": lambda x: astype(1 / astype(x, FLOAT64), x.dtype),
+    "bitwise_count": lambda x: astype(abs(x).intrinsic("ctpop"), np.dtype(np.uint8)),
+    "add_overflows": functools.partial(_overflows, "sadd"),
+    "subtract_overflows": functools.partial(_overflows, "ssub"),
+    "multiply_overflows": functools.partial(_overflows, "smul"),
+}

@@ -1,0 +1,84 @@
+"""Code kept out of line: the C library, and the paths that rare arguments take."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from llvmlite import ir
+
+from dy2static.ir.types import BOOL
+from dy2static.runtime.native.math.lanes import Lanes, call_declared, element_type, type_suffix
+
+
+def outlined(name: str, formula: Callable[..., Lanes], *operands: Lanes) -> Lanes:
+    """Call `formula`, which is emitted once for each module and type. Its result is like its first operand."""
+    first = operands[0]
+    module = first.builder.module
+    symbol = f"math.{name}.{first.dtype.kind}.{type_suffix(first.value.type)}"
+    function = module.globals.get(symbol)
+    if function is None:
+        function = ir.Function(module, ir.FunctionType(first.value.type, [x.value.type for x in operands]), symbol)
+        function.linkage = "internal"
+        function.attributes.add("noinline")
+        function.attributes.add("nounwind")
+        inner = ir.IRBuilder(function.append_basic_block())
+        inner.ret(formula(*(Lanes(inner, argument, x.dtype) for argument, x in zip(function.args, operands))).value)
+    return first.holding(first.builder.call(function, [x.value for x in operands]))
+
+
+def rarely(needed: Lanes, usual: Lanes, repair: Callable[[], Lanes]) -> Lanes:
+    """`usual`, or what `repair` emits if any lane needs it."""
+    builder = usual.builder
+    condition, start = needed.any(), builder.block
+    slow, done = builder.append_basic_block(), builder.append_basic_block()
+    builder.cbranch(condition, slow, done).set_weights([1, 2000])
+    builder.position_at_end(slow)
+    repaired, repaired_in = repair(), builder.block
+    builder.branch(done)
+    builder.position_at_end(done)
+    merged = builder.phi(usual.value.type)
+    merged.add_incoming(usual.value, start)
+    merged.add_incoming(repaired.value, repaired_in)
+    return usual.holding(merged)
+
+
+def libm(name: str, *operands: Lanes) -> Lanes:
+    """A function of the C library, lane by lane."""
+    first = operands[0]
+    if not first.is_vector:
+        return first.holding(_call_libm(name, first, [x.value for x in operands]))
+    return _libm_in_lanes(name, first, first.like(True, BOOL), *operands)
+
+
+def libm_where(needed: Lanes, usual: Lanes, name: str, *operands: Lanes) -> Lanes:
+    """`usual`, but the C library's result in the rare lanes that need it."""
+    if not usual.is_vector:
+        return rarely(needed, usual, lambda: libm(name, *operands))
+    return rarely(needed, usual, lambda: _libm_in_lanes(name, usual, needed, *operands))
+
+
+def _call_libm(name: str, model: Lanes, arguments: list[ir.Value]) -> ir.Value:
+    symbol = f"{name}f" if model.width == 32 else name
+    return call_declared(model.builder, symbol, element_type(model.dtype), arguments)
+
+
+def _libm_in_lanes(name: str, usual: Lanes, needed: Lanes, *operands: Lanes) -> Lanes:
+    def each_needed_lane(results: Lanes, mask: Lanes, *arguments: Lanes) -> Lanes:
+        builder = results.builder
+        flags = builder.bitcast(mask.value, ir.IntType(mask.value.type.count))
+        entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        builder.branch(body)
+        builder.position_at_end(body)
+        left, so_far = builder.phi(flags.type), builder.phi(results.value.type)
+        lane = builder.cttz(left, ir.IntType(1)(1))
+        answer = _call_libm(name, results, [builder.extract_element(x.value, lane) for x in arguments])
+        filled = builder.insert_element(so_far, answer, lane)
+        remaining = builder.and_(left, builder.sub(left, flags.type(1)))
+        for phi, initial, following in ((left, flags, remaining), (so_far, results.value, filled)):
+            phi.add_incoming(initial, entry)
+            phi.add_incoming(following, body)
+        builder.cbranch(builder.icmp_unsigned("!=", remaining, flags.type(0)), body, done)
+        builder.position_at_end(done)
+        return results.holding(filled)
+
+    return outlined(f"libm.{name}", each_needed_lane, usual, needed, *operands)
