@@ -1,0 +1,81 @@
+"""Control-flow detection: which statements become blocks that can be staged, and which stay Python."""
+
+from __future__ import annotations
+
+import gast
+
+from dy2static.transformers import syntax
+from dy2static.transformers.flow import Accesses, Exits
+from dy2static.transformers.templates import Node
+from dy2static.transformers.unit import Scope, Unit
+
+
+def detect_control_flow(unit: Unit) -> None:
+    for scope in unit.scopes.values():
+        if not isinstance(scope.node, syntax.COMPREHENSIONS):
+            for part in syntax.nodes_in(syntax.inner_slots(scope.node)):
+                _mark_suspending(part, unit.suspending)
+        if scope.is_function:
+            _Detection(unit, scope).visit(scope.node.body, in_pinned_loop=False)
+        elif scope.is_class:  # a function cannot see the variables of a class body
+            unit.pinned.update(node for statement in scope.node.body for node in syntax.walk_scope(statement))
+
+
+def _mark_suspending(node: Node, marked: set[Node]) -> bool:
+    found = syntax.suspends(node)
+    for child in syntax.children_in_scope(node):
+        found |= _mark_suspending(child, marked)
+    if found:
+        marked.add(node)
+    return found
+
+
+class _Detection:
+    def __init__(self, unit: Unit, scope: Scope) -> None:
+        self.unit, self.accesses, self.exits = unit, Accesses(scope), Exits()
+        self.untouched_parameters = scope.parameters - scope.rebound_by_closures
+        self.immovable: set[Node] = set()
+        for statement in scope.node.body:
+            self._mark_immovable(statement)
+
+    def _mark_immovable(self, node: Node) -> bool:
+        """A yield must stay in its own frame. So must a jump out of `finally`, which drops a pending exception."""
+        found = node in self.unit.suspending or bool(self.exits.jumps(*getattr(node, "finalbody", ())))
+        for inner in syntax.inner_statements(node):
+            found |= self._mark_immovable(inner)
+        if found:
+            self.immovable.add(node)
+        return found
+
+    def visit(self, block: list[Node], in_pinned_loop: bool) -> None:
+        for node in block:
+            jumps = self.exits.jumps(node)
+            pinned = (
+                node in self.immovable
+                or (gast.Return in jumps and bool(self.immovable))
+                or (in_pinned_loop and bool(jumps - {gast.Return}))
+            )
+            if pinned:
+                self.unit.pinned.add(node)
+            if isinstance(node, gast.If) and self._is_plain(node.test):
+                self.unit.plain.add(node)
+            if isinstance(node, syntax.LOOPS):
+                self.untouched_parameters -= self.accesses.assigned(node)
+                self.visit(node.body, pinned)
+                self.visit(node.orelse, in_pinned_loop)
+            else:
+                self.untouched_parameters -= self.accesses.bound_by(*syntax.header(node))
+                self.visit(syntax.inner_statements(node), in_pinned_loop)
+
+    def _is_plain(self, test: Node) -> bool:
+        """Whether a test is made of constants, and of `is None` on parameters that still hold their argument."""
+        match test:
+            case gast.BoolOp(values=operands):
+                return all(self._is_plain(operand) for operand in operands)
+            case gast.UnaryOp(op=gast.Not(), operand=operand):
+                return self._is_plain(operand)
+            case gast.Compare(
+                left=gast.Name(id=name), ops=[gast.Is() | gast.IsNot()], comparators=[gast.Constant(value=None)]
+            ):
+                return name in self.untouched_parameters
+        return isinstance(test, gast.Constant)

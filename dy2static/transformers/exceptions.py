@@ -1,0 +1,60 @@
+"""Hooks that tell the operators which handlers and clean-ups surround the code that is running."""
+
+from __future__ import annotations
+
+import gast
+
+from dy2static.transformers import syntax
+from dy2static.transformers.templates import Node, clone, statement, statements, tuple_of
+from dy2static.transformers.unit import Pass
+
+_PROTECTED = """
+try:
+    with JST.protected() as NAME: BODY
+finally:
+    with NAME.cleanup(): FINAL
+"""
+
+
+class HookExceptions(Pass):
+    """Announce each `try` and `with`.
+
+    Before:  try: body             After:  try:
+             except E: handle                  with _jst.catching(lambda: (E,)): body
+                                           except E: _jst.pass_signals(); handle
+    """
+
+    visits_expressions = False
+
+    def visit_With(self, node: Node) -> Node:
+        self.generic_visit(node)
+        for item in node.items:
+            item.context_expr = self.unit.hook("context", item.context_expr, item.context_expr)
+        return node
+
+    def visit_Try(self, node: Node) -> Node:
+        self.generic_visit(node)
+        if node in self.unit.bookkeeping:
+            return node
+        if node.handlers:
+            types = tuple_of([each for handler in node.handlers for each in self._caught_by(handler)], node)
+            holes = {"JST": self.unit.operators, "TYPES": types, "BODY": node.body}
+            node.body = statements("with JST.catching(lambda: TYPES): BODY", node, **holes)
+            for handler in node.handlers:
+                handler.body.insert(0, self.unit.hook_statement("pass_signals", handler))
+        if not node.finalbody:
+            return node
+        if self.scope.is_class:  # where the context's variable would become an attribute
+            return [self.unit.hook_statement("unstageable", node, "a class body has a `finally`"), node]
+        final, node.finalbody = node.finalbody, []
+        body, name = [node] if node.handlers else node.body, self.unit.fresh("protection")
+        return statement(_PROTECTED, node, JST=self.unit.operators, NAME=name, BODY=body, FINAL=final)
+
+    visit_TryStar = visit_Try
+
+    def _caught_by(self, handler: Node) -> list[Node]:
+        """Expressions for a handler's types. Where a lambda could not repeat them, it may catch anything."""
+        parts = list(syntax.walk_scope(handler.type)) if handler.type else []
+        if not parts or self.scope.is_class or any(syntax.suspends(p) or isinstance(p, gast.NamedExpr) for p in parts):
+            return [self.unit.operator("BaseException", handler)]
+        return list(clone(handler.type.elts if isinstance(handler.type, gast.Tuple) else [handler.type]))

@@ -1,0 +1,134 @@
+"""Rewrite a function's code once, and make functions that run it on the original's globals and cells."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import os
+import sys
+import threading
+import weakref
+from collections.abc import Callable, Iterator
+from types import CellType, CodeType, FunctionType, MethodType
+from typing import Any, TypeVar, cast
+
+import gast
+
+from dy2static import diagnostics
+from dy2static.errors import ConversionError
+from dy2static.transformers import syntax
+from dy2static.transformers.emit import emit, function_text
+from dy2static.transformers.operators import PythonOperators
+from dy2static.transformers.pipeline import rewrite
+from dy2static.transformers.roles import CodeMap, Generated, generated
+from dy2static.transformers.source import Definition, find_definition, position_of
+from dy2static.transformers.templates import statement
+from dy2static.transformers.unit import Unit
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+EXTRA_FRAMES = 20_000  # the passes recurse over the tree, and an `elif` ladder is as deep as it is long
+
+_rewritten: CodeMap[CodeType] = CodeMap()
+_originals: weakref.WeakKeyDictionary[Any, weakref.ref[FunctionType]] = weakref.WeakKeyDictionary()
+_lock = threading.RLock()
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def transform(fn: F) -> F:
+    """Rewrite the source of `fn`, and return a plain function that behaves like it.
+
+    The result shares the globals, closure and defaults of `fn`. Decorators are not applied again.
+    """
+    if isinstance(fn, MethodType):
+        return cast(F, MethodType(transform(fn.__func__), fn.__self__))
+    if isinstance(fn, (staticmethod, classmethod)):
+        return cast(F, type(fn)(transform(fn.__func__)))
+    result = functools.update_wrapper(rebind(fn, PythonOperators()), fn)
+    _originals[result] = weakref.ref(original_of(fn) or _python_function(fn))  # `__wrapped__` keeps it alive
+    return cast(F, result)
+
+
+def original_of(fn: object) -> FunctionType | None:
+    """The function that a result of `transform` came from."""
+    reference = _originals.get(fn) if isinstance(fn, FunctionType) else None
+    return reference() if reference else None
+
+
+def rebind(fn: Callable[..., Any], operators: PythonOperators) -> FunctionType:
+    """A function that runs the rewritten code of `fn`, with `operators` as its hooks."""
+    function = _python_function(fn)
+    code, record = _rewritten_code(function)
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+    cells[record.operators] = CellType(operators)
+    closure = tuple([cells[name] for name in code.co_freevars])
+    result = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
+    result.__kwdefaults__, result.__qualname__ = function.__kwdefaults__, function.__qualname__
+    return result
+
+
+def generated_source(fn: Callable[..., Any]) -> str:
+    """The Python that the rewrite makes of `fn`."""
+    _, record = _rewritten_code(_python_function(fn.__func__ if isinstance(fn, MethodType) else fn))
+    with _room_to_recurse():
+        return function_text(record.module_text)
+
+
+def _python_function(fn: object) -> FunctionType:
+    if isinstance(fn, FunctionType):
+        return fn
+    if not callable(fn):
+        raise TypeError(f"expected a function, not {type(fn).__name__}")
+    raise ConversionError(f"{fn!r} is not a Python function, so it has no source.", "call it from a `def` or a lambda.")
+
+
+def _rewritten_code(function: FunctionType) -> tuple[CodeType, Generated]:
+    original = function.__code__
+    if record := generated.get(original):
+        return original, record
+    code = _rewritten.get(original)
+    if code is None or diagnostics.wants_code():
+        code = _rewritten[original] = _rewrite(function)
+    return code, cast(Generated, generated.get(code))
+
+
+def _rewrite(function: FunctionType) -> CodeType:
+    code = function.__code__
+    with _room_to_recurse():
+        try:
+            unit = _unit_of(find_definition(function), code)
+            return emit(unit, code, rewrite(unit, code.co_qualname))
+        except (RecursionError, MemoryError, SyntaxError) as error:
+            # The parser and the compiler report their limits on nesting in all three ways.
+            if isinstance(error, SyntaxError) and "too many" not in error.msg:
+                raise
+            reason = f"`{code.co_qualname}` is nested too deeply for Python to compile once it is rewritten."
+            fix = "move the innermost statements to a function, or give parts of a long expression names."
+            raise ConversionError(reason, fix, position_of(code)) from None
+
+
+def _unit_of(definition: Definition, code: CodeType) -> Unit:
+    """A fresh tree of the function, without what was evaluated when it was defined."""
+    root = gast.ast_to_gast(definition.node)
+    if isinstance(definition.node, ast.Lambda):
+        arguments, body = root.args, statement("return BODY", root.body, BODY=root.body)
+        root = statement("def lambda_(): BODY", root, BODY=body)
+        root.args = arguments
+    root.lineno = code.co_firstlineno
+    root.decorator_list, root.type_params, root.returns = [], [], None
+    root.args.defaults, root.args.kw_defaults = [], [None] * len(root.args.kwonlyargs)
+    for parameter in syntax.parameters(root):
+        parameter.annotation = None
+    return Unit(root, definition.class_name, code.co_freevars)
+
+
+@contextlib.contextmanager
+def _room_to_recurse() -> Iterator[None]:
+    with _lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + EXTRA_FRAMES)
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)

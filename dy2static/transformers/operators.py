@@ -1,0 +1,231 @@
+"""The hooks that generated code calls, each with the meaning of the Python that it replaced."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+Thunk = Callable[[], Any]
+
+_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
+_NO_CONTEXT = contextlib.nullcontext()
+
+
+class Sentinel:
+    """What a variable holds in place of a value of the user's."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name
+
+
+UNBOUND = Sentinel("UNBOUND")  # reading the variable is an error
+NO_VALUE = Sentinel("NO_VALUE")  # the variable is not read before it is next assigned
+
+
+class State(NamedTuple):
+    """The locals that a statement may assign, and the ones among them that are read later."""
+
+    getter: Callable[[], tuple[Any, ...]]
+    setter: Callable[[tuple[Any, ...]], None]
+    names: tuple[str, ...]
+    live: tuple[str, ...]
+
+
+class Variable:
+    """The global or closure cell that `lambda: name` reads, as something to assign to."""
+
+    def __init__(self, thunk: Thunk) -> None:
+        self.thunk = thunk
+
+    @property
+    def value(self) -> Any:
+        return self.thunk()
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if names := self.thunk.__code__.co_names:
+            self.thunk.__globals__[names[0]] = value
+        else:
+            self._cell().cell_contents = value
+
+    @value.deleter
+    def value(self) -> None:
+        if names := self.thunk.__code__.co_names:
+            if self.thunk.__globals__.pop(names[0], UNBOUND) is UNBOUND:
+                raise NameError(f"name {names[0]!r} is not defined", name=names[0])
+        else:
+            self.thunk()  # raises if the cell is empty
+            del self._cell().cell_contents
+
+    def assign(self, value: Any) -> Any:
+        self.value = value
+        return value
+
+    def _cell(self) -> Any:
+        assert self.thunk.__closure__
+        return self.thunk.__closure__[0]
+
+
+class _Unprotected:
+    def cleanup(self) -> AbstractContextManager[Any]:
+        return _NO_CONTEXT
+
+
+class PythonOperators:
+    """What generated code knows as `_jst`. A subclass overrides the hooks to which it gives another meaning."""
+
+    UNBOUND = UNBOUND
+    NO_VALUE = NO_VALUE
+    State = State
+    # Reached through the operators because the user's code may give these names to something else.
+    AssertionError = AssertionError
+    BaseException = BaseException
+
+    # Calls, attributes, items and names
+
+    def call(self, function: Any) -> Any:
+        return function
+
+    def attrs(self, owner: Any) -> Any:
+        return owner
+
+    def items(self, container: Any) -> Any:
+        return container
+
+    def read(self, thunk: Thunk) -> Any:
+        """Load a global, a builtin or a free variable, given as `lambda: name`.
+
+        It is a global or builtin if the thunk has `co_names`. Python gives `lambda: super` a closure as well.
+        """
+        return thunk()
+
+    def variable(self, thunk: Thunk) -> Any:
+        return Variable(thunk)
+
+    def bound(self, value: Any, name: str, free: bool = False) -> Any:
+        if value is not UNBOUND:
+            return value
+        where = "where it is not associated with a value"
+        if free:
+            raise NameError(f"cannot access free variable {name!r} {where} in enclosing scope", name=name)
+        raise UnboundLocalError(f"cannot access local variable {name!r} {where}")
+
+    def imported(self, value: Any, module: str, attribute: str | None) -> Any:
+        """See what an import bound to a local. A relative module name keeps its leading dots."""
+        return value
+
+    def unstageable(self, reason: str) -> None:
+        """Announce that what follows does something that no hook sees."""
+
+    def hide(self, listing: dict[str, Any] | list[str], name: str) -> Any:
+        """Take the operators' own variable out of the result of `locals()`, `vars()` or `dir()`."""
+        if isinstance(listing, dict):
+            listing.pop(name, None)
+        elif isinstance(listing, list) and name in listing:
+            listing.remove(name)
+        return listing
+
+    def lambda_result(self, value: Any) -> Any:
+        """Wrap the body of a user's `lambda:`, whose code could not otherwise be told from a thunk's."""
+        return value
+
+    # Statements
+
+    def convert_if(self, test: Any, if_true: Thunk, if_false: Thunk | None, state: Any) -> None:
+        if test:
+            if_true()
+        elif if_false:
+            if_false()
+
+    def convert_while(self, test: Thunk, body: Thunk, state: Any, stop: Thunk | None) -> None:
+        while test():
+            body()
+            if stop and stop():
+                break
+
+    def convert_for(self, iterable: Any, body: Callable[[Any], None], state: Any, stop: Thunk | None) -> None:
+        for item in iterable:
+            body(item)
+            if stop and stop():
+                break
+
+    def truth(self, test: Any) -> Any:
+        """See the test of a statement or expression that stays Python."""
+        return test
+
+    def iterate(self, iterable: Any) -> Any:
+        """See the iterable of a loop that stays Python."""
+        return iterable
+
+    def subject(self, value: Any) -> Any:
+        """See the subject of a `match` that stays Python."""
+        return value
+
+    def context(self, manager: Any) -> Any:
+        return manager
+
+    def catching(self, types: Thunk) -> AbstractContextManager[Any]:
+        """Surround the body of a `try` with handlers. `types()` gives a tuple, perhaps nested, of what they catch."""
+        return _NO_CONTEXT
+
+    def protected(self) -> AbstractContextManager[Any]:
+        """Surround what a `finally` protects. The block itself runs under `cleanup()` of what this enters."""
+        return contextlib.nullcontext(_Unprotected())
+
+    def pass_signals(self) -> None:
+        """Start a handler, and so get the chance to raise again what is not the user's to catch."""
+
+    # Expressions
+
+    def if_exp(self, test: Any, if_true: Thunk, if_false: Thunk) -> Any:
+        return if_true() if test else if_false()
+
+    def and_(self, left: Any, right: Thunk) -> Any:
+        return left and right()
+
+    def or_(self, left: Any, right: Thunk) -> Any:
+        return left or right()
+
+    def both(self, left: Any, right: Thunk) -> Any:
+        return bool(left) and bool(right())
+
+    def either(self, left: Any, right: Thunk) -> Any:
+        return bool(left) or bool(right())
+
+    def not_(self, operand: Any) -> Any:
+        return not operand
+
+    def is_(self, left: Any, right: Any) -> Any:
+        return left is right
+
+    def in_(self, item: Any, container: Any) -> Any:
+        return item in container
+
+    def new_list(self, made: Any) -> Any:
+        return made
+
+    def generator(
+        self,
+        iterable: Any,
+        lazy: Callable[[Any], Iterable[Any]],
+        push: Callable[[Any, Callable[[Any], Any]], None],
+    ) -> Any:
+        """Make a generator expression. `push(iterable, emit)` is the same as loops, which a true `emit` ends."""
+        return lazy(iterable)
+
+    def join_text(self, *parts: Any) -> Any:
+        return parts[0] if len(parts) == 1 else "".join(parts)
+
+    def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
+        return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+
+    def percent(self, text: str, values: Any) -> Any:
+        return text % values

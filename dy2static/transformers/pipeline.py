@@ -1,0 +1,75 @@
+"""The passes, in order, and the runner that shows the code after each."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+
+import gast
+
+from dy2static import diagnostics
+from dy2static.transformers.accesses import HookAccesses
+from dy2static.transformers.branches import LowerAsserts, LowerMatches
+from dy2static.transformers.comprehensions import LowerComprehensions
+from dy2static.transformers.conditions import HookConditions
+from dy2static.transformers.dead_names import clear_dead_names
+from dy2static.transformers.detection import detect_control_flow
+from dy2static.transformers.exceptions import HookExceptions
+from dy2static.transformers.introspection import LeaveAsPython, find_introspection
+from dy2static.transformers.jumps import lower_jumps
+from dy2static.transformers.lists import MarkNewLists
+from dy2static.transformers.liveness import analyze_liveness
+from dy2static.transformers.normalize import HoistDeclarations, SpellOutSuper, mangle_private_names
+from dy2static.transformers.outlining import GenerateAccessors, OutlineBlocks
+from dy2static.transformers.outside_names import HookOutsideNames
+from dy2static.transformers.scopes import analyze_scopes
+from dy2static.transformers.templates import Node
+from dy2static.transformers.unbound import CheckUnbound
+from dy2static.transformers.unit import Unit
+
+Passes = dict[str, Callable[[Unit], None]]
+
+PASSES: Passes = {
+    "spell_out_super": SpellOutSuper.run,
+    "hoist_declarations": HoistDeclarations.run,
+    "lower_asserts": LowerAsserts.run,
+    "lower_matches": LowerMatches.run,
+    "mark_new_lists": MarkNewLists.run,  # while a comprehension still shows that it is a list
+    "lower_comprehensions": LowerComprehensions.run,
+    "analyze_scopes": analyze_scopes,  # again: the passes above add functions and variables
+    "detect_control_flow": detect_control_flow,
+    "lower_jumps": lower_jumps,
+    "clear_dead_names": clear_dead_names,
+    "check_unbound": CheckUnbound.run,  # after the jumps: staging cannot tell that one flag implies another
+    "analyze_liveness": analyze_liveness,  # before the hooks, whose lambdas would hide reads
+    "hook_accesses": HookAccesses.run,
+    "hook_outside_names": HookOutsideNames.run,  # after the accesses: its `.value` is not the user's attribute
+    "hook_conditions": HookConditions.run,
+    "hook_exceptions": HookExceptions.run,  # after the other hooks: it copies the handlers' types
+    "generate_accessors": GenerateAccessors.run,
+    "outline_blocks": OutlineBlocks.run,
+}
+
+INTROSPECTIVE_PASSES: Passes = {"leave_as_python": LeaveAsPython.run}
+
+
+def rewrite(unit: Unit, qualname: str) -> bool:
+    """Run the passes over the unit's tree. Says whether the functions nested in it were rewritten too."""
+    diagnostics.dump(qualname, "ast.txt", lambda: _tree_text(unit.root))
+    mangle_private_names(unit)
+    analyze_scopes(unit)
+    passes = INTROSPECTIVE_PASSES if find_introspection(unit) else PASSES
+    for number, (name, run) in enumerate(passes.items(), 1):
+        run(unit)
+        diagnostics.show_code(qualname, number, name, lambda: _source_text(unit.root), last=number == len(passes))
+    return passes is PASSES
+
+
+def _source_text(root: Node) -> str:
+    return ast.unparse(gast.gast_to_ast(root))
+
+
+def _tree_text(root: Node) -> str:
+    import astor  # only dumps need it, and it is slow to import
+
+    return str(astor.dump_tree(root))
