@@ -5,6 +5,7 @@ from __future__ import annotations
 import gast
 
 from dy2static.transformers import syntax
+from dy2static.transformers.flow import Exits
 from dy2static.transformers.templates import Node, clone, statement, statements, tuple_of
 from dy2static.transformers.unit import Pass
 
@@ -37,9 +38,8 @@ class HookExceptions(Pass):
         if node in self.unit.bookkeeping:
             return node
         if node.handlers:
-            types = tuple_of([each for handler in node.handlers for each in self._caught_by(handler)], node)
-            holes = {"JST": self.unit.operators, "TYPES": types, "BODY": node.body}
-            node.body = statements("with JST.catching(lambda: TYPES): BODY", node, **holes)
+            types = [each for handler in node.handlers for each in self._caught_by(handler)]
+            node.body = self._catching(types, node.body, node)
             for handler in node.handlers:
                 handler.body.insert(0, self.unit.hook_statement("pass_signals", handler))
         if not node.finalbody:
@@ -48,9 +48,15 @@ class HookExceptions(Pass):
             return [self.unit.hook_statement("unstageable", node, "a class body has a `finally`"), node]
         final, node.finalbody = node.finalbody, []
         body, name = [node] if node.handlers else node.body, self.unit.fresh("protection")
+        if Exits().jumps(*final):  # a jump out of `finally` drops any exception
+            body = self._catching([self.unit.operator("BaseException", node)], body, node)
         return statement(_PROTECTED, node, JST=self.unit.operators, NAME=name, BODY=body, FINAL=final)
 
     visit_TryStar = visit_Try
+
+    def _catching(self, types: list[Node], body: list[Node], at: Node) -> list[Node]:
+        holes = {"JST": self.unit.operators, "TYPES": tuple_of(types, at), "BODY": body}
+        return statements("with JST.catching(lambda: TYPES): BODY", at, **holes)
 
     def _caught_by(self, handler: Node) -> list[Node]:
         """Expressions for a handler's types. Where a lambda could not repeat them, it may catch anything."""

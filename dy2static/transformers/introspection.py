@@ -6,6 +6,8 @@ from dy2static.transformers import syntax
 from dy2static.transformers.templates import Node
 from dy2static.transformers.unit import Pass, Unit
 
+_EVALUATORS = ("locals", "eval", "exec")  # whatever is done with these, unlike `vars` and `dir`
+
 
 def _lists_variables(call: Node) -> bool:
     return getattr(call.func, "id", None) in ("locals", "vars", "dir") and not call.args and not call.keywords
@@ -17,7 +19,7 @@ class _FindIntrospection(Pass):
         self.found: list[tuple[str, Node]] = []
 
     def visit_Name(self, name: Node) -> Node:
-        if name.id in ("locals", "eval", "exec") and self._is_builtin(name.id):
+        if name.id in _EVALUATORS and self._is_builtin(name.id):
             self.found.append((f"`{name.id}()`", name))
         return name
 
@@ -27,7 +29,8 @@ class _FindIntrospection(Pass):
         return self.generic_visit(call)
 
     def visit_Attribute(self, node: Node) -> Node:
-        if node.attr in ("_getframe", "currentframe"):
+        of_builtins = getattr(node.value, "id", None) == "builtins" and node.attr in (*_EVALUATORS, "vars", "dir")
+        if of_builtins or node.attr in ("_getframe", "currentframe"):
             self.found.append((f"`{node.attr}()`", node))
         return self.generic_visit(node)
 

@@ -114,7 +114,7 @@ class OutlineBlocks(Pass):
         declarations = [place(kind(sorted(names)), at) for kind, names in shared.items() if names]
         return statement("def NAME(): BLOCK", at, NAME=name, BLOCK=declarations + block)
 
-    def _convert(self, hook: str, node: Node, *arguments: Node | None) -> list[Node]:
+    def _convert(self, hook: str, node: Node, *arguments: Node) -> list[Node]:
         """Define the functions among the arguments, and then call the hook."""
         functions = [argument for argument in arguments if isinstance(argument, gast.FunctionDef)]
         named = [load(argument.name, node) if argument in functions else argument for argument in arguments]

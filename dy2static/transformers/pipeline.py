@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import warnings
 from collections.abc import Callable
 
 import gast
@@ -70,6 +71,7 @@ def _source_text(root: Node) -> str:
 
 
 def _tree_text(root: Node) -> str:
-    import astor  # only dumps need it, and it is slow to import
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        import astor  # only dumps need it, and it is slow to import
 
     return str(astor.dump_tree(root))

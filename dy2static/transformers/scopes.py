@@ -8,7 +8,7 @@ from dy2static.transformers import syntax
 from dy2static.transformers.templates import Node
 from dy2static.transformers.unit import Scope, Unit
 
-_CLASS_NAMESPACE = {"__module__", "__qualname__", "__doc__", "__annotations__"}
+CLASS_NAMESPACE = {"__module__", "__qualname__", "__doc__", "__annotations__"}
 
 
 def analyze_scopes(unit: Unit) -> None:
@@ -30,7 +30,7 @@ class _Analysis:
         self.unit.scopes[node] = scope
         if isinstance(node, (*syntax.FUNCTIONS, gast.Lambda)):
             scope.parameters = {parameter.id for parameter in syntax.parameters(node)}
-        scope.locals |= _CLASS_NAMESPACE if scope.is_class else scope.parameters
+        scope.locals |= CLASS_NAMESPACE if scope.is_class else scope.parameters
         for part in syntax.nodes_in(syntax.inner_slots(node)):
             self.scan(part, scope)
         scope.locals -= scope.globals | scope.nonlocals

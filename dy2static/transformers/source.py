@@ -23,7 +23,7 @@ FUTURE_FLAGS = functools.reduce(
 )
 MAX_PARSED_FILES = 32
 
-_CodesByLine = dict[int, list[CodeType]]
+_FunctionCodes = dict[tuple[int, str], CodeType]  # the outermost with each first line and name
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def compile_quietly(tree: ast.Module, filename: str, flags: int) -> CodeType:
 
 
 def _quiet() -> contextlib.AbstractContextManager[object]:
-    """Python has already given its warnings about the user's code."""
+    """Hold back warnings that Python has already given about the user's code."""
     return warnings.catch_warnings(action="ignore")
 
 
@@ -62,7 +62,8 @@ class _File:
     def __init__(self, name: str, lines: list[str]) -> None:
         self.name, self.lines = name, lines
         self.tree = self._parse()
-        self._compiled: dict[tuple[object, int], _CodesByLine] = {}
+        self._tree_under_pytest: ast.Module | None = None
+        self._compiled: dict[tuple[ast.AST, int], _FunctionCodes] = {}
         self.definitions: dict[int, list[Definition]] = collections.defaultdict(list)
         pending: list[tuple[ast.AST, str | None, ast.stmt]] = [(top, None, top) for top in self.tree.body]
         while pending:
@@ -79,38 +80,63 @@ class _File:
             return ast.parse("".join(self.lines), self.name)
 
     def find(self, function: FunctionType) -> Definition | None:
+        """The definition on the function's first line that compiles to code with the same behaviour."""
         code = function.__code__
-        is_lambda = code.co_name == "<lambda>"
-        found = [
-            d for d in self.definitions.get(code.co_firstlineno, ()) if isinstance(d.node, ast.Lambda) == is_lambda
-        ]
-        wanted = _behaviour(code)
-        for compiled in self._compilations(function, found):
-            same = [other for other in compiled.get(code.co_firstlineno, ()) if _behaviour(other) == wanted]
-            if same and found:
-                return found[0] if len(found) == 1 else _select_lambda(found, code if code in same else same[0])
+        on_line = self.definitions.get(code.co_firstlineno, ())
+        found = [each for each in on_line if isinstance(each.node, ast.Lambda) == (code.co_name == "<lambda>")]
+        wanted, flags = _behaviour(code), code.co_flags & FUTURE_FLAGS
+        for tree in self._trees(function, found):
+            for definition in found:
+                if len(found) > 1:
+                    compiled = self._compile_lambda(definition.node, tree, flags)
+                else:
+                    name = getattr(definition.node, "name", "<lambda>")
+                    compiled = self._compile(tree, flags).get((code.co_firstlineno, name))
+                if compiled and _behaviour(compiled) == wanted:
+                    return definition
         return None
 
-    def _compilations(self, function: FunctionType, found: list[Definition]) -> Iterator[_CodesByLine]:
-        """The file's code objects, for each way in which the function may have been compiled."""
-        flags = function.__code__.co_flags & FUTURE_FLAGS
+    def _trees(self, function: FunctionType, found: list[Definition]) -> Iterator[ast.Module | ast.stmt]:
+        """What may have been compiled to give the function."""
         # IPython compiles a cell one statement at a time, which changes how imported modules' functions are called.
-        ways: list[ast.stmt | str] = ["module", *(definition.top for definition in found)]
+        yield from dict.fromkeys(definition.top for definition in found)
+        yield self.tree
         if "@pytest_ar" in function.__globals__:
-            ways.append("pytest")
-        for way in ways:
-            if (way, flags) not in self._compiled:
-                tree = ast.Module([way], []) if isinstance(way, ast.stmt) else self.tree
-                if way == "pytest":
-                    tree, config = self._parse(), getattr(function.__globals__.get("__loader__"), "config", None)
-                    source = "".join(self.lines).encode()
-                    with _quiet():
-                        sys.modules["_pytest.assertion.rewrite"].rewrite_asserts(tree, source, self.name, config)
-                by_line = collections.defaultdict(list)
-                for code in nested_codes(compile_quietly(tree, self.name, flags)):
-                    by_line[code.co_firstlineno].append(code)
-                self._compiled[way, flags] = by_line
-            yield self._compiled[way, flags]
+            if not self._tree_under_pytest:
+                tree, config = self._parse(), getattr(function.__globals__.get("__loader__"), "config", None)
+                with _quiet():
+                    rewrite_asserts = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
+                    rewrite_asserts(tree, "".join(self.lines).encode(), self.name, config)
+                self._tree_under_pytest = tree
+            yield self._tree_under_pytest
+
+    def _compile(self, tree: ast.Module | ast.stmt, flags: int) -> _FunctionCodes:
+        if (tree, flags) not in self._compiled:
+            self._compiled[tree, flags] = _function_codes(tree, self.name, flags)
+        return self._compiled[tree, flags]
+
+    def _compile_lambda(self, node: ast.AST, tree: ast.Module | ast.stmt, flags: int) -> CodeType | None:
+        """The code of one among several lambdas on a line, told from the others by moving it past the file's end."""
+        assert isinstance(node, ast.Lambda)
+        offset = len(self.lines)
+
+        def move(lines: int) -> None:
+            node.lineno, node.end_lineno = node.lineno + lines, (node.end_lineno or 0) + lines
+            ast.increment_lineno(node.body, lines)
+
+        move(offset)
+        try:
+            return _function_codes(tree, self.name, flags).get((node.lineno, "<lambda>"))
+        finally:
+            move(-offset)
+
+
+def _function_codes(tree: ast.Module | ast.stmt, filename: str, flags: int) -> _FunctionCodes:
+    module = tree if isinstance(tree, ast.Module) else ast.Module([tree], [])
+    codes: _FunctionCodes = {}
+    for code in nested_codes(compile_quietly(module, filename, flags)):
+        codes.setdefault((code.co_firstlineno, code.co_name), code)
+    return codes
 
 
 def _behaviour(value: object) -> object:
@@ -123,23 +149,6 @@ def _behaviour(value: object) -> object:
     if isinstance(value, (tuple, frozenset)):
         return type(value)([_behaviour(item) for item in value])
     return type(value), repr(value) if isinstance(value, (float, complex, slice)) else value
-
-
-def _select_lambda(candidates: list[Definition], code: CodeType) -> Definition | None:
-    """Among the lambdas on one line, the innermost whose body holds one of the code's instructions."""
-    spans = [
-        ((line, column), (end_line, end_column))
-        for line, end_line, column, end_column in code.co_positions()
-        if line and end_line and column is not None and end_column
-    ]
-    holders = {}
-    for candidate in candidates:
-        body = candidate.node.body
-        if isinstance(body, ast.expr):
-            start, end = (body.lineno, body.col_offset), (body.end_lineno or 0, body.end_col_offset or 0)
-            if any(start <= first and last <= end for first, last in spans):
-                holders[start] = candidate
-    return holders[max(holders)] if holders else None
 
 
 _files: dict[str, _File] = {}

@@ -8,6 +8,7 @@ import gast
 
 from dy2static.transformers import syntax
 from dy2static.transformers.flow import Access, Accesses
+from dy2static.transformers.scopes import CLASS_NAMESPACE
 from dy2static.transformers.templates import Node, constant, load, place, statement, statements, store
 from dy2static.transformers.unit import Pass, Scope, Unit
 
@@ -104,11 +105,19 @@ class CheckUnbound(Pass):
             self.doubtful |= analysis.doubtful
             unbound = sorted(analysis.needing_a_start())
             node.body = [each for each in node.body if not (isinstance(each, gast.AnnAssign) and each.simple)]
+        elif self.scope.is_class:
+            self._refuse_fallbacks(node)
         super().visit_scope(node)
         if unbound:
             syntax.prepend(node, [self._unbind(unbound, node)])
         if self.scope.is_function and not node.body:
             node.body = [place(gast.Pass(), node)]
+
+    def _refuse_fallbacks(self, node: Node) -> None:
+        """A class body reads a global in place of a variable that it has not yet assigned, and no hook sees it."""
+        early = _DefiniteAssignment(self.unit, self.scope).doubtful_names & self.scope.locals - CLASS_NAMESPACE
+        reasons = [f"a class body may read `{name}` before it assigns it" for name in sorted(early)]
+        syntax.prepend(node, [self.unit.hook_statement("unstageable", node, reason) for reason in reasons])
 
     def _unbind(self, names: list[str], at: Node) -> Node:
         return place(gast.Assign([store(name, at) for name in names], self.unit.operator("UNBOUND", at), None), at)
