@@ -257,9 +257,12 @@ def broadcast(x: Value, *lengths: Value) -> Type:
     return array_type(x.dtype, _extents(lengths))
 
 
-@_primitive(Role.VIEW, lambda x, *lengths: x.reshape(lengths))
-def reshape(x: Value, *lengths: Value) -> Type:
-    """As in NumPy: a view when the strides allow one, and otherwise a copy, which reads memory."""
+@_primitive(Role.VIEW, lambda x, *lengths, contiguous=False: (x.ravel() if contiguous else x).reshape(lengths))
+def reshape(x: Value, *lengths: Value, contiguous: bool = False) -> Type:
+    """As in NumPy: a view when the strides allow one, and otherwise a copy, which reads memory.
+
+    With `contiguous`, as in `ravel`, only a C-contiguous array gives a view.
+    """
     return array_type(_array(x).dtype, _extents(lengths))
 
 

@@ -1,1 +1,33 @@
 """The NumPy API on symbolic values, composed of the IR primitives."""
+
+from dy2static.ops import operators
+from dy2static.ops.arrays import length, row
+from dy2static.ops.attributes import get_attribute, set_attribute
+from dy2static.ops.casting import truth
+from dy2static.ops.declared import host_op
+from dy2static.ops.grids import subscript_implementation
+from dy2static.ops.hosting import function_named, host_call
+from dy2static.ops.integers import as_index, logical_not, select
+from dy2static.ops.lookup import implementation
+from dy2static.ops.symbols import Symbol, require, to_value, wrap
+
+__all__ = [
+    "Symbol",
+    "as_index",
+    "function_named",
+    "get_attribute",
+    "host_call",
+    "host_op",
+    "implementation",
+    "length",
+    "logical_not",
+    "operators",
+    "require",
+    "row",
+    "select",
+    "set_attribute",
+    "subscript_implementation",
+    "to_value",
+    "truth",
+    "wrap",
+]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NoReturn, Protocol
 
@@ -25,6 +25,15 @@ class Tracer(Protocol):
 
     def note_read_only_write(self) -> None:
         """The Program being built is right only while its read-only inputs are read-only."""
+
+    def repeat(self, sequence: Any, count: Any) -> Any:
+        """`sequence * count`, for a symbolic integer."""
+
+    def call(self, function: Any) -> Callable[..., Any]:
+        """What to call in place of a user's function so that it is staged."""
+
+    def list_of(self, items: Value) -> Any:
+        """What user code holds for a new IR list."""
 
 
 _current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)

@@ -1,0 +1,149 @@
+"""The attributes of symbolic arrays, scalars and numbers, and of random generators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dy2static.ir.program import Role
+from dy2static.ops import indexing, lookup, views
+from dy2static.ops.arrays import asarray, copy_of, flat, type_name
+from dy2static.ops.casting import to_python_number
+from dy2static.ops.hosting import call_named
+from dy2static.ops.integers import size_of
+from dy2static.ops.layout import is_contiguous
+from dy2static.ops.standins import Opaque, StandIn
+from dy2static.ops.symbols import Symbol, concrete, is_array, is_python_number, python_op, shape_of, tensor_of
+from dy2static.ops.tracing import current, refuse
+
+
+class Flat(StandIn):
+    """`array.flat`."""
+
+    __slots__ = ("_array",)
+
+    def __init__(self, array: Symbol) -> None:
+        self._array = array
+
+    @property
+    def python_type(self) -> type:
+        return np.flatiter
+
+    def __getitem__(self, key: Any) -> Any:
+        picked = indexing.get_item(flat(self._array), key)
+        return copy_of(picked) if is_array(picked) else picked
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        np.put(self._array, lookup.required(np.arange)(size_of(self._array))[key], values)
+
+    def __len__(self) -> int:
+        return int(concrete(size_of(self._array), "as a length"))
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+
+_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+    "shape": shape_of,
+    "ndim": lambda x: x.value.tensor.ndim,
+    "dtype": lambda x: x.value.dtype,
+    "size": size_of,
+    "itemsize": lambda x: x.value.dtype.itemsize,
+    "nbytes": lambda x: size_of(x) * x.value.dtype.itemsize,
+    "device": lambda x: "cpu",
+    "T": views.transpose,
+    "mT": views.matrix_transpose,
+    "real": views.real,
+    "imag": views.imag,
+    "flat": lambda x: Flat(asarray(x)),
+}
+
+
+def get_attribute(x: StandIn, name: str) -> Any:
+    """`x.name`, as the real value would answer."""
+    if name == "__class__":
+        return x.python_type
+    if not hasattr(x.python_type, name):
+        _no_attribute(x, name)
+    found = None
+    if type(x) is Symbol:
+        if is_python_number(x):
+            return _number_attribute(x, name)
+        if name in _PROPERTIES:
+            return _PROPERTIES[name](x)
+        if not is_array(x) and not hasattr(np.ndarray, name):
+            return _number_attribute(x.item(), name)  # type: ignore[attr-defined]
+        if name.startswith("__"):
+            found = getattr(x, name) if name in vars(Symbol) and name not in _NEED_THE_VALUE else None
+        elif callable(getattr(np.ndarray, name)):
+            found = lookup.method_of(x, name)
+    elif isinstance(x, Opaque) and x.python_type.__module__.startswith("numpy.random."):
+        method = lookup.native_table().get(f"numpy.random.{x.python_type.__name__}.{name}")
+        found = method and _bound(method, x)
+    return found or x.refuse_use(f"its attribute `{name}`")
+
+
+_NEED_THE_VALUE = ("__doc__", "__module__", "__init__", "__slots__", "__array__", "__array_function__")
+
+
+def _bound(function: Callable[..., Any], x: Any) -> Callable[..., Any]:
+    def method(*args: Any, **kwargs: Any) -> Any:
+        return function(x, *args, **kwargs)
+
+    return method
+
+
+def _no_attribute(x: StandIn, name: str) -> NoReturn:
+    owner = type_name(x) if type(x) is Symbol else x.python_type.__name__
+    raise AttributeError(f"'{owner}' object has no attribute '{name}'")
+
+
+def _number_attribute(x: Symbol, name: str) -> Any:
+    cls = x.python_type
+    number = to_python_number(x, int) if cls is bool else x
+    if name in ("real", "numerator"):
+        return views.real(number)
+    if name == "imag":
+        return views.imag(number)
+    if name == "denominator":
+        return 1
+    if name == "conjugate":
+        return lambda: python_op("conjugate", x) if cls is complex else number
+    if name == "is_integer":
+        return lambda: cls is not float or python_op("isfinite", x) & (python_op("floor", x) == x)
+    if name == "bit_count":
+        return lambda: to_python_number(np.bitwise_count(number), int)
+    if name == "bit_length":
+        return lambda: call_named("builtins.int.bit_length", [number], {}, tensor_of(0))
+    return x.refuse_use(f"its attribute `{name}`")
+
+
+def set_attribute(x: StandIn, name: str, value: Any) -> None:
+    """`x.name = value`."""
+    if not hasattr(x.python_type, name):
+        _no_attribute(x, name)
+    if type(x) is not Symbol or (is_array(x) and name in ("dtype", "strides", "data")):
+        x.refuse_use(f"assigning its attribute `{name}`")
+    if not is_array(x) or name not in ("shape", "flat", "real", "imag"):
+        raise AttributeError(f"attribute '{name}' of '{type_name(x)}' objects is not writable")
+    if name == "shape":
+        _set_shape(x, value)
+    elif name == "flat":
+        Flat(x)[:] = value
+    elif name == "imag" and x.value.dtype.kind != "c":
+        raise TypeError("array does not have imaginary part to set")
+    else:
+        indexing.set_item(_PROPERTIES[name](x), ..., value)
+
+
+def _set_shape(x: Symbol, shape: Any) -> None:
+    op = x.value.op
+    is_local = op is not None and op.primitive.role is not Role.CONTROL and op in current().builder.open_blocks[-1].ops
+    if not is_local or not is_contiguous(x.value):
+        refuse(
+            "Assigning `shape` changes an array that may be held elsewhere, which cannot be compiled.",
+            "write `x = x.reshape(shape)`.",
+        )
+    x.value = views.reshape(x, shape).value

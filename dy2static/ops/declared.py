@@ -1,0 +1,85 @@
+"""`host_op`: a user's own function, which a Program calls without looking inside."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.spec import InputSpec, spec_type, type_spec
+from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Dim, Kind, TensorType
+from dy2static.ops.hosting import host_call, leaves, map_leaves, rebuilt
+from dy2static.ops.symbols import Symbol, is_array
+from dy2static.ops.tracing import active
+
+
+def host_op(result: Any = None, *, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
+    """Declare a function that compiled code calls as it is, on real arrays, every time it runs.
+
+    `result` is what the function returns: None, an `InputSpec` for an array, a class such as `float` or
+    `np.float32` for a number, or a tuple of these. It may also be a function that gives one of those when it is
+    called with the same arguments, each array replaced by its `InputSpec`. Every result is checked, and an array
+    is copied.
+
+    A `pure` function has no side effects, and gives equal results for equal arguments. `writes` holds the
+    positions of the array arguments that it changes. The others are read-only during the call.
+    """
+    if not _is_rule(result):
+        _result_types(result, {})
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            args = tuple(arg if at in writes else map_leaves(_read_only, arg) for at, arg in enumerate(args))
+            return function(*args, **map_leaves(_read_only, kwargs))
+
+        @functools.wraps(function)
+        def declared(*args: Any, **kwargs: Any) -> Any:
+            if active() is None:
+                return function(*args, **kwargs)
+            stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
+            written = [leaf for at in writes for leaf in leaves(args[at : at + 1]) if is_array(leaf)]
+            types = _result_types(stated, {})
+            values = host_call(name, run, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
+            if isinstance(stated, tuple):
+                return rebuilt(stated, map(Symbol, values))
+            return Symbol(values[0]) if values else None
+
+        return declared
+
+    return declare
+
+
+def _is_rule(result: Any) -> bool:
+    return callable(result) and not isinstance(result, type)
+
+
+def _read_only(leaf: Any) -> Any:
+    if type(leaf) is not np.ndarray:
+        return leaf
+    view = leaf.view()
+    view.flags.writeable = False
+    return view
+
+
+def _spec_of(leaf: Any) -> Any:
+    return type_spec(leaf.value.tensor) if is_array(leaf) else leaf
+
+
+def _result_types(stated: Any, named_dims: dict[str, Dim]) -> list[TensorType]:
+    if isinstance(stated, tuple) and len(stated) > 1:
+        return [_result_type(part, named_dims) for part in stated]
+    return [] if stated is None else [_result_type(stated, named_dims)]
+
+
+def _result_type(stated: Any, named_dims: dict[str, Dim]) -> TensorType:
+    if isinstance(stated, InputSpec):
+        return spec_type(stated, named_dims)
+    if isinstance(stated, type) and stated in PYTHON_DTYPES:
+        return TensorType(PYTHON_DTYPES[stated], kind=Kind.PYTHON)
+    if isinstance(stated, type) and issubclass(stated, np.generic) and np.dtype(stated) in DTYPES:
+        return TensorType(np.dtype(stated))
+    raise TypeError(f"the result of a host op is an InputSpec, a number's class or a tuple of several, not {stated!r}")

@@ -1,0 +1,146 @@
+"""Finds what to stage for a function of NumPy, SciPy or the standard library."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir import functions
+from dy2static.ops import probing, ufuncs
+from dy2static.ops.arrays import from_constant
+from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
+from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
+from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
+from dy2static.ops.tracing import refuse
+
+_DEFINITIONS = (
+    "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins python_math random "
+    "reductions selecting special ufunc_methods views"
+)
+_POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
+_MODULES = (
+    *("numpy", "builtins", "math", "cmath", "numpy.linalg", "numpy.random", "numpy.fft", "numpy.lib.stride_tricks"),
+    *("numpy.lib.scimath", "scipy.special", "scipy.linalg"),
+    *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
+)
+_UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
+
+
+@functools.cache
+def native_table() -> dict[str, Callable[..., Any]]:
+    """Every composed function. Most of them load here, at the first compilation, to keep importing quick."""
+    for module in _DEFINITIONS.split():
+        importlib.import_module(f"{__package__}.{module}")
+    return NATIVE
+
+
+def qualified_name(function: Any) -> str | None:
+    if isinstance(function, np.ufunc):
+        return functions.name_of(function) and ufuncs.qualified_name(function)
+    name = getattr(function, "__name__", None) if callable(function) else None
+    if not isinstance(name, str):
+        return None
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return f"{ufuncs.qualified_name(owner)}.{name}" if functions.name_of(owner) and name in _UFUNC_METHODS else None
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return f"numpy.ndarray.{name}"
+    for module in _MODULES:
+        if module in sys.modules and vars(sys.modules[module]).get(name) is function:
+            return f"{module}.{name}"
+    return None
+
+
+def implementation(function: Any) -> Callable[..., Any] | None:
+    """What to call while staging in place of `function`, or None if it is not known."""
+    if inspect.isbuiltin(function) and isinstance(function.__self__, np.generic):
+        return method_of(function.__self__, function.__name__)
+    name = qualified_name(function)
+    return None if name is None else named(name)
+
+
+def required(function: Any) -> Callable[..., Any]:
+    return implementation(function) or refuse(
+        f"`{function.__name__}` is not a function that can be compiled.",
+        "call it outside the compiled function, or wrap it in a function declared with `host_op`.",
+    )
+
+
+def method_of(x: Any, name: str) -> Callable[..., Any] | None:
+    """A method of an array or NumPy scalar, bound to it."""
+    staged = named(f"numpy.ndarray.{name}")
+    is_known = isinstance(x, np.generic)
+    if staged is None and not is_known:
+        return None
+
+    def method(*args: Any, **kwargs: Any) -> Any:
+        if staged is None or (is_known and _are_known(args, kwargs)):
+            return _from_known(getattr(x, name)(*args, **kwargs))
+        return staged(x, *args, **kwargs)
+
+    return method
+
+
+@functools.cache
+def named(name: str) -> Callable[..., Any] | None:
+    """The staged form of the function with this qualified name."""
+    function = function_named(name)
+    native = _native(name, function)
+    if native is None and name not in HOSTED and name not in KNOWN_ONLY:
+        return None
+    is_method = name.startswith("numpy.ndarray.")
+    signature = None if native is None else inspect.signature(native)
+
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        if name not in ALWAYS_STAGED and not is_method:
+            if name.startswith("math."):
+                args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
+            if _are_known(args, kwargs):
+                return _from_known(function(*args, **kwargs))
+        if native is not None and signature is not None and _accepts(signature, args, kwargs):
+            try:
+                return native(*args, **kwargs)
+            except NoLowering:
+                pass
+        if name in KNOWN_ONLY:
+            refuse(f"`{name}` cannot be compiled for these arguments.", "call it outside the compiled function.")
+        return probing.call(name, args, kwargs)
+
+    return staged
+
+
+def _native(name: str, function: Any) -> Callable[..., Any] | None:
+    table = native_table()
+    if name in table:
+        return table[name]
+    if isinstance(function, np.ufunc):
+        return functools.partial(ufuncs.call, function)
+    owner = getattr(function, "__self__", None)
+    if isinstance(owner, np.ufunc):
+        return functools.partial(table[f"numpy.ufunc.{function.__name__}"], owner)
+    return None
+
+
+def _accepts(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        signature.bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _are_known(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    return all(is_plain(leaf) and type(leaf) is not np.ndarray for leaf in leaves((args, kwargs)))
+
+
+def _from_known(result: Any) -> Any:
+    """User code holds no real ndarray while staging."""
+    if isinstance(result, (tuple, list)):
+        return rebuilt(result, map(_from_known, result))
+    return from_constant(result) if isinstance(result, np.ndarray) else result

@@ -1,0 +1,228 @@
+"""Gives `Symbol` its operators, and its part in Python's and NumPy's protocols."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir import primitives
+from dy2static.ir.types import PYTHON_DTYPES
+from dy2static.ops import attributes, indexing, lookup, products, python_numbers, ufuncs
+from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
+from dy2static.ops.casting import to_python_number, truth
+from dy2static.ops.integers import COMPARISONS, as_index
+from dy2static.ops.standins import RunTimeList, StandIn
+from dy2static.ops.symbols import (
+    Symbol,
+    class_of,
+    concrete,
+    emit,
+    is_array,
+    is_python_number,
+    refuse_operand,
+    sample,
+    shape_of,
+)
+from dy2static.ops.tracing import current
+
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "pow": "power",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "matmul": "matmul",
+    "divmod": "divmod",
+}
+_UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
+
+
+def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, out: Symbol | None = None) -> Any:
+    if type(other) is not Symbol and type(other) not in PYTHON_DTYPES and not isinstance(other, np.generic):
+        if function == "multiply" and isinstance(other, (list, tuple, str, bytes)) and not is_array(x):
+            if x.value.dtype.kind not in "iu" and x.python_type is not bool:
+                return operator.mul(other, sample(x))
+            return current().repeat(other, as_index(x))
+        if is_python_number(x) and isinstance(other, (int, float, complex)):
+            other = next(cls(other) for cls in (int, float, complex) if isinstance(other, cls))
+        elif is_array(x) and function in ("equal", "not_equal") and (other is None or isinstance(other, str)):
+            return emit(primitives.full, function == "not_equal", *shape_of(x))
+        elif not _is_operand(x, other):
+            return NotImplemented
+    a, b = (other, x) if reflected else (x, other)
+    if class_of(a) is complex and class_of(b) is np.float64 and function not in COMPARISONS:
+        b = to_python_number(b, float)  # it is a subclass of float, so `complex` answers first
+    if is_python_number(a) and is_python_number(b):
+        return python_numbers.binary(function, a, b)
+    if function == "matmul":
+        return products.matmul(a, b, out=out)
+    if function == "power" and is_array(a) and type(b) in (int, float):
+        is_inexact = a.value.dtype.kind in "fc"
+        if (type(b) is int and b == 2) or (is_inexact and b in (0.5, -1)):
+            return ufuncs.call({2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[b], a, out=out)
+    return ufuncs.call(getattr(np, function), a, b, out=out)
+
+
+def _is_operand(x: Symbol, other: Any) -> bool:
+    """Whether `x` takes something that is not a plain number, or else leaves the operator to it."""
+    if isinstance(other, RunTimeList):
+        return is_array(x)
+    if isinstance(other, (*SEQUENCES, int, float, complex)):
+        return not is_python_number(x)
+    if type(other) is np.ndarray:
+        return True
+    if isinstance(other, numbers.Number) or (not isinstance(other, StandIn) and hasattr(other, "__array__")):
+        if getattr(other, "__array_ufunc__", ...) is not None:
+            refuse_operand(other)
+    return False
+
+
+def _install_binary(method: str, function: str) -> None:
+    def forward(x: Symbol, other: Any) -> Any:
+        return _binary(function, x, other)
+
+    def reflected(x: Symbol, other: Any) -> Any:
+        return _binary(function, x, other, reflected=True)
+
+    def in_place(x: Symbol, other: Any) -> Any:
+        return _binary(function, x, other, out=x if is_array(x) else None)
+
+    setattr(Symbol, f"__{method}__", forward)
+    if function not in COMPARISONS:
+        setattr(Symbol, f"__r{method}__", reflected)
+        if function != "divmod":
+            setattr(Symbol, f"__i{method}__", in_place)
+
+
+def _install_unary(method: str, function: str) -> None:
+    def unary(x: Symbol) -> Any:
+        return python_numbers.unary(function, x) if is_python_number(x) else ufuncs.call(getattr(np, function), x)
+
+    setattr(Symbol, f"__{method}__", unary)
+
+
+def _special(method: Callable[..., Any]) -> Callable[..., Any]:
+    setattr(Symbol, f"_{method.__name__}__", method)
+    return method
+
+
+@_special
+def _getitem(x: Symbol, key: Any) -> Any:
+    if is_python_number(x):
+        operator.getitem(sample(x), 0)
+    if is_array(x):
+        return indexing.get_item(x, key)
+    try:
+        return indexing.get_item(asarray(x), key)
+    except IndexError:
+        raise IndexError("invalid index to scalar variable.") from None
+
+
+@_special
+def _setitem(x: Symbol, key: Any, values: Any) -> None:
+    if not is_array(x):
+        operator.setitem(sample(x), 0, 0)
+    indexing.set_item(x, key, values)
+
+
+@_special
+def _delitem(x: Symbol, key: Any) -> None:
+    operator.delitem(sample(x), 0)
+
+
+@_special
+def _contains(x: Symbol, element: Any) -> bool:
+    iter(sample(x))
+    return bool(np.any(x == element))
+
+
+@_special
+def _len(x: Symbol) -> int:
+    return int(concrete(length(x), "as a length"))
+
+
+@_special
+def _iter(x: Symbol) -> Iterator[Any]:
+    iter(sample(x))
+    return (row(x, index) for index in range(_len(x)))
+
+
+@_special
+def _index(x: Symbol) -> int:
+    return int(concrete(as_index(x), "as a Python int"))
+
+
+@_special
+def _int(x: Symbol) -> int:
+    return int(concrete(x, "as a Python int"))
+
+
+@_special
+def _float(x: Symbol) -> float:
+    return float(concrete(x, "as a Python float"))
+
+
+@_special
+def _complex(x: Symbol) -> complex:
+    return complex(concrete(x, "as a Python complex"))
+
+
+@_special
+def _bool(x: Symbol) -> bool:
+    return bool(concrete(truth(x), "as a Python bool"))
+
+
+@_special
+def _hash(x: Symbol) -> int:
+    return hash(sample(x) if is_array(x) else concrete(x, "as a key"))
+
+
+@_special
+def _copy(x: Symbol) -> Any:
+    return copy_of(x) if is_array(x) else x
+
+
+@_special
+def _deepcopy(x: Symbol, memo: Any) -> Any:
+    return _copy(x)
+
+
+@_special
+def _array(x: Symbol, dtype: Any = None, copy: Any = None) -> Any:
+    x.refuse_use("turning it into a real ndarray")
+
+
+@_special
+def _array_ufunc(x: Symbol, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+    return lookup.required(ufunc if method == "__call__" else getattr(ufunc, method))(*args, **kwargs)
+
+
+@_special
+def _array_function(x: Symbol, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+    return lookup.required(function)(*args, **kwargs)
+
+
+@_special
+def _getattr(x: Symbol, name: str) -> Any:
+    if name.startswith("_") or name in Symbol.__slots__:
+        raise AttributeError(name)
+    return attributes.get_attribute(x, name)
+
+
+for _method, _function in _ARITHMETIC.items():
+    _install_binary(_method, _function)
+for _function, _test in COMPARISONS.items():
+    _install_binary(_test.__name__, _function)
+for _method, _function in _UNARY.items():
+    _install_unary(_method, _function)

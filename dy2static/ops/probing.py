@@ -1,0 +1,193 @@
+"""Host ops for pure functions, whose result types are found by calling them on made-up data.
+
+A type that the data can change is safe to guess, because a host op checks its results whenever it runs.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import itertools
+import math
+import operator
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dy2static.errors import ConversionError
+from dy2static.ir.program import Value
+from dy2static.ir.types import OBJECT, Dim, Extent, TensorType, type_of
+from dy2static.ops.arrays import SEQUENCES, asarray
+from dy2static.ops.host_table import HOSTED, Shapes
+from dy2static.ops.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
+from dy2static.ops.standins import Opaque, RunTimeList
+from dy2static.ops.symbols import Symbol, concrete, refuse_operand, require, tensor_of
+from dy2static.ops.tracing import refuse
+from dy2static.ops.ufuncs import into
+
+Sizes = dict[Extent, int]
+
+_SMALL = 8  # lengths up to this are probed as they are
+_MOST_ELEMENTS = 2**24
+_FILLS = ("ramp", "zeros", "ones")
+_BIN_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")  # the data sets the number of bins
+
+
+def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Shapes | None = None) -> Any:
+    """Stage the call of a pure function as a host op."""
+    function = function_named(name)
+    args, kwargs, out = _read_arguments(function, args, kwargs)
+    symbols = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Symbol]
+    shapes = shapes or HOSTED.get(name, Shapes.COMPUTED)
+    failure: Exception | None = None
+    for (sizes, restore), fill in itertools.product(_plans(shapes, symbols, (args, kwargs)), _FILLS):
+        dummies = {symbol.value: _dummy(symbol, sizes, fill, place) for place, symbol in enumerate(symbols)}
+        try:
+            example = _run(function, args, kwargs, dummies)
+        except Exception as error:
+            failure = failure or error
+            continue
+        _require_new_results(name, example, dummies)
+        return into(out, _emit(name, function, args, kwargs, example, restore))
+    assert failure is not None
+    _fail(name, function, args, kwargs, failure)
+
+
+def _read_arguments(
+    function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> tuple[Any, Any, Any]:
+    """The arguments to pass on, and `out`. An option that decides the results' types becomes known."""
+    names = _parameter_names(function)
+    if "out" in names[: len(args)]:
+        first = names.index("out")
+        args, kwargs = args[:first], {**dict(zip(names[first:], args[first:])), **kwargs}
+    out = kwargs.get("out")
+
+    def read(name: str, argument: Any) -> Any:
+        if name.startswith("overwrite"):
+            return False
+        if name.startswith(("axis", "axes")) or (type(argument) is Symbol and argument.python_type is bool):
+            return concrete(argument, f"as `{name or 'an option'}`")
+        return map_leaves(_read_leaf, argument)
+
+    positional = tuple(map(read, itertools.chain(names, itertools.repeat("")), args))
+    return positional, {name: read(name, argument) for name, argument in kwargs.items() if name != "out"}, out
+
+
+@functools.cache
+def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    with contextlib.suppress(ValueError):  # not every function written in C has a signature
+        parameters = inspect.signature(function).parameters.values()
+        return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
+    return ()
+
+
+def _read_leaf(leaf: Any) -> Any:
+    if type(leaf) is Symbol or is_plain(leaf):
+        return leaf
+    if not isinstance(leaf, (*SEQUENCES, RunTimeList)):
+        refuse_operand(leaf)
+    return asarray(leaf)
+
+
+def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tuple[Sizes, Callable[[Any], Extent]]]:
+    """Lengths to try, each with a way from a length of the example to the result's extent."""
+    extents = list(dict.fromkeys(extent for symbol in symbols for extent in symbol.value.tensor.shape))
+    static = sorted(extent for extent in extents if isinstance(extent, int))
+    open_dims = [extent for extent in extents if isinstance(extent, Dim)]
+    has_count = any(not x.value.tensor.shape and x.value.dtype.kind in "iu" for x in symbols)
+    has_rule = any(isinstance(leaf, str) and leaf in _BIN_RULES for leaf in leaves(arguments))
+    is_settled = shapes is not Shapes.FROM_DATA and not has_count and not has_rule
+
+    if shapes is not Shapes.COMPUTED:
+        taken = set(_mentioned_lengths(arguments))
+        spare = (size for size in itertools.count(_SMALL + 1) if size not in taken)
+        small: Sizes = {e: e if isinstance(e, int) and e <= _SMALL else next(spare) for e in [*static, *open_dims]}
+        originals = {size: extent for extent, size in small.items()}
+        yield small, (lambda size: originals.get(size, size)) if is_settled else _unknown
+    exact: Sizes = {extent: extent for extent in static}
+    if any(math.prod(exact.get(e, 1) for e in x.value.tensor.shape) > _MOST_ELEMENTS for x in symbols):
+        yield {extent: min(exact.get(extent, 64), 64) for extent in extents}, _unknown
+    if not open_dims:
+        yield exact, (lambda size: size) if is_settled else _unknown
+    for size in dict.fromkeys([5, *static, *_mentioned_lengths(arguments), 3, 64]) if open_dims else ():
+        if 0 < size <= 4096:
+            yield {**exact, **dict.fromkeys(open_dims, size)}, _unknown
+            yield {**exact, **dict.fromkeys(open_dims, size + 1)}, _unknown
+
+
+def _unknown(size: int) -> Extent:
+    return Dim()
+
+
+def _mentioned_lengths(nest: Any) -> Iterator[int]:
+    """The numbers among the known arguments that could turn up as the length of a result."""
+    if isinstance(nest, (int, np.integer)):
+        yield int(nest)
+    elif isinstance(nest, np.ndarray):
+        yield from nest.shape
+    elif isinstance(nest, (*SEQUENCES, dict)):
+        yield len(nest)
+        for part in nest.values() if isinstance(nest, dict) else () if isinstance(nest, range) else nest:
+            yield from _mentioned_lengths(part)
+
+
+def _dummy(symbol: Symbol, sizes: Sizes, fill: str, place: int) -> Any:
+    """As a ramp, a vector increases and a square matrix is positive definite, which is what most functions ask."""
+    tensor = symbol.value.tensor
+    shape = [sizes[extent] for extent in tensor.shape]
+    if fill != "ramp":
+        data = np.full(shape, fill == "ones", tensor.dtype)
+    elif len(shape) > 1:
+        data = np.broadcast_to(np.eye(*shape[-2:]) * 2 + 1 / (1 + shape[-1]), shape).astype(tensor.dtype, order="C")
+    else:
+        ramp = np.arange(1, shape[0] + 1) if shape else np.array(place + 1)
+        is_exact = tensor.dtype.kind in "biu"
+        data = np.asarray(ramp if is_exact else ramp / (ramp.max(initial=0) + 1)).astype(tensor.dtype)
+    return data if tensor.is_array else symbol.python_type(data)
+
+
+def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Value, Any]) -> Any:
+    args, kwargs = map_leaves(lambda leaf: dummies[leaf.value] if type(leaf) is Symbol else leaf, (args, kwargs))
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        return function(*args, **kwargs)
+
+
+def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> None:
+    results = [leaf for leaf in leaves(example) if isinstance(leaf, np.ndarray)]
+    if example is None or any(np.may_share_memory(a, b) for a in results for b in dummies.values()):
+        refuse(
+            f"With these arguments `{name}` writes to an argument or returns a view of one, which cannot be compiled.",
+            "pass a copy and leave out unusual options, or call it outside the compiled function.",
+        )
+
+
+def _emit(
+    name: str, function: Callable[..., Any], args: Any, kwargs: Any, example: Any, restore: Callable[[Any], Extent]
+) -> Any:
+    def result_type(part: Any) -> TensorType:
+        tensor = tensor_of(part)
+        return replace(tensor, shape=tuple(map(restore, tensor.shape)))
+
+    if not isinstance(example, (tuple, list)):
+        return Symbol(host_call(name, function, args, kwargs, [result_type(example)])[0])
+    if len(example) > 1 and all(isinstance(type_of(part), TensorType) for part in example):
+        return rebuilt(example, map(Symbol, host_call(name, function, args, kwargs, list(map(result_type, example)))))
+    whole = Opaque(host_call(name, function, args, kwargs, [OBJECT])[0], type(example))
+    parts = (
+        _emit("operator.getitem", operator.getitem, (whole, at), {}, part, restore) for at, part in enumerate(example)
+    )
+    return rebuilt(example, parts)
+
+
+def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception) -> NoReturn:
+    """No made-up data would do. The real call raises NumPy's own error, or else the guess was wrong."""
+    if not isinstance(error, TypeError):
+        host_call(name, function, args, kwargs, [], effects=True)
+        reason = f"The type of what `{name}` returns could not be found without the data."
+        require(False, ConversionError, reason, fix="wrap the call in a function declared with `host_op`.")
+    raise error

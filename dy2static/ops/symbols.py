@@ -1,0 +1,197 @@
+"""The symbolic number or array, and how ops on it are emitted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeAlias
+
+import numpy as np
+
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.program import Constant, Primitive, Value
+from dy2static.ir.types import PYTHON_CLASSES, PYTHON_DTYPES, Dim, Kind, TensorType, type_of
+from dy2static.ops.standins import StandIn
+from dy2static.ops.tracing import current, refuse
+
+# Known numbers stay Python's own, so most of this package takes "a Symbol or the real thing".
+Array: TypeAlias = Any
+Number: TypeAlias = Any
+Shape: TypeAlias = "tuple[Number, ...]"
+
+INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
+TOO_BIG = "A Python int does not fit in 64 bits."
+TOO_BIG_FIX = "use floats, or NumPy integers if the value should wrap around."
+
+
+class Symbol(StandIn):
+    """A Python number, NumPy scalar or ndarray that only a run can give. `operators` adds its special methods.
+
+    `writeable` is None when it depends on the path taken.
+    """
+
+    __slots__ = ("value", "writeable")
+
+    def __init__(self, value: Value, writeable: bool | None = True) -> None:
+        self.value, self.writeable = value, writeable
+
+    @property
+    def python_type(self) -> type:
+        tensor = self.value.tensor
+        if tensor.kind is Kind.PYTHON:
+            return PYTHON_CLASSES[tensor.dtype]
+        scalar_class: type = tensor.dtype.type
+        return np.ndarray if tensor.is_array else scalar_class
+
+    def as_operand(self) -> Value:
+        return self.value
+
+    def describe(self) -> str:
+        return f"a value of type {self.value.type} that depends on the data"
+
+
+def wrap(value: Value, writeable: bool | None = True) -> Any:
+    """What user code holds for `value`: a Symbol, or the number itself if it is known."""
+    if isinstance(value, Constant) and not value.tensor.is_array:
+        return value.data.item() if value.tensor.kind is Kind.PYTHON else value.data
+    return Symbol(value, writeable)
+
+
+def to_value(x: Any) -> Value:
+    """The IR value of a Symbol, a number, a NumPy scalar or an ndarray."""
+    if type(x) is Symbol:
+        return x.value
+    if type(x) is int and not INT64_MIN <= x <= INT64_MAX:
+        refuse(TOO_BIG, TOO_BIG_FIX)
+    tensor_of(x)
+    return constant(x)
+
+
+def tensor_of(x: Any) -> TensorType:
+    tensor = x.value.type if type(x) is Symbol else type_of(x)
+    if not isinstance(tensor, TensorType):
+        refuse_operand(x)
+    return tensor
+
+
+def refuse_operand(x: Any) -> NoReturn:
+    if isinstance(x, StandIn):
+        x.refuse_use("passing it to NumPy")
+    held = f" of {x.dtype}" if isinstance(x, np.ndarray) else ""
+    refuse(
+        f"Compiled code cannot compute with a `{type(x).__name__}`{held}.",
+        "convert it to a plain numeric ndarray outside the compiled function.",
+    )
+
+
+def is_array(x: Any) -> bool:
+    return type(x) is Symbol and x.value.tensor.is_array
+
+
+def is_python_number(x: Any) -> bool:
+    return x.value.tensor.kind is Kind.PYTHON if type(x) is Symbol else type(x) in PYTHON_DTYPES
+
+
+def class_of(x: Any) -> type:
+    return x.python_type if type(x) is Symbol else type(x)
+
+
+def shape_of(x: Any) -> Shape:
+    """The lengths of the axes, as ints and Python-int Symbols."""
+    extents = tensor_of(x).shape
+    return tuple(axis_length(x, axis) if isinstance(extent, Dim) else extent for axis, extent in enumerate(extents))
+
+
+def axis_length(x: Symbol, axis: int) -> Number:
+    return as_python(wrap(current().builder.length(x.value, axis)))
+
+
+def as_python(x: Number) -> Number:
+    """A scalar that has the dtype of a Python number, as that number."""
+    return x if is_python_number(x) else emit(primitives.cast, x, dtype=tensor_of(x).dtype, kind=Kind.PYTHON)
+
+
+def emit(primitive: Primitive, *operands: Any, **attrs: Any) -> Any:
+    return wrap(current().builder.emit(primitive, *map(to_value, operands), **attrs))
+
+
+def emit_view(primitive: Primitive, x: Symbol, *operands: Any, **attrs: Any) -> Any:
+    return wrap(current().builder.emit(primitive, x.value, *map(to_value, operands), **attrs), x.writeable)
+
+
+def emit_write(primitive: Primitive, target: Symbol, *operands: Any, **attrs: Any) -> None:
+    current().builder.emit_all(primitive, target.value, *map(to_value, operands), **attrs)
+
+
+def elementwise(function: str, *operands: Any) -> Any:
+    """The primitive itself: the operands already have the right dtypes and one shape."""
+    return emit(primitives.elementwise, *operands, function=function)
+
+
+def python_op(function: str, *operands: Number) -> Number:
+    """The same on scalars, giving a Python number."""
+    return emit(primitives.elementwise, *operands, function=function, kind=Kind.PYTHON)
+
+
+def concrete(x: Any, purpose: str) -> Any:
+    """`x` with the real value in place of each Symbol, for what must be known while staging."""
+    if type(x) is Symbol:
+        return current().concrete(x.value, purpose)
+    if isinstance(x, StandIn):
+        x.refuse_use(f"using it {purpose}")
+    return type(x)(concrete(part, purpose) for part in x) if type(x) in (tuple, list) else x
+
+
+def flag(x: Any) -> bool:
+    """An option such as `keepdims`, which decides what is emitted."""
+    return bool(concrete(x, "as an option of a NumPy function"))
+
+
+def require(holds: Any, error: type[Exception], message: str | None, *details: Any, fix: str = "") -> None:
+    """Raise `error` unless `holds`: now if that is known, and otherwise when the Program runs."""
+    if type(holds) is not Symbol and holds:
+        return
+    unknown = [detail for detail in details if type(detail) is Symbol]
+    if message is not None and details:
+        first, *rest = message.split("{}", len(details))
+        shown = ("{}" if type(detail) is Symbol else str(detail) for detail in details)
+        message = first + "".join(text + after for text, after in zip(shown, rest))
+    if type(holds) is Symbol or unknown or error is ConversionError:
+        operands = map(to_value, (holds, *unknown))
+        current().builder.emit_all(primitives.check, *operands, error=error, message=message, fix=fix)
+    if type(holds) is not Symbol and error is not ConversionError:
+        raise error() if message is None else error(message)
+
+
+def require_as(holds: Any, failing: Callable[..., Any], *example: Any) -> None:
+    """Unless `holds`, raise what `failing(*example)` raises, whose words differ between versions."""
+    if holds is not True:
+        try:
+            failing(*example)
+        except Exception as error:
+            kind, message = type(error), str(error)
+        require(holds, kind, message)
+
+
+def require_writeable(x: Any, role: str = "assignment destination") -> None:
+    if type(x) is not Symbol:
+        refuse_operand(x)
+    if x.writeable is None:
+        refuse(
+            "This writes to an array that is read-only on some paths and writeable on others.",
+            "copy the array before writing to it.",
+        )
+    if not x.writeable:
+        current().note_read_only_write()
+        raise ValueError(f"{role} is read-only")
+
+
+def sample(x: Any) -> Any:
+    """A tiny real value of the type of `x`. Python and NumPy answer from it whatever depends on types alone."""
+    if type(x) is not Symbol:
+        return x
+    tensor = x.value.tensor
+    if not tensor.is_array:
+        return x.python_type(1)
+    return np.ones([1 if isinstance(extent, Dim) else min(extent, 2) for extent in tensor.shape], tensor.dtype)

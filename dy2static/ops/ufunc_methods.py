@@ -1,0 +1,52 @@
+"""`outer`, `at` and `reduceat` of a ufunc. `reductions` has `reduce` and `accumulate`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static.ops import indexing, probing, ufuncs
+from dy2static.ops.arrays import as_numpy
+from dy2static.ops.broadcasting import insert_axes
+from dy2static.ops.casting import cast
+from dy2static.ops.hosting import host_call
+from dy2static.ops.symbols import Array, is_array, require_writeable
+from dy2static.ops.table import NoLowering, implements
+
+
+@implements("ufunc.outer")
+def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+    if ufunc.nin != 2 or ufunc.signature:
+        raise NoLowering
+    a, b = as_numpy(a), as_numpy(b)
+    return ufuncs.call(ufunc, insert_axes(a, range(a.ndim, a.ndim + b.ndim)) if a.ndim else a, b, **options)
+
+
+@implements("ufunc.at")
+def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Any) -> None:
+    if not is_array(a):
+        raise TypeError("first operand must be array")
+    require_writeable(a, "output array")
+    values = list(map(as_numpy, operands))
+    if ufunc.nin == 2 == len(values) + 1 and ufunc.nout == 1 and _works_in_own_dtype(ufunc, a, values[0]):
+        selection = indexing.selection_of(a, indices)
+        if selection.indices:
+            selection.write(cast(values[0], a.dtype), ufuncs.name_of(ufunc))
+        else:
+            ufuncs.call(ufunc, selection.view, cast(values[0], a.dtype), out=selection.view)
+    else:
+        host_call(f"{ufuncs.qualified_name(ufunc)}.at", ufunc.at, (a, indices, *values), {}, [], writes=[a])
+
+
+def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Any) -> bool:
+    """Whether casting the values first changes nothing. Integer sums wrap around alike in any width."""
+    loop = ufunc.resolve_dtypes((a.dtype, values.dtype, None))
+    if ufunc in (np.add, np.subtract) and a.dtype.kind in "iu" and loop[2].kind in "iu":
+        return True
+    return ufunc is not np.power and all(dtype == a.dtype for dtype in loop)
+
+
+@implements("ufunc.reduceat")
+def reduceat(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+    return probing.call(f"{ufuncs.qualified_name(ufunc)}.reduceat", args, kwargs)
