@@ -170,7 +170,8 @@ def test_every_new_list_is_seen():
     assert {type(made) for made in rebind(f, Operators())()} == {Made}
 
 
-def test_handlers_and_clean_ups_are_announced():
+@pytest.mark.filterwarnings("ignore::SyntaxWarning")
+def test_handlers_and_clean_ups_are_announced(define):
     events = []
 
     class Operators(PythonOperators):
@@ -202,13 +203,7 @@ def test_handlers_and_clean_ups_are_announced():
     rebind(f, Operators())()
     assert events == ["protected", (KeyError, OSError, BaseException), "handler", "caught", "cleanup", "finally"]
 
-    def swallows():
-        for _ in "a":
-            try:
-                raise KeyError
-            finally:
-                break  # noqa: B012
-
+    swallows = define("def f():\n try: raise KeyError\n finally: return")["f"]
     events.clear()
     rebind(swallows, Operators())()
     assert events == ["protected", (BaseException,), "cleanup"]
