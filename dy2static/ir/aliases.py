@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.program import Constant, Op, Program, Role, Value
-from dy2static.ir.types import ListType, TensorType
+from dy2static.ir.types import OBJECT, ListType, TensorType
 
 
 def is_reference(value: Value) -> bool:
@@ -21,6 +22,19 @@ def written_operands(op: Op) -> list[Value]:
     return op.operands[:1] if op.primitive.role is Role.WRITE else []
 
 
+def written_within(op: Op) -> Iterator[Value]:
+    """The arrays and lists that the op or its blocks change."""
+    yield from written_operands(op)
+    for block in op.blocks:
+        for inner in block.walk():
+            yield from written_operands(inner)
+
+
+def loop_state(loop: Op) -> list[Value]:
+    """The parameters of a loop's body, less a `for` loop's index."""
+    return loop.blocks[0].params[loop.primitive is primitives.for_ :]
+
+
 def flows(op: Op) -> Iterator[tuple[Value, Value]]:
     """Each (source, destination) pair between which a control op passes a value on."""
     if op.primitive is primitives.if_:
@@ -28,81 +42,140 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
             yield from zip(block.yields, op.results)
     elif op.blocks:
         (body,) = op.blocks
-        state = body.params[len(body.params) - len(op.results) :]
+        state = loop_state(op)
         for sources in (op.operands[1:], body.yields[1:]):
             yield from zip(sources, state)
             yield from zip(sources, op.results)
+
+
+def reachable(starts: Iterable[Value], edges: Mapping[Value, Sequence[Value]]) -> set[Value]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for value in edges.get(pending.pop(), ()):
+            if value not in found:
+                found.add(value)
+                pending.append(value)
+    return found
 
 
 class Aliases:
     """The roots of every array and list: the inputs and the allocating ops whose memory it may refer to.
 
     All arrays that one op makes, on any pass of a loop, have the same root, so sharing a root means only
-    "may". With `inputs_overlap`, every input array may be any other.
+    "may". With `inputs_overlap`, every input array may be any other. Making this takes linear time, and the
+    roots of a value, which may be many, are only listed when asked for.
     """
 
     def __init__(self, program: Program, *, inputs_overlap: bool = False) -> None:
+        self._sources: dict[Value, list[Value]] = defaultdict(list)
+        self._destinations: dict[Value, list[Value]] = defaultdict(list)
+        self._leaders: dict[Value, Value] = {}
+        self._contents: dict[Value, Value] = {}  # for each group of lists, a stand-in for all their items
         self._roots: dict[Value, set[Value]] = {}
-        self._contents: dict[Value, set[Value]] = {}  # for each list root, the roots of its items
         inputs = [value for value in program.body.params if is_reference(value)]
-        for value in inputs:
-            self._roots[value] = set(inputs) if inputs_overlap else {value}
+        self._origins = set(inputs)
+        if inputs_overlap:
+            any_input = Value(OBJECT)
+            for value in inputs:
+                self._link(value, any_input)
+                self._link(any_input, value)
         ops = list(program.body.walk())
-        while sum(self._propagate(op) for op in ops):
-            pass
+        for op in ops:
+            self._follow(op)
+        self._follow_items(ops)
 
         self.written = self.roots_of(value for op in ops for value in written_operands(op))
         retained = [v for op in ops if op.primitive.role is Role.HOST and op.attrs["call"].retains for v in op.operands]
-        visible = self.roots_of([*inputs, *program.body.yields, *retained])
-        self.escaping = visible.union(*(self._contents.get(root, ()) for root in visible))
+        visible = [*inputs, *program.body.yields, *retained]
+        self.escaping = self.roots_of(part for value in visible for part in self._with_items(value))
+        self._mutable = reachable(self.written, self._destinations)
+        self._visible = reachable(self.escaping, self._destinations)
 
     def roots(self, value: Value) -> set[Value]:
-        return {value} if isinstance(value, Constant) and is_reference(value) else self._roots.get(value, set())
+        if value not in self._roots:
+            self._roots[value] = self.roots_of([value])
+        return self._roots[value]
 
     def roots_of(self, values: Iterable[Value]) -> set[Value]:
-        return set().union(*map(self.roots, values))
+        return {
+            value
+            for value in reachable(values, self._sources)
+            if value in self._origins or (isinstance(value, Constant) and is_reference(value))
+        }
 
     def read_roots(self, value: Value) -> set[Value]:
         """The memory that reading `value` whole may touch: for a list, that of its items too."""
-        return self.roots(value) | self._item_roots(value)
+        return self.roots_of(self._with_items(value))
 
     def may_share(self, a: Value, b: Value) -> bool:
-        return not self.roots(a).isdisjoint(self.roots(b))
+        return self.group(a) is self.group(b) and not self.roots(a).isdisjoint(self.roots(b))
 
     def is_immutable(self, value: Value) -> bool:
         """Whether nothing in the Program writes to the value's memory."""
-        return self.written.isdisjoint(self.read_roots(value))
+        return self._mutable.isdisjoint(self._with_items(value))
+
+    def escapes(self, value: Value) -> bool:
+        """Whether the value's memory may be seen from outside the Program."""
+        return value in self._visible
 
     def written_by(self, op: Op) -> set[Value]:
         """The roots that the op or its blocks may write."""
-        nested = (inner for block in op.blocks for inner in block.walk())
-        return self.roots_of(value for each in (op, *nested) for value in written_operands(each))
+        return self.roots_of(written_within(op))
 
-    def _item_roots(self, items: Value) -> set[Value]:
-        return set().union(*(self._contents.get(root, ()) for root in self.roots(items)))
+    def group(self, value: Value) -> Value:
+        """A quick and coarse answer: values that may share memory, and lists and their items, have one group."""
+        leaders = self._leaders
+        while value in leaders:
+            leaders[value] = leaders.get(leaders[value], leaders[value])
+            value = leaders[value]
+        return value
 
-    def _propagate(self, op: Op) -> int:
-        """Pass roots through one op, and count the sets that grew."""
+    def add_view(self, view: Value, base: Value) -> None:
+        """Take in a view that a pass has just made."""
+        self._link(base, view)
+        for marked in (self._mutable, self._visible):
+            if base in marked:
+                marked.add(view)
+
+    def _with_items(self, value: Value) -> list[Value]:
+        return [value, self._contents[value]] if value in self._contents else [value]
+
+    def _link(self, source: Value, destination: Value) -> None:
+        self._sources[destination].append(source)
+        self._destinations[source].append(destination)
+        self._unite(source, destination)
+
+    def _unite(self, a: Value, b: Value) -> None:
+        a, b = self.group(a), self.group(b)
+        if a is not b:
+            self._leaders[b] = a
+
+    def _follow(self, op: Op) -> None:
         if op.blocks:
-            return sum(_grow(self._roots, to, self.roots(source)) for source, to in flows(op))
-        if op.primitive in (primitives.list_insert, primitives.list_set):
-            return sum(_grow(self._contents, root, self.roots(op.operands[1])) for root in self.roots(op.operands[0]))
-        grown = 0
-        for result in filter(is_reference, op.results):
-            if op.primitive is primitives.list_get:
-                roots = self._item_roots(op.operands[0])
-            elif op.primitive.role is Role.VIEW:
-                roots = self.roots(op.operands[0])
-            else:
-                roots = set() if op.primitive is primitives.undefined else {result}
-                if op.primitive.role is Role.HOST and isinstance(result.type, ListType):
-                    grown += _grow(self._contents, result, roots)
-            grown += _grow(self._roots, result, roots)
-        return grown
+            for source, destination in flows(op):
+                if is_reference(source):
+                    self._link(source, destination)
+        elif op.primitive.role is Role.VIEW:
+            if is_reference(op.result):
+                self._link(op.operands[0], op.result)
+        elif op.primitive not in (primitives.undefined, primitives.list_get):
+            self._origins.update(filter(is_reference, op.results))
 
-
-def _grow(sets: dict[Value, set[Value]], key: Value, more: set[Value]) -> bool:
-    if more <= sets.get(key, set()):
-        return False
-    sets.setdefault(key, set()).update(more)
-    return True
+    def _follow_items(self, ops: Sequence[Op]) -> None:
+        """Lists hold no lists, so their own groups are complete by now."""
+        by_group: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))
+        for value in {*self._sources, *self._destinations, *self._origins}:
+            if isinstance(value.type, ListType):
+                self._contents[value] = by_group[self.group(value)]
+        for items, contents in self._contents.items():
+            self._unite(items, contents)
+            if items.op is not None and items.op.primitive.role is Role.HOST:
+                self._link(items, contents)
+        for op in ops:
+            if op.operands and op.operands[0] in self._contents:
+                contents = self._contents[op.operands[0]]
+                if op.primitive in (primitives.list_insert, primitives.list_set) and is_reference(op.operands[1]):
+                    self._link(op.operands[1], contents)
+                elif op.primitive is primitives.list_get and is_reference(op.result):
+                    self._link(contents, op.result)

@@ -1,0 +1,58 @@
+"""The order of the passes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from dy2static import diagnostics
+from dy2static.ir.aliases import Aliases
+from dy2static.ir.passes.branches import merge_branches
+from dy2static.ir.passes.cloning import clone_program
+from dy2static.ir.passes.dead_code import remove_dead_code
+from dy2static.ir.passes.hoisting import hoist_invariants
+from dy2static.ir.passes.overwrites import rebind_overwritten
+from dy2static.ir.passes.rules import algebra, arrays, bounds, control, masks
+from dy2static.ir.passes.simplifier import Simplifier
+from dy2static.ir.passes.unrolling import unroll_loops
+from dy2static.ir.program import Program
+
+RULES = algebra.rules + bounds.rules + arrays.rules + masks.rules + control.rules
+
+
+def simplify(program: Program, aliases: Aliases) -> bool:
+    has_changed = Simplifier(program, aliases, RULES).run()
+    if not has_changed:
+        remove_dead_code(program)  # the lengths that it asked for in case
+    return has_changed
+
+
+# Each says whether it changed something that another pass may profit from.
+PASSES: tuple[Callable[[Program, Aliases], bool], ...] = (
+    rebind_overwritten,  # first: the fewer arrays are written, the more the rules may do
+    simplify,
+    merge_branches,  # after the rules, which show that two flags are one
+    unroll_loops,
+    masks.count_without_positions,  # once the rules have taken the positions' other uses away
+    hoist_invariants,  # last: it moves less past a check that is still there
+)
+_MOST_ROUNDS = 4
+
+
+def optimize(program: Program, *, inputs_overlap: bool, after_pass: Callable[[Program], None] | None = None) -> Program:
+    """A copy that does the same with less work. With `inputs_overlap`, any input array may share memory with any."""
+    program = clone_program(program)
+    aliases = Aliases(program, inputs_overlap=inputs_overlap)
+    for _ in range(_MOST_ROUNDS):
+        is_settled = True
+        for run in PASSES:
+            if run(program, aliases):
+                is_settled = False
+                remove_dead_code(program)
+                aliases = Aliases(program, inputs_overlap=inputs_overlap)
+                diagnostics.dump(program.name, f"{run.__name__}.txt", program.__str__)
+            if after_pass is not None:
+                after_pass(program)
+        if is_settled:
+            break
+    remove_dead_code(program)
+    return program

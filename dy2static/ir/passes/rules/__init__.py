@@ -1,0 +1,1 @@
+"""The small rewrites that the simplifier applies, by subject."""

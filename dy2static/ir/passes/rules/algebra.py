@@ -1,0 +1,192 @@
+"""Rules for elementwise ops and casts. Those on floats keep NaN, infinity and signed zero."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from dy2static.ir.builder import constant, identity, is_scalar
+from dy2static.ir.passes.queries import is_array, is_static, name_of, number, operands_if
+from dy2static.ir.passes.ranges import OPPOSITE
+from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
+from dy2static.ir.program import Constant, Op, Value
+from dy2static.ir.types import BOOL
+
+rules = Rules()
+
+_LARGEST_FOLDED = 4096  # elements; a constant is compiled into the machine code
+_FOLDABLE = """elementwise cast check_index item slice transpose reshape complex_part reinterpret gather reduce
+    arg_extreme matmul"""
+_ON_BOOLS = {"bitwise_and": "logical_and", "bitwise_or": "logical_or", "invert": "logical_not"}
+_ON_BOOLS |= {"bitwise_xor": "logical_xor", "not_equal": "logical_xor"}
+
+
+def like(model: Value, data: float) -> Constant:
+    return constant(model.dtype.type(data))
+
+
+def earlier_operands(s: Simplifier, value: Value, name: str) -> list[Value]:
+    """The operands of the op with this name that made `value`, if they still hold what they did."""
+    operands = operands_if(value, name)
+    return list(operands) if operands and value.op is not None and s.is_current(value.op) else []
+
+
+@rules.on(*_FOLDABLE.split())
+def fold_constants(s: Simplifier, op: Op) -> Outcome:
+    """An op that fails is left to fail at run time."""
+    data = [operand.data for operand in op.operands if isinstance(operand, Constant)]
+    result = op.result.tensor
+    if len(data) < len(op.operands) or not is_static(result.shape):
+        return None
+    if result.is_array and (
+        math.prod(np.array(result.shape).tolist()) > _LARGEST_FOLDED or not s.is_private(op.result)
+    ):
+        return None
+    assert op.primitive.evaluate is not None
+    try:
+        with np.errstate(all="ignore"):
+            folded = op.primitive.evaluate(*data, **op.attrs)
+    except (IndexError, ValueError):
+        return None
+    if result.is_array and folded.shape != result.shape:
+        return None
+    return Constant(result, folded.copy() if result.is_array else folded)
+
+
+@rules.on("add", "multiply", "logical_and", "logical_or", "logical_xor", "add_overflows", "multiply_overflows")
+def constant_goes_last(s: Simplifier, op: Op) -> Outcome:
+    a, b = op.operands
+    return s.recompute(op, name_of(op), b, a) if number(a) is not None and number(b) is None else None
+
+
+@rules.on(*_ON_BOOLS)
+def bitwise_on_bools(s: Simplifier, op: Op) -> Outcome:
+    return s.recompute(op, _ON_BOOLS[name_of(op)], *op.operands) if op.operands[0].dtype == BOOL else None
+
+
+@rules.on("logical_and", "logical_or")
+def and_or_of_known(s: Simplifier, op: Op) -> Outcome:
+    a, b = op.operands
+    neutral = name_of(op) == "logical_and"
+    if a.dtype != BOOL:
+        return None
+    if a is b or number(b) is neutral:
+        return s.forward(op, a)
+    if is_scalar(a) and is_scalar(b):
+        are_opposite = a in operands_if(b, "logical_not") or b in operands_if(a, "logical_not")
+        if are_opposite or number(b) is (not neutral):
+            return constant(not neutral)
+    return None
+
+
+@rules.on("logical_not")
+def negated_test(s: Simplifier, op: Op) -> Outcome:
+    """Floats' orderings have no opposites, because of NaN."""
+    (test,) = op.operands
+    inner = name_of(test.op)
+    operands = earlier_operands(s, test, inner) if inner == "logical_not" or inner in OPPOSITE else []
+    if operands and inner == "logical_not":
+        return s.forward(op, operands[0]) if operands[0].dtype == BOOL else None
+    if operands and is_scalar(test) and operands[0].dtype.kind in "iu":
+        return s.recompute(op, OPPOSITE[inner], *operands)
+    return None
+
+
+@rules.on("where")
+def decided_choice(s: Simplifier, op: Op) -> Outcome:
+    test, a, b = op.operands
+    chosen = a if identity(a) == identity(b) else {True: a, False: b}.get(number(test))
+    if chosen is not None and is_array(chosen) == is_array(op.result):
+        return s.forward(op, chosen)
+    negated = earlier_operands(s, test, "logical_not")
+    return s.recompute(op, "where", negated[0], b, a) if negated and negated[0].dtype == BOOL else None
+
+
+@rules.on("where")
+def choice_of_flags(s: Simplifier, op: Op) -> Outcome:
+    """As `and`, `or` and `not`, a choice between bools tells what holds where it is true."""
+    test, a, b = op.operands
+    if a.dtype != BOOL or is_array(op.result):
+        return None
+    if number(b) is False or b is test:
+        return s.compute("logical_and", test, a)
+    if number(a) is True or a is test:
+        return s.compute("logical_or", test, b)
+    if number(b) is True:
+        return s.compute("logical_or", s.compute("logical_not", test), a)
+    return s.compute("logical_and", s.compute("logical_not", test), b) if number(a) is False else None
+
+
+@rules.on("add", "subtract", "multiply", "divide", "floor_divide", "power")
+def neutral_operand(s: Simplifier, op: Op) -> Outcome:
+    """For floats the neutral addend is -0.0, since -0.0 + 0.0 is 0.0. A complex infinity times 1 has a NaN."""
+    a, b = op.operands
+    name, kind, known = name_of(op), a.dtype.kind, number(b)
+    if kind not in "iuf" or known != (0 if name in ("add", "subtract") else 1):
+        return None
+    if kind == "f" and (name == "floor_divide" or (math.copysign(1, known) < 0) != (name == "add")):
+        return None
+    return s.forward(op, a)
+
+
+@rules.on("divide")
+def divide_by_power_of_two(s: Simplifier, op: Op) -> Outcome:
+    """Exact. By any other reciprocal, 3 / 10 would stop being 0.3."""
+    a, b = op.operands
+    divisor = number(b)
+    if a.dtype.kind != "f" or divisor is None or abs(math.frexp(divisor)[0]) != 0.5:
+        return None
+    if not float(np.finfo(a.dtype).smallest_normal) <= abs(divisor):
+        return None
+    return s.recompute(op, "multiply", a, like(a, 1 / divisor))
+
+
+@rules.on("power")
+def small_whole_power(s: Simplifier, op: Op) -> Outcome:
+    """For floats, few enough roundings to stay within 4 ulp. NumPy squares complex numbers this way too."""
+    base, exponent = op.operands[0], number(op.operands[1])
+    if exponent not in range(2, {"i": 9, "u": 9, "f": 5, "c": 3}[base.dtype.kind]) or base.dtype == np.float16:
+        return None
+    half, is_odd = divmod(int(exponent.real), 2)
+    root = s.compute("power", base, like(base, half)) if half > 1 else base
+    return s.recompute(op, "multiply", s.compute("square", root), base) if is_odd else s.recompute(op, "square", root)
+
+
+@rules.on("power")
+def half_power(s: Simplifier, op: Op) -> Outcome:
+    """Unlike a square root, these powers of -0.0 and of minus infinity are positive."""
+    base, exponent = op.operands[0], number(op.operands[1])
+    if base.dtype.kind != "f" or base.dtype == np.float16 or exponent not in (-1, -1.5, -0.5, 1.5):
+        return None
+    if exponent == -1:
+        return s.recompute(op, "divide", like(base, 1), base)
+    size = s.compute("absolute", base)
+    root = s.compute("sqrt", s.compute("where", s.compute("isinf", base), size, s.compute("add", base, like(base, 0))))
+    if exponent > 0:
+        return s.recompute(op, "multiply", size, root)
+    return s.recompute(op, "divide", s.compute("divide", like(base, 1), size) if exponent < -1 else like(base, 1), root)
+
+
+@rules.on("negative")
+def double_negative(s: Simplifier, op: Op) -> Outcome:
+    inner = earlier_operands(s, op.operands[0], "negative")
+    return s.forward(op, inner[0]) if inner else None
+
+
+@rules.on("cast")
+def needless_cast(s: Simplifier, op: Op) -> Outcome:
+    """A cast to the same dtype, or back from one that holds every value."""
+    (x,) = op.operands
+    if x.dtype == op.result.dtype:
+        return s.forward(op, x)
+    source = earlier_operands(s, x, "cast")
+    if source and source[0].dtype == op.result.dtype:
+        is_lossless = source[0].dtype.kind in ("b", x.dtype.kind) and np.can_cast(source[0].dtype, x.dtype)
+        return s.forward(op, source[0]) if is_lossless else None
+    return None
+
+
+@rules.on("check")
+def passing_check(s: Simplifier, op: Op) -> Outcome:
+    return () if number(op.operands[0]) else None

@@ -1,0 +1,128 @@
+"""Rules for views, copies and single elements."""
+
+from __future__ import annotations
+
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import is_array, name_of, number, operands_if
+from dy2static.ir.passes.rules.algebra import earlier_operands
+from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
+from dy2static.ir.program import Op
+from dy2static.ir.types import accepts
+
+rules = Rules()
+
+_MOST_UNPACKED = 4
+
+
+@rules.on("dim")
+def known_length(s: Simplifier, op: Op) -> Outcome:
+    return s.length(op.operands[0].tensor.shape[op.attrs["axis"]])
+
+
+@rules.on("broadcast", "reshape")
+def same_shape(s: Simplifier, op: Op) -> Outcome:
+    """A reshape that insists on C order may have to copy."""
+    x, wanted = op.operands[0], op.result.tensor
+    if op.attrs.get("contiguous") or not accepts(wanted, x.type) or op.result in s.program.body.yields:
+        return None
+    for extent, length in zip(x.tensor.shape, op.operands[1:]):
+        own = s.length_form(extent)
+        if extent != length.extent and (own is None or not s.ranges.holds("equal", own, s.ranges.form(length))):
+            return None
+    return x
+
+
+@rules.on("slice")
+def whole_slice(s: Simplifier, op: Op) -> Outcome:
+    x, *bounds = op.operands
+    if "new" in op.attrs["axes"] or not accepts(op.result.type, x.type) or op.result in s.program.body.yields:
+        return None
+    for (entry, parts), extent in zip(primitives.slice_parts(op.attrs["axes"], bounds), x.tensor.shape):
+        if entry == "range" and ([*map(number, parts[:2])] != [0, 1] or not s.are_equal(parts[2].extent, extent)):
+            return None
+    return x
+
+
+@rules.on("transpose")
+def transpose_of_transpose(s: Simplifier, op: Op) -> Outcome:
+    (x,), axes = op.operands, op.attrs["axes"]
+    if x.op is not None and x.op.primitive is primitives.transpose:
+        return s.become(op, primitives.transpose, *x.op.operands, axes=tuple(x.op.attrs["axes"][axis] for axis in axes))
+    return x if list(axes) == sorted(axes) and op.result not in s.program.body.yields else None
+
+
+@rules.on("copy")
+def needless_copy(s: Simplifier, op: Op) -> Outcome:
+    """True when neither array is ever written, and the copy is not seen outside."""
+    (x,) = op.operands
+    return x if s.is_private(op.result) and s.aliases.is_immutable(x) else None
+
+
+@rules.on("write")
+def write_to_itself(s: Simplifier, op: Op) -> Outcome:
+    return () if op.operands[0] is op.operands[1] else None
+
+
+@rules.on("item")
+def item_of_known_array(s: Simplifier, op: Op) -> Outcome:
+    x, *indices = op.operands
+    name = name_of(x.op)
+    if x.op is None or not s.aliases.is_immutable(x):
+        return None
+    if name == "pack" and number(indices[0]) in range(len(x.op.operands)):
+        return x.op.operands[int(number(indices[0]))]
+    return {"full": x.op.operands, "iota": indices}.get(name, [None])[0]
+
+
+@rules.on("item")
+def item_of_tiny_result(s: Simplifier, op: Op) -> Outcome:
+    """Arithmetic on packed scalars, taken apart again, never needs to be an array."""
+    x, *indices = op.operands
+    if x.op is None or x.op.primitive is not primitives.elementwise or not s.is_current(x.op):
+        return None
+    arrays = [value for value in x.op.operands if is_array(value)]
+    if number(indices[0]) is None or not all(0 < len(operands_if(v, "pack")) <= _MOST_UNPACKED for v in arrays):
+        return None
+    parts = [s.emit(primitives.item, value, *indices) if is_array(value) else value for value in x.op.operands]
+    return s.compute(name_of(x.op), *parts)
+
+
+@rules.on("slice")
+def slice_of_pack(s: Simplifier, op: Op) -> Outcome:
+    x, *bounds = op.operands
+    scalars = operands_if(x, "pack")
+    if not scalars or op.attrs["axes"] != ("range",) or not s.is_private(x) or None in map(number, bounds):
+        return None
+    start, step, length = map(number, bounds)
+    if length <= 0 or start not in range(len(scalars)) or start + step * (length - 1) not in range(len(scalars)):
+        return None
+    return s.emit(primitives.pack, *(scalars[start + step * index] for index in range(length)))
+
+
+@rules.on("item")
+def item_of_row(s: Simplifier, op: Op) -> Outcome:
+    """`a[i][j]` is `a[i, j]`."""
+    x, *indices = op.operands
+    if x.op is None or x.op.primitive is not primitives.slice_ or "range" in x.op.attrs["axes"]:
+        return None
+    base, *bounds = x.op.operands
+    given, composed = iter(indices), []
+    for entry, parts in primitives.slice_parts(x.op.attrs["axes"], bounds):
+        index = parts[0] if entry == "index" else next(given)
+        composed += [] if entry == "new" else [index]
+    return s.emit(primitives.item, base, *composed)
+
+
+@rules.on("gather")
+def gather_of_gather(s: Simplifier, op: Op) -> Outcome:
+    """`x[i][j]` is `x[i[j]]`, which moves fewer elements if nothing else needs `x[i]`."""
+    picked, *indices = op.operands
+    inner = earlier_operands(s, picked, "gather")
+    if len(inner) != 2 or s.uses[picked] != 1 or inner[1].tensor.ndim != len(indices):
+        return None
+    return s.become(op, primitives.gather, inner[0], s.emit(primitives.gather, inner[1], *indices))
+
+
+@rules.on("gather")
+def gather_of_iota(s: Simplifier, op: Op) -> Outcome:
+    return s.forward(op, op.operands[1]) if earlier_operands(s, op.operands[0], "iota") else None

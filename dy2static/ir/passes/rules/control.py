@@ -1,0 +1,112 @@
+"""Rules for branches and loops. Each sees its op before the blocks are simplified."""
+
+from __future__ import annotations
+
+from dy2static.ir import primitives
+from dy2static.ir.aliases import loop_state
+from dy2static.ir.builder import identity, is_scalar
+from dy2static.ir.passes.queries import CHEAP, always_fails, name_of, number, operands_if
+from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
+from dy2static.ir.program import Block, Op, Value
+from dy2static.ir.types import BOOL
+
+rules = Rules()
+
+_MOST_SPECULATED = 4
+
+
+@rules.on("if")
+def decided_branch(s: Simplifier, op: Op) -> Outcome:
+    test = number(op.operands[0])
+    return None if test is None else s.splice(op.blocks[0 if test else 1])
+
+
+@rules.on("if")
+def negated_branch(s: Simplifier, op: Op) -> Outcome:
+    """So that branches on a flag and on its opposite can be merged."""
+    negated = operands_if(op.operands[0], "logical_not")
+    if not negated or negated[0].dtype != BOOL:
+        return None
+    op.blocks.reverse()
+    return s.become(op, primitives.if_, negated[0])
+
+
+@rules.on("if")
+def branch_that_only_raises(s: Simplifier, op: Op) -> Outcome:
+    """`if c: raise` is a check of `not c`, after which the other side runs."""
+    for raising, other in (op.blocks, op.blocks[::-1]):
+        first = next((inner for inner in raising.ops if inner.primitive is not primitives.undefined), None)
+        if first is not None and always_fails(first) and _defined_in(raising).isdisjoint(first.operands):
+            first.operands[0] = op.operands[0] if other is op.blocks[0] else s.compute("logical_not", op.operands[0])
+            s.add(first)
+            return s.splice(other)
+    return None
+
+
+def _defined_in(block: Block) -> set[Value]:
+    return {result for op in block.ops for result in op.results}
+
+
+@rules.on("if")
+def branch_as_choice(s: Simplifier, op: Op) -> Outcome:
+    """A few cheap scalar ops cost less than a jump, and leave plain logic on the flags."""
+    ops = [inner for block in op.blocks for inner in block.ops[: _MOST_SPECULATED + 1]]
+    if len(ops) > _MOST_SPECULATED or not all(map(is_scalar, op.results)):
+        return None
+    for inner in ops:
+        if name_of(inner) not in CHEAP or not all(map(is_scalar, inner.operands)):
+            return None
+    if any(not s.undefined.isdisjoint(values) for values in (op.results, *(inner.operands for inner in ops))):
+        return None
+    choices = [s.splice(block) for block in op.blocks]
+    return [s.compute("where", op.operands[0], a, b) for a, b in zip(*choices)]
+
+
+@rules.on("if")
+def results_from_outside(s: Simplifier, op: Op) -> Outcome:
+    """A result needs no branch if both sides give the same value, or if it is a choice between known flags."""
+    inner = _defined_in(op.blocks[0]) | _defined_in(op.blocks[1])
+    found: dict[Value, Value] = {}
+    for result, *given in zip(op.results, *(block.yields for block in op.blocks)):
+        choices = [s.resolve(value) for value in given if name_of(value.op) != "undefined"]
+        if choices and inner.isdisjoint(choices):
+            if len(set(map(identity, choices))) == 1:
+                found[result] = choices[0]
+            elif is_scalar(result) and result.dtype == BOOL and result not in s.undefined:
+                found[result] = s.compute("where", op.operands[0], *choices)
+    if not found:
+        return None
+    results = op.results
+    for block in op.blocks:
+        block.yields = [value for value, result in zip(block.yields, results) if result not in found]
+    op.results = [result for result in results if result not in found]
+    s.add(op)
+    return [found.get(result, result) for result in results]
+
+
+@rules.on("for", "while")
+def loop_that_never_runs(s: Simplifier, op: Op) -> Outcome:
+    start, *state = op.operands
+    is_skipped = s.ranges.proves(-s.ranges.form(start)) if op.primitive is primitives.for_ else number(start) is False
+    return state if is_skipped else None
+
+
+@rules.on("for", "while")
+def state_that_never_changes(s: Simplifier, op: Op) -> Outcome:
+    (body,), results, state = op.blocks, op.results, loop_state(op)
+    initials, followers = op.operands[1:], body.yields[1:]
+    is_fixed = [
+        following is param or identity(s.resolve(following)) == identity(initial)
+        for param, initial, following in zip(state, initials, followers)
+    ]
+    if not any(is_fixed):
+        return None
+    s.replaced.update((param, initial) for param, initial, fixed in zip(state, initials, is_fixed) if fixed)
+
+    def varying(values: list[Value]) -> list[Value]:
+        return [value for value, fixed in zip(values, is_fixed) if not fixed]
+
+    body.params[len(body.params) - len(state) :], body.yields[1:] = varying(state), varying(followers)
+    op.operands[1:], op.results = varying(initials), varying(results)
+    s.add(op)
+    return [initial if fixed else result for initial, result, fixed in zip(initials, results, is_fixed)]

@@ -1,0 +1,64 @@
+"""Unrolls loops that make one pass at most, and tiny ones whose index decides the lengths of arrays."""
+
+from __future__ import annotations
+
+from dy2static.ir import primitives
+from dy2static.ir.aliases import Aliases
+from dy2static.ir.builder import constant, is_scalar
+from dy2static.ir.passes.cloning import Repeater
+from dy2static.ir.passes.hoisting import test_for_a_pass
+from dy2static.ir.passes.queries import is_array, number
+from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.types import Extent
+
+_MOST_PASSES = 8
+_MOST_OPS = 400
+
+
+def unroll_loops(program: Program, aliases: Aliases) -> bool:
+    """Each loop becomes an `if`, which keeps its results until the rules take it away."""
+    has_changed = False
+    for block in reversed(program.blocks):
+        kept: list[Op] = []
+        for op in block.ops:
+            passes = _passes_to_unroll(op) if op.blocks and op.primitive is not primitives.if_ else 0
+            if passes:
+                before, test = test_for_a_pass(op)
+                kept += before
+                _unroll(op, passes, test)
+                has_changed = True
+            kept.append(op)
+        block.ops = kept
+    return has_changed
+
+
+def _passes_to_unroll(loop: Op) -> int:
+    count = number(loop.operands[0]) if loop.primitive is primitives.for_ else None
+    goes_on = number(loop.blocks[0].yields[0])
+    if count == 1 or goes_on is False:
+        return 1
+    return count if goes_on and count in range(_MOST_PASSES + 1) and _makes_shapes_static(loop, count) else 0
+
+
+def _makes_shapes_static(loop: Op, count: int) -> bool:
+    (body,) = loop.blocks
+    if any(op.blocks for op in body.ops) or count * len(body.ops) > _MOST_OPS:
+        return False
+    foldable = {body.params[0]}
+    dims: set[Extent] = set()
+    for op in body.ops:
+        if all(value in foldable or (isinstance(value, Constant) and is_scalar(value)) for value in op.operands):
+            foldable.update(filter(is_scalar, op.results))
+        dims.update(extent for result in op.results if is_array(result) for extent in result.tensor.shape)
+    return any(value.extent in dims for value in foldable)
+
+
+def _unroll(loop: Op, count: int, test: Value) -> None:
+    (body,) = loop.blocks
+    passes = Block(yields=loop.operands[1:])
+    for index in range(count):
+        counter = [constant(index)] if loop.primitive is primitives.for_ else []
+        repeater = Repeater(body, [*counter, *passes.yields])
+        passes.ops += map(repeater.op, body.ops)
+        passes.yields = repeater.use(body.yields[1:])
+    loop.primitive, loop.blocks, loop.operands = primitives.if_, [passes, Block(yields=loop.operands[1:])], [test]
