@@ -27,6 +27,7 @@ from dy2static.ops.symbols import (
     flag,
     is_array,
     require,
+    require_as,
     sample,
     shape_of,
     tensor_of,
@@ -237,7 +238,7 @@ def arange(
         raise NoLowering
     if joint.kind == "i":
         start, stop, step = map(as_index, numbers)
-        require(step != 0, ZeroDivisionError, "division by zero")
+        require_as(step != 0, np.arange, 0, class_of(numbers[1])(1), class_of(numbers[2])(0))
         count = at_least_zero(stop - start if same(step, 1) else -((start - stop) // step))
     else:
         steps = to_python_number((stop - start) / step, float)

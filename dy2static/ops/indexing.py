@@ -24,6 +24,7 @@ from dy2static.ops.integers import (
     same,
     select,
     smaller,
+    within,
 )
 from dy2static.ops.layout import is_same_view, true_positions
 from dy2static.ops.standins import RunTimeList, StandIn
@@ -45,6 +46,7 @@ from dy2static.ops.symbols import (
     sample,
     shape_of,
 )
+from dy2static.ops.ufuncs import assign
 
 _BAD_INDEX = (
     "only integers, slices (`:`), ellipsis (`...`), numpy.newaxis (`None`) and integer or boolean arrays are "
@@ -59,7 +61,7 @@ def checked_index(index: Any, length: Number, axis: int) -> Any:
         message = f"index {index} is out of bounds for axis {axis} with size {length}"
         require(-length <= index < length, IndexError, message)
         return index % length
-    if not is_array(index) and 0 <= bounds(index)[0] and bounds(index)[1] < bounds(length)[0]:
+    if not is_array(index) and within(bounds(index), (0, bounds(length)[0] - 1)):
         return index
     return emit(primitives.check_index, index, length, axis=axis)
 
@@ -90,10 +92,8 @@ def _slice_bound(bound: Any) -> Number:
 
 def _unit_range(start: Number, stop: Number, length: Number) -> tuple[Number, Number]:
     """The start and length of `[start:stop]`, written so that `[2:]`, `[1:-1]` and `[:-2]` have one length."""
-    if type(start) is int and start >= 0:
-        first = start
-    else:
-        first = 0 if start is None else _clamp(start, length, 0)
+    start = 0 if start is None else start
+    first = start if type(start) is int and start >= 0 else _clamp(start, length, 0)
     if stop is None:
         end = length
     elif type(stop) is int and stop < 0:
@@ -291,12 +291,12 @@ def set_item(x: Array, key: Any, values: Any) -> None:
         (mask, *_) = entries
         _require_mask_shape(mask, x, 0)
         mask = stretch(insert_axes(mask, range(mask.ndim, x.ndim)), shape_of(x))
-        emit_write(primitives.write, x, elementwise("where", mask, values, x))
+        assign(x, elementwise("where", mask, values, x))
         return
     selection = _select(x, entries)
     if not selection.indices:
         if not (is_array(values) and is_same_view(values.value, selection.view.value)):  # as after `x[a:b] += y`
-            emit_write(primitives.write, selection.view, fit(values, shape_of(selection.view)))
+            assign(selection.view, values)
         return
     if is_one_mask and len(entries) == 1 and is_array(values):
         _require_masked_values(values, selection.shape[0])

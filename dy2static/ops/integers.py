@@ -163,10 +163,10 @@ def quotient(a: Number, b: Number) -> Number:
     """`a // b`, or anything when a run-time `b` is zero."""
     if type(a) is not Symbol and type(b) is not Symbol:
         return a // b
-    factors = _operands_of(a, "multiply")
-    if factors and type(b) is int and type(factors[1]) is int and factors[1] % b == 0:
-        if within(bounds_of("multiply", *map(bounds, factors)), limits(INT64)):
-            return times(factors[0], factors[1] // b)
+    left, right = _operands_of(a, "multiply") or (None, None)
+    divides = type(b) is type(right) is int and right % b == 0
+    if divides and within(bounds_of("multiply", bounds(left), bounds(right)), limits(INT64)):
+        return times(left, right // b)
     return a if same(b, 1) else python_op("floor_divide", a, b)
 
 

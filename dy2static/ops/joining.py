@@ -109,7 +109,8 @@ def concatenate(
                 want, have = axis_length(parts[0], other), axis_length(part, other)
                 message = (
                     "all the input array dimensions except for the concatenation axis must match exactly, but along "
-                    f"dimension {other}, the array at index 0 has size {{}} and the array at index {number} has size {{}}"
+                    f"dimension {other}, the array at index 0 has size {{}} and the array at index {number} has "
+                    "size {}"
                 )
                 require(want == have, ValueError, message, want, have)
     return into(out, join(parts, axis))

@@ -20,8 +20,8 @@ from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
 from dy2static.ops.tracing import refuse
 
 _DEFINITIONS = (
-    "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins python_math random "
-    "reductions selecting special ufunc_methods views"
+    "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
+    "python_math random reductions selecting special ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (

@@ -15,7 +15,7 @@ from dy2static.ops import attributes, indexing, lookup, products, python_numbers
 from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.casting import to_python_number, truth
 from dy2static.ops.integers import COMPARISONS, as_index
-from dy2static.ops.standins import RunTimeList, StandIn
+from dy2static.ops.standins import RunTimeList
 from dy2static.ops.symbols import (
     Symbol,
     class_of,
@@ -82,9 +82,9 @@ def _is_operand(x: Symbol, other: Any) -> bool:
         return not is_python_number(x)
     if type(other) is np.ndarray:
         return True
-    if isinstance(other, numbers.Number) or (not isinstance(other, StandIn) and hasattr(other, "__array__")):
-        if getattr(other, "__array_ufunc__", ...) is not None:
-            refuse_operand(other)
+    is_numeric = isinstance(other, numbers.Number) or hasattr(other, "__array__")
+    if is_numeric and getattr(other, "__array_ufunc__", ...) is not None:
+        refuse_operand(other)
     return False
 
 

@@ -108,7 +108,11 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
         spare = (size for size in itertools.count(_SMALL + 1) if size not in taken)
         small: Sizes = {e: e if isinstance(e, int) and e <= _SMALL else next(spare) for e in [*static, *open_dims]}
         originals = {size: extent for extent, size in small.items()}
-        yield small, (lambda size: originals.get(size, size)) if is_settled else _unknown
+
+        def restore(size: int) -> Extent:
+            return originals.get(size) or (size if size <= _SMALL or size in taken else Dim())
+
+        yield small, restore if is_settled else _unknown
     exact: Sizes = {extent: extent for extent in static}
     if any(math.prod(exact.get(e, 1) for e in x.value.tensor.shape) > _MOST_ELEMENTS for x in symbols):
         yield {extent: min(exact.get(extent, 64), 64) for extent in extents}, _unknown

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ops.arrays import as_axes, as_numpy, as_operand, asarray, flat, permuted, reshaped
+from dy2static.ops.arrays import as_axes, as_numpy, as_operand, asarray, flat, permuted, reshaped, row
 from dy2static.ops.broadcasting import (
     common_shape,
     drop_axes,
@@ -87,7 +88,8 @@ def contract(a: Array, b: Array, summed: Sequence[Sequence[int]], shared: Sequen
 
 def _contract_pair(a: Array, b: Array, axis_of_b: int) -> Any:
     left, right = shape_of(a), shape_of(b)
-    message = f"shapes {shape_text(left)} and {shape_text(right)} not aligned: {{}} (dim {a.ndim - 1}) != {{}} (dim {axis_of_b})"
+    shapes = f"{shape_text(left)} and {shape_text(right)}"
+    message = f"shapes {shapes} not aligned: {{}} (dim {a.ndim - 1}) != {{}} (dim {axis_of_b})"
     require(left[-1] == right[axis_of_b], ValueError, message, *left, *right, left[-1], right[axis_of_b])
     return unwrap_0d(contract(a, b, ([a.ndim - 1], [axis_of_b])))
 
@@ -178,7 +180,10 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     if not a.ndim or not b.ndim:
         raise NoLowering
     a, b = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
-    if (a.value.tensor.shape[0], b.value.tensor.shape[0]) != (3, 3):
+    are_triples = all_of([axis_length(a, 0) == 3, axis_length(b, 0) == 3])
+    if are_triples is False:
         raise NoLowering
-    (ax, ay, az), (bx, by, bz) = a, b
+    reason = "The vectors in `cross` do not have three components, so its result has no fixed rank."
+    require(are_triples, ConversionError, reason, fix="give the vectors' axis a fixed length.")
+    ax, ay, az, bx, by, bz = (row(x, component) for x in (a, b) for component in range(3))
     return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], axisc)

@@ -20,10 +20,12 @@ from dy2static.ops.symbols import Shape, Symbol, concrete, is_array, shape_of, t
 from dy2static.ops.table import implements
 from dy2static.ops.tracing import refuse
 
-_REALS = """beta chisquare exponential f gamma gumbel laplace logistic lognormal noncentral_chisquare noncentral_f normal
+_REALS = str.split(
+    """beta chisquare exponential f gamma gumbel laplace logistic lognormal noncentral_chisquare noncentral_f normal
     pareto power random random_sample rayleigh standard_cauchy standard_exponential standard_gamma standard_normal
-    standard_t triangular uniform vonmises wald weibull""".split()
-_COUNTS = "binomial geometric hypergeometric logseries negative_binomial poisson zipf integers randint".split()
+    standard_t triangular uniform vonmises wald weibull"""
+)
+_COUNTS = str.split("binomial geometric hypergeometric logseries negative_binomial poisson zipf integers randint")
 # For draws of vectors: their dtype, and the parameter that is as long as one.
 _VECTORS = {
     "dirichlet": (FLOAT64, "alpha"),
@@ -32,7 +34,7 @@ _VECTORS = {
     "multivariate_hypergeometric": (INT64, "colors"),
 }
 _NOT_PARAMETERS = ("self", "size", "dtype", "out", "method", "endpoint")
-_GENERATORS = "Generator RandomState SeedSequence MT19937 PCG64 PCG64DXSM Philox SFC64".split()
+_GENERATORS = ("Generator", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
 
 
 def _array_of(dtype: DType, shape: Shape) -> TensorType:

@@ -83,10 +83,7 @@ def fold(
             elif is_filled is not True:
                 shape = [1 if at == each else length for at, length in enumerate(shape_of(x))]
                 x = join([creation.full(shape, start), x], each)
-    if axes:
-        result = emit(primitives.reduce, x, function=name, axes=axes)
-    else:
-        result = copy_of(x) if x.ndim else unwrap_0d(x)
+    result = emit(primitives.reduce, x, function=name, axes=axes) if axes else unwrap_0d(copy_of(x))
     if start is not None:
         result = elementwise(name, start, result)
     return _store(out, keep_axes(result, axes, keepdims))

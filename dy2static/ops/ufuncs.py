@@ -174,7 +174,8 @@ def _deliver(result: Any, target: Array | None, where: Any) -> Any:
 
 def assign(target: Array, source: Any) -> None:
     """Cast and broadcast `source` into `target`, which is known to be writeable."""
-    emit_write(primitives.write, target, fit(cast(unwrap_0d(source), target.dtype), shape_of(target)))
+    source = fit(cast(unwrap_0d(source), target.dtype), shape_of(target))
+    emit_write(primitives.write if target.ndim else primitives.set_item, target, source)
 
 
 def choose(test: Any, a: Any, b: Any) -> Any:
