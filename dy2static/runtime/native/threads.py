@@ -1,0 +1,238 @@
+"""The pool of threads that large loops are split over. It is native code, and never touches Python."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+
+from dy2static.runtime.native import machine
+
+MOST_TASKS = 64  # one bit each in the word of unclaimed tasks
+
+_POOL = """
+; Words that different threads write have cache lines of their own.
+@threads = internal global i64 1, align 128
+@started = internal global i1 false
+@busy = internal global i64 0, align 128
+@generation = internal global i64 0, align 128
+@task = internal global ptr null
+@closure = internal global ptr null
+@count = internal global i64 0
+@unclaimed = internal global i64 0, align 128
+@finished = internal global i64 0, align 128
+@sleepers = internal global i64 0, align 128
+@mutex = internal global [16 x i64] zeroinitializer
+@wakeup = internal global [16 x i64] zeroinitializer
+
+declare i32 @pthread_create(ptr, ptr, ptr, ptr)
+declare i32 @pthread_mutex_init(ptr, ptr)
+declare i32 @pthread_mutex_lock(ptr)
+declare i32 @pthread_mutex_unlock(ptr)
+declare i32 @pthread_cond_init(ptr, ptr)
+declare i32 @pthread_cond_wait(ptr, ptr)
+declare i32 @pthread_cond_broadcast(ptr)
+declare i32 @sched_yield()
+
+; Forget any threads: there are none yet, or a fork has left them behind.
+define void @reset(i64 %threads) nounwind {
+  store i64 %threads, ptr @threads
+  store i1 false, ptr @started
+  store i64 0, ptr @busy
+  store i64 0, ptr @unclaimed
+  store i64 0, ptr @sleepers
+  call i32 @pthread_mutex_init(ptr @mutex, ptr null)
+  call i32 @pthread_cond_init(ptr @wakeup, ptr null)
+  ret void
+}
+
+; Run tasks until none is left: first this worker's own share, whose data its cache may hold, then others' from the end.
+define internal void @work(i64 %worker) noinline nounwind {
+entry:
+  %threads = load i64, ptr @threads
+  br label %look
+look:
+  %open = load atomic i64, ptr @unclaimed acquire, align 8
+  %count = load atomic i64, ptr @count monotonic, align 8
+  %any = icmp ne i64 %open, 0
+  %wanted = icmp ult i64 %worker, %count
+  %go = and i1 %any, %wanted
+  br i1 %go, label %choose, label %done
+choose:
+  %shares = call i64 @llvm.umin.i64(i64 %count, i64 %threads)
+  %scaled_start = mul i64 %worker, %count
+  %scaled_end = add i64 %scaled_start, %count
+  %start = udiv i64 %scaled_start, %shares
+  %end = udiv i64 %scaled_end, %shares
+  %from_start = lshr i64 %open, %start
+  %skipped = call i64 @llvm.cttz.i64(i64 %from_start, i1 false)
+  %own = add i64 %start, %skipped
+  %has_own = icmp ult i64 %own, %end
+  %leading = call i64 @llvm.ctlz.i64(i64 %open, i1 false)
+  %last = sub i64 63, %leading
+  %index = select i1 %has_own, i64 %own, i64 %last
+  %bit = shl i64 1, %index
+  %others = xor i64 %bit, -1
+  %before = atomicrmw and ptr @unclaimed, i64 %others acq_rel
+  %claim = and i64 %before, %bit
+  %won = icmp ne i64 %claim, 0
+  br i1 %won, label %confirm, label %look
+confirm:  ; the task may belong to a later call, which has no place for this worker
+  %count_now = load atomic i64, ptr @count monotonic, align 8
+  %still_wanted = icmp ult i64 %worker, %count_now
+  br i1 %still_wanted, label %run, label %give_back
+give_back:
+  atomicrmw or ptr @unclaimed, i64 %bit acq_rel
+  br label %done
+run:
+  %task = load ptr, ptr @task
+  %closure = load ptr, ptr @closure
+  call void %task(ptr %closure, i64 %index, i64 %worker)
+  atomicrmw add ptr @finished, i64 1 release
+  br label %look
+done:
+  ret void
+}
+
+; Watch a word for a few microseconds, and say whether it changed. If not, offer the CPU to other threads.
+define internal i1 @changes_soon(ptr %word, i64 %seen) noinline nounwind {
+entry:
+  br label %poll
+poll:
+  %polls = phi i64 [0, %entry], [%more, %same]
+  %now = load atomic i64, ptr %word acquire, align 8
+  %changed = icmp ne i64 %now, %seen
+  br i1 %changed, label %yes, label %same
+same:
+  %more = add i64 %polls, 1
+  %again = icmp ult i64 %more, 4096
+  br i1 %again, label %poll, label %no
+yes:
+  ret i1 true
+no:
+  call i32 @sched_yield()
+  ret i1 false
+}
+
+; Calls often come in a hot loop, so a worker watches for the next one for a while before it sleeps.
+define internal ptr @serve(ptr %argument) nounwind {
+entry:
+  %worker = ptrtoint ptr %argument to i64
+  br label %help
+help:
+  %seen = load atomic i64, ptr @generation acquire, align 8
+  call void @work(i64 %worker)
+  br label %watch
+watch:
+  %rounds = phi i64 [0, %help], [%more, %idle]
+  %called = call i1 @changes_soon(ptr @generation, i64 %seen)
+  br i1 %called, label %help, label %idle
+idle:
+  %more = add i64 %rounds, 1
+  %again = icmp ult i64 %more, 64
+  br i1 %again, label %watch, label %retire
+retire:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  atomicrmw add ptr @sleepers, i64 1 seq_cst
+  %now = load atomic i64, ptr @generation seq_cst, align 8
+  %quiet = icmp eq i64 %now, %seen
+  br i1 %quiet, label %sleep, label %wake
+sleep:
+  call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
+  br label %wake
+wake:
+  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  br label %help
+}
+
+define void @parallel_for(ptr %task, ptr %closure, i64 %count) nounwind {
+entry:
+  %handle = alloca ptr
+  %threads = load i64, ptr @threads
+  %shares = call i64 @llvm.smin.i64(i64 %count, i64 %threads)
+  %splits = icmp sgt i64 %shares, 1
+  br i1 %splits, label %acquire, label %serial
+acquire:
+  %was_busy = atomicrmw xchg ptr @busy, i64 1 acquire
+  %is_ours = icmp eq i64 %was_busy, 0
+  br i1 %is_ours, label %prepare, label %serial
+serial:
+  %index = phi i64 [0, %entry], [0, %acquire], [%next_index, %serial_task]
+  %remains = icmp slt i64 %index, %count
+  br i1 %remains, label %serial_task, label %done
+serial_task:
+  call void %task(ptr %closure, i64 %index, i64 0)
+  %next_index = add i64 %index, 1
+  br label %serial
+prepare:
+  %started = load i1, ptr @started
+  store i1 true, ptr @started
+  br i1 %started, label %post, label %start
+start:  ; if a thread cannot be made, the others take its share
+  %worker = phi i64 [1, %prepare], [%next_worker, %start]
+  %argument = inttoptr i64 %worker to ptr
+  call i32 @pthread_create(ptr %handle, ptr null, ptr @serve, ptr %argument)
+  %next_worker = add i64 %worker, 1
+  %more_workers = icmp ult i64 %next_worker, %threads
+  br i1 %more_workers, label %start, label %post
+post:
+  store ptr %task, ptr @task
+  store ptr %closure, ptr @closure
+  store atomic i64 %count, ptr @count monotonic, align 8
+  store atomic i64 0, ptr @finished monotonic, align 8
+  %unused = sub i64 64, %count
+  %all = lshr i64 -1, %unused
+  store atomic i64 %all, ptr @unclaimed release, align 8
+  atomicrmw add ptr @generation, i64 1 seq_cst
+  %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
+  %some_sleep = icmp ne i64 %sleepers, 0
+  br i1 %some_sleep, label %rouse, label %help
+rouse:
+  call i32 @pthread_mutex_lock(ptr @mutex)
+  call i32 @pthread_mutex_unlock(ptr @mutex)
+  call i32 @pthread_cond_broadcast(ptr @wakeup)
+  br label %help
+help:
+  call void @work(i64 0)
+  %finished = load atomic i64, ptr @finished acquire, align 8
+  %complete = icmp eq i64 %finished, %count
+  br i1 %complete, label %release, label %wait
+wait:
+  call i1 @changes_soon(ptr @finished, i64 %finished)
+  br label %help
+release:
+  store atomic i64 0, ptr @busy release, align 8
+  br label %done
+done:
+  ret void
+}
+"""
+
+
+def thread_count() -> int:
+    """`DY2STATIC_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    setting = os.environ.get("DY2STATIC_NUM_THREADS", "").strip()
+    if not setting:
+        return min(
+            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_TASKS
+        )
+    if not setting.isdecimal() or int(setting) < 1:
+        raise ValueError(f"DY2STATIC_NUM_THREADS must be a whole number of 1 or more, not {setting!r}")
+    return min(int(setting), MOST_TASKS)
+
+
+@functools.cache
+def parallel_for_address() -> int:
+    """The C function `void parallel_for(void (*task)(void *closure, i64 index, i64 worker), void *closure, i64 count)`.
+
+    It runs the task for each index below `count`, which is at most `MOST_TASKS`, and returns when all are done. The
+    caller is worker 0. A worker's number is below `count`, and it runs one task at a time. While the pool serves one
+    caller, others run their tasks themselves. Threads start at the first call that needs them, after a fork too.
+    """
+    threads = thread_count()
+    library = machine.keep_forever(machine.load(_POOL, ["reset", "parallel_for"], {}))
+    reset = functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_int64)(library["reset"]), threads)
+    reset()
+    os.register_at_fork(after_in_child=reset)
+    return int(library["parallel_for"])
