@@ -82,11 +82,11 @@ def fits(bits):
     yield Fit("ERF", "erf(x) = -expm1(-x - x P(x))", erf_rest, erf_weight, (0, pick(4, 6)), pick(9, 23), bits)
     yield Fit(
         "ERFC",
-        f"erfc(x) = exp(-x^2) (1 + P(t)) / (1 + 2 x), where t = (x - {ERFC_PIVOT}) / (x + {ERFC_PIVOT})",
-        lambda t: erfc_whole(t) - 1,
-        lambda t: 1 / erfc_whole(t),
+        f"erfc(x) = exp(-x^2) (1 + u P(2 u - 1)) / (1 + 2 x), where u = x / (x + {ERFC_PIVOT})",
+        lambda t: (erfc_whole(t) - 1) * 2 / (t + 1),
+        lambda t: (t + 1) / 2 / erfc_whole(t),
         (-1, (erfc_end - ERFC_PIVOT) / (erfc_end + ERFC_PIVOT)),
-        pick(11, 23),
+        pick(10, 22),
         bits,
     )
 

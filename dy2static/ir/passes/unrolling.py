@@ -33,11 +33,11 @@ def unroll_loops(program: Program, aliases: Aliases) -> bool:
 
 
 def _passes_to_unroll(loop: Op) -> int:
-    count = number(loop.operands[0]) if loop.primitive is primitives.for_ else None
+    count: int = (number(loop.operands[0]) or 0) if loop.primitive is primitives.for_ else 0
     goes_on = number(loop.blocks[0].yields[0])
     if count == 1 or goes_on is False:
         return 1
-    return count if goes_on and count in range(_MOST_PASSES + 1) and _makes_shapes_static(loop, count) else 0
+    return count if goes_on and 0 < count <= _MOST_PASSES and _makes_shapes_static(loop, count) else 0
 
 
 def _makes_shapes_static(loop: Op, count: int) -> bool:

@@ -198,6 +198,7 @@ def test_whole_results_are_exact(dtype):
         ("exp", 0),
         ("cos", 0),
         ("cosh", 0),
+        ("scipy.special.erfc", 0),
         ("sin", np.pi / 2),
         ("tanh", 40),
         ("scipy.special.erf", 7),

@@ -116,10 +116,13 @@ def erf(x: Lanes) -> Lanes:
 
 def erfc(x: Lanes) -> Lanes:
     size = abs(x).at_most(10.1 if x.width == 32 else 27.3)
-    pivot = coefficients.ERFC_PIVOT
-    shape = polynomial((size - pivot) / (size + pivot), coefficients.ERFC[x.width])
+    u = size / (size + coefficients.ERFC_PIVOT)
+    shape = u * polynomial(u.fma(2, -1), coefficients.ERFC[x.width])
     square = size * size
     r, biased = _reduced(-square, 2 * exponent_bias(x))
     decay = _exp_near_zero(r - size.fma(size, -square))  # exp would magnify the square's rounding error
-    tail = _scaled(decay.fma(shape, decay) / size.fma(2, 1), biased)
+    inverse = 1 / size.fma(2, 1)
+    rough = shape.fma(inverse, inverse)
+    missed = (rough.fma(-2 * size, 1) - rough + shape) * inverse  # makes up for the divisor's rounding too
+    tail = _scaled(decay.fma(rough, decay * missed), biased)
     return where(x < 0, 2 - tail, tail)

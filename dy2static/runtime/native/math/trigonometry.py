@@ -28,7 +28,7 @@ def _is_odd(quadrant: Lanes, x: Lanes) -> Lanes:
 
 def _flipped(x: Lanes, sign: Lanes) -> Lanes:
     """x, negated where the top bit of `sign` is set."""
-    return (x.bits() ^ (sign & 2 ** (x.width - 1))).view(x.dtype)
+    return (x.bits() ^ (sign & (1 << x.width - 1))).view(x.dtype)
 
 
 def _unless_huge(name: str, usual: Lanes, x: Lanes) -> Lanes:
