@@ -24,6 +24,7 @@ from dy2static.ops.symbols import (
     Shape,
     Symbol,
     axis_length,
+    class_of,
     concrete,
     emit,
     emit_view,
@@ -145,6 +146,8 @@ def as_integers(numbers: Any) -> Shape:
 
 
 def as_shape(shape: Any) -> Shape:
+    if any(class_of(leaf) is bool for leaf in leaves(shape)):
+        raise TypeError("an integer is required")
     lengths = as_integers(shape)
     require(all_of(each >= 0 for each in lengths), ValueError, "negative dimensions are not allowed")
     return tuple(map(at_least_zero, lengths))

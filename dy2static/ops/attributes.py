@@ -15,7 +15,7 @@ from dy2static.ops.hosting import call_named
 from dy2static.ops.integers import size_of
 from dy2static.ops.layout import is_contiguous
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.ops.symbols import Symbol, concrete, is_array, is_python_number, python_op, shape_of, tensor_of
+from dy2static.ops.symbols import Array, Symbol, concrete, is_array, is_python_number, python_op, shape_of, tensor_of
 from dy2static.ops.tracing import current, refuse
 
 
@@ -24,7 +24,7 @@ class Flat(StandIn):
 
     __slots__ = ("_array",)
 
-    def __init__(self, array: Symbol) -> None:
+    def __init__(self, array: Array) -> None:
         self._array = array
 
     @property
@@ -80,19 +80,11 @@ def get_attribute(x: StandIn, name: str) -> Any:
         elif callable(getattr(np.ndarray, name)):
             found = lookup.method_of(x, name)
     elif isinstance(x, Opaque) and x.python_type.__module__.startswith("numpy.random."):
-        method = lookup.native_table().get(f"numpy.random.{x.python_type.__name__}.{name}")
-        found = method and _bound(method, x)
+        found = lookup.bound(f"numpy.random.{x.python_type.__name__}.{name}", x)
     return found or x.refuse_use(f"its attribute `{name}`")
 
 
 _NEED_THE_VALUE = ("__doc__", "__module__", "__init__", "__slots__", "__array__", "__array_function__")
-
-
-def _bound(function: Callable[..., Any], x: Any) -> Callable[..., Any]:
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return function(x, *args, **kwargs)
-
-    return method
 
 
 def _no_attribute(x: StandIn, name: str) -> NoReturn:
@@ -102,7 +94,7 @@ def _no_attribute(x: StandIn, name: str) -> NoReturn:
 
 def _number_attribute(x: Symbol, name: str) -> Any:
     cls = x.python_type
-    number = to_python_number(x, int) if cls is bool else x
+    number: Any = to_python_number(x, int) if cls is bool else x
     if name in ("real", "numerator"):
         return views.real(number)
     if name == "imag":

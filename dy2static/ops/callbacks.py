@@ -4,11 +4,117 @@ from __future__ import annotations
 
 from typing import Any
 
-from dy2static.ops import grids
+import numpy as np
+
+from dy2static.ir.types import BOOL
+from dy2static.ops import creation, grids, views
+from dy2static.ops.arrays import as_axis, as_integers, asarray, flat, items_of, reshaped, row
+from dy2static.ops.casting import as_dtype
+from dy2static.ops.integers import product, smaller
+from dy2static.ops.symbols import Array, require, shape_of, tensor_of
 from dy2static.ops.table import implements
-from dy2static.ops.tracing import current
+from dy2static.ops.tracing import current, refuse
 
 
 @implements("fromfunction", always_staged=True)
 def fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Any:
     return current().call(function)(*grids.indices(shape, dtype), **kwargs)
+
+
+@implements("apply_along_axis", always_staged=True)
+def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+    x = asarray(arr)
+    axis = as_axis(axis, x.ndim)
+    x = views.moveaxis(x, axis, -1)
+    outer = shape_of(x)[:-1]
+    count = product(outer)
+    require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
+
+    def apply(index: Any) -> Array:
+        key = grids.unravel_index(index, outer) if len(outer) > 1 else (index,) * len(outer)
+        return creation.array(current().call(func1d)(x[key], *args, **kwargs))
+
+    results = asarray(current().collect(count, apply))
+    added = range(len(outer), len(outer) + results.ndim - 1)
+    results = reshaped(results, outer + shape_of(results)[1:])
+    return views.moveaxis(results, tuple(added), tuple(range(axis, axis + len(added))))
+
+
+@implements("apply_over_axes", always_staged=True)
+def apply_over_axes(func: Any, a: Any, axes: Any) -> Array:
+    x = asarray(a)
+    for each in as_integers(axes):
+        axis = as_axis(each, x.ndim)
+        result = current().call(func)(x, axis)
+        result = result if result.ndim == x.ndim else views.expand_dims(result, axis)
+        if result.ndim != x.ndim:
+            raise ValueError("function is not returning an array of the correct shape")
+        x = result
+    return x
+
+
+@implements("piecewise", always_staged=True)
+def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
+    points = asarray(x)
+    masks = asarray(condlist, BOOL)
+    masks = items_of(masks if masks.ndim > points.ndim else masks[None])
+    if len(funclist) == len(masks) + 1:
+        masks.append(~np.any(masks, 0))
+    if len(funclist) != len(masks):
+        count = len(masks)
+        raise ValueError(f"with {count} condition(s), either {count} or {count + 1} functions are expected")
+    result = creation.zeros_like(points)
+
+    def fill(mask: Any, piece: Any) -> None:
+        picked = points[mask]
+
+        def compute(_: Any) -> int:
+            result[mask] = current().call(piece)(picked, *args, **kwargs)
+            return 0
+
+        current().collect(smaller(picked.size, 1), compute)  # a piece with no points is not called
+
+    for mask, piece in zip(masks, funclist):
+        if callable(piece):
+            fill(mask, piece)
+        else:
+            result[mask] = piece
+    return result
+
+
+@implements("vectorize", always_staged=True)
+def vectorize(*args: Any, **kwargs: Any) -> Any:
+    return np.vectorize(*args, **kwargs)
+
+
+@implements("vectorize.__call__", always_staged=True)
+def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not callable(vectorized.pyfunc):  # `np.vectorize(otypes=...)` as a decorator
+        return vectorized(*args, **kwargs)
+    if vectorized.signature is not None or vectorized.cache:
+        refuse("`np.vectorize` with `signature` or `cache` cannot be compiled.", "write the loop with `for`.")
+    given = {**dict(enumerate(args)), **kwargs}
+    varying = [name for name in given if name not in vectorized.excluded]
+    arrays = views.broadcast_arrays(*(given[name] for name in varying))
+    shape, vectors = shape_of(arrays[0]) if arrays else (), list(map(flat, arrays))
+
+    def apply(elements: list[Any]) -> tuple[Any, ...]:
+        values = {**given, **dict(zip(varying, elements))}
+        positional = [values.pop(place) for place in range(len(args))]
+        results = current().call(vectorized.pyfunc)(*positional, **values)
+        return results if isinstance(results, tuple) else (results,)
+
+    if vectorized.otypes is None:  # NumPy makes one more call, on its own scalars, to learn the dtypes
+        require(product(shape) > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
+        dtypes = [tensor_of(result).dtype for result in apply([row(x, 0) for x in vectors])]
+    else:
+        dtypes = list(map(as_dtype, vectorized.otypes))
+    outputs = [creation.empty(product(shape), dtype) for dtype in dtypes]
+
+    def compute(index: Any) -> int:
+        for output, result in zip(outputs, apply([row(x, index).item() for x in vectors]), strict=True):
+            output[index] = result
+        return 0
+
+    current().collect(product(shape), compute)
+    return views.one_or_tuple([reshaped(output, shape) for output in outputs])

@@ -50,6 +50,11 @@ def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None
     return _laid_out(order, as_shape(shape), lambda lengths: emit(primitives.empty, *lengths, dtype=as_dtype(dtype)))
 
 
+@implements("ndarray", always_staged=True)
+def ndarray(shape: Any, dtype: Any = None) -> Array:
+    return empty(shape, dtype)
+
+
 @implements("full", always_staged=True)
 def full(
     shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
@@ -209,7 +214,7 @@ def astype_function(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = No
 def _scalar_class(dtype: DType) -> Callable[..., Any]:
     def construct(x: Any, /) -> Any:
         x = unwrap_0d(as_operand(x) if type(x) is Symbol else asarray(x, dtype))
-        return convert(x, dtype)
+        return cast(convert(x, dtype), dtype)
 
     return construct
 
@@ -237,9 +242,9 @@ def arange(
     if any(map(is_array, numbers)) or dtype.kind in "bc" or dtype == np.float16 or joint.kind == "c":
         raise NoLowering
     if joint.kind == "i":
-        start, stop, step = map(as_index, numbers)
-        require_as(step != 0, np.arange, 0, class_of(numbers[1])(1), class_of(numbers[2])(0))
-        count = at_least_zero(stop - start if same(step, 1) else -((start - stop) // step))
+        require_as(step != 0, np.arange, 0, class_of(stop)(1), class_of(step)(0))
+        span, stride = (to_python_number(x, int) for x in (stop - start, step))
+        count = at_least_zero(span if same(stride, 1) else -(-span // stride))
     else:
         steps = to_python_number((stop - start) / step, float)
         require(steps == steps, ValueError, "arange: cannot compute length")
@@ -325,7 +330,8 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = No
 def _triangle_mask(x: Array, k: Any) -> Array:
     if not x.ndim:
         raise TypeError("tri() missing 1 required positional argument: 'N'")
-    return tri(*shape_of(x)[-2:], k=k, dtype=bool)
+    lengths = shape_of(x)[-2:]
+    return tri(lengths[0], lengths[-1], k, bool)
 
 
 @implements("tril")

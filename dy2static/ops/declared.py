@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
-from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Dim, Kind, TensorType
+from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
 from dy2static.ops.hosting import host_call, leaves, map_leaves, rebuilt
 from dy2static.ops.symbols import Symbol, is_array
 from dy2static.ops.tracing import active
 
 
-def host_op(result: Any = None, *, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
+def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
     """Declare a function that compiled code calls as it is, on real arrays, every time it runs.
 
     `result` is what the function returns: None, an `InputSpec` for an array, a class such as `float` or
@@ -27,7 +27,7 @@ def host_op(result: Any = None, *, pure: bool = False, writes: tuple[int, ...] =
     positions of the array arguments that it changes. The others are read-only during the call.
     """
     if not _is_rule(result):
-        _result_types(result, {})
+        _result_types(result)
 
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
@@ -42,7 +42,7 @@ def host_op(result: Any = None, *, pure: bool = False, writes: tuple[int, ...] =
                 return function(*args, **kwargs)
             stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
             written = [leaf for at in writes for leaf in leaves(args[at : at + 1]) if is_array(leaf)]
-            types = _result_types(stated, {})
+            types = _result_types(stated)
             values = host_call(name, run, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
             if isinstance(stated, tuple):
                 return rebuilt(stated, map(Symbol, values))
@@ -69,15 +69,15 @@ def _spec_of(leaf: Any) -> Any:
     return type_spec(leaf.value.tensor) if is_array(leaf) else leaf
 
 
-def _result_types(stated: Any, named_dims: dict[str, Dim]) -> list[TensorType]:
+def _result_types(stated: Any) -> list[TensorType]:
     if isinstance(stated, tuple) and len(stated) > 1:
-        return [_result_type(part, named_dims) for part in stated]
-    return [] if stated is None else [_result_type(stated, named_dims)]
+        return [_result_type(part) for part in stated]
+    return [] if stated is None else [_result_type(stated)]
 
 
-def _result_type(stated: Any, named_dims: dict[str, Dim]) -> TensorType:
+def _result_type(stated: Any) -> TensorType:
     if isinstance(stated, InputSpec):
-        return spec_type(stated, named_dims)
+        return spec_type(stated, {}).with_new_dims()  # nothing checks that lengths of one name agree
     if isinstance(stated, type) and stated in PYTHON_DTYPES:
         return TensorType(PYTHON_DTYPES[stated], kind=Kind.PYTHON)
     if isinstance(stated, type) and issubclass(stated, np.generic) and np.dtype(stated) in DTYPES:

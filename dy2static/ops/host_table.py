@@ -56,6 +56,14 @@ _COPIED = [
         """comb factorial factorial2 lambertw multigammaln perm polygamma sinc spherical_in spherical_jn spherical_kn
         spherical_yn zeta""",
     ),
+    *_names("scipy.fft", "dct dctn dst dstn fft fft2 fftn idct idctn idst idstn ifft ifft2 ifftn"),
+    *_names("scipy.integrate", "simpson trapezoid"),
+    *_names(
+        "scipy.ndimage",
+        """binary_dilation binary_erosion convolve convolve1d correlate correlate1d gaussian_filter gaussian_filter1d
+        laplace map_coordinates maximum_filter median_filter minimum_filter sobel uniform_filter uniform_filter1d""",
+    ),
+    *_names("scipy.spatial.distance", "cdist cosine euclidean"),
     *_polynomial_names("val val2d val3d"),
 ]
 _COMPUTED = [
@@ -72,8 +80,17 @@ _COMPUTED = [
         """block_diag circulant companion dft eigh eigh_tridiagonal eigvalsh eigvalsh_tridiagonal hadamard hankel
         hessenberg hilbert khatri_rao ldl lu lu_factor orthogonal_procrustes polar qr rq schur svd svdvals toeplitz""",
     ),
+    *_names("scipy.fft", "fftfreq irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn"),
+    *_names("scipy.integrate", "cumulative_trapezoid"),
+    *_names(
+        "scipy.signal",
+        """butter convolve convolve2d correlate correlate2d fftconvolve filtfilt firwin get_window hilbert lfilter
+        medfilt savgol_filter sosfilt""",
+    ),
+    *_names("scipy.spatial.distance", "pdist squareform"),
     *_names("scipy.special", "roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre"),
-    *_polynomial_names("fit vander vander2d vander3d grid2d grid3d der gauss"),
+    *_polynomial_names("fit vander vander2d vander3d grid2d grid3d der"),
+    *_polynomial_names("gauss")[1:],
     *_names("numpy.polynomial.chebyshev", "chebpts1 chebpts2"),
     *_names(
         "math",
@@ -107,7 +124,7 @@ HOSTED: dict[str, Shapes] = {
 KNOWN_ONLY = frozenset(
     _names(
         "numpy",
-        """base_repr binary_repr dtype format_float_positional format_float_scientific isdtype issubdtype
+        """base_repr binary_repr dtype format_float_positional format_float_scientific frombuffer isdtype issubdtype
         min_scalar_type mintypecode promote_types typename""",
     )
 )

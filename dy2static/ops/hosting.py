@@ -46,9 +46,7 @@ def is_plain(leaf: Any) -> bool:
     """Whether a value is data that cannot change or run the user's code."""
     if isinstance(leaf, StandIn):
         return False
-    return (
-        leaf is None or leaf is ... or leaf is np._NoValue or isinstance(leaf, _IMMUTABLE) or type(leaf) is np.ndarray
-    )  # type: ignore[attr-defined]
+    return leaf is None or leaf is ... or isinstance(leaf, _IMMUTABLE) or type(leaf) is np.ndarray
 
 
 def function_named(name: str) -> Callable[..., Any]:

@@ -71,7 +71,7 @@ def resolve_slice(key: slice, length: Number) -> tuple[Number, Number, Number]:
     start, stop, step = (None if part is None else _slice_bound(part) for part in (key.start, key.stop, key.step))
     step = 1 if step is None else step
     require(step != 0, ValueError, "slice step cannot be zero")
-    if type(step) is Symbol:
+    if not isinstance(step, int):
         forward = step > 0
         up, down = _unit_range(start, stop, length), _reversed_unit_range(start, stop, length)
         first, span = (select(forward, *pair) for pair in zip(up, down))

@@ -156,6 +156,7 @@ def _as_column(a: Any) -> Array:
 
 
 _stacker("vstack", views.atleast_2d, 0)
+implements("row_stack")(np.vstack)
 _stacker("hstack", views.atleast_1d, 1)
 _stacker("dstack", views.atleast_3d, 2)
 _stacker("column_stack", _as_column, 1)
@@ -253,7 +254,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 @implements("repeat ndarray.repeat", always_staged=True)
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    x, axis = on_axis(a, axis)
+    x, axis = on_axis(with_rank(asarray(a), 1), axis)
     counts = unwrap_0d(as_operand(repeats))
     if is_array(counts):
         shape = tuple(Dim() if at == axis else extent for at, extent in enumerate(x.value.tensor.shape))
@@ -329,7 +330,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
     result = x = asarray(array)
     widths, fills = _pairs(pad_width, x.ndim), _pairs(0 if constant_values is None else constant_values, x.ndim)
-    if not all(tensor_of(width).dtype.kind == "i" for pair in widths for width in pair):
+    if np.result_type(np.int8, *(tensor_of(width).dtype for pair in widths for width in pair)).kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     for axis, (pair, fill_pair) in enumerate(zip(widths, fills)):
         before, after = map(as_index, pair)

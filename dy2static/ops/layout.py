@@ -5,7 +5,7 @@ from __future__ import annotations
 from dy2static.ir import primitives
 from dy2static.ir.aliases import written_operands
 from dy2static.ir.builder import identity
-from dy2static.ir.program import Op, Role, Value
+from dy2static.ir.program import Role, Value
 from dy2static.ops.symbols import Array, Symbol
 from dy2static.ops.tracing import current
 
@@ -53,14 +53,13 @@ def true_positions(mask: Array) -> list[Array]:
     builder = current().builder
     base = base_of(mask.value)
     written: set[Value] = set()
-    op: Op
     for op in reversed(builder.open_blocks[-1].ops[-_LOOK_BACK:]):
         if op.blocks:
             break
         if op.primitive is primitives.nonzero and op.operands[0] is mask.value and not _may_change(base, written):
             return list(map(Symbol, op.results))
         written.update(map(base_of, written_operands(op)))
-        written.difference_update(filter(is_new, op.results))
+        written.difference_update(result for result in op.results if is_new(result))
     return list(map(Symbol, builder.emit_all(primitives.nonzero, mask.value)))
 
 

@@ -76,7 +76,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     factors = items_of(arrays)
     if len(factors) != 2:
         raise NoLowering  # NumPy finds the cheapest order
-    return products.dot(*factors, out)
+    return products.dot(factors[0], factors[1], out)
 
 
 @implements("linalg.outer")

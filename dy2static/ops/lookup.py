@@ -16,28 +16,34 @@ from dy2static.ops import probing, ufuncs
 from dy2static.ops.arrays import from_constant
 from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
 from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
+from dy2static.ops.symbols import wrap
 from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
 from dy2static.ops.tracing import refuse
 
 _DEFINITIONS = (
     "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
-    "python_math random reductions selecting special ufunc_methods views"
+    "python_math reductions selecting special ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (
     *("numpy", "builtins", "math", "cmath", "numpy.linalg", "numpy.random", "numpy.fft", "numpy.lib.stride_tricks"),
-    *("numpy.lib.scimath", "scipy.special", "scipy.linalg"),
+    *("numpy.lib.scimath", "scipy.special", "scipy.linalg", "scipy.fft", "scipy.signal", "scipy.ndimage"),
+    *("scipy.integrate", "scipy.spatial.distance"),
     *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
 )
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
 
 
 @functools.cache
-def native_table() -> dict[str, Callable[..., Any]]:
-    """Every composed function. Most of them load here, at the first compilation, to keep importing quick."""
-    for module in _DEFINITIONS.split():
+def _load(modules: str) -> None:
+    for module in modules.split():
         importlib.import_module(f"{__package__}.{module}")
-    return NATIVE
+
+
+def definition(name: str) -> Callable[..., Any] | None:
+    """The function that `implements` entered under a name. They load on first use, to keep importing quick."""
+    _load("random" if name.startswith("numpy.random.") else _DEFINITIONS)
+    return NATIVE.get(name)
 
 
 def qualified_name(function: Any) -> str | None:
@@ -61,8 +67,15 @@ def implementation(function: Any) -> Callable[..., Any] | None:
     """What to call while staging in place of `function`, or None if it is not known."""
     if inspect.isbuiltin(function) and isinstance(function.__self__, np.generic):
         return method_of(function.__self__, function.__name__)
+    if type(function) is np.vectorize:
+        return bound("numpy.vectorize.__call__", function)
     name = qualified_name(function)
     return None if name is None else named(name)
+
+
+def bound(name: str, receiver: Any) -> Callable[..., Any] | None:
+    function = definition(name)
+    return function and (lambda *args, **kwargs: function(receiver, *args, **kwargs))
 
 
 def required(function: Any) -> Callable[..., Any]:
@@ -116,15 +129,10 @@ def named(name: str) -> Callable[..., Any] | None:
 
 
 def _native(name: str, function: Any) -> Callable[..., Any] | None:
-    table = native_table()
-    if name in table:
-        return table[name]
-    if isinstance(function, np.ufunc):
-        return functools.partial(ufuncs.call, function)
-    owner = getattr(function, "__self__", None)
+    found, owner = definition(name), getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
-        return functools.partial(table[f"numpy.ufunc.{function.__name__}"], owner)
-    return None
+        return functools.partial(NATIVE[f"numpy.ufunc.{function.__name__}"], owner)
+    return found or (functools.partial(ufuncs.call, function) if isinstance(function, np.ufunc) else None)
 
 
 def _accepts(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
@@ -143,4 +151,4 @@ def _from_known(result: Any) -> Any:
     """User code holds no real ndarray while staging."""
     if isinstance(result, (tuple, list)):
         return rebuilt(result, map(_from_known, result))
-    return from_constant(result) if isinstance(result, np.ndarray) else result
+    return wrap(from_constant(result).value, result.flags.writeable) if isinstance(result, np.ndarray) else result

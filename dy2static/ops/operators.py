@@ -55,12 +55,14 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
                 return operator.mul(other, sample(x))
             return current().repeat(other, as_index(x))
         if is_python_number(x) and isinstance(other, (int, float, complex)):
-            other = next(cls(other) for cls in (int, float, complex) if isinstance(other, cls))
-        elif is_array(x) and function in ("equal", "not_equal") and (other is None or isinstance(other, str)):
-            return emit(primitives.full, function == "not_equal", *shape_of(x))
+            other = other + 0  # an enum or another subclass, as the plain number
+        elif function in ("equal", "not_equal") and (other is None or isinstance(other, str)):
+            answer = COMPARISONS[function](sample(x), other)
+            return emit(primitives.full, function == "not_equal", *shape_of(x)) if np.ndim(answer) else answer
         elif not _is_operand(x, other):
             return NotImplemented
-    a, b = (other, x) if reflected else (x, other)
+    pair: tuple[Any, Any] = (other, x) if reflected else (x, other)
+    a, b = pair
     if class_of(a) is complex and class_of(b) is np.float64 and function not in COMPARISONS:
         b = to_python_number(b, float)  # it is a subclass of float, so `complex` answers first
     if is_python_number(a) and is_python_number(b):
@@ -186,6 +188,11 @@ def _bool(x: Symbol) -> bool:
 @_special
 def _hash(x: Symbol) -> int:
     return hash(sample(x) if is_array(x) else concrete(x, "as a key"))
+
+
+@_special
+def _format(x: Symbol, specification: str) -> str:
+    x.refuse_use("turning it into text here")
 
 
 @_special

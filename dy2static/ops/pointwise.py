@@ -12,7 +12,7 @@ from dy2static.ops.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.casting import cast, convert, joint_dtype, truth
 from dy2static.ops.integers import all_of, any_of, larger, limits, smaller
-from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, is_array, require, shape_of
+from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, require, shape_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.ufuncs import choose, into
 
@@ -39,7 +39,7 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if x.dtype.kind in "bc" or abs(decimals) > 22:
         raise NoLowering
     if x.dtype.kind in "iu" and decimals >= 0:
-        return into(out, copy_of(x) if is_array(x) and _ROUNDING_COPIES else x)
+        return into(out, copy_of(x) if x.ndim and _ROUNDING_COPIES else unwrap_0d(x))
     scale = 10.0 ** abs(decimals)
     rounded = np.rint(x) if not decimals else np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
     return into(out, cast(rounded, x.dtype))
@@ -93,7 +93,7 @@ def array_equiv(a1: Any, a2: Any) -> Any:
 
 @implements("nan_to_num")
 def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
-    result = creation.array(x, copy=flag(copy) or None) if np.iscomplexobj(x) or not flag(copy) else None
+    result = creation.array(x, copy=flag(copy)) if np.iscomplexobj(x) or not flag(copy) else None
     source = as_numpy(x) if result is None else result
     if source.dtype.kind not in "fc":
         return unwrap_0d(creation.array(source, copy=flag(copy) or None))

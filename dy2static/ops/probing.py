@@ -106,7 +106,8 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
     if shapes is not Shapes.COMPUTED:
         taken = set(_mentioned_lengths(arguments))
         spare = (size for size in itertools.count(_SMALL + 1) if size not in taken)
-        small: Sizes = {e: e if isinstance(e, int) and e <= _SMALL else next(spare) for e in [*static, *open_dims]}
+        small: Sizes = {length: length if length <= _SMALL else next(spare) for length in static}
+        small.update(zip(open_dims, spare))
         originals = {size: extent for extent, size in small.items()}
 
         def restore(size: int) -> Extent:
@@ -147,7 +148,9 @@ def _dummy(symbol: Symbol, sizes: Sizes, fill: str, place: int) -> Any:
     if fill != "ramp":
         data = np.full(shape, fill == "ones", tensor.dtype)
     elif len(shape) > 1:
-        data = np.broadcast_to(np.eye(*shape[-2:]) * 2 + 1 / (1 + shape[-1]), shape).astype(tensor.dtype, order="C")
+        data = np.broadcast_to(np.eye(shape[-2], shape[-1]) * 2 + 1 / (1 + shape[-1]), shape).astype(
+            tensor.dtype, order="C"
+        )
     else:
         ramp = np.arange(1, shape[0] + 1) if shape else np.array(place + 1)
         is_exact = tensor.dtype.kind in "biu"

@@ -151,7 +151,9 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 @implements("count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = total(asarray(a, BOOL), axis, keepdims=keepdims)
-    is_python_int = axis is None and not flag(keepdims) and type(np.count_nonzero(0)) is int  # before NumPy 2.3
+    is_python_int = (
+        axis is None and not flag(keepdims) and not hasattr(np.count_nonzero(0), "dtype")
+    )  # before NumPy 2.3
     return count.item() if is_python_int else count
 
 

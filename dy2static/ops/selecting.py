@@ -21,7 +21,6 @@ from dy2static.ops.symbols import (
     axis_length,
     flag,
     is_array,
-    is_python_number,
     require,
     require_writeable,
     sample,
@@ -183,7 +182,7 @@ def place(arr: Array, mask: Any, vals: Any) -> None:
 def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
     _require_target(dst)
     source = as_operand(src)
-    np.copyto(np.empty((), dst.dtype), sample(source) if is_python_number(source) else source.dtype.type(0), casting)
+    np.copyto(np.empty(1, dst.dtype), np.empty(1, source.dtype) if is_array(source) else sample(source), casting)
     source = convert(source, dst.dtype) if np.can_cast(joint_dtype(source, dst), dst.dtype) else cast(source, dst.dtype)
     source = fit(source, shape_of(dst))
     ufuncs.assign(dst, source if where is True else choose(where, source, dst))

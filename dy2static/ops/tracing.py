@@ -32,6 +32,9 @@ class Tracer(Protocol):
     def call(self, function: Any) -> Callable[..., Any]:
         """What to call in place of a user's function so that it is staged."""
 
+    def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
+        """`[function(index) for index in range(count)]`, as a list or a `RunTimeList`."""
+
     def list_of(self, items: Value) -> Any:
         """What user code holds for a new IR list."""
 

@@ -139,7 +139,7 @@ def _compute(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...], wh
         shape = next((x.value.tensor.shape for x in operands if is_array(x)), ())
         return list(call_named(qualified_name(ufunc), operands, {}, *(computed_type(each, shape) for each in dtypes)))
     if name == "power":
-        return [_power(*operands, where)]
+        return [_power(operands[0], operands[1], where)]
     return [elementwise(name, *operands)]
 
 

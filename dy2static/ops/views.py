@@ -100,7 +100,7 @@ def is_fortran(order: Any, x: Array) -> bool:
         raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
     if order in "AK" and x.ndim > 1:
         refuse(f"Order {order!r} depends on the array's memory layout, which is not fixed.", "use order 'C' or 'F'.")
-    return order == "F" and x.ndim > 1
+    return bool(order == "F" and x.ndim > 1)
 
 
 def _resolve_shape(old: Shape, new: Shape) -> Shape:
@@ -112,7 +112,9 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
     reason = "A length in the new shape is negative, and only a literal -1 can be left for `reshape` to work out."
     require(all_of(length >= 0 for length in given), ConversionError, reason, fix="compute the length yourself.")
     # Lengths on both sides cancel, so that `x.reshape(len(x), -1)` has a known second length.
-    rest, others, shared = list(old), [], []
+    rest = list(old)
+    others: list[Number] = []
+    shared: list[Number] = []
     for length in given:
         match = next((at for at, each in enumerate(rest) if type(each) is Symbol and same(each, length)), None)
         (others if match is None else shared).append(length)
@@ -145,17 +147,21 @@ def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = N
     if same_shape(*(tuple(length for length in each if not same(length, 1)) for each in (old, new))):
         result = x if same_shape(old, new) else insert_axes(drop_axes(x, old_ones), new_ones)
     elif is_fortran(order, x) or order == "F":
-        result = reshaped(x.T, new[::-1]).T
+        result = _maybe_copied(reshaped(x.T, new[::-1]).T, x.T)
     else:
-        result = reshaped(x, new)
+        result = _maybe_copied(reshaped(x, new), x)
     return copy_of(result) if flag(copy) else new_view(result, a)
+
+
+def _maybe_copied(result: Array, source: Array) -> Array:
+    """A copy of a read-only array is writeable, and only a run can tell whether a reshape made one."""
+    return Symbol(result.value, None) if source.writeable is False and not is_contiguous(source.value) else result
 
 
 def contiguous(x: Array, shape: Shape) -> Array:
     """A view of `x` with this shape if it is C-contiguous, and otherwise a copy."""
     options = {} if is_contiguous(x.value) else {"contiguous": True}
-    result = emit_view(primitives.reshape, x, *shape, **options)
-    return Symbol(result.value, None) if options and x.writeable is False else result
+    return _maybe_copied(emit_view(primitives.reshape, x, *shape, **options), x)
 
 
 @implements("ravel ndarray.ravel")
@@ -238,23 +244,23 @@ def expand_dims(a: Any, axis: Any) -> Array:
     return new_view(insert_axes(x, as_axes(axis, x.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1))), x)
 
 
-def _one_or_tuple(arrays: list[Array]) -> Any:
+def one_or_tuple(arrays: list[Array]) -> Any:
     return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
 
 @implements("atleast_1d")
 def atleast_1d(*arrays: Any) -> Any:
-    return _one_or_tuple([with_rank(asarray(x), 1) for x in arrays])
+    return one_or_tuple([with_rank(asarray(x), 1) for x in arrays])
 
 
 @implements("atleast_2d")
 def atleast_2d(*arrays: Any) -> Any:
-    return _one_or_tuple([with_rank(asarray(x), 2) for x in arrays])
+    return one_or_tuple([with_rank(asarray(x), 2) for x in arrays])
 
 
 @implements("atleast_3d")
 def atleast_3d(*arrays: Any) -> Any:
-    return _one_or_tuple([x if x.ndim > 2 else insert_axes(x, [2]) for x in map(atleast_2d, arrays)])
+    return one_or_tuple([x if x.ndim > 2 else insert_axes(x, [2]) for x in map(atleast_2d, arrays)])
 
 
 @implements("broadcast_to", always_staged=True)
