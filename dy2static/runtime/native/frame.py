@@ -1,0 +1,152 @@
+"""What the function being generated has at hand: memory, a way to fail, calls to Python, and a count of its work."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.program import Constant, Op, Value
+from dy2static.ir.types import Kind, ListType, TensorType, Type
+from dy2static.runtime import interpreter
+from dy2static.runtime.failures import at_user_line
+from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
+from dy2static.runtime.native.kernels.expressions import held
+from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.support.memory import LARGEST
+from dy2static.runtime.native.tables import record_bytes
+from dy2static.runtime.native.values import Array, Values, c_strides, write_record
+
+_FUEL = 1 << 20  # roughly the cycles between two looks at signals
+_LARGEST_ON_STACK, _STACK_BUDGET = 1024, 32 << 10
+
+
+class Frame:
+    def __init__(self, values: Values, context: Val) -> None:
+        self.values, self.code, self.context = values, values.code, context
+        self.shown: set[Value] = set()  # arrays that must have an owner
+        self.loop_depth = 0
+        self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
+        self._stack_left = _STACK_BUDGET
+        self._fuel = Variable(self.code, "i64", _FUEL)
+        self._failed, self._raise = self.code.name(), self.code.name()
+        self._site = Variable(self.code, "i64")
+        self._failure_bytes = 0
+        self._failure_records = Val(self.code, "ptr", self.code.name())
+
+    def finish(self) -> None:
+        """Emit the way out after a failure. Whoever called then releases all memory."""
+        code = self.code
+        code.reserve(f"[{self._failure_bytes} x i8]", 16, self._failure_records.text)
+        code.place(self._raise)
+        code.call("i1", "call_python", self.context, self.values.table_start + self._site.value, self._failure_records)
+        code.place(self._failed)
+        code.return_(False)
+
+    # Failures and Python
+
+    def fail_if(self, fails: Flag, op: Op, error: Callable[[], BaseException] | None = None) -> None:
+        """Raise `error()` at the op's line, or by default what the op raises when the interpreter runs it."""
+        if fails is False:
+            return
+        with self.code.when(fails, rarely=True):
+            if error:
+                site = self.values.table.site(functools.partial(_raise_at, op, error), [], [])
+            else:
+                site = self._site_of(op, [], self._failure_records)
+                self._failure_bytes = max(self._failure_bytes, sum(record_bytes(each.type) for each in op.operands))
+            self._site.value = site
+            self.code.leave(f"br label {self._raise}")
+
+    def evaluate_in_python(self, op: Op) -> None:
+        size = max(sum(record_bytes(value.type) for value in values) for values in (op.operands, op.results))
+        records = self.code.reserve(f"[{size} x i8]", 16)
+        site = self.values.table_start + self._site_of(op, [_as_interpreted(r.type) for r in op.results], records)
+        self.code.jump_if(~self.code.call("i1", "call_python", self.context, site, records), self._failed, rarely=True)
+        for result in op.results:
+            self.values.read(result, records)
+            records += record_bytes(result.type)
+
+    def _site_of(self, op: Op, result_types: Sequence[Type], records: Val) -> int:
+        passed = [operand for operand in op.operands if not isinstance(operand, Constant)]
+        for operand in passed:
+            write_record(self.code, held(self.values, operand), records)
+            records += record_bytes(operand.type)
+        operand_types = [_as_interpreted(operand.type) for operand in passed]
+        return self.values.table.site(functools.partial(_evaluate, op), operand_types, result_types)
+
+    def spend(self, cycles: Int) -> None:
+        if isinstance(cycles, int):
+            self.cycles += cycles
+        elif self.loop_depth:
+            self._fuel.value -= cycles
+
+    def poll(self) -> None:
+        """At the end of a loop's pass: now and then, let other threads run and Ctrl-C through."""
+        code = self.code
+        self._fuel.value = fuel = self._fuel.value - min(self.cycles + 1, _FUEL)
+        with code.when(fuel < 0, rarely=True):
+            self._fuel.value = _FUEL
+            code.jump_if(~code.call("i1", "check_signals", self.context), self._failed, rarely=True)
+
+    # Memory
+
+    def require_memory(self, pointer: Val, op: Op) -> Val:
+        self.fail_if(pointer.equals(0), op, out_of_memory)
+        return pointer
+
+    def allocate(self, factors: Sequence[Int], op: Op) -> Val:
+        """A buffer whose size in bytes is the product of `factors`."""
+        size = self.code.product(factors, LARGEST)
+        return self.require_memory(self.code.call("ptr", "allocate", self.context, size), op)
+
+    def release(self, owner: Val | None) -> None:
+        if owner is not None:
+            self.code.run("release", self.context, owner)
+
+    def new_array(self, value: Value, room: Sequence[Int] | None = None) -> Array:
+        """Memory for an op's result. `room` is the shape to allocate, if that is not the result's own."""
+        assert value.op is not None
+        shape = tuple(room or self.values.shape(value))
+        factors = [value.dtype.itemsize, *shape]
+        size = math.prod(factor if isinstance(factor, int) else math.inf for factor in factors)
+        if size <= min(_LARGEST_ON_STACK, self._stack_left) and value not in self.shown:
+            self._stack_left -= int(size)
+            owner, data = None, self.code.reserve(f"[{size} x i8]", 32 if size >= 32 else 16)
+        else:
+            owner = self.allocate(factors, value.op)
+            data = owner + Buffer.SIZE
+        array = self.values.held[value] = Array(owner, data, shape, c_strides(shape, value.dtype.itemsize))
+        return array
+
+
+def out_of_memory() -> MemoryError:
+    return MemoryError("Unable to allocate memory for an array of this size")
+
+
+def _as_interpreted(type: Type) -> Type:
+    """The interpreter holds every number as a NumPy scalar."""
+    if isinstance(type, ListType) and isinstance(type.item, TensorType) and type.item.kind is Kind.PYTHON:
+        return ListType(TensorType(type.item.dtype))
+    return TensorType(type.dtype) if isinstance(type, TensorType) and type.kind is Kind.PYTHON else type
+
+
+def _raise_at(op: Op, error: Callable[[], BaseException]) -> None:
+    raise at_user_line(op, error())
+
+
+@np.errstate(all="ignore")
+def _evaluate(op: Op, *passed: Any) -> tuple[Any, ...]:
+    remaining = iter(passed)
+    operands = [operand.data if isinstance(operand, Constant) else next(remaining) for operand in op.operands]
+    try:
+        return tuple(interpreter.evaluate(op, operands))
+    except Exception as error:
+        failure = error
+    try:
+        raise at_user_line(op, failure)
+    finally:
+        del failure  # or the traceback and this frame would keep each other, and the operands, alive

@@ -1,0 +1,267 @@
+"""The element of an array at a loop nest's point, as an expression. Fusion is composition of these."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from dy2static.ir import functions, primitives
+from dy2static.ir.program import Op, Value
+from dy2static.ir.types import INT64, DType
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.arithmetic import Number
+from dy2static.runtime.native.emitter import Int, Val
+from dy2static.runtime.native.facts import is_array, reduced_axes, split_axes
+from dy2static.runtime.native.values import Array, Held, Values, c_strides
+
+
+class Index(NamedTuple):
+    """`offset`, plus each of the point's coordinates times its step, plus computed integers times their factors."""
+
+    offset: Int
+    steps: tuple[Int, ...]
+    picks: tuple[tuple[Node, Int], ...] = ()
+
+    def times(self, factor: Int) -> Index:
+        picks = tuple((node, own * factor) for node, own in self.picks if factor != 0)
+        return Index(self.offset * factor, tuple(step * factor for step in self.steps), picks)
+
+    def plus(self, other: Index) -> Index:
+        steps = tuple(map(operator.add, self.steps, other.steps))
+        return Index(self.offset + other.offset, steps, self.picks + other.picks)
+
+    @property
+    def axes(self) -> frozenset[int]:
+        own = frozenset(axis for axis, step in enumerate(self.steps) if step != 0)
+        return own.union(*(node.axes for node, _ in self.picks))
+
+
+@dataclass(eq=False)
+class Node:
+    dtype: DType
+    axes: frozenset[int]  # those along which it varies
+
+
+@dataclass(eq=False)
+class Scalar(Node):
+    number: Number
+
+
+@dataclass(eq=False)
+class Ramp(Node):
+    index: Index
+
+
+@dataclass(eq=False)
+class Load(Node):
+    """An element in memory; also the place of a store."""
+
+    data: Val
+    index: Index  # in bytes
+    base: Value | None = None
+
+
+@dataclass(eq=False)
+class Apply(Node):
+    function: str  # elementwise, or "cast", "reinterpret", "real", "imag" or "multiply_add"
+    operands: Sequence[Node]
+
+
+def factors_of(node: Node) -> Sequence[Node] | None:
+    """If adding `node` to a sum can be a fused multiply-add, its two factors."""
+    if not isinstance(node, Apply) or node.dtype.kind != "f":
+        return None
+    return {"multiply": node.operands, "square": [*node.operands] * 2}.get(node.function)
+
+
+def held(values: Values, value: Value) -> Held:
+    """What stands for any value but an inlined array."""
+    return array_of(values, value) if is_array(value) else values[value]
+
+
+def array_of(values: Values, value: Value) -> Array:
+    """An array that is in memory, be it a view."""
+    facts, op = values.facts, value.op
+    if op is None or not facts.is_view(op):
+        return values.stored(value)
+    shape = values.shape(value)
+    if op.primitive is primitives.reshape:
+        source = array_of(values, op.operands[0])
+        if facts.is_contiguous(op.operands[0]):
+            return source._replace(shape=shape, strides=c_strides(shape, value.dtype.itemsize))
+        origins = split_axes(op.operands[0].tensor.shape, value.tensor.shape) or []
+        finest, strides = dict(enumerate(source.strides)), []
+        for origin, length in zip(reversed(origins), reversed(shape)):
+            strides.append(finest.get(origin, 0))
+            finest[origin] = strides[-1] * length
+        return source._replace(shape=shape, strides=tuple(reversed(strides)))
+    place = Expressions(values, shape).place(value)
+    owner = values.stored(facts.base(value)).owner
+    return Array(owner, place.data + place.index.offset, shape, place.index.steps)
+
+
+class Expressions:
+    """The nodes of one loop nest, each listed after those it uses."""
+
+    def __init__(self, values: Values, extents: Sequence[Int]) -> None:
+        self._values, self._facts = values, values.facts
+        self.nodes: list[Node] = []
+        self._zero = Index(0, (0,) * len(extents))
+        self.point = tuple(
+            Index(0, tuple(int(other == axis and extent != 1) for other in range(len(extents))))
+            for axis, extent in enumerate(extents)
+        )
+        self._known: dict[tuple[Value, tuple[Index, ...]], Node] = {}
+
+    def define(self, array: Value, node: Node) -> None:
+        """From here on, this is the array's element at the point."""
+        self._known[array, self.point] = node
+
+    def element(self, value: Value, indices: Sequence[Index]) -> Node:
+        key = value, tuple(indices) if is_array(value) else ()
+        if key not in self._known:
+            self._known[key] = self._element(*key)
+        return self._known[key]
+
+    def place(self, array: Value, indices: Sequence[Index] | None = None) -> Load:
+        """Where an element of an array in memory is."""
+        indices, op = self.point if indices is None else indices, array.op
+        if op is None or not self._is_reindexing(op):
+            return self.place_in(array_of(self._values, array), array.dtype, indices, self._facts.base(array))
+        place = self.place(op.operands[0], self._source_indices(op, indices))
+        skipped = array.dtype.itemsize if op.attrs.get("part") == "imag" else 0
+        return Load(array.dtype, place.axes, place.data, place.index.plus(self._constant(skipped)), place.base)
+
+    def place_in(self, array: Array, dtype: DType, indices: Sequence[Index], base: Value | None = None) -> Load:
+        index = functools.reduce(Index.plus, map(Index.times, indices, array.strides), self._zero)
+        return Load(dtype, index.axes, array.data, index, base)
+
+    def picked(self, array: Value, index_values: Sequence[Value], point: Sequence[Index]) -> list[Index]:
+        """The indices into `array` that a gather or scatter uses at a point."""
+        rank = len(point) - array.tensor.ndim + len(index_values)
+        picked = []
+        for value in index_values:
+            node = self.element(value, point[:rank])
+            if isinstance(node, Scalar):
+                picked.append(self._constant(node.number[0].folded))
+            else:
+                picked.append(node.index if isinstance(node, Ramp) else self._zero._replace(picks=((node, 1),)))
+        return [*picked, *point[rank:]]
+
+    def compute(self, op: Op, indices: Sequence[Index]) -> Node:
+        """An element of a pointwise op's result."""
+        name, operands = op.primitive.name, op.operands
+        if name == "elementwise":
+            return self._apply(op.attrs["function"], *(self.element(operand, indices) for operand in operands))
+        if name == "iota":
+            return self._ramp(indices[0])
+        if name == "gather":
+            return self.element(operands[0], self.picked(operands[0], operands[1:], indices))
+        if name == "pack":
+            return self._choice(indices[0], [functools.partial(self.element, each, ()) for each in operands])
+        if name in ("reduce", "arg_extreme"):
+            return self._unrolled_fold(op, indices)
+        node = self.element(operands[0], indices)
+        return node if node.dtype == op.result.dtype else self._convert("cast", node, op.result.dtype)
+
+    def add(self, node: Node) -> Node:
+        self.nodes.append(node)
+        return node
+
+    def _is_reindexing(self, op: Op) -> bool:
+        return self._facts.is_view(op) and op.primitive is not primitives.reshape
+
+    def _element(self, value: Value, indices: tuple[Index, ...]) -> Node:
+        op, inlined = value.op, self._values.inlined
+        if not is_array(value):
+            return self.add(Scalar(value.dtype, frozenset(), self._values.number(value)))
+        if op is None or self._facts.base(value) not in inlined:
+            return self.add(self.place(value, indices))
+        if value in inlined:
+            return self.compute(op, indices)
+        node = self.element(op.operands[0], self._source_indices(op, indices))
+        if op.primitive in (primitives.complex_part, primitives.reinterpret):
+            return self._convert(op.attrs.get("part", "reinterpret"), node, value.dtype)
+        return node
+
+    def _source_indices(self, view: Op, indices: Sequence[Index]) -> list[Index]:
+        values, name, source = self._values, view.primitive.name, list(indices)
+        if name == "slice":
+            own, source = iter(indices), []
+            for entry, operands in primitives.slice_parts(view.attrs["axes"], view.operands[1:]):
+                bounds = [values.integer(operand) for operand in operands[:2]]
+                index = self._zero if entry == "index" else next(own)
+                if entry != "new":
+                    scaled = index.times(bounds[1]) if entry == "range" else index
+                    source.append(scaled.plus(self._constant(bounds[0])) if bounds else scaled)
+        elif name == "transpose":
+            for index, axis in zip(indices, view.attrs["axes"]):
+                source[axis] = index
+        elif name == "broadcast":
+            for axis, (before, after) in enumerate(zip(values.shape(view.operands[0]), values.shape(view.result))):
+                if isinstance(before, int):
+                    source[axis] = source[axis].times(int(before != 1))
+                elif before is not after:
+                    source[axis] = source[axis].times(values.code.convert("zext", before.differs(1), "i64"))
+        elif name == "diagonal":
+            source.append(source[-1])
+        elif name == "windows":
+            within = source.pop()
+            source[view.attrs["axis"]] = source[view.attrs["axis"]].plus(within)
+        return source
+
+    def _constant(self, offset: Int) -> Index:
+        return self._zero._replace(offset=offset)
+
+    def _integer(self, value: int) -> Node:
+        return self.add(Scalar(INT64, frozenset(), arithmetic.constant(self._values.code, value, INT64)))
+
+    def _ramp(self, index: Index) -> Node:
+        return self.add(Ramp(INT64, index.axes, index))
+
+    def _apply(self, function: str, *operands: Node) -> Node:
+        dtype = functions.result_dtype(function, tuple(operand.dtype for operand in operands))
+        return self.add(Apply(dtype, frozenset().union(*(operand.axes for operand in operands)), function, operands))
+
+    def _convert(self, function: str, node: Node, dtype: DType) -> Node:
+        return self.add(Apply(dtype, node.axes, function, [node]))
+
+    def _choice(self, index: Index, options: Sequence[Callable[[], Node]]) -> Node:
+        if not index.axes and not index.picks and isinstance(index.offset, int):
+            return options[index.offset % len(options)]()  # an index into an empty slice may be anything
+        position, chosen = self._ramp(index), options[0]()
+        for number, option in enumerate(options[1:], 1):
+            chosen = self._apply("where", self._apply("equal", position, self._integer(number)), option(), chosen)
+        return chosen
+
+    def _unrolled_fold(self, op: Op, indices: Sequence[Index]) -> Node:
+        source, own = op.operands[0], iter(indices)
+        choices = [
+            map(self._constant, range(length)) if axis in reduced_axes(op) and isinstance(length, int) else [next(own)]
+            for axis, length in enumerate(self._facts.shape(source))
+        ]
+        best, *others = (self.element(source, each) for each in itertools.product(*choices))
+        if op.primitive is primitives.reduce:
+            function = op.attrs["function"]
+            if function == "add" and best.dtype.kind in "fc":  # as in NumPy, a sum is never -0
+                others.insert(0, best)
+                best = self.add(Scalar(best.dtype, frozenset(), arithmetic.constant(self._values.code, 0, best.dtype)))
+            for node in others:
+                factors = factors_of(node) if function == "add" else None
+                if factors:
+                    best = self.add(Apply(best.dtype, best.axes | node.axes, "multiply_add", [*factors, best]))
+                else:
+                    best = self._apply(function, best, node)
+            return best
+        position = self._integer(0)
+        for number, node in enumerate(others, 1):
+            stays = self._apply("less_equal" if op.attrs["largest"] else "greater_equal", node, best)
+            if best.dtype.kind == "f":
+                stays = self._apply("logical_or", stays, self._apply("isnan", best))
+            best = self._apply("where", stays, best, node)
+            position = self._apply("where", stays, position, self._integer(number))
+        return position

@@ -1,0 +1,306 @@
+"""One loop nest: its axes, the choice of which to put in vector lanes, and the loops themselves."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from dy2static.ir.program import Value
+from dy2static.runtime.native import arithmetic, machine
+from dy2static.runtime.native import math as formulas
+from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
+from dy2static.runtime.native.kernels.expressions import Apply, Index, Load, Node, Ramp
+from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, State
+from dy2static.runtime.native.kernels.points import Point
+
+_ASSUMED_LENGTH = 64  # of an axis that is known only at run time
+_SUM_BLOCK = 32  # the floats that one lane adds in a row
+_ROW_BLOCK = 16  # the rows of a large matrix that are folded into its columns' results at a time
+_LARGE_MATRIX = 512 << 10  # bytes
+_UNROLLED_COST = 64  # up to which a small nest has no loops
+_SHORT = 8  # an axis that may stay inside the vector loop
+
+
+class Store(NamedTuple):
+    node: Node
+    place: Load
+    function: str | None = None  # that combines it with what is there
+
+
+class Part(NamedTuple):
+    """A range of one axis."""
+
+    axis: int
+    begin: Int
+    end: Int
+    is_aligned: bool  # whether it starts and, unless the axis does, ends at a multiple of the widest vector
+
+
+@dataclass
+class Body:
+    """What a nest does at each point."""
+
+    nodes: list[Node]
+    stores: list[Store] = field(default_factory=list)
+    folds: list[Fold] = field(default_factory=list)
+    compressions: list[Compress] = field(default_factory=list)
+    is_scan: bool = False  # whether the fold's result is stored at every point
+    is_ordered: bool = False  # whether the points must be visited in C order, by one thread
+
+
+def _node_cost(node: Node) -> int:
+    if not isinstance(node, Apply):
+        return 0
+    if node.function in ("cast", "reinterpret", "real", "imag", "multiply_add"):
+        return 1
+    return formulas.cost(node.function, tuple(operand.dtype for operand in node.operands))
+
+
+class Loops:
+    def __init__(self, code: Emitter, extents: Sequence[Int], reduced: Sequence[int], body: Body) -> None:
+        self.code, self.extents, self.reduced, self.body = code, list(extents), reduced, body
+        self._places = [node for node in body.nodes if isinstance(node, Load)] + [s.place for s in body.stores]
+        self._compute = sum(map(_node_cost, body.nodes)) + sum(2 * fold.registers - 1 for fold in body.folds)
+        dtypes = [node.dtype for node in (*body.nodes, *self._places) if node.axes or node.dtype.kind != "i"]
+        floats = [dtype.itemsize // arithmetic.part_count(dtype) for dtype in dtypes if dtype.kind in "fc"]
+        self._item_size = max(floats or [dtype.itemsize for dtype in dtypes] or [8])
+        self._register = machine.vector_bytes() // self._item_size
+        self.rows: tuple[int, Int] = (0, 1)  # the axis that holds the first one, and its points for each row
+        self.axes = [axis for axis, extent in enumerate(extents) if extent != 1]
+        self._merge_axes()
+        self.kept = [axis for axis in self.axes if axis not in reduced]
+        self.axis = min(self.axes[::-1][: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
+        self._is_unit = self._test_strides()
+        self.widths = self._choose_widths()
+
+    @property
+    def cost(self) -> int:
+        """Of one point, in 64ths of a cycle, roughly."""
+        lanes = self._register if self.widths[0] > 1 else 1
+        return max(1, 32 * (self._compute + sum(self._access_cost(p, self.axis) for p in self._places)) // lanes)
+
+    @property
+    def code_size(self) -> int:
+        return (self._compute + len(self._places)) * len(self.widths)
+
+    def _merge_axes(self) -> None:
+        """Where every index goes through two axes as through one, let the inner run on past its length."""
+        indices: list[Index] = [node.index for node in self.body.nodes if isinstance(node, Ramp)]
+        indices += [place.index for place in (*self._places, *(fold.place for fold in self.body.folds))]
+        for outer, inner in itertools.pairwise(list(self.axes)):
+            length = self.extents[inner]
+            runs_on = all(index.steps[outer] == index.steps[inner] * length for index in indices)
+            if runs_on and (outer in self.reduced) == (inner in self.reduced) and not self.body.compressions:
+                self.extents[outer], self.extents[inner] = 1, self.extents[outer] * length
+                self.axes.remove(outer)
+                if self.rows[0] == outer:
+                    self.rows = inner, self.rows[1] * length
+
+    def _length(self, axis: int) -> int:
+        extent = self.extents[axis]
+        return max(extent, 1) if isinstance(extent, int) else _ASSUMED_LENGTH
+
+    def _is_gathered(self, place: Load, axis: int) -> bool:
+        return any(axis in node.axes for node, _ in place.index.picks)
+
+    def _access_cost(self, place: Load, axis: int) -> int:
+        if axis not in place.axes:
+            return 0
+        step = place.index.steps[axis]
+        is_innermost = (
+            isinstance(step, Val) and axis == max(place.axes) and place.dtype.itemsize not in place.index.steps
+        )
+        is_unit = (step == place.dtype.itemsize or is_innermost) and not self._is_gathered(place, axis)
+        return 1 if is_unit else self._register + 1
+
+    def _cost_along(self, axis: int) -> float:
+        """Of a point, with the lanes along this axis."""
+        if self.body.is_scan and axis in self.reduced:
+            return self._compute + len(self._places)
+        step = 1 + self._compute + sum(self._access_cost(place, axis) for place in self._places)
+        merging = 8 * len(self.body.folds) / math.prod(map(self._length, self.reduced)) if axis in self.reduced else 0
+        return step * -(-self._length(axis) // self._register) / self._length(axis) + merging
+
+    def _test_strides(self) -> Flag | None:
+        """Whether the strides along the lanes that are not constants are one item; None if that is not asked.
+
+        If not, the scalar loop does it all. Long computations are worth loading lane by lane instead.
+        """
+        places = [*self._places, *(fold.place for fold in self.body.folds)]
+        tests = [
+            step.equals(place.dtype.itemsize)
+            for place in places
+            if self.axes and isinstance(step := place.index.steps[self.axis], Val)
+        ]
+        if not tests or self._compute >= 4 * self._register * len(tests):
+            return None
+        return _all(tests)
+
+    def _choose_widths(self) -> list[int]:
+        """The lanes of the main loop, then of those that finish what it leaves."""
+        body, axis = self.body, self.axis
+        scatters = any(self._is_gathered(store.place, axis) for store in body.stores)
+        if not self.axes or scatters or (body.is_scan and axis in self.reduced):
+            return [1]
+        accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
+        is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
+        if is_strided or self._compute > 128:
+            registers = 1
+        elif accumulators and self._compute < arithmetic.HEAVY:
+            registers = max(1, (4 if axis in self.reduced else 8) // accumulators)
+        else:
+            registers = 2
+        lanes = min(64, max(self._register * _floor_power(registers), Compress.LANES * bool(body.compressions)))
+        extent = self.extents[axis]
+        if isinstance(extent, Val) or self._is_unit is not None:
+            return [lanes, self._register, 1] if lanes > 2 * self._register else [lanes, 1]
+        if extent % lanes and extent < 4 * lanes and lanes > 2 * self._register and extent % (lanes // 2) == 0:
+            lanes //= 2
+        return [min(lanes, _ceiling_power(extent))]
+
+    def emit(
+        self,
+        part: Part | None = None,
+        shifts: Mapping[Value | None, Int] | None = None,
+        deliver: Callable[[Fold, State], None] | None = None,
+    ) -> None:
+        """The loops over all points, or over a part. `deliver` takes the state of a fold over all axes."""
+        self._ranges: dict[int, tuple[Int, Int]] = {axis: (0, self.extents[axis]) for axis in self.axes}
+        self._part = part
+        if part and part.axis in self.axes:
+            self._ranges[part.axis] = part.begin, part.end
+        if 0 in self.extents and not self.body.folds:
+            return
+        origin = Point(self.code, shifts or {}, assumes_unit=self._is_unit is not None)
+        kept, reduced = (self._ordered([a for a in self.axes if (a in self.reduced) is side]) for side in (False, True))
+        with self.code.fence():
+            if self.body.compressions or self.axis in reduced or not self.body.folds:
+                for point in self._points(kept, origin):
+                    self._fold_across_lanes(point, reduced, deliver)
+            else:
+                self._fold_within_lanes(origin, kept, reduced)
+
+    def _ordered(self, axes: list[int]) -> list[int]:
+        """The vector loop is innermost, but for short axes after it."""
+        if self.axis not in axes or all(self._length(axis) <= _SHORT for axis in axes if axis > self.axis):
+            return axes
+        return [*(axis for axis in axes if axis != self.axis), self.axis]
+
+    def _run(self, point: Point) -> None:
+        point.evaluate(self.body.nodes)
+        for node, place, function in self.body.stores:
+            number = point[node]
+            if function:
+                operands = arithmetic.splat(self.code, point.load(place), point.lanes), number
+                number = arithmetic.apply(self.code, function, (place.dtype, place.dtype), operands, in_array=True)
+            point.store(number, place)
+        for compression in self.body.compressions:
+            compression.absorb(point)
+
+    def _fold_across_lanes(
+        self, outer: Point, reduced: list[int], deliver: Callable[[Fold, State], None] | None
+    ) -> None:
+        extents = [self.extents[axis] for axis in reduced]
+        is_long = any(isinstance(e, Val) for e in extents) or math.prod(extents) > 2 * _SUM_BLOCK * self.widths[0]  # type: ignore[operator]
+        is_long = is_long and not self.body.is_scan and any(fold.is_inexact_sum for fold in self.body.folds)
+        widths = [lanes for _, _, lanes, _ in self._runs()] if reduced else [1]
+        under_way = [AcrossLanes(fold, widths or [1], is_long=is_long) for fold in self.body.folds]
+
+        def flush(lanes: int) -> None:
+            for each in under_way:
+                each.flush(lanes)
+
+        for point in self._points(reduced, outer, flush if is_long else None):
+            self._run(point)
+            for fold, each in zip(self.body.folds, under_way):
+                each.absorb(point)
+                if self.body.is_scan:
+                    point.store(fold.result(each.finish()), fold.place)
+        for fold, each in zip(self.body.folds, under_way):
+            if deliver:
+                deliver(fold, each.finish())
+            elif not self.body.is_scan:
+                outer.store(fold.result(each.finish()), fold.place)
+
+    def _fold_within_lanes(self, origin: Point, kept: list[int], reduced: list[int]) -> None:
+        """Each lane has a result of its own. A large matrix is taken a few rows at a time, to read it in order."""
+        code, folds = self.code, self.body.folds
+        size = math.prod(_LARGE_MATRIX if isinstance(e, Val) else e for e in self.extents) * self._item_size
+        rows = self.extents[reduced[0]] if reduced else 1
+        is_wide = isinstance(self.extents[self.axis], Val) or self._length(self.axis) > 2 * self.widths[0]
+        in_blocks = size > _LARGE_MATRIX and is_wide and rows != 1 and not self.body.is_scan
+        in_blocks = in_blocks and all(fold.resumes for fold in folds)
+        for first in code.loop(0, code.maximum(rows, 1), _ROW_BLOCK) if in_blocks else [0]:
+            if in_blocks:
+                self._ranges[reduced[0]] = first, code.minimum(first + _ROW_BLOCK, rows)
+            for outer in self._points(kept, origin):
+                states = [Held(code, fold.start(fold.neutral(outer.lanes))) for fold in folds]
+                if isinstance(first, Val):
+                    with code.when(first > 0):
+                        for fold, held in zip(folds, states):
+                            held.state = fold.start(outer.load(fold.place))
+                for point in self._points(reduced, outer):
+                    self._run(point)
+                    for fold, held in zip(folds, states):
+                        held.state = fold.absorb(held.state, point, pads=False)
+                        if self.body.is_scan:
+                            point.store(fold.result(held.state), fold.place)
+                for fold, held in zip(folds, states):
+                    if not self.body.is_scan:
+                        outer.store(fold.result(held.state), fold.place)
+
+    def _runs(self) -> Iterator[tuple[Int, Int, int, int]]:
+        """The vector axis as consecutive runs: each one's begin, end, lanes and active lanes."""
+        begin, end = self._ranges[self.axis]
+        widest, extent = self.widths[0], self.extents[self.axis]
+        if isinstance(begin, int) and isinstance(end, int) and len(self.widths) == 1:
+            left = (end - begin) % widest
+            if end - begin >= widest:
+                yield begin, end - left, widest, widest
+            if left:
+                yield end - left, end, _ceiling_power(left), left
+            return
+        is_whole = self._part and self._part.is_aligned and isinstance(extent, int) and extent % widest == 0
+        for lanes in self.widths if is_whole or self.widths[-1] == 1 else [widest, 1]:
+            stop = end if lanes == 1 or (is_whole and len(self.widths) == 1) else begin + ((end - begin) & -lanes)
+            if lanes > 1 and self._is_unit is not None:
+                stop = self.code.select(self._is_unit, stop, begin)
+            yield begin, stop, lanes, lanes
+            begin = stop
+
+    def _points(self, axes: Sequence[int], outer: Point, flush: Callable[[int], None] | None = None) -> Iterator[Point]:
+        """Open loops over the axes. `flush` is called after each block of the vector loop."""
+        if not axes:
+            yield outer
+            return
+        code, axis, inner = self.code, axes[0], axes[1:]
+        steps = math.prod(-(-self._length(a) // (self.widths[0] if a == self.axis else 1)) for a in self.axes)
+        unroll = steps if steps * (self._compute + len(self._places)) <= _UNROLLED_COST and steps <= 8 else 1
+        if axis != self.axis:
+            for coordinate in code.loop(*self._ranges[axis], unroll=unroll):
+                yield from self._points(inner, outer.along(axis, coordinate), flush)
+            return
+        for begin, end, lanes, active in self._runs():
+            block = _SUM_BLOCK * lanes
+            may_be_long = lanes == self.widths[0] or (lanes == 1 and self._is_unit is not None)
+            for first in code.loop(begin, end, block) if flush and may_be_long else [begin]:
+                last = code.minimum(first + block, end) if flush and may_be_long else end
+                for coordinate in code.loop(first, last, lanes, unroll=unroll):
+                    yield from self._points(inner, outer.along(axis, coordinate, lanes, active), flush)
+                if flush:
+                    flush(lanes)
+
+
+def _all(tests: Sequence[Val]) -> Val:
+    return tests[0] if len(tests) == 1 else tests[0] & _all(tests[1:])
+
+
+def _floor_power(number: int) -> int:
+    return 1 << number.bit_length() - 1
+
+
+def _ceiling_power(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()

@@ -1,0 +1,95 @@
+"""A write whose source may be the memory it changes: tested at run time, and sent through a copy if need be."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from dy2static.ir.program import Op
+from dy2static.runtime.native.emitter import WORD, Emitter, Field, Flag, Int, Val, Variable
+from dy2static.runtime.native.frame import Frame
+from dy2static.runtime.native.kernels.expressions import Load, Node
+from dy2static.runtime.native.schedule import repeats_elements
+from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.support.memory import LARGEST
+
+
+def protect(
+    frame: Frame, write: Op, target: Load, nodes: Sequence[Node], extents: Sequence[Int]
+) -> tuple[Load, Callable[[], None]]:
+    """The place to store to instead of `target`, and what to emit afterwards.
+
+    The stand-in has the target's strides, so one set of loops serves both.
+    """
+    code, facts, size = frame.code, frame.values.facts, target.dtype.itemsize
+    low, high = _bounds(code, _start(code, target), extents, target.index.steps, size)
+    is_unsafe: Flag = repeats_elements(write.operands[0], facts)
+    for node in nodes:
+        if isinstance(node, Load) and node.base and facts.aliases.may_share(node.base, write.operands[0]):
+            is_unsafe = is_unsafe is True or is_unsafe | _crosses(frame, node, target, extents, (low, high))
+    for extent in extents:
+        is_unsafe = _both(is_unsafe, extent > 0)
+    axes = [pair for pair in zip(extents, target.index.steps) if pair[0] != 1]
+    if is_unsafe is False or not axes:
+        return target, lambda: None
+
+    owner, data = Variable(code, "ptr", 0), Variable(code, "ptr", target.data)
+    with code.when(is_unsafe):
+        owner.value = buffer = frame.allocate([high - low], write)
+        data.value = buffer + Buffer.SIZE + (code.convert("ptrtoint", target.data, "i64") - low)
+    stand_in = Load(target.dtype, target.axes, data.value, target.index)
+
+    def copy_back() -> None:
+        with code.when(is_unsafe):
+            words = code.reserve(f"[{2 * len(axes)} x i64]")
+            for position, word in enumerate(word for pair in axes for word in pair):
+                words[Field(position * WORD)] = word
+            ends = (place.data + target.index.offset for place in (target, stand_in))
+            code.run("copy_strided", *ends, words, len(axes), size)
+            frame.release(owner.value)
+
+    return stand_in, copy_back
+
+
+def _both(a: Flag, b: Flag) -> Flag:
+    return False if a is False or b is False else a & b
+
+
+def _start(code: Emitter, place: Load) -> Val:
+    return code.convert("ptrtoint", place.data, "i64") + place.index.offset
+
+
+def _bounds(code: Emitter, start: Val, extents: Sequence[Int], steps: Sequence[Int], size: int) -> tuple[Val, Val]:
+    low, high = start, start + size
+    for extent, step in zip(extents, steps):
+        reach = (extent - 1) * step
+        if isinstance(step, int):
+            low, high = (low + reach, high) if step < 0 else (low, high + reach)
+        else:
+            low, high = low + code.minimum(reach, 0), high + code.maximum(reach, 0)
+    return low, high
+
+
+def _crosses(frame: Frame, source: Load, target: Load, extents: Sequence[Int], bounds: tuple[Val, Val]) -> Flag:
+    """Whether `source` may be read at one point after `target` was written there at another."""
+    code, size = frame.code, source.dtype.itemsize
+    if source.index.picks:
+        assert source.base is not None
+        whole = frame.values.stored(source.base)
+        start = code.convert("ptrtoint", whole.data, "i64")
+        low, high = _bounds(code, start, whole.shape, whole.strides, source.base.dtype.itemsize)
+        return (low < bounds[1]) & (bounds[0] < high)
+    start, target_start = _start(code, source), _start(code, target)
+    is_in_step = source.index.steps == target.index.steps and size == target.dtype.itemsize
+    if is_in_step and start is target_start:
+        return False
+    low, high = _bounds(code, start, extents, source.index.steps, size)
+    crosses = (low < bounds[1]) & (bounds[0] < high)
+    if is_in_step:
+        crosses &= start.differs(target_start)
+    steps = (*source.index.steps, *target.index.steps)
+    period = math.gcd(*(step if isinstance(step, int) else 1 for step in steps))
+    if period >= size + target.dtype.itemsize:  # such as two columns of a matrix, which interleave
+        phase = code.binary("urem", start - target_start + LARGEST // period * period, period)
+        crosses &= (phase < target.dtype.itemsize) | (phase > period - size)
+    return crosses

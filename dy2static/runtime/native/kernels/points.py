@@ -1,0 +1,122 @@
+"""Evaluates expressions at one point of a loop nest, or at several neighbours as the lanes of vectors."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from dy2static.ir.program import Value
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.arithmetic import Number
+from dy2static.runtime.native.emitter import Emitter, Int, Val
+from dy2static.runtime.native.kernels.expressions import Apply, Index, Load, Node, Ramp, Scalar
+
+
+@dataclass
+class Point:
+    code: Emitter
+    shifts: Mapping[Value | None, Int]  # bytes to add to the addresses within some arrays
+    coordinates: dict[int, Int] = field(default_factory=dict)  # by axis, outermost first
+    axis: int = -1  # along which the lanes lie
+    lanes: int = 1  # a power of two
+    active: int = 1  # how many of the lanes are inside the nest
+    assumes_unit: bool = False  # whether strides along `axis` that are not constants have been found to be one item
+    _numbers: dict[Node, Number] = field(default_factory=dict)
+
+    def along(self, axis: int, coordinate: Int, lanes: int = 1, active: int = 1) -> Point:
+        coordinates = {**self.coordinates, axis: coordinate}
+        if lanes == 1:
+            return Point(self.code, self.shifts, coordinates, self.axis, self.lanes, self.active, self.assumes_unit)
+        return Point(self.code, self.shifts, coordinates, axis, lanes, active, self.assumes_unit)
+
+    def evaluate(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self._numbers[node] = self._compute(node)
+
+    def __getitem__(self, node: Node) -> Number:
+        return arithmetic.splat(self.code, self._numbers[node], self.lanes)
+
+    def load(self, place: Load, *, movable: bool = False) -> Number:
+        """One lane only, if the place is the same for all."""
+        code = self.code
+        if self.axis not in place.axes:
+            return arithmetic.load(code, place.dtype, self._address(place), movable=movable)
+        if self._is_contiguous(place):
+            return arithmetic.load(code, place.dtype, self._address(place), self.active, self.lanes, movable=movable)
+        each = [
+            arithmetic.load(code, place.dtype, self._address(place, n), movable=movable) for n in range(self.active)
+        ]
+        return arithmetic.assemble(code, each, self.lanes)
+
+    def store(self, number: Number, place: Load) -> None:
+        if self._is_contiguous(place):
+            arithmetic.store(self.code, number, self._address(place), self.active)
+        else:
+            for lane in range(self.active):
+                arithmetic.store(self.code, arithmetic.take(self.code, number, [lane]), self._address(place, lane))
+
+    def inside(self) -> Val:
+        """The mask of the active lanes."""
+        return arithmetic.integers(self.code, "i1", [lane < self.active for lane in range(self.lanes)])
+
+    def _is_contiguous(self, place: Load) -> bool:
+        if self.lanes == 1 or any(self.axis in node.axes for node, _ in place.index.picks):
+            return False
+        step = place.index.steps[self.axis]
+        return step == place.dtype.itemsize or (self.assumes_unit and isinstance(step, Val))
+
+    def _terms(self, index: Index, lane: int) -> list[Int]:
+        """What an index sums for one lane, with those that change least often first."""
+        steps = list(index.steps)
+        terms = [index.offset, *(coordinate * steps[axis] for axis, coordinate in self.coordinates.items())]
+        for node, factor in index.picks:
+            (picked,) = self._numbers[node]
+            terms.append(arithmetic.shuffle(self.code, picked, None, [lane * (self.axis in node.axes)]) * factor)
+        terms.append(lane and lane * steps[self.axis])
+        variable = sorted((term for term in terms if isinstance(term, Val)), key=lambda term: term.depth)
+        return [*variable, sum(term for term in terms if isinstance(term, int))]
+
+    def _address(self, place: Load, lane: int = 0) -> Val:
+        address = place.data + self.shifts.get(place.base, 0)
+        if lane == 0 and self.assumes_unit and self._is_contiguous(place):
+            steps = [place.dtype.itemsize if axis == self.axis else s for axis, s in enumerate(place.index.steps)]
+            terms = self._terms(place.index._replace(steps=tuple(steps)), 0)
+        else:
+            terms = self._terms(place.index, lane)
+        for term in terms:
+            address += term
+        return address
+
+    def _compute(self, node: Node) -> Number:
+        if isinstance(node, Scalar):
+            return node.number
+        if isinstance(node, Load):
+            return self.load(node, movable=True)
+        if isinstance(node, Ramp):
+            return (self._ramp(node),)
+        assert isinstance(node, Apply)
+        code, function = self.code, node.function
+        operands = [self[each] if self.axis in node.axes else self._numbers[each] for each in node.operands]
+        dtypes = tuple(each.dtype for each in node.operands)
+        if function in ("real", "imag"):
+            return (operands[0][function == "imag"],)
+        if function in ("cast", "reinterpret"):
+            convert = arithmetic.cast if function == "cast" else arithmetic.reinterpret
+            return convert(code, operands[0], dtypes[0], node.dtype)
+        if function == "multiply_add":
+            return arithmetic.multiply_add(code, node.dtype, *operands)
+        return arithmetic.apply(code, function, dtypes, operands, in_array=True)
+
+    def _ramp(self, node: Ramp) -> Val:
+        code, index = self.code, node.index
+        if self.axis not in node.axes:
+            return code.lift(sum(self._terms(index, 0)))
+
+        def spread(scalar: Int) -> Val:
+            return arithmetic.splat(code, (code.lift(scalar),), self.lanes)[0]
+
+        offsets = arithmetic.integers(code, "i64", range(self.lanes)) * spread(index.steps[self.axis])
+        total = spread(sum(self._terms(index._replace(picks=()), 0))) + offsets
+        for picked, factor in index.picks:
+            total += self[picked][0] * spread(factor)
+        return total

@@ -1,0 +1,181 @@
+"""Rewrites ops as the simpler ones that loop nests are made of, so that they fuse with their neighbours."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from dy2static.ir import primitives
+from dy2static.ir.builder import Builder, constant
+from dy2static.ir.program import Block, Op, Primitive, Program, Role, Value
+from dy2static.ir.types import INT64, Dim
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.facts import Facts, is_array, split_axes
+from dy2static.runtime.native.support.layouts import Order
+
+LONGEST_FUSED_PACK = 8
+_SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more than it saves
+_SMALL_MATRIX = 32  # elements
+
+
+def _raise_for_index(_holds: Any, index: Any, length: Any, *, axis: int) -> None:
+    assert primitives.check_index.evaluate is not None
+    primitives.check_index.evaluate(index, length, axis=axis)
+
+
+check_indices = Primitive("check_indices", Role.CHECK, evaluate=_raise_for_index)  # (holds, indices, length)
+# Computes the same as `copy`, but is never fused into what reads it.
+snapshot = Primitive("copy", Role.PURE, primitives.copy.infer, primitives.copy.evaluate)
+
+
+def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bool) -> Facts:
+    """Rewrite `program` in place. `orders` has an entry for each array input."""
+    _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
+    facts = Facts(program, orders, inputs_overlap=inputs_overlap)
+    for op in program.body.walk():
+        if op.primitive is primitives.dim:
+            _read_length_at_source(op, facts)
+    return facts
+
+
+def _read_length_at_source(op: Op, facts: Facts) -> None:
+    """Then asking for a length does not make anything compute the array."""
+    length = facts.shape(op.operands[0])[op.attrs["axis"]]
+    if isinstance(length, tuple):
+        op.operands, op.attrs = [length[0]], {"axis": length[1]}
+    else:
+        op.primitive, op.attrs = primitives.cast, {"dtype": INT64}
+        op.operands = [constant(length) if isinstance(length, int) else length]
+
+
+def _perhaps_shown(program: Program) -> set[Value]:
+    """The values whose memory may reach anything but an op that only reads it."""
+    shown = {value for block in program.blocks for value in block.yields}
+    for op in reversed(list(program.body.walk())):
+        is_plain_view = op.primitive.role is Role.VIEW and op.result not in shown
+        if not is_plain_view and op.primitive.role not in (Role.PURE, Role.CHECK) and op.primitive.name != "write":
+            shown.update(op.operands)
+    return shown
+
+
+class _Lowering:
+    def __init__(self, program: Program, facts: Facts) -> None:
+        self._facts, self._op = facts, Op(primitives.undefined, (), {}, ())
+        self._builder = Builder(program, lambda: self._op.position)
+        self._emit = self._builder.emit
+        self._shown = _perhaps_shown(program)
+        self._rules: dict[Primitive, Callable[[Op], bool]] = {
+            primitives.check_index: self._check_index,
+            primitives.concatenate: self._concatenate,
+            primitives.matmul: self._matmul,
+            primitives.pack: self._pack,
+            primitives.reshape: self._reshape,
+            primitives.scatter: self._scatter,
+        }
+
+    def block(self, block: Block) -> None:
+        ops, block.ops = block.ops, []
+        with self._builder.inside(block):
+            for op in ops:
+                for inner in op.blocks:
+                    self.block(inner)
+                self._op = op
+                if op.primitive not in self._rules or not self._rules[op.primitive](op):
+                    block.ops.append(op)
+
+    def _take_over(self, op: Op, value: Value) -> bool:
+        """Let the op that has just made `value` give `op`'s result instead."""
+        assert value.op is not None
+        op.result.op, value.op.results = value.op, op.results
+        return True
+
+    def _lengths(self, array: Value) -> list[Value]:
+        return [
+            self._emit(primitives.dim, array, axis=axis) if isinstance(extent, Dim) else constant(extent)
+            for axis, extent in enumerate(array.tensor.shape)
+        ]
+
+    def _apply(self, function: str, *operands: Value) -> Value:
+        return self._emit(primitives.elementwise, *operands, function=function)
+
+    def _check_index(self, op: Op) -> bool:
+        index, length = op.operands
+        if not is_array(index):
+            return False
+        # The sign bit of either term says that an index is outside, and `or` is the cheapest fold.
+        last = self._apply("subtract", length, constant(1))
+        outside = self._apply("bitwise_or", self._apply("add", index, length), self._apply("subtract", last, index))
+        signs = self._emit(primitives.reduce, outside, function="bitwise_or", axes=tuple(range(index.tensor.ndim)))
+        holds = self._apply("greater_equal", signs, constant(0))
+        self._builder.append(check_indices, [holds, index, length], [], **op.attrs)
+        self._builder.open_blocks[-1].ops[-1].intercepts = op.intercepts
+        offset = self._apply("bitwise_and", self._apply("right_shift", index, constant(63)), length)
+        return self._take_over(op, self._apply("add", index, offset))
+
+    def _concatenate(self, op: Op) -> bool:
+        (total, *parts), axis = op.operands, op.attrs["axis"]
+        lengths = self._lengths(parts[0])
+        lengths[axis] = total
+        self._take_over(op, self._emit(primitives.empty, *lengths, dtype=op.result.dtype))
+        start: Value = constant(0)
+        axes = tuple("range" if each == axis else "all" for each in range(len(lengths)))
+        for part in parts:
+            length = self._lengths(part)[axis]
+            place = self._emit(primitives.slice_, op.result, start, constant(1), length, axes=axes)
+            self._builder.emit_all(primitives.write, place, part)
+            start = self._apply("add", start, length)
+        return True
+
+    def _matmul(self, op: Op) -> bool:
+        a, b = op.operands
+        m, k, n = (math.inf if isinstance(e, Dim) else e for e in (*a.tensor.shape[-2:], b.tensor.shape[-1]))
+        is_small = m * k * n <= _SMALL_PRODUCT or min(m * k, k * n) <= _SMALL_MATRIX
+        is_quicker_inline = is_small or a.dtype.kind in "biu" or (a.dtype.kind == "f" and 1 in (m, n))
+        if a.dtype == arithmetic.HALF or not is_quicker_inline:
+            return False
+        lengths, leading = [*self._lengths(a), self._lengths(b)[-1]], ("all",) * (a.tensor.ndim - 2)
+        factors = []
+        for matrix, axes, stretched in ((a, ("all", "all", "new"), n), (b, ("new", "all", "all"), m)):
+            factor = self._emit(primitives.slice_, matrix, axes=(*leading, *axes))
+            if stretched != 1:
+                own = self._lengths(factor)
+                own[len(leading) + axes.index("new")] = lengths[len(leading) + axes.index("new")]
+                factor = self._emit(primitives.broadcast, factor, *own)
+            factors.append(factor)
+        products = self._apply("multiply", *factors)
+        return self._take_over(op, self._emit(primitives.reduce, products, function="add", axes=(len(leading) + 1,)))
+
+    def _pack(self, op: Op) -> bool:
+        if len(op.operands) <= LONGEST_FUSED_PACK:
+            return False
+        self._take_over(op, self._emit(primitives.empty, constant(len(op.operands)), dtype=op.result.dtype))
+        for position, scalar in enumerate(op.operands):
+            self._builder.emit_all(primitives.set_item, op.result, scalar, constant(position))
+        return True
+
+    def _reshape(self, op: Op) -> bool:
+        source, facts = op.operands[0], self._facts
+        before, after = source.tensor.shape, op.result.tensor.shape
+        is_view = facts.is_contiguous(source) or not op.attrs.get("contiguous")
+        if is_view and [e for e in before if e != 1] == [e for e in after if e != 1]:
+            axes, dropped, remaining = [], 0, list(before)
+            for extent in (*after, None):
+                while extent != 1 and remaining[:1] == [1]:
+                    axes.append("index")
+                    dropped += remaining.pop(0) == 1
+                if extent is not None:
+                    axes.append("new" if extent == 1 else "all")
+                    del remaining[: extent != 1]
+            zeros = [constant(0)] * dropped
+            return self._take_over(op, self._emit(primitives.slice_, op.operands[0], *zeros, axes=tuple(axes)))
+        may_copy = not facts.is_contiguous(source) and not (is_view and split_axes(before, after) is not None)
+        if may_copy and facts.aliases.is_immutable(source) and op.result not in self._shown:
+            op.operands[0] = self._emit(primitives.copy, op.operands[0])
+        return False
+
+    def _scatter(self, op: Op) -> bool:
+        for position, operand in enumerate(op.operands):
+            if position and self._facts.aliases.may_share(op.operands[0], operand):
+                op.operands[position] = self._emit(snapshot, op.operands[position])
+        return False

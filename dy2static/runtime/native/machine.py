@@ -1,0 +1,87 @@
+"""Turns LLVM text into code that runs on this CPU."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import itertools
+import threading
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from llvmlite import binding
+
+from dy2static.runtime.native.disk_cache import cached
+
+_RECIPE = 1  # counts changes to the passes below, which make cached code out of date
+_library_numbers = itertools.count()
+_compiling = threading.Lock()  # a target machine serves one module at a time
+
+
+@functools.cache
+def _features() -> dict[str, bool]:
+    binding.initialize_native_target()
+    binding.initialize_native_asmprinter()
+    features: dict[str, bool] = binding.get_host_cpu_features()
+    return features
+
+
+@functools.cache
+def vector_bytes() -> int:
+    """The size of a vector register."""
+    return 64 if _features().get("avx512bw") else 32 if _features().get("avx2") else 16
+
+
+@functools.cache
+def _target() -> tuple[str, str, str]:
+    flags = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(_features().items()))
+    return binding.get_process_triple(), binding.get_host_cpu_name(), flags
+
+
+@functools.cache
+def _target_machine() -> Any:
+    triple, cpu, flags = _target()
+    return binding.Target.from_triple(triple).create_target_machine(cpu, flags, 2, "pic", "small")
+
+
+@functools.cache
+def _linker() -> Any:
+    return keep_forever(binding.create_lljit_compiler(use_jit_link=True))
+
+
+def keep_forever(thing: Any) -> Any:
+    """Spare an object from collection, even at exit, when arrays that outlive it may still call into it."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
+    return thing
+
+
+def optimized(text: str) -> Any:
+    """The module after the few passes that hand-vectorised code needs."""
+    machine = _target_machine()
+    module = binding.parse_assembly(text, binding.create_context())
+    module.triple, module.data_layout = _target()[0], str(machine.target_data)
+    module.verify()
+    passes = binding.create_new_module_pass_manager()
+    passes.add_sroa_pass()
+    passes.add_simplify_cfg_pass()
+    passes.add_instruction_combine_pass()
+    passes.add_simplify_cfg_pass()
+    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
+    return module
+
+
+def _object_code(text: str) -> bytes:
+    with _compiling:
+        code: bytes = _target_machine().emit_object(optimized(text))
+    return code
+
+
+def load(text: str, exports: Sequence[str], symbols: Mapping[str, int]) -> Any:
+    """Compile and link a module. The result maps `exports` to their addresses, and the code lives as long as it."""
+    key = f"{_RECIPE} {binding.llvm_version_info} {_target()}\n{text}"
+    library = binding.JITLibraryBuilder().add_object_img(cached(key, lambda: _object_code(text))).add_current_process()
+    for name, address in symbols.items():
+        library.import_symbol(name, address)
+    for name in exports:
+        library.export_symbol(name)
+    return library.link(_linker(), f"dy2static.{next(_library_numbers)}")

@@ -1,0 +1,60 @@
+"""Where things are inside CPython's and NumPy's objects, and the addresses of NumPy's C functions."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from dy2static.ir.types import DType
+from dy2static.runtime.native.emitter import WORD, Field
+
+_HEAD = object.__basicsize__
+TYPE = Field(_HEAD - WORD, "ptr")
+NUMBER_OFFSET = _HEAD  # of the value in a float, a complex or any NumPy scalar
+TUPLE_ITEMS_OFFSET = tuple.__basicsize__
+LIST_LENGTH, LIST_ITEMS = Field(_HEAD), Field(_HEAD + WORD, "ptr")
+
+
+class NDArray:
+    DATA = Field(_HEAD, "ptr")
+    RANK = Field(_HEAD + WORD, "i32")
+    SHAPE = Field(_HEAD + 2 * WORD, "ptr")
+    STRIDES = Field(_HEAD + 3 * WORD, "ptr")
+    DTYPE = Field(_HEAD + 5 * WORD, "ptr")
+    FLAGS = Field(_HEAD + 6 * WORD, "i32")
+    MEMORY_HANDLER = Field(_HEAD + 9 * WORD, "ptr")
+
+    C_ORDERED, F_ORDERED, OWNS_DATA, ALIGNED, WRITEABLE = 0x1, 0x2, 0x4, 0x100, 0x400
+
+
+_API_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_UFUNC_LOOPS_OFFSET, _UFUNC_DATA_OFFSET = _HEAD + 2 * WORD, _HEAD + 3 * WORD
+
+
+def _word_at(address: int) -> int:
+    return ctypes.c_size_t.from_address(address).value
+
+
+def capsule_pointer(capsule: object, name: bytes | None) -> int:
+    signature = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)
+    return int(signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
+
+
+def array_functions() -> dict[str, int]:
+    table = capsule_pointer(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
+    return {name: _word_at(table + WORD * slot) for name, slot in _API_SLOTS.items()}
+
+
+@functools.cache
+def inner_loop(ufunc: np.ufunc, dtypes: Sequence[DType]) -> tuple[int, int] | None:
+    """The C function that a ufunc runs for inputs of these dtypes, and its data pointer, if it lists one."""
+    for number, codes in enumerate(ufunc.types):
+        if [np.dtype(code) for code in codes.split("->")[0]] == list(dtypes):
+            loop = _word_at(_word_at(id(ufunc) + _UFUNC_LOOPS_OFFSET) + WORD * number)
+            data = _word_at(id(ufunc) + _UFUNC_DATA_OFFSET)
+            return (loop, data and _word_at(data + WORD * number)) if loop else None
+    return None

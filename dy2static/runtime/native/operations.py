@@ -1,0 +1,243 @@
+"""The code of each op that is neither control flow nor part of a loop nest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from dy2static.ir.program import Op, Value
+from dy2static.ir.types import ListType, TensorType
+from dy2static.runtime.native import arithmetic, fusion
+from dy2static.runtime.native.emitter import WORD, Int, Val
+from dy2static.runtime.native.frame import Frame
+from dy2static.runtime.native.kernels.expressions import Expressions, array_of, held
+from dy2static.runtime.native.kernels.loops import Body, Loops, Store
+from dy2static.runtime.native.support.layouts import Buffer, Order, Record
+from dy2static.runtime.native.support.memory import retain
+from dy2static.runtime.native.tables import record_bytes
+from dy2static.runtime.native.values import Array, Handle, Held, c_strides, owner_of, read_record, write_record
+
+_Rule = Callable[[Frame, Op], "Held | None"]
+_RULES: dict[str, _Rule] = {}
+_LONG_PRODUCT = 1 << 18  # multiplications, from which other threads may run meanwhile
+
+
+def emit_op(frame: Frame, op: Op) -> None:
+    rule = _RULES.get(op.primitive.name)
+    if rule is None or not fusion.has_code(op):
+        frame.evaluate_in_python(op)
+    elif (result := rule(frame, op)) is not None:
+        frame.values.held[op.result] = result
+    frame.spend(1)
+
+
+def _rule(rule: _Rule) -> _Rule:
+    _RULES[rule.__name__.lstrip("_")] = rule
+    return rule
+
+
+# Scalars
+
+
+@_rule
+def _elementwise(frame: Frame, op: Op) -> Held:
+    dtypes = tuple(operand.dtype for operand in op.operands)
+    return arithmetic.apply(frame.code, op.attrs["function"], dtypes, list(map(frame.values.number, op.operands)))
+
+
+@_rule
+def _cast(frame: Frame, op: Op) -> Held:
+    return arithmetic.cast(frame.code, frame.values.number(op.operands[0]), op.operands[0].dtype, op.result.dtype)
+
+
+@_rule
+def _reinterpret(frame: Frame, op: Op) -> Held:
+    (operand,) = op.operands
+    return arithmetic.reinterpret(frame.code, frame.values.number(operand), operand.dtype, op.result.dtype)
+
+
+@_rule
+def _complex_part(frame: Frame, op: Op) -> Held:
+    return (frame.values.number(op.operands[0])[op.attrs["part"] == "imag"],)
+
+
+@_rule
+def _dim(frame: Frame, op: Op) -> Held:
+    return (frame.code.lift(frame.values.stored(op.operands[0]).shape[op.attrs["axis"]]),)
+
+
+@_rule
+def _check(frame: Frame, op: Op) -> None:
+    frame.fail_if(~frame.values.number(op.operands[0])[0], op)
+
+
+_RULES["check_indices"] = _check
+
+
+@_rule
+def _check_index(frame: Frame, op: Op) -> Held:
+    code, (index, length) = frame.code, (frame.values.number(operand)[0] for operand in op.operands)
+    wrapped = code.select(index < 0, index + length, index)
+    frame.fail_if(code.compare("uge", wrapped, length), op)
+    return (wrapped,)
+
+
+@_rule
+def _undefined(frame: Frame, op: Op) -> Held:
+    type = op.result.type
+    if isinstance(type, ListType):
+        return _list_new(frame, op)
+    if isinstance(type, TensorType) and not type.is_array:
+        return arithmetic.constant(frame.code, 0, type.dtype)
+    owner = frame.values.immortal(None)
+    retain(owner)
+    if not isinstance(type, TensorType):
+        return Handle(owner)
+    shape = tuple(extent if isinstance(extent, int) else 0 for extent in type.shape)
+    return Array(owner, frame.code.lift(0, "ptr"), shape, c_strides(shape, type.dtype.itemsize))
+
+
+# Arrays
+
+
+@_rule
+def _empty(frame: Frame, op: Op) -> Held:
+    return frame.new_array(op.result)
+
+
+def _item_address(frame: Frame, array: Value, indices: list[Value]) -> Val:
+    return array_of(frame.values, array).address(list(map(frame.values.integer, indices)))
+
+
+@_rule
+def _item(frame: Frame, op: Op) -> Held:
+    return arithmetic.load(frame.code, op.result.dtype, _item_address(frame, op.operands[0], op.operands[1:]))
+
+
+@_rule
+def _set_item(frame: Frame, op: Op) -> None:
+    array, value, *indices = op.operands
+    arithmetic.store(frame.code, frame.values.number(value), _item_address(frame, array, indices))
+
+
+@_rule
+def _matmul(frame: Frame, op: Op) -> None:
+    """NumPy's own loop, which calls the BLAS that NumPy came with."""
+    code = frame.code
+    arrays = [*(array_of(frame.values, operand) for operand in op.operands), frame.new_array(op.result)]
+    *leading, rows, columns = arrays[-1].shape
+    sizes = [rows, arrays[0].shape[-1], columns]
+    work = code.product([*leading, *sizes], 1 << 62)
+    frame.spend(work // 16)
+    with code.when(work >= _LONG_PRODUCT):
+        code.run("release_gil", frame.context)
+
+    def multiply(indices: list[Int]) -> None:
+        if len(indices) < len(leading):
+            for index in code.loop(0, leading[len(indices)]):
+                multiply([*indices, index])
+            return
+        steps = [0, 0, 0, *(stride for array in arrays for stride in array.strides[-2:])]
+        data = [array.address(indices) for array in arrays]
+        arithmetic.call_inner_loop(code, np.matmul, (op.result.dtype,) * 2, data, [1, *sizes], steps)
+
+    multiply([])
+
+
+# Lists
+
+
+def _item_type(items: Value) -> TensorType | None:
+    """None for objects."""
+    assert isinstance(items.type, ListType)
+    return items.type.item if isinstance(items.type.item, TensorType) else None
+
+
+def _list(frame: Frame, items: Value) -> Val:
+    handle = frame.values[items]
+    assert isinstance(handle, Handle)
+    return handle.owner
+
+
+def _item_bytes(items: Value) -> int:
+    item = _item_type(items)
+    return record_bytes(item) if item else WORD
+
+
+def _owns_items(items: Value) -> bool:
+    item = _item_type(items)
+    return item is None or item.is_array
+
+
+def _record(frame: Frame, items: Value, index: Int) -> Val:
+    return _list(frame, items)[Buffer.ITEMS] + Buffer.SIZE + index * _item_bytes(items)
+
+
+def _retained(thing: Held) -> Held:
+    if (owner := owner_of(thing)) is not None:
+        retain(owner)
+    return thing
+
+
+@_rule
+def _list_new(frame: Frame, op: Op) -> Held:
+    items = frame.code.call("ptr", "new_list", frame.context, _item_bytes(op.result), int(_owns_items(op.result)))
+    return Handle(frame.require_memory(items, op))
+
+
+@_rule
+def _list_length(frame: Frame, op: Op) -> Held:
+    return (_list(frame, op.operands[0])[Buffer.LENGTH],)
+
+
+@_rule
+def _list_get(frame: Frame, op: Op) -> Held:
+    frame.values.read(op.result, _record(frame, op.operands[0], frame.values.integer(op.operands[1])))
+    return _retained(frame.values[op.result])
+
+
+@_rule
+def _list_set(frame: Frame, op: Op) -> None:
+    items, value, index = op.operands
+    record = _record(frame, items, frame.values.integer(index))
+    old = record[Record.OWNER] if _owns_items(items) else None
+    write_record(frame.code, _retained(held(frame.values, value)), record)
+    frame.release(old)
+
+
+@_rule
+def _list_insert(frame: Frame, op: Op) -> None:
+    items, value, index = op.operands
+    gap = frame.code.call("ptr", "open_gap", frame.context, _list(frame, items), frame.values.integer(index))
+    frame.require_memory(gap, op)
+    write_record(frame.code, _retained(held(frame.values, value)), gap)
+
+
+@_rule
+def _list_delete(frame: Frame, op: Op) -> None:
+    items, index = op.operands[0], frame.values.integer(op.operands[1])
+    old = _record(frame, items, index)[Record.OWNER] if _owns_items(items) else None
+    frame.code.run("close_gap", _list(frame, items), index)
+    frame.release(old)
+
+
+@_rule
+def _list_stack(frame: Frame, op: Op) -> None:
+    code, items, dtype = frame.code, op.operands[0], op.result.dtype
+    result, item_type = frame.new_array(op.result), _item_type(items)
+
+    def copy(source: Array, target: Array) -> None:
+        expressions = Expressions(frame.values, target.shape)
+        node, place = (expressions.place_in(array, dtype, expressions.point) for array in (source, target))
+        Loops(code, target.shape, (), Body([node], [Store(node, place)])).emit()
+
+    if item_type is None or not item_type.is_array:
+        copy(Array(None, _record(frame, items, 0), result.shape, (_item_bytes(items),)), result)
+        return
+    facts = frame.values.facts
+    order = Order.C if all(map(facts.is_contiguous, facts.aliases.roots(items))) else Order.ANY
+    for index in code.loop(0, result.shape[0]):
+        item = read_record(code, item_type, _record(frame, items, index), order, result.shape[1:])
+        assert isinstance(item, Array)
+        copy(item, Array(None, result.address([index]), result.shape[1:], result.strides[1:]))

@@ -1,0 +1,257 @@
+"""Puts a block's ops in steps: single ops, and kernels of loop nests that run several array ops at once."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from dy2static.ir import primitives
+from dy2static.ir.aliases import is_reference, written_operands
+from dy2static.ir.program import Block, Op, Role, Value
+from dy2static.runtime.native import fusion
+from dy2static.runtime.native.facts import Facts, Length, is_array, reduced_axes
+from dy2static.runtime.native.fusion import Access, Reach
+
+_MOST_OPS = 48  # in one nest or kernel, which keeps registers enough and compile time linear
+_NESTS_TRIED = 8
+_FITS_CACHE = 8192  # points, up to which nothing is gained by going through nests a few rows at a time
+
+
+@dataclass(eq=False)
+class Nest:
+    """Ops that run together at each point of a shape."""
+
+    shape: tuple[Length, ...]
+    reduced: tuple[int, ...] = ()
+    ops: list[Op] = field(default_factory=list)
+    reads: list[Access] = field(default_factory=list)
+    writes: list[Access] = field(default_factory=list)  # to arrays that exist already
+    made: dict[Value, Reach] = field(default_factory=dict)  # results, and where each can be read meanwhile
+    is_closed: bool = False
+    may_overlap: bool = False  # whether its one op is a write that may change what it has yet to read
+
+    def absorb(self, other: Nest) -> None:
+        self.reduced = self.reduced or other.reduced
+        self.ops += other.ops
+        self.reads += other.reads
+        self.writes += other.writes
+        self.made |= other.made
+
+
+@dataclass(eq=False)
+class Kernel:
+    """Nests that share their first axis and run over a few rows at a time, or just one nest."""
+
+    nests: list[Nest]
+    stored: set[Value] = field(default_factory=set)  # the results that are kept whole
+    scratch: set[Value] = field(default_factory=set)  # those kept only for the rows at hand
+
+
+@dataclass
+class Step:
+    work: Op | Kernel
+    needs: set[Value]  # the values it uses, less views, which stand for their bases and bounds
+
+
+@dataclass
+class Schedule:
+    steps: list[Step]
+    inlined: set[Value]
+    shown: set[Value]  # the arrays that something other than a kernel or an item refers to
+
+
+def schedule(block: Block, facts: Facts) -> Schedule:
+    inlined = fusion.inlined_arrays(block, facts)
+    placer = _Placer(facts, inlined)
+    for op in block.ops:
+        if not facts.is_view(op) and not (op.results and op.results[0] in inlined):
+            placer.place(op)
+    steps = [Step(work, _needs(work, facts)) for work in _in_kernels(placer.in_order(), facts)]
+    needed_later = set(sources(block.yields, facts))
+    shown = set(needed_later)
+    for step in reversed(steps):
+        if isinstance(step.work, Kernel):
+            _choose_storage(step.work, needed_later)
+        elif step.work.primitive.name not in ("item", "set_item", "dim", "matmul"):
+            work = step.work
+            shown.update(sources([*work.operands, *(v for inner in work.blocks for v in _given_away(inner))], facts))
+        needed_later |= step.needs
+    return Schedule(steps, inlined, shown)
+
+
+def _given_away(block: Block) -> Iterator[Value]:
+    yield from block.yields
+    for op in block.ops:
+        yield from (value for inner in op.blocks for value in _given_away(inner))
+        is_plain = op.primitive.role in (Role.PURE, Role.VIEW, Role.WRITE) and fusion.has_code(op)
+        if not is_plain or op.primitive.name in ("list_insert", "list_set", "reshape"):
+            yield from op.operands
+
+
+def sources(values: Iterable[Value], facts: Facts) -> Iterator[Value]:
+    """The values themselves, but for each view its base and bounds."""
+    for value in values:
+        while value.op is not None and facts.is_view(value.op):
+            value, *bounds = value.op.operands
+            yield from bounds
+        yield value
+
+
+def _needs(work: Op | Kernel, facts: Facts) -> set[Value]:
+    if isinstance(work, Op):
+        return set(sources(fusion.values_used(work), facts))
+    return {access.base for nest in work.nests for access in (*nest.reads, *nest.writes)}
+
+
+def _choose_storage(kernel: Kernel, needed_later: set[Value]) -> None:
+    for nest in kernel.nests:
+        read_by_others = {a.base for other in kernel.nests if other is not nest for a in (*other.reads, *other.writes)}
+        written = {access.base for access in nest.writes}
+        for result, reach in nest.made.items():
+            if result in needed_later:
+                kernel.stored.add(result)
+            elif result in read_by_others:
+                kernel.scratch.add(result)
+            elif reach is not Reach.POINT or result in written:
+                kernel.stored.add(result)
+
+
+def _clashes(first: Nest, second: Nest, facts: Facts, reach: Reach) -> bool:
+    """Whether two nests must not take turns, point by point or row by row as `reach` says."""
+    for access in (*second.reads, *second.writes):
+        if access.base in first.made and min(first.made[access.base], access.base_reach) < reach:
+            return True
+    pairs = [(write, access) for write in first.writes for access in (*second.reads, *second.writes)]
+    pairs += [(write, access) for write in second.writes for access in first.reads]
+    return any(_may_cross(write, access, facts, reach) for write, access in pairs)
+
+
+def _may_cross(write: Access, access: Access, facts: Facts, reach: Reach) -> bool:
+    if write.array is access.array and min(write.reach, access.reach) >= reach:
+        return False
+    if reach is Reach.ROW and write.base is access.base and min(write.base_reach, access.base_reach) >= reach:
+        return False
+    return facts.aliases.may_share(write.array, access.array)
+
+
+def _nest_of(op: Op, facts: Facts, inlined: set[Value]) -> Nest:
+    nest = Nest(fusion.nest_shape(op, facts), ops=[op], reads=list(fusion.accesses(op, facts, inlined)))
+    name, rank = op.primitive.name, len(nest.shape)
+    if op.primitive.role is Role.WRITE:
+        target = next(access for access in nest.reads if access.array is op.operands[0])
+        nest.reads.remove(target)
+        nest.writes.append(target)
+        crosses = any(_may_cross(target, access, facts, Reach.POINT) for access in nest.reads)
+        nest.may_overlap = name == "write" and (crosses or repeats_elements(target.array, facts))
+        nest.is_closed = name == "scatter" or nest.may_overlap
+    elif fusion.is_pointwise(op, facts):
+        nest.made[op.result] = Reach.POINT
+    else:
+        nest.reduced = tuple(range(rank)) if name == "nonzero" else reduced_axes(op)
+        nest.made = dict.fromkeys(op.results, Reach.ANY if 0 in nest.reduced else Reach.ROW)
+        nest.is_closed = name == "scan"
+    return nest
+
+
+def repeats_elements(array: Value, facts: Facts) -> bool:
+    while array.op is not None and facts.is_view(array.op):
+        if array.op.primitive in (primitives.windows, primitives.broadcast):
+            return True
+        array = array.op.operands[0]
+    return False
+
+
+class _Placer:
+    """Puts each op as early as what it depends on allows.
+
+    Odd positions hold a nest or a large op, and the even ones between them hold the small ops.
+    """
+
+    def __init__(self, facts: Facts, inlined: set[Value]) -> None:
+        self._facts, self._inlined = facts, inlined
+        self._places: list[list[Op | Nest]] = [[]]
+        self._defined: dict[Value, int] = {}
+        self._last_read: dict[Value, int] = {}
+        self._last_write: dict[Value, int] = {}
+        self._last_check = self._last_visible_write = 0
+
+    def in_order(self) -> Iterator[Op | Nest]:
+        return (work for place in self._places for work in place)
+
+    def place(self, op: Op) -> None:
+        facts, aliases, role = self._facts, self._facts.aliases, op.primitive.role
+        nest = _nest_of(op, facts, self._inlined) if fusion.runs_in_nest(op, facts) else None
+        needs = _needs(Kernel([nest]) if nest else op, facts)
+        read: set[Value] = set()
+        if role not in (Role.CONTROL, Role.HOST) and op.primitive is not primitives.dim:
+            read = read.union(*map(aliases.read_roots, filter(is_reference, needs))) & aliases.written
+        written = aliases.roots_of(written_operands(op))
+        earliest = max(
+            self._last_check,
+            self._last_visible_write if role is Role.CHECK else 0,
+            *(self._defined.get(value, 0) for value in needs),
+            *(self._last_write.get(root, 0) for root in read | written),
+            *(self._last_read.get(root, 0) for root in written),
+        )
+        if nest:
+            position = self._join(nest, earliest) or self._append(nest)
+        elif role in (Role.CONTROL, Role.HOST) or any(map(is_array, op.results)):
+            position = self._append(op)
+        else:
+            position = earliest + earliest % 2
+            self._places[position].append(op)
+
+        self._defined.update(dict.fromkeys(op.results, position))
+        self._last_write.update(dict.fromkeys(written, position))
+        self._last_read.update({root: max(position, self._last_read.get(root, 0)) for root in read})
+        if role in (Role.CHECK, Role.CONTROL, Role.HOST):
+            self._last_check = position + position % 2
+        if not aliases.escaping.isdisjoint(written):
+            self._last_visible_write = max(position, self._last_visible_write)
+
+    def _append(self, work: Op | Nest) -> int:
+        self._places += [[work], []]
+        return len(self._places) - 2
+
+    def _join(self, new: Nest, earliest: int) -> int | None:
+        """Add to the nest that `new` depends on, or else to a recent one of its shape."""
+        recent = range(len(self._places) - 2, earliest, -2)[:_NESTS_TRIED]
+        for position in () if new.is_closed else [earliest, *recent][1 - earliest % 2 :]:
+            (nest,) = self._places[position]
+            if not isinstance(nest, Nest) or nest.is_closed or len(nest.ops) >= _MOST_OPS:
+                continue
+            reads_its_result = any(a.base in nest.made and a.base_reach is Reach.POINT for a in new.reads)
+            folds_alike = nest.reduced == new.reduced or not nest.reduced or not new.reduced
+            fits = (nest.shape == new.shape or reads_its_result) and folds_alike
+            if fits and not _clashes(nest, new, self._facts, Reach.POINT):
+                nest.absorb(new)
+                return position
+        return None
+
+
+def _in_kernels(works: Iterable[Op | Nest], facts: Facts) -> list[Op | Kernel]:
+    grouped: list[Op | Kernel] = []
+    for work in works:
+        last = grouped[-1] if grouped else None
+        if isinstance(work, Op):
+            grouped.append(work)
+        elif isinstance(last, Kernel) and _shares_rows(last, work, facts):
+            last.nests.append(work)
+        else:
+            grouped.append(Kernel([work]))
+    return grouped
+
+
+def _shares_rows(kernel: Kernel, new: Nest, facts: Facts) -> bool:
+    nests = [*kernel.nests, new]
+    if any(nest.is_closed or 0 in nest.reduced or nest.shape[:1] != new.shape[:1] for nest in nests):
+        return False
+    points = max(math.prod(n if isinstance(n, int) else _FITS_CACHE for n in nest.shape) for nest in nests)
+    return (
+        new.shape[:1] not in ((), (1,))
+        and points > _FITS_CACHE
+        and len(nests) < _MOST_OPS // 4
+        and any(access.base in nest.made for nest in kernel.nests for access in new.reads)
+        and not any(_clashes(nest, new, facts, Reach.ROW) for nest in kernel.nests)
+    )

@@ -1,0 +1,79 @@
+"""The native functions that all compiled Programs share: memory, lists, the GIL, and the way in from Python."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from typing import Any
+
+import numpy as np
+
+from dy2static.runtime.native import machine, numpy_abi
+from dy2static.runtime.native.emitter import Emitter
+from dy2static.runtime.native.support import boxing, entry, memory
+
+_HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
+_FOR_PROGRAMS = (
+    *("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap"),
+    *("call_python", "check_signals", "release_gil"),
+)
+_FASTCALL = 0x80
+
+
+class _MemoryHandler(ctypes.Structure):
+    """NumPy's `PyDataMem_Handler`."""
+
+    _fields_ = (
+        ("name", ctypes.c_char * 127),
+        ("version", ctypes.c_uint8),
+        ("context", ctypes.c_void_p),
+        ("functions", ctypes.c_void_p * len(_HANDLER_FUNCTIONS)),
+    )
+
+
+class _MethodDefinition(ctypes.Structure):
+    """CPython's `PyMethodDef`."""
+
+    _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
+
+
+@functools.cache
+def _library() -> Any:
+    handler = machine.keep_forever(_MemoryHandler(b"dy2static", 1))
+    new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
+    capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(
+        ctypes.addressof(handler), machine.keep_forever(b"mem_handler"), None
+    )
+    code = Emitter()
+    objects = {"None": None, "True": True, "NotImplemented": NotImplemented, "ndarray": np.ndarray, "handler": capsule}
+    for name, thing in objects.items():
+        code.symbol(name, id(machine.keep_forever(thing)))
+    for part in (memory, boxing, entry):
+        part.define(code)
+    symbols = code.symbols | numpy_abi.array_functions()
+    for name in code.globals.keys() - symbols.keys():
+        if name.startswith("Py"):
+            symbols[name] = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+    library = machine.keep_forever(machine.load(code.text(), ["enter", *_HANDLER_FUNCTIONS, *_FOR_PROGRAMS], symbols))
+    handler.functions[:] = [library[name] for name in _HANDLER_FUNCTIONS]
+    return library
+
+
+def functions() -> dict[str, int]:
+    """The addresses of what a Program's code may call."""
+    return {name: _library()[name] for name in _FOR_PROGRAMS}
+
+
+@functools.cache
+def _entry_definition() -> _MethodDefinition:
+    definition = _MethodDefinition(b"native_program", _library()["enter"], _FASTCALL, None)
+    machine.keep_forever(definition)
+    return definition
+
+
+def builtin_function(words: np.ndarray[Any, Any], keep_alive: object) -> Any:
+    """A C function for Python to call. `words` holds an `Entry`."""
+    new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
+    return new_function(("PyCFunction_NewEx", ctypes.pythonapi))(
+        ctypes.addressof(_entry_definition()), (words, keep_alive), None
+    )

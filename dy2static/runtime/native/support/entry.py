@@ -1,0 +1,155 @@
+"""The function that Python calls: it checks the arguments, picks a variant of the Program, and runs it."""
+
+from __future__ import annotations
+
+from dy2static.runtime.native import numpy_abi as abi
+from dy2static.runtime.native.emitter import Emitter, Int, Val, Variable
+from dy2static.runtime.native.numpy_abi import NDArray
+from dy2static.runtime.native.support.boxing import each_record, word
+from dy2static.runtime.native.support.layouts import (
+    LAST_PLACE,
+    OVERLAP_BIT,
+    Buffer,
+    Category,
+    Description,
+    Descriptions,
+    Entry,
+    Order,
+    Record,
+    Variant,
+)
+from dy2static.runtime.native.support.memory import POINTER, null
+
+_INTERPRET = -1  # the signature of inputs that are misaligned, or written though read-only or overlapping themselves
+
+
+def define(code: Emitter) -> None:
+    for part in (_bounds, _overlaps_itself, _signature, _find_variant, _enter):
+        part(code)
+
+
+def _axis(description: Val, record: Val, axis: Int) -> tuple[Val, Val]:
+    """The length and stride of an array's axis."""
+    shape = record + Record.SHAPE_OFFSET
+    return word(shape, axis), word(shape, description[Description.RANK] + axis)
+
+
+def _bounds(code: Emitter) -> None:
+    # The address of an array's first byte, or of the one after its last.
+    with code.function("bound", "i64", "ptr", "ptr", "i1") as (description, record, upper):
+        start = code.convert("ptrtoint", record[Record.DATA], "i64")
+        bound = Variable(code, "i64", start + code.select(upper, description[Description.ITEM_SIZE], 0))
+        for axis in code.loop(0, description[Description.RANK]):
+            length, stride = _axis(description, record, axis)
+            reach = code.lift((length - 1) * stride)
+            bound.value += code.select((reach > 0).equals(upper), reach, 0)
+        code.return_(bound.value)
+
+
+def _overlaps_itself(code: Emitter) -> None:
+    with code.function("overlaps_itself", "i1", "ptr", "ptr") as (description, record):
+
+        def length_and_step(axis: Int) -> tuple[Val, Val]:
+            length, stride = _axis(description, record, axis)
+            return length, code.lift(code.maximum(stride, 0 - stride))
+
+        for axis in code.loop(0, description[Description.RANK]):
+            length, step = length_and_step(axis)
+            covered = Variable(code, "i64", description[Description.ITEM_SIZE])
+            for other in code.loop(0, description[Description.RANK]):
+                other_length, other_step = length_and_step(other)
+                is_finer = (other_step <= step) & code.compare("ne", other, axis)
+                covered.value += code.select(is_finer, (other_length - 1) * other_step, 0)
+            with code.when((length > 1) & (step < covered.value)):
+                code.return_(True)
+        code.return_(False)
+
+
+def _signature(code: Emitter) -> None:
+    with code.function("signature", "i64", "ptr", "ptr") as (params, records):
+        signature, place, count = Variable(code, "i64", 0), Variable(code, "i64", 0), params[Descriptions.COUNT]
+        for _, description, record in each_record(code, params, records, count):
+            with code.when(description[Description.CATEGORY].equals(Category.ARRAY)):
+                flags = record[Record.OWNER][Buffer.OBJECT][NDArray.FLAGS]
+                is_written = description[Description.IS_WRITTEN].differs(0)
+                with code.when(
+                    (flags & NDArray.ALIGNED).equals(0) | is_written & (flags & NDArray.WRITEABLE).equals(0)
+                ):
+                    code.return_(_INTERPRET)
+                with code.when((flags & NDArray.C_ORDERED).equals(0), rarely=True):
+                    with code.when(is_written & code.call("i1", "overlaps_itself", description, record)):
+                        code.return_(_INTERPRET)
+                    _, last_stride = _axis(description, record, description[Description.RANK] - 1)
+                    is_unit = last_stride.equals(description[Description.ITEM_SIZE])
+                    order = code.select(is_unit, Order.UNIT_LAST, Order.ANY)
+                    order = code.select((flags & NDArray.F_ORDERED).differs(0), Order.F, order)
+                    order = code.select(place.value < LAST_PLACE, order, Order.ANY)
+                    signature.value |= code.binary("shl", order, code.minimum(place.value, LAST_PLACE) * 2)
+                place.value += 1
+                with code.when(is_written):
+                    low, high = (code.call("i64", "bound", description, record, upper) for upper in (False, True))
+                    for _, other_description, other in each_record(code, params, records, count):
+                        with code.when(other_description[Description.CATEGORY].equals(Category.ARRAY)):
+                            bounds = [code.call("i64", "bound", other_description, other, up) for up in (False, True)]
+                            overlaps = other.differs(record) & (low < bounds[1]) & (bounds[0] < high)
+                            signature.value |= code.select(overlaps, OVERLAP_BIT, 0)
+        code.return_(signature.value)
+
+
+def _find_variant(code: Emitter) -> None:
+    with code.function("find_variant", "ptr", "ptr", "i64") as (entry, signature), code.repeat():
+        position = Variable(code, "ptr", entry[Entry.VARIANTS])
+        with code.repeat() as missing:
+            variant = position.value
+            code.jump_if(variant.equals(0), missing, rarely=True)
+            with code.when((signature & variant[Variant.MASK]).equals(variant[Variant.SIGNATURE])):
+                code.return_(variant)
+            position.value = variant[Variant.NEXT]
+        argument = code.call("ptr", "PyLong_FromLongLong", signature)
+        outcome = code.call("ptr", "PyObject_CallOneArg", entry[Entry.SPECIALIZE], argument)
+        code.run("Py_DecRef", argument)
+        with code.when(outcome.equals(0)):
+            code.return_(outcome)
+        code.run("Py_DecRef", outcome)
+
+
+def _enter(code: Emitter) -> None:
+    def room_for(descriptions: Val) -> Val:
+        return code.effect("ptr", f"alloca i8, {descriptions[Descriptions.RECORD_BYTES]}, align 16")
+
+    def finish(outcome: Val) -> None:
+        code.run("close_context", context)
+        code.return_(outcome)
+
+    with code.function("enter", "ptr", "ptr", "ptr", "i64") as (holder, arguments, count):
+        entry = (holder + abi.TUPLE_ITEMS_OFFSET)[POINTER][NDArray.DATA]
+        params, failed, misfit = entry[Entry.PARAMS], code.name(), code.name()
+        context = code.call("ptr", "open_context")
+        with code.when(context.equals(0), rarely=True):
+            code.return_(code.call("ptr", "PyErr_NoMemory"))
+        code.jump_if(count.differs(params[Descriptions.COUNT]), misfit, rarely=True)
+        inputs = room_for(params)
+        code.jump_if(~code.call("i1", "unbox_all", context, params, arguments, inputs), misfit, rarely=True)
+        signature = code.call("i64", "signature", params, inputs)
+        with code.when(signature.equals(_INTERPRET), rarely=True):
+            code.run("release_all", context, params, inputs, count)
+            finish(code.call("ptr", "PyObject_Vectorcall", entry[Entry.INTERPRET], arguments, count, null(code)))
+        variant = code.call("ptr", "find_variant", entry, signature)
+        code.jump_if(variant.equals(0), failed, rarely=True)
+        results = variant[Variant.RESULTS]
+        outputs = room_for(results)
+        succeeded = code.call("i1", variant[Variant.CODE], context, variant[Variant.TABLE], inputs, outputs)
+        code.run("hold_gil", context)
+        code.jump_if(~succeeded, failed, rarely=True)
+        outcome = code.call("ptr", "box_all", results, outputs)
+        code.run("release_all", context, results, outputs, results[Descriptions.COUNT])
+        code.run("release_all", context, params, inputs, count)
+        finish(outcome)
+
+        code.place(misfit)
+        code.jump_if(code.call("ptr", "PyErr_Occurred").differs(0), failed)
+        code.run("Py_IncRef", code.symbol("NotImplemented"))
+        finish(code.symbol("NotImplemented"))
+        code.place(failed)
+        code.run("release_everything", context)
+        finish(null(code))

@@ -1,0 +1,278 @@
+"""Counted buffers from a pool of size classes, lists, and the GIL.
+
+A context keeps the buffers it has freed, from pass to pass and from call to call, so warm code calls no allocator
+and takes no page faults. An array handed to Python owns its buffer, and NumPy gives that back when the array dies.
+"""
+
+from __future__ import annotations
+
+import mmap
+
+from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
+from dy2static.runtime.native.support.layouts import Buffer, Context, Record
+
+IDLE_LIMIT = 32 << 20  # the bytes that a pool may hold unused
+LARGEST = 1 << 46
+POINTER, INTEGER = Field(0, "ptr"), Field(0)
+_ALIGNMENT = 64
+_HUGE_PAGES_FROM = 4 << 20
+_POLLS_PER_SIGNAL_CHECK = 64
+
+
+def define(code: Emitter) -> None:
+    code.globals["idle_context"] = '@"idle_context" = internal global ptr null'  # guarded by the GIL
+    for part in (_gil, _blocks, _pool, _release, _contexts, _numpy_handler, _lists, _copy_strided):
+        part(code)
+
+
+def null(code: Emitter) -> Val:
+    return code.lift(0, "ptr")
+
+
+def retain(owner: Val) -> None:
+    owner[Buffer.REFERENCES] += 1
+
+
+def _gil(code: Emitter) -> None:
+    with code.function("hold_gil", "void", "ptr") as (context,):
+        state = context[Context.THREAD_STATE]
+        with code.when(state.differs(0)):
+            code.run("PyEval_RestoreThread", state)
+            context[Context.THREAD_STATE] = 0
+
+    with code.function("release_gil", "void", "ptr") as (context,), code.when(context[Context.THREAD_STATE].equals(0)):
+        context[Context.THREAD_STATE] = code.call("ptr", "PyEval_SaveThread")
+
+    # Taking the GIL back can mean waiting for another thread, so most polls leave it.
+    with code.function("check_signals", "i1", "ptr") as (context,):
+        context[Context.POLLS] = polls = context[Context.POLLS] + 1
+        with code.when(context[Context.THREAD_STATE].equals(0) | (polls >= _POLLS_PER_SIGNAL_CHECK)):
+            context[Context.POLLS] = 0
+            code.run("hold_gil", context)
+            with code.when(code.call("i32", "PyErr_CheckSignals") < 0):
+                code.return_(False)
+            code.run("release_gil", context)
+        code.return_(True)
+
+
+def _size_class(code: Emitter, size: Val) -> tuple[Val, Val]:
+    """The bin and the capacity for a size: four classes for each power of two."""
+    top = code.lift(code.maximum(size, _ALIGNMENT)) - 1
+    shift = 61 - code.intrinsic("i64", "ctlz.i64", top, code.lift(True))
+    leading = code.binary("lshr", top, shift)
+    return leading + shift * 4, code.binary("shl", leading + 1, shift)
+
+
+def _aligned(code: Emitter, pointer: Val, alignment: int) -> Val:
+    return pointer + ((0 - code.convert("ptrtoint", pointer, "i64")) & (alignment - 1))
+
+
+def _link(context: Val, buffer: Val) -> None:
+    buffer[Buffer.NEXT] = following = context[Buffer.NEXT]
+    buffer[Buffer.PREVIOUS] = context
+    following[Buffer.PREVIOUS] = context[Buffer.NEXT] = buffer
+
+
+def _unlink(buffer: Val) -> None:
+    before, after = buffer[Buffer.PREVIOUS], buffer[Buffer.NEXT]
+    before[Buffer.NEXT], after[Buffer.PREVIOUS] = after, before
+
+
+def _bin(context: Val, number: Int) -> Val:
+    return context + Context.BINS_OFFSET + number * WORD
+
+
+def _blocks(code: Emitter) -> None:
+    with code.function("new_buffer", "ptr", "i64") as (size,):
+        number, capacity = _size_class(code, size)
+        block = code.call("ptr", "malloc", capacity + (Buffer.SIZE + _ALIGNMENT))
+        with code.when(block.equals(0)):
+            code.return_(block)
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            with code.when(capacity >= _HUGE_PAGES_FROM):
+                start, advice = _aligned(code, block, mmap.PAGESIZE), code.lift(mmap.MADV_HUGEPAGE, "i32")
+                code.call("i32", "madvise", start, capacity - mmap.PAGESIZE, advice)
+        buffer = _aligned(code, block, _ALIGNMENT)
+        buffer[Buffer.BLOCK], buffer[Buffer.BIN], buffer[Buffer.CAPACITY] = block, number, capacity
+        code.return_(buffer)
+
+    with code.function("free_idle", "void", "ptr") as (context,):
+        for number in code.loop(0, Context.BIN_COUNT):
+            with code.repeat() as done:
+                buffer = _bin(context, number)[POINTER]
+                code.jump_if(buffer.equals(0), done)
+                _bin(context, number)[POINTER] = buffer[Buffer.NEXT_IDLE]
+                _unlink(buffer)
+                code.run("free", buffer[Buffer.BLOCK])
+        context[Context.IDLE_BYTES] = 0
+
+
+def _recycle(context: Val, buffer: Val) -> None:
+    head = _bin(context, buffer[Buffer.BIN])
+    buffer[Buffer.NEXT_IDLE], head[POINTER] = head[POINTER], buffer
+    context[Context.IDLE_BYTES] += buffer[Buffer.CAPACITY]
+
+
+def _pool(code: Emitter) -> None:
+    # Gives null when there is no such memory.
+    with code.function("allocate", "ptr", "ptr", "i64") as (context, size):
+        with code.when(code.compare("uge", size, LARGEST), rarely=True):
+            code.return_(0, "ptr")
+        number, capacity = _size_class(code, size)
+        idle = _bin(context, number)[POINTER]
+        with code.when(idle.equals(0), rarely=True):
+            with code.when(context[Context.IDLE_BYTES] > IDLE_LIMIT):
+                code.run("free_idle", context)
+            fresh = code.call("ptr", "new_buffer", size)
+            with code.when(fresh.differs(0)):
+                _link(context, fresh)
+                fresh[Buffer.REFERENCES] = 1
+                fresh[Buffer.OBJECT] = fresh[Buffer.ITEMS] = fresh[Buffer.IS_LENT] = 0
+            code.return_(fresh)
+        _bin(context, number)[POINTER] = idle[Buffer.NEXT_IDLE]
+        context[Context.IDLE_BYTES] -= capacity
+        idle[Buffer.REFERENCES] = 1
+        code.return_(idle)
+
+
+def _item(items: Val, index: Int) -> Val:
+    return items[Buffer.ITEMS] + Buffer.SIZE + index * items[Buffer.ITEM_BYTES]
+
+
+def _release(code: Emitter) -> None:
+    with code.function("release", "void", "ptr", "ptr") as (context, buffer):
+        buffer[Buffer.REFERENCES] = references = buffer[Buffer.REFERENCES] - 1
+        with code.when(references.equals(0)):
+            with code.when(buffer[Buffer.OBJECT].differs(0) | buffer[Buffer.ITEMS].differs(0), rarely=True):
+                code.run("release_contents", context, buffer)
+                code.return_()
+            _recycle(context, buffer)
+
+    with code.function("release_contents", "void", "ptr", "ptr") as (context, buffer):
+        thing = buffer[Buffer.OBJECT]
+        with code.when(thing.equals(0)):
+            for index in code.loop(0, buffer[Buffer.LENGTH] * buffer[Buffer.OWNS_ITEMS]):
+                code.run("release", context, _item(buffer, index)[Record.OWNER])
+            code.run("release", context, buffer[Buffer.ITEMS])
+        buffer[Buffer.OBJECT] = buffer[Buffer.ITEMS] = 0
+        for is_lent in code.branches(buffer[Buffer.IS_LENT].differs(0)):
+            if is_lent:
+                _unlink(buffer)
+                buffer[Buffer.IS_LENT] = 0
+            else:
+                _recycle(context, buffer)
+        with code.when(thing.differs(0)):
+            code.run("hold_gil", context)
+            code.run("Py_DecRef", thing)
+
+
+def _contexts(code: Emitter) -> None:
+    idle = code.symbol("idle_context")
+    with code.function("open_context", "ptr") as ():
+        kept = idle[POINTER]
+        with code.when(kept.differs(0)):
+            idle[POINTER] = 0
+            code.return_(kept)
+        context = code.call("ptr", "calloc", 1, Context.SIZE)
+        with code.when(context.differs(0)):
+            context[Buffer.NEXT] = context[Buffer.PREVIOUS] = context
+        code.return_(context)
+
+    with code.function("close_context", "void", "ptr") as (context,):
+        is_spare = idle[POINTER].differs(0)
+        with code.when(is_spare | (context[Context.IDLE_BYTES] > IDLE_LIMIT), rarely=True):
+            code.run("free_idle", context)
+            with code.when(is_spare):
+                code.run("free", context)
+                code.return_()
+        idle[POINTER] = context
+
+    # After a failure, whatever is still in use is released, whoever held it.
+    with code.function("release_everything", "void", "ptr") as (context,):
+        position = Variable(code, "ptr", context[Buffer.NEXT])
+        with code.repeat() as done:
+            buffer = position.value
+            code.jump_if(buffer.equals(context), done)
+            position.value = buffer[Buffer.NEXT]
+            with code.when(buffer[Buffer.REFERENCES].differs(0)):
+                buffer[Buffer.REFERENCES], buffer[Buffer.ITEMS] = 1, 0
+                code.run("release", context, buffer)
+
+
+def _numpy_handler(code: Emitter) -> None:
+    """The functions through which an array that owns a buffer resizes and frees it."""
+    with code.function("handler_malloc", "ptr", "ptr", "i64") as (_, size):
+        buffer = code.call("ptr", "new_buffer", size)
+        code.return_(code.select(buffer.equals(0), buffer, buffer + Buffer.SIZE))
+
+    with code.function("handler_calloc", "ptr", "ptr", "i64", "i64") as (handler, count, size):
+        data = code.call("ptr", "handler_malloc", handler, count * size)
+        with code.when(data.differs(0)):
+            code.call("ptr", "memset", data, code.lift(0, "i32"), count * size)
+        code.return_(data)
+
+    with code.function("handler_realloc", "ptr", "ptr", "ptr", "i64") as (handler, old, size):
+        data = code.call("ptr", "handler_malloc", handler, size)
+        with code.when(data.differs(0)):
+            code.call("ptr", "memmove", data, old, code.minimum(size, (old - Buffer.SIZE)[Buffer.CAPACITY]))
+            code.run("handler_free", handler, old, 0)
+        code.return_(data)
+
+    with code.function("handler_free", "void", "ptr", "ptr", "i64") as (_, data, _):
+        buffer, context = data - Buffer.SIZE, code.symbol("idle_context")[POINTER]
+        with (
+            code.when(context.differs(0)),
+            code.when(context[Context.IDLE_BYTES] + buffer[Buffer.CAPACITY] <= IDLE_LIMIT),
+        ):
+            buffer[Buffer.REFERENCES] = buffer[Buffer.OBJECT] = buffer[Buffer.ITEMS] = buffer[Buffer.IS_LENT] = 0
+            _link(context, buffer)
+            _recycle(context, buffer)
+            code.return_()
+        code.run("free", buffer[Buffer.BLOCK])
+
+
+def _lists(code: Emitter) -> None:
+    with code.function("new_list", "ptr", "ptr", "i64", "i64") as (context, item_bytes, owns_items):
+        items, records = (code.call("ptr", "allocate", context, 0) for _ in range(2))
+        with code.when(items.equals(0) | records.equals(0)):
+            code.return_(0, "ptr")
+        items[Buffer.ITEMS], items[Buffer.LENGTH] = records, 0
+        items[Buffer.ITEM_BYTES], items[Buffer.OWNS_ITEMS] = item_bytes, owns_items
+        code.return_(items)
+
+    # Gives the place for a new item's record, or null.
+    with code.function("open_gap", "ptr", "ptr", "ptr", "i64") as (context, items, index):
+        length, size, old = items[Buffer.LENGTH], items[Buffer.ITEM_BYTES], items[Buffer.ITEMS]
+        with code.when((length + 1) * size > old[Buffer.CAPACITY], rarely=True):
+            records = code.call("ptr", "allocate", context, (length + 1) * size * 2)
+            with code.when(records.equals(0)):
+                code.return_(records)
+            code.call("ptr", "memmove", records + Buffer.SIZE, old + Buffer.SIZE, length * size)
+            code.run("release", context, old)
+            items[Buffer.ITEMS] = records
+        items[Buffer.LENGTH] = length + 1
+        gap = _item(items, index)
+        with code.when(index < length):
+            code.call("ptr", "memmove", gap + size, gap, (length - index) * size)
+        code.return_(gap)
+
+    with code.function("close_gap", "void", "ptr", "i64") as (items, index):
+        items[Buffer.LENGTH] = length = items[Buffer.LENGTH] - 1
+        gap, size = _item(items, index), items[Buffer.ITEM_BYTES]
+        code.call("ptr", "memmove", gap, gap + size, (length - index) * size)
+
+
+def _copy_strided(code: Emitter) -> None:
+    """Copies between two arrays with the same strides. `axes` holds a length and a stride for each axis."""
+    with code.function("copy_strided", "void", "ptr", "ptr", "ptr", "i64", "i64") as (to, source, axes, rank, size):
+        length, stride = axes[INTEGER], (axes + WORD)[INTEGER]
+        with code.when(rank.equals(1) & stride.equals(size)):
+            code.call("ptr", "memmove", to, source, length * size)
+            code.return_()
+        for index in code.loop(0, length):
+            ends = to + index * stride, source + index * stride
+            for is_last in code.branches(rank.equals(1)):
+                if is_last:
+                    code.call("ptr", "memmove", *ends, size)
+                else:
+                    code.run("copy_strided", *ends, axes + 2 * WORD, rank - 1, size)

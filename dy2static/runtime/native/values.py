@@ -1,0 +1,142 @@
+"""A Program's values as generated code holds them, and their records in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from dy2static.ir.program import Constant, Value
+from dy2static.ir.types import Dim, TensorType, Type
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.arithmetic import Number
+from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val
+from dy2static.runtime.native.facts import Facts, Length
+from dy2static.runtime.native.support.layouts import Order, Record
+from dy2static.runtime.native.tables import Table
+
+_LARGEST_EMBEDDED = 1024  # bytes of a constant array that LLVM gets to see
+
+
+class Array(NamedTuple):
+    owner: Val | None  # None on the stack
+    data: Val
+    shape: tuple[Int, ...]
+    strides: tuple[Int, ...]  # in bytes
+
+    def address(self, indices: Sequence[Int]) -> Val:
+        return sum((index * stride for index, stride in zip(indices, self.strides)), self.data)  # type: ignore[return-value]
+
+
+class Handle(NamedTuple):
+    """A list or an object."""
+
+    owner: Val
+
+
+Held: TypeAlias = "Array | Handle | Number"
+
+
+def owner_of(held: Held) -> Val | None:
+    return held.owner if isinstance(held, (Array, Handle)) else None
+
+
+def c_strides(shape: Sequence[Int], item_size: Int) -> tuple[Int, ...]:
+    strides = [item_size]
+    for length in reversed(shape[1:]):
+        strides.append(strides[-1] * length)
+    return tuple(reversed(strides)) if shape else ()
+
+
+def write_record(code: Emitter, held: Held, record: Val) -> None:
+    if isinstance(held, Array):
+        assert held.owner is not None
+        for position, word in enumerate((held.owner, held.data, *held.shape, *held.strides)):
+            record[Field(position * WORD)] = word
+    elif isinstance(held, Handle):
+        record[Record.OWNER] = held.owner
+    else:
+        arithmetic.store(code, held, record)
+
+
+def read_record(code: Emitter, type: Type, record: Val, order: Order, known: Sequence[Int | None] = ()) -> Held:
+    """`known` may give the lengths that need not be read."""
+    if not isinstance(type, TensorType):
+        return Handle(record[Record.OWNER])
+    if not type.is_array:
+        return arithmetic.load(code, type.dtype, record)
+
+    def word(number: int) -> Val:
+        return record[Field(Record.SHAPE_OFFSET + number * WORD)]
+
+    given = known or [None if isinstance(extent, Dim) else extent for extent in type.shape]
+    shape = tuple(word(axis) if length is None else length for axis, length in enumerate(given))
+    size = type.dtype.itemsize
+    if order is Order.C:
+        strides = c_strides(shape, size)
+    elif order is Order.F:
+        strides = c_strides(shape[::-1], size)[::-1]
+    else:
+        is_unit = [order is Order.UNIT_LAST and axis == type.ndim - 1 for axis in range(type.ndim)]
+        strides = tuple(size if unit else word(type.ndim + axis) for axis, unit in enumerate(is_unit))
+    return Array(record[Record.OWNER], record[Record.DATA], shape, strides)
+
+
+class Values:
+    """What stands for each value that has been computed. Views and inlined arrays have no entry."""
+
+    def __init__(self, code: Emitter, facts: Facts, table: Table, table_start: Val) -> None:
+        self.code, self.facts, self.table, self.table_start = code, facts, table, table_start
+        self.held: dict[Value, Held] = {}
+        self.inlined: set[Value] = set()
+
+    def __getitem__(self, value: Value) -> Held:
+        return self._constant(value) if isinstance(value, Constant) else self.held[value]
+
+    def number(self, value: Value) -> Number:
+        number = self[value]
+        assert not isinstance(number, (Array, Handle))
+        return number
+
+    def integer(self, value: Value) -> Int:
+        return self.number(value)[0].folded
+
+    def stored(self, value: Value) -> Array:
+        array = self[value]
+        assert isinstance(array, Array)
+        return array
+
+    def length(self, length: Length) -> Int:
+        if isinstance(length, tuple):
+            return self.stored(length[0]).shape[length[1]]
+        return length if isinstance(length, int) else self.integer(length)
+
+    def shape(self, array: Value) -> tuple[Int, ...]:
+        return tuple(map(self.length, self.facts.shape(array)))
+
+    def read(self, value: Value, record: Val, order: Order | None = None) -> None:
+        """Take `value` from a record."""
+        known: list[Int | None] = []
+        if isinstance(value.type, TensorType) and value.type.is_array:
+            order = order or (Order.C if self.facts.is_contiguous(value) else Order.ANY)
+            for length in self.facts.shape(value):
+                is_own = isinstance(length, tuple) and length[0] is value
+                known.append(None if is_own else self.length(length))
+        self.held[value] = read_record(self.code, value.type, record, order or Order.C, known)
+
+    def immortal(self, thing: object) -> Val:
+        """An owner that holds a Python object for as long as the code lives."""
+        return self.table_start + self.table.owner_of(thing)
+
+    def _constant(self, value: Constant) -> Held:
+        if not isinstance(value.type, TensorType):
+            return Handle(self.immortal(value.data))
+        if not value.type.is_array:
+            return arithmetic.constant(self.code, value.data, value.dtype)
+        array = np.asarray(value.data, order="C")
+        if array.nbytes <= _LARGEST_EMBEDDED:
+            data = self.code.constant_bytes(array.tobytes())
+        else:
+            data = self.code.load("ptr", self.table_start + self.table.add(array.ctypes.data))
+        return Array(self.immortal(array), data, array.shape, c_strides(array.shape, array.itemsize))

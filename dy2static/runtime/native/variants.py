@@ -1,0 +1,101 @@
+"""The callable that stands for a Program, and the variants of its code for inputs laid out in different ways."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from dy2static import diagnostics
+from dy2static.ir.aliases import Aliases, is_reference
+from dy2static.ir.passes import optimize
+from dy2static.ir.program import Program, Role, Value
+from dy2static.ir.types import ListType
+from dy2static.runtime import interpreter
+from dy2static.runtime.native import machine, support, threads
+from dy2static.runtime.native.codegen import ENTRY_NAME, generate
+from dy2static.runtime.native.emitter import WORD, Emitter
+from dy2static.runtime.native.lowering import lower
+from dy2static.runtime.native.support.layouts import LAST_PLACE, OVERLAP_BIT, Entry, Order, Variant
+from dy2static.runtime.native.tables import Table
+
+MOST_VARIANTS = 4  # any further layouts share code that assumes nothing
+
+
+def compile_program(program: Program) -> Callable[..., Any]:
+    """A function of the body's parameters that gives a tuple of its yields, as Python values.
+
+    It gives `NotImplemented`, having run nothing, if the arguments do not have the parameters' types. Machine code
+    is made at the first call.
+    """
+    if any(isinstance(param.type, ListType) for param in program.body.params):
+        return interpreter.compile_program(program)  # only Python can change the caller's list in place
+    variants = _Variants(program)
+    function: Callable[..., Any] = support.builtin_function(variants.entry, variants)
+    return function
+
+
+class _Variants:
+    def __init__(self, program: Program) -> None:
+        self._program, self._lock = program, threading.RLock()
+        self._compiled: dict[tuple[int, int], object] = {}
+        params, written = program.body.params, Aliases(program).written
+        self._table = table = Table()
+        table.add(0, 0, table.pointer_to(self._specialize), table.pointer_to(interpreter.compile_program(program)))
+        descriptions = table.descriptions(
+            [param.type for param in params],
+            written={position for position, param in enumerate(params) if param in written},
+            ties_dims=True,
+        )
+        self.entry = table.finish()
+        self.entry[Entry.PARAMS.offset // WORD] = self.entry.ctypes.data + descriptions
+        self._last_link = self.entry[Entry.VARIANTS.offset // WORD :]
+
+    def _specialize(self, signature: int) -> None:
+        """Add a variant that serves calls with this signature."""
+        with self._lock:
+            if any(signature & mask == served for mask, served in self._compiled):
+                return
+            mask = -1 if len(self._compiled) < MOST_VARIANTS else OVERLAP_BIT
+            table = Table()
+            table.add(0, mask, signature & mask, 0, 0, 0)
+            library, results = self._compile(signature | ~mask, table)
+            words = table.finish()
+            start = words.ctypes.data
+            addresses = {Variant.CODE: library[ENTRY_NAME], Variant.TABLE: start, Variant.RESULTS: start + results}
+            for member, address in addresses.items():
+                words[member.offset // WORD] = address
+            self._compiled[mask, signature & mask] = (library, table, words)
+            self._last_link[0], self._last_link = start, words[Variant.NEXT.offset // WORD :]
+
+    def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
+        started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
+        program = optimize(self._program, inputs_overlap=overlap)
+        orders = {
+            array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
+            for place, array in enumerate(filter(is_reference, program.body.params))
+        }
+        facts = lower(program, orders, inputs_overlap=overlap)
+        diagnostics.dump(program.name, "native.txt", lambda: str(program))
+        code = Emitter()
+        generate(program, facts, code, table)
+        text = code.text()
+        diagnostics.dump(program.name, "ll", lambda: text)
+        emitted = time.perf_counter()
+        symbols = code.symbols | support.functions()
+        if "parallel_for" in code.globals:
+            symbols["parallel_for"] = threads.parallel_for_address()
+        library = machine.load(text, [ENTRY_NAME], symbols)
+        diagnostics.log(
+            2,
+            f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {text.count(chr(10))} lines of "
+            f"LLVM, {1e3 * (time.perf_counter() - emitted):.0f} ms to make machine code",
+        )
+        yields = self._program.body.yields
+        views = {position for position, value in enumerate(yields) if _is_view(value)}
+        return library, table.descriptions([value.type for value in yields], views=views)
+
+
+def _is_view(value: Value) -> bool:
+    return value.op is not None and value.op.primitive.role is Role.VIEW
