@@ -22,7 +22,7 @@ from dy2static.ops.tracing import refuse
 
 _DEFINITIONS = (
     "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
-    "python_math reductions selecting special ufunc_methods views"
+    "python_math reductions sampled selecting special ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (

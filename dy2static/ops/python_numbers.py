@@ -71,7 +71,7 @@ def binary(function: str, a: Number, b: Number) -> Number:
     if joint is int:
         return _on_ints(function, a, b)
     if function == "power":
-        return _float_power(a, b) if joint is float else call_named("operator.pow", (a, b), {}, tensor_of(0j))
+        return _float_power(a, b) if joint is float else _complex_power(a, b)
     return python_op(function, a, b)
 
 
@@ -156,6 +156,16 @@ def _float_power(a: Number, b: Number) -> Number:
     result = python_op("square", a) if integers.same(b, 2) else python_op("power", a, b)
     if type(b) is Symbol or not 0 <= b <= 1:
         require_no_overflow(result, [a, b], operator.pow, 1e300, 2.0)
+    return result
+
+
+def _complex_power(a: Number, b: Number) -> Number:
+    if type(b) is not complex or b not in (2, 3, 4):
+        return call_named("operator.pow", (a, b), {}, tensor_of(0j))
+    square = a * a
+    result = square if b == 2 else a * square if b == 3 else square * square
+    reason = "A power of a complex number is not finite, where Python may raise or give NaN."
+    require(python_op("isfinite", result), ConversionError, reason, fix="multiply instead, as in `z * z`.")
     return result
 
 

@@ -300,27 +300,6 @@ _cumulative("cumulative_sum", np.add)
 _cumulative("cumulative_prod", np.multiply)
 
 
-@implements("diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
-    order = concrete(n, "as the order of a difference")
-    if order == 0:
-        return a
-    if order < 0:
-        raise ValueError(f"order must be non-negative but got {order!r}")
-    x = asarray(a)
-    if not x.ndim:
-        raise ValueError("diff requires input that is at least one dimensional")
-    axis = as_axis(axis, x.ndim)
-    parts = [asarray(part) for part in (prepend, x, append) if part is not None]
-    if len(parts) > 1:
-        edge = [1 if at == axis else length for at, length in enumerate(shape_of(x))]
-        x = np.concatenate([part if part.ndim else views.broadcast_to(part, edge) for part in parts], axis)
-    for _ in range(order):
-        later, earlier = views.along(x, axis, slice(1, None)), views.along(x, axis, slice(-1))
-        x = later != earlier if x.dtype == BOOL else later - earlier
-    return x
-
-
 @implements("trace ndarray.trace")
 def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
     return total(views.diagonal(a, offset, axis1, axis2), -1, dtype, out)

@@ -1,0 +1,116 @@
+"""Writes coverage.md from the compiler's own tables: `python docs/make_coverage.py`."""
+
+from __future__ import annotations
+
+import cmath
+import importlib
+import math
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dy2static.ops import implementation, lookup
+from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
+
+PAGE = Path(__file__).with_name("coverage.md")
+CORE = ("numpy", "numpy.linalg", "numpy.fft")
+STATUSES = ("native", "host", "while compiling", "missing")
+OUT_OF_SCOPE = {
+    "Files and buffers": "from_dlpack fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed",
+    "Strings": "array2string array_repr array_str fromstring",
+    "Dates": "busday_count busday_offset datetime_as_string datetime_data is_busday isnat",
+    "Settings and help": """get_include get_printoptions getbufsize geterr geterrcall info printoptions set_printoptions
+        setbufsize seterr seterrcall show_config show_runtime test""",
+    "Matrices and arrays of objects": "asmatrix bmat frompyfunc",
+}
+
+INTRODUCTION = """\
+# NumPy coverage
+
+What compiled code can call. `python docs/make_coverage.py` writes this page, here for NumPy {version}.
+
+| Status | Meaning |
+|---|---|
+| native | Becomes the Program's own ops, which are fused and compiled. An unusual option may make it a host op. |
+| host | The Program calls the real function, at NumPy's speed. `.explain()` lists these calls. |
+| while compiling | Runs once, so its arguments must not depend on the data. |
+| missing | Raises `ConversionError` with the function's name. `host_op` can declare a wrapper for it. |
+
+A pure call whose arguments are all known, such as `np.prod((2, 3))`, also runs once. Arrays may have any bool,
+integer, float or complex dtype up to `complex128`. Ufuncs take `out`, `where`, `dtype` and `casting`, and have
+`outer`, `reduce`, `accumulate`, `reduceat` and `at`. Every ufunc of `scipy.special` is native.
+
+## Limits
+
+Each of these raises `ConversionError`:
+
+- Whatever shows an array's memory layout: `strides`, `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`,
+  and `view` with a dtype of another size.
+- `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
+- A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
+  or `eig` and `roots` when the values turn out complex.
+"""
+
+
+def status(function: Any) -> str:
+    name = lookup.qualified_name(function)
+    if name is None or implementation(function) is None:
+        return "missing"
+    if name in KNOWN_ONLY:
+        return "while compiling"
+    if name.startswith("numpy.ndarray.") and f"numpy.{function.__name__}" in HOSTED:
+        return status(getattr(np, function.__name__))
+    is_composed = lookup.definition(name) is not None or name not in HOSTED
+    calls_numpy = name.startswith("numpy.random.") or name in ("numpy.modf", "numpy.frexp")
+    return "native" if is_composed and not calls_numpy else "host"
+
+
+def statuses(owner: Any) -> dict[str, list[str]]:
+    """The public functions of a module or class, by status. Classes count only when they can be called."""
+    skipped = " ".join(OUT_OF_SCOPE.values()).split()
+    found: dict[str, list[str]] = {each: [] for each in STATUSES}
+    for name, function in sorted(vars(owner).items()):
+        if not name.startswith("_") and name not in skipped and callable(function) and not isinstance(function, type):
+            found[status(function)].append(name)
+    return found
+
+
+def covered_share() -> float:
+    found = [statuses(importlib.import_module(module)) for module in CORE]
+    return 1 - sum(len(each["missing"]) for each in found) / sum(
+        len(names) for each in found for names in each.values()
+    )
+
+
+def _listed(label: str, names: list[str]) -> str:
+    return textwrap.fill(f"- **{label}:** " + ", ".join(f"`{name}`" for name in names), 120, subsequent_indent="  ")
+
+
+def page() -> str:
+    owners = {name: importlib.import_module(name) for name in (*CORE, "numpy.random")}
+    found = {
+        name: statuses(owner) for name, owner in {**owners, "ndarray": np.ndarray, "math": math, "cmath": cmath}.items()
+    }
+    lines = [INTRODUCTION.format(version=np.__version__), "## Summary", ""]
+    lines += [f"{covered_share():.1%} of the functions in `numpy`, `numpy.linalg` and `numpy.fft` are covered.", ""]
+    lines += [f"| | {' | '.join(STATUSES)} |", "|---" * (len(STATUSES) + 1) + "|"]
+    lines += [f"| `{name}` | {' | '.join(str(len(each)) for each in by.values())} |" for name, by in found.items()]
+    for name, by_status in found.items():
+        lines += ["", f"## `{name}`", "", *(_listed(label, names) for label, names in by_status.items() if names)]
+    lines += ["", "`Generator` and `RandomState` objects have the same draws as `numpy.random`, as host ops."]
+    lines += ["", "## Host ops in other modules", ""]
+    others: dict[str, list[str]] = {}
+    for module, _, name in sorted(each.rpartition(".") for each in HOSTED):
+        if module not in found:
+            others.setdefault(f"`{module}`", []).append(name)
+    lines += [_listed(module, names) for module, names in others.items()]
+    lines += ["", "`softmax`, `log_softmax` and `logsumexp` of `scipy.special`, and `sliding_window_view`, are native."]
+    lines += ["", "## Out of scope", "", "These compute no numeric array, and are not counted. Nor are classes.", ""]
+    lines += [_listed(topic, names.split()) for topic, names in OUT_OF_SCOPE.items()]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
