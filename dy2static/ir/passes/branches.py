@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases
+from dy2static.ir.builder import is_scalar
 from dy2static.ir.passes.cloning import substitute
+from dy2static.ir.passes.queries import name_of
 from dy2static.ir.program import Op, Program
 
 
@@ -13,13 +15,22 @@ def merge_branches(program: Program, aliases: Aliases) -> bool:
     for block in program.blocks:
         kept: list[Op] = []
         for op in block.ops:
-            if kept and op.primitive is kept[-1].primitive is primitives.if_ and op.operands == kept[-1].operands:
-                _absorb(kept[-1], op)
+            last = kept[-1] if kept and kept[-1].primitive is primitives.if_ else None
+            if last is not None and op.primitive is primitives.if_ and op.operands == last.operands:
+                _absorb(last, op)
                 has_changed = True
+            elif last is not None and _can_overtake(op, last):
+                kept.insert(-1, op)
             else:
                 kept.append(op)
         block.ops = kept
     return has_changed
+
+
+def _can_overtake(op: Op, branch: Op) -> bool:
+    """Logic on flags often stands between two branches."""
+    is_logic = name_of(op).startswith("logical_") and all(map(is_scalar, op.operands))
+    return is_logic and all(value.op is not branch for value in op.operands)
 
 
 def _absorb(first: Op, second: Op) -> None:

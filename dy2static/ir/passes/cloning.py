@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from dy2static.ir import primitives
+from dy2static.ir.passes.queries import defined_within
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import Dim, Extent, TensorType, Type
 
@@ -69,7 +70,7 @@ def _dims_of(value: Value) -> list[Dim]:
 def free_values(block: Block) -> list[Value]:
     """The values of enclosing blocks that a block uses, in order of first use."""
     blocks = [block, *(inner for op in block.walk() for inner in op.blocks)]
-    own = {value for each in blocks for value in (*each.params, *(result for op in each.ops for result in op.results))}
+    own = defined_within(block)
     used = (value for each in blocks for values in (*(op.operands for op in each.ops), each.yields) for value in values)
     return [value for value in dict.fromkeys(used) if value not in own and not isinstance(value, Constant)]
 

@@ -10,7 +10,7 @@ from dy2static.ir.builder import constant
 from dy2static.ir.passes.inequalities import Linear
 from dy2static.ir.passes.knowledge import Knowledge, consequences
 from dy2static.ir.passes.queries import name_of, number
-from dy2static.ir.passes.ranges import OPPOSITE, is_index
+from dy2static.ir.passes.ranges import OPPOSITE, REARRANGING, is_index
 from dy2static.ir.program import Constant, Op, Value
 
 _MOST_PASSES = 2**52  # Python would need years to make so many
@@ -77,6 +77,16 @@ def enter_body(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
     for param, counter in counters.items():
         ranges.forms[param] = counter.after(passes, known)
     _assume_test(loop, known)
+    for param, initial, following in zip(loop_state(loop), loop.operands[1:], body.yields[1:]):
+        if initial in ranges.spans and known.aliases.is_immutable(param) and _is_part_of(following, param):
+            ranges.spans[param] = ranges.spans[initial]
+
+
+def _is_part_of(value: Value, array: Value) -> bool:
+    """As a list of indices that shrinks on each pass is."""
+    while value is not array and value.op is not None and name_of(value.op) in REARRANGING:
+        value = value.op.operands[0]
+    return value is array
 
 
 def _assume_test(loop: Op, known: Knowledge) -> None:
@@ -99,11 +109,15 @@ def _assume_test(loop: Op, known: Knowledge) -> None:
 
 
 def leave_loop(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> None:
-    if not counters:
-        return
+    start, (body,) = loop.operands[0], loop.blocks
+    is_counted = loop.primitive is primitives.for_
+    if known.ranges.proves(known.ranges.form(start) - 1) if is_counted else number(start):
+        for result, last in zip(loop.results, body.yields[1:]):
+            if number(last) is not None:
+                known.scopes.put(known.equals, result, last)
     passes = known.ranges.unknown(0, _MOST_PASSES)
-    if loop.primitive is primitives.for_ and known.ranges.proves(count := known.ranges.form(loop.operands[0])):
-        if number(loop.blocks[0].yields[0]):
+    if is_counted and known.ranges.proves(count := known.ranges.form(start)):
+        if number(body.yields[0]):
             passes = count
         else:
             known.ranges.bound(passes, high=count)

@@ -8,7 +8,7 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import flows, reachable
-from dy2static.ir.program import Constant, Op, Program, Role, Value
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import Extent, TensorType
 
 # About one instruction each: computing them again costs less than storing and loading their results.
@@ -70,6 +70,27 @@ def is_total(op: Op) -> bool:
     if op.primitive in (primitives.reduce, primitives.arg_extreme, primitives.matmul):
         return all(is_static(shape) and 0 not in shape for shape in shapes) or op.attrs.get("function") == "add"
     return op.primitive.name in {"cast", "dim", "transpose", "complex_part", "reinterpret", "copy", "pack", "scan"}
+
+
+def defined_within(block: Block) -> set[Value]:
+    values = set(block.params)
+    for op in block.walk():
+        values.update(op.results, *(inner.params for inner in op.blocks))
+    return values
+
+
+def alternatives(value: Value, among: set[Value]) -> set[Value]:
+    """The values that this one may be, looking through the results of branches that are `among` some."""
+    seen, pending, found = {value}, [value], set()
+    while pending:
+        value = pending.pop()
+        if value in among and value.op is not None and value.op.primitive is primitives.if_:
+            choices = {block.yields[value.op.results.index(value)] for block in value.op.blocks}
+            pending += choices - seen
+            seen |= choices
+        else:
+            found.add(value)
+    return found
 
 
 def maybe_undefined(program: Program) -> set[Value]:

@@ -20,6 +20,9 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LONGEST_AXIS = 2**53
 _MOST_TERMS = 4
 
+# Each element of the result is one of the first operand's.
+REARRANGING = frozenset({"slice", "transpose", "broadcast", "reshape", "diagonal", "windows", "gather", "copy"})
+
 OPPOSITE = {"less": "greater_equal", "less_equal": "greater", "equal": "not_equal"}
 OPPOSITE |= {opposite: relation for relation, opposite in OPPOSITE.items()}
 
@@ -161,7 +164,7 @@ class Ranges(Inequalities):
     def describe_elements(self, op: Op) -> Span | None:
         """The span of an op's int64 array result, where it follows from its operands'."""
         name = name_of(op)
-        if name in ("slice", "transpose", "broadcast", "reshape", "diagonal", "windows", "gather", "copy", "full"):
+        if name in REARRANGING or name == "full":
             return self.span(op.operands[0])
         if name == "iota":
             return Linear(), self.form(op.operands[0]) - 1
@@ -170,9 +173,6 @@ class Ranges(Inequalities):
             return Linear(offset=least), Linear(offset=most)
         if name == "remainder" and not is_array(op.operands[1]) and self.proves(self.form(op.operands[1]) - 1):
             return Linear(), self.form(op.operands[1]) - 1
-        if name == "pack":
-            lows, highs = zip(*(self.interval(self.form(value)) for value in op.operands))
-            return Linear(offset=min(lows)), Linear(offset=max(highs))
         if name not in ("add", "subtract", "multiply", "maximum", "minimum"):
             return None
         widest = Linear(offset=LOWEST), Linear(offset=HIGHEST)

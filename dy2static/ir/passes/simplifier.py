@@ -7,6 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, loop_state, written_operands, written_within
 from dy2static.ir.builder import as_tuple, constant, is_scalar
@@ -207,6 +209,9 @@ class Simplifier(Knowledge):
             return Linear(), self.ranges.form(op.operands[1]) - 1
         if op.primitive in (primitives.nonzero, primitives.arg_extreme):
             length = self.length_form(op.operands[0].tensor.shape[op.attrs.get("axis", position)])
+            return None if length is None else (Linear(), length - 1)
+        if op.primitive is primitives.host and op.attrs["call"].function is np.argsort and op.result.tensor.ndim == 1:
+            length = self.length_form(op.result.tensor.shape[0])
             return None if length is None else (Linear(), length - 1)
         return self.ranges.describe_elements(op)
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from dy2static.ir.builder import constant, identity, is_scalar
 from dy2static.ir.passes.queries import is_array, is_static, name_of, number, operands_if
-from dy2static.ir.passes.ranges import OPPOSITE
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import BOOL
@@ -77,19 +76,6 @@ def and_or_of_known(s: Simplifier, op: Op) -> Outcome:
         are_opposite = a in operands_if(b, "logical_not") or b in operands_if(a, "logical_not")
         if are_opposite or number(b) is (not neutral):
             return constant(not neutral)
-    return None
-
-
-@rules.on("logical_not")
-def negated_test(s: Simplifier, op: Op) -> Outcome:
-    """Floats' orderings have no opposites, because of NaN."""
-    (test,) = op.operands
-    inner = name_of(test.op)
-    operands = earlier_operands(s, test, inner) if inner == "logical_not" or inner in OPPOSITE else []
-    if operands and inner == "logical_not":
-        return s.forward(op, operands[0]) if operands[0].dtype == BOOL else None
-    if operands and is_scalar(test) and operands[0].dtype.kind in "iu":
-        return s.recompute(op, OPPOSITE[inner], *operands)
     return None
 
 
@@ -168,10 +154,10 @@ def half_power(s: Simplifier, op: Op) -> Outcome:
     return s.recompute(op, "divide", s.compute("divide", like(base, 1), size) if exponent < -1 else like(base, 1), root)
 
 
-@rules.on("negative")
-def double_negative(s: Simplifier, op: Op) -> Outcome:
-    inner = earlier_operands(s, op.operands[0], "negative")
-    return s.forward(op, inner[0]) if inner else None
+@rules.on("negative", "logical_not")
+def double_negation(s: Simplifier, op: Op) -> Outcome:
+    inner = earlier_operands(s, op.operands[0], name_of(op))
+    return s.forward(op, inner[0]) if inner and inner[0].dtype == op.result.dtype else None
 
 
 @rules.on("cast")

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.passes.queries import name_of, number
 from dy2static.ir.passes.ranges import OPPOSITE, is_index
+from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op
 
@@ -19,6 +21,22 @@ def decided_comparison(s: Simplifier, op: Op) -> Outcome:
         for relation, answer in ((name_of(op), True), (OPPOSITE[name_of(op)], False)):
             if s.ranges.holds(relation, a, b):
                 return constant(answer)
+    return None
+
+
+@rules.on("where")
+def choice_of_extreme(s: Simplifier, op: Op) -> Outcome:
+    """`a if a < b else b`, which is how Python's `min` and `max` are staged. Floats differ at NaN."""
+    test, a, b = op.operands
+    relation = name_of(test.op)
+    if test.op is None or not relation.startswith(("less", "greater")) or not is_index(op.result):
+        return None
+    if not all(map(is_index, test.op.operands)):
+        return None
+    left, right, chosen, other = map(s.ranges.form, (*test.op.operands, a, b))
+    for gap, takes_left in ((left - right, True), (right - left, False)):
+        if gap == chosen - other:
+            return s.recompute(op, "minimum" if relation.startswith("less") == takes_left else "maximum", a, b)
     return None
 
 
@@ -49,6 +67,15 @@ def index_in_bounds(s: Simplifier, op: Op) -> Outcome:
     if s.ranges.proves(-high - 1) and s.ranges.proves(size + low):
         return s.recompute(op, "add", index, length)
     return None
+
+
+@rules.on("check_index")
+def check_packed_indices(s: Simplifier, op: Op) -> Outcome:
+    """One at a time, each may be known to be in bounds."""
+    indices, length = op.operands
+    scalars = earlier_operands(s, indices, "pack")
+    checked = [s.emit(primitives.check_index, index, length, **op.attrs) for index in scalars]
+    return s.become(op, primitives.pack, *checked) if checked else None
 
 
 @rules.on("floor_divide", "remainder")

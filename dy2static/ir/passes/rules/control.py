@@ -5,7 +5,7 @@ from __future__ import annotations
 from dy2static.ir import primitives
 from dy2static.ir.aliases import loop_state
 from dy2static.ir.builder import identity, is_scalar
-from dy2static.ir.passes.queries import CHEAP, always_fails, name_of, number, operands_if
+from dy2static.ir.passes.queries import CHEAP, alternatives, always_fails, defined_within, name_of, number, operands_if
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import BOOL
@@ -93,20 +93,23 @@ def loop_that_never_runs(s: Simplifier, op: Op) -> Outcome:
 
 @rules.on("for", "while")
 def state_that_never_changes(s: Simplifier, op: Op) -> Outcome:
+    """True of state that only ever holds one value from outside the loop, or nothing yet."""
     (body,), results, state = op.blocks, op.results, loop_state(op)
-    initials, followers = op.operands[1:], body.yields[1:]
-    is_fixed = [
-        following is param or identity(s.resolve(following)) == identity(initial)
-        for param, initial, following in zip(state, initials, followers)
-    ]
-    if not any(is_fixed):
+    initials, followers, inner = op.operands[1:], body.yields[1:], defined_within(body)
+    fixed: dict[Value, Value] = {}
+    for param, initial, following in zip(state, initials, followers):
+        sources = [s.resolve(value) for value in (initial, *alternatives(following, inner)) if value is not param]
+        sources = [value for value in sources if name_of(value.op) != "undefined"]
+        if len(set(map(identity, sources))) == 1 and sources[0] not in inner:
+            fixed[param] = sources[0]
+    if not fixed:
         return None
-    s.replaced.update((param, initial) for param, initial, fixed in zip(state, initials, is_fixed) if fixed)
+    s.replaced.update(fixed)
 
     def varying(values: list[Value]) -> list[Value]:
-        return [value for value, fixed in zip(values, is_fixed) if not fixed]
+        return [value for value, param in zip(values, state) if param not in fixed]
 
     body.params[len(body.params) - len(state) :], body.yields[1:] = varying(state), varying(followers)
     op.operands[1:], op.results = varying(initials), varying(results)
     s.add(op)
-    return [initial if fixed else result for initial, result, fixed in zip(initials, results, is_fixed)]
+    return [fixed.get(param, result) for param, result in zip(state, results)]

@@ -1,0 +1,53 @@
+"""Optimised random programs do what the staged ones do, and the prover proves only what is true."""
+
+import itertools
+import random
+import runpy
+
+import pytest
+
+from dy2static import ConversionError
+from dy2static.ir.passes.inequalities import Inequalities, Linear
+from dy2static.ir.passes.scopes import Scopes
+from tests.ir.passes_harness import assert_equivalent, optimized, staged
+from tests.ir.random_programs import arguments_of, source_of
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_programs(seed, tmp_path):
+    (tmp_path / "program.py").write_text(source_of(seed))
+    function = runpy.run_path(str(tmp_path / "program.py"))["function"]
+    dims = ("static", "shared", "open")[seed % 3]
+    try:
+        program = staged(function, arguments_of(0, 6), dims)
+    except (ConversionError, IndexError, ValueError) as error:
+        pytest.skip(f"does not stage: {type(error).__name__}")
+    result = optimized(program, inputs_overlap=seed % 2 == 1)
+    for sample, length in enumerate([6] * 4 if dims == "static" else [6, 9, 4, 1, 0]):
+        arguments = arguments_of(sample, length)
+        if seed % 2 and sample == 1:
+            arguments[1] = arguments[0]
+        assert_equivalent(program, result, arguments)
+
+
+def test_proofs_agree_with_brute_force():
+    rng, proved = random.Random(0), 0
+    points = list(itertools.product(range(-3, 4), repeat=3))
+
+    def any_form():
+        return Linear(tuple((name, c) for name in range(3) if (c := rng.randint(-2, 2))), rng.randint(-3, 6))
+
+    def holds(form, point):
+        return form.offset + sum(c * point[name] for name, c in form.terms) >= 0
+
+    for _ in range(150):
+        known, facts = Inequalities(Scopes()), [any_form() for _ in range(3)]
+        for _ in range(3):
+            known.unknown(-3, 3)
+        for fact in facts:
+            known.assume(fact)
+        possible = [point for point in points if all(holds(fact, point) for fact in facts)]
+        for goal in filter(known.proves, [any_form() for _ in range(10)]):
+            proved += 1
+            assert all(holds(goal, point) for point in possible)
+    assert proved > 200
