@@ -57,6 +57,16 @@ class Builder:
             self.open_blocks.pop()
             self._known.pop()
 
+    @contextlib.contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Append to the Program's body, ahead of the control flow that is being built."""
+        nested = self.open_blocks, self._known
+        self.open_blocks, self._known = self.open_blocks[:1], self._known[:1]
+        try:
+            yield
+        finally:
+            self.open_blocks, self._known = nested
+
     def append(
         self,
         primitive: Primitive,

@@ -1,0 +1,159 @@
+"""The Programs of one function, each with the guards that say which calls it serves."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dy2static import diagnostics, dispatch, function_spec
+from dy2static.dispatch import MISS
+from dy2static.errors import ConversionError
+from dy2static.function_spec import FunctionSpec
+from dy2static.ir.aliases import Aliases
+from dy2static.ir.host import fits
+from dy2static.ir.program import Program, Role
+from dy2static.runtime.failures import traceback_through
+from dy2static.staging.plan import History
+from dy2static.staging.stage import Request, Staged, lock, stage
+from dy2static.transformers.source import position_of
+
+MAX_PROGRAMS = 64
+BACKENDS = {"native": "dy2static.runtime.native", "numpy": "dy2static.runtime.interpreter"}
+RUN_EAGERLY: Any = object()
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    currsize: int
+
+
+class Entry:
+    """A Program, or the refusal to make one. Its code is compiled when it is first called."""
+
+    def __init__(self, function: Any, staged: Staged, backend: str) -> None:
+        self._function, self.staged, self._backend = function, staged, backend
+
+    @functools.cached_property
+    def dispatch(self) -> Callable[..., Any]:
+        program = self.staged.program
+        if self.staged.refusal is not None:
+            return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
+        run = importlib.import_module(BACKENDS[self._backend]).compile_program(program)
+        return dispatch.dispatcher(self._function, self.staged, run)
+
+    def _choose_eager(self, *inputs: Any) -> Any:
+        lengths: dict[Any, int] = {}
+        params = self.staged.program.body.params
+        return RUN_EAGERLY if all(fits(data, p.type, lengths) for data, p in zip(inputs, params)) else NotImplemented
+
+    @functools.cached_property
+    def has_effects(self) -> bool:
+        program = self.staged.program
+        calls = (op.attrs["call"] for op in program.body.walk() if op.primitive.role is Role.HOST)
+        return any(call.effects for call in calls) or not Aliases(program).written.isdisjoint(program.body.params)
+
+
+def _always_miss(*args: Any, **kwargs: Any) -> Any:
+    return MISS
+
+
+class ProgramCache:
+    """The most recently used entry comes first. `fast` is its dispatcher, which callers try without the lock."""
+
+    def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
+        self.spec, self._backend, self._full_graph = spec, backend, full_graph
+        self._function: Any = spec.dygraph_function
+        self._warned: set[str] = set()
+        self.clear()
+
+    def clear(self) -> None:
+        self.fast: Callable[..., Any] = _always_miss
+        self._entries: tuple[Entry, ...] = ()
+        self._history = History()
+        self.hits = self._misses = 0
+
+    def info(self) -> CacheInfo:
+        return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
+
+    @property
+    def latest(self) -> Program | None:
+        return next((entry.staged.program for entry in self._entries if entry.staged.refusal is None), None)
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Serve a call that `fast` has missed."""
+        for entry in self._entries:
+            if "dispatch" in vars(entry) and (result := self._run(entry, args, kwargs)) is not MISS:
+                self.hits += 1
+                return result
+        result = self._run(self._entry_for(args, kwargs, may_refuse=self._full_graph), args, kwargs)
+        if result is MISS:
+            reason = f"Something that `{self._function.__name__}` reads changes every time it is read, or is a spec."
+            raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
+        return result
+
+    def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+        return self._entry_for(args, kwargs, may_refuse=True).staged.program
+
+    def _run(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            result = entry.dispatch(*args, **kwargs)
+        except ConversionError as error:
+            if self._full_graph or entry.has_effects:
+                raise
+            self._warn(error)
+            result = RUN_EAGERLY
+        if result is not MISS:
+            self._promote(entry)
+        return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
+
+    def _promote(self, entry: Entry) -> None:
+        # Racing threads may lose an entry's place, or the entry; either costs only time.
+        self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
+        if self._full_graph and "dispatch" in vars(entry):
+            self.fast = entry.dispatch
+
+    def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> Entry:
+        arguments = dispatch.bind(self._function, args, kwargs)
+        function_spec.check_arguments(self.spec, arguments)
+        with lock:
+            entry = next((e for e in self._entries if not any(dispatch.differences(e.staged, arguments))), None)
+            if entry is None:
+                entry = self._build(arguments)
+            else:
+                self.hits += 1
+            refusal = entry.staged.refusal
+            if refusal is not None and may_refuse:
+                raise refusal.with_traceback(traceback_through(refusal.position))
+            if refusal is not None:
+                self._warn(refusal)
+            self._promote(entry)
+        return entry
+
+    def _build(self, arguments: dict[str, Any]) -> Entry:
+        name = self._function.__name__
+        why = "; ".join(dispatch.differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
+        diagnostics.log(1, f"building a Program for {name}: {why}")
+        self._misses += 1
+        start = time.perf_counter()
+        invoke = functools.partial(function_spec.invoke, self.spec)
+        staged = stage(
+            Request(self._function, name, arguments, invoke, function_spec.specs_by_source(self.spec), self._history)
+        )
+        diagnostics.log(2, f"staged {name} in {time.perf_counter() - start:.3f} s")
+        if staged.refusal is None:
+            diagnostics.dump(name, "program.txt", staged.program.__str__)
+        else:
+            staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
+        return Entry(self._function, staged, self._backend)
+
+    def _warn(self, refusal: ConversionError) -> None:
+        position = refusal.position or position_of(self._function.__code__)
+        if (place := f"{position.file}:{position.line}") not in self._warned:
+            self._warned.add(place)
+            message = f"`{self._function.__name__}` runs as plain Python, because it cannot be compiled. {refusal}"
+            warnings.warn_explicit(message, UserWarning, position.file, position.line)

@@ -1,0 +1,1 @@
+"""Runs rewritten functions on symbolic values, and so builds Programs."""

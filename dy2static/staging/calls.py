@@ -1,0 +1,351 @@
+"""Decides what each call in staged code means: inline it, translate it, run it now, or refuse it."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import inspect
+import operator
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ops.standins import Opaque, StandIn
+from dy2static.staging import attributes, containers, items, prelude
+from dy2static.staging.builtin_calls import IMPLEMENTATIONS
+from dy2static.staging.choices import Choice, Forwarding, resolve_nested
+from dy2static.staging.lists import new_list
+from dy2static.staging.outside import Compiled, load
+from dy2static.staging.session import current
+from dy2static.staging.sources import Source
+from dy2static.staging.special_methods import is_users_class, unwrapped
+from dy2static.staging.text import TEXT_METHODS, build_text
+from dy2static.transformers import code_role, original_of, rebind
+
+MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
+
+# Their functions give the same result for the same arguments and change nothing else, so they run while staging.
+_PURE_MODULES = frozenset(
+    {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect", "types", "typing", "abc"}
+    | {"enum", "dataclasses", "fractions", "decimal", "numbers", "statistics", "re", "string", "textwrap", "json"}
+)
+_IMPURE_BUILTINS = frozenset(
+    {
+        "open",
+        "input",
+        "exec",
+        "eval",
+        "compile",
+        "id",
+        "globals",
+        "locals",
+        "dir",
+        "delattr",
+        "breakpoint",
+        "__import__",
+    }
+)
+# They call what they are given, rather than hold on to it.
+_HIGHER_ORDER_MODULES = ("itertools", "heapq", "bisect", "re")
+
+left_as_python: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+ignored_modules: set[str] = set()
+
+
+def convert_call(function: Any) -> Callable[..., Any]:
+    """What to call in place of `function`."""
+    if implementation := IMPLEMENTATIONS.get(id(function)):
+        return implementation
+    if isinstance(function, StandIn):
+        return _call_stand_in(function)
+    if implementation := ops.implementation(function):
+        return functools.partial(_call_numpy, implementation)
+    if isinstance(function, Compiled):
+        return convert_call(function.dygraph_function)
+    if isinstance(function, types.MethodType):
+        return functools.partial(convert_call(function.__func__), function.__self__)
+    if type(function) is functools.partial:
+        return functools.partial(convert_call(function.func), *function.args, **function.keywords)
+    if isinstance(function, types.FunctionType):
+        return _convert_function(original_of(function) or unwrapped(function))
+    if isinstance(function, type):
+        return _convert_class(function)
+    if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
+        return _convert_builtin(function)
+    if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
+        return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
+    if not callable(function) or containers.is_own(type(function)):
+        return functools.partial(_call_numpy, function)
+    if isinstance(function, (operator.attrgetter, operator.itemgetter)):
+        return lambda owner: function(attributes.detached(owner))
+    if is_users_class(type(function)):
+        return convert_call(attributes.get_attribute(function, "__call__"))
+    return _unknown(function)
+
+
+def _bound(descriptor: Any, owner: Any) -> Any:
+    is_staged = isinstance(owner, StandIn)
+    return attributes.get_attribute(owner, descriptor.__name__) if is_staged else descriptor.__get__(owner)
+
+
+def _call_numpy(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return resolve_nested((args, kwargs), lambda given: implementation(*given[0], **given[1]))
+
+
+def _call_stand_in(function: StandIn) -> Callable[..., Any]:
+    if isinstance(function, Forwarding):
+        return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
+    source = current().ledger.source_of(function)
+    if source is None or not callable(source.value):
+        if isinstance(function, Opaque):
+            function.refuse_use("calling it")
+        raise TypeError(f"'{function.python_type.__name__}' object is not callable")
+    if isinstance(source.value, functools._lru_cache_wrapper):
+        return functools.partial(_call_cached, source)
+    return _unknown(source.value)
+
+
+def _call_cached(function: Source, /, *args: Any, **kwargs: Any) -> Any:
+    """A function under `functools.cache` is asked again by the guards, so its results are shared as in Python."""
+    given = [*args, *kwargs.values()]
+    known = [current().concrete(a.value, "for a cached function") if isinstance(a, ops.Symbol) else a for a in given]
+    if not all(containers.is_value(part) or type(part) is tuple for part in containers.reachable(tuple(known))):
+        _refuse_call(function.value, "is cached, and can only be given numbers and strings")
+    named = tuple(zip(kwargs, known[len(args) :]))
+    with ops.tracing.tracing(None):
+        result = function.then(f"{function.label}(...)", "{}(*{}, **dict({}))", tuple(known[: len(args)]), named)
+    return load(result)
+
+
+# Python functions
+
+
+def _package(obj: Any) -> str:
+    module = obj.__globals__.get("__name__") if isinstance(obj, types.FunctionType) else getattr(obj, "__module__", "")
+    return str(module).partition(".")[0].lstrip("_")
+
+
+def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
+    session = current()
+    if code_role(function.__code__):
+        if session.ledger.is_outside(function) and function.__closure__:
+            _refuse_call(function, "is a closure that was made by the result of `transform`")
+        return functools.partial(_inline, function)
+    package = _package(function)
+    if package == "dy2static" and function.__globals__ is not vars(prelude):
+        return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
+    if package in _PURE_MODULES or _is_generated_by_library(function):
+        return functools.partial(_call_library, function)
+    if package in ("numpy", "scipy"):
+        return _unknown(function)
+    return functools.partial(_run_as_python if _stays_python(function) else _inline, _rewritten(function))
+
+
+def _is_generated_by_library(function: types.FunctionType) -> bool:
+    """The methods that `dataclass` and `namedtuple` write have no source, and only move their arguments around."""
+    is_special = function.__name__.startswith("__") and function.__qualname__ != function.__name__
+    return function.__code__.co_filename == "<string>" and is_special
+
+
+def _stays_python(function: types.FunctionType) -> bool:
+    module = str(function.__globals__.get("__name__"))
+    return function in left_as_python or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+
+
+def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
+    session = current()
+    if function.__globals__ is vars(prelude) and not function.__closure__:
+        if function not in session.plan.rewritten:
+            session.plan.rewritten[function] = rebind(function, session.operators)
+        return session.plan.rewritten[function]
+    source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
+    session.guards.require("{}.__code__ is {}", source, function.__code__)
+    if not source.is_constant:
+        session.guards.require("{}.__globals__ is {}", source, function.__globals__)
+    if function not in session.plan.rewritten:
+        try:
+            operators = session.python_flow_operators if _stays_python(function) else session.operators
+            session.plan.rewritten[function] = rebind(function, operators)
+        except ConversionError:
+            if not _stays_python(function):
+                raise
+            return functools.partial(_call_library, function)
+    rewritten = session.plan.rewritten[function]
+    for index, name in enumerate(function.__code__.co_freevars):
+        load(source.then(name, "{}.__closure__[{}]", index))
+    has_defaults = function.__defaults__ or function.__kwdefaults__
+    return functools.partial(_call_with_defaults, rewritten, source) if has_defaults else rewritten
+
+
+def _call_with_defaults(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
+    """Defaults are outside values too. Only those that the call uses are loaded."""
+    code, defaults = rewritten.__code__, list(original.value.__defaults__ or ())
+    for back in range(-len(defaults), 0):
+        position = code.co_argcount + back
+        if position >= len(args) and (position < code.co_posonlyargcount or code.co_varnames[position] not in kwargs):
+            defaults[back] = load(original.attribute("__defaults__").item(back))
+    rewritten.__defaults__ = tuple(defaults)
+    unset = [name for name in original.value.__kwdefaults__ or () if name not in kwargs]
+    rewritten.__kwdefaults__ = {name: load(original.attribute("__kwdefaults__").item(name)) for name in unset}
+    return rewritten(*args, **kwargs)
+
+
+def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    session = current()
+    session.count_step()
+    with contextlib.suppress(ValueError):
+        sys._getframe(MAX_FRAMES + session.depth)
+        session.refuse(
+            "This recursion does not end while compiling: its depth depends on the data, or is over the limit.",
+            "write it as a loop, with a list as the stack.",
+        )
+    # `if argument is None` stays Python in the callee, so it has to be given a definite option.
+    for key, argument in (*enumerate(args), *kwargs.items()):
+        if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
+
+            def call_with(option: Any, key: Any = key) -> Any:
+                if isinstance(key, str):
+                    return _inline(function, *args, **{**kwargs, key: option})
+                return _inline(function, *args[:key], option, *args[key + 1 :], **kwargs)
+
+            return argument.apply(call_with)
+    return function(*args, **kwargs)
+
+
+def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    session = current()
+    session.python_flow_depth += 1
+    try:
+        return _inline(function, *args, **kwargs)
+    finally:
+        session.python_flow_depth -= 1
+
+
+# Classes
+
+
+def _convert_class(cls: type) -> Callable[..., Any]:
+    if is_users_class(cls) and not containers.is_value_class(cls):
+        current().meet_class(cls)
+        return functools.partial(_construct, cls)
+    if issubclass(cls, (BaseException, tuple)) or issubclass(cls, enum.Enum) or _package(cls) in _PURE_MODULES:
+        return functools.partial(_call_library, cls)
+    if cls.__module__ == "contextlib":
+        return functools.partial(_construct, cls)
+    return cls if containers.is_own(cls) else _unknown(cls)
+
+
+def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(type(cls).__call__, types.FunctionType):
+        _refuse_call(cls, "has a metaclass with its own `__call__`")
+    new = attributes.get_attribute(cls, "__new__")
+    is_custom = isinstance(new, types.FunctionType)
+    made = convert_call(new)(cls, *args, **kwargs) if is_custom else cls.__new__(cls, *args, **kwargs)
+    if not isinstance(made, cls):
+        return made
+    initialise = attributes.get_attribute(type(made), "__init__")
+    if isinstance(initialise, types.FunctionType) and _is_generated_by_library(initialise):
+        kwargs = _with_default_factories(cls, initialise, args, kwargs)
+    if initialise is not object.__init__ or not (is_custom or isinstance(made, tuple)):
+        convert_call(initialise)(made, *args, **kwargs)
+    return made
+
+
+def _with_default_factories(cls: Any, initialise: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+    """A dataclass's `__init__` runs unstaged, so the factories, which are the user's code, are called for it."""
+    given = inspect.signature(initialise).bind_partial(None, *args, **kwargs).arguments
+    defaults = {}
+    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
+        if field.default_factory is dataclasses.MISSING or field.name in given:
+            continue
+        if field.init:
+            is_list = field.default_factory is list
+            made = new_list([], (current().site(), field.name)) if is_list else convert_call(field.default_factory)()
+            defaults[field.name] = made
+        elif field.default_factory not in (list, dict, set):
+            _refuse_call(cls, f"makes its field `{field.name}` with a factory that `__init__` does not take")
+    return kwargs | defaults
+
+
+# Functions written in C, and libraries
+
+
+def _convert_builtin(function: Any) -> Callable[..., Any]:
+    owner, name = function.__self__, function.__name__
+    if isinstance(owner, StandIn):
+        return convert_call(attributes.get_attribute(owner, name))
+    if owner is None or isinstance(owner, (types.ModuleType, type)):
+        package = _package(owner) if isinstance(owner, type) else _package(function)
+        is_pure = package in _PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
+        return functools.partial(_call_library, function) if is_pure or name == "maketrans" else _unknown(function)
+    if isinstance(owner, (*items.CONTAINERS, tuple, frozenset)):
+        return functools.partial(items.call_method, owner, getattr(containers.builtin_base(type(owner)), name))
+    if type(owner) is str and name in TEXT_METHODS:
+        return functools.partial(_call_text_method, getattr(str, name), owner)
+    if name in ("__setattr__", "__getattribute__"):
+        return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
+    if current().ledger.is_outside(owner) or not (containers.is_value(owner) or _is_inert(owner)):
+        return _unknown(function)
+    return functools.partial(_call_library, function)
+
+
+def _is_inert(owner: Any) -> bool:
+    """An object that staged code made, and whose methods reach nothing else."""
+    return containers.is_record(owner) or (_package(type(owner)) in _PURE_MODULES and not isinstance(owner, bytearray))
+
+
+def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kwargs: Any) -> Any:
+    return build_text(method, text, *([convert_call(list)(*args)] if method is str.join else args), **kwargs)
+
+
+def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run now what is known to be pure."""
+    if _package(function) in _HIGHER_ORDER_MODULES or function is filter:
+        args = tuple(map(_as_callback, args))
+        kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
+    elif isinstance(function, types.FunctionType) and _package(function) not in ("functools", "typing"):
+        args = tuple(map(attributes.detached, args)) if function.__name__ != "__init__" else args
+    elif _package(function) == "operator":
+        return _call_numpy(function, *args, **kwargs)
+    try:
+        result = function(*args, **kwargs)
+    except (TypeError, AttributeError) as error:
+        if not containers.holds_stand_in((args, kwargs)):
+            raise
+        _refuse_call(function, f"cannot take a value that depends on the data ({error})")
+    is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines", "nsmallest", "nlargest")
+    return new_list(result) if is_new_list else attributes.adopt(result)
+
+
+def _as_callback(argument: Any) -> Any:
+    return convert_call(argument) if callable(argument) and not isinstance(argument, StandIn) else argument
+
+
+def _unknown(function: Any) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _is_vouched_for(function):
+            return _call_library(function, *args, **kwargs)
+        _refuse_call(function, "is not a function that the compiler knows, and it has no Python source to convert")
+
+    return call
+
+
+def _is_vouched_for(function: Any) -> bool:
+    """Whether the user has said that it, or the function that calls it, may run while staging."""
+    module = str(getattr(function, "__module__", ""))
+    return current().python_flow_depth > 0 or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+
+
+def _refuse_call(function: Any, why: str) -> NoReturn:
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", type(function).__name__)
+    qualified = name if module in (None, "builtins", "__main__") else f"{module}.{name}"
+    current().refuse(
+        f"`{qualified}` {why}.",
+        "call it outside the compiled function, or declare its result with `dy2static.host_op`.",
+    )

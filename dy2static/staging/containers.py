@@ -1,0 +1,193 @@
+"""Takes apart and rebuilds the Python objects that can hold staged values."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import datetime
+import decimal
+import enum
+import fractions
+import functools
+import pathlib
+import re
+import types
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dy2static.ops.standins import StandIn
+from dy2static.transformers import UNBOUND
+
+_HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+NUMBERS = (bool, int, float, complex)
+# Objects that never change and hold nothing that could.
+_VALUES = (
+    *NUMBERS,
+    *(str, bytes, range, types.NoneType, types.EllipsisType, types.NotImplementedType, enum.Enum),
+    *(np.generic, np.dtype, np.finfo, np.iinfo, fractions.Fraction, decimal.Decimal, pathlib.PurePath, re.Pattern),
+    *(datetime.date, datetime.time, datetime.timedelta, types.UnionType, types.GenericAlias),
+)
+_DEFINITIONS = (type, types.ModuleType, np.ufunc, types.MethodDescriptorType, types.WrapperDescriptorType)
+
+
+def is_value(obj: object) -> bool:
+    return isinstance(obj, _VALUES)
+
+
+def is_value_class(cls: type) -> bool:
+    return issubclass(cls, _VALUES)
+
+
+def is_definition(obj: object) -> bool:
+    """A class, a module or a function written in C: the same thing on every call."""
+    if isinstance(obj, types.BuiltinFunctionType):
+        return obj.__self__ is None or isinstance(obj.__self__, _DEFINITIONS)
+    return isinstance(obj, _DEFINITIONS)
+
+
+def is_own(obj: Any) -> bool:
+    """Whether the compiler itself defines this function or class."""
+    return str(getattr(obj, "__module__", "")).partition(".")[0] == "dy2static"
+
+
+def is_python_class(cls: type) -> bool:
+    """Whether a `class` statement made it, rather than an extension module."""
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not isinstance(
+        vars(cls).get("__new__"), types.BuiltinFunctionType
+    )
+
+
+def builtin_base(cls: type) -> type:
+    return next(base for base in cls.__mro__ if not is_python_class(base))
+
+
+def is_record(obj: object) -> bool:
+    """Whether all of an object's state is in its attributes."""
+    cls = type(obj)
+    if cls is object or is_value(obj) or isinstance(obj, StandIn) or is_own(cls):
+        return False
+    return builtin_base(cls) in (object, types.SimpleNamespace) or isinstance(obj, BaseException)
+
+
+def _slots(cls: type) -> Iterator[str]:
+    for base in filter(is_python_class, cls.__mro__):
+        yield from (name for name, member in vars(base).items() if isinstance(member, types.MemberDescriptorType))
+
+
+def fields(obj: object) -> dict[str, Any]:
+    """An object's own attributes, read without running any of its class's code."""
+    found: dict[str, Any] = {}
+    for name in ("__dict__", *_slots(type(obj))):
+        with contextlib.suppress(AttributeError):
+            stored = object.__getattribute__(obj, name)
+            found.update(stored if name == "__dict__" else {name: stored})
+    return found
+
+
+def parts(obj: Any) -> dict[Any, Any] | None:
+    """What a container or record holds, by index, key or name. None for anything else."""
+    if isinstance(obj, (tuple, list, collections.deque)):
+        return dict(enumerate(builtin_base(type(obj)).__iter__(obj)))  # type: ignore[attr-defined]
+    if isinstance(obj, dict):
+        return dict(builtin_base(type(obj)).items(obj))  # type: ignore[attr-defined]
+    if isinstance(obj, (set, frozenset)):
+        return dict.fromkeys(obj)
+    if isinstance(obj, slice):
+        return dict(enumerate((obj.start, obj.stop, obj.step)))
+    if not is_record(obj):
+        return None
+    return fields(obj) | {"args": obj.args} if isinstance(obj, BaseException) else fields(obj)
+
+
+def is_mutable(obj: object) -> bool:
+    """For an object that has `parts`, whether they can change."""
+    return not isinstance(obj, (tuple, frozenset, slice))
+
+
+def same_parts(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
+    return list(a) == list(b) and all(x is y for x, y in zip(a.values(), b.values()))
+
+
+def refill(obj: Any, contents: dict[Any, Any]) -> None:
+    """Give a mutable container or record exactly these parts."""
+    base: Any = builtin_base(type(obj))
+    if isinstance(obj, (list, collections.deque)):
+        base.clear(obj)
+        base.extend(obj, contents.values())
+    elif isinstance(obj, dict):
+        base.clear(obj)
+        for key, part in contents.items():
+            base.__setitem__(obj, key, part)
+    elif isinstance(obj, set):
+        base.clear(obj)
+        base.update(obj, contents)
+    else:
+        slots = set(_slots(type(obj))) | ({"args"} if isinstance(obj, BaseException) else set())
+        for name in slots.intersection(fields(obj)):
+            object.__delattr__(obj, name)
+        getattr(obj, "__dict__", {}).clear()
+        for name, part in contents.items():
+            if part is UNBOUND:
+                continue
+            if name in slots:
+                object.__setattr__(obj, name, part)
+            else:
+                vars(obj)[name] = part
+
+
+@dataclass(frozen=True)
+class Layout:
+    """All that is needed, besides its parts, to make a container or record again."""
+
+    cls: Any
+    keys: tuple[Any, ...]
+    setting: Any = None  # a defaultdict's factory, or a deque's limit
+
+    @staticmethod
+    def of(obj: Any, contents: dict[Any, Any]) -> Layout:
+        if isinstance(obj, collections.defaultdict):
+            return Layout(type(obj), tuple(contents), obj.default_factory)
+        return Layout(type(obj), tuple(contents), obj.maxlen if isinstance(obj, collections.deque) else None)
+
+    @functools.cached_property
+    def _base(self) -> Any:
+        return builtin_base(self.cls)
+
+    def make(self, values: Sequence[Any]) -> Any:
+        base = self._base
+        if base is slice:
+            return slice(*values)
+        if issubclass(base, (tuple, frozenset)):
+            return base.__new__(self.cls, values if issubclass(base, tuple) else self.keys)
+        contents = dict(zip(self.keys, values))
+        if self.cls in (list, dict):
+            return list(values) if self.cls is list else contents
+        made = base.__new__(self.cls)
+        if base is collections.defaultdict:
+            base.__init__(made, self.setting)
+        elif base is collections.deque:
+            base.__init__(made, (), self.setting)
+        elif issubclass(base, BaseException):
+            made = base.__new__(self.cls, *contents["args"])
+            base.__init__(made, *contents["args"])
+        refill(made, contents)
+        return made
+
+
+def reachable(obj: Any) -> Iterator[Any]:
+    """The object and all that its containers and records hold, each once."""
+    pending, seen = [obj], set()
+    while pending:
+        current = pending.pop()
+        if id(current) not in seen:
+            seen.add(id(current))
+            yield current
+            pending.extend((parts(current) or {}).values())
+
+
+def holds_stand_in(obj: Any) -> bool:
+    return any(isinstance(part, StandIn) for part in reachable(obj))

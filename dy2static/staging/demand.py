@@ -1,0 +1,115 @@
+"""Finds a value that staging needs as a Python value, or what would have to change for it to be known."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.aliases import is_reference
+from dy2static.ir.host import to_python
+from dy2static.ir.program import Constant, Op, Role, Value
+from dy2static.ir.types import Dim, ListType
+from dy2static.runtime.interpreter import evaluate
+from dy2static.staging.plan import Generalised, Loop
+from dy2static.staging.session import Session, current
+from dy2static.staging.sources import MISSING
+
+SHORT_LOOP = 256  # the most passes that are unrolled when there is another way, or on a guess
+
+
+@dataclass
+class Needs:
+    """What a value depends on, besides constants."""
+
+    loops: list[Loop] = field(default_factory=list)
+    pins: set[Hashable] = field(default_factory=set)
+    data: bool = False
+
+
+def needs_of(session: Session, value: Value) -> Needs:
+    needs = Needs()
+    pending: list[Value | Dim | Loop | Generalised] = [value]
+    seen = set()
+    while pending:
+        item = pending.pop()
+        if item in seen or isinstance(item, Constant):
+            continue
+        seen.add(item)
+        if isinstance(item, Generalised):
+            needs.pins.add(item.key)
+        elif isinstance(item, Loop) and item.can_unroll:
+            needs.loops.append(item)
+        elif isinstance(item, Loop):
+            pending.append(item.start)
+        elif session.causes.get(item):
+            pending += session.causes[item]
+        elif isinstance(item, Dim) or item.op is None or not _is_computable(item.op):
+            needs.data = True
+        elif item.op.primitive is primitives.dim and isinstance(item.extent, Dim) and item.extent in session.causes:
+            pending.append(item.extent)
+        else:
+            pending += item.op.operands
+    return needs
+
+
+def _is_computable(op: Op) -> bool:
+    if op.primitive.role is Role.HOST:
+        return not op.attrs["call"].effects
+    opaque = op.primitive in (primitives.empty, primitives.undefined) or op.primitive.role is Role.CONTROL
+    return not opaque and not any(isinstance(result.type, ListType) for result in op.results)
+
+
+def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
+    """The value itself, after staging again if that would make it known.
+
+    With `or_missing` the caller has another way, so only short loops unroll and the answer may be `MISSING`.
+    """
+    session = current()
+    error = ConversionError(
+        f"A value that depends on the data is needed while compiling, {purpose}.",
+        "pass it in as a Python value, or use an array where a list, tuple or dict is indexed by data.",
+        session.locate(),
+    )
+    needs = needs_of(session, value)
+    if or_missing and (needs.data or not all(loop.is_within(SHORT_LOOP) for loop in needs.loops)):
+        return MISSING
+    if not needs.data and (needs.pins - session.plan.pinned or needs.loops):
+        session.plan.pinned |= needs.pins
+        unroll(session, needs.loops, error)
+        session.restart(f"a value is needed {purpose}")
+    known = MISSING if needs.data or needs.pins else _evaluate(value, error)
+    if known is MISSING and not or_missing:
+        session.refuse(error.reason, error.fix)
+    return known
+
+
+def unroll(session: Session, loops: list[Loop], cause: ConversionError) -> None:
+    if loops:
+        session.plan.unrolled.update((loop.site, cause) for loop in loops)
+        session.plan.growing.clear()  # some may have grown only because of these loops
+
+
+def _evaluate(value: Value, error: ConversionError) -> Any:
+    """Compute a value from constants. That its arrays are never written is checked once the Program is whole."""
+    known: dict[Value, Any] = {}
+    pending = [value]
+    while pending:
+        item = pending[-1]
+        if isinstance(item, Constant):
+            known[item] = item.data
+        elif item not in known:
+            if item.op is None or not _is_computable(item.op):
+                return MISSING
+            if waiting := [operand for operand in item.op.operands if operand not in known]:
+                pending += waiting
+                continue
+            with np.errstate(all="ignore"):
+                known.update(zip(item.op.results, evaluate(item.op, [known[each] for each in item.op.operands])))
+        pending.pop()
+    current().assumed_constant += [(array, error) for array in known if is_reference(array)]
+    return to_python(known[value], value.type)

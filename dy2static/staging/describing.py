@@ -1,0 +1,106 @@
+"""Gives the exact form of a value, as it is at this moment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir.types import TensorType, type_of
+from dy2static.ops.standins import Opaque
+from dy2static.staging import containers
+from dy2static.staging.choices import Choice, Unreadable, Unusable
+from dy2static.staging.containers import Layout
+from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
+from dy2static.staging.lists import GrowingList
+from dy2static.staging.session import current
+from dy2static.transformers import NO_VALUE, UNBOUND
+
+
+class Describer:
+    """Describes the values of one path. `outlives` says whether an object means the same after the block."""
+
+    def __init__(self, outlives: Callable[[Any], bool]) -> None:
+        self._outlives = outlives
+        self._seen: dict[int, Exact | None] = {}
+
+    def __call__(self, value: Any) -> Form:
+        if value is NO_VALUE:
+            return ABSENT
+        if isinstance(value, Choice):
+            return self.choice(value)
+        if isinstance(value, Unusable):
+            return Broken(value.error)
+        if isinstance(value, ops.Symbol):
+            return Exact(value, Tensor(value.value.tensor, value.writeable), lasting=False)
+        if containers.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
+            return self.constant(value)
+        if id(value) in current().ledger.twins:
+            return self.twin(value)
+        if isinstance(value, Opaque):
+            return Exact(value, Handle(value.python_type, type(value)), lasting=False)
+        if isinstance(value, GrowingList):
+            return Exact(value, value.form, lasting=False)
+        return self.container(value)
+
+    def choice(self, choice: Choice) -> Form:
+        options = choice.options()
+        forms = [self(option) for option in options.values()]
+        return forms[0] if len(forms) == 1 else Exact(choice, Either(forms, list(options)), lasting=False)
+
+    def constant(self, value: Any) -> Exact:
+        number = type_of(value)
+        fits = isinstance(number, TensorType) and (type(value) is not int or -(2**63) <= value < 2**63)
+        return Exact(value, Tensor(number) if fits and isinstance(number, TensorType) else None, lasting=True)
+
+    def twin(self, obj: Any) -> Form:
+        if isinstance(obj, Opaque):
+            return Exact(obj, Handle(obj.python_type, type(obj)), lasting=True)
+        return Exact(obj, None, lasting=True) if current().ledger.is_outside(obj) else self.container(obj)
+
+    def container(self, obj: Any) -> Form:
+        lasting = containers.is_definition(obj) or id(obj) in current().ledger.twins or self._outlives(obj)
+        contents = containers.parts(obj)
+        if contents is None or (id(obj) in self._seen and self._seen[id(obj)] is None):  # opaque, or within itself
+            return Exact(obj, None, lasting)
+        if earlier := self._seen.get(id(obj)):
+            if isinstance(earlier.inside, Compound):
+                self.share(earlier.inside, obj)
+            return earlier
+        self._seen[id(obj)] = None
+        ledger = current().ledger
+        inside = Compound(Layout.of(obj, contents), [self(part) for part in contents.values()], ledger.sites_of(obj))
+        if not containers.is_mutable(obj):
+            del self._seen[id(obj)]
+            return Exact(obj, inside, all(isinstance(part, Exact) and part.lasting for part in inside.parts))
+        if lasting or id(obj) in ledger.frozen:
+            self.share(inside, obj)
+        exact = self._seen[id(obj)] = Exact(obj, inside, lasting)
+        return exact
+
+    def share(self, form: Compound, obj: Any) -> None:
+        form.shared = [obj]
+
+
+def loosen(form: Form) -> Form:
+    """The form that carries a described value out of its block."""
+    if isinstance(form, Exact):
+        if form.lasting:
+            return form
+        if form.inside is None:
+            return Broken(
+                ConversionError(
+                    f"A {type(form.value).__name__} that is made under a test on the data cannot be used after it.",
+                    "make it before the `if` or the loop, or use it inside.",
+                    current().locate(),
+                )
+            )
+        return loosen(form.inside)
+    if isinstance(form, Compound):
+        return replace(form, parts=[loosen(part) for part in form.parts])
+    if isinstance(form, Either):
+        options = [loosen(option) for option in form.options]
+        return next((option for option in options if isinstance(option, Broken)), Either(options))
+    return form

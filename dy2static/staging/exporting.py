@@ -1,0 +1,141 @@
+"""Hands staged values to Python at run time: as results, as arguments of host calls, and by stores outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir.program import Value
+from dy2static.ir.types import OBJECT, Type
+from dy2static.ops.standins import Opaque, StandIn
+from dy2static.staging import containers
+from dy2static.staging.choices import Choice, Unreadable
+from dy2static.staging.describing import Describer, loosen
+from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
+from dy2static.staging.ledger import Twin
+from dy2static.staging.lists import GrowingList
+from dy2static.staging.session import current
+from dy2static.staging.signals import Refusal
+
+
+class _Exporter(Describer):
+    """Describes a value so that its form can restore it, with no object of the staging left in the form."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda obj: False)
+
+    def __call__(self, value: Any) -> Form:
+        form = super().__call__(value)
+        if isinstance(form, Broken):
+            error = form.error
+            current().send(Refusal(ConversionError(error.reason, error.fix, error.position or current().locate())))
+        if isinstance(form, Exact) and form.inside is None and not form.lasting:
+            current().refuse(
+                f"A {type(value).__name__} made by compiled code cannot leave it.",
+                "return or store arrays, numbers, strings, and containers or records of them.",
+            )
+        if isinstance(form, Exact) and isinstance(form.inside, Compound) and containers.is_mutable(value):
+            form.inside.identity = id(value)
+        return form
+
+    def choice(self, choice: Choice) -> Form:
+        for option in choice.options().values():
+            if isinstance(option, Unreadable):
+                rest = choice.excluding(lambda o: isinstance(o, Unreadable), ConversionError, option.reason, option.fix)
+                return self(rest)
+        return super().choice(choice)
+
+    def twin(self, obj: Any) -> Form:
+        return Exact(obj, Handle(object), lasting=False)
+
+    def share(self, form: Compound, obj: Any) -> None:
+        pass
+
+
+@dataclass(frozen=True, eq=False)
+class Restorer:
+    """Builds the real value from the data of the values that `export` gave. `order` repeats those that recur."""
+
+    form: Form
+    order: tuple[int, ...]
+
+    def __call__(self, *data: Any) -> Any:
+        return self.form.restore(map(data.__getitem__, self.order), {})
+
+
+def export(value: Any) -> tuple[Restorer, list[Value]]:
+    described = _Exporter()(value)
+    form = loosen(described)
+    carried = form.flatten(described)
+    places = {each: place for place, each in enumerate(dict.fromkeys(carried))}
+    return Restorer(form, tuple(places[each] for each in carried)), list(places)
+
+
+def stand_ins(values: Sequence[Value]) -> tuple[Any, ...]:
+    """Arguments that make a host call take these values, of any type, as operands."""
+    return tuple(Opaque(value, object) for value in values)
+
+
+def materialize(value: Any) -> Value:
+    """The real object at run time."""
+    if id(value) in current().ledger.twins:
+        return object_operand(value)
+    restorer, values = export(value)
+    (built,) = ops.host_call("build", restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
+    return built
+
+
+def as_argument(value: Any) -> Any:
+    """A value as `ops.host_call` can take it."""
+    if id(value) not in current().ledger.twins and (
+        isinstance(value, (ops.Symbol, Opaque)) or containers.is_value(value) or containers.is_definition(value)
+    ):
+        return value
+    return Opaque(materialize(value), object)
+
+
+def call_at_run_time(
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any] | None = None,
+    result_types: Sequence[Type] = (),
+    **traits: Any,
+) -> list[Value]:
+    arguments = {key: as_argument(value) for key, value in (kwargs or {}).items()}
+    results: list[Value] = ops.host_call(
+        name, function, tuple(map(as_argument, args)), arguments, result_types, **traits
+    )
+    return results
+
+
+def publish(value: Any) -> None:
+    """Prepare to store a value outside. Later changes to the containers in it must then reach the stored ones."""
+    session = current()
+    ledger = session.ledger
+    if id(value) in ledger.twins:
+        return
+    contents = containers.parts(value)
+    for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
+        publish(part)
+    if isinstance(value, GrowingList) or (contents is not None and containers.is_mutable(value)):
+        if not session.is_nested and id(value) not in ledger.frozen:
+            ledger.twins[id(value)] = Twin(value, None, materialize(value))
+            ledger.watch(value)
+        elif isinstance(value, StandIn):
+            value.refuse_use("storing it outside the function under a test on the data")
+        else:
+            ledger.freeze(value)
+
+
+def replay(obj: Any, function: Callable[..., Any], *args: Any) -> None:
+    """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
+    twin = current().ledger.twins.get(id(obj))
+    if twin is not None:
+        twin.changed = True
+        for argument in args:
+            publish(argument)
+        call_at_run_time(function.__name__.strip("_"), function, [obj, *args], effects=True, retains=True)

@@ -1,0 +1,104 @@
+"""What can be checked or guarded only once the whole Program is there."""
+
+from __future__ import annotations
+
+import collections
+
+import numpy as np
+
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.aliases import Aliases, flows
+from dy2static.ir.program import Op, Role, Value
+from dy2static.ir.types import TensorType
+from dy2static.staging.session import Session
+from dy2static.staging.signals import Refusal
+from dy2static.staging.sources import has_c_order
+
+
+def finish(session: Session) -> None:
+    aliases = Aliases(session.program)
+    for array, error in session.assumed_constant:
+        if not aliases.is_immutable(array):
+            session.send(Refusal(error))
+    _guard_writeable(session, aliases)
+    _guard_distinct(session)
+    _check_reshapes(session, aliases)
+
+
+def _guard_writeable(session: Session, aliases: Aliases) -> None:
+    for value, source in session.input_sources.items():
+        if isinstance(value.type, TensorType) and value.type.is_array:
+            is_read_only = isinstance(source.value, np.ndarray) and not source.value.flags.writeable
+            if is_read_only and session.wrote_read_only:
+                session.guards.require("not {}.flags.writeable", source)
+            elif value in aliases.written and not is_read_only:
+                session.guards.require("getattr({}, {}, {}).writeable", source, "flags", np.empty(0).flags)
+
+
+def _guard_distinct(session: Session) -> None:
+    """Staging took outside objects that it met separately to be separate, which matters if one is changed."""
+    sources = [(twin, twin.source) for twin in session.ledger.twins.values() if twin.source]
+    for twin, source in sources:
+        for other, other_source in sources if twin.changed else ():
+            if other is not twin and type(other_source.value) is type(source.value):
+                session.guards.require("{} is not {}", source, other_source)
+
+
+def _check_reshapes(session: Session, aliases: Aliases) -> None:
+    """New arrays are C-ordered here, while NumPy's follow their operands, so its reshape may copy where ours does not.
+
+    That shows only if the memory is written and is also used other than through the reshape.
+    """
+    ops = list(session.program.body.walk())
+    reshapes = [op for op in ops if op.primitive is primitives.reshape and not aliases.is_immutable(op.result)]
+    if not reshapes:
+        return
+    users = collections.defaultdict(list)
+    blocks = {op: block for block in session.program.blocks for op in block.ops}
+    for op in ops:
+        for operand in op.operands if op.primitive is not primitives.dim else ():
+            users[operand].append(op)
+    yielded = {value for block in session.program.blocks for value in block.yields}
+    for reshape in reshapes:
+        value = reshape.operands[0]
+        while value.op and len(users[value]) == 1 and value not in yielded and blocks[value.op] is blocks[reshape]:
+            if value.op.primitive.role is not Role.VIEW:
+                break
+            value = value.op.operands[0]
+        else:
+            _require_c_order(session, reshape, aliases, ops)
+            continue
+        if value.op.primitive.role is Role.CONTROL or value.op.primitive is primitives.list_get:
+            _require_c_order(session, reshape, aliases, ops)
+
+
+def _require_c_order(session: Session, reshape: Op, aliases: Aliases, ops: list[Op]) -> None:
+    incoming = collections.defaultdict(list)
+    for op in ops:
+        for source, destination in flows(op):
+            incoming[destination].append(source)
+    pending = [root for root in aliases.roots(reshape.operands[0]) if root.op is not None]
+    seen: set[Value] = set()
+    while pending:
+        value = pending.pop()
+        if value in seen or not isinstance(value.type, TensorType) or sum(e != 1 for e in value.type.shape) < 2:
+            continue
+        seen.add(value)
+        given = session.input_sources.get(value)
+        if given and (not isinstance(given.value, np.ndarray) or has_c_order(given.value)):
+            session.guards.require("has_c_order({})", given)
+        elif given or (value.op and value.op.primitive is primitives.transpose):
+            reason = (
+                "Whether NumPy makes this reshape a view or a copy depends on the memory order of a transposed "
+                "array, and the result is written to."
+            )
+            session.send(
+                Refusal(ConversionError(reason, "use `.flatten()`, or `.copy()` the result.", reshape.position))
+            )
+        elif value in incoming or value.op is None:
+            pending += incoming[value]
+        elif value.op.primitive is primitives.list_get:
+            pending += aliases.roots(value)
+        elif value.op.primitive not in (primitives.matmul, primitives.reshape):
+            pending += value.op.operands

@@ -1,0 +1,196 @@
+"""Stages a loop's body until the forms of its state stop changing, then emits the loop."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static import ops
+from dy2static.ir import primitives
+from dy2static.ir.program import Block, Value
+from dy2static.ir.types import PYTHON_INT, Dim
+from dy2static.staging import containers
+from dy2static.staging.describing import Describer, loosen
+from dy2static.staging.forms import ABSENT, Compound, Either, Exact, Form, Tensor
+from dy2static.staging.heap import Slot, Snapshot, check_unseen_changes
+from dy2static.staging.joins import Join, find_broken
+from dy2static.staging.plan import Loop
+from dy2static.staging.raising import run_path
+from dy2static.staging.session import current
+from dy2static.transformers import State
+
+MAX_PASSES = 12
+SIDES = ("before a pass of the loop", "after it")
+
+Forms = dict[Slot, Form]
+
+
+@dataclass(frozen=True)
+class LoopBody:
+    """`step(index)` runs one pass and gives whether to go on. `stop` reads the flags of `break` and `return`."""
+
+    step: Callable[[Any], Any]
+    state: State | None
+    stop: Callable[[], Any] | None
+
+    @staticmethod
+    def clear_flags(stop: Any) -> None:
+        """A pass runs only while every flag is false, which the joined values do not show."""
+        for cell in getattr(stop, "__closure__", None) or ():
+            if isinstance(cell.cell_contents, ops.Symbol):
+                cell.cell_contents = False
+
+
+@dataclass
+class _Pass:
+    block: Block
+    go_on: Any
+    ends: Forms
+    passed_through: set[Slot]
+
+
+def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> bool:
+    """Emit the loop. False if an array's dtype or rank changes, so that the first pass should be peeled."""
+    session = current()
+    session.conditions.append(ops.to_value(start))
+    session.loops.append(loop)
+    check_unseen_changes()
+    enclosing = session.loop_visits[-1]
+    visit = (enclosing[0], loop.site, len(enclosing)) if session.open_loops else object()
+    enclosing.append(visit)
+    with Snapshot([body.step], body.state).opened() as snapshot:
+        solver = _Solver(loop, body, snapshot, visit)
+        last = solver.solve(may_peel)
+    if last is not None:
+        solver.emit(start, last)
+    return last is not None
+
+
+class _Solver:
+    def __init__(self, loop: Loop, body: LoopBody, snapshot: Snapshot, visit: Hashable) -> None:
+        self._loop, self._body, self._snapshot, self._visit = loop, body, snapshot, visit
+        self._describe_entry = Describer(snapshot.outlives)
+        self._entry: Forms = {}
+        self._own_dims: set[Dim] = set()
+        self._forms = {slot: _expect_to_vary(self._entry_form(slot)) for slot in snapshot.live_variables()}
+
+    def solve(self, may_peel: bool) -> _Pass | None:
+        session = current()
+        least = dict(self._forms)
+        # What the same loop settled on in the enclosing loop's previous pass. Without it, a nest costs 2^depth.
+        earlier = session.loop_guesses.get(self._visit, {})
+        guess = {slot: form for old, form in earlier.items() if (slot := self._snapshot.slot_like(old))}
+        self._forms = self._joined(least, guess)
+        for _ in range(MAX_PASSES):
+            latest = self._stage_pass()
+            joined = self._joined(least if guess else self._forms, latest.ends)
+            wrong = any(
+                self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._forms[s]}) for s in guess
+            )
+            guess = {}
+            if wrong:
+                self._forms = least
+            elif may_peel and any(self._is_new_mismatch(slot, form, latest) for slot, form in joined.items()):
+                return None
+            elif self._signature(joined) == self._signature(self._forms):
+                session.loop_guesses[self._visit] = {s: form for s, form in joined.items() if _is_portable(form)}
+                return latest
+            else:
+                self._forms = joined
+        session.refuse(
+            "The variables of this loop change their types or structure on every pass.",
+            "keep each variable's structure the same; a list can grow, but a tuple cannot.",
+        )
+
+    def _is_new_mismatch(self, slot: Slot, form: Form, latest: _Pass) -> bool:
+        broken = find_broken(form)
+        inherited = find_broken(latest.ends.get(slot, ABSENT)) or find_broken(self._entry_form(slot))
+        return broken is not None and broken.mismatch and not inherited
+
+    def _entry_form(self, slot: Slot) -> Form:
+        if slot not in self._entry:
+            self._entry[slot] = self._describe_entry(self._snapshot.entry_value(slot))
+        return self._entry[slot]
+
+    def _joined(self, forms: Forms, ends: Forms) -> Forms:
+        join = Join(SIDES, mismatch=True)
+        joined = forms | {s: join(forms.get(s) or self._entry_form(s), end, s.label) for s, end in ends.items()}
+        self._own_dims.update(join.dims.values())
+        current().causes.update((dim, [self._loop]) for dim in join.dims.values())
+        return joined
+
+    def _signature(self, forms: dict[Any, Form]) -> Hashable:
+        numbers: dict[Dim, int] = {}
+
+        def dim_key(dim: Dim) -> Hashable:
+            return numbers.setdefault(dim, len(numbers)) if dim in self._own_dims else dim
+
+        ordered = sorted(forms.items(), key=lambda entry: hash(entry[0]))
+        return tuple((slot, form.signature(dim_key)) for slot, form in ordered)
+
+    def _stage_pass(self) -> _Pass:
+        session, snapshot = current(), self._snapshot
+        index = [Value(PYTHON_INT)] if self._loop.counted else []
+        state = [Value(carried) for form in self._forms.values() for carried in form.types()]
+        block = Block(index + state)
+        session.causes.update((param, [self._loop]) for param in block.params)
+        session.open_loops.append(self._loop)
+        session.loop_visits.append([self._visit])
+        with session.inside(block):
+            starts = self._assign(state)
+            self._body.clear_flags(self._body.stop)
+            reached_end, go_on = run_path(lambda: self._body.step(ops.Symbol(index[0]) if index else None))
+            check_unseen_changes()
+            changes = snapshot.changes()
+            values: dict[Slot, Any] = {}
+            if reached_end:
+                snapshot.check_joinable(changes)
+                values = snapshot.changed_slots(changes) | {slot: snapshot.value(slot) for slot in self._forms}
+            describe = Describer(snapshot.outlives)
+            ends = {slot: describe(value) for slot, value in values.items()}
+        session.loop_visits.pop()
+        session.open_loops.pop()
+        snapshot.roll_back(changes)
+        same = {slot for slot, value in values.items() if isinstance(value, ops.Symbol) and value is starts.get(slot)}
+        return _Pass(block, go_on if reached_end else False, ends, same)
+
+    def _assign(self, carried: list[Value], unchanged: set[Slot] | None = None) -> dict[Slot, Any]:
+        remaining = iter(carried)
+        values = {slot: form.rebuild(remaining) for slot, form in self._forms.items()}
+        values.update((slot, self._snapshot.entry_value(slot)) for slot in unchanged or ())
+        self._snapshot.assign(values)
+        return values
+
+    def emit(self, start: Any, last: _Pass) -> None:
+        session, forms = current(), self._forms.items()
+        with session.inside(last.block):
+            ends = [value for slot, form in forms for value in form.flatten(last.ends.get(slot, ABSENT))]
+            last.block.yields = [ops.to_value(last.go_on), *ends]
+        initial = [value for slot, form in forms for value in form.flatten(self._entry_form(slot))]
+        primitive = primitives.for_ if self._loop.counted else primitives.while_
+        types = [carried for _, form in forms for carried in form.types()]
+        results = session.builder.append(primitive, [ops.to_value(start), *initial], types, [last.block])
+        session.causes.update((result, [self._loop]) for result in results)
+        self._assign(results, last.passed_through)
+
+
+def _expect_to_vary(form: Form) -> Form:
+    """A number that the loop assigns is carried from the start, which usually saves staging the body twice."""
+    if isinstance(form, Exact) and isinstance(form.inside, Tensor):
+        return form if type(form.value) is float and math.isinf(form.value) else form.inside
+    return loosen(form)
+
+
+def _is_portable(form: Form) -> bool:
+    """Whether a form names nothing of the pass that made it."""
+    if isinstance(form, Tensor):
+        return not any(isinstance(extent, Dim) for extent in form.type.shape)
+    if isinstance(form, Compound):
+        return not form.shared and all(map(_is_portable, form.parts))
+    if isinstance(form, Either):
+        return all(map(_is_portable, form.options))
+    return (
+        isinstance(form, Exact) and form.lasting and containers.parts(form.value) is None and not callable(form.value)
+    )

@@ -1,0 +1,212 @@
+"""Merges the forms that a variable has on different paths, and makes lists grow when their lengths differ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from dy2static.errors import ConversionError
+from dy2static.ir.types import INT64, Dim, Extent, Kind, TensorType
+from dy2static.staging import containers, numbers
+from dy2static.staging.choices import Unreadable
+from dy2static.staging.describing import Describer, loosen
+from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
+from dy2static.staging.lists import Growing, item_signature
+from dy2static.staging.plan import Site
+from dy2static.staging.session import current
+
+MAX_OPTIONS = 32
+
+
+class Join:
+    """Joins the variables of one statement. `sides` names the two paths, for errors.
+
+    Arrays of different dtypes or ranks do not join. If it is `lenient`, the one of lower rank, or else the second,
+    is dropped instead, and reading it fails at run time. A Python number and an array become the options of a
+    choice, unless a loop asks for the `mismatch`, since it does better to peel its first pass.
+    """
+
+    def __init__(self, sides: tuple[str, str], *, lenient: bool = False, mismatch: bool = False) -> None:
+        self._sides, self._lenient, self._mismatch = sides, lenient, mismatch or lenient
+        self.dims: dict[tuple[Extent, Extent], Dim] = {}  # lengths that are equal on both paths stay equal
+
+    def __call__(self, a: Form, b: Form, label: str) -> Form:
+        if a is ABSENT or b is ABSENT:
+            return loosen(b if a is ABSENT else a)
+        if isinstance(a, Exact) and isinstance(b, Exact) and a.holds(b):
+            return a
+        options, others = _options(a), _options(b)
+        apart = not self._mismatch or (len(options) + len(others) > 2 and not self._lenient)
+        for option in others:
+            self._add(options, option, label, apart)
+        if len(options) > MAX_OPTIONS:
+            return self._broken(f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays.")
+        return loosen(options[0] if len(options) == 1 else Either(options))
+
+    def _add(self, options: list[Form], new: Form, label: str, apart: bool) -> None:
+        if isinstance(new, Exact) and any(isinstance(old, Exact) and old.holds(new) for old in options):
+            return
+        kind = _structure(new)
+        same_type = [n for n, old in enumerate(options) if _is_same_tensor(_structure(old), kind)]
+        for number in same_type or range(len(options)):
+            if apart and _is_number_and_array(options[number], new):
+                continue
+            merged = self._merge(options[number], new, label)
+            if isinstance(merged, Broken) and merged.mismatch and self._lenient:
+                options[number] = max(options[number], new, key=_rank)
+                unreadable = Exact(Unreadable(merged.error.reason, merged.error.fix), None, lasting=True)
+                return self._add(options, unreadable, label, apart)
+            if merged is not None:
+                options[number] = merged
+                return None
+        return options.append(new)
+
+    def _merge(self, old: Form, new: Form, label: str) -> Form | None:
+        """One option for both, or None to keep them apart."""
+        a, b = _structure(old), _structure(new)
+        if isinstance(a, Broken) or isinstance(b, Broken):
+            return a if isinstance(a, Broken) else b
+        if isinstance(a, Tensor) and isinstance(b, Tensor):
+            return None if _is_sentinel_for(old, b) or _is_sentinel_for(new, a) else self._tensors(a, b, label)
+        for handle, other in ((a, new), (b, old)):
+            if isinstance(handle, Handle) and (
+                handle.holds(other) if isinstance(other, Exact) else other.signature(id) == handle.signature(id)
+            ):
+                return handle
+        if _is_lasting_object(old) and _is_lasting_object(new):
+            return None
+        if isinstance(a, Compound) and isinstance(b, Compound) and a.layout == b.layout:
+            parts = [self(x, y, f"a part of {label}") for x, y in zip(a.parts, b.parts)]
+            return Compound(a.layout, parts, a.sites | b.sites, [*a.shared, *b.shared])
+        if isinstance(a, (Compound, Growing)) and isinstance(b, (Compound, Growing)):
+            return _lists(a, b)
+        return None
+
+    def _tensors(self, a: Tensor, b: Tensor, label: str) -> Form | None:
+        x, y = a.type, b.type
+        if not (x.is_array or y.is_array):
+            joint = numbers.joint_type(x, y)
+            return joint and Tensor(joint)
+        if (x.is_array, x.dtype, x.ndim) == (y.is_array, y.dtype, y.ndim):
+            shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
+            return Tensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
+        if x.ndim == y.ndim == 0:
+            return None
+        difference, fix = ("dtype", "`.astype(...)`") if x.ndim == y.ndim else ("rank", "`keepdims=True` or `np.zeros`")
+        return self._broken(
+            f"{label} has a different {difference} on paths that depend on the data: "
+            f"it is {x} {self._sides[0]} and {y} {self._sides[1]}.",
+            f"give both the same {difference}, for example with {fix}.",
+            mismatch=True,
+        )
+
+    def _broken(self, reason: str, fix: str = "keep it a number or an array.", mismatch: bool = False) -> Broken:
+        return Broken(ConversionError(reason[0].upper() + reason[1:], fix, current().locate()), mismatch)
+
+
+def _structure(form: Form) -> Form | None:
+    return form.inside if isinstance(form, Exact) else form
+
+
+def _options(form: Form) -> list[Form]:
+    structure = _structure(form)
+    return list(structure.options) if isinstance(structure, Either) else [form]
+
+
+def _is_same_tensor(a: Form | None, b: Form | None) -> bool:
+    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+        return False
+    return (a.type.dtype, a.type.kind, a.type.ndim) == (b.type.dtype, b.type.kind, b.type.ndim)
+
+
+def _is_number_and_array(*forms: Form) -> bool:
+    return {s.type.kind for s in map(_structure, forms) if isinstance(s, Tensor)} == {Kind.PYTHON, Kind.ARRAY}
+
+
+def _rank(form: Form) -> int:
+    structure = _structure(form)
+    return structure.type.ndim if isinstance(structure, Tensor) else 0
+
+
+def _is_lasting_object(form: Form) -> bool:
+    return isinstance(form, Exact) and form.lasting and containers.is_mutable(form.value)
+
+
+def _is_sentinel_for(form: Form, other: Tensor) -> bool:
+    """Whether this is an infinity that stands for "no int yet", which must not turn the ints into floats."""
+    is_infinite = isinstance(form, Exact) and type(form.value) is float and math.isinf(form.value)
+    return is_infinite and other.type == TensorType(INT64, kind=Kind.PYTHON)
+
+
+def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
+    classes = {side.cls if isinstance(side, Growing) else side.layout.cls for side in (a, b)}
+    if len(classes) > 1 or not (a.sites and b.sites):
+        return None
+    known = [part for side in (a, b) if isinstance(side, Compound) for part in side.parts]
+    grow(a.sites | b.sites, known)
+    if isinstance(a, Growing) and isinstance(b, Growing) and item_signature(a.item) == item_signature(b.item):
+        return replace(a, sites=a.sites | b.sites)
+    return None
+
+
+def grow(sites: frozenset[Site], items: Iterable[Form]) -> Form:
+    """Stage again, with the lists made at `sites` able to grow and to hold these items.
+
+    If they already can, this gives the form of their items; if no list could, a `Broken` form.
+    """
+    plan = current().plan
+    join = Join(("for one item", "for another"))
+    item: Form = ABSENT
+    for form in (*(plan.growing[site] for site in sites if site in plan.growing), *items):
+        item = join(item, _as_item(form), "an item of this list")
+    if broken := find_broken(item):
+        return broken
+    if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):
+        plan.growing.update(dict.fromkeys(sites, item))
+        current().restart("a list grows, or holds a new type of item")
+    return item
+
+
+def _as_item(form: Form) -> Form:
+    """The form without any object of this attempt in it, so that the plan can keep it."""
+    structure = _structure(form)
+    if isinstance(structure, Compound):
+        return Compound(structure.layout, [_as_item(part) for part in structure.parts])
+    if isinstance(structure, Either):
+        return Either([_as_item(option) for option in structure.options])
+    if isinstance(structure, Tensor):
+        return Tensor(structure.type.with_new_dims(), structure.writeable)
+    if structure is None and isinstance(form, Exact) and containers.is_value(form.value):
+        return form
+    if structure is None or isinstance(structure, Growing):
+        return Broken(
+            ConversionError(
+                "A list whose length depends on the data can hold only numbers, arrays, strings, None, and "
+                "tuples or records of them.",
+                "keep an index or the numbers themselves in the list.",
+            )
+        )
+    return structure
+
+
+def find_broken(form: Form) -> Broken | None:
+    if isinstance(form, Broken):
+        return form
+    inner = form.parts if isinstance(form, Compound) else form.options if isinstance(form, Either) else []
+    return next(filter(None, map(find_broken, inner)), None)
+
+
+def grow_to_hold(sites: frozenset[Site], items: Iterable[Any]) -> None:
+    """Like `grow`, for values. It refuses if the lists cannot hold them."""
+    describe = Describer(lambda obj: False)
+    item = grow(sites, [describe(item) for item in items])
+    if isinstance(item, Broken):
+        current().refuse(item.error.reason, item.error.fix)
+
+
+def fit_item(form: Growing, item: Any) -> Form:
+    """Describe an item for a growing list, having made sure that the list can hold it."""
+    grow_to_hold(form.sites, [item])
+    return Describer(lambda obj: False)(item)

@@ -1,0 +1,73 @@
+"""What staging knows about particular Python objects. Entries keep their objects alive, so ids stay unique."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from dy2static.ir.program import Value
+from dy2static.staging import containers
+from dy2static.staging.plan import Site
+from dy2static.staging.sources import Source
+
+
+@dataclass
+class Twin:
+    """An object in staged code that corresponds to a real one at run time, to which its changes are replayed.
+
+    The real one comes from `source`, or is the result `value` of the op that built it to be stored outside.
+    """
+
+    staged: Any
+    source: Source | None
+    value: Value | None = None
+    changed: bool = False
+
+
+@dataclass
+class Ledger:
+    twins: dict[int, Twin] = field(default_factory=dict)
+    loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
+    list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
+    # Objects that stand for, or are copied into, others. A change to one would be missed through the other.
+    frozen: set[int] = field(default_factory=set)
+    # Stores to globals, cells and attributes of outside objects, by place.
+    overlay: dict[Hashable, Any] = field(default_factory=dict)
+    places: dict[Hashable, Any] = field(default_factory=dict)
+    snapshots: list[Any] = field(default_factory=list)
+    _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
+
+    def source_of(self, obj: object) -> Source | None:
+        twin = self.twins.get(id(obj))
+        return twin.source if twin else None
+
+    def is_outside(self, obj: object) -> bool:
+        """Whether this is the caller's own object, which staging must never change."""
+        source = self.source_of(obj)
+        return source is not None and source.value is obj
+
+    def sites_of(self, items: object) -> frozenset[Site]:
+        return self.list_sites.get(id(items), (None, frozenset()))[1]
+
+    def note_sites(self, items: object, sites: frozenset[Site]) -> None:
+        self.list_sites[id(items)] = (items, sites)
+
+    def freeze(self, obj: object) -> None:
+        self.frozen.add(id(obj))
+        self.watch(obj)
+
+    def watch(self, obj: object) -> None:
+        """From now on, `unseen_changes` reports this object if it changes without `accept`."""
+        contents = containers.parts(obj)
+        if contents is not None:
+            self._watched.setdefault(id(obj), (obj, contents))
+
+    def accept(self, obj: object) -> None:
+        if self._watched.pop(id(obj), None):
+            self.watch(obj)
+
+    def unseen_changes(self) -> Iterator[Any]:
+        for obj, expected in self._watched.values():
+            if not containers.same_parts(containers.parts(obj) or {}, expected):
+                yield obj

@@ -1,0 +1,267 @@
+"""Lists whose length depends on the data, and outside lists that are only appended to."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+from dy2static import ops
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.program import Primitive, Value
+from dy2static.ir.types import PYTHON_BOOL, ListType, Type
+from dy2static.ops.standins import RunTimeList
+from dy2static.staging import containers, prelude
+from dy2static.staging.choices import Forwarding, resolve
+from dy2static.staging.forms import ABSENT, Compound, DimKey, Exact, Form, Tensor, object_operand
+from dy2static.staging.plan import Site
+from dy2static.staging.session import current, run_prelude
+
+_SPELLED_OUT = {
+    "extend": prelude.extend,
+    "clear": prelude.clear,
+    "reverse": prelude.reverse,
+    "index": prelude.index,
+    "count": prelude.count,
+    "remove": prelude.remove,
+}
+
+
+@dataclass(eq=False)
+class Growing(Form):
+    """A list or deque held as one IR list, a column, for each value that carries an item."""
+
+    item: Form
+    sites: frozenset[Site]
+    cls: type = list
+
+    def types(self) -> list[Type]:
+        carried: list[Any] = self.item.types() or [PYTHON_BOOL]  # some column has to hold the length
+        return [ListType(item_type) for item_type in carried]
+
+    def flatten_exact(self, given: Exact) -> list[Value]:
+        return list(given.value.values)
+
+    def rebuild(self, values: Iterator[Value]) -> GrowingList:
+        return GrowingList(self, [next(values) for _ in self.types()])
+
+    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
+        columns = [next(data) for _ in self.types()]
+        if not isinstance(self.item, Tensor):
+            return self.cls(self.item.restore(iter(row), {}) for row in zip(*columns))
+        return columns[0] if self.cls is list else self.cls(columns[0])
+
+    def signature(self, dim_key: DimKey) -> Hashable:
+        return (self.cls, item_signature(self.item), self.sites)
+
+    def holds(self, given: Exact) -> bool:
+        return isinstance(given.inside, Growing) and given.inside.cls is self.cls
+
+
+def item_signature(item: Form) -> Hashable:
+    return item.signature(lambda dim: None)
+
+
+def new_list(made: Any, site: Site | None = None) -> Any:
+    """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
+    session = current()
+    if type(made) not in (list, collections.deque) or getattr(made, "maxlen", None) is not None:
+        return made
+    site = site or session.site()
+    if site not in session.plan.growing:
+        session.ledger.note_sites(made, frozenset([site]))
+        return made
+    form = Growing(session.plan.growing[site], frozenset([site]), type(made))
+    columns = [session.builder.emit(primitives.list_new, item=column.item) for column in form.types()]  # type: ignore[union-attr]
+    grown = GrowingList(form, columns)
+    for item in made:
+        grown.append(item)
+    return grown
+
+
+class GrowingList(RunTimeList):
+    __slots__ = ("_loop_depth", "form", "values")
+
+    def __init__(self, form: Growing, values: list[Value]) -> None:
+        self.form, self.values = form, values
+        self._loop_depth = len(current().open_loops)
+
+    @property
+    def python_type(self) -> type:
+        return self.form.cls
+
+    def describe(self) -> str:
+        return "a list whose length depends on the data"
+
+    def as_operand(self) -> Value:
+        return current().materialize(self)
+
+    def length(self) -> Any:
+        return ops.wrap(current().builder.emit(primitives.list_length, self.values[0]))
+
+    def columns(self) -> Any:
+        return None if self.form.item is ABSENT else self._columns_of(self.form.item, iter(self.values))
+
+    def _columns_of(self, form: Form, values: Iterator[Value]) -> Any:
+        if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
+            return tuple(self._columns_of(part, values) for part in form.parts)
+        if not isinstance(form, Tensor):
+            self.refuse_use("making an array of items like these")
+        return next(values)
+
+    def method(self, name: str) -> Callable[..., Any]:
+        getattr(self.form.cls, name)
+        if name in _SPELLED_OUT:
+            return functools.partial(run_prelude, _SPELLED_OUT[name], self)
+        if name not in ("append", "appendleft", "copy", "insert", "pop", "popleft", "sort"):
+            self.refuse_use(f"its `{name}`")
+        method: Callable[..., Any] = getattr(self, name)
+        return method
+
+    def at(self, index: Any) -> Any:
+        """The item at an index that is in bounds and not negative."""
+        session = current()
+        values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
+        item = self.form.item.rebuild(iter(values))
+        _freeze_containers(item)
+        return item
+
+    def append(self, item: Any) -> None:
+        self._store(primitives.list_insert, self.length(), item)
+
+    def appendleft(self, item: Any) -> None:
+        self._store(primitives.list_insert, 0, item)
+
+    def insert(self, index: Any, item: Any) -> None:
+        index, length = ops.as_index(index), self.length()
+        index = ops.select(index < 0, index + length, index)
+        self._store(primitives.list_insert, ops.select(index < 0, 0, ops.select(index > length, length, index)), item)
+
+    def pop(self, index: Any = -1) -> Any:
+        empty = "pop from empty list" if self.form.cls is list else "pop from an empty deque"
+        ops.require(self.length() > 0, IndexError, empty)
+        index = self._checked(index, "pop index out of range")
+        item = self.at(index)
+        self._delete(index)
+        return item
+
+    def popleft(self) -> Any:
+        return self.pop(0)
+
+    def copy(self) -> Any:
+        return run_prelude(prelude.to_list if self.form.cls is list else prelude.to_deque, self)
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        run_prelude(prelude.sort, self, key, reverse)
+
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice:
+            return run_prelude(prelude.sliced, self, index)
+        return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        self._store(primitives.list_set, self._checked(index, "list assignment index out of range"), item)
+
+    def __delitem__(self, index: Any) -> None:
+        self._delete(self._checked(index, "list assignment index out of range"))
+
+    def __len__(self) -> int:
+        return int(current().concrete(ops.to_value(self.length()), "as the number of items to take from a list"))
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter([self.at(index) for index in range(len(self))])
+
+    def __add__(self, other: Any) -> Any:
+        return run_prelude(prelude.joined, self, other) if isinstance(other, (list, GrowingList)) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        return run_prelude(prelude.joined, other, self) if isinstance(other, list) else NotImplemented
+
+    def __iadd__(self, other: Any) -> GrowingList:
+        run_prelude(prelude.extend, self, other)
+        return self
+
+    def __mul__(self, count: Any) -> Any:
+        return run_prelude(prelude.repeated, self, count)
+
+    __rmul__ = __mul__
+
+    def __imul__(self, count: Any) -> NoReturn:
+        self.refuse_use("`*=`")
+
+    def __eq__(self, other: object) -> Any:
+        return run_prelude(prelude.lists_equal, self, other) if isinstance(other, (list, GrowingList)) else False
+
+    def __ne__(self, other: object) -> Any:
+        return ops.logical_not(self == other)
+
+    def __hash__(self) -> int:
+        raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
+
+    def _checked(self, index: Any, message: str) -> Any:
+        if type(index) is slice:
+            self.refuse_use("changing a slice of it")
+        index, length = resolve(index, ops.as_index), self.length()
+        index = ops.select(index < 0, index + length, index)
+        ops.require((index >= 0) & (index < length), IndexError, message)
+        return index
+
+    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+        session = current()
+        values: Sequence[Value] = self.form.item.flatten(session.fit_item(self.form, item)) or [constant(False)]
+        _freeze_containers(item)
+        for column, value in zip(self.values, values):
+            session.builder.emit_all(primitive, column, value, ops.to_value(index))
+        self._changed("insert" if primitive is primitives.list_insert else "__setitem__", index, item)
+
+    def _delete(self, index: Any) -> None:
+        for column in self.values:
+            current().builder.emit_all(primitives.list_delete, column, ops.to_value(index))
+        self._changed("__delitem__", index)
+
+    def _changed(self, method: str, *args: Any) -> None:
+        session = current()
+        for column in self.values:
+            session.causes.setdefault(column, []).extend(session.open_loops[self._loop_depth :])
+        if method != "__setitem__":
+            session.resized_lists.append(self.form.sites)
+        session.replay(self, getattr(self.form.cls, method), *args)
+
+
+def _freeze_containers(item: Any) -> None:
+    """A growing list holds the parts of a container, not the container, so a later change to it would be lost."""
+    for obj in containers.reachable(item):
+        if containers.parts(obj) is not None and containers.is_mutable(obj):
+            current().ledger.freeze(obj)
+
+
+class OnlyAppended(Forwarding):
+    """An outside list, such as a log, that has not been read. Its contents need no guards."""
+
+    __slots__ = ("_site",)
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    @property
+    def python_type(self) -> type:
+        return list
+
+    def append(self, item: Any) -> None:
+        current().replay(self, list.append, item)
+
+    def as_operand(self) -> Value:
+        return object_operand(self)
+
+    def refuse_use(self, use: str) -> NoReturn:
+        current().plan.only_appended[self._site] = False
+        current().restart("an outside list is read as well as appended to")
+
+    def apply(self, function: Callable[[Any], Any]) -> NoReturn:
+        self.refuse_use("reading it")
+
+    def __iter__(self) -> NoReturn:
+        self.refuse_use("reading it")

@@ -1,0 +1,157 @@
+"""The hooks that generated code calls while it is staged."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib
+import operator
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from dy2static import ops
+from dy2static.ir.types import Kind
+from dy2static.ops.standins import StandIn
+from dy2static.staging import attributes, items, loops, raising, text, walks
+from dy2static.staging.branches import branch
+from dy2static.staging.calls import convert_call
+from dy2static.staging.choices import Choice
+from dy2static.staging.generators import StagedGenerator
+from dy2static.staging.lists import new_list
+from dy2static.staging.places import OutsideVariable
+from dy2static.staging.session import current
+from dy2static.staging.signals import Signal
+from dy2static.staging.truth import identical, truth
+from dy2static.transformers import UNBOUND, PythonOperators
+
+Thunk = Callable[[], Any]
+_PLAIN = PythonOperators()
+
+
+class PythonFlowOperators(PythonOperators):
+    """Sees every load, store and call, but leaves control flow to Python."""
+
+    def call(self, function: Any) -> Any:
+        return convert_call(function)
+
+    def attrs(self, owner: Any) -> Any:
+        return attributes.Attributes(owner)
+
+    def items(self, container: Any) -> Any:
+        return items.Subscripts(container)
+
+    def read(self, thunk: Any) -> Any:
+        return OutsideVariable(thunk).value
+
+    def variable(self, thunk: Any) -> Any:
+        return OutsideVariable(thunk)
+
+    def bound(self, value: Any, name: str, free: bool = False) -> Any:
+        if isinstance(value, Choice) and any(option is UNBOUND for option in value.all_options()):
+            try:
+                _PLAIN.bound(UNBOUND, name, free)
+            except NameError as error:
+                return value.excluding(lambda option: option is UNBOUND, type(error), str(error))
+        return _PLAIN.bound(value, name, free)
+
+    def imported(self, value: Any, module: str, attribute: str | None) -> Any:
+        if attribute is None:
+            return value
+        package = sys._getframe(1).f_globals.get("__package__")
+        return attributes.get_attribute(importlib.import_module(module, package), attribute)
+
+    def unstageable(self, reason: str) -> None:
+        sentence = f"{reason[0].upper()}{reason[1:]}".rstrip(".")
+        current().refuse_finally(f"{sentence}.", "move that part out of the compiled function.")
+
+    def truth(self, test: Any) -> Any:
+        current().count_step()
+        return walks.known(truth(test), "as the test of a statement that stays Python, such as one around a `yield`")
+
+    def iterate(self, iterable: Any) -> Any:
+        for item in walks.walk(iterable):
+            current().count_step()
+            yield item
+
+    def subject(self, value: Any) -> Any:
+        """Patterns test classes and read attributes where no hook sees it."""
+        if isinstance(value, ops.Symbol) and value.value.tensor.kind is Kind.PYTHON:
+            return walks.known(value, "as the subject of a `match` with class or sequence patterns")
+        if isinstance(value, StandIn):
+            value.refuse_use("matching it against class or sequence patterns")
+        return attributes.detached(value)
+
+    def context(self, manager: Any) -> Any:
+        if type(manager) is contextlib.nullcontext:
+            return manager
+        if isinstance(manager, StandIn):
+            manager.refuse_use("using it in a `with` statement")
+        if not hasattr(type(manager), "__enter__"):
+            return manager
+        enter, leave = (convert_call(attributes.get_attribute(manager, name)) for name in ("__enter__", "__exit__"))
+        return raising.Managed(enter, leave)
+
+    def catching(self, types: Thunk) -> AbstractContextManager[Any]:
+        return raising.catching(types)
+
+    def protected(self) -> AbstractContextManager[Any]:
+        return raising.Protection()
+
+    def pass_signals(self) -> None:
+        if isinstance(signal := sys.exception(), Signal):
+            raise signal
+
+    def is_(self, left: Any, right: Any) -> Any:
+        return identical(left, right)
+
+    def in_(self, item: Any, container: Any) -> Any:
+        return items.contains(item, container)
+
+    def not_(self, operand: Any) -> Any:
+        return ops.logical_not(truth(operand))
+
+    def new_list(self, made: Any) -> Any:
+        return new_list(made)
+
+    def join_text(self, *parts: Any) -> Any:
+        return parts[0] if len(parts) == 1 else text.build_text(text.concatenate, *parts)
+
+    def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
+        if conversion:
+            value = text.build_text({"r": repr, "s": str, "a": ascii}[conversion], value)
+        return text.build_text(format, value, spec)
+
+    def percent(self, text_: str, values: Any) -> Any:
+        return text.build_text(operator.mod, text_, values)
+
+
+class StagingOperators(PythonFlowOperators):
+    """Also stages the control flow that depends on the data."""
+
+    def convert_if(self, test: Any, if_true: Thunk, if_false: Thunk | None, state: Any) -> None:
+        branch(truth(test), if_true, if_false or type(None), state)
+
+    def convert_while(self, test: Thunk, body: Thunk, state: Any, stop: Thunk | None) -> None:
+        loops.convert_while(test, body, state, stop)
+
+    def convert_for(self, iterable: Any, body: Callable[[Any], None], state: Any, stop: Thunk | None) -> None:
+        loops.convert_for(iterable, body, state, stop)
+
+    def if_exp(self, test: Any, if_true: Thunk, if_false: Thunk) -> Any:
+        return branch(truth(test), if_true, if_false)
+
+    def and_(self, left: Any, right: Thunk) -> Any:
+        return branch(truth(left), right, lambda: left)
+
+    def or_(self, left: Any, right: Thunk) -> Any:
+        return branch(truth(left), lambda: left, right)
+
+    def both(self, left: Any, right: Thunk) -> Any:
+        return branch(truth(left), lambda: truth(right()), lambda: False)
+
+    def either(self, left: Any, right: Thunk) -> Any:
+        return branch(truth(left), lambda: True, lambda: truth(right()))
+
+    def generator(self, iterable: Any, lazy: Callable[[Any], Iterable[Any]], push: Callable[..., None]) -> Any:
+        return StagedGenerator(iterable, lazy, push)

@@ -1,0 +1,265 @@
+"""Loads a value from outside the function, and records what must stay true of it.
+
+Arrays become inputs. Numbers and dimensions are compiled in until they are seen to vary. Containers are copied,
+so that C code finds staged values in them. Other objects are handed over as they are, and read attribute by
+attribute.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import marshal
+import types
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir.spec import InputSpec, spec_type
+from dy2static.ir.types import Dim, Extent, ListType, TensorType, array_type, type_of
+from dy2static.ops.standins import Opaque, StandIn
+from dy2static.staging import containers, effects
+from dy2static.staging.choices import Unusable
+from dy2static.staging.containers import Layout
+from dy2static.staging.forms import Tensor
+from dy2static.staging.ledger import Twin
+from dy2static.staging.lists import Growing, GrowingList, OnlyAppended, item_signature, new_list
+from dy2static.staging.plan import Generalised
+from dy2static.staging.session import current
+from dy2static.staging.sources import MISSING, Source
+
+MANY_ITEMS = 32  # more plain items than this are guarded as a whole
+_PLAIN = (*containers.NUMBERS, str, types.NoneType)
+
+
+class Compiled:
+    """A decorated function. Staged code sees the original in its place, and inlines that."""
+
+    dygraph_function: Callable[..., Any]
+
+
+def load(source: Source) -> Any:
+    session = current()
+    if source.key not in session.loaded_by_key:
+        session.loaded_by_key[source.key] = _load(source)
+    return session.loaded_by_key[source.key]
+
+
+def _load(source: Source) -> Any:
+    session, value = current(), source.value
+    guards = session.guards
+    if isinstance(value, StandIn):
+        return value
+    if source.key in session.specs or (isinstance(value, InputSpec) and source.is_argument):
+        return _load_specified(source, session.specs.get(source.key, value))
+    if isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, str):
+        return _load_numpy(source)
+    if type(value) in (int, float, complex):
+        return _load_number(source)
+    if type(value) in (str, bytes):
+        guards.require_value(source)
+        return value
+    if isinstance(value, (range, np.dtype, np.str_)):
+        guards.require_type(source)
+        guards.require("{} == {}", source, value)
+        return value
+    if value is MISSING or containers.is_value(value) or containers.is_definition(value) or _is_library(value):
+        guards.require_identity(source)
+        return value
+
+    if not isinstance(value, types.CellType):
+        guards.require_type(source)
+    session.meet_class(type(value))
+    if isinstance(value, Compiled):
+        return load(source.attribute("dygraph_function"))
+    if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
+        return _load_method(source)
+    if type(value) is functools.partial:
+        function, args, keywords = (load(source.attribute(name)) for name in ("func", "args", "keywords"))
+        return functools.partial(function, *args, **keywords)
+    if isinstance(value, (tuple, frozenset, slice)):
+        return _copy(source)
+    if earlier := session.ledger.loaded.get(id(value)):
+        guards.require("{} is {}", source, earlier[0])
+        return earlier[1]
+    return _load_mutable(source)
+
+
+def _is_library(value: Any) -> bool:
+    if type(value) is object or type(value).__module__ == "typing" or containers.is_own(value):
+        return not isinstance(value, Compiled)
+    return ops.implementation(value) is not None or ops.subscript_implementation(value) is not None
+
+
+def _load_specified(source: Source, spec: InputSpec) -> Any:
+    session = current()
+    if spec.name is not None and (first := session.named_inputs.setdefault(spec.name, source)) is not source:
+        session.guards.require("{} is {}", source, first)
+        return load(first)
+    tensor = spec_type(spec, session.named_dims)
+    given = type_of(source.value)
+    return _input(source, given if isinstance(given, TensorType) and not given.ndim else tensor, spec.name)
+
+
+def _input(source: Source, tensor: TensorType, name: str | None = None) -> Any:
+    writeable = not isinstance(source.value, np.ndarray) or source.value.flags.writeable
+    return ops.Symbol(current().add_input(source, tensor, name), writeable)
+
+
+def _load_numpy(source: Source) -> Any:
+    session, value = current(), source.value
+    tensor = type_of(value)
+    if not isinstance(tensor, TensorType):
+        session.guards.require_type(source)
+        session.guards.require("{}.dtype == {}", source, value.dtype)
+        what = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {type(value).__name__}"
+        reason = f"`{source.label}` is {what}; compiled code takes only plain ndarrays of numbers or bools."
+        return Unusable(ConversionError(reason, "convert it with `np.asarray(..., dtype=...)` before the call."))
+    if tensor.is_array:
+        extents = tuple(_extent(source, axis, length) for axis, length in enumerate(value.shape))
+        return _input(source, array_type(tensor.dtype, extents))
+    if source.key in session.plan.pinned:
+        session.guards.require_type(source)
+        session.guards.require("{} == {}", source, value)
+        return value
+    scalar = _input(source, tensor)
+    if tensor.dtype.kind in "biu":
+        session.causes[scalar.value] = [Generalised(source.key)]
+    return scalar
+
+
+def _extent(source: Source, axis: int, length: int) -> Extent:
+    session = current()
+    key = (source.key, source.value.dtype, source.value.ndim, axis)
+    if not session.history.varies(key, length) or key in session.plan.pinned:
+        return length
+    # Lengths that have been equal on both calls are taken to be one, which the Program's entry then checks.
+    dim = session.shared_dims.setdefault((session.history.first(key), length), Dim())
+    session.causes.setdefault(dim, []).append(Generalised(key))
+    return dim
+
+
+def _load_number(source: Source) -> Any:
+    session, value = current(), source.value
+    key = (source.key, type(value))
+    varies = session.history.varies(key, marshal.dumps(value, 2))
+    if not varies or key in session.plan.pinned or (type(value) is int and not -(2**63) <= value < 2**63):
+        session.guards.require_value(source)
+        return value
+    number = _input(source, type_of(value))  # type: ignore[arg-type]
+    session.causes[number.value] = [Generalised(key)]
+    return number
+
+
+def _load_method(source: Source) -> Any:
+    session, method = current(), source.value
+    owner = load(source.attribute("__self__"))
+    if isinstance(method, types.MethodType) and not isinstance(owner, StandIn):
+        return types.MethodType(load(source.attribute("__func__")), owner)
+    return session.call(getattr)(owner, load(source.attribute("__name__")))
+
+
+def _load_mutable(source: Source) -> Any:
+    session, value = current(), source.value
+    is_opaque = isinstance(value, effects.OPAQUE_CLASSES)
+    if isinstance(value, (types.FunctionType, types.CellType)) or (containers.is_record(value) and not is_opaque):
+        return register(source, value)
+    if is_opaque or containers.parts(value) is None:
+        return register(source, Opaque(session.object_input(source), type(value)))
+    if type(value) is list and session.plan.only_appended.get(source.key):
+        return register(source, OnlyAppended(source.key))
+    if type(value) is list and (grown := _load_growing_numbers(source)) is not None:
+        return register(source, grown)
+    return _mirror(source, _copy)
+
+
+def register(source: Source, staged: Any) -> Any:
+    ledger = current().ledger
+    ledger.loaded[id(source.value)] = (source, staged)
+    ledger.twins[id(staged)] = Twin(staged, source)
+    return staged
+
+
+def _mirror(source: Source, copy: Callable[[Source], Any]) -> Any:
+    session = current()
+    reason = f"`{source.label}` contains itself."
+    session.ledger.loaded[id(source.value)] = (source, Unusable(ConversionError(reason, "remove the cycle.")))
+    copied = copy(source)
+    with session.builder.outermost():
+        mirror = register(source, new_list(copied, source.key))
+    session.ledger.watch(mirror)
+    for snapshot in session.ledger.snapshots:
+        snapshot.include(mirror)
+    return mirror
+
+
+def _copy(source: Source) -> Any:
+    guards, value = current().guards, source.value
+    contents = containers.parts(value) or {}
+    if isinstance(value, slice):
+        return slice(*(load(source.attribute(name)) for name in ("start", "stop", "step")))
+    if _is_large_plain_data(value):
+        guards.require_value(source)
+        return _copy_unguarded(source)
+    if isinstance(value, (dict, set, frozenset)):
+        guards.require("keys({}) == {}", source, [(type(key), key) for key in value])
+    else:
+        guards.require("len({}) == {}", source, len(contents))
+    if isinstance(value, (collections.defaultdict, collections.deque)):
+        setting = source.attribute("maxlen" if isinstance(value, collections.deque) else "default_factory")
+        guards.require("{} == {}", setting, setting.value)
+    is_set = isinstance(value, (set, frozenset))
+    items = [None if is_set else load(source.item(key)) for key in contents]
+    copied = Layout.of(value, contents).make(items)
+    if attributes := getattr(value, "__dict__", None):
+        vars(copied).update(load(source.attribute("__dict__")) if attributes is not value else {})
+    return copied
+
+
+def _is_large_plain_data(value: Any) -> bool:
+    count = 0
+    for count, part in enumerate(containers.reachable(value)):  # noqa: B007
+        if type(part) not in (*_PLAIN, list, tuple, dict) or (type(part) is dict and set(map(type, part)) - {*_PLAIN}):
+            return False
+    return max(count, len(value)) > MANY_ITEMS
+
+
+def _copy_unguarded(source: Source) -> Any:
+    contents = containers.parts(source.value) or {}
+    items = []
+    for key, part in contents.items():
+        if type(part) is tuple:
+            part = _copy_unguarded(source.item(key))
+        elif type(part) in (list, dict):
+            earlier = current().ledger.loaded.get(id(part))
+            if earlier:
+                current().guards.require("{} is {}", source.item(key), earlier[0])
+            part = earlier[1] if earlier else _mirror(source.item(key), _copy_unguarded)
+        items.append(part)
+    return Layout.of(source.value, contents).make(items)
+
+
+def _load_growing_numbers(source: Source) -> GrowingList | None:
+    """A list of numbers that grows, or differs between calls in more than a few items, is read at run time."""
+    session, value = current(), source.value
+    classes = set(map(type, value))
+    if len(classes) != 1 or not classes <= {int, float} or max(map(abs, value)) >= 2**63:
+        session.history.varies((source.key, "length"), len(value))
+        return None
+    state = marshal.dumps(value, 2) if len(value) > MANY_ITEMS else len(value)
+    key = (source.key, "length")
+    if key in session.plan.pinned or not (session.history.varies(key, state) or source.key in session.plan.growing):
+        return None
+    number: Any = type_of(value[0])
+    item = session.plan.growing.setdefault(source.key, Tensor(number))
+    if item_signature(item) != item_signature(Tensor(number)):
+        return None
+    session.guards.require("classes({}) <= {}", source, classes)
+    with session.builder.outermost():
+        real = Opaque(session.object_input(source), list)
+        columns = ops.host_call("list", list, (real,), {}, [ListType(number)], effects=True)
+    session.causes[columns[0]] = [Generalised(key)]
+    return GrowingList(Growing(item, frozenset([source.key])), columns)

@@ -1,0 +1,66 @@
+"""What one staging attempt hands to the next, and what one call's staging hands to the next call's."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from types import FunctionType
+from typing import Any, TypeAlias
+
+from dy2static.errors import ConversionError
+from dy2static.ir.program import Constant, Value
+
+# A place in the generated code together with the calls that lead to it, or the key of an outside list's source.
+Site: TypeAlias = Hashable
+
+
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """A staged loop. `start` is its count, or for `while` its first test."""
+
+    site: Site
+    start: Value
+    counted: bool
+
+    @property
+    def can_unroll(self) -> bool:
+        return isinstance(self.start, Constant)
+
+    def is_within(self, passes: int) -> bool:
+        """Whether it can unroll, and is not known to make more passes than this."""
+        return isinstance(self.start, Constant) and int(self.start.data) <= passes
+
+
+@dataclass(frozen=True)
+class Generalised:
+    """An outside number, dimension or list that is a run-time input, but could be compiled in."""
+
+    key: Hashable
+
+
+@dataclass
+class Plan:
+    """Decisions that staging found it needed. Each only ever grows, except that unrolling resets `growing`."""
+
+    unrolled: dict[Site, ConversionError] = field(default_factory=dict)  # with the reason for each
+    pinned: set[Hashable] = field(default_factory=set)
+    growing: dict[Site, Any] = field(default_factory=dict)  # the form of the items of lists made there
+    only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read
+    resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
+    rewritten: dict[FunctionType, FunctionType] = field(default_factory=dict)
+
+
+class History:
+    """The first value that each outside number or shape had, and which have had another since."""
+
+    def __init__(self) -> None:
+        self._first: dict[Hashable, Hashable] = {}
+        self._varied: set[Hashable] = set()
+
+    def varies(self, key: Hashable, value: Hashable) -> bool:
+        if self._first.setdefault(key, value) != value:
+            self._varied.add(key)
+        return key in self._varied
+
+    def first(self, key: Hashable) -> Hashable:
+        return self._first[key]

@@ -1,0 +1,174 @@
+"""Exceptions: staged `raise`, and what `try` and `with` mean for failures at run time."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from types import TracebackType
+from typing import Any, NoReturn
+
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.program import Block, Op, Role
+from dy2static.ops.standins import StandIn
+from dy2static.staging import containers
+from dy2static.staging.exporting import call_at_run_time
+from dy2static.staging.session import current
+from dy2static.staging.signals import PathEnded, Refusal, Signal
+
+
+def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
+    """Stage one path. Gives whether it reaches its end, and if so its result; a `raise` on it becomes an op."""
+    session = current()
+    try:
+        result = function()
+    except PathEnded:
+        reached, result = False, None
+    except Signal:
+        raise
+    except (Exception, SystemExit) as error:
+        with session.at_origin_of(error):
+            stage_raise(error)
+        reached, result = False, None
+    else:
+        reached = True
+    if session.signal is not None:
+        raise session.signal
+    return reached, result
+
+
+def stage_raise(error: BaseException) -> None:
+    session = current()
+    if isinstance(error, ConversionError):
+        error.position = error.position or session.locate()
+        session.send(Refusal(error))
+    if isinstance(error, (RecursionError, MemoryError)):
+        session.refuse(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
+    if is_about_stand_in(error):
+        reason = f"This cannot be compiled for a value that depends on the data ({error})."
+        _fail(ConversionError, reason, "convert the other operand to a number or an array first.")
+    elif _is_plain(error):
+        _fail(type(error), error.args[0] if error.args else None)
+    else:
+        call_at_run_time("raise", _raise, [error, error.__cause__], effects=True, retains=True)
+
+
+def is_about_stand_in(error: BaseException) -> bool:
+    """Whether Python's complaint is about a stand-in's class, where the real value might have done."""
+    if not isinstance(error, (TypeError, AttributeError)) or containers.holds_stand_in(error.args):
+        return False
+    text = str(error.args[:1])
+    return "NoneType" not in text and any(name in text for name in _stand_in_names(StandIn))
+
+
+def _stand_in_names(cls: type) -> Iterator[str]:
+    for subclass in cls.__subclasses__():
+        yield from (f"'{subclass.__name__}'", f'"{subclass.__name__}"', f" {subclass.__name__}")
+        yield from _stand_in_names(subclass)
+
+
+def _is_plain(error: BaseException) -> bool:
+    """Whether the class and one string say all there is to say."""
+    return (
+        type(error).__module__ == "builtins"
+        and isinstance(error, Exception)
+        and [type(argument) for argument in error.args] in ([], [str])
+        and error.__cause__ is None
+        and not vars(error)
+    )
+
+
+def _fail(error: type[BaseException], message: str | None, fix: str = "") -> None:
+    current().builder.append(primitives.check, [constant(False)], [], error=error, message=message, fix=fix)
+
+
+def _raise(error: BaseException, cause: BaseException | None) -> NoReturn:
+    if cause is None:
+        raise error
+    raise error from cause
+
+
+@contextlib.contextmanager
+def _recording() -> Iterator[list[Op]]:
+    """Collect the ops, nested ones too, that are added to the current block."""
+    block = current().builder.open_blocks[-1]
+    start, added = len(block.ops), list[Op]()
+    try:
+        yield added
+    finally:
+        added.extend(Block(ops=block.ops[start:]).walk())
+
+
+def _intercept(recorded: Iterable[Op], types: tuple[type[BaseException], ...]) -> None:
+    for op in recorded:
+        op.intercepts += types
+
+
+def _exception_classes(types: Any) -> tuple[type[BaseException], ...]:
+    if isinstance(types, tuple):
+        return tuple(cls for part in types for cls in _exception_classes(part))
+    return (types if isinstance(types, type) else BaseException,)
+
+
+@contextlib.contextmanager
+def catching(types: Callable[[], Any]) -> Iterator[None]:
+    """The body of a `try`. An exception while staging runs the handler; one at run time cannot."""
+    recorded: list[Op] = []
+    try:
+        with _recording() as recorded:
+            yield
+    except (ConversionError, RecursionError, TypeError, AttributeError) as error:
+        if isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
+            with current().at_origin_of(error):
+                stage_raise(error)  # the handler must not take staging's trouble for the function's
+            raise PathEnded from None
+        raise
+    finally:
+        if recorded and current().signal is None:
+            _intercept(recorded, _exception_classes(types()))
+
+
+class Protection:
+    """A `try` with `finally`. If the cleanup has effects, a failure at run time would skip them."""
+
+    def __init__(self) -> None:
+        self._body = _recording()
+        self._protected: list[Op] = []
+
+    def __enter__(self) -> Protection:
+        self._protected = self._body.__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        self._body.__exit__(None, None, None)
+
+    @contextlib.contextmanager
+    def cleanup(self) -> Iterator[None]:
+        with _recording() as recorded:
+            yield
+        if any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in recorded if _is_visible(op)):
+            _intercept(self._protected, (BaseException,))
+
+
+def _is_visible(op: Op) -> bool:
+    return op.attrs.get("error") is not ConversionError
+
+
+class Managed:
+    """A user's context manager, whose `__exit__` could react to any failure."""
+
+    def __init__(self, enter: Callable[[], Any], leave: Callable[..., Any]) -> None:
+        self._enter, self._leave = enter, leave
+        self._body = catching(lambda: BaseException)
+
+    def __enter__(self) -> Any:
+        entered = self._enter()
+        self._body.__enter__()
+        return entered
+
+    def __exit__(
+        self, cls: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> Any:
+        self._body.__exit__(cls, error, traceback)
+        return False if isinstance(error, Signal) else self._leave(cls, error, traceback)

@@ -1,0 +1,252 @@
+"""The state of one attempt to stage a function."""
+
+from __future__ import annotations
+
+import abc
+import contextlib
+import sys
+import traceback
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from types import FrameType
+from typing import Any, NoReturn, cast
+
+from dy2static import diagnostics
+from dy2static.errors import ConversionError, Position
+from dy2static.ir.builder import Builder
+from dy2static.ir.program import Block, Constant, Program, Value
+from dy2static.ir.spec import InputSpec
+from dy2static.ir.types import OBJECT, Dim, Type
+from dy2static.ops import tracing
+from dy2static.staging import prelude
+from dy2static.staging.ledger import Ledger
+from dy2static.staging.plan import Generalised, History, Loop, Plan, Site
+from dy2static.staging.signals import Refusal, Restart, Signal
+from dy2static.staging.sources import Guards, Source
+from dy2static.transformers import PythonOperators, code_role
+
+MAX_STEPS = 20_000
+MAX_OPS = 100_000
+
+
+class Session(abc.ABC):
+    """The abstract methods are those that the parts of staging need of each other."""
+
+    operators: PythonOperators
+    python_flow_operators: PythonOperators  # for functions whose control flow is to stay Python
+
+    def __init__(
+        self,
+        name: str,
+        guards: Guards,
+        plan: Plan,
+        history: History,
+        specs: Mapping[Hashable, InputSpec],
+        root: FrameType,
+    ) -> None:
+        self.program = Program(name)
+        self.builder = Builder(self.program, self.locate)
+        self.guards, self.plan, self.history, self._root = guards, plan, history, root
+        self.specs = specs
+        self.named_inputs: dict[str, Source] = {}
+        self.named_dims: dict[str, Dim] = {}
+        self.ledger = Ledger()
+        self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
+
+        self.input_sources: dict[Value, Source] = {}
+        self._object_inputs: dict[Hashable, Value] = {}
+        self.loaded_by_key: dict[Hashable, Any] = {}
+        self.shared_dims: dict[Hashable, Dim] = {}
+        self.wrote_read_only = False
+
+        # What would have to be unrolled, pinned or known for a value or a dimension to be known.
+        self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
+        self.conditions: list[Value] = []
+        self.loops: list[Loop] = []
+        self.open_loops: list[Loop] = []
+        self.loops_at_refusal: list[Loop] = []
+        self.resized_lists: list[frozenset[Site]] = []
+        self._steps = 0
+        self.depth = sum(1 for _ in traceback.walk_stack(root))
+        self.python_flow_depth = 0
+        self.unrolled_nest = 1
+        self.loop_guesses: dict[Hashable, Any] = {}
+        self.loop_visits: list[list[Hashable]] = [[]]  # for each open pass: its loop, then the loops staged in it
+        self.assumed_constant: list[tuple[Value, ConversionError]] = []
+
+        self._facts: list[dict[Value, bool]] = [{}]
+        self._raising_frames: list[tuple[FrameType, int]] = []
+
+    @abc.abstractmethod
+    def call(self, function: Any) -> Any:
+        """What to call in place of `function`."""
+
+    @abc.abstractmethod
+    def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        """Stage a test of which option a choice holds, and give the result."""
+
+    @abc.abstractmethod
+    def concrete(self, value: Value, purpose: str) -> Any:
+        """The value itself, which is needed now `purpose`."""
+
+    @abc.abstractmethod
+    def load(self, source: Source) -> Any:
+        """What staged code sees in place of an outside value."""
+
+    @abc.abstractmethod
+    def repeat(self, sequence: Any, count: Any) -> Any:
+        """`sequence * count`, for a count that is not known."""
+
+    @abc.abstractmethod
+    def fit_item(self, form: Any, item: Any) -> Any:
+        """The form of an item, once a growing list of this form can hold it."""
+
+    @abc.abstractmethod
+    def materialize(self, value: Any) -> Value:
+        """The real object at run time."""
+
+    @abc.abstractmethod
+    def replay(self, obj: Any, function: Callable[..., Any], *args: Any) -> None:
+        """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
+
+    @abc.abstractmethod
+    def meet_class(self, cls: type) -> None:
+        """Staged code is about to hold an instance of this class."""
+
+    @abc.abstractmethod
+    def guard_class_attribute(self, cls: type, name: str, attribute: Any) -> None:
+        """The Program is right only while the class has this method or descriptor."""
+
+    # Ending the attempt
+
+    def send(self, signal: Signal) -> NoReturn:
+        if self.signal is None:
+            self.signal, self.loops_at_refusal = signal, list(self.open_loops)
+        raise self.signal
+
+    def refuse(self, reason: str, fix: str) -> NoReturn:
+        self.send(Refusal(ConversionError(reason, fix, self.locate())))
+
+    def refuse_finally(self, reason: str, fix: str) -> NoReturn:
+        """Refuse something that no other plan would help with."""
+        self.send(Refusal(ConversionError(reason, fix, self.locate()), final=True))
+
+    def restart(self, why: str) -> NoReturn:
+        diagnostics.log(2, f"staging {self.program.name} again: {why}")
+        self.send(Restart())
+
+    def count_step(self, cause: ConversionError | None = None) -> None:
+        """Count a call or an unrolled pass against the limit. `cause` is what made the loop unroll."""
+        self._steps += 1
+        if self._steps > MAX_STEPS or self.builder.op_count > MAX_OPS:
+            self.refuse_size(cause)
+
+    def refuse_size(self, cause: ConversionError | None) -> NoReturn:
+        limit = f"the limit of {MAX_STEPS:,} inlined calls and unrolled passes, or {MAX_OPS:,} ops"
+        if cause is not None:
+            reason = f"{cause.reason} Unrolling the loop around it would pass {limit}."
+            self.send(Refusal(ConversionError(reason, cause.fix, cause.position), final=True))
+        self.refuse_finally(f"This passes {limit}.", "loop over a range or an array, which needs no unrolling.")
+
+    def note_read_only_write(self) -> None:
+        self.wrote_read_only = True
+
+    # Inputs
+
+    def add_input(self, source: Source, input_type: Type, name: str | None = None) -> Value:
+        value = Value(input_type, name=name or source.label)
+        self.program.body.params.append(value)
+        if not source.is_argument or input_type is OBJECT:
+            self.program.captured.append(value)
+        self.input_sources[value] = source
+        self.guards.name(source)
+        return value
+
+    def object_input(self, source: Source) -> Value:
+        """An outside object as an operand."""
+        if source.is_constant:
+            return Constant(OBJECT, source.value)
+        if source.key not in self._object_inputs:
+            self._object_inputs[source.key] = self.add_input(source, OBJECT)
+        return self._object_inputs[source.key]
+
+    # Blocks, and what is known to be true inside them
+
+    @property
+    def is_nested(self) -> bool:
+        return len(self._facts) > 1
+
+    @contextlib.contextmanager
+    def inside(self, block: Block) -> Iterator[None]:
+        self._facts.append({})
+        try:
+            with self.builder.inside(block):
+                yield
+        finally:
+            self._facts.pop()
+
+    def assume(self, test: Value, holds: bool) -> None:
+        """Note the outcome of a test for the rest of the current block."""
+        test, negated = _without_negation(test)
+        self._facts[-1][test] = holds != negated
+
+    def outcome(self, test: Value) -> bool | None:
+        if isinstance(test, Constant):
+            return bool(test.data)
+        test, negated = _without_negation(test)
+        return next((facts[test] != negated for facts in self._facts if test in facts), None)
+
+    # Where in the user's code staging is
+
+    def _frames(self) -> Iterator[tuple[FrameType, int]]:
+        """The frames of the staged function and its callees, with their lines, innermost first."""
+        yield from self._raising_frames
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and frame is not self._root:
+            if code_role(frame.f_code):
+                yield frame, frame.f_lineno
+            frame = frame.f_back
+
+    def site(self) -> Site:
+        return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
+
+    def locate(self) -> Position | None:
+        calls, in_function = [], False
+        for frame, line in self._frames():
+            code = frame.f_code
+            if frame.f_globals is not vars(prelude):
+                if not in_function:
+                    calls.append((code.co_filename, line, code.co_name))
+                in_function = code_role(code) == "block"
+        position = None
+        for file, line, function in reversed(calls):
+            position = Position(file, line, function, position)
+        return position
+
+    @contextlib.contextmanager
+    def at_origin_of(self, error: BaseException) -> Iterator[None]:
+        """Locate at the line that raised `error`, whose frames have ended."""
+        frames = [entry for entry in traceback.walk_tb(error.__traceback__) if code_role(entry[0].f_code)]
+        self._raising_frames = frames[::-1]
+        try:
+            yield
+        finally:
+            self._raising_frames = []
+
+
+def _without_negation(test: Value) -> tuple[Value, bool]:
+    negated = False
+    while test.op is not None and test.op.attrs.get("function") == "logical_not":
+        (operand,) = test.op.operands
+        if operand.dtype != test.dtype:
+            break
+        test, negated = operand, not negated
+    return test, negated
+
+
+def current() -> Session:
+    return cast(Session, tracing.current())
+
+
+def run_prelude(function: Callable[..., Any], *args: Any) -> Any:
+    """Stage one of the builtins that `prelude` spells out in Python."""
+    return current().call(function)(*args)

@@ -1,0 +1,171 @@
+"""Where outside values come from, and the guards that keep a Program from going stale."""
+
+from __future__ import annotations
+
+import functools
+import marshal
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+
+class _Missing:
+    def __repr__(self) -> str:
+        return "<missing>"
+
+
+MISSING = _Missing()
+
+
+def _optional_attribute(owner: object, name: str, default: object) -> Any:
+    """An empty slot or cell gives the default, and no `__getattr__` of the user's runs."""
+    try:
+        return object.__getattribute__(owner, name)
+    except (AttributeError, ValueError):
+        return default
+
+
+def has_c_order(array: Any) -> bool:
+    """Whether NumPy lays out what it computes from this array in C order."""
+    strides = [
+        abs(stride) for stride, length in zip(getattr(array, "strides", ()), array.shape) if length > 1 and stride
+    ]
+    return strides == sorted(strides, reverse=True)
+
+
+# What templates may call.
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "getattr": getattr,
+    "type": type,
+    "len": len,
+    "dict": dict,
+    "dumps": marshal.dumps,
+    "optional": _optional_attribute,
+    "keys": lambda table: [(type(key), key) for key in table],
+    "classes": lambda items: set(map(type, items)),
+    "has_c_order": has_c_order,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A load that can be repeated on every call, and the value that it gives now.
+
+    `template` is a Python expression with a `{}` for each of `arguments`, which are sources or constants.
+    `key` is the same in every staging of the function, and `label` is how the user would write the load.
+    """
+
+    value: Any
+    label: str
+    key: Hashable
+    template: str
+    arguments: tuple[Any, ...] = ()
+    is_argument: bool = False
+
+    @staticmethod
+    def parameter(name: str, value: Any) -> Source:
+        return Source(value, name, name, name, is_argument=True)
+
+    @staticmethod
+    def constant(value: Any, label: str) -> Source:
+        return Source(value, label, id(value), "{}", (value,))
+
+    @property
+    def is_constant(self) -> bool:
+        return self.template == "{}"
+
+    def then(self, label: str, template: str, *constants: Any) -> Source:
+        """The source that applies `template` to this one."""
+        value = _evaluator(template)(self.value, *constants)
+        return Source(value, label, (self.key, template, constants), template, (self, *constants))
+
+    def attribute(self, name: str) -> Source:
+        return self.then(f"{self.label}.{name}", "getattr({}, {}, {})", name, MISSING)
+
+    def item(self, key: Hashable) -> Source:
+        arguments = (self, key)
+        label = f"{self.label}[{key!r}]"
+        return Source(self.value[key], label, (self.key, key), "{}[{}]", arguments, self.is_argument)
+
+
+@functools.cache
+def _evaluator(template: str) -> Callable[..., Any]:
+    names = [f"a{index}" for index in range(template.count("{}"))]
+    evaluate: Callable[..., Any] = eval(f"lambda {', '.join(names)}: {template.format(*names)}", dict(_FUNCTIONS))
+    return evaluate
+
+
+@dataclass(frozen=True)
+class Step:
+    """Assigns `expression` to `target` or, without one, requires it to be true."""
+
+    target: str | None
+    expression: str
+    label: str
+
+
+@dataclass
+class Guards:
+    """The loads and tests that a call must pass to use a Program, as lines of Python.
+
+    The user's values and names appear only in `constants`, never in the text. Every name in the text, builtins
+    too, starts with `prefix`, which no parameter of the function does.
+    """
+
+    prefix: str
+    steps: list[Step] = field(default_factory=list)
+    constants: dict[str, Any] = field(default_factory=dict)
+    _names: dict[Hashable, str] = field(default_factory=dict)
+    _required: set[str] = field(default_factory=set)
+
+    @staticmethod
+    def for_parameters(names: Collection[str]) -> Guards:
+        prefix = "_g"
+        while any(name.startswith(prefix) for name in names):
+            prefix += "g"
+        return Guards(prefix)
+
+    def name(self, part: Any) -> str:
+        """The variable that holds a source's value, or a constant."""
+        if not isinstance(part, Source):
+            name = self._names.setdefault(("constant", id(part)), f"{self.prefix}{len(self._names)}")
+            self.constants[name] = part
+            return name
+        if not part.arguments:
+            return part.template
+        if part.is_constant:
+            return self.name(part.value)
+        if ("source", part.key) not in self._names:
+            expression = self._format(part.template, part.arguments)
+            target = self._names["source", part.key] = f"{self.prefix}{len(self._names)}"
+            self.steps.append(Step(target, expression, part.label))
+        return self._names["source", part.key]
+
+    def require(self, template: str, source: Source, *others: Any) -> None:
+        expression = self._format(template, (source, *others))
+        if expression not in self._required:
+            self._required.add(expression)
+            self.steps.append(Step(None, expression, source.label))
+
+    def require_identity(self, source: Source) -> None:
+        if not source.is_constant:
+            self.require("{} is {}", source, source.value)
+
+    def require_type(self, source: Source) -> None:
+        if not source.is_constant:
+            self.require("type({}) is {}", source, type(source.value))
+
+    def require_value(self, source: Source) -> None:
+        """The same type and bits, for a number, a string or containers of them."""
+        value = source.value
+        self.require_type(source)
+        if type(value) in (int, str, bytes) or (type(value) is float and value == value and value != 0):
+            self.require("{} == {}", source, value)
+        else:  # `==` would take -0.0 for 0.0, and [1] for [1.0]
+            self.require("dumps({}, 2) == {}", source, marshal.dumps(value, 2))
+
+    def _format(self, template: str, parts: tuple[Any, ...]) -> str:
+        for name, function in _FUNCTIONS.items():
+            if f"{name}(" in template:
+                template = template.replace(f"{name}(", f"{self.name(function)}(")
+        return template.format(*map(self.name, parts))

@@ -1,0 +1,211 @@
+"""Stages a function into a Program, trying again with another plan where that can help."""
+
+from __future__ import annotations
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static import diagnostics, ops
+from dy2static.errors import ConversionError
+from dy2static.ir.passes import remove_dead_code
+from dy2static.ir.program import Program, Role, Value
+from dy2static.ir.spec import InputSpec
+from dy2static.ir.types import ListType, TensorType
+from dy2static.ir.verifier import InvalidProgram, verify
+from dy2static.ops.tracing import tracing
+from dy2static.runtime.failures import traceback_through
+from dy2static.staging import containers, demand, exporting, final_checks, joins, outside, prelude
+from dy2static.staging.branches import SIDES, branch
+from dy2static.staging.calls import MAX_FRAMES, convert_call
+from dy2static.staging.exporting import Restorer
+from dy2static.staging.forms import Tensor
+from dy2static.staging.heap import check_unseen_changes
+from dy2static.staging.lists import Growing, GrowingList, item_signature
+from dy2static.staging.operators import PythonFlowOperators, StagingOperators
+from dy2static.staging.places import class_place
+from dy2static.staging.plan import Generalised, History, Plan
+from dy2static.staging.raising import is_about_stand_in, run_path
+from dy2static.staging.session import Session, run_prelude
+from dy2static.staging.signals import Refusal, Signal
+from dy2static.staging.sources import Guards, Source
+from dy2static.staging.special_methods import SpecialMethods, is_users_class
+from dy2static.transformers import NO_VALUE
+
+MAX_ATTEMPTS = 1000
+
+# Staging changes the recursion limit and users' classes for a while, so one thread does it at a time.
+lock = threading.RLock()
+os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+
+
+@dataclass(frozen=True)
+class Request:
+    """A function to stage. `invoke(function, values)` calls it with a value for each of its parameters."""
+
+    function: Callable[..., Any]
+    name: str
+    arguments: Mapping[str, Any]
+    invoke: Callable[[Callable[..., Any], dict[str, Any]], Any]
+    specs: Mapping[Hashable, InputSpec]
+    history: History
+
+
+@dataclass(frozen=True)
+class Staged:
+    """What staging read, and either a Program or why there is none.
+
+    `inputs` names the variable of the guards that holds each of the Program's parameters.
+    """
+
+    guards: Guards
+    inputs: list[str]
+    program: Program
+    result: Restorer | None = None
+    refusal: ConversionError | None = None
+
+
+class _Stager(Session):
+    operators = StagingOperators()
+    python_flow_operators = PythonFlowOperators()
+
+    call = staticmethod(convert_call)
+    concrete = staticmethod(demand.concrete)
+    load = staticmethod(outside.load)
+    fit_item = staticmethod(joins.fit_item)
+    materialize = staticmethod(exporting.materialize)
+    replay = staticmethod(exporting.replay)
+
+    def __init__(self, request: Request, plan: Plan) -> None:
+        guards = Guards.for_parameters(request.arguments)
+        super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
+        self.special_methods = SpecialMethods(self)
+
+    def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+        return branch(test, if_true, if_false, join=joins.Join(SIDES, lenient=True))
+
+    def repeat(self, sequence: Any, count: Any) -> Any:
+        if type(sequence) is list:
+            return run_prelude(prelude.repeated, sequence, count)
+        return sequence * self.concrete(ops.to_value(count), "as the number of repeats")
+
+    def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
+        return run_prelude(prelude.mapped, function, convert_call(range)(count))
+
+    def list_of(self, items: Value) -> Any:
+        assert isinstance(items.type, ListType) and isinstance(items.type.item, TensorType)
+        sites = frozenset([self.site()])
+        item = Tensor(items.type.item)
+        if item_signature(joins.grow(sites, [item])) != item_signature(item):
+            self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
+        return GrowingList(Growing(item, sites), [items])
+
+    def meet_class(self, cls: type) -> None:
+        self.special_methods.route(cls)
+
+    def guard_class_attribute(self, cls: type, name: str, attribute: Any) -> None:
+        if is_users_class(cls):
+            self.guards.require("{} is {}", class_place(cls, name).source, attribute)
+
+    def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
+        inputs = [self.guards.name(self.input_sources[value]) for value in self.program.body.params]
+        return Staged(self.guards, inputs, self.program, result, refusal)
+
+
+class _RaisesAtOnce(Signal):
+    """The function raises before it does anything that a Program would have to do first."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
+
+
+def stage(request: Request) -> Staged:
+    """Stage the function. If it is certain to raise before it has any effect, this raises the same."""
+    with lock:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(limit + 2 * MAX_FRAMES)
+        try:
+            outcome = _search(request)
+        finally:
+            sys.setrecursionlimit(limit)
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
+
+
+def _search(request: Request) -> Staged | Exception:
+    plan = Plan()
+    for _ in range(MAX_ATTEMPTS):
+        session = _Stager(request, plan)
+        try:
+            with tracing(session):
+                return session.staged(_attempt(session, request))
+        except _RaisesAtOnce as raised:
+            return raised.error
+        except Signal:
+            if isinstance(session.signal, Refusal) and not _change_plan(session, session.signal):
+                return session.staged(refusal=session.signal.error)
+        finally:
+            session.special_methods.restore()
+    reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
+    return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
+
+
+def _attempt(session: _Stager, request: Request) -> Restorer:
+    def run() -> Any:
+        arguments = {name: outside.load(Source.parameter(name, value)) for name, value in request.arguments.items()}
+        try:
+            result = request.invoke(convert_call(request.function), arguments)
+        except Exception as error:
+            if _raises_at_once(session, error):
+                with session.at_origin_of(error):
+                    raise _RaisesAtOnce(error.with_traceback(traceback_through(session.locate()))) from None
+            raise
+        check_unseen_changes()
+        return exporting.export(None if result is NO_VALUE else result)
+
+    reached_end, exported = run_path(run)
+    restorer, session.program.body.yields = exported if reached_end else exporting.export(None)
+    try:
+        verify(session.program)
+    except InvalidProgram as fault:
+        diagnostics.log(2, f"the Program is not valid: {fault}")
+        session.refuse(
+            "A value that was made under a test on the data is used after it, by a way that staging cannot follow.",
+            "pass it on in a variable, a list, a dict or an attribute of a plain class.",
+        )
+    remove_dead_code(session.program)
+    final_checks.finish(session)
+    return restorer
+
+
+def _raises_at_once(session: Session, error: Exception) -> bool:
+    if session.signal or isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
+        return False
+    acts = any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in session.program.body.walk())
+    return not acts and not containers.holds_stand_in(error) and error.__context__ is None
+
+
+def _change_plan(session: Session, refusal: Refusal) -> bool:
+    """Give up some generality that may have caused a refusal. False if there is none left."""
+    plan = session.plan
+    if refusal.final:
+        return False
+    tests = [demand.needs_of(session, condition) for condition in session.conditions]
+    deciding = {key for needs in tests if not needs.data for key in needs.pins}
+    enclosing = [loop for loop in session.loops_at_refusal if loop.can_unroll]
+    short = [loop for loop in session.loops if loop.counted and loop.is_within(demand.SHORT_LOOP)]
+    every_pin = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
+    if deciding - plan.pinned:
+        plan.pinned |= deciding
+    elif loops := [loop for loop in enclosing[-1:] or short if loop.site not in plan.unrolled]:
+        demand.unroll(session, loops, refusal.error)
+    elif every_pin - plan.pinned:
+        plan.pinned |= every_pin
+    else:
+        return False
+    diagnostics.log(2, f"staging {session.program.name} again, more specialised, after: {refusal.error.reason}")
+    return True

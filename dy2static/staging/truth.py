@@ -1,0 +1,99 @@
+"""Truth, length and identity of anything that staged code can hold."""
+
+from __future__ import annotations
+
+import types
+from typing import Any
+
+from dy2static import ops
+from dy2static.ir.program import Role
+from dy2static.ir.types import PYTHON_BOOL, Kind
+from dy2static.ops.standins import Opaque, StandIn
+from dy2static.staging import containers
+from dy2static.staging.choices import Choice, Forwarding, Unusable
+from dy2static.staging.lists import GrowingList
+from dy2static.staging.session import current
+from dy2static.staging.walks import SymbolicRange
+
+
+def _special_method(obj: Any, name: str) -> Any:
+    """A special method that the user's class defines in Python."""
+    method = getattr(type(obj), name, None)
+    return method if isinstance(method, types.FunctionType) and not isinstance(obj, StandIn) else None
+
+
+def truth(value: Any) -> Any:
+    """`bool(value)`, as a bool or a symbolic one."""
+    if type(value) is bool:
+        return value
+    if isinstance(value, ops.Symbol):
+        return ops.truth(value)
+    if isinstance(value, Forwarding):
+        return value.test(truth) if isinstance(value, Choice) else value.apply(truth)
+    if method := _special_method(value, "__bool__"):
+        return truth(method(value))
+    if isinstance(value, (GrowingList, SymbolicRange)) or _special_method(value, "__len__"):
+        return length(value) > 0
+    return bool(value)
+
+
+def length(value: Any) -> Any:
+    if isinstance(value, ops.Symbol):
+        return ops.length(value)
+    if isinstance(value, Forwarding):
+        return value.apply(length)
+    if isinstance(value, (GrowingList, SymbolicRange)):
+        return value.length() if isinstance(value, GrowingList) else value.count
+    if isinstance(value, StandIn):
+        value.refuse_use("taking its length")
+    method = _special_method(value, "__len__")
+    return ops.as_index(method(value)) if method else len(value)
+
+
+def identical(left: Any, right: Any) -> Any:
+    """`left is right`."""
+    if left is right:
+        return True
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one, Choice):
+            return one.test(lambda option: identical(option, other))  # noqa: B023
+        if isinstance(one, Unusable) and other is not None:
+            one.refuse_use("comparing it")
+        if isinstance(one, ops.Symbol) and one.value.type == PYTHON_BOOL and _class_of(other) is bool:
+            return one == other
+    if left is None or right is None or _class_of(left) is not _class_of(right):
+        return False
+    session = current()
+    sources = [_source_of(side) for side in (left, right)]
+    if sources[0] and sources[1] and not any(map(_is_number, (left, right))):
+        same = sources[0].value is sources[1].value
+        session.guards.require("{} is {}" if same else "{} is not {}", sources[0], sources[1])
+        return same
+    if _may_be_another(left) or _may_be_another(right):
+        session.refuse("Whether these are the same object depends on the data.", "compare with `==`, or keep a flag.")
+    return False
+
+
+def _class_of(value: Any) -> type:
+    return type(value) if isinstance(value, Unusable) or not isinstance(value, StandIn) else value.python_type
+
+
+def _source_of(value: Any) -> Any:
+    session = current()
+    return session.input_sources.get(value.value) if isinstance(value, ops.Symbol) else session.ledger.source_of(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, ops.Symbol) and value.value.tensor.kind is not Kind.ARRAY
+
+
+def _may_be_another(value: Any) -> bool:
+    """Whether the real value could be an object that staged code also knows under another stand-in."""
+    if isinstance(value, (ops.Symbol, GrowingList)):
+        carrier = value.value if isinstance(value, ops.Symbol) else value.values[0]
+        if carrier.op is None:
+            return _is_number(value) or carrier not in current().input_sources
+        return _is_number(value) or carrier.op.primitive.role is Role.CONTROL or carrier.op.primitive.name == "list_get"
+    if isinstance(value, (Opaque, SymbolicRange)):
+        return True
+    return id(value) in current().ledger.frozen and containers.parts(value) is not None

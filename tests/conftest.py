@@ -1,0 +1,13 @@
+import os
+import tempfile
+
+import pytest
+
+# Before any test imports the package, and inherited by the processes that tests start.
+_cache_folder = tempfile.TemporaryDirectory()
+os.environ["DY2STATIC_CACHE_DIR"] = _cache_folder.name
+
+
+@pytest.fixture(params=["numpy", "native"])
+def backend(request):
+    return request.param
