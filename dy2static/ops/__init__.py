@@ -2,7 +2,7 @@
 
 from dy2static.ops import operators
 from dy2static.ops.arrays import length, row
-from dy2static.ops.attributes import get_attribute, set_attribute
+from dy2static.ops.attributes import Flat, get_attribute, set_attribute
 from dy2static.ops.casting import truth
 from dy2static.ops.declared import host_op
 from dy2static.ops.grids import subscript_implementation
@@ -12,6 +12,7 @@ from dy2static.ops.lookup import implementation
 from dy2static.ops.symbols import Symbol, require, to_value, wrap
 
 __all__ = [
+    "Flat",
     "Symbol",
     "as_index",
     "function_named",

@@ -36,10 +36,13 @@ class Flat(StandIn):
         return copy_of(picked) if is_array(picked) else picked
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        np.put(self._array, lookup.required(np.arange)(size_of(self._array))[key], values)
+        np.put(self._array, lookup.required(np.arange)(self.length())[key], values)
+
+    def length(self) -> Any:
+        return size_of(self._array)
 
     def __len__(self) -> int:
-        return int(concrete(size_of(self._array), "as a length"))
+        return int(concrete(self.length(), "as a length"))
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))

@@ -59,7 +59,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
     masks = asarray(condlist, BOOL)
     masks = items_of(masks if masks.ndim > points.ndim else masks[None])
     if len(funclist) == len(masks) + 1:
-        masks.append(~np.any(masks, 0))
+        masks.append(~asarray(masks).any(0))
     if len(funclist) != len(masks):
         count = len(masks)
         raise ValueError(f"with {count} condition(s), either {count} or {count + 1} functions are expected")

@@ -111,7 +111,7 @@ _FROM_DATA = [
     ),
     *_names("numpy.linalg", "lstsq"),
     *_names("scipy.linalg", "lstsq null_space orth"),
-    *_polynomial_names("add sub mul mulx div pow int roots fromroots companion line trim"),
+    *_polynomial_names("add sub mul mulx div pow int roots fromroots companion line"),
 ]
 
 HOSTED: dict[str, Shapes] = {

@@ -81,7 +81,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 
 @implements("linalg.outer")
 def outer(x1: Any, x2: Any, /) -> Array:
-    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+    if asarray(x1).ndim != 1 or asarray(x2).ndim != 1:
         raise NoLowering
     return products.outer(x1, x2)
 

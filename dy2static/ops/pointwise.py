@@ -93,6 +93,7 @@ def array_equiv(a1: Any, a2: Any) -> Any:
 
 @implements("nan_to_num")
 def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    x = as_operand(x)
     result = creation.array(x, copy=flag(copy)) if np.iscomplexobj(x) or not flag(copy) else None
     source = as_numpy(x) if result is None else result
     if source.dtype.kind not in "fc":
@@ -131,7 +132,7 @@ def isneginf(x: Any, out: Any = None) -> Any:
 
 @implements("isreal")
 def isreal(x: Any) -> Any:
-    return np.imag(x) == 0
+    return np.imag(as_operand(x)) == 0
 
 
 @implements("iscomplex")

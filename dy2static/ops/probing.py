@@ -40,6 +40,8 @@ _BIN_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt"
 def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Shapes | None = None) -> Any:
     """Stage the call of a pure function as a host op."""
     function = function_named(name)
+    if ".linalg." in name and not name.endswith("multi_dot"):  # only a whole matrix can be made up to be regular
+        args = tuple(asarray(arg) if isinstance(arg, list) else arg for arg in args)
     args, kwargs, out = _read_arguments(function, args, kwargs)
     symbols = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Symbol]
     shapes = shapes or HOSTED.get(name, Shapes.COMPUTED)
@@ -99,7 +101,7 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
     extents = list(dict.fromkeys(extent for symbol in symbols for extent in symbol.value.tensor.shape))
     static = sorted(extent for extent in extents if isinstance(extent, int))
     open_dims = [extent for extent in extents if isinstance(extent, Dim)]
-    has_count = any(not x.value.tensor.shape and x.value.dtype.kind in "iu" for x in symbols)
+    has_count = any(_may_be_a_count(x.value.tensor, shapes) for x in symbols)
     has_rule = any(isinstance(leaf, str) and leaf in _BIN_RULES for leaf in leaves(arguments))
     is_settled = shapes is not Shapes.FROM_DATA and not has_count and not has_rule
 
@@ -123,6 +125,12 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
         if 0 < size <= 4096:
             yield {**exact, **dict.fromkeys(open_dims, size)}, _unknown
             yield {**exact, **dict.fromkeys(open_dims, size + 1)}, _unknown
+
+
+def _may_be_a_count(tensor: TensorType, shapes: Shapes) -> bool:
+    """Whether an operand could say how long a result is: an integer, or a few of them as a shape."""
+    is_short = shapes is Shapes.COMPUTED and tensor.shape in ((1,), (2,), (3,), (4,))
+    return tensor.dtype.kind in "iu" and (is_short or not tensor.shape)
 
 
 def _unknown(size: int) -> Extent:

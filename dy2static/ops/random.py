@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, array_type
-from dy2static.ops.arrays import as_axis, as_operand, as_shape
+from dy2static.ops import creation
+from dy2static.ops.arrays import as_axis, as_operand, as_shape, row
 from dy2static.ops.broadcasting import common_shape
 from dy2static.ops.casting import as_dtype
 from dy2static.ops.hosting import function_named, host_call
 from dy2static.ops.integers import as_index, at_least_zero
-from dy2static.ops.standins import Opaque
+from dy2static.ops.standins import Opaque, RunTimeList
 from dy2static.ops.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
 from dy2static.ops.table import implements
-from dy2static.ops.tracing import refuse
+from dy2static.ops.tracing import current, refuse
 
 _REALS = str.split(
     """beta chisquare exponential f gamma gumbel laplace logistic lognormal noncentral_chisquare noncentral_f normal
@@ -98,8 +100,19 @@ def _permutation(owner: type, name: str, given: dict[str, Any]) -> TensorType:
 
 
 def _nothing(owner: type, name: str, given: dict[str, Any]) -> None:
-    if name == "shuffle" and not is_array(given["x"]):
-        refuse("Only an array can be shuffled in compiled code.", "make it an array, or use `permutation`.")
+    return None
+
+
+def _shuffle_list(items: Any, shuffle: Callable[[Any], None]) -> None:
+    """A list is shuffled with the same draws as an array of its length."""
+    staged = current().call
+    order = creation.arange(staged(len)(items))
+    shuffle(order)
+    before = staged(list)(items)
+    current().collect(
+        order.size,
+        lambda at: staged(operator.setitem)(items, at, staged(operator.getitem)(before, row(order, at))) or 0,
+    )
 
 
 _RULES: dict[str, Callable[[type, str, dict[str, Any]], TensorType | None]] = {
@@ -122,9 +135,14 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
         return Symbol(host_call(path, function, (*receiver, *shape), kwargs, [result], effects=True)[0])
     bound = inspect.signature(function).bind(*args, **kwargs)
     given = bound.arguments
+    if name == "shuffle" and isinstance(given["x"], (list, RunTimeList)):
+        _shuffle_list(given["x"], functools.partial(_draw, path, owner, *[given["self"]] if "self" in given else []))
+        return None
     result_type = _RULES[name](owner, name, given)
     target = given["x"] if name == "shuffle" else given.get("out")
     writes = [] if target is None else [target]
+    if writes and not is_array(target):
+        refuse(f"`{name}` can write only to an array in compiled code.", "make it an array.")
     types = [] if result_type is None or writes else [result_type]
     results = host_call(path, function, bound.args, bound.kwargs, types, effects=True, writes=writes)
     return Symbol(results[0]) if results else given.get("out")

@@ -393,14 +393,23 @@ def sliding_window_view(
     return overlapping(x) if flag(writeable) else read_only(x)
 
 
+def _split_axis(ary: Any, axis: Any) -> tuple[Array, int]:
+    if not is_array(ary) and not same(axis, 0):
+        raise NoLowering  # NumPy measures a list along its first axis only
+    x = asarray(ary)
+    axis = concrete(axis, "as an axis")
+    if not -x.ndim <= axis < x.ndim:
+        raise IndexError("tuple index out of range")
+    return x, axis % x.ndim
+
+
 def _is_count(sections: Any) -> bool:
     return not isinstance(sections, SEQUENCES) and not (is_array(sections) and sections.ndim)
 
 
 @implements("array_split")
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
-    x = asarray(ary)
-    axis = range(x.ndim)[concrete(axis, "as an axis")]
+    x, axis = _split_axis(ary, axis)
     if not _is_count(indices_or_sections):
         edges = [None, *items_of(indices_or_sections), None]
         return [along(x, axis, slice(*pair)) for pair in itertools.pairwise(edges)]
@@ -415,8 +424,8 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     if not _is_count(indices_or_sections):
         return array_split(ary, indices_or_sections, axis)
-    x, count = asarray(ary), int(concrete(indices_or_sections, "as the number of sections"))
-    axis = range(x.ndim)[concrete(axis, "as an axis")]
+    x, axis = _split_axis(ary, axis)
+    count = int(concrete(indices_or_sections, "as the number of sections"))
     length = axis_length(x, axis)
     require(length % count == 0, ValueError, "array split does not result in an equal division")
     if count < 0:

@@ -1,0 +1,56 @@
+"""Every row of table.txt, on both back ends, with known and with open dimensions."""
+
+import ast
+import runpy
+from pathlib import Path
+
+import pytest
+
+from dy2static import InputSpec, to_static
+from tests.ops import inputs
+from tests.ops.oracle import assert_like_numpy
+
+HEADER = """
+import cmath, math
+import numpy as np
+import scipy.linalg
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+"""
+ROWS = [row for row in Path(__file__).with_name("table.txt").read_text().splitlines() if row and row[0] != "#"]
+each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row[:60])
+each_backend = pytest.mark.parametrize("backend", ["numpy", "native"])
+
+
+def function_of(row, folder):
+    """The row as a function in a file of its own, and the names of its parameters."""
+    tree = ast.parse(row)
+    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & inputs.ORDINARY.keys())
+    if isinstance(tree.body[-1], ast.Expr):
+        tree.body[-1] = ast.Return(tree.body[-1].value)
+    path = folder / "row.py"
+    path.write_text(f"{HEADER}\ndef row({', '.join(names)}):\n    {'; '.join(map(ast.unparse, tree.body))}\n")
+    return runpy.run_path(str(path))["row"], names
+
+
+@each_backend
+@each_row
+def test_known_dimensions(row, backend, tmp_path):
+    function, names = function_of(row, tmp_path)
+    compiled = to_static(function, backend=backend)
+    for label, make in inputs.makers(names, inputs.SAME_SHAPES):
+        assert_like_numpy(compiled, make, label)
+    # Shapes that do not fit are found while staging, whatever the back end.
+    for label, make in inputs.makers(names, inputs.OTHER_SHAPES if backend == "numpy" else {}):
+        assert_like_numpy(to_static(function, backend=backend), make, label)
+
+
+@each_backend
+@each_row
+def test_open_dimensions(row, backend, tmp_path):
+    function, names = function_of(row, tmp_path)
+    examples = [inputs.ORDINARY[name]() for name in names]
+    specs = [InputSpec([None] * x.ndim, x.dtype) if x.ndim else None for x in examples]
+    compiled = to_static(function, specs, backend=backend)
+    for label, make in inputs.makers(names, inputs.SAME_SHAPES | inputs.OTHER_SHAPES):
+        assert_like_numpy(compiled, make, label)
