@@ -32,10 +32,41 @@ STATEMENTS = [
     *["{i} = {I}", "{i} += 1", "{i} -= 1", "s = np.float64({F})", "t += {F}", "flag = bool({B})", "{v} = {V}"],
     *["{v} += {V}", "{v}[{I}] = {F}", "{v}[{I}:] = {F}", "{v}[m] = {v}[m] * 0.5 + {v}[m]", "{v}[{M}] += {F}"],
     *["{v}, {v} = {v}, {v}", "m = {M}", "m &= {M}", "r = {A}", "r = r[r > {F}]", "t += r.sum()", "w[{I}] = {V}"],
+    *[
+        "w[w > {F}] *= 0.5",
+        "u = w[{M}].sum(axis=0)",
+        "v = w.T.reshape(-1)[: len(a)]",
+        "u = w[:, {I}]",
+        "p[{I}] = {I} % 4",
+    ],
+    *[
+        "late = {V}",
+        "t += late[0]",
+        "r = np.zeros({I} % 5)",
+        "r = {V}[{I} :: {I}]",
+        "r = r[1:] + r[:-1]",
+        "t += len(r)",
+    ],
+    *[
+        "r = np.sort(r)",
+        "u = {V}[np.argsort({V})]",
+        "assert {B}",
+        "{v}[[{I}, {I}]] = {F}",
+        "r += {A}",
+        "t += w[{I}:, :{I}].sum()",
+    ],
     *["kept.append({V})", "kept[-1][0] = {F}", "{v} = kept[0]", "r = np.concatenate([r[:3], {A}])", "r *= 0.5"],
 ]
 JUMPS = ["break", "continue", "return s, t, i, j, k, u, r", "raise ValueError('stop')"]
-LOOPS = ["range({I} % 7)", "range(len({V}))", "range(1, len({V}) - 1)", "range(min({I}, 5), -1, -1)", "range(3)"]
+LOOPS = [
+    "range({I} % 7)",
+    "range(len({V}))",
+    "range(1, len({V}) - 1)",
+    "range(min({I}, 5), -1, -1)",
+    "range(3)",
+    "range(1)",
+    "range(len(r))",
+]
 
 
 class _Writer:
@@ -83,6 +114,7 @@ def source_of(seed):
     lines = [
         "i, j, k, flag, s, t = int(p[0]), int(p[1]), 1, bool(p[2] > 0), a.sum(), b.sum()",
         "u, v, r, m, kept = a + 1, np.zeros(len(a)), b.copy(), a > 0, [a * 2]",
+        "if flag: late = a - b",
         *_Writer(seed).block(2, in_loop=False),
         "return s, t, i, j, k, u, r",
     ]

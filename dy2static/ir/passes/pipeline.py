@@ -20,8 +20,9 @@ RULES = algebra.rules + bounds.rules + arrays.rules + masks.rules + control.rule
 
 
 def simplify(program: Program, aliases: Aliases) -> bool:
-    has_changed = Simplifier(program, aliases, RULES).run()
-    if not has_changed:
+    simplifier = Simplifier(program, aliases, RULES)
+    has_changed = simplifier.run()
+    if simplifier.has_dims and not has_changed:
         remove_dead_code(program)  # the lengths that it asked for in case
     return has_changed
 

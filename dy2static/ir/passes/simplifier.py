@@ -15,7 +15,7 @@ from dy2static.ir.builder import as_tuple, constant, is_scalar
 from dy2static.ir.passes import induction
 from dy2static.ir.passes.inequalities import Linear
 from dy2static.ir.passes.knowledge import Knowledge
-from dy2static.ir.passes.queries import always_fails, count_uses, is_array, name_of
+from dy2static.ir.passes.queries import always_fails, count_uses, is_array, is_static, name_of
 from dy2static.ir.passes.ranges import HIGHEST, LOWEST, is_index
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, Dim, Extent, TensorType, Type, accepts
@@ -51,6 +51,8 @@ class Simplifier(Knowledge):
         self._homes: dict[Op, list[Op]] = {}
         self._origin: Op | None = None
         self._has_changed = False
+        values = (*program.body.params, *(result for op in program.body.walk() for result in op.results))
+        self.has_dims = not all(is_static(value.tensor.shape) for value in values if is_array(value))
 
     def run(self) -> bool:
         body = self.program.body
@@ -131,7 +133,7 @@ class Simplifier(Knowledge):
 
     def _add_simple(self, op: Op) -> Sequence[Value]:
         op.operands = list(map(self._as_python_sees if op.primitive is primitives.host else self.resolve, op.operands))
-        if not self._retype(op):
+        if self.has_dims and not self._retype(op):
             return [self._placeholder(result.type) for result in op.results]
         outcome = self._apply_rules(op)
         if outcome is not None:
