@@ -12,7 +12,7 @@ from dy2static.ir.program import Op, Program
 
 def merge_branches(program: Program, aliases: Aliases) -> bool:
     has_changed = False
-    for block in program.blocks:
+    for block in reversed(program.blocks):  # inner ones first, while they are still in the Program
         kept: list[Op] = []
         for op in block.ops:
             last = kept[-1] if kept and kept[-1].primitive is primitives.if_ else None
