@@ -5,15 +5,14 @@ A block holds one reference to each buffer it makes or is handed, and lets it go
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import loop_state
-from dy2static.ir.program import Block, Op, Program, Value
-from dy2static.ir.types import TensorType
-from dy2static.runtime.native import arithmetic, fusion
-from dy2static.runtime.native.emitter import Emitter, Int, Val, Variable
-from dy2static.runtime.native.facts import Facts
+from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.runtime.native import fusion
+from dy2static.runtime.native.emitter import Emitter, Val, Variable
+from dy2static.runtime.native.facts import Facts, is_array
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.expressions import held
 from dy2static.runtime.native.kernels.tasks import emit_kernel
@@ -21,13 +20,17 @@ from dy2static.runtime.native.operations import emit_op
 from dy2static.runtime.native.schedule import Kernel, schedule, sources
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.tables import Table, record_bytes
-from dy2static.runtime.native.values import Array, Handle, Held, Values, c_strides, owner_of, write_record
+from dy2static.runtime.native.values import Carried, Held, Values, owner_of, write_record
 
 ENTRY_NAME = "program"
+_PASSES_PER_POLL = 1 << 16
 
 
-def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> None:
-    """Define `bool program(context, table, input records, output records)`; false means that an exception is set."""
+def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> bool:
+    """Define `bool program(context, table, input records, output records)`; false means that an exception is set.
+
+    Gives whether it has a loop of scalar ops, which is worth all of LLVM's passes.
+    """
     with code.function(ENTRY_NAME, "i1", "ptr", "ptr", "ptr", "ptr") as (context, table_start, inputs, outputs):
         frame = Frame(Values(code, facts, table, table_start), context)
         for param in program.body.params:
@@ -38,40 +41,7 @@ def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> Non
             outputs += record_bytes(value.type)
         code.return_(True)
         frame.finish()
-
-
-class _Carried:
-    """The variables that take a value out of a branch, or from one pass of a loop to the next."""
-
-    def __init__(self, values: Values, slot: Value) -> None:
-        self._values, self._type, code = values, slot.type, values.code
-        types = ["ptr"]
-        if isinstance(self._type, TensorType) and self._type.is_array:
-            self._is_contiguous = values.facts.is_contiguous(slot)
-            types += ["ptr", *["i64"] * self._type.ndim * (1 if self._is_contiguous else 2)]
-        elif isinstance(self._type, TensorType):
-            types = [arithmetic.part_type(slot.dtype)] * arithmetic.part_count(slot.dtype)
-        self._variables = [Variable(code, type) for type in types]
-
-    def set(self, thing: Held) -> None:
-        words = (thing.owner, thing.data, *thing.shape, *thing.strides) if isinstance(thing, Array) else thing
-        for variable, word in zip(self._variables, words):
-            assert word is not None
-            variable.value = word
-
-    def bind(self, value: Value) -> None:
-        """Let `value` stand for what the variables hold now."""
-        values, type = self._values, self._type
-        words = tuple(variable.value for variable in self._variables)
-        if not isinstance(type, TensorType) or not type.is_array:
-            values.held[value] = words if isinstance(type, TensorType) else Handle(*words)
-            return
-        shape = tuple(
-            word if length == (value, axis) else values.length(length)
-            for axis, (length, word) in enumerate(zip(values.facts.shape(value), words[2:]))
-        )
-        strides = c_strides(shape, type.dtype.itemsize) if self._is_contiguous else words[2 + type.ndim :]
-        values.held[value] = Array(words[0], words[1], shape, strides)
+    return frame.has_scalar_loop
 
 
 class _Blocks:
@@ -129,7 +99,7 @@ class _Blocks:
         return things
 
     def _branch(self, op: Op) -> None:
-        results = [_Carried(self._values, result) for result in op.results]
+        results = [Carried(self._values, result) for result in op.results]
         for side in self._code.branches(self._values.number(op.operands[0])[0]):
             for carried, thing in zip(results, self.emit(op.blocks[not side], [])):
                 carried.set(thing)
@@ -139,27 +109,55 @@ class _Blocks:
     def _loop(self, op: Op, operands: Sequence[Held]) -> None:
         code, frame, (body,) = self._code, self._frame, op.blocks
         params = loop_state(op)
-        state = [_Carried(self._values, param) for param in params]
+        state = [Carried(self._values, param) for param in params]
         for carried, thing in zip(state, operands[1:]):
             carried.set(thing)
-        is_counted, (start,) = op.primitive is primitives.for_, self._values.number(op.operands[0])
-        index = Variable(code, "i64", 0)
         outer_cycles, frame.cycles = frame.cycles, 0
         frame.loop_depth += 1
-        with code.when(start > 0 if is_counted else start), code.repeat() as done:
-            position: Int = index.value
-            if is_counted:
-                self._values.held[body.params[0]] = (code.lift(position),)
+        go_on = Variable(code, "i1")
+        for index in self._passes(op, go_on):
+            if op.primitive is primitives.for_:
+                self._values.held[body.params[0]] = (index,)
             for carried, param in zip(state, params):
                 carried.bind(param)
-            go_on, *things = self.emit(body, params)
+            _, *things = self.emit(body, params)
             for carried, thing in zip(state, things):
                 carried.set(thing)
-            frame.poll()
-            index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
-            assert isinstance(go_on[0], Val)
-            code.jump_if(~(go_on[0] & (following < start if is_counted else True)), done)
+            go_on.value = self._values.number(body.yields[0])[0]
         frame.loop_depth -= 1
         frame.cycles = outer_cycles + 1
         for carried, result in zip(state, op.results):
             carried.bind(result)
+
+    def _passes(self, loop: Op, go_on: Variable) -> Iterator[Val]:
+        """Opens a loop, and gives the number of the pass. The body sets `go_on`."""
+        code, frame = self._code, self._frame
+        is_counted, (start,) = loop.primitive is primitives.for_, self._values.number(loop.operands[0])
+        # A poll would keep LLVM from optimising a loop of scalar ops, so that runs many passes between two.
+        is_scalar = is_counted and not any(
+            op.blocks or _is_heavy(op, self._facts)
+            for op in loop.blocks[0].walk()
+            if op.primitive is not primitives.if_
+        )
+        frame.has_scalar_loop |= is_scalar
+        is_short = is_scalar and isinstance(start.folded, int) and start.folded <= _PASSES_PER_POLL
+        index = Variable(code, "i64", 0)
+        with code.when(start > 0 if is_counted else start), code.repeat() as done:
+            limit = start if is_short or not is_scalar else code.minimum(start, index.value + _PASSES_PER_POLL)
+            with code.repeat() as paused:
+                yield (position := index.value)
+                if not is_scalar:
+                    frame.poll()
+                index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
+                code.jump_if(~go_on.value, done)
+                code.jump_if(is_counted and following >= limit, paused)
+            code.jump_if(is_short or not is_scalar or limit >= start, done)
+            if is_scalar and not is_short:
+                frame.check_signals()
+        if is_scalar and frame.loop_depth > 1:
+            frame.spend(index.value * (frame.cycles + 1))
+
+
+def _is_heavy(op: Op, facts: Facts) -> bool:
+    makes_array = any(map(is_array, op.results)) and not facts.is_view(op)
+    return makes_array or op.primitive.role is Role.HOST or fusion.runs_in_nest(op, facts)

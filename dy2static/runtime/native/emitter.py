@@ -19,6 +19,7 @@ Flag: TypeAlias = "bool | Val"
 WORD = 8
 _LOCAL_STEM = re.compile(r"%v\d+")
 _LOCAL = re.compile(r"%v(\d+)(?:\.\d+)?")
+_LEAVE_ALONE = '!0 = distinct !{!0, !{!"llvm.loop.disable_nonforced"}}'  # a loop that is vectorised already
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 
 
@@ -161,12 +162,14 @@ class Emitter:
 
     def __init__(self) -> None:
         self.symbols: dict[str, int] = {}  # addresses to link against, which stay out of the text
-        self.globals: dict[str, str] = {}
+        self.globals = {"!0": _LEAVE_ALONE}
         self._scopes = [_Scope(0, 0)]
         self._functions: list[_Function] = []
         self._serials = itertools.count()
         self._types: dict[str, str] = {}
         self._shared: dict[str, str] = {}
+        self._regions: dict[Hashable, int] = {}
+        self._region = ""
 
     def text(self) -> str:
         return "\n".join(self.globals.values()).replace("^%", "")
@@ -292,10 +295,18 @@ class Emitter:
     def load(self, type: str, pointer: Val, *, movable: bool = False) -> Val:
         """A `movable` load reads the same in every pass of the loops that are open, back to the last `fence`."""
         depth = max(self._scopes[-1].load_floor, pointer.depth) if movable else None
-        return self.effect(type, f"load {type}, {pointer}, align 1", depth)
+        return self.effect(type, f"load {type}, {pointer}, align 1{self._region}", depth)
 
     def store(self, value: Val, pointer: Val) -> None:
-        self.line(f"store {value}, {pointer}, align 1")
+        self.line(f"store {value}, {pointer}, align 1{self._region}")
+
+    @contextlib.contextmanager
+    def region(self, key: Hashable) -> Iterator[None]:
+        """Loads and stores within this block never touch what those of a block with another key do."""
+        node = f'!{{!"{self._regions.setdefault(key, len(self._regions))}", !{{!"arrays"}}, i64 0}}'
+        self._region = f", !tbaa !{{{node}, {node}, i64 0}}"
+        yield
+        self._region = ""
 
     # Calls
 
@@ -356,7 +367,10 @@ class Emitter:
             self.place(after)
 
     def branches(self, test: Flag) -> Iterator[bool]:
-        """Iterates twice: what is emitted on True runs if the test holds, and what is emitted on False otherwise."""
+        """Gives True for the code to run if the test holds, and False for the other; a constant gives only itself."""
+        if isinstance(test, bool):
+            yield test
+            return
         labels, after = {True: self.name(), False: self.name()}, self.name()
         self.line(f"br {self.lift(test)}, label {labels[True]}, label {labels[False]}")
         for side, label in labels.items():
@@ -394,7 +408,7 @@ class Emitter:
             self.place(latch)
             self.line(f"{following} = add nsw {index}, {self.lift(step).text}")
             more = self.effect("i1", f"icmp slt i64 {following}, {self.lift(end).text}")
-            self.line(f"br {more}, label {top}, label {after}\n^{after}:")
+            self.line(f"br {more}, label {top}, label {after}, !llvm.loop !0\n^{after}:")
 
     # Functions
 

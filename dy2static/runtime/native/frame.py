@@ -29,6 +29,7 @@ class Frame:
         self.values, self.code, self.context = values, values.code, context
         self.shown: set[Value] = set()  # arrays that must have an owner
         self.loop_depth = 0
+        self.has_scalar_loop = False
         self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
         self._stack_left = _STACK_BUDGET
         self._fuel = Variable(self.code, "i64", _FUEL)
@@ -61,11 +62,15 @@ class Frame:
             self._site.value = site
             self.code.leave(f"br label {self._raise}")
 
+    def leave_unless(self, succeeded: Val) -> None:
+        """After a call that sets an exception when it fails."""
+        self.code.jump_if(~succeeded, self._failed, rarely=True)
+
     def evaluate_in_python(self, op: Op) -> None:
         size = max(sum(record_bytes(value.type) for value in values) for values in (op.operands, op.results))
         records = self.code.reserve(f"[{size} x i8]", 16)
         site = self.values.table_start + self._site_of(op, [_as_interpreted(r.type) for r in op.results], records)
-        self.code.jump_if(~self.code.call("i1", "call_python", self.context, site, records), self._failed, rarely=True)
+        self.leave_unless(self.code.call("i1", "call_python", self.context, site, records))
         for result in op.results:
             self.values.read(result, records)
             records += record_bytes(result.type)
@@ -90,7 +95,10 @@ class Frame:
         self._fuel.value = fuel = self._fuel.value - min(self.cycles + 1, _FUEL)
         with code.when(fuel < 0, rarely=True):
             self._fuel.value = _FUEL
-            code.jump_if(~code.call("i1", "check_signals", self.context), self._failed, rarely=True)
+            self.check_signals()
+
+    def check_signals(self) -> None:
+        self.leave_unless(self.code.call("i1", "check_signals", self.context))
 
     # Memory
 

@@ -55,31 +55,34 @@ def keep_forever(thing: Any) -> Any:
     return thing
 
 
-def optimized(text: str) -> Any:
-    """The module after the few passes that hand-vectorised code needs."""
+def optimized(text: str, *, thorough: bool) -> Any:
+    """The module after LLVM's usual pipeline, or after only the few passes that code written as vectors needs."""
     machine = _target_machine()
     module = binding.parse_assembly(text, binding.create_context())
     module.triple, module.data_layout = _target()[0], str(machine.target_data)
     module.verify()
-    passes = binding.create_new_module_pass_manager()
-    passes.add_sroa_pass()
-    passes.add_simplify_cfg_pass()
-    passes.add_instruction_combine_pass()
-    passes.add_simplify_cfg_pass()
-    passes.run(module, binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2)))
+    builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
+    if thorough:
+        passes = builder.getModulePassManager()
+    else:
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_simplify_cfg_pass()
+    passes.run(module, builder)
     return module
 
 
-def _object_code(text: str) -> bytes:
-    with _compiling:
-        code: bytes = _target_machine().emit_object(optimized(text))
-    return code
-
-
-def load(text: str, exports: Sequence[str], symbols: Mapping[str, int]) -> Any:
+def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], *, thorough: bool = False) -> Any:
     """Compile and link a module. The result maps `exports` to their addresses, and the code lives as long as it."""
-    key = f"{_RECIPE} {binding.llvm_version_info} {_target()}\n{text}"
-    library = binding.JITLibraryBuilder().add_object_img(cached(key, lambda: _object_code(text))).add_current_process()
+
+    def object_code() -> bytes:
+        with _compiling:
+            return bytes(_target_machine().emit_object(optimized(text, thorough=thorough)))
+
+    key = f"{_RECIPE} {thorough} {binding.llvm_version_info} {_target()}\n{text}"
+    library = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()
     for name, address in symbols.items():
         library.import_symbol(name, address)
     for name in exports:

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-import numpy as np
-
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType, TensorType
 from dy2static.runtime.native import arithmetic, fusion
@@ -13,6 +11,7 @@ from dy2static.runtime.native.emitter import WORD, Int, Val
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.expressions import Expressions, array_of, held
 from dy2static.runtime.native.kernels.loops import Body, Loops, Store
+from dy2static.runtime.native.products import emit_matmul
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.tables import record_bytes
@@ -20,7 +19,6 @@ from dy2static.runtime.native.values import Array, Handle, Held, c_strides, owne
 
 _Rule = Callable[[Frame, Op], "Held | None"]
 _RULES: dict[str, _Rule] = {}
-_LONG_PRODUCT = 1 << 18  # multiplications, from which other threads may run meanwhile
 
 
 def emit_op(frame: Frame, op: Op) -> None:
@@ -107,42 +105,32 @@ def _empty(frame: Frame, op: Op) -> Held:
 
 
 def _item_address(frame: Frame, array: Value, indices: list[Value]) -> Val:
-    return array_of(frame.values, array).address(list(map(frame.values.integer, indices)))
+    """The indices are in bounds, and saying so lets LLVM see how addresses move in a loop."""
+    code, source = frame.code, array_of(frame.values, array)
+    address = source.data
+    for index, stride in zip(indices, source.strides):
+        offset = code.binary("mul nsw", frame.values.number(index)[0], stride)
+        address = code.pure("ptr", f"getelementptr inbounds i8, {address}, {offset}", address, offset)
+    return address
 
 
 @_rule
 def _item(frame: Frame, op: Op) -> Held:
-    return arithmetic.load(frame.code, op.result.dtype, _item_address(frame, op.operands[0], op.operands[1:]))
+    array, *indices = op.operands
+    address = _item_address(frame, array, indices)
+    with frame.code.region(frame.values.facts.aliases.group(array)):
+        return arithmetic.load(frame.code, op.result.dtype, address)
 
 
 @_rule
 def _set_item(frame: Frame, op: Op) -> None:
     array, value, *indices = op.operands
-    arithmetic.store(frame.code, frame.values.number(value), _item_address(frame, array, indices))
+    address = _item_address(frame, array, indices)
+    with frame.code.region(frame.values.facts.aliases.group(array)):
+        arithmetic.store(frame.code, frame.values.number(value), address)
 
 
-@_rule
-def _matmul(frame: Frame, op: Op) -> None:
-    """NumPy's own loop, which calls the BLAS that NumPy came with."""
-    code = frame.code
-    arrays = [*(array_of(frame.values, operand) for operand in op.operands), frame.new_array(op.result)]
-    *leading, rows, columns = arrays[-1].shape
-    sizes = [rows, arrays[0].shape[-1], columns]
-    work = code.product([*leading, *sizes], 1 << 62)
-    frame.spend(work // 16)
-    with code.when(work >= _LONG_PRODUCT):
-        code.run("release_gil", frame.context)
-
-    def multiply(indices: list[Int]) -> None:
-        if len(indices) < len(leading):
-            for index in code.loop(0, leading[len(indices)]):
-                multiply([*indices, index])
-            return
-        steps = [0, 0, 0, *(stride for array in arrays for stride in array.strides[-2:])]
-        data = [array.address(indices) for array in arrays]
-        arithmetic.call_inner_loop(code, np.matmul, (op.result.dtype,) * 2, data, [1, *sizes], steps)
-
-    multiply([])
+_RULES["matmul"] = emit_matmul
 
 
 # Lists

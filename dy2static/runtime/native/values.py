@@ -11,7 +11,7 @@ from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import Dim, TensorType, Type
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
-from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val
+from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.facts import Facts, Length
 from dy2static.runtime.native.support.layouts import Order, Record
 from dy2static.runtime.native.tables import Table
@@ -140,3 +140,37 @@ class Values:
         else:
             data = self.code.load("ptr", self.table_start + self.table.add(array.ctypes.data))
         return Array(self.immortal(array), data, array.shape, c_strides(array.shape, array.itemsize))
+
+
+class Carried:
+    """The variables that take a value out of a branch, or from one pass of a loop to the next."""
+
+    def __init__(self, values: Values, slot: Value) -> None:
+        self._values, self._type, code = values, slot.type, values.code
+        types = ["ptr"]
+        if isinstance(self._type, TensorType) and self._type.is_array:
+            self._is_contiguous = values.facts.is_contiguous(slot)
+            types += ["ptr", *["i64"] * self._type.ndim * (1 if self._is_contiguous else 2)]
+        elif isinstance(self._type, TensorType):
+            types = [arithmetic.part_type(slot.dtype)] * arithmetic.part_count(slot.dtype)
+        self._variables = [Variable(code, type) for type in types]
+
+    def set(self, thing: Held) -> None:
+        words = (thing.owner, thing.data, *thing.shape, *thing.strides) if isinstance(thing, Array) else thing
+        for variable, word in zip(self._variables, words):
+            assert word is not None
+            variable.value = word
+
+    def bind(self, value: Value) -> None:
+        """Let `value` stand for what the variables hold now."""
+        values, type = self._values, self._type
+        words = tuple(variable.value for variable in self._variables)
+        if not isinstance(type, TensorType) or not type.is_array:
+            values.held[value] = words if isinstance(type, TensorType) else Handle(*words)
+            return
+        shape = tuple(
+            word if length == (value, axis) else values.length(length)
+            for axis, (length, word) in enumerate(zip(values.facts.shape(value), words[2:]))
+        )
+        strides = c_strides(shape, type.dtype.itemsize) if self._is_contiguous else words[2 + type.ndim :]
+        values.held[value] = Array(words[0], words[1], shape, strides)

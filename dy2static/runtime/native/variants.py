@@ -21,6 +21,7 @@ from dy2static.runtime.native.support.layouts import LAST_PLACE, OVERLAP_BIT, En
 from dy2static.runtime.native.tables import Table
 
 MOST_VARIANTS = 4  # any further layouts share code that assumes nothing
+_LONGEST_OPTIMISED = 6000  # lines of LLVM, past which its full pipeline takes more than linear time
 
 
 def compile_program(program: Program) -> Callable[..., Any]:
@@ -79,17 +80,18 @@ class _Variants:
         facts = lower(program, orders, inputs_overlap=overlap)
         diagnostics.dump(program.name, "native.txt", lambda: str(program))
         code = Emitter()
-        generate(program, facts, code, table)
+        has_scalar_loop = generate(program, facts, code, table)
         text = code.text()
+        lines = text.count("\n")
         diagnostics.dump(program.name, "ll", lambda: text)
         emitted = time.perf_counter()
         symbols = code.symbols | support.functions()
         if "parallel_for" in code.globals:
             symbols["parallel_for"] = threads.parallel_for_address()
-        library = machine.load(text, [ENTRY_NAME], symbols)
+        library = machine.load(text, [ENTRY_NAME], symbols, thorough=has_scalar_loop and lines <= _LONGEST_OPTIMISED)
         diagnostics.log(
             2,
-            f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {text.count(chr(10))} lines of "
+            f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {lines} lines of "
             f"LLVM, {1e3 * (time.perf_counter() - emitted):.0f} ms to make machine code",
         )
         yields = self._program.body.yields

@@ -7,16 +7,20 @@ import itertools
 import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from dy2static.ir import functions, primitives
-from dy2static.ir.program import Op, Value
+from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.facts import is_array, reduced_axes, split_axes
 from dy2static.runtime.native.values import Array, Held, Values, c_strides
+
+_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
 class Index(NamedTuple):
@@ -156,7 +160,9 @@ class Expressions:
         """An element of a pointwise op's result."""
         name, operands = op.primitive.name, op.operands
         if name == "elementwise":
-            return self._apply(op.attrs["function"], *(self.element(operand, indices) for operand in operands))
+            return self._compared_size(op, indices) or self._apply(
+                op.attrs["function"], *(self.element(operand, indices) for operand in operands)
+            )
         if name == "iota":
             return self._ramp(indices[0])
         if name == "gather":
@@ -217,8 +223,8 @@ class Expressions:
     def _constant(self, offset: Int) -> Index:
         return self._zero._replace(offset=offset)
 
-    def _integer(self, value: int) -> Node:
-        return self.add(Scalar(INT64, frozenset(), arithmetic.constant(self._values.code, value, INT64)))
+    def _scalar(self, data: Any, dtype: DType = INT64) -> Node:
+        return self.add(Scalar(dtype, frozenset(), arithmetic.constant(self._values.code, data, dtype)))
 
     def _ramp(self, index: Index) -> Node:
         return self.add(Ramp(INT64, index.axes, index))
@@ -235,8 +241,29 @@ class Expressions:
             return options[index.offset % len(options)]()  # an index into an empty slice may be anything
         position, chosen = self._ramp(index), options[0]()
         for number, option in enumerate(options[1:], 1):
-            chosen = self._apply("where", self._apply("equal", position, self._integer(number)), option(), chosen)
+            chosen = self._apply("where", self._apply("equal", position, self._scalar(number)), option(), chosen)
         return chosen
+
+    def _compared_size(self, op: Op, indices: Sequence[Index]) -> Node | None:
+        """`abs(z) < limit` and its like, for a complex z, by comparing squares: no root, and no care for overflow."""
+        function, (size, *others) = op.attrs["function"], op.operands
+        if function not in _ORDERINGS or size not in self._values.inlined or not isinstance(others[0], Constant):
+            return None
+        assert size.op is not None
+        limit = others[0].data
+        if size.op.attrs.get("function") != "absolute" or size.op.operands[0].dtype.kind != "c":
+            return None
+        if not 1e-6 < limit < 1e12:
+            return None
+        z = self.element(size.op.operands[0], indices)
+        real, imag = (self._convert(part, z, size.dtype) for part in ("real", "imag"))
+        square = self.add(Apply(size.dtype, z.axes, "multiply_add", [real, real, self._apply("square", imag)]))
+        # Of the squares whose root rounds to the limit, the bound is the last or the first.
+        bound, outward = limit * limit, size.dtype.type(np.inf if function in ("less_equal", "greater") else 0)
+        while np.sqrt(np.nextafter(bound, outward)) == limit:
+            bound = np.nextafter(bound, outward)
+        test = self._apply(function, square, self._scalar(bound, size.dtype))
+        return self._apply("logical_or", test, self._apply("isinf", z)) if "greater" in function else test
 
     def _unrolled_fold(self, op: Op, indices: Sequence[Index]) -> Node:
         source, own = op.operands[0], iter(indices)
@@ -249,7 +276,7 @@ class Expressions:
             function = op.attrs["function"]
             if function == "add" and best.dtype.kind in "fc":  # as in NumPy, a sum is never -0
                 others.insert(0, best)
-                best = self.add(Scalar(best.dtype, frozenset(), arithmetic.constant(self._values.code, 0, best.dtype)))
+                best = self._scalar(0, best.dtype)
             for node in others:
                 factors = factors_of(node) if function == "add" else None
                 if factors:
@@ -257,11 +284,11 @@ class Expressions:
                 else:
                     best = self._apply(function, best, node)
             return best
-        position = self._integer(0)
+        position = self._scalar(0)
         for number, node in enumerate(others, 1):
             stays = self._apply("less_equal" if op.attrs["largest"] else "greater_equal", node, best)
             if best.dtype.kind == "f":
                 stays = self._apply("logical_or", stays, self._apply("isnan", best))
             best = self._apply("where", stays, best, node)
-            position = self._apply("where", stays, position, self._integer(number))
+            position = self._apply("where", stays, position, self._scalar(number))
         return position

@@ -36,6 +36,7 @@ class Fold:
     def __init__(self, code: Emitter, function: str, node: Node, place: Load) -> None:
         self.code, self.function, self.node, self.place, self.dtype = code, function, node, place, node.dtype
         self.identity = _identity(function, node.dtype)
+        self.ignores_zeros = function in ("add", "logical_or", "bitwise_or")
         self.is_inexact_sum = function == "add" and node.dtype.kind in "fc"
 
     def neutral(self, lanes: int) -> Number:

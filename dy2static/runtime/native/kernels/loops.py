@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,12 +16,14 @@ from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
 from dy2static.runtime.native.kernels.expressions import Apply, Index, Load, Node, Ramp
 from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, State
 from dy2static.runtime.native.kernels.points import Point
+from dy2static.runtime.native.kernels.skipping import deciding_mask
 
 _ASSUMED_LENGTH = 64  # of an axis that is known only at run time
 _SUM_BLOCK = 32  # the floats that one lane adds in a row
 _ROW_BLOCK = 16  # the rows of a large matrix that are folded into its columns' results at a time
 _LARGE_MATRIX = 512 << 10  # bytes
 _UNROLLED_COST = 64  # up to which a small nest has no loops
+_WORTH_SKIPPING = 10  # the cost from which a branch round the masked lanes pays
 _SHORT = 8  # an axis that may stay inside the vector loop
 
 
@@ -74,6 +77,10 @@ class Loops:
         self.kept = [axis for axis in self.axes if axis not in reduced]
         self.axis = min(self.axes[::-1][: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
         self._is_unit = self._test_strides()
+        self._mask = None
+        if self._compute >= _WORTH_SKIPPING and not (body.compressions or body.is_scan or body.is_ordered):
+            self._mask = deciding_mask(body.nodes, [(store.node, store.place) for store in body.stores], body.folds)
+        self.rows_together = self._choose_rows_together()
         self.widths = self._choose_widths()
 
     @property
@@ -139,6 +146,15 @@ class Loops:
             return None
         return _all(tests)
 
+    def _choose_rows_together(self) -> int:
+        """How many neighbours along the last other kept axis to fold at once, so that they share loads."""
+        others = [axis for axis in self.kept if axis != self.axis]
+        if not others or self.body.stores or self.body.is_scan or self._compute > 3 or self._length(others[-1]) < 4:
+            return 1
+        is_shared = any(self.axis in place.axes and others[-1] not in place.axes for place in self._places)
+        is_plain = len(self.body.folds) == 1 and all(self._access_cost(p, self.axis) <= 1 for p in self._places)
+        return 4 if is_shared and is_plain and self._compute > 1 else 1
+
     def _choose_widths(self) -> list[int]:
         """The lanes of the main loop, then of those that finish what it leaves."""
         body, axis = self.body, self.axis
@@ -147,9 +163,9 @@ class Loops:
             return [1]
         accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
         is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
-        if is_strided or self._compute > 128:
+        if is_strided or self._compute > 400:
             registers = 1
-        elif accumulators and self._compute < arithmetic.HEAVY:
+        elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
             registers = max(1, (4 if axis in self.reduced else 8) // accumulators)
         else:
             registers = 2
@@ -178,8 +194,8 @@ class Loops:
         kept, reduced = (self._ordered([a for a in self.axes if (a in self.reduced) is side]) for side in (False, True))
         with self.code.fence():
             if self.body.compressions or self.axis in reduced or not self.body.folds:
-                for point in self._points(kept, origin):
-                    self._fold_across_lanes(point, reduced, deliver)
+                for points in self._neighbours(kept, origin):
+                    self._fold_across_lanes(points, reduced, deliver)
             else:
                 self._fold_within_lanes(origin, kept, reduced)
 
@@ -200,56 +216,87 @@ class Loops:
         for compression in self.body.compressions:
             compression.absorb(point)
 
+    def _neighbours(self, kept: list[int], origin: Point) -> Iterator[list[Point]]:
+        """Open loops over the kept axes, and give the points to fold together. Past the end, the last repeats."""
+        if self.rows_together == 1:
+            yield from ([point] for point in self._points(kept, origin))
+            return
+        code, count, axis = self.code, self.rows_together, [axis for axis in kept if axis != self.axis][-1]
+        (begin, end), place = self._ranges[axis], kept.index(axis)
+        is_whole = isinstance(begin, int) and isinstance(end, int) and (end - begin) % count == 0
+        for outer in self._points(kept[:place], origin):
+            for row in code.loop(begin, end, count):
+                rows = [row + n if is_whole or not n else code.minimum(row + n, end - 1) for n in range(count)]
+                for point in self._points(kept[place + 1 :], outer):
+                    yield [point.along(axis, each) for each in rows]
+
+    def _inner_points(
+        self, outers: list[Point], reduced: list[int], flush: Callable[[int], None] | None = None
+    ) -> Iterator[tuple[int, Point]]:
+        """Open loops over the reduced axes, and run the body for each of `outers`, whose number comes with it."""
+        for inner in self._points(reduced, outers[0], flush):
+            for number, outer in enumerate(outers):
+                point = inner.at(outer.coordinates)
+                with self._unless_masked(point):
+                    self._run(point)
+                    yield number, point
+
+    def _unless_masked(self, point: Point) -> contextlib.AbstractContextManager[None]:
+        if self._mask is None:
+            return contextlib.nullcontext()
+        (mask,) = point.load(self._mask)
+        bits = self.code.convert("bitcast", mask, f"i{arithmetic.lane_count((mask,))}")
+        return self.code.when(bits.differs(0), speculate=True)
+
     def _fold_across_lanes(
-        self, outer: Point, reduced: list[int], deliver: Callable[[Fold, State], None] | None
+        self, outers: list[Point], reduced: list[int], deliver: Callable[[Fold, State], None] | None
     ) -> None:
-        extents = [self.extents[axis] for axis in reduced]
-        is_long = any(isinstance(e, Val) for e in extents) or math.prod(extents) > 2 * _SUM_BLOCK * self.widths[0]  # type: ignore[operator]
-        is_long = is_long and not self.body.is_scan and any(fold.is_inexact_sum for fold in self.body.folds)
+        folds, is_scan = self.body.folds, self.body.is_scan
+        count = math.prod(e if isinstance(e, int) else math.inf for e in (self.extents[axis] for axis in reduced))
+        is_long = count > 2 * _SUM_BLOCK * self.widths[0] and not is_scan and any(f.is_inexact_sum for f in folds)
         widths = [lanes for _, _, lanes, _ in self._runs()] if reduced else [1]
-        under_way = [AcrossLanes(fold, widths or [1], is_long=is_long) for fold in self.body.folds]
+        under_way = [[AcrossLanes(fold, widths or [1], is_long=is_long) for fold in folds] for _ in outers]
 
         def flush(lanes: int) -> None:
-            for each in under_way:
+            for each in itertools.chain(*under_way):
                 each.flush(lanes)
 
-        for point in self._points(reduced, outer, flush if is_long else None):
-            self._run(point)
-            for fold, each in zip(self.body.folds, under_way):
+        for number, point in self._inner_points(outers, reduced, flush if is_long else None):
+            for fold, each in zip(folds, under_way[number]):
                 each.absorb(point)
-                if self.body.is_scan:
+                if is_scan:
                     point.store(fold.result(each.finish()), fold.place)
-        for fold, each in zip(self.body.folds, under_way):
-            if deliver:
-                deliver(fold, each.finish())
-            elif not self.body.is_scan:
-                outer.store(fold.result(each.finish()), fold.place)
+        for outer, own in zip(outers, under_way):
+            for fold, each in zip(folds, own):
+                if deliver:
+                    deliver(fold, each.finish())
+                elif not is_scan:
+                    outer.store(fold.result(each.finish()), fold.place)
 
     def _fold_within_lanes(self, origin: Point, kept: list[int], reduced: list[int]) -> None:
         """Each lane has a result of its own. A large matrix is taken a few rows at a time, to read it in order."""
-        code, folds = self.code, self.body.folds
+        code, folds, is_scan = self.code, self.body.folds, self.body.is_scan
         size = math.prod(_LARGE_MATRIX if isinstance(e, Val) else e for e in self.extents) * self._item_size
         rows = self.extents[reduced[0]] if reduced else 1
         is_wide = isinstance(self.extents[self.axis], Val) or self._length(self.axis) > 2 * self.widths[0]
-        in_blocks = size > _LARGE_MATRIX and is_wide and rows != 1 and not self.body.is_scan
-        in_blocks = in_blocks and all(fold.resumes for fold in folds)
+        in_blocks = size > _LARGE_MATRIX and is_wide and rows != 1 and self.rows_together == 1
+        in_blocks = in_blocks and not is_scan and all(fold.resumes for fold in folds)
         for first in code.loop(0, code.maximum(rows, 1), _ROW_BLOCK) if in_blocks else [0]:
             if in_blocks:
                 self._ranges[reduced[0]] = first, code.minimum(first + _ROW_BLOCK, rows)
-            for outer in self._points(kept, origin):
-                states = [Held(code, fold.start(fold.neutral(outer.lanes))) for fold in folds]
+            for outers in self._neighbours(kept, origin):
+                states = [[Held(code, fold.start(fold.neutral(outer.lanes))) for fold in folds] for outer in outers]
                 if isinstance(first, Val):
                     with code.when(first > 0):
-                        for fold, held in zip(folds, states):
-                            held.state = fold.start(outer.load(fold.place))
-                for point in self._points(reduced, outer):
-                    self._run(point)
-                    for fold, held in zip(folds, states):
+                        for fold, held in zip(folds, states[0]):
+                            held.state = fold.start(outers[0].load(fold.place))
+                for number, point in self._inner_points(outers, reduced):
+                    for fold, held in zip(folds, states[number]):
                         held.state = fold.absorb(held.state, point, pads=False)
-                        if self.body.is_scan:
+                        if is_scan:
                             point.store(fold.result(held.state), fold.place)
-                for fold, held in zip(folds, states):
-                    if not self.body.is_scan:
+                for outer, own in zip(outers, states if not is_scan else []):
+                    for fold, held in zip(folds, own):
                         outer.store(fold.result(held.state), fold.place)
 
     def _runs(self) -> Iterator[tuple[Int, Int, int, int]]:

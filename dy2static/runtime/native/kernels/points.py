@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dy2static.ir.program import Value
 from dy2static.runtime.native import arithmetic
@@ -23,11 +23,12 @@ class Point:
     assumes_unit: bool = False  # whether strides along `axis` that are not constants have been found to be one item
     _numbers: dict[Node, Number] = field(default_factory=dict)
 
+    def at(self, coordinates: Mapping[int, Int]) -> Point:
+        return replace(self, coordinates={**self.coordinates, **coordinates}, _numbers={})
+
     def along(self, axis: int, coordinate: Int, lanes: int = 1, active: int = 1) -> Point:
-        coordinates = {**self.coordinates, axis: coordinate}
-        if lanes == 1:
-            return Point(self.code, self.shifts, coordinates, self.axis, self.lanes, self.active, self.assumes_unit)
-        return Point(self.code, self.shifts, coordinates, axis, lanes, active, self.assumes_unit)
+        point = self.at({axis: coordinate})
+        return point if lanes == 1 else replace(point, axis=axis, lanes=lanes, active=active)
 
     def evaluate(self, nodes: Sequence[Node]) -> None:
         for node in nodes:

@@ -36,7 +36,7 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
     for array in sorted(kernel.scratch, key=[result for nest in kernel.nests for result in nest.made].index):
         assert tile is not None
         shape = frame.values.shape(array)
-        tiles = code.minimum(_divide_up(shape[0], tile), MOST_TASKS)
+        tiles = code.minimum(divide_up(shape[0], tile), MOST_TASKS)
         frame.values.held[array] = frame.new_array(array, [tiles * tile, *shape[1:]])._replace(shape=shape)
     prepared = [prepare(frame, nest, kernel.stored) for nest in kernel.nests]
     nests = [each.loops for each in prepared]
@@ -64,7 +64,16 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
             finish()
 
 
-def _divide_up(a: Int, b: Int) -> Int:
+def launch(frame: Frame, task: Val, closure: Val, count: Int) -> None:
+    for is_alone in frame.code.branches(frame.code.equal(count, 1)):
+        if is_alone:
+            frame.code.run(task, closure, 0, 0)
+        else:
+            frame.code.run("release_gil", frame.context)
+            frame.code.run("parallel_for", task, closure, count)
+
+
+def divide_up(a: Int, b: Int) -> Int:
     return (a + b - 1) // b
 
 
@@ -87,7 +96,7 @@ class _Tasks:
         code, loops = self._code, self._nests[0]
         axis = (loops.kept or loops.axes or [0])[0]
         length = loops.extents[axis] if tile is None else rows
-        quantum = tile if tile is not None else loops.widths[0] if axis == loops.axis else 1
+        quantum = tile if tile is not None else loops.widths[0] if axis == loops.axis else loops.rows_together
         share, count = self._cut(length, quantum)
         partials = {} if tile is not None or loops.kept else {fold: self._partials(fold) for fold in loops.body.folds}
         with code.outlined() as task:
@@ -107,7 +116,7 @@ class _Tasks:
                     for nest in self._nests:
                         own_axis, scale = nest.rows
                         nest.emit(Part(own_axis, row * scale, code.minimum(row + tile, end) * scale, False), shifts)
-        self._launch(task.function, task.closure, count)
+        launch(self._frame, task.function, task.closure, count)
         for fold, arrays in partials.items():
             self._merge_partials(fold, arrays, count)
 
@@ -118,8 +127,8 @@ class _Tasks:
         def cut() -> tuple[Int, Int]:
             wanted = code.maximum(code.minimum(self._cycles // _TASK_CYCLES, MOST_TASKS), 1)
             wanted = code.select(wanted > 1, wanted & -2, 1).folded  # even, which suits most machines
-            share = code.maximum(_divide_up(_divide_up(length, wanted), quantum), 1) * quantum
-            return share, code.maximum(_divide_up(length, share), 1)
+            share = code.maximum(divide_up(divide_up(length, wanted), quantum), 1) * quantum
+            return share, code.maximum(divide_up(length, share), 1)
 
         if isinstance(self._cycles, int):
             return cut()
@@ -127,15 +136,6 @@ class _Tasks:
         with code.when(self._cycles >= 2 * _TASK_CYCLES):
             share.value, count.value = cut()
         return share.value, count.value
-
-    def _launch(self, function: Val, closure: Val, count: Int) -> None:
-        code = self._code
-        for is_alone in [count == 1] if isinstance(count, int) else code.branches(count.equals(1)):
-            if is_alone:
-                code.run(function, closure, 0, 0)
-            else:
-                code.run("release_gil", self._frame.context)
-                code.run("parallel_for", function, closure, count)
 
     def _partials(self, fold: Fold) -> list[Val]:
         return [self._code.reserve(f"[{MOST_TASKS * _PARTIAL_BYTES} x i8]", 16) for _ in range(2)]
