@@ -7,9 +7,9 @@ ops that write change it for every view. Ops therefore run in order, and `aliase
 from __future__ import annotations
 
 import enum
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar, Protocol
 
 from dy2static.errors import Position
 from dy2static.ir.types import Dim, DType, Extent, TensorType, Type
@@ -143,17 +143,32 @@ class Block:
                 yield from block.walk()
 
 
+class ProgramTools(Protocol):
+    """What a Program offers by way of the layers that are built on it. The package installs them."""
+
+    def run(self, program: Program, feed: Any, fetch: Any) -> list[Any]: ...
+
+    def prune(self, program: Program, fetch: Any) -> Program: ...
+
+    def display(self, program: Program) -> dict[str, str]: ...
+
+
 @dataclass(eq=False)
 class Program:
     """A staged function: typed ops in nested blocks.
 
     The body's parameters are its arguments (`inputs`) and what it reads from elsewhere (`captured`), such as
-    global arrays and attributes. Those are passed by reference on every call.
+    global arrays and attributes. Those are passed by reference on every call. `parameters` are the captured
+    values that a Layer trains, and `read_captured()` gives what the captured values hold now, by name.
     """
+
+    tools: ClassVar[ProgramTools]
 
     name: str
     body: Block = field(default_factory=Block)
     captured: list[Value] = field(default_factory=list)
+    parameters: list[Value] = field(default_factory=list)
+    read_captured: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False)
 
     @property
     def inputs(self) -> list[Value]:
@@ -167,6 +182,21 @@ class Program:
     def blocks(self) -> list[Block]:
         """The body, then every nested block in the order of the text."""
         return [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+
+    def run(self, feed: Mapping[str, Any] | Sequence[Any], fetch: Any = None) -> list[Any]:
+        """Run every op, and give the values in `fetch`, which are `Value`s or names; by default, the outputs.
+
+        `feed` holds the inputs, by name or in order. By name it may also replace captured values. For a value of a
+        nested block, the result is a list with an item for each time that the block ran.
+        """
+        return self.tools.run(self, feed, fetch)
+
+    def prune(self, fetch: Any) -> Program:
+        """A new Program whose outputs are `fetch`, with only the inputs and ops that they need."""
+        return self.tools.prune(self, fetch)
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        return self.tools.display(self)
 
     def __str__(self) -> str:
         from dy2static.ir.printer import format_program  # the printer is built on this module

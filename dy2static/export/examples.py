@@ -1,0 +1,92 @@
+"""Chooses the call that a function is saved for."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static.api import to_static
+from dy2static.export.arguments import leaves
+from dy2static.function_spec import FunctionSpec
+from dy2static.ir.program import Program, Value
+from dy2static.ir.spec import InputSpec, type_spec
+from dy2static.past_call import GONE, map_nest
+from dy2static.staging.sources import Source
+from dy2static.static_function import StaticFunction
+
+_Kind = inspect.Parameter
+
+
+@dataclass(frozen=True)
+class Example:
+    """A call, with specs for some of its arrays. `own_self` is the parameter that holds a method's instance."""
+
+    name: str
+    spec: FunctionSpec
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    own_self: str | None
+
+    def trainable(self, program: Program) -> frozenset[str] | None:
+        return None
+
+
+def example_call(fn: Any, input_spec: Any) -> Example:
+    """What `input_spec` leaves open comes from the defaults and the latest call; without it, the latest call leads."""
+    static = fn if isinstance(fn, StaticFunction) else to_static(fn)
+    function, bound = static.function_spec.dygraph_function, static._bound
+    stated = static.function_spec.input_spec if input_spec is None else input_spec
+    spec = FunctionSpec(function, stated, is_method=bool(bound))
+    leading, latest = [*bound, *(spec.input_spec or ())], _latest_call(static)
+    args: list[Any] = []
+    kwargs: dict[str, Any] = {}
+    for place, (name, parameter) in enumerate(inspect.signature(function, follow_wrapped=False).parameters.items()):
+        if parameter.kind is _Kind.VAR_POSITIONAL:
+            args += leading[place:] or (latest.get(name, ()) if input_spec is None else ())
+        elif parameter.kind is _Kind.VAR_KEYWORD:
+            kwargs |= latest.get(name, {}) if input_spec is None else {}
+        else:
+            is_positional = parameter.kind is not _Kind.KEYWORD_ONLY
+            listed = leading[place : place + is_positional]
+            fallbacks = [parameter.default, latest.get(name, _Kind.empty)][:: -1 if input_spec is None else 1]
+            choices = [*(each for each in listed if each is not None), *fallbacks, *listed]
+            value = next((each for each in choices if each is not _Kind.empty), _Kind.empty)
+            if value is _Kind.empty:
+                raise ValueError(
+                    f"nothing says what the argument `{name}` of `{function.__name__}` is: give it a spec or an "
+                    "example in `input_spec`, or call the compiled function first"
+                )
+            if is_positional:
+                args.append(value)
+            else:
+                kwargs[name] = value
+    # A copy, so that a container that is given twice is not taken to be one on every call.
+    copied, kwargs = map_nest(_require_present, (tuple(args[len(bound) :]), kwargs))
+    own_self = spec.args_name[0] if bound and spec.args_name else None
+    return Example(function.__name__, spec, (*bound, *copied), kwargs, own_self)
+
+
+def _require_present(leaf: Any) -> Any:
+    if leaf is GONE:
+        raise ValueError("an object that the latest call was given is gone: list the arguments in `input_spec`")
+    return leaf
+
+
+def _latest_call(static: StaticFunction) -> dict[str, Any]:
+    entry = static._cache.latest_entry
+    if entry is None:
+        return {}
+    params = dict(zip(entry.staged.keys, entry.staged.program.body.params))
+    return {name: _opened(Source.parameter(name, value), params) for name, value in entry.call.arguments().items()}
+
+
+def _opened(argument: Source, params: Mapping[Hashable, Value]) -> Any:
+    """The argument, with the lengths left open that the Program leaves open."""
+    specs = {
+        id(leaf.value): type_spec(params[leaf.key].tensor, leaf.value.name)
+        for leaf in leaves(argument)
+        if isinstance(leaf.value, InputSpec) and leaf.key in params
+    }
+    return map_nest(lambda leaf: specs.get(id(leaf), leaf), argument.value)

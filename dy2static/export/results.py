@@ -1,0 +1,75 @@
+"""Finds the structure of a staged result, in terms that outlive the user's classes."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+import types
+from collections.abc import Iterator
+from typing import Any
+
+from dy2static.export.known import is_known_exception
+from dy2static.export.literals import Unsavable, is_literal
+from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.staging import forms
+from dy2static.staging.exporting import Restorer
+from dy2static.staging.lists import Growing
+
+
+def kind_of(cls: type) -> str | None:
+    """The kind of `Nest` that stands for the instances of a class, if there is one."""
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return "named_tuple"
+    if issubclass(cls, BaseException):
+        return "exception" if is_known_exception(cls) else None
+    is_record = dataclasses.is_dataclass(cls) or issubclass(cls, types.SimpleNamespace)
+    return "record" if is_record else KIND_OF_CLASS.get(cls)
+
+
+def structure_of(restorer: Restorer) -> Structure:
+    return _Walk(iter(restorer.order)).form(restorer.form)
+
+
+class _Walk:
+    """Visits forms in the order in which they take their values."""
+
+    def __init__(self, order: Iterator[int]) -> None:
+        self._order = order
+        self._identities: set[int | None] = set()
+
+    def form(self, form: forms.Form) -> Structure:
+        if isinstance(form, (forms.Tensor, forms.Handle)):
+            return Slot(next(self._order))
+        if isinstance(form, forms.Either):
+            return OneOf(Slot(next(self._order)), [self.form(option) for option in form.options])
+        if isinstance(form, forms.Compound):
+            return self._compound(form)
+        if isinstance(form, Growing):
+            columns = [next(self._order) for _ in form.types()]
+            return Rows(KIND_OF_CLASS[form.cls], Slot(columns[0]), _Walk(iter(columns)).form(form.item))
+        return self._constant(form.restore(iter(()), {}))
+
+    def _compound(self, form: forms.Compound) -> Structure:
+        cls, kind = form.layout.cls, kind_of(form.layout.cls)
+        if kind is None or (cls is collections.deque and form.layout.setting is not None):
+            raise Unsavable(f"an object of the class `{cls.__name__}`")
+        if form.identity is not None and form.identity in self._identities:
+            raise Unsavable(f"the same {cls.__name__} in two places")
+        self._identities.add(form.identity)
+        parts = dict(zip(getattr(cls, "_fields", form.layout.keys), map(self.form, form.parts)))
+        if kind == "exception":
+            arguments = parts["args"]
+            if len(parts) > 1 or not isinstance(arguments, Nest):
+                raise Unsavable(f"a `{cls.__name__}` with attributes of its own")
+            parts = dict(arguments.parts)
+        return Nest(kind, parts, "" if cls in KIND_OF_CLASS else cls.__name__)
+
+    def _constant(self, value: Any) -> Structure:
+        if type(value) is tuple:
+            return Nest("tuple", dict(enumerate(map(self._constant, value))))
+        if isinstance(value, tuple) and kind_of(type(value)):
+            fields = value._fields  # type: ignore[attr-defined]
+            return Nest("named_tuple", dict(zip(fields, map(self._constant, value))), type(value).__name__)
+        if not is_literal(value):
+            raise Unsavable(f"an object of the class `{type(value).__name__}`")
+        return Fixed(value)

@@ -1,0 +1,58 @@
+"""Gives every value of a Program a name of its own, and finds values by name."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+
+from dy2static.ir.program import Block, Op, Program, Value
+
+GRADIENT_MARK = "@GRAD"
+
+
+def op_name(op: Op) -> str:
+    """What people call an op: an elementwise or host op goes by its function."""
+    if op.primitive.name == "elementwise":
+        return str(op.attrs["function"])
+    return str(op.attrs["call"].name) if op.primitive.name == "host" else op.primitive.name
+
+
+def own_values(block: Block) -> list[Value]:
+    """The values that a block defines, leaving its nested blocks aside."""
+    return [*block.params, *(result for op in block.ops for result in op.results)]
+
+
+def assign_names(program: Program, output_names: Sequence[str] = ()) -> dict[str, Value]:
+    """Name each value that has no name, or one that an earlier value has. Gives them all by name."""
+    for place, value in enumerate(program.body.yields):
+        value.name = value.name or (output_names[place] if output_names else f"output_{place}")
+    values = dict.fromkeys([*(value for block in program.blocks for value in own_values(block)), *program.body.yields])
+    named: dict[str, Value] = {}
+    unnamed = [value for value in values if not value.name or named.setdefault(value.name, value) is not value]
+    numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
+    for value in unnamed:
+        stem = value.name or (op_name(value.op).rpartition(".")[2] if value.op else "carried")
+        value.name = next(name for number in numbers[stem] if (name := f"{stem}_{number}") not in named)
+        named[value.name] = value
+    return named
+
+
+def find_values(program: Program, wanted: str | Value | Sequence[str | Value]) -> list[Value]:
+    named = assign_names(program)
+    found = []
+    for each in [wanted] if isinstance(wanted, (str, Value)) else wanted:
+        if not isinstance(each, (str, Value)):
+            raise TypeError(f"a value is given as a Value or by its name, not as {type(each).__name__}")
+        name = each if isinstance(each, str) else str(each.name)
+        if name not in named or (isinstance(each, Value) and named[name] is not each):
+            raise ValueError(f"`{program.name}` has no value {each!r}{suggestion(name, named)}")
+        found.append(named[name])
+    return found
+
+
+def suggestion(name: str, known: Mapping[str, object]) -> str:
+    """The end of a message about an unknown name."""
+    close = [other for other in difflib.get_close_matches(name, list(known)) if other != name]
+    return f"; did you mean {' or '.join(map(repr, close))}?" if close else ""
