@@ -10,7 +10,7 @@ from dy2static.ir.aliases import Aliases
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import clone_program
-from dy2static.ir.passes.queries import is_array, is_static
+from dy2static.ir.passes.queries import is_array, is_static, name_of
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import FLOAT64, PYTHON_BOOL, PYTHON_INT, array_type
 from dy2static.ir.verifier import verify
@@ -88,6 +88,14 @@ def strided(x):
     return total
 
 
+def insertion_sort(x):
+    for i in range(1, len(x)):
+        j = i - 1
+        while j >= 0 and x[j] > x[j + 1]:
+            x[j], x[j + 1] = x[j + 1], x[j]
+            j -= 1
+
+
 def sorted_worklist(x):
     order, total = np.argsort(x), 0.0
     for _ in range(len(x)):
@@ -96,7 +104,9 @@ def sorted_worklist(x):
     return total
 
 
-@pytest.mark.parametrize("function", [stencil, triangle, scan_while, compact, guarded, strided, sorted_worklist])
+@pytest.mark.parametrize(
+    "function", [stencil, triangle, scan_while, compact, guarded, strided, insertion_sort, sorted_worklist]
+)
 def test_checks_that_cannot_fail_are_removed(function):
     assert CHECKS.isdisjoint(names_after(function, [X], [X[:4]], [X[:1]], [X[:0]]))
 
@@ -191,12 +201,20 @@ def masked_updates(x, y):
     return x
 
 
+def masked_iteration(x, y):
+    active = y > 0
+    step = x[active] * y[active]
+    x[active] -= step
+    active[active] = np.abs(step) > 1
+    return active
+
+
 def masked_reductions(x, y):
     mask = y > 0
     return x[mask].sum(), (x[mask] * y[mask]).mean(), x[mask].max(), len(x[y > 1])
 
 
-@pytest.mark.parametrize("function", [masked_updates, masked_reductions])
+@pytest.mark.parametrize("function", [masked_updates, masked_iteration, masked_reductions])
 def test_masks_become_selections(function):
     assert "nonzero" not in names_after(function, [X, Y], [X, Y - 9], [np.where(Y > 0, X, np.nan), Y])
     assert "nonzero" not in names_after(function, [np.outer(X, Y), np.outer(Y, X)])
@@ -260,6 +278,17 @@ def test_a_tiny_loop_is_unrolled_to_make_shapes_static():
     assert all(is_static(value.tensor.shape) for op in program.body.walk() for value in op.results if is_array(value))
 
 
+def test_a_stored_element_is_not_loaded_again():
+    def function(x, y):
+        for i in range(2, len(x)):
+            x[i] = x[i - 1] * 0.5 + x[i - 2]
+            y[0] += x[i]
+
+    samples = [X, Y], [X[:2], Y[:2]], [X[:0], Y[:0]]
+    assert names_in_loops(optimize_and_compare(function, *samples)).count("item") == 1
+    assert names_in_loops(optimize_and_compare(function, [X, X], inputs_overlap=True)).count("item") == 3
+
+
 def test_branches_on_one_flag_merge():
     def function(x):
         flag = x[0] > 0
@@ -304,6 +333,25 @@ def test_float_rewrites_keep_special_values(formula, tmp_path):
     actual, expected = (outcome(each, [SPECIAL])[0][0] for each in (optimized(program), program))
     np.testing.assert_allclose(actual, expected, rtol=5e-16 if "power" in formula else 0)
     np.testing.assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
+
+
+def test_a_modulus_is_compared_without_its_root():
+    def function(z):
+        return abs(z) < 5, abs(z + 0) <= 5, abs(-z) > 5, abs(z.conj()) >= 5
+
+    z = np.array([3 + 4j, 5, np.nextafter(5, 0), np.nextafter(5, 6), 1e200, 1e-200j, np.nan, complex(np.inf, np.nan)])
+    assert "absolute" not in names_after(function, [z])
+
+
+def test_the_carried_operand_of_a_minimum_goes_last():
+    def function(x, y):
+        best = x[0]
+        for i in range(len(x)):
+            best = min(best + 1, x[i], y[i])
+        return best
+
+    (body,) = optimize_and_compare(function, [ORDER, ORDER[::-1] * 2]).blocks[1:]
+    assert "add" in [name_of(value.op) for value in body.yields[1].op.operands]
 
 
 def test_python_numbers_and_numpy_scalars_keep_their_types():

@@ -6,7 +6,7 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference, written_within
 from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.knowledge import reads_memory
-from dy2static.ir.passes.queries import CHEAP, is_total, maybe_undefined, name_of, number
+from dy2static.ir.passes.queries import CHEAP, is_total, may_stop, maybe_undefined, name_of, number
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_BOOL
 
@@ -39,7 +39,7 @@ class _Hoister:
             if op in wanted:
                 wanted.update(value.op for value in op.operands if value.op is not None)
         anywhere: list[Op] = []
-        if_it_runs: list[Op] = []
+        guarded_ops: list[Op] = []
         guarded: set[Value] = set()
         for op in invariant:
             is_free = self._is_safe(op) and all(map(is_scalar, (*op.operands, *op.results)))
@@ -48,13 +48,11 @@ class _Hoister:
                 continue
             guarded.update(op.results)
             if op in wanted:
-                if_it_runs.append(op)
-        moved = {*anywhere, *if_it_runs}
+                guarded_ops.append(op)
+        moved = {*anywhere, *guarded_ops}
         body.ops = [op for op in body.ops if op not in moved]
-        self.has_moved_arrays |= bool(if_it_runs)
-        if not if_it_runs or (number(loop.operands[0]) or 0) > 0:
-            return [*anywhere, *if_it_runs, loop]
-        return [*anywhere, *_if_it_runs(if_it_runs, loop)]
+        self.has_moved_arrays |= bool(guarded_ops)
+        return [*anywhere, *(if_it_runs(guarded_ops, loop) if guarded_ops else [loop])]
 
     def _is_safe(self, op: Op) -> bool:
         return is_total(op) and self._undefined.isdisjoint(op.operands)
@@ -77,9 +75,8 @@ class _Hoister:
                 found.append(op)
                 continue
             varying.update(op.results)
-            for each in (op, *(inner for block in op.blocks for inner in block.walk())):
-                follows_check |= each.primitive.role in (Role.CHECK, Role.HOST) or each.primitive is primitives.while_
-                follows_effect |= each.primitive.role is Role.WRITE and aliases.escapes(each.operands[0])
+            follows_check = follows_check or may_stop(op)
+            follows_effect = follows_effect or any(map(aliases.escapes, written_within(op)))
         return found
 
 
@@ -99,8 +96,10 @@ def test_for_a_pass(loop: Op) -> tuple[list[Op], Value]:
     return [test], test.result
 
 
-def _if_it_runs(ops: list[Op], loop: Op) -> list[Op]:
+def if_it_runs(ops: list[Op], loop: Op) -> list[Op]:
     """`ops` and then the loop, all skipped if the loop would make no pass."""
+    if (number(loop.operands[0]) or 0) > 0:
+        return [*ops, loop]
     before, test = test_for_a_pass(loop)
     guard = Op(primitives.if_, [test], {}, (), position=loop.position)
     guard.results, loop.results = loop.results, [Value(result.type, loop, result.name) for result in loop.results]

@@ -74,6 +74,7 @@ def enter_body(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
     else:
         known.assume(loop.operands[0], True)
         passes = ranges.unknown(0, _MOST_PASSES - 1)
+    known.carried.update(param for param in loop_state(loop) if param not in counters)
     for param, counter in counters.items():
         ranges.forms[param] = counter.after(passes, known)
     _assume_test(loop, known)

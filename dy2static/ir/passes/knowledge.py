@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference
@@ -23,6 +24,11 @@ def consequences(test: Value, truth: bool, depth: int = _DEEPEST_CONDITION) -> I
     """The bools whose values follow from that of `test`, which is the first of them."""
     yield test, truth
     name = name_of(test.op)
+    if test.op is not None and depth and test.op.primitive is primitives.if_:  # as `and` and `or` are staged
+        choices = [block.yields[test.op.results.index(test)] for block in test.op.blocks]
+        for excluded, choice in zip((True, False), choices):
+            if number(choice) is (not truth):
+                yield from consequences(test.op.operands[0], not excluded, depth - 1)
     if test.op is None or not depth or not name.startswith("logical_") or test.op.operands[0].dtype.kind != "b":
         return
     if name == "logical_not" or name == ("logical_and" if truth else "logical_or"):
@@ -42,6 +48,14 @@ def is_contiguous(array: Value) -> bool:
     return is_fresh(array)
 
 
+class Whole(NamedTuple):
+    """An array computed at every element, of which some value holds those that a mask picks."""
+
+    array: Value
+    positions: Op  # the `nonzero` of the mask
+    price: int
+
+
 class Knowledge:
     def __init__(self, program: Program, aliases: Aliases) -> None:
         self.aliases, self.undefined, self.scopes = aliases, maybe_undefined(program), Scopes()
@@ -51,6 +65,8 @@ class Knowledge:
         self.available: dict[Hashable, list[Value]] = {}  # results by what they compute
         self.lengths: dict[Dim, Value] = {}
         self.renamed: dict[Dim, Extent] = {}
+        self.carried: set[Value] = set()  # loops' state, less their counters
+        self.wholes: dict[Value, Whole] = {}
         self._writes: Counter[Value] = Counter()  # by group of memory
         self._writes_seen: dict[Op, tuple[int, ...]] = {}
 

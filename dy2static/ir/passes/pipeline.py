@@ -11,6 +11,7 @@ from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.passes.hoisting import hoist_invariants
 from dy2static.ir.passes.overwrites import rebind_overwritten
+from dy2static.ir.passes.recurrences import carry_stored_elements
 from dy2static.ir.passes.rules import algebra, arrays, bounds, control, masks
 from dy2static.ir.passes.simplifier import Simplifier
 from dy2static.ir.passes.unrolling import unroll_loops
@@ -34,7 +35,8 @@ PASSES: tuple[Callable[[Program, Aliases], bool], ...] = (
     merge_branches,  # after the rules, which show that two flags are one
     unroll_loops,
     masks.count_without_positions,  # once the rules have taken the positions' other uses away
-    hoist_invariants,  # last: it moves less past a check that is still there
+    hoist_invariants,  # late: it moves less past a check that is still there
+    carry_stored_elements,  # after hoisting, which takes checks out of its way
 )
 _MOST_ROUNDS = 4
 

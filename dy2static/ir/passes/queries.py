@@ -45,6 +45,13 @@ def always_fails(op: Op) -> bool:
     return op.primitive is primitives.check and number(op.operands[0]) is False
 
 
+def may_stop(op: Op) -> bool:
+    """Whether the op, or one in its blocks, may raise or never end."""
+    if op.primitive.role in (Role.CHECK, Role.HOST) or op.primitive is primitives.while_:
+        return True
+    return any(may_stop(inner) for block in op.blocks for inner in block.ops)
+
+
 def is_static(shape: Sequence[Extent]) -> bool:
     return all(isinstance(extent, int) for extent in shape)
 

@@ -194,6 +194,9 @@ class Simplifier(Knowledge):
     def _learn_from(self, op: Op) -> None:
         if op.primitive is primitives.check:
             self.assume(op.operands[0], True)
+        elif op.primitive is primitives.set_item:
+            array, value, *indices = op.operands
+            self.scopes.put(self.available, self.key(self._make(primitives.item, [array, *indices], {})), [value])
         elif op.primitive is primitives.check_index and is_index(op.result):
             index, length = map(self.ranges.form, op.operands)
             if self.ranges.proves(index):

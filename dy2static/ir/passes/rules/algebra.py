@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import math
+import operator
 
 import numpy as np
 
+from dy2static.ir import primitives
 from dy2static.ir.builder import constant, identity, is_scalar
 from dy2static.ir.passes.queries import is_array, is_static, name_of, number, operands_if
+from dy2static.ir.passes.ranges import is_index
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import BOOL
@@ -152,6 +155,43 @@ def half_power(s: Simplifier, op: Op) -> Outcome:
     if exponent > 0:
         return s.recompute(op, "multiply", size, root)
     return s.recompute(op, "divide", s.compute("divide", like(base, 1), size) if exponent < -1 else like(base, 1), root)
+
+
+@rules.on("less", "less_equal", "greater", "greater_equal")
+def modulus_against_constant(s: Simplifier, op: Op) -> Outcome:
+    """`abs(z) < c` needs no root. The bound is where the rounded root of the square would cross c."""
+    modulus, limit, name = op.operands[0], number(op.operands[1]), name_of(op)
+    inner = earlier_operands(s, modulus, "absolute")
+    if not inner or inner[0].dtype.kind != "c" or limit is None or not 1e-15 < limit < 1e15 or s.uses[modulus] != 1:
+        return None
+    (z,), bound = inner, modulus.dtype.type(limit) ** 2
+    is_below = operator.lt if name in ("less", "greater_equal") else operator.le
+    while is_below(np.sqrt(bound), limit):
+        bound = np.nextafter(bound, np.inf)
+    while not is_below(np.sqrt(bound), limit):
+        bound = np.nextafter(bound, 0)
+    square = s.emit(primitives.cast, s.compute("multiply", z, s.compute("conjugate", z)), dtype=modulus.dtype)
+    if name.startswith("less"):
+        return s.recompute(op, "less_equal", square, constant(bound))
+    # An infinite part makes the modulus infinite, even beside a NaN.
+    return s.recompute(op, "logical_or", s.compute("greater", square, constant(bound)), s.compute("isinf", z))
+
+
+@rules.on("maximum", "minimum")
+def carried_operand_goes_last(s: Simplifier, op: Op) -> Outcome:
+    """Each pass of a loop then waits for one comparison, not two. On integers the order does not matter."""
+    name = name_of(op)
+    for nested, outer in (op.operands, op.operands[::-1]) if is_index(op.result) else ():
+        inner = operands_if(nested, name)
+        early = [value for value in inner if not _is_carried(s, value)]
+        if len(early) == 1 and s.uses[nested] == 1 and not _is_carried(s, outer):
+            return s.recompute(op, name, s.compute(name, *early, outer), *(v for v in inner if v not in early))
+    return None
+
+
+def _is_carried(s: Simplifier, value: Value, depth: int = 3) -> bool:
+    operands = value.op.operands if value.op is not None and depth else ()
+    return value in s.carried or any(_is_carried(s, operand, depth - 1) for operand in operands)
 
 
 @rules.on("negative", "logical_not")

@@ -10,7 +10,8 @@ import numpy as np
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.builder import constant
-from dy2static.ir.passes.queries import CHEAP, count_uses, is_array, is_total, name_of
+from dy2static.ir.passes.knowledge import Whole
+from dy2static.ir.passes.queries import CHEAP, count_uses, is_array, name_of
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op, Program, Value
 from dy2static.ir.types import INT64, DType, array_type
@@ -19,64 +20,63 @@ rules = Rules()
 
 # The mask may be nearly empty, so the work on all elements must stay near that of finding the true ones.
 _BUDGET = 64
-_PRICES = dict.fromkeys(CHEAP | {"complex_part"}, 1) | {"divide": 3, "sqrt": 3, "reciprocal": 3}
+_PRICES = dict.fromkeys(CHEAP, 1) | {"divide": 3, "sqrt": 3, "reciprocal": 3}
 _PRICES |= dict.fromkeys(("exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos"), 16)
 
 
-class _Dense:
-    """The whole arrays behind values that have one element for each true one of a mask."""
+def _positions(s: Simplifier, array: Value, indices: Sequence[Value]) -> Op | None:
+    """The `nonzero` op, if `array[indices]` is `array[mask]`."""
+    op = indices[0].op
+    if op is None or op.primitive is not primitives.nonzero or list(indices) != op.results:
+        return None
+    shape, mask_shape = array.tensor.shape, op.operands[0].tensor.shape
+    return op if len(shape) == len(mask_shape) and all(map(s.are_equal, shape, mask_shape)) else None
 
-    def __init__(self, s: Simplifier) -> None:
-        self._s, self._budget = s, _BUDGET
-        self._steps: dict[Value, Op] = {}  # operands before their users
-        self.positions: Op | None = None
 
-    def is_picked_by(self, array: Value, indices: Sequence[Value]) -> bool:
-        """Whether `array[indices]` is `array[mask]`, with the same mask as the others.
+def _whole(s: Simplifier, value: Value) -> Whole | None:
+    op = value.op
+    if op is None or not s.aliases.is_immutable(value):
+        return None
+    if op.primitive is primitives.complex_part and (whole := _whole(s, op.operands[0])) is not None:
+        return whole._replace(array=s.emit(op.primitive, whole.array, **op.attrs))
+    if op.primitive is primitives.gather and s.is_current(op):
+        positions = _positions(s, op.operands[0], op.operands[1:])
+        return None if positions is None else Whole(op.operands[0], positions, 0)
+    return s.wholes.get(value)
 
-        Positions found before a loop are cheaper to use in it than their mask is.
-        """
-        op = indices[0].op
-        if op is None or op.primitive is not primitives.nonzero or list(indices) != op.results:
-            return False
-        shape, mask_shape = array.tensor.shape, op.operands[0].tensor.shape
-        self.positions = self.positions or op
-        is_whole = len(shape) == len(mask_shape) and all(map(self._s.are_equal, shape, mask_shape))
-        return op is self.positions and is_whole and self._s.is_current(op) and self._s.is_in_this_block(op)
 
-    def covers(self, value: Value) -> bool:
-        op = value.op
-        if not is_array(value) or value in self._steps:
-            return True
-        if op is None or not self._s.is_current(op):
-            return False
-        if op.primitive is primitives.gather:
-            is_covered = self.is_picked_by(op.operands[0], op.operands[1:])
-        else:
-            self._budget -= _PRICES.get(name_of(op), _BUDGET + 1)
-            is_covered = self._budget >= 0 and is_total(op) and all(map(self.covers, op.operands))
-        self._steps[value] = op
-        return is_covered
+def _can_select(s: Simplifier, positions: Op) -> bool:
+    """Positions found before a loop are cheaper to use in it than their mask is."""
+    return s.is_current(positions) and s.is_in_this_block(positions)
 
-    def select(self, value: Value, otherwise: Value) -> Value:
-        """Once `value` is covered: it where the mask is true, and `otherwise` elsewhere."""
-        whole: dict[Value, Value] = {}
-        for picked, op in self._steps.items():
-            operands = [whole.get(operand, operand) for operand in op.operands]
-            is_source = op.primitive is primitives.gather
-            whole[picked] = operands[0] if is_source else self._s.emit(op.primitive, *operands, **op.attrs)
-        assert self.positions is not None
-        return self._s.compute("where", self.positions.operands[0], whole.get(value, value), otherwise)
+
+@rules.on("elementwise", "cast")
+def compute_whole_too(s: Simplifier, op: Op) -> Outcome:
+    """Replaces nothing. The whole array is made now, before its sources change, and is dead unless a rule wants it."""
+    if not s.has_dims or not is_array(op.result) or name_of(op) not in _PRICES:
+        return None
+    wholes = {value: whole for value in op.operands if is_array(value) and (whole := _whole(s, value)) is not None}
+    positions = {whole.positions for whole in wholes.values()}
+    price = _PRICES[name_of(op)] + sum(whole.price for whole in wholes.values())
+    if len(positions) == 1 and price <= _BUDGET and all(value in wholes for value in filter(is_array, op.operands)):
+        operands = [wholes[value].array if value in wholes else value for value in op.operands]
+        s.wholes[op.result] = Whole(s.emit(op.primitive, *operands, **op.attrs), positions.pop(), price)
+    return None
 
 
 @rules.on("scatter")
 def masked_update(s: Simplifier, op: Op) -> Outcome:
     """`z[m] = f(z[m], c[m])` is `z[...] = where(m, f(z, c), z)`, for an elementwise f that cannot fail."""
     target, values, *indices = op.operands
-    dense = _Dense(s)
-    if op.attrs["function"] is None and dense.is_picked_by(target, indices) and dense.covers(values):
-        return s.become(op, primitives.write, target, dense.select(values, target))
-    return None
+    positions = _positions(s, target, indices)
+    if op.attrs["function"] is not None or positions is None or not _can_select(s, positions):
+        return None
+    if is_array(values):
+        whole = _whole(s, values)
+        if whole is None or whole.positions is not positions:
+            return None
+        values = whole.array
+    return s.become(op, primitives.write, target, s.compute("where", positions.operands[0], values, target))
 
 
 def _identity(function: str, dtype: DType) -> float | None:
@@ -92,10 +92,12 @@ def _identity(function: str, dtype: DType) -> float | None:
 def masked_reduction(s: Simplifier, op: Op) -> Outcome:
     """`x[m].sum()` is `where(m, x, 0).sum()`. Not for complex products, where infinity times 1 has a NaN."""
     (x,), function = op.operands, op.attrs["function"]
-    neutral, dense = _identity(function, x.dtype), _Dense(s)
-    if neutral is None or x.tensor.ndim != 1 or (function, x.dtype.kind) == ("multiply", "c") or not dense.covers(x):
+    neutral, whole = _identity(function, x.dtype), _whole(s, x)
+    if neutral is None or whole is None or not _can_select(s, whole.positions):
         return None
-    filled = dense.select(x, constant(x.dtype.type(neutral)))
+    if (function, x.dtype.kind) == ("multiply", "c"):
+        return None
+    filled = s.compute("where", whole.positions.operands[0], whole.array, constant(x.dtype.type(neutral)))
     return s.become(op, primitives.reduce, filled, function=function, axes=tuple(range(filled.tensor.ndim)))
 
 
