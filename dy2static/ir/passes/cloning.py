@@ -77,7 +77,8 @@ def free_values(block: Block) -> list[Value]:
 
 def clone_program(program: Program) -> Program:
     cloner = Cloner()
-    return replace(program, body=cloner.block(program.body), captured=cloner.use(program.captured))
+    body = cloner.block(program.body)
+    return replace(program, body=body, captured=cloner.use(program.captured), parameters=cloner.use(program.parameters))
 
 
 def substitute(block: Block, replacements: Mapping[Value, Value]) -> None:
