@@ -159,9 +159,9 @@ class Facts:
         elif op.primitive is primitives.list_get:
             if not strided.isdisjoint(self.aliases.roots(op.operands[0])):
                 strided.add(op.result)
-        elif op.primitive.role is Role.VIEW and is_array(op.result) and not op.attrs.get("contiguous"):
-            if op.operands[0] in strided or not _keeps_contiguous(op):
-                strided.add(op.result)
+        elif op.primitive.role is Role.VIEW and is_array(op.result):
+            stays = op.attrs.get("contiguous") or (op.operands[0] not in strided and _keeps_contiguous(op))
+            strided.update([] if stays else op.results)
 
 
 def _keeps_contiguous(op: Op) -> bool:

@@ -2,17 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from dy2static.ir.program import Constant, Op, Value
-from dy2static.ir.types import Kind, ListType, TensorType, Type
-from dy2static.runtime import interpreter
-from dy2static.runtime.failures import at_user_line
+from dy2static.ir.types import Type
+from dy2static.runtime.native import callbacks
 from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
 from dy2static.runtime.native.kernels.expressions import held
 from dy2static.runtime.native.support.layouts import Buffer
@@ -55,7 +50,7 @@ class Frame:
             return
         with self.code.when(fails, rarely=True):
             if error:
-                site = self.values.table.site(functools.partial(_raise_at, op, error), [], [])
+                site = self.values.table.site(callbacks.raising(op, error), [], [])
             else:
                 site = self._site_of(op, [], self._failure_records)
                 self._failure_bytes = max(self._failure_bytes, sum(record_bytes(each.type) for each in op.operands))
@@ -69,7 +64,9 @@ class Frame:
     def evaluate_in_python(self, op: Op) -> None:
         size = max(sum(record_bytes(value.type) for value in values) for values in (op.operands, op.results))
         records = self.code.reserve(f"[{size} x i8]", 16)
-        site = self.values.table_start + self._site_of(op, [_as_interpreted(r.type) for r in op.results], records)
+        site = self.values.table_start + self._site_of(
+            op, [callbacks.as_interpreted(r.type) for r in op.results], records
+        )
         self.leave_unless(self.code.call("i1", "call_python", self.context, site, records))
         for result in op.results:
             self.values.read(result, records)
@@ -80,8 +77,7 @@ class Frame:
         for operand in passed:
             write_record(self.code, held(self.values, operand), records)
             records += record_bytes(operand.type)
-        operand_types = [_as_interpreted(operand.type) for operand in passed]
-        return self.values.table.site(functools.partial(_evaluate, op), operand_types, result_types)
+        return self.values.table.site(*callbacks.evaluating(op), result_types)
 
     def spend(self, cycles: Int) -> None:
         if isinstance(cycles, int):
@@ -133,28 +129,3 @@ class Frame:
 
 def out_of_memory() -> MemoryError:
     return MemoryError("Unable to allocate memory for an array of this size")
-
-
-def _as_interpreted(type: Type) -> Type:
-    """The interpreter holds every number as a NumPy scalar."""
-    if isinstance(type, ListType) and isinstance(type.item, TensorType) and type.item.kind is Kind.PYTHON:
-        return ListType(TensorType(type.item.dtype))
-    return TensorType(type.dtype) if isinstance(type, TensorType) and type.kind is Kind.PYTHON else type
-
-
-def _raise_at(op: Op, error: Callable[[], BaseException]) -> None:
-    raise at_user_line(op, error())
-
-
-@np.errstate(all="ignore")
-def _evaluate(op: Op, *passed: Any) -> tuple[Any, ...]:
-    remaining = iter(passed)
-    operands = [operand.data if isinstance(operand, Constant) else next(remaining) for operand in op.operands]
-    try:
-        return tuple(interpreter.evaluate(op, operands))
-    except Exception as error:
-        failure = error
-    try:
-        raise at_user_line(op, failure)
-    finally:
-        del failure  # or the traceback and this frame would keep each other, and the operands, alive

@@ -32,6 +32,7 @@ class NDArray:
 
 
 _API_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
+_GET_ARRAY_FUNCTIONS, _FIRST_SORT = 365, 33
 _UFUNC_LOOPS_OFFSET, _UFUNC_DATA_OFFSET = _HEAD + 2 * WORD, _HEAD + 3 * WORD
 
 
@@ -44,9 +45,19 @@ def capsule_pointer(capsule: object, name: bytes | None) -> int:
     return int(signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
 
 
-def array_functions() -> dict[str, int]:
+def _api_function(slot: int) -> int:
     table = capsule_pointer(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
-    return {name: _word_at(table + WORD * slot) for name, slot in _API_SLOTS.items()}
+    return _word_at(table + WORD * slot)
+
+
+def array_functions() -> dict[str, int]:
+    return {name: _api_function(slot) for name, slot in _API_SLOTS.items()}
+
+
+def sort_function(dtype: DType, *, gives_order: bool, is_stable: bool) -> int:
+    """The address of a dtype's `sort` or `argsort` in its `PyArray_ArrFuncs`, or 0."""
+    table = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(_api_function(_GET_ARRAY_FUNCTIONS))(dtype)
+    return _word_at(table + WORD * (_FIRST_SORT + 3 * gives_order + 2 * is_stable))
 
 
 @functools.cache

@@ -9,9 +9,10 @@ from dy2static.ir.types import ListType, TensorType
 from dy2static.runtime.native import arithmetic, fusion
 from dy2static.runtime.native.emitter import WORD, Int, Val
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.kernels.expressions import Expressions, array_of, held
-from dy2static.runtime.native.kernels.loops import Body, Loops, Store
+from dy2static.runtime.native.kernels.expressions import array_of, held
+from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.products import emit_matmul
+from dy2static.runtime.native.shortcuts import emit_host
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.tables import record_bytes
@@ -130,7 +131,7 @@ def _set_item(frame: Frame, op: Op) -> None:
         arithmetic.store(frame.code, frame.values.number(value), address)
 
 
-_RULES["matmul"] = emit_matmul
+_RULES["matmul"], _RULES["host"] = emit_matmul, emit_host
 
 
 # Lists
@@ -215,17 +216,16 @@ def _list_stack(frame: Frame, op: Op) -> None:
     code, items, dtype = frame.code, op.operands[0], op.result.dtype
     result, item_type = frame.new_array(op.result), _item_type(items)
 
-    def copy(source: Array, target: Array) -> None:
-        expressions = Expressions(frame.values, target.shape)
-        node, place = (expressions.place_in(array, dtype, expressions.point) for array in (source, target))
-        Loops(code, target.shape, (), Body([node], [Store(node, place)])).emit()
-
     if item_type is None or not item_type.is_array:
-        copy(Array(None, _record(frame, items, 0), result.shape, (_item_bytes(items),)), result)
+        copy_array(
+            frame.values, dtype, Array(None, _record(frame, items, 0), result.shape, (_item_bytes(items),)), result
+        )
         return
     facts = frame.values.facts
     order = Order.C if all(map(facts.is_contiguous, facts.aliases.roots(items))) else Order.ANY
     for index in code.loop(0, result.shape[0]):
         item = read_record(code, item_type, _record(frame, items, index), order, result.shape[1:])
         assert isinstance(item, Array)
-        copy(item, Array(None, result.address([index]), result.shape[1:], result.strides[1:]))
+        copy_array(
+            frame.values, dtype, item, Array(None, result.address([index]), result.shape[1:], result.strides[1:])
+        )

@@ -138,9 +138,6 @@ class _Task:
                 target, start = self._strip + row * self._strip_row, source + row * job.b_down
                 if is_whole:
                     code.store(code.load(self._vector, start), target)
-                    code.run(
-                        "llvm.prefetch.p0", start + 2 * self._strip_row - 1, *(code.lift(n, "i32") for n in (0, 2, 1))
-                    )
                     continue
                 code.store(arithmetic.constant(code, 0, self._dtype, self._lanes)[0], target)
                 for column in code.loop(0, width):

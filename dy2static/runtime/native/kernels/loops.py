@@ -10,13 +10,15 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from dy2static.ir.program import Value
+from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
-from dy2static.runtime.native.kernels.expressions import Apply, Index, Load, Node, Ramp
+from dy2static.runtime.native.kernels.expressions import Apply, Expressions, Index, Load, Node, Ramp
 from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, State
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.skipping import deciding_mask
+from dy2static.runtime.native.values import Array, Values
 
 _ASSUMED_LENGTH = 64  # of an axis that is known only at run time
 _SUM_BLOCK = 32  # the floats that one lane adds in a row
@@ -339,6 +341,12 @@ class Loops:
                     yield from self._points(inner, outer.along(axis, coordinate, lanes, active), flush)
                 if flush:
                     flush(lanes)
+
+
+def copy_array(values: Values, dtype: DType, source: Array, target: Array) -> None:
+    expressions = Expressions(values, target.shape)
+    node, place = (expressions.place_in(array, dtype, expressions.point) for array in (source, target))
+    Loops(values.code, target.shape, (), Body([node], [Store(node, place)])).emit()
 
 
 def _all(tests: Sequence[Val]) -> Val:

@@ -10,12 +10,12 @@ import numpy as np
 
 from dy2static.runtime.native import machine, numpy_abi
 from dy2static.runtime.native.emitter import Emitter
-from dy2static.runtime.native.support import boxing, entry, memory
+from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
 _FOR_PROGRAMS = (
     *("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap"),
-    *("call_python", "check_signals", "release_gil"),
+    *("call_python", "check_signals", "release_gil", "lock_generator"),
 )
 _FASTCALL = 0x80
 
@@ -48,7 +48,7 @@ def _library() -> Any:
     objects = {"None": None, "True": True, "NotImplemented": NotImplemented, "ndarray": np.ndarray, "handler": capsule}
     for name, thing in objects.items():
         code.symbol(name, id(machine.keep_forever(thing)))
-    for part in (memory, boxing, entry):
+    for part in (memory, locks, boxing, entry):
         part.define(code)
     symbols = code.symbols | numpy_abi.array_functions()
     for name in code.globals.keys() - symbols.keys():

@@ -216,7 +216,7 @@ def _sequences(code: Emitter) -> None:
 def _call_python(code: Emitter) -> None:
     # The results take the operands' place among the records. False means that an exception is set.
     with code.function("call_python", "i1", "ptr", "ptr", "ptr") as (context, site, records):
-        code.run("hold_gil", context)
+        code.run("return_to_python", context)
         operands = code.call("ptr", "box_all", site[Site.OPERANDS], records)
         with code.when(operands.equals(0)):
             code.return_(False)

@@ -139,7 +139,7 @@ def _enter(code: Emitter) -> None:
         results = variant[Variant.RESULTS]
         outputs = room_for(results)
         succeeded = code.call("i1", variant[Variant.CODE], context, variant[Variant.TABLE], inputs, outputs)
-        code.run("hold_gil", context)
+        code.run("return_to_python", context)
         code.jump_if(~succeeded, failed, rarely=True)
         outcome = code.call("ptr", "box_all", results, outputs)
         code.run("release_all", context, results, outputs, results[Descriptions.COUNT])

@@ -1,4 +1,4 @@
-"""Counted buffers from a pool of size classes, lists, and the GIL.
+"""Counted buffers from a pool of size classes, and lists.
 
 A context keeps the buffers it has freed, from pass to pass and from call to call, so warm code calls no allocator
 and takes no page faults. An array handed to Python owns its buffer, and NumPy gives that back when the array dies.
@@ -16,12 +16,11 @@ LARGEST = 1 << 46
 POINTER, INTEGER = Field(0, "ptr"), Field(0)
 _ALIGNMENT = 64
 _HUGE_PAGES_FROM = 4 << 20
-_POLLS_PER_SIGNAL_CHECK = 64
 
 
 def define(code: Emitter) -> None:
     code.globals["idle_context"] = '@"idle_context" = internal global ptr null'  # guarded by the GIL
-    for part in (_gil, _blocks, _pool, _release, _contexts, _numpy_handler, _lists, _copy_strided):
+    for part in (_blocks, _pool, _release, _contexts, _numpy_handler, _lists, _copy_strided):
         part(code)
 
 
@@ -31,28 +30,6 @@ def null(code: Emitter) -> Val:
 
 def retain(owner: Val) -> None:
     owner[Buffer.REFERENCES] += 1
-
-
-def _gil(code: Emitter) -> None:
-    with code.function("hold_gil", "void", "ptr") as (context,):
-        state = context[Context.THREAD_STATE]
-        with code.when(state.differs(0)):
-            code.run("PyEval_RestoreThread", state)
-            context[Context.THREAD_STATE] = 0
-
-    with code.function("release_gil", "void", "ptr") as (context,), code.when(context[Context.THREAD_STATE].equals(0)):
-        context[Context.THREAD_STATE] = code.call("ptr", "PyEval_SaveThread")
-
-    # Taking the GIL back can mean waiting for another thread, so most polls leave it.
-    with code.function("check_signals", "i1", "ptr") as (context,):
-        context[Context.POLLS] = polls = context[Context.POLLS] + 1
-        with code.when(context[Context.THREAD_STATE].equals(0) | (polls >= _POLLS_PER_SIGNAL_CHECK)):
-            context[Context.POLLS] = 0
-            code.run("hold_gil", context)
-            with code.when(code.call("i32", "PyErr_CheckSignals") < 0):
-                code.return_(False)
-            code.run("release_gil", context)
-        code.return_(True)
 
 
 def _size_class(code: Emitter, size: Val) -> tuple[Val, Val]:

@@ -1,0 +1,155 @@
+"""Random draws by NumPy's own C functions, which give the same stream as its methods."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import importlib
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.program import Value
+from dy2static.ir.types import FLOAT64, INT64
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.emitter import WORD, Int, Val
+from dy2static.runtime.native.facts import is_array
+from dy2static.runtime.native.numpy_abi import capsule_pointer
+from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
+from dy2static.runtime.native.support.layouts import Buffer, Context
+from dy2static.runtime.native.values import Handle, Held
+
+_ANY, _POSITIVE = -math.inf, 0.0
+# For each method: the C function, and each parameter with the number that it is above when all is as usual.
+_UNIFORM_DRAWS: dict[str, tuple[str, dict[str, float]]] = {
+    **dict.fromkeys(("random", "random_sample", "rand"), ("standard_uniform", {})),
+    "uniform": ("uniform", {"low": _ANY, "high": _ANY}),
+}
+_GENERATOR_DRAWS: dict[str, tuple[str, dict[str, float]]] = {
+    "standard_normal": ("standard_normal", {}),
+    "standard_exponential": ("standard_exponential", {}),
+    "normal": ("normal", {"loc": _ANY, "scale": _POSITIVE}),
+    "lognormal": ("lognormal", {"mean": _ANY, "sigma": _POSITIVE}),
+    "laplace": ("laplace", {"loc": _ANY, "scale": _POSITIVE}),
+    "gumbel": ("gumbel", {"loc": _ANY, "scale": _POSITIVE}),
+    "exponential": ("exponential", {"scale": _POSITIVE}),
+    "gamma": ("gamma", {"shape": _POSITIVE, "scale": _POSITIVE}),
+    "beta": ("beta", {"a": _POSITIVE, "b": _POSITIVE}),
+    "poisson": ("poisson", {"lam": _POSITIVE}),
+}
+_LARGEST_PARAMETER = 1e15
+
+
+@functools.cache
+def _address(name: str) -> int | None:
+    library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
+    return ctypes.cast(getattr(library, f"random_{name}", None), ctypes.c_void_p).value
+
+
+def _open(generator: Any) -> tuple[Any, ...]:
+    """What `lock_generator` needs. The generator comes last, so that it lives as long as it is locked."""
+    bits = generator.bit_generator if isinstance(generator, np.random.Generator) else generator._bit_generator
+    return capsule_pointer(bits.capsule, b"BitGenerator"), bits.lock.acquire, bits.lock.release, bits, generator
+
+
+def _generator(call: Call) -> Value | object:
+    if "self" in call.arguments:
+        receiver: object = call.arguments["self"]
+        return receiver
+    require(isinstance(getattr(call.host.function, "__self__", None), np.random.RandomState))
+    return call.host.function.__self__  # type: ignore[attr-defined]
+
+
+def _locked_state(call: Call, generator: Value | object) -> Val:
+    """The `bitgen_t` of a generator, which stays locked until Python next gets to run."""
+    frame, code = call.frame, call.code
+    handle = frame.values[generator] if isinstance(generator, Value) else Handle(frame.values.immortal(generator))
+    assert isinstance(handle, Handle)
+    thing = handle.owner[Buffer.OBJECT]
+    with code.when(thing.differs(frame.context[Context.GENERATOR]), rarely=True):
+        opener = frame.values.immortal(_open)[Buffer.OBJECT]
+        frame.leave_unless(code.call("i1", "lock_generator", frame.context, opener, thing))
+    return frame.context[Context.GENERATOR_STATE]
+
+
+def _size(call: Call) -> list[Value]:
+    size = call.arguments.get("size", call.arguments.get("args")) or ()
+    lengths = [call.tensor(length, "i") for length in (size if isinstance(size, tuple) else (size,))]
+    require(len(lengths) == call.op.result.tensor.ndim and is_array(call.op.result) == bool(lengths))
+    return lengths
+
+
+def _filled(call: Call, size: Sequence[Value], fill: Callable[[Val, Int], None]) -> Held:
+    """The result, once `fill(data, count)` has drawn it."""
+    frame, result = call.frame, call.op.result
+    shape = [call.scalar(length, INT64).folded for length in size]
+    for length in shape:
+        call.decline_if(length < 0)
+    if not shape:
+        room = call.code.reserve("i64")
+        fill(room, 1)
+        return arithmetic.load(call.code, result.dtype, room)
+    array, count = frame.new_array(result, shape), math.prod(shape)
+    fill(array.data, count)
+    frame.spend(count * 8)
+    return array
+
+
+def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[[], Held]:
+    code, generator, size, address = call.code, _generator(call), _size(call), _address(name)
+    given = [call.tensor(call.arguments[parameter], "iuf") for parameter in parameters]
+    require(address and call.op.result.dtype == (INT64 if name == "poisson" else FLOAT64))
+    call.require_default("out")
+    call.require_default("method", "zig")
+
+    def attempt() -> Held:
+        numbers = [call.scalar(value, FLOAT64) for value in given]
+        for number, lowest in zip(numbers, parameters.values()):
+            is_usual = code.compare("ogt", number, call.real(max(lowest, -_LARGEST_PARAMETER)))
+            call.decline_if(~(is_usual & code.compare("olt", number, call.real(_LARGEST_PARAMETER))))
+        if name == "uniform":
+            call.decline_if(code.compare("oge", *numbers))
+            numbers[1] = code.binary("fsub", numbers[1], numbers[0])
+
+        def fill(data: Val, count: Int) -> None:
+            function, state = code.symbol(f"random_{name}", address), _locked_state(call, generator)
+            for index in code.loop(0, count):
+                drawn = code.call(arithmetic.part_type(call.op.result.dtype), function, state, *numbers)
+                code.store(drawn, data + index * WORD)
+
+        return _filled(call, size, fill)
+
+    return attempt
+
+
+def _integer_draw(call: Call) -> Callable[[], Held]:
+    code, generator, size, address = call.code, _generator(call), _size(call), _address("bounded_uint64_fill")
+    ends = call.arguments["low"], call.arguments["high"]
+    given = [call.tensor(end, "i") for end in ((0, ends[0]) if ends[1] is None else ends)]
+    require(address and call.op.result.dtype == INT64)
+    call.require_default("endpoint", False)
+    uses_mask = code.lift(call.host.name.endswith("randint"), "i32")  # as the older interface does
+
+    def attempt() -> Held:
+        low, high = (call.scalar(value, INT64) for value in given)
+        call.decline_if(low >= high)
+
+        def fill(data: Val, count: Int) -> None:
+            function, state = code.symbol("random_bounded_uint64_fill", address), _locked_state(call, generator)
+            code.run(function, state, low, high - low - 1, count, uses_mask, data)
+
+        return _filled(call, size, fill)
+
+    return attempt
+
+
+SHORTCUTS: dict[str, Shortcut] = {
+    **{
+        f"numpy.random.{owner}{method}": functools.partial(_real_draw, *draw)
+        for owner in ("", "RandomState.", "Generator.")
+        for method, draw in (_UNIFORM_DRAWS | (_GENERATOR_DRAWS if owner == "Generator." else {})).items()
+    },
+    **{f"numpy.random.{name}": _integer_draw for name in ("Generator.integers", "RandomState.randint", "randint")},
+}

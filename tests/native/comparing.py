@@ -1,0 +1,33 @@
+"""Runs a function compiled and as it is, each on its own copy of the arguments."""
+
+import copy
+
+import numpy as np
+
+from dy2static import InputSpec, to_static
+
+
+def opened(arguments):
+    return [InputSpec([None] * a.ndim, a.dtype) if isinstance(a, np.ndarray) else None for a in arguments]
+
+
+def assert_alike(ours, theirs, rtol):
+    assert type(ours) is type(theirs)
+    if isinstance(theirs, (tuple, list)):
+        assert len(ours) == len(theirs)
+        for pair in zip(ours, theirs):
+            assert_alike(*pair, rtol)
+    elif rtol and np.asarray(theirs).dtype.kind in "fc":
+        scale = np.abs(np.nan_to_num(theirs, posinf=0, neginf=0)).max(initial=0)
+        np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=rtol * scale, strict=True)
+    elif not isinstance(theirs, np.random.Generator):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def assert_matches_numpy(function, *arguments, rtol=0, open_dims=False):
+    """Gives the compiled function."""
+    compiled = to_static(function, opened(arguments) if open_dims else None)
+    ours, theirs = copy.deepcopy(arguments), copy.deepcopy(arguments)
+    with np.errstate(all="ignore"):
+        assert_alike([compiled(*ours), ours], [function(*theirs), theirs], rtol)
+    return compiled

@@ -1,0 +1,119 @@
+"""Fused loops on the inputs that random Programs seldom reach."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+from dy2static import to_static
+from tests.native.comparing import assert_matches_numpy
+
+RNG = np.random.default_rng(0)
+both_ways = pytest.mark.parametrize("open_dims", [False, True], ids=["static", "open"])
+
+
+@both_ways
+def test_long_sums_are_as_accurate_as_numpys(open_dims):
+    def sums(x):
+        return x.sum(), x.sum(axis=1), x[:, ::2].sum(), x.T.sum(axis=0), x[0] @ x[1]
+
+    x = np.full((4, 1_000_003), 0.1, np.float32)
+    compiled = assert_matches_numpy(sums, x, rtol=1e-3, open_dims=open_dims)
+    for ours, exact in zip(compiled(x), sums(x.astype(float))):
+        np.testing.assert_allclose(ours, exact, rtol=1e-6)
+
+
+@both_ways
+def test_extremes_find_the_first_tie_and_the_first_nan(open_dims):
+    def extremes(x):
+        return x.argmax(0), x.argmin(1), x.argmax(), x.max(0), x.min(1), x[1:].argmin(), np.nanmax(x)
+
+    x = RNG.integers(0, 3, (403, 701)).astype(np.float32)
+    compiled = assert_matches_numpy(extremes, x, open_dims=open_dims)
+    x[[0, 200, 200, 402], [700, 3, 650, 3]], x[7] = np.nan, -np.inf
+    for ours, theirs in zip(compiled(x), extremes(x)):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_signs_of_zero_survive():
+    def zeros(x):
+        return np.signbit(x.sum()), np.signbit(x.sum(0)), np.signbit(np.cumsum(x, 1)), np.signbit(x.max(1))
+
+    assert_matches_numpy(zeros, np.full((3, 20), -0.0))
+
+
+@both_ways
+@pytest.mark.parametrize("dtype", ["f", "d", "D", "i"])
+def test_products_of_every_size_class(dtype, open_dims):
+    def products(a, b):
+        return a @ b, a[:3] @ b, a[:, ::2] @ b[::2, ::-1], b.T @ a.T, a[0] @ b, a @ b[:, 0], a[:, :0] @ b[:0]
+
+    a, b = (RNG.integers(-3, 4, shape).astype(dtype) for shape in ((203, 300), (300, 37)))
+    assert_matches_numpy(products, a, b, open_dims=open_dims)
+
+
+@both_ways
+def test_rows_go_through_several_folds(open_dims):
+    def softmax_of_normalized(x):
+        x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)
+        e = np.exp(x - x.max(-1, keepdims=True))
+        e /= e.sum(-1, keepdims=True)
+        return e, e.argmax(-1)
+
+    assert_matches_numpy(softmax_of_normalized, RNG.normal(size=(1001, 301)), rtol=1e-12, open_dims=open_dims)
+
+
+@both_ways
+def test_masked_iteration(open_dims):
+    def escape_counts(c):
+        z, counts, active = np.zeros_like(c), np.zeros(c.shape, np.int32), np.ones(c.shape, bool)
+        for _ in range(12):
+            z[active] = z[active] ** 2 + c[active]
+            active &= np.abs(z) <= 2
+            counts += active
+        return counts, z
+
+    c = np.linspace(-2, 1, 67)[:, None] + 1j * np.linspace(-1.5, 1.5, 61)
+    assert_matches_numpy(escape_counts, c, rtol=1e-9, open_dims=open_dims)
+
+
+def test_sizes_of_complex_numbers_compare_exactly():
+    def comparisons(z):
+        return np.abs(z + 0) < 5, np.abs(z - 0) <= 5, np.abs(z.conj()) > 5, np.abs(-z) >= 5
+
+    parts = [0, 3, 4, np.nextafter(5, 9), 5, np.nextafter(5, 0), 1e200, 1e-200, np.inf, np.nan]
+    assert_matches_numpy(comparisons, np.array([complex(a, b) for a in parts for b in parts]))
+
+
+@both_ways
+def test_overlapping_writes_act_as_if_copied(open_dims):
+    def overlapping(a):
+        a += a.T
+        a[1:] = a[:-1]
+        a[:, 0] = a[::-1, 0]
+        a[:, -1] += a[:, -2]
+        a[1:, 1:] -= np.outer(a[1:, 0], a[1, 1:])
+        a[2] = a[2, np.arange(len(a))[::-1]]
+        a[[0, 1]] = a[[1, 0]]
+
+    assert_matches_numpy(overlapping, RNG.integers(0, 9, (37, 37)), open_dims=open_dims)
+
+
+def test_equal_elements_give_equal_results_in_every_lane():
+    result = to_static(lambda x: np.exp(x) + np.tanh(x[::-1]))(np.full(100_003, 0.3))
+    assert len(set(result)) == 1
+
+
+def test_what_has_no_inline_code_still_runs():
+    def rare(h, x):
+        return h[::-1] * h, h.sum(), h.astype(float), np.where(x > 0, h, -h), np.spacing(x), x.astype(complex).max()
+
+    x = RNG.integers(-9, 9, 21) / 4
+    assert_matches_numpy(rare, x.astype(np.float16), x)
+
+
+def test_a_long_program_compiles(tmp_path):
+    lines = [f"    x = np.maximum(x * {1 + n % 3}, x[::-1]) % 7 + x.sum() % 2" for n in range(150)]
+    lines += [f"    x = x * {n % 2 + 1} % 5" for n in range(1200)]
+    (tmp_path / "long.py").write_text("\n".join(["import numpy as np", "def long(x):", *lines, "    return x"]))
+    assert_matches_numpy(runpy.run_path(str(tmp_path / "long.py"))["long"], np.arange(50))

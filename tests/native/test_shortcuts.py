@@ -1,0 +1,113 @@
+"""Host calls that have native code give what NumPy gives, errors and random streams included."""
+
+import threading
+
+import numpy as np
+import pytest
+
+from dy2static import to_static
+from dy2static.runtime.native import callbacks
+from tests.native.comparing import assert_matches_numpy
+
+RNG = np.random.default_rng(0)
+
+
+@pytest.fixture
+def python_calls(monkeypatch):
+    """The names of the host calls that reach Python."""
+    names, original = [], callbacks._host_runner
+
+    def counting(op):
+        run = original(op)
+        return lambda operands: names.append(op.attrs["call"].name) or run(operands)
+
+    monkeypatch.setattr(callbacks, "_host_runner", counting)
+    return names
+
+
+def draws(rng, scale, n):
+    reals = rng.random(), rng.normal(1, scale), rng.uniform(-1, scale), rng.exponential(scale), rng.gamma(scale, 2)
+    rare = rng.beta(2, scale), rng.lognormal(), rng.laplace(), rng.gumbel(), rng.standard_exponential()
+    counts = rng.integers(n), rng.integers(-3, 2**40), rng.poisson(scale), rng.integers(0, n, size=(2, n))
+    return reals, rare, counts, rng.standard_normal((n, 2)), rng.random(0), rng.random()
+
+
+@pytest.mark.parametrize("bits", [np.random.PCG64, np.random.MT19937])
+def test_draws_follow_the_generator(bits, python_calls):
+    assert_matches_numpy(draws, np.random.Generator(bits(1)), np.float64(2.5), np.int64(5))
+    assert not python_calls
+
+
+def test_legacy_draws_follow_the_global_state(python_calls):
+    def legacy():
+        np.random.seed(3)
+        return np.random.rand(), np.random.randint(10), np.random.randn(), np.random.rand(2, 3), np.random.uniform(1, 2)
+
+    assert_matches_numpy(legacy)
+    assert python_calls == ["numpy.random.seed", "numpy.random.randn"]
+
+
+def test_unusual_parameters_go_to_numpy():
+    compiled = assert_matches_numpy(lambda rng, s: (rng.normal(0, s), rng.random()), RNG, np.float64(0))
+    with pytest.raises(ValueError, match="scale < 0"):
+        compiled(RNG, np.float64(-1))
+    with pytest.raises(ValueError, match="high <= 0"):
+        to_static(lambda rng, n: rng.integers(n))(RNG, np.int64(0))
+
+
+def test_threads_that_share_a_generator_share_its_stream():
+    @to_static
+    def many(rng, n):
+        out = np.empty(n)
+        for i in range(n):
+            out[i] = rng.random()
+        return out
+
+    rng, results = np.random.default_rng(2), []
+    threads = [threading.Thread(target=lambda: results.append(many(rng, 300_000))) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert np.array_equal(np.sort(np.concatenate(results)), np.sort(np.random.default_rng(2).random(900_000)))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "bool"])
+def test_sorts_break_ties_as_numpy_does(dtype, python_calls):
+    def sorts(x):
+        return np.sort(x), np.argsort(x), np.argsort(x.T, kind="stable"), np.sort(x[0, ::-2]), np.sort(x[:, :0])
+
+    x = RNG.integers(0, 6, (3, 300)).astype(dtype)
+    x[1, 5] = np.nan if x.dtype.kind == "f" else 0
+    assert_matches_numpy(sorts, x, open_dims=dtype == "float32")
+    assert not python_calls
+
+
+def test_searches(python_calls):
+    def searches(table, keys):
+        return np.searchsorted(table, keys), np.searchsorted(table, keys, side="right"), np.searchsorted(table, 2)
+
+    assert_matches_numpy(searches, np.array([0, 1, 2, 2, 2, 5, np.nan]), np.array([2, -1, np.nan, 9, 0.5], np.float32))
+    assert not python_calls
+
+
+def solves(a, b):
+    linalg = np.linalg
+    return linalg.solve(a, b), linalg.solve(a.T, b[:, 0]), linalg.inv(a), linalg.det(a), linalg.cholesky(a @ a.T)
+
+
+@pytest.mark.parametrize(("size", "dtype"), [(1, "d"), (3, "f"), (7, "d"), (20, "d"), (21, "d")])
+def test_small_solves(size, dtype, python_calls):
+    a = (RNG.normal(size=(size, size)) + 5 * np.eye(size)[::-1]).astype(dtype)
+    rtol = 1e-5 if dtype == "f" else 1e-10
+    assert_matches_numpy(solves, a, a[:, :2].copy() + 1, rtol=rtol, open_dims=size > 3)
+    assert bool(python_calls) == (size > 20)
+
+
+def test_singular_matrices_raise_as_in_numpy():
+    compiled = to_static(solves)
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        compiled(np.array([[1.0, 2], [2, 4]]), np.ones((2, 2)))
+    with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
+        to_static(lambda a: np.linalg.cholesky(a))(-np.eye(2))
+    assert_matches_numpy(lambda a: (np.linalg.inv(a), np.linalg.det(a)), np.array([[1, np.nan], [0, 1]]))
