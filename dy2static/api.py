@@ -7,6 +7,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
+from dy2static.ops.boxes import Model
 from dy2static.program_cache import BACKENDS
 from dy2static.staging import calls, prelude
 from dy2static.static_function import BoundStaticFunction, StaticFunction, can_call_with
@@ -27,16 +28,19 @@ def to_static(
 
 
 def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native", full_graph: bool = True) -> Any:
-    """Compile a function or method. Use it as a decorator, with or without arguments.
+    """Compile a function, a method, or a Layer's `forward`. Use it as a decorator, with or without arguments.
 
     `input_spec` has an `InputSpec`, or lists, tuples and dicts of them, for each leading argument. With
     `full_graph=False`, a function that cannot be compiled runs as plain Python, after one warning.
     """
     if backend not in BACKENDS:
         raise ValueError(f"the backend is one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
-    decorate = functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)
+    decorate: Any = functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)
     if fn is None:
         return decorate
+    if isinstance(fn, Model):
+        fn.forward = decorate(fn.forward)
+        return fn
     if isinstance(fn, StaticFunction):
         return decorate(fn.dygraph_function, input_spec=input_spec or fn.function_spec.input_spec)
     if isinstance(fn, (staticmethod, classmethod)):
@@ -54,10 +58,11 @@ def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native"
 
 def convert(fn: Callable[..., Any], input_spec: Any = None, **options: Any) -> StaticFunction:
     """`to_static` as a call. Given `input_spec`, it builds the Program at once, without data."""
-    static: StaticFunction = to_static(fn, input_spec, **options)
+    converted: Any = to_static(fn, input_spec, **options)
+    static = converted.forward if isinstance(converted, Model) else converted
     if input_spec is not None and can_call_with(static, input_spec):
         static.get_program()
-    return static
+    return converted  # type: ignore[no-any-return]
 
 
 def not_to_static(func: F | None = None) -> Any:

@@ -13,6 +13,7 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import PYTHON_DTYPES
+from dy2static.ops.boxes import unboxed
 
 Path = tuple[Any, ...]  # a parameter's name, then the indices and keys that lead into its argument
 _Kind = inspect.Parameter
@@ -52,14 +53,13 @@ class FunctionSpec:
             raise TypeError(f"input_spec is a list or tuple with an entry for each argument, not {input_spec!r}")
         self.dygraph_function = function
         self._signature = inspect.signature(function, follow_wrapped=False)
-        self._own_self = list(self._signature.parameters)[:1] if is_method and self.args_name else []
-        if len(input_spec or ()) > len(self.args_name) - len(self._own_self) and not self._variadic:
+        offset, entries = int(is_method), list(input_spec or ())
+        if len(entries) > len(self.args_name[offset:]) and not self._variadic:
             raise ValueError(
-                f"input_spec has {len(input_spec)} entries, but `{function.__name__}` takes only "
-                f"{len(self.args_name) - len(self._own_self)} positional arguments"
+                f"input_spec has {len(entries)} entries, but `{function.__name__}` takes only "
+                f"{len(self.args_name[offset:])} positional arguments"
             )
-        offset = int(is_method)
-        self._nests = {self._path_of(offset + index): nest for index, nest in enumerate(input_spec or ())}
+        self._nests = {self._path_of(offset + index): nest for index, nest in enumerate(entries)}
         names = self._names()
         self._nests = {path: self._named(path, nest, names) for path, nest in self._nests.items()}
         self._leaves = [leaf for path, nest in self._nests.items() for leaf in self._walk(path, nest)]
@@ -134,7 +134,7 @@ def specs_by_source(spec: FunctionSpec) -> dict[Hashable, InputSpec]:
 
 def invoke(spec: FunctionSpec, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Call `function` with a value for each parameter."""
-    bound = inspect.BoundArguments(spec._signature, arguments)  # type: ignore[arg-type]
+    bound = inspect.BoundArguments(spec._signature, arguments)
     return function(*bound.args, **bound.kwargs)
 
 
@@ -166,8 +166,8 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
         return None
 
     def check_leaf(path: Path, leaf: InputSpec, given: Any) -> None:
-        if not _fits(leaf, given):
-            raise mismatch(path, _describe(leaf), f"it is {_describe(given)}")
+        if not _fits(leaf, unboxed(given)):
+            raise mismatch(path, _describe(leaf), f"it is {_describe(unboxed(given))}")
         first, first_path = inputs.setdefault(leaf.name, (given, path))
         if first is not given and not isinstance(given, InputSpec):
             raise mismatch(

@@ -9,7 +9,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dy2static import diagnostics, dispatch, function_spec
+from dy2static import diagnostics, dispatch, function_spec, past_call
 from dy2static.dispatch import MISS
 from dy2static.errors import ConversionError
 from dy2static.function_spec import FunctionSpec
@@ -35,16 +35,19 @@ class CacheInfo(NamedTuple):
 class Entry:
     """A Program, or the refusal to make one. Its code is compiled when it is first called."""
 
-    def __init__(self, function: Any, staged: Staged, backend: str) -> None:
+    def __init__(self, function: Any, staged: Staged, backend: str, arguments: dict[str, Any]) -> None:
         self._function, self.staged, self._backend = function, staged, backend
+        self.call = past_call.introduce(staged, arguments)
 
     @functools.cached_property
     def dispatch(self) -> Callable[..., Any]:
         program = self.staged.program
         if self.staged.refusal is not None:
             return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
-        run = importlib.import_module(BACKENDS[self._backend]).compile_program(program)
-        return dispatch.dispatcher(self._function, self.staged, run)
+        compile_program = importlib.import_module(BACKENDS[self._backend]).compile_program
+        if self.staged.taped:
+            return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, compile_program))
+        return dispatch.dispatcher(self._function, self.staged, compile_program(program))
 
     def _choose_eager(self, *inputs: Any) -> Any:
         lengths: dict[Any, int] = {}
@@ -81,8 +84,12 @@ class ProgramCache:
         return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
 
     @property
+    def latest_entry(self) -> Entry | None:
+        return next((entry for entry in self._entries if entry.staged.refusal is None), None)
+
+    @property
     def latest(self) -> Program | None:
-        return next((entry.staged.program for entry in self._entries if entry.staged.refusal is None), None)
+        return entry.staged.program if (entry := self.latest_entry) else None
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has missed."""
@@ -149,7 +156,7 @@ class ProgramCache:
             diagnostics.dump(name, "program.txt", staged.program.__str__)
         else:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
-        return Entry(self._function, staged, self._backend)
+        return Entry(self._function, staged, self._backend, arguments)
 
     def _warn(self, refusal: ConversionError) -> None:
         position = refusal.position or position_of(self._function.__code__)

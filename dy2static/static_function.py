@@ -6,21 +6,27 @@ import contextlib
 import copy
 import functools
 import inspect
+import os
 import sys
 import types
 import weakref
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from dy2static import dispatch
 from dy2static.dispatch import MISS
+from dy2static.errors import ConversionError
 from dy2static.function_spec import FunctionSpec
 from dy2static.ir.program import Program, Role
 from dy2static.ops import tracing
+from dy2static.ops.boxes import Model
 from dy2static.program_cache import CacheInfo, ProgramCache
 from dy2static.staging.outside import Compiled
 from dy2static.transformers import generated_source
 
-_PACKAGE_FOLDER = __file__.removesuffix("static_function.py")
+_INTERNAL_FILES = (os.path.dirname(__file__) + os.sep, os.path.dirname(np.__file__) + os.sep, "<dy2static")
 _enabled = True
 
 
@@ -32,11 +38,13 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     _enabled = enable_to_static_bool
 
 
-def _without_own_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
-    """Skip to the user's first frame. With none, the fault is the call's or the compiler's, and all are dropped."""
-    while traceback and traceback.tb_frame.f_code.co_filename.startswith((_PACKAGE_FOLDER, "<dy2static")):
+def _without_own_frames(error: Exception) -> types.TracebackType | None:
+    """Skip to the user's first frame. A fault of the compiler's own, which has none, keeps its frames."""
+    traceback, file = error.__traceback__, ""
+    while traceback and (file := traceback.tb_frame.f_code.co_filename).startswith(_INTERNAL_FILES):
         traceback = traceback.tb_next
-    return traceback
+    is_bad_call = isinstance(error, ConversionError) or file in (__file__, dispatch.__file__)
+    return traceback if traceback or is_bad_call else error.__traceback__
 
 
 class StaticFunction(Compiled):
@@ -49,7 +57,7 @@ class StaticFunction(Compiled):
         self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
         self._rolled_back = False
         self._instance_caches: dict[int, ProgramCache] = {}
-        self._cache = self._new_cache(is_method=False)
+        self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
 
     def _new_cache(self, *, is_method: bool) -> ProgramCache:
         return ProgramCache(FunctionSpec(self._function, self._input_spec, is_method=is_method), *self._options)
@@ -67,7 +75,7 @@ class StaticFunction(Compiled):
                 return tracer.call(self._function)(*args, **kwargs)
             return cache.call(args, kwargs)
         except Exception as error:
-            error.__traceback__ = _without_own_frames(error.__traceback__)
+            error.__traceback__ = _without_own_frames(error)
             raise
 
     @property
@@ -143,7 +151,7 @@ class StaticFunction(Compiled):
 
     def __reduce__(self) -> Any:
         name = self._function.__qualname__
-        found = functools.reduce(
+        found: Any = functools.reduce(
             lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
         )
         return name if found is self else (StaticFunction, (self._function, self._input_spec, *self._options))
@@ -181,6 +189,8 @@ class BoundStaticFunction(StaticFunction):
 
     def rollback(self) -> Callable[..., Any]:
         self.__func__.rollback()
+        if isinstance(self.__self__, Model) and vars(self.__self__).get("forward") is self:
+            del self.__self__.forward
         return super().rollback()
 
     def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:

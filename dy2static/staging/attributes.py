@@ -201,7 +201,7 @@ def fields_of(owner: Any) -> dict[str, Any]:
     if source and session.ledger.is_outside(owner):
         if type(owner).__dictoffset__:
             session.guards.require("keys({}.__dict__) == {}", source, [(str, name) for name in vars(owner)])
-        names += [name for holder, name in session.ledger.overlay if holder == id(owner) and name not in names]  # type: ignore[misc]
+        names += [name for holder, name in session.ledger.overlay if holder == id(owner) and name not in names]
     found = {name: get_plainly(owner, name) for name in names}
     session.ledger.freeze(found)
     return found

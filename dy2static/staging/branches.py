@@ -86,7 +86,8 @@ def _raise_if(condition: Value, outcome: bool, raising: Block) -> None:
 
 def _join(snapshot: Snapshot, condition: Value, paths: tuple[_Path, _Path], join: Join) -> Any:
     session = current()
-    slots = list(paths[0].slot_forms | paths[1].slot_forms)
+    # A variable that one path gives up and the other leaves alone simply keeps its value.
+    slots = list(dict.fromkeys(s for path in paths for s, form in path.slot_forms.items() if form is not ABSENT))
     given = []
     for path, outcome in zip(paths, (True, False)):
         snapshot.check_joinable(path.changes)

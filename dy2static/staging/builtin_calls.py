@@ -18,6 +18,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.types import INT64, Dim, array_type
+from dy2static.ops.boxes import unboxed
 from dy2static.ops.standins import StandIn
 from dy2static.staging import attributes, containers, effects, items, prelude, walks
 from dy2static.staging.choices import resolve, resolve_nested
@@ -81,7 +82,7 @@ def _range(*bounds: Any) -> Any:
         start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
         return walks.SymbolicRange.between(*map(ops.as_index, (start, stop, step)))
 
-    return resolve_nested(bounds, make)
+    return resolve_nested(tuple(map(unboxed, bounds)), make)
 
 
 @_implements(enumerate)
@@ -203,7 +204,7 @@ _implements(min)(functools.partial(_extreme, min, operator.lt))
 _implements(max)(functools.partial(_extreme, max, operator.gt))
 
 
-def sorting_order(keys: list[Any], reverse: bool) -> Any:
+def sorting_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), INT64)
 
 
@@ -300,7 +301,8 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     contents = containers.parts(attributes.detached(value))
     if contents is None and not isinstance(value, StandIn) and (containers.is_value(value) or callable(value)):
         return value
-    customised = any(hasattr(type(value), name) for name in (hook, "__setstate__")) and containers.is_record(value)
+    hooks = (hook,) if dataclasses.is_dataclass(value) else (hook, "__setstate__")
+    customised = containers.is_record(value) and any(hasattr(type(value), name) for name in hooks)
     if contents is None or customised:
         current().refuse(f"Copying this {_class_of(value).__name__} cannot be compiled.", "copy its parts instead.")
     return new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()]))

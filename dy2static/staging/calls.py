@@ -17,7 +17,7 @@ from typing import Any, NoReturn
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import attributes, containers, items, prelude
+from dy2static.staging import attributes, boxes, containers, items, prelude
 from dy2static.staging.builtin_calls import IMPLEMENTATIONS
 from dy2static.staging.choices import Choice, Forwarding, resolve_nested
 from dy2static.staging.lists import new_list
@@ -65,7 +65,7 @@ def convert_call(function: Any) -> Callable[..., Any]:
     if isinstance(function, StandIn):
         return _call_stand_in(function)
     if implementation := ops.implementation(function):
-        return functools.partial(_call_numpy, implementation)
+        return functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
     if isinstance(function, Compiled):
         return convert_call(function.dygraph_function)
     if isinstance(function, types.MethodType):
@@ -138,7 +138,9 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
             _refuse_call(function, "is a closure that was made by the result of `transform`")
         return functools.partial(_inline, function)
     package = _package(function)
-    if package == "dy2static" and function.__globals__ is not vars(prelude):
+    if containers.is_own_module(str(function.__globals__.get("__name__"))) and function.__globals__ is not vars(
+        prelude
+    ):
         return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
     if package in _PURE_MODULES or _is_generated_by_library(function):
         return functools.partial(_call_library, function)

@@ -19,8 +19,21 @@ from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded, Refusal
 from dy2static.transformers import UNBOUND
 
-BINARY_OPERATORS = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
-BINARY_OPERATORS += ("lshift", "rshift", "and", "or", "xor")
+BINARY_OPERATORS = (
+    "add",
+    "sub",
+    "mul",
+    "matmul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "lshift",
+    "rshift",
+    "and",
+    "or",
+    "xor",
+)
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
 UNARY_OPERATORS = ("neg", "pos", "abs", "invert")
 
@@ -150,7 +163,13 @@ class Choice(Forwarding):
         return value.apply(predicate)
 
     def __iter__(self) -> Any:
-        return iter(self.apply(tuple))
+        items = self.apply(tuple)
+        if isinstance(items, Choice):
+            current().refuse(
+                "This is unpacked, but its structure depends on the data.",
+                "give it the same length on every path; a list can grow, but a tuple cannot.",
+            )
+        return iter(items)
 
 
 _UNSET = Unreadable("An attribute that is set on some paths only was read on another.", "set it on every path.")

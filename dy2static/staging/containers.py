@@ -18,10 +18,14 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import StandIn
 from dy2static.transformers import UNBOUND
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
+
+# The parts of this package that are ordinary NumPy code, and are staged as a user's is.
+_STAGED_FROM_SOURCE = ("dy2static.nn", "dy2static.optim", "dy2static.eager.decorating")
 
 NUMBERS = (bool, int, float, complex)
 # Objects that never change and hold nothing that could.
@@ -51,7 +55,11 @@ def is_definition(obj: object) -> bool:
 
 def is_own(obj: Any) -> bool:
     """Whether the compiler itself defines this function or class."""
-    return str(getattr(obj, "__module__", "")).partition(".")[0] == "dy2static"
+    return is_own_module(str(getattr(obj, "__module__", "")))
+
+
+def is_own_module(name: str) -> bool:
+    return name.partition(".")[0] == "dy2static" and not name.startswith(_STAGED_FROM_SOURCE)
 
 
 def is_python_class(cls: type) -> bool:
@@ -68,7 +76,7 @@ def builtin_base(cls: type) -> type:
 def is_record(obj: object) -> bool:
     """Whether all of an object's state is in its attributes."""
     cls = type(obj)
-    if cls is object or is_value(obj) or isinstance(obj, StandIn) or is_own(cls):
+    if cls is object or is_value(obj) or isinstance(obj, StandIn) or (is_own(cls) and not isinstance(obj, Box)):
         return False
     return builtin_base(cls) in (object, types.SimpleNamespace) or isinstance(obj, BaseException)
 

@@ -11,6 +11,7 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, flows
 from dy2static.ir.program import Op, Role, Value
 from dy2static.ir.types import TensorType
+from dy2static.staging.containers import is_record
 from dy2static.staging.session import Session
 from dy2static.staging.signals import Refusal
 from dy2static.staging.sources import has_c_order
@@ -37,12 +38,14 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
 
 
 def _guard_distinct(session: Session) -> None:
-    """Staging took outside objects that it met separately to be separate, which matters if one is changed."""
-    sources = [(twin, twin.source) for twin in session.ledger.twins.values() if twin.source]
-    for twin, source in sources:
-        for other, other_source in sources if twin.changed else ():
-            if other is not twin and type(other_source.value) is type(source.value):
-                session.guards.require("{} is not {}", source, other_source)
+    """Staging took the objects that it met separately to be separate. A change or a comparison could show it."""
+    groups = collections.defaultdict(list)
+    for twin in session.ledger.twins.values():
+        if twin.source:
+            groups[type(twin.source.value)].append((twin.source, twin.changed or is_record(twin.source.value)))
+    for group in groups.values():
+        if len(group) > 1 and any(matters for _, matters in group):
+            session.guards.require(f"distinct({'{}, ' * len(group)})", *(source for source, _ in group))
 
 
 def _check_reshapes(session: Session, aliases: Aliases) -> None:

@@ -116,7 +116,7 @@ class Exact(Form):
     def signature(self, dim_key: DimKey) -> Hashable:
         value = self.value
         if type(value) in (*containers.NUMBERS, str, bytes, range) or isinstance(value, np.generic):
-            return (type(value), repr(value))
+            return (id(type(value)), repr(value))
         return Unreadable if isinstance(value, Unreadable) else id(value)
 
     def holds(self, given: Exact) -> bool:

@@ -225,7 +225,7 @@ class Snapshot:
             self._add(_Iterator(obj))
         elif not isinstance(obj, _VIEWS) and not hasattr(type(obj), "refers_to"):
             return ()
-        return obj.refers_to() if hasattr(type(obj), "refers_to") else gc.get_referents(obj)  # type: ignore[union-attr]
+        return obj.refers_to() if hasattr(type(obj), "refers_to") else gc.get_referents(obj)
 
     def holds(self, obj: Any) -> bool:
         return id(obj) in self._objects
@@ -302,7 +302,7 @@ class Snapshot:
             holder.write(holder.read() | update)
 
 
-_VIEWS = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, super)
+_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, super)
 
 
 def check_not_frozen(obj: Any) -> None:

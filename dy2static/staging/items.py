@@ -9,8 +9,10 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
+from dy2static.ops.boxes import Box, unboxed
+from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import StandIn
-from dy2static.staging import containers, prelude, walks
+from dy2static.staging import boxes, containers, prelude, walks
 from dy2static.staging.attributes import adopt, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import Forwarding, resolve, resolve_nested
@@ -76,6 +78,8 @@ def get_item(container: Any, key: Any) -> Any:
 
 
 def _get_item(container: Any, key: Any) -> Any:
+    if isinstance(container, (StandIn, list, tuple)) and any(isinstance(leaf, Box) for leaf in leaves(key)):
+        return get_item(container, map_leaves(unboxed, key))
     if isinstance(container, StandIn):
         if not hasattr(container, "__getitem__"):
             container.refuse_use("indexing it")
@@ -137,7 +141,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
     elif isinstance(container, ops.Symbol):
-        resolve_nested((key, value), lambda resolved: operator.setitem(container, *resolved))  # type: ignore[call-overload]
+        resolve_nested((key, value), lambda given: boxes.call(operator.setitem, operator.setitem, container, *given))
     elif isinstance(container, StandIn) and not isinstance(container, GrowingList):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):

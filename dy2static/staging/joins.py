@@ -88,7 +88,7 @@ class Join:
         x, y = a.type, b.type
         if not (x.is_array or y.is_array):
             joint = numbers.joint_type(x, y)
-            return joint and Tensor(joint)
+            return Tensor(joint) if joint else None
         if (x.is_array, x.dtype, x.ndim) == (y.is_array, y.dtype, y.ndim):
             shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
             return Tensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,8 +33,8 @@ class Ledger:
     # Objects that stand for, or are copied into, others. A change to one would be missed through the other.
     frozen: set[int] = field(default_factory=set)
     # Stores to globals, cells and attributes of outside objects, by place.
-    overlay: dict[Hashable, Any] = field(default_factory=dict)
-    places: dict[Hashable, Any] = field(default_factory=dict)
+    overlay: dict[tuple[int, str], Any] = field(default_factory=dict)
+    places: dict[tuple[int, str], Any] = field(default_factory=dict)
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

@@ -19,8 +19,9 @@ from dy2static.staging.choices import Forwarding, resolve
 from dy2static.staging.forms import ABSENT, Compound, DimKey, Exact, Form, Tensor, object_operand
 from dy2static.staging.plan import Site
 from dy2static.staging.session import current, run_prelude
+from dy2static.staging.unpacking import count_to_iterate
 
-_SPELLED_OUT = {
+_SPELLED_OUT: dict[str, Callable[..., Any]] = {
     "extend": prelude.extend,
     "clear": prelude.clear,
     "reverse": prelude.reverse,
@@ -172,7 +173,8 @@ class GrowingList(RunTimeList):
         return int(current().concrete(ops.to_value(self.length()), "as the number of items to take from a list"))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter([self.at(index) for index in range(len(self))])
+        indices = range(count_to_iterate(self.length()))
+        return iter([self.at(index) for index in indices])
 
     def __add__(self, other: Any) -> Any:
         return run_prelude(prelude.joined, self, other) if isinstance(other, (list, GrowingList)) else NotImplemented

@@ -57,11 +57,21 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
 def convert_for(iterable: Any, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
     iterable = readable(iterable)
     if isinstance(iterable, Choice):
-        return iterable.apply(lambda option: convert_for(option, body, state, stop))
-    if isinstance(iterable, StagedGenerator) and iterable.can_push:
-        return iterable.push(lambda item: (body(item), stop is not None and stop())[1])
+        iterable.apply(lambda option: convert_for(option, body, state, stop))
+    elif isinstance(iterable, StagedGenerator) and iterable.can_push:
+
+        def emit(item: Any) -> Any:
+            body(item)
+            return stop is not None and stop()
+
+        iterable.push(emit)
+    else:
+        _loop_over(walks.walk(iterable), body, state, stop)
+
+
+def _loop_over(items: walks.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
     session = current()
-    site, items = session.site(), walks.walk(iterable)
+    site = session.site()
     count = items.remaining() if items.can_stage else None
     if isinstance(count, ops.Symbol) or (count and site not in session.plan.unrolled and not _is_tiny(count)):
         return _stage_for(site, items, count, body, state, stop)

@@ -11,9 +11,8 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from dy2static import ops
-from dy2static.ir.types import Kind
 from dy2static.ops.standins import StandIn
-from dy2static.staging import attributes, items, loops, raising, text, walks
+from dy2static.staging import attributes, items, loops, patterns, raising, text, walks
 from dy2static.staging.branches import branch
 from dy2static.staging.calls import convert_call
 from dy2static.staging.choices import Choice
@@ -74,16 +73,11 @@ class PythonFlowOperators(PythonOperators):
             current().count_step()
             yield item
 
-    def subject(self, value: Any) -> Any:
-        """Patterns test classes and read attributes where no hook sees it."""
-        if isinstance(value, ops.Symbol) and value.value.tensor.kind is Kind.PYTHON:
-            return walks.known(value, "as the subject of a `match` with class or sequence patterns")
-        if isinstance(value, StandIn):
-            value.refuse_use("matching it against class or sequence patterns")
-        return attributes.detached(value)
+    def subject(self, value: Any, *names: Thunk) -> Any:
+        return patterns.matchable(value, names)
 
     def context(self, manager: Any) -> Any:
-        if type(manager) is contextlib.nullcontext:
+        if type(manager) is contextlib.nullcontext or type(manager).__module__.startswith("dy2static.eager"):
             return manager
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")

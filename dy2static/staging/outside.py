@@ -20,6 +20,7 @@ from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import Dim, Extent, ListType, TensorType, array_type, type_of
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, effects
 from dy2static.staging.choices import Unusable
@@ -53,6 +54,8 @@ def _load(source: Source) -> Any:
     guards = session.guards
     if isinstance(value, StandIn):
         return value
+    if isinstance(value, Box):
+        return value._load(source)
     if source.key in session.specs or (isinstance(value, InputSpec) and source.is_argument):
         return _load_specified(source, session.specs.get(source.key, value))
     if isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, str):
@@ -144,7 +147,7 @@ def _extent(source: Source, axis: int, length: int) -> Extent:
 
 def _load_number(source: Source) -> Any:
     session, value = current(), source.value
-    key = (source.key, type(value))
+    key = (source.key, type(value).__name__)
     varies = session.history.varies(key, marshal.dumps(value, 2))
     if not varies or key in session.plan.pinned or (type(value) is int and not -(2**63) <= value < 2**63):
         session.guards.require_value(source)

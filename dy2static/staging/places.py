@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any
@@ -28,7 +28,7 @@ class Place:
     setter: Callable[[Any, str, Any], None]
 
     @property
-    def key(self) -> Hashable:
+    def key(self) -> tuple[int, str]:
         return (id(self.holder.value), self.name)
 
     @property

@@ -94,8 +94,12 @@ def look_up(table: Any, wanted: Any, default: Any) -> Any:
 
 
 def extend(items: Any, more: Any) -> None:
-    for item in list(more) if more is items else more:
-        items.append(item)
+    if isinstance(more, (list, collections.deque)):
+        for place in range(len(more)):  # it may be `items` itself
+            items.append(more[place])
+    else:
+        for item in more:
+            items.append(item)
 
 
 def clear(items: Any) -> None:

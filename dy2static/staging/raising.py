@@ -62,7 +62,7 @@ def is_about_stand_in(error: BaseException) -> bool:
     return "NoneType" not in text and any(name in text for name in _stand_in_names(StandIn))
 
 
-def _stand_in_names(cls: type) -> Iterator[str]:
+def _stand_in_names(cls: type[StandIn]) -> Iterator[str]:
     for subclass in cls.__subclasses__():
         yield from (f"'{subclass.__name__}'", f'"{subclass.__name__}"', f" {subclass.__name__}")
         yield from _stand_in_names(subclass)

@@ -26,6 +26,7 @@ from dy2static.transformers import PythonOperators, code_role
 
 MAX_STEPS = 20_000
 MAX_OPS = 100_000
+MAX_NESTING = 150
 
 
 class Session(abc.ABC):
@@ -50,6 +51,7 @@ class Session(abc.ABC):
         self.named_inputs: dict[str, Source] = {}
         self.named_dims: dict[str, Dim] = {}
         self.ledger = Ledger()
+        self.tensors: Any = None  # `eager`'s notes, from when the function meets a Tensor
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
 
         self.input_sources: dict[Value, Source] = {}
@@ -177,6 +179,11 @@ class Session(abc.ABC):
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:
+        if len(self._facts) > MAX_NESTING:
+            self.refuse(
+                f"Branches and loops that depend on the data nest more than {MAX_NESTING} deep here.",
+                "write recursion on data as a loop, with a list as the stack.",
+            )
         self._facts.append({})
         try:
             with self.builder.inside(block):

@@ -43,6 +43,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "optional": _optional_attribute,
     "keys": lambda table: [(type(key), key) for key in table],
     "classes": lambda items: set(map(type, items)),
+    "distinct": lambda *objects: len(set(map(id, objects))) == len(objects),
     "has_c_order": has_c_order,
 }
 

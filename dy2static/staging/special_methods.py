@@ -10,7 +10,7 @@ import functools
 import sys
 import types
 import weakref
-from typing import Any
+from typing import Any, cast
 
 from dy2static.ops import tracing
 from dy2static.staging import containers
@@ -37,7 +37,7 @@ def unwrapped(attribute: Any) -> Any:
 
 def is_users_class(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
-    is_library = package in sys.stdlib_module_names or package in ("numpy", "scipy", "dy2static")
+    is_library = package in sys.stdlib_module_names or package in ("numpy", "scipy") or containers.is_own(cls)
     return containers.is_python_class(cls) and not is_library
 
 
@@ -58,7 +58,7 @@ class SpecialMethods:
     def _replace(self, cls: type, name: str, original: types.FunctionType) -> None:
         @functools.wraps(original)
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if tracing.active() is not self._session:
+            if cast(object, tracing.active()) is not self._session:
                 return original(*args, **kwargs)
             self._session.guard_class_attribute(cls, name, original)
             return self._session.call(original)(*args, **kwargs)

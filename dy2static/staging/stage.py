@@ -33,6 +33,7 @@ from dy2static.staging.session import Session, run_prelude
 from dy2static.staging.signals import Refusal, Signal
 from dy2static.staging.sources import Guards, Source
 from dy2static.staging.special_methods import SpecialMethods, is_users_class
+from dy2static.staging.unpacking import count_to_iterate
 from dy2static.transformers import NO_VALUE
 
 MAX_ATTEMPTS = 1000
@@ -58,14 +59,17 @@ class Request:
 class Staged:
     """What staging read, and either a Program or why there is none.
 
-    `inputs` names the variable of the guards that holds each of the Program's parameters.
+    `inputs` names the variable of the guards that holds each of the Program's parameters, and `keys` its source.
     """
 
     guards: Guards
     inputs: list[str]
+    keys: list[Hashable]
     program: Program
     result: Restorer | None = None
     refusal: ConversionError | None = None
+    # For a call that joins the tape: given this and a back end's `compile_program`, what to dispatch to instead.
+    taped: Callable[[Staged, Any], tuple[Staged, Callable[..., Any]]] | None = None
 
 
 class _Stager(Session):
@@ -74,6 +78,7 @@ class _Stager(Session):
 
     call = staticmethod(convert_call)
     concrete = staticmethod(demand.concrete)
+    count_to_iterate = staticmethod(count_to_iterate)
     load = staticmethod(outside.load)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(exporting.materialize)
@@ -111,8 +116,10 @@ class _Stager(Session):
             self.guards.require("{} is {}", class_place(cls, name).source, attribute)
 
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
-        inputs = [self.guards.name(self.input_sources[value]) for value in self.program.body.params]
-        return Staged(self.guards, inputs, self.program, result, refusal)
+        sources = [self.input_sources[value] for value in self.program.body.params]
+        inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
+        staged = Staged(self.guards, inputs, keys, self.program, result, refusal)
+        return self.tensors.finish(staged) if self.tensors and not refusal else staged
 
 
 class _RaisesAtOnce(Signal):

@@ -13,6 +13,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import StandIn
 from dy2static.staging.choices import readable
 from dy2static.staging.heap import refuse_iterator
@@ -23,7 +24,16 @@ from dy2static.staging.session import current
 ENDLESS = 2**63 - 1
 LONG_SEQUENCE = 16  # a loop over more numbers than this is staged over an array of them
 _SPENT = -1
-_COLLECTIONS = (str, bytes, dict, set, frozenset, type({}.keys()), type({}.values()), type({}.items()))
+_COLLECTIONS: tuple[type, ...] = (
+    str,
+    bytes,
+    dict,
+    set,
+    frozenset,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
 
 
 def known(number: Any, purpose: str) -> Any:
@@ -214,6 +224,8 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
         if not sequence.value.tensor.ndim:
             iter(np.zeros(()) if sequence.value.tensor.is_array else sequence.python_type(0))  # raises Python's error
         return lambda: ops.length(sequence), functools.partial(ops.row, sequence)
+    if isinstance(sequence, Box):
+        return sequence.__len__, sequence.__getitem__  # type: ignore[attr-defined]
     if type(sequence) is range:
         try:
             count = len(sequence)

@@ -6,7 +6,7 @@ import sys
 
 import gast
 
-from dy2static.transformers.templates import Node, constant, expression, place, statement
+from dy2static.transformers.templates import Node, clone, constant, expression, place, statement
 from dy2static.transformers.unit import Pass
 
 
@@ -35,6 +35,8 @@ class LowerMatches(Pass):
     def visit_Match(self, node: Node) -> Node:
         self.generic_visit(node)
         if isinstance(self.enclosing[-1], gast.ClassDef) or not all(_is_simple(case) for case in node.cases):
+            names = [expression("lambda: NAME", name, NAME=clone(name)) for name in _names_in_patterns(node)]
+            node.subject = self.unit.hook("subject", node.subject, node.subject, *names)
             return node
         subject = self.unit.fresh("subject")
         self.unit.labels[subject] = "the subject of `match`"
@@ -50,6 +52,17 @@ class LowerMatches(Pass):
                 body = [place(gast.If(test, body, ladder), at)]
             ladder = before + body
         return [statement("SUBJECT = VALUE", node, SUBJECT=subject, VALUE=node.subject), *ladder]
+
+
+def _names_in_patterns(match: Node) -> list[Node]:
+    """The classes and dotted values that the patterns load. Syntax allows no hook around them."""
+    named = []
+    for node in (part for case in match.cases for part in gast.walk(case.pattern)):
+        if isinstance(node, gast.MatchMapping):
+            named += node.keys
+        elif isinstance(node, (gast.MatchClass, gast.MatchValue)):
+            named.append(node.cls if isinstance(node, gast.MatchClass) else node.value)
+    return [name for name in named if isinstance(name, (gast.Name, gast.Attribute))]
 
 
 def _split_capture(pattern: Node) -> tuple[Node | None, str | None]:

@@ -76,7 +76,7 @@ class HookConditions(Pass):
         return node
 
     def visit_Match(self, node: Node) -> Node:
-        node.subject = self.unit.hook("subject", node.subject, self.visit(node.subject))
+        node.subject = self.visit(node.subject)
         for case in node.cases:
             case.guard = case.guard and self._python_test(case.guard)
             case.body = self.visit_all(case.body)

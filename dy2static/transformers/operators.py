@@ -165,8 +165,8 @@ class PythonOperators:
         """See the iterable of a loop that stays Python."""
         return iterable
 
-    def subject(self, value: Any) -> Any:
-        """See the subject of a `match` that stays Python."""
+    def subject(self, value: Any, *names: Thunk) -> Any:
+        """See the subject of a `match` that stays Python. `names` load the classes and values in its patterns."""
         return value
 
     def context(self, manager: Any) -> Any:

@@ -1,0 +1,29 @@
+"""`a, b = x` where the length of `x` is known only at run time."""
+
+from __future__ import annotations
+
+import dis
+import sys
+from typing import Any
+
+from dy2static import ops
+from dy2static.staging.session import current
+
+_UNPACK = dis.opmap["UNPACK_SEQUENCE"]
+
+
+def count_to_iterate(length: Any) -> int:
+    """How many items an `__iter__`, which calls this directly, should give.
+
+    The instruction that called it says how many names are being assigned, for nested and loop targets too.
+    """
+    if not isinstance(length, ops.Symbol):
+        return int(length)
+    caller = sys._getframe(2)
+    code, at = caller.f_code.co_code, caller.f_lasti
+    if code[at] != _UNPACK or code[at - 2] == dis.EXTENDED_ARG:
+        return int(current().concrete(length.value, "as the number of items to iterate over"))
+    names = code[at + 1]
+    ops.require(length >= names, ValueError, f"not enough values to unpack (expected {names}, got {{}})", length)
+    ops.require(length <= names, ValueError, f"too many values to unpack (expected {names})")
+    return names

@@ -1,0 +1,29 @@
+"""Every conformance case, on every back end, in this process."""
+
+import pytest
+
+import dy2static
+from tests.conformance import run
+
+CASES = list(run.cases([run.Path(run.__file__).parent / "cases"]))
+
+
+@pytest.mark.parametrize(("path", "name"), CASES, ids=[f"{path.stem}-{name}" for path, name in CASES])
+def test_compiled_code_does_what_python_does(path, name, backend):
+    compile_, _ = run.compiler("dy2static", backend)
+    compiled = []
+
+    def compile_and_keep(fn, specs):
+        compiled.append(compile_(fn, specs))
+        return compiled[-1]
+
+    want = run.observe(path, name, lambda fn, specs: fn)
+    try:
+        got = run.observe(path, name, compile_and_keep)
+    except dy2static.ConversionError as refusal:
+        assert name.startswith("safe_"), refusal
+        assert refusal.position is not None and refusal.fix
+        return
+    assert run.difference(want, got) is None
+    is_method = any("self" in fn.function_spec.args_name for fn in compiled)  # its caches go with its instances
+    assert is_method or any(fn.cache_info().misses for fn in compiled), "nothing was staged"
