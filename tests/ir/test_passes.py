@@ -302,6 +302,20 @@ def test_branches_on_one_flag_merge():
     assert names_after(function, [X], [-X]).count("if") == 1
 
 
+def test_branches_merge_inside_a_branch_that_is_merged():
+    def function(x):
+        outer, inner = x[0] > 0, x[1] > 0
+        if outer:
+            x[2] = 1
+        if outer:
+            if inner:
+                x[3] = 2
+            if inner:
+                x[4] = x[3]
+
+    assert names_after(function, [X], [-X], [abs(X)]).count("if") == 2
+
+
 def test_tiny_arrays_become_scalars():
     def function(x):
         pair = np.array([x[0], x[1], x[2]])[1:] * 2

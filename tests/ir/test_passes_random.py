@@ -1,5 +1,6 @@
 """Optimised random programs do what the staged ones do, and the prover proves only what is true."""
 
+import contextlib
 import itertools
 import random
 import runpy
@@ -13,15 +14,20 @@ from tests.ir.passes_harness import assert_equivalent, optimized, staged
 from tests.ir.random_programs import arguments_of, source_of
 
 
-@pytest.mark.parametrize("seed", [*range(30), 544, 679])
+def random_program(seed, dims, folder):
+    """A function that always raises has no Program, so the next one takes its place."""
+    for attempt in range(seed, seed + 5000, 1000):
+        path = folder / f"program_{attempt}.py"
+        path.write_text(source_of(attempt))
+        with contextlib.suppress(ConversionError, AssertionError, IndexError, ValueError):
+            return staged(runpy.run_path(str(path))["function"], arguments_of(0, 6), dims)
+    pytest.fail("five functions in a row did not stage")
+
+
+@pytest.mark.parametrize("seed", range(30))
 def test_random_programs(seed, tmp_path):
-    (tmp_path / "program.py").write_text(source_of(seed))
-    function = runpy.run_path(str(tmp_path / "program.py"))["function"]
     dims = ("static", "shared", "open")[seed % 3]
-    try:
-        program = staged(function, arguments_of(0, 6), dims)
-    except (ConversionError, AssertionError, IndexError, ValueError) as error:
-        pytest.skip(f"does not stage: {type(error).__name__}")
+    program = random_program(seed, dims, tmp_path)
     result = optimized(program, inputs_overlap=seed % 2 == 1)
     for sample, length in enumerate([6] * 4 if dims == "static" else [6, 9, 4, 1, 0]):
         arguments = arguments_of(sample, length)
