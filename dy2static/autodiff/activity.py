@@ -1,0 +1,76 @@
+"""Which values carry a gradient: those that depend on a source and that an output depends on."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from dy2static.autodiff.markers import is_stop
+from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.region import Region
+from dy2static.autodiff.rules.step import refuse
+from dy2static.autodiff.rules.ufuncs import is_flat_in
+from dy2static.ir import primitives
+from dy2static.ir.aliases import flows, reachable, written_operands
+from dy2static.ir.passes.queries import is_array
+from dy2static.ir.program import Constant, Op, Value
+from dy2static.ir.types import OBJECT, ListType, TensorType
+
+
+def is_continuous(value: Value) -> bool:
+    """Whether a derivative can pass through the value. One that passes through an object is refused later."""
+    held = value.type.item if isinstance(value.type, ListType) else value.type
+    return not isinstance(held, TensorType) or held.dtype.kind in "fc"
+
+
+class Activity:
+    """All of one memory, at all times, is active or not."""
+
+    def __init__(self, region: Region, memory: Memory, sources: Sequence[Value]) -> None:
+        self._memory = memory
+        self._items: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))
+        self._stopped: set[Value] = set()
+        forward: dict[Value, list[Value]] = defaultdict(list)
+        backward: dict[Value, list[Value]] = defaultdict(list)
+        for op in region.ops:
+            for result in op.results:
+                if is_stop(result) or (memory.view_op(result) and op.operands[0] in self._stopped):
+                    self._stopped.add(result)
+        for op in region.ops:
+            for source, destination in self._edges(op):
+                forward[source].append(destination)
+                backward[destination].append(source)
+        varied = reachable(map(self._node, sources), forward)
+        outputs = (self._node(value) for value in region.top.yields if self._counts(value))
+        self._active = varied & reachable(outputs, backward)
+        for op in region.ops:
+            if op.primitive is primitives.reinterpret and op.result.dtype != op.operands[0].dtype:
+                if self._counts(op.operands[0]) and self._node(op.operands[0]) in varied:
+                    refuse(op, "(a view as another dtype) has no gradient rule")
+
+    def __contains__(self, value: Value) -> bool:
+        return self._counts(value) and self._node(value) in self._active
+
+    def has_active_memory(self, value: Value) -> bool:
+        """Also true of a view that stops the gradient."""
+        return is_continuous(value) and self._node(value) in self._active
+
+    def _counts(self, value: Value) -> bool:
+        return is_continuous(value) and not isinstance(value, Constant) and value not in self._stopped
+
+    def _node(self, value: Value) -> Value:
+        if isinstance(value.type, ListType):
+            group = self._memory.group(value)
+            return group if self._memory.is_shared(value) else self._items[group]
+        return self._memory.key(value) if is_array(value) else value
+
+    def _edges(self, op: Op) -> Iterator[tuple[Value, Value]]:
+        if op.blocks:
+            pairs = list(flows(op))
+        elif op.primitive in (primitives.dim, primitives.list_length):
+            pairs = []
+        else:
+            sources = [value for index, value in enumerate(op.operands) if not is_flat_in(op, index)]
+            targets = [*(result for result in op.results if not is_stop(result)), *written_operands(op)]
+            pairs = [(source, target) for source in sources for target in targets]
+        return ((self._node(a), self._node(b)) for a, b in pairs if self._counts(a) and is_continuous(b))

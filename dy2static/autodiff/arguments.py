@@ -1,0 +1,94 @@
+"""The nests of floats and float arrays that `grad` differentiates by."""
+
+from __future__ import annotations
+
+import marshal
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dy2static.autodiff.markers import alias
+from dy2static.errors import ConversionError
+from dy2static.ir.program import Value
+from dy2static.ir.types import OBJECT, TensorType, type_of
+from dy2static.ops import Symbol
+from dy2static.staging import attributes, containers, items
+from dy2static.staging.choices import Forwarding, resolve
+from dy2static.staging.containers import Layout
+from dy2static.staging.session import current
+
+_CONTAINERS = (tuple, list, dict)
+
+
+class Arguments:
+    """`nest` is a copy of an argument that holds `sources`: its numbers and arrays, each under a name of its own.
+
+    So the same array, should the function also reach it in another way, is there a constant.
+    """
+
+    def __init__(self, argument: Any, label: str) -> None:
+        self.sources: list[Symbol] = []
+        self._copies: list[tuple[Any, Any, dict[Any, Any]]] = []
+        self.nest, self._rebuild = self._watch(argument, label)
+
+    def like(self, gradients: Iterator[Any]) -> Any:
+        """A nest of the same form, with the next gradient in the place of each source."""
+        return self._rebuild(gradients)
+
+    def pass_on_changes(self) -> None:
+        """What the function has stored in the copy is stored in the argument."""
+        for original, copy, initial in self._copies:
+            now = containers.parts(copy) or {}
+            if list(now)[: len(initial)] != list(initial):
+                raise ConversionError(
+                    "The function removes items from an argument that it is differentiated by.",
+                    "work on a copy of the list or dict.",
+                )
+            for key, part in now.items():
+                if isinstance(original, list) and key not in initial:
+                    items.change(original, list.append, part)
+                elif key not in initial or part is not initial[key]:
+                    store = items.set_item if isinstance(original, _CONTAINERS) else attributes.set_plainly
+                    store(original, key, part)
+
+    def _watch(self, part: Any, label: str) -> tuple[Any, Callable[[Iterator[Any]], Any]]:
+        if part is None:
+            return None, lambda gradients: None
+        if not isinstance(part, _CONTAINERS) and not containers.is_record(part):
+            return self._source(part, label), next
+        is_record = not isinstance(part, _CONTAINERS)
+        contents = attributes.fields_of(part) if is_record else containers.parts(part) or {}
+        layout = Layout.of(part, contents)
+        watched = [
+            self._watch(x, f"{label}.{key}" if is_record else f"{label}[{key!r}]") for key, x in contents.items()
+        ]
+        copy = layout.make([nest for nest, _ in watched])
+        if containers.is_mutable(copy):
+            self._copies.append((part, copy, containers.parts(copy) or {}))
+        return copy, lambda gradients: layout.make([rebuild(gradients) for _, rebuild in watched])
+
+    def _source(self, leaf: Any, label: str) -> Symbol:
+        if isinstance(leaf, Forwarding):
+            leaf = resolve(leaf, lambda option: option)
+        tensor = leaf.value.type if type(leaf) is Symbol else type_of(leaf)
+        if not isinstance(tensor, TensorType) or tensor.dtype.kind != "f":
+            what = tensor if isinstance(tensor, TensorType) else getattr(leaf, "python_type", type(leaf)).__name__
+            raise ConversionError(
+                f"A gradient is taken with respect to real floats, but `{label}` is of type {what}.",
+                "pass a float or a float array, or pass it in an argument that is not in `argnums`.",
+            )
+        if type(leaf) is float:
+            _expect_to_vary(leaf)
+        source = alias(leaf, label)
+        current().causes[source.value] = [Value(OBJECT)]  # so staging never takes it for the constant it may be
+        self.sources.append(source)
+        return source
+
+
+def _expect_to_vary(number: float) -> None:
+    """Make an outside float an input now, as its next value would, rather than compile the function twice."""
+    session = current()
+    keys = [(key, float) for key, loaded in session.loaded_by_key.items() if loaded is number]
+    if fixed := [key for key in keys if not session.history.varies(key, marshal.dumps(number, 2))]:
+        for key in fixed:
+            session.history.varies(key, None)
+        session.restart("a float is differentiated by")

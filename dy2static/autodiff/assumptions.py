@@ -1,0 +1,75 @@
+"""Checks, when a region that writes to arrays from before it runs, what its gradient takes for granted of them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.autodiff.activity import Activity
+from dy2static.autodiff.memory import Memory, may_copy
+from dy2static.autodiff.region import Region
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.aliases import is_reference
+from dy2static.ir.passes.queries import is_array
+from dy2static.ir.program import Value
+from dy2static.ir.types import ListType
+from dy2static.ops.hosting import host_call
+from dy2static.ops.layout import base_of, is_new
+from dy2static.ops.standins import Opaque
+
+
+def require_apart(written: Sequence[Any], others: Sequence[Any]) -> None:
+    arrays = [*written, *(array for other in others for array in (other if type(other) is list else [other]))]
+    if any(np.shares_memory(array, other) for at, array in enumerate(written) for other in arrays[at + 1 :]):
+        raise ConversionError(
+            "The function that is differentiated writes to an array that shares memory with another of its inputs.",
+            "pass a copy of one of them.",
+        )
+
+
+def require_contiguous(*arrays: Any) -> None:
+    if not all(array.flags.c_contiguous for array in arrays):
+        raise ConversionError(
+            "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
+            "pass `np.ascontiguousarray` of it.",
+        )
+
+
+def check_apart(written: Sequence[Value], inputs: Sequence[Value]) -> None:
+    """Emit the test that no written array overlaps another input."""
+    others = [value for value in inputs if value not in written and _holds_arrays(value)]
+    bases = [base_of(value) for value in (*written, *others)]
+    are_distinct = all(map(is_new, bases)) and all(map(is_array, bases)) and len(set(bases)) == len(bases)
+    if written and len(bases) > 1 and not are_distinct:
+        _check(require_apart, _operands(written), _operands(others))
+
+
+def check_inputs(region: Region, memory: Memory, active: Activity) -> None:
+    read = {value for op in region.ops if op.primitive is not primitives.dim for value in op.operands}
+    read.update(value for block in region.program.blocks for value in block.yields)
+    inputs = [value for value in region.top.params if value in read and value not in region.undefined]
+    written = list(filter(memory.is_written, inputs))
+    check_apart(written, inputs)
+    reshaped = {memory.key(op.result) for op in region.ops if may_copy(op) and memory.is_live_view(op.result)}
+    if arrays := [value for value in written if memory.key(value) in reshaped and value in active]:
+        _check(require_contiguous, *_operands(arrays))
+    if any(isinstance(value.type, ListType) and memory.is_shared(value) for value in inputs):
+        raise ConversionError(
+            "The function that is differentiated writes to the arrays in a list of varying length that it is given.",
+            "copy each array before writing to it.",
+        )
+
+
+def _holds_arrays(value: Value) -> bool:
+    return is_reference(value) and is_array(Value(value.type.item) if isinstance(value.type, ListType) else value)
+
+
+def _operands(values: Sequence[Value]) -> list[Opaque]:
+    return [Opaque(value, object) for value in values]
+
+
+def _check(function: Any, *args: Any) -> None:
+    host_call(f"{__name__}.{function.__name__}", function, args, {}, [])

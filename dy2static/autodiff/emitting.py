@@ -1,0 +1,118 @@
+"""Emits the ops of a gradient, whose operands are known to fit: nothing is broadcast, promoted or checked."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NoReturn, cast
+
+from dy2static.errors import ConversionError, Position
+from dy2static.ir import primitives
+from dy2static.ir.builder import Builder, constant
+from dy2static.ir.program import Block, Program, Role, Value
+from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
+from dy2static.ops.broadcasting import unwrap_0d
+from dy2static.ops.layout import is_contiguous
+from dy2static.ops.symbols import (
+    Array,
+    Number,
+    Shape,
+    Symbol,
+    elementwise,
+    emit,
+    emit_write,
+    is_array,
+    tensor_of,
+    to_value,
+    wrap,
+)
+from dy2static.ops.tracing import Tracer, current, tracing
+
+
+class _Emitter:
+    """As much of a tracer as the rules need."""
+
+    def __init__(self, block: Block, position: Position | None) -> None:
+        self.builder = Builder(Program("gradient", block), lambda: position)
+
+    def refuse(self, reason: str, fix: str) -> NoReturn:
+        raise ConversionError(reason, fix, self.builder.locate())
+
+
+@contextlib.contextmanager
+def into(block: Block, position: Position | None = None) -> Iterator[None]:
+    """Append to `block`, at this line of the user's source or else at the present one."""
+    with tracing(cast(Tracer, _Emitter(block, position or current().builder.locate()))):
+        yield
+
+
+def zeros(shape: Shape, dtype: DType) -> Array:
+    return emit(primitives.full, dtype.type(0), *shape)
+
+
+def zero_gradient(shape: Shape, dtype: DType) -> Any:
+    """The gradient of anything that has no axes is a scalar."""
+    return zeros(shape, dtype) if shape else dtype.type(0)
+
+
+def in_memory(x: Any) -> Array:
+    return x if is_array(x) else emit(primitives.full, x)
+
+
+def compact(x: Any) -> Any:
+    """`x` in C order. The passes would take a plain copy away again."""
+    op = x.value.op if is_array(x) else None
+    is_strided = op is not None and op.primitive.role is Role.VIEW and not is_contiguous(x.value)
+    return elementwise("positive", x) if is_strided else x
+
+
+def add(a: Any, b: Any) -> Any:
+    return elementwise("add", a, b)
+
+
+def total(x: Array, axes: Sequence[int]) -> Any:
+    return emit(primitives.reduce, x, function="add", axes=tuple(axes)) if axes else x
+
+
+def store(target: Array, source: Any) -> None:
+    emit_write(primitives.write if tensor_of(target).ndim else primitives.set_item, target, source)
+
+
+def add_into(target: Array, gradient: Any) -> None:
+    store(target, add(unwrap_0d(target), gradient))
+
+
+def repeat(count: Number, body: Callable[..., Sequence[Any] | None], *state: Number) -> list[Number]:
+    """A counted loop over scalars. `body(index, *state)` gives the next state."""
+    builder = current().builder
+    types = [tensor_of(initial) for initial in state]
+    block = Block([Value(PYTHON_INT), *map(Value, types)])
+    with builder.inside(block):
+        block.yields = [constant(True), *map(to_value, body(*map(Symbol, block.params)) or ())]
+    return list(map(wrap, builder.append(primitives.for_, [*map(to_value, (count, *state))], types, [block])))
+
+
+def new_list(item: Type) -> Symbol:
+    assert isinstance(item, (TensorType, ObjectType))
+    item = item.with_new_dims() if isinstance(item, TensorType) else item
+    return Symbol(current().builder.emit(primitives.list_new, item=item))
+
+
+def list_length(items: Symbol) -> Number:
+    return emit(primitives.list_length, items)
+
+
+def list_item(items: Symbol, index: Number) -> Any:
+    return emit(primitives.list_get, items, index)
+
+
+def push(items: Symbol, item: Any) -> None:
+    emit_write(primitives.list_insert, items, item, list_length(items))
+
+
+def add_to_item(items: Symbol, index: Number, gradient: Any) -> None:
+    item = list_item(items, index)
+    if is_array(item):
+        add_into(item, gradient)
+    else:
+        emit_write(primitives.list_set, items, add(item, gradient), index)

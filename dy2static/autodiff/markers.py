@@ -1,0 +1,40 @@
+"""The marks that gradients leave on a Program. They are names of values, so no back end has to know of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.ir import primitives
+from dy2static.ir.naming import GRADIENT_MARK
+from dy2static.ir.program import Value
+from dy2static.ops.symbols import Symbol, tensor_of, to_value
+from dy2static.ops.tracing import current
+
+_STOP = "@STOP"
+
+
+def alias(x: Any, name: str | None = None) -> Symbol:
+    """A value of its own for the same number or the same memory. It is never folded or shared."""
+    tensor, append = tensor_of(x), current().builder.append
+    if tensor.is_array:
+        (same,) = append(primitives.slice_, [to_value(x)], [tensor], axes=("all",) * tensor.ndim)
+    else:
+        (same,) = append(primitives.cast, [to_value(x)], [tensor], dtype=tensor.dtype, kind=tensor.kind)
+    same.name = name
+    return Symbol(same, x.writeable if type(x) is Symbol else True)
+
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, as a constant to differentiation. For an array, this is a view."""
+    if type(x) is not Symbol:
+        return x
+    return alias(alias(x, _STOP))  # the outer one is free to be renamed
+
+
+def name_as_gradient(gradient: Value, original: Value) -> Value:
+    gradient.name = f"{original.name or ''}{GRADIENT_MARK}".removeprefix(_STOP)
+    return gradient
+
+
+def is_stop(value: Value) -> bool:
+    return value.name is not None and value.name.startswith(_STOP)

@@ -1,0 +1,252 @@
+"""Walks a region from its end to its start, and emits the ops that undo each of its ops."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from dy2static.autodiff import rules
+from dy2static.autodiff.activity import Activity
+from dy2static.autodiff.cotangents import Cotangents
+from dy2static.autodiff.edits import Edits
+from dy2static.autodiff.emitting import add_into, compact, into, list_item, store
+from dy2static.autodiff.markers import name_as_gradient
+from dy2static.autodiff.memory import Memory, may_copy
+from dy2static.autodiff.recall import Recall
+from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.rules.step import Step, refuse
+from dy2static.autodiff.rules.ufuncs import comes_from_singularity
+from dy2static.autodiff.rules.writes import for_source, undo_write
+from dy2static.autodiff.shadows import LIST_WRITES, Shadows
+from dy2static.ir import primitives
+from dy2static.ir.aliases import loop_state, written_operands
+from dy2static.ir.builder import constant
+from dy2static.ir.passes.queries import is_array, number
+from dy2static.ir.program import Block, Op, Value
+from dy2static.ir.types import PYTHON_INT, Dim, TensorType, accepts, computed_type
+from dy2static.ops.arrays import copy_of, reshaped
+from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
+from dy2static.ops.integers import minus, plus
+from dy2static.ops.symbols import Number, Shape, Symbol, emit, emit_write, shape_of, tensor_of, to_value, wrap
+from dy2static.ops.tracing import current
+
+
+class _Recalled(Step):
+    def __init__(self, op: Op, cotangents: Sequence[Any], recall: Recall, active: Activity) -> None:
+        super().__init__(op, cotangents)
+        self._recall, self._active = recall, active
+
+    def wants(self, index: int) -> bool:
+        return self.op.operands[index] in self._active
+
+    def operand(self, index: int) -> Any:
+        return self._recall.seen_by(self.op, self.op.operands[index])
+
+    def result(self, index: int = 0) -> Any:
+        return self._recall.seen_by(self.op, self.op.results[index])
+
+    def shape(self, index: int) -> Shape:
+        return self._recall.shape(self.op.operands[index])
+
+    def may_be_infinite(self, index: int) -> bool:
+        return comes_from_singularity(self.op.operands[index])
+
+
+class Reversal:
+    """Appends the backward run to `top`, and what that needs of the forward run to `edits`."""
+
+    def __init__(self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block) -> None:
+        self._region, self._memory, self._active, self._edits, self._top = region, memory, active, edits, top
+        self._shadows = Shadows(region, memory, active, edits)
+        self._recall = Recall(region, memory, edits, top)
+        self._owed = Cotangents(region, memory, self._shadows, self._recall, top, self._apply_rule)
+        self._found: dict[Value, Any] = {}
+
+    def gradients(self, cotangents: Sequence[Any], sources: Sequence[Value]) -> list[Any]:
+        region, self._found = self._region, dict.fromkeys(sources)
+        for output, cotangent in zip(region.top.yields, cotangents):
+            self._give(output, cotangent)
+        self._undo_all(region.top, self._top)
+        for source in self._found:
+            if region.maker(source) is None and source in self._active:
+                self._found[source] = self._owed.take(source)
+        found = self._found
+        return [self._owed.zero(v) if found[v] is None else self._shaped_like(v, found[v]) for v in sources]
+
+    def _give(self, value: Value, gradient: Any) -> None:
+        if gradient is not None and value in self._active:
+            self._owed.add(value, gradient)
+
+    def _undo_all(self, forward: Block, backward: Block) -> None:
+        for op in reversed(forward.ops):
+            with into(backward, op.position):
+                if not op.blocks:
+                    self._undo(op)
+                elif self._has_work(op):
+                    (self._undo_loop if is_loop(op) else self._undo_branch)(op)
+
+    def _has_work(self, control: Op) -> bool:
+        inner = self._region.ops[self._region.start[control] : self._region.end[control] + 1]
+        written = (target for op in inner for target in written_operands(op))
+        return any(map(self._active.has_active_memory, (*control.results, *written)))
+
+    # Ops without blocks
+
+    def _undo(self, op: Op) -> None:
+        if any(map(self._active.has_active_memory, written_operands(op))):
+            rules.require_real(op)
+            if op.primitive is primitives.host:
+                refuse(op, "writes to an array and has no gradient rule")
+            (self._undo_list_write if op.primitive in LIST_WRITES else self._undo_write)(op)
+        elif any(result in self._active for result in op.results):
+            if op.primitive is primitives.list_get and self._owed.has_shadow(op.result):
+                return
+            if may_copy(op) and self._owed.has_shadow(op.result):
+                self._undo_live_reshape(op)
+                return
+            is_needed = any(v in self._active for v in op.operands) or any(v in self._found for v in op.results)
+            cotangents = [self._owed.take(v) if is_needed and v in self._active else None for v in op.results]
+            self._found.update((v, owed) for v, owed in zip(op.results, cotangents) if v in self._found)
+            if any(cotangent is not None for cotangent in cotangents):
+                self._apply_rule(op, cotangents)
+
+    def _step(self, op: Op, cotangents: Sequence[Any] = ()) -> Step:
+        return _Recalled(op, cotangents, self._recall, self._active)
+
+    def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
+        step = self._step(op, cotangents)
+        for index, gradient in rules.gradients(step) if step.wanted() else ():
+            self._give(op.operands[index], gradient)
+
+    def _undo_live_reshape(self, op: Op) -> None:
+        """Moving what is owed to the operand's shadow is right for a copy, and changes nothing for a view."""
+        shadow = self._owed.buffer(op.result)
+        owed = copy_of(shadow)
+        store(shadow, op.result.dtype.type(0))
+        add_into(self._owed.buffer(op.operands[0]), unwrap_0d(reshaped(owed, self._recall.shape(op.operands[0]))))
+
+    def _undo_write(self, op: Op) -> None:
+        target, source = op.operands[:2]
+        is_whole = op.primitive is primitives.write or not target.tensor.ndim
+        while is_whole and (view := self._memory.view_op(target)) and set(view.attrs.get("axes", "-")) <= {"all"}:
+            target = view.operands[0]
+        is_plain = self._memory.view_op(target) is None and not self._owed.has_shadow(target)
+        if is_whole and is_plain and self._owed.is_at_home(target):
+            owed = self._owed.take(target)
+            self._give(source, owed if owed is None else for_source(self._step(op), owed))
+        elif self._owed.has_buffer(target):
+            self._give(source, undo_write(self._step(op), self._owed.buffer(target)))
+        else:
+            refuse(op, "through a view whose elements overlap or are complex has no gradient rule")
+
+    def _undo_list_write(self, op: Op) -> None:
+        items, index = self._owed.buffer(op.operands[0]), self._recall.value(op.operands[-1])
+        if op.primitive is not primitives.list_delete and not self._memory.is_shared(op.operands[0]):
+            self._give(op.operands[1], unwrap_0d(list_item(items, index)))
+        if op.primitive is primitives.list_insert:
+            emit_write(primitives.list_delete, items, index)
+        else:
+            restore = primitives.list_set if op.primitive is primitives.list_set else primitives.list_insert
+            emit_write(restore, items, self._recall.value(self._shadows.replaced[op]), index)
+
+    # Control flow
+
+    def _carried(self, slots: Sequence[Value]) -> list[int]:
+        """The places of the values whose cotangents the backward op passes on. Shadows need no such thing."""
+        return [at for at, slot in enumerate(slots) if slot in self._active and not self._shadows.is_needed_for(slot)]
+
+    @contextlib.contextmanager
+    def _undoing(self, forward: Block, backward: Block, turn: Number = None) -> Iterator[None]:
+        with self._recall.undoing(forward, backward, turn), self._owed.undoing(forward, backward), into(backward):
+            yield
+
+    def _undo_branch(self, op: Op) -> None:
+        owed = {at: self._owed.take(op.results[at]) for at in self._carried(op.results)}
+        test = self._recall.value(op.operands[0])
+        blocks, sides = [Block(), Block()], []
+        for forward, backward in zip(op.blocks, blocks):
+            with self._undoing(forward, backward):
+                for at, cotangent in owed.items():
+                    self._hand_back(forward.yields[at], op.results[at], cotangent)
+                self._undo_all(forward, backward)
+                # Zeros on the other side would cost too much for an array from beyond an enclosing loop.
+                for value in self._owed.owed_outside():
+                    if is_array(value) and any(map(is_loop, self._region.enclosing(op, self._region.home(value)))):
+                        self._owed.settle(value)
+                sides.append({value: self._owed.take(value) for value in self._owed.owed_outside()})
+        values = list(dict.fromkeys(value for side in sides for value in side))
+        for side, backward in zip(sides, blocks):
+            with into(backward):
+                backward.yields = [self._passed(v, side[v] if v in side else self._owed.zero(v)) for v in values]
+        results = current().builder.append(primitives.if_, [to_value(test)], list(map(_slot, values)), blocks)
+        for value, result in zip(values, results):
+            self._owed.add(value, Symbol(name_as_gradient(result, value)))
+
+    def _undo_loop(self, op: Op) -> None:
+        (forward,), state = op.blocks, loop_state(op)
+        places = self._carried(state)
+        count = self._recall.value(self._count_passes(op))
+        initial = [self._passed(op.results[at], self._owed.take_or_zero(op.results[at])) for at in places]
+        backward = Block([Value(PYTHON_INT), *(name_as_gradient(Value(_slot(state[at])), state[at]) for at in places)])
+        with into(backward):
+            turn = minus(minus(count, 1), Symbol(backward.params[0]))
+        with self._undoing(forward, backward, turn):
+            for at, cotangent in zip(places, backward.params[1:]):
+                self._hand_back(forward.yields[1 + at], op.results[at], Symbol(cotangent))
+            self._undo_all(forward, backward)
+            following = [self._passed(state[at], self._owed.take_or_zero(state[at])) for at in places]
+            for array in filter(is_array, self._owed.owed_outside()):
+                self._owed.settle(array)
+            scalars = self._owed.owed_outside()
+            for scalar in scalars:
+                backward.params.append(name_as_gradient(Value(_slot(scalar)), scalar))
+                self._owed.add(scalar, Symbol(backward.params[-1]))
+                initial.append(to_value(self._owed.zero(scalar)))
+                following.append(to_value(self._owed.take(scalar)))
+        backward.yields = [constant(True), *following]
+        types = [param.tensor.with_new_dims() for param in backward.params[1:]]
+        results = current().builder.append(primitives.for_, [to_value(count), *initial], types, [backward])
+        for at, result in zip(places, results):
+            self._hand_back(op.operands[1 + at], state[at], Symbol(result))
+        for scalar, result in zip(scalars, results[len(places) :]):
+            self._owed.add(scalar, Symbol(result))
+
+    def _count_passes(self, loop: Op) -> Value:
+        (body,) = loop.blocks
+        if loop.primitive is primitives.for_ and number(body.yields[0]) is True:
+            return loop.operands[0]
+        body.params.append(Value(PYTHON_INT))
+        with self._edits.at_end(body):
+            body.yields.append(to_value(plus(Symbol(body.params[-1]), 1)))
+        loop.operands.append(constant(0))
+        loop.results.append(self._region.define(Value(PYTHON_INT, loop), self._region.home(loop)))
+        return loop.results[-1]
+
+    def _hand_back(self, source: Value, slot: Value, cotangent: Any) -> None:
+        """Give a cotangent to the value that went into a result or a loop's state."""
+        if cotangent is None or source not in self._active:
+            return
+        if source in self._region.undefined and any(isinstance(extent, Dim) for extent in slot.tensor.shape):
+            # While an array holds nothing yet, its lengths need not agree with themselves.
+            fits = shapes_equal(shape_of(cotangent), self._recall.shape(source))
+            blocks = [Block(), Block()]
+            for block, is_kept in zip(blocks, (True, False)):
+                with into(block):
+                    block.yields = [self._passed(source, cotangent if is_kept else self._owed.zero(source))]
+            cotangent = wrap(current().builder.append(primitives.if_, [to_value(fits)], [_slot(source)], blocks)[0])
+        self._owed.add(source, cotangent)
+
+    def _passed(self, value: Value, cotangent: Any) -> Value:
+        """A cotangent that can leave a block."""
+        fits = accepts(_slot(value), tensor_of(cotangent))
+        return to_value(compact(cotangent if fits else self._shaped_like(value, cotangent)))
+
+    def _shaped_like(self, value: Value, cotangent: Any) -> Any:
+        if tensor_of(cotangent).shape == value.tensor.shape:
+            return cotangent
+        return emit(primitives.broadcast, cotangent, *self._recall.shape(value))
+
+
+def _slot(value: Value) -> TensorType:
+    return computed_type(value.dtype, value.tensor.with_new_dims().shape)

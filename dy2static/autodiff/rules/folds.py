@@ -1,0 +1,113 @@
+"""The gradients of reductions, scans and matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.autodiff.emitting import add_into, compact, repeat, total
+from dy2static.autodiff.rules.step import Gradients, Step, rule
+from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import name_of
+from dy2static.ir.program import Value
+from dy2static.ops.arrays import copy_of, permuted, reshaped
+from dy2static.ops.broadcasting import unwrap_0d
+from dy2static.ops.casting import cast
+from dy2static.ops.integers import minus, plus, product
+from dy2static.ops.symbols import Array, Number, Shape, axis_length, elementwise, emit, shape_of
+from dy2static.ops.views import span
+
+
+def _times(a: Any, b: Any) -> Any:
+    return elementwise("multiply", a, b)
+
+
+def _flipped(x: Array, axis: int) -> Array:
+    length = axis_length(x, axis)
+    return span(x, axis, minus(length, 1), length, step=-1)
+
+
+def _products_before(x: Array, axis: int) -> Array:
+    """For each element, the product of those before it."""
+    shape = shape_of(x)
+    ones = emit(primitives.full, x.dtype.type(1), *shape[:axis], 1, *shape[axis + 1 :])
+    shifted = span(emit(primitives.concatenate, plus(shape[axis], 1), ones, x, axis=axis), axis, 0, shape[axis])
+    return emit(primitives.scan, shifted, function="multiply", axis=axis)
+
+
+def _products_of_others(x: Array, axes: tuple[int, ...], shape: Shape) -> Array:
+    """With no division, so zeros are no special case."""
+    kept = [axis for axis in range(len(shape)) if axis not in axes]
+    order, last = [*kept, *axes], len(kept)
+    rows = reshaped(permuted(x, order), [*(shape[axis] for axis in kept), product(shape[axis] for axis in axes)])
+    others = _times(_products_before(rows, last), _flipped(_products_before(_flipped(rows, last), last), last))
+    return permuted(reshaped(others, [shape[axis] for axis in order]), [order.index(a) for a in range(len(order))])
+
+
+def _is_extreme(x: Array, extreme: Array, function: str) -> Array:
+    is_equal = elementwise("equal", x, extreme)
+    return is_equal if function.startswith("f") else elementwise("logical_or", is_equal, elementwise("isnan", x))
+
+
+@rule("reduce")
+def _reduce(step: Step) -> Gradients:
+    function, axes, shape, g = step.op.attrs["function"], step.op.attrs["axes"], step.shape(0), step.cotangent
+    if function == "add":
+        yield 0, spread(g, axes, shape)
+    elif function == "multiply":
+        yield 0, _times(spread(g, axes, shape), _products_of_others(step.operand(0), axes, shape))
+    else:
+        x = step.operand(0)
+        wins = _is_extreme(x, spread(step.result(), axes, shape), function)
+        share = elementwise("divide", g, total(cast(wins, x.dtype), axes))
+        yield 0, elementwise("where", wins, spread(share, axes, shape), x.dtype.type(0))
+
+
+@rule("scan")
+def _scan(step: Step) -> Gradients:
+    function, axis, g = step.op.attrs["function"], step.op.attrs["axis"], step.cotangent
+    if function == "add":
+        yield 0, _flipped(emit(primitives.scan, _flipped(g, axis), function="add", axis=axis), axis)
+    elif function == "multiply":
+        x, owed, last = step.operand(0), copy_of(g), minus(axis_length(g, axis), 1)
+
+        def pass_back(turn: Number) -> None:
+            place = minus(last, turn)
+            carried = _times(*(unwrap_0d(at_index(each, axis, place)) for each in (owed, x)))
+            add_into(at_index(owed, axis, minus(place, 1)), carried)
+
+        repeat(last, pass_back)
+        yield 0, _times(owed, _products_before(x, axis))
+    else:
+        is_record = _is_extreme(step.operand(0), step.result(), function)
+        records = elementwise("where", is_record, positions_along(axis, step.shape(0)), 0)
+        yield 0, added_along(axis, emit(primitives.scan, records, function="maximum", axis=axis), g)
+
+
+def _swapped(x: Array) -> Array:
+    return permuted(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
+
+
+def _product(a: Array, b: Array) -> Array:
+    """An outer product is elementwise, so that it fuses with the sum that it goes into."""
+    if a.value.tensor.shape[-1] != 1:
+        return emit(primitives.matmul, a, b)
+    shape = (*shape_of(a)[:-1], axis_length(b, b.ndim - 1))
+    return _times(emit(primitives.broadcast, a, *shape), emit(primitives.broadcast, b, *shape))
+
+
+def _product_for(operand: Value, a: Array, b: Array) -> Array:
+    """`a @ b`, laid out in memory as the operand is."""
+    rank = operand.tensor.ndim
+    is_swapped = operand.op and name_of(operand.op) == "transpose" and operand.op.attrs["axes"][-1] != rank - 1
+    return _swapped(_product(_swapped(b), _swapped(a))) if is_swapped else _product(a, b)
+
+
+@rule("matmul")
+def _matmul(step: Step) -> Gradients:
+    g, (a, b) = step.cotangent, step.op.operands
+    g = g if 1 in g.value.tensor.shape[-2:] else compact(g)  # BLAS takes no other strides
+    if step.wants(0):
+        yield 0, _product_for(a, g, _swapped(step.operand(1)))
+    if step.wants(1):
+        yield 1, _product_for(b, _swapped(step.operand(0)), g)

@@ -1,0 +1,86 @@
+"""What a gradient rule is given, and what it gives."""
+
+from __future__ import annotations
+
+import abc
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeAlias
+
+from dy2static.errors import ConversionError
+from dy2static.ir.naming import op_name
+from dy2static.ir.program import Op
+from dy2static.ops.symbols import Shape, Symbol
+
+
+class Step(abc.ABC):
+    """One op on the way back. A forward value is kept for the gradient only if the rule asks for it."""
+
+    def __init__(self, op: Op, cotangents: Sequence[Any]) -> None:
+        self.op, self.cotangents = op, cotangents
+
+    @property
+    def cotangent(self) -> Any:
+        (only,) = self.cotangents
+        return only
+
+    @abc.abstractmethod
+    def wants(self, index: int) -> bool:
+        """Whether the gradient of this operand is needed."""
+
+    @abc.abstractmethod
+    def operand(self, index: int) -> Any:
+        """The operand, with the contents that the op saw."""
+
+    @abc.abstractmethod
+    def result(self, index: int = 0) -> Any:
+        """The result, with the contents that the op gave it."""
+
+    @abc.abstractmethod
+    def shape(self, index: int) -> Shape:
+        """The shape of an operand."""
+
+    @abc.abstractmethod
+    def may_be_infinite(self, index: int) -> bool:
+        """Whether the operand may well be infinite or NaN where the function itself is fine."""
+
+    def operands(self, start: int) -> list[Any]:
+        return [self.operand(index) for index in range(start, len(self.op.operands))]
+
+    def wanted(self) -> list[int]:
+        return [index for index in range(len(self.op.operands)) if self.wants(index)]
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A gradient that touches only a part of its operand: `add_to` adds it to an array, or to a list's items.
+
+    For a range of one axis that is known while compiling, `span` is (axis, start, stop, the gradient there).
+    """
+
+    add_to: Callable[[Symbol], None]
+    span: tuple[int, int, int, Any] | None = None
+
+
+Gradients: TypeAlias = "Iterator[tuple[int, Any]]"
+Rule: TypeAlias = "Callable[[Step], Gradients]"
+
+# By primitive, ufunc or host function. A rule yields (the index of an operand, its gradient), and is run only if
+# some operand is wanted.
+RULES: dict[str, Rule] = {}
+
+
+def rule(*names: str) -> Callable[[Rule], Rule]:
+    def enter(function: Rule) -> Rule:
+        RULES.update(dict.fromkeys(names, function))
+        return function
+
+    return enter
+
+
+def refuse(op: Op, why: str = "has no gradient rule") -> NoReturn:
+    raise ConversionError(
+        f"`{op_name(op)}` {why}, and the result that is differentiated depends on it.",
+        "compute this with ops that have gradients, or keep it apart from what is differentiated.",
+        op.position,
+    )

@@ -1,0 +1,172 @@
+"""The gradients of views, and of ops that only move elements."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.autodiff.emitting import add, add_into, in_memory, repeat, total, zeros
+from dy2static.autodiff.rules.step import Gradients, Sparse, Step, rule
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import number
+from dy2static.ops.arrays import permuted, reshaped, row
+from dy2static.ops.broadcasting import insert_axes
+from dy2static.ops.casting import cast
+from dy2static.ops.integers import plus, same
+from dy2static.ops.symbols import Array, Number, Symbol, axis_length, elementwise, emit, emit_write, is_array, shape_of
+from dy2static.ops.views import span
+
+
+def at_index(x: Array, axis: int, index: Number) -> Array:
+    return emit(primitives.slice_, x, index, axes=tuple("index" if each == axis else "all" for each in range(x.ndim)))
+
+
+def spread(x: Any, axes: tuple[int, ...], shape: tuple[Number, ...]) -> Array:
+    """Undo the removal of `axes` from `shape`, by repeating."""
+    if not is_array(x):
+        return emit(primitives.full, x, *shape)
+    return emit(primitives.broadcast, insert_axes(x, axes), *shape)
+
+
+def positions_along(axis: int, shape: tuple[Number, ...]) -> Array:
+    others = tuple(each for each in range(len(shape)) if each != axis)
+    return spread(emit(primitives.iota, shape[axis]), others, shape)
+
+
+def added_along(axis: int, places: Array, gradient: Array) -> Sparse:
+    """The gradient of `take_along_axis`."""
+    shape = shape_of(gradient)
+    indices = [places if each == axis else positions_along(each, shape) for each in range(len(shape))]
+    return Sparse(lambda buffer: emit_write(primitives.scatter, buffer, gradient, *indices, function="add"))
+
+
+@rule("copy", "cast")
+def _copy(step: Step) -> Gradients:
+    yield 0, cast(step.cotangent, step.op.operands[0].dtype)
+
+
+@rule("full")
+def _full(step: Step) -> Gradients:
+    yield 0, total(step.cotangent, range(step.op.result.tensor.ndim))
+
+
+@rule("pack")
+def _pack(step: Step) -> Gradients:
+    return ((index, row(step.cotangent, index)) for index in step.wanted())
+
+
+@rule("concatenate")
+def _concatenate(step: Step) -> Gradients:
+    axis, start = step.op.attrs["axis"], 0
+    for index in range(1, max(step.wanted()) + 1):
+        length = step.shape(index)[axis]
+        if step.wants(index):
+            yield index, span(step.cotangent, axis, start, length)
+        start = plus(start, length)
+
+
+@rule("slice")
+def _slice(step: Step) -> Gradients:
+    """A slice that takes every element is undone by another."""
+    op, g = step.op, step.cotangent
+    parts = primitives.slice_parts(op.attrs["axes"], op.operands[1:])
+    old = [part for part in parts if part[0] != "new"]
+    partial = [
+        (axis, entry, bounds)
+        for axis, ((entry, bounds), extent) in enumerate(zip(old, op.operands[0].tensor.shape))
+        if entry == "range" or (entry == "index" and extent != 1)
+    ]
+    if not partial:
+        axes = tuple({"all": "all", "new": "index", "index": "new"}[entry] for entry, _ in parts)
+        is_whole = set(axes) <= {"all"}
+        yield 0, g if is_whole else emit(primitives.slice_, in_memory(g), *[0] * axes.count("index"), axes=axes)
+        return
+    (axis, entry, known), place = partial[0], None
+    if len(partial) == 1 and op.attrs["axes"].count("all") == len(parts) - 1 and None not in map(number, known):
+        start, stride, length = (*map(number, known), 1, 1)[:3]
+        if stride == 1:
+            place = (axis, start, start + length, g)
+    bounds = step.operands(1)
+    yield 0, Sparse(lambda buffer: add_into(emit(primitives.slice_, buffer, *bounds, **op.attrs), g), place)
+
+
+@rule("transpose")
+def _transpose(step: Step) -> Gradients:
+    axes = step.op.attrs["axes"]
+    yield 0, permuted(step.cotangent, [axes.index(axis) for axis in range(len(axes))])
+
+
+@rule("reshape")
+def _reshape(step: Step) -> Gradients:
+    yield 0, reshaped(in_memory(step.cotangent), step.shape(0))
+
+
+@rule("broadcast")
+def _broadcast(step: Step) -> Gradients:
+    before, after = step.op.operands[0].tensor.shape, step.op.result.tensor.shape
+    changed = [axis for axis, extent in enumerate(before) if extent != after[axis]]
+    stretched = [axis for axis in changed if before[axis] == 1]
+    g = insert_axes(in_memory(total(step.cotangent, stretched)), stretched) if stretched else step.cotangent
+    for axis in changed:
+        if not isinstance(before[axis], int):  # only a run can tell whether it was stretched
+            length = step.shape(0)[axis]
+            if same(length, axis_length(g, axis)):
+                continue
+            sums = spread(total(g, [axis]), (axis,), shape_of(g))
+            g = span(_padded(elementwise("where", length == 1, sums, g), axis), axis, 0, length)
+    yield 0, g
+
+
+def _padded(g: Array, axis: int) -> Array:
+    """With one more place along the axis, for a length of 1 that was stretched to 0."""
+    shape = shape_of(g)
+    extra = zeros((*shape[:axis], 1, *shape[axis + 1 :]), g.dtype)
+    return emit(primitives.concatenate, plus(shape[axis], 1), g, extra, axis=axis)
+
+
+@rule("diagonal")
+def _diagonal(step: Step) -> Gradients:
+    yield 0, Sparse(lambda buffer: add_into(emit(primitives.diagonal, buffer), step.cotangent))
+
+
+@rule("windows")
+def _windows(step: Step) -> Gradients:
+    g, axis, (count, width) = step.cotangent, step.op.attrs["axis"], step.operands(1)
+
+    def add_to(buffer: Symbol) -> None:
+        repeat(width, lambda offset: add_into(span(buffer, axis, offset, count), at_index(g, g.ndim - 1, offset)))
+
+    yield 0, Sparse(add_to)
+
+
+@rule("item")
+def _item(step: Step) -> Gradients:
+    g, indices = step.cotangent, step.operands(1)
+
+    def add_to(buffer: Symbol) -> None:
+        emit_write(primitives.set_item, buffer, add(emit(primitives.item, buffer, *indices), g), *indices)
+
+    shape = step.op.operands[0].tensor.shape
+    is_only = all(extent == 1 for extent in shape)
+    yield 0, emit(primitives.full, g, *shape) if is_only else Sparse(add_to)
+
+
+@rule("gather")
+def _gather(step: Step) -> Gradients:
+    indices = step.operands(1)
+    yield 0, Sparse(lambda buffer: emit_write(primitives.scatter, buffer, step.cotangent, *indices, function="add"))
+
+
+def tiled(parts: list[Sparse], extents: tuple[Any, ...]) -> Array | None:
+    """Gradients of ranges that cover one axis exactly, as one array."""
+    spans = sorted((part.span for part in parts if part.span), key=lambda each: each[1])
+    if len(spans) < len(parts) or len({axis for axis, *_ in spans}) != 1:
+        return None
+    axis = spans[0][0]
+    edges = [0, *(edge for _, start, stop, _ in spans for edge in (start, stop)), extents[axis]]
+    if edges[::2] != edges[1::2]:
+        return None
+    pieces = [g for *_, g in spans]
+    if not any(map(is_array, pieces)):
+        return emit(primitives.pack, *pieces)
+    pieces = [g if is_array(g) and g.ndim == len(extents) else insert_axes(in_memory(g), [axis]) for g in pieces]
+    return emit(primitives.concatenate, extents[axis], *pieces, axis=axis)

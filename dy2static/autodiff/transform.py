@@ -1,0 +1,87 @@
+"""Appends to a run of ops the ops that give its gradients."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from dy2static.autodiff.activity import Activity
+from dy2static.autodiff.assumptions import check_inputs
+from dy2static.autodiff.edits import Edits
+from dy2static.autodiff.emitting import in_memory, into
+from dy2static.autodiff.fixed_state import bypass_fixed_state
+from dy2static.autodiff.markers import alias, name_as_gradient
+from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.region import Region
+from dy2static.autodiff.reversal import Reversal
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import is_array
+from dy2static.ir.program import Block, Op, Role, Value
+from dy2static.ops.arrays import copy_of
+from dy2static.ops.broadcasting import unwrap_0d
+from dy2static.ops.layout import is_new
+from dy2static.ops.symbols import emit, to_value
+
+# The ops of a block from an index on.
+Stretch = tuple[Block, int]
+
+
+def _analyse(
+    stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]
+) -> tuple[Region, Memory, Activity]:
+    for block, start in stretches:
+        block.ops[start:] = bypass_fixed_state(block.ops[start:])
+    region = Region([op for block, start in stretches for op in block.ops[start:]], outputs, sources)
+    memory = Memory(region)
+    for source in sources:
+        if source.dtype.kind != "f":
+            raise TypeError(f"a gradient is taken with respect to real floats, not {source.type}")
+        if (op := region.maker(source)) and is_array(source) and not is_new(source):
+            raise ValueError(f"a gradient cannot be taken with respect to the result of `{op.primitive.name}`")
+    return region, memory, Activity(region, memory, sources)
+
+
+def depends_on(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> list[bool]:
+    _, _, active = _analyse(stretches, outputs, sources)
+    return [source in active for source in sources]
+
+
+def append_gradients(
+    stretches: Sequence[Stretch], outputs: Sequence[Value], cotangents: Sequence[Any], sources: Sequence[Value]
+) -> list[Value]:
+    """Differentiate ops that run in this order, and append the backward run to the last of their blocks.
+
+    The ops keep their results and gain what the backward run needs. Each gradient is a new value of its source's type.
+    """
+    region, memory, active = _analyse(stretches, outputs, sources)
+    edits, backward = Edits(region), Block()
+    with edits.at_start():
+        check_inputs(region, memory, active)
+    with into(backward):
+        reversal = Reversal(region, memory, active, edits, backward)
+        found = reversal.gradients(list(map(unwrap_0d, cotangents)), sources)
+        unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
+        gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]
+    for block, start in stretches:
+        block.ops[start:] = edits.applied(block.ops[start:])
+    first, start = stretches[0]
+    first.ops[start:start] = edits.prologue()
+    stretches[-1][0].ops += backward.ops
+    return gradients
+
+
+def _is_allocation(op: Op) -> bool:
+    return op.primitive.role in (Role.PURE, Role.HOST) and op.primitive is not primitives.list_get
+
+
+def _as_result(gradient: Any, source: Value, unclaimed: set[Value]) -> Value:
+    tensor = source.tensor
+    if not tensor.is_array:
+        gradient = alias(emit(primitives.cast, gradient, dtype=tensor.dtype, kind=tensor.kind))
+    elif not tensor.ndim:
+        gradient = in_memory(gradient)
+    elif gradient.value not in unclaimed:
+        gradient = copy_of(gradient)
+    result = to_value(gradient)
+    unclaimed.discard(result)
+    return name_as_gradient(result, source)
