@@ -44,9 +44,9 @@ class Activity:
         outputs = (self._node(value) for value in region.top.yields if self._counts(value))
         self._active = varied & reachable(outputs, backward)
         for op in region.ops:
-            if op.primitive is primitives.reinterpret and op.result.dtype != op.operands[0].dtype:
-                if self._counts(op.operands[0]) and self._node(op.operands[0]) in varied:
-                    refuse(op, "(a view as another dtype) has no gradient rule")
+            is_recast = op.primitive is primitives.reinterpret and op.result.dtype != op.operands[0].dtype
+            if is_recast and self._counts(op.operands[0]) and self._node(op.operands[0]) in varied:
+                refuse(op, "(a view as another dtype) has no gradient rule")
 
     def __contains__(self, value: Value) -> bool:
         return self._counts(value) and self._node(value) in self._active

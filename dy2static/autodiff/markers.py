@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.ir import primitives
-from dy2static.ir.naming import GRADIENT_MARK
 from dy2static.ir.program import Value
 from dy2static.ops.symbols import Symbol, tensor_of, to_value
 from dy2static.ops.tracing import current
@@ -32,7 +31,7 @@ def stop_gradient(x: Any) -> Any:
 
 
 def name_as_gradient(gradient: Value, original: Value) -> Value:
-    gradient.name = f"{original.name or ''}{GRADIENT_MARK}".removeprefix(_STOP)
+    gradient.name = f"{original.name or ''}@GRAD".removeprefix(_STOP)
     return gradient
 
 

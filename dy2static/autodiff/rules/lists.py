@@ -17,13 +17,16 @@ from dy2static.ops.symbols import Number, Symbol, axis_length, emit
 from dy2static.ops.views import span
 
 
+_JOINERS = "array stack concatenate vstack hstack column_stack"
+
+
 @rule("list_get")
 def _list_get(step: Step) -> Gradients:
     index = step.operand(1)
     yield 0, Sparse(lambda items: add_to_item(items, index, step.cotangent))
 
 
-@rule("list_stack", *(f"numpy.{name}" for name in ["array", "stack", "concatenate", "vstack", "hstack", "column_stack"]))
+@rule("list_stack", *(f"numpy.{name}" for name in _JOINERS.split()))
 def _join(step: Step) -> Gradients:
     op = step.op
     call = op.attrs.get("call")

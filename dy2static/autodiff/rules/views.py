@@ -39,7 +39,7 @@ def added_along(axis: int, places: Array, gradient: Array) -> Sparse:
     return Sparse(lambda buffer: emit_write(primitives.scatter, buffer, gradient, *indices, function="add"))
 
 
-@rule("copy", "cast")
+@rule("copy", "cast", "reinterpret")
 def _copy(step: Step) -> Gradients:
     yield 0, cast(step.cotangent, step.op.operands[0].dtype)
 
@@ -71,7 +71,7 @@ def _slice(step: Step) -> Gradients:
     parts = primitives.slice_parts(op.attrs["axes"], op.operands[1:])
     old = [part for part in parts if part[0] != "new"]
     partial = [
-        (axis, entry, bounds)
+        (axis, bounds)
         for axis, ((entry, bounds), extent) in enumerate(zip(old, op.operands[0].tensor.shape))
         if entry == "range" or (entry == "index" and extent != 1)
     ]
@@ -80,7 +80,7 @@ def _slice(step: Step) -> Gradients:
         is_whole = set(axes) <= {"all"}
         yield 0, g if is_whole else emit(primitives.slice_, in_memory(g), *[0] * axes.count("index"), axes=axes)
         return
-    (axis, entry, known), place = partial[0], None
+    (axis, known), place = partial[0], None
     if len(partial) == 1 and op.attrs["axes"].count("all") == len(parts) - 1 and None not in map(number, known):
         start, stride, length = (*map(number, known), 1, 1)[:3]
         if stride == 1:
