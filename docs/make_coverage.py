@@ -5,6 +5,7 @@ from __future__ import annotations
 import cmath
 import importlib
 import math
+import sys
 import textwrap
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ OUT_OF_SCOPE = {
 INTRODUCTION = """\
 # NumPy coverage
 
-What compiled code can call. `python docs/make_coverage.py` writes this page, here for NumPy {version}.
+`python docs/make_coverage.py` writes this list of what compiled code can call, for {versions}.
 
 | Status | Meaning |
 |---|---|
@@ -46,8 +47,8 @@ integer, float or complex dtype up to `complex128`. Ufuncs take `out`, `where`, 
 
 Each of these raises `ConversionError`:
 
-- Whatever shows an array's memory layout: `strides`, `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`,
-  and `view` with a dtype of another size.
+- Whatever shows an array's memory layout: `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`, and `view`
+  with a dtype of another size. `strides` can only be multiplied and passed to `as_strided`.
 - `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
   or `eig` and `roots` when the values turn out complex.
@@ -93,7 +94,8 @@ def page() -> str:
     found = {
         name: statuses(owner) for name, owner in {**owners, "ndarray": np.ndarray, "math": math, "cmath": cmath}.items()
     }
-    lines = [INTRODUCTION.format(version=np.__version__), "## Summary", ""]
+    versions = f"NumPy {np.__version__}, Python 3.{sys.version_info.minor}"
+    lines = [INTRODUCTION.format(versions=versions), "## Summary", ""]
     lines += [f"{covered_share():.1%} of the functions in `numpy`, `numpy.linalg` and `numpy.fft` are covered.", ""]
     lines += [f"| | {' | '.join(STATUSES)} |", "|---" * (len(STATUSES) + 1) + "|"]
     lines += [f"| `{name}` | {' | '.join(str(len(each)) for each in by.values())} |" for name, by in found.items()]
@@ -106,7 +108,10 @@ def page() -> str:
         if module not in found:
             others.setdefault(f"`{module}`", []).append(name)
     lines += [_listed(module, names) for module, names in others.items()]
-    lines += ["", "`softmax`, `log_softmax` and `logsumexp` of `scipy.special`, and `sliding_window_view`, are native."]
+    lines += [
+        "",
+        "`sliding_window_view`, `as_strided` and SciPy's `softmax`, `log_softmax` and `logsumexp` are native.",
+    ]
     lines += ["", "## Out of scope", "", "These compute no numeric array, and are not counted. Nor are classes.", ""]
     lines += [_listed(topic, names.split()) for topic, names in OUT_OF_SCOPE.items()]
     return "\n".join(lines) + "\n"

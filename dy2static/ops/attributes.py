@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static.ir.program import Role
-from dy2static.ops import indexing, lookup, views
+from dy2static.ops import indexing, lookup, python_numbers, views
 from dy2static.ops.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.casting import to_python_number
-from dy2static.ops.hosting import call_named
 from dy2static.ops.integers import size_of
 from dy2static.ops.layout import is_contiguous
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.ops.symbols import Array, Symbol, concrete, is_array, is_python_number, python_op, shape_of, tensor_of
+from dy2static.ops.strides import strides_of
+from dy2static.ops.symbols import Array, Symbol, concrete, is_array, is_python_number, python_op, shape_of
 from dy2static.ops.tracing import current, refuse
 
 
@@ -56,6 +56,7 @@ _PROPERTIES: dict[str, Callable[[Any], Any]] = {
     "itemsize": lambda x: x.value.dtype.itemsize,
     "nbytes": lambda x: size_of(x) * x.value.dtype.itemsize,
     "device": lambda x: "cpu",
+    "strides": strides_of,
     "T": views.transpose,
     "mT": views.matrix_transpose,
     "real": views.real,
@@ -76,6 +77,8 @@ def get_attribute(x: StandIn, name: str) -> Any:
             return _number_attribute(x, name)
         if name in _PROPERTIES:
             return _PROPERTIES[name](x)
+        if name == "numerator":
+            return x
         if not is_array(x) and not hasattr(np.ndarray, name):
             return _number_attribute(x.item(), name)  # type: ignore[attr-defined]
         if name.startswith("__"):
@@ -111,7 +114,7 @@ def _number_attribute(x: Symbol, name: str) -> Any:
     if name == "bit_count":
         return lambda: to_python_number(np.bitwise_count(number), int)
     if name == "bit_length":
-        return lambda: call_named("builtins.int.bit_length", [number], {}, tensor_of(0))
+        return lambda: python_numbers.bit_length(number)
     return x.refuse_use(f"its attribute `{name}`")
 
 

@@ -93,7 +93,7 @@ def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
         return vectorized(*args, **kwargs)
     if vectorized.signature is not None or vectorized.cache:
         refuse("`np.vectorize` with `signature` or `cache` cannot be compiled.", "write the loop with `for`.")
-    given = {**dict(enumerate(args)), **kwargs}
+    given: dict[Any, Any] = dict([*enumerate(args), *kwargs.items()])
     varying = [name for name in given if name not in vectorized.excluded]
     arrays = views.broadcast_arrays(*(given[name] for name in varying))
     shape, vectors = shape_of(arrays[0]) if arrays else (), list(map(flat, arrays))

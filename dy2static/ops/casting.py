@@ -11,10 +11,11 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
-from dy2static.ops.integers import all_of, bounds, limits, size_of, widen, within
+from dy2static.ops.integers import all_of, bounds, limits, same, size_of, widen, within
 from dy2static.ops.symbols import (
     TOO_BIG,
     TOO_BIG_FIX,
+    Array,
     Number,
     Symbol,
     class_of,
@@ -49,6 +50,8 @@ def joint_dtype(*operands: Any) -> DType:
 
 def cast(x: Any, dtype: DType) -> Any:
     """A NumPy scalar or array of `dtype`, which is `x` itself if it is one already."""
+    if type(x) is int and not within(bounds(x), limits(INT64)):
+        return np.array(x).astype(dtype)[()]
     tensor = tensor_of(x)
     return x if tensor.dtype == dtype and tensor.kind is not Kind.PYTHON else emit(primitives.cast, x, dtype=dtype)
 
@@ -116,10 +119,9 @@ def truth(x: Any) -> Number:
     if type(x) is not Symbol:
         return bool(x)
     if is_array(x):
-        size = size_of(x)
+        array: Array = x
+        size = array.size
         require_as(size <= 1, bool, np.ones(2))
-        empty = (
-            "The truth value of an empty array is ambiguous. Use `array.size > 0` to check that an array is not empty."
-        )
-        x = only_element(x, ValueError, empty)
+        require_as(size > 0, bool, np.ones(0))
+        x = emit(primitives.item, array, *[0] * array.ndim) if same(size, 1) else array.any()
     return x if x.python_type is bool else emit(primitives.cast, x, dtype=BOOL, kind=Kind.PYTHON)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from dy2static.ops.broadcasting import fit, insert_axes, unwrap_0d, with_rank
 from dy2static.ops.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
 from dy2static.ops.integers import as_index, at_least_zero, same, select
 from dy2static.ops.layout import is_contiguous
-from dy2static.ops.standins import RunTimeList
 from dy2static.ops.symbols import (
     Array,
     Number,
@@ -33,6 +33,7 @@ from dy2static.ops.symbols import (
     tensor_of,
 )
 from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.tracing import current
 from dy2static.ops.ufuncs import choose
 
 
@@ -183,16 +184,15 @@ def copy(a: Any, order: Any = "K", subok: Any = False) -> Array:
 
 @implements("fromiter", always_staged=True)
 def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Array:
-    count = concrete(count, "as a number of items")
-    if isinstance(iter, RunTimeList) or is_array(iter):
-        x = array(iter, dtype)
-    else:
-        x = asarray(list(iter) if count < 0 else [item for _, item in zip(range(count), iter)], dtype)
+    count, staged = as_index(count), current().call
+    if isinstance(iter, Iterator) and type(count) is int and count >= 0:  # it may be endless
+        iter = staged(itertools.islice)(iter, count)
+    x = asarray(staged(list)(iter), dtype)
     if x.ndim != 1:
         raise ValueError("setting an array element with a sequence.")
     message = "iterator too short: Expected {} but iterator had only {} items."
     require(x.size >= count, ValueError, message, count, x.size)
-    return x if count < 0 or same(x.size, count) else copy_of(views.span(x, 0, 0, count))
+    return x if same(count, -1) else views.span(x, 0, 0, select(count < 0, x.size, count))
 
 
 @implements("ndarray.astype")

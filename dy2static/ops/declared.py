@@ -10,9 +10,10 @@ import numpy as np
 
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
 from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
-from dy2static.ops.hosting import host_call, leaves, map_leaves, rebuilt
+from dy2static.ops.hosting import host_call, is_plain, map_leaves, rebuilt
+from dy2static.ops.standins import Opaque
 from dy2static.ops.symbols import Symbol, is_array
-from dy2static.ops.tracing import active
+from dy2static.ops.tracing import active, current
 
 
 def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
@@ -24,7 +25,8 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
     is copied.
 
     A `pure` function has no side effects, and gives equal results for equal arguments. `writes` holds the
-    positions of the array arguments that it changes. The others are read-only during the call.
+    positions of the array arguments that it changes; the others are read-only during the call. It must change
+    nothing else that the compiled function reads.
     """
     if not _is_rule(result):
         _result_types(result)
@@ -33,16 +35,17 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
         name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            args = tuple(arg if at in writes else map_leaves(_read_only, arg) for at, arg in enumerate(args))
-            return function(*args, **map_leaves(_read_only, kwargs))
+            args = tuple(arg if at in writes else _read_only(arg) for at, arg in enumerate(args))
+            return function(*args, **{key: _read_only(arg) for key, arg in kwargs.items()})
 
         @functools.wraps(function)
         def declared(*args: Any, **kwargs: Any) -> Any:
             if active() is None:
                 return function(*args, **kwargs)
             stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
-            written = [leaf for at in writes for leaf in leaves(args[at : at + 1]) if is_array(leaf)]
+            written = [args[at] for at in writes if at < len(args) and args[at] is not None]
             types = _result_types(stated)
+            args, kwargs = _passed(args), {key: _passed(arg) for key, arg in kwargs.items()}
             values = host_call(name, run, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
             if isinstance(stated, tuple):
                 return rebuilt(stated, map(Symbol, values))
@@ -57,10 +60,20 @@ def _is_rule(result: Any) -> bool:
     return callable(result) and not isinstance(result, type)
 
 
-def _read_only(leaf: Any) -> Any:
-    if type(leaf) is not np.ndarray:
-        return leaf
-    view = leaf.view()
+def _passed(argument: Any) -> Any:
+    """An argument as a host call takes it. Anything that can change is the real object, not a copy."""
+    if type(argument) is tuple:
+        return tuple(map(_passed, argument))
+    is_value = type(argument) is Symbol or is_plain(argument)
+    return argument if is_value else Opaque(current().materialize(argument), object)
+
+
+def _read_only(argument: Any) -> Any:
+    if type(argument) is tuple:
+        return tuple(map(_read_only, argument))
+    if type(argument) is not np.ndarray:
+        return argument
+    view = argument.view()
     view.flags.writeable = False
     return view
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.host import HostCall, Operand
-from dy2static.ir.program import Value
+from dy2static.ir.program import Block, Value
 from dy2static.ir.types import TensorType, Type
 from dy2static.ops.standins import StandIn
 from dy2static.ops.symbols import Symbol, require_writeable, to_value
@@ -95,3 +95,12 @@ def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *resul
 def rebuilt(sequence: tuple[Any, ...] | list[Any], parts: Iterable[Any]) -> Any:
     """A tuple, named tuple or list of the class of `sequence`."""
     return getattr(sequence, "_make", type(sequence))(parts)
+
+
+def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:
+    """`quick` when it is known to be right, and otherwise what the slow but exact host call gives."""
+    builder, value = current().builder, to_value(quick)
+    with builder.inside(Block()) as otherwise:
+        otherwise.yields = host_call(name, function_named(name), args, {}, [value.type])
+    (result,) = builder.append(primitives.if_, [to_value(is_right)], [value.type], [Block(yields=[value]), otherwise])
+    return Symbol(result)

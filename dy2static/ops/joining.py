@@ -58,7 +58,7 @@ def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
         require(items.length() > 0, ValueError, "need at least one array to concatenate")
         return getattr(np, name)(asarray(items), **options)
     item = item_type(columns)
-    options = concrete_options(options)
+    options = {key: concrete(option, f"as `{key}`") for key, option in options.items()}
 
     def shape_for(count: int, open_length: int) -> Any:
         example = np.zeros([open_length if isinstance(e, Dim) else e for e in item.shape], item.dtype)
@@ -67,10 +67,6 @@ def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
     one, other = shape_for(1, 2), shape_for(2, 3)
     shape = tuple(a if a == b else Dim() for a, b in zip(one.shape, other.shape))
     return call_named(f"numpy.{name}", [ListOperand(columns)], options, array_type(one.dtype, shape))
-
-
-def concrete_options(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: concrete(option, f"as `{name}`") for name, option in options.items()}
 
 
 def join(parts: list[Array], axis: int, total: Number = None) -> Array:

@@ -13,7 +13,7 @@ from dy2static.ops.arrays import as_axes, asarray, items_of
 from dy2static.ops.casting import cast
 from dy2static.ops.host_table import Shapes
 from dy2static.ops.symbols import Array, concrete, require
-from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 
 
 def _inexact(a: Any) -> Array:
@@ -29,15 +29,12 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> 
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     magnitude = abs(x)
     if order == np.inf:
-        return magnitude.max(axes, keepdims=keepdims, **_EMPTY_MAXIMUM)
+        return magnitude.max(axes, keepdims=keepdims, initial=0 if numpy_is_at_least("2.3") else None)
     if order == -np.inf:
         return magnitude.min(axes, keepdims=keepdims)
     if order in (0, 1):
         return total(magnitude if order else cast(x != 0, magnitude.dtype))
     return total(cast(magnitude**order, magnitude.dtype)) ** np.reciprocal(order, dtype=magnitude.dtype)
-
-
-_EMPTY_MAXIMUM = {"initial": 0} if np.lib.NumpyVersion(np.__version__) >= "2.3.0" else {}
 
 
 @implements("linalg.norm")

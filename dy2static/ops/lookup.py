@@ -18,11 +18,11 @@ from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
 from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
 from dy2static.ops.symbols import wrap
 from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
-from dy2static.ops.tracing import refuse
+from dy2static.ops.tracing import current, refuse
 
 _DEFINITIONS = (
     "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
-    "python_math reductions sampled selecting special ufunc_methods views"
+    "python_cmath python_math reductions sampled selecting special ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (
@@ -113,7 +113,7 @@ def named(name: str) -> Callable[..., Any] | None:
     def staged(*args: Any, **kwargs: Any) -> Any:
         if name not in ALWAYS_STAGED and not is_method:
             if name.startswith("math."):
-                args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
+                args = tuple(current().call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
             if _are_known(args, kwargs):
                 return _from_known(function(*args, **kwargs))
         if native is not None and signature is not None and _accepts(signature, args, kwargs):

@@ -13,7 +13,7 @@ from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.casting import cast, convert, joint_dtype, truth
 from dy2static.ops.integers import all_of, any_of, larger, limits, smaller
 from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, require, shape_of
-from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into
 
 
@@ -21,7 +21,7 @@ from dy2static.ops.ufuncs import choose, into
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     x = as_numpy(a)
     ends = [min if a_min is None else a_min, max if a_max is None else a_max]
-    if x.dtype.kind in "iu":  # a Python int beyond the dtype's range on its own side clips nothing
+    if x.dtype.kind in "iu" and numpy_is_at_least("2.1"):  # a Python int beyond the dtype's range clips nothing
         for at, (tighten, limit) in enumerate(zip((larger, smaller), limits(x.dtype))):
             ends[at] = tighten(ends[at], limit) if class_of(ends[at]) is int else ends[at]
     steps = [(ufunc, as_operand(end)) for ufunc, end in zip((np.maximum, np.minimum), ends) if end is not None]
@@ -39,13 +39,10 @@ def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     if x.dtype.kind in "bc" or abs(decimals) > 22:
         raise NoLowering
     if x.dtype.kind in "iu" and decimals >= 0:
-        return into(out, copy_of(x) if x.ndim and _ROUNDING_COPIES else unwrap_0d(x))
+        return into(out, copy_of(x) if x.ndim and numpy_is_at_least("2.4") else unwrap_0d(x))
     scale = 10.0 ** abs(decimals)
     rounded = np.rint(x) if not decimals else np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
     return into(out, cast(rounded, x.dtype))
-
-
-_ROUNDING_COPIES = (_whole := np.arange(1)).round() is not _whole  # since NumPy 2.4
 
 
 @implements("fix")

@@ -20,12 +20,12 @@ import numpy as np
 
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Value
-from dy2static.ir.types import OBJECT, Dim, Extent, TensorType, type_of
+from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
 from dy2static.ops.arrays import SEQUENCES, asarray
 from dy2static.ops.host_table import HOSTED, Shapes
 from dy2static.ops.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
 from dy2static.ops.standins import Opaque, RunTimeList
-from dy2static.ops.symbols import Symbol, concrete, refuse_operand, require, tensor_of
+from dy2static.ops.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
 from dy2static.ops.tracing import refuse
 from dy2static.ops.ufuncs import into
 
@@ -53,6 +53,9 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Shape
         except Exception as error:
             failure = failure or error
             continue
+        if "histogram" in name:  # edges that were given come back as they are
+            given = {id(dummies[symbol.value]): symbol for symbol in symbols if is_array(symbol)}
+            example = map_leaves(functools.partial(_given_or_new, given), example)
         _require_new_results(name, example, dummies)
         return into(out, _emit(name, function, args, kwargs, example, restore))
     assert failure is not None
@@ -172,6 +175,10 @@ def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Val
         return function(*args, **kwargs)
 
 
+def _given_or_new(given: dict[int, Symbol], result: Any) -> Any:
+    return given.get(id(result), result)
+
+
 def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> None:
     results = [leaf for leaf in leaves(example) if isinstance(leaf, np.ndarray)]
     if example is None or any(np.may_share_memory(a, b) for a in results for b in dummies.values()):
@@ -186,12 +193,16 @@ def _emit(
 ) -> Any:
     def result_type(part: Any) -> TensorType:
         tensor = tensor_of(part)
-        return replace(tensor, shape=tuple(map(restore, tensor.shape)))
+        return tensor if type(part) is Symbol else replace(tensor, shape=tuple(map(restore, tensor.shape)))
+
+    def results_for(parts: Any) -> Iterator[Any]:
+        values = host_call(name, function, args, kwargs, list(map(result_type, parts)))
+        return (part if type(part) is Symbol else Symbol(value) for part, value in zip(parts, values))
 
     if not isinstance(example, (tuple, list)):
-        return Symbol(host_call(name, function, args, kwargs, [result_type(example)])[0])
-    if len(example) > 1 and all(isinstance(type_of(part), TensorType) for part in example):
-        return rebuilt(example, map(Symbol, host_call(name, function, args, kwargs, list(map(result_type, example)))))
+        return next(results_for([example]))
+    if len(example) > 1 and not any(isinstance(part, (tuple, list)) for part in example):
+        return rebuilt(example, results_for(example))
     whole = Opaque(host_call(name, function, args, kwargs, [OBJECT])[0], type(example))
     parts = (
         _emit("operator.getitem", operator.getitem, (whole, at), {}, part, restore) for at, part in enumerate(example)
@@ -201,8 +212,7 @@ def _emit(
 
 def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception) -> NoReturn:
     """No made-up data would do. The real call raises NumPy's own error, or else the guess was wrong."""
-    if not isinstance(error, TypeError):
-        host_call(name, function, args, kwargs, [], effects=True)
-        reason = f"The type of what `{name}` returns could not be found without the data."
-        require(False, ConversionError, reason, fix="wrap the call in a function declared with `host_op`.")
+    host_call(name, function, args, kwargs, [], effects=True)
+    reason = f"The type of what `{name}` returns could not be found without the data."
+    require(False, ConversionError, reason, fix="wrap the call in a function declared with `host_op`.")
     raise error

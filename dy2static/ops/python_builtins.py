@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops.casting import float_to_int, to_python_number, truth
-from dy2static.ops.hosting import call_named, is_plain
+from dy2static.ops.hosting import call_named, call_unless, is_plain
 from dy2static.ops.standins import RunTimeList, StandIn
-from dy2static.ops.symbols import Number, Symbol, concrete, is_python_number, sample, tensor_of
+from dy2static.ops.symbols import Number, Symbol, class_of, concrete, is_python_number, python_op, sample, tensor_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.tracing import current
 
@@ -77,6 +77,12 @@ def round_(number: Any, ndigits: Any = None) -> Number:
     if ndigits is None:
         is_float = tensor_of(number).dtype.kind == "f"
         return float_to_int(np.rint(number)) if is_float else to_python_number(number, int)
+    if class_of(number) is float and type(ndigits) is int and 0 <= ndigits <= 22:
+        # Python rounds the exact decimal expansion. Scaling agrees, except within rounding of a tie.
+        scaled = number * 10.0**ndigits
+        whole = python_op("rint", scaled)
+        is_clear = (abs(scaled - whole) < 0.499) & (abs(scaled) < 2.0**40)
+        return call_unless(is_clear, whole / 10.0**ndigits, "builtins.round", number, ndigits)
     if is_python_number(number):
         return call_named("builtins.round", (number, ndigits), {}, tensor_of(example))
     return np.round(number, concrete(ndigits, "as the number of decimals"))

@@ -10,10 +10,11 @@ from typing import Any
 
 from dy2static.ops.casting import float_to_int, to_python_number
 from dy2static.ops.integers import all_of, any_of, as_index, logical_not
-from dy2static.ops.python_numbers import require_no_overflow
+from dy2static.ops.python_numbers import power_domain, real_power, require_no_overflow
 from dy2static.ops.standins import StandIn
 from dy2static.ops.symbols import Number, Symbol, class_of, python_op, require, require_as, sample
-from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.table import implements
+from dy2static.ops.tracing import current
 
 in_math = functools.partial(implements, module="math")
 
@@ -88,27 +89,27 @@ def hypot(first: Any, /, *others: Any) -> Number:
     return functools.reduce(functools.partial(python_op, "hypot"), map(_as_float, others), abs(_as_float(first)))
 
 
-def _require_a_number(result: Number, operands: list[Number]) -> None:
-    """NaN comes only from NaN."""
-    require_as(any_of([result == result, *(x != x for x in operands)]), math.fmod, 1.0, 0.0)
-
-
 @in_math("fmod")
 def fmod(x: Any, y: Any, /) -> Number:
-    operands = [_as_float(x), _as_float(y)]
-    result = python_op("fmod", *operands)
-    _require_a_number(result, operands)
+    x, y = _as_float(x), _as_float(y)
+    result = python_op("fmod", x, y)
+    require_as(any_of([result == result, x != x, y != y]), math.fmod, 1.0, 0.0)
     return result
 
 
 @in_math("pow")
 def power(x: Any, y: Any, /) -> Number:
     x, y = _as_float(x), _as_float(y)
-    result = python_op("power", x, y)
-    require_as(logical_not(all_of([y < 0, x == 0, y > -math.inf])), math.pow, 0.0, -1.0)
-    _require_a_number(result, [x, y])
-    require_no_overflow(result, [x, y], math.exp, 1e9)
-    return result
+    require_as(all_of(power_domain(x, y)), math.pow, 0.0, -1.0)
+    return real_power(x, y, math.pow)
+
+
+@in_math("isqrt")
+def isqrt(n: Any, /) -> Number:
+    n = as_index(n)
+    require_as(n >= 0, math.isqrt, -1)
+    root = float_to_int(python_op("sqrt", to_python_number(n, float)))  # rounding can make it one too large
+    return root - (root * root > n)
 
 
 @in_math("isclose")
@@ -127,6 +128,4 @@ def gcd(*integers: Any) -> Number:
 
 @in_math("prod")
 def prod(iterable: Any, /, *, start: Any = 1) -> Any:
-    if isinstance(iterable, StandIn):
-        raise NoLowering
-    return functools.reduce(operator.mul, iterable, start)
+    return current().call(functools.reduce)(operator.mul, iterable, start)

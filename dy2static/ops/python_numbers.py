@@ -11,7 +11,7 @@ from dy2static.errors import ConversionError
 from dy2static.ir.types import INT64
 from dy2static.ops import integers
 from dy2static.ops.casting import cast, to_python_number
-from dy2static.ops.hosting import call_named
+from dy2static.ops.hosting import call_named, call_unless
 from dy2static.ops.integers import COMPARISONS, all_of, any_of, bounds, limits, logical_not, select, within
 from dy2static.ops.symbols import (
     INT64_MIN,
@@ -20,6 +20,7 @@ from dy2static.ops.symbols import (
     Number,
     Symbol,
     class_of,
+    elementwise,
     python_op,
     require,
     require_as,
@@ -142,21 +143,36 @@ def _int_power(a: Number, b: Number) -> Number:
 
 
 def _float_power(a: Number, b: Number) -> Number:
-    is_negative = b < 0
-    if is_negative is not False:
-        require_as(logical_not(all_of([is_negative, a == 0, b > -math.inf])), operator.pow, 0.0, -1.0)
-    is_fraction = python_op("floor", b) < b
-    if is_fraction is not False:
-        require(
-            logical_not(all_of([is_fraction, a < 0, a > -math.inf])),
-            ConversionError,
-            "A negative float to a fractional power is complex, but the compiled code expects a float.",
-            fix="make the base complex, or take its absolute value.",
-        )
-    result = python_op("square", a) if integers.same(b, 2) else python_op("power", a, b)
+    is_finite, is_real = power_domain(a, b)
+    require_as(is_finite, operator.pow, 0.0, -1.0)
+    reason = "A negative float to a fractional power is complex, but the compiled code expects a float."
+    require(is_real, ConversionError, reason, fix="make the base complex, or take its absolute value.")
+    return real_power(a, b, operator.pow)
+
+
+def power_domain(a: Number, b: Number) -> tuple[Number, Number]:
+    """Whether `a ** b` of floats has no pole, and whether it is real."""
+    is_negative, is_fraction = b < 0, python_op("floor", b) < b
+    at_pole = is_negative is not False and all_of([is_negative, a == 0, b > -math.inf])
+    is_complex = is_fraction is not False and all_of([is_fraction, a < 0, a > -math.inf])
+    return logical_not(at_pole), logical_not(is_complex)
+
+
+def real_power(a: Number, b: Number, function: Callable[[float, float], Any]) -> Number:
+    """`function(a, b)` within its domain."""
+    is_root = b == 0.5  # NumPy takes a square root, which differs at -0.0 and minus infinity
+    base = a if is_root is False else select(is_root, abs(a), a)
+    result = python_op("square", a) if integers.same(b, 2) else python_op("power", base, b)
     if type(b) is Symbol or not 0 <= b <= 1:
-        require_no_overflow(result, [a, b], operator.pow, 1e300, 2.0)
+        require_no_overflow(result, [a, b], function, 1e300, 2.0)
     return result
+
+
+def bit_length(x: Number) -> Number:
+    filled = abs(x)
+    for shift in (1, 2, 4, 8, 16, 32):
+        filled |= filled >> shift
+    return to_python_number(elementwise("bitwise_count", filled), int)
 
 
 def _complex_power(a: Number, b: Number) -> Number:
@@ -164,9 +180,7 @@ def _complex_power(a: Number, b: Number) -> Number:
         return call_named("operator.pow", (a, b), {}, tensor_of(0j))
     square = a * a
     result = square if b == 2 else a * square if b == 3 else square * square
-    reason = "A power of a complex number is not finite, where Python may raise or give NaN."
-    require(python_op("isfinite", result), ConversionError, reason, fix="multiply instead, as in `z * z`.")
-    return result
+    return call_unless(python_op("isfinite", result), result, "operator.pow", a, b)
 
 
 def _compare_exactly(function: str, a: Number, b: Number) -> Number:

@@ -17,8 +17,10 @@ from dy2static.ops.casting import as_dtype, cast, store_as
 from dy2static.ops.integers import product, same
 from dy2static.ops.joining import join, on_axis
 from dy2static.ops.symbols import Array, axis_length, concrete, elementwise, emit, flag, require, shape_of, tensor_of
-from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into
+
+_LONGEST_SORTED = 1024  # past this, a median is quicker by partitioning
 
 
 @functools.cache
@@ -151,9 +153,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any
 @implements("count_nonzero")
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     count = total(asarray(a, BOOL), axis, keepdims=keepdims)
-    is_python_int = (
-        axis is None and not flag(keepdims) and not hasattr(np.count_nonzero(0), "dtype")
-    )  # before NumPy 2.3
+    is_python_int = axis is None and not flag(keepdims) and not numpy_is_at_least("2.3")
     return count.item() if is_python_int else count
 
 
@@ -186,6 +186,23 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdi
     if dtype is not None:
         raise NoLowering
     return mean(x, axis, None, out, keepdims, where=~np.isnan(x) if x.dtype.kind in "fc" else True)
+
+
+@implements("median")
+def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    source = asarray(a)
+    if not source.ndim or isinstance(axis, (tuple, list)) or source.dtype.kind == "c":
+        raise NoLowering
+    x, along = on_axis(source, axis)
+    count = x.value.tensor.shape[along]
+    if not isinstance(count, int) or not 0 < count <= _LONGEST_SORTED:
+        raise NoLowering
+    ordered = np.sort(x, along)
+    result = mean(views.span(ordered, along, (count - 1) // 2, 2 - count % 2), along)
+    if x.dtype.kind == "f":
+        last = unwrap_0d(views.along(ordered, along, -1))
+        result = choose(np.isnan(last), last, result)
+    return keep_axes(result, _reduced_axes(axis, source.ndim), keepdims)
 
 
 def squared_magnitude(x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeAlias
 
@@ -28,7 +29,7 @@ TOO_BIG_FIX = "use floats, or NumPy integers if the value should wrap around."
 class Symbol(StandIn):
     """A Python number, NumPy scalar or ndarray that only a run can give. `operators` adds its special methods.
 
-    `writeable` is None when it depends on the path taken.
+    `writeable` is None when writes are refused: it depends on the path taken, or the elements overlap.
     """
 
     __slots__ = ("value", "writeable")
@@ -165,13 +166,17 @@ def require(holds: Any, error: type[Exception], message: str | None, *details: A
 
 
 def require_as(holds: Any, failing: Callable[..., Any], *example: Any) -> None:
-    """Unless `holds`, raise what `failing(*example)` raises, whose words differ between versions."""
-    if holds is not True:
-        try:
+    """Unless `holds`, raise what `failing(*example)` raises, if anything: that differs between versions."""
+    if holds is True:
+        return
+    try:
+        with warnings.catch_warnings(action="ignore"):
             failing(*example)
-        except Exception as error:
-            kind, message = type(error), str(error)
-        require(holds, kind, message)
+    except Exception as error:
+        kind, message = type(error), str(error)
+    else:
+        return
+    require(holds, kind, message)
 
 
 def require_writeable(x: Any, role: str = "assignment destination") -> None:
@@ -179,7 +184,7 @@ def require_writeable(x: Any, role: str = "assignment destination") -> None:
         refuse_operand(x)
     if x.writeable is None:
         refuse(
-            "This writes to an array that is read-only on some paths and writeable on others.",
+            "This writes to an array that may be read-only, or whose elements may share memory.",
             "copy the array before writing to it.",
         )
     if not x.writeable:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NATIVE: dict[str, Callable[..., Any]] = {}
@@ -27,3 +29,7 @@ def implements(names: str, *, module: str = "numpy", always_staged: bool = False
         return function
 
     return enter
+
+
+def numpy_is_at_least(release: str) -> bool:
+    return np.lib.NumpyVersion(np.__version__) >= f"{release}.0"

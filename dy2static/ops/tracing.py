@@ -35,6 +35,9 @@ class Tracer(Protocol):
     def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
         """`[function(index) for index in range(count)]`, as a list or a `RunTimeList`."""
 
+    def materialize(self, value: Any) -> Value:
+        """The real object, at run time, for a container or an instance."""
+
     def list_of(self, items: Value) -> Any:
         """What user code holds for a new IR list."""
 

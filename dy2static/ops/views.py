@@ -80,7 +80,7 @@ def along(x: Array, axis: int, key: Any) -> Array:
     return x[(*[slice(None)] * axis, key)]
 
 
-def span(x: Array, axis: int, start: Number, length: Number, step: int = 1) -> Array:
+def span(x: Array, axis: int, start: Number, length: Number, step: Number = 1) -> Array:
     """A range of one axis that is known to be in bounds."""
     axes = tuple("range" if each == axis else "all" for each in range(x.ndim))
     return emit_view(primitives.slice_, x, start, step, length, axes=axes)

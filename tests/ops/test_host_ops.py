@@ -11,11 +11,9 @@ from dy2static.ops import function_named
 from dy2static.ops.host_table import HOSTED
 from tests.ops.oracle import assert_like_numpy, outcome
 
-each_backend = pytest.mark.parametrize("backend", ["numpy", "native"])
-
 VECTOR = np.array([0.2, 0.45, 0.9])
 MATRIX = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.2], [0.5, 0.2, 5.0]])
-CANDIDATES = (VECTOR, MATRIX, np.array([0, 1, 1], np.uint8), np.float64(0.5), 2)
+CANDIDATES = (VECTOR, MATRIX, np.array([0, 1, 1], np.uint8), np.float64(0.5), 2, [1, 2])
 # For functions that no choice of `CANDIDATES` suits.
 ARGUMENTS = {
     "numpy.linalg.tensorinv": (MATRIX, 1),
@@ -57,7 +55,6 @@ def test_listed_function_compiles(name):
     assert_like_numpy(to_static(lambda *args: function(*args), backend="numpy"), lambda: arguments)
 
 
-@each_backend
 def test_large_results_keep_known_shapes(backend):
     def f(a, b):
         return np.linalg.solve(a, b), np.argsort(a, axis=0), np.fft.rfft(b), np.linalg.eigh(a).eigenvalues
@@ -66,7 +63,6 @@ def test_large_results_keep_known_shapes(backend):
     assert [value.shape for value in program.outputs] == [(300,), (300, 300), (151,), (300,)]
 
 
-@each_backend
 def test_dtype_that_the_data_changes_is_refused_on_that_call(backend):
     compiled = to_static(lambda a: np.linalg.eigvals(a), backend=backend)
     assert_like_numpy(compiled, lambda: [np.diag([1.0, 2.0])])
@@ -74,7 +70,6 @@ def test_dtype_that_the_data_changes_is_refused_on_that_call(backend):
         compiled(np.array([[0.0, -1.0], [1.0, 0.0]]))
 
 
-@each_backend
 def test_host_op_runs_on_every_call_in_order(backend):
     seen = []
 
@@ -94,7 +89,23 @@ def test_host_op_runs_on_every_call_in_order(backend):
     assert seen == [("first", [1, 0]), ("second", [0, -1]), ("first", [1, 2]), ("second", [0, 1])]
 
 
-@each_backend
+def test_host_op_gets_the_real_objects(backend):
+    class Meter:
+        def __init__(self):
+            self.gain, self.log = 2.0, []
+
+        @host_op(result=np.float64)
+        def read(self, named, log):
+            log.append(self.gain)
+            return named["x"].sum() * self.gain
+
+    meter = Meter()
+    compiled = to_static(lambda x: meter.read({"x": x + 1}, meter.log), backend=backend)
+    first = compiled(np.ones(2))
+    meter.gain = 3.0
+    assert (first, compiled(np.ones(2)), meter.log) == (8.0, 12.0, [2.0, 3.0])
+
+
 def test_host_op_result_can_follow_the_arguments(backend):
     @host_op(result=lambda x, times: InputSpec([times, *x.shape], x.dtype), pure=True)
     def copies(x, times):
@@ -105,7 +116,6 @@ def test_host_op_result_can_follow_the_arguments(backend):
     assert compiled.program.outputs[0].shape == (2, 3)
 
 
-@each_backend
 def test_host_op_writes_only_what_it_declares(backend):
     def clear(x):
         x[:] = 0
@@ -116,7 +126,6 @@ def test_host_op_writes_only_what_it_declares(backend):
         to_static(lambda x: undeclared(x), backend=backend)(np.ones(3))
 
 
-@each_backend
 def test_host_op_that_breaks_its_word_is_named(backend):
     @host_op(result=InputSpec([2], "float64"))
     def wrong(x):

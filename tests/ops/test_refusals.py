@@ -16,14 +16,16 @@ def reshape_an_argument(x):
 
 
 REFUSED = [
-    (lambda x: x.strides, "strides"),
+    (lambda x: x.strides[0] // 8, "strides"),
+    (lambda x: np.lib.stride_tricks.as_strided(x, (3,), (8,)), "multiple"),
+    (lambda x: np.lib.stride_tricks.as_strided(x, (6,), x.strides[1:]), "past the end"),
     (lambda x: x.flags.c_contiguous, "flags"),
     (lambda x: x.ravel("K"), "memory layout"),
     (lambda x: x.view(np.uint8), "view"),
     (lambda x: x.astype(object), "dtype object"),
     (lambda x: x.tobytes(), "tobytes"),
     (lambda x: np.shares_memory(x, x), "shares_memory"),
-    (lambda x: x.reshape(-1, copy=False), "view"),
+    (lambda x: np.array(x, copy=False, order="C"), "view"),
     (lambda x: np.mean(x.astype(np.float32), 0, out=x[0]), "`out` has dtype"),
     (lambda x: np.r_["1", x, x], "directive"),
     (lambda x: x[x > 4].squeeze(), "no fixed rank"),
@@ -39,7 +41,6 @@ REFUSED = [
 ]
 
 
-@pytest.mark.parametrize("backend", ["numpy", "native"])
 @pytest.mark.parametrize(("function", "words"), REFUSED)
 def test_refusal_names_its_cause(function, words, backend):
     with pytest.raises(ConversionError, match=words):
@@ -73,7 +74,6 @@ def test_creation_allocates_nothing_while_staging():
 
 def test_coverage_page():
     assert make_coverage.covered_share() >= 0.95
-    written = make_coverage.PAGE.read_text()
-    if f"NumPy {np.__version__}." in written:
-        assert written.partition("## Summary")[0] == make_coverage.page().partition("## Summary")[0]
-        assert written.partition("## `numpy`")[2].partition("## `math`")[0] in make_coverage.page()
+    written, current = make_coverage.PAGE.read_text(), make_coverage.page()
+    if written.splitlines()[:3] == current.splitlines()[:3]:  # these name the versions, which decide the lists
+        assert written == current

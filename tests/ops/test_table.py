@@ -14,18 +14,23 @@ HEADER = """
 import cmath, math
 import numpy as np
 import scipy.linalg
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
 """
 ROWS = [row for row in Path(__file__).with_name("table.txt").read_text().splitlines() if row and row[0] != "#"]
-each_row = pytest.mark.parametrize("row", ROWS, ids=lambda row: row[:60])
-each_backend = pytest.mark.parametrize("backend", ["numpy", "native"])
+
+
+def inputs_of(row):
+    return sorted({node.id for node in ast.walk(ast.parse(row)) if isinstance(node, ast.Name)} & inputs.ORDINARY.keys())
+
+
+def has_axes(row):
+    return any(inputs.ORDINARY[name]().ndim for name in inputs_of(row))
 
 
 def function_of(row, folder):
     """The row as a function in a file of its own, and the names of its parameters."""
-    tree = ast.parse(row)
-    names = sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)} & inputs.ORDINARY.keys())
+    tree, names = ast.parse(row), inputs_of(row)
     if isinstance(tree.body[-1], ast.Expr):
         tree.body[-1] = ast.Return(tree.body[-1].value)
     path = folder / "row.py"
@@ -33,8 +38,7 @@ def function_of(row, folder):
     return runpy.run_path(str(path))["row"], names
 
 
-@each_backend
-@each_row
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row[:60])
 def test_known_dimensions(row, backend, tmp_path):
     function, names = function_of(row, tmp_path)
     compiled = to_static(function, backend=backend)
@@ -45,8 +49,7 @@ def test_known_dimensions(row, backend, tmp_path):
         assert_like_numpy(to_static(function, backend=backend), make, label)
 
 
-@each_backend
-@each_row
+@pytest.mark.parametrize("row", list(filter(has_axes, ROWS)), ids=lambda row: row[:60])
 def test_open_dimensions(row, backend, tmp_path):
     function, names = function_of(row, tmp_path)
     examples = [inputs.ORDINARY[name]() for name in names]
