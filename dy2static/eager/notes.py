@@ -1,0 +1,91 @@
+"""What one attempt at staging has learnt of the Tensors that it met."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from dy2static.eager.history import Tracked
+from dy2static.eager.mode import mode
+from dy2static.errors import ConversionError, Position
+from dy2static.ir.program import Block, Value
+from dy2static.staging.session import current
+from dy2static.staging.signals import Refusal
+from dy2static.staging.sources import Source
+
+_BITS = 62  # past this many, Tensors share bits, and one that a path leaves unused may get zeros in place of None
+EVERY_BIT = 2**_BITS - 1
+
+
+@dataclass(eq=False)
+class Origin:
+    """A Tensor whose history the function cannot see: one from outside, or without a `source` a leaf that it made."""
+
+    tensor: Tracked
+    value: Value
+    role: str
+    source: Source | None
+    bit: int = 0
+
+    @functools.cached_property
+    def values(self) -> Any:
+        """A leaf's gradient, as `tape.Leaf` keeps it."""
+        return self._load("grad", "{}._leaf.values")
+
+    @functools.cached_property
+    def is_set(self) -> Any:
+        return self._load("has_grad", "{}._leaf.is_set")
+
+    def _load(self, label: str, template: str) -> Any:
+        assert self.source is not None
+        return current().load(self.source.then(f"{self.source.label}.{label}", template))
+
+
+@dataclass
+class Notes:
+    origins: dict[int, Origin] = field(default_factory=dict)  # by the id of the staged Tensor
+    computed: dict[int, Tracked] = field(default_factory=dict)  # those that are certain to be no origin
+    with_history: set[Value] = field(default_factory=set)
+    # After a gradient is stored in place, the bits of the target's other views say too little.
+    stores: list[tuple[Value, Position | None]] = field(default_factory=list)
+    freed: set[tuple[Value, Block]] = field(default_factory=set)
+    ran_backward: bool = False
+    bits_used: int = 0
+
+    def add(self, origin: Origin) -> Origin:
+        if origin.role in ("leaf", "computed"):
+            origin.bit = origin.tensor._history = 1 << self.bits_used % _BITS
+            self.bits_used += 1
+        self.origins[id(origin.tensor)] = origin
+        return origin
+
+    @property
+    def sources(self) -> list[Origin]:
+        """The origins that need a gradient."""
+        return [origin for origin in self.origins.values() if origin.bit]
+
+    def may_have_history(self, tensor: Tracked) -> bool:
+        return type(tensor._history) is not int or bool(tensor._history or self.stores)
+
+    def finish(self, staged: Any) -> Any:
+        from dy2static.eager import results  # it builds on these notes
+
+        return results.finish(self, staged)
+
+
+def notes() -> Notes:
+    session = current()
+    session.tensors = session.tensors or Notes()
+    found: Notes = session.tensors
+    return found
+
+
+def is_recording() -> bool:
+    """Whether no `no_grad` is open, in the function or around the call."""
+    around = Source.constant(mode, "mode").then("no_grad()", "{}.running > 0")
+    return not mode.staged and not current().load(around)
+
+
+def refuse_at(position: Position | None, reason: str, fix: str) -> NoReturn:
+    current().send(Refusal(ConversionError(reason, fix, position), final=True))

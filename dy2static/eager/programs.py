@@ -1,0 +1,164 @@
+"""A whole Program as one node on the tape."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.autodiff.pairs import split
+from dy2static.eager import history
+from dy2static.eager.history import Tracked, edge_of, memory_of, needs_gradient
+from dy2static.eager.mode import mode
+from dy2static.eager.pullbacks import cotangents_for
+from dy2static.ir.aliases import Aliases, is_reference
+from dy2static.ir.passes.cloning import Repeater
+from dy2static.ir.program import Program, Value
+from dy2static.ir.types import OBJECT, Kind, TensorType, accepts
+from dy2static.ops.boxes import unboxed
+from dy2static.ops.tracing import active, current
+
+Compiler = Callable[[Program], Callable[..., Any]]
+
+
+def is_inexact(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.dtype.kind in "fc" and value.type.kind is not Kind.PYTHON
+
+
+class Differentiated:
+    """A Program, with the gradient of the yields at `outputs` for the parameters at `sources`."""
+
+    def __init__(self, program: Program, sources: Sequence[int], outputs: Sequence[int], compiler: Compiler) -> None:
+        body = program.body
+        self._pair = split(program, [body.params[at] for at in sources], [body.yields[at] for at in outputs])
+        self._outputs, self._count, self._compiler = outputs, len(body.yields), compiler
+        self.forward = compiler(self._pair.forward)
+        whole, aliases = self._pair.forward.body, Aliases(self._pair.forward)
+        visible = set().union(*map(aliases.read_roots, (*whole.params, *whole.yields[: self._count])))
+        self._is_exposed = [
+            is_reference(value) and not visible.isdisjoint(aliases.read_roots(value))
+            for value in whole.yields[self._count :]
+        ]
+
+    @functools.cached_property
+    def _backward(self) -> Callable[..., Any]:
+        return self._compiler(self._pair.backward)
+
+    def link(
+        self, results: Sequence[Any], sources: Sequence[Tracked], tensors: Sequence[Tracked], bits: Sequence[int] = ()
+    ) -> None:
+        """Put a run of `forward` on the tape, as the node that made `tensors` of its `results`.
+
+        With `bits`, which are the sources', a source gets no gradient from a Tensor whose history lacks its bit.
+        """
+        places = {id(results[at]): place for place, at in enumerate(self._outputs)}
+        linked = [tensor for tensor in tensors if id(tensor._data) in places]
+        found = [(places[id(tensor._data)], tensor._history) for tensor in linked]
+        # The caller may write to its arguments and results before the backward pass.
+        kept = [_copied(each) if exposed else each for each, exposed in zip(results[self._count :], self._is_exposed)]
+        outputs = [results[at] for at in self._outputs]
+
+        def pullback(gradients: list[Any]) -> Sequence[Any]:
+            given: list[Any] = [None] * len(outputs)
+            reached = 0
+            for (place, histories), gradient in zip(found, gradients):
+                if gradient is not None:
+                    given[place] = gradient if given[place] is None else given[place] + gradient
+                    reached |= histories
+            computed = self._backward(*kept, *cotangents_for(given, outputs))
+            return [each if bit & reached else None for each, bit in zip(computed, bits)] if bits else computed
+
+        for tensor in linked:
+            tensor._history = 0
+        history.link(list(map(edge_of, sources)), linked, pullback)
+
+
+def _copied(residual: Any) -> Any:
+    return list(map(_copied, residual)) if type(residual) is list else np.copy(residual) if residual.ndim else residual
+
+
+def settle_views(results: Sequence[Tracked], inputs: Sequence[Tracked]) -> list[Tracked]:
+    """Make a result that is a view of an input a view on the tape too. Gives the other results.
+
+    Two results with a gradient in one block of memory become read-only, since neither would learn of a write.
+    """
+    own: list[Tracked] = []
+    for result in results:
+        if type(result._data) is not np.ndarray:
+            own.append(result)
+        elif base := [each for each in inputs if np.may_share_memory(result._data, each._data)]:
+            result._detached = base[0]._detached or (not result._history and needs_gradient(base[0]))
+            result._history = memory_of(base[0])
+        else:
+            for other in own:
+                if (result._history or other._history) and np.may_share_memory(result._data, other._data):
+                    result._data.flags.writeable = other._data.flags.writeable = False
+            own.append(result)
+    return own
+
+
+class TapedProgram:
+    """Runs a Program on a value or Tensor for each parameter of its body, and gives a tuple of its yields.
+
+    They are Tensors if any argument is. It gives `NotImplemented` for arguments of other types than the Program's.
+    """
+
+    def __init__(self, program: Program, compile_program: Compiler) -> None:
+        self._program, self._compiler = program, compile_program
+        self.__name__ = program.name
+        self._differentiated: dict[tuple[int, ...], Differentiated] = {}
+        self._outputs = [at for at, value in enumerate(program.body.yields) if is_inexact(value)]
+
+    @functools.cached_property
+    def _run(self) -> Callable[..., Any]:
+        return self._compiler(self._program)
+
+    def __call__(self, *args: Any) -> Any:
+        tensors = [arg for arg in args if isinstance(arg, Tracked)]
+        if active():
+            return tensors[0]._call(self._inline, args, {}) if tensors else self._inline(*args)
+        for tensor in tensors:
+            memory_of(tensor)
+        wanted = tuple(at for at, arg in enumerate(args) if isinstance(arg, Tracked) and needs_gradient(arg))
+        pair = self._pair(wanted) if wanted and mode.is_recording and self._outputs else None
+        results = (pair.forward if pair else self._run)(*map(unboxed, args))
+        if not tensors or results is NotImplemented:
+            return results
+        given = tuple(
+            tensors[0]._of(data, int(pair is not None and at in self._outputs))
+            if isinstance(data, (np.ndarray, np.generic))
+            else data
+            for at, data in enumerate(results[: len(self._program.body.yields)])
+        )
+        own = settle_views([each for each in given if isinstance(each, Tracked)], tensors)
+        if pair:
+            pair.link(results, [args[at] for at in wanted], own)
+        history.note_step(self._program.name, tensors, given)
+        return given
+
+    def _pair(self, wanted: tuple[int, ...]) -> Differentiated:
+        if wanted not in self._differentiated:
+            self._differentiated[wanted] = Differentiated(self._program, wanted, self._outputs, self._compiler)
+        return self._differentiated[wanted]
+
+    def _inline(self, *args: Any) -> Any:
+        body, lengths = self._program.body, dict[Any, Any]()
+        values = [ops.to_value(a) if p.type != OBJECT else a.as_operand() for a, p in zip(args, body.params)]
+        for arg, value, param in zip(args, values, body.params):
+            if not accepts(param.type, value.type):
+                current().refuse(
+                    f"`{param.name}` of `{self._program.name}` should be {param.type}, but it is {value.type}.",
+                    "pass an argument of that type.",
+                )
+            for extent, length in zip(getattr(param.type, "shape", ()), getattr(arg, "shape", ())):
+                message = f"`{param.name}` of `{self._program.name}` is {{}} long where it should be {{}}"
+                first = lengths.setdefault(extent, length)
+                ops.require(first == length, ValueError, message, length, first)
+        copier = Repeater(body, values)
+        current().builder.open_blocks[-1].ops += map(copier.op, body.ops)
+        if not all(isinstance(value.type, TensorType) for value in body.yields):
+            current().refuse(f"`{self._program.name}` returns a list or an object.", "call it outside compiled code.")
+        return tuple(map(ops.wrap, copier.use(body.yields)))

@@ -1,0 +1,132 @@
+"""The gradient of one eager call, found by staging the call alone and differentiating its Program.
+
+So an op has one definition and one rule, whether it runs eagerly or compiled.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.autodiff.pairs import split
+from dy2static.errors import ConversionError, Position
+from dy2static.ir.builder import Builder
+from dy2static.ir.host import Operand, fill
+from dy2static.ir.passes import remove_dead_code
+from dy2static.ir.program import Block, Program, Value
+from dy2static.ir.types import type_of
+from dy2static.ops.hosting import leaves
+from dy2static.ops.tracing import tracing
+from dy2static.runtime.interpreter import compile_program
+
+Gradient = Callable[[Sequence[Any], list[Any]], Sequence[Any]]
+
+_MOST_GRADIENTS = 4096
+_TAKE_ANY_FLOAT = frozenset(
+    getattr(operator, f"{prefix}{name}") for name in ("add", "sub", "mul", "truediv") for prefix in ("", "i")
+)
+_gradients: dict[Hashable, Gradient] = {}
+
+
+def cotangents_for(given: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
+    """The tape's gradients for these results, as a backward Program takes them."""
+    filled = (np.zeros_like(output) if each is None else each for each, output in zip(given, outputs))
+    return [each if type(output) is np.ndarray else each[()] for each, output in zip(filled, outputs)]
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """`function` on `template` filled with `operands`. Its outputs are the operands that it `changed`, then the
+    results that it `made`, and gradients are `wanted` for some of the operands.
+    """
+
+    function: Callable[..., Any]
+    template: Any
+    operands: list[Any]
+    wanted: tuple[int, ...]
+    changed: tuple[int, ...]
+    made: tuple[int, ...]
+    position: Position | None
+
+    def __call__(self, gradients: list[Any]) -> Sequence[Any]:
+        call = self._with_floats_as_operands() if self.function in _TAKE_ANY_FLOAT else self
+        types = tuple(map(type_of, call.operands))
+        key = (call.function, repr(call.template), types, call.wanted, call.changed)
+        gradient = _gradients.get(key)
+        if gradient is None:
+            tracer = _Tracer(call)
+            gradient = tracer.differentiate()
+            if len(_gradients) >= _MOST_GRADIENTS:
+                _gradients.clear()
+            if not tracer.read_data:
+                _gradients[key] = gradient
+        return gradient(call.operands, gradients)
+
+    def _with_floats_as_operands(self) -> Call:
+        """A step size that changes from call to call should not be staged each time."""
+        args, kwargs = self.template
+        floats = [arg for arg in args if isinstance(arg, float)]
+        if not floats:
+            return self
+        args = tuple(Operand(len(self.operands)) if isinstance(arg, float) else arg for arg in args)
+        return replace(self, template=(args, kwargs), operands=[*self.operands, *floats])
+
+
+@dataclass
+class _Tracer:
+    _call: Call
+    read_data: bool = False  # whether the Program is right only for this call's data
+    builder: Builder = field(init=False)
+
+    def differentiate(self) -> Gradient:
+        call = self._call
+        program = Program(call.function.__name__, Block([Value(type_of(operand)) for operand in call.operands]))
+        self.builder = Builder(program, lambda: call.position)
+        with tracing(self):
+            operands: list[Any] = [ops.Symbol(param) for param in program.body.params]
+            for place in call.changed:
+                operands[place] = operands[place].copy()
+            args, kwargs = fill(call.template, operands)
+            results = list(leaves((ops.implementation(call.function) or call.function)(*args, **kwargs)))
+            outputs = [*(operands[place] for place in call.changed), *(results[place] for place in call.made)]
+            program.body.yields = list(map(ops.to_value, outputs))
+        remove_dead_code(program)
+        pair = split(program, [program.body.params[place] for place in call.wanted], program.body.yields)
+        forward, backward = compile_program(pair.forward), compile_program(pair.backward)
+        return functools.partial(_run_pair, forward, backward)
+
+    def concrete(self, value: Value, purpose: str) -> Any:
+        self.read_data = True
+        body = replace(self.builder.program.body, yields=[value])
+        return compile_program(Program("known", body))(*self._call.operands)[0]
+
+    def refuse(self, reason: str, fix: str = "call `.detach()` on its arguments.") -> NoReturn:
+        name = self._call.function.__name__
+        raise ConversionError(f"`{name}` cannot be differentiated here. {reason}", fix, self._call.position)
+
+    def note_read_only_write(self) -> None:
+        pass
+
+    def repeat(self, sequence: Any, count: Any) -> Any:
+        return sequence * operator.index(count)
+
+    def call(self, function: Any) -> Callable[..., Any]:
+        self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
+
+    def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
+        return [function(index) for index in range(count)]
+
+    def list_of(self, items: Value) -> Any:
+        self.refuse("It makes a list.")
+
+
+def _run_pair(forward: Any, backward: Any, operands: Sequence[Any], gradients: list[Any]) -> Sequence[Any]:
+    results = forward(*operands)
+    found: Sequence[Any] = backward(*results[len(gradients) :], *cotangents_for(gradients, results))
+    return found

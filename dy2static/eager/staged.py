@@ -1,0 +1,256 @@
+"""What a Tensor does while a function is staged.
+
+It holds a Symbol, and the Program is the tape. Its `_history` is an int, or a Symbol for one, with a bit for each
+origin that it was computed from, so `stop_gradient` and `grad is None` follow the path that a run takes.
+"""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.autodiff.markers import stop_gradient
+from dy2static.eager import functions
+from dy2static.eager.history import Tracked
+from dy2static.eager.notes import Origin, is_recording, notes
+from dy2static.ops.boxes import unboxed
+from dy2static.ops.hosting import leaves, map_leaves
+from dy2static.ops.layout import base_of
+from dy2static.ops.lookup import qualified_name
+from dy2static.ops.symbols import is_array, is_python_number
+from dy2static.staging import outside, prelude
+from dy2static.staging import truth as staged_truth
+from dy2static.staging.boxes import box_class
+from dy2static.staging.choices import Choice, resolve, resolve_nested
+from dy2static.staging.heap import check_not_frozen
+from dy2static.staging.session import current, run_prelude
+from dy2static.staging.sources import Source
+
+_CONVERSIONS = (int, float, complex, bool, round)
+
+
+def load(source: Source) -> Any:
+    session, real = current(), source.value
+    if earlier := session.ledger.loaded.get(id(real)):
+        session.guards.require("{} is {}", source, earlier[0])
+        return earlier[1]
+    session.guards.require_type(source)
+    session.guards.require("{}._role == {}", source, real._role)
+    array = replace(source.then(source.label, "{}._data"), is_argument=source.is_argument)
+    if source.key in session.specs:
+        session.specs = {**session.specs, array.key: session.specs[source.key]}
+    tensor = real._of(_symbol(session.load(array)))
+    notes().add(Origin(tensor, tensor._data.value, real._role, source))
+    return outside.register(source, tensor)
+
+
+def _symbol(data: Any) -> ops.Symbol:
+    return data if type(data) is ops.Symbol else ops.Symbol(ops.to_value(data))
+
+
+def made(cls: type[Tracked], data: Any, history: Any = 0) -> Any:
+    tensor = cls._of(_symbol(data), history)
+    notes().computed[id(tensor)] = tensor
+    _note_history(tensor)
+    return tensor
+
+
+def _note_history(tensor: Tracked) -> None:
+    if type(tensor._history) is not int or tensor._history:
+        options = tensor._data.all_options() if isinstance(tensor._data, Choice) else [tensor._data]
+        notes().with_history.update(option.value for option in options if type(option) is ops.Symbol)
+
+
+def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
+    """`use(arguments)` with an array in place of each Tensor, once for each type that the paths have given them."""
+
+    def array_of(leaf: Any) -> Any:
+        return unboxed(leaf) if isinstance(leaf, Tracked) or not box_class(leaf) else _column(leaf, unboxed)
+
+    return resolve_nested(map_leaves(array_of, arguments), use)
+
+
+def _column(tensors: Any, part: Callable[[Any], Any]) -> Any:
+    return run_prelude(prelude.mapped, part, tensors)
+
+
+def _history_of(tensor: Tracked) -> Any:
+    return tensor._history
+
+
+def _joint_history(operands: list[Any]) -> Any:
+    history: Any = 0
+    for operand in operands:
+        if not isinstance(operand, Tracked):
+            history = run_prelude(prelude.fold, operator.or_, _column(operand, _history_of), history)
+        elif history is not operand._history:
+            _note_history(operand)
+            history = operand._history if type(history) is int and not history else history | operand._history
+    return history
+
+
+def _constant(data: Any) -> Any:
+    if isinstance(data, ops.standins.RunTimeList):
+        return _column(data, stop_gradient)
+    return stop_gradient(data) if type(data) is ops.Symbol and data.value.dtype.kind in "fc" else data
+
+
+def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def run(given: Any) -> Any:
+        return _with_arrays(given, functools.partial(_call, function, given))
+
+    return resolve_nested((args, kwargs), run)
+
+
+def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
+    implementation = ops.implementation(function) or function
+    operands = list(filter(box_class, leaves(given)))
+    tracked = any(not isinstance(each, Tracked) or notes().may_have_history(each) for each in operands)
+    records = tracked and is_recording()
+    if not _gives_tensors(function):
+        if records and function not in _CONVERSIONS:
+            _require_no_history(operands, function)
+        args, kwargs = map_leaves(lambda leaf: _constant(leaf.copy() if is_array(leaf) else leaf), arrays)
+        return implementation(*args, **kwargs)
+
+    history = _joint_history(operands) if records else 0
+    args, kwargs = map_leaves(_constant, arrays) if tracked and not records else arrays
+    written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
+    targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]
+    for array, target in targets if records else ():
+        if array.value.dtype.kind in "fc":
+            _note_store(array, target, operands, history)
+    cls = box_class(operands[0])
+    assert cls is not None and issubclass(cls, Tracked)
+
+    def wrap(result: Any) -> Any:
+        if type(result) is not ops.Symbol and not isinstance(result, np.generic):
+            return result
+        if is_python_number(result):
+            return _constant(result)
+        for array, target in targets:
+            if result is array:
+                return target
+        return made(cls, result, history if result.dtype.kind in "fc" else 0)
+
+    result = implementation(*args, **kwargs)
+    if isinstance(result, ops.standins.RunTimeList) and function is not functions.method("tolist"):
+        return _column(result, wrap)
+    return functions.map_results(wrap, result)
+
+
+def _gives_tensors(function: Callable[..., Any]) -> bool:
+    """Whether the real function would hand the call to the Tensor, as `np.asarray` and `math.exp` would not."""
+    is_dispatched = isinstance(getattr(function, "__self__", function), np.ufunc) or type(function) is type(np.sum)
+    is_operator = function in (abs, pow, divmod) or (
+        qualified_name(function) is None and type(function) is not np.vectorize
+    )
+    return is_dispatched or is_operator
+
+
+def _require_no_history(operands: list[Any], function: Any) -> None:
+    name = qualified_name(function) or "this function"
+    if any(not isinstance(each, Tracked) or _may_need_gradient(each) for each in operands):
+        current().refuse(
+            f"`{name}` gives a plain value for a Tensor, which would lose its gradient.",
+            "use a NumPy function that takes arrays, such as `np.stack`, or write `.numpy()` to drop the gradient.",
+        )
+
+
+def _may_need_gradient(tensor: Tracked) -> bool:
+    is_inexact = type(tensor._data) is not ops.Symbol or tensor._data.value.dtype.kind in "fc"
+    return is_inexact and (type(tensor._history) is not int or bool(tensor._history))
+
+
+def _note_store(array: ops.Symbol, target: Any, operands: list[Any], history: Any) -> None:
+    session = current()
+    if not isinstance(target, Tracked):
+        if any(not isinstance(each, Tracked) or _may_need_gradient(each) for each in operands):
+            session.refuse(functions.PLAIN_WRITE, functions.PLAIN_WRITE_FIX)
+    elif type(history) is not int or history:
+        origin = notes().origins.get(id(target))
+        if origin and origin.role == "leaf":
+            raise RuntimeError(f"{functions.LEAF_WRITE} Fix: {functions.WRITE_FIX}")
+        notes().stores.append((array.value, session.locate()))
+        notes().with_history.add(base_of(array.value))
+        if id(target) not in session.ledger.frozen and not origin:
+            target._history = history
+            _note_history(target)
+
+
+def new_array(data: Any, dtype: Any) -> Any:
+    """`np.array(data, dtype)`, with no gradient."""
+    array = current().call(np.array)
+    return resolve_nested(data, lambda given: _with_arrays(given, lambda x: array(map_leaves(_constant, x), dtype)))
+
+
+def detach(tensor: Tracked) -> Any:
+    return resolve(tensor._data, lambda data: made(type(tensor), stop_gradient(data)))
+
+
+def truth(tensor: Tracked) -> Any:
+    return staged_truth.truth(tensor._data)
+
+
+def stops_gradient(tensor: Tracked) -> Any:
+    if notes().stores and id(tensor) not in notes().origins and not (type(tensor._history) is int and tensor._history):
+        current().refuse(
+            "`stop_gradient` cannot be read here, after a value that needs a gradient has been stored in place.",
+            "return the Tensor, and read it outside the compiled function.",
+        )
+    return tensor._history == 0
+
+
+def set_stop_gradient(tensor: Tracked, stop: bool) -> None:
+    session, origin = current(), notes().origins.get(id(tensor))
+    if type(tensor._history) is int and stop != bool(tensor._history) and not notes().stores:
+        return
+    if origin or id(tensor) not in notes().computed or not (stop or type(tensor._history) is int):
+        session.refuse(
+            "`stop_gradient` can be set in compiled code only on a Tensor that has just been made.",
+            "set it before the call, or make a new Tensor with `.detach()` or `to_tensor(x, stop_gradient=False)`.",
+        )
+    check_not_frozen(tensor)
+    if stop:
+        tensor._data, tensor._history = stop_gradient(tensor._data), 0
+    elif not tensor._history:
+        tensor._data = new_array(tensor, None)
+        leaf = notes().add(Origin(tensor, tensor._data.value, "leaf", None))
+        leaf.values, leaf.is_set = np.zeros_like(tensor._data), session.call(np.zeros)((), bool)
+
+
+def _origin_of(tensor: Tracked, attribute: str) -> Origin | None:
+    origin = notes().origins.get(id(tensor))
+    if origin is None and id(tensor) not in notes().computed:
+        current().refuse(
+            f"Which Tensor this is depends on the data, so its `{attribute}` cannot be found.",
+            "use the Tensor by the name or attribute that it came in.",
+        )
+    return origin
+
+
+def leaf_of(tensor: Tracked) -> Origin | None:
+    """What stands for its `tape.Leaf`."""
+    origin = _origin_of(tensor, "grad")
+    if origin is None or origin.role == "leaf":
+        return origin
+    assert origin.source is not None
+    return origin if current().load(origin.source.then(origin.source.label, "{}._leaf is not None")) else None
+
+
+def name_of(tensor: Tracked) -> Any:
+    origin = _origin_of(tensor, "name")
+    return current().load(origin.source.attribute("name")) if origin and origin.source else None
+
+
+def gradient_of(tensor: Tracked) -> Any:
+    leaf = leaf_of(tensor)
+    if leaf is None:
+        return None
+    return Choice(ops.to_value(current().call(int)(leaf.is_set[()])), {0: None, 1: made(type(tensor), leaf.values)})

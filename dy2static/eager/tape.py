@@ -1,0 +1,212 @@
+"""The record of what was computed from what, and the backward pass over it.
+
+History belongs to memory, not to Tensors, so views need no nodes: the gradient of a block of memory is an array
+laid out like it, and the gradient of a view is the same view of that. A write starts the memory's next version.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import heapq
+import itertools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dy2static.errors import Position
+
+# From a gradient or None for each output, to a gradient or None for each input.
+Pullback = Callable[[list[Any]], Sequence[Any]]
+
+_clock = itertools.count()
+
+
+class Region(NamedTuple):
+    """Where a view lies within a C-ordered block of memory."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+    offset: int
+    strides: tuple[int, ...]
+
+    def of(self, block: Any) -> Any:
+        return np.ndarray(self.shape, self.dtype, block, self.offset, self.strides)
+
+    def add(self, block: Any, values: Any) -> None:
+        if not self._repeats_elements():
+            self.of(block)[...] += values
+            return
+        steps = (index * stride for index, stride in zip(np.indices(self.shape, sparse=True), self.strides))
+        np.add.at(block.reshape(-1).view(self.dtype), (self.offset + sum(steps)) // self.dtype.itemsize, values)
+
+    def _repeats_elements(self) -> bool:
+        span = self.dtype.itemsize
+        for stride, length in sorted((abs(s), n) for s, n in zip(self.strides, self.shape) if n > 1):
+            if stride < span:
+                return True
+            span += stride * (length - 1)
+        return False
+
+
+class Version(NamedTuple):
+    """The contents that a node's output left in a block of memory."""
+
+    node: Node
+    place: int
+
+
+class Edge(NamedTuple):
+    """A part of a block of memory, or with no `region` all of it, at some time. With no `version` it is constant."""
+
+    version: Version | None
+    region: Region | None
+    shape: tuple[int, ...]  # of the block
+    dtype: Any
+
+
+class Node:
+    """One call. An output's `version` is the one that it overwrote."""
+
+    __slots__ = ("inputs", "outputs", "pullback", "time")
+
+    def __init__(self, inputs: Sequence[Edge], outputs: Sequence[Edge], pullback: Pullback) -> None:
+        self.inputs, self.outputs, self.pullback = inputs, outputs, pullback
+        self.time = next(_clock)
+
+    def __lt__(self, other: Node) -> bool:
+        return self.time > other.time
+
+
+class Leaf(Node):
+    """Where gradients end up. They are kept in arrays that are updated in place, so compiled code can do it too."""
+
+    __slots__ = ("is_set", "values")
+
+    def __init__(self, data: Any) -> None:
+        super().__init__((), [Edge(None, None, data.shape, data.dtype)], _no_inputs)
+        self.values, self.is_set = np.zeros(data.shape, data.dtype), np.zeros((), bool)
+
+    def add(self, gradient: Any) -> None:
+        self.values[...] = self.values + gradient if self.is_set else gradient
+        self.is_set[()] = True
+
+
+def _no_inputs(gradients: list[Any]) -> Sequence[Any]:
+    return ()
+
+
+def spent(gradients: list[Any]) -> Sequence[Any]:
+    raise RuntimeError(
+        "backward() has already run through this computation and freed it. "
+        "Compute it again, detach what is carried over, or pass retain_graph=True the first time."
+    )
+
+
+class Memory:
+    """A C-ordered array, or a NumPy scalar, that Tensors are views of."""
+
+    __slots__ = ("block", "version")
+
+    def __init__(self, block: Any, version: Version | None = None) -> None:
+        self.block, self.version = block, version
+
+    @property
+    def is_leaf(self) -> bool:
+        return self.version is not None and type(self.version.node) is Leaf
+
+    def edge(self, view: Any) -> Edge:
+        block, region = self.block, None
+        if view is not block:
+            offset = view.__array_interface__["data"][0] - block.__array_interface__["data"][0]
+            region = Region(view.shape, view.dtype, offset if view.size else 0, view.strides)
+        return Edge(self.version, region, block.shape, block.dtype)
+
+
+class _Backward:
+    """Holds the gradients found so far, as arrays that nothing else refers to. The latest node goes first."""
+
+    def __init__(self) -> None:
+        self._gradients: dict[Node, list[Any]] = {}
+        self._pending: list[Node] = []
+
+    def add(self, edge: Edge, gradient: Any, *, is_own: bool = False) -> None:
+        if edge.version is None or gradient is None:
+            return
+        node, place = edge.version
+        if node not in self._gradients:
+            self._gradients[node] = [None] * len(node.outputs)
+            heapq.heappush(self._pending, node)
+        found = self._gradients[node]
+        if edge.region is not None:
+            if found[place] is None:
+                found[place] = np.zeros(edge.shape, edge.dtype)
+            edge.region.add(found[place], gradient)
+        elif found[place] is None:
+            found[place] = gradient if is_own else np.array(gradient, edge.dtype, order="C")
+        else:
+            found[place] += gradient
+
+    def run(self, retain_graph: bool) -> None:
+        """Nothing changes until every gradient is found, so that a failure leaves no leaf half done."""
+        leaves, passed = [], []
+        while self._pending:
+            node = heapq.heappop(self._pending)
+            blocks = self._gradients.pop(node)
+            if isinstance(node, Leaf):
+                leaves.append((node, blocks[0]))
+                continue
+            passed.append(node)
+            for edge, gradient in zip(node.inputs, node.pullback(list(map(self._take, node.outputs, blocks)))):
+                self.add(edge, gradient)
+        for leaf, gradient in leaves:
+            leaf.add(gradient)
+        for node in () if retain_graph else passed:
+            node.inputs, node.pullback = (), spent
+
+    def _take(self, output: Edge, block: Any) -> Any:
+        """The gradient of what a node wrote. The rest of the block's goes on to the version before."""
+        if block is None or output.region is None:
+            return block
+        written = output.region.of(block)
+        taken = written.copy()
+        written[...] = 0
+        self.add(output._replace(region=None), block, is_own=True)
+        return taken
+
+
+def backward(start: Edge, gradient: Any, *, retain_graph: bool) -> None:
+    state = _Backward()
+    state.add(start, gradient)
+    state.run(retain_graph)
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A call on Tensors, for drawing."""
+
+    name: str
+    inputs: tuple[Any, ...]
+    outputs: tuple[Any, ...]
+    position: Position | None
+
+
+class _Recorders(threading.local):
+    open: tuple[list[Step], ...] = ()
+
+
+recorders = _Recorders()
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Step]]:
+    """A list that gains a step for every call on Tensors in this thread, whether or not it needs a gradient."""
+    steps: list[Step] = []
+    outer = recorders.open
+    recorders.open = (*outer, steps)
+    try:
+        yield steps
+    finally:
+        recorders.open = outer

@@ -1,0 +1,262 @@
+"""`Tensor`: an array that NumPy's functions accept, and that knows how it was computed."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dy2static.eager import calls, functions, history, staged, staged_backward, tape
+from dy2static.eager.history import Tracked, memory_of, needs_gradient
+from dy2static.ir.types import DTYPES, DType
+from dy2static.ops.boxes import unboxed
+from dy2static.ops.hosting import leaves
+from dy2static.ops.standins import StandIn
+from dy2static.ops.tracing import active, current
+
+_OPERANDS = (Tracked, int, float, complex, np.generic, np.ndarray, list, tuple, StandIn)
+_METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy cumprod cumsum
+    diagonal dot fill flatten item max mean min nonzero partition prod put ravel repeat reshape round searchsorted sort
+    squeeze std sum swapaxes take tolist trace transpose var"""
+
+
+class Tensor(Tracked):
+    """An array with a gradient. It has an ndarray's operators and methods, and NumPy's functions give Tensors for it.
+
+    Unless `stop_gradient` is set, what is computed from it is recorded, and `backward` on a result adds to `grad`.
+    """
+
+    _name: str | None = None
+
+    def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
+        """The same as `to_tensor`."""
+        if active():
+            made = cls._of(staged.new_array(data, dtype))
+        else:
+            made = cls._of(np.array(data, dtype, order="C"))
+            if made._data.dtype not in DTYPES:
+                raise TypeError(f"a Tensor holds numbers or bools, not {made._data.dtype}")
+        if not stop_gradient:
+            made.stop_gradient = False
+        return made
+
+    @staticmethod
+    def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return staged.call(function, args, kwargs) if active() else calls.call(function, args, kwargs)
+
+    _load = staticmethod(staged.load)
+
+    @property
+    def name(self) -> str | None:
+        """A label for drawings."""
+        return self._name or (staged.name_of(self) if active() else None)
+
+    @name.setter
+    def name(self, name: str | None) -> None:
+        if active():
+            current().refuse("A Tensor cannot be named in compiled code.", "name it outside the compiled function.")
+        self._name = name
+
+    # Gradients
+
+    @property
+    def stop_gradient(self) -> bool:
+        """Whether gradients stop here. Setting it to False makes this Tensor a leaf, which collects them in `grad`."""
+        return staged.stops_gradient(self) if active() else not needs_gradient(self)  # type: ignore[no-any-return]
+
+    @stop_gradient.setter
+    def stop_gradient(self, stop: bool) -> None:
+        if not stop and self.dtype.kind != "f":
+            raise TypeError(f"only a Tensor of real floats can have a gradient, not one of {self.dtype}")
+        if active():
+            staged.set_stop_gradient(self, bool(stop))
+        elif not stop and not needs_gradient(self):
+            history.make_leaf(self)
+        elif stop and self._role == "leaf":
+            self._history.version = None
+        elif stop and self._role == "computed":
+            memory_of(self)
+            self._detached = True
+
+    @property
+    def _is_parameter(self) -> bool:
+        """Whether it is a leaf, or was one before it was frozen."""
+        return (staged.leaf_of(self) if active() else self._leaf) is not None
+
+    @property
+    def grad(self) -> Tensor | None:
+        """The sum of the gradients that have reached this leaf, or None. Later ones go to the same memory."""
+        if active():
+            return staged.gradient_of(self)  # type: ignore[no-any-return]
+        return self._of(self._leaf.values) if self._leaf is not None and self._leaf.is_set else None
+
+    @grad.setter
+    def grad(self, gradient: Any) -> None:
+        leaf = staged.leaf_of(self) if active() else self._leaf
+        if leaf is None and gradient is not None:
+            raise RuntimeError("only a leaf has a `grad`: set `stop_gradient` to False first")
+        if leaf is not None:
+            if gradient is not None:
+                self._of(leaf.values)[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
+            leaf.is_set[()] = gradient is not None
+
+    def clear_grad(self) -> None:
+        """Set `grad` to None."""
+        self.grad = None
+
+    def backward(self, grad_tensor: Any = None, retain_graph: bool = False) -> None:
+        """Add the gradient of this Tensor's sum, weighted by `grad_tensor`, to the `grad` of every leaf under it."""
+        if active():
+            return staged_backward.backward(self, grad_tensor, retain_graph)
+        if not needs_gradient(self):
+            raise RuntimeError(functions.NO_HISTORY)
+        seed = np.ones(self.shape, self.dtype) if grad_tensor is None else np.asarray(unboxed(grad_tensor), self.dtype)
+        if seed.shape != self.shape:
+            raise ValueError(f"grad_tensor has shape {seed.shape}, but the Tensor has shape {self.shape}")
+        return tape.backward(history.edge_of(self), seed, retain_graph=retain_graph)
+
+    def detach(self) -> Tensor:
+        """A Tensor that shares this one's memory, and needs no gradient."""
+        if active():
+            return staged.detach(self)  # type: ignore[no-any-return]
+        memory_of(self)
+        return history.view_of(self, self._data, detached=True)  # type: ignore[no-any-return]
+
+    # Conversions, which all drop the gradient
+
+    def numpy(self) -> Any:
+        """A copy of the values, as an ndarray."""
+        return staged.new_array(self, None) if active() else np.array(self._data)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if copy is not False:
+            return np.array(self._data, dtype)
+        view = np.asarray(self._data, dtype, copy=False).view()
+        view.flags.writeable = False
+        return view
+
+    def __dlpack__(self, **options: Any) -> Any:
+        """Memory is shared, unless it has a history, which a write from outside would falsify."""
+        memory = memory_of(self)
+        is_private = memory.version is not None and not memory.is_leaf
+        return np.array(self._data, copy=is_private or None).__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return np.asarray(self._data).__dlpack_device__()
+
+    def __bool__(self) -> bool:
+        return staged.truth(self) if active() else bool(self._data)  # type: ignore[no-any-return]
+
+    def __int__(self) -> int:
+        return int(self._data)
+
+    def __float__(self) -> float:
+        return float(self._data)
+
+    def __complex__(self) -> complex:
+        return complex(self._data)
+
+    def __index__(self) -> int:
+        return operator.index(self._data)
+
+    def __format__(self, specification: str) -> str:
+        return format(self._data, specification) if specification else repr(self)
+
+    def __repr__(self) -> str:
+        values = np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")
+        return f"Tensor({values}, dtype={self.dtype}, stop_gradient={self.stop_gradient})"
+
+    def __reduce__(self) -> Any:
+        """A copy has the values but no history, and is a leaf if this is."""
+        return _restore, (self._data, self._leaf is not None, self._role != "leaf", self.name)
+
+    # An array's attributes and protocols
+
+    def _read(self, name: str) -> Any:
+        return self._call(functions.attribute(name), (self,), {}) if active() else getattr(self._data, name)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._read("shape")  # type: ignore[no-any-return]
+
+    @property
+    def dtype(self) -> DType:
+        return self._read("dtype")  # type: ignore[no-any-return]
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self._read("size")  # type: ignore[no-any-return]
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, element: Any) -> bool:
+        return bool(np.any(self == element))
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._call(operator.getitem, (self, key), {})
+
+    def __setitem__(self, key: Any, values: Any) -> None:
+        self._call(operator.setitem, (self, key, values), {})
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if not any(isinstance(leaf, Tensor) for leaf in leaves((args, kwargs))):
+            if any(np.iterable(arg) and not isinstance(arg, (str, list, tuple, np.ndarray)) for arg in args):
+                raise TypeError(f"`{function.__name__}` takes Tensors only directly, or in lists and tuples")
+            made = function(*args, **kwargs)  # the Tensor was given as `like`
+            return self._of(np.array(made))
+        return self._call(function, args, kwargs)
+
+
+def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
+    """A Tensor with a copy of `data`, and no history. Its dtype is what `np.array` would choose."""
+    return Tensor(data, dtype, stop_gradient)
+
+
+def _restore(data: Any, is_parameter: bool, stop_gradient: bool, name: str | None) -> Tensor:
+    restored = Tensor(data, stop_gradient=not is_parameter)
+    restored.stop_gradient, restored.name = stop_gradient, name
+    return restored
+
+
+def _operator(function: Callable[..., Any], *, reflected: bool = False) -> Callable[..., Any]:
+    def apply(self: Tensor, *other: Any) -> Any:
+        if other and not isinstance(other[0], _OPERANDS):
+            return NotImplemented
+        return self._call(function, (*other, self) if reflected else (self, *other), {})
+
+    return apply
+
+
+def _method(function: Callable[..., Any]) -> Callable[..., Any]:
+    def apply(self: Tensor, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(function, (self, *args), kwargs)
+
+    apply.__name__, apply.__doc__ = function.__name__, function.__doc__
+    return apply
+
+
+for _name in (*functions.ARITHMETIC, "divmod"):
+    _function = divmod if _name == "divmod" else getattr(operator, f"__{_name}__")
+    setattr(Tensor, f"__{_name}__", _operator(_function))
+    setattr(Tensor, f"__r{_name}__", _operator(_function, reflected=True))
+for _name in (*str.split("lt le eq ne gt ge neg pos abs invert"), *(f"i{name}" for name in functions.ARITHMETIC)):
+    setattr(Tensor, f"__{_name}__", _operator(getattr(operator, _name)))
+for _name in _METHODS.split():
+    setattr(Tensor, _name, _method(functions.method(_name)))
+for _name in ("T", "mT", "real", "imag"):
+    setattr(Tensor, _name, property(_method(functions.attribute(_name))))

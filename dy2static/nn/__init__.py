@@ -1,0 +1,35 @@
+"""Layers and losses. They are ordinary NumPy code, which runs eagerly or is staged like a user's."""
+
+from dy2static.nn import functional
+from dy2static.nn.activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from dy2static.nn.containers import LayerList, Sequential
+from dy2static.nn.layer import Layer
+from dy2static.nn.layers import Conv2D, Dropout, Embedding, Flatten, Linear, LSTMCell
+from dy2static.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss
+from dy2static.nn.normalization import BatchNorm, LayerNorm
+
+__all__ = [
+    "GELU",
+    "BCEWithLogitsLoss",
+    "BatchNorm",
+    "Conv2D",
+    "CrossEntropyLoss",
+    "Dropout",
+    "Embedding",
+    "Flatten",
+    "L1Loss",
+    "LSTMCell",
+    "Layer",
+    "LayerList",
+    "LayerNorm",
+    "LeakyReLU",
+    "Linear",
+    "LogSoftmax",
+    "MSELoss",
+    "ReLU",
+    "Sequential",
+    "Sigmoid",
+    "Softmax",
+    "Tanh",
+    "functional",
+]

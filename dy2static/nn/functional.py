@@ -1,0 +1,118 @@
+"""Activations and losses as functions, of Tensors or of plain arrays."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from dy2static.eager import Tensor
+
+__all__ = [
+    "binary_cross_entropy_with_logits",
+    "cross_entropy",
+    "dropout",
+    "gelu",
+    "l1_loss",
+    "leaky_relu",
+    "log_softmax",
+    "mse_loss",
+    "relu",
+    "sigmoid",
+    "softmax",
+    "tanh",
+]
+
+
+def relu(x: Any) -> Any:
+    return np.where(x <= 0, 0, x)
+
+
+def leaky_relu(x: Any, negative_slope: float = 0.01) -> Any:
+    return np.where(x <= 0, negative_slope * x, x)
+
+
+def gelu(x: Any, approximate: bool = False) -> Any:
+    """The exact form needs SciPy, for `erf`."""
+    if approximate:
+        return 0.5 * x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x * x * x)))
+    from scipy import special
+
+    return 0.5 * x * (1 + special.erf(x * math.sqrt(0.5)))
+
+
+def sigmoid(x: Any) -> Any:
+    return 0.5 * np.tanh(0.5 * x) + 0.5  # neither it nor its gradient can overflow
+
+
+def tanh(x: Any) -> Any:
+    return np.tanh(x)
+
+
+def _shifted(x: Any, axis: int) -> Any:
+    """Softmax ignores a shift, so none of its gradient goes through the maximum."""
+    return x - (x.detach() if isinstance(x, Tensor) else x).max(axis, keepdims=True)
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    weights = np.exp(_shifted(x, axis))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+def dropout(x: Any, p: float = 0.5, *, training: bool = True) -> Any:
+    """Zero each element with probability `p`, drawing from `np.random`, and scale the rest to keep the mean."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"the probability of dropout is between 0 and 1, not {p}")
+    if not training or p == 0:
+        return x
+    return np.where(np.random.random(x.shape) < p, 0, x * (1 / (1 - p) if p < 1 else 0.0))
+
+
+def _reduced(losses: Any, reduction: str) -> Any:
+    if reduction not in ("mean", "sum", "none"):
+        raise ValueError(f"the reduction is 'mean', 'sum' or 'none', not {reduction!r}")
+    return losses.mean() if reduction == "mean" else losses.sum() if reduction == "sum" else losses
+
+
+def _require_shape(label: Any, shape: tuple[int, ...]) -> None:
+    """Broadcasting a column against a vector would give a loss, but a wrong one."""
+    if label.shape != shape:
+        raise ValueError(f"the label should have shape {shape}, not {label.shape}")
+
+
+def mse_loss(input: Any, label: Any, reduction: str = "mean") -> Any:
+    _require_shape(label, input.shape)
+    return _reduced(np.square(input - label), reduction)
+
+
+def l1_loss(input: Any, label: Any, reduction: str = "mean") -> Any:
+    _require_shape(label, input.shape)
+    return _reduced(np.abs(input - label), reduction)
+
+
+def binary_cross_entropy_with_logits(logit: Any, label: Any, *, reduction: str = "mean") -> Any:
+    _require_shape(label, logit.shape)
+    return _reduced(np.logaddexp(0, logit) - logit * label, reduction)
+
+
+def cross_entropy(input: Any, label: Any, *, reduction: str = "mean", soft_label: bool = False) -> Any:
+    """`input` has a logit for each class along its last axis. A label is a class, or with `soft_label` weights."""
+    logs = log_softmax(input)
+    if soft_label:
+        _require_shape(label, input.shape)
+        return _reduced(-(logs * label).sum(-1), reduction)
+    if label.dtype.kind not in "iu":
+        raise TypeError(f"labels are integers unless soft_label is True, not {label.dtype}")
+    if label.ndim == input.ndim and label.shape[-1] == 1:
+        label = label[..., 0]
+    _require_shape(label, input.shape[:-1])
+    if np.any((label < 0) | (label >= input.shape[-1])):
+        raise ValueError("a label is negative, or not less than the number of classes")
+    is_label = label[..., None] == np.arange(input.shape[-1])
+    return _reduced(-np.where(is_label, logs, 0).sum(-1), reduction)

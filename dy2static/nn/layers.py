@@ -1,0 +1,146 @@
+"""The layers that models are built of."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from dy2static.eager import no_grad
+from dy2static.nn import functional
+from dy2static.nn.layer import Layer
+
+
+class Linear(Layer):
+    """`x @ weight + bias`. With `bias_attr=False` there is no bias."""
+
+    def __init__(self, in_features: int, out_features: int, *, bias_attr: bool = True, dtype: Any = "float32") -> None:
+        super().__init__()
+        self.weight = self.create_parameter([in_features, out_features], dtype)
+        self.bias = None if bias_attr is False else self.create_parameter([out_features], dtype, is_bias=True)
+
+    def forward(self, x: Any) -> Any:
+        product = x @ self.weight
+        return product if self.bias is None else product + self.bias
+
+
+class Embedding(Layer):
+    """A row of `weight` for each integer. The row for `padding_idx` is zero, and is not trained."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int | None = None, *, dtype: Any = "float32"
+    ) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([num_embeddings, embedding_dim], dtype)
+        self._padding = None
+        if padding_idx is not None:
+            if not -num_embeddings <= padding_idx < num_embeddings:
+                raise ValueError(f"padding_idx is {padding_idx}, but there are {num_embeddings} embeddings")
+            self._padding = padding_idx % num_embeddings
+            with no_grad():
+                self.weight[padding_idx] = 0
+
+    def forward(self, x: Any) -> Any:
+        if np.any(x < 0):
+            raise IndexError("an Embedding's indices cannot be negative")
+        rows = np.take(self.weight, x, axis=0)
+        return rows if self._padding is None else np.where(np.expand_dims(x == self._padding, -1), 0, rows)
+
+
+def _pair(size: Any, name: str, least: int) -> tuple[int, int]:
+    pair = tuple(size) if isinstance(size, (tuple, list)) else (size, size)
+    if len(pair) != 2 or not all(isinstance(each, (int, np.integer)) and each >= least for each in pair):
+        raise ValueError(f"{name} is one or two ints of at least {least}, not {size!r}")
+    return int(pair[0]), int(pair[1])
+
+
+class Conv2D(Layer):
+    """Cross-correlation of `[batch, channels, height, width]` images, padded with zeros."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: int | tuple[int, int],
+        stride: int | tuple[int, int] = 1,
+        padding: int | tuple[int, int] = 0,
+        dilation: int | tuple[int, int] = 1,
+        groups: int = 1,
+        *,
+        bias_attr: bool = True,
+        dtype: Any = "float32",
+    ) -> None:
+        super().__init__()
+        if groups < 1 or in_channels % groups or out_channels % groups:
+            raise ValueError(f"{groups} groups do not divide {in_channels} and {out_channels} channels")
+        self._stride, self._padding = _pair(stride, "stride", 1), _pair(padding, "padding", 0)
+        self._dilation, self._groups = _pair(dilation, "dilation", 1), groups
+        shape = (out_channels, in_channels // groups, *_pair(kernel_size, "kernel_size", 1))
+        self.weight = self.create_parameter(shape, dtype, default_initializer=_he_normal)
+        self.bias = None if bias_attr is False else self.create_parameter([out_channels], dtype, is_bias=True)
+
+    def forward(self, x: Any) -> Any:
+        filters, depth, tall, wide = self.weight.shape
+        if x.ndim != 4 or x.shape[1] != depth * self._groups:
+            raise ValueError(f"Conv2D takes [batch, {depth * self._groups}, height, width], not {x.shape}")
+        (top, left), (down, across), (gap_down, gap_across) = self._padding, self._stride, self._dilation
+        if top or left:
+            x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)))
+        windows = sliding_window_view(x, ((tall - 1) * gap_down + 1, (wide - 1) * gap_across + 1), axis=(2, 3))  # type: ignore[call-overload]
+        patches = windows[:, :, ::down, ::across, ::gap_down, ::gap_across].transpose(0, 1, 4, 5, 2, 3)
+        batch, _, _, _, height, width = patches.shape
+        columns = patches.reshape(batch, self._groups, depth * tall * wide, height * width)
+        kernels = np.reshape(self.weight, (self._groups, filters // self._groups, -1))
+        images = (kernels @ columns).reshape(batch, filters, height, width)
+        return images if self.bias is None else images + self.bias[:, None, None]
+
+
+def _he_normal(shape: tuple[int, ...]) -> Any:
+    return np.random.normal(0, math.sqrt(2 / math.prod(shape[1:])), shape)
+
+
+class Dropout(Layer):
+    """`functional.dropout` in training, and nothing in evaluation."""
+
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        functional.dropout(None, p, training=False)  # checks `p`
+        self.p = p
+
+    def forward(self, x: Any) -> Any:
+        return functional.dropout(x, self.p, training=self.training)
+
+
+class Flatten(Layer):
+    """Merges every axis after the first."""
+
+    def forward(self, x: Any) -> Any:
+        return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+
+
+class LSTMCell(Layer):
+    """One step of an LSTM. The gates are in the order input, forget, cell, output."""
+
+    def __init__(self, input_size: int, hidden_size: int, *, dtype: Any = "float32") -> None:
+        super().__init__()
+        self.input_size, self.hidden_size = input_size, hidden_size
+        limit = max(hidden_size, 1) ** -0.5
+        uniform = functools.partial(np.random.uniform, -limit, limit)
+        create = functools.partial(self.create_parameter, dtype=dtype, default_initializer=uniform)
+        self.weight_ih, self.weight_hh = create([4 * hidden_size, input_size]), create([4 * hidden_size, hidden_size])
+        self.bias_ih, self.bias_hh = create([4 * hidden_size]), create([4 * hidden_size])
+
+    def forward(self, inputs: Any, states: Any = None) -> tuple[Any, tuple[Any, Any]]:
+        """From `[batch, input_size]` and `(h, c)`, which start as zeros, to `h, (h, c)`."""
+        size = self.hidden_size
+        if states is None:
+            states = (np.zeros((*inputs.shape[:-1], size), self.weight_hh.dtype),) * 2
+        h, c = states
+        gates = inputs @ np.transpose(self.weight_ih) + h @ np.transpose(self.weight_hh) + self.bias_ih + self.bias_hh
+        admit, keep = functional.sigmoid(gates[..., :size]), functional.sigmoid(gates[..., size : 2 * size])
+        c = keep * c + admit * np.tanh(gates[..., 2 * size : 3 * size])
+        h = functional.sigmoid(gates[..., 3 * size :]) * np.tanh(c)
+        return h, (h, c)

@@ -1,0 +1,31 @@
+"""Optimisers and learning-rate schedules.
+
+All their state is in arrays that are updated in place, so a compiled training step serves every iteration.
+"""
+
+from dy2static.optim import lr
+from dy2static.optim.lr import (
+    CosineAnnealingDecay,
+    ExponentialDecay,
+    InverseTimeDecay,
+    LRScheduler,
+    NaturalExpDecay,
+    NoamDecay,
+    PiecewiseDecay,
+    PolynomialDecay,
+)
+from dy2static.optim.optimizers import SGD, Adam
+
+__all__ = [
+    "SGD",
+    "Adam",
+    "CosineAnnealingDecay",
+    "ExponentialDecay",
+    "InverseTimeDecay",
+    "LRScheduler",
+    "NaturalExpDecay",
+    "NoamDecay",
+    "PiecewiseDecay",
+    "PolynomialDecay",
+    "lr",
+]

@@ -1,0 +1,138 @@
+"""Gradient descent with momentum, and Adam."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from dy2static.eager import Tensor, no_grad
+from dy2static.optim.lr import LRScheduler, checked
+
+
+class Optimizer:
+    """A subclass names the arrays that it keeps for each parameter, and says how far to move one."""
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler,
+        parameters: Iterable[Tensor] | None,
+        weight_decay: float | None,
+        moments: tuple[str, ...],
+    ) -> None:
+        self._schedule = learning_rate if isinstance(learning_rate, LRScheduler) else None
+        self._rate = np.array(0.0 if self._schedule else checked("learning_rate", learning_rate))
+        self._weight_decay = checked("weight_decay", weight_decay or 0)
+        listed = [] if parameters is None or isinstance(parameters, Tensor) else list(parameters)
+        if not listed or not all(isinstance(parameter, Tensor) for parameter in listed):
+            raise ValueError("`parameters` is a list of one or more Tensors, such as `model.parameters()`")
+        if not all(parameter._is_parameter or parameter.stop_gradient for parameter in listed):
+            raise ValueError("a Tensor that is computed from others cannot be optimised: pass those instead")
+        self._moments = moments
+        self._slots = tuple(
+            (parameter, *(np.zeros(parameter.shape, parameter.dtype) for _ in moments))
+            for parameter in dict.fromkeys(listed)
+        )
+        self._counts = np.zeros(len(self._slots), np.int64)
+
+    def get_lr(self) -> float:
+        return self._rate.item() if self._schedule is None else float(self._schedule.get_lr())
+
+    def set_lr(self, value: float) -> None:
+        if self._schedule is not None:
+            raise RuntimeError("the learning rate follows a schedule, and cannot be set")
+        if not value >= 0:
+            raise ValueError("the learning rate is at least 0")
+        self._rate[()] = value
+
+    def step(self) -> None:
+        """Update each parameter that has a gradient and is not frozen."""
+        rate = self.get_lr()
+        with no_grad():
+            # Unlike a tuple, a chain makes a staged loop unroll at once.
+            for place, (parameter, *moments) in enumerate(itertools.chain(self._slots)):
+                gradient = None if parameter.stop_gradient else parameter.grad
+                if gradient is not None:
+                    if self._weight_decay:
+                        gradient = gradient + self._weight_decay * parameter
+                    self._counts[place] += 1
+                    parameter -= self._descent(gradient, rate, int(self._counts[place]), *moments)
+
+    def _descent(self, gradient: Any, rate: float, count: int, *moments: Any) -> Any:
+        raise NotImplementedError
+
+    def clear_grad(self) -> None:
+        """Set every parameter's `grad` to None."""
+        for slot in itertools.chain(self._slots):
+            slot[0].clear_grad()
+
+    def _arrays(self) -> dict[str, Any]:
+        named = {"steps": self._counts, "learning_rate": self._rate}
+        for place, (_, *moments) in enumerate(self._slots):
+            named.update((f"{name}.{place}", moment) for name, moment in zip(self._moments, moments))
+        return named if self._schedule is None else named | {"last_epoch": self._schedule._epoch}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Copies of the arrays that training needs to go on, the schedule's place included."""
+        return {name: array.copy() for name, array in self._arrays().items()}
+
+    def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        arrays = self._arrays()
+        for name in arrays.keys() | state_dict.keys():
+            if name not in arrays or name not in state_dict or np.shape(state_dict[name]) != arrays[name].shape:
+                raise ValueError(f"the state_dict is another optimiser's: they differ in {name!r}")
+        for name, array in arrays.items():
+            array[...] = state_dict[name]
+
+
+class SGD(Optimizer):
+    """`velocity = momentum * velocity + gradient`, then a step of `learning_rate * velocity`.
+
+    `weight_decay` adds that multiple of the parameter to its gradient.
+    """
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        parameters: Iterable[Tensor] | None = None,
+        weight_decay: float | None = None,
+        *,
+        momentum: float = 0.0,
+    ) -> None:
+        self._momentum = checked("momentum", momentum)
+        super().__init__(learning_rate, parameters, weight_decay, ("velocity",) if momentum else ())
+
+    def _descent(self, gradient: Any, rate: float, count: int, *moments: Any) -> Any:
+        if not moments:
+            return rate * gradient
+        (velocity,) = moments
+        velocity[...] = self._momentum * velocity + gradient
+        return rate * velocity
+
+
+class Adam(Optimizer):
+    """Kingma and Ba's method. `weight_decay` adds that multiple of the parameter to its gradient."""
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        epsilon: float = 1e-8,
+        parameters: Iterable[Tensor] | None = None,
+        weight_decay: float | None = None,
+    ) -> None:
+        self._beta1, self._beta2 = checked("beta1", beta1, below=1), checked("beta2", beta2, below=1)
+        self._epsilon = checked("epsilon", epsilon)
+        super().__init__(learning_rate, parameters, weight_decay, ("moment1", "moment2"))
+
+    def _descent(self, gradient: Any, rate: float, count: int, *moments: Any) -> Any:
+        mean, square = moments
+        mean[...] = self._beta1 * mean + (1 - self._beta1) * gradient
+        square[...] = self._beta2 * square + (1 - self._beta2) * (gradient * gradient)
+        # Both corrections for the start from zero are moved onto numbers, which leaves one division per element.
+        root = math.sqrt(1 - self._beta2**count)
+        return rate * root / (1 - self._beta1**count) * mean / (np.sqrt(square) + self._epsilon * root)
