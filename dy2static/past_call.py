@@ -13,6 +13,7 @@ import numpy as np
 from dy2static.ir.naming import assign_names
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import DTYPES
+from dy2static.ops.boxes import Box
 from dy2static.staging import containers
 from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import Restorer
@@ -29,7 +30,9 @@ class _Weak:
 
 
 def map_nest(change: Callable[[Any], Any], nest: Any, within: tuple[int, ...] = ()) -> Any:
-    """A copy of nested tuples, lists and dicts, with each leaf changed."""
+    """A copy of nested tuples, lists, dicts and Tensors, with each leaf changed."""
+    if isinstance(nest, Box):
+        return type(nest)._of(change(nest._data))  # type: ignore[attr-defined]
     if not isinstance(nest, (tuple, list, dict)) or id(nest) in within:
         return change(nest)
     contents = containers.parts(nest) or {}

@@ -13,6 +13,7 @@ from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, Slot, Structu
 from dy2static.ir.program import Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import TensorType
+from dy2static.ops.boxes import Box
 from dy2static.staging import containers
 from dy2static.staging.places import field_place
 from dy2static.staging.plan import History
@@ -28,7 +29,7 @@ class PresentValues(History):
         self._variable = variable
 
     def varies(self, key: Any, value: Hashable) -> bool:
-        return key[1] in containers.NUMBERS[1:] and len(key) == 2 and key[0] in self._variable
+        return key[1:] in (("int",), ("float",), ("complex",)) and key[0] in self._variable
 
 
 def parts_of(source: Source) -> dict[Any, Source] | None:
@@ -46,10 +47,14 @@ def parts_of(source: Source) -> dict[Any, Source] | None:
     return dict(zip(getattr(value, "_fields", keys), map(source.item, keys)))
 
 
+def _unboxed(source: Source) -> Source:
+    return source.then(source.label, "{}._data") if isinstance(source.value, Box) else source
+
+
 def leaves(source: Source) -> Iterator[Source]:
     parts = parts_of(source)
     if parts is None:
-        yield source
+        yield _unboxed(source)
     for part in (parts or {}).values():
         yield from leaves(part)
 
@@ -83,6 +88,7 @@ class Arguments:
         places: dict[Value, int] = {}
 
         def structure(source: Source) -> Structure:
+            source = _unboxed(source)
             value, parts = source.value, parts_of(source)
             param = params.get(source.key) or (named.get(value.name or "") if isinstance(value, InputSpec) else None)
             if param is not None and (isinstance(param.type, TensorType) or type(value) is np.random.Generator):

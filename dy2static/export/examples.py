@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from dy2static.api import to_static
+from dy2static.eager import Tensor
 from dy2static.export.arguments import leaves
 from dy2static.function_spec import FunctionSpec
-from dy2static.ir.program import Program, Value
+from dy2static.ir.program import Value
 from dy2static.ir.spec import InputSpec, type_spec
+from dy2static.ops import hosting
+from dy2static.ops.boxes import Box, Model
 from dy2static.past_call import GONE, map_nest
 from dy2static.staging.sources import Source
 from dy2static.static_function import StaticFunction
@@ -28,18 +31,21 @@ class Example:
     args: tuple[Any, ...]
     kwargs: dict[str, Any]
     own_self: str | None
-
-    def trainable(self, program: Program) -> frozenset[str] | None:
-        return None
+    layer: Model | None
 
 
 def example_call(fn: Any, input_spec: Any) -> Example:
     """What `input_spec` leaves open comes from the defaults and the latest call; without it, the latest call leads."""
-    static = fn if isinstance(fn, StaticFunction) else to_static(fn)
+    called = fn.forward if isinstance(fn, Model) else fn
+    static = called if isinstance(called, StaticFunction) else to_static(called)
     function, bound = static.function_spec.dygraph_function, static._bound
     stated = static.function_spec.input_spec if input_spec is None else input_spec
     spec = FunctionSpec(function, stated, is_method=bool(bound))
-    leading, latest = [*bound, *(spec.input_spec or ())], _latest_call(static)
+    layer = next((each for each in (fn, *bound) if isinstance(each, Model)), None)
+    listed_specs, latest = spec.input_spec or [], _latest_call(static)
+    if any(isinstance(leaf, Box) for leaf in hosting.leaves(latest)) if latest else layer is not None:
+        listed_specs = map_nest(_as_tensor, listed_specs)
+    leading = [*bound, *listed_specs]
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     for place, (name, parameter) in enumerate(inspect.signature(function, follow_wrapped=False).parameters.items()):
@@ -65,7 +71,12 @@ def example_call(fn: Any, input_spec: Any) -> Example:
     # A copy, so that a container that is given twice is not taken to be one on every call.
     copied, kwargs = map_nest(_require_present, (tuple(args[len(bound) :]), kwargs))
     own_self = spec.args_name[0] if bound and spec.args_name else None
-    return Example(function.__name__, spec, (*bound, *copied), kwargs, own_self)
+    name = type(fn).__name__ if fn is layer else function.__name__
+    return Example(name, spec, (*bound, *copied), kwargs, own_self, layer)
+
+
+def _as_tensor(leaf: Any) -> Any:
+    return Tensor._of(leaf) if isinstance(leaf, InputSpec) else leaf
 
 
 def _require_present(leaf: Any) -> Any:

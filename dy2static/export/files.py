@@ -46,6 +46,8 @@ def blaming(path: PathLike) -> Iterator[None]:
         raise
     except RecursionError:
         raise InvalidFile(f"{os.fspath(path)}: it is nested too deeply") from None
+    except ModuleNotFoundError as missing:
+        raise ModuleNotFoundError(f"{os.fspath(path)} needs {missing.name}: pip install {missing.name}") from None
     except InvalidProgram as fault:
         raise InvalidFile(f"{os.fspath(path)}: its Program is not valid: {fault}") from None
     except (ValueError, TypeError, OverflowError) as fault:

@@ -6,6 +6,7 @@ A name from a file is only ever a key into these tables. Once a name is here, fi
 from __future__ import annotations
 
 import builtins
+import contextlib
 import functools
 import importlib
 import operator
@@ -81,7 +82,8 @@ def host_function(name: str) -> Callable[..., Any] | None:
     if name in _OWN:
         return _OWN[name][1]
     if name in _BY_QUALIFIED_NAME:
-        return function_named(name)
+        with contextlib.suppress(AttributeError):  # some come only with later releases of Python or NumPy
+            return function_named(name)
     if name.startswith(_GENERATOR):
         method = vars(np.random.Generator).get(name.removeprefix(_GENERATOR))
         return method if callable(method) and not name.startswith(f"{_GENERATOR}_") else None

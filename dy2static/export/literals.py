@@ -25,7 +25,11 @@ _SPECIAL_FLOATS = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan, "-nan": 
 
 
 class Unsavable(Exception):
-    """Its argument describes something that no file can hold."""
+    """Something that no file can hold, in words that fit into a sentence."""
+
+    def __init__(self, what: str, fix: str = "use numbers, strings, arrays and built-in exceptions here.") -> None:
+        super().__init__(what)
+        self.fix = fix
 
 
 def expect(node: Any, cls: type[T], what: str) -> T:
@@ -82,8 +86,21 @@ def decode_number(node: Any, kind: str) -> Any:
     return expect(node, bool if kind == "b" else int, "a number")
 
 
-def encode(value: Any, arrays: list[Any]) -> Any:
-    """JSON for a value. An array is appended to `arrays`, and known by its index."""
+class ArrayTable:
+    """The arrays of a document, each once."""
+
+    def __init__(self) -> None:
+        self.arrays: list[Any] = []
+        self._places: dict[int, int] = {}
+
+    def index(self, array: Any) -> int:
+        if id(array) not in self._places:
+            self._places[id(array)] = len(self.arrays)
+            self.arrays.append(array)
+        return self._places[id(array)]
+
+
+def encode(value: Any, arrays: ArrayTable) -> Any:
     cls = type(value)
     if value is None or cls in (bool, int, str) or (cls is float and math.isfinite(value)):
         return value
@@ -96,8 +113,7 @@ def encode(value: Any, arrays: list[Any]) -> Any:
     if cls in (slice, range):
         return {cls.__name__: encode((value.start, value.stop, value.step), arrays)}
     if cls is np.ndarray and value.dtype in DTYPES:
-        arrays.append(value)
-        return {"array": len(arrays) - 1}
+        return {"array": arrays.index(value)}
     if isinstance(value, np.generic) and value.dtype in DTYPES:
         return {value.dtype.name: encode_number(value.item())}
     if isinstance(value, np.dtype) and value in DTYPES:
@@ -118,10 +134,17 @@ def encode(value: Any, arrays: list[Any]) -> Any:
 
 def is_literal(value: Any) -> bool:
     try:
-        encode(value, [])
+        encode(value, ArrayTable())
     except (Unsavable, RecursionError):
         return False
     return True
+
+
+def are_same(a: Any, b: Any) -> bool:
+    """Whether two literals without arrays have the same types and bits, which `==` does not ask."""
+    if type(a) is not type(b) or type(a) in (bool, int, str, type(None)):
+        return type(a) is type(b) and bool(a == b)
+    return is_literal(b) and repr(encode(a, ArrayTable())) == repr(encode(b, ArrayTable()))
 
 
 def decode(node: Any, arrays: Mapping[int, Any]) -> Any:

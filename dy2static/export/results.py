@@ -11,6 +11,7 @@ from typing import Any
 from dy2static.export.known import is_known_exception
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.ops.boxes import Box
 from dy2static.staging import forms
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.lists import Growing
@@ -51,6 +52,11 @@ class _Walk:
 
     def _compound(self, form: forms.Compound) -> Structure:
         cls, kind = form.layout.cls, kind_of(form.layout.cls)
+        if issubclass(cls, Box):  # a Tensor is saved as its array
+            array = self.form(form.parts[0])
+            for _ in form.types()[len(form.parts[0].types()) :]:
+                next(self._order)
+            return array
         if kind is None or (cls is collections.deque and form.layout.setting is not None):
             raise Unsavable(f"an object of the class `{cls.__name__}`")
         if form.identity is not None and form.identity in self._identities:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import functools
 import inspect
 import itertools
 from collections.abc import Hashable
@@ -12,17 +13,22 @@ from typing import Any
 import numpy as np
 
 from dy2static import dispatch, function_spec
+from dy2static.eager.mode import mode
 from dy2static.errors import ConversionError
 from dy2static.export.arguments import Arguments, PresentValues, is_from_argument
 from dy2static.export.examples import Example, example_call
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.results import structure_of
-from dy2static.export.structure import Fixed, Structure
+from dy2static.export.structure import Fixed, Slot, Structure, nodes
 from dy2static.ir.aliases import Aliases
+from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Program, Value
 from dy2static.past_call import introduce, load_variables
+from dy2static.staging.exporting import Restorer
 from dy2static.staging.stage import Request, Staged, stage
 from dy2static.transformers.source import position_of
+
+ROLES = ("trainable", "frozen", "buffer")
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +36,8 @@ class Snapshot:
     """The Program's parameters are its inputs, then its captured values, and each value has a name of its own.
 
     `state` has a copy of what each captured value holds, by name. `arguments` has the structure of each parameter
-    of `signature`, whose slots index `program.inputs`; those of `result` index `program.outputs`. `trainable`
-    names the parameters that want gradients, and is None unless the function is a Layer's.
+    of `signature`, whose slots index `program.inputs`; those of `result` index `program.outputs`. For a Layer,
+    `roles` says which of `ROLES` each of the Program's parameters has.
     """
 
     program: Program
@@ -39,7 +45,14 @@ class Snapshot:
     signature: inspect.Signature
     arguments: dict[str, Structure]
     result: Structure
-    trainable: frozenset[str] | None = None
+    roles: dict[str, str] | None = None
+
+
+class Loaded:
+    """What `load` gives. It has no source to stage, so it is its own snapshot."""
+
+    def snapshot(self) -> Snapshot:
+        raise NotImplementedError
 
 
 def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = True) -> Snapshot:
@@ -48,20 +61,21 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
     With `numbers_as_inputs`, Python numbers among the arguments are inputs wherever staging can do without their
     values. Otherwise they are compiled in.
     """
+    if isinstance(fn, Loaded):
+        if input_spec is not None:
+            raise ValueError("a loaded function keeps the inputs that it was saved with, so it takes no input_spec")
+        return fn.snapshot()
     example = example_call(fn, input_spec)
     function, spec = example.spec.dygraph_function, example.spec
     given = dispatch.bind(function, example.args, example.kwargs)
     arguments = Arguments({name: value for name, value in given.items() if name != example.own_self})
-    staged = stage(
-        Request(
-            function,
-            example.name,
-            given,
-            lambda converted, values: function_spec.invoke(spec, converted, values),
-            arguments.specs,
-            PresentValues(arguments.keys if numbers_as_inputs else ()),
-        )
-    )
+    history = PresentValues(arguments.keys if numbers_as_inputs else ())
+    invoke = functools.partial(function_spec.invoke, spec)
+    paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
+    try:
+        staged = stage(Request(function, example.name, given, invoke, arguments.specs, history))
+    finally:
+        mode.running = paused
     try:
         if staged.refusal is not None:
             raise staged.refusal
@@ -85,13 +99,35 @@ def _detach(example: Example, staged: Staged, arguments: Arguments, variables: d
     state = _copy_state(program, {value: data[value] for value in captured})
     program.body.params, program.captured, program.read_captured = [*inputs, *captured], captured, state.copy
     try:
-        assert staged.result is not None
-        result = structure_of(staged.result)
+        result = _trim_outputs(staged)
     except Unsavable as error:
         reason = f"The result of `{program.name}` holds {error}, which cannot be saved."
         raise ConversionError(reason, "return arrays, numbers, strings, and tuples, lists or dicts of them.") from None
     signature = _signature(example, structures, arguments)
-    return Snapshot(program, state, signature, structures, result, example.trainable(program))
+    roles = None if example.layer is None else roles_in(example.layer, program)
+    return Snapshot(program, state, signature, structures, result, roles)
+
+
+def roles_in(layer: Any, program: Program) -> dict[str, str]:
+    """In the Layer's own order, which is the one that an optimiser's state goes by."""
+    used, parameters = {value.name for value in program.parameters}, dict(layer.named_parameters())
+    return {
+        name: "buffer" if name not in parameters else "frozen" if tensor.stop_gradient else "trainable"
+        for name, tensor in layer.state_dict().items()
+        if name in used
+    }
+
+
+def _trim_outputs(staged: Staged) -> Structure:
+    """Leave out the outputs that only the tape needs, and give the structure of the result."""
+    restorer, body = staged.result, staged.program.body
+    assert restorer is not None
+    used = sorted({node.index for node in nodes(structure_of(restorer)) if isinstance(node, Slot)})
+    if len(used) < len(body.yields):
+        body.yields = [body.yields[place] for place in used]
+        remove_dead_code(staged.program)
+    places = {old: new for new, old in enumerate(used)}
+    return structure_of(Restorer(restorer.form, tuple(places.get(place, -1) for place in restorer.order)))
 
 
 def _copy_state(program: Program, data: dict[Value, Any]) -> dict[str, Any]:

@@ -9,8 +9,6 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dy2static.ir.program import Block, Op, Program, Value
 
-GRADIENT_MARK = "@GRAD"
-
 
 def op_name(op: Op) -> str:
     """What people call an op: an elementwise or host op goes by its function."""

@@ -134,6 +134,7 @@ class Block:
     params: list[Value] = field(default_factory=list)
     ops: list[Op] = field(default_factory=list)
     yields: list[Value] = field(default_factory=list)
+    program: Program | None = field(default=None, repr=False)  # known once the block is taken from `Program.blocks`
 
     def walk(self) -> Iterator[Op]:
         """Every op, nested ones included, each before those in its blocks."""
@@ -181,7 +182,10 @@ class Program:
     @property
     def blocks(self) -> list[Block]:
         """The body, then every nested block in the order of the text."""
-        return [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+        blocks = [self.body, *(block for op in self.body.walk() for block in op.blocks)]
+        for block in blocks:
+            block.program = self
+        return blocks
 
     def run(self, feed: Mapping[str, Any] | Sequence[Any], fetch: Any = None) -> list[Any]:
         """Run every op, and give the values in `fetch`, which are `Value`s or names; by default, the outputs.

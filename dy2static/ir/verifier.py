@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
-from dy2static.ir import primitives
+from dy2static.ir import primitives, strictness
 from dy2static.ir.builder import as_tuple
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import PYTHON_BOOL, PYTHON_INT, Type, accepts
@@ -17,6 +17,26 @@ class InvalidProgram(Exception):
 def verify(program: Program) -> None:
     """Raise `InvalidProgram` unless each value is defined once, before its uses, and every type fits."""
     _verify_block(program.body, set(), set())
+
+
+def verify_strictly(program: Program) -> None:
+    """`verify` for a Program that the compiler did not just make: every type, constant and attr is checked too."""
+    try:
+        strictness.check_interface(program)
+        for block in program.blocks:
+            strictness.check_values([*block.params, *block.yields])
+    except TypeError as error:
+        raise InvalidProgram(str(error)) from error
+    for op in program.body.walk():
+        _apply(strictness.check_op, op)
+    verify(program)
+
+
+def _apply(rule: Callable[[Op], None], op: Op) -> None:
+    try:
+        rule(op)
+    except (TypeError, ValueError, LookupError) as error:
+        raise InvalidProgram(f"{op} on {op.operands[:8]}: {error}") from error
 
 
 def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> None:
@@ -40,10 +60,7 @@ def _verify_block(block: Block, visible: set[Value], defined: set[Value]) -> Non
         use(op.operands, op)
         for inner in op.blocks:
             _verify_block(inner, visible, defined)
-        try:
-            _verify_types(op)
-        except (TypeError, ValueError, LookupError) as error:
-            raise InvalidProgram(f"{op} on {op.operands}: {error}") from error
+        _apply(_verify_types, op)
         define(op.results, op)
     use(block.yields, "a yield")
     visible.difference_update(own)

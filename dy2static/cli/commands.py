@@ -1,0 +1,141 @@
+"""One function for each command. Its docstring is its help."""
+
+from __future__ import annotations
+
+import sys
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+import dy2static
+from dy2static import debug
+from dy2static.cli import reports
+from dy2static.cli.sources import find, import_function, names_function, parse_argument
+from dy2static.debug import storing
+from dy2static.debug.checking import training_complaints, try_model
+from dy2static.debug.feeds import read_feed
+from dy2static.debug.rows import read_number
+from dy2static.export import archive, documents
+from dy2static.export.running import by_name
+from dy2static.export.snapshot import take_snapshot
+from dy2static.ir.printer import printable
+from dy2static.ir.program import Program
+from dy2static.ops.boxes import Model
+
+
+def _function(options: Namespace) -> tuple[Any, Any]:
+    """A function or Layer, and its `input_spec`."""
+    specs = options.arg and list(map(parse_argument, options.arg))
+    module, function = import_function(options.source)
+    if options.example:
+        example = find(module, options.example)()
+        specs = example if type(example) in (tuple, list) else [example]
+    return function, specs
+
+
+def _is_saved(options: Namespace) -> bool:
+    if not names_function(options.source) and (options.arg or options.example):
+        raise ValueError(f"{options.source}: a saved model keeps its inputs, so it takes no --arg or --example")
+    return not names_function(options.source)
+
+
+def _program(options: Namespace) -> Program:
+    return debug.load_program(options.source) if _is_saved(options) else take_snapshot(*_function(options)).program
+
+
+def _feed(program: Program, entries: list[str]) -> dict[str, Any]:
+    feed: dict[str, Any] = {}
+    params = {value.name: value for value in program.body.params}
+    for entry in entries:
+        name, equals, source = entry.partition("=")
+        if equals:
+            by_name(program, {name: None})
+            number = read_number(source, params[name])
+            given = read_feed(program, {name: source}) if number is None else {name: number}
+        else:
+            given = read_feed(program, entry)
+        if twice := given.keys() & feed.keys():
+            raise ValueError(f"--feed {entry}: `{min(twice)}` is given twice")
+        feed |= given
+    return feed
+
+
+def code(options: Namespace) -> None:
+    """show the Python that a function is rewritten to"""
+    function = import_function(options.source)[1]
+    print(dy2static.to_static(function.forward if isinstance(function, Model) else function).code)
+
+
+def program(options: Namespace) -> None:
+    """show the Program of a function or a saved model"""
+    print(_program(options))
+
+
+def save(options: Namespace) -> None:
+    """save a function or Layer to one file"""
+    function, specs = _function(options)
+    dy2static.save(function, options.output, specs)
+
+
+def export(options: Namespace) -> None:
+    """export a function, Layer or saved model to ONNX"""
+    function, specs = (dy2static.load(options.source), None) if _is_saved(options) else _function(options)
+    dy2static.export_onnx(function, options.output, specs)
+
+
+def inspect(options: Namespace) -> None:
+    """list a saved model's inputs, outputs, parameters and ops"""
+    report = reports.summary(documents.read(options.source), with_values=options.values)
+    (reports.show_json if options.json else reports.show_summary)(report)
+
+
+def draw(options: Namespace) -> None:
+    """draw the Program of a function or a saved model"""
+    blocks = _program(options).blocks
+    if not 0 <= options.block < len(blocks):
+        raise ValueError(f"--block {options.block}: the blocks are numbered 0 to {len(blocks) - 1}")
+    debug.draw_block_graphviz(blocks[options.block], options.highlight, options.output)
+
+
+def convert(options: Namespace) -> None:
+    """convert a saved file between its binary and text forms"""
+    to_text = options.to == "text" if options.to else not archive.is_text(options.source)
+    storing.convert_file(options.source, options.output, to_text=to_text)
+
+
+def check(options: Namespace) -> int:
+    """verify a saved model, warn of training ops, and run one batch"""
+    contents = documents.read(options.source)
+    complaints = training_complaints(contents.program)
+    trial = try_model(contents, _feed(contents.program, options.feed), options.fetch, options.batch_size)
+    passes = not (options.strict and complaints)
+    if options.json:
+        feed = reports.results_as_json(list(trial.feed.items()), with_values=False)
+        results = reports.results_as_json(trial.fetched, with_values=bool(options.fetch))
+        reports.show_json(
+            {"ok": passes, "warnings": complaints, "feed": feed, "random": trial.made_up, "results": results}
+        )
+        return int(not passes)
+    for complaint in complaints:
+        print(printable(f"dy2static: warning: {complaint}, which does not belong in inference"), file=sys.stderr)
+    for name, data in trial.feed.items():
+        print(f"{'random' if name in trial.made_up else 'fed'} {printable(name)}: {reports.type_name(data)}")
+    for name, data in trial.fetched:
+        print(f"got {printable(name)}: {reports.type_name(data)}" + (f"\n{data}" if options.fetch else ""))
+    print("ok" if passes else "failed")
+    return int(not passes)
+
+
+def run(options: Namespace) -> None:
+    """run a saved model on feed files"""
+    contents = documents.read(options.source)
+    fetched = try_model(contents, _feed(contents.program, options.feed), options.fetch, None).fetched
+    if options.output:
+        storing.write_arrays(options.output, dict(fetched))
+    if options.json:
+        reports.show_json({"results": reports.results_as_json(fetched, with_values=not options.output)})
+        return
+    with np.printoptions(floatmode="unique", legacy="1.25"):
+        for name, data in fetched:
+            print(f"{printable(name)}: {reports.type_name(data)}" + ("" if options.output else f"\n{data}"))

@@ -1,0 +1,93 @@
+"""The commands, their options and their help."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from dy2static.cli import commands
+
+_EXAMPLES = """\
+examples:
+  dy2static program solver.py:solve --arg 'float64[n,n]' --arg 1e-9
+  dy2static save solver.py:solve solver.d2s --arg 'float64[n,n]'
+  dy2static run solver.d2s --feed a=matrix.csv --json
+
+`dy2static COMMAND --help` says more."""
+_FUNCTION = "file.py:function, where the function may also be a Layer or `object.method`"
+_SAVED = "a file from `save` or `debug.save_program`"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: error: {message} (see --help)\n")
+
+
+def _add_arguments(command: argparse.ArgumentParser) -> None:
+    group = command.add_mutually_exclusive_group()
+    group.add_argument(
+        "--arg",
+        action="append",
+        metavar="SPEC",
+        help="the next argument: a spec such as 'float32[batch,784]' (a name or ? is an open length), a Python "
+        "literal, or lists, tuples and dicts of both; by default, the function's own input_spec",
+    )
+    group.add_argument("--example", metavar="NAME", help="a function in the same file that returns example arguments")
+
+
+def _add_run_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--feed",
+        action="append",
+        default=[],
+        metavar="[NAME=]FILE",
+        help="an input: an .npy or .npz file, rows of numbers, or NAME=NUMBER; an .npz file alone gives all it names",
+    )
+    command.add_argument("--fetch", action="append", metavar="NAME", help="a value to give in place of the outputs")
+
+
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(
+        prog="dy2static",
+        description="Show, save, export, inspect and run compiled NumPy functions.",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    root.add_argument("--version", action="version", version=f"dy2static {importlib.metadata.version('dy2static')}")
+    choices = root.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(run: Callable[[Any], Any], source: str, output: str = "", *, reports: bool = False) -> Any:
+        command = choices.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
+        command.set_defaults(command=run)
+        command.add_argument("source", help=source)
+        if output:
+            command.add_argument("output", help=output)
+        if reports:
+            command.add_argument("--json", action="store_true", help="print the report as JSON")
+        command.add_argument("--traceback", action="store_true", help="show the whole traceback of an error")
+        if "file.py" in source and run is not commands.code:
+            _add_arguments(command)
+        return command
+
+    either = f"file.py:function, or {_SAVED}"
+    add(commands.code, _FUNCTION)
+    add(commands.program, either)
+    add(commands.save, _FUNCTION, "the file to write, such as model.d2s")
+    add(commands.export, either, "the file to write, such as model.onnx")
+    inspect = add(commands.inspect, _SAVED, reports=True)
+    inspect.add_argument("--values", action="store_true", help="list every value that can be fetched")
+    draw = add(commands.draw, either, "a .dot, .svg, .pdf or .png file")
+    draw.add_argument("--block", type=int, default=0, metavar="N", help="draw only this block")
+    draw.add_argument("--highlight", action="append", metavar="REGEX", help="mark the names that start with a match")
+    convert = add(commands.convert, _SAVED, "the file to write")
+    convert.add_argument("--to", choices=["text", "binary"], help="by default, the form that the source is not in")
+    check = add(commands.check, _SAVED, reports=True)
+    _add_run_options(check)
+    check.add_argument("--batch-size", type=int, default=1, metavar="N", help="each open length of a random input")
+    check.add_argument("--strict", action="store_true", help="fail if there is any warning")
+    run = add(commands.run, _SAVED, reports=True)
+    _add_run_options(run)
+    run.add_argument("--output", metavar="FILE.npz", help="write the results to this file, by name")
+    return root

@@ -1,0 +1,81 @@
+"""Checks that a model is fit to deploy."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static.debug.feeds import default_feed, random_feed, read_feed
+from dy2static.debug.subjects import as_program
+from dy2static.debug.training import gradient_ops, updates
+from dy2static.export import documents
+from dy2static.export.files import PathLike
+from dy2static.ir.naming import find_values, op_name
+from dy2static.ir.printer import format_position
+from dy2static.ir.program import Op, Program, Value
+from dy2static.ir.types import TensorType
+
+
+def check_pruned_program_vars(train_prog: Any, pruned_prog: Any) -> bool:
+    """Whether the training Program has all that the pruned one stores. Each difference is reported as a warning."""
+    trained = {value.name: value for value in as_program(train_prog).captured}
+    faults = []
+    for value in as_program(pruned_prog).captured:
+        if value.name not in trained:
+            faults.append(f"`{value.name}` is in the pruned Program, but is missing from the training Program")
+        elif _outline(other := trained[value.name]) != _outline(value):
+            faults.append(f"`{value.name}` is {value.type} in the pruned Program, but {other.type} in training")
+    for fault in faults:
+        warnings.warn(fault, stacklevel=2)
+    return not faults
+
+
+def _outline(value: Value) -> Any:
+    return (value.dtype, value.shape) if isinstance(value.type, TensorType) else None
+
+
+def training_complaints(program: Program) -> list[str]:
+    """What the Program does that does not belong in inference."""
+
+    def place(op: Op) -> str:
+        return f"`{op_name(op)}` at {format_position(op)}" if op.position else f"`{op_name(op)}`"
+
+    gradients = gradient_ops(program)
+    first = next((op for op in program.body.walk() if op in gradients), None)
+    complaints = [f"{len(gradients)} ops compute gradients, starting with {place(first)}"] if first else []
+    return complaints + list({value: f"{place(op)} updates `{value.name}`" for op, value in updates(program)}.values())
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a saved model. `made_up` names the inputs that no feed gave."""
+
+    feed: dict[str, Any]
+    made_up: list[str]
+    fetched: list[tuple[str, Any]]
+
+
+def try_model(contents: documents.Contents, feed: Any, fetch: Any, batch_size: int | None) -> Trial:
+    """With no `batch_size`, nothing is made up."""
+    program = contents.program
+    if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
+        raise ValueError(f"the batch size is an int of 1 or more, not {batch_size!r}")
+    wanted = find_values(program, fetch) if fetch else program.outputs
+    given = (default_feed(contents.snapshot) if contents.snapshot else {}) | read_feed(program, feed or {})
+    made = random_feed(program, given, batch_size) if batch_size else {}
+    results = program.run(given | made, fetch or None)
+    return Trial(given | made, list(made), [(str(value.name), result) for value, result in zip(wanted, results)])
+
+
+def check_saved_vars_try_dump(path: PathLike, feed: Any = None, fetch: Any = None, batch_size: int = 1) -> list[Any]:
+    """Load a saved model, check what it stores against its Program, warn of training ops, and run one batch.
+
+    `feed` maps the names of inputs to arrays or files, or is an `.npz` file. An input that it leaves out is random,
+    with `batch_size` for each open length. Gives the values named in `fetch`; by default, the outputs.
+    """
+    contents = documents.read(path)
+    for complaint in training_complaints(contents.program):
+        warnings.warn(f"{os.fspath(path)}: {complaint}, which does not belong in inference", stacklevel=2)
+    return [result for _, result in try_model(contents, feed, fetch, batch_size).fetched]

@@ -1,0 +1,86 @@
+"""Files that hold a Program alone, or one variable."""
+
+from __future__ import annotations
+
+import io
+import os
+import zipfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dy2static.debug.feeds import read_array
+from dy2static.debug.subjects import as_program
+from dy2static.export import archive, documents
+from dy2static.export.files import PathLike, write_atomically
+from dy2static.ir.host import fits
+from dy2static.ir.program import Program
+from dy2static.ir.spec import InputSpec, spec_type
+from dy2static.ir.types import array_type
+from dy2static.ops.boxes import unboxed
+
+
+def save_program(program: Any, model_filename: PathLike = "__model__", is_text: bool = False) -> None:
+    """Write a Program without the values that it captures, in binary or as readable text."""
+    documents.write(model_filename, as_program(program), as_text=is_text)
+
+
+def load_program(model_filename: PathLike, is_text: bool | None = None) -> Program:
+    """The Program of a file from `save_program` or `save`. The file says which form it has; `is_text` checks that."""
+    _check_form(model_filename, is_text)
+    return documents.read(model_filename).program
+
+
+def program_type_trans(prog_dir: PathLike, prog_fn: str, is_text: bool | None = None) -> str:
+    """Write a binary file again as text, or the reverse, beside it. Gives its name with `.txt` or `.bin` added."""
+    source = Path(prog_dir) / prog_fn
+    _check_form(source, is_text)
+    to_text = not archive.is_text(source)
+    name = prog_fn + (".txt" if to_text else ".bin")
+    convert_file(source, Path(prog_dir) / name, to_text=to_text)
+    return name
+
+
+def convert_file(source: PathLike, target: PathLike, *, to_text: bool) -> None:
+    contents = documents.read(source)
+    documents.write(target, contents.snapshot or contents.program, as_text=to_text)
+
+
+def _check_form(path: PathLike, is_text: bool | None) -> None:
+    if is_text is not None and archive.is_text(path) != is_text:
+        raise ValueError(f"{os.fspath(path)}: it is not in the {'text' if is_text else 'binary'} form")
+
+
+def save_var(np_array: Any, var_name: str, shape_list: Sequence[Any], dtype: Any, save_path: PathLike) -> None:
+    """Write one variable as an `.npz` file, if it has this shape and dtype. `None` or -1 stands for any length."""
+    array = np.asarray(unboxed(np_array))
+    _check_variable(array, f"`{var_name}`", shape_list, dtype)
+    write_arrays(save_path, {var_name: array})
+
+
+def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    """As `np.savez`, which would take an array named `file` for its own argument, and would pickle objects."""
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as bundle:
+        for name, data in arrays.items():
+            with bundle.open(f"{name}.npy", "w", force_zip64=True) as member:
+                try:
+                    np.save(member, data, allow_pickle=False)
+                except ValueError:
+                    raise ValueError(f"`{name}` is not one array, so an .npz file cannot hold it") from None
+    write_atomically(path, [buffer.getbuffer()])
+
+
+def load_var(var_name: str, shape_list: Sequence[Any], dtype: Any, save_path: PathLike) -> Any:
+    """Read what `save_var` wrote, if it has this name, shape and dtype."""
+    array = read_array(save_path, var_name)
+    _check_variable(array, f"{os.fspath(save_path)}: `{var_name}`", shape_list, dtype)
+    return array
+
+
+def _check_variable(array: Any, subject: str, shape: Sequence[Any], dtype: Any) -> None:
+    spec = spec_type(InputSpec(shape, dtype), {})
+    if not fits(array, stated := array_type(spec.dtype, spec.shape), {}):
+        raise ValueError(f"{subject} should be {stated}, but it is {array.dtype}{list(array.shape)}")

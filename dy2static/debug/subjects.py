@@ -1,0 +1,37 @@
+"""Finds the Program or the block that a debugging tool has been given."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.ir.naming import assign_names
+from dy2static.ir.program import Block, Program, Value
+
+
+def as_program(given: Any) -> Program:
+    """A Program, or that of a compiled or loaded function. Each of its values has a name."""
+    program = given if isinstance(given, Program) else getattr(given, "program", None)
+    if not isinstance(program, Program) or isinstance(given, Block):
+        raise TypeError(f"expected a Program, such as a compiled function's `.program`, not {type(given).__name__}")
+    assign_names(program)
+    return program
+
+
+def as_block(given: Any) -> tuple[Program, Block]:
+    """A block with its Program. A Program stands for its body."""
+    if not isinstance(given, Block):
+        program = as_program(given)
+        return program, program.body
+    if given.program is None:
+        raise TypeError("expected one of a Program's `.blocks`")
+    return as_program(given.program), given
+
+
+def roles(program: Program) -> dict[Value, str]:
+    """What the Program's inputs and outputs are to it. Any other value is a temporary."""
+    return {
+        **dict.fromkeys(program.outputs, "output"),
+        **dict.fromkeys(program.body.params, "input"),
+        **dict.fromkeys(program.captured, "captured"),
+        **dict.fromkeys(program.parameters, "parameter"),
+    }

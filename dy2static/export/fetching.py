@@ -1,0 +1,104 @@
+"""Makes any of a Program's values its outputs, and cuts away what they do not need."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from dy2static.ir import primitives
+from dy2static.ir.aliases import Aliases, is_reference
+from dy2static.ir.builder import Builder
+from dy2static.ir.naming import assign_names, op_name, own_values
+from dy2static.ir.passes import remove_dead_code
+from dy2static.ir.passes.cloning import Cloner, free_values
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
+from dy2static.ir.types import ListType
+
+
+def with_outputs(program: Program, fetch: Sequence[Value]) -> Program:
+    """A copy that gives these values, as they are at the end of their blocks. A nested one comes as a list."""
+    cloner = Cloner()
+    copy = replace(program, body=cloner.block(program.body))
+    copy.captured, copy.parameters = cloner.use(program.captured), cloner.use(program.parameters)
+    homes = {value: block for block in copy.blocks for value in own_values(block)}
+    aliases, outputs = Aliases(copy), {}
+    for value in dict.fromkeys(cloner.use(fetch)):
+        if homes.get(value, copy.body) is not copy.body:
+            outputs[value] = _collected(copy, value, homes[value])
+        elif is_reference(value) and any(isinstance(root, Constant) for root in aliases.roots(value)):
+            outputs[value] = Builder(copy).emit(primitives.copy, value)
+        if value in outputs:
+            outputs[value].name, value.name = value.name, None
+    copy.body.yields = [outputs.get(value, value) for value in cloner.use(fetch)]
+    assign_names(copy)
+    return copy
+
+
+def _collected(program: Program, value: Value, home: Block) -> Value:
+    if isinstance(value.type, ListType):
+        raise ValueError(f"`{value.name}` is a list inside a loop or a branch: fetch it from the op that gives it out")
+    start = Op(primitives.list_new, (), {"item": value.type}, [ListType(value.type)])
+    program.body.ops.insert(0, start)
+    builder = Builder(program)
+    with builder.inside(home):
+        item = builder.emit(primitives.copy, value) if is_reference(value) else value
+        builder.emit_all(primitives.list_insert, start.result, item, builder.emit(primitives.list_length, start.result))
+    return start.result
+
+
+def prune(program: Program, fetch: Sequence[Value]) -> Program:
+    """Writes and effects that come too late to change `fetch` go, and so do the inputs that nothing then reads."""
+    pruned = with_outputs(program, fetch)
+    body, aliases = pruned.body, Aliases(pruned)
+    needed = _slice(body.ops, body.yields, set(), aliases)
+    reads = {value for op in needed for value in _reads(op)}.union(body.yields)
+    checks = _harmless_checks(body, needed, set(body.params) - reads, aliases)
+    body.ops = _slice(body.ops, body.yields, checks, aliases)
+    remove_dead_code(pruned)
+    used = {value for op in body.ops for value in _reads(op)}.union(body.yields)
+    body.params, pruned.captured, pruned.parameters = (
+        [value for value in values if value in used] for values in (body.params, pruned.captured, pruned.parameters)
+    )
+    return pruned
+
+
+def _reads(op: Op) -> list[Value]:
+    return [*op.operands, *(value for block in op.blocks for value in free_values(block))]
+
+
+def _within(op: Op) -> Iterable[Op]:
+    return Block(ops=[op]).walk()
+
+
+def _has_effects(op: Op) -> bool:
+    """Other than making an object or raising an exception."""
+    calls = (each.attrs["call"] for each in _within(op) if each.primitive.role is Role.HOST)
+    return any(call.effects and call.name not in ("build", "raise") for call in calls)
+
+
+def _slice(ops: Sequence[Op], outputs: Sequence[Value], forced: set[Op], aliases: Aliases) -> list[Op]:
+    """The ops that the outputs and the `forced` ops need. An effect, such as a random draw, needs those before it."""
+    values, kept, follows_effect = set(outputs), [], False
+    memory = {root for value in outputs for root in aliases.read_roots(value)}
+    for op in reversed(ops):
+        is_needed = op in forced or not values.isdisjoint(op.results) or not memory.isdisjoint(aliases.written_by(op))
+        if is_needed or (follows_effect and _has_effects(op)):
+            kept.append(op)
+            follows_effect = follows_effect or _has_effects(op)
+            values.update(reads := _reads(op))
+            memory.update(root for value in reads for root in aliases.read_roots(value))
+    return kept[::-1]
+
+
+def _harmless_checks(body: Block, needed: Sequence[Op], unneeded_inputs: set[Value], aliases: Aliases) -> set[Op]:
+    """The checks that come before a needed op, may guard it, and bring in no other input and no effect."""
+    tainted, kept, checks = set(unneeded_inputs), set(needed), set()
+    for op in body.ops[: body.ops.index(needed[-1])] if needed else ():
+        if op in kept:
+            continue
+        touched = {part for value in _reads(op) for part in (value, *aliases.read_roots(value))}
+        if not tainted.isdisjoint(touched) or _has_effects(op) or not aliases.written_by(op).isdisjoint(body.params):
+            tainted.update(op.results, aliases.written_by(op))
+        elif any(each.primitive.role is Role.CHECK or op_name(each) == "raise" for each in _within(op)):
+            checks.add(op)
+    return checks

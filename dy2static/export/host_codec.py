@@ -1,0 +1,90 @@
+"""The calls of host ops as JSON, and back."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from dy2static.export import known, literals, structure_codec
+from dy2static.export.literals import ArrayTable, Unsavable, expect, fields
+from dy2static.export.results import structure_of
+from dy2static.export.structure import Assembler
+from dy2static.ir.host import HostCall, Operand
+from dy2static.ir.program import Value
+from dy2static.ops.hosting import leaves
+from dy2static.ops.probing import _parameter_names
+from dy2static.staging.exporting import Restorer
+
+_BUILD = "build"
+_RETAINING = (_BUILD, "raise")
+
+
+def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
+    function = call.function
+    if isinstance(function, (Restorer, Assembler)):
+        structure = function.structure if isinstance(function, Assembler) else structure_of(function)
+        node = {"function": _BUILD, "structure": structure_codec.encode(structure, arrays)}
+    elif name := known.host_name(call.name, function):
+        node = {"function": name}
+    else:
+        raise _refusal(call)
+    node["args"] = literals.encode(call.args, arrays)
+    optional = {
+        "kwargs": {key: literals.encode(part, arrays) for key, part in call.kwargs.items()},
+        "effects": call.effects,
+        "writes": list(call.writes),
+    }
+    return node | {key: part for key, part in optional.items() if part}
+
+
+def _refusal(call: HostCall) -> Unsavable:
+    if call.name.startswith("store "):
+        what = f"a store to `{call.name.removeprefix('store ')}`, which is outside the function"
+        return Unsavable(what, "return the value instead, or write it into an array that exists already.")
+    if call.name.startswith("numpy.random."):
+        fix = "draw from a generator made by `np.random.default_rng`; for dropout, call the Layer's `eval()` first."
+        return Unsavable(f"a call of `{call.name}`", fix)
+    return Unsavable(f"a call of `{call.name}`", "do that outside the function that is saved.")
+
+
+def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostCall:
+    name, args, kwargs, effects, writes, structure = fields(
+        node, "a call", "function args", kwargs={}, effects=False, writes=[], structure=None
+    )
+    function: Callable[..., Any] | None = known.host_function(expect(name, str, "the name of a function"))
+    if name == _BUILD:
+        function = Assembler(structure_codec.decode(structure, [operand.type for operand in operands], arrays))
+    if function is None:
+        raise ValueError(f"it calls {name!r}, which is not among the functions that a saved Program may call")
+    call = HostCall(
+        name,
+        function,
+        literals.decode(expect(args, list, "the arguments of a call"), arrays),
+        {key: literals.decode(part, arrays) for key, part in expect(kwargs, dict, "the keywords of a call").items()},
+        expect(effects, bool, "`effects`"),
+        tuple(expect(index, int, "an operand") for index in expect(writes, list, "`writes`")),
+        retains=name in _RETAINING,
+    )
+    # The optimiser trusts `writes`: an index that it has checked must not change behind its back.
+    for target in leaves(list(_targets(call))):
+        if not (target is None or target is False or (type(target) is Operand and target.index in call.writes)):
+            raise ValueError(f"its call of {name!r} may write to an array that it does not declare")
+    return call
+
+
+def _targets(call: HostCall) -> Iterator[Any]:
+    """The arguments that the function writes to, or that allow it to. One that names a dtype does neither."""
+    method, function = call.name.rpartition(".")[2], call.function
+    if isinstance(function, np.ufunc):
+        names = ("",) * function.nin + ("out",) * function.nout
+    elif method == "at" or call.name == "numpy.concatenate":  # these have no signature to ask
+        names = ("out",) if method == "at" else ("", "", "out")
+    else:
+        names = ("", "", "", "", "out") if method == "reduceat" else _parameter_names(function)
+    for name, argument in (*zip(names, call.args), *call.kwargs.items()):
+        is_target = name in ("out", "output") or name.startswith("overwrite") or (method, name) == ("shuffle", "x")
+        if is_target and not (inspect.isclass(argument) or isinstance(argument, (np.dtype, str))):
+            yield argument

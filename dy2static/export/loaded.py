@@ -1,0 +1,77 @@
+"""A saved function, once it is loaded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from dy2static.eager.programs import TapedProgram
+from dy2static.export.binding import Binder, admit
+from dy2static.export.snapshot import Loaded, Snapshot, roles_in
+from dy2static.export.structure import build
+from dy2static.ir.program import Program
+from dy2static.ops import tracing
+from dy2static.ops.boxes import Box, unboxed
+from dy2static.runtime.native import compile_program
+from dy2static.staging.session import current
+from dy2static.staging.sources import Source
+
+
+class LoadedFunction(Loaded):
+    """It is called like the function that was saved. What that captured, it holds itself."""
+
+    def __init__(self, saved: Snapshot, hardened: Program) -> None:
+        self.__name__, self.__signature__ = saved.program.name, saved.signature
+        self._saved, self._binder = saved, Binder(saved)
+        self._state = tuple(saved.state[str(value.name)] for value in saved.program.captured)
+        self._run = compile_program(hardened)
+        self._run_taped = TapedProgram(hardened, compile_program)
+
+    @property
+    def program(self) -> Program:
+        return self._saved.program
+
+    def snapshot(self) -> Snapshot:
+        return self._saved
+
+    def snapshot_of(self, layer: Any) -> Snapshot:
+        """With the present values of the Layer that was made for this function."""
+        roles, params = roles_in(layer, self.program), {value.name: value for value in self.program.parameters}
+        arrays = admit([params[name] for name in roles], [getattr(layer, name).numpy() for name in roles])
+        return replace(self._saved, state=self._saved.state | dict(zip(roles, arrays)), roles=roles)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        inputs = self._binder.inputs(args, kwargs)
+        results = NotImplemented if tracing.active() else self._run(*inputs, *self._state)
+        return self._call(inputs, {}) if results is NotImplemented else build(self._saved.result, results)
+
+    def call_with(self, tensors: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """A call in which these Tensors take the place of the captured values of their names."""
+        return self._call(self._binder.inputs(args, kwargs), tensors)
+
+    def _call(self, inputs: Sequence[Any], tensors: dict[str, Any]) -> Any:
+        given = [*inputs]
+        for value, held in zip(self.program.captured, self._state):
+            if value.name in tensors:
+                given.append(tensors[value.name])
+            else:
+                given.append(current().load(Source.constant(held, str(value.name))) if tracing.active() else held)
+        results = self._run_taped(*given)
+        if results is NotImplemented:
+            admitted = admit(self.program.body.params, list(map(unboxed, given)))
+            results = self._run_taped(*map(_reboxed, given, admitted))
+        return build(self._saved.result, results)
+
+    def __repr__(self) -> str:
+        return f"<loaded function {self.__name__}{self.__signature__}>"
+
+
+def _reboxed(given: Any, data: Any) -> Any:
+    """A Tensor with no axes may hold an array or a scalar, and so may the Program's input."""
+    if not isinstance(given, Box):
+        return data
+    tensor: Any = given
+    return tensor if data is given._data else tensor[... if type(data) is np.ndarray else ()]

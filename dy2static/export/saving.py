@@ -1,0 +1,31 @@
+"""`save` and `load`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.export import documents
+from dy2static.export.files import PathLike, blaming
+from dy2static.export.layers import LoadedLayer
+from dy2static.export.loaded import LoadedFunction
+from dy2static.export.snapshot import take_snapshot
+
+
+def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
+    """Write a function or Layer to one file: its Program, and the present values of the arrays that it reads.
+
+    `input_spec` has an entry for each leading argument: an `InputSpec`, an example value, or lists, tuples and dicts
+    of them. Without it, the function's own specs or its latest call say what the arguments are.
+    """
+    documents.write(path, take_snapshot(fn, input_spec))
+
+
+def load(path: PathLike) -> Any:
+    """What `save` wrote, to be called like the original. A Layer comes back as a Layer that can be trained further.
+
+    It needs none of the source and runs no code from the file. A fault in the file is a `ValueError` that names it.
+    """
+    saved, hardened = documents.read_function(path)
+    function = LoadedFunction(saved, hardened)
+    with blaming(path):
+        return function if saved.roles is None else LoadedLayer(function, saved.roles)

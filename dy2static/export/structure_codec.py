@@ -1,0 +1,76 @@
+"""Structures as JSON, and back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from dy2static.export import literals
+from dy2static.export.known import exception_named
+from dy2static.export.literals import ArrayTable, expect, fields, pick, tagged
+from dy2static.export.structure import KINDS, Fixed, Nest, OneOf, Rows, Slot, Structure, Unread, class_of
+from dy2static.ir.types import INT64, ListType, TensorType, Type
+
+
+def encode(structure: Structure, arrays: ArrayTable) -> Any:
+    match structure:
+        case Slot(index, c_order):
+            return {"c_ordered_slot" if c_order else "slot": index}
+        case Fixed(value, about):
+            return {"compiled_in": about} if about else {"fixed": literals.encode(value, arrays)}
+        case Nest(kind, parts, name):
+            pairs = [[literals.encode(key, arrays), encode(part, arrays)] for key, part in parts.items()]
+            return {"nest": {"kind": kind, "parts": pairs} | ({"name": name} if name else {})}
+        case Rows(kind, length_from, item):
+            return {"rows": {"kind": kind, "length_from": length_from.index, "item": encode(item, arrays)}}
+        case OneOf(tag, options):
+            return {"one_of": {"tag": tag.index, "options": [encode(option, arrays) for option in options]}}
+    return {"unread": None}
+
+
+def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Structure:
+    """`types` are those of the values that its slots may stand for."""
+
+    def slot(index: Any, *, c_order: bool = False) -> Slot:
+        if not 0 <= expect(index, int, "a slot") < len(types):
+            raise ValueError(f"there is no slot {index}")
+        return Slot(index, c_order)
+
+    tag, body = tagged(node, "a structure")
+    match tag:
+        case "slot" | "c_ordered_slot":
+            return slot(body, c_order=tag != "slot")
+        case "fixed":
+            return Fixed(literals.decode(body, arrays))
+        case "compiled_in":
+            return Fixed(..., expect(body, str, "a description"))
+        case "unread":
+            return Unread()
+        case "nest":
+            kind, pairs, name = fields(body, "a nest", "kind parts", name="")
+            listed = (expect(pair, list, "a part") for pair in expect(pairs, list, "the parts of a nest"))
+            return _nest(
+                kind, {literals.decode(key, arrays): decode(part, types, arrays) for key, part in listed}, name
+            )
+        case "rows":
+            kind, length_from, item = fields(body, "rows", "kind length_from item")
+            if kind not in ("list", "deque") or not isinstance(types[slot(length_from).index], ListType):
+                raise ValueError("rows are a list or a deque, made from lists")
+            item_types = [each.item if isinstance(each, ListType) else each for each in types]
+            return Rows(kind, slot(length_from), decode(item, item_types, arrays))
+        case "one_of":
+            index, options = fields(body, "a choice", "tag options")
+            stated = types[slot(index).index]
+            if not isinstance(stated, TensorType) or stated.is_array or stated.dtype != INT64:
+                raise ValueError(f"the tag of a choice cannot be {stated}")
+            return OneOf(slot(index), [decode(option, types, arrays) for option in expect(options, list, "options")])
+    raise ValueError(f"{tag!r} is not a known structure")
+
+
+def _nest(kind: Any, parts: dict[Any, Structure], name: Any) -> Nest:
+    nest = Nest(pick({each: each for each in KINDS}, kind, "kind of container"), parts, expect(name, str, "a name"))
+    if kind == "exception":
+        exception_named(name)
+    elif kind in ("named_tuple", "record"):
+        class_of(kind, name, tuple(expect(key, str, "a field") for key in parts))
+    return nest
