@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import Memory
-from dy2static.autodiff.region import Region
+from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.ufuncs import is_flat_in
 from dy2static.ir import primitives
-from dy2static.ir.aliases import flows, reachable, written_operands
+from dy2static.ir.aliases import flows, loop_state, reachable, written_operands
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import OBJECT, ListType, TensorType
@@ -66,7 +66,7 @@ class Activity:
 
     def _edges(self, op: Op) -> Iterator[tuple[Value, Value]]:
         if op.blocks:
-            pairs = list(flows(op))
+            pairs = [*flows(op), *(zip(loop_state(op), op.results) if is_loop(op) else ())]
         elif op.primitive in (primitives.dim, primitives.list_length):
             pairs = []
         else:

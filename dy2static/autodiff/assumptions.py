@@ -5,37 +5,19 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.memory import Memory, may_copy
 from dy2static.autodiff.region import Region
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.aliases import is_reference
+from dy2static.ir.memory_checks import require_apart, require_contiguous
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Value
 from dy2static.ir.types import ListType
 from dy2static.ops.hosting import host_call
 from dy2static.ops.layout import base_of, is_new
 from dy2static.ops.standins import Opaque
-
-
-def require_apart(written: Sequence[Any], others: Sequence[Any]) -> None:
-    arrays = [*written, *(array for other in others for array in (other if type(other) is list else [other]))]
-    if any(np.shares_memory(array, other) for at, array in enumerate(written) for other in arrays[at + 1 :]):
-        raise ConversionError(
-            "The function that is differentiated writes to an array that shares memory with another of its inputs.",
-            "pass a copy of one of them.",
-        )
-
-
-def require_contiguous(*arrays: Any) -> None:
-    if not all(array.flags.c_contiguous for array in arrays):
-        raise ConversionError(
-            "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
-            "pass `np.ascontiguousarray` of it.",
-        )
 
 
 def check_apart(written: Sequence[Value], inputs: Sequence[Value]) -> None:
@@ -72,4 +54,4 @@ def _operands(values: Sequence[Value]) -> list[Opaque]:
 
 
 def _check(function: Any, *args: Any) -> None:
-    host_call(f"{__name__}.{function.__name__}", function, args, {}, [])
+    host_call(f"{function.__module__}.{function.__name__}", function, args, {}, [])

@@ -44,7 +44,9 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     cotangents = [Value(_cotangent_type(output)) for output in outputs]
     with into(Block(), next((op.position for op in program.body.walk()), None) or Position(program.name, 0, "")):
         seeds = list(map(Symbol, cotangents))
-        backward.body.yields = append_gradients([(backward.body, 0)], again.use(outputs), seeds, again.use(sources))
+        backward.body.yields = append_gradients(
+            [(backward.body, 0)], again.use(outputs), seeds, again.use(sources), unknown=set(backward.body.params)
+        )
 
         # By its value in the backward Program, the value of each residual in the forward one.
         residuals = {again.values[param]: ahead.values[param] for param in program.body.params}

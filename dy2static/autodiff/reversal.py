@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from dy2static.autodiff import rules
@@ -33,9 +33,11 @@ from dy2static.ops.tracing import current
 
 
 class _Recalled(Step):
-    def __init__(self, op: Op, cotangents: Sequence[Any], recall: Recall, active: Activity) -> None:
+    def __init__(
+        self, op: Op, cotangents: Sequence[Any], recall: Recall, active: Activity, unknown: Container[Value]
+    ) -> None:
         super().__init__(op, cotangents)
-        self._recall, self._active = recall, active
+        self._recall, self._active, self._unknown = recall, active, unknown
 
     def wants(self, index: int) -> bool:
         return self.op.operands[index] in self._active
@@ -50,13 +52,16 @@ class _Recalled(Step):
         return self._recall.shape(self.op.operands[index])
 
     def may_be_infinite(self, index: int) -> bool:
-        return comes_from_singularity(self.op.operands[index])
+        return comes_from_singularity(self.op.operands[index], self._unknown)
 
 
 class Reversal:
     """Appends the backward run to `top`, and what that needs of the forward run to `edits`."""
 
-    def __init__(self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block) -> None:
+    def __init__(
+        self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block, unknown: Container[Value]
+    ) -> None:
+        self._unknown = unknown
         self._region, self._memory, self._active, self._edits, self._top = region, memory, active, edits, top
         self._shadows = Shadows(region, memory, active, edits)
         self._recall = Recall(region, memory, edits, top)
@@ -112,7 +117,7 @@ class Reversal:
                 self._apply_rule(op, cotangents)
 
     def _step(self, op: Op, cotangents: Sequence[Any] = ()) -> Step:
-        return _Recalled(op, cotangents, self._recall, self._active)
+        return _Recalled(op, cotangents, self._recall, self._active, self._unknown)
 
     def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
         step = self._step(op, cotangents)

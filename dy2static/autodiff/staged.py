@@ -41,6 +41,11 @@ def _stretches(since: Mark | None) -> list[Stretch]:
     return [(since.block, start), *((block, 0) for block in blocks[blocks.index(since.block) + 1 :])]
 
 
+def _ones_like(x: Any) -> Any:
+    one = tensor_of(x).dtype.type(1)
+    return emit(primitives.full, one, *shape_of(x)) if tensor_of(x).ndim else one
+
+
 def backward(
     outputs: Sequence[Any],
     sources: Sequence[Symbol],
@@ -54,7 +59,7 @@ def backward(
     dtypes and shapes. A scalar source is to be made after the mark, or just before it by `markers.alias`.
     """
     if cotangents is None:
-        cotangents = [emit(primitives.full, tensor_of(x).dtype.type(1), *shape_of(x)) for x in outputs]
+        cotangents = list(map(_ones_like, outputs))
     values = [list(map(to_value, each)) for each in (outputs, sources)]
     return list(map(Symbol, append_gradients(_stretches(since), values[0], cotangents, values[1])))
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any
 
 from dy2static.autodiff.activity import Activity
@@ -15,6 +15,7 @@ from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.reversal import Reversal
 from dy2static.ir import primitives
+from dy2static.ir.naming import op_name
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ops.arrays import copy_of
@@ -47,21 +48,30 @@ def depends_on(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: 
 
 
 def append_gradients(
-    stretches: Sequence[Stretch], outputs: Sequence[Value], cotangents: Sequence[Any], sources: Sequence[Value]
+    stretches: Sequence[Stretch],
+    outputs: Sequence[Value],
+    cotangents: Sequence[Any],
+    sources: Sequence[Value],
+    *,
+    unknown: Container[Value] = (),
 ) -> list[Value]:
     """Differentiate ops that run in this order, and append the backward run to the last of their blocks.
 
     The ops keep their results and gain what the backward run needs. Each gradient is a new value of its source's type.
+    `unknown` holds inputs that stand for the results of other ops, which may have met a singularity.
     """
     region, memory, active = _analyse(stretches, outputs, sources)
     edits, backward = Edits(region), Block()
     with edits.at_start():
         check_inputs(region, memory, active)
     with into(backward):
-        reversal = Reversal(region, memory, active, edits, backward)
+        reversal = Reversal(region, memory, active, edits, backward, unknown)
         found = reversal.gradients(list(map(unwrap_0d, cotangents)), sources)
         unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]
+    for op in backward.walk():
+        for result in op.results:
+            result.name = result.name or f"{op_name(op).rpartition('.')[2]}@GRAD"
     for block, start in stretches:
         block.ops[start:] = edits.applied(block.ops[start:])
     first, start = stretches[0]

@@ -208,5 +208,6 @@ def _by_positions(parameter: str) -> Callable[[Call], Array]:
 
 
 _hosted("numpy.sort", a=_sort)
+_hosted("numpy.bincount", weights=lambda call: call.g[call.array("x")])
 _hosted("numpy.repeat", "numpy.resize", a=_by_positions("a"))
 _hosted("numpy.delete", arr=_by_positions("arr"))

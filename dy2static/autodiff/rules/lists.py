@@ -16,7 +16,6 @@ from dy2static.ops.integers import plus
 from dy2static.ops.symbols import Number, Symbol, axis_length, emit
 from dy2static.ops.views import span
 
-
 _JOINERS = "array stack concatenate vstack hstack column_stack"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import Any
 
 import numpy as np
@@ -173,12 +173,15 @@ def _is_nonzero(value: Value) -> bool:
     return is_logistic or bool(number(value))
 
 
-def comes_from_singularity(value: Value, depth: int = _SEARCH_DEPTH) -> bool:
+def comes_from_singularity(value: Value, unknown: Container[Value], depth: int = _SEARCH_DEPTH) -> bool:
+    """The values in `unknown` come from outside the Program, and so may."""
     op = value.op
+    if value in unknown:
+        return True
     if op is None or not depth or not (op.primitive is primitives.elementwise or op.primitive.role is Role.VIEW):
         return False
     sources = op.operands[:1] if name_of(op) == "divide" else op.operands
-    return _is_singular(op) or any(comes_from_singularity(source, depth - 1) for source in sources)
+    return _is_singular(op) or any(comes_from_singularity(source, unknown, depth - 1) for source in sources)
 
 
 def _needs(formula: Callable[..., Any]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
+from dy2static.ir.memory_checks import require_apart
 from dy2static.ir.passes.queries import is_array, name_of, number, operands_if
 from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
@@ -56,6 +57,16 @@ def needless_copy(s: Simplifier, op: Op) -> Outcome:
     """True when neither array is ever written, and the copy is not seen outside."""
     (x,) = op.operands
     return x if s.is_private(op.result) and s.aliases.is_immutable(x) else None
+
+
+@rules.on("host")
+def known_to_be_apart(s: Simplifier, op: Op) -> Outcome:
+    """The test of a gradient's inputs passes if they cannot share memory."""
+    if op.attrs["call"].function is not require_apart:
+        return None
+    written, _ = op.attrs["call"].args
+    pairs = ((op.operands[each.index], other) for each in written for other in op.operands[each.index + 1 :])
+    return () if all(s.aliases.roots(a).isdisjoint(s.aliases.read_roots(b)) for a, b in pairs) else None
 
 
 @rules.on("write")

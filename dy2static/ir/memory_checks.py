@@ -1,0 +1,28 @@
+"""Host functions that test how a Program's inputs lie in memory, where a gradient depends on that."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.errors import ConversionError
+
+
+def require_apart(written: Sequence[Any], others: Sequence[Any]) -> None:
+    """`others` holds arrays and lists of arrays."""
+    arrays = [*written, *(array for other in others for array in (other if type(other) is list else [other]))]
+    if any(np.shares_memory(array, other) for at, array in enumerate(written) for other in arrays[at + 1 :]):
+        raise ConversionError(
+            "The function that is differentiated writes to an array that shares memory with another of its inputs.",
+            "pass a copy of one of them.",
+        )
+
+
+def require_contiguous(*arrays: Any) -> None:
+    if not all(array.flags.c_contiguous for array in arrays):
+        raise ConversionError(
+            "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
+            "pass `np.ascontiguousarray` of it.",
+        )
