@@ -13,6 +13,7 @@ from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops import attributes, indexing, lookup, products, python_numbers, ufuncs
 from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
+from dy2static.ops.boxes import Box
 from dy2static.ops.casting import to_python_number, truth
 from dy2static.ops.integers import COMPARISONS, as_index
 from dy2static.ops.standins import RunTimeList
@@ -49,6 +50,8 @@ _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "in
 
 
 def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, out: Symbol | None = None) -> Any:
+    if isinstance(other, Box):
+        return NotImplemented if out is None else other._call(getattr(np, function), (x, other), {"out": out})
     if type(other) is not Symbol and type(other) not in PYTHON_DTYPES and not isinstance(other, np.generic):
         if function == "multiply" and isinstance(other, (list, tuple, str, bytes)) and not is_array(x):
             if x.value.dtype.kind not in "iu" and x.python_type is not bool:
@@ -157,7 +160,8 @@ def _len(x: Symbol) -> int:
 @_special
 def _iter(x: Symbol) -> Iterator[Any]:
     iter(sample(x))
-    return (row(x, index) for index in range(_len(x)))
+    count = current().count_to_iterate(length(x))
+    return (row(x, index) for index in range(count))
 
 
 @_special

@@ -28,7 +28,7 @@ _DOMAINS: dict[str, tuple[Callable[[Number], Number], float]] = {
     "log1p": (lambda x: x <= -1, -2.0),
     **dict.fromkeys(("sin", "cos", "tan"), (lambda x: python_op("isinf", x), math.inf)),
     **dict.fromkeys(("asin", "acos"), (lambda x: abs(x) > 1, 2.0)),
-    "acosh": (lambda x: x < 1, 0.5),
+    "acosh": (lambda x: x < 1, -1.0),
     "atanh": (lambda x: abs(x) >= 1, 2.0),
 }
 
@@ -42,11 +42,11 @@ def _as_float(x: Any) -> Number:
 
 
 def _of_one_float(name: str, x: Any, /) -> Number:
-    x = _as_float(x)
+    is_int, x = class_of(x) is int, _as_float(x)
     if name in _DOMAINS:
         is_outside, example = _DOMAINS[name]
         try:
-            getattr(math, name)(example)
+            getattr(math, name)(int(example) if is_int and math.isfinite(example) else example)
         except ValueError as error:  # later versions of Python quote the number
             message = str(error).replace(f"got {example}", "got {}")
         require(logical_not(is_outside(x)), ValueError, message, *[x] * message.count("{}"))

@@ -32,6 +32,9 @@ class Tracer(Protocol):
     def call(self, function: Any) -> Callable[..., Any]:
         """What to call in place of a user's function so that it is staged."""
 
+    def count_to_iterate(self, length: Any) -> int:
+        """How many items an `__iter__` gives. It calls this directly, so that unpacking can be told from its frame."""
+
     def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
         """`[function(index) for index in range(count)]`, as a list or a `RunTimeList`."""
 

@@ -51,6 +51,7 @@ from dy2static.ops.integers import (
     smaller,
 )
 from dy2static.ops.layout import is_contiguous
+from dy2static.ops.resized_views import resized_view
 from dy2static.ops.symbols import (
     Array,
     Number,
@@ -372,9 +373,10 @@ def view(a: Any, dtype: Any = None) -> Any:
     if dtype is None or dtype is np.ndarray:
         return new_view(asarray(a), a)
     dtype = as_dtype(dtype)
-    if dtype.itemsize != a.dtype.itemsize or dtype.kind == "b":
-        refuse(f"A view of {a.dtype} as {dtype} cannot be compiled.", "use a numeric dtype of the same size.")
-    return emit_view(primitives.reinterpret, a, dtype=dtype)
+    is_resized = dtype.itemsize != a.dtype.itemsize
+    if (is_resized and not a.ndim) or dtype.kind == "b":
+        refuse(f"A view of {a.value.type} as {dtype} cannot be compiled.", "use `astype`, or a dtype of the same size.")
+    return resized_view(a, dtype) if is_resized else emit_view(primitives.reinterpret, a, dtype=dtype)
 
 
 @implements("lib.stride_tricks.sliding_window_view")

@@ -64,10 +64,10 @@ def test_large_results_keep_known_shapes(backend):
 
 
 def test_dtype_that_the_data_changes_is_refused_on_that_call(backend):
-    compiled = to_static(lambda a: np.linalg.eigvals(a), backend=backend)
-    assert_like_numpy(compiled, lambda: [np.diag([1.0, 2.0])])
-    with pytest.raises(ConversionError, match=r"numpy\.linalg\.eigvals"):
-        compiled(np.array([[0.0, -1.0], [1.0, 0.0]]))
+    compiled = to_static(lambda a: np.emath.sqrt(a), backend=backend)
+    assert_like_numpy(compiled, lambda: [np.array([1.0, 2.0])])
+    with pytest.raises(ConversionError, match=r"scimath\.sqrt"):
+        compiled(np.array([1.0, -2.0]))
 
 
 def test_host_op_runs_on_every_call_in_order(backend):
