@@ -16,6 +16,7 @@ from dy2static.staging import containers, effects
 from dy2static.staging.choices import Choice, Forwarding, readable
 from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import replay
+from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
 from dy2static.staging.lists import GrowingList, OnlyAppended
 from dy2static.staging.outside import Compiled
@@ -64,6 +65,8 @@ def get_attribute(owner: Any, name: str) -> Any:
         return _of_stand_in(owner, name)
     if isinstance(owner, types.ModuleType):
         return _of_module(owner, name)
+    if isinstance(owner, StagedGenerator):
+        return getattr(owner.advance(), name)
     if isinstance(owner, super):
         return _of_super(owner, name)
     if isinstance(owner, type):
@@ -97,7 +100,7 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
             )
         return owner.apply(lambda option: get_attribute(option, name))
     if isinstance(owner, GrowingList):
-        return owner.method(name)
+        return owner.attribute(name)
     if isinstance(owner, Text) and name in TEXT_METHODS:
         return functools.partial(build_text, getattr(str, name), owner)
     if isinstance(owner, Opaque) and (method := effects.method_of(owner, name)):
@@ -181,6 +184,8 @@ def get_plainly(owner: Any, name: str) -> Any:
 
 
 def _place_of(owner: Any, name: str, *, is_slot: bool) -> Place | None:
+    if isinstance(owner, enum.Enum):
+        return field_place(Source.constant(owner, str(owner.name)), name, is_slot=is_slot)
     ledger = current().ledger
     source = ledger.source_of(owner)
     return field_place(source, name, is_slot=is_slot) if source and ledger.is_outside(owner) else None

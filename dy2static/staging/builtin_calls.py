@@ -7,6 +7,7 @@ import contextlib
 import copy
 import dataclasses
 import functools
+import heapq
 import itertools
 import math
 import operator
@@ -21,7 +22,8 @@ from dy2static.ir.types import INT64, Dim, array_type
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.standins import StandIn
 from dy2static.staging import attributes, containers, effects, items, prelude, walks
-from dy2static.staging.choices import resolve, resolve_nested
+from dy2static.staging.choices import COMPARISONS, resolve, resolve_nested
+from dy2static.staging.comparing import compare
 from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.generators import StagedGenerator
@@ -58,6 +60,8 @@ _implements(object.__setattr__)(attributes.set_plainly)
 _implements(bool)(lambda value=False: truth(value))
 _implements(any)(functools.partial(run_prelude, prelude.any_true))
 _implements(all)(functools.partial(run_prelude, prelude.all_true))
+for _name in COMPARISONS:
+    _implements(getattr(operator, _name))(functools.partial(compare, _name))
 for _function in (str, repr, ascii, format):
     _implements(_function)(functools.partial(build_text, _function))
 
@@ -87,6 +91,8 @@ def _range(*bounds: Any) -> Any:
 
 @_implements(enumerate)
 def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    if isinstance(iterable, StagedGenerator):
+        return run_prelude(prelude.numbered, iterable, ops.as_index(start))
     return walks.Combined(lambda item, number: (number, item), [walks.walk(iterable), walks.counting(start)])
 
 
@@ -107,6 +113,19 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 @_implements(map)
 def _map(function: Any, first: Any, /, *others: Any) -> Any:
     return walks.Combined(current().call(function), [walks.walk(each) for each in (first, *others)], pure=False)
+
+
+_implements(filter)(functools.partial(run_prelude, prelude.filtered))
+
+
+def _on_heap(function: Any, heap: Any, /, *item: Any) -> Any:
+    if isinstance(heap, list) and not containers.holds_stand_in((heap, item)):
+        return items.change(heap, function, *item)
+    return run_prelude(getattr(prelude, function.__name__), heap, *item)
+
+
+for _heap_function in (heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop, heapq.heapify):
+    _implements(_heap_function)(functools.partial(_on_heap, _heap_function))
 
 
 @_implements(itertools.count)

@@ -19,22 +19,23 @@ from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, containers, items, prelude
 from dy2static.staging.builtin_calls import IMPLEMENTATIONS
-from dy2static.staging.choices import Choice, Forwarding, resolve_nested
+from dy2static.staging.choices import Choice, Forwarding, resolve, resolve_nested
+from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.lists import new_list
 from dy2static.staging.outside import Compiled, load
 from dy2static.staging.session import current
 from dy2static.staging.sources import Source
 from dy2static.staging.special_methods import is_users_class, unwrapped
-from dy2static.staging.text import TEXT_METHODS, build_text
-from dy2static.transformers import code_role, original_of, rebind
+from dy2static.staging.text import TEXT_METHODS, build_text, is_known
+from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
 
 # Their functions give the same result for the same arguments and change nothing else, so they run while staging.
-_PURE_MODULES = frozenset(
-    {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect", "types", "typing", "abc"}
-    | {"enum", "dataclasses", "fractions", "decimal", "numbers", "statistics", "re", "string", "textwrap", "json"}
-)
+# The first group looks at the classes of its arguments, and so would misread a stand-in.
+_VALUE_MODULES = frozenset({"enum", "fractions", "decimal", "statistics", "re", "string", "textwrap", "json"})
+_PURE_MODULES = _VALUE_MODULES | {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect"}
+_PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
     {
         "open",
@@ -142,11 +143,26 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
         prelude
     ):
         return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
+    if package == "functools" and hasattr(function, "dispatch"):
+        return functools.partial(_dispatch_on_class, function)
+    if package == "functools" and hasattr(function, "__wrapped__"):
+        return _unknown(function)
     if package in _PURE_MODULES or _is_generated_by_library(function):
         return functools.partial(_call_library, function)
     if package in ("numpy", "scipy"):
         return _unknown(function)
     return functools.partial(_run_as_python if _stays_python(function) else _inline, _rewritten(function))
+
+
+def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A `functools.singledispatch` function."""
+
+    def call(value: Any) -> Any:
+        source = Source.constant(function, function.__name__)
+        chosen = source.then(source.label, "{}.dispatch({})", convert_call(type)(value))
+        return convert_call(load(chosen))(value, *args, **kwargs)
+
+    return resolve(first, call)
 
 
 def _is_generated_by_library(function: types.FunctionType) -> bool:
@@ -162,12 +178,9 @@ def _stays_python(function: types.FunctionType) -> bool:
 
 def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
     session = current()
-    if function.__globals__ is vars(prelude) and not function.__closure__:
-        if function not in session.plan.rewritten:
-            session.plan.rewritten[function] = rebind(function, session.operators)
-        return session.plan.rewritten[function]
     source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
-    session.guards.require("{}.__code__ is {}", source, function.__code__)
+    if function.__globals__ is not vars(prelude):
+        session.guards.require("{}.__code__ is {}", source, function.__code__)
     if not source.is_constant:
         session.guards.require("{}.__globals__ is {}", source, function.__globals__)
     if function not in session.plan.rewritten:
@@ -181,8 +194,23 @@ def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
     rewritten = session.plan.rewritten[function]
     for index, name in enumerate(function.__code__.co_freevars):
         load(source.then(name, "{}.__closure__[{}]", index))
+    if inspect.isgeneratorfunction(function) and not _stays_python(function):
+        return functools.partial(_call_generator, rewritten, source)
     has_defaults = function.__defaults__ or function.__kwdefaults__
     return functools.partial(_call_with_defaults, rewritten, source) if has_defaults else rewritten
+
+
+def _call_generator(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
+    session, function = current(), original.value
+    real = _call_with_defaults(rewritten, original, *args, **kwargs)
+    if function not in session.plan.pushing:
+        session.plan.pushing[function] = rebind_pushing(function, session.operators)
+    pushing = session.plan.pushing[function]
+    if pushing is None:
+        return real
+    code = pushing.__code__
+    name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount - 1]
+    return StagedGenerator(real, lambda emit: _call_with_defaults(pushing, original, *args, **kwargs, **{name: emit}))
 
 
 def _call_with_defaults(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
@@ -233,6 +261,8 @@ def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
 
 
 def _convert_class(cls: type) -> Callable[..., Any]:
+    if issubclass(cls, (bytearray, memoryview)):  # a snapshot would not see them change
+        return _unknown(cls)
     if is_users_class(cls) and not containers.is_value_class(cls):
         current().meet_class(cls)
         return functools.partial(_construct, cls)
@@ -268,7 +298,9 @@ def _with_default_factories(cls: Any, initialise: Any, args: tuple[Any, ...], kw
             continue
         if field.init:
             is_list = field.default_factory is list
-            made = new_list([], (current().site(), field.name)) if is_list else convert_call(field.default_factory)()
+            made = (
+                new_list([], (current().list_site(), field.name)) if is_list else convert_call(field.default_factory)()
+            )
             defaults[field.name] = made
         elif field.default_factory not in (list, dict, set):
             _refuse_call(cls, f"makes its field `{field.name}` with a factory that `__init__` does not take")
@@ -299,7 +331,7 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
 
 def _is_inert(owner: Any) -> bool:
     """An object that staged code made, and whose methods reach nothing else."""
-    return containers.is_record(owner) or (_package(type(owner)) in _PURE_MODULES and not isinstance(owner, bytearray))
+    return containers.is_record(owner) or _package(type(owner)) in _PURE_MODULES
 
 
 def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -308,7 +340,9 @@ def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kw
 
 def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run now what is known to be pure."""
-    if _package(function) in _HIGHER_ORDER_MODULES or function is filter:
+    if _package(function) in _VALUE_MODULES and not is_known((args, kwargs)):
+        _refuse_call(function, "cannot take a value that depends on the data, or an outside object")
+    if _package(function) in _HIGHER_ORDER_MODULES:
         args = tuple(map(_as_callback, args))
         kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
     elif isinstance(function, types.FunctionType) and _package(function) not in ("functools", "typing"):

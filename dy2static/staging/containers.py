@@ -11,6 +11,7 @@ import fractions
 import functools
 import pathlib
 import re
+import sys
 import types
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -25,7 +26,13 @@ from dy2static.transformers import UNBOUND
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 # The parts of this package that are ordinary NumPy code, and are staged as a user's is.
-_STAGED_FROM_SOURCE = ("dy2static.nn", "dy2static.optim", "dy2static.eager.decorating")
+_STAGED_FROM_SOURCE = (
+    "dy2static.nn",
+    "dy2static.optim",
+    "dy2static.export.onnx.recipes",
+    "dy2static.eager.decorating",
+    "dy2static.export.layers",
+)
 
 NUMBERS = (bool, int, float, complex)
 # Objects that never change and hold nothing that could.
@@ -35,15 +42,18 @@ _VALUES = (
     *(np.generic, np.dtype, np.finfo, np.iinfo, fractions.Fraction, decimal.Decimal, pathlib.PurePath, re.Pattern),
     *(datetime.date, datetime.time, datetime.timedelta, types.UnionType, types.GenericAlias),
 )
+_STANDARD_PACKAGES = sys.stdlib_module_names | {"numpy"}
 _DEFINITIONS = (type, types.ModuleType, np.ufunc, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def is_value(obj: object) -> bool:
-    return isinstance(obj, _VALUES)
+    return isinstance(obj, _VALUES) and is_value_class(type(obj))
 
 
 def is_value_class(cls: type) -> bool:
-    return issubclass(cls, _VALUES)
+    """A user's subclass of `float`, say, may have attributes that change."""
+    is_standard = cls.__module__.partition(".")[0] in _STANDARD_PACKAGES
+    return issubclass(cls, _VALUES) and (is_standard or issubclass(cls, enum.Enum))
 
 
 def is_definition(obj: object) -> bool:

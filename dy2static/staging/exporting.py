@@ -16,7 +16,8 @@ from dy2static.staging.choices import Choice, Unreadable
 from dy2static.staging.describing import Describer, loosen
 from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
 from dy2static.staging.ledger import Twin
-from dy2static.staging.lists import GrowingList
+from dy2static.staging.lists import Growing, GrowingList
+from dy2static.staging.rows import Row
 from dy2static.staging.session import current
 from dy2static.staging.signals import Refusal
 
@@ -117,16 +118,20 @@ def publish(value: Any) -> None:
     session = current()
     ledger = session.ledger
     if id(value) in ledger.twins:
+        if id(value) not in ledger.frozen and any(changed is value for changed in ledger.unseen_changes()):
+            ledger.accept(value)  # `self.log += [x]` has changed it in place, just now
+            replay(value, containers.refill, containers.parts(value))
         return
     contents = containers.parts(value)
     for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
         publish(part)
     if isinstance(value, GrowingList) or (contents is not None and containers.is_mutable(value)):
-        if not session.is_nested and id(value) not in ledger.frozen:
+        holds_rows = isinstance(value, GrowingList) and isinstance(value.form.item, Growing)
+        if not (session.is_nested or id(value) in ledger.frozen or holds_rows or isinstance(value, Row)):
             ledger.twins[id(value)] = Twin(value, None, materialize(value))
             ledger.watch(value)
         elif isinstance(value, StandIn):
-            value.refuse_use("storing it outside the function under a test on the data")
+            value.refuse_use("storing it outside the function here")
         else:
             ledger.freeze(value)
 

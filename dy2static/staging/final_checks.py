@@ -11,6 +11,7 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, flows
 from dy2static.ir.program import Op, Role, Value
 from dy2static.ir.types import TensorType
+from dy2static.ops.resized_views import stale_view
 from dy2static.staging.containers import is_record
 from dy2static.staging.session import Session
 from dy2static.staging.signals import Refusal
@@ -22,6 +23,8 @@ def finish(session: Session) -> None:
     for array, error in session.assumed_constant:
         if not aliases.is_immutable(array):
             session.send(Refusal(error))
+    if stale := stale_view(session.program):
+        session.send(Refusal(stale))
     _guard_writeable(session, aliases)
     _guard_distinct(session)
     _check_reshapes(session, aliases)

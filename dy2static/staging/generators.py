@@ -1,42 +1,48 @@
-"""Generator expressions, which a loop that consumes them whole can stage as part of itself."""
+"""Generators, which a loop that consumes them whole can stage as part of itself."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from dy2static.staging.heap import refuse_iterator
 from dy2static.staging.session import current
 
 
 class StagedGenerator:
-    """`lazy(iterable)` is the real generator. `push(iterable, emit)` is the same as loops that call `emit`."""
+    """`real` is the generator, not yet started. `push(emit)` is the same as loops that call `emit` with each item."""
 
-    def __init__(self, iterable: Any, lazy: Callable[[Any], Iterable[Any]], push: Callable[..., None]) -> None:
-        self._iterable, self._lazy, self._push = iterable, lazy, push
-        self._started: Iterator[Any] | None = None
-        self._block = current().builder.open_blocks[-1]
+    def __init__(self, real: Any, push: Callable[[Callable[[Any], Any]], None]) -> None:
+        session = current()
+        self._real, self._push = real, push
+        self._block, self._site = session.builder.open_blocks[-1], session.site()
         self.drawn = 0
 
     @property
     def can_push(self) -> bool:
         """A generator is used up once, so a block that may run many times or never cannot do that."""
-        return not self.drawn and self._block is current().builder.open_blocks[-1]
+        session = current()
+        is_here = self._block is session.builder.open_blocks[-1]
+        return is_here and not self.drawn and self._site not in session.plan.drawn_one_by_one
 
     def push(self, emit: Callable[[Any], Any]) -> None:
         self.drawn = -1
-        self._push(self._iterable, emit)
+        self._push(emit)
 
     def refers_to(self) -> Sequence[Any]:
-        return [self._iterable, self._push, self._started]
+        return [self._real]
 
-    def __iter__(self) -> StagedGenerator:
+    def advance(self) -> Any:
+        """The real generator, about to be advanced."""
+        session = current()
+        if self.drawn < 0:
+            session.plan.drawn_one_by_one.add(self._site)
+            session.restart("a generator is used again after a loop over it")
+        self.drawn += 1
+        session.count_step()
+        return self._real
+
+    def __iter__(self) -> Iterator[Any]:
         return self
 
     def __next__(self) -> Any:
-        if self.drawn < 0:
-            refuse_iterator()
-        self.drawn += 1
-        current().count_step()
-        self._started = self._started or iter(self._lazy(self._iterable))
-        return next(self._started)
+        return next(self.advance())

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple, NoReturn
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice
-from dy2static.staging.joins import grow_to_hold
+from dy2static.staging.joins import grow, grow_to_hold
 from dy2static.staging.session import current
 from dy2static.transformers import NO_VALUE, UNBOUND, PythonOperators, State
 
@@ -181,6 +181,7 @@ class Snapshot:
         self._objects.update((id(cell), cell) for cell in own_cells)
         self._add(_Overlay(), *([self._variables] if self._variables else []))
         self.include(*roots, *(value for contents in self._before.values() for value in contents.values()))
+        current().plan.work += len(self._objects) // 20
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Snapshot]:
@@ -310,7 +311,9 @@ def check_not_frozen(obj: Any) -> None:
     session = current()
     if id(obj) not in session.ledger.frozen:
         return
-    if sites := session.ledger.sites_of(obj):
+    if sites := session.ledger.outer_sites.get(id(obj)):
+        grow(sites, [], as_rows=True)
+    elif sites := session.ledger.sites_of(obj):
         grow_to_hold(sites, obj)
     session.refuse(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",

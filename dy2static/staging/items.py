@@ -20,7 +20,7 @@ from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
-from dy2static.staging.joins import grow_to_hold
+from dy2static.staging.joins import MAX_OPTIONS, grow_to_hold
 from dy2static.staging.lists import GrowingList, new_list
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import MISSING
@@ -109,6 +109,8 @@ def _sequence_item(items: Any, index: Any) -> Any:
     is_numbers = walks.number_class(items) is not None
     if not is_numbers and (place := _known(index)) is not MISSING:
         return items[place]
+    if not is_numbers and len(items) > MAX_OPTIONS:
+        return items[concrete(index.value, f"as an index into more than {MAX_OPTIONS} items that are not numbers")]
     name = "string" if isinstance(items, str) else containers.builtin_base(type(items)).__name__
     index = ops.select(index < 0, index + len(items), index)
     ops.require(bool(items) and (index >= 0) & (index < len(items)), IndexError, f"{name} index out of range")
@@ -140,7 +142,7 @@ def _dict_item(table: dict[Any, Any], key: Any) -> Any:
 def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
-    elif isinstance(container, ops.Symbol):
+    elif isinstance(container, (ops.Symbol, ops.Flat)):
         resolve_nested((key, value), lambda given: boxes.call(operator.setitem, operator.setitem, container, *given))
     elif isinstance(container, StandIn) and not isinstance(container, GrowingList):
         container.refuse_use("assigning to an item of it")
@@ -152,6 +154,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
 
 def _store(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, (list, collections.deque)) and isinstance(key, ops.Symbol):
+        check_not_frozen(container)
         sites = current().ledger.sites_of(container)
         is_numbers = sites and walks.number_class(container) is not None and walks.number_class([value]) is not None
         if sites and (is_numbers or _known(key) is MISSING):

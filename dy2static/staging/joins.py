@@ -15,9 +15,11 @@ from dy2static.staging.describing import Describer, loosen
 from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
 from dy2static.staging.lists import Growing, item_signature
 from dy2static.staging.plan import Site
+from dy2static.staging.rows import RowForm
 from dy2static.staging.session import current
 
 MAX_OPTIONS = 32
+SHORT_ROW = 8  # lists up to this long keep a type for each place
 
 
 class Join:
@@ -141,7 +143,9 @@ def _is_sentinel_for(form: Form, other: Tensor) -> bool:
 
 
 def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
-    classes = {side.cls if isinstance(side, Growing) else side.layout.cls for side in (a, b)}
+    if isinstance(a, RowForm) or isinstance(b, RowForm):
+        return a if a.signature(id) == b.signature(id) else None
+    classes = {(s.cls, s.limit) if isinstance(s, Growing) else (s.layout.cls, s.layout.setting) for s in (a, b)}
     if len(classes) > 1 or not (a.sites and b.sites):
         return None
     known = [part for side in (a, b) if isinstance(side, Compound) for part in side.parts]
@@ -151,7 +155,7 @@ def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
     return None
 
 
-def grow(sites: frozenset[Site], items: Iterable[Form]) -> Form:
+def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False) -> Form:
     """Stage again, with the lists made at `sites` able to grow and to hold these items.
 
     If they already can, this gives the form of their items; if no list could, a `Broken` form.
@@ -159,14 +163,31 @@ def grow(sites: frozenset[Site], items: Iterable[Form]) -> Form:
     plan = current().plan
     join = Join(("for one item", "for another"))
     item: Form = ABSENT
-    for form in (*(plan.growing[site] for site in sites if site in plan.growing), *items):
+    forms = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
+    row = _row_form([_structure(form) for form in forms], sites, join, needed=as_rows)
+    for form in [] if row else forms:
         item = join(item, _as_item(form), "an item of this list")
+    item = row or item
     if broken := find_broken(item):
         return broken
     if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):
         plan.growing.update(dict.fromkeys(sites, item))
         current().restart("a list grows, or holds a new type of item")
     return item
+
+
+def _row_form(items: list[Form | None], sites: frozenset[Site], join: Join, *, needed: bool) -> RowForm | None:
+    """For items that are lists of numbers, and are long, uneven or changed in place."""
+    fixed = [item for item in items if isinstance(item, Compound) and item.layout.cls is list]
+    growing = [item for item in items if isinstance(item, Growing) and item.cls is list]
+    lengths = {len(item.parts) for item in fixed}
+    is_short = len(lengths) <= 1 and max(lengths, default=0) <= SHORT_ROW
+    if len(fixed) + len(growing) < len(items) or (is_short and not growing and not needed):
+        return None
+    number: Form = ABSENT
+    for form in (*(item.item for item in growing), *(part for item in fixed for part in item.parts)):
+        number = join(number, _as_item(form), "a number in this list")
+    return RowForm(number, sites) if isinstance(number, Tensor) and not number.type.is_array else None
 
 
 def _as_item(form: Form) -> Form:

@@ -30,6 +30,7 @@ class Ledger:
     twins: dict[int, Twin] = field(default_factory=dict)
     loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
     list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
+    outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a list read from a growing list
     # Objects that stand for, or are copied into, others. A change to one would be missed through the other.
     frozen: set[int] = field(default_factory=set)
     # Stores to globals, cells and attributes of outside objects, by place.

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from dy2static import ops
+from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive, Value
@@ -38,12 +39,14 @@ class Growing(Form):
     item: Form
     sites: frozenset[Site]
     cls: type = list
+    limit: int | None = None  # a deque's `maxlen`
 
     def types(self) -> list[Type]:
         carried: list[Any] = self.item.types() or [PYTHON_BOOL]  # some column has to hold the length
         return [ListType(item_type) for item_type in carried]
 
     def flatten_exact(self, given: Exact) -> list[Value]:
+        given.value.is_aliased = True
         return list(given.value.values)
 
     def rebuild(self, values: Iterator[Value]) -> GrowingList:
@@ -51,15 +54,15 @@ class Growing(Form):
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         columns = [next(data) for _ in self.types()]
-        if not isinstance(self.item, Tensor):
-            return self.cls(self.item.restore(iter(row), {}) for row in zip(*columns))
-        return columns[0] if self.cls is list else self.cls(columns[0])
+        is_flat = isinstance(self.item, Tensor)
+        items = columns[0] if is_flat else [self.item.restore(iter(row), {}) for row in zip(*columns)]
+        return items if self.cls is list else collections.deque(items, self.limit)
 
     def signature(self, dim_key: DimKey) -> Hashable:
-        return (self.cls, item_signature(self.item), self.sites)
+        return (self.cls, self.limit, item_signature(self.item), self.sites)
 
     def holds(self, given: Exact) -> bool:
-        return isinstance(given.inside, Growing) and given.inside.cls is self.cls
+        return type(given.inside) is Growing and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
 
 
 def item_signature(item: Form) -> Hashable:
@@ -69,13 +72,13 @@ def item_signature(item: Form) -> Hashable:
 def new_list(made: Any, site: Site | None = None) -> Any:
     """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
     session = current()
-    if type(made) not in (list, collections.deque) or getattr(made, "maxlen", None) is not None:
+    if type(made) not in (list, collections.deque):
         return made
-    site = site or session.site()
+    site = site or session.list_site()
     if site not in session.plan.growing:
         session.ledger.note_sites(made, frozenset([site]))
         return made
-    form = Growing(session.plan.growing[site], frozenset([site]), type(made))
+    form = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
     columns = [session.builder.emit(primitives.list_new, item=column.item) for column in form.types()]  # type: ignore[union-attr]
     grown = GrowingList(form, columns)
     for item in made:
@@ -84,11 +87,27 @@ def new_list(made: Any, site: Site | None = None) -> Any:
 
 
 class GrowingList(RunTimeList):
-    __slots__ = ("_loop_depth", "form", "values")
+    __slots__ = ("_loop_depth", "_surrendered", "_values", "form", "is_aliased")
 
     def __init__(self, form: Growing, values: list[Value]) -> None:
-        self.form, self.values = form, values
+        self.form, self._values = form, values
         self._loop_depth = len(current().open_loops)
+        self._surrendered: ConversionError | None = None
+        self.is_aliased = values[0].op is None or values[0].op.primitive is not primitives.list_new
+
+    @property
+    def values(self) -> list[Value]:
+        if self._surrendered:
+            current().refuse(self._surrendered.reason, self._surrendered.fix)
+        return self._values
+
+    def surrender(self, error: ConversionError) -> tuple[Value, Value]:
+        """The only column and its length, for the last time: any later use is refused with `error`."""
+        column, length = self.values[0], ops.to_value(self.length())
+        if self.is_aliased or len(current().open_loops) > self._loop_depth or id(self) in current().ledger.twins:
+            current().refuse(error.reason, error.fix)
+        self._surrendered = error
+        return column, length
 
     @property
     def python_type(self) -> type:
@@ -109,18 +128,21 @@ class GrowingList(RunTimeList):
     def _columns_of(self, form: Form, values: Iterator[Value]) -> Any:
         if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
             return tuple(self._columns_of(part, values) for part in form.parts)
-        if not isinstance(form, Tensor):
+        if not isinstance(form, (Tensor, Growing)):
             self.refuse_use("making an array of items like these")
         return next(values)
 
-    def method(self, name: str) -> Callable[..., Any]:
+    def attribute(self, name: str) -> Any:
+        if name == "maxlen" and self.form.cls is not list:
+            return self.form.limit
         getattr(self.form.cls, name)
+        if self.form.limit is not None and (name in ("insert", "copy") or id(self) in current().ledger.twins):
+            self.refuse_use(f"`{name}` on a bounded deque")
         if name in _SPELLED_OUT:
             return functools.partial(run_prelude, _SPELLED_OUT[name], self)
         if name not in ("append", "appendleft", "copy", "insert", "pop", "popleft", "sort"):
             self.refuse_use(f"its `{name}`")
-        method: Callable[..., Any] = getattr(self, name)
-        return method
+        return getattr(self, name)
 
     def at(self, index: Any) -> Any:
         """The item at an index that is in bounds and not negative."""
@@ -128,13 +150,21 @@ class GrowingList(RunTimeList):
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
         item = self.form.item.rebuild(iter(values))
         _freeze_containers(item)
+        if type(item) is list:
+            session.ledger.outer_sites[id(item)] = self.form.sites
         return item
 
     def append(self, item: Any) -> None:
         self._store(primitives.list_insert, self.length(), item)
+        self._trim(0)
 
     def appendleft(self, item: Any) -> None:
         self._store(primitives.list_insert, 0, item)
+        self._trim(-1)
+
+    def _trim(self, end: int) -> None:
+        if self.form.limit is not None:
+            run_prelude(prelude.trim, self, self.form.limit, end)
 
     def insert(self, index: Any, item: Any) -> None:
         index, length = ops.as_index(index), self.length()

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from dy2static import ops
@@ -47,9 +49,10 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
             branch(go, lambda: run(step(), peels + 1), _nothing, state, Join(SIDES, lenient=True))
 
     go = truth(test())
-    while go is True and site in session.plan.unrolled:
-        session.count_step(session.plan.unrolled[site])
-        go = step()
+    with _unrolling() as begin_pass:
+        while go is True and site in session.plan.unrolled:
+            begin_pass(site)
+            go = step()
     loop = Loop(site, ops.to_value(go), counted=False)
     run(go, 0)
 
@@ -77,12 +80,25 @@ def _loop_over(items: walks.Walk, body: Callable[[Any], None], state: State | No
         return _stage_for(site, items, count, body, state, stop)
     if count and count > MAX_STEPS and stop is None:
         session.refuse_size(session.plan.unrolled.get(site))
-    nest = session.unrolled_nest
-    session.unrolled_nest *= count or 1
+    with _unrolling(count or 1) as begin_pass:
+        return _unroll(functools.partial(begin_pass, site), items, body, state, stop)
+
+
+@contextlib.contextmanager
+def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
+    session = current()
+
+    def begin_pass(site: Site) -> None:
+        session.count_step(session.plan.unrolled.get(site))
+        session.unrolled_places[-1] += 1
+
+    session.unrolled_nest *= count
+    session.unrolled_places.append(0)
     try:
-        return _unroll(site, items, body, state, stop)
+        yield begin_pass
     finally:
-        session.unrolled_nest = nest
+        session.unrolled_places.pop()
+        session.unrolled_nest //= count
 
 
 def _is_tiny(count: int) -> bool:
@@ -90,12 +106,11 @@ def _is_tiny(count: int) -> bool:
 
 
 def _unroll(
-    site: Site, items: walks.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
+    begin_pass: Thunk, items: walks.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
 ) -> None:
-    session = current()
     go: Any = True
     for item in items:
-        session.count_step(session.plan.unrolled.get(site))
+        begin_pass()
 
         def step(item: Any = item) -> None:
             LoopBody.clear_flags(stop)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import importlib
 import operator
 import sys
@@ -16,6 +17,7 @@ from dy2static.staging import attributes, items, loops, patterns, raising, text,
 from dy2static.staging.branches import branch
 from dy2static.staging.calls import convert_call
 from dy2static.staging.choices import Choice
+from dy2static.staging.comparing import Compared
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.lists import new_list
 from dy2static.staging.places import OutsideVariable
@@ -96,6 +98,9 @@ class PythonFlowOperators(PythonOperators):
         if isinstance(signal := sys.exception(), Signal):
             raise signal
 
+    def compared(self, left: Any) -> Any:
+        return Compared(left) if isinstance(left, (tuple, list)) else left
+
     def is_(self, left: Any, right: Any) -> Any:
         return identical(left, right)
 
@@ -148,4 +153,4 @@ class StagingOperators(PythonFlowOperators):
         return branch(truth(left), lambda: True, lambda: truth(right()))
 
     def generator(self, iterable: Any, lazy: Callable[[Any], Iterable[Any]], push: Callable[..., None]) -> Any:
-        return StagedGenerator(iterable, lazy, push)
+        return StagedGenerator(lazy(iterable), functools.partial(push, iterable))

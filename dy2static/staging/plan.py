@@ -47,6 +47,9 @@ class Plan:
     growing: dict[Site, Any] = field(default_factory=dict)  # the form of the items of lists made there
     only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read
     resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
+    drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
+    work: int = 0  # of all attempts so far
+    pushing: dict[FunctionType, FunctionType | None] = field(default_factory=dict)
     rewritten: dict[FunctionType, FunctionType] = field(default_factory=dict)
 
 

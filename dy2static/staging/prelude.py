@@ -168,3 +168,67 @@ def calling(function: Any) -> Any:
         return function(*args, **kwargs)
 
     return call
+
+
+def numbered(items: Any, number: Any) -> Any:
+    for item in items:
+        yield number, item
+        number += 1
+
+
+def filtered(keep: Any, items: Any) -> Any:
+    for item in items:
+        if item if keep is None else keep(item):
+            yield item
+
+
+def trim(items: Any, limit: int, end: int) -> None:
+    if len(items) > limit:
+        del items[end]
+
+
+# The heap functions move items exactly as `heapq` does, since programs may look at the list.
+
+
+def heap_rise(heap: Any, top: Any, place: Any, item: Any) -> None:
+    while place > top and item < heap[(place - 1) // 2]:
+        heap[place] = heap[(place - 1) // 2]
+        place = (place - 1) // 2
+    heap[place] = item
+
+
+def heap_settle(heap: Any, top: Any, item: Any) -> None:
+    """Open the place `top` down to a leaf along the smaller children, then let `item` rise from there."""
+    place = top
+    while (child := 2 * place + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[place], place = heap[child], child
+    heap_rise(heap, top, place, item)
+
+
+def heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    heap_rise(heap, 0, len(heap) - 1, item)
+
+
+def heappop(heap: Any) -> Any:
+    smallest, last = heap[0], heap.pop()
+    if heap:
+        heap_settle(heap, 0, last)
+    return smallest
+
+
+def heapreplace(heap: Any, item: Any) -> Any:
+    smallest = heap[0]
+    heap_settle(heap, 0, item)
+    return smallest
+
+
+def heappushpop(heap: Any, item: Any) -> Any:
+    return heapreplace(heap, item) if heap and heap[0] < item else item
+
+
+def heapify(heap: Any) -> None:
+    for top in reversed(range(len(heap) // 2)):
+        heap_settle(heap, top, heap[top])

@@ -26,6 +26,7 @@ from dy2static.transformers import PythonOperators, code_role
 
 MAX_STEPS = 20_000
 MAX_OPS = 100_000
+MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot count as one step
 MAX_NESTING = 150
 
 
@@ -71,6 +72,7 @@ class Session(abc.ABC):
         self.depth = sum(1 for _ in traceback.walk_stack(root))
         self.python_flow_depth = 0
         self.unrolled_nest = 1
+        self.unrolled_places: list[int] = []  # which pass each unrolled loop is in
         self.loop_guesses: dict[Hashable, Any] = {}
         self.loop_visits: list[list[Hashable]] = [[]]  # for each open pass: its loop, then the loops staged in it
         self.assumed_constant: list[tuple[Value, ConversionError]] = []
@@ -139,7 +141,8 @@ class Session(abc.ABC):
     def count_step(self, cause: ConversionError | None = None) -> None:
         """Count a call or an unrolled pass against the limit. `cause` is what made the loop unroll."""
         self._steps += 1
-        if self._steps > MAX_STEPS or self.builder.op_count > MAX_OPS:
+        self.plan.work += 1
+        if self._steps > MAX_STEPS or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
             self.refuse_size(cause)
 
     def refuse_size(self, cause: ConversionError | None) -> NoReturn:
@@ -215,6 +218,10 @@ class Session(abc.ABC):
 
     def site(self) -> Site:
         return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
+
+    def list_site(self) -> Site:
+        """Lists that one line makes on different passes of an unrolled loop may hold different things."""
+        return (self.site(), *self.unrolled_places)
 
     def locate(self) -> Position | None:
         calls, in_function = [], False

@@ -102,7 +102,7 @@ class _Stager(Session):
 
     def list_of(self, items: Value) -> Any:
         assert isinstance(items.type, ListType) and isinstance(items.type.item, TensorType)
-        sites = frozenset([self.site()])
+        sites = frozenset([self.list_site()])
         item = Tensor(items.type.item)
         if item_signature(joins.grow(sites, [item])) != item_signature(item):
             self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")

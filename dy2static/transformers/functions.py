@@ -21,6 +21,7 @@ from dy2static.transformers import syntax
 from dy2static.transformers.emit import emit, function_text
 from dy2static.transformers.operators import PythonOperators
 from dy2static.transformers.pipeline import rewrite
+from dy2static.transformers.pushing import PushYields, can_push
 from dy2static.transformers.roles import CodeMap, Generated, generated
 from dy2static.transformers.source import Definition, find_definition, position_of
 from dy2static.transformers.templates import statement
@@ -59,7 +60,21 @@ def original_of(fn: object) -> FunctionType | None:
 def rebind(fn: Callable[..., Any], operators: PythonOperators) -> FunctionType:
     """A function that runs the rewritten code of `fn`, with `operators` as its hooks."""
     function = _python_function(fn)
-    code, record = _rewritten_code(function)
+    return _bind(function, *_rewritten_code(function), operators)
+
+
+def rebind_pushing(function: FunctionType, operators: PythonOperators) -> FunctionType | None:
+    """Like `rebind` for a generator function, but the result passes each item to its last keyword parameter.
+
+    None if the generator cannot be run that way.
+    """
+    if not can_push(_unit_of(find_definition(function), function.__code__).root):
+        return None
+    code = _rewrite(function, PushYields.run)
+    return _bind(function, code, cast(Generated, generated.get(code)), operators)
+
+
+def _bind(function: FunctionType, code: CodeType, record: Generated, operators: PythonOperators) -> FunctionType:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     cells[record.operators] = CellType(operators)
     closure = tuple([cells[name] for name in code.co_freevars])
@@ -93,11 +108,12 @@ def _rewritten_code(function: FunctionType) -> tuple[CodeType, Generated]:
     return code, cast(Generated, generated.get(code))
 
 
-def _rewrite(function: FunctionType) -> CodeType:
+def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda unit: None) -> CodeType:
     code = function.__code__
     with _room_to_recurse():
         try:
             unit = _unit_of(find_definition(function), code)
+            prepare(unit)
             return emit(unit, code, rewrite(unit, code.co_qualname))
         except (RecursionError, MemoryError, SyntaxError) as error:
             # The parser and the compiler report their limits on nesting in all three ways.

@@ -203,6 +203,10 @@ class PythonOperators:
     def not_(self, operand: Any) -> Any:
         return not operand
 
+    def compared(self, left: Any) -> Any:
+        """See the left operand of a comparison that may be between tuples or lists."""
+        return left
+
     def is_(self, left: Any, right: Any) -> Any:
         return left is right
 

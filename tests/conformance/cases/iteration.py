@@ -325,3 +325,63 @@ def safe_row_appended_to_after_it_is_stored(jit):
         return rows
 
     return each(f)
+
+
+def neighbours(row, column, size):
+    for down, right in ((1, 0), (0, 1), (-1, 0), (0, -1)):
+        if 0 <= row + down < size and 0 <= column + right < size:
+            yield row + down, column + right
+
+
+def halves(x, floor=1.0):
+    yield x
+    while x.max() > floor:
+        x = x / 2
+        yield from (x, -x)
+
+
+def static_generator_functions_that_filter_and_loop(jit):
+    @jit
+    def f(x):
+        found = [r * 10 + c for r, c in neighbours(int(x[0]) % 3, int(x[1]) % 3, 3)]
+        for number, part in enumerate(halves(x)):
+            if part[0] < -1 and number > 2:
+                break
+        return found, number, sum(halves(x, 2.0)), list(filter(lambda v: v > 1, x))
+
+    return each(f)
+
+
+def static_generator_is_drawn_from_and_then_looped_over(jit):
+    @jit
+    def f(x):
+        steps = neighbours(1, 1, 3)
+        first, second = next(steps), next(steps)
+        return first, second, [x[r] for r, _ in steps]
+
+    return each(f)
+
+
+def static_rows_are_built_and_changed(jit):
+    @jit
+    def f(n):
+        triangle = [[1]]
+        for _ in range(n):
+            above = triangle[-1]
+            triangle.append([1] + [above[i] + above[i + 1] for i in range(len(above) - 1)] + [1])
+        pairs = [[i, 0] for i in range(n)]
+        for pair in pairs:
+            pair[1] = pair[0] ** 2
+        return triangle, pairs
+
+    return [f(np.int64(n)) for n in (6, 1, 0)]
+
+
+def safe_one_row_repeated(jit):
+    @jit
+    def f(n):
+        table = [[0] * 12] * n
+        table[0][1] = 5
+        return table
+
+    return [f(np.int64(n)) for n in (3, 1)]

@@ -1,0 +1,57 @@
+"""Comparisons of tuples and lists that hold staged values, such as `a.shape == b.shape`."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from dy2static import ops
+from dy2static.staging import containers
+from dy2static.staging.branches import branch
+from dy2static.staging.choices import COMPARISONS, resolve
+from dy2static.staging.truth import truth
+
+
+def compare(name: str, left: Any, right: Any) -> Any:
+    """`left < right` for the name "lt", and so on."""
+    return resolve(left, lambda a: resolve(right, lambda b: _compare(name, a, b)))
+
+
+def _compare(name: str, left: Any, right: Any) -> Any:
+    method = getattr(type(left), f"__{name}__")
+    base = next(
+        (cls for cls in (tuple, list) if isinstance(right, cls) and method is getattr(cls, f"__{name}__")), None
+    )
+    if base is None or not containers.holds_stand_in((left, right)):
+        return getattr(operator, name)(left, right)
+    if name == "ne":
+        return ops.logical_not(_compare("eq", left, right))
+    return False if name == "eq" and len(left) != len(right) else _from(0, name, left, right)
+
+
+def _from(place: int, name: str, left: Any, right: Any) -> Any:
+    """The first items that differ decide, and failing that the lengths."""
+    if place == min(len(left), len(right)):
+        return getattr(operator, name)(len(left), len(right))
+    a, b = left[place], right[place]
+    return branch(
+        a is b or truth(compare("eq", a, b)),
+        lambda: _from(place + 1, name, left, right),
+        lambda: False if name == "eq" else compare(name, a, b),
+    )
+
+
+class Compared:
+    """The left operand of a comparison, when it is a tuple or list."""
+
+    def __init__(self, sequence: Any) -> None:
+        self.sequence = sequence
+
+
+def _method(name: str) -> Callable[[Compared, Any], Any]:
+    return lambda self, other: compare(name, self.sequence, other)
+
+
+for _name in COMPARISONS:
+    setattr(Compared, f"__{_name}__", _method(_name))
