@@ -47,8 +47,9 @@ integer, float or complex dtype up to `complex128`. Ufuncs take `out`, `where`, 
 
 Each of these raises `ConversionError`:
 
-- Whatever shows an array's memory layout: `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`, and `view`
-  with a dtype of another size. `strides` can only be multiplied and passed to `as_strided`.
+- Whatever shows an array's memory layout: `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`.
+  `strides` can only be multiplied and passed to `as_strided`.
+- Writing to a `view` with another item size, returning one of an argument, or using one after its array changes.
 - `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
   or `eig` and `roots` when the values turn out complex.
