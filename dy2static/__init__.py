@@ -17,6 +17,7 @@ Program.tools = LazyTools()
 
 if TYPE_CHECKING:
     from dy2static import debug, nn, optim
+    from dy2static.autodiff.functions import grad, value_and_grad
     from dy2static.eager import Tensor, no_grad, to_tensor
     from dy2static.export.onnx import export_onnx
     from dy2static.export.saving import load, save
@@ -27,6 +28,8 @@ _LAZY = {
     "debug": "debug",
     "load": "export.saving",
     "save": "export.saving",
+    "grad": "autodiff.functions",
+    "value_and_grad": "autodiff.functions",
     "Tensor": "eager",
     "no_grad": "eager",
     "to_tensor": "eager",
@@ -53,6 +56,7 @@ __all__ = [
     "debug",
     "enable_to_static",
     "export_onnx",
+    "grad",
     "host_op",
     "ignore_module",
     "load",
@@ -66,4 +70,5 @@ __all__ = [
     "to_static",
     "to_tensor",
     "transform",
+    "value_and_grad",
 ]
