@@ -52,7 +52,7 @@ Each of these raises `ConversionError`:
 - Writing to a `view` with another item size, returning one of an argument, or using one after its array changes.
 - `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
-  or `eig` and `roots` when the values turn out complex.
+  or `roots`, and `eig` before NumPy 2.5, when the values turn out complex.
 """
 
 

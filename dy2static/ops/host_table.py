@@ -64,6 +64,12 @@ _COPIED = [
         laplace map_coordinates maximum_filter median_filter minimum_filter sobel uniform_filter uniform_filter1d""",
     ),
     *_names("scipy.spatial.distance", "cdist cosine euclidean"),
+    *(
+        name
+        for distribution in ("beta", "chi2", "expon", "gamma", "lognorm", "norm", "t")
+        for name in _names(f"scipy.stats.{distribution}", "cdf logcdf logpdf pdf ppf sf")
+    ),
+    *(name for counts in ("binom", "poisson") for name in _names(f"scipy.stats.{counts}", "cdf logpmf pmf sf")),
     *_polynomial_names("val val2d val3d"),
 ]
 _COMPUTED = [

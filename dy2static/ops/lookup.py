@@ -55,6 +55,10 @@ def qualified_name(function: Any) -> str | None:
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return f"{ufuncs.qualified_name(owner)}.{name}" if functions.name_of(owner) and name in _UFUNC_METHODS else None
+    if type(owner).__module__.startswith("scipy.stats.") and inspect.ismethod(function):
+        distribution = getattr(owner, "name", "")
+        is_public = vars(sys.modules["scipy.stats"]).get(distribution) is owner
+        return f"scipy.stats.{distribution}.{name}" if is_public else None
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.ndarray.{name}"
     for module in _MODULES:

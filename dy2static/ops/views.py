@@ -69,7 +69,7 @@ from dy2static.ops.symbols import (
     tensor_of,
 )
 from dy2static.ops.table import NoLowering, implements
-from dy2static.ops.tracing import refuse
+from dy2static.ops.tracing import current, refuse
 
 
 def read_only(x: Array) -> Array:
@@ -412,6 +412,10 @@ def _is_count(sections: Any) -> bool:
 @implements("array_split")
 def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     x, axis = _split_axis(ary, axis)
+    if is_array(indices_or_sections) and isinstance(next(iter(indices_or_sections.value.tensor.shape), 0), Dim):
+        cuts = np.concatenate([[0], indices_or_sections, [axis_length(x, axis)]])
+        pieces: list[Array] = current().collect(cuts.size - 1, lambda at: along(x, axis, slice(cuts[at], cuts[at + 1])))
+        return pieces
     if not _is_count(indices_or_sections):
         edges = [None, *items_of(indices_or_sections), None]
         return [along(x, axis, slice(*pair)) for pair in itertools.pairwise(edges)]
