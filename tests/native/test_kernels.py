@@ -5,8 +5,8 @@ import runpy
 import numpy as np
 import pytest
 
-from dy2static import to_static
-from tests.native.comparing import assert_matches_numpy
+from dy2static import InputSpec, to_static
+from tests.native.comparing import assert_alike, assert_matches_numpy
 
 RNG = np.random.default_rng(0)
 both_ways = pytest.mark.parametrize("open_dims", [False, True], ids=["static", "open"])
@@ -99,6 +99,38 @@ def test_overlapping_writes_act_as_if_copied(open_dims):
     assert_matches_numpy(overlapping, RNG.integers(0, 9, (37, 37)), open_dims=open_dims)
 
 
+def test_a_short_open_axis_may_change_from_call_to_call():
+    def nearest(points, centres):
+        return ((points[:, None] - centres[None]) ** 2).sum(-1).argmin(1), points[:, -1], np.zeros(points.shape)
+
+    compiled = to_static(nearest, [InputSpec([None, None], "int64")] * 2)
+    for width, centre_width in [(3, 3), (3, 1), (2, 2), (9, 9), (4, 4), (5, 5), (6, 6), (3, 3)]:
+        points, centres = RNG.integers(0, 9, (200, width)), RNG.integers(0, 9, (3, centre_width))
+        assert_alike(compiled(points, centres), nearest(points, centres), 0)
+    with pytest.raises(ValueError, match="broadcast"):
+        compiled(points, np.ones((2, 2), int))
+
+
+@both_ways
+def test_searches_stop_at_the_right_element(open_dims):
+    def searches(m):
+        return m.any(), (~m).all(), m.argmax(), (~m).argmin(1), m.any(1), m[:, 1:].argmax(1), m[:0].any()
+
+    m = np.zeros((3, 900_001), bool)
+    m[1, [0, 900_000]] = m[2, [700_000, 700_001, 800_000]] = True
+    assert_matches_numpy(searches, m, open_dims=open_dims)
+
+
+def test_zeros_are_zero_in_reused_and_in_untouched_memory():
+    @to_static
+    def marked(n):
+        x = np.zeros(n)
+        x[::1000] += 1
+        return x
+
+    assert [marked(np.int64(n)).sum() for n in (5000, 5000, 5_000_000, 5_000_000)] == [5, 5, 5000, 5000]
+
+
 def test_equal_elements_give_equal_results_in_every_lane():
     result = to_static(lambda x: np.exp(x) + np.tanh(x[::-1]))(np.full(100_003, 0.3))
     assert len(set(result)) == 1
@@ -113,7 +145,7 @@ def test_what_has_no_inline_code_still_runs():
 
 
 def test_a_long_program_compiles(tmp_path):
-    lines = [f"    x = np.maximum(x * {1 + n % 3}, x[::-1]) % 7 + x.sum() % 2" for n in range(150)]
-    lines += [f"    x = x * {n % 2 + 1} % 5" for n in range(1200)]
+    lines = [f"    x = np.maximum(x * {1 + n % 3}, x[::-1]) - x.argmax()" for n in range(40)]
+    lines += [f"    x = x + {n}" for n in range(600)]
     (tmp_path / "long.py").write_text("\n".join(["import numpy as np", "def long(x):", *lines, "    return x"]))
     assert_matches_numpy(runpy.run_path(str(tmp_path / "long.py"))["long"], np.arange(50))

@@ -1,5 +1,6 @@
 """Host calls that have native code give what NumPy gives, errors and random streams included."""
 
+import math
 import threading
 
 import numpy as np
@@ -88,6 +89,11 @@ def test_searches(python_calls):
         return np.searchsorted(table, keys), np.searchsorted(table, keys, side="right"), np.searchsorted(table, 2)
 
     assert_matches_numpy(searches, np.array([0, 1, 2, 2, 2, 5, np.nan]), np.array([2, -1, np.nan, 9, 0.5], np.float32))
+    assert not python_calls
+
+
+def test_error_functions(python_calls):
+    assert_matches_numpy(lambda x: (math.erf(x), math.erfc(x * 3)), np.float32(0.7))
     assert not python_calls
 
 

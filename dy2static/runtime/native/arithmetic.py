@@ -75,9 +75,8 @@ def shuffle(code: Emitter, a: Val, b: Val | None, picks: Sequence[int]) -> Val:
     count, element = split_type(a.type)
     if b is None and list(picks) == list(range(count)):
         return a
-    if count == 1:
-        a, b = (None if each is None else code.convert("bitcast", each, f"<1 x {element}>") for each in (a, b))  # type: ignore[assignment]
     b = Val(code, a.type, "zeroinitializer") if b is None else b
+    a, b = (code.convert("bitcast", each, f"<{count} x {element}>") for each in (a, b))
     if len(picks) == 1:
         source = b if picks[0] >= count else a
         return code.pure(element, f"extractelement {source}, i32 {picks[0] % count}", source)
@@ -259,7 +258,7 @@ def _template(dtypes: Sequence[DType], lanes: int | None, formula: Callable[[Any
         builder, [(next(arguments), next(arguments)) if d.kind == "c" else next(arguments) for d in dtypes]
     )
     blocks = sorted(host.blocks, key=lambda block: block is builder.block)
-    lines = []
+    lines: list[str] = []
     for block in blocks:
         if len(blocks) > 1:
             label = block.get_reference()

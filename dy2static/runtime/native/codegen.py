@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import loop_state
-from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
 from dy2static.runtime.native.facts import Facts, is_array
@@ -133,26 +133,23 @@ class _Blocks:
         """Opens a loop, and gives the number of the pass. The body sets `go_on`."""
         code, frame = self._code, self._frame
         is_counted, (start,) = loop.primitive is primitives.for_, self._values.number(loop.operands[0])
+        count = start.folded if is_counted else 2**63 - 1
         # A poll would keep LLVM from optimising a loop of scalar ops, so that runs many passes between two.
-        is_scalar = is_counted and not any(
-            op.blocks or _is_heavy(op, self._facts)
-            for op in loop.blocks[0].walk()
-            if op.primitive is not primitives.if_
-        )
+        is_scalar = not any(_is_heavy(op, self._facts) for op in loop.blocks[0].walk())
+        pauses = is_scalar and not (isinstance(count, int) and count <= _PASSES_PER_POLL)
         frame.has_scalar_loop |= is_scalar
-        is_short = is_scalar and isinstance(start.folded, int) and start.folded <= _PASSES_PER_POLL
         index = Variable(code, "i64", 0)
-        with code.when(start > 0 if is_counted else start), code.repeat() as done:
-            limit = start if is_short or not is_scalar else code.minimum(start, index.value + _PASSES_PER_POLL)
+        with code.when(count > 0 if is_counted else start), code.repeat() as done:
+            limit = code.minimum(count, index.value + _PASSES_PER_POLL) if pauses else count
             with code.repeat() as paused:
                 yield (position := index.value)
                 if not is_scalar:
                     frame.poll()
                 index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
                 code.jump_if(~go_on.value, done)
-                code.jump_if(is_counted and following >= limit, paused)
-            code.jump_if(is_short or not is_scalar or limit >= start, done)
-            if is_scalar and not is_short:
+                code.jump_if((is_counted or pauses) and following >= limit, paused)
+            code.jump_if(not pauses or limit >= count, done)
+            if pauses:
                 frame.check_signals()
         if is_scalar and frame.loop_depth > 1:
             frame.spend(index.value * (frame.cycles + 1))
@@ -160,4 +157,4 @@ class _Blocks:
 
 def _is_heavy(op: Op, facts: Facts) -> bool:
     makes_array = any(map(is_array, op.results)) and not facts.is_view(op)
-    return makes_array or op.primitive.role is Role.HOST or fusion.runs_in_nest(op, facts)
+    return makes_array or op.primitive.name in ("for", "while", "host") or fusion.runs_in_nest(op, facts)

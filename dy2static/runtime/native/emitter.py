@@ -292,6 +292,13 @@ class Emitter:
         function.allocas.append(f"{pointer.text} = alloca {type}{f', align {alignment}' if alignment else ''}")
         return pointer
 
+    def workspace(self, type: str, number: int = 0) -> Val:
+        """Room on the stack that is the same each time it is asked for."""
+        known = self._functions[-1].known
+        if (type, number) not in known:
+            known[type, number] = (self.reserve(type, 32),)
+        return known[type, number][0]
+
     def load(self, type: str, pointer: Val, *, movable: bool = False) -> Val:
         """A `movable` load reads the same in every pass of the loops that are open, back to the last `fence`."""
         depth = max(self._scopes[-1].load_floor, pointer.depth) if movable else None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from dy2static.ir import primitives
@@ -15,7 +15,7 @@ from dy2static.runtime.native.support.layouts import Order
 # A constant, an integer of the Program, or an axis of an array whose shape arrives with it.
 Length: TypeAlias = "int | Value | tuple[Value, int]"
 
-_LENGTHS_FROM = {"full": 1, "empty": 0, "iota": 0, "broadcast": 1, "reshape": 1, "list_stack": 1}
+_LENGTHS_FROM = {"full": 1, "zeros": 1, "empty": 0, "iota": 0, "broadcast": 1, "reshape": 1, "list_stack": 1}
 _SHAPED_LIKE_OPERANDS = {"elementwise", "cast", "copy", "scan", "check_index", "complex_part", "reinterpret"}
 
 
@@ -79,10 +79,16 @@ class Facts:
         shapes = op.operands[0].tensor.shape, op.result.tensor.shape
         return not op.attrs.get("contiguous") and split_axes(*shapes) is not None
 
+    def views(self, value: Value) -> Iterator[Op]:
+        """The ops that lead back from a view to its base."""
+        while value.op is not None and self.is_view(value.op):
+            yield value.op
+            value = value.op.operands[0]
+
     def base(self, value: Value) -> Value:
         """The value that holds the memory of a view; any other value itself."""
-        while value.op is not None and self.is_view(value.op):
-            value = value.op.operands[0]
+        for view in self.views(value):
+            value = view.operands[0]
         return value
 
     def shape(self, array: Value) -> tuple[Length, ...]:

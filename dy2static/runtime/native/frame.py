@@ -23,7 +23,7 @@ class Frame:
     def __init__(self, values: Values, context: Val) -> None:
         self.values, self.code, self.context = values, values.code, context
         self.shown: set[Value] = set()  # arrays that must have an owner
-        self.loop_depth = 0
+        self.loop_depth = self.inline_kernels = 0
         self.has_scalar_loop = False
         self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
         self._stack_left = _STACK_BUDGET
@@ -49,6 +49,7 @@ class Frame:
         if fails is False:
             return
         with self.code.when(fails, rarely=True):
+            site: int
             if error:
                 site = self.values.table.site(callbacks.raising(op, error), [], [])
             else:
@@ -102,26 +103,26 @@ class Frame:
         self.fail_if(pointer.equals(0), op, out_of_memory)
         return pointer
 
-    def allocate(self, factors: Sequence[Int], op: Op) -> Val:
+    def allocate(self, factors: Sequence[Int], op: Op, *, zeroed: bool = False) -> Val:
         """A buffer whose size in bytes is the product of `factors`."""
         size = self.code.product(factors, LARGEST)
-        return self.require_memory(self.code.call("ptr", "allocate", self.context, size), op)
+        return self.require_memory(self.code.call("ptr", "allocate" + "_zeros" * zeroed, self.context, size), op)
 
     def release(self, owner: Val | None) -> None:
         if owner is not None:
             self.code.run("release", self.context, owner)
 
-    def new_array(self, value: Value, room: Sequence[Int] | None = None) -> Array:
+    def new_array(self, value: Value, room: Sequence[Int] | None = None, *, zeroed: bool = False) -> Array:
         """Memory for an op's result. `room` is the shape to allocate, if that is not the result's own."""
         assert value.op is not None
         shape = tuple(room or self.values.shape(value))
         factors = [value.dtype.itemsize, *shape]
         size = math.prod(factor if isinstance(factor, int) else math.inf for factor in factors)
-        if size <= min(_LARGEST_ON_STACK, self._stack_left) and value not in self.shown:
+        if size <= min(_LARGEST_ON_STACK, self._stack_left) and value not in self.shown and not zeroed:
             self._stack_left -= int(size)
             owner, data = None, self.code.reserve(f"[{size} x i8]", 32 if size >= 32 else 16)
         else:
-            owner = self.allocate(factors, value.op)
+            owner = self.allocate(factors, value.op, zeroed=zeroed)
             data = owner + Buffer.SIZE
         array = self.values.held[value] = Array(owner, data, shape, c_strides(shape, value.dtype.itemsize))
         return array

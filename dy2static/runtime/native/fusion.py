@@ -6,7 +6,7 @@ import bisect
 import enum
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dy2static.ir import primitives
@@ -118,9 +118,9 @@ def accesses(op: Op, facts: Facts, inlined: set[Value], reach: Reach = Reach.POI
     for position, operand in enumerate(op.operands):
         own = min(reach, _operand_reach(op, position, facts)) if is_array(operand) else Reach.ANY
         base, base_reach = operand, own
-        while base.op is not None and facts.is_view(base.op):
-            yield from (Access(bound, bound, Reach.ANY, Reach.ANY) for bound in base.op.operands[1:])
-            base, base_reach = base.op.operands[0], min(base_reach, _view_reach(base.op, facts))
+        for view in facts.views(operand):
+            yield from (Access(bound, bound, Reach.ANY, Reach.ANY) for bound in view.operands[1:])
+            base, base_reach = view.operands[0], min(base_reach, _view_reach(view, facts))
         if base in inlined:
             assert base.op is not None
             yield from accesses(base.op, facts, inlined, base_reach)
@@ -176,7 +176,7 @@ class _Inliner:
             if op.result in self._stored or op.primitive is primitives.reshape:
                 self._stored.add(op.operands[0])
             elif demand:
-                self._ask(op.operands[0], demand, repeats=self._stretches(op))
+                self._ask(op.operands[0], replace(demand, depth=demand.depth + 1), repeats=self._stretches(op))
             return
         if not runs_in_nest(op, facts):
             self._stored.update(values_used(op))

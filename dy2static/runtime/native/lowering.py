@@ -8,11 +8,12 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
-from dy2static.ir.program import Block, Op, Primitive, Program, Role, Value
+from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, Dim
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.facts import Facts, is_array, split_axes
 from dy2static.runtime.native.support.layouts import Order
+from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 
 LONGEST_FUSED_PACK = 8
 _SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more than it saves
@@ -25,6 +26,7 @@ def _raise_for_index(_holds: Any, index: Any, length: Any, *, axis: int) -> None
 
 
 check_indices = Primitive("check_indices", Role.CHECK, evaluate=_raise_for_index)  # (holds, indices, length)
+zeros = Primitive("zeros", Role.PURE)  # a `full` of zeros, which the allocator can provide
 # Computes the same as `copy`, but is never fused into what reads it.
 snapshot = Primitive("copy", Role.PURE, primitives.copy.infer, primitives.copy.evaluate)
 
@@ -68,6 +70,7 @@ class _Lowering:
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
             primitives.check_index: self._check_index,
             primitives.concatenate: self._concatenate,
+            primitives.full: self._full,
             primitives.matmul: self._matmul,
             primitives.pack: self._pack,
             primitives.reshape: self._reshape,
@@ -127,6 +130,14 @@ class _Lowering:
             start = self._apply("add", start, length)
         return True
 
+    def _full(self, op: Op) -> bool:
+        fill, size = op.operands[0], math.prod(e if isinstance(e, int) else math.inf for e in op.result.tensor.shape)
+        is_large = size * fill.dtype.itemsize >= UNTOUCHED_ZEROS_FROM
+        is_stored = op.result in self._shown or not self._facts.aliases.is_immutable(op.result)
+        if is_large and is_stored and isinstance(fill, Constant) and not any(fill.data.tobytes()):
+            op.primitive = zeros
+        return False
+
     def _matmul(self, op: Op) -> bool:
         a, b = op.operands
         m, k, n = (math.inf if isinstance(e, Dim) else e for e in (*a.tensor.shape[-2:], b.tensor.shape[-1]))
@@ -167,8 +178,8 @@ class _Lowering:
                 if extent is not None:
                     axes.append("new" if extent == 1 else "all")
                     del remaining[: extent != 1]
-            zeros = [constant(0)] * dropped
-            return self._take_over(op, self._emit(primitives.slice_, op.operands[0], *zeros, axes=tuple(axes)))
+            origin = [constant(0)] * dropped
+            return self._take_over(op, self._emit(primitives.slice_, op.operands[0], *origin, axes=tuple(axes)))
         may_copy = not facts.is_contiguous(source) and not (is_view and split_axes(before, after) is not None)
         if may_copy and facts.aliases.is_immutable(source) and op.result not in self._shown:
             op.operands[0] = self._emit(primitives.copy, op.operands[0])

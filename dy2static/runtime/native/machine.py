@@ -1,10 +1,11 @@
-"""Turns LLVM text into code that runs on this CPU."""
+"""Turns LLVM text into code that runs on this CPU. Hold `compiling` meanwhile."""
 
 from __future__ import annotations
 
 import ctypes
 import functools
 import itertools
+import os
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -15,7 +16,9 @@ from dy2static.runtime.native.disk_cache import cached
 
 _RECIPE = 1  # counts changes to the passes below, which make cached code out of date
 _library_numbers = itertools.count()
-_compiling = threading.Lock()  # a target machine serves one module at a time
+# LLVM serves one thread at a time, and a child must not inherit it in the middle of that.
+compiling = threading.RLock()
+os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
 
 
 @functools.cache
@@ -78,8 +81,7 @@ def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], *, thoro
     """Compile and link a module. The result maps `exports` to their addresses, and the code lives as long as it."""
 
     def object_code() -> bytes:
-        with _compiling:
-            return bytes(_target_machine().emit_object(optimized(text, thorough=thorough)))
+        return bytes(_target_machine().emit_object(optimized(text, thorough=thorough)))
 
     key = f"{_RECIPE} {thorough} {binding.llvm_version_info} {_target()}\n{text}"
     library = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()

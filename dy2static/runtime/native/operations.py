@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
+
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType, TensorType
 from dy2static.runtime.native import arithmetic, fusion
@@ -83,18 +85,19 @@ def _check_index(frame: Frame, op: Op) -> Held:
 
 
 @_rule
-def _undefined(frame: Frame, op: Op) -> Held:
+def _undefined(frame: Frame, op: Op) -> Held | None:
+    """Where the shape is known, zeros, as in the interpreter."""
     type = op.result.type
     if isinstance(type, ListType):
         return _list_new(frame, op)
-    if isinstance(type, TensorType) and not type.is_array:
-        return arithmetic.constant(frame.code, 0, type.dtype)
-    owner = frame.values.immortal(None)
-    retain(owner)
     if not isinstance(type, TensorType):
-        return Handle(owner)
+        return _retained(Handle(frame.values.immortal(None)))
     shape = tuple(extent if isinstance(extent, int) else 0 for extent in type.shape)
-    return Array(owner, frame.code.lift(0, "ptr"), shape, c_strides(shape, type.dtype.itemsize))
+    if not type.is_array:
+        return arithmetic.constant(frame.code, 0, type.dtype)
+    zeros = np.zeros(shape, type.dtype)
+    data = frame.values.pointer(zeros.ctypes.data) if shape == type.shape else frame.code.lift(0, "ptr")
+    return _retained(Array(frame.values.immortal(zeros), data, shape, c_strides(shape, type.dtype.itemsize)))
 
 
 # Arrays
@@ -103,6 +106,11 @@ def _undefined(frame: Frame, op: Op) -> Held:
 @_rule
 def _empty(frame: Frame, op: Op) -> Held:
     return frame.new_array(op.result)
+
+
+@_rule
+def _zeros(frame: Frame, op: Op) -> Held:
+    return frame.new_array(op.result, zeroed=True)
 
 
 def _item_address(frame: Frame, array: Value, indices: list[Value]) -> Val:

@@ -92,10 +92,8 @@ def _given_away(block: Block) -> Iterator[Value]:
 def sources(values: Iterable[Value], facts: Facts) -> Iterator[Value]:
     """The values themselves, but for each view its base and bounds."""
     for value in values:
-        while value.op is not None and facts.is_view(value.op):
-            value, *bounds = value.op.operands
-            yield from bounds
-        yield value
+        yield from (bound for view in facts.views(value) for bound in view.operands[1:])
+        yield facts.base(value)
 
 
 def _needs(work: Op | Kernel, facts: Facts) -> set[Value]:
@@ -155,11 +153,7 @@ def _nest_of(op: Op, facts: Facts, inlined: set[Value]) -> Nest:
 
 
 def repeats_elements(array: Value, facts: Facts) -> bool:
-    while array.op is not None and facts.is_view(array.op):
-        if array.op.primitive in (primitives.windows, primitives.broadcast):
-            return True
-        array = array.op.operands[0]
-    return False
+    return any(view.primitive in (primitives.windows, primitives.broadcast) for view in facts.views(array))
 
 
 class _Placer:

@@ -26,7 +26,7 @@ class Array(NamedTuple):
     strides: tuple[Int, ...]  # in bytes
 
     def address(self, indices: Sequence[Int]) -> Val:
-        return sum((index * stride for index, stride in zip(indices, self.strides)), self.data)  # type: ignore[return-value]
+        return self.data + sum(index * stride for index, stride in zip(indices, self.strides))
 
 
 class Handle(NamedTuple):
@@ -129,6 +129,9 @@ class Values:
         """An owner that holds a Python object for as long as the code lives."""
         return self.table_start + self.table.owner_of(thing)
 
+    def pointer(self, address: int) -> Val:
+        return self.code.load("ptr", self.table_start + self.table.add(address))
+
     def _constant(self, value: Constant) -> Held:
         if not isinstance(value.type, TensorType):
             return Handle(self.immortal(value.data))
@@ -138,7 +141,7 @@ class Values:
         if array.nbytes <= _LARGEST_EMBEDDED:
             data = self.code.constant_bytes(array.tobytes())
         else:
-            data = self.code.load("ptr", self.table_start + self.table.add(array.ctypes.data))
+            data = self.pointer(array.ctypes.data)
         return Array(self.immortal(array), data, array.shape, c_strides(array.shape, array.itemsize))
 
 

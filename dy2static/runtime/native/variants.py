@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
@@ -10,17 +9,28 @@ from typing import Any
 from dy2static import diagnostics
 from dy2static.ir.aliases import Aliases, is_reference
 from dy2static.ir.passes import optimize
+from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.program import Program, Role, Value
-from dy2static.ir.types import ListType
+from dy2static.ir.types import Dim, Extent, ListType
 from dy2static.runtime import interpreter
 from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.lowering import lower
-from dy2static.runtime.native.support.layouts import LAST_PLACE, OVERLAP_BIT, Entry, Order, Variant
+from dy2static.runtime.native.support.layouts import (
+    LAST_PLACE,
+    MOST_SHORT_AXES,
+    OVERLAP_BIT,
+    SHORT_AXES_SHIFT,
+    SHORT_LENGTH_SHIFT,
+    Entry,
+    Order,
+    Variant,
+)
 from dy2static.runtime.native.tables import Table
 
 MOST_VARIANTS = 4  # any further layouts share code that assumes nothing
+_ANY_ORDERS = (1 << SHORT_LENGTH_SHIFT) - 1
 _LONGEST_OPTIMISED = 6000  # lines of LLVM, past which its full pipeline takes more than linear time
 
 
@@ -33,13 +43,14 @@ def compile_program(program: Program) -> Callable[..., Any]:
     if any(isinstance(param.type, ListType) for param in program.body.params):
         return interpreter.compile_program(program)  # only Python can change the caller's list in place
     variants = _Variants(program)
-    function: Callable[..., Any] = support.builtin_function(variants.entry, variants)
+    with machine.compiling:
+        function: Callable[..., Any] = support.builtin_function(variants.entry, variants)
     return function
 
 
 class _Variants:
     def __init__(self, program: Program) -> None:
-        self._program, self._lock = program, threading.RLock()
+        self._program = program
         self._compiled: dict[tuple[int, int], object] = {}
         params, written = program.body.params, Aliases(program).written
         self._table = table = Table()
@@ -55,13 +66,13 @@ class _Variants:
 
     def _specialize(self, signature: int) -> None:
         """Add a variant that serves calls with this signature."""
-        with self._lock:
+        with machine.compiling:
             if any(signature & mask == served for mask, served in self._compiled):
                 return
             mask = -1 if len(self._compiled) < MOST_VARIANTS else OVERLAP_BIT
             table = Table()
             table.add(0, mask, signature & mask, 0, 0, 0)
-            library, results = self._compile(signature | ~mask, table)
+            library, results = self._compile(signature if mask == -1 else signature & mask | _ANY_ORDERS, table)
             words = table.finish()
             start = words.ctypes.data
             addresses = {Variant.CODE: library[ENTRY_NAME], Variant.TABLE: start, Variant.RESULTS: start + results}
@@ -72,7 +83,7 @@ class _Variants:
 
     def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
         started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
-        program = optimize(self._program, inputs_overlap=overlap)
+        program = optimize(_ShortAxes(self._program, signature).program, inputs_overlap=overlap)
         orders = {
             array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
             for place, array in enumerate(filter(is_reference, program.body.params))
@@ -97,6 +108,21 @@ class _Variants:
         yields = self._program.body.yields
         views = {position for position, value in enumerate(yields) if _is_view(value)}
         return library, table.descriptions([value.type for value in yields], views=views)
+
+
+class _ShortAxes(Cloner):
+    """Copies a Program with the open axes that a signature names fixed at their length."""
+
+    def __init__(self, program: Program, signature: int) -> None:
+        super().__init__()
+        self._length = signature % (1 << SHORT_AXES_SHIFT) >> SHORT_LENGTH_SHIFT
+        extents = [extent for param in filter(is_reference, program.body.params) for extent in param.tensor.shape]
+        dims = [extent for extent in extents if isinstance(extent, Dim)][:MOST_SHORT_AXES]
+        self._fixed = {dim for place, dim in enumerate(dims) if signature >> (SHORT_AXES_SHIFT + place) & 1}
+        self.program = Program(program.name, self.block(program.body)) if self._fixed else program
+
+    def dim(self, dim: Dim) -> Extent:
+        return self._length if dim in self._fixed else dim
 
 
 def _is_view(value: Value) -> bool:

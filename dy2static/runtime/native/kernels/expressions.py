@@ -20,6 +20,7 @@ from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.facts import is_array, reduced_axes, split_axes
 from dy2static.runtime.native.values import Array, Held, Values, c_strides
 
+_BASIC = ("add", "subtract", "multiply", "divide")
 _ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
@@ -133,12 +134,14 @@ class Expressions:
 
     def place(self, array: Value, indices: Sequence[Index] | None = None) -> Load:
         """Where an element of an array in memory is."""
-        indices, op = self.point if indices is None else indices, array.op
-        if op is None or not self._is_reindexing(op):
-            return self.place_in(array_of(self._values, array), array.dtype, indices, self._facts.base(array))
-        place = self.place(op.operands[0], self._source_indices(op, indices))
-        skipped = array.dtype.itemsize if op.attrs.get("part") == "imag" else 0
-        return Load(array.dtype, place.axes, place.data, place.index.plus(self._constant(skipped)), place.base)
+        indices, dtype, skipped = self.point if indices is None else indices, array.dtype, 0
+        for view in self._facts.views(array):
+            if view.primitive is primitives.reshape:
+                break
+            skipped += view.result.dtype.itemsize if view.attrs.get("part") == "imag" else 0
+            array, indices = view.operands[0], self._source_indices(view, indices)
+        source = array_of(self._values, array)
+        return self.place_in(source._replace(data=source.data + skipped), dtype, indices, self._facts.base(array))
 
     def place_in(self, array: Array, dtype: DType, indices: Sequence[Index], base: Value | None = None) -> Load:
         index = functools.reduce(Index.plus, map(Index.times, indices, array.strides), self._zero)
@@ -160,9 +163,7 @@ class Expressions:
         """An element of a pointwise op's result."""
         name, operands = op.primitive.name, op.operands
         if name == "elementwise":
-            return self._compared_size(op, indices) or self._apply(
-                op.attrs["function"], *(self.element(operand, indices) for operand in operands)
-            )
+            return self._compared_size(op, indices) or self._elementwise(op, indices)
         if name == "iota":
             return self._ramp(indices[0])
         if name == "gather":
@@ -177,9 +178,6 @@ class Expressions:
     def add(self, node: Node) -> Node:
         self.nodes.append(node)
         return node
-
-    def _is_reindexing(self, op: Op) -> bool:
-        return self._facts.is_view(op) and op.primitive is not primitives.reshape
 
     def _element(self, value: Value, indices: tuple[Index, ...]) -> Node:
         op, inlined = value.op, self._values.inlined
@@ -243,6 +241,24 @@ class Expressions:
         for number, option in enumerate(options[1:], 1):
             chosen = self._apply("where", self._apply("equal", position, self._scalar(number)), option(), chosen)
         return chosen
+
+    def _elementwise(self, op: Op, indices: Sequence[Index]) -> Node:
+        """Coefficients are handed to a kernel like any other scalar, so kernels that differ only in them are one."""
+        code, function, nodes = self._values.code, op.attrs["function"], []
+        for operand in op.operands:
+            if (
+                function in _BASIC
+                and isinstance(operand, Constant)
+                and operand.dtype.kind == "f"
+                and not is_array(operand)
+            ):
+                (number,) = self._values.number(operand)
+                nodes.append(
+                    self.add(Scalar(operand.dtype, frozenset(), (code.pure(number.type, f"freeze {number}"),)))
+                )
+            else:
+                nodes.append(self.element(operand, indices))
+        return self._apply(function, *nodes)
 
     def _compared_size(self, op: Op, indices: Sequence[Index]) -> Node | None:
         """`abs(z) < limit` and its like, for a complex z, by comparing squares: no root, and no care for overflow."""

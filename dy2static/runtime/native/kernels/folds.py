@@ -37,6 +37,7 @@ class Fold:
         self.code, self.function, self.node, self.place, self.dtype = code, function, node, place, node.dtype
         self.identity = _identity(function, node.dtype)
         self.ignores_zeros = function in ("add", "logical_or", "bitwise_or")
+        self.is_search = node.dtype.kind == "b" and not function.endswith("xor")
         self.is_inexact_sum = function == "add" and node.dtype.kind in "fc"
 
     def neutral(self, lanes: int) -> Number:
@@ -190,6 +191,33 @@ class AcrossLanes:
             if lanes in widths:
                 state = fold.merge(state, fold.spread(self._states[lanes].state))
         return state
+
+
+class Search:
+    """Like `AcrossLanes`, for a fold of bools that the first true or false one decides. It stops there."""
+
+    def __init__(self, fold: Fold) -> None:
+        self._fold, self._found = fold, fold.code.name()
+        self._held = Held(fold.code, fold.start(fold.neutral(1)))
+
+    def absorb(self, point: Point) -> None:
+        fold, code = self._fold, self._fold.code
+        (flags,) = fold.element(point, pads=point.active < point.lanes)
+        bits = code.convert("bitcast", ~flags if fold.identity else flags, f"i{point.lanes}")
+        with code.when(bits.differs(0), rarely=True):
+            state = fold.start((code.lift(not fold.identity),))
+            if isinstance(fold, ArgExtreme):
+                lane = code.intrinsic("i64", "cttz.i64", code.convert("zext", bits, "i64"), code.lift(True))
+                state = state[0], code.convert("trunc", lane + point.coordinates[fold.axis], state[1].type)
+            self._held.state = state
+            code.leave(f"br label {self._found}")
+
+    def flush(self, lanes: int) -> None:
+        pass
+
+    def finish(self) -> State:
+        self._fold.code.place(self._found)
+        return self._held.state
 
 
 class Compress:

@@ -15,7 +15,7 @@ from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
 from dy2static.runtime.native.kernels.expressions import Apply, Expressions, Index, Load, Node, Ramp
-from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, State
+from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, Search, State
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.skipping import deciding_mask
 from dy2static.runtime.native.values import Array, Values
@@ -82,7 +82,10 @@ class Loops:
         self._mask = None
         if self._compute >= _WORTH_SKIPPING and not (body.compressions or body.is_scan or body.is_ordered):
             self._mask = deciding_mask(body.nodes, [(store.node, store.place) for store in body.stores], body.folds)
-        self.rows_together = self._choose_rows_together()
+        only_folds = len(body.folds) == 1 and not (body.stores or body.compressions or body.is_scan)
+        is_long = self.axis in reduced and math.prod(map(self._length, reduced)) >= _ASSUMED_LENGTH
+        self._is_search = only_folds and is_long and body.folds[0].is_search
+        self.rows_together = 1 if self._is_search else self._choose_rows_together()
         self.widths = self._choose_widths()
 
     @property
@@ -90,6 +93,10 @@ class Loops:
         """Of one point, in 64ths of a cycle, roughly."""
         lanes = self._register if self.widths[0] > 1 else 1
         return max(1, 32 * (self._compute + sum(self._access_cost(p, self.axis) for p in self._places)) // lanes)
+
+    @property
+    def can_split(self) -> bool:
+        return not self.body.is_ordered and bool(self.kept if self.body.is_scan else self.axes)
 
     @property
     def code_size(self) -> int:
@@ -168,7 +175,7 @@ class Loops:
         if is_strided or self._compute > 400:
             registers = 1
         elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
-            registers = max(1, (4 if axis in self.reduced else 8) // accumulators)
+            registers = min(max(1, 8 // accumulators), 4 if axis in self.reduced else 8)
         else:
             registers = 2
         lanes = min(64, max(self._register * _floor_power(registers), Compress.LANES * bool(body.compressions)))
@@ -257,7 +264,10 @@ class Loops:
         count = math.prod(e if isinstance(e, int) else math.inf for e in (self.extents[axis] for axis in reduced))
         is_long = count > 2 * _SUM_BLOCK * self.widths[0] and not is_scan and any(f.is_inexact_sum for f in folds)
         widths = [lanes for _, _, lanes, _ in self._runs()] if reduced else [1]
-        under_way = [[AcrossLanes(fold, widths or [1], is_long=is_long) for fold in folds] for _ in outers]
+        under_way: list[list[AcrossLanes | Search]] = [
+            [Search(fold) if self._is_search else AcrossLanes(fold, widths or [1], is_long=is_long) for fold in folds]
+            for _ in outers
+        ]
 
         def flush(lanes: int) -> None:
             for each in itertools.chain(*under_way):

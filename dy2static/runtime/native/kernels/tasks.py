@@ -5,7 +5,6 @@ How a kernel is cut into tasks depends on its sizes alone, so results do not dep
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from dy2static.ir.program import Value
@@ -23,45 +22,55 @@ _TASK_CYCLES = 30_000  # the least work that pays for handing it to another thre
 _MOST_POINTS = 1 << 36  # NumPy would have needed an array of this many elements, even where a kernel stores none
 _TILE_BYTES = 24 << 10
 _TINY_POINTS, _SHORT_CODE = 32, 24
+_MOST_INLINE = 64  # loops in one function take LLVM more than linear time
 _PARTIAL_BYTES = 16
 
 
 def emit_kernel(frame: Frame, kernel: Kernel) -> None:
-    code, first = frame.code, kernel.nests[0]
+    code = frame.code
     shapes = [[frame.values.length(length) for length in nest.shape] for nest in kernel.nests]
     points = [code.product(shape, _MOST_POINTS) for shape in shapes]
     for nest, count in zip(kernel.nests, points):
         frame.fail_if(code.equal(count, _MOST_POINTS), nest.ops[0], out_of_memory)
     tile = _rows_per_tile(code, shapes, kernel) if len(shapes) > 1 else None
-    for array in sorted(kernel.scratch, key=[result for nest in kernel.nests for result in nest.made].index):
-        assert tile is not None
-        shape = frame.values.shape(array)
-        tiles = code.minimum(divide_up(shape[0], tile), MOST_TASKS)
-        frame.values.held[array] = frame.new_array(array, [tiles * tile, *shape[1:]])._replace(shape=shape)
+    scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile)
     prepared = [prepare(frame, nest, kernel.stored) for nest in kernel.nests]
     nests = [each.loops for each in prepared]
     cycles = sum(count * loops.cost for count, loops in zip(points, nests)) // 64
     frame.spend(cycles)
 
-    is_short = nests[0].code_size <= _SHORT_CODE
-    is_serial = nests[0].body.is_ordered or not (nests[0].kept or (nests[0].axes and not nests[0].body.is_scan))
-    if isinstance(cycles, int):
-        is_serial = is_serial or cycles < 2 * _TASK_CYCLES
-        is_inline = is_serial and ((is_short and frame.loop_depth > 0) or math.prod(points) <= _TINY_POINTS)  # type: ignore[operator]
-    else:
-        is_inline = is_short and frame.loop_depth > 1 - is_serial and len(first.shape) - first.shape.count(1) == 1
-    if tile is None and is_inline:
+    is_serial = not nests[0].can_split or (isinstance(cycles, int) and cycles < 2 * _TASK_CYCLES)
+    if tile is None and _belongs_in_line(frame, nests[0], points[0], is_serial=is_serial):
+        frame.inline_kernels += 1
         nests[0].emit()
     elif tile is None and is_serial:
         with code.outlined() as task:
             nests[0].emit()
         code.run(task.function, task.closure, 0, 0)
     else:
-        scratch = {array: frame.values.stored(array).strides[0] for array in kernel.scratch}
         _Tasks(frame, nests, cycles).emit(shapes[0][0], tile, scratch)
     for each in prepared:
         for finish in each.afterwards:
             finish()
+
+
+def _belongs_in_line(frame: Frame, loops: Loops, points: Int, *, is_serial: bool) -> bool:
+    """Tiny arrays stay in registers only there, and a call would cost a short kernel in a hot loop too much."""
+    is_short = loops.code_size <= _SHORT_CODE and frame.inline_kernels < _MOST_INLINE
+    if isinstance(points, int):
+        return is_serial and (points <= _TINY_POINTS or (is_short and frame.loop_depth > 0))
+    return is_short and len(loops.axes) == 1 and frame.loop_depth > (0 if is_serial else 1)
+
+
+def _allocate_scratch(frame: Frame, kernel: Kernel, tile: Int) -> dict[Value, Int]:
+    """Room for a tile of rows for each thread. Gives the row stride of each such array."""
+    strides = {}
+    for array in (result for nest in kernel.nests for result in nest.made if result in kernel.scratch):
+        shape = frame.values.shape(array)
+        tiles = frame.code.minimum(divide_up(shape[0], tile), MOST_TASKS)
+        frame.values.held[array] = room = frame.new_array(array, [tiles * tile, *shape[1:]])._replace(shape=shape)
+        strides[array] = room.strides[0]
+    return strides
 
 
 def launch(frame: Frame, task: Val, closure: Val, count: Int) -> None:
@@ -92,13 +101,12 @@ class _Tasks:
         self._frame, self._code, self._nests, self._cycles = frame, frame.code, nests, cycles
 
     def emit(self, rows: Int, tile: Int | None, scratch: dict[Value, Int]) -> None:
-        """`scratch` gives the row stride of each array that holds only a tile of rows for each thread."""
         code, loops = self._code, self._nests[0]
         axis = (loops.kept or loops.axes or [0])[0]
         length = loops.extents[axis] if tile is None else rows
         quantum = tile if tile is not None else loops.widths[0] if axis == loops.axis else loops.rows_together
         share, count = self._cut(length, quantum)
-        partials = {} if tile is not None or loops.kept else {fold: self._partials(fold) for fold in loops.body.folds}
+        partials = {} if tile is not None or loops.kept else self._partials(loops.body.folds)
         with code.outlined() as task:
             index, worker = task.arguments
             begin = index * share
@@ -137,8 +145,10 @@ class _Tasks:
             share.value, count.value = cut()
         return share.value, count.value
 
-    def _partials(self, fold: Fold) -> list[Val]:
-        return [self._code.reserve(f"[{MOST_TASKS * _PARTIAL_BYTES} x i8]", 16) for _ in range(2)]
+    def _partials(self, folds: Sequence[Fold]) -> dict[Fold, list[Val]]:
+        """For each fold, room for each task's state."""
+        room = f"[{MOST_TASKS * _PARTIAL_BYTES} x i8]"
+        return {fold: [self._code.workspace(room, 2 * n + part) for part in range(2)] for n, fold in enumerate(folds)}
 
     def _merge_partials(self, fold: Fold, arrays: Sequence[Val], count: Int) -> None:
         code = self._code

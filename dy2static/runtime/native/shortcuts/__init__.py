@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.shortcuts import draws, solves, sorts
+from dy2static.runtime.native.shortcuts import draws, scalars, solves, sorts
 from dy2static.runtime.native.shortcuts.calls import Call, NoShortcut
 from dy2static.runtime.native.values import Carried
 
-_SHORTCUTS = draws.SHORTCUTS | solves.SHORTCUTS | sorts.SHORTCUTS
+_SHORTCUTS = draws.SHORTCUTS | scalars.SHORTCUTS | solves.SHORTCUTS | sorts.SHORTCUTS
 
 
 def emit_host(frame: Frame, op: Op) -> None:

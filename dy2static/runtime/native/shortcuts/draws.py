@@ -45,7 +45,7 @@ _LARGEST_PARAMETER = 1e15
 @functools.cache
 def _address(name: str) -> int | None:
     library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)
-    return ctypes.cast(getattr(library, f"random_{name}", None), ctypes.c_void_p).value
+    return ctypes.cast(getattr(library, f"random_{name}", 0), ctypes.c_void_p).value
 
 
 def _open(generator: Any) -> tuple[Any, ...]:
@@ -54,15 +54,14 @@ def _open(generator: Any) -> tuple[Any, ...]:
     return capsule_pointer(bits.capsule, b"BitGenerator"), bits.lock.acquire, bits.lock.release, bits, generator
 
 
-def _generator(call: Call) -> Value | object:
-    if "self" in call.arguments:
-        receiver: object = call.arguments["self"]
-        return receiver
-    require(isinstance(getattr(call.host.function, "__self__", None), np.random.RandomState))
-    return call.host.function.__self__  # type: ignore[attr-defined]
+def _generator(call: Call) -> object:
+    """A value of the Program, or the global generator that a function of `np.random` is bound to."""
+    generator: object = call.arguments.get("self", getattr(call.host.function, "__self__", None))
+    require(isinstance(generator, (Value, np.random.Generator, np.random.RandomState)))
+    return generator
 
 
-def _locked_state(call: Call, generator: Value | object) -> Val:
+def _locked_state(call: Call, generator: object) -> Val:
     """The `bitgen_t` of a generator, which stays locked until Python next gets to run."""
     frame, code = call.frame, call.code
     handle = frame.values[generator] if isinstance(generator, Value) else Handle(frame.values.immortal(generator))

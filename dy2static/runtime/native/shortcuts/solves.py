@@ -25,7 +25,7 @@ class _Matrix:
 
     def __init__(self, code: Emitter, data: Val | None = None) -> None:
         self._code = code
-        self.data = code.reserve(f"[{2 * _LARGEST**2} x double]", 32) if data is None else data
+        self.data = code.workspace(f"[{2 * _LARGEST**2} x double]") if data is None else data
 
     def _address(self, place: tuple[Int, Int]) -> Val:
         return self.data + place[0] * (2 * _LARGEST * WORD) + place[1] * WORD

@@ -14,7 +14,7 @@ from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
 _FOR_PROGRAMS = (
-    *("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap"),
+    *("allocate", "allocate_zeros", "release", "copy_strided", "new_list", "open_gap", "close_gap"),
     *("call_python", "check_signals", "release_gil", "lock_generator"),
 )
 _FASTCALL = 0x80

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from dy2static.runtime.native import numpy_abi as abi
 from dy2static.runtime.native.emitter import Emitter, Int, Val, Variable
 from dy2static.runtime.native.numpy_abi import NDArray
 from dy2static.runtime.native.support.boxing import each_record, word
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
+    MOST_SHORT_AXES,
     OVERLAP_BIT,
+    SHORT_AXES_SHIFT,
+    SHORT_LENGTH_SHIFT,
     Buffer,
     Category,
     Description,
@@ -20,11 +25,12 @@ from dy2static.runtime.native.support.layouts import (
 )
 from dy2static.runtime.native.support.memory import POINTER, null
 
+_LONGEST_SHORT, _MANY_ROWS = 8, 128
 _INTERPRET = -1  # the signature of inputs that are misaligned, or written though read-only or overlapping themselves
 
 
 def define(code: Emitter) -> None:
-    for part in (_bounds, _overlaps_itself, _signature, _find_variant, _enter):
+    for part in (_bounds, _overlaps_itself, _short_axes, _signature, _find_variant, _enter):
         part(code)
 
 
@@ -65,6 +71,27 @@ def _overlaps_itself(code: Emitter) -> None:
         code.return_(False)
 
 
+def _short_axes(code: Emitter) -> None:
+    def open_axes() -> Iterator[tuple[Val, Int, Val, Val]]:
+        for _, description, record in each_record(code, params, records, params[Descriptions.COUNT]):
+            for axis in code.loop(0, description[Description.RANK]):
+                with code.when(word(description + Description.SHAPE_OFFSET, axis) < 0):
+                    yield _axis(description, record, axis)[0], axis, description, record
+
+    with code.function("short_axes", "i64", "ptr", "ptr") as (params, records):
+        short, bits, count = (Variable(code, "i64", 0) for _ in range(3))
+        for length, axis, description, record in open_axes():
+            is_short = description[Description.RANK].equals(axis + 1) & (length > 1) & (length <= _LONGEST_SHORT)
+            is_large = _axis(description, record, 0)[0] >= _MANY_ROWS
+            short.value = code.select(is_short & is_large & short.value.equals(0), length, short.value)
+        with code.when(short.value.differs(0), rarely=True):
+            for length, *_ in open_axes():
+                with code.when(length.equals(short.value) & (count.value < MOST_SHORT_AXES)):
+                    bits.value |= code.binary("shl", 1 << SHORT_AXES_SHIFT, count.value)
+                count.value += 1
+        code.return_(bits.value | code.binary("shl", short.value, SHORT_LENGTH_SHIFT))
+
+
 def _signature(code: Emitter) -> None:
     with code.function("signature", "i64", "ptr", "ptr") as (params, records):
         signature, place, count = Variable(code, "i64", 0), Variable(code, "i64", 0), params[Descriptions.COUNT]
@@ -93,7 +120,7 @@ def _signature(code: Emitter) -> None:
                             bounds = [code.call("i64", "bound", other_description, other, up) for up in (False, True)]
                             overlaps = other.differs(record) & (low < bounds[1]) & (bounds[0] < high)
                             signature.value |= code.select(overlaps, OVERLAP_BIT, 0)
-        code.return_(signature.value)
+        code.return_(signature.value | code.call("i64", "short_axes", params, records))
 
 
 def _find_variant(code: Emitter) -> None:

@@ -95,6 +95,8 @@ class Order(enum.IntEnum):
     C, F, UNIT_LAST, ANY = range(4)
 
 
-# A signature has two bits of `Order` for each array input, and those past the last place share it.
-LAST_PLACE = 30
+# A signature starts with two bits of `Order` for each array input; those past the last place share it.
+LAST_PLACE = 20
+# If a large input has a short last axis that is open, its length follows, and a bit for each open axis that is as long.
+SHORT_LENGTH_SHIFT, SHORT_AXES_SHIFT, MOST_SHORT_AXES = 42, 46, 16
 OVERLAP_BIT = 1 << 62

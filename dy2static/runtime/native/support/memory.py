@@ -11,8 +11,10 @@ import mmap
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.support.layouts import Buffer, Context, Record
 
-IDLE_LIMIT = 32 << 20  # the bytes that a pool may hold unused
+_IDLE_LIMIT = 256 << 20  # the bytes that a pool may keep for the next call
+_IDLE_LIMIT_WHILE_GROWING = 16 << 20  # and those that it may hold unused when it asks for more
 LARGEST = 1 << 46
+UNTOUCHED_ZEROS_FROM = 32 << 20  # bytes, from which zeros take up memory only once they are written
 POINTER, INTEGER = Field(0, "ptr"), Field(0)
 _ALIGNMENT = 64
 _HUGE_PAGES_FROM = 4 << 20
@@ -60,9 +62,12 @@ def _bin(context: Val, number: Int) -> Val:
 
 
 def _blocks(code: Emitter) -> None:
-    with code.function("new_buffer", "ptr", "i64") as (size,):
+    with code.function("new_buffer", "ptr", "i64", "i1") as (size, is_zeroed):
         number, capacity = _size_class(code, size)
-        block = code.call("ptr", "malloc", capacity + (Buffer.SIZE + _ALIGNMENT))
+        total, made = capacity + (Buffer.SIZE + _ALIGNMENT), Variable(code, "ptr")
+        for side in code.branches(is_zeroed):
+            made.value = code.call("ptr", "calloc", 1, total) if side else code.call("ptr", "malloc", total)
+        block = made.value
         with code.when(block.equals(0)):
             code.return_(block)
         if hasattr(mmap, "MADV_HUGEPAGE"):
@@ -74,11 +79,11 @@ def _blocks(code: Emitter) -> None:
         code.return_(buffer)
 
     with code.function("free_idle", "void", "ptr") as (context,):
-        for number in code.loop(0, Context.BIN_COUNT):
+        for index in code.loop(0, Context.BIN_COUNT):
             with code.repeat() as done:
-                buffer = _bin(context, number)[POINTER]
+                buffer = _bin(context, index)[POINTER]
                 code.jump_if(buffer.equals(0), done)
-                _bin(context, number)[POINTER] = buffer[Buffer.NEXT_IDLE]
+                _bin(context, index)[POINTER] = buffer[Buffer.NEXT_IDLE]
                 _unlink(buffer)
                 code.run("free", buffer[Buffer.BLOCK])
         context[Context.IDLE_BYTES] = 0
@@ -91,25 +96,36 @@ def _recycle(context: Val, buffer: Val) -> None:
 
 
 def _pool(code: Emitter) -> None:
-    # Gives null when there is no such memory.
+    # Each gives null when there is no such memory.
+    with code.function("allocate_fresh", "ptr", "ptr", "i64", "i1") as (context, size, is_zeroed):
+        with code.when(context[Context.IDLE_BYTES] > _IDLE_LIMIT_WHILE_GROWING):
+            code.run("free_idle", context)
+        fresh = code.call("ptr", "new_buffer", size, is_zeroed)
+        with code.when(fresh.differs(0)):
+            _link(context, fresh)
+            fresh[Buffer.REFERENCES] = 1
+            fresh[Buffer.OBJECT] = fresh[Buffer.ITEMS] = fresh[Buffer.IS_LENT] = 0
+        code.return_(fresh)
+
     with code.function("allocate", "ptr", "ptr", "i64") as (context, size):
         with code.when(code.compare("uge", size, LARGEST), rarely=True):
             code.return_(0, "ptr")
         number, capacity = _size_class(code, size)
         idle = _bin(context, number)[POINTER]
         with code.when(idle.equals(0), rarely=True):
-            with code.when(context[Context.IDLE_BYTES] > IDLE_LIMIT):
-                code.run("free_idle", context)
-            fresh = code.call("ptr", "new_buffer", size)
-            with code.when(fresh.differs(0)):
-                _link(context, fresh)
-                fresh[Buffer.REFERENCES] = 1
-                fresh[Buffer.OBJECT] = fresh[Buffer.ITEMS] = fresh[Buffer.IS_LENT] = 0
-            code.return_(fresh)
+            code.return_(code.call("ptr", "allocate_fresh", context, size, False))
         _bin(context, number)[POINTER] = idle[Buffer.NEXT_IDLE]
         context[Context.IDLE_BYTES] -= capacity
         idle[Buffer.REFERENCES] = 1
         code.return_(idle)
+
+    with code.function("allocate_zeros", "ptr", "ptr", "i64") as (context, size):
+        with code.when((size >= UNTOUCHED_ZEROS_FROM) & (size < LARGEST), rarely=True):
+            code.return_(code.call("ptr", "allocate_fresh", context, size, True))
+        buffer = code.call("ptr", "allocate", context, size)
+        with code.when(buffer.differs(0)):
+            code.call("ptr", "memset", buffer + Buffer.SIZE, code.lift(0, "i32"), size)
+        code.return_(buffer)
 
 
 def _item(items: Val, index: Int) -> Val:
@@ -157,7 +173,7 @@ def _contexts(code: Emitter) -> None:
 
     with code.function("close_context", "void", "ptr") as (context,):
         is_spare = idle[POINTER].differs(0)
-        with code.when(is_spare | (context[Context.IDLE_BYTES] > IDLE_LIMIT), rarely=True):
+        with code.when(is_spare | (context[Context.IDLE_BYTES] > _IDLE_LIMIT), rarely=True):
             code.run("free_idle", context)
             with code.when(is_spare):
                 code.run("free", context)
@@ -178,15 +194,16 @@ def _contexts(code: Emitter) -> None:
 
 def _numpy_handler(code: Emitter) -> None:
     """The functions through which an array that owns a buffer resizes and frees it."""
-    with code.function("handler_malloc", "ptr", "ptr", "i64") as (_, size):
-        buffer = code.call("ptr", "new_buffer", size)
+
+    def return_data(size: Int, *, is_zeroed: bool) -> None:
+        buffer = code.call("ptr", "new_buffer", size, is_zeroed)
         code.return_(code.select(buffer.equals(0), buffer, buffer + Buffer.SIZE))
 
-    with code.function("handler_calloc", "ptr", "ptr", "i64", "i64") as (handler, count, size):
-        data = code.call("ptr", "handler_malloc", handler, count * size)
-        with code.when(data.differs(0)):
-            code.call("ptr", "memset", data, code.lift(0, "i32"), count * size)
-        code.return_(data)
+    with code.function("handler_malloc", "ptr", "ptr", "i64") as (_, size):
+        return_data(size, is_zeroed=False)
+
+    with code.function("handler_calloc", "ptr", "ptr", "i64", "i64") as (_, count, size):
+        return_data(count * size, is_zeroed=True)
 
     with code.function("handler_realloc", "ptr", "ptr", "ptr", "i64") as (handler, old, size):
         data = code.call("ptr", "handler_malloc", handler, size)
@@ -199,7 +216,7 @@ def _numpy_handler(code: Emitter) -> None:
         buffer, context = data - Buffer.SIZE, code.symbol("idle_context")[POINTER]
         with (
             code.when(context.differs(0)),
-            code.when(context[Context.IDLE_BYTES] + buffer[Buffer.CAPACITY] <= IDLE_LIMIT),
+            code.when(context[Context.IDLE_BYTES] + buffer[Buffer.CAPACITY] <= _IDLE_LIMIT),
         ):
             buffer[Buffer.REFERENCES] = buffer[Buffer.OBJECT] = buffer[Buffer.ITEMS] = buffer[Buffer.IS_LENT] = 0
             _link(context, buffer)

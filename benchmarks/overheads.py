@@ -1,0 +1,119 @@
+#!/usr/bin/env python3
+"""Measure what is not a workload's speed: importing, one small call, and growth with the data and the source.
+
+    python benchmarks/overheads.py
+
+Each figure comes from a new process.
+"""
+
+from __future__ import annotations
+
+import json
+import resource
+import runpy
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from bench import WORKLOADS, in_child, load, seconds
+
+LARGE_WORKLOADS = ("black_scholes", "layernorm_gelu_softmax")
+SOURCE_BLOCK = """
+    x = np.tanh(x * {n}.5) + y
+    if x.sum() > {n}:
+        x = x - x.mean()
+    for _ in range(count):
+        x[1:] += y[:-1] * 0.{n}"""
+IMPORTS = """
+import json, time
+times = [time.perf_counter()]
+for name in ("numpy", "dy2static"):
+    __import__(name)
+    times.append(time.perf_counter())
+print(json.dumps({"numpy": times[1] - times[0], "dy2static": times[2] - times[1]}))
+"""
+
+
+def compiler(tool: str) -> Callable[[Any], Any]:
+    if tool == "numpy":
+        return lambda function: function
+    return __import__("numba").njit if tool == "numba" else __import__("dy2static").to_static
+
+
+def add_one(x: Any) -> Any:
+    return x + 1
+
+
+def small_call(tool: str) -> dict[str, float]:
+    names = {"function": compiler(tool)(add_one), "x": np.zeros(4)}
+    return {"seconds": min(timeit.repeat("function(x)", number=20_000, repeat=25, globals=names)) / 20_000}
+
+
+def peak_megabytes() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def first_call(tool: str, function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, float, float]:
+    """The compiled function, the seconds of its first call, and the peak memory before it, past the fixed cost."""
+    compiler(tool)(add_one)(np.zeros(4))
+    compiled, before = compiler(tool)(function), peak_megabytes()
+    return compiled, seconds(lambda: compiled(*args)), before
+
+
+def with_data(tool: str, name: str, factor: str) -> dict[str, float]:
+    workload = load(WORKLOADS / f"{name}.py")
+    sample = workload.make_args()
+    args = tuple(np.concatenate([a] * int(factor)) if np.shape(a) == sample[0].shape else a for a in sample)
+    compiled, _, before = first_call(tool, workload.run, args)
+    warm = min(seconds(lambda: compiled(*args)) for _ in range(5))
+    return {"seconds": warm, "megabytes": peak_megabytes() - before}
+
+
+def with_source(blocks: str) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        body = "".join(SOURCE_BLOCK.format(n=n) for n in range(int(blocks)))
+        path = Path(folder) / "long.py"
+        path.write_text(f"import numpy as np\ndef run(x, y, count):{body}\n    return x\n")
+        args = np.ones(1000), np.ones(1000), np.int64(3)
+        _, first, before = first_call("dy2static", runpy.run_path(str(path))["run"], args)
+    return {"seconds": first, "megabytes": peak_megabytes() - before}
+
+
+def report() -> list[str]:
+    """The rows of a Markdown table."""
+    with tempfile.TemporaryDirectory() as folder:
+
+        def measure(function: Callable[..., Any], *arguments: str) -> dict[str, float]:
+            return in_child(__file__, [function.__name__, *arguments], Path(folder))
+
+        def row(label: str, ours: float, other: float, unit: str, against: str) -> str:
+            return f"| {label} | {ours:.3g} {unit} | {against}: {other:.3g} {unit} | {ours / max(other, 1e-9):.2f} |"
+
+        imports = [in_child("-c", [IMPORTS], Path(folder)) for _ in range(7)]
+        import_times = [1e3 * min(each[name] for each in imports) for name in ("dy2static", "numpy")]
+        calls = [1e6 * measure(small_call, tool)["seconds"] for tool in ("dy2static", "numba")]
+        lines = ["| Measure | dy2static | Against | Ratio |", "|---|--:|---|--:|"]
+        lines.append(row("Import, after NumPy's", *import_times, "ms", "NumPy"))
+        lines.append(row("A warm call of `x + 1` on four elements", *calls, "µs", "Numba"))
+        for name in LARGE_WORKLOADS:
+            small, large = (measure(with_data, "dy2static", name, factor) for factor in ("1", "10"))
+            numpy = measure(with_data, "numpy", name, "10")
+            label = f"`{name}` on ten times the data"
+            lines.append(row(f"{label}: time", 1e3 * large["seconds"], 1e3 * small["seconds"], "ms", "as it is"))
+            lines.append(row(f"{label}: peak memory", large["megabytes"], numpy["megabytes"], "MB", "NumPy"))
+        short, long = (measure(with_source, blocks) for blocks in ("20", "200"))
+        for label, key, unit in (("first call", "seconds", "s"), ("peak memory", "megabytes", "MB")):
+            lines.append(row(f"A function of 1000 lines: {label}", long[key], short[key], unit, "100 lines"))
+    return lines
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        measures = {function.__name__: function for function in (small_call, with_data, with_source)}
+        print(json.dumps(measures[sys.argv[1]](*sys.argv[2:])))
+    else:
+        print(*report(), sep="\n")

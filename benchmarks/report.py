@@ -1,0 +1,77 @@
+#!/usr/bin/env python3
+"""Run every benchmark, and write the figures and the plot of docs/performance.md.
+
+python benchmarks/report.py
+"""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+from importlib.metadata import version
+from pathlib import Path
+
+import bench
+import overheads
+from llvmlite import binding
+from matplotlib.figure import Figure
+
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PLOT = PAGE.with_suffix(".png")
+NAMES = {"numpy": "NumPy", "dy2static": "dy2static", "numba": "Numba", "jax": "JAX"}
+COLOURS = {"dy2static": "#0072b2", "numba": "#e69f00", "jax": "#999999"}
+
+
+def hardware() -> str:
+    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "llvmlite", "numba", "jax"))
+    machine = f"{os.cpu_count()} cores ({platform.machine()}, {binding.get_host_cpu_name()}), {platform.system()}"
+    return f"Measured on {machine}, with Python {platform.python_version()}, {versions}."
+
+
+def workload_rows(table: bench.Table) -> list[str]:
+    speeds = bench.ratios(table, ["numpy"]), bench.ratios(table, bench.PEERS)
+    headings = [*(f"{name}, ms" for name in NAMES.values()), "× NumPy", "× faster rewrite"]  # noqa: RUF001
+    headings += ["First call, s", "With disk cache, s", "JAX's first call, s"]
+    lines = [f"| Workload | {' | '.join(headings)} |", "|---|" + "--:|" * len(headings)]
+    for name, row in table.items():
+        cells = [row[tool].get("error") or f"{1e3 * row[tool]['warm']:.3g}" for tool in NAMES]
+        cells += [f"{each[name]:.1f}" if name in each else "" for each in speeds]
+        firsts = (row["dy2static"].get("first"), row["dy2static"].get("first_cached"), row["jax"].get("first"))
+        lines.append(f"| `{name}` | {' | '.join([*cells, *(f'{first:.2f}' if first else '' for first in firsts)])} |")
+    return lines
+
+
+def plot(table: bench.Table) -> None:
+    speeds = bench.ratios(table, ["numpy"])
+    names = sorted(speeds, key=speeds.get)
+    figure = Figure(figsize=(8, 0.42 * len(names) + 1.2), layout="constrained")
+    axes = figure.subplots()
+    for offset, (tool, colour) in zip((0.27, 0, -0.27), COLOURS.items()):
+        ratios = [table[name]["numpy"]["warm"] / table[name][tool].get("warm", float("nan")) for name in names]
+        label = NAMES[tool] + (", unchanged code" if tool == "dy2static" else ", rewritten")
+        places = [place + offset for place in range(len(names))]
+        axes.barh(places, [ratio - 1 for ratio in ratios], 0.25, left=1, color=colour, label=label)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set(xscale="log", xlabel="Times NumPy's speed (longer is faster)", yticks=range(len(names)), yticklabels=names)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(loc="lower right", frameon=False)
+    figure.savefig(PLOT, dpi=110)
+
+
+def main() -> None:
+    table = bench.measure_all(bench.WORKLOADS, bench.TOOLS)
+    plot(table)
+    summary = [f"- {line}" for line in bench.summary(table)]
+    sections = {"workloads": [hardware(), "", *summary, "", *workload_rows(table)], "overheads": overheads.report()}
+    page = PAGE.read_text(encoding="utf-8")
+    for name, lines in sections.items():
+        text = "\n".join([f"<!-- {name} -->", *lines, "<!-- end -->"])
+        page = re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _, text=text: text, page, flags=re.DOTALL)
+        print(*lines, sep="\n")
+    PAGE.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
