@@ -1,0 +1,148 @@
+"""The model around the lowered Program: its inputs, outputs and stored arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import onnx
+from onnx import helper
+
+from dy2static.errors import ConversionError
+from dy2static.export.onnx.complexes import Parts
+from dy2static.export.onnx.elementwise import part_dtypes
+from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
+from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
+from dy2static.export.onnx.raising import with_raises_as_checks
+from dy2static.export.snapshot import Snapshot
+from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.ir import primitives
+from dy2static.ir.builder import Builder, constant
+from dy2static.ir.functional import Functional, functionalize
+from dy2static.ir.passes import optimize
+from dy2static.ir.program import Program, Value
+from dy2static.ir.types import Dim, ListType, TensorType, Type
+
+OPSET, IR_VERSION = 18, 8
+_MOST_STORED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
+
+
+def build_model(snapshot: Snapshot) -> onnx.ModelProto:
+    functional = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False))
+    program = functional.program
+    last_line = next((op.position for op in reversed(snapshot.program.body.ops) if op.position), None)
+    while last_line and last_line.caller:
+        last_line = last_line.caller
+    with refusing_at(last_line):
+        outputs = _outputs(snapshot, functional)
+        graph = Graph({*outputs, *(str(value.name) for value in program.inputs)})
+        lowering = Lowering(graph)
+        inputs = [Wire(graph, str(x.name), part_dtypes(x.dtype)[0]) for x in program.inputs if _is_tensor(x)]
+        arguments = _arguments(lowering, program.inputs, inputs) + _stored(lowering, snapshot, program.captured)
+        program.body.yields = list(outputs.values())
+        results = lowering.after_checks(list(map(_packed, lowering.block(program.body, arguments), outputs.values())))
+        named = list(map(graph.rename, results, outputs))
+        main = graph.finish(
+            program.name,
+            [describe(wire, _shape(x.type)) for wire, x in zip(inputs, filter(_is_tensor, program.inputs))],
+            [describe(wire, _shape(value.type)) for wire, value in zip(named, outputs.values())],
+        )
+    opsets = [helper.make_opsetid("", OPSET)]
+    return helper.make_model(main, opset_imports=opsets, ir_version=IR_VERSION, producer_name="dy2static")
+
+
+def _is_tensor(value: Value) -> bool:
+    """Any other parameter is for a host op, which is refused at its own line."""
+    return isinstance(value.type, TensorType)
+
+
+def _shape(type: Type) -> list[int | str | None]:
+    element = element_type(type)
+    rows = [None] if isinstance(type, ListType) and not element.is_array else []
+    names = [(None if isinstance(type, ListType) else e.name) if isinstance(e, Dim) else e for e in element.shape]
+    return [*rows, *names, *[2] * (element.dtype.kind == "c")]
+
+
+def _arguments(lowering: Lowering, params: Sequence[Value], inputs: Sequence[Wire]) -> list[Parts]:
+    """Runtimes do not check that axes with one name have one length, so the model does."""
+    wires = dict(zip(filter(_is_tensor, params), inputs))
+    lengths: dict[Dim, Wire] = {}
+    for param, wire in wires.items():
+        for axis, extent in enumerate(param.tensor.shape):
+            if isinstance(extent, Dim) and extent in lengths:
+                message = f"ValueError: axis {axis} of `{param.name}` differs from an earlier `{extent}` axis"
+                lowering.require(wire.length(axis).equals(lengths[extent]), message)
+            elif isinstance(extent, Dim):
+                lengths[extent] = wire.length(axis)
+    return [_unpacked(wires[param], param) if param in wires else () for param in params]
+
+
+def _unpacked(wire: Wire, param: Value) -> Parts:
+    return tuple(wire.then("Gather", part, axis=-1) for part in (0, 1)) if param.dtype.kind == "c" else (wire,)
+
+
+def _packed(parts: Parts, value: Value) -> Wire:
+    if not parts[1:]:
+        return parts[0]
+    if parts[0].is_sequence:
+        raise Inexpressible("a list of complex arrays as a result", "return `np.stack` of it.")
+    return parts[0].graph.joined([part.then("Unsqueeze", [-1]) for part in parts], -1)
+
+
+def _stored(lowering: Lowering, snapshot: Snapshot, captured: Sequence[Value]) -> list[Parts]:
+    held = {x: np.asarray(snapshot.state[str(x.name)], x.dtype) for x in filter(_is_tensor, captured)}
+    if sum(array.nbytes for array in held.values()) > _MOST_STORED_BYTES:
+        raise Inexpressible("2 GB or more of arrays in one file", "pass the largest as arguments.")
+    return [lowering.constant(held[value]) if value in held else () for value in captured]
+
+
+def _outputs(snapshot: Snapshot, functional: Functional) -> dict[str, Value]:
+    """The leaves of the result in order, then what each written argument holds afterwards."""
+    body = functional.program.body
+    leaves = list(_leaves(snapshot.result, functional.program, ()))
+    for (place, position), final in zip(functional.written.items(), body.yields[len(snapshot.program.outputs) :]):
+        param = body.params[place]
+        if param in functional.program.captured:
+            reason = f"ONNX cannot express this write to `{param.name}`, since a model keeps nothing between runs."
+            raise ConversionError(reason, "pass the array as an argument, or write to a copy.", position)
+        leaves.append((f"{param.name}_after", final))
+    if not leaves:
+        raise Inexpressible("a function that never gives an array or a number", "return what it computes.")
+    taken, outputs = {value.name for value in functional.program.inputs}, {}
+    for place, (name, value) in enumerate(leaves):
+        name = name or f"output_{place}"
+        while name in taken:
+            name += "_out"
+        taken.add(name)
+        outputs[name] = value
+    return outputs
+
+
+def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> Iterator[tuple[str, Value]]:
+    """Each has the keys that lead to it as its name, if any of them is a string."""
+    name = ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else ""
+    if isinstance(result, Slot):
+        yield name, program.outputs[result.index]
+    elif isinstance(result, Nest):
+        for key, part in result.parts.items():
+            yield from _leaves(part, program, (*path, key))
+    elif isinstance(result, Rows):
+        yield from _leaves(result.item, program, path)
+    elif isinstance(result, OneOf):
+        yield name, _chosen(result, program)
+    elif isinstance(result, Fixed) and result.value is not None:
+        if type(result.value) is int and not -(2**63) <= result.value < 2**63:
+            raise Inexpressible("an integer that does not fit in 64 bits", "return it as a float.")
+        yield name, constant(result.value)
+
+
+def _chosen(result: OneOf, program: Program) -> Value:
+    """To ONNX, a number and an array with no axes are the same."""
+    options = [program.outputs[each.index] for each in result.options if isinstance(each, Slot)]
+    kinds = {(x.dtype, x.tensor.ndim) if _is_tensor(x) else None for x in options}
+    if len(options) < len(result.options) or None in kinds or kinds != {(options[0].dtype, 0)}:
+        fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
+        raise Inexpressible("a result whose structure or type depends on the data", fix)
+    builder = Builder(program)
+    numbers = [builder.emit(primitives.item, x) if x.tensor.is_array else x for x in options]
+    return builder.emit(primitives.item, builder.emit(primitives.pack, *numbers), program.outputs[result.tag.index])

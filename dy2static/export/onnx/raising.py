@@ -1,0 +1,24 @@
+"""Turns the exceptions that Python would build at run time into checks that fail."""
+
+from __future__ import annotations
+
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.passes.cloning import clone_program
+from dy2static.ir.program import Op, Program
+
+
+def with_raises_as_checks(program: Program) -> Program:
+    """A block that ends in a `raise` gives nothing, so all of it goes, with the formatting of the message."""
+    program = clone_program(program)
+    for block in program.blocks:
+        raised = next(
+            (op for op in block.ops if op.primitive is primitives.host and op.attrs["call"].name == "raise"), None
+        )
+        if raised is not None:
+            attrs = {"error": Exception, "message": "raised by the function"}
+            unset = [Op(primitives.undefined, [], {"type": value.type}, [value.type]) for value in block.yields]
+            block.ops = [Op(primitives.check, [constant(False)], attrs, [], position=raised.position), *unset]
+            block.ops[0].intercepts = raised.intercepts
+            block.yields = [op.result for op in unset]
+    return program
