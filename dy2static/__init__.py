@@ -3,48 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from dy2static.api import convert, ignore_module, not_to_static, to_static
-from dy2static.diagnostics import set_code_level, set_verbosity
-from dy2static.errors import ConversionError
-from dy2static.ir.program import Program
-from dy2static.ir.spec import InputSpec
-from dy2static.ops import host_op
-from dy2static.program_tools import LazyTools
-from dy2static.static_function import StaticFunction, enable_to_static
-from dy2static.transformers import transform
-
-Program.tools = LazyTools()
-
 if TYPE_CHECKING:
     from dy2static import debug, nn, optim
+    from dy2static.api import convert, ignore_module, not_to_static, to_static
     from dy2static.autodiff.functions import grad, value_and_grad
+    from dy2static.diagnostics import set_code_level, set_verbosity
     from dy2static.eager import Tensor, no_grad, to_tensor
+    from dy2static.errors import ConversionError
     from dy2static.export.onnx import export_onnx
     from dy2static.export.saving import load, save
-
-# The modules of the names that load on first use, which keeps importing quick.
-_LAZY = {
-    "export_onnx": "export.onnx",
-    "debug": "debug",
-    "load": "export.saving",
-    "save": "export.saving",
-    "grad": "autodiff.functions",
-    "value_and_grad": "autodiff.functions",
-    "Tensor": "eager",
-    "no_grad": "eager",
-    "to_tensor": "eager",
-    "nn": "nn",
-    "optim": "optim",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_LAZY[name]}")
-    found = globals()[name] = module if name == _LAZY[name] else getattr(module, name)
-    return found
-
+    from dy2static.ir.program import Program
+    from dy2static.ir.spec import InputSpec
+    from dy2static.ops import host_op
+    from dy2static.static_function import StaticFunction, enable_to_static
+    from dy2static.transformers import transform
 
 __all__ = [
     "ConversionError",
@@ -72,3 +44,35 @@ __all__ = [
     "transform",
     "value_and_grad",
 ]
+
+# Each part loads when one of its names is first used, so a program pays only for those that it needs.
+_PARTS = {
+    "api": ("convert", "ignore_module", "not_to_static", "to_static"),
+    "autodiff.functions": ("grad", "value_and_grad"),
+    "debug": ("debug",),
+    "diagnostics": ("set_code_level", "set_verbosity"),
+    "eager": ("Tensor", "no_grad", "to_tensor"),
+    "errors": ("ConversionError",),
+    "export.onnx": ("export_onnx",),
+    "export.saving": ("load", "save"),
+    "ir.program": ("Program",),
+    "ir.spec": ("InputSpec",),
+    "nn": ("nn",),
+    "ops": ("host_op",),
+    "optim": ("optim",),
+    "static_function": ("StaticFunction", "enable_to_static"),
+    "transformers": ("transform",),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for part, names in _PARTS.items():
+        if name in names:
+            module = importlib.import_module(f"{__name__}.{part}")
+            globals()[name] = module if name == part else getattr(module, name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -16,6 +16,7 @@ from dy2static.function_spec import FunctionSpec
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Role
+from dy2static.program_tools import LazyTools
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.plan import History
 from dy2static.staging.stage import Request, Staged, lock, stage
@@ -24,6 +25,8 @@ from dy2static.transformers.source import position_of
 MAX_PROGRAMS = 64
 BACKENDS = {"native": "dy2static.runtime.native", "numpy": "dy2static.runtime.interpreter"}
 RUN_EAGERLY: Any = object()
+
+Program.tools = LazyTools()
 
 
 class CacheInfo(NamedTuple):
@@ -35,8 +38,8 @@ class CacheInfo(NamedTuple):
 class Entry:
     """A Program, or the refusal to make one. Its code is compiled when it is first called."""
 
-    def __init__(self, function: Any, staged: Staged, backend: str, arguments: dict[str, Any]) -> None:
-        self._function, self.staged, self._backend = function, staged, backend
+    def __init__(self, function: Any, staged: Staged, compile_program: Any, arguments: dict[str, Any]) -> None:
+        self._function, self.staged, self._compile = function, staged, compile_program
         self.call = past_call.introduce(staged, arguments)
 
     @functools.cached_property
@@ -44,7 +47,7 @@ class Entry:
         program = self.staged.program
         if self.staged.refusal is not None:
             return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
-        compile_program = importlib.import_module(BACKENDS[self._backend]).compile_program
+        compile_program = self._compile
         if self.staged.taped:
             return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, compile_program))
         return dispatch.dispatcher(self._function, self.staged, compile_program(program))
@@ -69,7 +72,8 @@ class ProgramCache:
     """The most recently used entry comes first. `fast` is its dispatcher, which callers try without the lock."""
 
     def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
-        self.spec, self._backend, self._full_graph = spec, backend, full_graph
+        self.spec, self._full_graph = spec, full_graph
+        self._compile = importlib.import_module(BACKENDS[backend]).compile_program
         self._function: Any = spec.dygraph_function
         self._warned: set[str] = set()
         self.clear()
@@ -156,7 +160,7 @@ class ProgramCache:
             diagnostics.dump(name, "program.txt", staged.program.__str__)
         else:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
-        return Entry(self._function, staged, self._backend, arguments)
+        return Entry(self._function, staged, self._compile, arguments)
 
     def _warn(self, refusal: ConversionError) -> None:
         position = refusal.position or position_of(self._function.__code__)

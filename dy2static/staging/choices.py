@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from dy2static import ops
-from dy2static.errors import ConversionError
+from dy2static.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Value
@@ -44,6 +44,7 @@ class Unreadable:
 
     reason: str
     fix: str
+    position: Position | None = None
 
 
 class Forwarding(StandIn):
@@ -128,13 +129,17 @@ class Choice(Forwarding):
             raise PathEnded
         return Choice(self.tag, options) if len(options) > 1 else options.popitem()[1]
 
+    def refusing(self, unwanted: Any, why: Unreadable) -> Any:
+        """The value, after a check that refuses one option at run time."""
+        with current().located_at(why.position):
+            return self.excluding(functools.partial(operator.is_, unwanted), ConversionError, why.reason, why.fix)
+
     def readable(self) -> Any:
         """The value, less the options that stand for none."""
         for option in self.options().values():
             if option is UNBOUND or isinstance(option, Unreadable):
                 why = option if isinstance(option, Unreadable) else _UNSET
-                rest = self.excluding(functools.partial(operator.is_, option), ConversionError, why.reason, why.fix)
-                return readable(rest)
+                return readable(self.refusing(option, why))
         options = self.options()
         return self if len(options) > 1 else options.popitem()[1]
 
@@ -173,6 +178,9 @@ class Choice(Forwarding):
 
 
 _UNSET = Unreadable("An attribute that is set on some paths only was read on another.", "set it on every path.")
+_NO_INDEX = Unreadable(
+    "An index that is None on some paths was used while it was None.", "test it with `is None` first."
+)
 
 
 def readable(value: Any) -> Any:
@@ -191,6 +199,16 @@ def resolve_nested(value: Any, function: Callable[[Any], Any]) -> Any:
         return function(value)
     choice = functools.reduce(lambda outer, key: _items(outer)[key], path, value)
     return choice.apply(lambda option: resolve_nested(_replaced(value, path, option), function))
+
+
+def resolve_key(key: Any, function: Callable[[Any], Any]) -> Any:
+    """The same for an array's subscript, where an index that may be None is not meant as a new axis."""
+
+    def definite(part: Any) -> Any:
+        is_optional = isinstance(part, Choice) and any(option is None for option in part.options().values())
+        return part.refusing(None, _NO_INDEX) if is_optional and len(part.options()) > 1 else part
+
+    return resolve_nested(tuple(map(definite, key)) if type(key) is tuple else definite(key), function)
 
 
 def _items(container: Any) -> Any:

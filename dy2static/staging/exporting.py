@@ -45,8 +45,7 @@ class _Exporter(Describer):
     def choice(self, choice: Choice) -> Form:
         for option in choice.options().values():
             if isinstance(option, Unreadable):
-                rest = choice.excluding(lambda o: isinstance(o, Unreadable), ConversionError, option.reason, option.fix)
-                return self(rest)
+                return self(choice.refusing(option, option))
         return super().choice(choice)
 
     def twin(self, obj: Any) -> Form:

@@ -15,7 +15,7 @@ from dy2static.ops.standins import StandIn
 from dy2static.staging import boxes, containers, prelude, walks
 from dy2static.staging.attributes import adopt, get_attribute
 from dy2static.staging.branches import branch
-from dy2static.staging.choices import Forwarding, resolve, resolve_nested
+from dy2static.staging.choices import Forwarding, resolve, resolve_key, resolve_nested
 from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
@@ -74,7 +74,8 @@ def _as_key(container: Any, key: Any) -> Any:
 def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, Forwarding):
         return container.apply(lambda option: get_item(option, key))
-    return resolve_nested(key, functools.partial(_get_item, container))
+    resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
+    return resolve_all(key, functools.partial(_get_item, container))
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -143,7 +144,8 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
     elif isinstance(container, (ops.Symbol, ops.Flat)):
-        resolve_nested((key, value), lambda given: boxes.call(operator.setitem, operator.setitem, container, *given))
+        store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
+        resolve_key(key, lambda index: resolve_nested(value, functools.partial(store, index)))
     elif isinstance(container, StandIn) and not isinstance(container, GrowingList):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):

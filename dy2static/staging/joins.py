@@ -58,7 +58,9 @@ class Join:
             merged = self._merge(options[number], new, label)
             if isinstance(merged, Broken) and merged.mismatch and self._lenient:
                 options[number] = max(options[number], new, key=_rank)
-                unreadable = Exact(Unreadable(merged.error.reason, merged.error.fix), None, lasting=True)
+                unreadable = Exact(
+                    Unreadable(merged.error.reason, merged.error.fix, merged.error.position), None, lasting=True
+                )
                 return self._add(options, unreadable, label, apart)
             if merged is not None:
                 options[number] = merged

@@ -237,6 +237,15 @@ class Session(abc.ABC):
         return position
 
     @contextlib.contextmanager
+    def located_at(self, position: Position | None) -> Iterator[None]:
+        """Give new ops this position, if there is one."""
+        self.builder.locate = lambda: position or self.locate()
+        try:
+            yield
+        finally:
+            self.builder.locate = self.locate
+
+    @contextlib.contextmanager
     def at_origin_of(self, error: BaseException) -> Iterator[None]:
         """Locate at the line that raised `error`, whose frames have ended."""
         frames = [entry for entry in traceback.walk_tb(error.__traceback__) if code_role(entry[0].f_code)]

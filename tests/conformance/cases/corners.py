@@ -414,3 +414,16 @@ def safe_subclass_of_float_as_an_argument(jit):
     for length.gain in (3, 4):
         results.append(f(np.ones(2), length))
     return results
+
+
+def static_optional_index(jit):
+    @jit
+    def f(x):
+        best = None
+        for i in range(len(x)):
+            if best is None or x[i] > x[best]:
+                best = i
+        x[best] = 0
+        return x[best - 1], np.outer(x, x)[:, best]
+
+    return each(f)
