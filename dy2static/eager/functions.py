@@ -57,7 +57,8 @@ def may_keep_some(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
 @functools.cache
 def _parameters(function: Callable[..., Any]) -> list[str]:
     with contextlib.suppress(ValueError):  # not every function written in C has a signature
-        return [each.name for each in inspect.signature(function).parameters.values()]
+        parameters = inspect.signature(function).parameters.values()
+        return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
     return []
 
 

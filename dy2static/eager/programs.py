@@ -14,6 +14,7 @@ from dy2static.eager import history
 from dy2static.eager.history import Tracked, edge_of, memory_of, needs_gradient
 from dy2static.eager.mode import mode
 from dy2static.eager.pullbacks import cotangents_for
+from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference
 from dy2static.ir.passes.cloning import Repeater
 from dy2static.ir.program import Program, Value
@@ -22,6 +23,7 @@ from dy2static.ops.boxes import unboxed
 from dy2static.ops.tracing import active, current
 
 Compiler = Callable[[Program], Callable[..., Any]]
+Results = dict[Tracked, int]  # the Tensors that a run has made, each with the place of its array among the yields
 
 
 def is_inexact(value: Value) -> bool:
@@ -34,7 +36,8 @@ class Differentiated:
     def __init__(self, program: Program, sources: Sequence[int], outputs: Sequence[int], compiler: Compiler) -> None:
         body = program.body
         self._pair = split(program, [body.params[at] for at in sources], [body.yields[at] for at in outputs])
-        self._outputs, self._count, self._compiler = outputs, len(body.yields), compiler
+        self._outputs = {at: place for place, at in enumerate(outputs)}
+        self._yields, self._count, self._compiler = body.yields, len(body.yields), compiler
         self.forward = compiler(self._pair.forward)
         whole, aliases = self._pair.forward.body, Aliases(self._pair.forward)
         visible = set().union(*map(aliases.read_roots, (*whole.params, *whole.yields[: self._count])))
@@ -48,18 +51,17 @@ class Differentiated:
         return self._compiler(self._pair.backward)
 
     def link(
-        self, results: Sequence[Any], sources: Sequence[Tracked], tensors: Sequence[Tracked], bits: Sequence[int] = ()
+        self, results: Sequence[Any], sources: Sequence[Tracked], tensors: Results, bits: Sequence[int] = ()
     ) -> None:
         """Put a run of `forward` on the tape, as the node that made `tensors` of its `results`.
 
         With `bits`, which are the sources', a source gets no gradient from a Tensor whose history lacks its bit.
         """
-        places = {id(results[at]): place for place, at in enumerate(self._outputs)}
-        linked = [tensor for tensor in tensors if id(tensor._data) in places]
-        found = [(places[id(tensor._data)], tensor._history) for tensor in linked]
+        linked = [tensor for tensor, at in tensors.items() if tensor._history and at in self._outputs]
+        found = [(self._outputs[tensors[tensor]], tensor._history) for tensor in linked]
         # The caller may write to its arguments and results before the backward pass.
         kept = [_copied(each) if exposed else each for each, exposed in zip(results[self._count :], self._is_exposed)]
-        outputs = [results[at] for at in self._outputs]
+        outputs = [self._unset(at) if results[at] is None else results[at] for at in self._outputs]
 
         def pullback(gradients: list[Any]) -> Sequence[Any]:
             given: list[Any] = [None] * len(outputs)
@@ -75,20 +77,25 @@ class Differentiated:
             tensor._history = 0
         history.link(list(map(edge_of, sources)), linked, pullback)
 
+    def _unset(self, at: int) -> Any:
+        """What stands for an optional result that this run did not give."""
+        assert primitives.undefined.evaluate is not None
+        return primitives.undefined.evaluate(type=self._yields[at].type)
+
 
 def _copied(residual: Any) -> Any:
     return list(map(_copied, residual)) if type(residual) is list else np.copy(residual) if residual.ndim else residual
 
 
-def settle_views(results: Sequence[Tracked], inputs: Sequence[Tracked]) -> list[Tracked]:
+def settle_views(results: Results, inputs: Sequence[Tracked]) -> Results:
     """Make a result that is a view of an input a view on the tape too. Gives the other results.
 
     Two results with a gradient in one block of memory become read-only, since neither would learn of a write.
     """
-    own: list[Tracked] = []
-    for result in results:
+    own: Results = {}
+    for result, at in results.items():
         if type(result._data) is not np.ndarray:
-            own.append(result)
+            own[result] = at
         elif base := [each for each in inputs if np.may_share_memory(result._data, each._data)]:
             result._detached = base[0]._detached or (not result._history and needs_gradient(base[0]))
             result._history = memory_of(base[0])
@@ -96,7 +103,7 @@ def settle_views(results: Sequence[Tracked], inputs: Sequence[Tracked]) -> list[
             for other in own:
                 if (result._history or other._history) and np.may_share_memory(result._data, other._data):
                     result._data.flags.writeable = other._data.flags.writeable = False
-            own.append(result)
+            own[result] = at
     return own
 
 
@@ -133,7 +140,7 @@ class TapedProgram:
             else data
             for at, data in enumerate(results[: len(self._program.body.yields)])
         )
-        own = settle_views([each for each in given if isinstance(each, Tracked)], tensors)
+        own = settle_views({each: at for at, each in enumerate(given) if isinstance(each, Tracked)}, tensors)
         if pair:
             pair.link(results, [args[at] for at in wanted], own)
         history.note_step(self._program.name, tensors, given)

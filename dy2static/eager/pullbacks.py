@@ -122,6 +122,9 @@ class _Tracer:
     def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
         return [function(index) for index in range(count)]
 
+    def materialize(self, value: Any) -> Value:
+        self.refuse("It takes an object.")
+
     def list_of(self, items: Value) -> Any:
         self.refuse("It makes a list.")
 

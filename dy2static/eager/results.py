@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import collections
-import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,16 +27,23 @@ _RESTORED = 0  # the key, which is no object's id, under which `restore` lists t
 
 @dataclass(eq=False)
 class _Result(Compound):
-    """A Tensor among the results. `stored` holds the bits that a store through another view may have left out."""
+    """A Tensor among the results.
 
+    `places` are those among the yields that carry its array, and `stored` holds the bits of its history that a store
+    through another view may have left out.
+    """
+
+    places: Sequence[int] = ()
     stored: int = 0
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         array, bits = self.parts
-        tensor = self.layout.cls._of(array.restore(data, made), bits.restore(data, made) | self.stored)
+        options = [next(data) for _ in self.places]
+        chosen = array.restore(iter(options), made)
+        tensor = self.layout.cls._of(chosen, bits.restore(data, made) | self.stored)
         if self.identity is not None and made.setdefault(self.identity, tensor) is not tensor:
             return made[self.identity]
-        made.setdefault(_RESTORED, []).append(tensor)
+        made.setdefault(_RESTORED, {})[tensor] = next(at for at, each in zip(self.places, options) if each is chosen)
         return tensor
 
 
@@ -61,14 +67,14 @@ class _Survey:
         if form.identity in self._notes.origins:
             reason = "A leaf that the compiled function made cannot leave it, since its `grad` would stay behind."
             refuse_at(None, reason, "return its `.grad` or `.detach()`, or make the leaf outside.")
-        array, bits, *extra = form.parts
+        array, bits = form.parts
         places = places[: len(array.types())]
         inexact = [place for place in places if is_inexact(self._yields[place])]
         stored = EVERY_BIT if self._notes.stores and inexact and self._is_active(inexact) else 0
         has_history = bool(stored) or not isinstance(bits, Exact) or bool(bits.value)
         for place in places:
             self.arrays[place] = self.arrays.get(place, False) or (has_history and place in inexact)
-        return form if extra else _Result(form.layout, form.parts, identity=form.identity, stored=stored)
+        return _Result(form.layout, form.parts, identity=form.identity, places=places, stored=stored)
 
     def _is_active(self, places: list[int]) -> bool:
         sources = [ops.Symbol(origin.value) for origin in self._notes.sources if origin.source]
@@ -153,24 +159,20 @@ class _Taped:
         sources, bits = [places[each.value] for each in self.sources], [each.bit for each in self.sources]
         pair = Differentiated(program, sources, self.outputs, compiler) if self.outputs else None
         forward = pair.forward if pair else compiler(program)
-        restore = functools.partial(_restore, restorer)
 
         def run(*inputs: Any) -> Any:
             results = forward(*inputs[:count])
             if results is NotImplemented:
                 return results
-            result, tensors = restore(results)
+            made: dict[int, Any] = {}
+            result = restorer.form.restore(map(results.__getitem__, restorer.order), made)
+            tensors = made.get(_RESTORED, {})
             own = settle_views(tensors, inputs[count + split_at :]) if self.has_views else tensors
             if pair:
-                pair.link(results, inputs[count : count + split_at], [each for each in own if each._history], bits)
+                pair.link(results, inputs[count : count + split_at], own, bits)
             if tape.recorders.open:
                 history.note_step(program.name, inputs[count:], tensors)
             return result
 
         tensors = [staged.guards.name(origin.source) for origin in (*self.sources, *self.viewed)]
         return replace(staged, inputs=staged.inputs + tensors, result=None), run
-
-
-def _restore(restorer: Restorer, results: tuple[Any, ...]) -> tuple[Any, list[Tracked]]:
-    made: dict[int, Any] = {}
-    return restorer.form.restore(map(results.__getitem__, restorer.order), made), made.get(_RESTORED, [])

@@ -7,7 +7,6 @@ origin that it was computed from, so `stop_gradient` and `grad is None` follow t
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -23,12 +22,13 @@ from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.layout import base_of
 from dy2static.ops.lookup import qualified_name
-from dy2static.ops.symbols import is_array, is_python_number
+from dy2static.ops.symbols import is_array, is_python_number, tensor_of
 from dy2static.staging import outside, prelude
 from dy2static.staging import truth as staged_truth
 from dy2static.staging.boxes import box_class
 from dy2static.staging.choices import Choice, resolve, resolve_nested
 from dy2static.staging.heap import check_not_frozen
+from dy2static.staging.lists import GrowingList
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import Source
 
@@ -55,7 +55,7 @@ def _symbol(data: Any) -> ops.Symbol:
 
 
 def made(cls: type[Tracked], data: Any, history: Any = 0) -> Any:
-    tensor = cls._of(_symbol(data), history)
+    tensor = cls._of(data if isinstance(data, Choice) else _symbol(data), history)
     notes().computed[id(tensor)] = tensor
     _note_history(tensor)
     return tensor
@@ -71,33 +71,25 @@ def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
     """`use(arguments)` with an array in place of each Tensor, once for each type that the paths have given them."""
 
     def array_of(leaf: Any) -> Any:
-        return unboxed(leaf) if isinstance(leaf, Tracked) or not box_class(leaf) else _column(leaf, unboxed)
+        if isinstance(leaf, Tracked) or not box_class(leaf):
+            return unboxed(leaf)
+        arrays = leaf.form.item.parts[0]
+        return GrowingList(replace(leaf.form, item=arrays), leaf.values[: len(arrays.types())])
 
     return resolve_nested(map_leaves(array_of, arguments), use)
 
 
-def _column(tensors: Any, part: Callable[[Any], Any]) -> Any:
-    return run_prelude(prelude.mapped, part, tensors)
-
-
-def _history_of(tensor: Tracked) -> Any:
-    return tensor._history
-
-
-def _joint_history(operands: list[Any]) -> Any:
-    history: Any = 0
-    for operand in operands:
-        if not isinstance(operand, Tracked):
-            history = run_prelude(prelude.fold, operator.or_, _column(operand, _history_of), history)
-        elif history is not operand._history:
-            _note_history(operand)
-            history = operand._history if type(history) is int and not history else history | operand._history
-    return history
+def _with_history_of(history: Any, operand: Any) -> Any:
+    if not isinstance(operand, Tracked):
+        return run_prelude(prelude.fold, _with_history_of, operand, history)
+    _note_history(operand)
+    is_covered = history is operand._history or (type(history) is int and not history)
+    return operand._history if is_covered else history | operand._history
 
 
 def _constant(data: Any) -> Any:
-    if isinstance(data, ops.standins.RunTimeList):
-        return _column(data, stop_gradient)
+    if isinstance(data, GrowingList):
+        return run_prelude(prelude.mapped, _constant, data)
     return stop_gradient(data) if type(data) is ops.Symbol and data.value.dtype.kind in "fc" else data
 
 
@@ -119,7 +111,7 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
         args, kwargs = map_leaves(lambda leaf: _constant(leaf.copy() if is_array(leaf) else leaf), arrays)
         return implementation(*args, **kwargs)
 
-    history = _joint_history(operands) if records else 0
+    history = functools.reduce(_with_history_of, operands, 0) if records else 0
     args, kwargs = map_leaves(_constant, arrays) if tracked and not records else arrays
     written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
     targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]
@@ -137,11 +129,11 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
         for array, target in targets:
             if result is array:
                 return target
-        return made(cls, result, history if result.dtype.kind in "fc" else 0)
+        return made(cls, result, history if tensor_of(result).dtype.kind in "fc" else 0)
 
     result = implementation(*args, **kwargs)
-    if isinstance(result, ops.standins.RunTimeList) and function is not functions.method("tolist"):
-        return _column(result, wrap)
+    if isinstance(result, GrowingList):
+        return run_prelude(prelude.mapped, wrap, result)
     return functions.map_results(wrap, result)
 
 

@@ -33,7 +33,7 @@ class Tensor(Tracked):
     def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
         """The same as `to_tensor`."""
         if active():
-            made = cls._of(staged.new_array(data, dtype))
+            made: Tensor = staged.made(cls, staged.new_array(data, dtype))
         else:
             made = cls._of(np.array(data, dtype, order="C"))
             if made._data.dtype not in DTYPES:
@@ -64,7 +64,7 @@ class Tensor(Tracked):
     @property
     def stop_gradient(self) -> bool:
         """Whether gradients stop here. Setting it to False makes this Tensor a leaf, which collects them in `grad`."""
-        return staged.stops_gradient(self) if active() else not needs_gradient(self)  # type: ignore[no-any-return]
+        return staged.stops_gradient(self) if active() else not needs_gradient(self)
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
@@ -147,7 +147,7 @@ class Tensor(Tracked):
         return np.asarray(self._data).__dlpack_device__()
 
     def __bool__(self) -> bool:
-        return staged.truth(self) if active() else bool(self._data)  # type: ignore[no-any-return]
+        return staged.truth(self) if active() else bool(self._data)
 
     def __int__(self) -> int:
         return int(self._data)

@@ -52,7 +52,7 @@ def tanh(x: Any) -> Any:
 
 def _shifted(x: Any, axis: int) -> Any:
     """Softmax ignores a shift, so none of its gradient goes through the maximum."""
-    return x - (x.detach() if isinstance(x, Tensor) else x).max(axis, keepdims=True)
+    return x - np.max(x.detach() if isinstance(x, Tensor) else x, axis, keepdims=True)
 
 
 def softmax(x: Any, axis: int = -1) -> Any:

@@ -89,7 +89,7 @@ class Conv2D(Layer):
         (top, left), (down, across), (gap_down, gap_across) = self._padding, self._stride, self._dilation
         if top or left:
             x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)))
-        windows = sliding_window_view(x, ((tall - 1) * gap_down + 1, (wide - 1) * gap_across + 1), axis=(2, 3))  # type: ignore[call-overload]
+        windows = sliding_window_view(x, ((tall - 1) * gap_down + 1, (wide - 1) * gap_across + 1), axis=(2, 3))
         patches = windows[:, :, ::down, ::across, ::gap_down, ::gap_across].transpose(0, 1, 4, 5, 2, 3)
         batch, _, _, _, height, width = patches.shape
         columns = patches.reshape(batch, self._groups, depth * tall * wide, height * width)

@@ -32,7 +32,7 @@ class Optimizer:
         if not all(parameter._is_parameter or parameter.stop_gradient for parameter in listed):
             raise ValueError("a Tensor that is computed from others cannot be optimised: pass those instead")
         self._moments = moments
-        self._slots = tuple(
+        self._slots: tuple[tuple[Any, ...], ...] = tuple(
             (parameter, *(np.zeros(parameter.shape, parameter.dtype) for _ in moments))
             for parameter in dict.fromkeys(listed)
         )

@@ -1,0 +1,138 @@
+"""Each layer against a definition written the slow way, and its gradients against finite differences."""
+
+import numpy as np
+import pytest
+from scipy import signal, special
+
+from dy2static import nn, to_static, to_tensor
+from tests.eager.judges import assert_gradients, finite_differences, leaf
+
+DOUBLE = {"dtype": "float64"}
+RNG = np.random.default_rng(0)
+IMAGES, ROWS, TARGETS = RNG.normal(size=(2, 4, 5, 4)), RNG.normal(size=(4, 3)), RNG.random((4, 3))
+LABELS = np.array([2, 0, 0, 1])
+
+
+def convolved(x, weight, bias):
+    """With stride (2, 1), padding 1, dilation (1, 2) and two groups."""
+    dilated = np.zeros((2, 2, 2, 3))
+    dilated[..., ::2] = weight
+    padded = np.pad(x, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    planes = [[signal.correlate(each[2 * g : 2 * g + 2], dilated[g], "valid")[0] for g in (0, 1)] for each in padded]
+    return np.array(planes)[:, :, ::2] + bias[:, None, None]
+
+
+def standardised(x, axes):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+class TwoSteps(nn.LSTMCell):
+    def forward(self, x):
+        return super().forward(x * 2, super().forward(x)[1])[0]
+
+
+def two_steps(x, w_ih, w_hh, b_ih, b_hh):
+    h = c = np.zeros((4, 2))
+    for inputs in (x, x * 2):
+        i, f, g, o = np.split(inputs @ w_ih.T + b_ih + h @ w_hh.T + b_hh, 4, axis=1)
+        c = special.expit(f) * c + special.expit(i) * np.tanh(g)
+        h = special.expit(o) * np.tanh(c)
+    return h
+
+
+CASES = {
+    "Linear": (nn.Linear(4, 2, **DOUBLE), [IMAGES], lambda x, w, b: x @ w + b),
+    "Linear without bias": (nn.Linear(3, 2, bias_attr=False, **DOUBLE), [ROWS], np.dot),
+    "Embedding": (nn.Embedding(3, 2, -1, **DOUBLE), [LABELS], lambda x, w: w[x] * (x != 2)[:, None]),
+    "Conv2D": (nn.Conv2D(4, 2, 2, (2, 1), 1, (1, 2), 2, **DOUBLE), [IMAGES], convolved),
+    "LayerNorm": (nn.LayerNorm([5, 4], **DOUBLE), [IMAGES[:, :1]], lambda x, w, b: standardised(x, (2, 3)) * w + b),
+    "BatchNorm": (
+        nn.BatchNorm(4, **DOUBLE),
+        [IMAGES[:, :, 0]],
+        lambda x, w, b: (standardised(x, (0, 2)).mT * w + b).mT,
+    ),
+    "LSTMCell": (TwoSteps(3, 2, **DOUBLE), [ROWS], two_steps),
+    "Flatten": (nn.Flatten(), [ROWS.reshape(2, 2, 3)], lambda x: x.reshape(2, 6)),
+    "ReLU": (nn.ReLU(), [ROWS], lambda x: x.clip(0)),
+    "LeakyReLU": (nn.LeakyReLU(0.2), [ROWS], lambda x: np.maximum(x, 0.2 * x)),
+    "GELU": (nn.GELU(), [ROWS], lambda x: x * special.ndtr(x)),
+    "quick GELU": (nn.GELU(True), [ROWS], lambda x: x * special.expit(np.sqrt(8 / np.pi) * (x + 0.044715 * x**3))),
+    "Sigmoid": (nn.Sigmoid(), [ROWS * [1, 10, 1000]], special.expit),
+    "Tanh": (nn.Tanh(), [ROWS], np.tanh),
+    "Softmax": (nn.Softmax(0), [ROWS + 1000], lambda x: special.softmax(x, 0)),
+    "LogSoftmax": (nn.LogSoftmax(), [ROWS], lambda x: special.log_softmax(x, 1)),
+    "MSELoss": (nn.MSELoss(), [ROWS, TARGETS], lambda x, y: np.mean((x - y) ** 2)),
+    "L1Loss": (nn.L1Loss("sum"), [ROWS, TARGETS], lambda x, y: np.abs(x - y).sum()),
+    "BCEWithLogitsLoss": (
+        nn.BCEWithLogitsLoss("none"),
+        [ROWS, TARGETS],
+        lambda x, y: -y * special.log_expit(x) - (1 - y) * special.log_expit(-x),
+    ),
+    "CrossEntropyLoss": (
+        nn.CrossEntropyLoss(),
+        [ROWS, LABELS[:, None]],
+        lambda x, y: -special.log_softmax(x, 1)[range(4), y[:, 0]].mean(),
+    ),
+    "soft labels": (
+        nn.CrossEntropyLoss(soft_label=True),
+        [ROWS, TARGETS],
+        lambda x, y: -(special.log_softmax(x, 1) * y).sum() / 4,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_values_and_gradients(name):
+    (layer, inputs, definition), rng = CASES[name], np.random.default_rng(1)
+    drawn = {name: rng.normal(size=tensor.shape) for name, tensor in layer.named_parameters()}
+    layer.set_state_dict(layer.state_dict() | drawn)
+    arrays = [*(each.copy() for each in inputs), *drawn.values()]
+    expected = definition(*arrays)
+    weights = rng.normal(size=expected.shape)
+    floats = [array for array in arrays if array.dtype.kind == "f"]
+    gradients = finite_differences(lambda: np.sum(definition(*arrays) * weights), floats)
+    for run in (layer, to_static(layer.forward, backend="native" if drawn else "numpy")):
+        layer.clear_gradients()
+        tensors = [leaf(each) if each.dtype.kind == "f" else to_tensor(each) for each in inputs]
+        result = run(*tensors)
+        result.backward(weights)
+        np.testing.assert_allclose(result.numpy(), expected, atol=1e-12, strict=True)
+        assert_gradients([each for each in tensors + layer.parameters() if not each.stop_gradient], gradients)
+
+
+def test_batch_norm_follows_the_batches_and_uses_that_in_evaluation():
+    layer = nn.BatchNorm(3, momentum=0.75, **DOUBLE)
+    layer(ROWS)
+    mean, variance = ROWS.mean(0) / 4, 0.75 + ROWS.var(0) / 4
+    np.testing.assert_allclose(layer.eval()(TARGETS), (TARGETS - mean) / np.sqrt(variance + 1e-5))
+    np.testing.assert_allclose(layer._mean, mean)
+
+
+def test_dropout_keeps_the_mean_and_the_dtype():
+    np.random.seed(0)
+    x = np.ones(4000, np.float32)
+    dropped = nn.Dropout(0.75)(x)
+    assert set(dropped) == {0, 4} and abs(dropped.mean() - 1) < 0.1 and dropped.dtype == np.float32
+    assert nn.Dropout().eval()(x) is x and not nn.Dropout(1)(x).any()
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: nn.Linear(0, 2), ValueError, "positive"),
+        (lambda: nn.Dropout(2), ValueError, "between 0 and 1"),
+        (lambda: nn.Conv2D(3, 2, 1, groups=2), ValueError, "divide"),
+        (lambda: nn.Conv2D(3, 2, 1, stride=0), ValueError, "stride"),
+        (lambda: nn.Conv2D(3, 2, 1)(IMAGES), ValueError, "batch, 3"),
+        (lambda: nn.LayerNorm(1)(ROWS), ValueError, "ends in"),
+        (lambda: nn.BatchNorm(1)(ROWS), ValueError, "batch, 1"),
+        (lambda: nn.Embedding(3, 2)(-LABELS), IndexError, "negative"),
+        (lambda: nn.MSELoss()(ROWS[:, :1], ROWS[:, 0]), ValueError, "shape"),
+        (lambda: nn.MSELoss("all")(ROWS, ROWS), ValueError, "reduction"),
+        (lambda: nn.CrossEntropyLoss()(ROWS, TARGETS), TypeError, "soft_label"),
+        (lambda: to_static(nn.CrossEntropyLoss())(ROWS, LABELS + 1), ValueError, "number of classes"),
+    ],
+)
+def test_bad_input(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
