@@ -163,8 +163,9 @@ def _dummy(symbol: Symbol, sizes: Sizes, fill: str, place: int) -> Any:
             tensor.dtype, order="C"
         )
     else:
-        ramp = np.arange(1, shape[0] + 1) if shape else np.array(place + 1)
+        # Integers stay below the vector's length, because LAPACK takes pivots on trust.
         is_exact = tensor.dtype.kind in "biu"
+        ramp = np.arange(shape[0]) + (not is_exact) if shape else np.array(place + 1)
         data = np.asarray(ramp if is_exact else ramp / (ramp.max(initial=0) + 1)).astype(tensor.dtype)
     return data if tensor.is_array else symbol.python_type(data)
 
