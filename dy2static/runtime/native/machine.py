@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import enum
 import functools
 import itertools
 import os
@@ -19,6 +20,12 @@ _library_numbers = itertools.count()
 # LLVM serves one thread at a time, and a child must not inherit it in the middle of that.
 compiling = threading.RLock()
 os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
+
+
+class Effort(enum.Enum):
+    LEAST = "for code that runs once in a call: it compiles five times as quickly"
+    USUAL = "the few passes that code written as vectors needs"
+    FULL = "LLVM's own pipeline"
 
 
 @functools.cache
@@ -42,9 +49,11 @@ def _target() -> tuple[str, str, str]:
 
 
 @functools.cache
-def _target_machine() -> Any:
+def _target_machine(effort: Effort) -> Any:
     triple, cpu, flags = _target()
-    return binding.Target.from_triple(triple).create_target_machine(cpu, flags, 2, "pic", "small")
+    return binding.Target.from_triple(triple).create_target_machine(
+        cpu, flags, 0 if effort is Effort.LEAST else 2, "pic", "small"
+    )
 
 
 @functools.cache
@@ -58,32 +67,32 @@ def keep_forever(thing: Any) -> Any:
     return thing
 
 
-def optimized(text: str, *, thorough: bool) -> Any:
-    """The module after LLVM's usual pipeline, or after only the few passes that code written as vectors needs."""
-    machine = _target_machine()
+def optimized(text: str, effort: Effort) -> Any:
+    machine = _target_machine(effort)
     module = binding.parse_assembly(text, binding.create_context())
     module.triple, module.data_layout = _target()[0], str(machine.target_data)
     module.verify()
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
-    if thorough:
+    if effort is Effort.FULL:
         passes = builder.getModulePassManager()
     else:
         passes = binding.create_new_module_pass_manager()
         passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
+    if effort is Effort.USUAL:
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
     passes.run(module, builder)
     return module
 
 
-def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], *, thorough: bool = False) -> Any:
+def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL) -> Any:
     """Compile and link a module. The result maps `exports` to their addresses, and the code lives as long as it."""
 
     def object_code() -> bytes:
-        return bytes(_target_machine().emit_object(optimized(text, thorough=thorough)))
+        return bytes(_target_machine(effort).emit_object(optimized(text, effort)))
 
-    key = f"{_RECIPE} {thorough} {binding.llvm_version_info} {_target()}\n{text}"
+    key = f"{_RECIPE} {effort.name} {binding.llvm_version_info} {_target()}\n{text}"
     library = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()
     for name, address in symbols.items():
         library.import_symbol(name, address)

@@ -17,6 +17,7 @@ from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.lowering import lower
+from dy2static.runtime.native.machine import Effort
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
     MOST_SHORT_AXES,
@@ -96,10 +97,11 @@ class _Variants:
         lines = text.count("\n")
         diagnostics.dump(program.name, "ll", lambda: text)
         emitted = time.perf_counter()
+        effort = Effort.FULL if has_scalar_loop and lines <= _LONGEST_OPTIMISED else Effort.USUAL
         symbols = code.symbols | support.functions()
         if "parallel_for" in code.globals:
             symbols["parallel_for"] = threads.parallel_for_address()
-        library = machine.load(text, [ENTRY_NAME], symbols, thorough=has_scalar_loop and lines <= _LONGEST_OPTIMISED)
+        library = machine.load(text, [ENTRY_NAME], symbols, effort)
         diagnostics.log(
             2,
             f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {lines} lines of "

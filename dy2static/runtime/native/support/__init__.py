@@ -13,10 +13,9 @@ from dy2static.runtime.native.emitter import Emitter
 from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
-_FOR_PROGRAMS = (
-    *("allocate", "allocate_zeros", "release", "copy_strided", "new_list", "open_gap", "close_gap"),
-    *("call_python", "check_signals", "release_gil", "lock_generator"),
-)
+_FREQUENT = ("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap")
+_OCCASIONAL = ("allocate_zeros", "call_python", "check_signals", "release_gil", "lock_generator")
+_SLOW_PATHS = ("allocate_fresh", "release_contents")
 _FASTCALL = 0x80
 
 
@@ -54,14 +53,20 @@ def _library() -> Any:
     for name in code.globals.keys() - symbols.keys():
         if name.startswith("Py"):
             symbols[name] = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
-    library = machine.keep_forever(machine.load(code.text(), ["enter", *_HANDLER_FUNCTIONS, *_FOR_PROGRAMS], symbols))
+    exports = ["enter", *_HANDLER_FUNCTIONS, *_OCCASIONAL, *_SLOW_PATHS]
+    library = machine.keep_forever(machine.load(code.text(), exports, symbols, machine.Effort.LEAST))
     handler.functions[:] = [library[name] for name in _HANDLER_FUNCTIONS]
     return library
 
 
+@functools.cache
 def functions() -> dict[str, int]:
-    """The addresses of what a Program's code may call."""
-    return {name: _library()[name] for name in _FOR_PROGRAMS}
+    """The addresses of what a Program's code may call. The frequent ones are compiled again, to run fast."""
+    code = Emitter()
+    memory.define_frequent(code)
+    slow_paths = {name: _library()[name] for name in _SLOW_PATHS}
+    frequent = machine.keep_forever(machine.load(code.text(), _FREQUENT, slow_paths))
+    return {name: _library()[name] for name in _OCCASIONAL} | {name: frequent[name] for name in _FREQUENT}
 
 
 @functools.cache

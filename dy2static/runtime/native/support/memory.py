@@ -22,7 +22,13 @@ _HUGE_PAGES_FROM = 4 << 20
 
 def define(code: Emitter) -> None:
     code.globals["idle_context"] = '@"idle_context" = internal global ptr null'  # guarded by the GIL
-    for part in (_blocks, _pool, _release, _contexts, _numpy_handler, _lists, _copy_strided):
+    for part in (_blocks, _pool, _release_contents, _contexts, _numpy_handler, define_frequent):
+        part(code)
+
+
+def define_frequent(code: Emitter) -> None:
+    """What hot loops call."""
+    for part in (_allocate_and_release, _lists, _copy_strided):
         part(code)
 
 
@@ -107,18 +113,6 @@ def _pool(code: Emitter) -> None:
             fresh[Buffer.OBJECT] = fresh[Buffer.ITEMS] = fresh[Buffer.IS_LENT] = 0
         code.return_(fresh)
 
-    with code.function("allocate", "ptr", "ptr", "i64") as (context, size):
-        with code.when(code.compare("uge", size, LARGEST), rarely=True):
-            code.return_(0, "ptr")
-        number, capacity = _size_class(code, size)
-        idle = _bin(context, number)[POINTER]
-        with code.when(idle.equals(0), rarely=True):
-            code.return_(code.call("ptr", "allocate_fresh", context, size, False))
-        _bin(context, number)[POINTER] = idle[Buffer.NEXT_IDLE]
-        context[Context.IDLE_BYTES] -= capacity
-        idle[Buffer.REFERENCES] = 1
-        code.return_(idle)
-
     with code.function("allocate_zeros", "ptr", "ptr", "i64") as (context, size):
         with code.when((size >= UNTOUCHED_ZEROS_FROM) & (size < LARGEST), rarely=True):
             code.return_(code.call("ptr", "allocate_fresh", context, size, True))
@@ -132,7 +126,19 @@ def _item(items: Val, index: Int) -> Val:
     return items[Buffer.ITEMS] + Buffer.SIZE + index * items[Buffer.ITEM_BYTES]
 
 
-def _release(code: Emitter) -> None:
+def _allocate_and_release(code: Emitter) -> None:
+    with code.function("allocate", "ptr", "ptr", "i64") as (context, size):
+        with code.when(code.compare("uge", size, LARGEST), rarely=True):
+            code.return_(0, "ptr")
+        number, capacity = _size_class(code, size)
+        idle = _bin(context, number)[POINTER]
+        with code.when(idle.equals(0), rarely=True):
+            code.return_(code.call("ptr", "allocate_fresh", context, size, False))
+        _bin(context, number)[POINTER] = idle[Buffer.NEXT_IDLE]
+        context[Context.IDLE_BYTES] -= capacity
+        idle[Buffer.REFERENCES] = 1
+        code.return_(idle)
+
     with code.function("release", "void", "ptr", "ptr") as (context, buffer):
         buffer[Buffer.REFERENCES] = references = buffer[Buffer.REFERENCES] - 1
         with code.when(references.equals(0)):
@@ -141,6 +147,8 @@ def _release(code: Emitter) -> None:
                 code.return_()
             _recycle(context, buffer)
 
+
+def _release_contents(code: Emitter) -> None:
     with code.function("release_contents", "void", "ptr", "ptr") as (context, buffer):
         thing = buffer[Buffer.OBJECT]
         with code.when(thing.equals(0)):
