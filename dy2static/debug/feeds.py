@@ -113,7 +113,7 @@ def random_feed(program: Program, given: Mapping[str, Any], batch_size: int) -> 
     rng, lengths, made = np.random.default_rng(0), dict[Any, int](), dict[str, Any]()
     for value in program.inputs:
         if value.name in given and isinstance(value.type, TensorType):
-            lengths.update(zip(value.type.shape, np.shape(given[value.name])))
+            lengths.update(zip(value.type.shape, np.shape(given[str(value.name)])))
     for value in (value for value in program.inputs if value.name not in given):
         if not isinstance(value.type, TensorType):
             data: Any = rng

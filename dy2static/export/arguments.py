@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
+from dy2static.errors import ConversionError
 from dy2static.export.literals import is_literal
 from dy2static.export.results import kind_of
 from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, Slot, Structure, Unread
-from dy2static.ir.program import Value
+from dy2static.ir.program import Program, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import TensorType
 from dy2static.ops.boxes import Box
@@ -59,49 +61,68 @@ def leaves(source: Source) -> Iterator[Source]:
         yield from leaves(part)
 
 
-def is_from_argument(key: Any, opaque_keys: Collection[Hashable], names: Collection[str]) -> bool:
-    """Whether a source leads back to an argument that the caller of a saved function passes."""
-    while type(key) is tuple and key not in opaque_keys:
-        key = key[0]
-    return key not in opaque_keys and key in names
-
-
 class Arguments:
     def __init__(self, values: dict[str, Any]) -> None:
-        self.values, self.names = values, set(values)
-        self._roots = [Source.parameter(name, value) for name, value in values.items()]
-        self._leaves = [leaf for root in self._roots for leaf in leaves(root)]
-        self.keys = {leaf.key for leaf in self._leaves}
-        self.specs = {leaf.key: leaf.value for leaf in self._leaves if isinstance(leaf.value, InputSpec)}
-        self.opaque_keys: set[Hashable] = set()  # the objects that `match` found to be compiled in whole
+        self.roots = [Source.parameter(name, value) for name, value in values.items()]
+        every = [leaf for root in self.roots for leaf in leaves(root)]
+        self.keys = {leaf.key for leaf in every}
+        self.specs = {leaf.key: leaf.value for leaf in every if isinstance(leaf.value, InputSpec)}
 
-    def match(self, staged: Staged) -> tuple[dict[str, Structure], list[Value]]:
-        """The structure of each argument, and the inputs that its slots stand for."""
-        params = dict(zip(staged.keys, staged.program.body.params))
-        named = {spec.name: params[key] for key, spec in self.specs.items() if spec.name and key in params}
-        tests = {step.expression for step in staged.guards.steps}
-        c_ordered = {
-            param
-            for param, variable in zip(params.values(), staged.inputs)
-            if f"{staged.guards.name(has_c_order)}({variable})" in tests
-        }
-        places: dict[Value, int] = {}
 
-        def structure(source: Source) -> Structure:
-            source = _unboxed(source)
-            value, parts = source.value, parts_of(source)
-            param = params.get(source.key) or (named.get(value.name or "") if isinstance(value, InputSpec) else None)
-            if param is not None and (isinstance(param.type, TensorType) or type(value) is np.random.Generator):
-                return Slot(places.setdefault(param, len(places)), param in c_ordered)
-            if parts is not None:
-                found = {key: structure(part) for key, part in parts.items()}
-                name = "" if type(value) in KIND_OF_CLASS else type(value).__name__
-                return Nest(str(kind_of(type(value))), found, name)
-            if isinstance(value, (np.ndarray, InputSpec, np.random.Generator)):
-                return Unread()
-            if is_literal(value):
-                return Fixed(value)
-            self.opaque_keys.add(source.key)
-            return Fixed(..., getattr(value, "__qualname__", None) or f"a {type(value).__name__}")
+class Matching:
+    """The structure of each argument, and the inputs that its slots stand for."""
 
-        return {root.label: structure(root) for root in self._roots}, list(places)
+    def __init__(self, arguments: Arguments, staged: Staged) -> None:
+        self._guards, self._params = staged.guards, dict(zip(staged.keys, staged.program.body.params))
+        self._tests = {step.expression: step.label for step in staged.guards.steps if not step.target}
+        loaded = {key: spec for key, spec in arguments.specs.items() if key in self._params}
+        self._named = {spec.name: self._params[key] for key, spec in loaded.items() if spec.name}
+        self._places: dict[Value, int] = {}
+        self._passed: dict[str, Structure] = {}  # by the guards' variable, whatever a caller may vary
+        self._compiled_in: set[Hashable] = set()  # the objects that it may not pass again
+        self.structures = {root.label: self._structure(root) for root in arguments.roots}
+        self.inputs = list(self._places)
+        self._refuse_identity_tests()
+        self._refuse_other_uses(staged.program)
+
+    def _structure(self, source: Source) -> Structure:
+        found = self._find(_unboxed(source))
+        if not isinstance(found, Fixed):
+            self._passed[self._guards.name(source)] = found
+        return found
+
+    def _find(self, source: Source) -> Structure:
+        value, parts = source.value, parts_of(source)
+        stated_name = value.name if isinstance(value, InputSpec) else None
+        param = self._params.get(source.key) or self._named.get(stated_name or "")
+        if param is not None and (isinstance(param.type, TensorType) or type(value) is np.random.Generator):
+            needs_order = f"{self._guards.name(has_c_order)}({self._guards.name(source)})" in self._tests
+            return Slot(self._places.setdefault(param, len(self._places)), "c_ordered_slot" if needs_order else "slot")
+        if parts is not None:
+            name = "" if type(value) in KIND_OF_CLASS else type(value).__name__
+            return Nest(str(kind_of(type(value))), {key: self._structure(part) for key, part in parts.items()}, name)
+        if isinstance(value, (np.ndarray, InputSpec, np.random.Generator)):
+            return Unread()
+        if is_literal(value):
+            return Fixed(value)
+        self._compiled_in.add(source.key)
+        return Fixed(..., getattr(value, "__name__", None) or f"a {type(value).__name__}")
+
+    def _refuse_identity_tests(self) -> None:
+        for test, label in self._tests.items():
+            if match := re.fullmatch(r"(\w+) is (?:not )?(\w+)", test):
+                left, right = map(self._passed.get, match.groups())
+                if (left or right) and left != right:
+                    reason = f"The function depends on which object `{label}` is, which cannot be saved."
+                    raise ConversionError(reason, "compare values rather than use `is`, and pass each object once.")
+
+    def _refuse_other_uses(self, program: Program) -> None:
+        """What is left is saved as it is now, so none of it may come from an argument that callers pass."""
+        for key, value in self._params.items():
+            root: Any = key
+            while type(root) is tuple and root not in self._compiled_in:
+                root = root[0]
+            if root in self.structures and root not in self._compiled_in and value not in self._places:
+                position = next((op.position for op in program.body.walk() if value in op.operands), None)
+                reason = f"`{value.name}` is an argument that is changed or used as an object, which cannot be saved."
+                raise ConversionError(reason, "return the new value, or write into an array.", position)

@@ -83,7 +83,7 @@ class Binder:
             if found[structure.index] is not _UNSET and found[structure.index] is not given:
                 same = f"the same array as the other input named {self._inputs[structure.index].name!r}"
                 raise _mismatch(_label(path), same, "it is not")
-            if structure.c_order and isinstance(given, np.ndarray) and not has_c_order(given):
+            if structure.form == "c_ordered_slot" and isinstance(given, np.ndarray) and not has_c_order(given):
                 raise _mismatch(_label(path), "in C order", "it is not", "pass `np.ascontiguousarray` of it.")
             found[structure.index] = given
         elif type(structure) is Nest:

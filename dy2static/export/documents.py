@@ -131,6 +131,6 @@ def _check_state(state: Mapping[str, Any], captured: list[Value]) -> None:
     for value in captured:
         if value.name not in state:
             raise ValueError(f"its Program needs `{value.name}`, which is not stored")
-        held = state[value.name]
+        held = state[str(value.name)]
         if not fits(held, value.type, lengths) or (value.type == OBJECT and isinstance(held, np.ndarray)):
             raise ValueError(f"`{value.name}` is stored as {type_of(held)}, but its Program needs {value.type}")

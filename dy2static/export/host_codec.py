@@ -19,6 +19,8 @@ from dy2static.ops.probing import _parameter_names
 from dy2static.staging.exporting import Restorer
 
 _BUILD = "build"
+# For the functions that have no signature to ask in some releases of NumPy.
+_PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
 _RETAINING = (_BUILD, "raise")
 
 
@@ -77,14 +79,17 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
 
 def _targets(call: HostCall) -> Iterator[Any]:
     """The arguments that the function writes to, or that allow it to. One that names a dtype does neither."""
-    method, function = call.name.rpartition(".")[2], call.function
-    if isinstance(function, np.ufunc):
-        names = ("",) * function.nin + ("out",) * function.nout
-    elif method == "at" or call.name == "numpy.concatenate":  # these have no signature to ask
-        names = ("out",) if method == "at" else ("", "", "out")
-    else:
-        names = ("", "", "", "", "out") if method == "reduceat" else _parameter_names(function)
-    for name, argument in (*zip(names, call.args), *call.kwargs.items()):
-        is_target = name in ("out", "output") or name.startswith("overwrite") or (method, name) == ("shuffle", "x")
+    for name, argument in (*zip(_positional_names(call), call.args), *call.kwargs.items()):
+        is_shuffled = name == "x" and call.name.endswith(".shuffle")
+        is_target = is_shuffled or name in ("out", "output") or name.startswith("overwrite")
         if is_target and not (inspect.isclass(argument) or isinstance(argument, (np.dtype, str))):
             yield argument
+
+
+def _positional_names(call: HostCall) -> tuple[str, ...]:
+    owner, _, name = call.name.rpartition(".")
+    if isinstance(call.function, np.ufunc):
+        return ("",) * call.function.nin + ("out",) * call.function.nout
+    if name in _PLACES_OF_OUT:
+        return ("",) * _PLACES_OF_OUT[name] + ("out",)
+    return _parameter_names(vars(np).get(name, call.function) if owner == "numpy.ndarray" else call.function)

@@ -9,6 +9,8 @@ import builtins
 import contextlib
 import functools
 import importlib
+import inspect
+import math
 import operator
 import string
 from collections.abc import Callable
@@ -19,6 +21,7 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ops.host_table import HOSTED
 from dy2static.ops.hosting import function_named
+from dy2static.ops.lookup import definition
 from dy2static.staging import builtin_calls, raising, text
 
 EXCEPTIONS: dict[str, type[BaseException]] = {
@@ -29,13 +32,26 @@ EXCEPTIONS: dict[str, type[BaseException]] = {
     "AxisError": np.exceptions.AxisError,
 }
 
+# Besides what is always left to the host: what staging composes of primitives, except for unusual arguments.
+_COMPOSED = {
+    "builtins": "complex float int int.bit_length pow round",
+    "operator": "getitem pow",
+    "numpy": """all amax amin angle any append arange argmax argmin around array array_equiv array_split average clip
+        column_stack concatenate cross cumprod cumsum dsplit dstack einsum hsplit hstack logspace max mean min
+        nancumprod nancumsum nanmax nanmean nanmin nanprod nansum pad polyval prod ptp real_if_close require reshape
+        round row_stack select sinc split stack std sum take take_along_axis trace trim_zeros unravel_index var vsplit
+        vstack""",
+    "numpy.ndarray": "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view",
+    "numpy.linalg": "cross matrix_power multi_dot norm outer vecdot vector_norm",
+    "scipy.special": "log_softmax logsumexp softmax",
+    "dy2static.ir.memory_checks": "require_apart require_contiguous",
+}
 _BY_QUALIFIED_NAME = {
     *HOSTED,
-    *("builtins.round", "builtins.pow", "builtins.int.bit_length", "operator.pow", "operator.getitem"),
-    *("numpy.linalg.norm", "numpy.ndarray.tolist", "numpy.random.default_rng"),
-    *(f"numpy.{name}" for name in str.split("array concatenate stack vstack hstack dstack column_stack")),
+    *(f"{module}.{name}" for module, names in _COMPOSED.items() for name in names.split()),
+    *(f"math.{name}" for name, member in vars(math).items() if inspect.isbuiltin(member)),
 }
-_GENERATOR = "numpy.random.Generator."
+_UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 
 def _format(template: str, /, *args: Any, **kwargs: Any) -> str:
@@ -73,20 +89,23 @@ def is_known_exception(cls: type) -> bool:
 def _ufunc_calls(module: str) -> dict[str, Callable[..., Any]]:
     members = vars(importlib.import_module(module))
     ufuncs = {f"{module}.{name}": member for name, member in members.items() if isinstance(member, np.ufunc)}
-    methods = {f"{name}.{each}": getattr(ufunc, each) for name, ufunc in ufuncs.items() for each in ("at", "reduceat")}
+    methods = {f"{name}.{each}": getattr(ufunc, each) for name, ufunc in ufuncs.items() for each in _UFUNC_METHODS}
     return ufuncs | methods
+
+
+def _is_about_own_generator(name: str) -> bool:
+    """Whether it makes a generator or draws from one, as against using NumPy's global one."""
+    rest = name.removeprefix("numpy.random.")
+    return rest != name and (rest == "default_rng" or rest[:1].isupper()) and definition(name) is not None
 
 
 def host_function(name: str) -> Callable[..., Any] | None:
     """The function that a file means by this name. None of them changes anything but its own operands."""
     if name in _OWN:
         return _OWN[name][1]
-    if name in _BY_QUALIFIED_NAME:
-        with contextlib.suppress(AttributeError):  # some come only with later releases of Python or NumPy
+    if name in _BY_QUALIFIED_NAME or _is_about_own_generator(name):
+        with contextlib.suppress(AttributeError):  # some come only with other releases of Python or NumPy
             return function_named(name)
-    if name.startswith(_GENERATOR):
-        method = vars(np.random.Generator).get(name.removeprefix(_GENERATOR))
-        return method if callable(method) and not name.startswith(f"{_GENERATOR}_") else None
     return _ufunc_calls("scipy.special" if name.startswith("scipy.special.") else "numpy").get(name)
 
 

@@ -121,7 +121,7 @@ def encode(value: Any, arrays: ArrayTable) -> Any:
     if cls is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
         state = value.bit_generator.state
         return {"pcg64": [state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]]}
-    if cls is np.ufunc and known.host_function(f"numpy.{value.__name__}") is value:
+    if cls is np.ufunc and known.host_name(f"numpy.{value.__name__}", value):
         return {"ufunc": value.__name__}
     if cls in (Kind, Operand):
         return {"kind": value.value} if cls is Kind else {"operand": value.index}

@@ -212,7 +212,7 @@ class Preconditions:
         return self._builder.emit(primitives.elementwise, *values, function=function)
 
     def _product(self, lengths: Sequence[Value]) -> Value:
-        return functools.reduce(functools.partial(self._compute, "multiply"), lengths, constant(1))
+        return functools.reduce(functools.partial(self._compute, "multiply"), lengths or [constant(1)])
 
     def _equal(self, a: Value, b: Number) -> Value:
         return constant(True) if isinstance(b, Value) and a.extent is b.extent else self._compute("equal", a, b)

@@ -56,10 +56,11 @@ class Encoder:
 
     def _op(self, op: Op) -> dict[str, Any]:
         try:
+            attrs = {name: self._attr(attr) for name, attr in op.attrs.items()}  # first: they refuse more clearly
             members = {
                 "results": self._declare(op.results),
                 "operands": list(map(self._operand, op.operands)),
-                "attrs": {name: self._attr(attr) for name, attr in op.attrs.items()},
+                "attrs": attrs,
                 # A saved Program raises only known classes, so a handler for any other has nothing to miss.
                 "intercepts": [cls.__name__ for cls in op.intercepts if known.is_known_exception(cls)],
                 "blocks": list(map(self._block, op.blocks)),

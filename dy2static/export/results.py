@@ -11,10 +11,12 @@ from typing import Any
 from dy2static.export.known import is_known_exception
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.ir.types import Kind
 from dy2static.ops.boxes import Box
 from dy2static.staging import forms
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.lists import Growing
+from dy2static.staging.rows import RowForm
 
 
 def kind_of(cls: type) -> str | None:
@@ -45,9 +47,13 @@ class _Walk:
             return OneOf(Slot(next(self._order)), [self.form(option) for option in form.options])
         if isinstance(form, forms.Compound):
             return self._compound(form)
-        if isinstance(form, Growing):
+        if isinstance(form, RowForm):
+            return Slot(next(self._order), "list_of_numbers" if form.number.kind is Kind.PYTHON else "list_of_scalars")
+        if type(form) is Growing and form.limit is None:
             columns = [next(self._order) for _ in form.types()]
             return Rows(KIND_OF_CLASS[form.cls], Slot(columns[0]), _Walk(iter(columns)).form(form.item))
+        if form.types():
+            raise Unsavable("a container with a size limit, or another that is not a plain list")
         return self._constant(form.restore(iter(()), {}))
 
     def _compound(self, form: forms.Compound) -> Structure:

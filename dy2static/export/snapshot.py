@@ -6,7 +6,6 @@ import copy
 import functools
 import inspect
 import itertools
-from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +14,14 @@ import numpy as np
 from dy2static import dispatch, function_spec
 from dy2static.eager.mode import mode
 from dy2static.errors import ConversionError
-from dy2static.export.arguments import Arguments, PresentValues, is_from_argument
+from dy2static.export.arguments import Arguments, Matching, PresentValues
 from dy2static.export.examples import Example, example_call
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.results import structure_of
 from dy2static.export.structure import Fixed, Slot, Structure, nodes
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.passes import remove_dead_code
+from dy2static.ir.passes.queries import count_uses
 from dy2static.ir.program import Program, Value
 from dy2static.past_call import introduce, load_variables
 from dy2static.staging.exporting import Restorer
@@ -88,24 +88,20 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
 
 def _detach(example: Example, staged: Staged, arguments: Arguments, variables: dict[str, Any]) -> Snapshot:
     program = staged.program
-    by_key: dict[Hashable, Value] = dict(zip(staged.keys, program.body.params))
     data = {param: variables[variable] for param, variable in zip(program.body.params, staged.inputs)}
-    structures, inputs = arguments.match(staged)
-    for key, value in by_key.items():
-        if value not in inputs and is_from_argument(key, arguments.opaque_keys, arguments.names):
-            reason = f"`{value.name}` is read from an argument in a way that cannot be saved."
-            raise ConversionError(reason, "pass it as an argument of its own.")
-    captured = [value for value in program.body.params if value not in inputs]
-    state = _copy_state(program, {value: data[value] for value in captured})
-    program.body.params, program.captured, program.read_captured = [*inputs, *captured], captured, state.copy
+    matching = Matching(arguments, staged)
     try:
         result = _trim_outputs(staged)
     except Unsavable as error:
         reason = f"The result of `{program.name}` holds {error}, which cannot be saved."
         raise ConversionError(reason, "return arrays, numbers, strings, and tuples, lists or dicts of them.") from None
-    signature = _signature(example, structures, arguments)
+    used = {*count_uses(program), *program.parameters}.difference(matching.inputs)
+    captured = [value for value in program.body.params if value in used]
+    state = _copy_state(program, {value: data[value] for value in captured})
+    program.body.params, program.captured, program.read_captured = [*matching.inputs, *captured], captured, state.copy
     roles = None if example.layer is None else roles_in(example.layer, program)
-    return Snapshot(program, state, signature, structures, result, roles)
+    signature = _signature(example, matching.structures, variables)
+    return Snapshot(program, state, signature, matching.structures, result, roles)
 
 
 def roles_in(layer: Any, program: Program) -> dict[str, str]:
@@ -144,14 +140,14 @@ def _copy_state(program: Program, data: dict[Value, Any]) -> dict[str, Any]:
     }
 
 
-def _signature(example: Example, structures: dict[str, Structure], arguments: Arguments) -> inspect.Signature:
+def _signature(example: Example, structures: dict[str, Structure], given: dict[str, Any]) -> inspect.Signature:
     """A default that is not plain data stays only if it is what was compiled in, and is then `...`."""
     kept = []
     for name, parameter in inspect.signature(example.spec.dygraph_function, follow_wrapped=False).parameters.items():
         if name in structures:
             default = parameter.default
             if default is not parameter.empty and not is_literal(default):
-                is_compiled_in = default is arguments.values[name] and isinstance(structures[name], Fixed)
+                is_compiled_in = default is given[name] and isinstance(structures[name], Fixed)
                 default = ... if is_compiled_in else None
             kept.append(parameter.replace(default=copy.deepcopy(default), annotation=parameter.empty))
     return inspect.Signature(kept)

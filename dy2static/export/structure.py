@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import types
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -16,15 +16,22 @@ Structure: TypeAlias = "Slot | Fixed | Unread | Nest | Rows | OneOf"
 _PLAIN: dict[str, Any] = {"tuple": tuple, "list": list, "deque": collections.deque}
 _MAPPINGS: dict[str, Any] = {"dict": dict, "ordered_dict": collections.OrderedDict}
 KIND_OF_CLASS: dict[type, str] = {cls: kind for kind, cls in (_PLAIN | _MAPPINGS).items()}
+# For an input, "c_ordered_slot" says that the Program is right only for an array in C order.
+SLOT_FORMS: dict[str, Callable[[Any], Any]] = {
+    "slot": lambda data: data,
+    "c_ordered_slot": lambda data: data,
+    "list_of_numbers": lambda vector: vector.tolist(),
+    "list_of_scalars": list,
+}
 KINDS = (*_PLAIN, *_MAPPINGS, "named_tuple", "record", "exception")
 
 
 @dataclass(frozen=True)
 class Slot:
-    """The input or output with this index. With `c_order`, the Program is right only for an array in C order."""
+    """The input or output with this index, in one of the `SLOT_FORMS`."""
 
     index: int
-    c_order: bool = False
+    form: str = "slot"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +89,7 @@ def nodes(structure: Structure) -> Iterator[Structure]:
 def build(structure: Structure, data: Sequence[Any] | Mapping[int, Any]) -> Any:
     """The Python value, given what each slot holds."""
     if isinstance(structure, Slot):
-        return data[structure.index]
+        return SLOT_FORMS[structure.form](data[structure.index])
     if isinstance(structure, Fixed):
         return structure.value
     if isinstance(structure, Unread):
@@ -91,7 +98,7 @@ def build(structure: Structure, data: Sequence[Any] | Mapping[int, Any]) -> Any:
         return _make(structure, [build(part, data) for part in structure.parts.values()])
     if isinstance(structure, OneOf):
         return build(structure.options[data[structure.tag.index]], data)
-    if isinstance(structure.item, Slot):
+    if isinstance(structure.item, Slot) and structure.item.form == "slot":
         return _PLAIN[structure.kind](data[structure.item.index])
     columns = [node.index for node in nodes(structure) if isinstance(node, Slot)]
     rows = zip(*(data[column] for column in columns))

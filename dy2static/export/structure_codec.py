@@ -8,14 +8,14 @@ from typing import Any
 from dy2static.export import literals
 from dy2static.export.known import exception_named
 from dy2static.export.literals import ArrayTable, expect, fields, pick, tagged
-from dy2static.export.structure import KINDS, Fixed, Nest, OneOf, Rows, Slot, Structure, Unread, class_of
+from dy2static.export.structure import KINDS, SLOT_FORMS, Fixed, Nest, OneOf, Rows, Slot, Structure, Unread, class_of
 from dy2static.ir.types import INT64, ListType, TensorType, Type
 
 
 def encode(structure: Structure, arrays: ArrayTable) -> Any:
     match structure:
-        case Slot(index, c_order):
-            return {"c_ordered_slot" if c_order else "slot": index}
+        case Slot(index, form):
+            return {form: index}
         case Fixed(value, about):
             return {"compiled_in": about} if about else {"fixed": literals.encode(value, arrays)}
         case Nest(kind, parts, name):
@@ -31,15 +31,15 @@ def encode(structure: Structure, arrays: ArrayTable) -> Any:
 def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Structure:
     """`types` are those of the values that its slots may stand for."""
 
-    def slot(index: Any, *, c_order: bool = False) -> Slot:
+    def slot(index: Any, form: str = "slot") -> Slot:
         if not 0 <= expect(index, int, "a slot") < len(types):
             raise ValueError(f"there is no slot {index}")
-        return Slot(index, c_order)
+        return Slot(index, form)
 
     tag, body = tagged(node, "a structure")
     match tag:
-        case "slot" | "c_ordered_slot":
-            return slot(body, c_order=tag != "slot")
+        case _ if tag in SLOT_FORMS:
+            return slot(body, tag)
         case "fixed":
             return Fixed(literals.decode(body, arrays))
         case "compiled_in":

@@ -19,6 +19,8 @@ np.interp(v, np.sort(p), p * p), np.interp(s, [0, 1], [2, 5], left=-1), np.polyv
 np.convolve(v, r), np.convolve(r, v, "same"), np.correlate(p, r, "same"), np.correlate(r, p, "same"), np.correlate(i, i)
 np.linalg.solve(spd[::-1], col), np.linalg.inv(spd), np.linalg.slogdet(-spd), np.linalg.cholesky(spd)
 np.linalg.det(spd[::-1]), math.erf(s), math.erfc(k), v[v > 0].tolist()
+np.fft.fft(p), np.fft.ifft(c, 4, norm="ortho"), np.fft.rfft(n, 5, 0), np.fft.irfft(c), np.fft.irfft(c, 7), np.fft.fft2(t)
+np.fft.ifft2(n), np.fft.fftfreq(len(p), 0.1), np.fft.rfftfreq(len(p))
 parts = [v[:at] for at in range(len(v))]; np.concatenate(parts), np.hstack(parts)
 rows = [v * x for x in v]; np.array(rows), np.vstack(rows), np.stack(rows, 1), np.column_stack(rows)
 np.array([int(x) * 40 for x in i[i > 0]], np.uint8)

@@ -15,13 +15,14 @@ from dy2static.export.onnx import elementwise, folds, recipes
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.graph import Inexpressible
 from dy2static.export.snapshot import take_snapshot
+from dy2static.ir import memory_checks
 from dy2static.ir.builder import constant
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import Operand, fill
 from dy2static.ir.passes import optimize
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.spec import InputSpec, type_spec
-from dy2static.ir.types import DTYPES, FLOAT64, ListType, TensorType
+from dy2static.ir.types import COMPLEX128, DTYPES, FLOAT64, INT64, ListType, TensorType
 from dy2static.ops.hosting import leaves, map_leaves
 
 
@@ -65,6 +66,17 @@ def _item_rank(op: Op) -> int:
     return items.item.ndim if isinstance(items, ListType) and isinstance(items.item, TensorType) else 0
 
 
+def _fft(op: Op, a: Parts, *, axis: int) -> Parts:
+    real, imaginary = (part.then("Unsqueeze", [0, -1]) for part in elementwise.cast(a, COMPLEX128))
+    signal = real.graph.joined([real, imaginary], -1)
+    is_empty = signal.then("Size", dtype=INT64).equals(0)
+    place = 1 + axis % op.result.tensor.ndim  # DFT takes the first axis for a batch
+    (spectrum,) = real.graph.branch(is_empty, lambda: [signal], lambda: [signal.then("DFT", axis=place)])
+    return elementwise.cast(
+        tuple(spectrum.then("Gather", 0).then("Gather", at, axis=-1) for at in (0, 1)), op.result.dtype
+    )
+
+
 def _special(name: str) -> Callable[..., Parts]:
     return lambda op, x: elementwise.apply(f"scipy.special.{name}", [elementwise.cast(x, FLOAT64)], FLOAT64)
 
@@ -79,6 +91,7 @@ _DIRECT: dict[str, Callable[..., Parts]] = {
     "numpy.hstack": lambda op, arrays, **typing: _joined(op, arrays, int(_item_rank(op) > 1), is_new=False),
     "numpy.column_stack": lambda op, arrays: _joined(op, arrays, 1, is_new=_item_rank(op) < 2),
     "numpy.ndarray.tolist": lambda op, a: elementwise.cast(a, op.result.type.item.dtype),
+    "numpy.fft.fft": _fft,
     "math.erf": _special("erf"),
     "math.erfc": _special("erfc"),
 }
@@ -86,24 +99,33 @@ _DIRECT: dict[str, Callable[..., Parts]] = {
 
 def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Replacement:
     call = op.attrs["call"]
-    # A list of numbers is already a vector.
-    direct = None if call.name == "numpy.array" and not _item_rank(op) else _DIRECT.get(call.name)
-    function = direct or recipes.RECIPES.get(call.name)
-    if function is None:
-        raise Inexpressible(
-            f"`{call.name}`, which runs in Python", *["leave it out when exporting."] * (not op.results)
-        )
+    if call.function in (memory_checks.require_apart, memory_checks.require_contiguous):
+        return []  # true of any values
+    direct, recipe = _DIRECT.get(call.name), recipes.RECIPES.get(call.name)
+    is_from_recipe = op.position is not None and op.position.file == recipes.__file__
+    if (call.name == "numpy.array" and not _item_rank(op)) or (call.name == "numpy.fft.fft" and not is_from_recipe):
+        direct = None  # their recipes hold checks
+    if direct is None and recipe is None:
+        fixes = [] if op.results else ["leave it out of the function that is exported."]
+        raise Inexpressible(f"`{call.name}`, which runs in Python", *fixes)
+    if direct and (arguments := _bound(direct, op, *call.args, **call.kwargs)):
+        _, first, *options = arguments
+        if isinstance(first, Operand) and not any(isinstance(leaf, Operand) for leaf in leaves(options)):
+            args, kwargs = fill((call.args, dict(call.kwargs)), list(map(read, op.operands)))
+            return [direct(op, *args, **kwargs)]
+    if recipe and (arguments := _bound(recipe, *call.args, **call.kwargs)):
+        return _staged(op, recipe, arguments)
+    raise Inexpressible(f"`{call.name}` with these arguments")
+
+
+def _bound(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Any]:
+    """A value for each parameter, or nothing if the arguments do not fit."""
     try:
-        bound = inspect.signature(function).bind(*[op] * bool(direct), *call.args, **call.kwargs)
+        bound = inspect.signature(function).bind(*args, **kwargs)
     except TypeError:
-        raise Inexpressible(f"`{call.name}` with these arguments") from None
+        return []
     bound.apply_defaults()
-    if direct is None:
-        return _staged(op, function, list(bound.arguments.values()))
-    _, first, *options = bound.arguments.values()
-    if not isinstance(first, Operand) or any(isinstance(leaf, Operand) for leaf in leaves(options)):
-        raise Inexpressible(f"`{call.name}` with these arguments")
-    return [direct(op, *fill(bound.args[1:], list(map(read, op.operands))), **bound.kwargs)]
+    return list(bound.arguments.values())
 
 
 def _staged(op: Op, recipe: Callable[..., Any], arguments: list[Any]) -> Replacement:
@@ -117,7 +139,7 @@ def _staged(op: Op, recipe: Callable[..., Any], arguments: list[Any]) -> Replace
         value = values[label] = op.operands[leaf.index] if isinstance(leaf, Operand) else constant(leaf)
         if isinstance(value.type, ListType) and isinstance(value.type.item, TensorType) and not _item_rank(op):
             return InputSpec([None], value.type.item.dtype, label)
-        if not isinstance(value.type, TensorType) or value.dtype.kind == "c":
+        if not isinstance(value.type, TensorType) or (value.dtype.kind == "c" and ".fft." not in name):
             raise Inexpressible(f"`{name}` of {value.type}")
         return type_spec(value.type, label)
 

@@ -239,6 +239,66 @@ def polyval(p: Any, x: Any) -> Any:
     return y
 
 
+# Fourier transforms. `np.fft.fft(a, axis=-1)` is a node.
+
+
+def _scale(n: Any, norm: str | None, *, is_inverse: bool) -> Any:
+    if n < 1:
+        raise ValueError("Invalid number of FFT data points")
+    return np.sqrt(1 / n) if norm == "ortho" else 1 / n if (norm == "forward") != is_inverse else 1.0
+
+
+def _last_of_length(a: Any, n: Any, axis: int) -> Any:
+    a = np.moveaxis(np.asarray(a, np.complex128), axis, -1)
+    return a if n is None else np.concatenate([a, np.zeros((*a.shape[:-1], n))], -1)[..., :n]
+
+
+def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    rows = _last_of_length(a, n, axis)
+    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=False) * np.fft.fft(rows, axis=-1), -1, axis)
+
+
+def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    rows = _last_of_length(a, n, axis).conj()
+    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=True) * np.fft.fft(rows, axis=-1).conj(), -1, axis)
+
+
+def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    whole = fft(a, n, axis, norm)
+    return np.take(whole, np.arange(whole.shape[axis] // 2 + 1), axis)
+
+
+def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    n = 2 * (np.shape(a)[axis] - 1) if n is None else n
+    half = _last_of_length(a, n // 2 + 1, axis)
+    half[..., 1 : (n + 1) // 2] *= 2  # each stands for its mirror image too
+    return np.moveaxis(ifft(half, n, -1, norm).real, -1, axis)
+
+
+def fft2(a: Any, s: Any = (None, None), axes: Any = (-2, -1), norm: str | None = None) -> Any:
+    _only_if(len(axes) == 2 and -1 not in s)
+    return fft(fft(a, s[1], axes[1], norm), s[0], axes[0], norm)
+
+
+def ifft2(a: Any, s: Any = (None, None), axes: Any = (-2, -1), norm: str | None = None) -> Any:
+    _only_if(len(axes) == 2 and -1 not in s)
+    return ifft(ifft(a, s[1], axes[1], norm), s[0], axes[0], norm)
+
+
+def _frequency_step(n: Any, d: Any) -> Any:
+    if n == 0:
+        raise ZeroDivisionError("float division by zero")
+    return 1.0 / (n * d)
+
+
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
+    return ((np.arange(n) + n // 2) % n - n // 2) * _frequency_step(n, d)
+
+
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+    return np.arange(n // 2 + 1) * _frequency_step(n, d)
+
+
 # Linear algebra, of one matrix at a time
 
 
@@ -307,5 +367,6 @@ _OF_NUMPY = (
 RECIPES: dict[str, Callable[..., Any]] = {
     "numpy.array": narrowed,
     **{f"numpy.{recipe.__name__}": recipe for recipe in _OF_NUMPY},
+    **{f"numpy.fft.{recipe.__name__}": recipe for recipe in (fft, ifft, rfft, irfft, fft2, ifft2, fftfreq, rfftfreq)},
     **{f"numpy.linalg.{recipe.__name__}": recipe for recipe in (solve, inv, det, slogdet, cholesky)},
 }
