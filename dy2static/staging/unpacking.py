@@ -23,7 +23,7 @@ def count_to_iterate(length: Any) -> int:
     code, at = caller.f_code.co_code, caller.f_lasti
     if code[at] != _UNPACK or code[at - 2] == dis.EXTENDED_ARG:
         return int(current().concrete(length.value, "as the number of items to iterate over"))
-    names = code[at + 1]
+    names: Any = code[at + 1]
     ops.require(length >= names, ValueError, f"not enough values to unpack (expected {names}, got {{}})", length)
     ops.require(length <= names, ValueError, f"too many values to unpack (expected {names})")
-    return names
+    return int(names)

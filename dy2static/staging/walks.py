@@ -225,7 +225,8 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
             iter(np.zeros(()) if sequence.value.tensor.is_array else sequence.python_type(0))  # raises Python's error
         return lambda: ops.length(sequence), functools.partial(ops.row, sequence)
     if isinstance(sequence, Box):
-        return sequence.__len__, sequence.__getitem__  # type: ignore[attr-defined]
+        box: Any = sequence
+        return box.__len__, box.__getitem__
     if type(sequence) is range:
         try:
             count = len(sequence)
