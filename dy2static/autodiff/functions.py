@@ -23,7 +23,7 @@ from dy2static.staging.sources import Source
 from dy2static.static_function import StaticFunction
 
 
-def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> StaticFunction:
+def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """A compiled function that gives the gradient of `fn`, whose result is one real number.
 
     `argnums` is the position of the argument to differentiate by, or a sequence of positions, which gives a tuple of
@@ -32,7 +32,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> StaticFunc
     return _differentiated(fn, argnums, "grad")
 
 
-def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> StaticFunction:
+def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
     """Like `grad`, but the function gives `(value, gradient)`, for one run of `fn`."""
     return _differentiated(fn, argnums, "value_and_grad")
 

@@ -40,7 +40,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     aliases, ahead, again = Aliases(program), Cloner(), Cloner()
     forward = Program(program.name, ahead.block(program.body), ahead.use(program.captured))
     backward = Program(f"{program.name}@GRAD", again.block(program.body))
-    effects = [[op for op in each.body.walk() if _has_effects(op)] for each in (forward, backward)]
+    done, repeated = (list(filter(_has_effects, each.body.walk())) for each in (forward, backward))
     cotangents = [Value(_cotangent_type(output)) for output in outputs]
     with into(Block(), next((op.position for op in program.body.walk()), None) or Position(program.name, 0, "")):
         seeds = list(map(Symbol, cotangents))
@@ -51,7 +51,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
         # By its value in the backward Program, the value of each residual in the forward one.
         residuals = {again.values[param]: ahead.values[param] for param in program.body.params}
         written = [param for param in program.body.params if is_array(param) and param in aliases.written]
-        _replay_effects(forward, backward, *effects, residuals)
+        _replay_effects(forward, backward, done, repeated, residuals)
         _keep_written_inputs(forward, backward, again.use(written), residuals)
     costly = [op.results for op in program.body.ops if _is_costly(op) and all(map(aliases.is_immutable, op.results))]
     handed = {again.values[result]: ahead.values[result] for results in costly for result in results}

@@ -119,6 +119,9 @@ class _Tracer:
     def call(self, function: Any) -> Callable[..., Any]:
         self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
 
+    def count_to_iterate(self, length: Any) -> int:
+        return operator.index(length)
+
     def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
         return [function(index) for index in range(count)]
 

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
-
-from dy2static.autodiff.emitting import add, zeros
 from dy2static.autodiff.rules import folds, hosted, lists, ufuncs, views
-from dy2static.autodiff.rules.step import RULES, Gradients, Sparse, Step, refuse
-from dy2static.autodiff.rules.writes import undo_write
+from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Op
 from dy2static.ir.types import TensorType
 from dy2static.ops.broadcasting import unwrap_0d
-from dy2static.ops.symbols import Array, Shape, shape_of
 
 __all__ = ["folds", "gradients", "hosted", "lists", "ufuncs", "views"]
 

@@ -24,7 +24,7 @@ class Term(NDArrayOperatorsMixin):
     def __init__(self, x: Any) -> None:
         self.x = x
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Term:
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any) -> Any:
         return _apply(ufunc.__name__, *operands)
 
 

@@ -8,7 +8,6 @@ from dy2static.autodiff.emitting import store, total
 from dy2static.autodiff.rules.step import Step, refuse
 from dy2static.autodiff.rules.views import spread
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import name_of
 from dy2static.ir.types import INT64
 from dy2static.ops.arrays import copy_of, reshaped
 from dy2static.ops.integers import product
@@ -46,8 +45,8 @@ def _undo_scatter(step: Step, buffer: Array) -> Array:
     if function is not None:
         return gradient if function == "add" else elementwise("negative", gradient)
     emit_write(primitives.scatter, buffer, zero, *indices, function=None)
-    makers = {index.op for index in step.op.operands[2:]}
-    if len(makers) == 1 and name_of(maker := makers.pop()) == "nonzero" and maker.results == step.op.operands[2:]:
+    maker = step.op.operands[2].op
+    if maker and maker.primitive is primitives.nonzero and maker.results == step.op.operands[2:]:
         return gradient
     survives = _last_writers(buffer, indices)
     if survives.ndim < gradient.ndim:

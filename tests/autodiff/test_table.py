@@ -1,0 +1,46 @@
+"""Every row of table.txt against central differences: compiled with known dimensions, and interpreted with open ones."""
+
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from dy2static import InputSpec
+from tests.autodiff.differences import assert_gradients_agree
+
+SOURCE = """
+import math
+import numpy as np
+import scipy.linalg
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import special
+
+def weighed(part):
+    return np.sum(part * np.cos(np.arange(np.size(part))).reshape(np.shape(part)))
+
+def row(x, y, a, v, z, s):
+    {statements}parts = {result}
+    return sum(map(weighed, parts)) if isinstance(parts, tuple) else weighed(parts)
+"""
+ROWS = [row for row in Path(__file__).with_name("table.txt").read_text().splitlines() if row[0] != "#"]
+OPEN = [InputSpec(shape, "float64") for shape in ([None, None], [None, None], [None, None])]
+
+
+def arguments():
+    numbers = np.random.default_rng(1).permutation(np.linspace(0.2, 0.9, 46) + 0.001 * np.cos(np.arange(46)))
+    x, y, a, v, z, s = np.split(numbers, [12, 24, 40, 44, 45])
+    return x.reshape(3, 4), y.reshape(3, 4), a.reshape(4, 4), v, z.reshape(()), s.item()
+
+
+def function_for(row, folder):
+    statements, separator, result = row.rpartition("; ")
+    path = folder / "row.py"
+    path.write_text(SOURCE.format(statements=statements + separator, result=result))
+    return runpy.run_path(str(path))["row"]
+
+
+@pytest.mark.parametrize("row", ROWS)
+def test_gradient_matches_differences(row, backend, tmp_path):
+    input_spec = OPEN if backend == "numpy" else None
+    assert_gradients_agree(function_for(row, tmp_path), arguments(), backend, input_spec=input_spec)
