@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from dy2static.export.onnx import export_onnx
     from dy2static.export.saving import load, save
     from dy2static.ir.program import Program
+    from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard
     from dy2static.ir.spec import InputSpec
     from dy2static.ops import host_op
     from dy2static.static_function import StaticFunction, enable_to_static
@@ -20,8 +21,12 @@ if TYPE_CHECKING:
 
 __all__ = [
     "ConversionError",
+    "DistributedInputSpec",
     "InputSpec",
+    "ProcessMesh",
     "Program",
+    "Replicate",
+    "Shard",
     "StaticFunction",
     "Tensor",
     "convert",
@@ -56,6 +61,7 @@ _PARTS = {
     "export.onnx": ("export_onnx",),
     "export.saving": ("load", "save"),
     "ir.program": ("Program",),
+    "ir.sharding": ("DistributedInputSpec", "ProcessMesh", "Replicate", "Shard"),
     "ir.spec": ("InputSpec",),
     "nn": ("nn",),
     "ops": ("host_op",),

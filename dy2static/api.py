@@ -59,7 +59,7 @@ def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native"
 def convert(fn: Callable[..., Any], input_spec: Any = None, **options: Any) -> StaticFunction:
     """`to_static` as a call. Given `input_spec`, it builds the Program at once, without data."""
     converted: Any = to_static(fn, input_spec, **options)
-    static = converted.forward if isinstance(converted, Model) else converted
+    static: Any = converted.forward if isinstance(converted, Model) else converted
     if input_spec is not None and can_call_with(static, input_spec):
         static.get_program()
     return converted  # type: ignore[no-any-return]

@@ -9,8 +9,9 @@ from typing import Any
 
 from dy2static.ir.host import fits
 from dy2static.ir.program import Value
+from dy2static.ir.sharding import is_device_array
 from dy2static.ir.spec import InputSpec
-from dy2static.ir.types import Dim, TensorType
+from dy2static.ir.types import DTYPES, Dim, TensorType
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.forms import Compound, Tensor
 from dy2static.staging.stage import Staged
@@ -69,7 +70,7 @@ def _result(restorer: Restorer | None, out: str, name: Callable[[Any], str]) -> 
     return out if is_flat and len(set(restorer.order)) == len(restorer.order) else f"{name(restorer)}(*{out})"
 
 
-def differences(staged: Staged, arguments: dict[str, Any]) -> Iterator[str]:
+def differences(staged: Staged, arguments: dict[str, Any], *, takes_device_arrays: bool) -> Iterator[str]:
     """Why the Program is not for these arguments, which may be specs. It yields nothing if it is."""
     names = staged.guards.constants | arguments
     for step in staged.guards.steps:
@@ -84,6 +85,8 @@ def differences(staged: Staged, arguments: dict[str, Any]) -> Iterator[str]:
     lengths: dict[Any, Any] = {}
     for variable, param in zip(staged.inputs, staged.program.body.params):
         given = names[variable]
+        if takes_device_arrays and is_device_array(given) and given.dtype in DTYPES:
+            given = InputSpec.from_tensor(given)
         if not (
             _spec_fits(given, param, lengths) if isinstance(given, InputSpec) else fits(given, param.type, lengths)
         ):

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from dy2static.errors import ConversionError
-from dy2static.ir.spec import InputSpec
+from dy2static.ir.sharding import is_device_array, sharding_of
+from dy2static.ir.spec import InputSpec, renamed
 from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops.boxes import unboxed
 
@@ -111,7 +112,7 @@ class FunctionSpec:
 
     def _named(self, path: Path, nest: Any, names: Mapping[Path, str]) -> Any:
         if isinstance(nest, InputSpec):
-            return InputSpec(nest.shape, nest.dtype, names[path], nest.stop_gradient)
+            return renamed(nest, names[path])
         if not isinstance(nest, (list, tuple, dict)):
             return nest
         parts = {key: self._named((*path, key), part, names) for key, part in _entries(nest)}
@@ -121,7 +122,7 @@ class FunctionSpec:
         first: dict[str | None, _Leaf] = {}
         for leaf in self._leaves:
             other = first.setdefault(leaf.spec.name, leaf)
-            if (other.spec.shape, other.spec.dtype) != (leaf.spec.shape, leaf.spec.dtype):
+            if len({(each.shape, each.dtype, sharding_of(each)) for each in (other.spec, leaf.spec)}) > 1:
                 raise ValueError(
                     f"`{_label(other.path)}` and `{_label(leaf.path)}` are both named {leaf.spec.name!r}, so they "
                     "are one input, but their specs differ"
@@ -168,6 +169,11 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
     def check_leaf(path: Path, leaf: InputSpec, given: Any) -> None:
         if not _fits(leaf, unboxed(given)):
             raise mismatch(path, _describe(leaf), f"it is {_describe(unboxed(given))}")
+        if sharding := sharding_of(leaf):
+            if (actual := sharding_of(unboxed(given))) not in (sharding, None):
+                raise mismatch(path, f"placed as {sharding}", f"it is placed as {actual}")
+            if misfit := sharding.misfit(given.shape):
+                raise mismatch(path, f"placed as {sharding}", misfit)
         first, first_path = inputs.setdefault(leaf.name, (given, path))
         if first is not given and not isinstance(given, InputSpec):
             raise mismatch(
@@ -191,16 +197,19 @@ def _fits(spec: InputSpec, given: Any) -> bool:
     if type(given) in PYTHON_DTYPES:
         is_small = type(given) is not int or -(2**63) <= given < 2**63
         return spec.shape == () and is_small and np.result_type(spec.dtype, given) == spec.dtype
-    if type(given) is not np.ndarray and not isinstance(given, (np.generic, InputSpec)):
-        return False
     return (
-        given.dtype == spec.dtype
+        _is_array(given)
+        and given.dtype == spec.dtype
         and len(given.shape) == len(spec.shape)
         and all(not isinstance(wanted, int) or wanted == length for wanted, length in zip(spec.shape, given.shape))
     )
 
 
+def _is_array(given: Any) -> bool:
+    return type(given) is np.ndarray or isinstance(given, (np.generic, InputSpec)) or is_device_array(given)
+
+
 def _describe(given: Any) -> str:
-    if type(given) is np.ndarray or isinstance(given, (np.generic, InputSpec)):
+    if _is_array(given):
         return f"a {given.dtype} array of shape {given.shape}"
     return f"a {type(given).__name__}"

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.naming import assign_names
+from dy2static.ir.sharding import DistributedInputSpec, is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import DTYPES
 from dy2static.ops.boxes import Box
@@ -44,6 +45,8 @@ def _outline(leaf: Any) -> Any:
         return leaf
     if type(leaf) is np.ndarray and leaf.dtype in DTYPES:
         return InputSpec.from_numpy(leaf) if leaf.ndim else leaf.copy()
+    if is_device_array(leaf) and leaf.dtype in DTYPES:
+        return (DistributedInputSpec if sharding_of(leaf) else InputSpec).from_tensor(leaf)
     if type(leaf) is np.random.Generator:
         return np.random.default_rng(0)
     with contextlib.suppress(TypeError):

@@ -23,7 +23,11 @@ from dy2static.staging.stage import Request, Staged, lock, stage
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
-BACKENDS = {"native": "dy2static.runtime.native", "numpy": "dy2static.runtime.interpreter"}
+BACKENDS = {
+    "native": "dy2static.runtime.native",
+    "numpy": "dy2static.runtime.interpreter",
+    "xla": "dy2static.runtime.xla",
+}
 RUN_EAGERLY: Any = object()
 
 Program.tools = LazyTools()
@@ -75,6 +79,8 @@ class ProgramCache:
         self.spec, self._full_graph = spec, full_graph
         self._compile = importlib.import_module(BACKENDS[backend]).compile_program
         self._function: Any = spec.dygraph_function
+        self._takes_device_arrays = backend == "xla"
+        self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
         self._warned: set[str] = set()
         self.clear()
 
@@ -132,7 +138,7 @@ class ProgramCache:
         arguments = dispatch.bind(self._function, args, kwargs)
         function_spec.check_arguments(self.spec, arguments)
         with lock:
-            entry = next((e for e in self._entries if not any(dispatch.differences(e.staged, arguments))), None)
+            entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
             if entry is None:
                 entry = self._build(arguments)
             else:
@@ -147,13 +153,14 @@ class ProgramCache:
 
     def _build(self, arguments: dict[str, Any]) -> Entry:
         name = self._function.__name__
-        why = "; ".join(dispatch.differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
+        why = "; ".join(self._differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
         diagnostics.log(1, f"building a Program for {name}: {why}")
         self._misses += 1
         start = time.perf_counter()
         invoke = functools.partial(function_spec.invoke, self.spec)
+        specs = function_spec.specs_by_source(self.spec)
         staged = stage(
-            Request(self._function, name, arguments, invoke, function_spec.specs_by_source(self.spec), self._history)
+            Request(self._function, name, arguments, invoke, specs, self._history, self._takes_device_arrays)
         )
         diagnostics.log(2, f"staged {name} in {time.perf_counter() - start:.3f} s")
         if staged.refusal is None:

@@ -50,6 +50,7 @@ class _Printer:
     def program(self, program: Program) -> Iterator[str]:
         captured = f" captures ({self._declare(program.captured)})" if program.captured else ""
         yield f"program {printable(program.name)}({self._declare(program.inputs)}){captured}:"
+        yield from (f"    # {self._name(value)} is {sharding}" for value, sharding in program.shardings.items())
         yield from self._block(program.body, 1, "return")
 
     def _block(self, block: Block, depth: int, ending: str = "yield") -> Iterator[str]:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from dy2static.errors import Position
+from dy2static.ir.sharding import Sharding
 from dy2static.ir.types import Dim, DType, Extent, TensorType, Type
 
 
@@ -161,6 +162,7 @@ class Program:
     The body's parameters are its arguments (`inputs`) and what it reads from elsewhere (`captured`), such as
     global arrays and attributes. Those are passed by reference on every call. `parameters` are the captured
     values that a Layer trains, and `read_captured()` gives what the captured values hold now, by name.
+    `shardings` has the body's parameters that are spread over several devices.
     """
 
     tools: ClassVar[ProgramTools]
@@ -170,6 +172,7 @@ class Program:
     captured: list[Value] = field(default_factory=list)
     parameters: list[Value] = field(default_factory=list)
     read_captured: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False)
+    shardings: dict[Value, Sharding] = field(default_factory=dict)
 
     @property
     def inputs(self) -> list[Value]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -68,6 +69,12 @@ def _dimension(given: object) -> int | str | None:
     if int(given) < -1:
         raise ValueError(f"a dimension is -1 or more, not {given}")
     return None if given == -1 else int(given)
+
+
+def renamed(spec: InputSpec, name: str) -> InputSpec:
+    copied = copy.copy(spec)
+    vars(copied)["name"] = name
+    return copied
 
 
 def spec_type(spec: InputSpec, named_dims: dict[str, Dim]) -> TensorType:

@@ -18,8 +18,9 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.errors import ConversionError
+from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
-from dy2static.ir.types import Dim, Extent, ListType, TensorType, array_type, type_of
+from dy2static.ir.types import DTYPES, Dim, Extent, ListType, TensorType, array_type, computed_type, type_of
 from dy2static.ops.boxes import Box
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, effects
@@ -56,9 +57,13 @@ def _load(source: Source) -> Any:
         return value
     if isinstance(value, Box):
         return value._load(source)
+    if is_device_array(value) and not session.takes_device_arrays:
+        guards.require_type(source)
+        reason = f"`{source.label}` is a JAX array, which only the XLA back end takes."
+        return Unusable(ConversionError(reason, 'pass `np.asarray` of it, or use `backend="xla"`.'))
     if source.key in session.specs or (isinstance(value, InputSpec) and source.is_argument):
         return _load_specified(source, session.specs.get(source.key, value))
-    if isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, str):
+    if (isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, str)) or is_device_array(value):
         return _load_numpy(source)
     if type(value) in (int, float, complex):
         return _load_number(source)
@@ -104,21 +109,29 @@ def _load_specified(source: Source, spec: InputSpec) -> Any:
         return load(first)
     tensor = spec_type(spec, session.named_dims)
     given = type_of(source.value)
-    return _input(source, given if isinstance(given, TensorType) and not given.ndim else tensor, spec.name)
+    return _input(source, given if isinstance(given, TensorType) and not given.ndim else tensor, spec)
 
 
-def _input(source: Source, tensor: TensorType, name: str | None = None) -> Any:
-    writeable = not isinstance(source.value, np.ndarray) or source.value.flags.writeable
-    return ops.Symbol(current().add_input(source, tensor, name), writeable)
+def _input(source: Source, tensor: TensorType, spec: InputSpec | None = None) -> Any:
+    session = current()
+    value = session.add_input(source, tensor, spec.name if spec else None)
+    sharding = sharding_of(spec) or sharding_of(source.value)
+    if sharding and tensor.is_array:
+        session.program.shardings[value] = sharding
+    if session.takes_device_arrays and tensor.is_array:
+        is_stated = source.key in session.specs and sharding_of(spec)  # then the call spreads an array that is whole
+        session.guards.require("sharding_of({}) in {}", source, (sharding, None) if is_stated else (sharding,))
+    return ops.Symbol(value, not isinstance(source.value, np.ndarray) or source.value.flags.writeable)
 
 
 def _load_numpy(source: Source) -> Any:
     session, value = current(), source.value
-    tensor = type_of(value)
+    on_device = is_device_array(value)
+    tensor = computed_type(value.dtype, value.shape) if on_device and value.dtype in DTYPES else type_of(value)
     if not isinstance(tensor, TensorType):
         session.guards.require_type(source)
         session.guards.require("{}.dtype == {}", source, value.dtype)
-        what = f"an array of {value.dtype}" if type(value) is np.ndarray else f"a {type(value).__name__}"
+        what = f"an array of {value.dtype}" if on_device or type(value) is np.ndarray else f"a {type(value).__name__}"
         reason = f"`{source.label}` is {what}; compiled code takes only plain ndarrays of numbers or bools."
         return Unusable(ConversionError(reason, "convert it with `np.asarray(..., dtype=...)` before the call."))
     if tensor.is_array:
@@ -126,8 +139,9 @@ def _load_numpy(source: Source) -> Any:
         return _input(source, array_type(tensor.dtype, extents))
     if source.key in session.plan.pinned:
         session.guards.require_type(source)
-        session.guards.require("{} == {}", source, value)
-        return value
+        session.guards.require("{}.dtype == {}", source, value.dtype)
+        session.guards.require("{}.tolist() == {}", source, value.tolist())
+        return np.asarray(value)[()]
     scalar = _input(source, tensor)
     if tensor.dtype.kind in "biu":
         session.causes[scalar.value] = [Generalised(source.key)]

@@ -49,6 +49,7 @@ class Session(abc.ABC):
         self.builder = Builder(self.program, self.locate)
         self.guards, self.plan, self.history, self._root = guards, plan, history, root
         self.specs = specs
+        self.takes_device_arrays = False
         self.named_inputs: dict[str, Source] = {}
         self.named_dims: dict[str, Dim] = {}
         self.ledger = Ledger()

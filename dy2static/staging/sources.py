@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
+from dy2static.ir.sharding import sharding_of
+
 
 class _Missing:
     def __repr__(self) -> str:
@@ -45,6 +47,7 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "classes": lambda items: set(map(type, items)),
     "distinct": lambda *objects: len(set(map(id, objects))) == len(objects),
     "has_c_order": has_c_order,
+    "sharding_of": sharding_of,
 }
 
 

@@ -53,6 +53,7 @@ class Request:
     invoke: Callable[[Callable[..., Any], dict[str, Any]], Any]
     specs: Mapping[Hashable, InputSpec]
     history: History
+    takes_device_arrays: bool = False
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,7 @@ class _Stager(Session):
         guards = Guards.for_parameters(request.arguments)
         super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
         self.special_methods = SpecialMethods(self)
+        self.takes_device_arrays = request.takes_device_arrays
 
     def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         return branch(test, if_true, if_false, join=joins.Join(SIDES, lenient=True))

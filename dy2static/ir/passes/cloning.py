@@ -78,7 +78,9 @@ def free_values(block: Block) -> list[Value]:
 def clone_program(program: Program) -> Program:
     cloner = Cloner()
     body = cloner.block(program.body)
-    return replace(program, body=body, captured=cloner.use(program.captured), parameters=cloner.use(program.parameters))
+    captured, parameters = cloner.use(program.captured), cloner.use(program.parameters)
+    shardings = dict(zip(cloner.use(program.shardings), program.shardings.values()))
+    return replace(program, body=body, captured=captured, parameters=parameters, shardings=shardings)
 
 
 def substitute(block: Block, replacements: Mapping[Value, Value]) -> None:
