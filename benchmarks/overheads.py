@@ -9,7 +9,7 @@ Each figure comes from a new process.
 from __future__ import annotations
 
 import json
-import resource
+import re
 import runpy
 import sys
 import tempfile
@@ -30,11 +30,11 @@ SOURCE_BLOCK = """
         x[1:] += y[:-1] * 0.{n}"""
 IMPORTS = """
 import json, time
-times = [time.perf_counter()]
-for name in ("numpy", "dy2static"):
-    __import__(name)
-    times.append(time.perf_counter())
-print(json.dumps({"numpy": times[1] - times[0], "dy2static": times[2] - times[1]}))
+start = time.perf_counter()
+import numpy
+middle = time.perf_counter()
+from dy2static import to_static
+print(json.dumps({"numpy": middle - start, "dy2static": time.perf_counter() - middle}))
 """
 
 
@@ -54,14 +54,16 @@ def small_call(tool: str) -> dict[str, float]:
 
 
 def peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    """Linux only. `getrusage` would count the peak of the process that started this one."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
 
 
 def first_call(tool: str, function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, float, float]:
     """The compiled function, the seconds of its first call, and the peak memory before it, past the fixed cost."""
     compiler(tool)(add_one)(np.zeros(4))
+    Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from what is resident now
     compiled, before = compiler(tool)(function), peak_megabytes()
-    return compiled, seconds(lambda: compiled(*args)), before
+    return compiled, seconds(compiled, args), before
 
 
 def with_data(tool: str, name: str, factor: str) -> dict[str, float]:
@@ -69,7 +71,7 @@ def with_data(tool: str, name: str, factor: str) -> dict[str, float]:
     sample = workload.make_args()
     args = tuple(np.concatenate([a] * int(factor)) if np.shape(a) == sample[0].shape else a for a in sample)
     compiled, _, before = first_call(tool, workload.run, args)
-    warm = min(seconds(lambda: compiled(*args)) for _ in range(5))
+    warm = min(seconds(compiled, args) for _ in range(5))
     return {"seconds": warm, "megabytes": peak_megabytes() - before}
 
 
@@ -83,6 +85,10 @@ def with_source(blocks: str) -> dict[str, float]:
     return {"seconds": first, "megabytes": peak_megabytes() - before}
 
 
+def digits(number: float) -> str:
+    return np.format_float_positional(number, 3, fractional=False, trim="-")
+
+
 def report() -> list[str]:
     """The rows of a Markdown table."""
     with tempfile.TemporaryDirectory() as folder:
@@ -91,19 +97,20 @@ def report() -> list[str]:
             return in_child(__file__, [function.__name__, *arguments], Path(folder))
 
         def row(label: str, ours: float, other: float, unit: str, against: str) -> str:
-            return f"| {label} | {ours:.3g} {unit} | {against}: {other:.3g} {unit} | {ours / max(other, 1e-9):.2f} |"
+            return f"| {label} | {digits(ours)} {unit} | {against}: {digits(other)} {unit} | {ours / other:.2f} |"
 
         imports = [in_child("-c", [IMPORTS], Path(folder)) for _ in range(7)]
         import_times = [1e3 * min(each[name] for each in imports) for name in ("dy2static", "numpy")]
         calls = [1e6 * measure(small_call, tool)["seconds"] for tool in ("dy2static", "numba")]
         lines = ["| Measure | dy2static | Against | Ratio |", "|---|--:|---|--:|"]
-        lines.append(row("Import, after NumPy's", *import_times, "ms", "NumPy"))
+        lines.append(row("`from dy2static import to_static`, after NumPy", *import_times, "ms", "NumPy"))
         lines.append(row("A warm call of `x + 1` on four elements", *calls, "µs", "Numba"))
         for name in LARGE_WORKLOADS:
             small, large = (measure(with_data, "dy2static", name, factor) for factor in ("1", "10"))
             numpy = measure(with_data, "numpy", name, "10")
             label = f"`{name}` on ten times the data"
             lines.append(row(f"{label}: time", 1e3 * large["seconds"], 1e3 * small["seconds"], "ms", "as it is"))
+            lines.append(row(f"{label}: peak memory", large["megabytes"], small["megabytes"], "MB", "as it is"))
             lines.append(row(f"{label}: peak memory", large["megabytes"], numpy["megabytes"], "MB", "NumPy"))
         short, long = (measure(with_source, blocks) for blocks in ("20", "200"))
         for label, key, unit in (("first call", "seconds", "s"), ("peak memory", "megabytes", "MB")):

@@ -11,6 +11,7 @@ import platform
 import re
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import bench
 import overheads
@@ -29,17 +30,35 @@ def hardware() -> str:
     return f"Measured on {machine}, with Python {platform.python_version()}, {versions}."
 
 
+def milliseconds(result: dict[str, Any]) -> str:
+    return result.get("error") or overheads.digits(1e3 * result["warm"])
+
+
 def workload_rows(table: bench.Table) -> list[str]:
     speeds = bench.ratios(table, ["numpy"]), bench.ratios(table, bench.PEERS)
     headings = [*(f"{name}, ms" for name in NAMES.values()), "× NumPy", "× faster rewrite"]  # noqa: RUF001
     headings += ["First call, s", "With disk cache, s", "JAX's first call, s"]
     lines = [f"| Workload | {' | '.join(headings)} |", "|---|" + "--:|" * len(headings)]
     for name, row in table.items():
-        cells = [row[tool].get("error") or f"{1e3 * row[tool]['warm']:.3g}" for tool in NAMES]
+        cells = [milliseconds(row[tool]) for tool in NAMES]
         cells += [f"{each[name]:.1f}" if name in each else "" for each in speeds]
         firsts = (row["dy2static"].get("first"), row["dy2static"].get("first_cached"), row["jax"].get("first"))
         lines.append(f"| `{name}` | {' | '.join([*cells, *(f'{first:.2f}' if first else '' for first in firsts)])} |")
     return lines
+
+
+def program_rows(table: bench.Table) -> list[str]:
+    speeds = bench.ratios(table, ["numpy"])
+    lines = ["| Program | NumPy, ms | dy2static, ms | × NumPy | First call, s |", "|---|--:|--:|--:|--:|"]  # noqa: RUF001
+    for name, row in table.items():
+        cells = [milliseconds(row["numpy"]), milliseconds(row["dy2static"])]
+        cells += [f"{speeds[name]:.1f}", f"{row['dy2static']['first']:.2f}"] if name in speeds else ["", ""]
+        lines.append(f"| `{name}` | {' | '.join(cells)} |")
+    return lines
+
+
+def bullets(table: bench.Table) -> list[str]:
+    return [f"- {line}" for line in bench.summary(table)]
 
 
 def plot(table: bench.Table) -> None:
@@ -63,8 +82,12 @@ def plot(table: bench.Table) -> None:
 def main() -> None:
     table = bench.measure_all(bench.WORKLOADS, bench.TOOLS)
     plot(table)
-    summary = [f"- {line}" for line in bench.summary(table)]
-    sections = {"workloads": [hardware(), "", *summary, "", *workload_rows(table)], "overheads": overheads.report()}
+    programs = bench.measure_all(bench.WORKLOADS.with_name("programs"), ["numpy", "dy2static"])
+    sections = {
+        "workloads": [hardware(), "", *bullets(table), "", *workload_rows(table)],
+        "programs": [*bullets(programs), "", *program_rows(programs)],
+        "overheads": overheads.report(),
+    }
     page = PAGE.read_text(encoding="utf-8")
     for name, lines in sections.items():
         text = "\n".join([f"<!-- {name} -->", *lines, "<!-- end -->"])
