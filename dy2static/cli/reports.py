@@ -33,7 +33,7 @@ def summary(contents: Contents, *, with_values: bool) -> dict[str, Any]:
     ops = list(program.body.walk())
     report: dict[str, Any] = {
         "name": program.name,
-        "kind": "program" if saved is None else "function" if saved.roles is None else "layer",
+        "kind": "program" if saved is None else "function" if saved.layer is None else "layer",
     }
     if saved is not None:
         report["signature"] = str(saved.signature)

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePath
+from types import FrameType
 from typing import Any
 
 from dy2static.debug import graphs
 from dy2static.debug.graphs import STYLES, label
 from dy2static.eager.tape import Step, recording
 from dy2static.export.files import PathLike
+from dy2static.ops.boxes import Box, Model
 
 
 @contextlib.contextmanager
@@ -22,27 +26,41 @@ def capture_forward_subgraph_guard(path: PathLike) -> Iterator[None]:
     """
     target = Path(path) if Path(path).suffix.lower() in graphs.FORMATS else Path(f"{Path(path)}.svg")
     graphs.render(graphs.new_graph(), graphs.format_of(target), 0)  # if Graphviz is missing, say so before the work
+    caller = sys._getframe(2)  # past `contextlib`, to the `with` statement
     with recording() as steps:
         try:
             yield
         except BaseException as error:
             try:
-                graphs.write(_draw(steps), target, len(steps))
+                graphs.write(_draw(steps, _names_in(caller)), target, len(steps))
             except (OSError, ValueError) as failure:  # the user's own exception matters more
                 error.add_note(f"The ops could not be drawn either: {failure}")
             raise
-    graphs.write(_draw(steps), target, len(steps))
+    graphs.write(_draw(steps, _names_in(caller)), target, len(steps))
 
 
-def _draw(steps: Sequence[Step]) -> Any:
-    graph, numbers = graphs.new_graph(), itertools.count()
+def _names_in(frame: FrameType) -> dict[int, str]:
+    """What the user's variables call each Tensor, by its id. A Layer's parameters go by their paths."""
+    names: dict[int, str] = {}
+    for variable, value in (*frame.f_locals.items(), *frame.f_globals.items()):
+        if issubclass(type(value), Box):
+            names.setdefault(id(value), variable)
+        elif issubclass(type(value), Model):
+            for path, tensor in value.state_dict().items():
+                names.setdefault(id(tensor), f"{variable}.{path}")
+    return names
+
+
+def _draw(steps: Sequence[Step], variables: dict[int, str]) -> Any:
+    graph = graphs.new_graph()
+    numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
     names: dict[int, str] = {}
     makers: dict[int, str] = {}  # for each Tensor, the node that made it or last wrote to it
     unread: dict[int, Any] = {}
 
     def name(tensor: Any, stem: str) -> str:
         if id(tensor) not in names:
-            names[id(tensor)] = tensor.name or f"{stem}_{next(numbers)}"
+            names[id(tensor)] = tensor.name or variables.get(id(tensor)) or f"{stem}_{next(numbers[stem])}"
         return names[id(tensor)]
 
     def connect(tensor: Any, target: str) -> None:
@@ -56,8 +74,8 @@ def _draw(steps: Sequence[Step]) -> Any:
         for tensor in step.inputs:
             if id(tensor) not in makers:
                 makers[id(tensor)] = f"source{len(makers)}"
-                style = STYLES["input" if tensor.stop_gradient else "parameter"]
-                graph.node(makers[id(tensor)], label(name(tensor, "input")), **style)
+                role = "input" if tensor.stop_gradient else "parameter"
+                graph.node(makers[id(tensor)], label(name(tensor, role)), **STYLES[role])
             connect(tensor, node)
             unread.pop(id(tensor), None)
         for tensor in step.outputs:

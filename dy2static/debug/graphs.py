@@ -17,12 +17,13 @@ STYLES: dict[str, dict[str, str]] = {
     "op": {"shape": "box", "style": "filled,rounded", "fillcolor": "#cfe2ff", "color": "#3b6fb6"},
     "gradient op": {"shape": "box", "style": "filled,rounded", "fillcolor": "#e4d4f7", "color": "#7a4fb5"},
     "check": {"shape": "box", "style": "dashed,rounded", "color": "#999999", "fontcolor": "#666666"},
-    "control": {"shape": "hexagon", "style": "filled", "fillcolor": "#cfe2ff", "color": "#3b6fb6"},
+    "control": {"shape": "hexagon", "margin": "0", "style": "filled", "fillcolor": "#cfe2ff", "color": "#3b6fb6"},
     "var": {"shape": "box", "style": "filled", "fillcolor": "#ffffff", "color": "#bbbbbb"},
     "input": {"shape": "ellipse", "style": "filled", "fillcolor": "#d3f0d3", "color": "#3c8d3c"},
     "output": {"shape": "ellipse", "style": "filled", "fillcolor": "#d3f0d3", "color": "#3c8d3c", "peripheries": "2"},
     "parameter": {"shape": "cylinder", "style": "filled", "fillcolor": "#ffe0b3", "color": "#c77700"},
     "captured": {"shape": "cylinder", "style": "filled", "fillcolor": "#eeeeee", "color": "#777777"},
+    "block": {"labeljust": "l", "style": "rounded", "color": "#3b6fb6", "bgcolor": "#3b6fb60d"},
     "highlight": {"style": "filled", "fillcolor": "#fff25c", "color": "#d62728", "penwidth": "2.5"},
 }
 
@@ -42,7 +43,7 @@ def _package() -> Any:
 def new_graph() -> Any:
     font = {"fontname": "Helvetica", "fontsize": "10"}
     return _package().Digraph(
-        graph_attr=font | {"ranksep": "0.22", "nodesep": "0.25", "newrank": "true"},
+        graph_attr=font | {"ranksep": "0.22", "nodesep": "0.25", "newrank": "true", "compound": "true"},
         node_attr=font | {"height": "0.25", "margin": "0.08,0.03"},
         edge_attr=font | {"fontsize": "9", "arrowsize": "0.6", "color": "#555555"},
     )

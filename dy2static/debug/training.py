@@ -3,19 +3,30 @@
 from __future__ import annotations
 
 from dy2static.ir.aliases import Aliases, written_operands
-from dy2static.ir.program import Op, Program, Value
+from dy2static.ir.program import Block, Op, Program, Value
 
 
-def is_gradient(value: Value) -> bool:
-    return "@GRAD" in (value.name or "")
+def _stored_gradients(program: Program) -> set[Value]:
+    """The captured arrays in which Tensors keep their gradients, and whether they have any."""
+    named = {str(value.name): value for value in program.captured}
+    owners = [name.removesuffix(".has_grad") for name in named if name.endswith(".has_grad")]
+    return {named[name] for owner in owners for name in (f"{owner}.has_grad", f"{owner}.grad") if name in named}
 
 
 def gradient_ops(program: Program) -> set[Op]:
-    """The ops that make or use a value of the backward pass, and the loops and branches that hold no others."""
-    found: set[Op] = set()
-    for op in reversed(list(program.body.walk())):
+    """The ops that make or use a value of the backward pass, or that follow from a stored gradient.
+
+    The loops and branches that hold no others count too.
+    """
+    ops, stored, found = list(program.body.walk()), _stored_gradients(program), set[Op]()
+    for op in ops:
+        if op in found or not stored.isdisjoint(op.operands[:1] if op.blocks else op.operands):
+            found.update(Block(ops=[op]).walk() if op not in found else ())
+            stored.update(op.results)
+    for op in reversed(ops):
         inner = [each for block in op.blocks for each in block.ops]
-        if found.issuperset(inner) if inner else any(map(is_gradient, (*op.operands, *op.results))):
+        values = (*op.operands, *op.results)
+        if found.issuperset(inner) if inner else any("@GRAD" in (value.name or "") for value in values):
             found.add(op)
     return found
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import io
 import json
 import math
 import os
@@ -21,8 +22,10 @@ MAGIC = b"\x89D2S\r\n\x1a\n"
 MAX_DOCUMENT_BYTES = 1 << 28
 _HEADER = struct.Struct("<8sIQQ")  # the magic bytes, the version, and the sizes of the document and of the data
 _CHECKSUM_BYTES = 32
+_CHUNK_BYTES = 1 << 22
 _LINE_WIDTH = 200
 _NUMBERS_PER_LINE = 8
+_LEAST_TEXT_BYTES = len("0, ")  # for one element
 
 
 def write(path: PathLike, document: dict[str, Any], arrays: Sequence[Any], *, as_text: bool) -> None:
@@ -51,7 +54,7 @@ def is_text(path: PathLike) -> bool:
 
 def _require_small(document_bytes: int) -> None:
     if document_bytes > MAX_DOCUMENT_BYTES:
-        raise ValueError(f"its JSON is oversized: {document_bytes:,} bytes, where the limit is {MAX_DOCUMENT_BYTES:,}")
+        raise ValueError(f"its JSON is oversized: it is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
 
 
 def _require_known(version: int) -> None:
@@ -100,9 +103,8 @@ def _binary(document: dict[str, Any], arrays: Sequence[Any]) -> Iterator[bytes |
     checksum = hashlib.sha256(start)
     yield start
     for array, description in zip(arrays, described):
-        flat = array.ravel(description["order"]).astype(array.dtype.newbyteorder("<"), copy=False)
-        checksum.update(flat.data)
-        yield flat.data
+        checksum.update(data := _stored_bytes(array, description["order"]))
+        yield data
     yield checksum.digest()
 
 
@@ -116,9 +118,10 @@ def _read_binary(file: BinaryIO, size: int) -> tuple[dict[str, Any], list[Any]]:
     if size != stated:
         fault = "truncated" if size < stated else "oversized"
         raise ValueError(f"it is {fault}: it has {size:,} bytes, but its header says {stated:,}")
-    text, data = file.read(document_bytes), file.read(data_bytes)
+    text = file.read(document_bytes)
     checksum = hashlib.sha256(header + text)
-    checksum.update(data)
+    for done in range(0, data_bytes, _CHUNK_BYTES):  # a pass of its own, so that the data is in memory only once
+        checksum.update(file.read(min(_CHUNK_BYTES, data_bytes - done)))
     if checksum.digest() != file.read(_CHECKSUM_BYTES):
         raise ValueError("it is damaged: its contents do not match its checksum")
 
@@ -127,23 +130,40 @@ def _read_binary(file: BinaryIO, size: int) -> tuple[dict[str, Any], list[Any]]:
     layouts = [_layout(*fields(entry, "an array", "dtype shape order")) for entry in described]
     if (needed := sum(dtype.itemsize * math.prod(shape) for dtype, shape, _ in layouts)) != data_bytes:
         raise ValueError(f"its arrays need {needed:,} bytes, but it holds {data_bytes:,}")
-    arrays, offset = [], 0
-    for dtype, shape, order in layouts:
-        stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")  # any byte but 0 becomes True
-        flat = np.frombuffer(data, stored, math.prod(shape), offset)
-        arrays.append(flat.reshape(shape, order=order).astype(dtype))
-        offset += flat.nbytes
-    return document, arrays
+    file.seek(_HEADER.size + document_bytes)
+    return document, [_read_array(file, *layout) for layout in layouts]
+
+
+def _read_array(file: Any, dtype: DType, shape: list[int], order: Any) -> Any:
+    stored = np.dtype(np.uint8) if dtype.kind == "b" else dtype.newbyteorder("<")  # any byte but 0 becomes True
+    array = np.empty(shape, stored, order)
+    if file.readinto(array.ravel(order).view(np.uint8)) != array.nbytes:
+        raise ValueError("it is truncated: an array ends early")
+    return array.astype(dtype, copy=False)
+
+
+def _stored_bytes(array: Any, order: Any) -> memoryview:
+    return memoryview(array.ravel(order).astype(array.dtype.newbyteorder("<"), copy=False).view(np.uint8))
 
 
 # The text form
 
 
 def _text(document: dict[str, Any], arrays: Sequence[Any]) -> list[bytes]:
-    listed = [_describe(array) | {"values": list(map(encode_number, array.ravel().tolist()))} for array in arrays]
+    _require_small(_LEAST_TEXT_BYTES * sum(array.size for array in arrays))
+    listed = [_describe(array) | {"values": _listed_values(array)} for array in arrays]
     text = (_lay_out({"dy2static": VERSION, **document, "arrays": listed}, "") + "\n").encode()
     _require_small(len(text))
     return [text]
+
+
+def _listed_values(array: Any) -> list[Any] | str:
+    """The numbers, or the bytes in hex if it holds a NaN with bits that "nan" and "-nan" do not spell."""
+    nans = array[np.isnan(array)]
+    spelled = [decode_number(encode_number(number), array.dtype.kind) for number in nans.tolist()]
+    if np.array(spelled, array.dtype).tobytes() != nans.tobytes():
+        return _stored_bytes(array, "C").hex()
+    return list(map(encode_number, array.ravel().tolist()))
 
 
 def _lay_out(node: Any, indent: str) -> str:
@@ -169,6 +189,9 @@ def _read_text(text: bytes) -> tuple[dict[str, Any], list[Any]]:
     for entry in expect(document.pop("arrays", []), list, "the arrays"):
         *layout, values = fields(entry, "an array", "dtype shape order values")
         dtype, shape, order = _layout(*layout)
+        if type(values) is str and len(values) == 2 * dtype.itemsize * math.prod(shape):
+            arrays.append(_read_array(io.BytesIO(bytes.fromhex(values)), dtype, shape, "C").copy(order))
+            continue
         if len(expect(values, list, "the values of an array")) != math.prod(shape):
             raise ValueError(f"an array of shape {shape} has {len(values)} values")
         with np.errstate(all="ignore"):

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,12 @@ from dy2static.export.files import PathLike, blaming
 from dy2static.export.hardening import harden
 from dy2static.export.literals import ArrayTable, Unsavable, expect, fields, pick
 from dy2static.export.program_codec import Decoder, Encoder
-from dy2static.export.snapshot import ROLES, Snapshot
+from dy2static.export.snapshot import ROLES, SavedLayer, Snapshot
 from dy2static.export.structure import OneOf, Rows, Slot, Structure, nodes
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import OBJECT, type_of
+from dy2static.ir.verifier import InvalidProgram
 
 _Parameter = inspect.Parameter
 _PARAMETER_KINDS = {
@@ -33,43 +35,93 @@ _PARAMETER_KINDS = {
 
 @dataclass(frozen=True)
 class Contents:
-    """What a file holds. `hardened` is the only form of its Program that may be run."""
+    """What a file holds. `hardened` has, for each of its Programs, the only form of it that may be run."""
 
     program: Program
-    hardened: Program
     snapshot: Snapshot | None
+    hardened: Mapping[Program, Program]
 
 
 def write(path: PathLike, saved: Program | Snapshot, *, as_text: bool = False) -> None:
-    program, arrays = saved.program if isinstance(saved, Snapshot) else saved, ArrayTable()
-    document = {"program": Encoder(arrays).program(program)}
-    if isinstance(saved, Snapshot):
-        document["function"] = _encode_function(saved, arrays)
-    harden(program)  # what could not be loaded is not saved
-    archive.write(path, document, arrays.arrays, as_text=as_text)
+    arrays = ArrayTable()
+    document = _encode(saved, arrays)
+    try:
+        _Reader(arrays.arrays).contents(json.loads(json.dumps(document)))
+    except (ValueError, TypeError, RecursionError, InvalidProgram) as fault:  # what could not be loaded is not saved
+        raise ConversionError(f"`{document['program']['name']}` cannot be saved: {fault}.") from fault
+    with blaming(path):
+        archive.write(path, document, arrays.arrays, as_text=as_text)
 
 
 def read(path: PathLike) -> Contents:
     with blaming(path):
-        document, listed = archive.read(path)
-        arrays = dict(enumerate(listed))
-        program_node, function_node = fields(document, "the document", "program", function=None)
-        program = Decoder(arrays).program(program_node)
-        hardened = harden(program)
-        if function_node is None:
-            return Contents(program, hardened, None)
-        snapshot = _decode_function(function_node, program, arrays)
-        program.read_captured = hardened.read_captured = snapshot.state.copy
-        return Contents(program, hardened, snapshot)
+        document, arrays = archive.read(path)
+        return _Reader(arrays).contents(document)
 
 
-def read_function(path: PathLike) -> tuple[Snapshot, Program]:
-    """The snapshot as it was saved, and the form of its Program that is safe to run."""
-    contents = read(path)
-    with blaming(path):
-        if contents.snapshot is None:
-            raise ValueError("it holds a Program alone, not a saved function: read it with `debug.load_program`")
-    return contents.snapshot, contents.hardened
+def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
+    if isinstance(saved, Program):
+        return {"program": Encoder(arrays).program(saved)}
+    document = {"program": Encoder(arrays).program(saved.program), "function": _encode_function(saved, arrays)}
+    if saved.layer is not None:
+        node = document["layer"] = {"roles": saved.layer.roles, "training": saved.layer.training}
+        other = saved.layer.other_mode
+        if isinstance(other, str):
+            node["other_mode"] = other
+        elif other is not None:
+            try:
+                if not _are_alike(replace(saved, layer=None), other):
+                    node["other_mode"] = _encode(other, arrays)
+            except ConversionError as error:
+                node["other_mode"] = error.reason
+    return document
+
+
+def _are_alike(first: Snapshot, second: Snapshot) -> bool:
+    ours, theirs = ArrayTable(), ArrayTable()
+    return json.dumps(_encode(first, ours)) == json.dumps(_encode(second, theirs)) and all(
+        a is b or (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
+        for a, b in zip(ours.arrays, theirs.arrays)
+    )
+
+
+class _Reader:
+    def __init__(self, arrays: Sequence[Any]) -> None:
+        self._arrays = dict(enumerate(arrays))
+        self._hardened: dict[Program, Program] = {}
+
+    def contents(self, document: Any) -> Contents:
+        program_node, function, layer = fields(document, "the document", "program", function=None, layer=None)
+        if function is None and layer is None:
+            return Contents(self._program(program_node), None, self._hardened)
+        snapshot = self._snapshot(program_node, function)
+        if layer is not None:
+            snapshot = replace(snapshot, layer=self._layer(layer, snapshot))
+        return Contents(snapshot.program, snapshot, self._hardened)
+
+    def _program(self, node: Any) -> Program:
+        program = Decoder(self._arrays).program(node)
+        self._hardened[program] = harden(program)
+        return program
+
+    def _snapshot(self, program_node: Any, function: Any) -> Snapshot:
+        program = self._program(program_node)
+        snapshot = _decode_function(function, program, self._arrays)
+        program.read_captured = snapshot.state.copy
+        return snapshot
+
+    def _layer(self, node: Any, present: Snapshot) -> SavedLayer:
+        roles, training, other = fields(node, "the Layer", "roles training", other_mode=None)
+        modes = [present]
+        if other is not None and type(other) is not str:
+            modes.append(other := self._snapshot(*fields(other, "the other mode", "program function")))
+        parameters = {value.name: mode.state[str(value.name)] for mode in modes for value in mode.program.parameters}
+        for name, role in expect(roles, dict, "the roles").items():
+            array = pick(parameters, name, "parameter")
+            pick(dict.fromkeys(ROLES), role, "role")
+            if any(mode.state.get(name, array) is not array for mode in modes):
+                raise ValueError(f"`{name}` is not the same array in both modes")
+        return SavedLayer(roles, expect(training, bool, "`training`"), other)
 
 
 def _encode_function(snapshot: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
@@ -78,12 +130,11 @@ def _encode_function(snapshot: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
         structure = structure_codec.encode(snapshot.arguments[each.name], arrays)
         return {"name": each.name, "kind": each.kind.name.lower(), **default, "structure": structure}
 
-    node = {
+    return {
         "parameters": list(map(parameter, snapshot.signature.parameters.values())),
         "result": structure_codec.encode(snapshot.result, arrays),
         "state": {value.name: _encode_captured(snapshot, value, arrays) for value in snapshot.program.captured},
     }
-    return node if snapshot.roles is None else node | {"layer": snapshot.roles}
 
 
 def _encode_captured(snapshot: Snapshot, value: Value, arrays: ArrayTable) -> Any:
@@ -96,7 +147,7 @@ def _encode_captured(snapshot: Snapshot, value: Value, arrays: ArrayTable) -> An
 
 
 def _decode_function(node: Any, program: Program, arrays: Mapping[int, Any]) -> Snapshot:
-    listed, result, stored, roles = fields(node, "the function", "parameters result state", layer=None)
+    listed, result, stored = fields(node, "the function", "parameters result state")
     inputs, parameters, arguments = program.inputs, [], {}
     if program.body.params != [*inputs, *program.captured]:
         raise ValueError("its inputs do not come before its captured values")
@@ -108,11 +159,8 @@ def _decode_function(node: Any, program: Program, arrays: Mapping[int, Any]) -> 
     _check_arguments(arguments, inputs)
     state = {name: literals.decode(held, arrays) for name, held in expect(stored, dict, "the state").items()}
     _check_state(state, program.captured)
-    for name, role in () if roles is None else expect(roles, dict, "the Layer").items():
-        pick({value.name: value for value in program.parameters}, name, "parameter")
-        pick(dict.fromkeys(ROLES), role, "role")
     result = structure_codec.decode(result, [value.type for value in program.outputs], arrays)
-    return Snapshot(program, state, inspect.Signature(parameters), arguments, result, roles)
+    return Snapshot(program, state, inspect.Signature(parameters), arguments, result)
 
 
 def _check_arguments(arguments: Mapping[str, Structure], inputs: list[Value]) -> None:

@@ -46,9 +46,6 @@ def _refusal(call: HostCall) -> Unsavable:
     if call.name.startswith("store "):
         what = f"a store to `{call.name.removeprefix('store ')}`, which is outside the function"
         return Unsavable(what, "return the value instead, or write it into an array that exists already.")
-    if call.name.startswith("numpy.random."):
-        fix = "draw from a generator made by `np.random.default_rng`; for dropout, call the Layer's `eval()` first."
-        return Unsavable(f"a call of `{call.name}`", fix)
     return Unsavable(f"a call of `{call.name}`", "do that outside the function that is saved.")
 
 
@@ -60,7 +57,7 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
     if name == _BUILD:
         function = Assembler(structure_codec.decode(structure, [operand.type for operand in operands], arrays))
     if function is None:
-        raise ValueError(f"it calls {name!r}, which is not among the functions that a saved Program may call")
+        raise ValueError(f"it calls {name!r}, which is not a function that this release lets a saved Program call")
     call = HostCall(
         name,
         function,

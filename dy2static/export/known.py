@@ -1,6 +1,7 @@
 """The closed tables of the functions and exception classes that a saved Program may name.
 
-A name from a file is only ever a key into these tables. Once a name is here, files may hold it, so it stays.
+A name from a file is only ever a key into these tables. Once a name is here, files may hold it, so it stays:
+tests/saving/version1/functions.txt lists them, and its test fails if one stops being known.
 """
 
 from __future__ import annotations
@@ -19,6 +20,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.errors import ConversionError
+from dy2static.ir import memory_checks
 from dy2static.ops.host_table import HOSTED
 from dy2static.ops.hosting import function_named
 from dy2static.ops.lookup import definition
@@ -44,7 +46,6 @@ _COMPOSED = {
     "numpy.ndarray": "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view",
     "numpy.linalg": "cross matrix_power multi_dot norm outer vecdot vector_norm",
     "scipy.special": "log_softmax logsumexp softmax",
-    "dy2static.ir.memory_checks": "require_apart require_contiguous",
 }
 _BY_QUALIFIED_NAME = {
     *HOSTED,
@@ -67,7 +68,11 @@ _OWN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     name: (function, _format if function is str.format else function)
     for name, function in {
         "raise": raising._raise,
+        "print": print,
+        "list": list,
         "sorted": builtin_calls.sorting_order,
+        "require_apart": memory_checks.require_apart,
+        "require_contiguous": memory_checks.require_contiguous,
         "text.concatenate": text.concatenate,
         **{f"text.{each.__name__}": each for each in (str, repr, ascii, format, operator.add, operator.mod)},
         **{f"str.{method}": getattr(str, method) for method in text.TEXT_METHODS},
@@ -93,17 +98,11 @@ def _ufunc_calls(module: str) -> dict[str, Callable[..., Any]]:
     return ufuncs | methods
 
 
-def _is_about_own_generator(name: str) -> bool:
-    """Whether it makes a generator or draws from one, as against using NumPy's global one."""
-    rest = name.removeprefix("numpy.random.")
-    return rest != name and (rest == "default_rng" or rest[:1].isupper()) and definition(name) is not None
-
-
 def host_function(name: str) -> Callable[..., Any] | None:
-    """The function that a file means by this name. None of them changes anything but its own operands."""
+    """The function that a file means by this name. Beyond its operands, one can only print or draw numbers."""
     if name in _OWN:
         return _OWN[name][1]
-    if name in _BY_QUALIFIED_NAME or _is_about_own_generator(name):
+    if name in _BY_QUALIFIED_NAME or (name.startswith("numpy.random.") and definition(name)):
         with contextlib.suppress(AttributeError):  # some come only with other releases of Python or NumPy
             return function_named(name)
     return _ufunc_calls("scipy.special" if name.startswith("scipy.special.") else "numpy").get(name)

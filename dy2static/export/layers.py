@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from dy2static.eager import Tensor
+from dy2static.errors import ConversionError
+from dy2static.export.binding import admit
 from dy2static.export.loaded import LoadedFunction
-from dy2static.export.snapshot import Loaded, Snapshot
+from dy2static.export.snapshot import Loaded, SavedLayer, Snapshot, roles_in
 from dy2static.ir.program import Program
 from dy2static.nn.layer import Layer
 
 
 class LoadedLayer(Layer, Loaded):
-    """Its parameters and buffers have the names that they had. `train()` and `eval()` do not change its Program."""
+    """Its parameters and buffers have the names that they had, and it starts in the mode that it was saved in."""
 
-    def __init__(self, function: LoadedFunction, roles: Mapping[str, str]) -> None:
+    def __init__(self, saved: Snapshot, layer: SavedLayer, hardened: Mapping[Program, Program]) -> None:
         super().__init__()
-        self._function, self._names = function, tuple(roles)
-        for name, role in roles.items():
-            if hasattr(self, name):
+        self.training, self._names = layer.training, tuple(layer.roles)
+        present = LoadedFunction(replace(saved, layer=None), hardened[saved.program])
+        other, state = layer.other_mode, saved.state
+        # For each mode: the function, or the reason why it was not saved.
+        self._modes: dict[bool, LoadedFunction | str] = {True: present, False: present}
+        if isinstance(other, Snapshot):
+            self._modes[not layer.training], state = LoadedFunction(other, hardened[other.program]), other.state | state
+        elif other is not None:
+            self._modes[not layer.training] = other
+        for name, role in layer.roles.items():
+            if not name or hasattr(self, name):
                 raise ValueError(f"{name!r} cannot be the name of a loaded Layer's parameter")
-            tensor = Tensor._of(function.snapshot().state[name])  # no copy, so that `program.run` sees its training
+            tensor = Tensor._of(state[name])  # no copy, so that `program.run` sees its training
             if role == "buffer":
                 self.register_buffer(name, tensor)
             else:
@@ -29,10 +40,27 @@ class LoadedLayer(Layer, Loaded):
 
     @property
     def program(self) -> Program:
-        return self._function.program
+        return self._function().program
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function.call_with({name: getattr(self, name) for name in self._names}, args, kwargs)
+        return self._function()._call_with({name: getattr(self, name) for name in self._names}, args, kwargs)
 
-    def snapshot(self) -> Snapshot:
-        return self._function.snapshot_of(self)
+    def _function(self) -> LoadedFunction:
+        function = self._modes[bool(self.training)]
+        if isinstance(function, str):
+            missing, saved = ("train", "eval") if self.training else ("eval", "train")
+            reason = f"What this Layer does after `{missing}()` could not be saved: {function}"
+            raise ConversionError(reason, f"call `{saved}()`. It can be trained in either mode.")
+        return function
+
+    def _snapshot(self) -> Snapshot:
+        present, function = self._with_present_values(self._function()), self._modes[not self.training]
+        other = function if isinstance(function, str) else self._with_present_values(function)
+        parameters = [*present.program.parameters, *(() if isinstance(other, str) else other.program.parameters)]
+        return replace(present, layer=SavedLayer(roles_in(self, parameters), bool(self.training), other))
+
+    def _with_present_values(self, function: LoadedFunction) -> Snapshot:
+        saved = function._snapshot()
+        params = {str(value.name): value for value in saved.program.parameters if value.name in self._names}
+        arrays = admit(list(params.values()), [getattr(self, name)._data for name in params])
+        return replace(saved, state=saved.state | dict(zip(params, arrays)))

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from dy2static.eager.programs import TapedProgram
 from dy2static.export.binding import Binder, admit
-from dy2static.export.snapshot import Loaded, Snapshot, roles_in
+from dy2static.export.snapshot import Loaded, Snapshot
 from dy2static.export.structure import build
 from dy2static.ir.program import Program
 from dy2static.ops import tracing
@@ -34,21 +33,15 @@ class LoadedFunction(Loaded):
     def program(self) -> Program:
         return self._saved.program
 
-    def snapshot(self) -> Snapshot:
+    def _snapshot(self) -> Snapshot:
         return self._saved
-
-    def snapshot_of(self, layer: Any) -> Snapshot:
-        """With the present values of the Layer that was made for this function."""
-        roles, params = roles_in(layer, self.program), {value.name: value for value in self.program.parameters}
-        arrays = admit([params[name] for name in roles], [getattr(layer, name).numpy() for name in roles])
-        return replace(self._saved, state=self._saved.state | dict(zip(roles, arrays)), roles=roles)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         inputs = self._binder.inputs(args, kwargs)
         results = NotImplemented if tracing.active() else self._run(*inputs, *self._state)
         return self._call(inputs, {}) if results is NotImplemented else build(self._saved.result, results)
 
-    def call_with(self, tensors: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _call_with(self, tensors: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A call in which these Tensors take the place of the captured values of their names."""
         return self._call(self._binder.inputs(args, kwargs), tensors)
 

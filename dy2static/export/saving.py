@@ -8,7 +8,7 @@ from dy2static.export import documents
 from dy2static.export.files import PathLike, blaming
 from dy2static.export.layers import LoadedLayer
 from dy2static.export.loaded import LoadedFunction
-from dy2static.export.snapshot import take_snapshot
+from dy2static.export.snapshot import take_in_both_modes
 
 
 def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
@@ -17,7 +17,7 @@ def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
     `input_spec` has an entry for each leading argument: an `InputSpec`, an example value, or lists, tuples and dicts
     of them. Without it, the function's own specs or its latest call say what the arguments are.
     """
-    documents.write(path, take_snapshot(fn, input_spec))
+    documents.write(path, take_in_both_modes(fn, input_spec))
 
 
 def load(path: PathLike) -> Any:
@@ -25,7 +25,11 @@ def load(path: PathLike) -> Any:
 
     It needs none of the source and runs no code from the file. A fault in the file is a `ValueError` that names it.
     """
-    saved, hardened = documents.read_function(path)
-    function = LoadedFunction(saved, hardened)
+    contents = documents.read(path)
+    saved = contents.snapshot
     with blaming(path):
-        return function if saved.roles is None else LoadedLayer(function, saved.roles)
+        if saved is None:
+            raise ValueError("it holds a Program alone, not a saved function: read it with `debug.load_program`")
+        if saved.layer is None:
+            return LoadedFunction(saved, contents.hardened[saved.program])
+        return LoadedLayer(saved, saved.layer, contents.hardened)

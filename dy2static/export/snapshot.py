@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 import inspect
 import itertools
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,7 +23,7 @@ from dy2static.export.results import structure_of
 from dy2static.export.structure import Fixed, Slot, Structure, nodes
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.passes import remove_dead_code
-from dy2static.ir.passes.queries import count_uses
+from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Program, Value
 from dy2static.past_call import introduce, load_variables
 from dy2static.staging.exporting import Restorer
@@ -36,8 +38,7 @@ class Snapshot:
     """The Program's parameters are its inputs, then its captured values, and each value has a name of its own.
 
     `state` has a copy of what each captured value holds, by name. `arguments` has the structure of each parameter
-    of `signature`, whose slots index `program.inputs`; those of `result` index `program.outputs`. For a Layer,
-    `roles` says which of `ROLES` each of the Program's parameters has.
+    of `signature`, whose slots index `program.inputs`; those of `result` index `program.outputs`.
     """
 
     program: Program
@@ -45,13 +46,25 @@ class Snapshot:
     signature: inspect.Signature
     arguments: dict[str, Structure]
     result: Structure
-    roles: dict[str, str] | None = None
+    layer: SavedLayer | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SavedLayer:
+    """`roles` says which of `ROLES` each parameter has, and `training` which mode the snapshot is of.
+
+    `other_mode` is what the Layer does in the other one: None for the same, or the reason why that was not saved.
+    """
+
+    roles: dict[str, str]
+    training: bool
+    other_mode: Snapshot | str | None = None
 
 
 class Loaded:
     """What `load` gives. It has no source to stage, so it is its own snapshot."""
 
-    def snapshot(self) -> Snapshot:
+    def _snapshot(self) -> Snapshot:
         raise NotImplementedError
 
 
@@ -64,8 +77,44 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
     if isinstance(fn, Loaded):
         if input_spec is not None:
             raise ValueError("a loaded function keeps the inputs that it was saved with, so it takes no input_spec")
-        return fn.snapshot()
-    example = example_call(fn, input_spec)
+        return fn._snapshot()
+    return _stage(example_call(fn, input_spec), numbers_as_inputs, {})
+
+
+def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
+    """`take_snapshot`, and for a Layer also what it does after `train()` or `eval()`, whichever changes its mode."""
+    if isinstance(fn, Loaded):
+        return take_snapshot(fn, input_spec)
+    example, copies = example_call(fn, input_spec), dict[int, Any]()
+    present = _stage(example, True, copies)
+    if present.layer is None:
+        return present
+    layer: Any = example.layer
+    try:
+        with _switched(layer):
+            other = _stage(example, True, copies)
+    except Exception as error:  # the present mode is what was asked for, and the loaded Layer reports this if need be
+        reason = error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
+        return replace(present, layer=replace(present.layer, other_mode=reason))
+    roles = roles_in(layer, [*present.program.parameters, *other.program.parameters])
+    return replace(present, layer=SavedLayer(roles, present.layer.training, replace(other, layer=None)))
+
+
+@contextlib.contextmanager
+def _switched(layer: Any) -> Iterator[None]:
+    modes = [(each, each.training) for each in layer.sublayers(include_self=True)]
+    there, back = (layer.eval, layer.train) if layer.training else (layer.train, layer.eval)
+    try:
+        there()
+        yield
+    finally:
+        back()
+        for each, training in modes:
+            each.training = training
+
+
+def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) -> Snapshot:
+    """`copies` is the memo for copying the state, so that snapshots which share it share their arrays too."""
     function, spec = example.spec.dygraph_function, example.spec
     given = dispatch.bind(function, example.args, example.kwargs)
     arguments = Arguments({name: value for name, value in given.items() if name != example.own_self})
@@ -80,13 +129,15 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
         if staged.refusal is not None:
             raise staged.refusal
         introduce(staged, {})
-        return _detach(example, staged, arguments, load_variables(staged.guards, given))
+        return _detach(example, staged, arguments, load_variables(staged.guards, given), copies)
     except ConversionError as error:
         error.position = error.position or position_of(function.__code__)
         raise
 
 
-def _detach(example: Example, staged: Staged, arguments: Arguments, variables: dict[str, Any]) -> Snapshot:
+def _detach(
+    example: Example, staged: Staged, arguments: Arguments, variables: dict[str, Any], copies: dict[int, Any]
+) -> Snapshot:
     program = staged.program
     data = {param: variables[variable] for param, variable in zip(program.body.params, staged.inputs)}
     matching = Matching(arguments, staged)
@@ -95,18 +146,19 @@ def _detach(example: Example, staged: Staged, arguments: Arguments, variables: d
     except Unsavable as error:
         reason = f"The result of `{program.name}` holds {error}, which cannot be saved."
         raise ConversionError(reason, "return arrays, numbers, strings, and tuples, lists or dicts of them.") from None
-    used = {*count_uses(program), *program.parameters}.difference(matching.inputs)
+    used = {*free_values(replace(program.body, params=[])), *program.parameters}.difference(matching.inputs)
     captured = [value for value in program.body.params if value in used]
-    state = _copy_state(program, {value: data[value] for value in captured})
+    state = _copy_state(program, {value: data[value] for value in captured}, copies)
     program.body.params, program.captured, program.read_captured = [*matching.inputs, *captured], captured, state.copy
-    roles = None if example.layer is None else roles_in(example.layer, program)
+    layer: Any = example.layer
+    saved_layer = None if layer is None else SavedLayer(roles_in(layer, program.parameters), bool(layer.training))
     signature = _signature(example, matching.structures, variables)
-    return Snapshot(program, state, signature, matching.structures, result, roles)
+    return Snapshot(program, state, signature, matching.structures, result, saved_layer)
 
 
-def roles_in(layer: Any, program: Program) -> dict[str, str]:
+def roles_in(layer: Any, values: Iterable[Value]) -> dict[str, str]:
     """In the Layer's own order, which is the one that an optimiser's state goes by."""
-    used, parameters = {value.name for value in program.parameters}, dict(layer.named_parameters())
+    used, parameters = {value.name for value in values}, dict(layer.named_parameters())
     return {
         name: "buffer" if name not in parameters else "frozen" if tensor.stop_gradient else "trainable"
         for name, tensor in layer.state_dict().items()
@@ -126,14 +178,13 @@ def _trim_outputs(staged: Staged) -> Structure:
     return structure_of(Restorer(restorer.form, tuple(places.get(place, -1) for place in restorer.order)))
 
 
-def _copy_state(program: Program, data: dict[Value, Any]) -> dict[str, Any]:
+def _copy_state(program: Program, data: dict[Value, Any], copies: dict[int, Any]) -> dict[str, Any]:
     """Values that are one object stay one. Other ways of sharing memory do not survive copying."""
     arrays = {value: array for value, array in data.items() if isinstance(array, np.ndarray)}
     for written, other in itertools.product(Aliases(program).written.intersection(arrays), arrays):
         if arrays[written] is not arrays[other] and np.may_share_memory(arrays[written], arrays[other]):
             reason = f"`{written.name}` is written to and shares memory with `{other.name}`, which cannot be saved."
             raise ConversionError(reason, "take the view inside the function.")
-    copies: dict[int, Any] = {}
     return {
         str(value.name): copy.deepcopy(held, copies) if isinstance(held, (np.ndarray, np.random.Generator)) else held
         for value, held in data.items()
