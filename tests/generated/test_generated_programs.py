@@ -69,4 +69,5 @@ def test_generated_programs_agree_with_python(tmp_path, source, open_dimensions)
         compiled = to_static(function, OPEN_DIMENSIONS if open_dimensions else None, backend=backend)
         for case in range(6):
             assert observe(compiled, case) == observe(function, case), f"case {case} on {backend}"
-        assert compiled.cache_info().misses == 1
+        _, misses, programs = compiled.cache_info()
+        assert misses == 1 if programs else "raise" in source  # a function that raises at once has no Program
