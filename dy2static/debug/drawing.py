@@ -181,7 +181,7 @@ class _Drawing:
             self._edge(opener, top, style="invis", weight="0", minlen="2")
         for end, param in zip(reversed(ends[1:]), reversed(block.params)):
             if end != params[param]:  # drawn from the top, since Graphviz routes upward edges badly
-                self._edge(params[param], end, dir="back", label=" next", weight="0", **_PASSED_ON)
+                self._edge(params[param], end, dir="back", label=" next", **_PASSED_ON)
         self._latest |= params
         return ends, self._nodes[-1]
 
