@@ -5,11 +5,16 @@ from __future__ import annotations
 import os
 import sys
 import traceback
+from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from dy2static.cli import commands
 from dy2static.cli.options import parser
+from dy2static.cli.sources import names_function
 from dy2static.errors import ConversionError
+from dy2static.export.examples import UnknownArgument
+from dy2static.ir.printer import printable
 
 _PACKAGE_FOLDER = str(Path(__file__).parent.parent) + os.sep
 
@@ -18,20 +23,34 @@ def main(argv: Sequence[str] | None = None) -> int:
     """0 for success, 1 for a failure, which is one line on standard error, and 2 for a wrong command line."""
     options = parser().parse_args(argv)
     try:
+        _refuse_to_overwrite_source(options)
         status: int = options.command(options) or 0
         sys.stdout.flush()
     except BrokenPipeError:  # as in `dy2static inspect model.d2s | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
+    except KeyboardInterrupt:
+        return 130
     except Exception as error:
         if options.traceback:
             raise
-        print(f"dy2static: error: {' '.join(_one_line(error).splitlines())}", file=sys.stderr)
+        message = " ".join([*_one_line(error).splitlines(), *(f"({note})" for note in getattr(error, "__notes__", ()))])
+        print(f"dy2static: error: {printable(message)}", file=sys.stderr)
         return 1
     return status
 
 
+def _refuse_to_overwrite_source(options: Namespace) -> None:
+    """Only `convert` may, since it loses nothing."""
+    source = options.source.rpartition(":")[0] if names_function(options.source) else options.source
+    output = None if options.command is commands.convert else getattr(options, "output", None)
+    if output and os.path.exists(output) and os.path.exists(source) and os.path.samefile(source, output):
+        raise ValueError(f"{output}: the output would replace the source")
+
+
 def _one_line(error: Exception) -> str:
+    if isinstance(error, UnknownArgument):
+        return f"{error.args[0]}: give one --arg for each argument, such as --arg 'float32[batch,3]', or --example"
     if isinstance(error, ConversionError):
         where = f"{error.position.file}:{error.position.line}: " if error.position else ""
         return f"{where}{error.reason}" + (f" Fix: {error.fix}" if error.fix else "")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
 import sys
 from argparse import Namespace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,7 +15,7 @@ from dy2static import debug
 from dy2static.cli import reports
 from dy2static.cli.sources import find, import_function, names_function, parse_argument
 from dy2static.debug import storing
-from dy2static.debug.checking import training_complaints, try_model
+from dy2static.debug.checking import Trial, training_complaints, try_model
 from dy2static.debug.feeds import read_feed
 from dy2static.debug.rows import read_number
 from dy2static.export import archive, documents
@@ -31,7 +33,31 @@ def _function(options: Namespace) -> tuple[Any, Any]:
     if options.example:
         example = find(module, options.example)()
         specs = example if type(example) in (tuple, list) else [example]
+    _set_mode(function, options)
     return function, specs
+
+
+def _set_mode(function: Any, options: Namespace) -> None:
+    if options.eval:
+        layer = getattr(function, "__self__", function)
+        if not isinstance(layer, Model):
+            raise ValueError(f"{options.source}: it is not a Layer, so it takes no --eval")
+        cast(Any, layer).eval()
+
+
+def _loaded(options: Namespace) -> Any:
+    loaded = dy2static.load(options.source)
+    _set_mode(loaded, options)
+    return loaded
+
+
+def _contents(options: Namespace) -> documents.Contents:
+    if names_function(options.source) and ":" in options.source:
+        raise ValueError(f"{options.source}: this command takes a saved model, so run `dy2static save` first")
+    if not options.eval:
+        return documents.read(options.source)
+    snapshot = take_snapshot(_loaded(options))
+    return documents.Contents(snapshot.program, snapshot, {})
 
 
 def _is_saved(options: Namespace) -> bool:
@@ -41,7 +67,7 @@ def _is_saved(options: Namespace) -> bool:
 
 
 def _program(options: Namespace) -> Program:
-    return debug.load_program(options.source) if _is_saved(options) else take_snapshot(*_function(options)).program
+    return (_contents(options) if _is_saved(options) else take_snapshot(*_function(options))).program
 
 
 def _feed(program: Program, entries: list[str]) -> dict[str, Any]:
@@ -49,9 +75,11 @@ def _feed(program: Program, entries: list[str]) -> dict[str, Any]:
     params = {value.name: value for value in program.body.params}
     for entry in entries:
         name, equals, source = entry.partition("=")
-        if equals:
+        if equals and (name in params or not os.path.exists(entry)):
             by_name(program, {name: None})
             number = read_number(source, params[name])
+            if number is None and not os.path.exists(source):
+                raise ValueError(f"--feed {entry}: there is no file {source!r}, and `{name}` is {params[name].type}")
             given = read_feed(program, {name: source}) if number is None else {name: number}
         else:
             given = read_feed(program, entry)
@@ -59,6 +87,12 @@ def _feed(program: Program, entries: list[str]) -> dict[str, Any]:
             raise ValueError(f"--feed {entry}: `{min(twice)}` is given twice")
         feed |= given
     return feed
+
+
+def _trial(contents: documents.Contents, options: Namespace, batch_size: int | None) -> Trial:
+    feed = _feed(contents.program, options.feed)
+    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):  # the model may print
+        return try_model(contents, feed, options.fetch, batch_size)
 
 
 def code(options: Namespace) -> None:
@@ -80,13 +114,13 @@ def save(options: Namespace) -> None:
 
 def export(options: Namespace) -> None:
     """export a function, Layer or saved model to ONNX"""
-    function, specs = (dy2static.load(options.source), None) if _is_saved(options) else _function(options)
+    function, specs = (_loaded(options), None) if _is_saved(options) else _function(options)
     dy2static.export_onnx(function, options.output, specs)
 
 
 def inspect(options: Namespace) -> None:
     """list a saved model's inputs, outputs, parameters and ops"""
-    report = reports.summary(documents.read(options.source), with_values=options.values)
+    report = reports.summary(_contents(options), with_values=options.values)
     (reports.show_json if options.json else reports.show_summary)(report)
 
 
@@ -106,9 +140,8 @@ def convert(options: Namespace) -> None:
 
 def check(options: Namespace) -> int:
     """verify a saved model, warn of training ops, and run one batch"""
-    contents = documents.read(options.source)
-    complaints = training_complaints(contents.program)
-    trial = try_model(contents, _feed(contents.program, options.feed), options.fetch, options.batch_size)
+    contents = _contents(options)
+    complaints, trial = training_complaints(contents), _trial(contents, options, options.batch_size)
     passes = not (options.strict and complaints)
     if options.json:
         feed = reports.results_as_json(list(trial.feed.items()), with_values=False)
@@ -118,7 +151,7 @@ def check(options: Namespace) -> int:
         )
         return int(not passes)
     for complaint in complaints:
-        print(printable(f"dy2static: warning: {complaint}, which does not belong in inference"), file=sys.stderr)
+        print(printable(f"dy2static: warning: {complaint}"), file=sys.stderr)
     for name, data in trial.feed.items():
         print(f"{'random' if name in trial.made_up else 'fed'} {printable(name)}: {reports.type_name(data)}")
     for name, data in trial.fetched:
@@ -129,10 +162,13 @@ def check(options: Namespace) -> int:
 
 def run(options: Namespace) -> None:
     """run a saved model on feed files"""
-    contents = documents.read(options.source)
-    fetched = try_model(contents, _feed(contents.program, options.feed), options.fetch, None).fetched
+    if options.output and not options.output.lower().endswith(".npz"):
+        raise ValueError(f"--output {options.output}: the results are written as an .npz file, so end it in .npz")
+    contents = _contents(options)
+    trial = _trial(contents, options, None)
+    fetched = trial.fetched if options.fetch else reports.function_results(contents, trial)
     if options.output:
-        storing.write_arrays(options.output, dict(fetched))
+        storing.write_arrays(options.output, {name: data for name, data in fetched if data is not None})
     if options.json:
         reports.show_json({"results": reports.results_as_json(fetched, with_values=not options.output)})
         return

@@ -67,6 +67,8 @@ def parser() -> argparse.ArgumentParser:
         if reports:
             command.add_argument("--json", action="store_true", help="print the report as JSON")
         command.add_argument("--traceback", action="store_true", help="show the whole traceback of an error")
+        if run not in (commands.code, commands.convert):
+            command.add_argument("--eval", action="store_true", help="take a Layer as it is after eval()")
         if "file.py" in source and run is not commands.code:
             _add_arguments(command)
         return command

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import collections
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from dy2static.debug.checking import Trial
 from dy2static.debug.listing import variable_rows
 from dy2static.export.documents import Contents
 from dy2static.export.literals import encode_number
-from dy2static.export.structure import Fixed, nodes
+from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, nodes
+from dy2static.ir.aliases import Aliases
 from dy2static.ir.naming import assign_names, op_name
 from dy2static.ir.printer import printable
 from dy2static.ir.program import Role, Value
@@ -42,6 +44,8 @@ def summary(contents: Contents, *, with_values: bool) -> dict[str, Any]:
             for name, structure in saved.arguments.items()
             if (fixed := [node.about or repr(node.value) for node in nodes(structure) if isinstance(node, Fixed)])
         }
+        if saved.layer is not None:
+            report["mode"] = "train" if saved.layer.training else "eval"
         report["stored_bytes"] = sum(getattr(held, "nbytes", 0) for held in saved.state.values())
     report |= {
         "inputs": _described(program.inputs),
@@ -67,8 +71,34 @@ def show_summary(report: dict[str, Any]) -> None:
             print(printable(f"{title}: {entry}"))
 
 
+def function_results(contents: Contents, trial: Trial) -> list[tuple[str, Any]]:
+    """What the function returned, which may be only some of its Program's outputs, then the inputs that it wrote to."""
+    program, saved = contents.program, contents.snapshot
+    returned = trial.fetched if saved is None else list(_leaves(saved.result, trial.fetched, "result"))
+    written = Aliases(program).written
+    return returned + [(f"{x.name}_after", trial.feed[str(x.name)]) for x in program.inputs if x in written]
+
+
+def _leaves(result: Structure, outputs: Sequence[tuple[str, Any]], path: str) -> Iterator[tuple[str, Any]]:
+    match result:
+        case Slot(index):
+            yield outputs[index]
+        case Fixed(value):
+            yield path, value
+        case OneOf(tag, options):
+            yield from _leaves(options[outputs[tag.index][1]], outputs, path)
+        case Nest(_, parts):
+            for key, part in parts.items():
+                yield from _leaves(part, outputs, f"{path}[{key!r}]")
+        case Rows():
+            columns = (node.index for node in nodes(result) if isinstance(node, Slot))
+            yield from (outputs[index] for index in dict.fromkeys(columns))
+
+
 def type_name(data: Any) -> str:
-    return f"list of {len(data)}" if isinstance(data, list) else str(type_of(data))
+    if isinstance(data, list):
+        return f"list of {len(data)}"
+    return str(found) if isinstance(found := type_of(data), TensorType) else type(data).__name__
 
 
 def results_as_json(fetched: Sequence[tuple[str, Any]], *, with_values: bool) -> list[dict[str, Any]]:

@@ -33,7 +33,10 @@ def import_function(source: str) -> tuple[ModuleType, Any]:
     assert spec is not None and spec.loader is not None
     module = sys.modules[module_name] = importlib.util.module_from_spec(spec)
     sys.path.insert(0, str(path.resolve().parent))  # as for a script, so that it can import its neighbours
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except SystemExit:
+        raise ValueError(f'{file} exits when it is imported: put that under `if __name__ == "__main__":`') from None
     return module, find(module, name)
 
 

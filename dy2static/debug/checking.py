@@ -12,9 +12,10 @@ from dy2static.debug.subjects import as_program
 from dy2static.debug.training import gradient_ops, updates
 from dy2static.export import documents
 from dy2static.export.files import PathLike
+from dy2static.function_spec import SpecMismatch
 from dy2static.ir.naming import find_values, op_name
 from dy2static.ir.printer import format_position
-from dy2static.ir.program import Op, Program, Value
+from dy2static.ir.program import Op, Value
 from dy2static.ir.types import TensorType
 
 
@@ -36,16 +37,20 @@ def _outline(value: Value) -> Any:
     return (value.dtype, value.shape) if isinstance(value.type, TensorType) else None
 
 
-def training_complaints(program: Program) -> list[str]:
-    """What the Program does that does not belong in inference."""
+def training_complaints(contents: documents.Contents) -> list[str]:
+    """What the model does that does not belong in inference."""
+    program, layer = contents.program, contents.snapshot and contents.snapshot.layer
 
     def place(op: Op) -> str:
         return f"`{op_name(op)}` at {format_position(op)}" if op.position else f"`{op_name(op)}`"
 
     gradients = gradient_ops(program)
     first = next((op for op in program.body.walk() if op in gradients), None)
-    complaints = [f"{len(gradients)} ops compute gradients, starting with {place(first)}"] if first else []
-    return complaints + list({value: f"{place(op)} updates `{value.name}`" for op, value in updates(program)}.values())
+    complaints = [f"{len(gradients)} ops compute or use gradients, starting with {place(first)}"] if first else []
+    complaints += {value: f"{place(op)} updates `{value.name}`" for op, value in updates(program)}.values()
+    if layer and layer.training and layer.other_mode is not None:
+        complaints.append("the Layer is in training mode and differs from its `eval()` form")
+    return [f"{complaint}, which does not belong in inference" for complaint in complaints]
 
 
 @dataclass(frozen=True)
@@ -63,9 +68,15 @@ def try_model(contents: documents.Contents, feed: Any, fetch: Any, batch_size: i
     if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
         raise ValueError(f"the batch size is an int of 1 or more, not {batch_size!r}")
     wanted = find_values(program, fetch) if fetch else program.outputs
-    given = (default_feed(contents.snapshot) if contents.snapshot else {}) | read_feed(program, feed or {})
+    given = default_feed(contents.snapshot) if contents.snapshot else {}
+    given |= read_feed(program, {} if feed is None else feed)
     made = random_feed(program, given, batch_size) if batch_size else {}
-    results = program.run(given | made, fetch or None)
+    try:
+        results = program.run(given | made, fetch or None)
+    except Exception as error:
+        if made and not isinstance(error, SpecMismatch):
+            error.add_note(f"The data for {', '.join(f'`{name}`' for name in made)} was random: try a feed.")
+        raise
     return Trial(given | made, list(made), [(str(value.name), result) for value, result in zip(wanted, results)])
 
 
@@ -76,6 +87,6 @@ def check_saved_vars_try_dump(path: PathLike, feed: Any = None, fetch: Any = Non
     with `batch_size` for each open length. Gives the values named in `fetch`; by default, the outputs.
     """
     contents = documents.read(path)
-    for complaint in training_complaints(contents.program):
-        warnings.warn(f"{os.fspath(path)}: {complaint}, which does not belong in inference", stacklevel=2)
+    for complaint in training_complaints(contents):
+        warnings.warn(f"{os.fspath(path)}: {complaint}", stacklevel=2)
     return [result for _, result in try_model(contents, feed, fetch, batch_size).fetched]

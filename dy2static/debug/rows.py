@@ -117,7 +117,9 @@ def _shape(rows: int, columns: int, wanted: TensorType) -> tuple[int, ...] | Non
         if sum(isinstance(extent, Dim) for extent in item) > 1:
             raise ValueError(f"rows of numbers cannot say how long the axes of {wanted} are: use an .npy file")
         shape = (rows, *(columns // max(known, 1) if isinstance(extent, Dim) else extent for extent in item))
-    return shape if math.prod(shape) == rows * columns and shapes_may_agree(shape, wanted.shape) else None
+    lengths = dict(zip(wanted.shape, shape))  # axes with one name have one length
+    does_fit = shapes_may_agree(shape, wanted.shape) and shape == tuple(map(lengths.get, wanted.shape))
+    return shape if does_fit and math.prod(shape) == rows * columns else None
 
 
 def _refuse_commas_within_numbers(lines: list[_Line], wanted: TensorType) -> None:

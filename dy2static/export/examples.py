@@ -22,6 +22,11 @@ from dy2static.static_function import StaticFunction
 _Kind = inspect.Parameter
 
 
+class UnknownArgument(ValueError):
+    def __str__(self) -> str:
+        return f"{self.args[0]}: give it a spec or an example in `input_spec`, or call the compiled function first"
+
+
 @dataclass(frozen=True)
 class Example:
     """A call, with specs for some of its arrays. `own_self` is the parameter that holds a method's instance."""
@@ -60,10 +65,7 @@ def example_call(fn: Any, input_spec: Any) -> Example:
             choices = [*(each for each in listed if each is not None), *fallbacks, *listed]
             value = next((each for each in choices if each is not _Kind.empty), _Kind.empty)
             if value is _Kind.empty:
-                raise ValueError(
-                    f"nothing says what the argument `{name}` of `{function.__name__}` is: give it a spec or an "
-                    "example in `input_spec`, or call the compiled function first"
-                )
+                raise UnknownArgument(f"nothing says what the argument `{name}` of `{function.__name__}` is")
             if is_positional:
                 args.append(value)
             else:

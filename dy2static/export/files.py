@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import secrets
 from collections.abc import Iterable, Iterator
@@ -22,7 +23,7 @@ def write_atomically(path: PathLike, chunks: Iterable[bytes | memoryview]) -> No
     """Whatever interrupts this, the path holds either its earlier file or the whole new one."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
-        raise FileExistsError(f"{os.fspath(path)} exists and is not a regular file")
+        raise FileExistsError(errno.EEXIST, "It exists and is not a regular file", os.fspath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
@@ -33,6 +34,10 @@ def write_atomically(path: PathLike, chunks: Iterable[bytes | memoryview]) -> No
         if target.exists():
             partial.chmod(target.stat().st_mode)
         partial.replace(target)
+    except OSError as error:
+        if error.filename is not None:  # the partial file's name would mean nothing to the user
+            error.filename, error.filename2 = os.fspath(path), None
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -87,6 +87,6 @@ def _positional_names(call: HostCall) -> tuple[str, ...]:
     owner, _, name = call.name.rpartition(".")
     if isinstance(call.function, np.ufunc):
         return ("",) * call.function.nin + ("out",) * call.function.nout
-    if name in _PLACES_OF_OUT:
+    if name in _PLACES_OF_OUT and owner != "text":
         return ("",) * _PLACES_OF_OUT[name] + ("out",)
     return _parameter_names(vars(np).get(name, call.function) if owner == "numpy.ndarray" else call.function)

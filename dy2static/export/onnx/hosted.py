@@ -107,6 +107,8 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Replaceme
         direct = None  # their recipes hold checks
     if direct is None and recipe is None:
         fixes = [] if op.results else ["leave it out of the function that is exported."]
+        if call.name.startswith("numpy.random."):
+            fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
         raise Inexpressible(f"`{call.name}`, which runs in Python", *fixes)
     if direct and (arguments := _bound(direct, op, *call.args, **call.kwargs)):
         _, first, *options = arguments
