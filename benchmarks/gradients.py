@@ -1,24 +1,26 @@
 #!/usr/bin/env python3
 """Time gradients through `while` loops against the forward run, both compiled.
 
-    python gradients.py [-k TEXT]
+    python benchmarks/gradients.py [-k TEXT]
 
-A cell holds the least time of a warm call, in microseconds. Each gradient is first checked against a central
-difference of the undecorated function.
+Without -k, it also writes the table into docs/gradients.md. A time is the least of a warm call. Each gradient is first
+checked against a central difference of the undecorated function.
 """
 
 from __future__ import annotations
 
 import argparse
 import functools
+import math
 import timeit
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pages
 from workloads import adaptive_rk45
 
-from dy2static import to_static, value_and_grad
+from dy2static import Program, to_static, value_and_grad
 
 
 def pendulum(start: np.ndarray, damping: float) -> float:
@@ -110,18 +112,35 @@ def check(function: Callable[..., Any], args: tuple[Any, ...], gradient: np.ndar
     np.testing.assert_allclose((gradient * direction).sum(), (above - below) / 2, rtol=1e-3)
 
 
+def list_bytes(program: Program) -> int:
+    """The size of one item of each list. A gradient's tapes are lists."""
+    items = [op.attrs["item"] for op in program.body.walk() if op.primitive.name == "list_new"]
+    return sum(item.dtype.itemsize * math.prod(item.shape) for item in items)
+
+
+def row(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
+    plain, differentiated = to_static(function), value_and_grad(function)
+    check(function, args, differentiated(*args)[1])
+    calls = [functools.partial(compiled, *args) for compiled in (plain, differentiated)]
+    rounds = [[timeit.timeit(call, number=3) / 3 for call in calls] for _ in range(50)]
+    forward, gradient = np.min(rounds, axis=0) * 1e6
+    taped = list_bytes(differentiated.program) - list_bytes(plain.program)
+    cells = f"{forward:.0f} | {gradient:.0f} | {gradient / forward:.1f} | {sum(np.asarray(a).nbytes for a in args):,}"
+    return f"| `{function.__name__}` | {cells} | {taped:,} |"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("-k", default="", metavar="TEXT", help="only the functions whose names hold this")
     wanted = parser.parse_args().k
-    print(f"{'function':20}{'forward':>10}{'gradient':>10}{'ratio':>8}")
-    for function, args in cases().items():
-        if wanted in function.__name__:
-            calls = [functools.partial(compile(function), *args) for compile in (to_static, value_and_grad)]
-            check(function, args, calls[1]()[1])
-            rounds = [[timeit.timeit(call, number=3) / 3 for call in calls] for _ in range(50)]
-            forward, gradient = np.min(rounds, axis=0) * 1e6
-            print(f"{function.__name__:20}{forward:10.0f}{gradient:10.0f}{gradient / forward:8.1f}")
+    lines = [
+        "| Function | Forward, µs | Value and gradient, µs | Ratio | Arguments, bytes | Kept per pass, bytes |",
+        "|---|--:|--:|--:|--:|--:|",
+        *(row(function, args) for function, args in cases().items() if wanted in function.__name__),
+    ]
+    print(*lines, sep="\n")
+    if not wanted:
+        pages.rewrite("gradients.md", {"figures": [pages.hardware(), "", *lines]})
 
 
 if __name__ == "__main__":

@@ -3,10 +3,10 @@
 
     python benchmarks/training.py [-k TEXT] [--tools dy2static,torch,jax] [--rounds N]
 
-All start from the same weights and see the same batches, and their losses are checked against each other. A cell
-holds the microseconds of a step in the fastest pass over the batches and, in brackets, the seconds of the first pass.
-Each runs on one core, as these models are too small to gain from threads. JAX compiles once for each length of
-sequence, and gets its batches on the device beforehand.
+All start from the same weights and see the same batches, and their losses are checked against each other. A step's
+time is from the fastest pass over the batches. Each runs on one core, as these models are too small to gain from
+threads. JAX compiles once for each length of sequence, and gets its batches on the device beforehand.
+A run of every model and tool also writes the table into docs/training.md.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pages
 from bench import in_child, seconds
 
 BATCH, FEATURES, CLASSES, RATE = 32, 64, 10, 1e-3
@@ -144,6 +145,7 @@ def with_jax(model: str, weights: list[Any]) -> tuple[Step, Callable[[Any], Any]
 
 
 TOOLS = {"dy2static": with_dy2static, "torch": with_torch, "jax": with_jax}
+NAMES = {"dy2static": "dy2static", "torch": "PyTorch eager", "jax": "JAX"}
 
 
 def measure(tool: str, model: str) -> dict[str, Any]:
@@ -164,7 +166,7 @@ def measure(tool: str, model: str) -> dict[str, Any]:
     return {"first": first, "warm": min(warm) / len(batches), "loss": losses[1]}
 
 
-def compare(model: str, tools: list[str], rounds: int) -> str:
+def compare(model: str, tools: list[str], rounds: int) -> list[str]:
     runs: dict[str, list[dict[str, Any]]] = {tool: [] for tool in tools}
     for tool in tools * rounds:
         with tempfile.TemporaryDirectory() as cache:
@@ -174,10 +176,13 @@ def compare(model: str, tools: list[str], rounds: int) -> str:
     losses = [run["loss"] for run in timed.values()]
     if not np.allclose(losses, losses[:1], rtol=2e-3):
         sys.exit(f"the losses of {model} differ: {dict(zip(timed, losses))}")
-    cells = [run.get("error") or f"{run['warm'] * 1e6:.0f} ({run['first']:.2f})" for run in best.values()]
-    own = timed.pop("dy2static", None)
-    speeds = [f"{run['warm'] / own['warm']:.2f}x {tool}" for tool, run in timed.items() if own]
-    return f"{model:8}" + "".join(f"{cell:>16}" for cell in cells) + "    " + ", ".join(speeds)
+    own = timed.get("dy2static", {}).get("warm", np.nan)
+    return [
+        f"| {model.upper()} | {NAMES[tool]} | "
+        + (run.get("error") or f"{run['warm'] * 1e6:.0f} | {run['warm'] / own:.1f} | {run['first']:.2f}")
+        + " |"
+        for tool, run in best.items()
+    ]
 
 
 def main() -> None:
@@ -189,10 +194,12 @@ def main() -> None:
     options = parser.parse_args()
     if options.child:
         return print(json.dumps(measure(options.child, options.k)))
-    print(f"{'':8}" + "".join(f"{tool:>16}" for tool in options.tools))
+    lines = ["| Model | Tool | Step, µs | Times dy2static's | First pass, s |", "|---|---|--:|--:|--:|"]
     for model in ("mlp", "lstm"):
-        if options.k in model:
-            print(compare(model, options.tools, options.rounds), flush=True)
+        lines += compare(model, options.tools, options.rounds) if options.k in model else []
+    print(*lines, sep="\n")
+    if not options.k and options.tools == list(TOOLS):
+        pages.rewrite("training.md", {"figures": [pages.hardware("torch", "jax"), "", *lines]})
 
 
 if __name__ == "__main__":

@@ -26,13 +26,15 @@ def is_continuous(value: Value) -> bool:
 class Activity:
     """All of one memory, at all times, is active or not."""
 
-    def __init__(self, region: Region, memory: Memory, sources: Sequence[Value]) -> None:
+    def __init__(
+        self, region: Region, memory: Memory, sources: Sequence[Value], *, through_stops: bool = False
+    ) -> None:
         self._memory = memory
         self._items: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))
         self._stopped: set[Value] = set()
         forward: dict[Value, list[Value]] = defaultdict(list)
         backward: dict[Value, list[Value]] = defaultdict(list)
-        for op in region.ops:
+        for op in () if through_stops else region.ops:
             for result in op.results:
                 if is_stop(result) or (memory.view_op(result) and op.operands[0] in self._stopped):
                     self._stopped.add(result)
@@ -71,6 +73,6 @@ class Activity:
             pairs = []
         else:
             sources = [value for index, value in enumerate(op.operands) if not is_flat_in(op, index)]
-            targets = [*(result for result in op.results if not is_stop(result)), *written_operands(op)]
+            targets = [*(result for result in op.results if result not in self._stopped), *written_operands(op)]
             pairs = [(source, target) for source in sources for target in targets]
         return ((self._node(a), self._node(b)) for a, b in pairs if self._counts(a) and is_continuous(b))

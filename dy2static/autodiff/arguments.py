@@ -6,11 +6,12 @@ import marshal
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from dy2static.autodiff.markers import alias
+from dy2static.autodiff.markers import Boxed, alias
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, TensorType, type_of
 from dy2static.ops import Symbol
+from dy2static.ops.boxes import Model
 from dy2static.staging import attributes, containers, items
 from dy2static.staging.choices import Forwarding, resolve
 from dy2static.staging.containers import Layout
@@ -26,6 +27,7 @@ class Arguments:
     """
 
     def __init__(self, argument: Any, label: str) -> None:
+        self.label = label
         self.sources: list[Symbol] = []
         self._copies: list[tuple[Any, Any, dict[Any, Any]]] = []
         self.nest, self._rebuild = self._watch(argument, label)
@@ -53,6 +55,13 @@ class Arguments:
     def _watch(self, part: Any, label: str) -> tuple[Any, Callable[[Iterator[Any]], Any]]:
         if part is None:
             return None, lambda gradients: None
+        if isinstance(part, Boxed):
+            return part._holding(self._source(part._data, label)), next
+        if isinstance(part, Model):
+            raise ConversionError(
+                f"`{label}` is a Layer, and a gradient is taken with respect to floats and arrays.",
+                "call `backward()` on the loss, which gives each parameter its `grad`.",
+            )
         if not isinstance(part, _CONTAINERS) and not containers.is_record(part):
             return self._source(part, label), next
         is_record = not isinstance(part, _CONTAINERS)

@@ -2,75 +2,123 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
 import types
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from dy2static.autodiff.arguments import Arguments
-from dy2static.autodiff.staged import backward, mark
+from dy2static.autodiff.markers import Boxed
+from dy2static.autodiff.staged import Mark, backward, differentiating, is_cut_off
 from dy2static.errors import ConversionError
 from dy2static.function_spec import FunctionSpec
-from dy2static.ir.types import TensorType, type_of
+from dy2static.ir.types import Kind, TensorType, type_of
 from dy2static.ops import Symbol, tracing
 from dy2static.ops.broadcasting import unwrap_0d
 from dy2static.program_cache import ProgramCache
+from dy2static.staging import containers
 from dy2static.staging.choices import resolve
+from dy2static.staging.containers import Layout
 from dy2static.staging.session import Session, current
 from dy2static.staging.sources import Source
 from dy2static.static_function import StaticFunction
+from dy2static.transformers import generated_source
+from dy2static.transformers.source import position_of
 
 
-def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
+def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Any:
     """A compiled function that gives the gradient of `fn`, whose result is one real number.
 
     `argnums` is the position of the argument to differentiate by, or a sequence of positions, which gives a tuple of
     gradients. Such an argument is a float, a float array, or a nest of them, and its gradient has the same form.
+    With `has_aux`, `fn` gives `(number, anything)`, and this gives `(gradient, anything)`.
     """
-    return _differentiated(fn, argnums, "grad")
+    return _compiled(_Task(fn, argnums, has_aux, "grad"))
 
 
-def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Any:
-    """Like `grad`, but the function gives `(value, gradient)`, for one run of `fn`."""
-    return _differentiated(fn, argnums, "value_and_grad")
+def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Any:
+    """Like `grad`, but the function gives `(what fn gives, gradient)`, for one run of `fn`."""
+    return _compiled(_Task(fn, argnums, has_aux, "value_and_grad"))
 
 
-def _differentiated(fn: Any, argnums: Any, kind: str) -> Any:
-    if not callable(fn):
-        raise TypeError(f"{kind} takes a function, not {type(fn).__name__}")
-    is_single = not isinstance(argnums, (tuple, list))
+class _Task(NamedTuple):
+    fn: Any
+    argnums: Any
+    has_aux: bool
+    kind: str
+
+    @property
+    def name(self) -> str:
+        return getattr(self.fn, "__name__", type(self.fn).__name__)
+
+    @property
+    def is_single(self) -> bool:
+        return not isinstance(self.argnums, (tuple, list))
+
+    @property
+    def undecorated(self) -> Any:
+        return self.fn.dygraph_function if isinstance(self.fn, StaticFunction) else self.fn
+
+    @property
+    def python_function(self) -> types.FunctionType | None:
+        function = getattr(self.undecorated, "__func__", self.undecorated)
+        return function if isinstance(function, types.FunctionType) else None
+
+
+class _Gradient(StaticFunction):
+    """It has the back end and the specs of a function that was decorated."""
+
+    def __init__(self, task: _Task, function: types.FunctionType) -> None:
+        is_decorated = isinstance(task.fn, StaticFunction)
+        input_spec = task.fn.function_spec.input_spec if is_decorated else None
+        super().__init__(function, input_spec, task.fn._options[0] if is_decorated else "native", full_graph=True)
+        self._task = task
+
+    @property
+    def code(self) -> str:
+        """The Python that the function which is differentiated is rewritten to."""
+        if isinstance(self._task.fn, StaticFunction):
+            return self._task.fn.code
+        return generated_source(self._task.python_function or self._function)
+
+    def __reduce__(self) -> Any:
+        return _compiled, (self._task,)
+
+
+def _compiled(task: _Task) -> Any:
+    if not callable(task.fn):
+        raise TypeError(f"{task.kind} takes a function, not {type(task.fn).__name__}")
     try:
-        positions = list(map(operator.index, [argnums] if is_single else argnums))
+        positions = list(map(operator.index, [task.argnums] if task.is_single else task.argnums))
     except TypeError:
-        raise TypeError(f"argnums is an int or a tuple of ints, not {argnums!r}") from None
-    name, signature = getattr(fn, "__name__", type(fn).__name__), _signature_of(fn)
+        raise TypeError(f"argnums is an int or a tuple of ints, not {task.argnums!r}") from None
+    described = task.undecorated if task.python_function else lambda *args, **kwargs: None
+    signature = inspect.signature(described, follow_wrapped=False)
     is_staged = isinstance(tracing.active(), Session)
 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         if not isinstance(tracing.active(), Session):  # compiling is switched off, but there is no other way
             with tracing.tracing(None):
                 return interpreted().call(args, kwargs)
-        function = fn if is_staged else current().load(Source.constant(fn, name))
-        value, gradients = _stage(function, signature.bind(*args, **kwargs), positions, name)
-        gradient = gradients[0] if is_single else tuple(gradients)
-        return gradient if kind == "grad" else (value, gradient)
+        function = task.fn if is_staged else current().load(Source.constant(task.fn, task.name))
+        with _refusing_at(task.python_function):
+            result, gradients = _stage(task, function, signature.bind(*args, **kwargs), positions)
+        gradient = gradients[0] if task.is_single else tuple(gradients)
+        if task.kind == "value_and_grad":
+            return result, gradient
+        return (gradient, resolve(result, operator.itemgetter(1))) if task.has_aux else gradient
 
     @functools.cache
     def interpreted() -> ProgramCache:
         return ProgramCache(FunctionSpec(differentiated), "numpy", full_graph=True)
 
     assert isinstance(differentiated, types.FunctionType)
-    differentiated.__name__ = differentiated.__qualname__ = f"{kind}({name})"
+    differentiated.__name__ = differentiated.__qualname__ = f"{task.kind}({task.name})"
     _sign(differentiated, signature)
-    return differentiated if is_staged else StaticFunction(differentiated, None, "native", full_graph=True)
-
-
-def _signature_of(fn: Any) -> inspect.Signature:
-    fn = fn.dygraph_function if isinstance(fn, StaticFunction) else fn
-    is_python = isinstance(getattr(fn, "__func__", fn), types.FunctionType)
-    return inspect.signature(fn if is_python else lambda *args, **kwargs: None, follow_wrapped=False)
+    return differentiated if is_staged else _Gradient(task, differentiated)
 
 
 def _sign(function: types.FunctionType, signature: inspect.Signature) -> None:
@@ -81,31 +129,82 @@ def _sign(function: types.FunctionType, signature: inspect.Signature) -> None:
     vars(function)["__signature__"] = signature
 
 
-def _stage(function: Any, call: inspect.BoundArguments, positions: list[int], name: str) -> tuple[Any, list[Any]]:
+@contextlib.contextmanager
+def _refusing_at(function: types.FunctionType | None) -> Iterator[None]:
+    """Where no line of the user's is running, a refusal points at the function's heading."""
+    try:
+        yield
+    except ConversionError as error:
+        if function is not None and not containers.is_own_module(function.__globals__.get("__name__", "")):
+            error.position = error.position or current().locate() or position_of(function.__code__)
+        raise
+
+
+def _stage(task: _Task, function: Any, call: inspect.BoundArguments, positions: list[int]) -> tuple[Any, list[Any]]:
     args = list(call.args)
     if not all(-len(args) <= position < len(args) for position in positions):
-        raise TypeError(f"argnums is {positions}, but `{name}` is called with {len(args)} positional arguments")
+        raise TypeError(f"argnums is {positions}, but `{task.name}` is called with {len(args)} positional arguments")
     positions = [position % len(args) for position in positions]
     labels = dict(enumerate(call.signature.parameters))
     watched = {at: Arguments(args[at], labels.get(at, "args")) for at in dict.fromkeys(positions)}
-    start = mark()
-    value = current().call(function)(
-        *(watched[at].nest if at in watched else x for at, x in enumerate(args)), **call.kwargs
-    )
+    with differentiating() as start:
+        result = current().call(function)(
+            *(watched[at].nest if at in watched else x for at, x in enumerate(args)), **call.kwargs
+        )
     for each in watched.values():
         each.pass_on_changes()
-    output = resolve(value, functools.partial(_as_number, name=name))
-    sources = [source for each in watched.values() for source in each.sources]
-    found = iter(backward([output], sources, since=start))
-    gradients = {at: each.like(found) for at, each in watched.items()}
-    return value, [gradients[at] for at in positions]
+    value = resolve(result, functools.partial(_first_of_pair, name=task.name)) if task.has_aux else result
+    output = resolve(value, functools.partial(_as_number, name=task.name))
+    for each in watched.values() if current().tensors else ():
+        _require_a_way(output, each, start)
+    found = backward([output], [source for each in watched.values() for source in each.sources], since=start)
+    # A gradient is a Tensor if the value is, and depends on all that the value does.
+    gradients = map(functools.partial(_kind_of_value, value), found)
+    nests = {at: each.like(gradients) for at, each in watched.items()}
+    return _as_recorded(result), [nests[at] for at in positions]
+
+
+def _first_of_pair(result: Any, name: str) -> Any:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise ConversionError(f"With `has_aux`, `{name}` has to return a pair.", "return `(loss, anything)`.")
+    return result[0]
 
 
 def _as_number(value: Any, name: str) -> Any:
+    if isinstance(value, Boxed):
+        return resolve(value._data, functools.partial(_as_number, name=name))
     tensor = value.value.type if type(value) is Symbol else type_of(value)
     if not isinstance(tensor, TensorType) or tensor.ndim or tensor.dtype.kind == "c":
         what = tensor if isinstance(tensor, TensorType) else f"a {getattr(value, 'python_type', type(value)).__name__}"
-        raise ConversionError(
-            f"A gradient is taken of one real number, but `{name}` returns {what}.", "return its `sum()` or `mean()`."
-        )
+        fix = "pass `has_aux=True`." if isinstance(value, tuple) else "return its `sum()` or `mean()`."
+        raise ConversionError(f"A gradient is taken of one real number, but `{name}` returns {what}.", fix)
     return current().call(float)(unwrap_0d(value))  # one type, should there be several options
+
+
+def _require_a_way(output: Any, argument: Arguments, start: Mark) -> None:
+    if is_cut_off(output, argument.sources, since=start):
+        raise ConversionError(
+            f"The gradient by `{argument.label}` would be zero, because every way from it to the result is through "
+            "`to_tensor`, `float`, `.item()`, `.numpy()`, `.detach()` or `no_grad`.",
+            "pass arrays to a Layer as they are, and return the Tensor itself.",
+        )
+
+
+def _kind_of_value(value: Any, gradient: Symbol) -> Any:
+    def like(option: Any) -> Any:
+        if not isinstance(option, Boxed) or gradient.value.tensor.kind is Kind.PYTHON:
+            return gradient
+        return option._holding(gradient)._as_recorded()
+
+    return resolve(value, like)
+
+
+def _as_recorded(nest: Any) -> Any:
+    """The results as code around the gradient should see them, which may be under `no_grad`."""
+    if isinstance(nest, Boxed):
+        return nest._as_recorded()
+    if not isinstance(nest, (tuple, list, dict)):
+        return nest
+    parts = containers.parts(nest) or {}
+    recorded = dict(zip(parts, map(_as_recorded, parts.values())))
+    return nest if containers.same_parts(parts, recorded) else Layout.of(nest, parts).make(list(recorded.values()))

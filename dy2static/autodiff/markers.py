@@ -6,10 +6,23 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
+from dy2static.ops.boxes import Box
 from dy2static.ops.symbols import Symbol, tensor_of, to_value
 from dy2static.ops.tracing import current
 
 _STOP = "@STOP"
+
+
+class Boxed(Box):
+    """What `grad` knows of a Tensor, while staging."""
+
+    def _holding(self, data: Symbol) -> Boxed:
+        """A new one with this one's history."""
+        raise NotImplementedError
+
+    def _as_recorded(self) -> Boxed:
+        """Itself, or under `no_grad` one that has no history."""
+        raise NotImplementedError
 
 
 def alias(x: Any, name: str | None = None) -> Symbol:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,10 +24,18 @@ class Mark:
     loops: int
 
 
-def mark() -> Mark:
+open_gradients = ContextVar("open_gradients", default=0)  # how many functions that `grad` takes are being staged
+
+
+@contextlib.contextmanager
+def differentiating() -> Iterator[Mark]:
+    """Stage a function that `grad` takes. Gives the point at which it starts."""
     session = current()
-    block = session.builder.open_blocks[-1]
-    return Mark(block, block.ops[-1] if block.ops else None, len(session.open_loops))
+    block, token = session.builder.open_blocks[-1], open_gradients.set(open_gradients.get() + 1)
+    try:
+        yield Mark(block, block.ops[-1] if block.ops else None, len(session.open_loops))
+    finally:
+        open_gradients.reset(token)
 
 
 def _stretches(since: Mark | None) -> list[Stretch]:
@@ -67,3 +77,9 @@ def backward(
 def reached(outputs: Sequence[Any], sources: Sequence[Symbol], *, since: Mark | None = None) -> list[bool]:
     """For each source, whether an output may depend on it."""
     return depends_on(_stretches(since), list(map(to_value, outputs)), list(map(to_value, sources)))
+
+
+def is_cut_off(output: Any, sources: Sequence[Symbol], *, since: Mark) -> bool:
+    """Whether the output depends on the sources, but only by way of values that stop gradients."""
+    question = _stretches(since), [to_value(output)], list(map(to_value, sources))
+    return not any(depends_on(*question)) and any(depends_on(*question, through_stops=True))

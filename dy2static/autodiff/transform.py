@@ -27,9 +27,7 @@ from dy2static.ops.symbols import emit, to_value
 Stretch = tuple[Block, int]
 
 
-def _analyse(
-    stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]
-) -> tuple[Region, Memory, Activity]:
+def _analyse(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> tuple[Region, Memory]:
     for block, start in stretches:
         block.ops[start:] = bypass_fixed_state(block.ops[start:])
     region = Region([op for block, start in stretches for op in block.ops[start:]], outputs, sources)
@@ -39,11 +37,13 @@ def _analyse(
             raise TypeError(f"a gradient is taken with respect to real floats, not {source.type}")
         if (op := region.maker(source)) and is_array(source) and not is_new(source):
             raise ValueError(f"a gradient cannot be taken with respect to the result of `{op.primitive.name}`")
-    return region, memory, Activity(region, memory, sources)
+    return region, memory
 
 
-def depends_on(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> list[bool]:
-    _, _, active = _analyse(stretches, outputs, sources)
+def depends_on(
+    stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value], *, through_stops: bool = False
+) -> list[bool]:
+    active = Activity(*_analyse(stretches, outputs, sources), sources, through_stops=through_stops)
     return [source in active for source in sources]
 
 
@@ -60,8 +60,8 @@ def append_gradients(
     The ops keep their results and gain what the backward run needs. Each gradient is a new value of its source's type.
     `unknown` holds inputs that stand for the results of other ops, which may have met a singularity.
     """
-    region, memory, active = _analyse(stretches, outputs, sources)
-    edits, backward = Edits(region), Block()
+    region, memory = _analyse(stretches, outputs, sources)
+    active, edits, backward = Activity(region, memory, sources), Edits(region), Block()
     with edits.at_start():
         check_inputs(region, memory, active)
     with into(backward):

@@ -21,6 +21,8 @@ DETACHED_WRITE = "A value that needs a gradient is written to a detached Tensor,
 WRITE_FIX = "make a new Tensor instead, as in `x = x + y`."
 PLAIN_WRITE = "A Tensor that needs a gradient is written to a plain array, which would lose the gradient."
 PLAIN_WRITE_FIX = "make the target a Tensor with `to_tensor` or `np.zeros_like`, or write `.numpy()` to drop it."
+PLAIN_RESULT = "gives a plain value for a Tensor, which would lose its gradient."
+PLAIN_RESULT_FIX = "use a NumPy function that takes arrays, such as `np.stack`, or write `.numpy()` to drop it."
 
 
 @functools.cache

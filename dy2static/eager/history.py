@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from dy2static.autodiff.markers import Boxed
 from dy2static.eager import tape
 from dy2static.eager.tape import Edge, Leaf, Memory, Node, Pullback, Version
 from dy2static.errors import ConversionError, Position
-from dy2static.ops.boxes import Box
 
 
-class Tracked(Box):
+class Tracked(Boxed):
     """`_history` is a `Memory`. In staged code it is an int instead, with a bit for each Tensor that this one needs
     a gradient for. Results of compiled code and new constants keep their int until something asks for the memory.
     """

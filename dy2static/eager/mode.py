@@ -6,15 +6,16 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from dy2static.autodiff.staged import open_gradients
 from dy2static.eager.decorating import within
 from dy2static.ops import tracing
 
 
 class _Mode(threading.local):
-    """How many `no_grad` blocks are open in this thread: those that really run, and those being staged."""
+    """The `no_grad` blocks that are open in this thread."""
 
     running = 0
-    staged = 0
+    staged: tuple[int, ...] = ()  # for each one being staged, how many calls of `grad` are open around it
 
     @property
     def is_recording(self) -> bool:
@@ -32,16 +33,16 @@ class no_grad:
         return manager if function is None else manager(function)
 
     def __enter__(self) -> None:
-        self._count(1)
+        if tracing.active():
+            mode.staged += (open_gradients.get(),)
+        else:
+            mode.running += 1
 
     def __exit__(self, *exception: object) -> None:
-        self._count(-1)
+        if tracing.active():
+            mode.staged = mode.staged[:-1]
+        else:
+            mode.running -= 1
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         return within(no_grad, function)
-
-    def _count(self, step: int) -> None:
-        if tracing.active():
-            mode.staged += step
-        else:
-            mode.running += step

@@ -6,6 +6,7 @@ import functools
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
+from dy2static.autodiff.staged import open_gradients
 from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
 from dy2static.errors import ConversionError, Position
@@ -66,7 +67,7 @@ class Notes:
         return [origin for origin in self.origins.values() if origin.bit]
 
     def may_have_history(self, tensor: Tracked) -> bool:
-        return type(tensor._history) is not int or bool(tensor._history or self.stores)
+        return type(tensor._history) is not int or bool(tensor._history or self.stores or open_gradients.get())
 
     def finish(self, staged: Any) -> Any:
         from dy2static.eager import results  # it builds on these notes
@@ -82,9 +83,10 @@ def notes() -> Notes:
 
 
 def is_recording() -> bool:
-    """Whether no `no_grad` is open, in the function or around the call."""
+    """Whether no `no_grad` is open, in the function or around the call. One that is open around `grad` is not felt."""
     around = Source.constant(mode, "mode").then("no_grad()", "{}.running > 0")
-    return not mode.staged and not current().load(around)
+    depth = open_gradients.get()
+    return depth not in mode.staged and (depth > 0 or not current().load(around))
 
 
 def refuse_at(position: Position | None, reason: str, fix: str) -> NoReturn:

@@ -15,6 +15,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.autodiff.markers import stop_gradient
+from dy2static.autodiff.staged import open_gradients
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked
 from dy2static.eager.notes import Origin, is_recording, notes
@@ -102,10 +103,15 @@ def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, 
 
 def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
     implementation = ops.implementation(function) or function
+    cls = next(filter(None, map(box_class, leaves(given))))
+    assert issubclass(cls, Tracked)
+    is_like = isinstance(given[1].get("like"), Tracked)
+    if is_like:
+        given, arrays = ((args, {k: v for k, v in named.items() if k != "like"}) for args, named in (given, arrays))
     operands = list(filter(box_class, leaves(given)))
     tracked = any(not isinstance(each, Tracked) or notes().may_have_history(each) for each in operands)
     records = tracked and is_recording()
-    if not _gives_tensors(function):
+    if not (is_like or _gives_tensors(function)):
         if records and function not in _CONVERSIONS:
             _require_no_history(operands, function)
         args, kwargs = map_leaves(lambda leaf: _constant(leaf.copy() if is_array(leaf) else leaf), arrays)
@@ -118,8 +124,6 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
     for array, target in targets if records else ():
         if array.value.dtype.kind in "fc":
             _note_store(array, target, operands, history)
-    cls = box_class(operands[0])
-    assert cls is not None and issubclass(cls, Tracked)
 
     def wrap(result: Any) -> Any:
         if type(result) is not ops.Symbol and not isinstance(result, np.generic):
@@ -149,15 +153,12 @@ def _gives_tensors(function: Callable[..., Any]) -> bool:
 def _require_no_history(operands: list[Any], function: Any) -> None:
     name = qualified_name(function) or "this function"
     if any(not isinstance(each, Tracked) or _may_need_gradient(each) for each in operands):
-        current().refuse(
-            f"`{name}` gives a plain value for a Tensor, which would lose its gradient.",
-            "use a NumPy function that takes arrays, such as `np.stack`, or write `.numpy()` to drop the gradient.",
-        )
+        current().refuse(f"`{name}` {functions.PLAIN_RESULT}", functions.PLAIN_RESULT_FIX)
 
 
 def _may_need_gradient(tensor: Tracked) -> bool:
     is_inexact = type(tensor._data) is not ops.Symbol or tensor._data.value.dtype.kind in "fc"
-    return is_inexact and (type(tensor._history) is not int or bool(tensor._history))
+    return is_inexact and (type(tensor._history) is not int or bool(tensor._history or open_gradients.get()))
 
 
 def _note_store(array: ops.Symbol, target: Any, operands: list[Any], history: Any) -> None:
@@ -184,6 +185,10 @@ def new_array(data: Any, dtype: Any) -> Any:
 
 def detach(tensor: Tracked) -> Any:
     return resolve(tensor._data, lambda data: made(type(tensor), stop_gradient(data)))
+
+
+def as_recorded(tensor: Tracked) -> Any:
+    return tensor if id(tensor) in notes().origins or is_recording() else detach(tensor)
 
 
 def truth(tensor: Tracked) -> Any:

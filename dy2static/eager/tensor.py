@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.eager import calls, functions, history, staged, staged_backward, tape
+from dy2static.eager.conversions import check_conversion
 from dy2static.eager.history import Tracked, memory_of, needs_gradient
+from dy2static.eager.mode import mode, no_grad
 from dy2static.ir.types import DTYPES, DType
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves
@@ -47,6 +49,10 @@ class Tensor(Tracked):
         return staged.call(function, args, kwargs) if active() else calls.call(function, args, kwargs)
 
     _load = staticmethod(staged.load)
+    _as_recorded = staged.as_recorded
+
+    def _holding(self, data: Any) -> Any:
+        return staged.made(type(self), data, self._history)
 
     @property
     def name(self) -> str | None:
@@ -106,6 +112,8 @@ class Tensor(Tracked):
         """Set `grad` to None."""
         self.grad = None
 
+    clear_gradient = clear_grad
+
     def backward(self, grad_tensor: Any = None, retain_graph: bool = False) -> None:
         """Add the gradient of this Tensor's sum, weighted by `grad_tensor`, to the `grad` of every leaf under it."""
         if active():
@@ -124,6 +132,17 @@ class Tensor(Tracked):
         memory_of(self)
         return history.view_of(self, self._data, detached=True)  # type: ignore[no-any-return]
 
+    def clone(self) -> Any:
+        """A copy that gradients pass through."""
+        return self._call(functions.method("copy"), (self,), {})
+
+    def set_value(self, value: Any) -> None:
+        """Overwrite the values with others of the same shape, unseen by gradients."""
+        if np.shape(value) != self.shape:
+            raise ValueError(f"set_value takes values of shape {self.shape}, not {np.shape(value)}")
+        with no_grad():
+            self[...] = value
+
     # Conversions, which all drop the gradient
 
     def numpy(self) -> Any:
@@ -131,6 +150,8 @@ class Tensor(Tracked):
         return staged.new_array(self, None) if active() else np.array(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        if mode.is_recording and needs_gradient(self):
+            check_conversion(to_array=True)
         if copy is not False:
             return np.array(self._data, dtype)
         view = np.asarray(self._data, dtype, copy=False).view()
@@ -153,6 +174,8 @@ class Tensor(Tracked):
         return int(self._data)
 
     def __float__(self) -> float:
+        if mode.is_recording and needs_gradient(self):
+            check_conversion(to_array=False)
         return float(self._data)
 
     def __complex__(self) -> complex:

@@ -1,11 +1,11 @@
 """Layers and losses. They are ordinary NumPy code, which runs eagerly or is staged like a user's."""
 
 from dy2static.nn import functional
-from dy2static.nn.activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Softmax, Tanh
+from dy2static.nn.activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Silu, Softmax, Softplus, Tanh
 from dy2static.nn.containers import LayerList, Sequential
 from dy2static.nn.layer import Layer
 from dy2static.nn.layers import Conv2D, Dropout, Embedding, Flatten, Linear, LSTMCell
-from dy2static.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss
+from dy2static.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from dy2static.nn.normalization import BatchNorm, LayerNorm
 
 __all__ = [
@@ -26,10 +26,13 @@ __all__ = [
     "Linear",
     "LogSoftmax",
     "MSELoss",
+    "NLLLoss",
     "ReLU",
     "Sequential",
     "Sigmoid",
+    "Silu",
     "Softmax",
+    "Softplus",
     "Tanh",
     "functional",
 ]

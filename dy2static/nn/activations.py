@@ -18,6 +18,16 @@ class Sigmoid(Layer):
         return functional.sigmoid(x)
 
 
+class Silu(Layer):
+    def forward(self, x: Any) -> Any:
+        return functional.silu(x)
+
+
+class Softplus(Layer):
+    def forward(self, x: Any) -> Any:
+        return functional.softplus(x)
+
+
 class Tanh(Layer):
     def forward(self, x: Any) -> Any:
         return functional.tanh(x)

@@ -18,9 +18,12 @@ __all__ = [
     "leaky_relu",
     "log_softmax",
     "mse_loss",
+    "nll_loss",
     "relu",
     "sigmoid",
+    "silu",
     "softmax",
+    "softplus",
     "tanh",
 ]
 
@@ -44,6 +47,14 @@ def gelu(x: Any, approximate: bool = False) -> Any:
 
 def sigmoid(x: Any) -> Any:
     return 0.5 * np.tanh(0.5 * x) + 0.5  # neither it nor its gradient can overflow
+
+
+def silu(x: Any) -> Any:
+    return x * sigmoid(x)
+
+
+def softplus(x: Any) -> Any:
+    return np.logaddexp(0, x)
 
 
 def tanh(x: Any) -> Any:
@@ -98,21 +109,51 @@ def l1_loss(input: Any, label: Any, reduction: str = "mean") -> Any:
 
 def binary_cross_entropy_with_logits(logit: Any, label: Any, *, reduction: str = "mean") -> Any:
     _require_shape(label, logit.shape)
-    return _reduced(np.logaddexp(0, logit) - logit * label, reduction)
+    return _reduced(softplus(logit) - logit * label, reduction)
 
 
-def cross_entropy(input: Any, label: Any, *, reduction: str = "mean", soft_label: bool = False) -> Any:
+def nll_loss(input: Any, label: Any, weight: Any = None, ignore_index: int = -100, reduction: str = "mean") -> Any:
+    """`input` has the logarithm of each class's probability along axis 1."""
+    return _picked_loss(np.moveaxis(input, 1, -1), label, weight, ignore_index, reduction)
+
+
+def cross_entropy(
+    input: Any,
+    label: Any,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+) -> Any:
     """`input` has a logit for each class along its last axis. A label is a class, or with `soft_label` weights."""
     logs = log_softmax(input)
-    if soft_label:
-        _require_shape(label, input.shape)
-        return _reduced(-(logs * label).sum(-1), reduction)
+    if not soft_label:
+        return _picked_loss(logs, label, weight, ignore_index, reduction)
+    if weight is not None:
+        raise ValueError("`weight` cannot be used with soft labels: scale the labels instead")
+    _require_shape(label, input.shape)
+    is_ruled_out = (label == 0) & (logs == -np.inf)
+    return _reduced(-(np.where(is_ruled_out, 0, logs) * label).sum(-1), reduction)
+
+
+def _picked_loss(logs: Any, label: Any, weight: Any, ignore_index: int, reduction: str) -> Any:
+    """The mean is over the labels that are not ignored, each counted by its class's weight."""
     if label.dtype.kind not in "iu":
         raise TypeError(f"labels are integers unless soft_label is True, not {label.dtype}")
-    if label.ndim == input.ndim and label.shape[-1] == 1:
+    if label.ndim == logs.ndim and label.shape[-1] == 1:
         label = label[..., 0]
-    _require_shape(label, input.shape[:-1])
-    if np.any((label < 0) | (label >= input.shape[-1])):
+    _require_shape(label, logs.shape[:-1])
+    is_kept = label != ignore_index
+    if np.any(is_kept & ((label < 0) | (label >= logs.shape[-1]))):
         raise ValueError("a label is negative, or not less than the number of classes")
-    is_label = label[..., None] == np.arange(input.shape[-1])
-    return _reduced(-np.where(is_label, logs, 0).sum(-1), reduction)
+    shares = is_kept.astype(logs.dtype)
+    if weight is not None:
+        if weight.shape != logs.shape[-1:]:
+            raise ValueError(f"`weight` should have shape {logs.shape[-1:]}, not {weight.shape}")
+        shares = shares * np.take(weight, label * is_kept).astype(logs.dtype)
+    is_label = (label[..., None] == np.arange(logs.shape[-1])) & is_kept[..., None]
+    losses = -np.where(is_label, logs, 0).sum(-1) * shares
+    if reduction != "mean":
+        return _reduced(losses, reduction)
+    total = shares.sum()
+    return losses.sum() / (total + (total == 0))

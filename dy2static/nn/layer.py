@@ -11,6 +11,7 @@ import numpy as np
 
 from dy2static.eager import Tensor, no_grad, to_tensor
 from dy2static.ops.boxes import Model
+from dy2static.ops.tracing import active
 
 
 class Layer(Model):
@@ -32,6 +33,16 @@ class Layer(Model):
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.forward(*args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = None if active() else vars(self).get(name)
+        is_replaced = isinstance(old, Tensor) and value is not None and value is not old
+        if is_replaced and _is_parameter(self, name, old) and not (isinstance(value, Tensor) and value._is_parameter):
+            raise TypeError(
+                f"{name!r} is a parameter, and would no longer be trained. Change its values with `set_value`, "
+                "or assign a Tensor that is made with stop_gradient=False."
+            )
+        super().__setattr__(name, value)
 
     # Adding parts
 
@@ -99,6 +110,13 @@ class Layer(Model):
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         return _parts(self.named_sublayers(include_self=include_self))
+
+    def apply(self, fn: Callable[[Layer], object]) -> Self:
+        """Call `fn` on every sublayer, and then on this Layer."""
+        for child in self.children():
+            child.apply(fn)
+        fn(self)
+        return self
 
     def _named_tensors(
         self, prefix: str, include_sublayers: bool, wanted: Callable[[Layer, str, Tensor], bool]
@@ -172,7 +190,7 @@ def _is_buffer(layer: Layer, name: str, tensor: Tensor) -> bool:
     return name in layer._buffers
 
 
-def _is_parameter(layer: Layer, name: str, tensor: Tensor) -> bool:
+def _is_parameter(layer: Layer, name: str, tensor: Any) -> bool:
     return name not in layer._buffers and (name in layer._added_parameters or tensor._is_parameter)
 
 

@@ -115,10 +115,18 @@ class Dropout(Layer):
 
 
 class Flatten(Layer):
-    """Merges every axis after the first."""
+    """Merges the axes from `start_axis` to `stop_axis`, both included."""
+
+    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.stop_axis = start_axis, stop_axis
 
     def forward(self, x: Any) -> Any:
-        return x.reshape(x.shape[0], math.prod(x.shape[1:]))
+        start, stop = self.start_axis, self.stop_axis
+        if not (-x.ndim <= min(start, stop) and max(start, stop) < x.ndim and start % x.ndim <= stop % x.ndim):
+            raise ValueError(f"Flatten cannot merge axes {start} to {stop} of shape {x.shape}")
+        end = stop % x.ndim + 1
+        return x.reshape(*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:])
 
 
 class LSTMCell(Layer):

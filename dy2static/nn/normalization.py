@@ -28,8 +28,8 @@ class LayerNorm(_Normalization):
     """Standardises each sample over its last axes, whose shape is `normalized_shape`."""
 
     def __init__(self, normalized_shape: int | Sequence[int], epsilon: float = 1e-5, *, dtype: Any = "float32") -> None:
-        is_many = isinstance(normalized_shape, Sequence)
-        super().__init__(normalized_shape if is_many else [normalized_shape], epsilon, dtype)  # type: ignore[arg-type, list-item]
+        shape = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
+        super().__init__(shape, epsilon, dtype)
 
     def forward(self, x: Any) -> Any:
         shape = self.weight.shape

@@ -14,7 +14,7 @@ from dy2static.optim.lr import (
     PiecewiseDecay,
     PolynomialDecay,
 )
-from dy2static.optim.optimizers import SGD, Adam
+from dy2static.optim.optimizers import SGD, Adam, Momentum
 
 __all__ = [
     "SGD",
@@ -23,6 +23,7 @@ __all__ = [
     "ExponentialDecay",
     "InverseTimeDecay",
     "LRScheduler",
+    "Momentum",
     "NaturalExpDecay",
     "NoamDecay",
     "PiecewiseDecay",

@@ -113,6 +113,20 @@ class SGD(Optimizer):
         return rate * velocity
 
 
+class Momentum(SGD):
+    """`SGD`, with the name and the order of arguments that Paddle has for it."""
+
+    def __init__(
+        self,
+        learning_rate: float | LRScheduler = 0.001,
+        momentum: float = 0.9,
+        parameters: Iterable[Tensor] | None = None,
+        *,
+        weight_decay: float | None = None,
+    ) -> None:
+        super().__init__(learning_rate, parameters, weight_decay, momentum=momentum)
+
+
 class Adam(Optimizer):
     """Kingma and Ba's method. `weight_decay` adds that multiple of the parameter to its gradient."""
 

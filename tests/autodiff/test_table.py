@@ -1,4 +1,4 @@
-"""Every row of table.txt against central differences: compiled with known dimensions, and interpreted with open ones."""
+"""Every row of table.txt against central differences: compiled with known dimensions, interpreted with open ones."""
 
 import runpy
 from pathlib import Path

@@ -64,7 +64,7 @@ CASES = {
     "MSELoss": (nn.MSELoss(), [ROWS, TARGETS], lambda x, y: np.mean((x - y) ** 2)),
     "L1Loss": (nn.L1Loss("sum"), [ROWS, TARGETS], lambda x, y: np.abs(x - y).sum()),
     "BCEWithLogitsLoss": (
-        nn.BCEWithLogitsLoss("none"),
+        nn.BCEWithLogitsLoss(reduction="none"),
         [ROWS, TARGETS],
         lambda x, y: -y * special.log_expit(x) - (1 - y) * special.log_expit(-x),
     ),
