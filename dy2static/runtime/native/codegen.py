@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import loop_state
+from dy2static.ir.passes.queries import defined_within
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
@@ -113,7 +114,7 @@ class _Blocks:
         for carried, thing in zip(state, operands[1:]):
             carried.set(thing)
         outer_cycles, frame.cycles = frame.cycles, 0
-        frame.loop_depth += 1
+        frame.loops.append(defined_within(body))
         go_on = Variable(code, "i1")
         for index in self._passes(op, go_on):
             if op.primitive is primitives.for_:
@@ -124,7 +125,7 @@ class _Blocks:
             for carried, thing in zip(state, things):
                 carried.set(thing)
             go_on.value = self._values.number(body.yields[0])[0]
-        frame.loop_depth -= 1
+        frame.loops.pop()
         frame.cycles = outer_cycles + 1
         for carried, result in zip(state, op.results):
             carried.bind(result)
@@ -151,7 +152,7 @@ class _Blocks:
             code.jump_if(not pauses or limit >= count, done)
             if pauses:
                 frame.check_signals()
-        if is_scalar and frame.loop_depth > 1:
+        if is_scalar and len(frame.loops) > 1:
             frame.spend(index.value * (frame.cycles + 1))
 
 

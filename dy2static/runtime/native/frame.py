@@ -23,7 +23,8 @@ class Frame:
     def __init__(self, values: Values, context: Val) -> None:
         self.values, self.code, self.context = values, values.code, context
         self.shown: set[Value] = set()  # arrays that must have an owner
-        self.loop_depth = self.inline_kernels = 0
+        self.loops: list[set[Value]] = []  # for each open loop, the values that it defines
+        self.inline_kernels = 0
         self.has_scalar_loop = False
         self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
         self._stack_left = _STACK_BUDGET
@@ -41,6 +42,11 @@ class Frame:
         code.call("i1", "call_python", self.context, self.values.table_start + self._site.value, self._failure_records)
         code.place(self._failed)
         code.return_(False)
+
+    def is_steady(self, array: Value | None) -> bool:
+        """Whether an array holds the same on every pass of the innermost open loop."""
+        is_older = bool(self.loops) and array not in self.loops[-1]
+        return array is not None and is_older and self.values.facts.aliases.is_immutable(array)
 
     # Failures and Python
 
@@ -83,7 +89,7 @@ class Frame:
     def spend(self, cycles: Int) -> None:
         if isinstance(cycles, int):
             self.cycles += cycles
-        elif self.loop_depth:
+        elif self.loops:
             self._fuel.value -= cycles
 
     def poll(self) -> None:

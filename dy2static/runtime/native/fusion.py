@@ -214,7 +214,8 @@ class _Inliner:
 
     def _may_inline(self, position: int, op: Op, demand: _Demand) -> bool:
         price, arrays = cost(op, self._facts), set(filter(is_array, op.operands))
-        if demand.times > 1 and (len(arrays) > 1 or demand.repeated_cost + price > _CHEAP):
+        swept = [array for array in arrays if not any(map(self._stretches, self._facts.views(array)))]
+        if demand.times > 1 and (len(swept) > 1 or demand.repeated_cost + price > _CHEAP):
             return False
         copies = demand.copies * (unrolled_length(op, self._facts) or 1)
         if demand.depth >= _DEEPEST or copies > _MOST_COPIES or (demand.copies - 1) * price > _MOST_COPIED_COST:

@@ -15,13 +15,14 @@ _POOL = """
 @threads = internal global i64 1, align 128
 @started = internal global i1 false
 @busy = internal global i64 0, align 128
-@generation = internal global i64 0, align 128
-@task = internal global ptr null
-@closure = internal global ptr null
-@count = internal global i64 0
-@unclaimed = internal global i64 0, align 128
-@finished = internal global i64 0, align 128
-@sleepers = internal global i64 0, align 128
+; All that a worker needs to begin is in one line, since each line that changes cores may take 100 ns.
+@job = internal global [4 x i64] zeroinitializer, align 128
+@unclaimed = internal alias i64, ptr @job
+@count = internal alias i64, getelementptr (i64, ptr @job, i64 1)
+@task = internal alias ptr, getelementptr (i64, ptr @job, i64 2)
+@closure = internal alias ptr, getelementptr (i64, ptr @job, i64 3)
+@finished = internal global i64 0, align 128  ; the tasks that workers have run, in all calls so far
+@sleepers = internal global i64 0, align 128  ; a bit for each worker
 @mutex = internal global [16 x i64] zeroinitializer
 @wakeup = internal global [16 x i64] zeroinitializer
 
@@ -46,12 +47,14 @@ define void @reset(i64 %threads) nounwind {
   ret void
 }
 
-; Run tasks until none is left: first this worker's own share, whose data its cache may hold, then others' from the end.
-define internal void @work(i64 %worker) noinline nounwind {
+; Run tasks until none is left, and count them: first this worker's own share, whose data its cache may hold, then
+; others' from the end.
+define internal i64 @work(i64 %worker) noinline nounwind {
 entry:
   %threads = load i64, ptr @threads
   br label %look
 look:
+  %ran = phi i64 [0, %entry], [%ran, %choose], [%ran_more, %run]
   %open = load atomic i64, ptr @unclaimed acquire, align 8
   %count = load atomic i64, ptr @count monotonic, align 8
   %any = icmp ne i64 %open, 0
@@ -88,14 +91,14 @@ run:
   %task = load ptr, ptr @task
   %closure = load ptr, ptr @closure
   call void %task(ptr %closure, i64 %index, i64 %worker)
-  atomicrmw add ptr @finished, i64 1 release
+  %ran_more = add i64 %ran, 1
   br label %look
 done:
-  ret void
+  ret i64 %ran
 }
 
-; Watch a word for a few microseconds, and say whether it changed. If not, offer the CPU to other threads.
-define internal i1 @changes_soon(ptr %word, i64 %seen) noinline nounwind {
+; Wait a few microseconds for a word to change. If it does not, offer the CPU to other threads.
+define internal void @watch(ptr %word, i64 %seen) noinline nounwind {
 entry:
   br label %poll
 poll:
@@ -108,40 +111,47 @@ same:
   %again = icmp ult i64 %more, 4096
   br i1 %again, label %poll, label %no
 yes:
-  ret i1 true
+  ret void
 no:
   call i32 @sched_yield()
-  ret i1 false
+  ret void
 }
 
 ; Calls often come in a hot loop, so a worker watches for the next one for a while before it sleeps.
 define internal ptr @serve(ptr %argument) nounwind {
 entry:
   %worker = ptrtoint ptr %argument to i64
+  %bit = shl i64 1, %worker
   br label %help
 help:
-  %seen = load atomic i64, ptr @generation acquire, align 8
-  call void @work(i64 %worker)
-  br label %watch
-watch:
-  %rounds = phi i64 [0, %help], [%more, %idle]
-  %called = call i1 @changes_soon(ptr @generation, i64 %seen)
-  br i1 %called, label %help, label %idle
+  %rounds = phi i64 [0, %entry], [0, %report], [%more, %watch], [0, %wake]
+  %ran = call i64 @work(i64 %worker)
+  %has_run = icmp ne i64 %ran, 0
+  br i1 %has_run, label %report, label %idle
+report:
+  atomicrmw add ptr @finished, i64 %ran release
+  br label %help
 idle:
   %more = add i64 %rounds, 1
   %again = icmp ult i64 %more, 64
   br i1 %again, label %watch, label %retire
+watch:
+  call void @watch(ptr @unclaimed, i64 0)
+  br label %help
 retire:
   call i32 @pthread_mutex_lock(ptr @mutex)
-  atomicrmw add ptr @sleepers, i64 1 seq_cst
-  %now = load atomic i64, ptr @generation seq_cst, align 8
-  %quiet = icmp eq i64 %now, %seen
-  br i1 %quiet, label %sleep, label %wake
+  atomicrmw or ptr @sleepers, i64 %bit seq_cst
+  %open = load atomic i64, ptr @unclaimed seq_cst, align 8
+  %count = load atomic i64, ptr @count monotonic, align 8
+  %any = icmp ne i64 %open, 0
+  %wanted = icmp ult i64 %worker, %count
+  %go = and i1 %any, %wanted
+  br i1 %go, label %wake, label %sleep
 sleep:
   call i32 @pthread_cond_wait(ptr @wakeup, ptr @mutex)
   br label %wake
 wake:
-  atomicrmw sub ptr @sleepers, i64 1 seq_cst
+  atomicrmw xor ptr @sleepers, i64 %bit seq_cst
   call i32 @pthread_mutex_unlock(ptr @mutex)
   br label %help
 }
@@ -176,30 +186,38 @@ start:  ; if a thread cannot be made, the others take its share
   %next_worker = add i64 %worker, 1
   %more_workers = icmp ult i64 %next_worker, %threads
   br i1 %more_workers, label %start, label %post
-post:
+post:  ; the first task is the caller's without a claim
+  %earlier = load atomic i64, ptr @finished monotonic, align 8
+  %goal = add i64 %earlier, %count
+  %unused = sub i64 64, %count
+  %all = lshr i64 -1, %unused
+  %others = and i64 %all, -2
   store ptr %task, ptr @task
   store ptr %closure, ptr @closure
   store atomic i64 %count, ptr @count monotonic, align 8
-  store atomic i64 0, ptr @finished monotonic, align 8
-  %unused = sub i64 64, %count
-  %all = lshr i64 -1, %unused
-  store atomic i64 %all, ptr @unclaimed release, align 8
-  atomicrmw add ptr @generation, i64 1 seq_cst
+  store atomic i64 %others, ptr @unclaimed seq_cst, align 8
   %sleepers = load atomic i64, ptr @sleepers seq_cst, align 8
-  %some_sleep = icmp ne i64 %sleepers, 0
-  br i1 %some_sleep, label %rouse, label %help
+  %wanted_sleepers = and i64 %sleepers, %all
+  %some_sleep = icmp ne i64 %wanted_sleepers, 0
+  br i1 %some_sleep, label %rouse, label %begin
 rouse:
   call i32 @pthread_mutex_lock(ptr @mutex)
   call i32 @pthread_mutex_unlock(ptr @mutex)
   call i32 @pthread_cond_broadcast(ptr @wakeup)
+  br label %begin
+begin:
+  call void %task(ptr %closure, i64 0, i64 0)
   br label %help
 help:
-  call void @work(i64 0)
+  %own = phi i64 [1, %begin], [%own_now, %wait]
+  %ran = call i64 @work(i64 0)
+  %own_now = add i64 %own, %ran
   %finished = load atomic i64, ptr @finished acquire, align 8
-  %complete = icmp eq i64 %finished, %count
+  %total = add i64 %finished, %own_now
+  %complete = icmp eq i64 %total, %goal
   br i1 %complete, label %release, label %wait
 wait:
-  call i1 @changes_soon(ptr @finished, i64 %finished)
+  call void @watch(ptr @finished, i64 %finished)
   br label %help
 release:
   store atomic i64 0, ptr @busy release, align 8

@@ -39,7 +39,9 @@ class _BodyBuilder:
         self.extents = [frame.values.length(length) for length in nest.shape]
         self._expressions = Expressions(frame.values, self.extents)
         self._point = self._expressions.point
-        self.body = Body(self._expressions.nodes)
+        aliases = frame.values.facts.aliases
+        is_update = any(aliases.may_share(write.array, read.array) for write in nest.writes for read in nest.reads)
+        self.body = Body(self._expressions.nodes, is_update=is_update)
         self.afterwards: list[Callable[[], None]] = []
         self._stores: dict[Value, Store] = {}
 

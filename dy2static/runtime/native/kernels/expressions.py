@@ -67,7 +67,13 @@ class Load(Node):
 
     data: Val
     index: Index  # in bytes
+    spaced: frozenset[int] = frozenset()  # axes along which it skips whole rows, however long those turn out
     base: Value | None = None
+    indices: Sequence[Index] = ()  # into `base`, unless a reshape hides them
+
+    def may_be_unit(self, axis: int) -> bool:
+        """Whether the step along an axis is known only at run time, and may well be one item."""
+        return isinstance(self.index.steps[axis], Val) and axis not in self.spaced
 
 
 @dataclass(eq=False)
@@ -141,11 +147,16 @@ class Expressions:
             skipped += view.result.dtype.itemsize if view.attrs.get("part") == "imag" else 0
             array, indices = view.operands[0], self._source_indices(view, indices)
         source = array_of(self._values, array)
-        return self.place_in(source._replace(data=source.data + skipped), dtype, indices, self._facts.base(array))
+        place = self.place_in(source._replace(data=source.data + skipped), dtype, indices)
+        place.base = self._facts.base(array)
+        place.indices = indices if place.base is array else ()
+        return place
 
-    def place_in(self, array: Array, dtype: DType, indices: Sequence[Index], base: Value | None = None) -> Load:
+    def place_in(self, array: Array, dtype: DType, indices: Sequence[Index]) -> Load:
         index = functools.reduce(Index.plus, map(Index.times, indices, array.strides), self._zero)
-        return Load(dtype, index.axes, array.data, index, base)
+        within_rows = [each.axes for each, stride in zip(indices, array.strides) if stride == dtype.itemsize]
+        spaced = index.axes.difference(*within_rows) if within_rows else frozenset()
+        return Load(dtype, index.axes, array.data, index, spaced)
 
     def picked(self, array: Value, index_values: Sequence[Value], point: Sequence[Index]) -> list[Index]:
         """The indices into `array` that a gather or scatter uses at a point."""

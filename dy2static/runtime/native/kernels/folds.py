@@ -38,6 +38,7 @@ class Fold:
         self.identity = _identity(function, node.dtype)
         self.ignores_zeros = function in ("add", "logical_or", "bitwise_or")
         self.is_search = node.dtype.kind == "b" and not function.endswith("xor")
+        self.ignores_repeats = function.endswith(("imum", "max", "min", "_and", "_or"))
         self.is_inexact_sum = function == "add" and node.dtype.kind in "fc"
 
     def neutral(self, lanes: int) -> Number:
@@ -74,18 +75,28 @@ class FloatExtreme(Fold):
     registers = 2
 
     def start(self, number: Number) -> State:
-        return number[0], self._nans(number[0])
+        return number[0], self._mask(self.code.compare("uno", *number, *number))
 
-    def _nans(self, value: Val) -> Val:
-        type = arithmetic.vector(f"i{8 * self.dtype.itemsize}", arithmetic.lane_count((value,)))
-        return self.code.convert("sext", self.code.compare("uno", value, value), type)
+    def _mask(self, flags: Val) -> Val:
+        type = arithmetic.vector(f"i{8 * self.dtype.itemsize}", arithmetic.lane_count((flags,)))
+        return self.code.convert("sext", flags, type)
+
+    def _better(self, best: Val, new: Val) -> Val:
+        return self.code.select(self.code.compare("ogt" if self.function == "maximum" else "olt", new, best), new, best)
 
     def absorb(self, state: State, point: Point, *, pads: bool) -> State:
-        return self.merge(state, self.start(self.element(point, pads=pads)))
+        """A mask of all ones is a NaN itself, so one comparison keeps it up to date."""
+        code, (new,) = self.code, self.element(point, pads=pads)
+        nans = self._mask(code.compare("uno", code.convert("bitcast", state[1], new.type), new))
+        return self._better(state[0], new), nans
+
+    def spread(self, state: State) -> State:
+        lanes = arithmetic.lane_count(state)
+        has_nan = self.code.convert("bitcast", state[1] < 0, f"i{lanes}").differs(0)
+        return state[0], *arithmetic.splat(self.code, (self._mask(has_nan),), lanes)
 
     def merge(self, a: State, b: State) -> State:
-        wins = self.code.compare("ogt" if self.function == "maximum" else "olt", b[0], a[0])
-        return self.code.select(wins, b[0], a[0]), a[1] | b[1]
+        return self._better(a[0], b[0]), a[1] | b[1]
 
     def result(self, state: State) -> Number:
         value, nans = state
@@ -164,7 +175,7 @@ class AcrossLanes:
 
     def absorb(self, point: Point) -> None:
         held = self._states[point.lanes]
-        held.state = self._fold.absorb(held.state, point, pads=point.active < point.lanes)
+        held.state = self._fold.absorb(held.state, point, pads=point.has_idle_lanes)
 
     def flush(self, lanes: int) -> None:
         if self._total:
@@ -202,7 +213,7 @@ class Search:
 
     def absorb(self, point: Point) -> None:
         fold, code = self._fold, self._fold.code
-        (flags,) = fold.element(point, pads=point.active < point.lanes)
+        (flags,) = fold.element(point, pads=point.has_idle_lanes)
         bits = code.convert("bitcast", ~flags if fold.identity else flags, f"i{point.lanes}")
         with code.when(bits.differs(0), rarely=True):
             state = fold.start((code.lift(not fold.identity),))
@@ -231,7 +242,7 @@ class Compress:
     def absorb(self, point: Point) -> None:
         code, (mask,), count = self.code, point[self.node], self.count.value
         lanes = min(point.lanes, self.LANES)
-        if point.active < point.lanes:
+        if point.has_idle_lanes:
             mask &= point.inside()
         for first in range(0, point.active, lanes):
             part = arithmetic.shuffle(code, mask, None, range(first, first + lanes))

@@ -20,12 +20,15 @@ from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.skipping import deciding_mask
 from dy2static.runtime.native.values import Array, Values
 
+MOST_LANES = 64
 _ASSUMED_LENGTH = 64  # of an axis that is known only at run time
 _SUM_BLOCK = 32  # the floats that one lane adds in a row
 _ROW_BLOCK = 16  # the rows of a large matrix that are folded into its columns' results at a time
 _LARGE_MATRIX = 512 << 10  # bytes
 _UNROLLED_COST = 64  # up to which a small nest has no loops
 _WORTH_SKIPPING = 10  # the cost from which a branch round the masked lanes pays
+_WORTH_MASKING = 16  # the cost from which a mask on every vector is better than another loop for the last
+_HIDES_LATENCY = 10  # the work on a point from which it matters little that one vector waits for another
 _SHORT = 8  # an axis that may stay inside the vector loop
 
 
@@ -44,6 +47,16 @@ class Part(NamedTuple):
     is_aligned: bool  # whether it starts and, unless the axis does, ends at a multiple of the widest vector
 
 
+class _Run(NamedTuple):
+    """A stretch of the vector axis."""
+
+    begin: Int
+    end: Int
+    lanes: int
+    active: int
+    overlaps: bool = False  # whether its last vector moves back to end where it ends, and so repeats some points
+
+
 @dataclass
 class Body:
     """What a nest does at each point."""
@@ -52,6 +65,7 @@ class Body:
     stores: list[Store] = field(default_factory=list)
     folds: list[Fold] = field(default_factory=list)
     compressions: list[Compress] = field(default_factory=list)
+    is_update: bool = False  # whether it may read what it stores
     is_scan: bool = False  # whether the fold's result is stored at every point
     is_ordered: bool = False  # whether the points must be visited in C order, by one thread
 
@@ -69,6 +83,7 @@ class Loops:
         self.code, self.extents, self.reduced, self.body = code, list(extents), reduced, body
         self._places = [node for node in body.nodes if isinstance(node, Load)] + [s.place for s in body.stores]
         self._compute = sum(map(_node_cost, body.nodes)) + sum(2 * fold.registers - 1 for fold in body.folds)
+        self._work = self._compute + len(self._places)
         dtypes = [node.dtype for node in (*body.nodes, *self._places) if node.axes or node.dtype.kind != "i"]
         floats = [dtype.itemsize // arithmetic.part_count(dtype) for dtype in dtypes if dtype.kind in "fc"]
         self._item_size = max(floats or [dtype.itemsize for dtype in dtypes] or [8])
@@ -79,6 +94,7 @@ class Loops:
         self.kept = [axis for axis in self.axes if axis not in reduced]
         self.axis = min(self.axes[::-1][: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
         self._is_unit = self._test_strides()
+        self._is_exact = self._is_unit is None and (not self.axes or isinstance(self.extents[self.axis], int))
         self._mask = None
         if self._compute >= _WORTH_SKIPPING and not (body.compressions or body.is_scan or body.is_ordered):
             self._mask = deciding_mask(body.nodes, [(store.node, store.place) for store in body.stores], body.folds)
@@ -86,12 +102,16 @@ class Loops:
         is_long = self.axis in reduced and math.prod(map(self._length, reduced)) >= _ASSUMED_LENGTH
         self._is_search = only_folds and is_long and body.folds[0].is_search
         self.rows_together = 1 if self._is_search else self._choose_rows_together()
-        self.widths = self._choose_widths()
+        repeats_freely = not (body.is_update or body.is_ordered) and all(fold.ignores_repeats for fold in body.folds)
+        self._masks_repeats = not repeats_freely
+        self.lanes = self._choose_lanes()
+        needs_two_widths = self.lanes > 2 * self._register or (self._masks_repeats and self._compute < _WORTH_MASKING)
+        self._last_lanes = min(self.lanes, self._register) if needs_two_widths else self.lanes
 
     @property
     def cost(self) -> int:
         """Of one point, in 64ths of a cycle, roughly."""
-        lanes = self._register if self.widths[0] > 1 else 1
+        lanes = self._register if self.lanes > 1 else 1
         return max(1, 32 * (self._compute + sum(self._access_cost(p, self.axis) for p in self._places)) // lanes)
 
     @property
@@ -99,8 +119,13 @@ class Loops:
         return not self.body.is_ordered and bool(self.kept if self.body.is_scan else self.axes)
 
     @property
+    def swept(self) -> list[Value | None]:
+        """The arrays of which each point touches another element."""
+        return [place.base for place in self._places if place.axes.issuperset(self.axes)]
+
+    @property
     def code_size(self) -> int:
-        return (self._compute + len(self._places)) * len(self.widths)
+        return self._work * (1 if self._is_exact else 2)
 
     def _merge_axes(self) -> None:
         """Where every index goes through two axes as through one, let the inner run on past its length."""
@@ -126,16 +151,14 @@ class Loops:
         if axis not in place.axes:
             return 0
         step = place.index.steps[axis]
-        is_innermost = (
-            isinstance(step, Val) and axis == max(place.axes) and place.dtype.itemsize not in place.index.steps
-        )
+        is_innermost = place.may_be_unit(axis) and not any(map(place.may_be_unit, range(axis + 1, len(self.extents))))
         is_unit = (step == place.dtype.itemsize or is_innermost) and not self._is_gathered(place, axis)
         return 1 if is_unit else self._register + 1
 
     def _cost_along(self, axis: int) -> float:
         """Of a point, with the lanes along this axis."""
         if self.body.is_scan and axis in self.reduced:
-            return self._compute + len(self._places)
+            return self._work
         step = 1 + self._compute + sum(self._access_cost(place, axis) for place in self._places)
         merging = 8 * len(self.body.folds) / math.prod(map(self._length, self.reduced)) if axis in self.reduced else 0
         return step * -(-self._length(axis) // self._register) / self._length(axis) + merging
@@ -146,11 +169,8 @@ class Loops:
         If not, the scalar loop does it all. Long computations are worth loading lane by lane instead.
         """
         places = [*self._places, *(fold.place for fold in self.body.folds)]
-        tests = [
-            step.equals(place.dtype.itemsize)
-            for place in places
-            if self.axes and isinstance(step := place.index.steps[self.axis], Val)
-        ]
+        unsure = [place for place in places if self.axes and place.may_be_unit(self.axis)]
+        tests = [self.code.compare("eq", place.index.steps[self.axis], place.dtype.itemsize) for place in unsure]
         if not tests or self._compute >= 4 * self._register * len(tests):
             return None
         return _all(tests)
@@ -164,27 +184,27 @@ class Loops:
         is_plain = len(self.body.folds) == 1 and all(self._access_cost(p, self.axis) <= 1 for p in self._places)
         return 4 if is_shared and is_plain and self._compute > 1 else 1
 
-    def _choose_widths(self) -> list[int]:
-        """The lanes of the main loop, then of those that finish what it leaves."""
+    def _choose_lanes(self) -> int:
         body, axis = self.body, self.axis
         scatters = any(self._is_gathered(store.place, axis) for store in body.stores)
         if not self.axes or scatters or (body.is_scan and axis in self.reduced):
-            return [1]
+            return 1
         accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
         is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
         if is_strided or self._compute > 400:
             registers = 1
         elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
-            registers = min(max(1, 8 // accumulators), 4 if axis in self.reduced else 8)
+            is_light = self._work < _HIDES_LATENCY
+            registers = min(max(1, 8 // accumulators), 8 if axis not in self.reduced else 4 if is_light else 2)
         else:
             registers = 2
-        lanes = min(64, max(self._register * _floor_power(registers), Compress.LANES * bool(body.compressions)))
+        lanes = min(MOST_LANES, max(self._register * _floor_power(registers), Compress.LANES * bool(body.compressions)))
         extent = self.extents[axis]
         if isinstance(extent, Val) or self._is_unit is not None:
-            return [lanes, self._register, 1] if lanes > 2 * self._register else [lanes, 1]
+            return lanes
         if extent % lanes and extent < 4 * lanes and lanes > 2 * self._register and extent % (lanes // 2) == 0:
             lanes //= 2
-        return [min(lanes, _ceiling_power(extent))]
+        return min(lanes, _ceiling_power(extent))
 
     def emit(
         self,
@@ -262,8 +282,8 @@ class Loops:
     ) -> None:
         folds, is_scan = self.body.folds, self.body.is_scan
         count = math.prod(e if isinstance(e, int) else math.inf for e in (self.extents[axis] for axis in reduced))
-        is_long = count > 2 * _SUM_BLOCK * self.widths[0] and not is_scan and any(f.is_inexact_sum for f in folds)
-        widths = [lanes for _, _, lanes, _ in self._runs()] if reduced else [1]
+        is_long = count > 2 * _SUM_BLOCK * self.lanes and not is_scan and any(f.is_inexact_sum for f in folds)
+        widths = [run.lanes for run in self._runs()] if reduced else [1]
         under_way: list[list[AcrossLanes | Search]] = [
             [Search(fold) if self._is_search else AcrossLanes(fold, widths or [1], is_long=is_long) for fold in folds]
             for _ in outers
@@ -290,7 +310,7 @@ class Loops:
         code, folds, is_scan = self.code, self.body.folds, self.body.is_scan
         size = math.prod(_LARGE_MATRIX if isinstance(e, Val) else e for e in self.extents) * self._item_size
         rows = self.extents[reduced[0]] if reduced else 1
-        is_wide = isinstance(self.extents[self.axis], Val) or self._length(self.axis) > 2 * self.widths[0]
+        is_wide = isinstance(self.extents[self.axis], Val) or self._length(self.axis) > 2 * self.lanes
         in_blocks = size > _LARGE_MATRIX and is_wide and rows != 1 and self.rows_together == 1
         in_blocks = in_blocks and not is_scan and all(fold.resumes for fold in folds)
         for first in code.loop(0, code.maximum(rows, 1), _ROW_BLOCK) if in_blocks else [0]:
@@ -311,24 +331,47 @@ class Loops:
                     for fold, held in zip(folds, own):
                         outer.store(fold.result(held.state), fold.place)
 
-    def _runs(self) -> Iterator[tuple[Int, Int, int, int]]:
-        """The vector axis as consecutive runs: each one's begin, end, lanes and active lanes."""
-        begin, end = self._ranges[self.axis]
-        widest, extent = self.widths[0], self.extents[self.axis]
-        if isinstance(begin, int) and isinstance(end, int) and len(self.widths) == 1:
-            left = (end - begin) % widest
-            if end - begin >= widest:
-                yield begin, end - left, widest, widest
+    def _runs(self) -> Iterator[_Run]:
+        """The vector axis as consecutive runs. The last, of single points, also serves any strides."""
+        code, (begin, end), lanes, last_lanes = self.code, self._ranges[self.axis], self.lanes, self._last_lanes
+        if isinstance(begin, int) and isinstance(end, int) and self._is_exact:
+            left = (end - begin) % lanes
+            if left and self._compute >= _WORTH_MASKING and end - begin > 8 * lanes:
+                yield _Run(begin, end, lanes, lanes, overlaps=True)  # which is half the code
+                return
+            if end - begin >= lanes:
+                yield _Run(begin, end - left, lanes, lanes)
             if left:
-                yield end - left, end, _ceiling_power(left), left
+                yield _Run(end - left, end, _ceiling_power(left), left)
             return
-        is_whole = self._part and self._part.is_aligned and isinstance(extent, int) and extent % widest == 0
-        for lanes in self.widths if is_whole or self.widths[-1] == 1 else [widest, 1]:
-            stop = end if lanes == 1 or (is_whole and len(self.widths) == 1) else begin + ((end - begin) & -lanes)
-            if lanes > 1 and self._is_unit is not None:
-                stop = self.code.select(self._is_unit, stop, begin)
-            yield begin, stop, lanes, lanes
-            begin = stop
+        is_aligned = self._part and (self._part.is_aligned or self._part.axis != self.axis)
+        if lanes == 1 or (is_aligned and self._is_exact and self._length(self.axis) % lanes == 0):
+            yield _Run(begin, end, lanes, lanes)
+            return
+        # A vector that overlaps one just stored must wait for it, which takes longer than a few cheap points do.
+        overlaps = not (self.body.is_update and self._work < _HIDES_LATENCY and last_lanes <= 8)
+        fits = (end - begin >= last_lanes) & (True if self._is_unit is None else self._is_unit)
+        stop, rest = code.select(fits, end, begin), begin
+        if last_lanes < lanes:
+            rest = begin + ((stop - begin) & -lanes)
+            yield _Run(begin, rest, lanes, lanes)
+        if not overlaps:
+            stop = begin + ((stop - begin) & -last_lanes)
+        yield _Run(rest, stop, last_lanes, last_lanes, overlaps)
+        yield _Run(stop, end, 1, 1)
+
+    def _vector_at(self, outer: Point, coordinate: Int, run: _Run) -> Point:
+        code = self.code
+        if not run.overlaps:
+            return outer.along(self.axis, coordinate, run.lanes, run.active)
+        start = code.minimum(coordinate, run.end - run.lanes)
+        point = outer.along(self.axis, start, run.lanes, run.active)
+        if self._masks_repeats:
+            element = f"i{8 * self._item_size}"
+            repeats = code.convert("trunc", code.lift(coordinate - start), element)
+            (threshold,) = arithmetic.splat(code, (repeats,), run.lanes)
+            point.fresh = arithmetic.integers(code, element, range(run.lanes)) >= threshold
+        return point
 
     def _points(self, axes: Sequence[int], outer: Point, flush: Callable[[int], None] | None = None) -> Iterator[Point]:
         """Open loops over the axes. `flush` is called after each block of the vector loop."""
@@ -336,19 +379,20 @@ class Loops:
             yield outer
             return
         code, axis, inner = self.code, axes[0], axes[1:]
-        steps = math.prod(-(-self._length(a) // (self.widths[0] if a == self.axis else 1)) for a in self.axes)
-        unroll = steps if steps * (self._compute + len(self._places)) <= _UNROLLED_COST and steps <= 8 else 1
+        steps = math.prod(-(-self._length(a) // (self.lanes if a == self.axis else 1)) for a in self.axes)
+        unroll = steps if steps * self._work <= _UNROLLED_COST and steps <= 8 else 1
         if axis != self.axis:
             for coordinate in code.loop(*self._ranges[axis], unroll=unroll):
                 yield from self._points(inner, outer.along(axis, coordinate), flush)
             return
-        for begin, end, lanes, active in self._runs():
+        for run in self._runs():
+            begin, end, lanes = run[:3]
             block = _SUM_BLOCK * lanes
-            may_be_long = lanes == self.widths[0] or (lanes == 1 and self._is_unit is not None)
+            may_be_long = lanes == self.lanes or (lanes == 1 and self._is_unit is not None)
             for first in code.loop(begin, end, block) if flush and may_be_long else [begin]:
                 last = code.minimum(first + block, end) if flush and may_be_long else end
                 for coordinate in code.loop(first, last, lanes, unroll=unroll):
-                    yield from self._points(inner, outer.along(axis, coordinate, lanes, active), flush)
+                    yield from self._points(inner, self._vector_at(outer, coordinate, run), flush)
                 if flush:
                     flush(lanes)
 

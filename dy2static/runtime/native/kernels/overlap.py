@@ -26,7 +26,9 @@ def protect(
     is_unsafe: Flag = repeats_elements(write.operands[0], facts)
     for node in nodes:
         if isinstance(node, Load) and node.base and facts.aliases.may_share(node.base, write.operands[0]):
-            is_unsafe = is_unsafe is True or is_unsafe | _crosses(frame, node, target, extents, (low, high))
+            meets = _indices_meet(frame, node, target, extents)
+            crosses = meets is not False and _both(meets, _crosses(frame, node, target, extents, (low, high)))
+            is_unsafe = is_unsafe is True or is_unsafe | crosses
     for extent in extents:
         is_unsafe = _both(is_unsafe, extent > 0)
     axes = [pair for pair in zip(extents, target.index.steps) if pair[0] != 1]
@@ -37,7 +39,7 @@ def protect(
     with code.when(is_unsafe):
         owner.value = buffer = frame.allocate([high - low], write)
         data.value = buffer + Buffer.SIZE + (code.convert("ptrtoint", target.data, "i64") - low)
-    stand_in = Load(target.dtype, target.axes, data.value, target.index)
+    stand_in = Load(target.dtype, target.axes, data.value, target.index, target.spaced)
 
     def copy_back() -> None:
         with code.when(is_unsafe):
@@ -59,7 +61,7 @@ def _start(code: Emitter, place: Load) -> Val:
     return code.convert("ptrtoint", place.data, "i64") + place.index.offset
 
 
-def _bounds(code: Emitter, start: Val, extents: Sequence[Int], steps: Sequence[Int], size: int) -> tuple[Val, Val]:
+def _bounds(code: Emitter, start: Int, extents: Sequence[Int], steps: Sequence[Int], size: int) -> tuple[Int, Int]:
     low, high = start, start + size
     for extent, step in zip(extents, steps):
         reach = (extent - 1) * step
@@ -70,7 +72,26 @@ def _bounds(code: Emitter, start: Val, extents: Sequence[Int], steps: Sequence[I
     return low, high
 
 
-def _crosses(frame: Frame, source: Load, target: Load, extents: Sequence[Int], bounds: tuple[Val, Val]) -> Flag:
+def _indices_meet(frame: Frame, source: Load, target: Load, extents: Sequence[Int]) -> Flag:
+    """False if along some axis of one array the two keep apart, as a column and the block beside it do."""
+    code, facts, base = frame.code, frame.values.facts, source.base
+    assert base is not None
+    if base is not target.base or not (facts.is_contiguous(base) or base in facts.orders):
+        return True  # other arrays may hold an element at several indices
+    meets: Flag = True
+    for pair in zip(source.indices, target.indices):
+        if pair[0].picks or pair[0] == pair[1]:
+            continue
+        period = math.gcd(*(step if isinstance(step, int) else 1 for index in pair for step in index.steps))
+        gap = pair[0].offset - pair[1].offset
+        if period > 1 and (isinstance(gap, int) or period.bit_count() == 1):  # such as odd and even rows
+            meets = _both(meets, code.equal(gap % period if isinstance(gap, int) else gap & (period - 1), 0))
+        (low, high), (other_low, other_high) = (_bounds(code, each.offset, extents, each.steps, 1) for each in pair)
+        meets = _both(meets, _both(low < other_high, other_low < high))
+    return meets
+
+
+def _crosses(frame: Frame, source: Load, target: Load, extents: Sequence[Int], bounds: tuple[Int, Int]) -> Flag:
     """Whether `source` may be read at one point after `target` was written there at another."""
     code, size = frame.code, source.dtype.itemsize
     if source.index.picks:

@@ -20,6 +20,7 @@ class Point:
     axis: int = -1  # along which the lanes lie
     lanes: int = 1  # a power of two
     active: int = 1  # how many of the lanes are inside the nest
+    fresh: Val | None = None  # the lanes that count, if the point before has done the others
     assumes_unit: bool = False  # whether strides along `axis` that are not constants have been found to be one item
     _numbers: dict[Node, Number] = field(default_factory=dict)
 
@@ -29,6 +30,10 @@ class Point:
     def along(self, axis: int, coordinate: Int, lanes: int = 1, active: int = 1) -> Point:
         point = self.at({axis: coordinate})
         return point if lanes == 1 else replace(point, axis=axis, lanes=lanes, active=active)
+
+    @property
+    def has_idle_lanes(self) -> bool:
+        return self.active < self.lanes or self.fresh is not None
 
     def evaluate(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -44,27 +49,59 @@ class Point:
             return arithmetic.load(code, place.dtype, self._address(place), movable=movable)
         if self._is_contiguous(place):
             return arithmetic.load(code, place.dtype, self._address(place), self.active, self.lanes, movable=movable)
+        step = self._small_step(place)
+        if step and self.active == self.lanes:
+            return self._load_spaced(place, step, movable=movable)
         each = [
             arithmetic.load(code, place.dtype, self._address(place, n), movable=movable) for n in range(self.active)
         ]
         return arithmetic.assemble(code, each, self.lanes)
 
     def store(self, number: Number, place: Load) -> None:
+        if self.fresh is not None:
+            number = arithmetic.select(self.code, self.fresh, number, self.load(place))
         if self._is_contiguous(place):
             arithmetic.store(self.code, number, self._address(place), self.active)
+        elif self._small_step(place) == -1 and self.active == self.lanes:
+            backwards = arithmetic.take(self.code, number, range(self.lanes)[::-1])
+            arithmetic.store(self.code, backwards, self._address(place, self.lanes - 1), self.lanes)
         else:
             for lane in range(self.active):
                 arithmetic.store(self.code, arithmetic.take(self.code, number, [lane]), self._address(place, lane))
 
     def inside(self) -> Val:
-        """The mask of the active lanes."""
+        """The mask of the lanes that count."""
+        if self.fresh is not None:
+            return self.fresh
         return arithmetic.integers(self.code, "i1", [lane < self.active for lane in range(self.lanes)])
 
     def _is_contiguous(self, place: Load) -> bool:
         if self.lanes == 1 or any(self.axis in node.axes for node, _ in place.index.picks):
             return False
         step = place.index.steps[self.axis]
-        return step == place.dtype.itemsize or (self.assumes_unit and isinstance(step, Val))
+        return step == place.dtype.itemsize or (self.assumes_unit and place.may_be_unit(self.axis))
+
+    def _small_step(self, place: Load) -> int:
+        """The elements from one lane to the next, if they are so few that whole vectors are worth moving; or 0."""
+        if self.lanes < 4 or any(self.axis in node.axes for node, _ in place.index.picks):
+            return 0
+        step, size = place.index.steps[self.axis], place.dtype.itemsize
+        return step // size if step == -size or (size <= 4 and step in (2 * size, 3 * size, 4 * size)) else 0
+
+    def _load_spaced(self, place: Load, step: int, *, movable: bool) -> Number:
+        """Reads all that lies between the first lane's element and the last's, as two vectors that may overlap."""
+        code, dtype, lanes = self.code, place.dtype, self.lanes
+        if step == -1:
+            number = arithmetic.load(code, dtype, self._address(place, lanes - 1), lanes, lanes, movable=movable)
+            return arithmetic.take(code, number, range(lanes)[::-1])
+        half = lanes * step // 2
+        second = (lanes - 1) * step + 1 - half
+        low, high = (
+            arithmetic.load(code, dtype, self._address(place) + start * dtype.itemsize, half, half, movable=movable)
+            for start in (0, second)
+        )
+        picks = [at if at < half else half + at - second for at in range(0, lanes * step, step)]
+        return tuple(arithmetic.shuffle(code, a, b, picks) for a, b in zip(low, high))
 
     def _terms(self, index: Index, lane: int) -> list[Int]:
         """What an index sums for one lane, with those that change least often first."""

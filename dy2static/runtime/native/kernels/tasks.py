@@ -12,13 +12,14 @@ from dy2static.runtime.native.emitter import Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.frame import Frame, out_of_memory
 from dy2static.runtime.native.kernels.bodies import prepare
 from dy2static.runtime.native.kernels.folds import Fold, Held, State
-from dy2static.runtime.native.kernels.loops import Loops, Part
+from dy2static.runtime.native.kernels.loops import MOST_LANES, Loops, Part
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.schedule import Kernel
 from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.threads import MOST_TASKS
 
 _TASK_CYCLES = 30_000  # the least work that pays for handing it to another thread
+_STEADY_TASK_CYCLES = 5000  # the same where little has to move from one core's cache to another's
 _MOST_POINTS = 1 << 36  # NumPy would have needed an array of this many elements, even where a kernel stores none
 _TILE_BYTES = 24 << 10
 _TINY_POINTS, _SHORT_CODE = 32, 24
@@ -33,13 +34,20 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
     for nest, count in zip(kernel.nests, points):
         frame.fail_if(code.equal(count, _MOST_POINTS), nest.ops[0], out_of_memory)
     tile = _rows_per_tile(code, shapes, kernel) if len(shapes) > 1 else None
-    scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile)
+    scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile + MOST_LANES)
     prepared = [prepare(frame, nest, kernel.stored) for nest in kernel.nests]
     nests = [each.loops for each in prepared]
+    for loops in nests if tile is not None else ():
+        if len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
+            tile = (tile + (loops.lanes - 1)) & -loops.lanes
     cycles = sum(count * loops.cost for count, loops in zip(points, nests)) // 64
     frame.spend(cycles)
 
-    is_serial = not nests[0].can_split or (isinstance(cycles, int) and cycles < 2 * _TASK_CYCLES)
+    moves_little = bool(frame.loops) and all(
+        array in scratch or frame.is_steady(array) for loops in nests if len(loops.axes) > 1 for array in loops.swept
+    )
+    least = _STEADY_TASK_CYCLES if moves_little and any(len(loops.axes) > 1 for loops in nests) else _TASK_CYCLES
+    is_serial = not nests[0].can_split or (isinstance(cycles, int) and cycles < 2 * least)
     if tile is None and _belongs_in_line(frame, nests[0], points[0], is_serial=is_serial):
         frame.inline_kernels += 1
         nests[0].emit()
@@ -48,7 +56,7 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
             nests[0].emit()
         code.run(task.function, task.closure, 0, 0)
     else:
-        _Tasks(frame, nests, cycles).emit(shapes[0][0], tile, scratch)
+        _Tasks(frame, nests, cycles, 2 * least).emit(shapes[0][0], tile, scratch)
     for each in prepared:
         for finish in each.afterwards:
             finish()
@@ -58,17 +66,17 @@ def _belongs_in_line(frame: Frame, loops: Loops, points: Int, *, is_serial: bool
     """Tiny arrays stay in registers only there, and a call would cost a short kernel in a hot loop too much."""
     is_short = loops.code_size <= _SHORT_CODE and frame.inline_kernels < _MOST_INLINE
     if isinstance(points, int):
-        return is_serial and (points <= _TINY_POINTS or (is_short and frame.loop_depth > 0))
-    return is_short and len(loops.axes) == 1 and frame.loop_depth > (0 if is_serial else 1)
+        return is_serial and (points <= _TINY_POINTS or (is_short and bool(frame.loops)))
+    return is_short and len(loops.axes) == 1 and len(frame.loops) > (0 if is_serial else 1)
 
 
 def _allocate_scratch(frame: Frame, kernel: Kernel, tile: Int) -> dict[Value, Int]:
-    """Room for a tile of rows for each thread. Gives the row stride of each such array."""
+    """Room for a tile of at most so many rows for each thread. Gives the row stride of each such array."""
     strides = {}
     for array in (result for nest in kernel.nests for result in nest.made if result in kernel.scratch):
         shape = frame.values.shape(array)
-        tiles = frame.code.minimum(divide_up(shape[0], tile), MOST_TASKS)
-        frame.values.held[array] = room = frame.new_array(array, [tiles * tile, *shape[1:]])._replace(shape=shape)
+        rows = frame.code.minimum(shape[0] + frame.code.minimum(tile, shape[0]), tile * MOST_TASKS)
+        frame.values.held[array] = room = frame.new_array(array, [rows, *shape[1:]])._replace(shape=shape)
         strides[array] = room.strides[0]
     return strides
 
@@ -97,14 +105,15 @@ def _rows_per_tile(code: Emitter, shapes: Sequence[Sequence[Int]], kernel: Kerne
 
 
 class _Tasks:
-    def __init__(self, frame: Frame, nests: Sequence[Loops], cycles: Int) -> None:
-        self._frame, self._code, self._nests, self._cycles = frame, frame.code, nests, cycles
+    def __init__(self, frame: Frame, nests: Sequence[Loops], cycles: Int, least_split: int) -> None:
+        self._frame, self._code, self._nests = frame, frame.code, nests
+        self._cycles, self._least_split = cycles, least_split
 
     def emit(self, rows: Int, tile: Int | None, scratch: dict[Value, Int]) -> None:
         code, loops = self._code, self._nests[0]
         axis = (loops.kept or loops.axes or [0])[0]
         length = loops.extents[axis] if tile is None else rows
-        quantum = tile if tile is not None else loops.widths[0] if axis == loops.axis else loops.rows_together
+        quantum = tile if tile is not None else loops.lanes if axis == loops.axis else loops.rows_together
         share, count = self._cut(length, quantum)
         partials = {} if tile is not None or loops.kept else self._partials(loops.body.folds)
         with code.outlined() as task:
@@ -133,15 +142,15 @@ class _Tasks:
         code = self._code
 
         def cut() -> tuple[Int, Int]:
-            wanted = code.maximum(code.minimum(self._cycles // _TASK_CYCLES, MOST_TASKS), 1)
-            wanted = code.select(wanted > 1, wanted & -2, 1).folded  # even, which suits most machines
+            wanted = code.maximum(code.minimum(self._cycles // _TASK_CYCLES, MOST_TASKS), 2)
+            wanted &= -2  # even, which suits most machines
             share = code.maximum(divide_up(divide_up(length, wanted), quantum), 1) * quantum
             return share, code.maximum(divide_up(length, share), 1)
 
         if isinstance(self._cycles, int):
-            return cut()
+            return cut() if self._cycles >= self._least_split else (length, 1)
         share, count = Variable(code, "i64", length), Variable(code, "i64", 1)
-        with code.when(self._cycles >= 2 * _TASK_CYCLES):
+        with code.when(self._cycles >= self._least_split):
             share.value, count.value = cut()
         return share.value, count.value
 

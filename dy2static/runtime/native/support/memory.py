@@ -271,10 +271,10 @@ def _copy_strided(code: Emitter) -> None:
         with code.when(rank.equals(1) & stride.equals(size)):
             code.call("ptr", "memmove", to, source, length * size)
             code.return_()
+        for known_size in (1, 2, 4, 8, 16):
+            with code.when(rank.equals(1) & size.equals(known_size)):
+                for index in code.loop(0, length):
+                    code.store(code.load(f"i{8 * known_size}", source + index * stride), to + index * stride)
+                code.return_()
         for index in code.loop(0, length):
-            ends = to + index * stride, source + index * stride
-            for is_last in code.branches(rank.equals(1)):
-                if is_last:
-                    code.call("ptr", "memmove", *ends, size)
-                else:
-                    code.run("copy_strided", *ends, axes + 2 * WORD, rank - 1, size)
+            code.run("copy_strided", to + index * stride, source + index * stride, axes + 2 * WORD, rank - 1, size)
