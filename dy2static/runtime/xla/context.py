@@ -1,0 +1,121 @@
+"""What one trace knows beside its values: whether the run has failed, and how much room unbounded lengths get."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from dy2static.ir.program import Op
+from dy2static.runtime.xla.values import Padded, as_length
+
+FIRST_ROOM = 64
+_PLAUSIBLE_BOUND = 4096  # a bound beyond both this and every array so far says little of the length
+
+
+class Overflow(Exception):
+    """A length has outgrown the room that was guessed for it. Each unit of it holds `weight` elements."""
+
+    def __init__(self, key: Hashable, weight: int, needed: int) -> None:
+        self.key, self.weight, self.needed = key, weight, int(needed)
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where a run can fail. `explain` takes the recorded scalars, and raises or gives the error."""
+
+    op: Op
+    explain: Callable[..., BaseException | None] | None  # None if a callback has kept the error
+    dtypes: tuple[Any, ...] = ()
+
+    def details(self, words: Any) -> list[Any]:
+        remaining = iter(np.asarray(words)[1:])
+        parts = [[next(remaining) for _ in range(word_count(dtype))] for dtype in self.dtypes]
+        return list(map(_from_words, parts, self.dtypes))
+
+
+@dataclass(frozen=True)
+class Status:
+    """XLA cannot raise. A run goes on to its end, with no further pass, write or effect, and reports what happened.
+
+    `record` holds the number of the first site that failed, from 1, and that site's details. None is no failure.
+    """
+
+    ok: Any = np.True_
+    record: Any = None
+
+
+def word_count(dtype: Any) -> int:
+    return 2 if dtype.kind == "c" else 1
+
+
+def _to_words(scalar: Any) -> list[Any]:
+    if scalar.dtype.kind == "c":
+        return _to_words(scalar.real) + _to_words(scalar.imag)
+    if scalar.dtype.kind == "f":
+        return [lax.bitcast_convert_type(scalar.astype(np.float64), np.int64)]
+    return [scalar.astype(np.int64)]
+
+
+def _from_words(words: Sequence[Any], dtype: Any) -> Any:
+    wide = {"c": np.complex128, "f": np.float64}.get(dtype.kind, np.int64)
+    return np.array(words).view(wide).astype(dtype)[0]
+
+
+@dataclass
+class Context:
+    """`rooms` outlives the trace: it has the capacities that earlier runs showed to be needed.
+
+    `active` is false where a branch that is computed in any case is not the one taken, and `when` is that for an
+    update that must then leave its array as it is. Where `is_dead`, the block is certain to have failed.
+    """
+
+    rooms: dict[Hashable, int]
+    record_size: int
+    room_factor: int
+    token: Any
+    op: Op
+    status: Status = Status()
+    active: Any = np.True_
+    when: Any = None
+    is_dead: bool = False
+    largest_axis: int = 0
+    sites: list[Site] = field(default_factory=list)
+    objects: list[Any] = field(default_factory=list)
+    searched: dict[Op, tuple[Padded, ...]] = field(default_factory=dict)  # the shape of each `nonzero`'s mask
+    calls_back: bool = False
+
+    @property
+    def record(self) -> Any:
+        return np.zeros(self.record_size, np.int64) if self.status.record is None else self.status.record
+
+    def require(self, holds: Any, explain: Callable[..., BaseException | None] | None, *details: Any) -> None:
+        if isinstance(holds, np.generic):
+            if holds:
+                return
+            self.is_dead = True
+        self.sites.append(Site(self.op, explain, tuple(detail.dtype for detail in details)))
+        words = [np.int64(len(self.sites)), *(word for detail in details for word in _to_words(detail))]
+        fails = jnp.logical_and(self.active, ~holds)
+        record = jnp.stack(words + [np.int64(0)] * (self.record_size - len(words)))
+        self.status = Status(self.status.ok & ~fails, jnp.where(self.status.ok & fails, record, self.record))
+
+    def room(self, key: Hashable, guess: int) -> int:
+        return self.rooms.get(key, guess * self.room_factor)
+
+    def lengths(self, counts: Sequence[Padded], trusted: int = 0) -> tuple[Padded, ...]:
+        """Integers as the shape of a new array. One without a useful bound gets a guess, and a check of it."""
+        guessed = [not n.is_known and n.high > max(_PLAUSIBLE_BOUND, self.largest_axis, trusted) for n in counts]
+        first = round((FIRST_ROOM * self.room_factor) ** (1 / max(sum(guessed) - 1, 1)))
+        highs = [self.rooms.get((self.op, at), first) if guessed[at] else n.high for at, n in enumerate(counts)]
+        for at, count in enumerate(counts):
+            if guessed[at]:
+                weight = math.prod(highs[:at] + highs[at + 1 :])
+                self.require(count.data <= highs[at], functools.partial(Overflow, (self.op, at), weight), count.data)
+        return tuple(map(as_length, counts, highs))

@@ -1,0 +1,63 @@
+"""A Program compiled by XLA for one set of input shapes."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import jax
+
+from dy2static import diagnostics
+from dy2static.ir import primitives
+from dy2static.ir.program import Op, Role
+from dy2static.ir.types import TensorType
+from dy2static.runtime.xla.context import Context, word_count
+from dy2static.runtime.xla.layouts import Layout, pack_all
+from dy2static.runtime.xla.lowering import Lowering
+from dy2static.runtime.xla.preparation import Prepared
+from dy2static.runtime.xla.values import HANDLE, Padded, whole
+
+_OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}
+_ROOM_FACTOR_WITH_EFFECTS = 16  # after an effect, a run that outgrows its room cannot be repeated
+
+
+class Executable:
+    """`run` takes a token and the parameters in `traced`, and gives the failure record, if any, and the leaves.
+
+    `context` and `layouts` describe those from the first call on. `sizes` has the parameters that are compiled in.
+    """
+
+    context: Context
+    layouts: list[Layout]
+
+    def __init__(self, prepared: Prepared, sizes: Mapping[int, Any], rooms: dict[Hashable, int]) -> None:
+        self.prepared, self._sizes, self.rooms = prepared, sizes, rooms
+        params = prepared.program.body.params
+        self.traced = [at for at, x in enumerate(params) if isinstance(x.type, TensorType) and at not in sizes]
+        self.numbers = [
+            (at, params[place].dtype.type) for at, place in enumerate(self.traced) if not params[place].shape
+        ]
+
+        def trace(token: Any, *inputs: Any) -> Any:
+            with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
+                return self._trace(token, inputs)
+
+        trace.__name__ = "dy2static"
+        self.run = jax.jit(trace, compiler_options=_OPTIONS)
+
+    def with_room(self, key: Hashable, room: int) -> Executable:
+        diagnostics.log(1, f"compiling {self.prepared.program.name} again, with room for a length of {room}")
+        return Executable(self.prepared, self._sizes, self.rooms | {key: room})
+
+    def _trace(self, token: Any, inputs: Sequence[Any]) -> Any:
+        body = self.prepared.program.body
+        ops = list(body.walk())
+        details = [sum(word_count(x.dtype) for x in op.operands[1:]) for op in ops if op.primitive is primitives.check]
+        has_effects = any(op.primitive.role is Role.HOST and op.attrs["call"].effects for op in ops)
+        room_factor = _ROOM_FACTOR_WITH_EFFECTS if has_effects else 1
+        context = Context(self.rooms, 1 + max([2, *details]), room_factor, token, Op(primitives.undefined, [], {}, []))
+        given = dict(zip(self.traced, inputs)) | {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
+        arguments = [whole(given[at]) if at in given else Padded(HANDLE.type(at)) for at in range(len(body.params))]
+        results = Lowering(context).block(body, arguments)
+        self.context, self.layouts = context, list(map(Layout.of, results))
+        return context.status.record, pack_all(self.layouts, results)

@@ -1,0 +1,149 @@
+"""Lowers `for` and `while` to XLA's loop, whose state must keep its shapes."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import may_stop, number
+from dy2static.ir.program import Op
+from dy2static.runtime.xla.context import FIRST_ROOM, Overflow, Status
+from dy2static.runtime.xla.layouts import Axis, Layout, Unsettled, longest, pack_all, unpack_all
+from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between
+
+if TYPE_CHECKING:
+    from dy2static.runtime.xla.lowering import Lowering
+
+_PLAUSIBLE_ELEMENTS = 2**23  # a loop that could store more, such as `range(10**9)`, mostly stops early
+_FIRST_LIST_ELEMENTS, _FIRST_LIST_ROWS = 2**15, 2048
+
+Place = tuple[int, int]  # a value of the state, and one of its axes
+
+
+@dataclass
+class _Plan:
+    """What tracing the body has shown. It is kept, so that nested loops settle quickly.
+
+    A length that a pass makes larger gets that size. If the next makes it larger again, it has a `growth` per pass.
+    """
+
+    layouts: list[Layout]
+    may_leave: bool
+    widened: set[Place] = field(default_factory=set)
+    growth: dict[Place, int] = field(default_factory=dict)
+
+
+class Loops:
+    def __init__(self, lowering: Lowering) -> None:
+        self._lowering, self._context = lowering, lowering.context
+        self._plans: dict[Op, _Plan] = {}
+
+    def lower(self, op: Op, first: Padded, state: list[Traced]) -> Sequence[Traced]:
+        is_counted = op.primitive is primitives.for_
+        if first.high <= 0 if is_counted else first.is_known and not first.data:
+            return state
+        (body,), starts, entry = op.blocks, list(map(Layout.of, state)), self._context.status
+        may_leave = not is_counted or number(body.yields[0]) is not True or any(map(may_stop, body.ops))
+        plan = self._plans.setdefault(op, _Plan(starts, may_leave))
+        plan.may_leave |= entry.record is not None  # after a failure no pass starts
+        while True:
+            try:
+                return self._emit(op, plan, first, state)
+            except Unsettled:
+                self._context.status = entry
+
+    def _emit(self, op: Op, plan: _Plan, first: Padded, state: list[Traced]) -> Sequence[Traced]:
+        c, entry, is_counted = self._context, self._context.status, op.primitive is primitives.for_
+        bases = [layout.join(Layout.of(value)) for layout, value in zip(plan.layouts, state)]
+        inside, carried = self._with_growth(op, plan, bases, first.high if is_counted else HIGHEST)
+        can_fail = False
+
+        def run_pass(current: Any) -> Any:
+            nonlocal can_fail
+            index, _, _, _, leaves = current
+            c.status = clean = Status()
+            values = unpack_all(inside, pack_all(inside, unpack_all(carried, leaves)))
+            counter = [between(index, 0, first.high - 1)] if is_counted else []
+            go_on, *results = self._lowering.block(op.blocks[0], counter + values)
+            self._settle(plan, inside, results)
+            goes_on = go_on.data & (index + 1 < first.data) if is_counted else go_on.data
+            for place in plan.growth:
+                self._require_room(op, place, results, goes_on, inside, carried)
+            can_fail = c.status is not clean
+            if can_fail and not plan.may_leave:
+                plan.may_leave = True
+                raise Unsettled
+            return index + 1, go_on.data & c.status.ok, c.status.ok, c.record, pack_all(carried, results)
+
+        def goes_on(current: Any) -> Any:
+            index, flag, *_ = current
+            if not is_counted:
+                return flag
+            return (index < first.data) & flag if plan.may_leave else index < first.data
+
+        start = entry.ok if is_counted else entry.ok & first.data
+        initial = (np.int64(0), start, entry.ok, c.record, pack_all(carried, state))
+        _, _, ok, record, leaves = lax.while_loop(goes_on, run_pass, initial)
+        c.status = Status(ok, record) if can_fail else entry
+        return unpack_all(carried, leaves)
+
+    def _with_growth(self, op: Op, plan: _Plan, bases: list[Layout], passes: int) -> tuple[list[Layout], list[Layout]]:
+        """The layouts at the start of a pass, and those that also hold what the pass adds."""
+        inside, carried = list(bases), list(bases)
+        for (at, axis), growth in plan.growth.items():
+            base, weight = bases[at], _weight(bases[at], axis)
+            extra = (passes - 1) * growth
+            is_rows = base.rows is not None and axis == 0
+            if extra * weight > _PLAUSIBLE_ELEMENTS:
+                guess = min(max(_FIRST_LIST_ELEMENTS // weight, 16), _FIRST_LIST_ROWS) if is_rows else FIRST_ROOM
+                extra = max(guess * self._context.room_factor, growth)
+            size = max(base.axes[axis].capacity + extra, self._context.rooms.get((op, at, axis), 0))
+            inside[at], carried[at] = _sized(inside[at], axis, size), _sized(carried[at], axis, size + growth)
+            if is_rows:
+                inside[at] = replace(inside[at], rows=carried[at].shape[0])
+        return inside, carried
+
+    def _settle(self, plan: _Plan, inside: Sequence[Layout], results: Sequence[Traced]) -> None:
+        is_settled = True
+        for at, (assumed, given) in enumerate(zip(inside, map(Layout.of, results))):
+            axes = list(plan.layouts[at].axes)
+            for axis, (before, after) in enumerate(zip(assumed.axes, given.axes)):
+                if (at, axis) in plan.growth or before.join(after) == before:
+                    continue
+                is_settled = False
+                is_rows = assumed.rows is not None and axis == 0
+                reach = given.shape[0] if is_rows and given.shape[0] > assumed.shape[0] else after.capacity
+                if (at, axis) in plan.widened and reach > before.capacity:
+                    plan.growth[at, axis] = reach - before.capacity
+                    continue
+                if after.capacity > before.capacity and not before.is_free:
+                    plan.widened.add((at, axis))
+                axes[axis] = axes[axis].join(before.join(after))
+            plan.layouts[at] = replace(plan.layouts[at], axes=tuple(axes))
+        if not is_settled:
+            raise Unsettled
+
+    def _require_room(
+        self, op: Op, place: Place, results: Sequence[Traced], goes_on: Any, *layouts: Sequence[Layout]
+    ) -> None:
+        at, axis = place
+        inside, carried = (each[at] for each in layouts)
+        length = longest(results[at], axis)
+        limit = jnp.where(goes_on, inside.axes[axis].capacity, carried.axes[axis].capacity)
+        self._context.require(length <= limit, functools.partial(Overflow, (op, *place), _weight(inside, axis)), length)
+
+
+def _weight(layout: Layout, axis: int) -> int:
+    return math.prod(max(each.capacity, 1) for at, each in enumerate(layout.axes) if at != axis)
+
+
+def _sized(layout: Layout, axis: int, capacity: int) -> Layout:
+    return replace(layout, axes=(*layout.axes[:axis], Axis(capacity, is_exact=False), *layout.axes[axis + 1 :]))

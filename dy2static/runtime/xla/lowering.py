@@ -1,0 +1,94 @@
+"""Traces a Program without writes, op by op, into JAX."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir import primitives
+from dy2static.ir.aliases import is_reference
+from dy2static.ir.functional import updates
+from dy2static.ir.program import Block, Constant, Op, Role, Value
+from dy2static.ir.types import OBJECT, TensorType
+from dy2static.runtime.interpreter import evaluate
+from dy2static.runtime.xla import arrays, callbacks, folds, identities, indexing, library, lists  # noqa: F401  (they fill RULES)
+from dy2static.runtime.xla.branches import Branches
+from dy2static.runtime.xla.context import Context
+from dy2static.runtime.xla.loops import Loops
+from dy2static.runtime.xla.rules import RULES
+from dy2static.runtime.xla.values import HANDLE, Padded, Traced, placeholder, whole
+
+
+class Lowering:
+    def __init__(self, context: Context) -> None:
+        self.context = context
+        self.values: dict[Value, Traced] = {}
+        self.guarded: set[Op] = set()  # the updates that do nothing where their branch is not taken
+        self._branches, self._loops = Branches(self), Loops(self)
+
+    def block(self, block: Block, arguments: Sequence[Traced] = ()) -> list[Any]:
+        c, was_dead, outer = self.context, self.context.is_dead, self.context.op
+        self._bind(block.params, arguments)
+        for op in block.ops:
+            c.op, c.when = op, c.active if op in self.guarded else None
+            self._bind(op.results, self._op(op, self.read(op.operands)))
+        c.is_dead, c.op = was_dead, outer
+        return self.read(block.yields)
+
+    def read(self, values: Sequence[Value]) -> list[Any]:
+        return [self._constant(value) if isinstance(value, Constant) else self.values[value] for value in values]
+
+    def _constant(self, constant: Constant) -> Padded:
+        if constant.type != OBJECT:
+            return whole(constant.data)
+        self.context.objects.append(constant.data)
+        return Padded(HANDLE.type(-len(self.context.objects)))
+
+    def _bind(self, values: Sequence[Value], traced: Sequence[Traced]) -> None:
+        self.values.update(zip(values, traced))
+        sizes = (size for each in traced for size in each.data.shape)
+        self.context.largest_axis = max([self.context.largest_axis, *sizes])
+
+    def _op(self, op: Op, operands: list[Any]) -> Sequence[Traced]:
+        c = self.context
+        if op.primitive is primitives.if_:
+            return self._branches.lower(op, operands[0])
+        if op.blocks:
+            return operands[1:] if c.is_dead else self._loops.lower(op, operands[0], operands[1:])
+        if c.is_dead:  # the shapes may no longer fit, and only the arrays that the caller sees still matter
+            return operands[:1] if op.primitive in updates.UPDATE_FOR.values() else _placeholders(op)
+        if _can_fold(op, operands):
+            return self._folded(op, operands)
+        if op.primitive is primitives.host:
+            return library.lower(c, operands)
+        lowered = RULES[op.primitive.name](c, *operands, **op.attrs)
+        if lowered is NotImplemented:
+            return callbacks.on_host(c, operands)
+        return lowered if isinstance(lowered, list) else [lowered] * len(op.results)
+
+    def _folded(self, op: Op, operands: list[Padded]) -> Sequence[Traced]:
+        data = [x.data for x in operands]
+        try:
+            with np.errstate(all="ignore"):
+                return list(map(whole, evaluate(op, data)))
+        except Exception:
+            # Any other op is invalid only in a branch that no run takes.
+            if op.primitive.role in (Role.CHECK, Role.HOST):
+                self.context.require(np.False_, lambda: evaluate(op, data))
+            return _placeholders(op)
+
+
+def _placeholders(op: Op) -> list[Traced]:
+    return [placeholder(result.type) for result in op.results]
+
+
+def _can_fold(op: Op, operands: Sequence[Traced]) -> bool:
+    """Known scalars stay known, since lengths are made of them. Arrays would only swell the executable."""
+    if not operands or not all(isinstance(x, Padded) and x.is_known and x.has_known_shape for x in operands):
+        return False
+    if op.primitive is primitives.host:
+        types = [value.type for value in (*op.operands, *op.results)]
+        return not op.attrs["call"].effects and all(isinstance(each, TensorType) for each in types)
+    return not any(map(is_reference, op.results))

@@ -1,0 +1,146 @@
+"""NumPy's elementwise functions in JAX, where that gives NumPy's results. The others are left to the host."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import jax.scipy.special
+import numpy as np
+from jax import lax
+
+from dy2static.ir.types import DType
+
+Function = Callable[..., Any]
+
+# For each name, its function by the kinds of dtype that it takes.
+_TABLE: dict[str, dict[str, Function]] = {}
+
+
+def _define(kinds: str, name: str, function: Function) -> None:
+    _TABLE.setdefault(name, {}).update(dict.fromkeys(kinds, function))
+
+
+def _as_in_jax(kinds: str, names: str) -> None:
+    for name in names.split():
+        _define(kinds, name, getattr(jnp, name))
+
+
+def _in_float64(function: Function) -> Function:
+    """For functions whose narrower forms in XLA are not within 4 ulp."""
+    return lambda *operands: function(*(x.astype(np.float64) for x in operands)).astype(operands[0].dtype)
+
+
+def _zero_for_zero_divisor(function: Function) -> Function:
+    return lambda a, b: jnp.where(b == 0, 0, function(a, b))
+
+
+def _integer_power(base: Any, exponent: Any) -> Any:
+    """JAX's looks at only six bits of the exponent."""
+    bits = int(exponent).bit_length() if isinstance(exponent, np.generic) else 8 * exponent.dtype.itemsize
+    result = jnp.ones_like(base)
+    for bit in range(bits):
+        result = jnp.where((exponent >> bit) & 1, result * base, result)
+        base = jnp.square(base)
+    return result
+
+
+def _float_remainder(a: Any, b: Any) -> Any:
+    rest = jnp.remainder(a, b)
+    return jnp.where(rest == 0, jnp.copysign(rest, b), rest)
+
+
+def _float_floor_divide(a: Any, b: Any) -> Any:
+    rest = lax.rem(*jnp.broadcast_arrays(a, b))
+    quotient = jnp.round((a - rest) / b) - ((rest != 0) & ((b < 0) != (rest < 0)))
+    return jnp.where(b == 0, a / b, jnp.where(quotient == 0, jnp.copysign(quotient, a / b), quotient))
+
+
+def _hypot(a: Any, b: Any) -> Any:
+    return jnp.where(jnp.isinf(a) | jnp.isinf(b), np.inf, jnp.abs(lax.complex(*jnp.broadcast_arrays(a, b))))
+
+
+def _multiply_overflows(a: Any, b: Any) -> Any:
+    """A product that has wrapped is off by a multiple of 2**64, far more than a float's error."""
+    return jnp.abs(a.astype(np.float64) * b.astype(np.float64) - jnp.multiply(a, b).astype(np.float64)) > 2.0**63
+
+
+def _complex_multiply(a: Any, b: Any) -> Any:
+    return lax.complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+
+
+def _complex_divide(a: Any, b: Any) -> Any:
+    """Smith's method, as in NumPy, whose infinities and NaNs differ from XLA's."""
+    is_wide = jnp.abs(b.real) >= jnp.abs(b.imag)
+    large, small = jnp.where(is_wide, b.real, b.imag), jnp.where(is_wide, b.imag, b.real)
+    first, second = jnp.where(is_wide, a.real, a.imag), jnp.where(is_wide, a.imag, a.real)
+    ratio = small / large
+    scale = 1 / (large + small * ratio)
+    imaginary = jnp.where(is_wide, second - first * ratio, first * ratio - second) * scale
+    by_zero = lax.complex(a.real / jnp.abs(b.real), a.imag / jnp.abs(b.imag))
+    return jnp.where(b == 0, by_zero, lax.complex((first + second * ratio) * scale, imaginary))
+
+
+def _complex_exp(z: Any) -> Any:
+    half = jnp.exp(z.real / 2)  # the whole may overflow where the parts do not
+    return lax.complex(half * jnp.cos(z.imag) * half, jnp.where(z.imag == 0, z.imag, half * jnp.sin(z.imag) * half))
+
+
+_as_in_jax("biufc", "add equal not_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite where")
+_as_in_jax("iufc", "subtract negative positive conjugate")
+_as_in_jax("biuf", "multiply less less_equal greater greater_equal maximum minimum fmax fmin absolute")
+_as_in_jax("biuf", "floor ceil trunc")
+_as_in_jax("biu", "bitwise_and bitwise_or bitwise_xor invert")
+_as_in_jax("iu", "left_shift right_shift bitwise_count gcd lcm")
+_as_in_jax("iuf", "square sign")
+_as_in_jax("f", "divide reciprocal sqrt fabs rint signbit copysign heaviside fmod deg2rad rad2deg degrees radians")
+_as_in_jax("f", "exp log sin cos tanh log1p expm1 power float_power arctan2")
+for _name in "tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh log2 log10 cbrt logaddexp logaddexp2".split():  # noqa: SIM905
+    _define("f", _name, _in_float64(getattr(jnp, _name)))
+for _name in ("erf", "erfc", "expit"):
+    _define("f", f"scipy.special.{_name}", _in_float64(getattr(jax.scipy.special, _name)))
+for _name in ("floor_divide", "remainder", "fmod"):
+    _define("iu", _name, _zero_for_zero_divisor(getattr(jnp, _name)))
+_define("iu", "power", _integer_power)
+_define("i", "add_overflows", lambda a, b: (jnp.add(a, b) ^ a) & (jnp.add(a, b) ^ b) < 0)
+_define("i", "subtract_overflows", lambda a, b: (jnp.subtract(a, b) ^ a) & (a ^ b) < 0)
+_define("i", "multiply_overflows", _multiply_overflows)
+_define("f", "exp2", lambda x: jnp.power(2, x))
+_define("f", "remainder", _float_remainder)
+_define("f", "floor_divide", _in_float64(_float_floor_divide))
+_define("f", "hypot", _in_float64(_hypot))
+_define("c", "multiply", _complex_multiply)
+_define("c", "square", lambda z: _complex_multiply(z, z))
+_define("c", "divide", _complex_divide)
+_define("c", "absolute", lambda z: _hypot(z.real, z.imag))
+_define("c", "exp", _complex_exp)
+
+
+def _through_float32(function: Function, *operands: Any) -> Any:
+    result = function(*(x.astype(np.float32) if x.dtype == np.float16 else x for x in operands))
+    return result.astype(np.float16) if result.dtype == np.float32 else result
+
+
+def function_for(name: str, dtypes: Sequence[DType]) -> Function | None:
+    if name != "where" and len(set(dtypes)) > 1:
+        return None
+    function = _TABLE.get(name, {}).get(dtypes[-1].kind)
+    return functools.partial(_through_float32, function) if function and dtypes[-1] == np.float16 else function
+
+
+def converted(data: Any, dtype: DType) -> Any:
+    """`astype`. XLA saturates a float that is out of an integer type's range, where NumPy wraps one that int64 holds."""
+    if dtype.kind == "b":
+        return data != 0
+    if data.dtype.kind == "c" and dtype.kind != "c":
+        data = data.real
+    if data.dtype.kind == "f" and dtype.kind in "iu":
+        signed = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+        wide = data.astype(np.float64) if data.dtype == np.float16 else data
+        whole = jnp.where(jnp.abs(wide) < 2.0 ** (8 * signed.itemsize - 1), wide.astype(signed), np.iinfo(signed).min)
+        return (
+            jnp.where(wide > 0, wide.astype(dtype), whole.astype(dtype)) if dtype == np.uint64 else whole.astype(dtype)
+        )
+    return data.astype(dtype)
