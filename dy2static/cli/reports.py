@@ -52,6 +52,7 @@ def summary(contents: Contents, *, with_values: bool) -> dict[str, Any]:
         "outputs": _described(program.outputs),
         "parameters": _described(program.parameters),
         "captured": _described(value for value in program.captured if value not in program.parameters),
+        "shardings": {value.name: str(sharding) for value, sharding in program.shardings.items()},
         "blocks": len(program.blocks),
         "ops": dict(collections.Counter(map(op_name, ops)).most_common()),
         "host_ops": sorted({op_name(op) for op in ops if op.primitive.role is Role.HOST}),

@@ -7,6 +7,8 @@ import warnings
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from dy2static.debug.feeds import default_feed, random_feed, read_feed
 from dy2static.debug.subjects import as_program
 from dy2static.debug.training import gradient_ops, updates
@@ -17,6 +19,8 @@ from dy2static.ir.naming import find_values, op_name
 from dy2static.ir.printer import format_position
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import TensorType
+
+_MOST_NAMED = 8
 
 
 def check_pruned_program_vars(train_prog: Any, pruned_prog: Any) -> bool:
@@ -47,7 +51,10 @@ def training_complaints(contents: documents.Contents) -> list[str]:
     gradients = gradient_ops(program)
     first = next((op for op in program.body.walk() if op in gradients), None)
     complaints = [f"{len(gradients)} ops compute or use gradients, starting with {place(first)}"] if first else []
-    complaints += {value: f"{place(op)} updates `{value.name}`" for op, value in updates(program)}.values()
+    writes = sorted(updates(program), key=lambda write: write[1] not in program.parameters)
+    if names := [f"`{name}`" for name in dict.fromkeys(value.name for _, value in writes)]:
+        rest = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+        complaints.append(f"it updates {', '.join(names[:_MOST_NAMED])}{rest}, starting with {place(writes[0][0])}")
     if layer and layer.training and layer.other_mode is not None:
         complaints.append("the Layer is in training mode and differs from its `eval()` form")
     return [f"{complaint}, which does not belong in inference" for complaint in complaints]
@@ -65,7 +72,7 @@ class Trial:
 def try_model(contents: documents.Contents, feed: Any, fetch: Any, batch_size: int | None) -> Trial:
     """With no `batch_size`, nothing is made up."""
     program = contents.program
-    if batch_size is not None and (type(batch_size) is not int or batch_size < 1):
+    if batch_size is not None and (not isinstance(batch_size, (int, np.integer)) or batch_size < 1):
         raise ValueError(f"the batch size is an int of 1 or more, not {batch_size!r}")
     wanted = find_values(program, fetch) if fetch else program.outputs
     given = default_feed(contents.snapshot) if contents.snapshot else {}

@@ -82,7 +82,11 @@ def _read_input(path: PathLike, param: Value) -> Any:
         array = read_array(path, str(param.name), or_only=True) if _is_numpy_file(path) else read_rows(path, stated)
         converted = _converted(array, stated)
         if not fits(converted, stated, {}):
-            raise ValueError(f"`{param.name}` should be {param.type}, but this is {array.dtype}{list(array.shape)}")
+            fix = (
+                "" if converted.dtype == param.dtype else f": if rounding is fine, save its `.astype('{param.dtype}')`"
+            )
+            found = f"{array.dtype}{list(array.shape)}"
+            raise ValueError(f"`{param.name}` should be {param.type}, but this is {found}{fix}")
         return converted
 
 

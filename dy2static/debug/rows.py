@@ -21,6 +21,7 @@ _NUMBER = re.compile(rf"[+-]?{_REAL}", re.IGNORECASE)
 _COMPLEX = re.compile(rf"\(?(?:[+-]?{_REAL}(?:[+-]{_REAL}j)?|[+-]?{_REAL}j)\)?", re.IGNORECASE)
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 _THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}(?:,[0-9]{3})+(?:\.[0-9]*)?")
+_COMMENT = re.compile(r"\s*#(?![A-Z][^a-z,;\s]*([,;\s]|$))")  # not a spreadsheet's #N/A or #DIV/0!
 _TRUTH = {"true": True, "false": False}
 
 
@@ -43,15 +44,15 @@ def read_number(text: str, param: Value) -> Any:
 def read_rows(path: PathLike, wanted: TensorType) -> Any:
     """An array of this type. Each row is one item along the first axis; a vector may also be a single row."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        text = Path(path).read_text(encoding="utf-8-sig").replace("\N{MINUS SIGN}", "-")
     except UnicodeDecodeError:
         raise ValueError("it is not UTF-8 text, an .npy file or an .npz file") from None
     every = (_Line(f"line {number}", line) for number, line in enumerate(text.split("\n"), 1))
-    lines = [line for line in every if re.search(r'[^\s,;"]', line.text) and not line.text.lstrip().startswith("#")]
+    lines = [line for line in every if re.search(r"[^\s,;]", line.text) and not _COMMENT.match(line.text)]
     if not lines:
         raise ValueError("it holds no numbers")
     rows = list(map(_splitter(lines), lines))
-    while all(not row[-1] for row in rows):  # spreadsheets may end every row with a separator
+    while all(row[1:] and not row[-1] for row in rows):  # spreadsheets may end every row with a separator
         rows = [row[:-1] for row in rows]
     numbers = []
     for line, row in zip(lines, rows):
@@ -90,7 +91,7 @@ def _number(cell: str, dtype: DType, line: _Line) -> Any:
         if re.fullmatch(r"[-+0-9.,\s]+", cell):
             fix = "use one separator throughout, a point for decimals, and no mark between thousands"
         else:
-            fix = "start a heading or a note with #"
+            fix = "write `nan` for a missing value, and start a heading with `# `"
         raise line.fault(f"{cell[:40]!r} is not a number: {fix}")
     if dtype.kind in "fc":
         number = complex(cell.strip("()"))

@@ -38,7 +38,7 @@ def program_type_trans(prog_dir: PathLike, prog_fn: str, is_text: bool | None = 
     source = Path(prog_dir) / prog_fn
     _check_form(source, is_text)
     to_text = not archive.is_text(source)
-    name = prog_fn + (".txt" if to_text else ".bin")
+    name = os.fspath(prog_fn) + (".txt" if to_text else ".bin")
     convert_file(source, Path(prog_dir) / name, to_text=to_text)
     return name
 

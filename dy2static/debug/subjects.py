@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
+from dy2static.export.snapshot import Loaded
 from dy2static.ir.naming import assign_names
 from dy2static.ir.program import Block, Program, Value
+from dy2static.ops.boxes import Model
 
 
 def as_program(given: Any) -> Program:
     """A Program, or that of a compiled or loaded function. Each of its values has a name."""
-    program = given if isinstance(given, Program) else getattr(given, "program", None)
+    owner = given.forward if isinstance(given, Model) and not isinstance(given, Loaded) else given
+    program = given if isinstance(given, Program) else getattr(owner, "program", None)
     if not isinstance(program, Program) or isinstance(given, Block):
         raise TypeError(f"expected a Program, such as a compiled function's `.program`, not {type(given).__name__}")
     assign_names(program)

@@ -48,7 +48,7 @@ def read(path: PathLike) -> tuple[dict[str, Any], list[Any]]:
 
 
 def is_text(path: PathLike) -> bool:
-    with open(path, "rb") as file:
+    with open(os.fspath(path), "rb") as file:
         return file.read(len(MAGIC)) != MAGIC
 
 

@@ -46,6 +46,8 @@ def admit(params: Sequence[Value], given: Sequence[Any]) -> list[Any]:
             expected = f"{stated} with {', '.join(tied)}" if tied else str(stated)
             came = "it is too large for int64" if type(data) is int and type_of(data) == stated else ""
             fix = "pass a value of that type and shape, or give the function an `input_spec` that allows this one."
+            if param.tensor.kind is Kind.PYTHON and np.isscalar(data) and not came:
+                fix = f"pass `{stated}({param.name})`: another class of number may give other dtypes."
             raise _mismatch(str(param.name), expected, came or f"it is {_describe(data)}", fix)
         admitted.append(data)
     return admitted

@@ -43,20 +43,27 @@ class Contents:
 
 
 def write(path: PathLike, saved: Program | Snapshot, *, as_text: bool = False) -> None:
-    arrays = ArrayTable()
-    document = _encode(saved, arrays)
+    document, arrays = encode(saved)
     try:
-        _Reader(arrays.arrays).contents(json.loads(json.dumps(document)))
+        decode(json.loads(json.dumps(document)), arrays)
     except (ValueError, TypeError, RecursionError, InvalidProgram) as fault:  # what could not be loaded is not saved
         raise ConversionError(f"`{document['program']['name']}` cannot be saved: {fault}.") from fault
     with blaming(path):
-        archive.write(path, document, arrays.arrays, as_text=as_text)
+        archive.write(path, document, arrays, as_text=as_text)
 
 
 def read(path: PathLike) -> Contents:
     with blaming(path):
-        document, arrays = archive.read(path)
-        return _Reader(arrays).contents(document)
+        return decode(*archive.read(path))
+
+
+def encode(saved: Program | Snapshot) -> tuple[dict[str, Any], list[Any]]:
+    arrays = ArrayTable()
+    return _encode(saved, arrays), arrays.arrays
+
+
+def decode(document: Any, arrays: Sequence[Any]) -> Contents:
+    return _Reader(arrays).contents(document)
 
 
 def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
@@ -78,10 +85,10 @@ def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
 
 
 def _are_alike(first: Snapshot, second: Snapshot) -> bool:
-    ours, theirs = ArrayTable(), ArrayTable()
-    return json.dumps(_encode(first, ours)) == json.dumps(_encode(second, theirs)) and all(
+    (ours, our_arrays), (theirs, their_arrays) = encode(first), encode(second)
+    return json.dumps(ours) == json.dumps(theirs) and all(
         a is b or (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
-        for a, b in zip(ours.arrays, theirs.arrays)
+        for a, b in zip(our_arrays, their_arrays)
     )
 
 

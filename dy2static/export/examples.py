@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import reprlib
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,7 @@ from dy2static.eager import Tensor
 from dy2static.export.arguments import leaves
 from dy2static.function_spec import FunctionSpec
 from dy2static.ir.program import Value
+from dy2static.ir.sharding import DistributedInputSpec, Sharding
 from dy2static.ir.spec import InputSpec, type_spec
 from dy2static.ops import hosting
 from dy2static.ops.boxes import Box, Model
@@ -41,6 +43,8 @@ class Example:
 
 def example_call(fn: Any, input_spec: Any) -> Example:
     """What `input_spec` leaves open comes from the defaults and the latest call; without it, the latest call leads."""
+    if not callable(fn) or isinstance(fn, type):
+        raise TypeError(f"expected a function or a Layer, not {reprlib.repr(fn)}")
     called = fn.forward if isinstance(fn, Model) else fn
     static = called if isinstance(called, StaticFunction) else to_static(called)
     function, bound = static.function_spec.dygraph_function, static._bound
@@ -91,14 +95,21 @@ def _latest_call(static: StaticFunction) -> dict[str, Any]:
     entry = static._cache.latest_entry
     if entry is None:
         return {}
-    params = dict(zip(entry.staged.keys, entry.staged.program.body.params))
-    return {name: _opened(Source.parameter(name, value), params) for name, value in entry.call.arguments().items()}
+    program, given = entry.staged.program, entry.call.arguments()
+    params = dict(zip(entry.staged.keys, program.body.params))
+    return {name: _opened(Source.parameter(name, value), params, program.shardings) for name, value in given.items()}
 
 
-def _opened(argument: Source, params: Mapping[Hashable, Value]) -> Any:
+def _placed(spec: InputSpec, sharding: Sharding | None) -> InputSpec:
+    if sharding is None:
+        return spec
+    return DistributedInputSpec(spec.shape, spec.dtype, spec.name, mesh=sharding.mesh, placements=sharding.placements)
+
+
+def _opened(argument: Source, params: Mapping[Hashable, Value], shardings: Mapping[Value, Sharding]) -> Any:
     """The argument, with the lengths left open that the Program leaves open."""
     specs = {
-        id(leaf.value): type_spec(params[leaf.key].tensor, leaf.value.name)
+        id(leaf.value): _placed(type_spec(params[leaf.key].tensor, leaf.value.name), shardings.get(params[leaf.key]))
         for leaf in leaves(argument)
         if isinstance(leaf.value, InputSpec) and leaf.key in params
     }

@@ -20,6 +20,7 @@ def with_outputs(program: Program, fetch: Sequence[Value]) -> Program:
     cloner = Cloner()
     copy = replace(program, body=cloner.block(program.body))
     copy.captured, copy.parameters = cloner.use(program.captured), cloner.use(program.parameters)
+    copy.shardings = dict(zip(cloner.use(program.shardings), program.shardings.values()))
     homes = {value: block for block in copy.blocks for value in own_values(block)}
     aliases, outputs = Aliases(copy), {}
     for value in dict.fromkeys(cloner.use(fetch)):
@@ -59,6 +60,7 @@ def prune(program: Program, fetch: Sequence[Value]) -> Program:
     body.params, pruned.captured, pruned.parameters = (
         [value for value in values if value in used] for values in (body.params, pruned.captured, pruned.parameters)
     )
+    pruned.shardings = {value: sharding for value, sharding in pruned.shardings.items() if value in used}
     return pruned
 
 

@@ -22,6 +22,8 @@ class InvalidFile(ValueError):
 def write_atomically(path: PathLike, chunks: Iterable[bytes | memoryview]) -> None:
     """Whatever interrupts this, the path holds either its earlier file or the whole new one."""
     target = Path(path).resolve()
+    if os.fspath(path).endswith(("/", os.sep)):
+        raise IsADirectoryError(errno.EISDIR, "It names a folder, not a file", os.fspath(path))
     if target.exists() and not target.is_file():
         raise FileExistsError(errno.EEXIST, "It exists and is not a regular file", os.fspath(path))
     target.parent.mkdir(parents=True, exist_ok=True)
@@ -45,15 +47,16 @@ def write_atomically(path: PathLike, chunks: Iterable[bytes | memoryview]) -> No
 @contextlib.contextmanager
 def blaming(path: PathLike) -> Iterator[None]:
     """What goes wrong with the data inside this block is the fault of that file."""
+    name = os.fspath(path)
     try:
         yield
     except InvalidFile:
         raise
     except RecursionError:
-        raise InvalidFile(f"{os.fspath(path)}: it is nested too deeply") from None
+        raise InvalidFile(f"{name}: it is nested too deeply") from None
     except ModuleNotFoundError as missing:
-        raise ModuleNotFoundError(f"{os.fspath(path)} needs {missing.name}: pip install {missing.name}") from None
+        raise ModuleNotFoundError(f"{name} needs {missing.name}: pip install {missing.name}") from None
     except InvalidProgram as fault:
-        raise InvalidFile(f"{os.fspath(path)}: its Program is not valid: {fault}") from None
+        raise InvalidFile(f"{name}: its Program is not valid: {fault}") from None
     except (ValueError, TypeError, OverflowError) as fault:
-        raise InvalidFile(f"{os.fspath(path)}: {fault}") from None
+        raise InvalidFile(f"{name}: {fault}") from None

@@ -49,6 +49,7 @@ class _Hardener:
         copy.body.params = self._define(original.body.params, [Value(param.type) for param in original.body.params])
         self._fill(copy.body, original.body)
         copy.captured, copy.parameters = self._use(original.captured), self._use(original.parameters)
+        copy.shardings = dict(zip(self._use(original.shardings), original.shardings.values()))
         return copy
 
     def _use(self, values: Iterable[Value]) -> list[Value]:

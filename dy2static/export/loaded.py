@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from dy2static.eager.programs import TapedProgram
+from dy2static.export import documents
 from dy2static.export.binding import Binder, admit
 from dy2static.export.snapshot import Loaded, Snapshot
 from dy2static.export.structure import build
@@ -58,8 +60,19 @@ class LoadedFunction(Loaded):
             results = self._run_taped(*map(_reboxed, given, admitted))
         return build(self._saved.result, results)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For `copy` and for worker processes, which need the Program rather than the machine code."""
+        document, arrays = documents.encode(self._saved)
+        return _restored, (json.dumps(document), arrays)
+
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"
+
+
+def _restored(text: str, arrays: list[Any]) -> LoadedFunction:
+    contents = documents.decode(json.loads(text), arrays)
+    assert contents.snapshot is not None
+    return LoadedFunction(contents.snapshot, contents.hardened[contents.program])
 
 
 def _reboxed(given: Any, data: Any) -> Any:

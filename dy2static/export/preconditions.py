@@ -6,6 +6,7 @@ import functools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from dy2static.errors import ConversionError
 from dy2static.ir import functions, primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.program import Block, Constant, Primitive, Value
@@ -198,9 +199,9 @@ class Preconditions:
         self._require("shapes that differ", *map(self._equal, left, right))
 
     def _require(self, fault: str, *tests: Value) -> None:
-        message = f"the Program is not valid: `{self._name}` was given {fault}"
+        message = f"The Program is not valid: `{self._name}` was given {fault}."
         for test in tests:
-            self._builder.emit_all(primitives.check, test, error=InvalidProgram, message=message)
+            self._builder.emit_all(primitives.check, test, error=ConversionError, message=message)
 
     # Arithmetic
 

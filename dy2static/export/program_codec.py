@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
+
 from dy2static.errors import ConversionError, Position
 from dy2static.export import host_codec, known, literals
 from dy2static.export.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
@@ -15,6 +17,7 @@ from dy2static.ir.host import HostCall, to_python
 from dy2static.ir.naming import assign_names
 from dy2static.ir.primitives import PRIMITIVES
 from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
 from dy2static.ir.types import (
     OBJECT,
     PYTHON_CLASSES,
@@ -32,6 +35,24 @@ _NUMBERS = {f"python.{cls.__name__}": TensorType(dtype, kind=Kind.PYTHON) for cl
 _ARRAY = re.compile(r"(\w+)\[((?:\??[0-9]{1,19},)*\??[0-9]{1,19})?\]")
 
 
+def _encode_sharding(sharding: Sharding) -> dict[str, Any]:
+    mesh = sharding.mesh
+    return {
+        "mesh": np.reshape(mesh.process_ids, mesh.shape).tolist(),
+        "dim_names": list(mesh.dim_names),
+        "placements": [each.dim if isinstance(each, Shard) else None for each in sharding.placements],
+    }
+
+
+def _decode_sharding(node: Any, param: Value) -> Sharding:
+    ids, names, listed = fields(node, "a sharding", "mesh dim_names placements")
+    mesh = ProcessMesh(ids, expect(names, list, "the names of a mesh's axes"))
+    axes = expect(listed, list, "the placements")
+    placements = [Replicate() if axis is None else Shard(expect(axis, int, "an axis")) for axis in axes]
+    spec = DistributedInputSpec(param.shape, param.dtype, mesh=mesh, placements=placements)  # which checks them
+    return Sharding(mesh, spec.placements)
+
+
 class Encoder:
     def __init__(self, arrays: ArrayTable) -> None:
         self._arrays = arrays
@@ -41,10 +62,14 @@ class Encoder:
     def program(self, program: Program) -> dict[str, Any]:
         assign_names(program)
         body = self._block(program.body)
+        shardings = {
+            x.name: _encode_sharding(program.shardings[x]) for x in program.body.params if x in program.shardings
+        }
         return {
             "name": program.name,
             "captured": [value.name for value in program.captured],
             "parameters": [value.name for value in program.parameters],
+            **({"shardings": shardings} if shardings else {}),
             "body": body,
             "dims": [dim.name for dim in self._dims],
             "positions": list(map(list, self._positions)),
@@ -114,8 +139,8 @@ class Decoder:
         self._constants: dict[tuple[str, str, str | None], Constant] = {}
 
     def program(self, node: Any) -> Program:
-        name, captured, parameters, body, dims, positions = fields(
-            node, "the Program", "name captured parameters body dims positions"
+        name, captured, parameters, body, dims, positions, shardings = fields(
+            node, "the Program", "name captured parameters body dims positions", shardings={}
         )
         for place, dim in enumerate(expect(dims, list, "the dims")):
             self._dims[place] = Dim(None if dim is None else expect(dim, str, "the name of a dimension"))
@@ -123,6 +148,10 @@ class Decoder:
             self._positions[place] = self._position(*expect(entry, list, "a position"))
         program = Program(expect(name, str, "the Program's name"), self._block(body))
         program.captured, program.parameters = self._use(captured), self._use(parameters)
+        params = {value.name: value for value in program.body.params}
+        for key, sharding in expect(shardings, dict, "the shardings").items():
+            param = pick(params, key, "input")
+            program.shardings[param] = _decode_sharding(sharding, param)
         return program
 
     def _position(self, file: Any, line: Any, function: Any, caller: Any) -> Position:

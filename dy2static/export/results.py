@@ -62,7 +62,7 @@ class _Walk:
             array = self.form(form.parts[0])
             for _ in form.types()[len(form.parts[0].types()) :]:
                 next(self._order)
-            return array
+            return Slot(array.index, "tensor") if isinstance(array, Slot) else array
         if kind is None or (cls is collections.deque and form.layout.setting is not None):
             raise Unsavable(f"an object of the class `{cls.__name__}`")
         if form.identity is not None and form.identity in self._identities:

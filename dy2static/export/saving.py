@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from dy2static.export import documents
@@ -17,7 +18,7 @@ def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
     `input_spec` has an entry for each leading argument: an `InputSpec`, an example value, or lists, tuples and dicts
     of them. Without it, the function's own specs or its latest call say what the arguments are.
     """
-    documents.write(path, take_in_both_modes(fn, input_spec))
+    documents.write(os.fspath(path), take_in_both_modes(fn, input_spec))
 
 
 def load(path: PathLike) -> Any:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+from dy2static.eager import Tensor
 from dy2static.export.known import exception_named
 
 Structure: TypeAlias = "Slot | Fixed | Unread | Nest | Rows | OneOf"
@@ -20,6 +21,7 @@ KIND_OF_CLASS: dict[type, str] = {cls: kind for kind, cls in (_PLAIN | _MAPPINGS
 SLOT_FORMS: dict[str, Callable[[Any], Any]] = {
     "slot": lambda data: data,
     "c_ordered_slot": lambda data: data,
+    "tensor": lambda data: data if isinstance(data, Tensor) else Tensor._of(data),
     "list_of_numbers": lambda vector: vector.tolist(),
     "list_of_scalars": list,
 }

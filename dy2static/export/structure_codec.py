@@ -34,6 +34,8 @@ def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Struc
     def slot(index: Any, form: str = "slot") -> Slot:
         if not 0 <= expect(index, int, "a slot") < len(types):
             raise ValueError(f"there is no slot {index}")
+        if form not in ("slot", "c_ordered_slot") and not isinstance(types[index], TensorType):
+            raise ValueError(f"a {form} cannot be made of {types[index]}")
         return Slot(index, form)
 
     tag, body = tagged(node, "a structure")
