@@ -99,6 +99,62 @@ def test_overlapping_writes_act_as_if_copied(open_dims):
     assert_matches_numpy(overlapping, RNG.integers(0, 9, (37, 37)), open_dims=open_dims)
 
 
+@both_ways
+def test_writes_beside_their_sources(open_dims):
+    def beside(a, k):
+        a[k + 1 :, k + 1 :] -= np.outer(a[k + 1 :, k], a[k, k + 1 :])
+        a[k:, k:] -= np.outer(a[k:, k], a[k, k:])
+        a[1:-1:2, 1:-1:2] += a[:-2:2, 1:-1:2] + a[1:-1:2, 2::2]
+        a[2::2] = a[:-2:2]
+        a[k : k + 20 : 2] += a[4:24:2]
+        a[3::3] += a[1:-2:3] + a[:-3:3]
+
+    for k in (1, 6):
+        assert_matches_numpy(beside, RNG.integers(0, 3, (37, 37)), np.int64(k), open_dims=open_dims)
+
+
+@pytest.mark.parametrize("dtype", "Bfd")
+def test_every_length_of_a_loop_s_last_vector(dtype):
+    def ends(x, y):
+        y[:, 1:] += x[:, :-1] * 3
+        y += np.floor(np.exp(x / 8)).astype(x.dtype)
+        spaced = x[:, ::-1] + 1, x[:, ::2] * 2, x[:, 1::3] + 2, x[:, ::4] + 1
+        return x.sum(0), (x * y).sum(1), x.argmax(1), x.min(0), np.nonzero(x[0] > 3), x.cumsum(0), spaced
+
+    compiled = to_static(ends, [InputSpec([3, "n"], dtype)] * 2)
+    for length in [*range(1, 70), 1025, 100_003]:
+        x, y = RNG.integers(0, 8, (2, 3, length)).astype(dtype)
+        ours = y.copy()
+        assert_alike([compiled(x, ours), ours], [ends(x, y), y], 0)
+
+
+def test_rolled_copies_follow_writes_between_them():
+    def rolls(a):
+        around = sum(np.roll(a, (i, j), (0, 1)) * (3 * i + j) for i in (-2, 0, 1) for j in (-1, 0, 1))
+        before, far, kept = np.roll(a, 1, 0), np.roll(np.roll(a, 1, 1), 9, 1), np.roll(a, -1, 1)
+        a[0] += 1
+        kept[1] = 7
+        return around, before, far, kept, np.roll(kept, 1, 0), np.roll(before, 1, 0), np.roll(a, 1, 0), np.roll(a, 2, 1)
+
+    assert_matches_numpy(rolls, RNG.integers(0, 99, (24, 19)))
+
+
+@pytest.mark.parametrize("dtype", "fdD")
+def test_whole_powers(dtype):
+    def powers(x):
+        return x**3, x**5, x**6, x**-2, x**-7, x**12, x**31
+
+    x = np.r_[RNG.normal(size=500) * 3, 0, -0.0, np.inf, -np.inf, np.nan, 1e30, -1e-30, 1e-44].astype(dtype)
+    if dtype == "D":
+        x.imag[::2] = x.real[::-2]
+    with np.errstate(all="ignore"):
+        for ours, theirs in zip(to_static(powers)(x), powers(x)):
+            limits = np.finfo(dtype)
+            rtol = limits.eps * (64 if dtype == "D" else 3)
+            np.testing.assert_allclose(ours, theirs, rtol=rtol, atol=4 * limits.smallest_subnormal)
+            assert np.array_equal(np.signbit(ours.real[theirs == 0]), np.signbit(theirs.real[theirs == 0]))
+
+
 def test_a_short_open_axis_may_change_from_call_to_call():
     def nearest(points, centres):
         return ((points[:, None] - centres[None]) ** 2).sum(-1).argmin(1), points[:, -1], np.zeros(points.shape)

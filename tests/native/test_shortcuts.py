@@ -1,5 +1,6 @@
 """Host calls that have native code give what NumPy gives, errors and random streams included."""
 
+import cmath
 import math
 import threading
 
@@ -8,7 +9,7 @@ import pytest
 
 from dy2static import to_static
 from dy2static.runtime.native import callbacks
-from tests.native.comparing import assert_matches_numpy
+from tests.native.comparing import assert_alike, assert_matches_numpy
 
 RNG = np.random.default_rng(0)
 
@@ -45,7 +46,18 @@ def test_legacy_draws_follow_the_global_state(python_calls):
         return np.random.rand(), np.random.randint(10), np.random.randn(), np.random.rand(2, 3), np.random.uniform(1, 2)
 
     assert_matches_numpy(legacy)
-    assert python_calls == ["numpy.random.seed", "numpy.random.randn"]
+    assert python_calls == ["numpy.random.seed"]
+
+
+def test_legacy_normals_share_their_spare_with_python(python_calls):
+    def legacy(state, scale):
+        pair = state.randn(), state.normal(1, scale), state.exponential(scale), state.standard_exponential(2)
+        return pair, state.standard_normal((3, 33)), state.randn(2, 1)
+
+    ours, theirs, compiled = np.random.RandomState(5), np.random.RandomState(5), to_static(legacy)
+    for scale in (0.5, 2.0, 3.0):
+        assert_alike([compiled(ours, scale), ours.randn(2)], [legacy(theirs, scale), theirs.randn(2)], 1e-15)
+    assert not python_calls
 
 
 def test_unusual_parameters_go_to_numpy():
@@ -89,6 +101,25 @@ def test_searches(python_calls):
         return np.searchsorted(table, keys), np.searchsorted(table, keys, side="right"), np.searchsorted(table, 2)
 
     assert_matches_numpy(searches, np.array([0, 1, 2, 2, 2, 5, np.nan]), np.array([2, -1, np.nan, 9, 0.5], np.float32))
+    for length in (0, 1, 64):
+        assert_matches_numpy(searches, np.sort(RNG.integers(0, 9, length)), np.arange(-1, 10), open_dims=True)
+    assert not python_calls
+
+
+def test_complex_exponentials_and_whole_roots(python_calls):
+    compiled = assert_matches_numpy(lambda z, n: (cmath.exp(z), math.isqrt(n)), np.complex128(1 - 2j), np.int64(99))
+    assert not python_calls
+    for n in (0, 2**52 - 1, 94906267**2 - 1, 2**63 - 1):
+        assert compiled(np.complex128(-800), np.int64(n)) == (0, math.isqrt(n))
+    with pytest.raises(OverflowError):
+        compiled(np.complex128(800), np.int64(1))
+    with pytest.raises(ValueError, match="nonnegative"):
+        compiled(np.complex128(0), np.int64(-1))
+
+
+@pytest.mark.parametrize("dtype", "?BlfF")
+def test_vectors_become_lists(dtype, python_calls):
+    assert_matches_numpy(lambda x: x[::-2].tolist(), RNG.integers(0, 3, 300).astype(dtype))
     assert not python_calls
 
 
@@ -99,7 +130,8 @@ def test_error_functions(python_calls):
 
 def solves(a, b):
     linalg = np.linalg
-    return linalg.solve(a, b), linalg.solve(a.T, b[:, 0]), linalg.inv(a), linalg.det(a), linalg.cholesky(a @ a.T)
+    determinants = linalg.det(a), *linalg.slogdet(a)
+    return linalg.solve(a, b), linalg.solve(a.T, b[:, 0]), linalg.inv(a), determinants, linalg.cholesky(a @ a.T)
 
 
 @pytest.mark.parametrize(("size", "dtype"), [(1, "d"), (3, "f"), (7, "d"), (20, "d"), (21, "d")])

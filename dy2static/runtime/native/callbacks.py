@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import sys
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
+from dy2static.runtime.native.facts import is_array
 
 
 def as_interpreted(type: Type) -> Type:
@@ -60,44 +62,57 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
     """What `HostCall.invoke` does, with the work that does not depend on the operands done once."""
     call: HostCall = op.attrs["call"]
     types = [result.type for result in op.results]
-    templates = (*call.args, *call.kwargs.values())
-    if len(types) > 1 or any(type(each) in (tuple, list, dict, slice) for each in templates):
-        return lambda operands: call.invoke(operands, types)
     function, args, kwargs = call.function, call.args, dict(call.kwargs)
     places = [(position, each.index) for position, each in enumerate(args) if type(each) is Operand]
-    has_keyword_operands = any(type(each) is Operand for each in kwargs.values())
+    nested = [(position, each) for position, each in enumerate(args) if type(each) is not Operand and _varies(each)]
+    keywords_vary = any(map(_varies, kwargs.values()))
     admit = dataclasses.replace(call, function=lambda result: result, args=(Operand(0),), kwargs={}).invoke
-    is_ready = _ready_test(types[0]) if types else None
+    tests = list(map(_fit_test, types))
+    are_arrays = list(map(is_array, op.results))
+    unshared = _references((object(),))
 
     def run(operands: Sequence[Any]) -> tuple[Any, ...]:
         arguments = list(args)
         for position, index in places:
             arguments[position] = operands[index]
-        results = (function(*arguments, **(fill(kwargs, operands) if has_keyword_operands else kwargs)),)
-        return () if is_ready is None else results if is_ready(results) else admit(results, types)
+        for position, template in nested:
+            arguments[position] = fill(template, operands)
+        returned = (function(*arguments, **(fill(kwargs, operands) if keywords_vary else kwargs)),)
+        if len(tests) == 1 and tests[0](returned[0]):
+            is_free = not are_arrays[0] or (_references(returned) == unshared and _owns_plain_memory(returned[0]))
+            return returned if is_free else (returned[0].copy(),)
+        (results,) = returned
+        if isinstance(results, tuple) and len(results) == len(tests) > 1 and all(map(operator.call, tests, results)):
+            return tuple([each.copy() if is_copied else each for each, is_copied in zip(results, are_arrays)])
+        return admit(returned, types) if types else ()
 
     return run
+
+
+def _varies(template: Any) -> bool:
+    """Whether an argument holds an operand, or is a container that the function might change."""
+    return any(map(_varies, template)) if type(template) is tuple else type(template) in (Operand, list, dict, slice)
 
 
 def _references(results: tuple[Any]) -> int:
     return sys.getrefcount(results[0])
 
 
-def _ready_test(stated: Type) -> Callable[[tuple[Any]], bool]:
-    """Whether a lone result is already as native code takes it. An array must be one that nothing else refers to."""
+def _owns_plain_memory(array: np.ndarray[Any, Any]) -> bool:
+    return array.base is None and array.flags.carray and array.flags.owndata
+
+
+def _fit_test(stated: Type) -> Callable[[Any], bool]:
+    """A quick test that a result has the very type that native code takes. If it fails, `invoke` decides."""
     if not isinstance(stated, TensorType):
-        return lambda results: isinstance(stated, ObjectType)
+        return lambda result: isinstance(stated, ObjectType)
+    dtype, rank, shape = stated.dtype, stated.ndim, stated.shape
     if not stated.is_array:
-        return lambda results: type(results[0]) is stated.dtype.type
-    lengths = [(axis, extent) for axis, extent in enumerate(stated.shape) if not isinstance(extent, Dim)]
-    unshared = _references((object(),))
+        return lambda result: type(result) is dtype.type
+    lengths = [(axis, extent) for axis, extent in enumerate(shape) if not isinstance(extent, Dim)]
 
-    def is_ready(results: tuple[Any]) -> bool:
-        if type(results[0]) is not np.ndarray or _references(results) != unshared:
-            return False
-        (array,) = results
-        is_own = array.base is None and array.flags.carray and array.flags.owndata
-        fits = array.dtype is stated.dtype and array.ndim == stated.ndim
-        return is_own and fits and all(array.shape[axis] == length for axis, length in lengths)
+    def fits(array: Any) -> bool:
+        is_like = type(array) is np.ndarray and array.dtype is dtype and array.ndim == rank
+        return is_like and (array.shape == shape or all(array.shape[axis] == length for axis, length in lengths))
 
-    return is_ready
+    return fits

@@ -251,11 +251,12 @@ class Emitter:
     def equal(self, a: Int, b: Int) -> Flag:
         return a == b if a is b or (isinstance(a, int) and isinstance(b, int)) else self.compare("eq", a, b)
 
-    def select(self, test: Flag, a: Int, b: Int) -> Val:
+    def select(self, test: Flag, a: Int, b: Int, *, is_unpredictable: bool = False) -> Val:
         a, b = self._pair(a, b)
         if isinstance(test, bool) or a is b:
             return b if test is False else a
-        return self.pure(a.type, f"select {test}, {a}, {b}", test, a, b)
+        hint = ", !unpredictable !{}" * is_unpredictable  # or LLVM may turn it into a branch
+        return self.pure(a.type, f"select {test}, {a}, {b}{hint}", test, a, b)
 
     def minimum(self, a: Int, b: Int) -> Int:
         return min(a, b) if isinstance(a, int) and isinstance(b, int) else self.select(a < b, a, b)

@@ -7,11 +7,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dy2static.ir import primitives
+from dy2static.ir.aliases import Aliases
 from dy2static.ir.builder import Builder, constant
+from dy2static.ir.passes.dead_code import remove_dead_code
+from dy2static.ir.passes.queries import number
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, Dim
 from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts, is_array, split_axes
+from dy2static.runtime.native.halos import share_rolls
 from dy2static.runtime.native.support.layouts import Order
 from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 
@@ -33,6 +38,9 @@ snapshot = Primitive("copy", Role.PURE, primitives.copy.infer, primitives.copy.e
 
 def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bool) -> Facts:
     """Rewrite `program` in place. `orders` has an entry for each array input."""
+    if any(op.primitive is primitives.concatenate for op in program.body.walk()):
+        share_rolls(program, Aliases(program, inputs_overlap=inputs_overlap))
+        remove_dead_code(program)
     _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
     facts = Facts(program, orders, inputs_overlap=inputs_overlap)
     for op in program.body.walk():
@@ -70,6 +78,7 @@ class _Lowering:
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
             primitives.check_index: self._check_index,
             primitives.concatenate: self._concatenate,
+            primitives.elementwise: self._whole_power,
             primitives.full: self._full,
             primitives.matmul: self._matmul,
             primitives.pack: self._pack,
@@ -129,6 +138,12 @@ class _Lowering:
             self._builder.emit_all(primitives.write, place, part)
             start = self._apply("add", start, length)
         return True
+
+    def _whole_power(self, op: Op) -> bool:
+        exponent = number(op.operands[-1])
+        if op.attrs["function"] == "power" and (function := formulas.whole_power(op.result.dtype, exponent)):
+            op.operands, op.attrs = op.operands[:1], {"function": function}
+        return False
 
     def _full(self, op: Op) -> bool:
         fill, size = op.operands[0], math.prod(e if isinstance(e, int) else math.inf for e in op.result.tensor.shape)

@@ -9,8 +9,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from dy2static.ir import functions, primitives
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import INT64, DType
@@ -21,7 +19,6 @@ from dy2static.runtime.native.facts import is_array, reduced_axes, split_axes
 from dy2static.runtime.native.values import Array, Held, Values, c_strides
 
 _BASIC = ("add", "subtract", "multiply", "divide")
-_ORDERINGS = ("less", "less_equal", "greater", "greater_equal")
 
 
 class Index(NamedTuple):
@@ -174,7 +171,7 @@ class Expressions:
         """An element of a pointwise op's result."""
         name, operands = op.primitive.name, op.operands
         if name == "elementwise":
-            return self._compared_size(op, indices) or self._elementwise(op, indices)
+            return self._elementwise(op, indices)
         if name == "iota":
             return self._ramp(indices[0])
         if name == "gather":
@@ -269,28 +266,7 @@ class Expressions:
                 )
             else:
                 nodes.append(self.element(operand, indices))
-        return self._apply(function, *nodes)
-
-    def _compared_size(self, op: Op, indices: Sequence[Index]) -> Node | None:
-        """`abs(z) < limit` and its like, for a complex z, by comparing squares: no root, and no care for overflow."""
-        function, (size, *others) = op.attrs["function"], op.operands
-        if function not in _ORDERINGS or size not in self._values.inlined or not isinstance(others[0], Constant):
-            return None
-        assert size.op is not None
-        limit = others[0].data
-        if size.op.attrs.get("function") != "absolute" or size.op.operands[0].dtype.kind != "c":
-            return None
-        if not 1e-6 < limit < 1e12:
-            return None
-        z = self.element(size.op.operands[0], indices)
-        real, imag = (self._convert(part, z, size.dtype) for part in ("real", "imag"))
-        square = self.add(Apply(size.dtype, z.axes, "multiply_add", [real, real, self._apply("square", imag)]))
-        # Of the squares whose root rounds to the limit, the bound is the last or the first.
-        bound, outward = limit * limit, size.dtype.type(np.inf if function in ("less_equal", "greater") else 0)
-        while np.sqrt(np.nextafter(bound, outward)) == limit:
-            bound = np.nextafter(bound, outward)
-        test = self._apply(function, square, self._scalar(bound, size.dtype))
-        return self._apply("logical_or", test, self._apply("isinf", z)) if "greater" in function else test
+        return self.add(Apply(op.result.dtype, frozenset().union(*(node.axes for node in nodes)), function, nodes))
 
     def _unrolled_fold(self, op: Op, indices: Sequence[Index]) -> Node:
         source, own = op.operands[0], iter(indices)

@@ -16,13 +16,13 @@ import numpy as np
 from llvmlite import ir
 
 from dy2static.ir.types import BOOL, DType
-from dy2static.runtime.native.math import integers
+from dy2static.runtime.native.math import integers, powers
 from dy2static.runtime.native.math.casts import astype
 from dy2static.runtime.native.math.complexes import ON_COMPLEXES, Complex
 from dy2static.runtime.native.math.floats import ON_FLOATS
-from dy2static.runtime.native.math.lanes import Lanes, where
+from dy2static.runtime.native.math.lanes import Lanes, has_fma, where
 
-__all__ = ["apply", "convert", "cost", "multiply_add", "supports"]
+__all__ = ["apply", "convert", "cost", "multiply_add", "supports", "whole_power"]
 
 _Formula = Callable[..., Lanes | Complex]
 
@@ -61,6 +61,7 @@ _BY_KIND: dict[str, dict[str, _Formula]] = {
     "c": {**_LOGIC, **ON_COMPLEXES},
 }
 
+_WHOLE_POWER, _LARGEST_WHOLE = "power.", 32
 _COSTS = {
     name: price
     for price, names in {
@@ -78,6 +79,9 @@ _COSTS = {
 def _formula(function: str, dtypes: Sequence[DType]) -> _Formula | None:
     if any(dtype == np.float16 for dtype in dtypes):
         return None
+    if function.startswith(_WHOLE_POWER):
+        formula = powers.of_complex if dtypes[0].kind == "c" else powers.of_float
+        return functools.partial(formula, int(function.removeprefix(_WHOLE_POWER)))
     if function in _RELATIONS and dtypes[0] != dtypes[1]:
         return functools.partial(integers.compare, _RELATIONS[function])
     return _BY_KIND[dtypes[-1].kind].get(function)
@@ -91,6 +95,13 @@ def _wrap(builder: ir.IRBuilder, value: Any, dtype: DType) -> Lanes | Complex:
 
 def _unwrap(x: Lanes | Complex) -> Any:
     return (x.real.value, x.imag.value) if isinstance(x, Complex) else x.value
+
+
+def whole_power(dtype: DType, exponent: complex | None) -> str | None:
+    """The name of a function that raises its one operand to this power, if there is one."""
+    is_served = dtype.kind == "c" or (dtype.kind == "f" and dtype != np.float16 and has_fma())
+    is_whole = exponent in (*range(-_LARGEST_WHOLE, -1), *range(3, _LARGEST_WHOLE + 1))
+    return f"{_WHOLE_POWER}{int(exponent.real)}" if exponent is not None and is_served and is_whole else None
 
 
 def supports(function: str, dtypes: Sequence[DType]) -> bool:
@@ -127,6 +138,8 @@ def cost(function: str, dtypes: Sequence[DType]) -> int:
     """Roughly how many additions a function is worth."""
     if not supports(function, dtypes):
         return max(_COSTS.values())
+    if function.startswith(_WHOLE_POWER):
+        return 12
     if dtypes[-1].kind == "c":
         return _COSTS["hypot"] if function == "absolute" else 4 * _COSTS.get(function, 1)
     return _COSTS.get(function, 1)

@@ -27,7 +27,7 @@ def choose(mask: Lanes, a: Complex, b: Complex) -> Complex:
     return Complex(where(mask, a.real, b.real), where(mask, a.imag, b.imag))
 
 
-def _multiply(a: Complex, b: Complex) -> Complex:
+def multiply(a: Complex, b: Complex) -> Complex:
     return Complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
 
 
@@ -44,7 +44,7 @@ def _by_larger_part(z: Complex) -> tuple[Lanes, Lanes, Lanes]:
     return is_flat, ratio, larger + smaller * ratio
 
 
-def _divide(a: Complex, b: Complex) -> Complex:
+def divide(a: Complex, b: Complex) -> Complex:
     is_flat, ratio, size = _by_larger_part(b)
     flat = Complex(a.real + a.imag * ratio, a.imag - a.real * ratio)
     steep = Complex(a.real * ratio + a.imag, a.imag * ratio - a.real)
@@ -85,8 +85,8 @@ def _less_equal(a: Complex, b: Complex) -> Lanes:
 ON_COMPLEXES: dict[str, Callable[..., Lanes | Complex]] = {
     "add": lambda a, b: Complex(a.real + b.real, a.imag + b.imag),
     "subtract": lambda a, b: Complex(a.real - b.real, a.imag - b.imag),
-    "multiply": _multiply,
-    "divide": _divide,
+    "multiply": multiply,
+    "divide": divide,
     "square": _square,
     "reciprocal": _reciprocal,
     "positive": lambda z: z,

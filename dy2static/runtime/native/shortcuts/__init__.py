@@ -21,15 +21,19 @@ def emit_host(frame: Frame, op: Op) -> None:
     except NoShortcut:
         frame.evaluate_in_python(op)
         return
-    frame.shown.add(op.result)  # it may have to stand in for an array from Python
-    result, done = Carried(frame.values, op.result), code.name()
+    frame.shown.update(op.results)  # each may have to stand in for an array from Python
+    results, done = [Carried(frame.values, result) for result in op.results], code.name()
     with code.when(True):
-        result.set(attempt())
+        made = attempt()
+        for carried, thing in zip(results, made if isinstance(made, list) else [made], strict=True):
+            carried.set(thing)
         code.leave(f"br label {done}")
     if call.may_decline:
         code.place(call.declined)
         with code.when(True):
             frame.evaluate_in_python(op)
-            result.set(frame.values[op.result])
+            for carried, result in zip(results, op.results):
+                carried.set(frame.values[result])
     code.place(done)
-    result.bind(op.result)
+    for carried, result in zip(results, op.results):
+        carried.bind(result)

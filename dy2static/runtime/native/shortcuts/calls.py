@@ -17,8 +17,8 @@ from dy2static.runtime.native.emitter import Flag, Val
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.values import Held
 
-# Looks at a call without emitting anything. Gives the function that emits its code, or raises `NoShortcut`.
-Shortcut: TypeAlias = "Callable[[Call], Callable[[], Held]]"
+# Looks at a call without emitting anything. Gives the function that emits its results, or raises `NoShortcut`.
+Shortcut: TypeAlias = "Callable[[Call], Callable[[], Held | list[Held]]]"
 
 
 class NoShortcut(Exception):
@@ -35,7 +35,6 @@ class Call:
         self.frame, self.code, self.op = frame, frame.code, op
         self.declined, self.may_decline = frame.code.name(), False
         self.host: HostCall = op.attrs["call"]
-        require(len(op.results) == 1)
         try:
             signature = inspect.signature(self.host.function)
             bound = signature.bind(*fill(self.host.args, op.operands), **fill(dict(self.host.kwargs), op.operands))

@@ -17,6 +17,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import WORD, Int, Val
 from dy2static.runtime.native.facts import is_array
 from dy2static.runtime.native.numpy_abi import capsule_pointer
+from dy2static.runtime.native.shortcuts import legacy_draws
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
 from dy2static.runtime.native.support.layouts import Buffer, Context
 from dy2static.runtime.native.values import Handle, Held
@@ -38,6 +39,14 @@ _GENERATOR_DRAWS: dict[str, tuple[str, dict[str, float]]] = {
     "gamma": ("gamma", {"shape": _POSITIVE, "scale": _POSITIVE}),
     "beta": ("beta", {"a": _POSITIVE, "b": _POSITIVE}),
     "poisson": ("poisson", {"lam": _POSITIVE}),
+}
+_LEGACY_DRAWS = {
+    "randn": _GENERATOR_DRAWS["standard_normal"],
+    **{
+        name: draw
+        for name, draw in _GENERATOR_DRAWS.items()
+        if name.removeprefix("standard_") in ("normal", "exponential")
+    },
 }
 _LARGEST_PARAMETER = 1e15
 
@@ -99,7 +108,9 @@ def _filled(call: Call, size: Sequence[Value], fill: Callable[[Val, Int], None])
 def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[[], Held]:
     code, generator, size, address = call.code, _generator(call), _size(call), _address(name)
     given = [call.tensor(call.arguments[parameter], "iuf") for parameter in parameters]
-    require(address and call.op.result.dtype == (INT64 if name == "poisson" else FLOAT64))
+    is_legacy = ".Generator." not in call.host.name and not name.endswith("uniform")
+    require(legacy_draws.spare_offset() if is_legacy else address)
+    require(call.op.result.dtype == (INT64 if name == "poisson" else FLOAT64))
     call.require_default("out")
     call.require_default("method", "zig")
 
@@ -113,9 +124,12 @@ def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[
             numbers[1] = code.binary("fsub", numbers[1], numbers[0])
 
         def fill(data: Val, count: Int) -> None:
-            function, state = code.symbol(f"random_{name}", address), _locked_state(call, generator)
+            state, returns = _locked_state(call, generator), arithmetic.part_type(call.op.result.dtype)
             for index in code.loop(0, count):
-                drawn = code.call(arithmetic.part_type(call.op.result.dtype), function, state, *numbers)
+                if is_legacy:
+                    drawn = legacy_draws.draw(call, name, state, numbers)
+                else:
+                    drawn = code.call(returns, code.symbol(f"random_{name}", address), state, *numbers)
                 code.store(drawn, data + index * WORD)
 
         return _filled(call, size, fill)
@@ -148,7 +162,7 @@ SHORTCUTS: dict[str, Shortcut] = {
     **{
         f"numpy.random.{owner}{method}": functools.partial(_real_draw, *draw)
         for owner in ("", "RandomState.", "Generator.")
-        for method, draw in (_UNIFORM_DRAWS | (_GENERATOR_DRAWS if owner == "Generator." else {})).items()
+        for method, draw in (_UNIFORM_DRAWS | (_GENERATOR_DRAWS if owner == "Generator." else _LEGACY_DRAWS)).items()
     },
     **{f"numpy.random.{name}": _integer_draw for name in ("Generator.integers", "RandomState.randint", "randint")},
 }

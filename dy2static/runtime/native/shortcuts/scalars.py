@@ -1,13 +1,21 @@
-"""Functions of Python's `math` that are the C library's own, and never raise."""
+"""Functions of `math` and `cmath` for the arguments that raise nothing, and arrays as lists of Python numbers."""
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
-from dy2static.ir.types import FLOAT64
-from dy2static.runtime.native.shortcuts.calls import Call, Shortcut
-from dy2static.runtime.native.values import Held
+import numpy as np
+
+from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
+from dy2static.runtime.native.tables import record_bytes
+from dy2static.runtime.native.values import Handle, Held
+
+_LARGEST_EXPONENT = 700.0
 
 
 def _from_libm(name: str, call: Call) -> Callable[[], Held]:
@@ -15,4 +23,54 @@ def _from_libm(name: str, call: Call) -> Callable[[], Held]:
     return lambda: (call.code.call("double", name, call.scalar(x, FLOAT64)),)
 
 
-SHORTCUTS: dict[str, Shortcut] = {f"math.{name}": functools.partial(_from_libm, name) for name in ("erf", "erfc")}
+def _complex_exp(call: Call) -> Callable[[], Held]:
+    code, z = call.code, call.tensor(call.arguments["z"], "iufc")
+
+    def attempt() -> Held:
+        real, imag = arithmetic.cast(code, call.frame.values.number(z), z.dtype, np.dtype(complex))
+        for part, limit in ((real, _LARGEST_EXPONENT), (imag, math.inf)):
+            call.decline_if(code.compare("uge", code.intrinsic("double", "fabs.f64", part), call.real(limit)))
+        size = code.call("double", "exp", real)
+        return tuple(code.binary("fmul", size, code.call("double", name, imag)) for name in ("cos", "sin"))
+
+    return attempt
+
+
+def _whole_root(call: Call) -> Callable[[], Held]:
+    code, n = call.code, call.tensor(call.arguments["n"], "i")
+
+    def attempt() -> Held:
+        square = call.scalar(n, INT64)
+        call.decline_if(code.compare("uge", square, 2**52))  # below which the rounded root has the right floor
+        root = code.intrinsic("double", "sqrt.f64", code.convert("sitofp", square, "double"))
+        return (code.convert("fptosi", root, "i64"),)
+
+    return attempt
+
+
+def _to_list(call: Call) -> Callable[[], Held]:
+    frame, code, stated = call.frame, call.code, call.op.result.type
+    vector = call.tensor(call.arguments["self"], "biufc", range(1, 2))
+    require(vector.dtype != np.uint64)
+    assert isinstance(stated, ListType) and isinstance(stated.item, TensorType)
+    dtype, size = stated.item.dtype, record_bytes(stated.item)
+
+    def attempt() -> Held:
+        source = array_of(frame.values, vector)
+        items = frame.require_memory(code.call("ptr", "new_list", frame.context, size, 0), call.op)
+        for index in code.loop(0, source.shape[0]):
+            gap = frame.require_memory(code.call("ptr", "open_gap", frame.context, items, index), call.op)
+            element = arithmetic.load(code, vector.dtype, source.address([index]))
+            arithmetic.store(code, arithmetic.cast(code, element, vector.dtype, dtype), gap)
+        frame.spend(source.shape[0] * 8)
+        return Handle(items)
+
+    return attempt
+
+
+SHORTCUTS: dict[str, Shortcut] = {
+    **{f"math.{name}": functools.partial(_from_libm, name) for name in ("erf", "erfc")},
+    "math.isqrt": _whole_root,
+    "cmath.exp": _complex_exp,
+    "numpy.ndarray.tolist": _to_list,
+}

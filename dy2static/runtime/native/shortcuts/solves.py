@@ -116,11 +116,11 @@ def _result(call: Call, shape: tuple[Int, ...], element: Callable[[Int, Int], Va
     return result
 
 
-def _eliminated(call: Call, *, function: str) -> Callable[[], Held]:
+def _eliminated(call: Call, *, function: str) -> Callable[[], Held | list[Held]]:
     code, a = call.code, _operand(call, "a", range(2, 3))
     b = _operand(call, "b", range(1, 3)) if function == "solve" else None
 
-    def attempt() -> Held:
+    def attempt() -> Held | list[Held]:
         matrix, rows, least = _square(call, a)
         columns = _fill(call, matrix, b, rows, rows)[0] if b else rows if function == "inv" else 0
         for row in code.loop(0, rows if function == "inv" else 0):
@@ -133,6 +133,10 @@ def _eliminated(call: Call, *, function: str) -> Callable[[], Held]:
         call.decline_if(~(is_usual & code.compare("olt", _size(code, determinant), call.real(1e200))))
         if function == "det":
             return arithmetic.cast(code, (determinant,), FLOAT64, call.op.result.dtype)
+        if function == "slogdet":
+            sign = code.intrinsic("double", "copysign.f64", call.real(1), determinant)
+            parts = sign, code.call("double", "log", _size(code, determinant))
+            return [arithmetic.cast(code, (part,), FLOAT64, each.dtype) for part, each in zip(parts, call.op.results)]
         return _result(call, call.frame.values.shape(b or a), lambda row, column: matrix[row, rows + column])
 
     return attempt
@@ -159,6 +163,9 @@ def _cholesky(call: Call) -> Callable[[], Held]:
 
 
 SHORTCUTS: dict[str, Shortcut] = {
-    **{f"numpy.linalg.{name}": functools.partial(_eliminated, function=name) for name in ("solve", "inv", "det")},
+    **{
+        f"numpy.linalg.{name}": functools.partial(_eliminated, function=name)
+        for name in ("solve", "inv", "det", "slogdet")
+    },
     "numpy.linalg.cholesky": _cholesky,
 }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array, Held, c_strides
 
+_SEARCHES_TOGETHER = 4
 _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
 
 
@@ -78,28 +79,33 @@ def _search(call: Call) -> Callable[[], Held]:
         (less,) = arithmetic.apply(code, "less", (dtype, dtype), (a, b))
         return less | code.compare("uno", *b, *b) & code.compare("ord", *a, *a) if dtype.kind == "f" else less
 
-    def position_of(key: Number) -> Val:
-        entries, key = array_of(frame.values, table), arithmetic.cast(code, key, keys.dtype, dtype)
-        low, high = Variable(code, "i64", 0), Variable(code, "i64", entries.shape[0])
-        with code.repeat() as found:
-            bottom, top = low.value, high.value
-            code.jump_if(bottom >= top, found)
-            middle = (bottom + top) // 2
-            entry = arithmetic.cast(
-                code, arithmetic.load(code, table.dtype, entries.address([middle])), table.dtype, dtype
-            )
-            is_after = comes_before(entry, key) if call.arguments["side"] == "left" else ~comes_before(key, entry)
-            low.value, high.value = code.select(is_after, middle + 1, bottom), code.select(is_after, top, middle)
-        return low.value
+    def positions_of(found: Sequence[Number]) -> list[Val]:
+        """The searches take the same number of steps and no branches, so the CPU works on all at once."""
+        entries = array_of(frame.values, table)
+        length = code.lift(entries.shape[0])
+        ranges = [(Variable(code, "i64", 0), Variable(code, "i64", length)) for _ in found]
+        for _ in code.loop(0, 64 - code.intrinsic("i64", "ctlz.i64", length, code.lift(False))):
+            for number, (low, high) in zip(found, ranges):
+                key, bottom, top = arithmetic.cast(code, number, keys.dtype, dtype), low.value, high.value
+                middle = code.minimum((bottom + top) // 2, length - 1)
+                entry = arithmetic.load(code, table.dtype, entries.address([middle]))
+                entry = arithmetic.cast(code, entry, table.dtype, dtype)
+                is_after = comes_before(entry, key) if call.arguments["side"] == "left" else ~comes_before(key, entry)
+                low.value = code.select(is_after, middle + 1, bottom, is_unpredictable=True)
+                high.value = code.select(is_after, top, middle, is_unpredictable=True)
+        return [high.value for _, high in ranges]
 
     def attempt() -> Held:
         if not is_array(keys):
-            return (position_of(frame.values.number(keys)),)
+            return tuple(positions_of([frame.values.number(keys)]))
         source = array_of(frame.values, keys)
-        result = frame.new_array(call.op.result, source.shape)
-        frame.spend(source.shape[0] * 32)
-        for index in code.loop(0, source.shape[0]):
-            code.store(position_of(arithmetic.load(code, keys.dtype, source.address([index]))), result.address([index]))
+        result, (count,) = frame.new_array(call.op.result, source.shape), source.shape
+        frame.spend(count * 32)
+        for first in code.loop(0, count, _SEARCHES_TOGETHER):
+            places = [[code.minimum(first + lane, count - 1)] for lane in range(_SEARCHES_TOGETHER)]
+            found = [arithmetic.load(code, keys.dtype, source.address(place)) for place in places]
+            for place, position in zip(places, positions_of(found)):
+                code.store(position, result.address(place))
         return result
 
     require(call.op.result.dtype == INT64)
