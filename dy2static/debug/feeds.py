@@ -82,9 +82,7 @@ def _read_input(path: PathLike, param: Value) -> Any:
         array = read_array(path, str(param.name), or_only=True) if _is_numpy_file(path) else read_rows(path, stated)
         converted = _converted(array, stated)
         if not fits(converted, stated, {}):
-            fix = (
-                "" if converted.dtype == param.dtype else f": if rounding is fine, save its `.astype('{param.dtype}')`"
-            )
+            fix = "" if converted.dtype == param.dtype else f": to round it, save its `.astype('{param.dtype}')`"
             found = f"{array.dtype}{list(array.shape)}"
             raise ValueError(f"`{param.name}` should be {param.type}, but this is {found}{fix}")
         return converted

@@ -36,6 +36,12 @@ def _unclaimed(stated: Type) -> Type:
     return stated.with_new_dims() if isinstance(stated, TensorType) else stated
 
 
+def _of_any_lengths(stated: Type) -> Type:
+    if isinstance(stated, TensorType):
+        return replace(stated, shape=tuple(Dim() for _ in stated.shape))
+    return _unclaimed(stated)
+
+
 class _Hardener:
     def __init__(self, original: Program) -> None:
         self._original, self._copy = original, replace(original, body=Block())
@@ -68,7 +74,6 @@ class _Hardener:
                 self._define(op.results, self._op(op, blocks))
             except TypeError as error:
                 raise InvalidProgram(f"{op} on {op.operands[:8]}: {error}") from error
-            copy.ops[-1].intercepts = op.intercepts
         copy.yields = self._use(original.yields)
 
     def _block(self, original: Block) -> Block:
@@ -85,8 +90,21 @@ class _Hardener:
             operands = [constant(0 if isinstance(extent, Dim) else extent) for extent in attrs["type"].shape]
             primitive, attrs = primitives.empty, {"dtype": attrs["type"].dtype}
         operands = list(Preconditions(self._builder, primitive).enforce(operands, attrs))
-        types = [_unclaimed(result.type) for result in op.results]
+        types = [(_of_any_lengths if primitive is primitives.host else _unclaimed)(each.type) for each in op.results]
         if primitive.infer is not None:
             inferred = as_tuple(primitive.infer(*operands, **attrs))
             types = [new if isinstance(new, TensorType) and new.is_array else old for old, new in zip(types, inferred)]
-        return self._builder.append(primitive, operands, types, blocks, **attrs)
+        results = self._builder.append(primitive, operands, types, blocks, **attrs)
+        self._builder.open_blocks[-1].ops[-1].intercepts = op.intercepts
+        return list(map(self._with_stated_lengths, results, op.results)) if primitive is primitives.host else results
+
+    def _with_stated_lengths(self, result: Value, stated: Value) -> Value:
+        """Native code does some host calls itself, and would take the lengths of their results on trust."""
+        if not isinstance(stated.type, TensorType) or all(isinstance(extent, Dim) for extent in stated.type.shape):
+            return result
+        lengths = [
+            self._builder.length(result, axis) if isinstance(extent, Dim) else constant(extent)
+            for axis, extent in enumerate(stated.type.shape)
+        ]
+        Preconditions(self._builder, primitives.reshape).enforce([result, *lengths], {})
+        return self._builder.emit(primitives.reshape, result, *lengths)
