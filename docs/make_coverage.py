@@ -18,11 +18,12 @@ from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")
 STATUSES = ("native", "host", "while compiling", "missing")
+DEFINED_AS_HOST = "array2string array_repr array_str frexp modf set_printoptions"
 OUT_OF_SCOPE = {
     "Files and buffers": "from_dlpack fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed",
-    "Strings": "array2string array_repr array_str fromstring",
+    "Strings": "fromstring",
     "Dates": "busday_count busday_offset datetime_as_string datetime_data is_busday isnat",
-    "Settings and help": """get_include get_printoptions getbufsize geterr geterrcall info printoptions set_printoptions
+    "Settings and help": """get_include get_printoptions getbufsize geterr geterrcall info printoptions
         setbufsize seterr seterrcall show_config show_runtime test""",
     "Matrices and arrays of objects": "asmatrix bmat frompyfunc",
 }
@@ -65,7 +66,7 @@ def status(function: Any) -> str:
     if name.startswith("numpy.ndarray.") and f"numpy.{function.__name__}" in HOSTED:
         return status(getattr(np, function.__name__))
     is_composed = lookup.definition(name) is not None or name not in HOSTED
-    calls_numpy = name.startswith("numpy.random.") or name in ("numpy.modf", "numpy.frexp")
+    calls_numpy = name.startswith("numpy.random.") or function.__name__ in DEFINED_AS_HOST.split()
     return "native" if is_composed and not calls_numpy else "host"
 
 

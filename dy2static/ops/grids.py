@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -14,7 +15,7 @@ from dy2static.ops.arrays import as_operand, as_shape, asarray, copy_of, flat, s
 from dy2static.ops.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.casting import as_dtype, cast, joint_dtype, to_python_number
 from dy2static.ops.integers import all_of, product
-from dy2static.ops.symbols import Array, class_of, concrete, flag, is_array, require, shape_of, tensor_of
+from dy2static.ops.symbols import Array, class_of, concrete, flag, is_array, require, require_as, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.tracing import current, refuse
 
@@ -110,6 +111,21 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]
         index, coordinate = divmod(index, length)
         coordinates.append(coordinate)
     return tuple(coordinates[::step])
+
+
+@implements("ravel_multi_index")
+def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+    if not isinstance(multi_index, (tuple, list)):
+        raise NoLowering
+    coordinates, lengths = list(map(as_operand, multi_index)), as_shape(dims)
+    if not 0 < len(lengths) == len(coordinates) or any(tensor_of(x).dtype.kind not in "biu" for x in coordinates):
+        raise NoLowering
+    require_as(math.prod(lengths, start=1.0) < 2.0**63, np.ravel_multi_index, (0, 0), (2**32, 2**32))
+    index, is_inside = np.int64(0), np.True_
+    for coordinate, length in zip((cast(x, INT64) for x in coordinates), lengths):
+        index, is_inside = index * length + coordinate, is_inside & (coordinate >= 0) & (coordinate < length)
+    require(np.all(is_inside), ValueError, "invalid entry in coordinates array")
+    return index
 
 
 def _coordinates(key: slice) -> Array:

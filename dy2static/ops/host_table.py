@@ -60,14 +60,20 @@ _COPIED = [
     *_names("scipy.integrate", "simpson trapezoid"),
     *_names(
         "scipy.ndimage",
-        """binary_dilation binary_erosion convolve convolve1d correlate correlate1d gaussian_filter gaussian_filter1d
-        laplace map_coordinates maximum_filter median_filter minimum_filter sobel uniform_filter uniform_filter1d""",
+        """binary_closing binary_dilation binary_erosion binary_fill_holes binary_opening convolve convolve1d correlate
+        correlate1d distance_transform_edt gaussian_filter gaussian_filter1d gaussian_gradient_magnitude
+        gaussian_laplace label laplace map_coordinates maximum_filter maximum_filter1d median_filter minimum_filter
+        minimum_filter1d shift sobel uniform_filter uniform_filter1d""",
     ),
-    *_names("scipy.spatial.distance", "cdist cosine euclidean"),
+    *_names("scipy.spatial.distance", "cdist chebyshev cityblock cosine euclidean mahalanobis sqeuclidean"),
+    *_names("scipy.spatial", "distance_matrix"),
+    *_names("scipy.signal", "detrend"),
+    *_names("scipy.stats", "entropy gmean iqr kurtosis median_abs_deviation rankdata sem skew zscore"),
+    *_names("scipy.optimize", "nnls"),
     *(
         name
-        for distribution in ("beta", "chi2", "expon", "gamma", "lognorm", "norm", "t")
-        for name in _names(f"scipy.stats.{distribution}", "cdf logcdf logpdf pdf ppf sf")
+        for distribution in str.split("beta cauchy chi2 expon f gamma laplace logistic lognorm norm t uniform")
+        for name in _names(f"scipy.stats.{distribution}", "cdf isf logcdf logpdf logsf pdf ppf sf")
     ),
     *(name for counts in ("binom", "poisson") for name in _names(f"scipy.stats.{counts}", "cdf logpmf pmf sf")),
     *_polynomial_names("val val2d val3d"),
@@ -86,12 +92,14 @@ _COMPUTED = [
         """block_diag circulant companion dft eigh eigh_tridiagonal eigvalsh eigvalsh_tridiagonal hadamard hankel
         hessenberg hilbert khatri_rao ldl lu lu_factor orthogonal_procrustes polar qr rq schur svd svdvals toeplitz""",
     ),
-    *_names("scipy.fft", "fftfreq irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn"),
+    *_names("scipy.fft", "fftfreq irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn"),
     *_names("scipy.integrate", "cumulative_trapezoid"),
+    *_names("scipy.optimize", "linear_sum_assignment"),
+    *_names("scipy.signal.windows", "blackman gaussian hamming hann kaiser tukey"),
     *_names(
         "scipy.signal",
-        """butter convolve convolve2d correlate correlate2d fftconvolve filtfilt firwin get_window hilbert lfilter
-        medfilt savgol_filter sosfilt""",
+        """butter convolve convolve2d correlate correlate2d fftconvolve filtfilt firwin freqz get_window hilbert lfilter
+        lfilter_zi medfilt periodogram resample savgol_filter sosfilt sosfiltfilt spectrogram stft welch""",
     ),
     *_names("scipy.spatial.distance", "pdist squareform"),
     *_names("scipy.special", "roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre"),
@@ -117,6 +125,7 @@ _FROM_DATA = [
     ),
     *_names("numpy.linalg", "lstsq"),
     *_names("scipy.linalg", "lstsq null_space orth"),
+    *_names("scipy.signal", "find_peaks"),
     *_polynomial_names("add sub mul mulx div pow int roots fromroots companion line"),
 ]
 

@@ -34,7 +34,7 @@ from dy2static.ops.indexing import checked_index
 from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, minus, plus, same
 from dy2static.ops.standins import RunTimeList
 from dy2static.ops.symbols import Array, Number, axis_length, concrete, emit, is_array, require, shape_of, tensor_of
-from dy2static.ops.table import NoLowering, implements
+from dy2static.ops.table import NATIVE, NoLowering, implements
 from dy2static.ops.ufuncs import into
 
 
@@ -52,13 +52,19 @@ def _in_one_dtype(parts: list[Any], dtype: Any, casting: Any) -> list[Any]:
 
 
 def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
-    """Join a list whose length depends on the data. NumPy does it, as the items' lengths may differ."""
+    """Join a list whose length depends on the data. NumPy does it if the items' lengths may differ."""
     columns = items.columns()
     if not isinstance(columns, Value):
         require(items.length() > 0, ValueError, "need at least one array to concatenate")
         return getattr(np, name)(asarray(items), **options)
     item = item_type(columns)
     options = {key: concrete(option, f"as `{key}`") for key, option in options.items()}
+    is_end_to_end = name == "concatenate" and options["axis"] == 0 and options["dtype"] is None
+    are_alike = not any(isinstance(extent, Dim) for extent in item.shape)
+    if are_alike and ((is_end_to_end and item.ndim) or (name == "vstack" and not options)):
+        require(items.length() > 0, ValueError, "need at least one array to concatenate")
+        first, *rest = item.shape if is_end_to_end else (1,) * (2 - item.ndim) + item.shape
+        return reshaped(stack_columns(columns, items.length(), None), (items.length() * first, *rest))
 
     def shape_for(count: int, open_length: int) -> Any:
         example = np.zeros([open_length if isinstance(e, Dim) else e for e in item.shape], item.dtype)
@@ -80,6 +86,8 @@ def join(parts: list[Array], axis: int, total: Number = None) -> Array:
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
+    if out is not None and dtype is not None:
+        raise NoLowering
     if isinstance(arrays, RunTimeList):
         return into(out, _join_list("concatenate", arrays, axis=axis, dtype=dtype, casting=casting))
     if is_array(arrays) and arrays.ndim and isinstance(arrays.value.tensor.shape[0], Dim):
@@ -152,7 +160,7 @@ def _as_column(a: Any) -> Array:
 
 
 _stacker("vstack", views.atleast_2d, 0)
-implements("row_stack")(np.vstack)
+implements("row_stack")(NATIVE["numpy.vstack"])
 _stacker("hstack", views.atleast_1d, 1)
 _stacker("dstack", views.atleast_3d, 2)
 _stacker("column_stack", _as_column, 1)
@@ -284,8 +292,9 @@ def _half_turn(sign: int, x: Any, axes: Any = None) -> Array:
     return roll(x, [sign * (shape_of(x)[axis] // 2) for axis in axes], axes)
 
 
-implements("fft.fftshift")(functools.partial(_half_turn, 1))
-implements("fft.ifftshift")(functools.partial(_half_turn, -1))
+for _module in ("numpy.fft", "scipy.fft"):
+    implements("fftshift", module=_module)(functools.partial(_half_turn, 1))
+    implements("ifftshift", module=_module)(functools.partial(_half_turn, -1))
 
 
 def _pairs(given: Any, rank: int) -> list[tuple[Any, Any]]:

@@ -45,6 +45,9 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
         return _vector_norm(x, order, axes, keepdims)
     if len(axes) == 2 and order in (None, "fro", "f"):
         return _vector_norm(x, None, axes, keepdims)
+    if len(axes) == 2 and order in (1, -1, np.inf, -np.inf):
+        sums = reductions.total(abs(x), axes[abs(order) != 1], keepdims=True)
+        return _vector_norm(sums, order * np.inf, axes, keepdims)
     return probing.call("numpy.linalg.norm", (x, order, axis, keepdims), {}, Shapes.COPIED)
 
 

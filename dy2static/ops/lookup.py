@@ -21,14 +21,15 @@ from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
 from dy2static.ops.tracing import current, refuse
 
 _DEFINITIONS = (
-    "callbacks creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
-    "python_cmath python_math reductions sampled selecting special ufunc_methods views"
+    "callbacks correlation creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
+    "python_cmath python_math quantiles reductions reporting sampled selecting sets special ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (
     *("numpy", "builtins", "math", "cmath", "numpy.linalg", "numpy.random", "numpy.fft", "numpy.lib.stride_tricks"),
     *("numpy.lib.scimath", "scipy.special", "scipy.linalg", "scipy.fft", "scipy.signal", "scipy.ndimage"),
-    *("scipy.integrate", "scipy.spatial.distance"),
+    *("scipy.integrate", "scipy.spatial.distance", "scipy.spatial", "scipy.stats", "scipy.optimize"),
+    *("scipy.signal.windows", "numpy.testing"),
     *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
 )
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")

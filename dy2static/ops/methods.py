@@ -8,7 +8,7 @@ import numpy as np
 
 from dy2static.ir.types import Kind, ListType, TensorType
 from dy2static.ops import creation, indexing, views
-from dy2static.ops.arrays import asarray, flat
+from dy2static.ops.arrays import asarray, flat, row
 from dy2static.ops.casting import only_element, to_python_number
 from dy2static.ops.hosting import host_call
 from dy2static.ops.symbols import Array, is_array, require_writeable
@@ -71,13 +71,19 @@ def item(a: Any, /, *index: Any) -> Any:
     return to_python_number(a, _python_class(a))
 
 
-@implements("ndarray.tolist")
-def tolist(a: Any, /) -> Any:
+def _nested_lists(a: Any) -> Any:
     if not a.ndim:
         return item(a)
-    length = a.value.tensor.shape[0]
-    if a.ndim > 1 or (isinstance(length, int) and length <= _LONGEST_UNROLLED_LIST):
-        return list(map(tolist, a))
+    length = a.shape[0]
+    if type(length) is int and (length <= _LONGEST_UNROLLED_LIST or a.ndim > 2):
+        return list(map(_nested_lists, a))
+    return current().collect(length, lambda index: _nested_lists(row(a, index)))
+
+
+@implements("ndarray.tolist")
+def tolist(a: Any, /) -> Any:
+    if a.ndim != 1 or (type(a.size) is int and a.size <= _LONGEST_UNROLLED_LIST):
+        return _nested_lists(a)
     number = TensorType(np.dtype(_python_class(a)), kind=Kind.PYTHON)
     (items,) = host_call("numpy.ndarray.tolist", np.ndarray.tolist, [a], {}, [ListType(number)], effects=True)
     return current().list_of(items)

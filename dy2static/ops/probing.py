@@ -124,10 +124,21 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
         yield {extent: min(exact.get(extent, 64), 64) for extent in extents}, _unknown
     if not open_dims:
         yield exact, (lambda size: size) if is_settled else _unknown
+    yield from (({**exact, **sizes}, _unknown) for sizes in _alike(symbols, open_dims))
     for size in dict.fromkeys([5, *static, *_mentioned_lengths(arguments), 3, 64]) if open_dims else ():
         if 0 < size <= 4096:
             yield {**exact, **dict.fromkeys(open_dims, size)}, _unknown
             yield {**exact, **dict.fromkeys(open_dims, size + 1)}, _unknown
+
+
+def _alike(symbols: list[Symbol], open_dims: list[Dim]) -> Iterator[Sizes]:
+    """For each operand whose shape is known: lengths that make the others end in that shape."""
+    shapes = [symbol.value.tensor.shape for symbol in symbols]
+    for model in shapes if open_dims else ():
+        if len(model) > 1 and set(model).isdisjoint(open_dims):
+            pairs = (pair for shape in shapes for pair in zip(shape[::-1], model[::-1]))
+            matched = {extent: length for extent, length in pairs if isinstance(length, int)}
+            yield {dim: matched.get(dim, 5) for dim in open_dims}
 
 
 def _may_be_a_count(tensor: TensorType, shapes: Shapes) -> bool:
@@ -200,15 +211,15 @@ def _emit(
         values = host_call(name, function, args, kwargs, list(map(result_type, parts)))
         return (part if type(part) is Symbol else Symbol(value) for part, value in zip(parts, values))
 
-    if not isinstance(example, (tuple, list)):
+    if not isinstance(example, (tuple, list, dict)):
         return next(results_for([example]))
-    if len(example) > 1 and not any(isinstance(part, (tuple, list)) for part in example):
+    is_flat = not any(isinstance(part, (tuple, list, dict)) for part in example)
+    if is_flat and len(example) > 1 and not isinstance(example, dict):
         return rebuilt(example, results_for(example))
     whole = Opaque(host_call(name, function, args, kwargs, [OBJECT])[0], type(example))
-    parts = (
-        _emit("operator.getitem", operator.getitem, (whole, at), {}, part, restore) for at, part in enumerate(example)
-    )
-    return rebuilt(example, parts)
+    keys = example if isinstance(example, dict) else range(len(example))
+    parts = {key: _emit("operator.getitem", operator.getitem, (whole, key), {}, example[key], restore) for key in keys}
+    return parts if isinstance(example, dict) else rebuilt(example, parts.values())
 
 
 def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception) -> NoReturn:

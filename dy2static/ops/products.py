@@ -22,7 +22,17 @@ from dy2static.ops.broadcasting import (
 )
 from dy2static.ops.casting import cast, joint_dtype
 from dy2static.ops.integers import all_of, product
-from dy2static.ops.symbols import Array, Shape, axis_length, concrete, emit, require, shape_of, tensor_of
+from dy2static.ops.symbols import (
+    Array,
+    Shape,
+    axis_length,
+    concrete,
+    emit,
+    known_if_possible,
+    require,
+    shape_of,
+    tensor_of,
+)
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.ufuncs import into
 
@@ -102,7 +112,7 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
         raise ValueError(
             "output array is not acceptable (must have the right datatype, number of dimensions, and be a C-Array)"
         )
-    return into(out, result)
+    return unwrap_0d(into(out, result))
 
 
 @implements("inner")
@@ -181,7 +191,7 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         raise NoLowering
     a, b = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
     are_triples = all_of([axis_length(a, 0) == 3, axis_length(b, 0) == 3])
-    if are_triples is False:
+    if are_triples is not True and known_if_possible(are_triples, "as the length of the vectors in `cross`") is False:
         raise NoLowering
     reason = "The vectors in `cross` do not have three components, so its result has no fixed rank."
     require(are_triples, ConversionError, reason, fix="give the vectors' axis a fixed length.")

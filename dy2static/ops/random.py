@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import operator
@@ -11,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, array_type
-from dy2static.ops import creation
+from dy2static.ops import choosing, creation
 from dy2static.ops.arrays import as_axis, as_operand, as_shape, row
 from dy2static.ops.broadcasting import common_shape
 from dy2static.ops.casting import as_dtype
@@ -19,7 +20,7 @@ from dy2static.ops.hosting import function_named, host_call
 from dy2static.ops.integers import as_index, at_least_zero
 from dy2static.ops.standins import Opaque, RunTimeList
 from dy2static.ops.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
-from dy2static.ops.table import implements
+from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.tracing import current, refuse
 
 _REALS = str.split(
@@ -87,11 +88,9 @@ def _choice(owner: type, name: str, given: dict[str, Any]) -> TensorType:
             owner(np.random.PCG64(0)).choice(1, replace=concrete(given.get("replace", True), "as `replace`"))
         )
     axis = as_axis(given.get("axis", 0), pool.ndim)
-    if size is None and pool.ndim > 1:
-        refuse("`choice` of one row may return a view, which cannot be compiled.", "draw an index and index with it.")
     lengths = shape_of(given["a"])
     shape = (*lengths[:axis], *(size or ()), *lengths[axis + 1 :])
-    return TensorType(pool.dtype) if size is None else _array_of(pool.dtype, shape)
+    return TensorType(pool.dtype) if size is None and not shape else _array_of(pool.dtype, shape)
 
 
 def _permutation(owner: type, name: str, given: dict[str, Any]) -> TensorType:
@@ -138,6 +137,14 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
     if name == "shuffle" and isinstance(given["x"], (list, RunTimeList)):
         _shuffle_list(given["x"], functools.partial(_draw, path, owner, *[given["self"]] if "self" in given else []))
         return None
+    if name == "choice":
+        receiver = (given["self"],) if "self" in given else ()
+
+        def draw(method: str, *parameters: Any, **options: Any) -> Any:
+            return _draw(path.removesuffix(name) + method, owner, *receiver, *parameters, **options)
+
+        with contextlib.suppress(NoLowering):
+            return choosing.choice(draw, owner, *args[len(receiver) :], **kwargs)
     result_type = _RULES[name](owner, name, given)
     target = given["x"] if name == "shuffle" else given.get("out")
     writes = [] if target is None else [target]

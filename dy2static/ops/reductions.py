@@ -18,9 +18,7 @@ from dy2static.ops.integers import product, same
 from dy2static.ops.joining import join, on_axis
 from dy2static.ops.symbols import Array, axis_length, concrete, elementwise, emit, flag, require, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
-from dy2static.ops.ufuncs import choose, into
-
-_LONGEST_SORTED = 1024  # past this, a median is quicker by partitioning
+from dy2static.ops.ufuncs import choose, into, refuse_out
 
 
 @functools.cache
@@ -49,8 +47,16 @@ def keep_axes(result: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
     return insert_axes(asarray(result), axes) if axes and flag(keepdims) else result
 
 
-def _store(out: Any, result: Any) -> Any:
-    return result if out is None else into(out, cast(result, out.dtype))
+def _store(out: Any, result: Any, ufunc: np.ufunc) -> Any:
+    """NumPy keeps partial results in `out`. Sums and products wrap around alike in any width; extremes do not."""
+    if out is None:
+        return result
+    casting: Any = "same_kind" if ufunc in (np.add, np.multiply) else "safe"
+    if np.can_cast(result.dtype, out.dtype, casting):
+        result = cast(result, out.dtype)
+    elif casting == "safe":
+        refuse_out(out, result)
+    return into(out, result)
 
 
 @implements("ufunc.reduce")
@@ -88,7 +94,7 @@ def fold(
     result = emit(primitives.reduce, x, function=name, axes=axes) if axes else unwrap_0d(copy_of(x))
     if start is not None:
         result = elementwise(name, start, result)
-    return _store(out, keep_axes(result, axes, keepdims))
+    return _store(out, keep_axes(result, axes, keepdims), ufunc)
 
 
 def _mask_for(where: Any, x: Array) -> Any:
@@ -97,7 +103,7 @@ def _mask_for(where: Any, x: Array) -> Any:
     return fit(mask, shape_of(x))
 
 
-def _without_nans(a: Any, replacement: int) -> Array:
+def _without_nans(a: Any, replacement: float) -> Array:
     x = asarray(a)
     return asarray(choose(np.isnan(x), replacement, x)) if x.dtype.kind in "fc" else x
 
@@ -188,23 +194,6 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdi
     return mean(x, axis, None, out, keepdims, where=~np.isnan(x) if x.dtype.kind in "fc" else True)
 
 
-@implements("median")
-def median(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    source = asarray(a)
-    if not source.ndim or isinstance(axis, (tuple, list)) or source.dtype.kind == "c":
-        raise NoLowering
-    x, along = on_axis(source, axis)
-    count = x.value.tensor.shape[along]
-    if not isinstance(count, int) or not 0 < count <= _LONGEST_SORTED:
-        raise NoLowering
-    ordered = np.sort(x, along)
-    result = mean(views.span(ordered, along, (count - 1) // 2, 2 - count % 2), along)
-    if x.dtype.kind == "f":
-        last = unwrap_0d(views.along(ordered, along, -1))
-        result = choose(np.isnan(last), last, result)
-    return keep_axes(result, _reduced_axes(axis, source.ndim), keepdims)
-
-
 def squared_magnitude(x: Any) -> Any:
     return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
 
@@ -241,6 +230,21 @@ def std(
     return into(out, cast(np.sqrt(variance), variance.dtype))
 
 
+@implements("nanvar")
+def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    x = asarray(a)
+    if x.dtype.kind not in "fc":
+        return var(x, axis, ddof=ddof, keepdims=keepdims)
+    is_number = ~np.isnan(x)
+    variance = var(x, axis, ddof=ddof, keepdims=keepdims, where=is_number)
+    return choose(_count(x, axis, keepdims, is_number) > ddof, variance, np.nan)
+
+
+@implements("nanstd")
+def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+
+
 @implements("average")
 def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     x = asarray(a)
@@ -265,7 +269,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
     return total(np.multiply(x, w, dtype=dtype), axis, keepdims=keepdims) / scale
 
 
-def _arg_extreme(name: str) -> None:
+def _arg_extreme(name: str, losing: float) -> None:
     @implements(f"{name} ndarray.{name}")
     def arg_extreme(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
         source = asarray(a)
@@ -274,9 +278,16 @@ def _arg_extreme(name: str) -> None:
         result = emit(primitives.arg_extreme, x, largest=name == "argmax", axis=each)
         return into(out, keep_axes(result, _reduced_axes(axis, source.ndim), keepdims))
 
+    @implements(f"nan{name}")
+    def ignoring_nans(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+        x = asarray(a)
+        if x.dtype.kind in "fc":
+            require((x.size == 0) | ~np.any(np.all(np.isnan(x), axis)), ValueError, "All-NaN slice encountered")
+        return arg_extreme(_without_nans(x, losing), axis, out, keepdims=keepdims)
 
-_arg_extreme("argmax")
-_arg_extreme("argmin")
+
+_arg_extreme("argmax", -np.inf)
+_arg_extreme("argmin", np.inf)
 
 
 @implements("ufunc.accumulate")
@@ -285,7 +296,7 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     if not x.ndim or axis is None or isinstance(axis, tuple):
         raise NoLowering
     x = _in_working_dtype(ufunc, x, dtype, out)
-    return _store(out, emit(primitives.scan, x, function=ufunc.__name__, axis=as_axis(axis, x.ndim)))
+    return _store(out, emit(primitives.scan, x, function=ufunc.__name__, axis=as_axis(axis, x.ndim)), ufunc)
 
 
 def _running(names: str, ufunc: np.ufunc, prepare: Callable[[Any], Array] = asarray) -> None:

@@ -7,9 +7,10 @@ from typing import Any
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ops import views
-from dy2static.ops.arrays import as_shape, permuted
+from dy2static.ops.arrays import as_shape, flat, items_of, permuted
 from dy2static.ops.broadcasting import drop_axes, insert_axes, stretch
-from dy2static.ops.integers import all_of, as_index, at_least_zero, larger
+from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, same
+from dy2static.ops.layout import is_contiguous
 from dy2static.ops.standins import StandIn
 from dy2static.ops.symbols import Array, Number, axis_length, emit_view, flag, is_array, require, shape_of
 from dy2static.ops.table import implements
@@ -51,8 +52,20 @@ def _is_own(stride: Any, x: Array) -> bool:
     return stride.array.value is x.value if isinstance(stride, Stride) else type(stride) is int and not stride
 
 
+def _in_elements(x: Array, strides: list[Any]) -> tuple[Array, list[Any]]:
+    """Strides that are numbers of bytes, as steps through the elements of a contiguous array."""
+    if any(isinstance(stride, Stride) for stride in strides):
+        return x, strides
+    sizes, vector = list(map(as_index, strides)), flat(x)
+    reason = "A stride in `as_strided` is not a whole number of elements."
+    require(all_of(size % x.itemsize == 0 for size in sizes), ConversionError, reason, fix="use `view` instead.")
+    return vector, [0 if same(size, 0) else Stride(vector, 0, size // x.itemsize) for size in sizes]
+
+
 @implements("lib.stride_tricks.as_strided")
 def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
+    if is_array(x) and shape is not None and strides is not None and is_contiguous(x.value):
+        x, strides = _in_elements(x, items_of(strides))
     if not is_array(x) or not all(_is_own(stride, x) for stride in strides or ()):
         refuse(
             "`as_strided` can be compiled only when each stride is 0 or a multiple of one of the array's own.",

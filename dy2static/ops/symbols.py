@@ -144,6 +144,12 @@ def concrete(x: Any, purpose: str) -> Any:
     return type(x)(concrete(part, purpose) for part in x) if type(x) in (tuple, list) else x
 
 
+def known_if_possible(x: Any, purpose: str) -> Any:
+    """The real number, if compiling for each value of the arguments' numbers and lengths tells it. Otherwise `x`."""
+    found = current().concrete(x.value, purpose, or_missing=True) if type(x) is Symbol else x
+    return found if isinstance(found, (int, float, np.generic)) else x
+
+
 def flag(x: Any) -> bool:
     """An option such as `keepdims`, which decides what is emitted."""
     return bool(concrete(x, "as an option of a NumPy function"))

@@ -17,8 +17,11 @@ class Tracer(Protocol):
 
     builder: Builder
 
-    def concrete(self, value: Value, purpose: str) -> Any:
-        """The value itself, which is needed now `purpose` ("as an axis"). If only a run can tell, this refuses."""
+    def concrete(self, value: Value, purpose: str, *, or_missing: bool = False) -> Any:
+        """The value itself, which is needed now `purpose` ("as an axis").
+
+        If only a run can tell, this refuses, or with `or_missing` gives a marker.
+        """
 
     def refuse(self, reason: str, fix: str) -> NoReturn:
         """End with a `ConversionError` at the user's line, which the user's own handlers never see."""

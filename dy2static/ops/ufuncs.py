@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -185,6 +185,14 @@ def choose(test: Any, a: Any, b: Any) -> Any:
     return elementwise("where", *broadcast_together([cast(as_operand(test), BOOL), cast(a, dtype), cast(b, dtype)]))
 
 
+def refuse_out(out: Array, result: Any) -> NoReturn:
+    have = tensor_of(result).dtype
+    refuse(
+        f"`out` has dtype {out.dtype} and the result {have}, which can change how NumPy computes it.",
+        "assign the result instead, as in `out[...] = result`.",
+    )
+
+
 def into(out: Array | None, result: Any) -> Any:
     """The `out=` of a function that is not a ufunc, which takes exactly the result's shape."""
     if out is None:
@@ -193,10 +201,7 @@ def into(out: Array | None, result: Any) -> Any:
     have, want = tensor_of(result).dtype, out.dtype
     is_same_sort = have.kind == want.kind or have.kind + want.kind in ("iu", "ui")
     if not (is_same_sort and want.itemsize <= have.itemsize):
-        refuse(
-            f"`out` has dtype {want} and the result {have}, which can change how NumPy computes it.",
-            "assign the result instead, as in `out[...] = result`.",
-        )
+        refuse_out(out, result)
     require(shapes_equal(shape_of(result), shape_of(out)), ValueError, "output array has the wrong shape")
     assign(out, result)
     return out

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,7 +38,7 @@ from dy2static.ops.broadcasting import (
     unwrap_0d,
     with_rank,
 )
-from dy2static.ops.casting import as_dtype
+from dy2static.ops.casting import as_dtype, to_python_number
 from dy2static.ops.integers import (
     all_of,
     as_index,
@@ -64,12 +65,15 @@ from dy2static.ops.symbols import (
     flag,
     is_array,
     is_python_number,
+    known_if_possible,
     require,
     shape_of,
     tensor_of,
 )
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.tracing import current, refuse
+
+_MOST_PIECES = 16
 
 
 def read_only(x: Array) -> Array:
@@ -419,11 +423,10 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
     if not _is_count(indices_or_sections):
         edges = [None, *items_of(indices_or_sections), None]
         return [along(x, axis, slice(*pair)) for pair in itertools.pairwise(edges)]
-    count = int(concrete(indices_or_sections, "as the number of sections"))
-    if count <= 0:
-        raise ValueError("number sections must be larger than 0.")
+    count = _number_of_sections(indices_or_sections)
+    require(count > 0, ValueError, "number sections must be larger than 0.")
     each, extra = divmod(axis_length(x, axis), count)
-    return [span(x, axis, at * each + smaller(extra, at), select(at < extra, each + 1, each)) for at in range(count)]
+    return _pieces(count, lambda at: span(x, axis, at * each + smaller(extra, at), select(at < extra, each + 1, each)))
 
 
 @implements("split")
@@ -431,13 +434,24 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     if not _is_count(indices_or_sections):
         return array_split(ary, indices_or_sections, axis)
     x, axis = _split_axis(ary, axis)
-    count = int(concrete(indices_or_sections, "as the number of sections"))
-    length = axis_length(x, axis)
+    count, length = _number_of_sections(indices_or_sections), axis_length(x, axis)
     require(length % count == 0, ValueError, "array split does not result in an equal division")
-    if count < 0:
-        raise ValueError("number sections must be larger than 0.")
+    require(count > 0, ValueError, "number sections must be larger than 0.")
     each = quotient(length, count)
-    return [span(x, axis, at * each, each) for at in range(count)]
+    return _pieces(count, lambda at: span(x, axis, at * each, each))
+
+
+def _number_of_sections(sections: Any) -> Number:
+    return to_python_number(known_if_possible(sections, "as the number of sections"), int)
+
+
+def _pieces(count: Number, piece: Callable[[Number], Array]) -> list[Array]:
+    """Many pieces go in a list that grows, so that a loop over them stays a loop."""
+    return (
+        list(map(piece, range(count)))
+        if type(count) is int and count <= _MOST_PIECES
+        else current().collect(count, piece)
+    )
 
 
 @implements("hsplit")

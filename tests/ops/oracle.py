@@ -18,7 +18,9 @@ def assert_same(got, want, where):
     if isinstance(got, Exception) and type(got) is not type(want):
         raise AssertionError(f"{where}: NumPy gives {want!r}") from got
     assert type(got) is type(want), f"{where}: {got!r} is not {want!r}"
-    if isinstance(want, (tuple, list)):
+    if isinstance(want, dict):
+        assert_same(list(got.items()), list(want.items()), where)
+    elif isinstance(want, (tuple, list)):
         assert len(got) == len(want), where
         for place, parts in enumerate(zip(got, want)):
             assert_same(*parts, f"{where}[{place}]")

@@ -29,6 +29,7 @@ ARGUMENTS = {
     "scipy.linalg.eigvalsh_tridiagonal": (VECTOR, VECTOR[1:]),
     "scipy.signal.filtfilt": (VECTOR, VECTOR[::-1], np.linspace(0, 1, 12)),
     "scipy.signal.sosfilt": ([[1, 0.5, 0, 1, 0.2, 0]], VECTOR),
+    "scipy.signal.sosfiltfilt": ([[1, 0.5, 0, 1, 0.2, 0]], np.linspace(0, 1, 12)),
     "scipy.signal.savgol_filter": (VECTOR, 3, 1),
 }
 

@@ -30,6 +30,7 @@ REFUSED = [
     (lambda x: np.shares_memory(x, x), "shares_memory"),
     (lambda x: np.array(x, copy=False, order="C"), "view"),
     (lambda x: np.mean(x.astype(np.float32), 0, out=x[0]), "`out` has dtype"),
+    (lambda x: np.max(x.astype(int), 0, out=np.zeros(3, np.uint8)), "`out` has dtype"),
     (lambda x: np.r_["1", x, x], "directive"),
     (lambda x: x[x > 4].squeeze(), "no fixed rank"),
     (lambda x: int(x[1, 2]) ** 30, "64 bits"),

@@ -13,7 +13,7 @@ from tests.ops.oracle import assert_like_numpy
 HEADER = """
 import cmath, math
 import numpy as np
-import scipy.linalg
+import scipy.fft, scipy.linalg, scipy.signal
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
 """
