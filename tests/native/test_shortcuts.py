@@ -134,12 +134,52 @@ def solves(a, b):
     return linalg.solve(a, b), linalg.solve(a.T, b[:, 0]), linalg.inv(a), determinants, linalg.cholesky(a @ a.T)
 
 
-@pytest.mark.parametrize(("size", "dtype"), [(1, "d"), (3, "f"), (7, "d"), (20, "d"), (21, "d")])
+@pytest.mark.parametrize(("size", "dtype"), [(1, "d"), (3, "f"), (7, "d"), (40, "d"), (41, "d")])
 def test_small_solves(size, dtype, python_calls):
-    a = (RNG.normal(size=(size, size)) + 5 * np.eye(size)[::-1]).astype(dtype)
+    a = (RNG.normal(size=(size, size)) + 15 * np.eye(size)[::-1]).astype(dtype)
     rtol = 1e-5 if dtype == "f" else 1e-10
     assert_matches_numpy(solves, a, a[:, :2].copy() + 1, rtol=rtol, open_dims=size > 3)
-    assert bool(python_calls) == (size > 20)
+    assert bool(python_calls) == (size > 40)
+
+
+def test_stacks_of_matrices(python_calls):
+    def stacked(a, b):
+        return np.linalg.solve(a, b), np.linalg.inv(a), np.linalg.det(a)
+
+    a, b = RNG.normal(size=(50, 3, 3)) + 4 * np.eye(3), RNG.normal(size=(50, 3, 2))
+    compiled = assert_matches_numpy(stacked, a, b, rtol=1e-12, open_dims=True)
+    assert not python_calls
+    assert_alike(compiled(a, b[:1]), stacked(a, b[:1]), 1e-12)
+    a[40] = 0
+    with pytest.raises(np.linalg.LinAlgError, match="Singular"):
+        compiled(a, b)
+
+
+@pytest.mark.parametrize("dtypes", ["dd", "fl"])
+def test_convolutions(dtypes, python_calls):
+    def slides(a, v):
+        convolved = np.convolve(a, v), np.convolve(a, v, "same"), np.convolve(a[::-1], v, "valid")
+        return convolved, np.correlate(a, v, "same"), np.correlate(a, v[::-1], "full")
+
+    for length, width in [(100, 7), (33, 4), (5, 5), (1, 1)]:
+        a, v = (RNG.integers(-9, 9, size).astype(dtype) for size, dtype in zip((length, width), dtypes))
+        assert_matches_numpy(slides, a, v, open_dims=length != 5)
+    assert not python_calls
+    compiled = assert_matches_numpy(slides, np.ones(3), np.arange(6.0), open_dims=True)
+    with np.errstate(all="ignore"):
+        assert_alike(compiled(np.ones(6), np.array([np.inf, 1])), slides(np.ones(6), np.array([np.inf, 1])), 0)
+
+
+@pytest.mark.parametrize(("dtype", "open_dims"), [("d", False), ("f", True), ("h", False)])
+def test_fourier_transforms(dtype, open_dims, python_calls):
+    def transforms(x):
+        fft, z = np.fft, np.fft.fft(x)
+        halves = fft.rfft(x), fft.rfft(x[0, 0], 7), fft.rfft(x.T, 16), fft.irfft(z), fft.irfft(z[0], 9)
+        return z, fft.ifft(z, axis=0), fft.fft(x.T, axis=1), fft.fft2(x), fft.ifft2(z), fft.ifftn(z), halves
+
+    x = (9 * RNG.normal(size=(3, 8, 10))).astype(dtype)
+    assert_matches_numpy(transforms, x, rtol=4 * np.finfo("f" if dtype == "f" else "d").eps, open_dims=open_dims)
+    assert not python_calls
 
 
 def test_singular_matrices_raise_as_in_numpy():

@@ -215,8 +215,12 @@ class Simplifier(Knowledge):
         if op.primitive in (primitives.nonzero, primitives.arg_extreme):
             length = self.length_form(op.operands[0].tensor.shape[op.attrs.get("axis", position)])
             return None if length is None else (Linear(), length - 1)
-        if op.primitive is primitives.host and op.attrs["call"].function is np.argsort and op.result.tensor.ndim == 1:
-            length = self.length_form(op.result.tensor.shape[0])
+        if (
+            op.primitive is primitives.host
+            and op.attrs["call"].function is np.argsort
+            and op.results[position].tensor.ndim == 1
+        ):
+            length = self.length_form(op.results[position].tensor.shape[0])
             return None if length is None else (Linear(), length - 1)
         return self.ranges.describe_elements(op)
 

@@ -26,7 +26,8 @@ class _Family:
 def share_rolls(program: Program, aliases: Aliases) -> None:
     for block in program.blocks:
         firsts = {next(iter(family.offsets)): family for family in _families(block, aliases) if len(family.offsets) > 1}
-        ops, block.ops, places = block.ops, [], {}
+        ops, block.ops = block.ops, []
+        places: dict[Op, Value] = {}
         for op in ops:
             if op in firsts:
                 builder = Builder(program, lambda op=op: op.position)  # type: ignore[misc]

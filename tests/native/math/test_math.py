@@ -128,8 +128,8 @@ REFERENCES = {
     "scipy.special.erfc": _through_math(math.erfc),
     "scipy.special.expit": lambda x: 1 / (1 + np.exp(-x)),
 }
-UNARY = "exp exp2 expm1 log log2 log10 log1p tanh sinh cosh sin cos tan arcsin arccos arctan arcsinh cbrt"
-APPROXIMATE = [*UNARY.split(), "power", "arctan2", "hypot", *REFERENCES]
+UNARY = "exp exp2 expm1 log log2 log10 log1p tanh sinh cosh sin cos tan arcsin arccos arctan cbrt"
+APPROXIMATE = [*UNARY.split(), "arcsinh", "arccosh", "arctanh", "power", "arctan2", "hypot", *REFERENCES]
 
 
 def errors_in_ulp(name, loop, arguments):

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
+from dy2static.ir.aliases import is_reference
+from dy2static.ir.host import Operand
 from dy2static.ir.memory_checks import require_apart
 from dy2static.ir.passes.queries import is_array, name_of, number, operands_if
 from dy2static.ir.passes.rules.algebra import earlier_operands
@@ -62,9 +64,12 @@ def needless_copy(s: Simplifier, op: Op) -> Outcome:
 @rules.on("host")
 def known_to_be_apart(s: Simplifier, op: Op) -> Outcome:
     """The test of a gradient's inputs passes if they cannot share memory."""
-    if op.attrs["call"].function is not require_apart:
+    call = op.attrs["call"]
+    if call.function is not require_apart or op.results or not call.args or not all(map(is_reference, op.operands)):
         return None
-    written, _ = op.attrs["call"].args
+    written = call.args[0]
+    if not isinstance(written, (tuple, list)) or not all(isinstance(each, Operand) for each in written):
+        return None
     pairs = ((op.operands[each.index], other) for each in written for other in op.operands[each.index + 1 :])
     return () if all(s.aliases.roots(a).isdisjoint(s.aliases.read_roots(b)) for a, b in pairs) else None
 

@@ -180,8 +180,10 @@ class Expressions:
             return self._choice(indices[0], [functools.partial(self.element, each, ()) for each in operands])
         if name in ("reduce", "arg_extreme"):
             return self._unrolled_fold(op, indices)
-        node = self.element(operands[0], indices)
-        return node if node.dtype == op.result.dtype else self._convert("cast", node, op.result.dtype)
+        return self.cast(self.element(operands[0], indices), op.result.dtype)
+
+    def cast(self, node: Node, dtype: DType) -> Node:
+        return node if node.dtype == dtype else self._convert("cast", node, dtype)
 
     def add(self, node: Node) -> Node:
         self.nodes.append(node)
@@ -235,7 +237,7 @@ class Expressions:
     def _ramp(self, index: Index) -> Node:
         return self.add(Ramp(INT64, index.axes, index))
 
-    def _apply(self, function: str, *operands: Node) -> Node:
+    def apply(self, function: str, *operands: Node) -> Node:
         dtype = functions.result_dtype(function, tuple(operand.dtype for operand in operands))
         return self.add(Apply(dtype, frozenset().union(*(operand.axes for operand in operands)), function, operands))
 
@@ -247,7 +249,7 @@ class Expressions:
             return options[index.offset % len(options)]()  # an index into an empty slice may be anything
         position, chosen = self._ramp(index), options[0]()
         for number, option in enumerate(options[1:], 1):
-            chosen = self._apply("where", self._apply("equal", position, self._scalar(number)), option(), chosen)
+            chosen = self.apply("where", self.apply("equal", position, self._scalar(number)), option(), chosen)
         return chosen
 
     def _elementwise(self, op: Op, indices: Sequence[Index]) -> Node:
@@ -285,13 +287,13 @@ class Expressions:
                 if factors:
                     best = self.add(Apply(best.dtype, best.axes | node.axes, "multiply_add", [*factors, best]))
                 else:
-                    best = self._apply(function, best, node)
+                    best = self.apply(function, best, node)
             return best
         position = self._scalar(0)
         for number, node in enumerate(others, 1):
-            stays = self._apply("less_equal" if op.attrs["largest"] else "greater_equal", node, best)
+            stays = self.apply("less_equal" if op.attrs["largest"] else "greater_equal", node, best)
             if best.dtype.kind == "f":
-                stays = self._apply("logical_or", stays, self._apply("isnan", best))
-            best = self._apply("where", stays, best, node)
-            position = self._apply("where", stays, position, self._scalar(number))
+                stays = self.apply("logical_or", stays, self.apply("isnan", best))
+            best = self.apply("where", stays, best, node)
+            position = self.apply("where", stays, position, self._scalar(number))
         return position

@@ -397,10 +397,12 @@ class Loops:
                     flush(lanes)
 
 
-def copy_array(values: Values, dtype: DType, source: Array, target: Array) -> None:
-    expressions = Expressions(values, target.shape)
-    node, place = (expressions.place_in(array, dtype, expressions.point) for array in (source, target))
-    Loops(values.code, target.shape, (), Body([node], [Store(node, place)])).emit()
+def copy_array(values: Values, dtype: DType, source: Array, target: Array, to: DType | None = None) -> None:
+    """The target's dtype is `to`, if that is another."""
+    expressions, to = Expressions(values, target.shape), dtype if to is None else to
+    node = expressions.cast(expressions.add(expressions.place_in(source, dtype, expressions.point)), to)
+    store = Store(node, expressions.place_in(target, to, expressions.point))
+    Loops(values.code, target.shape, (), Body(expressions.nodes, [store])).emit()
 
 
 def _all(tests: Sequence[Val]) -> Val:

@@ -37,8 +37,8 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
     scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile + MOST_LANES)
     prepared = [prepare(frame, nest, kernel.stored) for nest in kernel.nests]
     nests = [each.loops for each in prepared]
-    for loops in nests if tile is not None else ():
-        if len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
+    for loops in nests:
+        if tile is not None and len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
             tile = (tile + (loops.lanes - 1)) & -loops.lanes
     cycles = sum(count * loops.cost for count, loops in zip(points, nests)) // 64
     frame.spend(cycles)

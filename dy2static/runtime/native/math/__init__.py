@@ -69,8 +69,9 @@ _COSTS = {
         8: "floor_divide remainder fmod hypot",
         20: "exp exp2 expm1 log log2 log10 log1p tanh sinh cosh sin cos tan arctan scipy.special.expit",
         40: "arctan2 arcsin arccos logaddexp cbrt scipy.special.erf scipy.special.erfc scipy.special.ndtr",
+        50: "arcsinh arccosh arctanh",
         80: "power float_power gcd lcm",
-        200: "arcsinh arccosh arctanh nextafter",
+        200: "nextafter",
     }.items()
     for name in names.split()
 }

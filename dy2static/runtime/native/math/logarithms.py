@@ -93,6 +93,24 @@ def log1p(x: Lanes) -> Lanes:
     return libm_where(unusual, _moderate_log1p(x).with_sign_of(x), "log1p", x)
 
 
+def arctanh(x: Lanes) -> Lanes:
+    size = abs(x)
+    usual = 0.5 * _moderate_log1p((size + size) / (1 - size))
+    return libm_where(~(size < 1), usual.with_sign_of(x), "atanh", x)
+
+
+def arcsinh(x: Lanes) -> Lanes:
+    size, square = abs(x), x * x
+    usual = _moderate_log1p(size + square / (1 + (square + 1).sqrt()))
+    return libm_where(~square.is_finite(), usual.with_sign_of(x), "asinh", x)
+
+
+def arccosh(x: Lanes) -> Lanes:
+    excess = x - 1
+    square = excess * (x + 1)
+    return libm_where(~((excess >= 0) & square.is_finite()), _moderate_log1p(excess + square.sqrt()), "acosh", x)
+
+
 def logaddexp(a: Lanes, b: Lanes) -> Lanes:
     gap = where(a.equals(b), 0, abs(a - b))  # equal infinities have no gap either
     return a.at_least(b) + _moderate_log1p(exp(-gap))

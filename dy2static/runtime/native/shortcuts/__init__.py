@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.shortcuts import draws, scalars, solves, sorts
+from dy2static.runtime.native.shortcuts import convolutions, draws, fourier, scalars, solves, sorts
 from dy2static.runtime.native.shortcuts.calls import Call, NoShortcut
 from dy2static.runtime.native.values import Carried
 
-_SHORTCUTS = draws.SHORTCUTS | scalars.SHORTCUTS | solves.SHORTCUTS | sorts.SHORTCUTS
+_SHORTCUTS = {
+    name: shortcut
+    for part in (convolutions, draws, fourier, scalars, solves, sorts)
+    for name, shortcut in part.SHORTCUTS.items()
+}
 
 
 def emit_host(frame: Frame, op: Op) -> None:
@@ -18,6 +22,7 @@ def emit_host(frame: Frame, op: Op) -> None:
             raise NoShortcut
         call = Call(frame, op)
         attempt = shortcut(call)
+        assert call.knows_results
     except NoShortcut:
         frame.evaluate_in_python(op)
         return

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall, fill
 from dy2static.ir.program import Op, Value
-from dy2static.ir.types import DType, TensorType
+from dy2static.ir.types import DType, ListType, TensorType, Type
 from dy2static.runtime.native import arithmetic
-from dy2static.runtime.native.emitter import Flag, Val
+from dy2static.runtime.native.emitter import Flag, Int, Val
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.values import Held
+from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.values import Array, Held, c_strides
 
 # Looks at a call without emitting anything. Gives the function that emits its results, or raises `NoShortcut`.
 Shortcut: TypeAlias = "Callable[[Call], Callable[[], Held | list[Held]]]"
@@ -34,6 +35,8 @@ class Call:
     def __init__(self, frame: Frame, op: Op) -> None:
         self.frame, self.code, self.op = frame, frame.code, op
         self.declined, self.may_decline = frame.code.name(), False
+        self.knows_results = False
+        self._owners: list[Val | None] = []
         self.host: HostCall = op.attrs["call"]
         try:
             signature = inspect.signature(self.host.function)
@@ -43,19 +46,38 @@ class Call:
         bound.apply_defaults()
         self.arguments: dict[str, Any] = bound.arguments
 
-    def require_default(self, name: str, *allowed: Any) -> None:
+    def option(self, name: str, *allowed: Any) -> Any:
+        """An argument that is one of these literals."""
         argument = self.arguments.get(name)
-        require(any(type(argument) is type(each) and argument == each for each in (None, *allowed)))
+        require(any(type(argument) is type(each) and repr(argument) == repr(each) for each in allowed))
+        return argument
+
+    def require_default(self, name: str, *allowed: Any) -> None:
+        self.option(name, None, *allowed)
+
+    def require_results(self, *made: tuple[DType, int] | ListType) -> None:
+        """Each result's dtype and rank. A Program from a file may state others, which Python then reports."""
+        stated = [result.type for result in self.op.results]
+        require([(t.dtype, t.ndim) if _is_plain(t) else t for t in stated] == list(made))
+        self.knows_results = True
+
+    def new_result(self, shape: Sequence[Int]) -> Array:
+        array = self.frame.new_array(self.op.result, shape)
+        self._owners.append(array.owner)
+        return array
+
+    def temporary(self, dtype: DType, shape: Sequence[Int]) -> Array:
+        """An array for the caller to release."""
+        owner = self.frame.allocate([dtype.itemsize, *shape], self.op)
+        return Array(owner, owner + Buffer.SIZE, tuple(shape), c_strides(shape, dtype.itemsize))
 
     def tensor(self, argument: Any, kinds: str, ranks: range = range(1)) -> Value:
         """An argument of one of these kinds of dtype and these ranks; a rank of 0 means a scalar."""
         if isinstance(argument, (float, np.ndarray, np.generic)) or (type(argument) is int and abs(argument) < 2**63):
             argument = constant(argument)
-        require(isinstance(argument, Value) and isinstance(argument.type, TensorType))
-        type_: TensorType = argument.type
-        require(type_.dtype.kind in kinds and type_.dtype != arithmetic.HALF)
-        require(type_.ndim in ranks and type_.is_array == bool(type_.ndim))
-        assert isinstance(argument, Value)
+        if not isinstance(argument, Value) or not _is_plain(type_ := argument.type):
+            raise NoShortcut
+        require(type_.dtype.kind in kinds and type_.dtype != arithmetic.HALF and type_.ndim in ranks)
         return argument
 
     def scalar(self, value: Value, dtype: DType) -> Val:
@@ -65,7 +87,14 @@ class Call:
         return arithmetic.constant(self.code, number, np.dtype(float))[0]
 
     def decline_if(self, test: Flag) -> None:
-        """Leave the call to Python after all. Nothing must have been allocated or changed yet."""
+        """Leave the call to Python after all. Nothing must have been changed yet, or made but by `new_result`."""
         if test is not False:
             self.may_decline = True
-            self.code.jump_if(test, self.declined, rarely=True)
+            with self.code.when(test, rarely=True):
+                for owner in self._owners:
+                    self.frame.release(owner)
+                self.code.leave(f"br label {self.declined}")
+
+
+def _is_plain(type_: Type) -> TypeGuard[TensorType]:
+    return isinstance(type_, TensorType) and type_.is_array == bool(type_.ndim)

@@ -12,10 +12,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.program import Value
-from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ir.types import FLOAT64, INT64, DType, ObjectType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import WORD, Int, Val
-from dy2static.runtime.native.facts import is_array
 from dy2static.runtime.native.numpy_abi import capsule_pointer
 from dy2static.runtime.native.shortcuts import legacy_draws
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
@@ -57,15 +56,22 @@ def _address(name: str) -> int | None:
     return ctypes.cast(getattr(library, f"random_{name}", 0), ctypes.c_void_p).value
 
 
-def _open(generator: Any) -> tuple[Any, ...]:
+def _open(kind: type, generator: Any) -> tuple[Any, ...]:
     """What `lock_generator` needs. The generator comes last, so that it lives as long as it is locked."""
+    if not isinstance(generator, kind):
+        raise TypeError(f"expected a {kind.__name__}, not {type(generator).__name__}")
     bits = generator.bit_generator if isinstance(generator, np.random.Generator) else generator._bit_generator
     return capsule_pointer(bits.capsule, b"BitGenerator"), bits.lock.acquire, bits.lock.release, bits, generator
+
+
+def _is_legacy(call: Call) -> bool:
+    return ".Generator." not in call.host.name
 
 
 def _generator(call: Call) -> object:
     """A value of the Program, or the global generator that a function of `np.random` is bound to."""
     generator: object = call.arguments.get("self", getattr(call.host.function, "__self__", None))
+    require(not isinstance(generator, Value) or isinstance(generator.type, ObjectType))
     require(isinstance(generator, (Value, np.random.Generator, np.random.RandomState)))
     return generator
 
@@ -75,17 +81,18 @@ def _locked_state(call: Call, generator: object) -> Val:
     frame, code = call.frame, call.code
     handle = frame.values[generator] if isinstance(generator, Value) else Handle(frame.values.immortal(generator))
     assert isinstance(handle, Handle)
-    thing = handle.owner[Buffer.OBJECT]
+    thing, kind = handle.owner[Buffer.OBJECT], np.random.RandomState if _is_legacy(call) else np.random.Generator
     with code.when(thing.differs(frame.context[Context.GENERATOR]), rarely=True):
-        opener = frame.values.immortal(_open)[Buffer.OBJECT]
+        opener = frame.values.immortal(functools.partial(_open, kind))[Buffer.OBJECT]
         frame.leave_unless(code.call("i1", "lock_generator", frame.context, opener, thing))
     return frame.context[Context.GENERATOR_STATE]
 
 
-def _size(call: Call) -> list[Value]:
-    size = call.arguments.get("size", call.arguments.get("args")) or ()
+def _size(call: Call, dtype: DType) -> list[Value]:
+    size = call.arguments.get("size", call.arguments.get("args"))
+    size = () if size is None else size
     lengths = [call.tensor(length, "i") for length in (size if isinstance(size, tuple) else (size,))]
-    require(len(lengths) == call.op.result.tensor.ndim and is_array(call.op.result) == bool(lengths))
+    call.require_results((dtype, len(lengths)))
     return lengths
 
 
@@ -106,11 +113,11 @@ def _filled(call: Call, size: Sequence[Value], fill: Callable[[Val, Int], None])
 
 
 def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[[], Held]:
-    code, generator, size, address = call.code, _generator(call), _size(call), _address(name)
+    code, generator, address = call.code, _generator(call), _address(name)
+    size = _size(call, INT64 if name == "poisson" else FLOAT64)
     given = [call.tensor(call.arguments[parameter], "iuf") for parameter in parameters]
-    is_legacy = ".Generator." not in call.host.name and not name.endswith("uniform")
+    is_legacy = _is_legacy(call) and not name.endswith("uniform")
     require(legacy_draws.spare_offset() if is_legacy else address)
-    require(call.op.result.dtype == (INT64 if name == "poisson" else FLOAT64))
     call.require_default("out")
     call.require_default("method", "zig")
 
@@ -138,12 +145,12 @@ def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[
 
 
 def _integer_draw(call: Call) -> Callable[[], Held]:
-    code, generator, size, address = call.code, _generator(call), _size(call), _address("bounded_uint64_fill")
+    code, generator, size, address = call.code, _generator(call), _size(call, INT64), _address("bounded_uint64_fill")
     ends = call.arguments["low"], call.arguments["high"]
     given = [call.tensor(end, "i") for end in ((0, ends[0]) if ends[1] is None else ends)]
-    require(address and call.op.result.dtype == INT64)
+    require(address)
     call.require_default("endpoint", False)
-    uses_mask = code.lift(call.host.name.endswith("randint"), "i32")  # as the older interface does
+    uses_mask = code.lift(_is_legacy(call), "i32")
 
     def attempt() -> Held:
         low, high = (call.scalar(value, INT64) for value in given)

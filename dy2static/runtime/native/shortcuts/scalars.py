@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType
+from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
@@ -16,18 +16,21 @@ from dy2static.runtime.native.tables import record_bytes
 from dy2static.runtime.native.values import Handle, Held
 
 _LARGEST_EXPONENT = 700.0
+_COMPLEX = np.dtype(complex)
 
 
 def _from_libm(name: str, call: Call) -> Callable[[], Held]:
     x = call.tensor(call.arguments["x"], "iuf")
+    call.require_results((FLOAT64, 0))
     return lambda: (call.code.call("double", name, call.scalar(x, FLOAT64)),)
 
 
 def _complex_exp(call: Call) -> Callable[[], Held]:
     code, z = call.code, call.tensor(call.arguments["z"], "iufc")
+    call.require_results((_COMPLEX, 0))
 
     def attempt() -> Held:
-        real, imag = arithmetic.cast(code, call.frame.values.number(z), z.dtype, np.dtype(complex))
+        real, imag = arithmetic.cast(code, call.frame.values.number(z), z.dtype, _COMPLEX)
         for part, limit in ((real, _LARGEST_EXPONENT), (imag, math.inf)):
             call.decline_if(code.compare("uge", code.intrinsic("double", "fabs.f64", part), call.real(limit)))
         size = code.call("double", "exp", real)
@@ -38,6 +41,7 @@ def _complex_exp(call: Call) -> Callable[[], Held]:
 
 def _whole_root(call: Call) -> Callable[[], Held]:
     code, n = call.code, call.tensor(call.arguments["n"], "i")
+    call.require_results((INT64, 0))
 
     def attempt() -> Held:
         square = call.scalar(n, INT64)
@@ -49,11 +53,13 @@ def _whole_root(call: Call) -> Callable[[], Held]:
 
 
 def _to_list(call: Call) -> Callable[[], Held]:
-    frame, code, stated = call.frame, call.code, call.op.result.type
+    frame, code = call.frame, call.code
     vector = call.tensor(call.arguments["self"], "biufc", range(1, 2))
     require(vector.dtype != np.uint64)
-    assert isinstance(stated, ListType) and isinstance(stated.item, TensorType)
-    dtype, size = stated.item.dtype, record_bytes(stated.item)
+    item = type_of(vector.dtype.type().item())
+    assert isinstance(item, TensorType)
+    call.require_results(ListType(item))
+    dtype, size = item.dtype, record_bytes(item)
 
     def attempt() -> Held:
         source = array_of(frame.values, vector)

@@ -8,30 +8,35 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable
 
+import numpy as np
+
 from dy2static.ir.program import Value
-from dy2static.ir.types import FLOAT64
+from dy2static.ir.types import FLOAT64, DType
 from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import WORD, Emitter, Int, Val, Variable
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
-from dy2static.runtime.native.values import Held
+from dy2static.runtime.native.values import Array, Held
 
-_LARGEST = 20  # rows
+_LARGEST = 40  # rows
+_LANES = 4  # of a row that are updated at a time, which may reach past its end
+_ROW = 2 * _LARGEST + _LANES
 _SMALLEST_PIVOT = 1e-10  # relative to the largest element
 
 
 class _Matrix:
-    """Room on the stack for a square matrix and, beside it, the right-hand sides."""
+    """Room on the stack for a square matrix and, beside it, the right-hand sides. An item is `lanes` neighbours."""
 
-    def __init__(self, code: Emitter, data: Val | None = None) -> None:
-        self._code = code
-        self.data = code.workspace(f"[{2 * _LARGEST**2} x double]") if data is None else data
+    def __init__(self, code: Emitter, data: Val | None = None, lanes: int = 1) -> None:
+        self._code, self._type = code, arithmetic.vector("double", lanes)
+        self.data = code.workspace(f"[{_LARGEST * _ROW} x double]") if data is None else data
 
     def _address(self, place: tuple[Int, Int]) -> Val:
-        return self.data + place[0] * (2 * _LARGEST * WORD) + place[1] * WORD
+        return self.data + place[0] * (_ROW * WORD) + place[1] * WORD
 
     def __getitem__(self, place: tuple[Int, Int]) -> Val:
-        return self._code.load("double", self._address(place))
+        return self._code.load(self._type, self._address(place))
 
     def __setitem__(self, place: tuple[Int, Int], number: Val) -> None:
         self._code.store(number, self._address(place))
@@ -48,8 +53,15 @@ def _size(code: Emitter, number: Val) -> Val:
 def _define_elimination(call: Call) -> None:
     """`eliminate(matrix, rows, columns, least)` solves in place and gives the determinant; NaN for a smaller pivot."""
     code = call.code
+
+    def spread(number: Val) -> Val:
+        return arithmetic.splat(code, (number,), _LANES)[0]
+
     with code.function("eliminate", "internal double", "ptr", "i64", "i64", "double") as (data, rows, columns, least):
         matrix, determinant = _Matrix(code, data), Variable(code, "double", call.real(1))
+        wide = _Matrix(code, data, _LANES)
+        for row in code.loop(0, rows):
+            wide[row, columns] = spread(call.real(0))
         for k in code.loop(0, rows):
             best, where = Variable(code, "double", matrix[k, k]), Variable(code, "i64", k)
             for row in code.loop(k + 1, rows):
@@ -61,83 +73,126 @@ def _define_elimination(call: Call) -> None:
                 code.return_(call.real(float("nan")))
             sign = code.select(other.equals(k), call.real(1), call.real(-1))
             determinant.value = code.binary("fmul", determinant.value, code.binary("fmul", pivot, sign))
+            first = code.lift(k) & -_LANES  # what this does to the columns before k is never read
             with code.when(other.differs(k)):
-                for column in code.loop(k, columns):
-                    matrix[k, column], matrix[other, column] = matrix[other, column], matrix[k, column]
+                for column in code.loop(first, columns, _LANES):
+                    wide[k, column], wide[other, column] = wide[other, column], wide[k, column]
             for row in code.loop(k + 1, rows):
-                factor = code.binary("fdiv", matrix[row, k], pivot)
-                for column in code.loop(k + 1, columns):
-                    matrix[row, column] = _minus_product(code, matrix[row, column], factor, matrix[k, column])
+                factor = spread(code.binary("fdiv", matrix[row, k], pivot))
+                for column in code.loop(first, columns, _LANES):
+                    wide[row, column] = _minus_product(code, wide[row, column], factor, wide[k, column])
         for step in code.loop(1, rows + 1):
             k = rows - step
-            for column in code.loop(rows, columns):
-                matrix[k, column] = unknown = code.binary("fdiv", matrix[k, column], matrix[k, k])
+            for column in code.loop(rows, columns, _LANES):
+                wide[k, column] = unknown = code.binary("fdiv", wide[k, column], spread(matrix[k, k]))
                 for row in code.loop(0, k):
-                    matrix[row, column] = _minus_product(code, matrix[row, column], matrix[row, k], unknown)
+                    wide[row, column] = _minus_product(code, wide[row, column], spread(matrix[row, k]), unknown)
         code.return_(determinant.value)
 
 
 def _operand(call: Call, name: str, ranks: range) -> Value:
     value = call.tensor(call.arguments[name], "iuf", ranks)
-    require(all(not isinstance(extent, int) or 0 < extent <= _LARGEST for extent in value.tensor.shape))
+    require(all(not isinstance(extent, int) or 0 < extent <= _LARGEST for extent in value.tensor.shape[-2:]))
     return value
 
 
-def _fill(call: Call, matrix: _Matrix, value: Value, rows: Int, first_column: Int) -> tuple[Int, Val]:
+def _result_dtype(*operands: Value) -> DType:
+    return operands[0].dtype if all(each.dtype == np.float32 for each in operands) else FLOAT64
+
+
+def _one(array: Array, index: Int) -> Array:
+    """One matrix of a stack; anything else as it is."""
+    return Array(None, array.address([index]), array.shape[1:], array.strides[1:]) if len(array.shape) == 3 else array
+
+
+def _fill(call: Call, matrix: _Matrix, source: Array, dtype: DType, rows: Int, first_column: Int) -> tuple[Int, Val]:
     """Copy a matrix, or a vector as one column. Gives the number of columns, and the sum of the elements' sizes."""
-    code, source = call.code, array_of(call.frame.values, value)
-    columns = source.shape[1] if value.tensor.ndim == 2 else 1
+    code, columns = call.code, source.shape[1] if len(source.shape) == 2 else 1
     call.decline_if(code.compare("ne", source.shape[0], rows) | (rows > _LARGEST) | (columns > _LARGEST) | (rows < 1))
     total = Variable(code, "double", call.real(0))
     for row in code.loop(0, rows):
+        in_row = Variable(code, "double", call.real(0))
         for column in code.loop(0, columns):
-            element = arithmetic.load(code, value.dtype, source.address([row, column]))
-            matrix[row, first_column + column] = number = arithmetic.cast(code, element, value.dtype, FLOAT64)[0]
-            total.value = code.binary("fadd", total.value, _size(code, number))
+            element = arithmetic.load(code, dtype, source.address([row, column]))
+            matrix[row, first_column + column] = number = arithmetic.cast(code, element, dtype, FLOAT64)[0]
+            in_row.value = code.binary("fadd", in_row.value, _size(code, number))
+        total.value = code.binary("fadd", total.value, in_row.value)
     call.decline_if(code.compare("uge", total.value, call.real(1e100)))
     return columns, total.value
 
 
-def _square(call: Call, value: Value) -> tuple[_Matrix, Int, Val]:
+def _square(call: Call, source: Array, dtype: DType) -> tuple[_Matrix, Int, Val]:
     """A copy of a square matrix, its number of rows, and the size that a pivot should be above."""
-    matrix, rows = _Matrix(call.code), call.frame.values.shape(value)[1]
-    _, total = _fill(call, matrix, value, rows, 0)
+    matrix, rows = _Matrix(call.code), source.shape[1]
+    _, total = _fill(call, matrix, source, dtype, rows, 0)
+    call.frame.spend(256)
     return matrix, rows, call.code.binary("fmul", total, call.real(_SMALLEST_PIVOT))
 
 
-def _result(call: Call, shape: tuple[Int, ...], element: Callable[[Int, Int], Val]) -> Held:
-    code, dtype = call.code, call.op.result.dtype
-    result = call.frame.new_array(call.op.result, shape)
-    call.frame.spend(256)
-    for row in code.loop(0, shape[0]):
-        for column in code.loop(0, shape[1] if len(shape) == 2 else 1):
-            number = arithmetic.cast(code, (element(row, column),), FLOAT64, dtype)
-            arithmetic.store(code, number, result.address([row, column]))
-    return result
+def _copy_out(call: Call, matrix: _Matrix, first_column: Int, target: Array) -> None:
+    code = call.code
+    for row in code.loop(0, target.shape[0]):
+        for column in code.loop(0, target.shape[1] if len(target.shape) == 2 else 1):
+            number = arithmetic.cast(code, (matrix[row, first_column + column],), FLOAT64, call.op.result.dtype)
+            arithmetic.store(code, number, target.address([row, column]))
 
 
-def _eliminated(call: Call, *, function: str) -> Callable[[], Held | list[Held]]:
-    code, a = call.code, _operand(call, "a", range(2, 3))
-    b = _operand(call, "b", range(1, 3)) if function == "solve" else None
+def _eliminate(call: Call, matrix: _Matrix, rows: Int, columns: Int, least: Val) -> Val:
+    """Gives the determinant."""
+    if "eliminate" not in call.code.globals:
+        _define_elimination(call)
+    determinant = call.code.call("double", "eliminate", matrix.data, rows, rows + columns, least)
+    call.decline_if(call.code.compare("uno", determinant, determinant))
+    return determinant
+
+
+def _solve(call: Call, *, inverts: bool) -> Callable[[], Held]:
+    code, values, a = call.code, call.frame.values, _operand(call, "a", range(2, 4))
+    b = a if inverts else _operand(call, "b", range(1, 4))
+    require((a.tensor.ndim == 3) == (b.tensor.ndim == 3))
+    call.require_results((_result_dtype(a, b), b.tensor.ndim))
+
+    def attempt() -> Held:
+        left, right = array_of(values, a), array_of(values, b)
+        call.decline_if(code.compare("ne", left.shape[0], right.shape[0]) | (left.shape[0] < 1))
+        result = call.new_result(right.shape)
+        for index in code.loop(0, left.shape[0] if len(left.shape) == 3 else 1):
+            matrix, rows, least = _square(call, _one(left, index), a.dtype)
+            columns = rows if inverts else _fill(call, matrix, _one(right, index), b.dtype, rows, rows)[0]
+            for row in code.loop(0, rows if inverts else 0):
+                for column in code.loop(0, rows):
+                    matrix[row, rows + column] = code.select(code.equal(row, column), call.real(1), call.real(0))
+            _eliminate(call, matrix, rows, columns, least)
+            _copy_out(call, matrix, rows, _one(result, index))
+        return result
+
+    return attempt
+
+
+def _determinant(call: Call, *, as_logarithm: bool) -> Callable[[], Held | list[Held]]:
+    code, a = call.code, _operand(call, "a", range(2, 3 if as_logarithm else 4))
+    dtype = _result_dtype(a)
+    call.require_results(*[(dtype, a.tensor.ndim - 2)] * (1 + as_logarithm))
+
+    def of_matrix(source: Array) -> list[Number]:
+        matrix, rows, least = _square(call, source, a.dtype)
+        determinant = _eliminate(call, matrix, rows, 0, least)
+        size = _size(code, determinant)
+        call.decline_if(code.compare("olt", size, call.real(1e-200)) | code.compare("ogt", size, call.real(1e200)))
+        parts = [determinant]
+        if as_logarithm:
+            parts = [code.binary("fdiv", determinant, size), code.call("double", "log", size)]
+        return [arithmetic.cast(code, (part,), FLOAT64, dtype) for part in parts]
 
     def attempt() -> Held | list[Held]:
-        matrix, rows, least = _square(call, a)
-        columns = _fill(call, matrix, b, rows, rows)[0] if b else rows if function == "inv" else 0
-        for row in code.loop(0, rows if function == "inv" else 0):
-            for column in code.loop(0, rows):
-                matrix[row, rows + column] = code.select(code.equal(row, column), call.real(1), call.real(0))
-        if "eliminate" not in code.globals:
-            _define_elimination(call)
-        determinant = code.call("double", "eliminate", matrix.data, rows, rows + columns, least)
-        is_usual = code.compare("ogt", _size(code, determinant), call.real(1e-200))
-        call.decline_if(~(is_usual & code.compare("olt", _size(code, determinant), call.real(1e200))))
-        if function == "det":
-            return arithmetic.cast(code, (determinant,), FLOAT64, call.op.result.dtype)
-        if function == "slogdet":
-            sign = code.intrinsic("double", "copysign.f64", call.real(1), determinant)
-            parts = sign, code.call("double", "log", _size(code, determinant))
-            return [arithmetic.cast(code, (part,), FLOAT64, each.dtype) for part, each in zip(parts, call.op.results)]
-        return _result(call, call.frame.values.shape(b or a), lambda row, column: matrix[row, rows + column])
+        source = array_of(call.frame.values, a)
+        if len(source.shape) == 2:
+            return [*of_matrix(source)]
+        call.decline_if(source.shape[0] < 1)
+        result = call.new_result(source.shape[:1])
+        for index in code.loop(0, source.shape[0]):
+            arithmetic.store(code, of_matrix(_one(source, index))[0], result.address([index]))
+        return result
 
     return attempt
 
@@ -145,27 +200,31 @@ def _eliminated(call: Call, *, function: str) -> Callable[[], Held | list[Held]]
 def _cholesky(call: Call) -> Callable[[], Held]:
     code, a = call.code, _operand(call, "a", range(2, 3))
     call.require_default("upper", False)
+    call.require_results((_result_dtype(a), 2))
 
     def attempt() -> Held:
-        matrix, rows, least = _square(call, a)
+        matrix, rows, least = _square(call, array_of(call.frame.values, a), a.dtype)
         for column in code.loop(0, rows):
             for row in code.loop(column, rows):
+                rest = Variable(code, "double", matrix[row, column])
                 for k in code.loop(0, column):
-                    matrix[row, column] = _minus_product(code, matrix[row, column], matrix[row, k], matrix[column, k])
+                    rest.value = _minus_product(code, rest.value, matrix[row, k], matrix[column, k])
+                matrix[row, column] = rest.value
             call.decline_if(code.compare("ule", matrix[column, column], least))
             matrix[column, column] = root = code.intrinsic("double", "sqrt.f64", matrix[column, column])
             for row in code.loop(column + 1, rows):
                 matrix[row, column] = code.binary("fdiv", matrix[row, column], root)
                 matrix[column, row] = call.real(0)
-        return _result(call, (rows, rows), lambda row, column: matrix[row, column])
+        _copy_out(call, matrix, 0, result := call.new_result((rows, rows)))
+        return result
 
     return attempt
 
 
 SHORTCUTS: dict[str, Shortcut] = {
-    **{
-        f"numpy.linalg.{name}": functools.partial(_eliminated, function=name)
-        for name in ("solve", "inv", "det", "slogdet")
-    },
+    "numpy.linalg.solve": functools.partial(_solve, inverts=False),
+    "numpy.linalg.inv": functools.partial(_solve, inverts=True),
+    "numpy.linalg.det": functools.partial(_determinant, as_logarithm=False),
+    "numpy.linalg.slogdet": functools.partial(_determinant, as_logarithm=True),
     "numpy.linalg.cholesky": _cholesky,
 }

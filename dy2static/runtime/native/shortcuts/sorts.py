@@ -18,8 +18,7 @@ from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.numpy_abi import sort_function
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
-from dy2static.runtime.native.support.layouts import Buffer
-from dy2static.runtime.native.values import Array, Held, c_strides
+from dy2static.runtime.native.values import Held
 
 _SEARCHES_TOGETHER = 4
 _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
@@ -28,7 +27,8 @@ _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
 def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
     frame, code, arguments = call.frame, call.code, call.arguments
     keys = call.tensor(arguments["a"], "biuf", range(1, 65))
-    require(arguments["axis"] in (-1, keys.tensor.ndim - 1))
+    call.option("axis", -1, keys.tensor.ndim - 1)
+    call.require_results((INT64 if gives_order else keys.dtype, keys.tensor.ndim))
     call.require_default("kind", "quicksort", "stable", "mergesort")
     call.require_default("stable", *(True, False) * (arguments["kind"] is None))
     for name in arguments.keys() - {"a", "axis", "kind", "stable"}:
@@ -42,8 +42,7 @@ def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
         result, (*leading, length) = frame.new_array(call.op.result, source.shape), source.shape
         work = source if gives_order else result
         if gives_order and not frame.values.facts.is_contiguous(keys):
-            owner = frame.allocate([size, *source.shape], call.op)
-            work = Array(owner, owner + Buffer.SIZE, source.shape, c_strides(source.shape, size))
+            work = call.temporary(keys.dtype, source.shape)
         if work is not source:
             copy_array(frame.values, keys.dtype, source, work)
         frame.spend(math.prod(source.shape) * 32)
@@ -69,9 +68,9 @@ def _search(call: Call) -> Callable[[], Held]:
         call.tensor(call.arguments["a"], "iuf", range(1, 2)),
         call.tensor(call.arguments["v"], "iuf", range(2)),
     )
-    call.require_default("side", "left", "right")
+    call.option("side", "left", "right")
     call.require_default("sorter")
-    require(call.arguments["side"])
+    call.require_results((INT64, keys.tensor.ndim))
     dtype = np.promote_types(table.dtype, keys.dtype)
 
     def comes_before(a: Number, b: Number) -> Val:
@@ -108,7 +107,6 @@ def _search(call: Call) -> Callable[[], Held]:
                 code.store(position, result.address(place))
         return result
 
-    require(call.op.result.dtype == INT64)
     return attempt
 
 
