@@ -76,17 +76,15 @@ def fit(observed, steps, *, compiled):
     return rates.numpy(), losses
 
 
-def main(steps=100):
-    observed, found, losses = solve(TRUTH), [], []
+def main():
+    observed, losses = solve(TRUTH), []
     print(f"The true rates are {TRUTH.ravel()}")
     for compiled in (False, True):
         start = time.perf_counter()
-        rates, by_step = fit(observed, steps, compiled=compiled)
-        found.append(rates)
+        rates, by_step = fit(observed, 100, compiled=compiled)
         losses.append(by_step)
         print(f"Found {rates.ravel().round(3)} after {time.perf_counter() - start:.2f} s")
     print(f"The eager and static losses differ by at most {np.abs(np.subtract(*losses)).max():.1e}")
-    return losses, found
 
 
 if __name__ == "__main__":

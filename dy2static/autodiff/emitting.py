@@ -92,6 +92,20 @@ def repeat(count: Number, body: Callable[..., Sequence[Any] | None], *state: Num
     return list(map(wrap, builder.append(primitives.for_, [*map(to_value, (count, *state))], types, [block])))
 
 
+def choose(test: Number, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+    """A branch between two ways to compute an array."""
+    builder, blocks = current().builder, [Block(), Block()]
+    for block, compute in zip(blocks, (if_true, if_false)):
+        with builder.inside(block):
+            block.yields = [to_value(compute())]
+    slot = blocks[0].yields[0].tensor.with_new_dims()
+    return Symbol(builder.append(primitives.if_, [to_value(test)], [slot], blocks)[0])
+
+
+def conjugate(x: Any) -> Any:
+    return elementwise("conjugate", x) if tensor_of(x).dtype.kind == "c" else x
+
+
 def new_list(item: Type) -> Symbol:
     assert isinstance(item, (TensorType, ObjectType))
     item = item.with_new_dims() if isinstance(item, TensorType) else item

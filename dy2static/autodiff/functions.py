@@ -63,7 +63,7 @@ class _Task(NamedTuple):
         return self.fn.dygraph_function if isinstance(self.fn, StaticFunction) else self.fn
 
     @property
-    def python_function(self) -> types.FunctionType | None:
+    def python_function(self) -> Any:
         function = getattr(self.undecorated, "__func__", self.undecorated)
         return function if isinstance(function, types.FunctionType) else None
 

@@ -20,7 +20,7 @@ from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.passes.queries import count_uses, is_array
 from dy2static.ir.program import Block, Op, Program, Value
-from dy2static.ir.types import OBJECT, TensorType
+from dy2static.ir.types import OBJECT, ListType, TensorType, Type
 from dy2static.ops.arrays import copy_of
 from dy2static.ops.broadcasting import unwrap_0d
 from dy2static.ops.hosting import host_call
@@ -69,7 +69,9 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     return Pair(forward, backward)
 
 
-def _cotangent_type(output: Value) -> TensorType:
+def _cotangent_type(output: Value) -> Type:
+    if isinstance(output.type, ListType):
+        return output.type
     return output.tensor.with_new_dims() if is_array(output) else TensorType(output.dtype)
 
 

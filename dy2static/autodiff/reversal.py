@@ -15,6 +15,7 @@ from dy2static.autodiff.markers import name_as_gradient
 from dy2static.autodiff.memory import Memory, may_copy
 from dy2static.autodiff.recall import Recall
 from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.rules.lists import item_by_item
 from dy2static.autodiff.rules.step import Step, refuse
 from dy2static.autodiff.rules.ufuncs import comes_from_singularity
 from dy2static.autodiff.rules.writes import for_source, undo_write
@@ -24,7 +25,7 @@ from dy2static.ir.aliases import loop_state, written_operands
 from dy2static.ir.builder import constant
 from dy2static.ir.passes.queries import is_array, number
 from dy2static.ir.program import Block, Op, Value
-from dy2static.ir.types import PYTHON_INT, Dim, TensorType, accepts, computed_type
+from dy2static.ir.types import PYTHON_INT, Dim, ListType, TensorType, accepts, computed_type
 from dy2static.ops.arrays import copy_of, reshaped
 from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.integers import minus, plus
@@ -71,7 +72,8 @@ class Reversal:
     def gradients(self, cotangents: Sequence[Any], sources: Sequence[Value]) -> list[Any]:
         region, self._found = self._region, dict.fromkeys(sources)
         for output, cotangent in zip(region.top.yields, cotangents):
-            self._give(output, cotangent)
+            is_list = isinstance(output.type, ListType)
+            self._give(output, item_by_item(cotangent) if is_list else unwrap_0d(cotangent))
         self._undo_all(region.top, self._top)
         for source in self._found:
             if region.maker(source) is None and source in self._active:
@@ -100,7 +102,6 @@ class Reversal:
 
     def _undo(self, op: Op) -> None:
         if any(map(self._active.has_active_memory, written_operands(op))):
-            rules.require_real(op)
             if op.primitive is primitives.host:
                 refuse(op, "writes to an array and has no gradient rule")
             (self._undo_list_write if op.primitive in LIST_WRITES else self._undo_write)(op)
@@ -143,7 +144,7 @@ class Reversal:
         elif self._owed.has_buffer(target):
             self._give(source, undo_write(self._step(op), self._owed.buffer(target)))
         else:
-            refuse(op, "through a view whose elements overlap or are complex has no gradient rule")
+            refuse(op, "through a view whose elements overlap has no gradient rule")
 
     def _undo_list_write(self, op: Op) -> None:
         items, index = self._owed.buffer(op.operands[0]), self._recall.value(op.operands[-1])

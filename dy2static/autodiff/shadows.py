@@ -23,7 +23,7 @@ from dy2static.ops.tracing import current
 
 LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
 # What is added to one of these views is added once to each element that it shows.
-ONE_TO_ONE = (primitives.slice_, primitives.transpose, primitives.diagonal, primitives.reshape)
+ONE_TO_ONE = (primitives.slice_, primitives.transpose, primitives.diagonal, primitives.reshape, primitives.complex_part)
 
 
 class Shadows:

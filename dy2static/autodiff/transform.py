@@ -19,7 +19,6 @@ from dy2static.ir.naming import op_name
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ops.arrays import copy_of
-from dy2static.ops.broadcasting import unwrap_0d
 from dy2static.ops.layout import is_new
 from dy2static.ops.symbols import emit, to_value
 
@@ -33,8 +32,8 @@ def _analyse(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Se
     region = Region([op for block, start in stretches for op in block.ops[start:]], outputs, sources)
     memory = Memory(region)
     for source in sources:
-        if source.dtype.kind != "f":
-            raise TypeError(f"a gradient is taken with respect to real floats, not {source.type}")
+        if source.dtype.kind not in "fc":
+            raise TypeError(f"a gradient is taken with respect to floats, not {source.type}")
         if (op := region.maker(source)) and is_array(source) and not is_new(source):
             raise ValueError(f"a gradient cannot be taken with respect to the result of `{op.primitive.name}`")
     return region, memory
@@ -66,7 +65,7 @@ def append_gradients(
         check_inputs(region, memory, active)
     with into(backward):
         reversal = Reversal(region, memory, active, edits, backward, unknown)
-        found = reversal.gradients(list(map(unwrap_0d, cotangents)), sources)
+        found = reversal.gradients(cotangents, sources)
         unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]
     for op in backward.walk():

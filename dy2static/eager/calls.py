@@ -39,12 +39,15 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
             return _element(part)
 
     operands: list[Any] = []
+    places: dict[int, int] = {}
 
     def template_leaf(leaf: Any) -> Any:
         if not isinstance(leaf, (Tracked, np.ndarray)):
             return leaf
-        operands.append(leaf)
-        return Operand(len(operands) - 1)
+        if id(leaf) not in places:
+            places[id(leaf)] = len(operands)
+            operands.append(leaf)
+        return Operand(places[id(leaf)])
 
     template = map_leaves(template_leaf, (args, kwargs))
     tensors = [operand for operand in operands if isinstance(operand, Tracked)]

@@ -18,12 +18,16 @@ from typing import Any
 import numpy as np
 
 from dy2static.eager import functions
+from dy2static.eager.history import Tracked, needs_gradient
+from dy2static.eager.mode import mode
 
 _ONLY_LOOK = frozenset({"isnan", "isinf", "isfinite", "isclose", "floor", "ceil", "trunc"})
 
 
-def check_conversion(*, to_array: bool) -> None:
+def check_conversion(tensor: Tracked, *, to_array: bool) -> None:
     """Called by the special method. It raises where the gradient is surely lost, and warns where it may be."""
+    if not (mode.is_recording and needs_gradient(tensor)):
+        return
     frame, level = sys._getframe(2), 3
     while _module(frame).startswith(("numpy.", "scipy.")) and frame.f_back is not None:
         if _module(frame).startswith("numpy.testing"):

@@ -21,6 +21,7 @@ class Tracked(Boxed):
     """
 
     _history: Any
+    _words: tuple[Any, ...] = ()  # in staged code with more such Tensors than an int has bits, a bit for each
     _detached = False  # a view that takes no part in its memory's history
     _leaf: Leaf | None = None  # kept while a parameter is frozen
 
@@ -50,8 +51,8 @@ def needs_gradient(tensor: Tracked) -> bool:
 def _left_behind(gradients: list[Any]) -> Sequence[Any]:
     raise ConversionError(
         "This Tensor's history stayed inside the compiled function that made it, because that function called "
-        "`backward`, stored the Tensor, or returned it in a list whose length depends on the data.",
-        "return the Tensor itself, or an `np.stack` of the list; call `.detach()` on what needs no gradient.",
+        "`backward`, changed a parameter, or gave the Tensor out in a growing list of lists.",
+        "call `backward` inside that function, or `.detach()` on what needs no gradient.",
     )
 
 

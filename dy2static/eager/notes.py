@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
@@ -11,12 +13,35 @@ from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
 from dy2static.errors import ConversionError, Position
 from dy2static.ir.program import Block, Value
+from dy2static.staging.plan import History
 from dy2static.staging.session import current
 from dy2static.staging.signals import Refusal
 from dy2static.staging.sources import Source
 
-_BITS = 62  # past this many, Tensors share bits, and one that a path leaves unused may get zeros in place of None
-EVERY_BIT = 2**_BITS - 1
+WORD_BITS = 62
+_word_counts: weakref.WeakKeyDictionary[History, int] = weakref.WeakKeyDictionary()  # of functions that need words
+
+# What a staged Tensor says of its history: `_history`, in which bits are shared if they run out, then its `_words`.
+Marks = tuple[Any, ...]
+
+
+def marks_of(tensor: Tracked) -> Marks:
+    return tensor._history, *tensor._words
+
+
+def set_marks(tensor: Tracked, marks: Marks = ()) -> None:
+    """Without `marks`, it has no history."""
+    tensor._history, *words = marks or no_marks()
+    if words:
+        tensor._words = tuple(words)
+
+
+def no_marks() -> Marks:
+    return (0,) * (1 + _word_counts.get(current().history, 0))
+
+
+def as_bits(words: Sequence[int]) -> int:
+    return sum(word << WORD_BITS * place for place, word in enumerate(words))
 
 
 @dataclass(eq=False)
@@ -28,6 +53,10 @@ class Origin:
     role: str
     source: Source | None
     bit: int = 0
+
+    def is_in(self, marks: Marks) -> Any:
+        place, shift = divmod(self.bit.bit_length() - 1, WORD_BITS)
+        return (marks[1:] or marks)[place] & 1 << shift != 0
 
     @functools.cached_property
     def values(self) -> Any:
@@ -55,9 +84,15 @@ class Notes:
     bits_used: int = 0
 
     def add(self, origin: Origin) -> Origin:
+        bits, *words = no_marks()
         if origin.role in ("leaf", "computed"):
-            origin.bit = origin.tensor._history = 1 << self.bits_used % _BITS
-            self.bits_used += 1
+            place, shift = divmod(self.bits_used, WORD_BITS)
+            if place >= max(len(words), 1):
+                _word_counts[current().history] = 4 * place
+                current().restart("many Tensors need gradients")
+            bits, words = 1 << shift, [(at == place) << shift for at in range(len(words))]
+            origin.bit, self.bits_used = 1 << self.bits_used, self.bits_used + 1
+        set_marks(origin.tensor, (bits, *words))
         self.origins[id(origin.tensor)] = origin
         return origin
 

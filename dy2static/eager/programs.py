@@ -3,39 +3,69 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from dy2static import ops
-from dy2static.autodiff.pairs import split
+from dy2static.autodiff.pairs import Pair, split
 from dy2static.eager import history
 from dy2static.eager.history import Tracked, edge_of, memory_of, needs_gradient
 from dy2static.eager.mode import mode
 from dy2static.eager.pullbacks import cotangents_for
+from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference
 from dy2static.ir.passes.cloning import Repeater
 from dy2static.ir.program import Program, Value
-from dy2static.ir.types import OBJECT, Kind, TensorType, accepts
+from dy2static.ir.types import OBJECT, Kind, ListType, TensorType, accepts
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.tracing import active, current
 
 Compiler = Callable[[Program], Callable[..., Any]]
-Results = dict[Tracked, int]  # the Tensors that a run has made, each with the place of its array among the yields
+
+
+class Place(NamedTuple):
+    """Where a Tensor's array is among the yields, and if that yield is a list, in it."""
+
+    at: int
+    item: int | None = None
+
+
+Results = dict[Tracked, Place]  # the Tensors that a run has made
 
 
 def is_inexact(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and value.dtype.kind in "fc" and value.type.kind is not Kind.PYTHON
+    held = value.type.item if isinstance(value.type, ListType) else value.type
+    return isinstance(held, TensorType) and held.dtype.kind in "fc" and held.kind is not Kind.PYTHON
 
 
 class Differentiated:
-    """A Program, with the gradient of the yields at `outputs` for the parameters at `sources`."""
+    """A Program, with the gradient of the yields at `outputs` for the parameters at `sources`.
+
+    As in eager code, a result whose gradient is refused raises only if a gradient reaches it.
+    """
 
     def __init__(self, program: Program, sources: Sequence[int], outputs: Sequence[int], compiler: Compiler) -> None:
         body = program.body
-        self._pair = split(program, [body.params[at] for at in sources], [body.yields[at] for at in outputs])
+
+        def split_for(places: Sequence[int]) -> Pair:
+            return split(program, [body.params[at] for at in sources], [body.yields[at] for at in places])
+
+        self._refusals: dict[int, ConversionError] = {}
+        try:
+            self._pair = split_for(outputs)
+        except ConversionError:
+            for at in outputs:
+                try:
+                    split_for([at])
+                except ConversionError as refusal:
+                    self._refusals[at] = refusal
+            outputs = [at for at in outputs if at not in self._refusals]
+            self._pair = split_for(outputs)
         self._outputs = {at: place for place, at in enumerate(outputs)}
         self._yields, self._count, self._compiler = body.yields, len(body.yields), compiler
         self.forward = compiler(self._pair.forward)
@@ -57,18 +87,23 @@ class Differentiated:
 
         With `bits`, which are the sources', a source gets no gradient from a Tensor whose history lacks its bit.
         """
-        linked = [tensor for tensor, at in tensors.items() if tensor._history and at in self._outputs]
-        found = [(self._outputs[tensors[tensor]], tensor._history) for tensor in linked]
+        for tensor, (at, _) in tensors.items() if self._refusals else ():
+            if tensor._history and at in self._refusals:
+                tensor._history = 0
+                history.link([], [tensor], functools.partial(_refuse, self._refusals[at]))
+        linked = [tensor for tensor, (at, _) in tensors.items() if tensor._history and at in self._outputs]
+        found = [(self._outputs[tensors[tensor].at], tensors[tensor].item, tensor._history) for tensor in linked]
         # The caller may write to its arguments and results before the backward pass.
         kept = [_copied(each) if exposed else each for each, exposed in zip(results[self._count :], self._is_exposed)]
         outputs = [self._unset(at) if results[at] is None else results[at] for at in self._outputs]
 
         def pullback(gradients: list[Any]) -> Sequence[Any]:
-            given: list[Any] = [None] * len(outputs)
+            given: list[Any] = [[None] * len(output) if type(output) is list else None for output in outputs]
             reached = 0
-            for (place, histories), gradient in zip(found, gradients):
+            for (place, item, histories), gradient in zip(found, gradients):
                 if gradient is not None:
-                    given[place] = gradient if given[place] is None else given[place] + gradient
+                    owed, at = (given, place) if item is None else (given[place], item)
+                    owed[at] = gradient if owed[at] is None else owed[at] + gradient
                     reached |= histories
             computed = self._backward(*kept, *cotangents_for(given, outputs))
             return [each if bit & reached else None for each, bit in zip(computed, bits)] if bits else computed
@@ -83,6 +118,10 @@ class Differentiated:
         return primitives.undefined.evaluate(type=self._yields[at].type)
 
 
+def _refuse(refusal: ConversionError, gradients: list[Any]) -> Sequence[Any]:
+    raise ConversionError(refusal.reason, refusal.fix, refusal.position)
+
+
 def _copied(residual: Any) -> Any:
     return list(map(_copied, residual)) if type(residual) is list else np.copy(residual) if residual.ndim else residual
 
@@ -93,18 +132,29 @@ def settle_views(results: Results, inputs: Sequence[Tracked]) -> Results:
     Two results with a gradient in one block of memory become read-only, since neither would learn of a write.
     """
     own: Results = {}
-    for result, at in results.items():
-        if type(result._data) is not np.ndarray:
-            own[result] = at
-        elif base := [each for each in inputs if np.may_share_memory(result._data, each._data)]:
+    for result, place in results.items():
+        is_array = type(result._data) is np.ndarray
+        if base := [each for each in inputs if is_array and np.may_share_memory(result._data, each._data)]:
             result._detached = base[0]._detached or (not result._history and needs_gradient(base[0]))
             result._history = memory_of(base[0])
         else:
-            for other in own:
-                if (result._history or other._history) and np.may_share_memory(result._data, other._data):
-                    result._data.flags.writeable = other._data.flags.writeable = False
-            own[result] = at
+            own[result] = place
+    for group in _overlapping([result for result in own if type(result._data) is np.ndarray]):
+        for result in group if len(group) > 1 and any(each._history for each in group) else ():
+            result._data.flags.writeable = False
     return own
+
+
+def _overlapping(tensors: Sequence[Tracked]) -> list[list[Tracked]]:
+    """The Tensors, in groups whose ranges of addresses touch no other group's."""
+    groups: list[list[Tracked]] = []
+    reach = 0
+    for (start, end), tensor in sorted(((byte_bounds(t._data), t) for t in tensors), key=operator.itemgetter(0)):
+        if not groups or start >= reach:
+            groups.append([])
+        groups[-1].append(tensor)
+        reach = max(reach, end)
+    return groups
 
 
 class TapedProgram:
@@ -117,7 +167,8 @@ class TapedProgram:
         self._program, self._compiler = program, compile_program
         self.__name__ = program.name
         self._differentiated: dict[tuple[int, ...], Differentiated] = {}
-        self._outputs = [at for at, value in enumerate(program.body.yields) if is_inexact(value)]
+        arrays = ((at, value) for at, value in enumerate(program.body.yields) if isinstance(value.type, TensorType))
+        self._outputs = [at for at, value in arrays if is_inexact(value)]
 
     @functools.cached_property
     def _run(self) -> Callable[..., Any]:
@@ -140,7 +191,7 @@ class TapedProgram:
             else data
             for at, data in enumerate(results[: len(self._program.body.yields)])
         )
-        own = settle_views({each: at for at, each in enumerate(given) if isinstance(each, Tracked)}, tensors)
+        own = settle_views({each: Place(at) for at, each in enumerate(given) if isinstance(each, Tracked)}, tensors)
         if pair:
             pair.link(results, [args[at] for at in wanted], own)
         history.note_step(self._program.name, tensors, given)

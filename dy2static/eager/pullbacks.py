@@ -36,8 +36,14 @@ _gradients: dict[Hashable, Gradient] = {}
 
 def cotangents_for(given: Sequence[Any], outputs: Sequence[Any]) -> list[Any]:
     """The tape's gradients for these results, as a backward Program takes them."""
-    filled = (np.zeros_like(output) if each is None else each for each, output in zip(given, outputs))
-    return [each if type(output) is np.ndarray else each[()] for each, output in zip(filled, outputs)]
+    return list(map(_cotangent, given, outputs))
+
+
+def _cotangent(gradient: Any, output: Any) -> Any:
+    if type(output) is list:
+        return cotangents_for(gradient, output)
+    gradient = np.zeros_like(output) if gradient is None else gradient
+    return gradient if type(output) is np.ndarray else gradient[()]
 
 
 @dataclass(eq=False, slots=True)
@@ -57,16 +63,17 @@ class Call:
     def __call__(self, gradients: list[Any]) -> Sequence[Any]:
         call = self._with_floats_as_operands() if self.function in _TAKE_ANY_FLOAT else self
         types = tuple(map(type_of, call.operands))
-        key = (call.function, repr(call.template), types, call.wanted, call.changed)
+        owed = tuple(place for place, each in enumerate(gradients) if each is not None)
+        key = (call.function, repr(call.template), types, call.wanted, call.changed, owed)
         gradient = _gradients.get(key)
         if gradient is None:
             tracer = _Tracer(call)
-            gradient = tracer.differentiate()
+            gradient = tracer.differentiate(owed)
             if len(_gradients) >= _MOST_GRADIENTS:
                 _gradients.clear()
             if not tracer.read_data:
                 _gradients[key] = gradient
-        return gradient(call.operands, gradients)
+        return gradient(call.operands, [gradients[place] for place in owed])
 
     def _with_floats_as_operands(self) -> Call:
         """A step size that changes from call to call should not be staged each time."""
@@ -84,7 +91,8 @@ class _Tracer:
     read_data: bool = False  # whether the Program is right only for this call's data
     builder: Builder = field(init=False)
 
-    def differentiate(self) -> Gradient:
+    def differentiate(self, owed: Sequence[int]) -> Gradient:
+        """`owed` has the places of the outputs that have a gradient. The others may well have no rule."""
         call = self._call
         program = Program(call.function.__name__, Block([Value(type_of(operand)) for operand in call.operands]))
         self.builder = Builder(program, lambda: call.position)
@@ -95,13 +103,13 @@ class _Tracer:
             args, kwargs = fill(call.template, operands)
             results = list(leaves((ops.implementation(call.function) or call.function)(*args, **kwargs)))
             outputs = [*(operands[place] for place in call.changed), *(results[place] for place in call.made)]
-            program.body.yields = list(map(ops.to_value, outputs))
+            program.body.yields = [ops.to_value(outputs[place]) for place in owed]
         remove_dead_code(program)
         pair = split(program, [program.body.params[place] for place in call.wanted], program.body.yields)
         forward, backward = compile_program(pair.forward), compile_program(pair.backward)
         return functools.partial(_run_pair, forward, backward)
 
-    def concrete(self, value: Value, purpose: str) -> Any:
+    def concrete(self, value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         self.read_data = True
         body = replace(self.builder.program.body, yields=[value])
         return compile_program(Program("known", body))(*self._call.operands)[0]
@@ -118,6 +126,9 @@ class _Tracer:
 
     def call(self, function: Any) -> Callable[..., Any]:
         self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
+
+    def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
+        return if_real() if self.concrete(ops.to_value(test), "to choose a dtype") else if_complex()
 
     def count_to_iterate(self, length: Any) -> int:
         return operator.index(length)

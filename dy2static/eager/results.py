@@ -3,82 +3,23 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop
-from dy2static.autodiff.staged import reached
 from dy2static.eager import functions, history, tape
-from dy2static.eager.history import Tracked
-from dy2static.eager.notes import EVERY_BIT, Notes, Origin, refuse_at
-from dy2static.eager.programs import Compiler, Differentiated, is_inexact, settle_views
+from dy2static.eager.notes import Notes, Origin, refuse_at
+from dy2static.eager.programs import Compiler, Differentiated, settle_views
+from dy2static.eager.stores import Store, find_stores, with_log
+from dy2static.eager.survey import Survey, restore
 from dy2static.ir.aliases import Aliases, flows, reachable
 from dy2static.ir.program import Program, Role, Value
+from dy2static.ir.types import ListType
 from dy2static.ops.boxes import Model
-from dy2static.staging.exporting import Restorer
-from dy2static.staging.forms import Compound, Either, Exact, Form
 from dy2static.staging.session import current
 from dy2static.staging.stage import Staged
-
-_RESTORED = 0  # the key, which is no object's id, under which `restore` lists the Tensors that it makes
-
-
-@dataclass(eq=False)
-class _Result(Compound):
-    """A Tensor among the results.
-
-    `places` are those among the yields that carry its array, and `stored` holds the bits of its history that a store
-    through another view may have left out.
-    """
-
-    places: Sequence[int] = ()
-    stored: int = 0
-
-    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
-        array, bits = self.parts
-        options = [next(data) for _ in self.places]
-        chosen = array.restore(iter(options), made)
-        tensor = self.layout.cls._of(chosen, bits.restore(data, made) | self.stored)
-        if self.identity is not None and made.setdefault(self.identity, tensor) is not tensor:
-            return made[self.identity]
-        made.setdefault(_RESTORED, {})[tensor] = next(at for at, each in zip(self.places, options) if each is chosen)
-        return tensor
-
-
-class _Survey:
-    """Finds the yields that are the arrays of Tensors, and those among them that may need a gradient."""
-
-    def __init__(self, notes: Notes, program: Program, restorer: Restorer) -> None:
-        self._notes, self._yields, self._places = notes, program.body.yields, iter(restorer.order)
-        self.arrays: dict[int, bool] = {}
-        self.restorer = Restorer(self._visit(restorer.form), restorer.order)
-
-    def _visit(self, form: Form) -> Form:
-        if isinstance(form, Either):
-            next(self._places)
-            return replace(form, options=list(map(self._visit, form.options)))
-        if isinstance(form, Compound) and not issubclass(form.layout.cls, Tracked):
-            return replace(form, parts=list(map(self._visit, form.parts)))
-        places = [next(self._places) for _ in form.types()]
-        if not isinstance(form, Compound):
-            return form
-        if form.identity in self._notes.origins:
-            reason = "A leaf that the compiled function made cannot leave it, since its `grad` would stay behind."
-            refuse_at(None, reason, "return its `.grad` or `.detach()`, or make the leaf outside.")
-        array, bits = form.parts
-        places = places[: len(array.types())]
-        inexact = [place for place in places if is_inexact(self._yields[place])]
-        stored = EVERY_BIT if self._notes.stores and inexact and self._is_active(inexact) else 0
-        has_history = bool(stored) or not isinstance(bits, Exact) or bool(bits.value)
-        for place in places:
-            self.arrays[place] = self.arrays.get(place, False) or (has_history and place in inexact)
-        return _Result(form.layout, form.parts, identity=form.identity, places=places, stored=stored)
-
-    def _is_active(self, places: list[int]) -> bool:
-        sources = [ops.Symbol(origin.value) for origin in self._notes.sources if origin.source]
-        return any(reached([ops.Symbol(self._yields[place]) for place in places], sources))
 
 
 def finish(notes: Notes, staged: Staged) -> Staged:
@@ -87,16 +28,21 @@ def finish(notes: Notes, staged: Staged) -> Staged:
     aliases = Aliases(program)
     _check_writes(notes, program, aliases)
     _name_parameters(notes, program)
-    survey = _Survey(notes, program, staged.result)
+    survey = Survey(notes, program.body.yields, staged.result)
     sources = [origin for origin in notes.sources if origin.source]
-    is_linkable = not notes.ran_backward and aliases.written.isdisjoint(origin.value for origin in sources)
-    outputs = [place for place, has_history in survey.arrays.items() if has_history and sources and is_linkable]
-    roots = [aliases.roots(program.body.yields[place]) for place in survey.arrays]
+    if notes.ran_backward or not aliases.written.isdisjoint(origin.value for origin in sources):
+        sources = []
+    outputs = [place for place, has_history in survey.arrays.items() if has_history and sources]
+    stores = find_stores(notes, program) if sources else []
+    arrays = [program.body.yields[place] for place in survey.arrays]
+    arrays += (store.op.operands[at] for store in stores for at in store.arrays)
+    roots = list(map(aliases.roots, arrays))
     shared = set().union(*roots)
     viewed = [origin for origin in notes.origins.values() if origin.source and origin.value in shared]
-    has_views = bool(viewed) or len(shared) < sum(map(len, roots))
-    taped = _Taped(sources if outputs else [], outputs, viewed, has_views)
-    return replace(staged, result=survey.restorer, taped=taped.bind if survey.arrays else None)
+    may_repeat = bool(stores) or any(isinstance(array.type, ListType) for array in arrays)
+    has_views = may_repeat or bool(viewed) or len(shared) < sum(map(len, roots))
+    taped = _Taped(sources if outputs or stores else [], outputs, stores, viewed, has_views)
+    return replace(staged, result=survey.restorer, taped=taped.bind if arrays else None)
 
 
 def _check_writes(notes: Notes, program: Program, aliases: Aliases) -> None:
@@ -143,10 +89,11 @@ def _name_parameters(notes: Notes, program: Program) -> None:
 
 @dataclass(frozen=True)
 class _Taped:
-    """A call that gives Tensors. The yields at `outputs` need a gradient for `sources`."""
+    """A call that gives Tensors. The yields at `outputs`, and what it `stores`, need a gradient for `sources`."""
 
     sources: list[Origin]
     outputs: list[int]
+    stores: list[Store]
     viewed: list[Origin]  # those that a result may be a view of
     has_views: bool
 
@@ -157,16 +104,19 @@ class _Taped:
         count, split_at = len(staged.inputs), len(self.sources)
         places: dict[Value, int] = {value: place for place, value in enumerate(program.body.params)}
         sources, bits = [places[each.value] for each in self.sources], [each.bit for each in self.sources]
-        pair = Differentiated(program, sources, self.outputs, compiler) if self.outputs else None
+        whole = with_log(program, self.stores) if self.stores else program
+        log = len(whole.body.yields) - 1
+        outputs = [*self.outputs, *range(len(program.body.yields), log)]
+        pair = Differentiated(whole, sources, outputs, compiler) if outputs else None
         forward = pair.forward if pair else compiler(program)
 
         def run(*inputs: Any) -> Any:
             results = forward(*inputs[:count])
             if results is NotImplemented:
                 return results
-            made: dict[int, Any] = {}
-            result = restorer.form.restore(map(results.__getitem__, restorer.order), made)
-            tensors = made.get(_RESTORED, {})
+            result, tensors = restore(restorer, results)
+            if self.stores:
+                tensors |= results[log].tensors
             own = settle_views(tensors, inputs[count + split_at :]) if self.has_views else tensors
             if pair:
                 pair.link(results, inputs[count : count + split_at], own, bits)

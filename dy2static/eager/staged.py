@@ -18,7 +18,7 @@ from dy2static.autodiff.markers import stop_gradient
 from dy2static.autodiff.staged import open_gradients
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked
-from dy2static.eager.notes import Origin, is_recording, notes
+from dy2static.eager.notes import Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.layout import base_of
@@ -55,8 +55,9 @@ def _symbol(data: Any) -> ops.Symbol:
     return data if type(data) is ops.Symbol else ops.Symbol(ops.to_value(data))
 
 
-def made(cls: type[Tracked], data: Any, history: Any = 0) -> Any:
-    tensor = cls._of(data if isinstance(data, Choice) else _symbol(data), history)
+def made(cls: type[Tracked], data: Any, marks: Marks = ()) -> Any:
+    tensor = cls._of(data if isinstance(data, Choice) else _symbol(data))
+    set_marks(tensor, marks)
     notes().computed[id(tensor)] = tensor
     _note_history(tensor)
     return tensor
@@ -80,12 +81,17 @@ def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
     return resolve_nested(map_leaves(array_of, arguments), use)
 
 
-def _with_history_of(history: Any, operand: Any) -> Any:
+def _with_history_of(marks: Marks, operand: Any) -> Any:
     if not isinstance(operand, Tracked):
-        return run_prelude(prelude.fold, _with_history_of, operand, history)
+        return run_prelude(prelude.fold, _with_history_of, operand, marks)
     _note_history(operand)
-    is_covered = history is operand._history or (type(history) is int and not history)
-    return operand._history if is_covered else history | operand._history
+    return tuple(map(_either, marks, marks_of(operand)))
+
+
+def _either(bits: Any, others: Any) -> Any:
+    if bits is others or (type(bits) is int and not bits):
+        return others
+    return bits if type(others) is int and not others else bits | others
 
 
 def _constant(data: Any) -> Any:
@@ -117,13 +123,13 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
         args, kwargs = map_leaves(lambda leaf: _constant(leaf.copy() if is_array(leaf) else leaf), arrays)
         return implementation(*args, **kwargs)
 
-    history = functools.reduce(_with_history_of, operands, 0) if records else 0
+    marks = functools.reduce(_with_history_of, operands if records else (), no_marks())
     args, kwargs = map_leaves(_constant, arrays) if tracked and not records else arrays
     written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
     targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]
     for array, target in targets if records else ():
         if array.value.dtype.kind in "fc":
-            _note_store(array, target, operands, history)
+            _note_store(array, target, operands, marks)
 
     def wrap(result: Any) -> Any:
         if type(result) is not ops.Symbol and not isinstance(result, np.generic):
@@ -133,7 +139,7 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
         for array, target in targets:
             if result is array:
                 return target
-        return made(cls, result, history if tensor_of(result).dtype.kind in "fc" else 0)
+        return made(cls, result, marks if tensor_of(result).dtype.kind in "fc" else ())
 
     result = implementation(*args, **kwargs)
     if isinstance(result, GrowingList):
@@ -161,19 +167,19 @@ def _may_need_gradient(tensor: Tracked) -> bool:
     return is_inexact and (type(tensor._history) is not int or bool(tensor._history or open_gradients.get()))
 
 
-def _note_store(array: ops.Symbol, target: Any, operands: list[Any], history: Any) -> None:
+def _note_store(array: ops.Symbol, target: Any, operands: list[Any], marks: Marks) -> None:
     session = current()
     if not isinstance(target, Tracked):
         if any(not isinstance(each, Tracked) or _may_need_gradient(each) for each in operands):
             session.refuse(functions.PLAIN_WRITE, functions.PLAIN_WRITE_FIX)
-    elif type(history) is not int or history:
+    elif type(marks[0]) is not int or marks[0]:
         origin = notes().origins.get(id(target))
         if origin and origin.role == "leaf":
             raise RuntimeError(f"{functions.LEAF_WRITE} Fix: {functions.WRITE_FIX}")
         notes().stores.append((array.value, session.locate()))
         notes().with_history.add(base_of(array.value))
-        if id(target) not in session.ledger.frozen and not origin:
-            target._history = history
+        if id(target) not in session.ledger.frozen and id(target) not in session.ledger.twins and not origin:
+            set_marks(target, marks)
             _note_history(target)
 
 
@@ -215,7 +221,8 @@ def set_stop_gradient(tensor: Tracked, stop: bool) -> None:
         )
     check_not_frozen(tensor)
     if stop:
-        tensor._data, tensor._history = stop_gradient(tensor._data), 0
+        tensor._data = stop_gradient(tensor._data)
+        set_marks(tensor)
     elif not tensor._history:
         tensor._data = new_array(tensor, None)
         leaf = notes().add(Origin(tensor, tensor._data.value, "leaf", None))

@@ -16,12 +16,13 @@ from dy2static.autodiff import staged as differentiation
 from dy2static.autodiff.staged import Mark
 from dy2static.eager import functions, tape
 from dy2static.eager.history import Tracked
-from dy2static.eager.notes import Origin, notes
+from dy2static.eager.notes import Marks, Origin, marks_of, notes
 from dy2static.eager.programs import is_inexact
 from dy2static.eager.staged import new_array
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.ir.types import TensorType
 from dy2static.ops.broadcasting import shapes_equal
 from dy2static.staging.choices import resolve
 from dy2static.staging.session import current
@@ -31,10 +32,10 @@ def backward(tensor: Tracked, seed: Any, retain_graph: bool) -> None:
     if not notes().stores:
         ops.require(tensor._history != 0, RuntimeError, functions.NO_HISTORY)
     notes().ran_backward = True
-    resolve(tensor._data, lambda output: _backward(output, tensor._history, seed, retain_graph))
+    resolve(tensor._data, lambda output: _backward(output, marks_of(tensor), seed, retain_graph))
 
 
-def _backward(output: Any, history: Any, seed: Any, retain_graph: bool) -> None:
+def _backward(output: Any, marks: Marks, seed: Any, retain_graph: bool) -> None:
     open_blocks = current().builder.open_blocks
     if any((output.value, block) in notes().freed for block in open_blocks):
         tape.spent([])
@@ -47,7 +48,9 @@ def _backward(output: Any, history: Any, seed: Any, retain_graph: bool) -> None:
         cotangents = [seed]
 
     found: list[tuple[Origin, Any]] = []
+    leaves_seen: dict[Origin, None] = {}
     for mark, origins in _periods(output):
+        leaves_seen.update((origin, None) for origin in origins if origin.role == "leaf")
         reached = differentiation.reached([output], [ops.Symbol(origin.value) for origin in origins], since=mark)
         leaves = [origin for origin, is_reached in zip(origins, reached) if is_reached]
         for origin in leaves:
@@ -59,12 +62,15 @@ def _backward(output: Any, history: Any, seed: Any, retain_graph: bool) -> None:
         if leaves:
             sources = [ops.Symbol(leaf.value) for leaf in leaves]
             found += zip(leaves, differentiation.backward([output], sources, since=mark, cotangents=cotangents))
+    # A leaf that the output was computed from, though only by way of steps such as `floor`, has a gradient of zero.
+    flat = (leaf for leaf in leaves_seen if not notes().stores and all(leaf is not other for other, _ in found))
+    found += [(leaf, leaf.value.dtype.type(0)) for leaf in flat if leaf.is_in(marks) is not False]
     if not found:
         raise RuntimeError(functions.NO_HISTORY)
     for leaf, gradient in found:
         was_set = leaf.is_set[()]
         leaf.values[...] = np.where(was_set, leaf.values + gradient, gradient)
-        is_reached = bool(notes().stores) or (history & leaf.bit) != 0
+        is_reached = bool(notes().stores) or leaf.is_in(marks)
         leaf.is_set[()] = is_reached is True or was_set | is_reached
 
 
@@ -126,7 +132,7 @@ def _earlier_history(output: ops.Symbol, mark: Mark, later: list[Op], origins: d
     candidates = [
         value
         for value in free_values(Block(ops=later, yields=[output.value]))
-        if value not in origins and is_inexact(value)
+        if value not in origins and is_inexact(value) and isinstance(value.type, TensorType)
         if value in notes().with_history or value in carried
     ]
     reached = differentiation.reached([output], list(map(ops.Symbol, candidates)), since=mark) if candidates else []

@@ -22,6 +22,7 @@ from dy2static.errors import Position
 Pullback = Callable[[list[Any]], Sequence[Any]]
 
 _clock = itertools.count()
+_NONE: frozenset[int] = frozenset()
 
 
 class Region(NamedTuple):
@@ -68,13 +69,16 @@ class Edge(NamedTuple):
 
 
 class Node:
-    """One call. An output's `version` is the one that it overwrote."""
+    """One call. An output's `version` is the one that it overwrote.
 
-    __slots__ = ("inputs", "outputs", "pullback", "time")
+    `passed` has the places of the outputs that a backward pass has used up. The node is freed when all are.
+    """
+
+    __slots__ = ("inputs", "outputs", "passed", "pullback", "time")
 
     def __init__(self, inputs: Sequence[Edge], outputs: Sequence[Edge], pullback: Pullback) -> None:
         self.inputs, self.outputs, self.pullback = inputs, outputs, pullback
-        self.time = next(_clock)
+        self.time, self.passed = next(_clock), _NONE
 
     def __lt__(self, other: Node) -> bool:
         return self.time > other.time
@@ -158,13 +162,18 @@ class _Backward:
             if isinstance(node, Leaf):
                 leaves.append((node, blocks[0]))
                 continue
-            passed.append(node)
+            owed = {place for place, block in enumerate(blocks) if block is not None}
+            if not owed.isdisjoint(node.passed):
+                spent(blocks)
+            passed.append((node, owed))
             for edge, gradient in zip(node.inputs, node.pullback(list(map(self._take, node.outputs, blocks)))):
                 self.add(edge, gradient)
         for leaf, gradient in leaves:
             leaf.add(gradient)
-        for node in () if retain_graph else passed:
-            node.inputs, node.pullback = (), spent
+        for node, owed in () if retain_graph else passed:
+            node.passed |= owed
+            if len(node.passed) == len(node.outputs):
+                node.inputs, node.pullback = (), spent
 
     def _take(self, output: Edge, block: Any) -> Any:
         """The gradient of what a node wrote. The rest of the block's goes on to the version before."""

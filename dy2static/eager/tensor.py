@@ -11,7 +11,8 @@ import numpy as np
 from dy2static.eager import calls, functions, history, staged, staged_backward, tape
 from dy2static.eager.conversions import check_conversion
 from dy2static.eager.history import Tracked, memory_of, needs_gradient
-from dy2static.eager.mode import mode, no_grad
+from dy2static.eager.mode import no_grad
+from dy2static.eager.notes import marks_of
 from dy2static.ir.types import DTYPES, DType
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves
@@ -52,7 +53,7 @@ class Tensor(Tracked):
     _as_recorded = staged.as_recorded
 
     def _holding(self, data: Any) -> Any:
-        return staged.made(type(self), data, self._history)
+        return staged.made(type(self), data, marks_of(self))
 
     @property
     def name(self) -> str | None:
@@ -105,7 +106,8 @@ class Tensor(Tracked):
             raise RuntimeError("only a leaf has a `grad`: set `stop_gradient` to False first")
         if leaf is not None:
             if gradient is not None:
-                self._of(leaf.values)[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
+                values = staged.made(type(self), leaf.values) if active() else self._of(leaf.values)
+                values[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
             leaf.is_set[()] = gradient is not None
 
     def clear_grad(self) -> None:
@@ -150,8 +152,7 @@ class Tensor(Tracked):
         return staged.new_array(self, None) if active() else np.array(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        if mode.is_recording and needs_gradient(self):
-            check_conversion(to_array=True)
+        check_conversion(self, to_array=True)
         if copy is not False:
             return np.array(self._data, dtype)
         view = np.asarray(self._data, dtype, copy=False).view()
@@ -174,11 +175,11 @@ class Tensor(Tracked):
         return int(self._data)
 
     def __float__(self) -> float:
-        if mode.is_recording and needs_gradient(self):
-            check_conversion(to_array=False)
+        check_conversion(self, to_array=False)
         return float(self._data)
 
     def __complex__(self) -> complex:
+        check_conversion(self, to_array=False)
         return complex(self._data)
 
     def __index__(self) -> int:

@@ -39,7 +39,7 @@ class Writer:
             return self.place()
         return self.fill(
             *("np.sin($V + $V)", "np.tanh($V * $S)", "np.cos($V * $V)", "np.tanh(m @ $V)", "$P[[1, 1, 3, 0]]"),
-            *("np.where(np.sin(9 * $P) > 0.1, $V, $S)", "np.array([$S, 0.3, $S, s])", "np.sin(np.cumsum($V))"),
+            *("np.where(np.sin(9 * $P) > 0.1, $V, $S)", "np.stack([$S, 0.3, $S, s])", "np.sin(np.cumsum($V))"),
             *("np.concatenate([$V[1:], $V[:1]])", "(m * $V).mean(0)", "np.diagonal(m).copy()", "$P"),
             depth=depth,
         )

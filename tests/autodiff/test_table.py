@@ -14,7 +14,8 @@ import math
 import numpy as np
 import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special
+from scipy import special, stats
+from scipy.spatial import distance
 
 def weighed(part):
     return np.sum(part * np.cos(np.arange(np.size(part))).reshape(np.shape(part)))
@@ -40,7 +41,8 @@ def function_for(row, folder):
     return runpy.run_path(str(path))["row"]
 
 
-@pytest.mark.parametrize("row", ROWS)
+@pytest.mark.parametrize("row", ROWS, ids=lambda row: row[:60])
 def test_gradient_matches_differences(row, backend, tmp_path):
-    input_spec = OPEN if backend == "numpy" else None
-    assert_gradients_agree(function_for(row, tmp_path), arguments(), backend, input_spec=input_spec)
+    code, is_plain_only, _ = row.partition("  # plain")
+    options = {"input_spec": OPEN, "eager": not is_plain_only} if backend == "numpy" else {}
+    assert_gradients_agree(function_for(code, tmp_path), arguments(), backend, **options)

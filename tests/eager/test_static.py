@@ -1,6 +1,7 @@
 """A compiled function does with Tensors what the undecorated one does, or refuses."""
 
 import math
+import types
 
 import numpy as np
 import pytest
@@ -193,6 +194,85 @@ def test_a_buffer_is_written_by_reference(decorate):
     return total, x
 
 
+@as_eager
+def test_results_are_used_up_one_by_one(decorate):
+    x = leaf([1.5])
+    doubled, squared = decorate(lambda x: (x * 2, x * x))(x)
+    doubled.backward()
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        doubled.backward()
+    squared.backward()
+    return x
+
+
+@as_eager
+def test_a_flat_step_gives_zeros_rather_than_none(decorate):
+    x = leaf([1.5])
+    decorate(lambda: np.floor(x).backward())()
+    return x
+
+
+@as_eager
+def test_like_makes_a_tensor(decorate):
+    @decorate
+    def powers(x):
+        made = np.zeros((3, 2), like=x)
+        for n in range(3):
+            made[n] = x**n
+        return made * np.array([x[1], 1.0], like=x)
+
+    x = leaf([1, 2])
+    powers(x).backward()
+    return x
+
+
+@as_eager
+def test_lists_of_any_length_join_the_tape(decorate):
+    w, x = leaf([0.5, 0.7]), leaf([1, 2])
+
+    @decorate
+    def shrink(x):
+        steps = [(x * 1, x.sum())]
+        while steps[-1][1] > 0.2:
+            latest = steps[-1][0] * w
+            steps.append((latest, latest.sum()))
+            steps[0][0][...] *= w
+        return steps, steps[-1][0]
+
+    steps, last = shrink(x)
+    (steps[0][0] * steps[3][1] + steps[-1][0] * last).backward()
+    return w, x, steps
+
+
+@as_eager
+def test_stored_tensors_join_the_tape(decorate):
+    w, log, kept = leaf([0.5, 0.7]), [], types.SimpleNamespace(state=None)
+
+    @decorate
+    def shrink(x):
+        kept.state = state = x * w if kept.state is None else kept.state * x
+        while x.sum() > 0.2:
+            x = x * w
+            log.append({"x": x, "sum": x.sum() if x[1] > 0.5 else None})
+        state[0] = x[1]
+        return state
+
+    x = leaf([1, 2])
+    (shrink(x) + shrink(x) * kept.state + log[0]["sum"] * log[-2]["x"]).backward()
+    return w, x, log
+
+
+def test_more_leaves_than_an_int_has_bits():
+    leaves = [leaf(1) for _ in range(130)]
+
+    def choose(flag):
+        return leaves[63] * 2 if flag else sum(leaves[:63] + leaves[64:])
+
+    to_static(choose, backend="numpy")(np.True_).backward()
+    to_static(lambda flag: choose(flag).backward(), backend="numpy")(np.True_)
+    assert {at: each.grad.item() for at, each in enumerate(leaves) if each.grad is not None} == {63: 4}
+
+
 def test_a_call_is_one_node():
     function = to_static(lambda x: np.tanh(x * x).sum(), [InputSpec([None], "float64")], backend="numpy")
     with recording() as steps:
@@ -269,11 +349,24 @@ def test_a_history_from_outside_is_not_cut_short():
 
 
 def test_a_history_that_stayed_inside_raises():
-    kept = []
-    to_static(lambda x: kept.append(x * 2), backend="numpy")(leaf([1, 2]))
-    assert kept[0].tolist() == [2, 4] and not kept[0].stop_gradient
+    @to_static(backend="numpy")
+    def doubled(x):
+        x.sum().backward()
+        return x * 2
+
+    result = doubled(leaf([1, 2]))
+    assert result.tolist() == [2, 4] and not result.stop_gradient
     with pytest.raises(ConversionError, match="stayed inside"):
-        kept[0].backward()
+        result.backward()
+
+
+def test_a_result_without_a_rule_raises_only_when_it_is_used():
+    x = leaf([1, 2])
+    total, unwrapped = to_static(lambda x: ((x * x).sum(), np.unwrap(x)), backend="numpy")(x)
+    total.backward()
+    assert x.grad.tolist() == [2, 4]
+    with pytest.raises(ConversionError, match="unwrap"):
+        unwrapped.backward()
 
 
 def test_errors_keep_their_types():

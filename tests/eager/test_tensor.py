@@ -1,9 +1,11 @@
 import copy
+import math
 import pickle
 import threading
 
 import numpy as np
 import pytest
+from scipy import special
 
 from dy2static import ConversionError, InputSpec, Tensor, no_grad, to_tensor
 from dy2static.eager.tape import recording
@@ -116,11 +118,66 @@ def test_writes_that_would_lose_a_gradient_raise():
     assert x.tolist() == [1, 2] and not plain.any()
 
 
+def stores_an_element(x):
+    np.zeros(2)[0] = x[0]
+
+
+def stores_a_slice(x):
+    plain = np.zeros(2)
+    plain[:] = x
+
+
+def gathers_a_list(x):
+    parts = [x, x]
+    return np.mean(parts, axis=0)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        stores_an_element,
+        stores_a_slice,
+        gathers_a_list,
+        lambda x: np.array([x[0], 1.0]),
+        lambda x: np.full(2, x[0]),
+        lambda x: np.eye(2).T.dot(x),
+        lambda x: math.exp(x[0]),
+        lambda x: special.logsumexp(x),
+    ],
+)
+def test_a_conversion_that_would_lose_a_gradient_raises(function):
+    with pytest.raises((TypeError, ValueError)) as raised:
+        function(leaf([1, 2]))
+    assert "would lose" in str(raised.value.__cause__ or raised.value)  # NumPy wraps what storing an element raises
+    function(leaf([1, 2]).detach())
+    no_grad(function)(leaf([1, 2]))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_conversion_that_may_be_meant_only_warns():
+    x = leaf([1, 2])
+    with pytest.warns(UserWarning, match="numpy") as caught:
+        assert np.asarray(x).tolist() == [1, 2]
+    assert caught[0].filename == __file__
+    assert (float(x[0]), list(map(float, x)), math.isnan(x[0]), f"{x[1]:.0f}") == (1, [1, 2], False, "2")
+    np.testing.assert_allclose(x, to_tensor([x[0], x[1]]))
+
+
+def test_clone_and_set_value():
+    x = leaf([1, 2])
+    cloned = x.clone()
+    x.set_value([3, 4])
+    (cloned * x).backward()
+    assert x.grad.tolist() == [4, 6]
+    with pytest.raises(ValueError, match="shape"):
+        x.set_value(1)
+
+
 def test_a_call_without_a_rule_raises_at_its_line():
     x = leaf([1, 2])
-    spectrum = np.fft.fft(x).real
-    with pytest.raises(ConversionError, match=r"(?s)fft.*spectrum = "):
-        (spectrum.sum() + x.sum()).backward()
+    angles = np.unwrap(x)
+    with pytest.raises(ConversionError, match=r"(?s)unwrap.*angles = "):
+        (angles.sum() + x.sum()).backward()
     assert x.grad is None
 
 

@@ -46,6 +46,22 @@ def test_parts_are_listed_once_by_name():
     assert net.children() == [net.blocks, net.tied, net.drop] and len(net.buffers(False)) == 1
 
 
+def test_apply_visits_sublayers_first():
+    net, seen = nn.Sequential(nn.Tanh(), nn.ReLU()), []
+    assert net.apply(seen.append) is net and seen == [*net, net]
+
+
+def test_a_parameter_is_not_lost_by_assignment():
+    layer = nn.Linear(3, 2)
+    for values in (layer.weight - 1, layer.weight.numpy(), layer.weight.detach()):
+        with pytest.raises(TypeError, match="set_value"):
+            layer.weight = values
+    with dy2static.no_grad():
+        layer.weight -= 1
+    layer.bias = None
+    assert names(layer.named_parameters()) == ["weight"]
+
+
 def test_containers():
     first, second = nn.ReLU(), nn.Linear(3, 2)
     named = nn.Sequential(("act", first))

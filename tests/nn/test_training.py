@@ -45,11 +45,12 @@ def descend(optimizer, w, steps):
         optimizer.clear_grad()
 
 
-def test_sgd_by_hand():
+@pytest.mark.parametrize("cls", [optim.SGD, optim.Momentum])
+def test_sgd_by_hand(cls):
     w, unused, frozen = leaf(1), leaf(1), leaf(1)
     frozen.backward()
     frozen.stop_gradient = True
-    descend(optim.SGD(0.1, [w, unused, frozen], weight_decay=1, momentum=0.5), w, 2)
+    descend(cls(0.1, parameters=[w, unused, frozen], weight_decay=1, momentum=0.5), w, 2)
     assert [w.item(), unused.item(), frozen.item()] == pytest.approx([0.7 - 0.1 * (1.5 + 2.1), 1, 1])
 
 
@@ -180,3 +181,12 @@ def test_the_digits_example():
     (eager, static), accuracies = runpy.run_path(ROOT / "examples/digits.py")["main"]()
     np.testing.assert_allclose(static, eager, rtol=1e-2)
     assert min(accuracies) >= 0.95
+
+
+def test_the_ode_example():
+    example = runpy.run_path(ROOT / "examples/fit_ode.py")
+    observed = example["solve"](example["TRUTH"])
+    _, eager = example["fit"](observed, 4, compiled=False)
+    rates, static = example["fit"](observed, 100, compiled=True)
+    np.testing.assert_allclose(static[:4], eager, rtol=1e-6)
+    np.testing.assert_allclose(rates, example["TRUTH"], atol=0.02)

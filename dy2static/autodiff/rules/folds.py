@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from dy2static.autodiff.emitting import add_into, compact, repeat, total
-from dy2static.autodiff.rules.step import Gradients, Step, rule
+from dy2static.autodiff.emitting import add_into, compact, conjugate, repeat, total
+from dy2static.autodiff.rules.step import Gradients, Step, require_real, rule
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
 from dy2static.ir import primitives
 from dy2static.ir.passes.queries import name_of
@@ -55,8 +55,9 @@ def _reduce(step: Step) -> Gradients:
     if function == "add":
         yield 0, spread(g, axes, shape)
     elif function == "multiply":
-        yield 0, _times(spread(g, axes, shape), _products_of_others(step.operand(0), axes, shape))
+        yield 0, _times(spread(g, axes, shape), _products_of_others(conjugate(step.operand(0)), axes, shape))
     else:
+        require_real(step.op)
         x = step.operand(0)
         wins = _is_extreme(x, spread(step.result(), axes, shape), function)
         share = elementwise("divide", g, total(cast(wins, x.dtype), axes))
@@ -69,7 +70,7 @@ def _scan(step: Step) -> Gradients:
     if function == "add":
         yield 0, _flipped(emit(primitives.scan, _flipped(g, axis), function="add", axis=axis), axis)
     elif function == "multiply":
-        x, owed, last = step.operand(0), copy_of(g), minus(axis_length(g, axis), 1)
+        x, owed, last = conjugate(step.operand(0)), copy_of(g), minus(axis_length(g, axis), 1)
 
         def pass_back(turn: Number) -> None:
             place = minus(last, turn)
@@ -79,6 +80,7 @@ def _scan(step: Step) -> Gradients:
         repeat(last, pass_back)
         yield 0, _times(owed, _products_before(x, axis))
     else:
+        require_real(step.op)
         is_record = _is_extreme(step.operand(0), step.result(), function)
         records = elementwise("where", is_record, positions_along(axis, step.shape(0)), 0)
         yield 0, added_along(axis, emit(primitives.scan, records, function="maximum", axis=axis), g)
@@ -108,6 +110,6 @@ def _matmul(step: Step) -> Gradients:
     g, (a, b) = step.cotangent, step.op.operands
     g = g if 1 in g.value.tensor.shape[-2:] else compact(g)  # BLAS takes no other strides
     if step.wants(0):
-        yield 0, _product_for(a, g, _swapped(step.operand(1)))
+        yield 0, _product_for(a, g, _swapped(conjugate(step.operand(1))))
     if step.wants(1):
-        yield 1, _product_for(b, _swapped(step.operand(0)), g)
+        yield 1, _product_for(b, _swapped(conjugate(step.operand(0))), g)

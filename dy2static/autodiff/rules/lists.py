@@ -19,6 +19,13 @@ from dy2static.ops.views import span
 _JOINERS = "array stack concatenate vstack hstack column_stack"
 
 
+def item_by_item(gradients: Symbol) -> Sparse:
+    def add_to(items: Symbol) -> None:
+        repeat(list_length(items), lambda index: add_to_item(items, index, unwrap_0d(list_item(gradients, index))))
+
+    return Sparse(add_to)
+
+
 @rule("list_get")
 def _list_get(step: Step) -> Gradients:
     index = step.operand(1)

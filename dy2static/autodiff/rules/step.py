@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 from dy2static.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Op
+from dy2static.ir.types import TensorType
 from dy2static.ops.symbols import Shape, Symbol
 
 
@@ -84,3 +85,12 @@ def refuse(op: Op, why: str = "has no gradient rule") -> NoReturn:
         "compute this with ops that have gradients, or keep it apart from what is differentiated.",
         op.position,
     )
+
+
+def is_complex(op: Op) -> bool:
+    return any(isinstance(v.type, TensorType) and v.dtype.kind == "c" for v in (*op.operands, *op.results))
+
+
+def require_real(op: Op) -> None:
+    if is_complex(op):
+        refuse(op, "has no gradient rule for complex numbers")

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from dy2static.autodiff.emitting import total
-from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse
+from dy2static.autodiff.emitting import conjugate, total
+from dy2static.autodiff.rules.step import RULES, Gradients, Step, is_complex, refuse, require_real
 from dy2static.ir import primitives
 from dy2static.ir.naming import op_name
 from dy2static.ir.passes.queries import name_of, number, operands_if
 from dy2static.ir.program import Op, Role, Value
+from dy2static.ops.casting import cast
 from dy2static.ops.symbols import elementwise, is_array, tensor_of
 
 
@@ -30,7 +31,7 @@ class Term(NDArrayOperatorsMixin):
 
 def _apply(function: str, *operands: Any) -> Any:
     dtypes = [tensor_of(operand.x).dtype for operand in operands if isinstance(operand, Term)]
-    literal = next((dtype for dtype in dtypes if dtype.kind == "f"), dtypes[0]).type
+    literal = next((dtype for dtype in dtypes if dtype.kind in "fc"), dtypes[0]).type
     return Term(elementwise(function, *(each.x if isinstance(each, Term) else literal(each) for each in operands)))
 
 
@@ -44,6 +45,11 @@ def _special(name: str, *operands: Any) -> Any:
 
 def _share(g: Any, loses: Any, ties: Any) -> Any:
     return where(loses, 0, where(ties, g * 0.5, g))
+
+
+def _squared(g: Any, x: Any) -> Any:
+    """The root of a sum of squares has an infinite slope where they are all zero, and they have none."""
+    return where(np.isinf(g) & (x == 0), 0, g) * (x * 2)
 
 
 def _bell(x: Any) -> Any:
@@ -71,7 +77,7 @@ _REGULAR: Formulas = {
     "negative": (lambda g: -g,),
     "positive conjugate": (lambda g: g,),
     "nextafter": (lambda g: g, None),
-    "square": (lambda g, x: g * (x * 2),),
+    "square": (lambda g, x: _squared(g, x),),
     "absolute fabs": (lambda g, x: g * np.sign(x),),
     "copysign": (lambda g, x, out: g * (np.sign(x) * np.sign(out)), None),
     "ldexp": (lambda g, y: np.ldexp(g, y), None),
@@ -111,7 +117,7 @@ _SINGULAR: Formulas = {
     ),
     "sqrt": (lambda g, out: g * 0.5 / out,),
     "cbrt": (lambda g, out: g / (np.square(out) * 3),),
-    "hypot": (lambda g, x, out: g * (x / out), lambda g, y, out: g * (y / out)),
+    "hypot": (lambda g, x, out: g * _ratio(x, out), lambda g, y, out: g * _ratio(y, out)),
     "exp": (lambda g, out: g * out,),
     "exp2": (lambda g, out: g * (out * _LN2),),
     "expm1 scipy.special.expm1": (lambda g, x: g * np.exp(x),),
@@ -129,8 +135,8 @@ _SINGULAR: Formulas = {
     "scipy.special.logit": (lambda g, x: g / (x * (1 - x)),),
     "scipy.special.erfinv": (lambda g, out: g / _bell(out),),
     "scipy.special.ndtri": (lambda g, out: g * np.exp(-_normal_log_density(out)),),
-    "scipy.special.gammaln": (lambda g, x: g * _special("psi", x),),
-    "scipy.special.gamma": (lambda g, x, out: g * (out * _special("psi", x)),),
+    "scipy.special.gammaln math.lgamma": (lambda g, x: g * _special("psi", x),),
+    "scipy.special.gamma math.gamma": (lambda g, x, out: g * (out * _special("psi", x)),),
     "scipy.special.betaln": (
         lambda g, x, y: g * (_special("psi", x) - _special("psi", x + y)),
         lambda g, x, y: g * (_special("psi", y) - _special("psi", x + y)),
@@ -145,6 +151,13 @@ _STEPWISE: Formulas = {"ceil floor rint sign spacing trunc": (None,), "floor_div
 FORMULAS = {name: row for names, row in (_REGULAR | _SINGULAR | _STEPWISE).items() for name in names.split()}
 _SINGULAR_NAMES = frozenset(name for names in _SINGULAR for name in names.split())
 _SEARCH_DEPTH = 4
+# Their formulas are the complex derivatives too.
+_ANALYTIC = frozenset(
+    str.split(
+        """add subtract multiply negative positive where square divide reciprocal power sqrt exp exp2 expm1 log log2
+        log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arctanh"""
+    )
+)
 
 
 def _ratio(x: Any, y: Any) -> Any:
@@ -154,7 +167,7 @@ def _ratio(x: Any, y: Any) -> Any:
 def is_flat_in(op: Op, index: int) -> bool:
     """Whether the op's derivative by an operand is zero wherever there is one."""
     formulas = FORMULAS.get(name_of(op))
-    return formulas is not None and formulas[index] is None
+    return formulas is not None and formulas[index] is None and not (name_of(op) == "sign" and is_complex(op))
 
 
 def _is_singular(op: Op) -> bool:
@@ -188,15 +201,26 @@ def _needs(formula: Callable[..., Any]) -> tuple[str, ...]:
     return formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
 
 
+def _is_square(op: Op) -> bool:
+    name, (x, *others) = name_of(op), op.operands
+    return (name == "multiply" and others[0] is x) or (name == "power" and number(others[0]) == 2)
+
+
 def _elementwise(step: Step) -> Gradients:
-    op, g = step.op, Term(step.cotangent)
-    if op.operands and op.primitive is primitives.host and op.operands[0].dtype != op.result.dtype:
+    op, name = step.op, "square" if _is_square(step.op) else op_name(step.op)
+    if op.primitive is primitives.host and op.operands[0].dtype != op.result.dtype:
         refuse(op)
-    for index in step.wanted():
-        formula = FORMULAS[op_name(op)][index]
+    if is_complex(op) and name in ("absolute", "conjugate"):
+        yield 0, _not_analytic(step, name)
+        return
+    if name not in _ANALYTIC:
+        require_real(op)
+    g = Term(conjugate(step.cotangent))
+    for index in [0] if name == "square" else step.wanted():
+        formula = FORMULAS[name][index]
         if formula is None:
             continue
-        places = ["xy".find(name) for name in _needs(formula)]
+        places = ["xy".find(needed) for needed in _needs(formula)]
         gradient = formula(g, *(Term(step.result() if place < 0 else step.operand(place)) for place in places))
         is_selection = name_of(op) in ("where", "maximum", "minimum")
         may_be_nan = _is_singular(op) or any(map(step.may_be_infinite, range(len(op.operands))))
@@ -204,7 +228,15 @@ def _elementwise(step: Step) -> Gradients:
             # What the result does not depend on has no gradient, as on the side that `where` leaves out.
             gradient = where(np.isnan(gradient) & (g == 0), 0, gradient)
         is_spread = is_array(gradient.x) and not op.operands[index].tensor.is_array
-        yield index, total(gradient.x, range(gradient.x.ndim)) if is_spread else gradient.x
+        yield index, conjugate(total(gradient.x, range(gradient.x.ndim)) if is_spread else gradient.x)
+
+
+def _not_analytic(step: Step, name: str) -> Any:
+    if name == "conjugate":
+        return conjugate(step.cotangent)
+    size = Term(step.result())
+    scale = where(size == 0, 0, Term(step.cotangent) / size)
+    return elementwise("multiply", cast(scale.x, step.op.operands[0].dtype), step.operand(0))
 
 
 RULES.update(dict.fromkeys(FORMULAS, _elementwise))

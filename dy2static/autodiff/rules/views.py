@@ -44,6 +44,13 @@ def _copy(step: Step) -> Gradients:
     yield 0, cast(step.cotangent, step.op.operands[0].dtype)
 
 
+@rule("complex_part")
+def _complex_part(step: Step) -> Gradients:
+    dtype = step.op.operands[0].dtype
+    g = cast(step.cotangent, dtype)
+    yield 0, g if step.op.attrs["part"] == "real" else elementwise("multiply", g, dtype.type(1j))
+
+
 @rule("full")
 def _full(step: Step) -> Gradients:
     yield 0, total(step.cotangent, range(step.op.result.tensor.ndim))

@@ -1,0 +1,92 @@
+"""What the rules of host ops share: arguments by name, and a formula for each."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.autodiff.emitting import total
+from dy2static.autodiff.rules.step import RULES, Gradients, Sparse, Step, refuse, require_real
+from dy2static.autodiff.rules.views import spread
+from dy2static.ir.host import Operand, fill
+from dy2static.ops.arrays import asarray
+from dy2static.ops.broadcasting import insert_axes
+from dy2static.ops.casting import cast
+from dy2static.ops.hosting import function_named, leaves
+from dy2static.ops.lookup import implementation
+from dy2static.ops.symbols import Array, Shape, shape_of, tensor_of
+
+
+class Call:
+    """A host op's arguments, by the names of the function's parameters."""
+
+    def __init__(self, step: Step) -> None:
+        self.step, self.g = step, step.cotangents[0]
+        call = step.op.attrs["call"]
+        bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
+        bound.apply_defaults()
+        self.templates = bound.arguments
+
+    def __getitem__(self, name: str) -> Any:
+        template = self.templates[name]
+        used = {leaf.index for leaf in leaves(template) if type(leaf) is Operand}
+        return fill(template, [self.step.operand(at) if at in used else None for at in range(max(used, default=0) + 1)])
+
+    def array(self, name: str) -> Array:
+        return asarray(self[name])
+
+    def option(self, name: str, *supported: Any) -> Any:
+        """An argument that is known while compiling, and is one of those that the rule supports."""
+        value = self.templates[name]
+        if type(value) is Operand or (supported and value not in supported):
+            refuse(self.step.op, f"has no gradient rule with this `{name}`")
+        return value
+
+    @property
+    def out(self) -> Any:
+        return self.step.result()
+
+
+def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[Call], Any]) -> None:
+    """Enter a formula for each parameter that has a gradient."""
+
+    def gradients(step: Step) -> Gradients:
+        if not takes_complex:
+            require_real(step.op)
+        call = Call(step)
+        for name, template in call.templates.items():
+            if any(type(leaf) is Operand and step.wants(leaf.index) for leaf in leaves(template)):
+                if name not in formulas or type(template) is not Operand:
+                    refuse(step.op, f"has no gradient rule for `{name}` in this form")
+                if (gradient := formulas[name](call)) is not None:
+                    yield template.index, _for_operand(step, template.index, gradient)
+
+    RULES.update(dict.fromkeys(names, gradients))
+
+
+def _for_operand(step: Step, index: int, gradient: Any) -> Any:
+    if isinstance(gradient, Sparse):
+        return gradient
+    return cast(_summed_to(gradient, step.shape(index)), step.op.operands[index].dtype)
+
+
+def _summed_to(gradient: Any, shape: Shape) -> Any:
+    """Undo the broadcasting of a stack of matrices."""
+    gradient = total(gradient, range(tensor_of(gradient).ndim - len(shape)))
+    for axis, (length, given) in enumerate(zip(shape[:-2], shape_of(gradient))):
+        if type(length) is int and length == 1:
+            gradient = insert_axes(total(gradient, [axis]), [axis])
+        elif type(length) is not int and given is not length:
+            sums = spread(total(gradient, [axis]), (axis,), shape_of(gradient))
+            gradient = np.where(length == 1, sums, gradient)[(*[slice(None)] * axis, slice(length))]
+    return gradient
+
+
+def staged(name: str) -> Callable[..., Any]:
+    """For a function that would not hand a call over to the symbolic arrays among its arguments."""
+    function = implementation(function_named(name))
+    assert function is not None
+    return function
