@@ -128,6 +128,28 @@ def test_every_length_of_a_loop_s_last_vector(dtype):
         assert_alike([compiled(x, ours), ours], [ends(x, y), y], 0)
 
 
+def test_borders_survive_a_write_to_the_interior():
+    def interiors(a):
+        copied, filled, read, fed = a.copy(), np.full(a.shape, 7), a.copy(), a.copy()
+        total = read.sum()
+        a += 1
+        copied[1:-1, 2:-1], filled[:, 1:], read[1:] = a[2:, :-3], a[:, :-1], 0
+        fed[1:] = fed[:-1]
+        return copied, filled, read, fed, total
+
+    assert_matches_numpy(interiors, RNG.integers(0, 99, (40, 50)))
+
+
+@both_ways
+def test_transposed_operands(open_dims):
+    def mixed(a, b):
+        b[1:] += a.T[1:]
+        return a.T + b, a @ a.T, a[:2] @ a.T, a[:5] @ b, a @ b[:, 3], b[:, :32].copy() @ b[:32, :32].copy()
+
+    a, b = (RNG.integers(-3, 4, shape).astype(np.float32) for shape in ((301, 259), (259, 301)))
+    assert_matches_numpy(mixed, a, b, open_dims=open_dims)
+
+
 def test_rolled_copies_follow_writes_between_them():
     def rolls(a):
         around = sum(np.roll(a, (i, j), (0, 1)) * (3 * i + j) for i in (-2, 0, 1) for j in (-1, 0, 1))

@@ -15,6 +15,7 @@ from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, 
 from dy2static.ir.types import INT64, Dim
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
+from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
 from dy2static.runtime.native.facts import Facts, is_array, split_axes
 from dy2static.runtime.native.halos import share_rolls
 from dy2static.runtime.native.support.layouts import Order
@@ -23,6 +24,7 @@ from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 LONGEST_FUSED_PACK = 8
 _SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more than it saves
 _SMALL_MATRIX = 32  # elements
+_WORTH_PACKING = 8  # uses of a strided vector, from which it is copied first
 
 
 def _raise_for_index(_holds: Any, index: Any, length: Any, *, axis: int) -> None:
@@ -75,9 +77,11 @@ class _Lowering:
         self._builder = Builder(program, lambda: self._op.position)
         self._emit = self._builder.emit
         self._shown = _perhaps_shown(program)
+        self._interiors: dict[Value, list[range]] = {}
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
             primitives.check_index: self._check_index,
             primitives.concatenate: self._concatenate,
+            primitives.copy: self._border_only,
             primitives.elementwise: self._whole_power,
             primitives.full: self._full,
             primitives.matmul: self._matmul,
@@ -87,6 +91,7 @@ class _Lowering:
         }
 
     def block(self, block: Block) -> None:
+        self._interiors |= overwritten_interiors(block, self._facts)
         ops, block.ops = block.ops, []
         with self._builder.inside(block):
             for op in ops:
@@ -145,7 +150,24 @@ class _Lowering:
             op.operands, op.attrs = op.operands[:1], {"function": function}
         return False
 
+    def _border_only(self, op: Op) -> bool:
+        """Fill or copy only what a write to the interior will leave."""
+        if op.result not in self._interiors:
+            return False
+        source, lengths = op.operands[0], self._lengths(op.result)
+        self._take_over(op, self._emit(primitives.empty, *lengths, dtype=op.result.dtype))
+        for box in border_boxes(op.result, self._interiors[op.result]):
+            bounds = [constant(bound) for span in box for bound in (span.start, 1, len(span))]
+            ends = [
+                self._emit(primitives.slice_, value, *bounds, axes=("range",) * len(box)) if is_array(value) else value
+                for value in (op.result, source)
+            ]
+            self._builder.emit_all(primitives.write, *ends)
+        return True
+
     def _full(self, op: Op) -> bool:
+        if self._border_only(op):
+            return True
         fill, size = op.operands[0], math.prod(e if isinstance(e, int) else math.inf for e in op.result.tensor.shape)
         is_large = size * fill.dtype.itemsize >= UNTOUCHED_ZEROS_FROM
         is_stored = op.result in self._shown or not self._facts.aliases.is_immutable(op.result)
@@ -163,7 +185,9 @@ class _Lowering:
         lengths, leading = [*self._lengths(a), self._lengths(b)[-1]], ("all",) * (a.tensor.ndim - 2)
         factors = []
         for matrix, axes, stretched in ((a, ("all", "all", "new"), n), (b, ("new", "all", "all"), m)):
-            factor = self._emit(primitives.slice_, matrix, axes=(*leading, *axes))
+            is_column = 1 in matrix.tensor.shape[-2:] and not self._facts.is_contiguous(matrix)
+            source = self._emit(snapshot, matrix) if is_column and stretched >= _WORTH_PACKING else matrix
+            factor = self._emit(primitives.slice_, source, axes=(*leading, *axes))
             if stretched != 1:
                 own = self._lengths(factor)
                 own[len(leading) + axes.index("new")] = lengths[len(leading) + axes.index("new")]

@@ -25,6 +25,9 @@ from dy2static.runtime.native.values import Array
 _LARGEST_OWN = 1 << 26  # multiplications
 _TASK_PRODUCTS = 1 << 18
 _ROWS = 6  # of the tile that registers hold
+_LONGEST_UNCOPIED_ROW = 256  # bytes; longer rows of the right matrix would crowd into a few sets of the cache
+_PREFETCHED = 2  # rows of the right matrix for each of the left
+_SQUARE = 4  # the side of the blocks that are transposed in registers
 _ROW_BLOCK, _DEPTH_BLOCK = 32 * _ROWS, 256  # of the part of the left matrix that stays in the second cache
 
 
@@ -54,7 +57,7 @@ def emit_matmul(frame: Frame, op: Op) -> None:
     frame.spend(code.product([work, *leading], 1 << 62) // 16)
     is_own: bool | Val = False
     if dtype in (np.float32, np.float64):
-        is_own = (rows > 3) & (columns > 3) & (work > 0) & (work <= _LARGEST_OWN)
+        is_own = (rows > 1) & (columns > 3) & (work > 0) & (work <= _LARGEST_OWN)
 
     def multiply(indices: list[Int]) -> None:
         if len(indices) < len(leading):
@@ -126,24 +129,60 @@ class _Task:
                 depth = code.minimum(job.depth - start, _DEPTH_BLOCK)
                 for column in code.loop(first_column, end_column, self._lanes):
                     width = code.lift(code.minimum(end_column - column, self._lanes))
-                    self._copy_strip(job.b + start * job.b_down + column * job.b_across, depth, width)
+                    source = job.b + start * job.b_down + column * job.b_across
+                    strip = self._strip_at(source, depth, width)
                     for row in code.loop(top, bottom, _ROWS):
                         rows = [code.minimum(row + n, bottom - 1) for n in range(_ROWS)]  # the last may repeat
-                        self._tile(rows, start, depth, column, width)
+                        self._prefetch(source + self._lanes * job.b_across, (row - top) * _PREFETCHED, depth)
+                        self._tile(rows, strip, start, depth, column, width)
 
-    def _copy_strip(self, source: Val, depth: Int, width: Val) -> None:
+    def _strip_at(self, source: Val, depth: Int, width: Val) -> tuple[Val, Val]:
+        """The address and the row stride of the strip, which is a copy unless that would not pay."""
         code, job, size = self._code, self._job, self._dtype.itemsize
-        for is_whole in code.branches(width.equals(self._lanes) & code.equal(job.b_across, size)):
-            for row in code.loop(0, depth):
-                target, start = self._strip + row * self._strip_row, source + row * job.b_down
-                if is_whole:
-                    code.store(code.load(self._vector, start), target)
+        is_whole = width.equals(self._lanes)
+        is_plain = is_whole & code.equal(job.b_across, size)
+        stays = is_plain & (code.compare("ule", job.b_down, _LONGEST_UNCOPIED_ROW) | (job.rows <= _ROWS))
+        with code.when(~stays):
+            for side in code.branches(is_plain):
+                if side:
+                    for row in code.loop(0, depth):
+                        code.store(code.load(self._vector, source + row * job.b_down), self._in_strip(row, 0))
                     continue
-                code.store(arithmetic.constant(code, 0, self._dtype, self._lanes)[0], target)
-                for column in code.loop(0, width):
-                    code.store(code.load(self._element, start + column * job.b_across), target + column * size)
+                squares = code.select(is_whole & code.equal(job.b_down, size), depth & -_SQUARE, 0)
+                for row in code.loop(0, squares, _SQUARE):
+                    for column in code.loop(0, self._lanes, _SQUARE):
+                        self._transpose_square(source + row * size + column * job.b_across, row, column)
+                for row in code.loop(squares, depth):
+                    code.store(arithmetic.constant(code, 0, self._dtype, self._lanes)[0], self._in_strip(row, 0))
+                    for column in code.loop(0, width):
+                        element = code.load(self._element, source + row * job.b_down + column * job.b_across)
+                        code.store(element, self._in_strip(row, column))
+        return code.select(stays, source, self._strip), code.select(stays, job.b_down, self._strip_row)
 
-    def _tile(self, rows: Sequence[Int], start: Int, depth: Int, column: Int, width: Val) -> None:
+    def _prefetch(self, strip: Val, first: Int, depth: Int) -> None:
+        """Ask for some rows of the next strip, whose strides the CPU does not foresee."""
+        code, job = self._code, self._job
+        is_wanted = code.compare("ugt", job.b_down, _LONGEST_UNCOPIED_ROW)
+        for row in code.loop(first, code.select(is_wanted, code.minimum(first + _PREFETCHED * _ROWS, depth), 0)):
+            for offset in range(63, self._strip_row, 64):
+                code.run(
+                    "llvm.prefetch.p0", strip + row * job.b_down + offset, *(code.lift(n, "i32") for n in (0, 2, 1))
+                )
+
+    def _in_strip(self, row: Int, column: Int) -> Val:
+        return self._strip + row * self._strip_row + column * self._dtype.itemsize
+
+    def _transpose_square(self, source: Val, row: Int, column: Int) -> None:
+        code, vector = self._code, arithmetic.vector(self._element, _SQUARE)
+        lines = [code.load(vector, source + n * self._job.b_across) for n in range(_SQUARE)]
+        for picks in (((0, 4, 2, 6), (1, 5, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7))):
+            lines = [arithmetic.shuffle(code, *pair, each) for each in picks for pair in (lines[:2], lines[2:])]
+        for offset, line in enumerate(lines):
+            code.store(line, self._in_strip(row + offset, column))
+
+    def _tile(
+        self, rows: Sequence[Int], strip: tuple[Val, Val], start: Int, depth: Int, column: Int, width: Val
+    ) -> None:
         code, job, dtype, lanes = self._code, self._job, self._dtype, self._lanes
         places = [job.c + (row * job.columns + column) * dtype.itemsize for row in rows]
         (zeros,) = arithmetic.constant(code, 0, dtype, lanes)
@@ -155,7 +194,7 @@ class _Task:
             for total, place in zip(sums, places):
                 total.value = code.call(self._vector, f"llvm.masked.load.{suffix}", place, alignment, inside, zeros)
         for step in code.loop(0, depth):
-            strip_row = code.load(self._vector, self._strip + step * self._strip_row)
+            strip_row = code.load(self._vector, strip[0] + step * strip[1])
             for total, row in zip(sums, rows):
                 element = code.load(
                     self._element, job.a + start * job.a_across + row * job.a_down + step * job.a_across

@@ -24,6 +24,7 @@ MOST_LANES = 64
 _ASSUMED_LENGTH = 64  # of an axis that is known only at run time
 _SUM_BLOCK = 32  # the floats that one lane adds in a row
 _ROW_BLOCK = 16  # the rows of a large matrix that are folded into its columns' results at a time
+_LONG_ROW, _CACHE_LINE = 256, 64
 _LARGE_MATRIX = 512 << 10  # bytes
 _UNROLLED_COST = 64  # up to which a small nest has no loops
 _WORTH_SKIPPING = 10  # the cost from which a branch round the masked lanes pays
@@ -223,10 +224,25 @@ class Loops:
         kept, reduced = (self._ordered([a for a in self.axes if (a in self.reduced) is side]) for side in (False, True))
         with self.code.fence():
             if self.body.compressions or self.axis in reduced or not self.body.folds:
-                for points in self._neighbours(kept, origin):
-                    self._fold_across_lanes(points, reduced, deliver)
+                for order in self._row_blocks(kept):
+                    for points in self._neighbours(order, origin):
+                        self._fold_across_lanes(points, reduced, deliver)
             else:
                 self._fold_within_lanes(origin, kept, reduced)
+
+    def _row_blocks(self, kept: list[int]) -> Iterator[list[int]]:
+        """The order of the axes. A large transposed array is taken a few rows at a time, to use each line at once."""
+        strided = [place for place in self._places if self._access_cost(place, self.axis) > 1 and not place.index.picks]
+        rows = [a for a in kept if self._length(a) > _ROW_BLOCK and any(self._access_cost(p, a) == 1 for p in strided)]
+        is_long = bool(rows) and (isinstance(self.extents[self.axis], Val) or self._length(self.axis) >= _LONG_ROW)
+        if not is_long or self.reduced or self.body.is_ordered:
+            yield kept
+            return
+        axis, (begin, end) = rows[0], self._ranges[rows[0]]
+        count = _CACHE_LINE // max(self._item_size, 4)
+        for first in self.code.loop(begin, end, count):
+            self._ranges[axis] = first, self.code.minimum(first + count, end)
+            yield [*(other for other in kept if other != axis), axis]
 
     def _ordered(self, axes: list[int]) -> list[int]:
         """The vector loop is innermost, but for short axes after it."""
@@ -344,7 +360,7 @@ class Loops:
             if left:
                 yield _Run(end - left, end, _ceiling_power(left), left)
             return
-        is_aligned = self._part and (self._part.is_aligned or self._part.axis != self.axis)
+        is_aligned = not self._part or self._part.is_aligned or self._part.axis != self.axis
         if lanes == 1 or (is_aligned and self._is_exact and self._length(self.axis) % lanes == 0):
             yield _Run(begin, end, lanes, lanes)
             return

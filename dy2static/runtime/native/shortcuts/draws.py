@@ -60,7 +60,7 @@ def _open(kind: type, generator: Any) -> tuple[Any, ...]:
     """What `lock_generator` needs. The generator comes last, so that it lives as long as it is locked."""
     if not isinstance(generator, kind):
         raise TypeError(f"expected a {kind.__name__}, not {type(generator).__name__}")
-    bits = generator.bit_generator if isinstance(generator, np.random.Generator) else generator._bit_generator
+    bits = getattr(generator, "bit_generator" if kind is np.random.Generator else "_bit_generator")
     return capsule_pointer(bits.capsule, b"BitGenerator"), bits.lock.acquire, bits.lock.release, bits, generator
 
 
