@@ -98,7 +98,7 @@ def introduce(staged: Staged, arguments: dict[str, Any]) -> PastCall:
 
 def _output_names(result: Restorer | None) -> list[str]:
     """The keys or fields of a result that has a name for each of its values."""
-    if result is None or not isinstance(form := result.form, Compound):
+    if result is None or not isinstance(form := result.form, Compound) or issubclass(form.layout.cls, Box):
         return []
     keys = getattr(form.layout.cls, "_fields", form.layout.keys)
     carrying = [(key, len(part.types())) for key, part in zip(keys, form.parts) if part.types()]

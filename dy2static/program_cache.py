@@ -76,8 +76,8 @@ class ProgramCache:
     """The most recently used entry comes first. `fast` is its dispatcher, which callers try without the lock."""
 
     def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
-        self.spec, self._full_graph = spec, full_graph
-        self._compile = importlib.import_module(BACKENDS[backend]).compile_program
+        self.spec, self._backend, self._full_graph = spec, backend, full_graph
+        self._compile_program = importlib.import_module(BACKENDS[backend]).compile_program
         self._function: Any = spec.dygraph_function
         self._takes_device_arrays = backend == "xla"
         self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
@@ -168,6 +168,11 @@ class ProgramCache:
         else:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
         return Entry(self._function, staged, self._compile, arguments)
+
+    def _compile(self, program: Program) -> Any:
+        if program.shardings and self._backend == "native":
+            raise ValueError(f'`{self._function.__name__}` has a DistributedInputSpec, which needs `backend="xla"`')
+        return self._compile_program(program)
 
     def _warn(self, refusal: ConversionError) -> None:
         position = refusal.position or position_of(self._function.__code__)

@@ -6,6 +6,7 @@ import pytest
 # Before any test imports the package, and inherited by the processes that tests start.
 _cache_folder = tempfile.TemporaryDirectory()
 os.environ["DY2STATIC_CACHE_DIR"] = _cache_folder.name
+os.environ["JAX_NUM_CPU_DEVICES"] = "4"
 
 
 @pytest.fixture(params=["numpy", "native"])

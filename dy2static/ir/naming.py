@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,5 +51,7 @@ def find_values(program: Program, wanted: str | Value | Sequence[str | Value]) -
 
 def suggestion(name: str, known: Mapping[str, object]) -> str:
     """The end of a message about an unknown name."""
+    import difflib  # slow to load, and only for this error
+
     close = [other for other in difflib.get_close_matches(name, list(known)) if other != name]
     return f"; did you mean {' or '.join(map(repr, close))}?" if close else ""

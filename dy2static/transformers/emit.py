@@ -6,11 +6,11 @@ import ast
 import functools
 import inspect
 import itertools
-import multiprocessing.util
 import os
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import CodeType
 
@@ -28,6 +28,8 @@ _module_numbers = itertools.count()
 @functools.cache
 def _folder(process: int) -> Path:
     """The process's own folder. Unlike `atexit`, the finalizer runs in workers too, and only in its maker."""
+    import multiprocessing.util  # slow to load, so not with the package
+
     folder = tempfile.mkdtemp(prefix=f"dy2static-{process}-")
     multiprocessing.util.Finalize(None, shutil.rmtree, (folder,), {"ignore_errors": True}, exitpriority=0)
     return Path(folder)
@@ -46,7 +48,7 @@ def emit(unit: Unit, original: CodeType, nested_are_rewritten: bool) -> CodeType
     codes = nested_codes(compile_quietly(emitted, original.co_filename, flags))
     code = next(itertools.islice(codes, 3 if unit.class_name else 2, None))
     code = code.replace(co_flags=code.co_flags | original.co_flags & inspect.CO_ITERABLE_COROUTINE)
-    labeller = _Labeller(unit, text, nested_are_rewritten)
+    labeller = _Labeller(unit, text, nested_are_rewritten, original)
     return labeller.label(code, "function", original.co_name, original.co_qualname)
 
 
@@ -93,7 +95,9 @@ def _copy_positions(source: ast.AST | None, target: ast.AST, position: tuple[int
 class _Labeller:
     """Names code objects as the user knows them, and records the role of each."""
 
-    def __init__(self, unit: Unit, text: str, nested_are_rewritten: bool) -> None:
+    def __init__(self, unit: Unit, text: str, nested_are_rewritten: bool, original: CodeType) -> None:
+        _, *nested = nested_codes(original)
+        self.generators = {(c.co_firstlineno, c.co_name): c for c in nested if c.co_flags & inspect.CO_GENERATOR}
         self.unit, self.nested_are_rewritten = unit, nested_are_rewritten
         self.records = {role: Generated(role, unit.operators, text) for role in ("function", "block")}
 
@@ -109,7 +113,8 @@ class _Labeller:
             constants.append(constant)
         code = code.replace(co_name=name, co_qualname=qualname, co_consts=tuple(constants))
         if role:
-            generated[code] = self.records[role]
+            original = self.generators.get((code.co_firstlineno, name)) if role == "function" else None
+            generated[code] = replace(self.records[role], original=original) if original else self.records[role]
         return code
 
     def _label_nested(self, code: CodeType, name: str, qualname: str, prefix: str) -> CodeType:

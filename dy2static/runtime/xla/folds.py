@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import jax.numpy as jnp
@@ -13,8 +14,9 @@ from dy2static.ir.types import DType
 from dy2static.runtime.xla import ufuncs
 from dy2static.runtime.xla.context import Context
 from dy2static.runtime.xla.rules import rule
-from dy2static.runtime.xla.values import Padded, between, common_length, conform, dense, filled, resized_along
+from dy2static.runtime.xla.values import TINY, Padded, between, common_length, conform, dense, filled, resized_along
 
+_FEW_TERMS = 8
 _ON_BOOLS = {"add": "logical_or", "maximum": "logical_or", "fmax": "logical_or", "bitwise_or": "logical_or"}
 _REDUCTIONS: dict[str, Any] = {
     "add": lax.reduce_sum,
@@ -93,6 +95,10 @@ def matmul(c: Context, a: Padded, b: Padded) -> Padded:
         return data.astype(np.float32) if dtype.kind == "b" else _widened(data)
 
     left, right = factor(a, (*batch, a.lengths[-2], inner), 1), factor(b, (*batch, inner, b.lengths[-1]), 0)
-    # By default GPUs round the factors of a float32 product to fewer bits.
-    product = jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
+    if 0 < inner.high <= _FEW_TERMS and max(left.size, right.size) <= TINY:
+        multiply: Any = ufuncs.function_for("multiply", [left.dtype] * 2)
+        terms = (multiply(left[..., k : k + 1], right[..., k : k + 1, :]) for k in range(inner.high))
+        product = functools.reduce(jnp.add, terms)
+    else:  # by default GPUs round the factors of a float32 product to fewer bits
+        product = jnp.matmul(left, right, precision=lax.Precision.HIGHEST)
     return Padded(product.astype(dtype), (*batch, a.lengths[-2], b.lengths[-1]))

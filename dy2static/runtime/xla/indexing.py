@@ -13,11 +13,13 @@ import numpy as np
 from jax import lax
 
 from dy2static.ir import primitives
-from dy2static.ir.program import Value
+from dy2static.ir.passes.queries import number, operands_if
+from dy2static.ir.program import Op, Value
 from dy2static.runtime.xla import ufuncs
 from dy2static.runtime.xla.context import Context
 from dy2static.runtime.xla.rules import rule
 from dy2static.runtime.xla.values import (
+    TINY,
     Padded,
     aligned,
     along,
@@ -51,6 +53,11 @@ def with_block(data: Any, block: Any, starts: Sequence[Any], where: Any = None) 
         return data
     if where is not None:
         block = jnp.where(where, block, block_at(data, starts, block.shape))
+    has_known_place = all(
+        isinstance(s, (int, np.integer)) and 0 <= s <= n - m for s, n, m in zip(starts, data.shape, block.shape)
+    )
+    if data.size <= TINY and has_known_place and data.ndim and block.shape[1:] == data.shape[1:]:
+        return jnp.concatenate([data[: starts[0]], block, data[starts[0] + len(block) :]])
     return lax.dynamic_update_slice(data, block, list(map(jnp.int64, starts)), allow_negative_indices=False)
 
 
@@ -62,12 +69,24 @@ def _window(start: Padded, count: Padded, size: int) -> Padded:
     return Padded(count.data, low=max(count.low, 0), high=size, start=start)
 
 
-def _range(x: Padded, axis: int, start: Padded, step: Padded, count: Padded) -> Padded:
+def _drops_only_the_first(op: Op, axis: int) -> bool:
+    """Whether a slice is `[1:]` along an axis."""
+    x, *bounds = op.operands
+    start, _, count = [part for part in primitives.slice_parts(op.attrs["axes"], bounds) if part[0] != "new"][axis][1]
+    count = next((n for n in operands_if(count, "maximum") if number(n) != 0), count)
+    length, change = operands_if(count, "add") or (count, count)
+    return number(start) == 1 and number(change) == -1 and length.extent == x.tensor.shape[axis]
+
+
+def _range(c: Context, x: Padded, axis: int, start: Padded, step: Padded, count: Padded) -> Padded:
     has = x.lengths[axis]
     size, length = has.high, at_front(as_length(count, has.high))
     if has.mask is not None and _is_unit(step) and not length.is_known:
-        data, offsets = x.data, ranks(has) - start.data
-        length = replace(length, high=size, mask=has.mask & (offsets >= 0) & (offsets < count.data))
+        if _drops_only_the_first(c.op, axis):
+            stays = jnp.arange(size) > place_of(has, known(0))
+        else:
+            stays = (ranks(has) >= start.data) & (ranks(has) < start.data + count.data)
+        data, length = x.data, replace(length, high=size, mask=has.mask & stays)
     else:
         data = dense(x, [axis]).data
         if start.is_known and step.is_known and 0 <= start.high < size and step.high:
@@ -92,7 +111,7 @@ def slice_(c: Context, x: Padded, *bounds: Padded, axes: tuple[str, ...]) -> Pad
         x = Padded(block_at(x.data, starts, capacities(lengths)), lengths)
     for axis, (entry, numbers) in enumerate(parts):
         if entry == "range":
-            x = _range(x, axis, *numbers)
+            x = _range(c, x, axis, *numbers)
     kept = iter(n for n, (entry, _) in zip(x.lengths, parts) if entry != "index")
     lengths = tuple(known(1) if entry == "new" else next(kept) for entry in axes if entry != "index")
     return Padded(jnp.reshape(x.data, capacities(lengths)), lengths)

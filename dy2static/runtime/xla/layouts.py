@@ -10,24 +10,30 @@ import jax.numpy as jnp
 import numpy as np
 
 from dy2static.ir.types import INT64, DType
-from dy2static.runtime.xla.values import Items, Padded, Traced, dense, known, resized
+from dy2static.runtime.xla.values import Items, Padded, Traced, dense, known, live, resized
 
 
 @dataclass(frozen=True)
 class Axis:
-    """A length that is `capacity` if it `is_exact`, and otherwise at most that. One that `is_free` fits any other."""
+    """A length that is `capacity` if it `is_exact`, and otherwise at most that. One that `is_free` fits any other.
+
+    An axis that `keeps_mask` also carries where its elements are, so that a set which a loop thins out never moves.
+    """
 
     capacity: int
     is_exact: bool
     is_free: bool = False
+    keeps_mask: bool = False
 
     def join(self, other: Axis) -> Axis:
         if self.is_free or other.is_free or self == other:
             return other if self.is_free and not other.is_free else self
-        return Axis(max(self.capacity, other.capacity), is_exact=False)
+        return Axis(max(self.capacity, other.capacity), is_exact=False, keeps_mask=self.keeps_mask or other.keeps_mask)
 
     def length(self, leaves: Iterator[Any]) -> Padded:
-        return known(self.capacity) if self.is_exact else Padded(next(leaves), low=0, high=self.capacity)
+        if self.is_exact:
+            return known(self.capacity)
+        return Padded(next(leaves), low=0, high=self.capacity, mask=next(leaves) if self.keeps_mask else None)
 
 
 @dataclass(frozen=True)
@@ -66,12 +72,16 @@ class Layout:
 
     def pack(self, value: Traced) -> list[Any]:
         if isinstance(value, Padded):
-            data, counts = dense(value).data, [length.data for length in value.lengths]
-        else:
-            data, counts = value.data, [value.count.data]
-            for size, sizes in zip(data.shape[1:], value.sizes):
-                counts.append(jnp.full(self.shape[0], size, INT64) if sizes is None else resized(sizes, self.shape[:1]))
-        return [resized(data, self.shape), *(n for n, axis in zip(counts, self.axes) if not axis.is_exact)]
+            value = dense(value, [at for at, axis in enumerate(self.axes) if not axis.keeps_mask])
+            leaves = [resized(value.data, self.shape)]
+            for axis, length in zip(self.axes, value.lengths):
+                leaves += [] if axis.is_exact else [length.data]
+                leaves += [resized(live(length), [axis.capacity])] if axis.keeps_mask else []
+            return leaves
+        counts, rows = [value.count.data], self.shape[0]
+        for size, sizes in zip(value.data.shape[1:], value.sizes):
+            counts.append(jnp.full(rows, size, INT64) if sizes is None else resized(sizes, [rows]))
+        return [resized(value.data, self.shape), *(n for n, axis in zip(counts, self.axes) if not axis.is_exact)]
 
     def unpack(self, leaves: Iterator[Any]) -> Traced:
         data = next(leaves)

@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import may_stop, number
-from dy2static.ir.program import Op
+from dy2static.ir.passes.queries import number
+from dy2static.ir.program import Op, Role
 from dy2static.runtime.xla.context import FIRST_ROOM, Overflow, Status
 from dy2static.runtime.xla.layouts import Axis, Layout, Unsettled, longest, pack_all, unpack_all
 from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between
@@ -51,9 +51,10 @@ class Loops:
         if first.high <= 0 if is_counted else first.is_known and not first.data:
             return state
         (body,), starts, entry = op.blocks, list(map(Layout.of, state)), self._context.status
-        may_leave = not is_counted or number(body.yields[0]) is not True or any(map(may_stop, body.ops))
+        may_leave = (
+            not is_counted or number(body.yields[0]) is not True or any(map(_must_not_follow_failure, body.walk()))
+        )
         plan = self._plans.setdefault(op, _Plan(starts, may_leave))
-        plan.may_leave |= entry.record is not None  # after a failure no pass starts
         while True:
             try:
                 return self._emit(op, plan, first, state)
@@ -68,31 +69,30 @@ class Loops:
 
         def run_pass(current: Any) -> Any:
             nonlocal can_fail
-            index, _, _, _, leaves = current
+            index, _, _, leaves = current
             c.status = clean = Status()
             values = unpack_all(inside, pack_all(inside, unpack_all(carried, leaves)))
             counter = [between(index, 0, first.high - 1)] if is_counted else []
             go_on, *results = self._lowering.block(op.blocks[0], counter + values)
             self._settle(plan, inside, results)
-            goes_on = go_on.data & (index + 1 < first.data) if is_counted else go_on.data
+            has_next = go_on.data & (index + 1 < first.data) if is_counted else go_on.data
             for place in plan.growth:
-                self._require_room(op, place, results, goes_on, inside, carried)
+                self._require_room(op, place, results, has_next, inside, carried)
             can_fail = c.status is not clean
             if can_fail and not plan.may_leave:
                 plan.may_leave = True
                 raise Unsettled
-            return index + 1, go_on.data & c.status.ok, c.status.ok, c.record, pack_all(carried, results)
+            return index + 1, go_on.data & c.status.ok, c.record, pack_all(carried, results)
 
-        def goes_on(current: Any) -> Any:
+        def has_pass(current: Any) -> Any:
             index, flag, *_ = current
-            if not is_counted:
-                return flag
-            return (index < first.data) & flag if plan.may_leave else index < first.data
+            return flag if not is_counted else (index < count) & flag if plan.may_leave else index < count
 
-        start = entry.ok if is_counted else entry.ok & first.data
-        initial = (np.int64(0), start, entry.ok, c.record, pack_all(carried, state))
-        _, _, ok, record, leaves = lax.while_loop(goes_on, run_pass, initial)
-        c.status = Status(ok, record) if can_fail else entry
+        # After a failure a count may be anything, and a pass may never end.
+        count = first.data if first.is_known or not is_counted else jnp.where(entry.ok, first.data, 0)
+        initial = (np.int64(0), entry.ok if is_counted else entry.ok & first.data, c.record, pack_all(carried, state))
+        _, _, record, leaves = lax.while_loop(has_pass, run_pass, initial)
+        c.status = Status(record[0] == 0, record) if can_fail else entry
         return unpack_all(carried, leaves)
 
     def _with_growth(self, op: Op, plan: _Plan, bases: list[Layout], passes: int) -> tuple[list[Layout], list[Layout]]:
@@ -113,8 +113,12 @@ class Loops:
 
     def _settle(self, plan: _Plan, inside: Sequence[Layout], results: Sequence[Traced]) -> None:
         is_settled = True
+        # Two masks that are one inside a pass would not be known as such in the next.
+        may_keep_mask = sum(isinstance(x, Padded) and not x.has_known_shape for x in results) == 1
         for at, (assumed, given) in enumerate(zip(inside, map(Layout.of, results))):
             axes = list(plan.layouts[at].axes)
+            if may_keep_mask and _is_thinned(results[at], assumed) and (at, 0) not in plan.widened:
+                given = replace(given, axes=(replace(given.axes[0], keeps_mask=True), *given.axes[1:]))
             for axis, (before, after) in enumerate(zip(assumed.axes, given.axes)):
                 if (at, axis) in plan.growth or before.join(after) == before:
                     continue
@@ -139,6 +143,19 @@ class Loops:
         length = longest(results[at], axis)
         limit = jnp.where(goes_on, inside.axes[axis].capacity, carried.axes[axis].capacity)
         self._context.require(length <= limit, functools.partial(Overflow, (op, *place), _weight(inside, axis)), length)
+
+
+def _must_not_follow_failure(op: Op) -> bool:
+    return (
+        op.primitive.role in (Role.HOST, Role.CHECK)
+        or op.primitive is primitives.while_
+        or (op.primitive is primitives.for_ and number(op.operands[0]) is None)
+    )
+
+
+def _is_thinned(result: Traced, assumed: Layout) -> bool:
+    first = result.lengths[0] if isinstance(result, Padded) and result.lengths else None
+    return first is not None and first.mask is not None and first.high <= assumed.axes[0].capacity
 
 
 def _weight(layout: Layout, axis: int) -> int:

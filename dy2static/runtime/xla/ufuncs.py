@@ -17,15 +17,16 @@ Function = Callable[..., Any]
 
 # For each name, its function by the kinds of dtype that it takes.
 _TABLE: dict[str, dict[str, Function]] = {}
+_SIMPLIFIED = frozenset({"add", "subtract", "multiply", "divide", "reciprocal", "square", "sqrt", "power", "log"})
 
 
 def _define(kinds: str, name: str, function: Function) -> None:
     _TABLE.setdefault(name, {}).update(dict.fromkeys(kinds, function))
 
 
-def _as_in_jax(kinds: str, names: str) -> None:
+def _as_in_jax(kinds: str, names: str, adapt: Callable[[Function], Function] = lambda function: function) -> None:
     for name in names.split():
-        _define(kinds, name, getattr(jnp, name))
+        _define(kinds, name, adapt(getattr(jnp, name)))
 
 
 def _in_float64(function: Function) -> Function:
@@ -58,8 +59,46 @@ def _float_floor_divide(a: Any, b: Any) -> Any:
     return jnp.where(b == 0, a / b, jnp.where(quotient == 0, jnp.copysign(quotient, a / b), quotient))
 
 
+def _float_divide(a: Any, b: Any) -> Any:
+    """XLA would multiply by the reciprocal of a divisor that is broadcast, so that `x / x.max()` misses 1."""
+    return a / jnp.where(jnp.isnan(a), a, b)
+
+
 def _hypot(a: Any, b: Any) -> Any:
     return jnp.where(jnp.isinf(a) | jnp.isinf(b), np.inf, jnp.abs(lax.complex(*jnp.broadcast_arrays(a, b))))
+
+
+# XLA's float64 forms of the next five are further off than 4 ulp.
+
+
+def _log1p(x: Any) -> Any:
+    rounded = 1 + x
+    kept = jnp.abs(rounded) - 1  # `abs` stops XLA from cancelling the two ones
+    return jnp.where((kept == 0) & (x > -1) | (x == np.inf), x, jnp.log(rounded) * (x / kept))
+
+
+def _tanh(x: Any) -> Any:
+    if x.dtype != np.float64:
+        return jnp.tanh(x)
+    return jnp.where(jnp.abs(x) < 1, jnp.tanh(x), jnp.copysign(1 - 2 / (jnp.exp(2 * jnp.abs(x)) + 1), x))
+
+
+def _cosh(x: Any) -> Any:
+    size = jnp.abs(x)
+    return jnp.where(size < 700, (jnp.exp(size) + jnp.exp(-size)) / 2, jnp.exp(size - 64) * (np.exp(64) / 2))
+
+
+def _sinh(x: Any) -> Any:
+    grown = jnp.expm1(jnp.abs(x))
+    return jnp.copysign(jnp.where(grown < 2.0**60, (grown + grown / (grown + 1)) / 2, _cosh(x)), x)
+
+
+def _arctanh(x: Any) -> Any:
+    return jnp.copysign(_log1p(2 * jnp.abs(x) / (1 - jnp.abs(x))) / 2, x)
+
+
+def _logaddexp(a: Any, b: Any) -> Any:
+    return jnp.where(a == b, a + np.log(2), jnp.maximum(a, b) + _log1p(jnp.exp(-jnp.abs(a - b))))
 
 
 def _multiply_overflows(a: Any, b: Any) -> Any:
@@ -85,24 +124,28 @@ def _complex_divide(a: Any, b: Any) -> Any:
 
 def _complex_exp(z: Any) -> Any:
     half = jnp.exp(z.real / 2)  # the whole may overflow where the parts do not
-    return lax.complex(half * jnp.cos(z.imag) * half, jnp.where(z.imag == 0, z.imag, half * jnp.sin(z.imag) * half))
+    real = jnp.where((z.real == np.inf) & ~jnp.isfinite(z.imag), np.inf, half * jnp.cos(z.imag) * half)
+    result = lax.complex(real, jnp.where(z.imag == 0, z.imag, half * jnp.sin(z.imag) * half))
+    return jnp.where((z.real == -np.inf) & ~jnp.isfinite(z.imag), 0, result)
 
 
 _as_in_jax("biufc", "add equal not_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite where")
 _as_in_jax("iufc", "subtract negative positive conjugate")
-_as_in_jax("biuf", "multiply less less_equal greater greater_equal maximum minimum fmax fmin absolute")
-_as_in_jax("biuf", "floor ceil trunc")
+_as_in_jax("biuf", "multiply less less_equal greater greater_equal maximum minimum fmax fmin absolute floor ceil trunc")
 _as_in_jax("biu", "bitwise_and bitwise_or bitwise_xor invert")
-_as_in_jax("iu", "left_shift right_shift bitwise_count gcd lcm")
-_as_in_jax("iuf", "square sign")
-_as_in_jax("f", "divide reciprocal sqrt fabs rint signbit copysign heaviside fmod deg2rad rad2deg degrees radians")
-_as_in_jax("f", "exp log sin cos tanh log1p expm1 power float_power arctan2")
-for _name in "tan arcsin arccos arctan sinh cosh arcsinh arccosh arctanh log2 log10 cbrt logaddexp logaddexp2".split():  # noqa: SIM905
-    _define("f", _name, _in_float64(getattr(jnp, _name)))
+_as_in_jax("iu", "left_shift right_shift bitwise_count")
+_as_in_jax("iu", "floor_divide remainder fmod", _zero_for_zero_divisor)
+_as_in_jax("iuf", "square")
+_as_in_jax("f", "reciprocal sqrt fabs rint signbit copysign heaviside fmod deg2rad rad2deg degrees radians")
+_as_in_jax("f", "exp log sin cos expm1 power float_power arctan2")
+_as_in_jax("f", "tan arcsin arccos arctan arcsinh arccosh log2 log10 cbrt", _in_float64)
 for _name in ("erf", "erfc", "expit"):
     _define("f", f"scipy.special.{_name}", _in_float64(getattr(jax.scipy.special, _name)))
-for _name in ("floor_divide", "remainder", "fmod"):
-    _define("iu", _name, _zero_for_zero_divisor(getattr(jnp, _name)))
+for _function in (_log1p, _sinh, _cosh, _arctanh, _logaddexp):
+    _define("f", _function.__name__.removeprefix("_"), _in_float64(_function))
+_define("f", "divide", _float_divide)
+_define("f", "tanh", _tanh)
+_define("iuf", "sign", lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
 _define("iu", "power", _integer_power)
 _define("i", "add_overflows", lambda a, b: (jnp.add(a, b) ^ a) & (jnp.add(a, b) ^ b) < 0)
 _define("i", "subtract_overflows", lambda a, b: (jnp.subtract(a, b) ^ a) & (a ^ b) < 0)
@@ -123,10 +166,25 @@ def _through_float32(function: Function, *operands: Any) -> Any:
     return result.astype(np.float16) if result.dtype == np.float32 else result
 
 
+def _opaque(data: Any) -> Any:
+    """The same floats, behind an op that costs nothing and that XLA's simplifier does not look through.
+
+    That would turn `x + a + b` into `x + (a + b)`, `log(exp(x))` into `x` and `nan * False` into 0.
+    """
+    info = np.finfo(data.dtype)
+    return lax.reduce_precision(data, info.nexp, info.nmant)
+
+
+def _unsimplified(function: Function, *operands: Any) -> Any:
+    return function(*map(_opaque, operands))
+
+
 def function_for(name: str, dtypes: Sequence[DType]) -> Function | None:
     if name != "where" and len(set(dtypes)) > 1:
         return None
     function = _TABLE.get(name, {}).get(dtypes[-1].kind)
+    if function and name in _SIMPLIFIED and dtypes[-1].kind == "f":
+        function = functools.partial(_unsimplified, function)
     return functools.partial(_through_float32, function) if function and dtypes[-1] == np.float16 else function
 
 

@@ -13,6 +13,7 @@ from jax import lax
 from dy2static.ir.types import Dim, DType, ListType, TensorType, Type
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
+TINY = 64  # up to so many elements, starting a kernel costs more than running it, so ops take forms that XLA fuses
 HANDLE: DType = np.dtype(np.int32)  # an object stays in Python, and XLA passes on its place in a table
 
 
@@ -149,7 +150,8 @@ def _places(length: Padded) -> Any:
 
 def place_of(length: Padded, index: Padded) -> Any:
     if length.mask is not None and length.high:
-        return jnp.argmax(length.mask if index.high == 0 else ranks(length) >= index.data)
+        reached = length.mask if index.high == 0 else ranks(length) >= index.data
+        return jnp.min(jnp.where(reached, jnp.arange(length.high, dtype=np.int32), length.high - 1)).astype(np.int64)
     return index.data + length.start.data if length.start else index.data
 
 
