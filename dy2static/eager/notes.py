@@ -79,6 +79,7 @@ class Notes:
     with_history: set[Value] = field(default_factory=set)
     # After a gradient is stored in place, the bits of the target's other views say too little.
     stores: list[tuple[Value, Position | None]] = field(default_factory=list)
+    stored_in: set[Value] = field(default_factory=set)  # the bases of those targets
     freed: set[tuple[Value, Block]] = field(default_factory=set)
     ran_backward: bool = False
     bits_used: int = 0

@@ -14,11 +14,12 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
-from dy2static.autodiff.markers import stop_gradient
+from dy2static.autodiff.markers import is_stop, stop_gradient
 from dy2static.autodiff.staged import open_gradients
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked
 from dy2static.eager.notes import Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
+from dy2static.ir.program import Role
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.layout import base_of
@@ -85,7 +86,17 @@ def _with_history_of(marks: Marks, operand: Any) -> Any:
     if not isinstance(operand, Tracked):
         return run_prelude(prelude.fold, _with_history_of, operand, marks)
     _note_history(operand)
-    return tuple(map(_either, marks, marks_of(operand)))
+    return tuple(map(_either, marks, (1, *no_marks()[1:]) if _shows_a_store(operand) else marks_of(operand)))
+
+
+def _shows_a_store(tensor: Tracked) -> bool:
+    """Whether it has no history of its own, but its memory has got one through another view."""
+    if type(tensor._data) is not ops.Symbol or type(tensor._history) is not int or tensor._history:
+        return False
+    value = tensor._data.value
+    while not is_stop(value) and value.op is not None and value.op.primitive.role is Role.VIEW:
+        value = value.op.operands[0]
+    return value in notes().stored_in
 
 
 def _either(bits: Any, others: Any) -> Any:
@@ -164,7 +175,8 @@ def _require_no_history(operands: list[Any], function: Any) -> None:
 
 def _may_need_gradient(tensor: Tracked) -> bool:
     is_inexact = type(tensor._data) is not ops.Symbol or tensor._data.value.dtype.kind in "fc"
-    return is_inexact and (type(tensor._history) is not int or bool(tensor._history or open_gradients.get()))
+    is_constant = type(tensor._history) is int and not tensor._history and not _shows_a_store(tensor)
+    return is_inexact and (not is_constant or open_gradients.get() > 0)
 
 
 def _note_store(array: ops.Symbol, target: Any, operands: list[Any], marks: Marks) -> None:
@@ -178,7 +190,10 @@ def _note_store(array: ops.Symbol, target: Any, operands: list[Any], marks: Mark
             raise RuntimeError(f"{functions.LEAF_WRITE} Fix: {functions.WRITE_FIX}")
         notes().stores.append((array.value, session.locate()))
         notes().with_history.add(base_of(array.value))
-        if id(target) not in session.ledger.frozen and id(target) not in session.ledger.twins and not origin:
+        notes().stored_in.add(base_of(array.value))
+        # From now on it matters only whether there is a history, and a change could not follow every alias.
+        is_fixed = origin or id(target) in session.ledger.frozen or id(target) in session.ledger.twins
+        if not is_fixed and type(target._history) is int and not target._history:
             set_marks(target, marks)
             _note_history(target)
 

@@ -311,6 +311,12 @@ def writes_to_a_detached_tensor(x):
     return detached
 
 
+def converts_what_a_view_was_given(x):
+    whole = np.zeros_like(x.detach())
+    whole[:1][...] = x[0]
+    return math.exp(whole[0])
+
+
 def freezes_an_argument(x):
     x.stop_gradient = True
 
@@ -331,6 +337,7 @@ def reaches_before_its_loop(x):
         (adds_to_a_plain_array, "plain array"),
         (writes_to_a_view_of_a_leaf, "no_grad"),
         (writes_to_a_detached_tensor, "detached"),
+        (converts_what_a_view_was_given, "lose its gradient"),
         (freezes_an_argument, "just been made"),
         (reaches_before_its_loop, "go back into"),
     ],
