@@ -20,11 +20,12 @@ from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
 from dy2static.staging.lists import GrowingList, OnlyAppended
 from dy2static.staging.outside import Compiled
-from dy2static.staging.places import Place, class_place, field_place, global_place
+from dy2static.staging.places import Place, class_place, field_place, global_place, guard_absence
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
 from dy2static.staging.special_methods import is_users_class, unwrapped
-from dy2static.staging.text import TEXT_METHODS, Text, build_text
+from dy2static.staging.tables import Table
+from dy2static.staging.text import Text
 from dy2static.transformers import UNBOUND
 
 # Their attributes are taken never to change, which saves a guard for every `np.exp`.
@@ -99,12 +100,18 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
                 lambda option: current().call(get_attribute(option, name))(*args, **kwargs)
             )
         return owner.apply(lambda option: get_attribute(option, name))
-    if isinstance(owner, GrowingList):
+    if isinstance(owner, (GrowingList, Table)):
         return owner.attribute(name)
-    if isinstance(owner, Text) and name in TEXT_METHODS:
-        return functools.partial(build_text, getattr(str, name), owner)
+    if isinstance(owner, Text) and (method := owner.method(name)):
+        return method
+    if owner.python_type is range and name in ("start", "step"):
+        return getattr(owner, name)
     if isinstance(owner, Opaque) and (method := effects.method_of(owner, name)):
         return method
+    source = current().ledger.source_of(owner)
+    if isinstance(owner, Opaque) and source and not hasattr(owner.python_type, name):  # one of the instance's own
+        value = current().load(source.attribute(name))
+        return getattr(source.value, name) if value is MISSING else value
     if isinstance(owner, Text) or not isinstance(owner, (ops.Symbol, Opaque)):
         owner.refuse_use(f"its attribute `{name}`")
     return ops.get_attribute(owner, name)
@@ -134,15 +141,10 @@ def _find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
     return None, None
 
 
-def _guard_absence(classes: Sequence[type], name: str, until: type | None) -> None:
-    for cls in filter(is_users_class, classes[: classes.index(until)] if until else classes):
-        class_place(cls, name).load()
-
-
 def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> Any:
     """What an attribute that was found on `cls` gives for an instance, or with None for the class `owner`."""
     session = current()
-    _guard_absence(owner.__mro__, name, cls)
+    guard_absence(owner.__mro__, name, cls)
     if (id(cls), name) in session.ledger.overlay or not hasattr(type(attribute), "__get__"):
         return readable(class_place(cls, name).get()) if is_users_class(cls) else attribute
     session.guard_class_attribute(cls, name, attribute)
@@ -178,7 +180,7 @@ def get_plainly(owner: Any, name: str) -> Any:
         if value is not UNBOUND:
             return readable(value)
     if cls is None or is_slot:
-        _guard_absence(type(owner).__mro__, name, cls)
+        guard_absence(type(owner).__mro__, name, cls)
         raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
     return _bind(cls, name, attribute, owner, type(owner))
 
@@ -205,7 +207,7 @@ def fields_of(owner: Any) -> dict[str, Any]:
     source = session.ledger.source_of(owner)
     if source and session.ledger.is_outside(owner):
         if type(owner).__dictoffset__:
-            session.guards.require("keys({}.__dict__) == {}", source, [(str, name) for name in vars(owner)])
+            session.guards.require_keys("{}.__dict__", source, vars(owner))
         names += [name for holder, name in session.ledger.overlay if holder == id(owner) and name not in names]
     found = {name: get_plainly(owner, name) for name in names}
     session.ledger.freeze(found)
@@ -224,8 +226,12 @@ def detached(value: Any) -> Any:
 
 def _of_class(cls: type, name: str) -> Any:
     found, attribute = _find(cls.__mro__, name)
+    metaclass, inherited = _find(type(cls).__mro__, name)
+    if metaclass and is_users_class(metaclass) and (found is None or hasattr(type(inherited), "__set__")):
+        guard_absence(cls.__mro__, name, found)
+        return _bind(metaclass, name, inherited, cls, type(cls))
     if found is None or not is_users_class(found) or issubclass(cls, enum.Enum) or hasattr(type(cls), name):
-        _guard_absence(cls.__mro__, name, found)
+        guard_absence(cls.__mro__, name, found)
         return unwrapped(getattr(cls, name))
     return _bind(found, name, attribute, None, cls)
 

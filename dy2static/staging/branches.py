@@ -3,34 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from dy2static import ops
 from dy2static.ir import primitives
 from dy2static.ir.program import Block, Constant, Value
-from dy2static.ir.types import PYTHON_BOOL
-from dy2static.staging.describing import Describer
-from dy2static.staging.forms import ABSENT, Form
-from dy2static.staging.heap import Contents, Holder, Slot, Snapshot, check_unseen_changes
+from dy2static.ir.types import PYTHON_BOOL, Type
+from dy2static.staging.heap import Snapshot, check_unseen_changes
 from dy2static.staging.joins import Join
-from dy2static.staging.raising import run_path
+from dy2static.staging.paths import Merge, stage_path
 from dy2static.staging.session import current
 from dy2static.transformers import State
 
 Thunk = Callable[[], Any]
 SIDES = ("when the test is true", "when it is false")
-
-
-@dataclass
-class _Path:
-    block: Block
-    reached_end: bool
-    result: Any
-    changes: dict[Holder, Contents]
-    result_form: Form
-    slot_forms: dict[Slot, Form]
-    describe: Describer
 
 
 def branch(test: Any, if_true: Thunk, if_false: Thunk, state: State | None = None, join: Join | None = None) -> Any:
@@ -43,8 +29,8 @@ def branch(test: Any, if_true: Thunk, if_false: Thunk, state: State | None = Non
     session.conditions.append(condition)
     check_unseen_changes()
     with Snapshot([if_true, if_false], state).opened() as snapshot:
-        first = _stage_path(snapshot, condition, True, if_true)
-        second = _stage_path(snapshot, condition, False, if_false) if first.reached_end else None
+        first = stage_path(snapshot, if_true, (condition, True))
+        second = stage_path(snapshot, if_false, (condition, False)) if first.reached_end else None
 
     # After a side that raises, the other needs no block of its own, and nothing has to be joined.
     if second is None:
@@ -56,21 +42,10 @@ def branch(test: Any, if_true: Thunk, if_false: Thunk, state: State | None = Non
         for holder, contents in first.changes.items():
             holder.write(contents)
         return first.result
-    return _join(snapshot, condition, (first, second), join or Join(SIDES))
-
-
-def _stage_path(snapshot: Snapshot, condition: Value, outcome: bool, function: Thunk) -> _Path:
-    session, block, describe = current(), Block(), Describer(snapshot.outlives)
-    with session.inside(block):
-        session.assume(condition, outcome)
-        reached_end, result = run_path(function)
-        check_unseen_changes()
-        changes = snapshot.changes()
-        slots = snapshot.changed_slots(changes) if reached_end else {}
-        forms = {slot: describe(value) for slot, value in slots.items()}
-        result_form = describe(result) if reached_end else ABSENT
-    snapshot.roll_back(changes)
-    return _Path(block, reached_end, result, changes, result_form, forms, describe)
+    join = join or Join(SIDES)
+    merge = Merge(snapshot, (first, second), join)
+    session.causes.update((dim, [condition]) for dim in join.dims.values())
+    return merge.resume(_append_if(condition, first.block, second.block, merge.types))
 
 
 def _raise_if(condition: Value, outcome: bool, raising: Block) -> None:
@@ -84,38 +59,8 @@ def _raise_if(condition: Value, outcome: bool, raising: Block) -> None:
     session.assume(condition, not outcome)
 
 
-def _join(snapshot: Snapshot, condition: Value, paths: tuple[_Path, _Path], join: Join) -> Any:
+def _append_if(condition: Value, if_true: Block, if_false: Block, types: list[Type]) -> list[Value]:
     session = current()
-    # A variable that one path gives up and the other leaves alone simply keeps its value.
-    slots = list(dict.fromkeys(s for path in paths for s, form in path.slot_forms.items() if form is not ABSENT))
-    given = []
-    for path, outcome in zip(paths, (True, False)):
-        snapshot.check_joinable(path.changes)
-        with session.inside(path.block):
-            session.assume(condition, outcome)
-            forms = [path.slot_forms.get(slot) or path.describe(snapshot.entry_value(slot)) for slot in slots]
-            given.append([*forms, path.result_form])
-    labels = [*(slot.label for slot in slots), "the result"]
-    joined = [join(a, b, label) for a, b, label in zip(*given, labels)]
-    for path, forms in zip(paths, given):
-        with session.inside(path.block):
-            path.block.yields = [value for form, own in zip(joined, forms) for value in form.flatten(own)]
-
-    *values, result = _rebuild(joined, _append_if(condition, paths[0].block, paths[1].block, joined))
-    snapshot.assign(dict(zip(slots, values)))
-    for dim in join.dims.values():
-        session.causes[dim] = [condition]
-    return result
-
-
-def _rebuild(forms: list[Form], results: list[Value]) -> list[Any]:
-    values = iter(results)
-    return [form.rebuild(values) for form in forms]
-
-
-def _append_if(condition: Value, if_true: Block, if_false: Block, forms: list[Form]) -> list[Value]:
-    session = current()
-    types = [carried for form in forms for carried in form.types()]
     if not (types or if_true.ops or if_false.ops):
         return []
     results = session.builder.append(primitives.if_, [condition], types, [if_true, if_false])

@@ -2,171 +2,75 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import copy
 import dataclasses
 import functools
 import heapq
-import itertools
 import math
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dy2static import ops
-from dy2static.errors import ConversionError
-from dy2static.ir.types import INT64, Dim, array_type
-from dy2static.ops.boxes import unboxed
+from dy2static.ir.types import INT64, PYTHON_INT, Dim, Type, array_type, type_of
 from dy2static.ops.standins import StandIn
-from dy2static.staging import attributes, containers, effects, items, prelude, walks
-from dy2static.staging.choices import COMPARISONS, resolve, resolve_nested
+from dy2static.staging import attributes, boxes, containers, items, prelude, tables, walks
+from dy2static.staging.choices import COMPARISONS, Forwarding, resolve, resolve_nested
 from dy2static.staging.comparing import compare
 from dy2static.staging.containers import Layout
+from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.generators import StagedGenerator
-from dy2static.staging.heap import refuse_iterator
-from dy2static.staging.lists import GrowingList, new_list
-from dy2static.staging.prelude import NOTHING
+from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
+from dy2static.staging.prelude import NOTHING, ordering
+from dy2static.staging.prelude import tables as prelude_tables
+from dy2static.staging.registry import implements, is_plain
 from dy2static.staging.session import current, run_prelude
-from dy2static.staging.text import Text, build_text
+from dy2static.staging.sources import MISSING
+from dy2static.staging.text import Text, ask, build_text
 from dy2static.staging.truth import identical, length, truth
 
-IMPLEMENTATIONS: dict[int, Callable[..., Any]] = effects.implementations()
-
-
-def _implements(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
-        IMPLEMENTATIONS.update((id(function), implementation) for function in functions)
-        return implementation
-
-    return register
-
-
-_implements(len)(length)
-_implements(reversed)(walks.backwards)
-_implements(operator.truth)(truth)
-_implements(operator.not_)(lambda value: ops.logical_not(truth(value)))
-_implements(operator.is_)(identical)
-_implements(operator.is_not)(lambda a, b: ops.logical_not(identical(a, b)))
-_implements(operator.contains)(lambda container, item: items.contains(item, container))
-_implements(operator.getitem)(items.get_item)
-_implements(operator.setitem)(items.set_item)
-_implements(operator.index)(lambda value: resolve(value, ops.as_index))
-_implements(object.__getattribute__)(attributes.get_plainly)
-_implements(object.__setattr__)(attributes.set_plainly)
-_implements(bool)(lambda value=False: truth(value))
-_implements(any)(functools.partial(run_prelude, prelude.any_true))
-_implements(all)(functools.partial(run_prelude, prelude.all_true))
+implements(len)(length)
+implements(operator.truth)(truth)
+implements(operator.not_)(lambda value: ops.logical_not(truth(value)))
+implements(operator.is_)(identical)
+implements(prelude.same)(lambda item, wanted: item is wanted or compare("eq", item, wanted))
+implements(hash)(lambda value: hash(items.as_key(set(), value)))
+implements(sys.exit)(functools.partial(run_prelude, prelude.leave))
+implements(operator.is_not)(lambda a, b: ops.logical_not(identical(a, b)))
+implements(operator.contains)(lambda container, item: items.contains(item, container))
+implements(operator.getitem)(items.get_item)
+implements(operator.setitem)(items.set_item)
+implements(operator.index)(lambda value: resolve(value, ops.as_index))
+implements(object.__getattribute__)(attributes.get_plainly)
+implements(object.__setattr__)(attributes.set_plainly)
+implements(bool)(lambda value=False: truth(value))
+implements(any)(functools.partial(run_prelude, prelude.any_true))
+implements(all)(functools.partial(run_prelude, prelude.all_true))
 for _name in COMPARISONS:
-    _implements(getattr(operator, _name))(functools.partial(compare, _name))
-for _function in (str, repr, ascii, format):
-    _implements(_function)(functools.partial(build_text, _function))
+    implements(getattr(operator, _name))(functools.partial(compare, _name))
+for _function in (str, repr, ascii, format, chr):
+    implements(_function)(functools.partial(build_text, _function))
 
 
-def _is_plain(*values: Any) -> bool:
-    """Whether the real builtin can take these, and so be both quick and exact."""
-    return all(type(value) is range or containers.parts(value) is not None for value in values) and not any(
-        isinstance(part, StandIn) or containers.is_record(part) for part in containers.reachable(values)
-    )
+def _from_text(function: Any, answer: Type, /, *args: Any, **kwargs: Any) -> Any:
+    """`int`, `float` or `ord`."""
+    if args and isinstance(args[0], Text) and not kwargs:
+        return ask(function, answer, *args)
+    implementation = ops.implementation(function)
+    if implementation is None:
+        return resolve_nested(args, lambda given: function(*given, **kwargs))
+    return resolve_nested(args, lambda given: boxes.call(function, implementation, *given, **kwargs))
 
 
-# Iteration
-
-
-@_implements(range)
-def _range(*bounds: Any) -> Any:
-    def make(resolved: tuple[Any, ...]) -> Any:
-        numbers = [ops.as_index(bound) if isinstance(bound, ops.Symbol) else bound for bound in resolved]
-        if not any(isinstance(number, ops.Symbol) for number in numbers):
-            return range(*numbers)
-        range(*[1 if isinstance(number, ops.Symbol) else number for number in numbers])  # Python checks the rest
-        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-        return walks.SymbolicRange.between(*map(ops.as_index, (start, stop, step)))
-
-    return resolve_nested(tuple(map(unboxed, bounds)), make)
-
-
-@_implements(enumerate)
-def _enumerate(iterable: Any, start: Any = 0) -> Any:
-    if isinstance(iterable, StagedGenerator):
-        return run_prelude(prelude.numbered, iterable, ops.as_index(start))
-    return walks.Combined(lambda item, number: (number, item), [walks.walk(iterable), walks.counting(start)])
-
-
-@_implements(zip)
-def _zip(*iterables: Any, strict: bool = False) -> Any:
-    parts = [walks.walk(iterable) for iterable in iterables]
-    combined = walks.Combined(lambda *each: each, parts)
-    if strict and not combined.can_stage:
-        return zip(*parts, strict=True)
-    for part in parts[1:] if strict else ():
-        same = part.remaining() == parts[0].remaining()
-        if same is False:
-            return zip(*parts, strict=True)
-        ops.require(same, ConversionError, "The arguments of `zip(strict=True)` differ in length.", fix="trim them.")
-    return combined
-
-
-@_implements(map)
-def _map(function: Any, first: Any, /, *others: Any) -> Any:
-    return walks.Combined(current().call(function), [walks.walk(each) for each in (first, *others)], pure=False)
-
-
-_implements(filter)(functools.partial(run_prelude, prelude.filtered))
-
-
-def _on_heap(function: Any, heap: Any, /, *item: Any) -> Any:
-    if isinstance(heap, list) and not containers.holds_stand_in((heap, item)):
-        return items.change(heap, function, *item)
-    return run_prelude(getattr(prelude, function.__name__), heap, *item)
-
-
-for _heap_function in (heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop, heapq.heapify):
-    _implements(_heap_function)(functools.partial(_on_heap, _heap_function))
-
-
-@_implements(itertools.count)
-def _count(start: Any = 0, step: Any = 1) -> Any:
-    return walks.counting(start, step) if walks.number_class([start, step]) is int else itertools.count(start, step)
-
-
-@_implements(itertools.product)
-def _product(*iterables: Any, repeat: int = 1) -> Any:
-    fixed = [each if walks.indexing(each) else tuple(each) for each in iterables]
-    return walks.crossed(fixed * repeat)
-
-
-@_implements(np.ndindex)
-def _ndindex(*shape: Any) -> Any:
-    lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
-    for extent in lengths:
-        ops.require(extent >= 0, ValueError, "negative dimensions are not allowed")
-    return walks.crossed([_range(extent) for extent in lengths])
-
-
-@_implements(np.ndenumerate)
-def _ndenumerate(arr: Any) -> Any:
-    array = current().call(np.asarray)(arr)
-    return walks.Combined(lambda index: (index, array[index]), [_ndindex(ops.get_attribute(array, "shape"))])
-
-
-@_implements(iter)
-def _iter(iterable: Any, *sentinel: Any) -> Any:
-    return iter(current().call(iterable), *sentinel) if sentinel else walks.walk(iterable)
-
-
-@_implements(next)
-def _next(iterator: Any, default: Any = NOTHING, /) -> Any:
-    snapshots = current().ledger.snapshots
-    if isinstance(iterator, StagedGenerator) and iterator.can_push:
-        return run_prelude(prelude.first, iterator, default)
-    if snapshots and snapshots[-1].holds(iterator) and not containers.is_record(iterator):
-        refuse_iterator()
-    current().count_step()
-    return next(iterator) if default is NOTHING else next(iterator, default)
+for _converter, _answer in ((int, PYTHON_INT), (ord, PYTHON_INT), (float, type_of(0.0))):
+    implements(_converter)(functools.partial(_from_text, _converter, _answer))
 
 
 # Consumers of iterables
@@ -178,37 +82,70 @@ def _is_staged_iterable(iterable: Any) -> bool:
     return isinstance(iterable, (StandIn, StagedGenerator))
 
 
-@_implements(list)
+@implements(list)
 def _list(iterable: Any = (), /) -> Any:
+    iterable = walks.own_iterator(iterable)
     return run_prelude(prelude.to_list, iterable) if _is_staged_iterable(iterable) else new_list(list(iterable))
 
 
-@_implements(collections.deque)
+@implements(tuple)
+def _tuple(iterable: Any = (), /) -> Any:
+    """Its length is compiled in wherever it can be, since a tuple is most often a shape or an index."""
+    if isinstance(iterable, Forwarding):
+        return iterable.apply(_tuple)
+    if isinstance(iterable, GrowingList) and iterable.python_type is tuple:
+        return iterable
+    values = _list(iterable) if isinstance(iterable, (StagedGenerator, GrowingList)) else iterable
+    if not isinstance(values, GrowingList):
+        return tuple(values)
+    count = concrete(values.length().value, "as the length of a tuple", or_missing=True)
+    return GrowingTuple.of(values) if count is MISSING else tuple(values)
+
+
+@implements(collections.deque)
 def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
     if maxlen is None and _is_staged_iterable(iterable):
         return run_prelude(prelude.to_deque, iterable)
     return new_list(collections.deque(iterable, maxlen))
 
 
-@_implements(sum)
+@implements(prelude_tables.unordered)
+def _unordered(iterable: Any) -> Any:
+    return tables.TableView(iterable, "keys") if isinstance(iterable, tables.Table) else iterable
+
+
+def _table(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`dict`, `set`, `Counter` or `defaultdict`."""
+    settings, given = (args[:1], args[1:]) if cls is collections.defaultdict else ((), args)
+    if len(given) == 1 and items.has_data_keys(given[0], pairs=cls in (dict, collections.defaultdict)):
+        return run_prelude(prelude_tables.filled, tables.new_table(cls(*settings)), *given, **kwargs)
+    return tables.new_table(cls(*args, **kwargs))
+
+
+for _class in tables.CLASSES:
+    implements(_class)(functools.partial(_table, _class))
+
+
+@implements(sum)
 def _sum(iterable: Any, /, start: Any = 0) -> Any:
-    return sum(iterable, start) if _is_plain(iterable, [start]) else run_prelude(prelude.total, iterable, start)
+    iterable = _unordered(iterable)
+    return sum(iterable, start) if is_plain(iterable, [start]) else run_prelude(prelude.total, iterable, start)
 
 
-@_implements(math.prod)
+@implements(math.prod)
 def _prod(iterable: Any, /, *, start: Any = 1) -> Any:
-    plain = _is_plain(iterable, [start])
+    plain = is_plain(iterable, [start])
     return math.prod(iterable, start=start) if plain else run_prelude(prelude.product, iterable, start)
 
 
-@_implements(functools.reduce)
+@implements(functools.reduce)
 def _reduce(function: Any, iterable: Any, /, initial: Any = NOTHING) -> Any:
     return run_prelude(prelude.fold, function, iterable, initial)
 
 
 def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: Any = NOTHING) -> Any:
-    candidates = args[0] if len(args) == 1 else args
-    if not args or (key is None and _is_plain(candidates)) or (len(args) > 1 and default is not NOTHING):
+    candidates = args if len(args) != 1 else args[0] if key else _unordered(args[0])  # a key could make ties
+    if not args or (key is None and is_plain(candidates)) or (len(args) > 1 and default is not NOTHING):
         return builtin(*args) if default is NOTHING else builtin(*args, default=default)
     try:
         builtin(())
@@ -219,16 +156,17 @@ def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: 
     return run_prelude(prelude.extreme_by, candidates, key, beats, default, complaint)
 
 
-_implements(min)(functools.partial(_extreme, min, operator.lt))
-_implements(max)(functools.partial(_extreme, max, operator.gt))
+implements(min)(functools.partial(_extreme, min, operator.lt))
+implements(max)(functools.partial(_extreme, max, operator.gt))
 
 
 def sorting_order(keys: Any, reverse: bool) -> Any:
     return np.array(sorted(range(len(keys)), key=keys.__getitem__, reverse=reverse), INT64)
 
 
-@_implements(sorted)
+@implements(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
+    iterable = iterable if key else _unordered(iterable)
     values = iterable if isinstance(iterable, (list, tuple, GrowingList)) else _list(iterable)
     keys = values if key is None else run_prelude(prelude.mapped, key, values)
     if not containers.holds_stand_in((keys, reverse)):
@@ -238,6 +176,35 @@ def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
     return run_prelude(prelude.reordered, values, ops.wrap(order))  # Python's own sort, so ties and NaNs agree
 
 
+def _on_ordered(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A function of `heapq` or `bisect`. Those that change a list take it first."""
+    given = (*args, *kwargs.values())
+    if args and all(containers.is_value(each) or is_plain(each) for each in given):
+        result = (
+            items.change(args[0], function, *args[1:], **kwargs) if _changes(function) else function(*args, **kwargs)
+        )
+        return new_list(result) if function in (heapq.nsmallest, heapq.nlargest) else result
+    return run_prelude(getattr(ordering, function.__name__), *args, **kwargs)
+
+
+def _changes(function: Any) -> bool:
+    return bool(function.__name__.startswith(("heap", "insort")))
+
+
+for _ordered in (
+    *(heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop, heapq.heapify),
+    *(
+        heapq.nsmallest,
+        heapq.nlargest,
+        bisect.bisect_left,
+        bisect.bisect_right,
+        bisect.insort_left,
+        bisect.insort_right,
+    ),
+):
+    implements(_ordered)(functools.partial(_on_ordered, _ordered))
+
+
 # Types and attributes
 
 
@@ -245,19 +212,19 @@ def _class_of(value: Any) -> type:
     return value.python_type if isinstance(value, StandIn) else type(value)
 
 
-@_implements(type)
+@implements(type)
 def _type(value: Any, /, *class_parts: Any) -> Any:
     return type(value, *class_parts) if class_parts else resolve(value, _class_of)
 
 
-@_implements(isinstance)
+@implements(isinstance)
 def _isinstance(value: Any, classes: Any, /) -> Any:
     return resolve(
         value, lambda x: issubclass(x.python_type, classes) if isinstance(x, StandIn) else isinstance(x, classes)
     )
 
 
-@_implements(callable)
+@implements(callable)
 def _callable(value: Any, /) -> Any:
     return resolve(value, lambda x: any("__call__" in vars(cls) for cls in _class_of(x).__mro__))
 
@@ -266,7 +233,7 @@ def _attribute_name(name: Any) -> Any:
     return name.known() if isinstance(name, Text) else name
 
 
-@_implements(getattr)
+@implements(getattr)
 def _getattr(owner: Any, name: Any, default: Any = NOTHING, /) -> Any:
     def get(resolved: tuple[Any, Any]) -> Any:
         try:
@@ -279,7 +246,7 @@ def _getattr(owner: Any, name: Any, default: Any = NOTHING, /) -> Any:
     return resolve(owner, lambda each: resolve(name, lambda option: get((each, option))))
 
 
-@_implements(hasattr)
+@implements(hasattr)
 def _hasattr(owner: Any, name: Any, /) -> Any:
     def has(option: Any) -> bool:
         if isinstance(option, StandIn):
@@ -289,17 +256,17 @@ def _hasattr(owner: Any, name: Any, /) -> Any:
     return resolve(owner, has)
 
 
-@_implements(setattr)
+@implements(setattr)
 def _setattr(owner: Any, name: Any, value: Any, /) -> None:
     attributes.set_attribute(owner, _attribute_name(name), value)
 
 
-@_implements(vars)
+@implements(vars)
 def _vars(owner: Any, /) -> Any:
     return attributes.get_attribute(owner, "__dict__")
 
 
-@_implements(np.errstate)
+@implements(np.errstate)
 def _errstate(**settings: Any) -> Any:
     if set(settings.values()) - {"ignore", "warn", None}:
         current().refuse_finally(
@@ -317,6 +284,8 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
         return copy.copy(value)
     if isinstance(value, GrowingList):
         return value.copy() if hook == "__copy__" else run_prelude(prelude.mapped, copy.deepcopy, value)
+    if isinstance(value, tables.Table) and hook == "__copy__":
+        return value.copy()
     contents = containers.parts(attributes.detached(value))
     if contents is None and not isinstance(value, StandIn) and (containers.is_value(value) or callable(value)):
         return value
@@ -324,15 +293,15 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     customised = containers.is_record(value) and any(hasattr(type(value), name) for name in hooks)
     if contents is None or customised:
         current().refuse(f"Copying this {_class_of(value).__name__} cannot be compiled.", "copy its parts instead.")
-    return new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()]))
+    return tables.new_table(new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()])))
 
 
-@_implements(copy.copy)
+@implements(copy.copy)
 def _copy(x: Any) -> Any:
     return resolve(x, lambda value: _copy_with(value, lambda part: part, "__copy__"))
 
 
-@_implements(copy.deepcopy)
+@implements(copy.deepcopy)
 def _deepcopy(x: Any) -> Any:
     copies: dict[int, tuple[Any, Any]] = {}
 
@@ -344,7 +313,7 @@ def _deepcopy(x: Any) -> Any:
     return deep(x)
 
 
-@_implements(dataclasses.replace)
+@implements(dataclasses.replace)
 def _replace(obj: Any, /, **changes: Any) -> Any:
     def rebuilt(record: Any) -> Any:
         kept = (field.name for field in dataclasses.fields(record) if field.init and field.name not in changes)
@@ -355,5 +324,5 @@ def _replace(obj: Any, /, **changes: Any) -> Any:
     return resolve(obj, rebuilt)
 
 
-_implements(dataclasses.asdict)(lambda obj, **options: dataclasses.asdict(_deepcopy(obj), **options))
-_implements(dataclasses.astuple)(lambda obj, **options: dataclasses.astuple(_deepcopy(obj), **options))
+implements(dataclasses.asdict)(lambda obj, **options: dataclasses.asdict(_deepcopy(obj), **options))
+implements(dataclasses.astuple)(lambda obj, **options: dataclasses.astuple(_deepcopy(obj), **options))

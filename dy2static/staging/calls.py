@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import dataclasses
 import enum
 import functools
 import inspect
+import itertools
 import operator
 import sys
 import types
@@ -17,15 +19,19 @@ from typing import Any, NoReturn
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import attributes, boxes, containers, items, prelude
-from dy2static.staging.builtin_calls import IMPLEMENTATIONS
-from dy2static.staging.choices import Choice, Forwarding, resolve, resolve_nested
+from dy2static.staging import attributes, boxes, builtin_calls, containers, items, iteration, prelude  # noqa: F401 - they fill the registry
+from dy2static.staging.choices import COMPARISONS, Choice, Forwarding, resolve, resolve_nested
+from dy2static.staging.comparing import compare_records
+from dy2static.staging.exporting import replay_unseen_changes
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.lists import new_list
 from dy2static.staging.outside import Compiled, load
-from dy2static.staging.session import current
+from dy2static.staging.prelude import iterators
+from dy2static.staging.prelude import tables as prelude_tables
+from dy2static.staging.registry import IMPLEMENTATIONS
+from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import Source
-from dy2static.staging.special_methods import is_users_class, unwrapped
+from dy2static.staging.special_methods import is_users_class, original_method
 from dy2static.staging.text import TEXT_METHODS, build_text, is_known
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
@@ -52,8 +58,11 @@ _IMPURE_BUILTINS = frozenset(
         "__import__",
     }
 )
+_DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
-_HIGHER_ORDER_MODULES = ("itertools", "heapq", "bisect", "re")
+_HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
+
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 
 left_as_python: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 ignored_modules: set[str] = set()
@@ -74,7 +83,7 @@ def convert_call(function: Any) -> Callable[..., Any]:
     if type(function) is functools.partial:
         return functools.partial(convert_call(function.func), *function.args, **function.keywords)
     if isinstance(function, types.FunctionType):
-        return _convert_function(original_of(function) or unwrapped(function))
+        return _convert_function(original_of(function) or original_method(function))
     if isinstance(function, type):
         return _convert_class(function)
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
@@ -83,11 +92,27 @@ def convert_call(function: Any) -> Callable[..., Any]:
         return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
     if not callable(function) or containers.is_own(type(function)):
         return functools.partial(_call_numpy, function)
-    if isinstance(function, (operator.attrgetter, operator.itemgetter)):
-        return lambda owner: function(attributes.detached(owner))
+    if isinstance(function, _GETTERS):
+        return _spell_out_getter(function)
     if is_users_class(type(function)):
         return convert_call(attributes.get_attribute(function, "__call__"))
     return _unknown(function)
+
+
+def _spell_out_getter(getter: Any) -> Callable[..., Any]:
+    maker, args = getter.__reduce__()
+    if isinstance(getter, operator.methodcaller):
+        name, *given = [*getattr(maker, "args", []), *args]
+        return lambda owner: convert_call(attributes.get_attribute(owner, name))(
+            *given, **getattr(maker, "keywords", {})
+        )
+
+    def get(owner: Any, key: Any) -> Any:
+        if maker is operator.itemgetter:
+            return items.get_item(owner, key)
+        return functools.reduce(attributes.get_attribute, key.split("."), owner)
+
+    return lambda owner: get(owner, *args) if len(args) == 1 else tuple([get(owner, key) for key in args])
 
 
 def _bound(descriptor: Any, owner: Any) -> Any:
@@ -96,12 +121,16 @@ def _bound(descriptor: Any, owner: Any) -> Any:
 
 
 def _call_numpy(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return resolve_nested((args, kwargs), lambda given: implementation(*given[0], **given[1]))
+    result = resolve_nested((args, kwargs), lambda given: implementation(*given[0], **given[1]))
+    is_numbers = type(result) is list and all(isinstance(part, ops.Symbol) for part in result)  # as from `tolist`
+    return new_list(result) if is_numbers and not any(result is given for given in args) else result
 
 
 def _call_stand_in(function: StandIn) -> Callable[..., Any]:
     if isinstance(function, Forwarding):
         return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
+    if callable(function):
+        return functools.partial(_call_numpy, function)
     source = current().ledger.source_of(function)
     if source is None or not callable(source.value):
         if isinstance(function, Opaque):
@@ -109,6 +138,9 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
         raise TypeError(f"'{function.python_type.__name__}' object is not callable")
     if isinstance(source.value, functools._lru_cache_wrapper):
         return functools.partial(_call_cached, source)
+    if isinstance(source.value, _GETTERS) and all(map(containers.is_value, source.value.__reduce__()[1])):
+        current().guards.require_identity(source)
+        return _spell_out_getter(source.value)
     return _unknown(source.value)
 
 
@@ -137,17 +169,25 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
     if code_role(function.__code__):
         if session.ledger.is_outside(function) and function.__closure__:
             _refuse_call(function, "is a closure that was made by the result of `transform`")
-        return functools.partial(_inline, function)
+        is_generator = inspect.isgeneratorfunction(function)
+        return functools.partial(
+            _inline, functools.partial(_call_local_generator, function) if is_generator else function
+        )
+    if function is collections.Counter.update:
+        return functools.partial(run_prelude, prelude_tables.update)
     package = _package(function)
-    if containers.is_own_module(str(function.__globals__.get("__name__"))) and function.__globals__ is not vars(
-        prelude
-    ):
+    if containers.is_own_module(str(function.__globals__.get("__name__"))) and not prelude.owns(function.__globals__):
         return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
     if package == "functools" and hasattr(function, "dispatch"):
         return functools.partial(_dispatch_on_class, function)
     if package == "functools" and hasattr(function, "__wrapped__"):
         return _unknown(function)
-    if package in _PURE_MODULES or _is_generated_by_library(function):
+    if _is_generated_by_library(function) and function.__name__.strip("_") in COMPARISONS:
+        return functools.partial(compare_records, function.__name__.strip("_"))
+    is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
+    if function.__qualname__ in _DRAWING:
+        return _unknown(function)
+    if (package in _PURE_MODULES and not is_derived_order) or _is_generated_by_library(function):
         return functools.partial(_call_library, function)
     if package in ("numpy", "scipy"):
         return _unknown(function)
@@ -179,7 +219,7 @@ def _stays_python(function: types.FunctionType) -> bool:
 def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
     session = current()
     source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
-    if function.__globals__ is not vars(prelude):
+    if not prelude.owns(function.__globals__):
         session.guards.require("{}.__code__ is {}", source, function.__code__)
     if not source.is_constant:
         session.guards.require("{}.__globals__ is {}", source, function.__globals__)
@@ -201,16 +241,24 @@ def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
 
 
 def _call_generator(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
-    session, function = current(), original.value
     real = _call_with_defaults(rewritten, original, *args, **kwargs)
-    if function not in session.plan.pushing:
-        session.plan.pushing[function] = rebind_pushing(function, session.operators)
-    pushing = session.plan.pushing[function]
+    pushing = rebind_pushing(original.value, current().operators)
+    return _generator(
+        real, pushing, pushing and functools.partial(_call_with_defaults, pushing, original, *args, **kwargs)
+    )
+
+
+def _call_local_generator(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    pushing = rebind_pushing(function, current().operators)
+    return _generator(function(*args, **kwargs), pushing, pushing and functools.partial(pushing, *args, **kwargs))
+
+
+def _generator(real: Any, pushing: types.FunctionType | None, call: Any) -> Any:
     if pushing is None:
         return real
     code = pushing.__code__
     name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount - 1]
-    return StagedGenerator(real, lambda emit: _call_with_defaults(pushing, original, *args, **kwargs, **{name: emit}))
+    return StagedGenerator(real, lambda emit: _inline(call, **{name: emit}))
 
 
 def _call_with_defaults(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
@@ -266,16 +314,27 @@ def _convert_class(cls: type) -> Callable[..., Any]:
     if is_users_class(cls) and not containers.is_value_class(cls):
         current().meet_class(cls)
         return functools.partial(_construct, cls)
-    if issubclass(cls, (BaseException, tuple)) or issubclass(cls, enum.Enum) or _package(cls) in _PURE_MODULES:
+    if issubclass(cls, enum.Enum):
+        return functools.partial(_enum_member, cls)
+    if issubclass(cls, (BaseException, tuple)) or _package(cls) in _PURE_MODULES:
         return functools.partial(_call_library, cls)
     if cls.__module__ == "contextlib":
         return functools.partial(_construct, cls)
     return cls if containers.is_own(cls) else _unknown(cls)
 
 
+def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    is_plain = not issubclass(cls, enum.Flag) and cls._missing_.__func__ is vars(enum.Enum)["_missing_"].__func__
+    if is_plain and len(args) == 1 and isinstance(args[0], ops.Symbol):
+        return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
+    return _call_library(cls, *args, **kwargs)
+
+
 def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if isinstance(type(cls).__call__, types.FunctionType):
         _refuse_call(cls, "has a metaclass with its own `__call__`")
+    if hasattr(cls, "__del__"):
+        _refuse_call(cls, "has a `__del__`, which would run once, while compiling")
     new = attributes.get_attribute(cls, "__new__")
     is_custom = isinstance(new, types.FunctionType)
     made = convert_call(new)(cls, *args, **kwargs) if is_custom else cls.__new__(cls, *args, **kwargs)
@@ -314,13 +373,17 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
     owner, name = function.__self__, function.__name__
     if isinstance(owner, StandIn):
         return convert_call(attributes.get_attribute(owner, name))
+    if owner is dict and name == "fromkeys":
+        return functools.partial(run_prelude, prelude_tables.from_keys)
+    if owner is itertools.chain:
+        return functools.partial(run_prelude, iterators.from_iterable)
     if owner is None or isinstance(owner, (types.ModuleType, type)):
         package = _package(owner) if isinstance(owner, type) else _package(function)
         is_pure = package in _PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
         return functools.partial(_call_library, function) if is_pure or name == "maketrans" else _unknown(function)
     if isinstance(owner, (*items.CONTAINERS, tuple, frozenset)):
         return functools.partial(items.call_method, owner, getattr(containers.builtin_base(type(owner)), name))
-    if type(owner) is str and name in TEXT_METHODS:
+    if type(owner) is str and name in (*TEXT_METHODS, "format_map"):
         return functools.partial(_call_text_method, getattr(str, name), owner)
     if name in ("__setattr__", "__getattribute__"):
         return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
@@ -355,7 +418,8 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
         if not containers.holds_stand_in((args, kwargs)):
             raise
         _refuse_call(function, f"cannot take a value that depends on the data ({error})")
-    is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines", "nsmallest", "nlargest")
+    replay_unseen_changes((args, kwargs))
+    is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines")
     return new_list(result) if is_new_list else attributes.adopt(result)
 
 

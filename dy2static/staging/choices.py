@@ -17,6 +17,7 @@ from dy2static.ir.types import Kind
 from dy2static.ops.standins import StandIn
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded, Refusal
+from dy2static.staging.unpacking import is_augmented
 from dy2static.transformers import UNBOUND
 
 BINARY_OPERATORS = (
@@ -62,14 +63,18 @@ def _forward(name: str, function: Callable[..., Any]) -> None:
     setattr(Forwarding, f"__{name}__", lambda self, *others: self.apply(lambda real: function(real, *others)))
 
 
-def _reflected(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda real, other: function(other, real)
+def _reflected(name: str) -> Callable[[Forwarding, Any], Any]:
+    def method(self: Forwarding, left: Any) -> Any:
+        function = getattr(operator, f"__i{name}__" if is_augmented() else f"__{name}__")
+        return self.apply(lambda right: function(left, right))
+
+    return method
 
 
 for _name in (*BINARY_OPERATORS, *COMPARISONS, *UNARY_OPERATORS):
     _forward(_name, getattr(operator, f"__{_name}__"))
 for _name in BINARY_OPERATORS:
-    _forward(f"r{_name}", _reflected(getattr(operator, f"__{_name}__")))
+    setattr(Forwarding, f"__r{_name}__", _reflected(_name))
     _forward(f"i{_name}", getattr(operator, f"__i{_name}__"))
 
 

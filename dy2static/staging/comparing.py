@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
+import types
 from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
 from dy2static.staging import containers
+from dy2static.staging.attributes import detached, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, resolve
+from dy2static.staging.session import current
+from dy2static.staging.text import is_known
 from dy2static.staging.truth import truth
 
 
@@ -18,12 +23,25 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return resolve(left, lambda a: resolve(right, lambda b: _compare(name, a, b)))
 
 
+def compare_records(name: str, left: Any, right: Any) -> Any:
+    """The comparison that `dataclass` writes."""
+    if type(left) is not type(right):
+        return NotImplemented
+    names = [field.name for field in dataclasses.fields(left) if field.compare]
+    return compare(name, *(tuple([get_attribute(side, each) for each in names]) for side in (left, right)))
+
+
 def _compare(name: str, left: Any, right: Any) -> Any:
+    current().ledger.note_compared(left, right)
+    if isinstance(left, types.SimpleNamespace) and isinstance(right, types.SimpleNamespace):
+        left, right = detached(left), detached(right)
+    if name == "ne" and containers.is_record(left) and {type(left).__ne__, type(right).__ne__} == {object.__ne__}:
+        return ops.logical_not(truth(left == right))
     method = getattr(type(left), f"__{name}__")
     base = next(
         (cls for cls in (tuple, list) if isinstance(right, cls) and method is getattr(cls, f"__{name}__")), None
     )
-    if base is None or not containers.holds_stand_in((left, right)):
+    if base is None or is_known((left, right)):
         return getattr(operator, name)(left, right)
     if name == "ne":
         return ops.logical_not(_compare("eq", left, right))
@@ -43,14 +61,14 @@ def _from(place: int, name: str, left: Any, right: Any) -> Any:
 
 
 class Compared:
-    """The left operand of a comparison, when it is a tuple or list."""
+    """The left operand of a comparison, when Python's own would miss a guard or need a symbolic truth."""
 
-    def __init__(self, sequence: Any) -> None:
-        self.sequence = sequence
+    def __init__(self, operand: Any) -> None:
+        self.operand = operand
 
 
 def _method(name: str) -> Callable[[Compared, Any], Any]:
-    return lambda self, other: compare(name, self.sequence, other)
+    return lambda self, other: compare(name, self.operand, other)
 
 
 for _name in COMPARISONS:

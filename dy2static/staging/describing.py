@@ -16,6 +16,7 @@ from dy2static.staging.containers import Layout
 from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
 from dy2static.staging.lists import GrowingList
 from dy2static.staging.session import current
+from dy2static.staging.tables import Table
 from dy2static.transformers import NO_VALUE, UNBOUND
 
 
@@ -41,7 +42,7 @@ class Describer:
             return self.twin(value)
         if isinstance(value, Opaque):
             return Exact(value, Handle(value.python_type, type(value)), lasting=False)
-        if isinstance(value, GrowingList):
+        if isinstance(value, (GrowingList, Table)):
             return Exact(value, value.form, lasting=False)
         return self.container(value)
 

@@ -7,6 +7,7 @@ import io
 import logging
 import random
 import time
+import types
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -15,9 +16,14 @@ from dy2static import ops
 from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type
 from dy2static.ops.standins import Opaque
 from dy2static.staging.exporting import call_at_run_time
+from dy2static.staging.prelude import ordering
+from dy2static.staging.registry import implements
+from dy2static.staging.session import current, run_prelude
 
 _FLOAT = TensorType(FLOAT64, kind=Kind.PYTHON)
 _LOG_LEVELS = ("debug", "info", "warning", "error", "critical", "log")
+
+_RELAY = (lambda function, /, *args, **kwargs: function(*args, **kwargs)).__code__
 
 _FUNCTIONS: dict[Callable[..., Any], Type | None] = {
     **dict.fromkeys([print, warnings.warn, time.sleep, *(getattr(logging, level) for level in _LOG_LEVELS)]),
@@ -37,23 +43,31 @@ OPAQUE_CLASSES = tuple(_METHODS)
 
 
 def _emit(name: str, function: Callable[..., Any], result: Type | None, /, *args: Any, **kwargs: Any) -> Any:
+    if name.rpartition(".")[2] in ("warn", *_LOG_LEVELS):
+        function = _from_users_line(function)
     results = call_at_run_time(name, function, args, kwargs, [result] if result else [], effects=True)
     return ops.wrap(results[0]) if result else None
 
 
-def _call_method(owner: Any, name: str, /, *args: Any, **kwargs: Any) -> Any:
-    return getattr(owner, name)(*args, **kwargs)
+def _from_users_line(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Warnings and log records say where they come from, and filters go by that, so give them the user's frames."""
+    position = current().locate()
+    while position:
+        place = {"co_filename": position.file, "co_name": position.function, "co_firstlineno": position.line}
+        relay = types.FunctionType(_RELAY.replace(**place), current().globals_of(position.file))  # type: ignore[arg-type]
+        function, position = functools.partial(relay, function), position.caller
+    return function
 
 
-def implementations() -> dict[int, Callable[..., Any]]:
-    return {
-        id(function): functools.partial(_emit, function.__name__, function, result)
-        for function, result in _FUNCTIONS.items()
-    }
+for _function, _result in _FUNCTIONS.items():
+    implements(_function)(functools.partial(_emit, _function.__name__, _function, _result))
 
 
 def method_of(owner: Opaque, name: str) -> Callable[..., Any] | None:
+    if owner.python_type is random.Random and name in ("choice", "shuffle"):
+        return functools.partial(run_prelude, getattr(ordering, name), owner)
     for cls, methods in _METHODS.items():
         if issubclass(owner.python_type, cls) and name in methods:
-            return functools.partial(_emit, f"{cls.__name__}.{name}", _call_method, methods[name], owner, name)
+            method = getattr(owner.python_type, name)
+            return functools.partial(_emit, f"{cls.__name__}.{name}", method, methods[name], owner)
     return None

@@ -20,6 +20,7 @@ from dy2static.staging.lists import Growing, GrowingList
 from dy2static.staging.rows import Row
 from dy2static.staging.session import current
 from dy2static.staging.signals import Refusal
+from dy2static.staging.tables import Table
 
 
 class _Exporter(Describer):
@@ -117,10 +118,9 @@ def publish(value: Any) -> None:
     session = current()
     ledger = session.ledger
     if id(value) in ledger.twins:
-        if id(value) not in ledger.frozen and any(changed is value for changed in ledger.unseen_changes()):
-            ledger.accept(value)  # `self.log += [x]` has changed it in place, just now
-            replay(value, containers.refill, containers.parts(value))
-        return
+        return replay_unseen_changes(value)  # `self.log += [x]` has changed it in place, just now
+    if isinstance(value, Table):
+        value.refuse_use("storing it outside the function")
     contents = containers.parts(value)
     for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
         publish(part)
@@ -133,6 +133,16 @@ def publish(value: Any) -> None:
             value.refuse_use("storing it outside the function here")
         else:
             ledger.freeze(value)
+    return None
+
+
+def replay_unseen_changes(root: Any) -> None:
+    """Call straight after unstaged code was given `root`: it may have changed the copy of an outside object."""
+    ledger = current().ledger
+    for obj in containers.reachable(root):
+        if id(obj) in ledger.twins and id(obj) not in ledger.frozen and ledger.has_changed(obj):
+            ledger.accept(obj)
+            replay(obj, containers.refill, containers.parts(obj))
 
 
 def replay(obj: Any, function: Callable[..., Any], *args: Any) -> None:

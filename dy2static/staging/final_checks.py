@@ -8,8 +8,8 @@ import numpy as np
 
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, flows
-from dy2static.ir.program import Op, Role, Value
+from dy2static.ir.aliases import Aliases, flows, is_reference
+from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ir.types import TensorType
 from dy2static.ops.resized_views import stale_view
 from dy2static.staging.containers import is_record
@@ -45,7 +45,8 @@ def _guard_distinct(session: Session) -> None:
     groups = collections.defaultdict(list)
     for twin in session.ledger.twins.values():
         if twin.source:
-            groups[type(twin.source.value)].append((twin.source, twin.changed or is_record(twin.source.value)))
+            matters = twin.changed or twin.compared or is_record(twin.source.value)
+            groups[type(twin.source.value)].append((twin.source, matters))
     for group in groups.values():
         if len(group) > 1 and any(matters for _, matters in group):
             session.guards.require(f"distinct({'{}, ' * len(group)})", *(source for source, _ in group))
@@ -58,6 +59,7 @@ def _check_reshapes(session: Session, aliases: Aliases) -> None:
     """
     ops = list(session.program.body.walk())
     reshapes = [op for op in ops if op.primitive is primitives.reshape and not aliases.is_immutable(op.result)]
+    reshapes = [op for op in reshapes if _may_be_written_later(op, session.program.body, aliases)]
     if not reshapes:
         return
     users = collections.defaultdict(list)
@@ -77,6 +79,30 @@ def _check_reshapes(session: Session, aliases: Aliases) -> None:
             continue
         if value.op.primitive.role is Role.CONTROL or value.op.primitive is primitives.list_get:
             _require_c_order(session, reshape, aliases, ops)
+
+
+def _may_be_written_later(reshape: Op, body: Block, aliases: Aliases) -> bool:
+    roots = aliases.roots(reshape.result)
+    return any(
+        roots & aliases.roots(op.operands[place])
+        for op in _ops_after(reshape, body, {root.op for root in roots})
+        for place in ((0,) if op.primitive.role is Role.WRITE else range(len(op.operands)))
+        if op.primitive.role is Role.WRITE
+        or (op.primitive.role is Role.HOST and op.attrs["call"].effects)
+        or (op.primitive.role is Role.HOST and place in op.attrs["call"].writes)
+    )
+
+
+def _ops_after(op: Op, block: Block, makers: set[Op | None]) -> list[Op]:
+    """The ops of the block that can run after `op` on the same memory, which `makers` allocate."""
+    place = next(place for place, each in enumerate(block.ops) if op in Block(ops=[each]).walk())
+    around, later = block.ops[place], list(Block(ops=block.ops[place + 1 :]).walk())
+    for inner in around.blocks:
+        inside = list(inner.walk())
+        is_fresh = makers <= set(inside) and not any(map(is_reference, inner.params))
+        if op in inside:
+            later += _ops_after(op, inner, makers) if around.primitive is primitives.if_ or is_fresh else inside
+    return later
 
 
 def _require_c_order(session: Session, reshape: Op, aliases: Aliases, ops: list[Op]) -> None:

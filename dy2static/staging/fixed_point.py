@@ -73,6 +73,7 @@ class _Solver:
         self._loop, self._body, self._snapshot, self._visit = loop, body, snapshot, visit
         self._describe_entry = Describer(snapshot.outlives)
         self._entry: Forms = {}
+        self._passes = 0
         self._own_dims: set[Dim] = set()
         self._forms = {slot: _expect_to_vary(self._entry_form(slot)) for slot in snapshot.live_variables()}
 
@@ -84,6 +85,7 @@ class _Solver:
         guess = {slot: form for old, form in earlier.items() if (slot := self._snapshot.slot_like(old))}
         self._forms = self._joined(least, guess)
         for _ in range(MAX_PASSES):
+            self._passes += 1
             latest = self._stage_pass()
             joined = self._joined(least if guess else self._forms, latest.ends)
             wrong = any(
@@ -116,6 +118,8 @@ class _Solver:
 
     def _joined(self, forms: Forms, ends: Forms) -> Forms:
         join = Join(SIDES, mismatch=True)
+        if self._passes > MAX_PASSES * 2 // 3:  # a string that is still new on every pass is being built up
+            join.max_texts = 1
         joined = forms | {s: join(forms.get(s) or self._entry_form(s), end, s.label) for s, end in ends.items()}
         self._own_dims.update(join.dims.values())
         current().causes.update((dim, [self._loop]) for dim in join.dims.values())

@@ -37,7 +37,7 @@ class Form(abc.ABC):
     def flatten(self, given: Form) -> list[Value]:
         """Those values, for one of the paths that were joined."""
         if not isinstance(given, Exact) or not self.types():
-            return [_placeholder(carried) for carried in self.types()]
+            return [placeholder(carried) for carried in self.types()]
         if isinstance(given.inside, Either):
             return self.flatten_choice(given.value, list(zip(given.inside.numbers, given.inside.options)))
         return self.flatten_exact(given)
@@ -73,8 +73,17 @@ class Form(abc.ABC):
         """As an option of an `Either`, whether this is the one that `given` was joined into."""
         return False
 
+    def carries(self, given: Form) -> bool:
+        """Whether nothing of a described value is lost, in any of its parts."""
+        if isinstance(given, Exact) and isinstance(given.inside, Either):
+            return all(map(self.carries, given.inside.options))
+        return not isinstance(given, Exact) or self.carries_exact(given)
 
-def _placeholder(carried: Type) -> Value:
+    def carries_exact(self, given: Exact) -> bool:
+        return self.holds(given)
+
+
+def placeholder(carried: Type) -> Value:
     if isinstance(carried, TensorType) and not carried.is_array:
         return Constant(carried, carried.dtype.type(0))  # passes any later range check, unlike garbage
     return current().builder.emit(primitives.undefined, type=carried)
@@ -136,6 +145,9 @@ class Broken(Form):
     def signature(self, dim_key: DimKey) -> Hashable:
         return "broken"
 
+    def carries_exact(self, given: Exact) -> bool:
+        return True
+
 
 @dataclass(eq=False)
 class Tensor(Form):
@@ -165,6 +177,10 @@ class Tensor(Form):
         if self.type.is_array or other.is_array:
             return (other.is_array, other.dtype, other.ndim) == (self.type.is_array, self.type.dtype, self.type.ndim)
         return numbers.joint_type(self.type, other) == self.type
+
+    def carries_exact(self, given: Exact) -> bool:
+        shape = given.inside.type.shape if isinstance(given.inside, Tensor) else ()
+        return self.holds(given) and all(isinstance(own, Dim) or own == n for own, n in zip(self.type.shape, shape))
 
 
 @dataclass(eq=False)
@@ -242,6 +258,10 @@ class Compound(Form):
     def holds(self, given: Exact) -> bool:
         return isinstance(given.inside, Compound) and given.inside.layout == self.layout
 
+    def carries_exact(self, given: Exact) -> bool:
+        others = given.inside.parts if isinstance(given.inside, Compound) else []
+        return self.holds(given) and all(part.carries(other) for part, other in zip(self.parts, others))
+
 
 @dataclass(eq=False)
 class Either(Form):
@@ -267,6 +287,9 @@ class Either(Form):
                 tag = ops.to_value(ops.select(ops.wrap(choice.selects(number)), place, ops.wrap(tag)))
         return [tag, *self._flatten_options({place: option for place, (_, option) in places.items()})]
 
+    def carries_exact(self, given: Exact) -> bool:
+        return any(option.carries(given) for option in self.options)
+
     def _flatten_options(self, given: dict[int, Form]) -> list[Value]:
         return [v for place, option in enumerate(self.options) for v in option.flatten(given.get(place, ABSENT))]
 
@@ -281,6 +304,8 @@ class Either(Form):
             return (
                 True,
                 isinstance(option, Exact),
+                option.carries(given),
+                isinstance(option, Compound) and option.identity == id(given.value),
                 given.inside is not None and option.types() == given.inside.types(),
             )
 

@@ -14,27 +14,28 @@ class StagedGenerator:
     def __init__(self, real: Any, push: Callable[[Callable[[Any], Any]], None]) -> None:
         session = current()
         self._real, self._push = real, push
-        self._block, self._site = session.builder.open_blocks[-1], session.site()
+        self._block, self._loops, self._site = session.builder.open_blocks[-1], len(session.open_loops), session.site()
+        self._is_used_up = False
         self.drawn = 0
 
     @property
     def can_push(self) -> bool:
-        """A generator is used up once, so a block that may run many times or never cannot do that."""
+        """A generator is used up once, so a block that may run many times cannot do that."""
         session = current()
-        is_here = self._block is session.builder.open_blocks[-1]
-        return is_here and not self.drawn and self._site not in session.plan.drawn_one_by_one
+        is_here = self._block in session.builder.open_blocks and self._loops == len(session.open_loops)
+        return is_here and not (self.drawn or self._is_used_up) and self._site not in session.plan.drawn_one_by_one
 
     def push(self, emit: Callable[[Any], Any]) -> None:
-        self.drawn = -1
+        self._is_used_up = True
         self._push(emit)
 
     def refers_to(self) -> Sequence[Any]:
-        return [self._real]
+        return [self._real, self._push]
 
     def advance(self) -> Any:
         """The real generator, about to be advanced."""
         session = current()
-        if self.drawn < 0:
+        if self._is_used_up:
             session.plan.drawn_one_by_one.add(self._site)
             session.restart("a generator is used again after a loop over it")
         self.drawn += 1

@@ -16,11 +16,15 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
+from dy2static.ir.program import Constant, Value
+from dy2static.ops import Symbol
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice
+from dy2static.staging.demand import SHORT_LOOP
 from dy2static.staging.joins import grow, grow_to_hold
 from dy2static.staging.session import current
+from dy2static.staging.tables import entries_of
 from dy2static.transformers import NO_VALUE, UNBOUND, PythonOperators, State
 
 Contents = dict[Any, Any]
@@ -113,11 +117,19 @@ class _Container(Holder):
         session = current()
         if isinstance(self.subject, (list, deque)) and (sites := session.ledger.sites_of(self.subject)):
             grow_to_hold(sites, [*before.values(), *after.values()])
+        elif (sites := session.ledger.sites_of(self.subject)) and _suits_a_table([*before.values(), *after.values()]):
+            grow_to_hold(sites, [*before.items(), *after.items()])
         what = "length" if isinstance(self.subject, (list, deque)) else "keys"
         session.refuse(
             f"The {what} of this {type(self.subject).__name__} would depend on the data.",
             "give it all of its entries beforehand, or collect them in a plain list.",
         )
+
+
+def _suits_a_table(values: list[Any]) -> bool:
+    """Whether the values are of one type, and no unrolling would make the keys known."""
+    classes = {v.python_type if isinstance(v, Symbol) else type(v) for v in values}
+    return len(classes) <= 1 and not any(loop.is_within(SHORT_LOOP) for loop in current().open_loops[-1:])
 
 
 class _Overlay(Holder):
@@ -297,10 +309,19 @@ class Snapshot:
             updates[self._variables] = {i: NO_VALUE for i, name in enumerate(state.names) if name not in state.live}
         for slot, value in values.items():
             updates.setdefault(slot.holder, {})[slot.key] = value
+            if slot.is_variable and isinstance(value, Symbol) and value is not self.entry_value(slot):
+                _name_after(value.value, slot)
         for holder, update in updates.items():
             if isinstance(holder, _Container):
                 check_not_frozen(holder.subject)
             holder.write(holder.read() | update)
+
+
+def _name_after(value: Value, slot: Slot) -> None:
+    """Listings then show the user's name for what a loop carries or a branch gives."""
+    name = slot.label.strip("`")
+    if name.isidentifier() and not isinstance(value, Constant):
+        value.name = value.name or name
 
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, super)
@@ -313,8 +334,8 @@ def check_not_frozen(obj: Any) -> None:
         return
     if sites := session.ledger.outer_sites.get(id(obj)):
         grow(sites, [], as_rows=True)
-    elif sites := session.ledger.sites_of(obj):
-        grow_to_hold(sites, obj)
+    elif (sites := session.ledger.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
+        grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
     session.refuse(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",
         "build a new one instead of changing it, or change one object throughout.",

@@ -9,10 +9,11 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
+from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.boxes import Box, unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import StandIn
-from dy2static.staging import boxes, containers, prelude, walks
+from dy2static.staging import boxes, containers, prelude, tables, walks
 from dy2static.staging.attributes import adopt, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import Forwarding, resolve, resolve_key, resolve_nested
@@ -21,11 +22,12 @@ from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
 from dy2static.staging.joins import MAX_OPTIONS, grow_to_hold
-from dy2static.staging.lists import GrowingList, new_list
+from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
+from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import MISSING
 from dy2static.staging.special_methods import is_users_class
-from dy2static.staging.text import Text
+from dy2static.staging.text import Text, ask, is_known
 from dy2static.staging.truth import truth
 
 CONTAINERS = (list, dict, set, collections.deque)
@@ -51,14 +53,32 @@ class Subscripts:
         set_item(self._container, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        resolve(self._container, lambda container: change(container, operator.delitem, _as_key(container, key)))
+        resolve(self._container, lambda container: resolve(key, functools.partial(_delete, container)))
+
+
+def _delete(container: Any, key: Any) -> None:
+    _grow_if_placed_by_data(container, key)
+    _grow_if_keyed_by_data(container, key)
+    change(container, operator.delitem, as_key(container, key))
+
+
+def _grow_if_placed_by_data(container: Any, place: Any, *added: Any) -> None:
+    """Call before the length of a list changes at an index or a slice."""
+    if isinstance(container, (list, collections.deque)) and any(map(_is_data_key, leaves(place))):
+        _grow(container, *added)
+
+
+def _grow(container: Any, *added: Any) -> None:
+    check_not_frozen(container)
+    if sites := current().ledger.sites_of(container):
+        grow_to_hold(sites, [*container, *added])
 
 
 def _overrides(container: Any, name: str) -> bool:
     return any(name in vars(cls) for cls in type(container).__mro__ if is_users_class(cls))
 
 
-def _as_key(container: Any, key: Any) -> Any:
+def as_key(container: Any, key: Any) -> Any:
     """A key as a real dict or set should get it."""
     if not isinstance(container, (dict, set, frozenset)):
         return key
@@ -68,7 +88,7 @@ def _as_key(container: Any, key: Any) -> Any:
         return concrete(key.value, "as a key")
     if source := current().ledger.source_of(key):
         current().guards.require_identity(source)
-    return tuple(_as_key(container, part) for part in key) if type(key) is tuple else key
+    return tuple(as_key(container, part) for part in key) if type(key) is tuple else key
 
 
 def get_item(container: Any, key: Any) -> Any:
@@ -81,6 +101,8 @@ def get_item(container: Any, key: Any) -> Any:
 def _get_item(container: Any, key: Any) -> Any:
     if isinstance(container, (StandIn, list, tuple)) and any(isinstance(leaf, Box) for leaf in leaves(key)):
         return get_item(container, map_leaves(unboxed, key))
+    if isinstance(key, GrowingTuple):
+        key = tuple(key)
     if isinstance(container, StandIn):
         if not hasattr(container, "__getitem__"):
             container.refuse_use("indexing it")
@@ -128,13 +150,24 @@ def _bisect(items: Any, index: Any, low: int, high: int) -> Any:
 
 
 def _is_data_key(key: Any) -> bool:
-    return isinstance(key, ops.Symbol) and not key.value.tensor.is_array and _known(key) is MISSING
+    if isinstance(key, tuple):
+        return any(map(_is_data_key, key))
+    is_scalar = isinstance(key, ops.Symbol) and not key.value.tensor.is_array
+    return (is_scalar or isinstance(key, Text)) and _known(key) is MISSING
+
+
+def _grow_if_keyed_by_data(table: Any, key: Any) -> None:
+    """Call before an entry may be added or removed. A dict that is only read is searched where it is."""
+    if isinstance(table, (dict, set)) and _is_data_key(key) and (sites := current().ledger.sites_of(table)):
+        grow_to_hold(sites, tables.entries_of(table))
 
 
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
-    if not hasattr(type(table), "__missing__") and _is_data_key(key):
+    if hasattr(type(table), "__missing__"):
+        _grow_if_keyed_by_data(table, key)
+    elif _is_data_key(key):
         return run_prelude(prelude.look_up, table, key, prelude.NOTHING)
-    key = _as_key(table, key)
+    key = as_key(table, key)
     if isinstance(table, collections.defaultdict) and table.default_factory and key not in table:
         set_item(table, key, current().call(table.default_factory)())
     return table[key]
@@ -144,9 +177,10 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
     elif isinstance(container, (ops.Symbol, ops.Flat)):
+        key = tuple(key) if isinstance(key, GrowingTuple) else key
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
         resolve_key(key, lambda index: resolve_nested(value, functools.partial(store, index)))
-    elif isinstance(container, StandIn) and not isinstance(container, GrowingList):
+    elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, tables.Table)):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):
         container[key] = value
@@ -162,7 +196,26 @@ def _store(container: Any, key: Any, value: Any) -> None:
         if sites and (is_numbers or _known(key) is MISSING):
             grow_to_hold(sites, [*container, value])
         key = concrete(key.value, "as an index into a list")
-    change(container, operator.setitem, _as_key(container, key), value)
+    elif type(container) is list and type(key) is slice:
+        value = current().call(list)(value)
+        if isinstance(value, GrowingList):
+            _grow(container)
+        _grow_if_placed_by_data(container, key)
+    _grow_if_keyed_by_data(container, key)
+    key = as_key(container, key)
+    if not (isinstance(value, ops.Symbol) and _holds(container, key, value)):  # as after `weights[k] += step`
+        change(container, operator.setitem, key, value)
+
+
+def _holds(container: Any, key: Any, value: Any) -> bool:
+    if isinstance(container, dict):
+        return dict.get(container, key) is value
+    return (
+        type(container) is list
+        and type(key) is int
+        and any(item is value for item in container[key:][:1])
+        and key >= -len(container)
+    )
 
 
 def change(container: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -181,6 +234,14 @@ def change(container: Any, function: Callable[..., Any], *args: Any, **kwargs: A
     return result
 
 
+def has_data_keys(given: Any, *, pairs: bool) -> bool:
+    """Whether keys, or pairs of key and value, must be entered one by one by staged code."""
+    if isinstance(given, (list, tuple)):
+        keys = [pair[0] for pair in given if isinstance(pair, (list, tuple)) and pair] if pairs else given
+        return containers.holds_stand_in(keys)
+    return isinstance(given, (StandIn, StagedGenerator, walks.Walk))
+
+
 def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A method that C defines for a list, tuple, dict, set or deque, given unbound."""
     session, name = current(), method.__name__
@@ -188,23 +249,34 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
     if method is list.append and source and source.key not in session.plan.only_appended:
         session.plan.only_appended[source.key] = True
         session.restart("an outside list is appended to")
-    if isinstance(container, (dict, set)) and args and name not in ("update", "__init__"):
+    if isinstance(container, (dict, set)) and name in ("update", *tables.SET_ALGEBRA) and len(args) == 1:
+        if has_data_keys(args[0], pairs=isinstance(container, dict)):
+            return run_prelude(getattr(prelude_tables, name), container, *args, **kwargs)
+    elif isinstance(container, (dict, set)) and args and name not in ("update", "__init__"):
         if name == "get" and _is_data_key(args[0]):
             return run_prelude(prelude.look_up, container, args[0], args[1] if len(args) > 1 else None)
         key, *rest = args
         if isinstance(key, Forwarding):
             return key.apply(lambda option: call_method(container, method, option, *rest, **kwargs))
-        args = (_as_key(container, key), *rest)
+        if name in ("add", "discard", "remove", "setdefault", "pop"):
+            _grow_if_keyed_by_data(container, key)
+        args = (as_key(container, key), *rest)
     if isinstance(container, (list, tuple, collections.deque)):
         if name == "extend" and len(args) == 1 and isinstance(args[0], (StandIn, StagedGenerator, walks.Walk)):
             return run_prelude(prelude.extend, container, *args)
-        if name in ("index", "count") and len(args) == 1 and containers.holds_stand_in((container, args)):
+        if name in ("index", "count") and len(args) == 1 and not is_known((container, args)):
             return run_prelude(getattr(prelude, name), container, *args)
+        if name in ("pop", "insert", "rotate") and args:
+            _grow_if_placed_by_data(container, args[0], *args[1:])
+        if name == "extendleft" and len(args) == 1 and isinstance(args[0], (StandIn, StagedGenerator, walks.Walk)):
+            return run_prelude(prelude.extend_left, container, *args)
+        if name == "remove" and len(args) == 1 and not is_known((container, args)):
+            return run_prelude(prelude.remove, container, *args)
         if name == "sort" and not args:
             ordered = session.call(sorted)(container, **kwargs)
             return change(container, operator.setitem, slice(None), list(ordered))
     if name == "copy":
-        return new_list(method(container))
+        return tables.new_table(new_list(method(container)))
     is_reader = name in _READERS or not containers.is_mutable(container)
     return method(container, *args, **kwargs) if is_reader else change(container, method, *args, **kwargs)
 
@@ -215,16 +287,22 @@ def contains(item: Any, container: Any) -> Any:
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):
         return truth(get_attribute(container == item, "any")()) if container.value.tensor.is_array else item in 0  # type: ignore[operator]
-    if _overrides(container, "__contains__"):
+    if isinstance(container, tables.Table):
+        return container.__contains__(item)
+    if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
+        return ask(operator.contains, PYTHON_BOOL, container, item)
+    if (containers.is_record(container) and hasattr(type(container), "__contains__")) or _overrides(
+        container, "__contains__"
+    ):
         return truth(type(container).__contains__(container, item))
     if isinstance(container, (dict, set, frozenset)):
         return (
             run_prelude(prelude.contains, container, item)
             if _is_data_key(item)
-            else _as_key(container, item) in container
+            else as_key(container, item) in container
         )
     if isinstance(container, (list, tuple)) and any(part is item for part in container[:1]):
         return True
-    if not isinstance(container, str) and containers.holds_stand_in((item, container)):
+    if isinstance(container, StagedGenerator) or not (isinstance(container, str) or is_known((item, container))):
         return run_prelude(prelude.contains, container, item)
-    return (item.known() if isinstance(item, Text) else item) in container
+    return item in container

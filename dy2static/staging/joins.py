@@ -9,7 +9,7 @@ from typing import Any
 
 from dy2static.errors import ConversionError
 from dy2static.ir.types import INT64, Dim, Extent, Kind, TensorType
-from dy2static.staging import containers, numbers
+from dy2static.staging import containers, numbers, tables
 from dy2static.staging.choices import Unreadable
 from dy2static.staging.describing import Describer, loosen
 from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
@@ -32,6 +32,7 @@ class Join:
 
     def __init__(self, sides: tuple[str, str], *, lenient: bool = False, mismatch: bool = False) -> None:
         self._sides, self._lenient, self._mismatch = sides, lenient, mismatch or lenient
+        self.max_texts = MAX_OPTIONS // 2  # more strings than this are carried as an object, not by number
         self.dims: dict[tuple[Extent, Extent], Dim] = {}  # lengths that are equal on both paths stay equal
 
     def __call__(self, a: Form, b: Form, label: str) -> Form:
@@ -43,6 +44,9 @@ class Join:
         apart = not self._mismatch or (len(options) + len(others) > 2 and not self._lenient)
         for option in others:
             self._add(options, option, label, apart)
+        texts = [option for option in options if isinstance(option, Exact) and type(option.value) is str]
+        if len(texts) > self.max_texts:
+            options = [*(option for option in options if option not in texts), current().text_form()]
         if len(options) > MAX_OPTIONS:
             return self._broken(f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays.")
         return loosen(options[0] if len(options) == 1 else Either(options))
@@ -96,7 +100,8 @@ class Join:
         if (x.is_array, x.dtype, x.ndim) == (y.is_array, y.dtype, y.ndim):
             shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
             return Tensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
-        if x.ndim == y.ndim == 0:
+        is_real_and_complex = (x.dtype.kind == "c") != (y.dtype.kind == "c") and current().keeps_complex_apart
+        if x.ndim == y.ndim and (x.ndim == 0 or is_real_and_complex):
             return None
         difference, fix = ("dtype", "`.astype(...)`") if x.ndim == y.ndim else ("rank", "`keepdims=True` or `np.zeros`")
         return self._broken(
@@ -148,13 +153,20 @@ def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
     if isinstance(a, RowForm) or isinstance(b, RowForm):
         return a if a.signature(id) == b.signature(id) else None
     classes = {(s.cls, s.limit) if isinstance(s, Growing) else (s.layout.cls, s.layout.setting) for s in (a, b)}
-    if len(classes) > 1 or not (a.sites and b.sites):
+    fixed = [side for side in (a, b) if isinstance(side, Compound)]
+    is_table = bool(fixed) and fixed[0].layout.cls in tables.CLASSES
+    if len(classes) > 1 or not (a.sites and b.sites) or (is_table and len(fixed) == 2):
         return None
-    known = [part for side in (a, b) if isinstance(side, Compound) for part in side.parts]
+    known = [part for side in fixed for part in (_entry_forms(side) if is_table else side.parts)]
     grow(a.sites | b.sites, known)
     if isinstance(a, Growing) and isinstance(b, Growing) and item_signature(a.item) == item_signature(b.item):
         return replace(a, sites=a.sites | b.sites)
     return None
+
+
+def _entry_forms(table: Compound) -> list[Form]:
+    describe, pair = Describer(lambda obj: False), containers.Layout(tuple, (0, 1))
+    return [Compound(pair, [describe(key), value]) for key, value in zip(table.layout.keys, table.parts)]
 
 
 def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False) -> Form:
@@ -168,7 +180,7 @@ def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False
     forms = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
     row = _row_form([_structure(form) for form in forms], sites, join, needed=as_rows)
     for form in [] if row else forms:
-        item = join(item, _as_item(form), "an item of this list")
+        item = join(item, _as_item(form), "an item of this list or dict")
     item = row or item
     if broken := find_broken(item):
         return broken
@@ -206,9 +218,9 @@ def _as_item(form: Form) -> Form:
     if structure is None or isinstance(structure, Growing):
         return Broken(
             ConversionError(
-                "A list whose length depends on the data can hold only numbers, arrays, strings, None, and "
+                "A list or dict whose length depends on the data can hold only numbers, arrays, strings, None, and "
                 "tuples or records of them.",
-                "keep an index or the numbers themselves in the list.",
+                "keep an index or the numbers themselves in it.",
             )
         )
     return structure

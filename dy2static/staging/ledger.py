@@ -23,12 +23,14 @@ class Twin:
     source: Source | None
     value: Value | None = None
     changed: bool = False
+    compared: bool = False
 
 
 @dataclass
 class Ledger:
     twins: dict[int, Twin] = field(default_factory=dict)
     loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
+    tuple_sources: dict[int, tuple[Any, Source]] = field(default_factory=dict)  # by the id of the copy
     list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
     outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a list read from a growing list
     # Objects that stand for, or are copied into, others. A change to one would be missed through the other.
@@ -68,7 +70,15 @@ class Ledger:
         if self._watched.pop(id(obj), None):
             self.watch(obj)
 
+    def has_changed(self, obj: object) -> bool:
+        watched = self._watched.get(id(obj))
+        return watched is not None and not containers.same_parts(containers.parts(obj) or {}, watched[1])
+
     def unseen_changes(self) -> Iterator[Any]:
-        for obj, expected in self._watched.values():
-            if not containers.same_parts(containers.parts(obj) or {}, expected):
-                yield obj
+        return (obj for obj, _ in list(self._watched.values()) if self.has_changed(obj))
+
+    def note_compared(self, *roots: Any) -> None:
+        """Which of the outside objects in here are one and the same now matters."""
+        for obj in containers.reachable(roots):
+            if twin := self.twins.get(id(obj)):
+                twin.compared = True

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import collections
 import functools
+import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from dy2static import ops
@@ -20,7 +21,7 @@ from dy2static.staging.choices import Forwarding, resolve
 from dy2static.staging.forms import ABSENT, Compound, DimKey, Exact, Form, Tensor, object_operand
 from dy2static.staging.plan import Site
 from dy2static.staging.session import current, run_prelude
-from dy2static.staging.unpacking import count_to_iterate
+from dy2static.staging.unpacking import count_to_iterate, is_augmented
 
 _SPELLED_OUT: dict[str, Callable[..., Any]] = {
     "extend": prelude.extend,
@@ -29,6 +30,8 @@ _SPELLED_OUT: dict[str, Callable[..., Any]] = {
     "index": prelude.index,
     "count": prelude.count,
     "remove": prelude.remove,
+    "extendleft": prelude.extend_left,
+    "rotate": prelude.rotate,
 }
 
 
@@ -39,7 +42,7 @@ class Growing(Form):
     item: Form
     sites: frozenset[Site]
     cls: type = list
-    limit: int | None = None  # a deque's `maxlen`
+    limit: Any = None  # a deque's `maxlen`
 
     def types(self) -> list[Type]:
         carried: list[Any] = self.item.types() or [PYTHON_BOOL]  # some column has to hold the length
@@ -50,13 +53,15 @@ class Growing(Form):
         return list(given.value.values)
 
     def rebuild(self, values: Iterator[Value]) -> GrowingList:
-        return GrowingList(self, [next(values) for _ in self.types()])
+        return (GrowingTuple if self.cls is tuple else GrowingList)(self, [next(values) for _ in self.types()])
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         columns = [next(data) for _ in self.types()]
         is_flat = isinstance(self.item, Tensor)
         items = columns[0] if is_flat else [self.item.restore(iter(row), {}) for row in zip(*columns)]
-        return items if self.cls is list else collections.deque(items, self.limit)
+        if self.cls is collections.deque:
+            return collections.deque(items, self.limit)
+        return items if self.cls is list else self.cls(items)
 
     def signature(self, dim_key: DimKey) -> Hashable:
         return (self.cls, self.limit, item_signature(self.item), self.sites)
@@ -72,7 +77,7 @@ def item_signature(item: Form) -> Hashable:
 def new_list(made: Any, site: Site | None = None) -> Any:
     """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
     session = current()
-    if type(made) not in (list, collections.deque):
+    if type(made) not in (list, collections.deque) or session.ledger.sites_of(made):
         return made
     site = site or session.list_site()
     if site not in session.plan.growing:
@@ -89,9 +94,10 @@ def new_list(made: Any, site: Site | None = None) -> Any:
 class GrowingList(RunTimeList):
     __slots__ = ("_loop_depth", "_surrendered", "_values", "form", "is_aliased")
 
-    def __init__(self, form: Growing, values: list[Value]) -> None:
+    def __init__(self, form: Growing, values: list[Value], loop_depth: int | None = None) -> None:
+        """Unrolling the loops from `loop_depth` inwards, by default those not yet open, could make it known."""
         self.form, self._values = form, values
-        self._loop_depth = len(current().open_loops)
+        self._loop_depth = len(current().open_loops) if loop_depth is None else loop_depth
         self._surrendered: ConversionError | None = None
         self.is_aliased = values[0].op is None or values[0].op.primitive is not primitives.list_new
 
@@ -154,6 +160,10 @@ class GrowingList(RunTimeList):
             session.ledger.outer_sites[id(item)] = self.form.sites
         return item
 
+    def put(self, index: Any, item: Any) -> None:
+        """Replace the item at such an index."""
+        self._store(primitives.list_set, index, item)
+
     def append(self, item: Any) -> None:
         self._store(primitives.list_insert, self.length(), item)
         self._trim(0)
@@ -190,14 +200,20 @@ class GrowingList(RunTimeList):
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice:
-            return run_prelude(prelude.sliced, self, index)
+            return self._like(run_prelude(prelude.sliced, self, index))
         return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        self._store(primitives.list_set, self._checked(index, "list assignment index out of range"), item)
+        if type(index) is slice and self.form.cls is list:
+            run_prelude(prelude.replace_slice, self, index, run_prelude(prelude.to_list, item))
+        else:
+            self.put(self._checked(index, "list assignment index out of range"), item)
 
     def __delitem__(self, index: Any) -> None:
-        self._delete(self._checked(index, "list assignment index out of range"))
+        if type(index) is slice and self.form.cls is list:
+            run_prelude(prelude.delete_slice, self, index)
+        else:
+            self._delete(self._checked(index, "list assignment index out of range"))
 
     def __len__(self) -> int:
         return int(current().concrete(ops.to_value(self.length()), "as the number of items to take from a list"))
@@ -207,25 +223,40 @@ class GrowingList(RunTimeList):
         return iter([self.at(index) for index in indices])
 
     def __add__(self, other: Any) -> Any:
-        return run_prelude(prelude.joined, self, other) if isinstance(other, (list, GrowingList)) else NotImplemented
+        return self._like(run_prelude(prelude.joined, self, other)) if self._is_same_kind(other) else NotImplemented
 
     def __radd__(self, other: Any) -> Any:
-        return run_prelude(prelude.joined, other, self) if isinstance(other, list) else NotImplemented
+        if isinstance(other, (list, collections.deque)) and is_augmented():
+            run_prelude(prelude.extend, other, self)
+            return other
+        return self._like(run_prelude(prelude.joined, other, self)) if self._is_same_kind(other) else NotImplemented
 
     def __iadd__(self, other: Any) -> GrowingList:
         run_prelude(prelude.extend, self, other)
         return self
 
     def __mul__(self, count: Any) -> Any:
-        return run_prelude(prelude.repeated, self, count)
+        return self._like(run_prelude(prelude.repeated, self, count))
 
     __rmul__ = __mul__
 
-    def __imul__(self, count: Any) -> NoReturn:
-        self.refuse_use("`*=`")
+    def __imul__(self, count: Any) -> Any:
+        return run_prelude(prelude.repeat_in_place, self, count) if self.form.cls is not tuple else self * count
 
     def __eq__(self, other: object) -> Any:
-        return run_prelude(prelude.lists_equal, self, other) if isinstance(other, (list, GrowingList)) else False
+        return run_prelude(prelude.lists_equal, self, other) if self._is_same_kind(other) else False
+
+    def __lt__(self, other: Any) -> Any:
+        return self._ordered(other, operator.lt)
+
+    def __le__(self, other: Any) -> Any:
+        return self._ordered(other, operator.le)
+
+    def __gt__(self, other: Any) -> Any:
+        return self._ordered(other, operator.gt)
+
+    def __ge__(self, other: Any) -> Any:
+        return self._ordered(other, operator.ge)
 
     def __ne__(self, other: object) -> Any:
         return ops.logical_not(self == other)
@@ -233,9 +264,19 @@ class GrowingList(RunTimeList):
     def __hash__(self) -> int:
         raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
 
+    def _is_same_kind(self, other: Any) -> bool:
+        return issubclass(other.python_type if isinstance(other, GrowingList) else type(other), self.form.cls)
+
+    def _like(self, items: Any) -> Any:
+        """A new list, as an object of this one's class."""
+        return (
+            items if self.form.cls is list else current().call(self.form.cls)(items, *filter(None, [self.form.limit]))
+        )
+
+    def _ordered(self, other: Any, holds: Any) -> Any:
+        return run_prelude(prelude.lists_ordered, self, other, holds) if self._is_same_kind(other) else NotImplemented
+
     def _checked(self, index: Any, message: str) -> Any:
-        if type(index) is slice:
-            self.refuse_use("changing a slice of it")
         index, length = resolve(index, ops.as_index), self.length()
         index = ops.select(index < 0, index + length, index)
         ops.require((index >= 0) & (index < length), IndexError, message)
@@ -261,6 +302,32 @@ class GrowingList(RunTimeList):
         if method != "__setitem__":
             session.resized_lists.append(self.form.sites)
         session.replay(self, getattr(self.form.cls, method), *args)
+
+
+class GrowingTuple(GrowingList):
+    """A tuple whose length depends on the data."""
+
+    __slots__ = ()
+
+    @staticmethod
+    def of(items: GrowingList) -> GrowingTuple:
+        """`items` is a list that nothing else holds."""
+        return GrowingTuple(replace(items.form, cls=tuple), items.values)
+
+    def describe(self) -> str:
+        return "a tuple whose length depends on the data"
+
+    def __iadd__(self, other: Any) -> Any:
+        return self + other
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        raise TypeError("'tuple' object does not support item assignment")
+
+    def __delitem__(self, index: Any) -> None:
+        raise TypeError("'tuple' object doesn't support item deletion")
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
 
 
 def _freeze_containers(item: Any) -> None:

@@ -58,7 +58,7 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
 
 
 def convert_for(iterable: Any, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
-    iterable = readable(iterable)
+    iterable = walks.own_iterator(readable(iterable))
     if isinstance(iterable, Choice):
         iterable.apply(lambda option: convert_for(option, body, state, stop))
     elif isinstance(iterable, StagedGenerator) and iterable.can_push:
@@ -138,6 +138,7 @@ def _stage_for(
             index = index + peels if peels else index
             resized_before = len(session.resized_lists)
             body(items.ahead(index))
+            items.check_unchanged(_goes_on(stop))
             if resizes:
                 return _goes_on(stop) & (index + 1 < items.remaining())
             if any(items.sites & sites for sites in session.resized_lists[resized_before:]):

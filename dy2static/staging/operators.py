@@ -12,16 +12,20 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from dy2static import ops
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import StandIn
-from dy2static.staging import attributes, items, loops, patterns, raising, text, walks
+from dy2static.staging import attributes, containers, items, loops, patterns, prelude, raising, tables, text, walks
 from dy2static.staging.branches import branch
 from dy2static.staging.calls import convert_call
 from dy2static.staging.choices import Choice
 from dy2static.staging.comparing import Compared
 from dy2static.staging.generators import StagedGenerator
+from dy2static.staging.handlers import convert_try
+from dy2static.staging.iteration import Spread
 from dy2static.staging.lists import new_list
 from dy2static.staging.places import OutsideVariable
-from dy2static.staging.session import current
+from dy2static.staging.prelude.tables import filled
+from dy2static.staging.session import current, run_prelude
 from dy2static.staging.signals import Signal
 from dy2static.staging.truth import identical, truth
 from dy2static.transformers import UNBOUND, PythonOperators
@@ -89,7 +93,9 @@ class PythonFlowOperators(PythonOperators):
         return raising.Managed(enter, leave)
 
     def catching(self, types: Thunk) -> AbstractContextManager[Any]:
-        return raising.catching(types)
+        session = current()
+        body, session.next_try_body = session.next_try_body or raising.catching, None
+        return body(types)
 
     def protected(self) -> AbstractContextManager[Any]:
         return raising.Protection()
@@ -99,7 +105,8 @@ class PythonFlowOperators(PythonOperators):
             raise signal
 
     def compared(self, left: Any) -> Any:
-        return Compared(left) if isinstance(left, (tuple, list)) else left
+        is_plain = isinstance(left, (StandIn, Box)) or containers.is_value(left)
+        return left if is_plain else Compared(left)
 
     def is_(self, left: Any, right: Any) -> Any:
         return identical(left, right)
@@ -113,6 +120,21 @@ class PythonFlowOperators(PythonOperators):
     def new_list(self, made: Any) -> Any:
         return new_list(made)
 
+    def new_table(self, made: Any, *entries: Any) -> Any:
+        if not containers.holds_stand_in([entry[0] for entry in entries] if isinstance(made, dict) else entries):
+            return tables.new_table(super().new_table(made, *entries))
+        return run_prelude(filled, tables.new_table(made), entries)
+
+    def extended(self, made: Any, more: Any) -> Any:
+        if isinstance(more, (StandIn, StagedGenerator, walks.Walk)) or isinstance(made, StandIn):
+            run_prelude(prelude.extend, made, more)
+        else:
+            made += [*more]
+        return made
+
+    def spread(self, rows: Any, function: Any) -> Any:
+        return Spread.arguments(rows, function)
+
     def join_text(self, *parts: Any) -> Any:
         return parts[0] if len(parts) == 1 else text.build_text(text.concatenate, *parts)
 
@@ -121,15 +143,18 @@ class PythonFlowOperators(PythonOperators):
             value = text.build_text({"r": repr, "s": str, "a": ascii}[conversion], value)
         return text.build_text(format, value, spec)
 
-    def percent(self, text_: str, values: Any) -> Any:
-        return text.build_text(operator.mod, text_, values)
+    def percent(self, left: Any, right: Any) -> Any:
+        return text.build_text(operator.mod, left, right) if type(left) is str else left % right
 
 
 class StagingOperators(PythonFlowOperators):
     """Also stages the control flow that depends on the data."""
 
     def convert_if(self, test: Any, if_true: Thunk, if_false: Thunk | None, state: Any) -> None:
-        branch(truth(test), if_true, if_false or type(None), state)
+        if test is self.attempt:
+            convert_try(if_true, state)
+        else:
+            branch(truth(test), if_true, if_false or type(None), state)
 
     def convert_while(self, test: Thunk, body: Thunk, state: Any, stop: Thunk | None) -> None:
         loops.convert_while(test, body, state, stop)

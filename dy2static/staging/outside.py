@@ -22,6 +22,7 @@ from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import DTYPES, Dim, Extent, ListType, TensorType, array_type, computed_type, type_of
 from dy2static.ops.boxes import Box
+from dy2static.ops.hosting import leaves
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, effects
 from dy2static.staging.choices import Unusable
@@ -32,6 +33,7 @@ from dy2static.staging.lists import Growing, GrowingList, OnlyAppended, item_sig
 from dy2static.staging.plan import Generalised
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
+from dy2static.staging.special_methods import is_users_class
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
 _PLAIN = (*containers.NUMBERS, str, types.NoneType)
@@ -73,7 +75,12 @@ def _load(source: Source) -> Any:
     if isinstance(value, (range, np.dtype, np.str_)):
         guards.require_type(source)
         guards.require("{} == {}", source, value)
+        if type(value) is range:  # those with the same items are equal
+            guards.require("repr({}) == {}", source, repr(value))
         return value
+    if isinstance(value, type) and is_users_class(value):
+        session.meet_class(value)
+        session.meet_class(type(value))
     if value is MISSING or containers.is_value(value) or containers.is_definition(value) or _is_library(value):
         guards.require_identity(source)
         return value
@@ -89,7 +96,9 @@ def _load(source: Source) -> Any:
         function, args, keywords = (load(source.attribute(name)) for name in ("func", "args", "keywords"))
         return functools.partial(function, *args, **keywords)
     if isinstance(value, (tuple, frozenset, slice)):
-        return _copy(source)
+        copied = _copy(source)
+        session.ledger.tuple_sources[id(copied)] = (copied, source)
+        return copied
     if earlier := session.ledger.loaded.get(id(value)):
         guards.require("{} is {}", source, earlier[0])
         return earlier[1]
@@ -222,7 +231,10 @@ def _copy(source: Source) -> Any:
         guards.require_value(source)
         return _copy_unguarded(source)
     if isinstance(value, (dict, set, frozenset)):
-        guards.require("keys({}) == {}", source, [(type(key), key) for key in value])
+        guards.require_keys("{}", source, value)
+        for key in leaves(tuple(contents)):
+            if not containers.is_value(key):  # the key itself is handed over, so what is read of it needs guards
+                load(Source.constant(key, f"a key of {source.label}"))
     else:
         guards.require("len({}) == {}", source, len(contents))
     if isinstance(value, (collections.defaultdict, collections.deque)):
@@ -231,8 +243,10 @@ def _copy(source: Source) -> Any:
     is_set = isinstance(value, (set, frozenset))
     items = [None if is_set else load(source.item(key)) for key in contents]
     copied = Layout.of(value, contents).make(items)
-    if attributes := getattr(value, "__dict__", None):
-        vars(copied).update(load(source.attribute("__dict__")) if attributes is not value else {})
+    if type(value).__dictoffset__ and vars(value) is value:
+        copied.__dict__ = copied
+    elif type(value).__dictoffset__:
+        vars(copied).update(load(source.attribute("__dict__")))
     return copied
 
 

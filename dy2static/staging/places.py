@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any
 
+from dy2static.ops import Symbol
 from dy2static.ops.standins import Opaque
 from dy2static.staging import prelude
 from dy2static.staging.choices import readable
 from dy2static.staging.exporting import call_at_run_time, publish
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
+from dy2static.staging.special_methods import is_users_class
 from dy2static.transformers import UNBOUND
 
 
@@ -46,6 +48,9 @@ class Place:
 
     def store(self, value: Any) -> None:
         session = current()
+        held = session.ledger.overlay.get(self.key, session.loaded_by_key.get(self.source.key))
+        if held is value and isinstance(value, Symbol):  # `self.weights += step` has done its work in place
+            return
         if twin := session.ledger.twins.get(id(self.holder.value)):
             twin.changed = True
         publish(value)
@@ -61,6 +66,12 @@ def global_place(namespace: dict[str, Any], name: str, label: str) -> Place:
 
 def class_place(cls: type, name: str) -> Place:
     return Place(Source.constant(cls, cls.__name__), name, f"{cls.__name__}.{name}", "{}.__dict__.get({}, {})", setattr)
+
+
+def guard_absence(classes: Sequence[type], name: str, until: type | None) -> None:
+    """The Program is right only while none of the classes before `until` gains this attribute."""
+    for cls in filter(is_users_class, classes[: classes.index(until)] if until else classes):
+        class_place(cls, name).load()
 
 
 def field_place(owner: Source, name: str, *, is_slot: bool) -> Place:
@@ -85,7 +96,7 @@ class OutsideVariable:
         """None for a cell of the staged code's own, or a name of the prelude's."""
         if self._is_global:
             namespace = self._thunk.__globals__
-            return None if namespace is vars(prelude) else global_place(namespace, self._name, self._name)
+            return None if prelude.owns(namespace) else global_place(namespace, self._name, self._name)
         return _cell_place(self._cell, self._name) if current().ledger.is_outside(self._cell) else None
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Any, TypeAlias
 
 from dy2static.errors import ConversionError
@@ -48,8 +48,11 @@ class Plan:
     only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read
     resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
     drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
+    handled: set[Site] = field(default_factory=set)  # `try` statements whose handlers a run can reach
+    handles_nothing: bool = False  # staging those handlers led to a refusal
+    real_only: bool = False  # so did keeping real and complex arrays apart
+    lines: dict[int, tuple[CodeType, list[int]]] = field(default_factory=dict)  # of each instruction, by the code's id
     work: int = 0  # of all attempts so far
-    pushing: dict[FunctionType, FunctionType | None] = field(default_factory=dict)
     rewritten: dict[FunctionType, FunctionType] = field(default_factory=dict)
 
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import dis
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 from typing import Any, NoReturn
@@ -16,6 +18,7 @@ from dy2static.staging import containers
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded, Refusal, Signal
+from dy2static.transformers import code_role
 
 
 def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
@@ -27,7 +30,9 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
         reached, result = False, None
     except Signal:
         raise
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
+        if not (isinstance(error, Exception) or _comes_from_raise(error)):
+            raise  # an interruption of the compiler
         with session.at_origin_of(error):
             stage_raise(error)
         reached, result = False, None
@@ -36,6 +41,22 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
     if session.signal is not None:
         raise session.signal
     return reached, result
+
+
+def _comes_from_raise(error: BaseException) -> bool:
+    """Whether a `raise` statement of the staged code is its origin."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    code = last and last.tb_frame.f_code
+    return bool(last and code and code_role(code) and code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"])
+
+
+def _context_of(error: BaseException) -> BaseException | None:
+    """The exception that the staged code was handling when it raised this one."""
+    context = None if error.__suppress_context__ and error.__cause__ is None else error.__context__
+    frames = traceback.walk_tb(context.__traceback__) if context else ()
+    return context if any(code_role(frame.f_code) for frame, _ in frames) else None
 
 
 def stage_raise(error: BaseException) -> None:
@@ -51,7 +72,12 @@ def stage_raise(error: BaseException) -> None:
     elif _is_plain(error):
         _fail(type(error), error.args[0] if error.args else None)
     else:
-        call_at_run_time("raise", _raise, [error, error.__cause__], effects=True, retains=True)
+        chain = [error.__cause__, context] if (context := _context_of(error)) else [error.__cause__]
+        call_at_run_time("raise", _raise, [error, *chain], effects=True, retains=True)
+        if chain == [None]:  # a handler's copy of the exception would lose the others
+            op = session.builder.open_blocks[-1].ops[-1]
+            session.raised_by[op] = error
+            session.show_to_watchers(op)
 
 
 def is_about_stand_in(error: BaseException) -> bool:
@@ -75,6 +101,7 @@ def _is_plain(error: BaseException) -> bool:
         and isinstance(error, Exception)
         and [type(argument) for argument in error.args] in ([], [str])
         and error.__cause__ is None
+        and _context_of(error) is None
         and not vars(error)
     )
 
@@ -83,14 +110,15 @@ def _fail(error: type[BaseException], message: str | None, fix: str = "") -> Non
     current().builder.append(primitives.check, [constant(False)], [], error=error, message=message, fix=fix)
 
 
-def _raise(error: BaseException, cause: BaseException | None) -> NoReturn:
+def _raise(error: BaseException, cause: BaseException | None, context: BaseException | None = None) -> NoReturn:
+    error.__context__ = context
     if cause is None:
         raise error
     raise error from cause
 
 
 @contextlib.contextmanager
-def _recording() -> Iterator[list[Op]]:
+def recording() -> Iterator[list[Op]]:
     """Collect the ops, nested ones too, that are added to the current block."""
     block = current().builder.open_blocks[-1]
     start, added = len(block.ops), list[Op]()
@@ -105,18 +133,18 @@ def _intercept(recorded: Iterable[Op], types: tuple[type[BaseException], ...]) -
         op.intercepts += types
 
 
-def _exception_classes(types: Any) -> tuple[type[BaseException], ...]:
+def exception_classes(types: Any) -> tuple[type[BaseException], ...]:
     if isinstance(types, tuple):
-        return tuple(cls for part in types for cls in _exception_classes(part))
+        return tuple(cls for part in types for cls in exception_classes(part))
     return (types if isinstance(types, type) else BaseException,)
 
 
 @contextlib.contextmanager
 def catching(types: Callable[[], Any]) -> Iterator[None]:
-    """The body of a `try`. An exception while staging runs the handler; one at run time cannot."""
+    """The body of a `try`. An exception while staging runs the handler; one at run time is refused."""
     recorded: list[Op] = []
     try:
-        with _recording() as recorded:
+        with recording() as recorded:
             yield
     except (ConversionError, RecursionError, TypeError, AttributeError) as error:
         if isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
@@ -126,14 +154,14 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
         raise
     finally:
         if recorded and current().signal is None:
-            _intercept(recorded, _exception_classes(types()))
+            _intercept(recorded, exception_classes(types()))
 
 
 class Protection:
     """A `try` with `finally`. If the cleanup has effects, a failure at run time would skip them."""
 
     def __init__(self) -> None:
-        self._body = _recording()
+        self._body = recording()
         self._protected: list[Op] = []
 
     def __enter__(self) -> Protection:
@@ -142,10 +170,11 @@ class Protection:
 
     def __exit__(self, *exception: Any) -> None:
         self._body.__exit__(None, None, None)
+        current().protected.update(self._protected)
 
     @contextlib.contextmanager
     def cleanup(self) -> Iterator[None]:
-        with _recording() as recorded:
+        with recording() as recorded:
             yield
         if any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in recorded if _is_visible(op)):
             _intercept(self._protected, (BaseException,))
@@ -168,7 +197,7 @@ class Managed:
         return entered
 
     def __exit__(
-        self, cls: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+        self, cls: type[BaseException] | None, error: BaseException | None, frames: TracebackType | None
     ) -> Any:
-        self._body.__exit__(cls, error, traceback)
-        return False if isinstance(error, Signal) else self._leave(cls, error, traceback)
+        self._body.__exit__(cls, error, frames)
+        return False if isinstance(error, Signal) else self._leave(cls, error, frames)

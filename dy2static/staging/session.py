@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import os
 import sys
 import traceback
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NoReturn, cast
 
 from dy2static import diagnostics
 from dy2static.errors import ConversionError, Position
 from dy2static.ir.builder import Builder
-from dy2static.ir.program import Block, Constant, Program, Value
+from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import OBJECT, Dim, Type
 from dy2static.ops import tracing
@@ -28,6 +30,18 @@ MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot count as one step
 MAX_NESTING = 150
+_OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep  # Layers and optimisers are staged from source too
+
+
+class _WatchedBuilder(Builder):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session.program, session.locate)
+        self._session = session
+
+    def append(self, *args: Any, **attrs: Any) -> list[Value]:
+        results = super().append(*args, **attrs)
+        self._session.show_to_watchers(self.open_blocks[-1].ops[-1])
+        return results
 
 
 class Session(abc.ABC):
@@ -46,7 +60,7 @@ class Session(abc.ABC):
         root: FrameType,
     ) -> None:
         self.program = Program(name)
-        self.builder = Builder(self.program, self.locate)
+        self.builder: Builder = _WatchedBuilder(self)
         self.guards, self.plan, self.history, self._root = guards, plan, history, root
         self.specs = specs
         self.takes_device_arrays = False
@@ -69,7 +83,9 @@ class Session(abc.ABC):
         self.open_loops: list[Loop] = []
         self.loops_at_refusal: list[Loop] = []
         self.resized_lists: list[frozenset[Site]] = []
+        self._lists_made: Counter[tuple[Block, Site]] = Counter()
         self._steps = 0
+        self._located: tuple[Hashable, Position | None] = (None, None)
         self.depth = sum(1 for _ in traceback.walk_stack(root))
         self.python_flow_depth = 0
         self.unrolled_nest = 1
@@ -77,6 +93,12 @@ class Session(abc.ABC):
         self.loop_guesses: dict[Hashable, Any] = {}
         self.loop_visits: list[list[Hashable]] = [[]]  # for each open pass: its loop, then the loops staged in it
         self.assumed_constant: list[tuple[Value, ConversionError]] = []
+
+        self.next_try_body: Callable[..., Any] | None = None  # the context for the body of the `try` that is starting
+        self.op_watchers: list[Callable[[Op], None]] = []
+        self.raised_by: dict[Op, BaseException] = {}
+        self.protected: set[Op] = set()  # by a `finally`
+        self.has_handled = self.keeps_complex_apart = False
 
         self._facts: list[dict[Value, bool]] = [{}]
         self._raising_frames: list[tuple[FrameType, int]] = []
@@ -102,6 +124,10 @@ class Session(abc.ABC):
         """`sequence * count`, for a count that is not known."""
 
     @abc.abstractmethod
+    def text_form(self) -> Any:
+        """The form that carries any string."""
+
+    @abc.abstractmethod
     def fit_item(self, form: Any, item: Any) -> Any:
         """The form of an item, once a growing list of this form can hold it."""
 
@@ -118,8 +144,8 @@ class Session(abc.ABC):
         """Staged code is about to hold an instance of this class."""
 
     @abc.abstractmethod
-    def guard_class_attribute(self, cls: type, name: str, attribute: Any) -> None:
-        """The Program is right only while the class has this method or descriptor."""
+    def guard_class_attribute(self, cls: type, name: str, attribute: Any, heir: type | None = None) -> None:
+        """The Program is right only while the class has this method or descriptor, and `heir` inherits it."""
 
     # Ending the attempt
 
@@ -152,6 +178,10 @@ class Session(abc.ABC):
             reason = f"{cause.reason} Unrolling the loop around it would pass {limit}."
             self.send(Refusal(ConversionError(reason, cause.fix, cause.position), final=True))
         self.refuse_finally(f"This passes {limit}.", "loop over a range or an array, which needs no unrolling.")
+
+    def show_to_watchers(self, op: Op) -> None:
+        for watch in self.op_watchers:
+            watch(op)
 
     def note_read_only_write(self) -> None:
         self.wrote_read_only = True
@@ -214,28 +244,56 @@ class Session(abc.ABC):
         frame: FrameType | None = sys._getframe(2)
         while frame is not None and frame is not self._root:
             if code_role(frame.f_code):
-                yield frame, frame.f_lineno
+                yield frame, self._line_of(frame)
             frame = frame.f_back
+
+    def _line_of(self, frame: FrameType) -> int:
+        """`f_lineno` scans the code's table from its start, which is slow in a long function."""
+        code = frame.f_code
+        if id(code) not in self.plan.lines:
+            lines = [line or 0 for start, end, line in code.co_lines() for _ in range(start, end, 2)]
+            self.plan.lines[id(code)] = code, lines
+        return self.plan.lines[id(code)][1][frame.f_lasti // 2]
 
     def site(self) -> Site:
         return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
 
+    def instruction(self) -> tuple[CodeType, int]:
+        """The innermost staged code, and the offset of what it is running."""
+        frame, _ = next(self._frames())
+        return frame.f_code, frame.f_lasti
+
     def list_site(self) -> Site:
-        """Lists that one line makes on different passes of an unrolled loop may hold different things."""
-        return (self.site(), *self.unrolled_places)
+        """Lists that one line makes on different passes of an unrolled loop, or in turn, may hold different things."""
+        site = (self.site(), *self.unrolled_places)
+        self._lists_made[self.builder.open_blocks[-1], site] += 1
+        return (*site, self._lists_made[self.builder.open_blocks[-1], site])
 
     def locate(self) -> Position | None:
+        """One instruction often makes many ops, and the stack is long, so the last answer is kept."""
+        frame, line = next(self._frames(), (None, 0))
+        moment = frame and (id(frame), id(frame.f_code), frame.f_lasti, line, self._steps, len(self._raising_frames))
+        if moment != self._located[0]:
+            self._located = moment, self._position()
+        return self._located[1]
+
+    def _position(self) -> Position | None:
         calls, in_function = [], False
         for frame, line in self._frames():
             code = frame.f_code
-            if frame.f_globals is not vars(prelude):
+            if not prelude.owns(frame.f_globals):
                 if not in_function:
                     calls.append((code.co_filename, line, code.co_name))
                 in_function = code_role(code) == "block"
         position = None
-        for file, line, function in reversed(calls):
+        users_calls = [call for call in calls if not call[0].startswith(_OWN_FOLDER)]
+        for file, line, function in reversed(users_calls or calls):
             position = Position(file, line, function, position)
         return position
+
+    def globals_of(self, file: str) -> dict[str, Any]:
+        """The module of a file that `locate` has just named."""
+        return next(frame.f_globals for frame, _ in self._frames() if frame.f_code.co_filename == file)
 
     @contextlib.contextmanager
     def located_at(self, position: Position | None) -> Iterator[None]:
@@ -271,6 +329,6 @@ def current() -> Session:
     return cast(Session, tracing.current())
 
 
-def run_prelude(function: Callable[..., Any], *args: Any) -> Any:
+def run_prelude(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Stage one of the builtins that `prelude` spells out in Python."""
-    return current().call(function)(*args)
+    return current().call(function)(*args, **kwargs)

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 import marshal
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from dy2static.ir.sharding import sharding_of
+from dy2static.staging import containers
 
 
 class _Missing:
@@ -35,15 +38,29 @@ def has_c_order(array: Any) -> bool:
     return strides == sorted(strides, reverse=True)
 
 
+def exact_keys(keys: Iterable[Any]) -> list[Any]:
+    """Equal only for keys that behave alike: `==` would take `(1,)` for `(1.0,)`, and one object for its equal."""
+    return [key if type(key) is str else _exact_key(key) for key in keys]
+
+
+def _exact_key(key: Any) -> Any:
+    if isinstance(key, (tuple, frozenset)):
+        return type(key), exact_keys(key)
+    if isinstance(key, (float, complex, np.inexact)):
+        return type(key), repr(key)
+    return type(key), key if containers.is_value(key) else id(key)
+
+
 # What templates may call.
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "getattr": getattr,
     "type": type,
     "len": len,
+    "repr": repr,
     "dict": dict,
     "dumps": marshal.dumps,
     "optional": _optional_attribute,
-    "keys": lambda table: [(type(key), key) for key in table],
+    "keys": exact_keys,
     "classes": lambda items: set(map(type, items)),
     "distinct": lambda *objects: len(set(map(id, objects))) == len(objects),
     "has_c_order": has_c_order,
@@ -89,7 +106,9 @@ class Source:
     def item(self, key: Hashable) -> Source:
         arguments = (self, key)
         label = f"{self.label}[{key!r}]"
-        return Source(self.value[key], label, (self.key, key), "{}[{}]", arguments, self.is_argument)
+        is_plain = all(containers.is_value(part) or isinstance(part, tuple) for part in containers.reachable(key))
+        own = key if is_plain else repr(exact_keys([key]))  # hashing an object could run the user's code
+        return Source(self.value[key], label, (self.key, own), "{}[{}]", arguments, self.is_argument)
 
 
 @functools.cache
@@ -121,6 +140,7 @@ class Guards:
     constants: dict[str, Any] = field(default_factory=dict)
     _names: dict[Hashable, str] = field(default_factory=dict)
     _required: set[str] = field(default_factory=set)
+    _keys: dict[Hashable, list[Any]] = field(default_factory=dict)
 
     @staticmethod
     def for_parameters(names: Collection[str]) -> Guards:
@@ -154,6 +174,11 @@ class Guards:
     def require_identity(self, source: Source) -> None:
         if not source.is_constant:
             self.require("{} is {}", source, source.value)
+
+    def require_keys(self, template: str, source: Source, table: Iterable[Any]) -> None:
+        """`template` gives the dict or set that is now `table`. It must keep its keys, in their order."""
+        keys = self._keys.setdefault((template, source.key), exact_keys(table))
+        self.require(f"keys({template}) == {{}}", source, keys)
 
     def require_type(self, source: Source) -> None:
         if not source.is_constant:

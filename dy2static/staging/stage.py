@@ -22,18 +22,19 @@ from dy2static.staging import containers, demand, exporting, final_checks, joins
 from dy2static.staging.branches import SIDES, branch
 from dy2static.staging.calls import MAX_FRAMES, convert_call
 from dy2static.staging.exporting import Restorer
-from dy2static.staging.forms import Tensor
+from dy2static.staging.forms import Handle, Tensor
 from dy2static.staging.heap import check_unseen_changes
 from dy2static.staging.lists import Growing, GrowingList, item_signature
 from dy2static.staging.operators import PythonFlowOperators, StagingOperators
-from dy2static.staging.places import class_place
+from dy2static.staging.places import class_place, guard_absence
 from dy2static.staging.plan import Generalised, History, Plan
 from dy2static.staging.raising import is_about_stand_in, run_path
 from dy2static.staging.session import Session, run_prelude
 from dy2static.staging.signals import Refusal, Signal
 from dy2static.staging.sources import Guards, Source
 from dy2static.staging.special_methods import SpecialMethods, is_users_class
-from dy2static.staging.unpacking import count_to_iterate
+from dy2static.staging.text import Text
+from dy2static.staging.unpacking import count_to_iterate, is_augmented
 from dy2static.transformers import NO_VALUE
 
 MAX_ATTEMPTS = 1000
@@ -94,9 +95,14 @@ class _Stager(Session):
     def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         return branch(test, if_true, if_false, join=joins.Join(SIDES, lenient=True))
 
+    def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
+        """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
+        self.keeps_complex_apart = not self.plan.real_only
+        return self.split(test, if_real, if_complex)
+
     def repeat(self, sequence: Any, count: Any) -> Any:
         if type(sequence) is list:
-            return run_prelude(prelude.repeated, sequence, count)
+            return run_prelude(prelude.repeat_in_place if is_augmented() else prelude.repeated, sequence, count)
         return sequence * self.concrete(ops.to_value(count), "as the number of repeats")
 
     def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
@@ -110,10 +116,15 @@ class _Stager(Session):
             self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
         return GrowingList(Growing(item, sites), [items])
 
+    def text_form(self) -> Any:
+        return Handle(str, Text)
+
     def meet_class(self, cls: type) -> None:
         self.special_methods.route(cls)
 
-    def guard_class_attribute(self, cls: type, name: str, attribute: Any) -> None:
+    def guard_class_attribute(self, cls: type, name: str, attribute: Any, heir: type | None = None) -> None:
+        if heir and cls in heir.__mro__:
+            guard_absence(heir.__mro__, name, cls)
         if is_users_class(cls):
             self.guards.require("{} is {}", class_place(cls, name).source, attribute)
 
@@ -214,6 +225,10 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
         demand.unroll(session, loops, refusal.error)
     elif every_pin - plan.pinned:
         plan.pinned |= every_pin
+    elif session.has_handled:
+        plan.handles_nothing = True
+    elif session.keeps_complex_apart:
+        plan.real_only = True
     else:
         return False
     diagnostics.log(2, f"staging {session.program.name} again, more specialised, after: {refusal.error.reason}")

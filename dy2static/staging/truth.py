@@ -12,8 +12,13 @@ from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice, Forwarding, Unusable
 from dy2static.staging.lists import GrowingList
+from dy2static.staging.places import guard_absence
 from dy2static.staging.session import current
+from dy2static.staging.tables import TableView
+from dy2static.staging.text import Text
 from dy2static.staging.walks import SymbolicRange
+
+_SIZED = (GrowingList, TableView, Text, SymbolicRange)
 
 
 def _special_method(obj: Any, name: str) -> Any:
@@ -32,8 +37,11 @@ def truth(value: Any) -> Any:
         return value.test(truth) if isinstance(value, Choice) else value.apply(truth)
     if method := _special_method(value, "__bool__"):
         return truth(method(value))
-    if isinstance(value, (GrowingList, SymbolicRange)) or _special_method(value, "__len__"):
+    if isinstance(value, _SIZED) or _special_method(value, "__len__"):
         return length(value) > 0
+    if containers.is_record(value):
+        for name in ("__bool__", "__len__"):
+            guard_absence(type(value).__mro__, name, None)
     return bool(value)
 
 
@@ -42,8 +50,8 @@ def length(value: Any) -> Any:
         return ops.length(value)
     if isinstance(value, Forwarding):
         return value.apply(length)
-    if isinstance(value, (GrowingList, SymbolicRange)):
-        return value.length() if isinstance(value, GrowingList) else value.count
+    if isinstance(value, _SIZED):
+        return value.count if isinstance(value, SymbolicRange) else value.length()
     if isinstance(value, StandIn):
         value.refuse_use("taking its length")
     method = _special_method(value, "__len__")
@@ -80,7 +88,9 @@ def _class_of(value: Any) -> type:
 
 def _source_of(value: Any) -> Any:
     session = current()
-    return session.input_sources.get(value.value) if isinstance(value, ops.Symbol) else session.ledger.source_of(value)
+    if isinstance(value, ops.Symbol):
+        return session.input_sources.get(value.value)
+    return session.ledger.source_of(value) or session.ledger.tuple_sources.get(id(value), (None, None))[1]
 
 
 def _is_number(value: Any) -> bool:
@@ -93,7 +103,10 @@ def _may_be_another(value: Any) -> bool:
         carrier = value.value if isinstance(value, ops.Symbol) else value.values[0]
         if carrier.op is None:
             return _is_number(value) or carrier not in current().input_sources
-        return _is_number(value) or carrier.op.primitive.role is Role.CONTROL or carrier.op.primitive.name == "list_get"
-    if isinstance(value, (Opaque, SymbolicRange)):
+        is_passed_on = carrier.op.primitive.name == "list_get" or carrier.op.attrs.get("contiguous")
+        return bool(_is_number(value) or carrier.op.primitive.role is Role.CONTROL or is_passed_on)
+    if isinstance(value, tuple) and not _source_of(value):  # a join builds it anew
+        return containers.holds_stand_in(value)
+    if isinstance(value, (Opaque, SymbolicRange, TableView)):
         return True
     return id(value) in current().ledger.frozen and containers.parts(value) is not None

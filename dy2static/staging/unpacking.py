@@ -1,4 +1,4 @@
-"""`a, b = x` where the length of `x` is known only at run time."""
+"""What a special method can learn only from the instruction that called it: `a, b = x`, and `items += x`."""
 
 from __future__ import annotations
 
@@ -10,6 +10,13 @@ from dy2static import ops
 from dy2static.staging.session import current
 
 _UNPACK = dis.opmap["UNPACK_SEQUENCE"]
+
+
+def is_augmented() -> bool:
+    """Whether staged code is at `left += right` or the like, so that a reflected method has to change `left`."""
+    code, at = current().instruction()
+    steps = (step for step in dis.get_instructions(code) if step.offset == at and step.opname == "BINARY_OP")
+    return any(step.argrepr.endswith("=") for step in steps)
 
 
 def count_to_iterate(length: Any) -> int:

@@ -6,6 +6,7 @@ import abc
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,11 @@ from dy2static.staging.choices import readable
 from dy2static.staging.heap import refuse_iterator
 from dy2static.staging.lists import GrowingList
 from dy2static.staging.plan import Site
-from dy2static.staging.session import current
+from dy2static.staging.prelude import iterators
+from dy2static.staging.session import current, run_prelude
+from dy2static.staging.special_methods import is_users_class
+from dy2static.staging.tables import TableView
+from dy2static.staging.text import Text
 
 ENDLESS = 2**63 - 1
 LONG_SEQUENCE = 16  # a loop over more numbers than this is staged over an array of them
@@ -133,6 +138,12 @@ class Walk(abc.ABC):
             if isinstance(part, Walk):
                 part.spend()
 
+    def check_unchanged(self, goes_on: Any) -> None:
+        """Call after a pass of a loop, for the iterators that object to a change in what they run over."""
+        for part in self.refers_to():
+            if isinstance(part, Walk):
+                part.check_unchanged(goes_on)
+
     def check_not_spent(self) -> None:
         if self.drawn == _SPENT:
             refuse_iterator()
@@ -169,6 +180,20 @@ class Items(Walk):
 
     def refers_to(self) -> Sequence[Any]:
         return [self._subject]
+
+
+class _TableItems(Items):
+    def __init__(self, view: TableView) -> None:
+        self._view, self._count = view, view.length()
+        super().__init__(lambda: self._count, view.at)
+
+    def check_unchanged(self, goes_on: Any) -> None:
+        is_same = ops.logical_not(goes_on) | (self._view.length() == self._count)
+        ops.require(is_same, RuntimeError, "dictionary changed size during iteration")
+
+    def ahead(self, steps: Any) -> Any:
+        self.check_unchanged(True)
+        return super().ahead(steps)
 
 
 class Combined(Walk):
@@ -237,15 +262,32 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
         return lambda: sequence.count, sequence.at
     if isinstance(sequence, GrowingList):
         return sequence.length, sequence.at
+    if isinstance(sequence, Text):
+        count = sequence.length()
+        return lambda: count, sequence.__getitem__
     if getattr(type(sequence), "__iter__", None) in (list.__iter__, tuple.__iter__):
         return sequence.__len__, lambda i: pick(sequence, i) if isinstance(i, ops.Symbol) else sequence[i]
     return None
+
+
+def has_own_iter(iterable: Any) -> bool:
+    return is_users_class(type(iterable)) and isinstance(getattr(type(iterable), "__iter__", None), FunctionType)
+
+
+def own_iterator(iterable: Any) -> Any:
+    """For an object with an `__iter__` of the user's, what that gives, in a form that a loop can stage."""
+    if not has_own_iter(iterable):
+        return iterable
+    iterator = iter(iterable)
+    return run_prelude(iterators.drawn, iterator) if is_users_class(type(iterator)) else iterator
 
 
 def walk(iterable: Any) -> Walk:
     iterable = readable(iterable)
     if isinstance(iterable, Walk):
         return iterable
+    if isinstance(iterable, TableView):
+        return _TableItems(iterable)
     if access := indexing(iterable):
         return Items(*access, iterable)
     plain = Plain(iterable)
@@ -255,6 +297,7 @@ def walk(iterable: Any) -> Walk:
 
 def backwards(sequence: Any) -> Any:
     sequence = readable(sequence)
+    sequence = current().call(list)(sequence) if isinstance(sequence, TableView) else sequence
     access = indexing(sequence)
     if access is None:
         return reversed(sequence)
@@ -276,9 +319,18 @@ def counting(start: Any = 0, step: Any = 1) -> Walk:
     return Items(lambda: ENDLESS, SymbolicRange(start, step, ENDLESS).at)
 
 
+def frozen_items(iterable: Any) -> Any:
+    """The items as they are now, whatever is later stored in the iterable."""
+    if isinstance(iterable, ops.Symbol):
+        return current().call(np.copy)(iterable) if iterable.value.tensor.ndim == 1 else iterable  # rows are views
+    if isinstance(iterable, GrowingList):
+        return iterable.copy()
+    return iterable if isinstance(iterable, (range, SymbolicRange)) else tuple(iterable)
+
+
 def crossed(iterables: Sequence[Any]) -> Walk:
     """`itertools.product`."""
-    fixed = [each if isinstance(each, (range, SymbolicRange, ops.Symbol)) else tuple(each) for each in iterables]
+    fixed = list(map(frozen_items, iterables))
     parts = [walk(each) for each in fixed]
     counts = [len(each) if isinstance(each, tuple) else part.remaining() for each, part in zip(fixed, parts)]
 

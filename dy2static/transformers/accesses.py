@@ -65,8 +65,11 @@ class HookAccesses(Pass):
         return self.unit.hook("format_value", at, self.visit(part.value), conversion, spec)
 
     def visit_BinOp(self, node: Node) -> Node:
-        is_text = isinstance(node.left, gast.Constant) and isinstance(node.left.value, str)
+        if isinstance(node.left, gast.Constant):
+            may_format = isinstance(node.left.value, str)
+        else:  # `i % 2` needs no hook, and `(i + 1) % n` is not likely to be text
+            may_format = not isinstance(node.right, gast.Constant) and not isinstance(node.left, gast.BinOp)
         self.generic_visit(node)
-        if is_text and isinstance(node.op, gast.Mod):
+        if may_format and isinstance(node.op, gast.Mod):
             return self.unit.hook("percent", node, node.left, node.right)
         return node

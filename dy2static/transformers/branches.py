@@ -6,7 +6,7 @@ import sys
 
 import gast
 
-from dy2static.transformers.templates import Node, clone, constant, expression, place, statement
+from dy2static.transformers.templates import Node, clone, constant, expression, load, place, statement, store, tuple_of
 from dy2static.transformers.unit import Pass
 
 
@@ -23,18 +23,20 @@ class LowerAsserts(Pass):
 
 
 class LowerMatches(Pass):
-    """Turn a `match` that only compares and captures into an `if`, which can be staged.
+    """Turn a `match` that only compares and captures, a value or each of `(a, b)`, into an `if`, which can be staged.
 
     Before:  match x:                After:  subject = x
                  case 1 | 2: a()             if subject == 1 or subject == 2: a()
-                 case n: b()                 else: n = subject; b()
+                 case n: b()                 elif ((n := subject),): b()
     """
 
     visits_expressions = False
 
     def visit_Match(self, node: Node) -> Node:
         self.generic_visit(node)
-        if isinstance(self.enclosing[-1], gast.ClassDef) or not all(_is_simple(case) for case in node.cases):
+        parts = node.subject.elts if isinstance(node.subject, gast.Tuple) else []
+        width = 0 if any(isinstance(part, gast.Starred) for part in parts) else len(parts)
+        if isinstance(self.enclosing[-1], gast.ClassDef) or not all(_is_simple(c.pattern, width) for c in node.cases):
             names = [expression("lambda: NAME", name, NAME=clone(name)) for name in _names_in_patterns(node)]
             node.subject = self.unit.hook("subject", node.subject, node.subject, *names)
             return node
@@ -42,15 +44,10 @@ class LowerMatches(Pass):
         self.unit.labels[subject] = "the subject of `match`"
         ladder: list[Node] = []
         for case in reversed(node.cases):
-            at = case.pattern
-            pattern, name = _split_capture(at)
-            capture = [statement("NAME = SUBJECT", at, NAME=name, SUBJECT=subject)] if name else []
-            tests = [test for test in (pattern and _test(pattern, subject), case.guard) if test]
-            before, body = ([], capture + case.body) if pattern else (capture, case.body)
-            if tests:
-                test = tests[0] if len(tests) == 1 else place(gast.BoolOp(gast.And(), tests), at)
-                body = [place(gast.If(test, body, ladder), at)]
-            ladder = before + body
+            tests = [test for test in (_test(case.pattern, load(subject, case.pattern)), case.guard) if test]
+            ladder = (
+                [place(gast.If(_all_of(tests, case.pattern), case.body, ladder), case.pattern)] if tests else case.body
+            )
         return [statement("SUBJECT = VALUE", node, SUBJECT=subject, VALUE=node.subject), *ladder]
 
 
@@ -65,24 +62,44 @@ def _names_in_patterns(match: Node) -> list[Node]:
     return [name for name in named if isinstance(name, (gast.Name, gast.Attribute))]
 
 
-def _split_capture(pattern: Node) -> tuple[Node | None, str | None]:
-    return (pattern.pattern, pattern.name) if isinstance(pattern, gast.MatchAs) else (pattern, None)
-
-
-def _is_simple(case: Node) -> bool:
-    pattern, name = _split_capture(case.pattern)
-    return pattern is None or (_only_compares(pattern) and not (name and case.guard))
-
-
-def _only_compares(pattern: Node) -> bool:
+def _is_simple(pattern: Node, width: int) -> bool:
+    """`width` is the length of the subject, if it is written as a tuple."""
+    if isinstance(pattern, gast.MatchAs):
+        return pattern.pattern is None or _is_simple(pattern.pattern, width)
     if isinstance(pattern, gast.MatchOr):
-        return all(_only_compares(option) for option in pattern.patterns)
+        return all(_is_simple(option, width) for option in pattern.patterns)
+    if isinstance(pattern, gast.MatchSequence):
+        return len(pattern.patterns) == width > 0 and all(_is_simple(part, 0) for part in pattern.patterns)
     return isinstance(pattern, (gast.MatchValue, gast.MatchSingleton))
 
 
-def _test(pattern: Node, subject: str) -> Node:
+def _all_of(tests: list[Node], at: Node) -> Node:
+    return place(gast.BoolOp(gast.And(), tests), at) if len(tests) > 1 else tests[0] if tests else constant(True, at)
+
+
+def _test(pattern: Node, subject: Node) -> Node | None:
+    """An expression that says whether the pattern matches, and if so binds its names. None for `_`."""
+    comparisons, captures = _split(pattern, subject)
+    tests = comparisons + ([tuple_of(captures, pattern)] if captures else [])  # a tuple of anything is true
+    return _all_of(tests, pattern) if tests else None
+
+
+def _split(pattern: Node, subject: Node) -> tuple[list[Node], list[Node]]:
+    """The comparisons that a pattern makes, and the assignments that follow when they all hold."""
+    if isinstance(pattern, gast.MatchAs):
+        comparisons, captures = _split(pattern.pattern, subject) if pattern.pattern else ([], [])
+        if pattern.name:
+            captures.append(place(gast.NamedExpr(store(pattern.name, pattern), clone(subject)), pattern))
+        return comparisons, captures
+    if isinstance(pattern, gast.MatchSequence):
+        parts = [
+            _split(part, expression("SUBJECT[INDEX]", part, SUBJECT=clone(subject), INDEX=constant(index, part)))
+            for index, part in enumerate(pattern.patterns)
+        ]
+        return [test for tests, _ in parts for test in tests], [each for _, captures in parts for each in captures]
     if isinstance(pattern, gast.MatchOr):
-        return place(gast.BoolOp(gast.Or(), [_test(option, subject) for option in pattern.patterns]), pattern)
+        options = [_test(option, subject) or constant(True, option) for option in pattern.patterns]
+        return [place(gast.BoolOp(gast.Or(), options), pattern)], []
     if isinstance(pattern, gast.MatchValue):
-        return expression("SUBJECT == VALUE", pattern, SUBJECT=subject, VALUE=pattern.value)
-    return expression("SUBJECT is VALUE", pattern, SUBJECT=subject, VALUE=constant(pattern.value, pattern))
+        return [expression("SUBJECT == VALUE", pattern, SUBJECT=clone(subject), VALUE=pattern.value)], []
+    return [expression("SUBJECT is VALUE", pattern, SUBJECT=clone(subject), VALUE=constant(pattern.value, pattern))], []

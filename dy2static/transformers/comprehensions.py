@@ -10,13 +10,13 @@ from dy2static.transformers.normalize import declare_local
 from dy2static.transformers.templates import Node, clone, expression, load, place, statement, statements
 from dy2static.transformers.unit import Pass, Unit
 
-# A generator argument is written twice, lazily and as loops. Within this many lazy copies, only lazily.
+# A generator expression is written twice, lazily and as loops. Within this many lazy copies, only lazily.
 MAX_LAZY_COPIES = 2
 
 _BUILDERS = {  # the function's name, the empty result, and how an element joins it
     gast.ListComp: ("list_comprehension", "JST.new_list([])", "RESULT.append(ELT)"),
-    gast.SetComp: ("set_comprehension", "{*()}", "RESULT.add(ELT)"),
-    gast.DictComp: ("dict_comprehension", "{}", "KEY = ELT\nRESULT[KEY] = VALUE"),
+    gast.SetComp: ("set_comprehension", "JST.new_table({*()})", "RESULT.add(ELT)"),
+    gast.DictComp: ("dict_comprehension", "JST.new_table({})", "KEY = ELT\nRESULT[KEY] = VALUE"),
 }
 
 
@@ -36,6 +36,7 @@ class LowerComprehensions(Pass):
     def __init__(self, unit: Unit) -> None:
         super().__init__(unit)
         self.hoisted: dict[Node, list[Node]] = {}
+        self.lazy: set[Node] = set()
         self.lazy_copies = 0
         self.iterable, self.emit, self.result, self.key = map(unit.fresh, ("iterable", "emit", "result", "key"))
         unit.labels[self.result] = "the comprehension's result"
@@ -65,22 +66,17 @@ class LowerComprehensions(Pass):
 
     visit_SetComp = visit_DictComp = visit_ListComp
 
-    def visit_Call(self, call: Node) -> Node:
-        """Before:  sum(e for x in xs)      After:  sum(_jst.generator(xs, lambda iterable: (e for ...), push))"""
-        node = call.args[0] if call.args else None
-        if not isinstance(node, gast.GeneratorExp) or self.lazy_copies >= MAX_LAZY_COPIES:
-            return self.generic_visit(call)
-        passed = self._variables_to_pass(node)
+    def visit_GeneratorExp(self, node: Node) -> Node:
+        """Before:  (e for x in xs)      After:  _jst.generator(xs, lambda iterable: (e for ...), push)"""
+        passed = None if node in self.lazy or self.lazy_copies >= MAX_LAZY_COPIES else self._variables_to_pass(node)
         if passed is None or (passed and _walrus_targets(node)):
-            return self.generic_visit(call)
-        del call.args[0]
-        self.generic_visit(call)
+            return self.generic_visit(node)
         first = self.visit(node.generators[0].iter)
         node.generators[0].iter = load(self.iterable, node)
-        call.args.insert(0, self.unit.hook("generator", node, first, self._lazy(clone(node)), self._push(node, passed)))
-        return call
+        return self.unit.hook("generator", node, first, self._lazy(clone(node)), self._push(node, passed))
 
     def _lazy(self, node: Node) -> Node:
+        self.lazy.add(node)
         self.lazy_copies += 1
         if _walrus_targets(node):  # which a lambda would keep to itself
             name = self.unit.fresh("lazy")

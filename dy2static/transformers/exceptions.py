@@ -17,6 +17,24 @@ finally:
 """
 
 
+class EncloseTries(Pass):
+    """Put each `try` with handlers in a block of its own, which staging can run again to reach them.
+
+    Before:  try: body             After:  if _jst.attempt:
+             except E: handle                  try: body
+                                               except E: handle
+                                           else: raise
+    """
+
+    visits_expressions = False
+
+    def visit_Try(self, node: Node) -> Node:
+        self.generic_visit(node)
+        if not node.handlers or isinstance(self.enclosing[-1], gast.ClassDef):
+            return node
+        return statement("if JST.attempt: NODE\nelse: raise", node, JST=self.unit.operators, NODE=node)
+
+
 class HookExceptions(Pass):
     """Announce each `try` and `with`.
 

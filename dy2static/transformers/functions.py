@@ -32,6 +32,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 EXTRA_FRAMES = 20_000  # the passes recurse over the tree, and an `elif` ladder is as deep as it is long
 
 _rewritten: CodeMap[CodeType] = CodeMap()
+_pushing: CodeMap[list[CodeType]] = CodeMap()  # empty where it is not possible
 _originals: weakref.WeakKeyDictionary[Any, weakref.ref[FunctionType]] = weakref.WeakKeyDictionary()
 _lock = threading.RLock()
 os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
@@ -68,15 +69,25 @@ def rebind_pushing(function: FunctionType, operators: PythonOperators) -> Functi
 
     None if the generator cannot be run that way.
     """
-    if not can_push(_unit_of(find_definition(function), function.__code__).root):
-        return None
-    code = _rewrite(function, PushYields.run)
-    return _bind(function, code, cast(Generated, generated.get(code)), operators)
+    if record := generated.get(function.__code__):
+        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
+        if record.original is None or not cells.keys() >= set(record.original.co_freevars):
+            return None
+        function = _on_cells(function, record.original, cells)
+    codes = _pushing.get(function.__code__)
+    if codes is None:
+        is_possible = can_push(_unit_of(find_definition(function), function.__code__).root)
+        codes = _pushing[function.__code__] = [_rewrite(function, PushYields.run)] if is_possible else []
+    return _bind(function, codes[0], cast(Generated, generated.get(codes[0])), operators) if codes else None
 
 
 def _bind(function: FunctionType, code: CodeType, record: Generated, operators: PythonOperators) -> FunctionType:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
     cells[record.operators] = CellType(operators)
+    return _on_cells(function, code, cells)
+
+
+def _on_cells(function: FunctionType, code: CodeType, cells: dict[str, CellType]) -> FunctionType:
     closure = tuple([cells[name] for name in code.co_freevars])
     result = FunctionType(code, function.__globals__, function.__name__, function.__defaults__, closure)
     result.__kwdefaults__, result.__qualname__ = function.__kwdefaults__, function.__qualname__

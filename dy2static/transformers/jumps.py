@@ -146,7 +146,7 @@ class _Lowering:
                 lowered += self._statement(node, depth)
                 continue
             rest = run[index + 1 :]
-            if isinstance(node, gast.If) and len(self._arms(node)) <= MAX_ARMS:
+            if isinstance(node, gast.If) and len(self._arms(node)) <= MAX_ARMS and not self.unit.is_operator(node.test):
                 for leaving, other in ((node.body, node.orelse), (node.orelse, node.body)):
                     if rest and not self.exits.completes(*leaving):
                         other += rest

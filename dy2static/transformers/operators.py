@@ -85,6 +85,7 @@ class PythonOperators:
     UNBOUND = UNBOUND
     NO_VALUE = NO_VALUE
     State = State
+    attempt = Sentinel("attempt")  # the test, always true, of an `if` that holds a `try`
     # Reached through the operators because the user's code may give these names to something else.
     AssertionError = AssertionError
     BaseException = BaseException
@@ -216,6 +217,20 @@ class PythonOperators:
     def new_list(self, made: Any) -> Any:
         return made
 
+    def new_table(self, made: Any, *entries: Any) -> Any:
+        """See a new dict or set. `entries` are pairs or members that are still to go in."""
+        made.update(entries)
+        return made
+
+    def extended(self, made: Any, more: Any) -> Any:
+        """Add `*more` to the list that a display is building."""
+        made += [*more]
+        return made
+
+    def spread(self, rows: Any, function: Any) -> Any:
+        """See the operand of `zip(*rows)`."""
+        return rows
+
     def generator(
         self,
         iterable: Any,
@@ -231,5 +246,5 @@ class PythonOperators:
     def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
         return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
 
-    def percent(self, text: str, values: Any) -> Any:
-        return text % values
+    def percent(self, left: Any, right: Any) -> Any:
+        return left % right

@@ -15,7 +15,7 @@ from dy2static.transformers.comprehensions import LowerComprehensions
 from dy2static.transformers.conditions import HookConditions
 from dy2static.transformers.dead_names import clear_dead_names
 from dy2static.transformers.detection import detect_control_flow
-from dy2static.transformers.exceptions import HookExceptions
+from dy2static.transformers.exceptions import EncloseTries, HookExceptions
 from dy2static.transformers.introspection import LeaveAsPython, find_introspection
 from dy2static.transformers.jumps import lower_jumps
 from dy2static.transformers.lists import MarkNewLists
@@ -35,6 +35,7 @@ PASSES: Passes = {
     "hoist_declarations": HoistDeclarations.run,
     "lower_asserts": LowerAsserts.run,
     "lower_matches": LowerMatches.run,
+    "enclose_tries": EncloseTries.run,
     "mark_new_lists": MarkNewLists.run,  # while a comprehension still shows that it is a list
     "lower_comprehensions": LowerComprehensions.run,
     "analyze_scopes": analyze_scopes,  # again: the passes above add functions and variables

@@ -31,6 +31,7 @@ class Generated:
     role: Role
     operators: str  # the name of the free variable that holds the operators
     module_text: str
+    original: CodeType | None = None  # for a generator function within the rewritten one
 
 
 generated: CodeMap[Generated] = CodeMap()

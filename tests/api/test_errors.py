@@ -76,16 +76,15 @@ def endless_recursion(x):
 
 
 def endless_unrolling(x):
-    names = {}
     for i in range(10**9):
-        names[i] = x
-    return names
+        x = np.flip(x, axis=i % 1)
+    return x
 
 
 def endless_python_loop(x):
-    names, i = {}, 0
+    i = 0
     while True:
-        names[i], i = x, i + 1
+        x, i = np.flip(x, axis=i % 1), i + 1
 
 
 def growing_tuple(x):

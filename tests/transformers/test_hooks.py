@@ -23,7 +23,7 @@ class Recorder(PythonOperators):
 
     def convert_if(self, test, if_true, if_false, state):
         super().convert_if(test, if_true, if_false, state)
-        self.note(state)
+        self.note(test is not self.attempt and state)
 
     def convert_while(self, test, body, state, stop):
         super().convert_while(test, body, state, stop)

@@ -8,6 +8,11 @@ from typing import Any
 NOTHING = object()
 
 
+def owns(namespace: dict[str, Any]) -> bool:
+    """Whether these are the globals of a module of this package."""
+    return namespace.get("__package__") == __name__
+
+
 def to_list(items: Any) -> Any:
     made = []
     for item in items:
@@ -80,17 +85,29 @@ def first(items: Any, default: Any) -> Any:
     return default
 
 
+def same(item: Any, wanted: Any) -> Any:
+    """How containers compare their items. Staging adds that an object is the same as itself, even a NaN."""
+    return item == wanted
+
+
 def contains(items: Any, wanted: Any) -> Any:
-    return any_true(item == wanted for item in items)
+    return any_true(same(item, wanted) for item in items)
 
 
 def look_up(table: Any, wanted: Any, default: Any) -> Any:
     for key, value in table.items():
-        if key == wanted:
+        if isinstance(key, tuple) == isinstance(wanted, tuple) and key == wanted:
             return value
     if default is NOTHING:
         raise KeyError(wanted)
     return default
+
+
+def member(members: Any, wanted: Any, class_name: str) -> Any:
+    for each in members:
+        if each.value == wanted:
+            return each
+    raise ValueError(f"{wanted!r} is not a valid {class_name}")
 
 
 def extend(items: Any, more: Any) -> None:
@@ -115,13 +132,13 @@ def reverse(items: Any) -> None:
 
 def index(items: Any, wanted: Any) -> Any:
     for place, item in enumerate(items):
-        if item == wanted:
+        if same(item, wanted):
             return place
     raise ValueError(f"{wanted!r} is not in list")
 
 
 def count(items: Any, wanted: Any) -> Any:
-    return total((1 for item in items if item == wanted), 0)
+    return total((1 for item in items if same(item, wanted)), 0)
 
 
 def remove(items: Any, wanted: Any) -> None:
@@ -143,6 +160,48 @@ def sliced(items: Any, part: Any) -> Any:
     return [items[place] for place in range(len(items))[part]]
 
 
+def replace_slice(items: Any, part: Any, new: Any) -> None:
+    """`items[part] = new`, where `new` is a list of its own."""
+    places = range(len(items))[part]
+    if part.step is not None and part.step != 1:
+        if len(new) != len(places):
+            raise ValueError(f"attempt to assign sequence of size {len(new)} to extended slice of size {len(places)}")
+    else:
+        for _ in range(len(places) - len(new)):
+            del items[places.start]
+        for _ in range(len(new) - len(places)):
+            items.insert(places.start, new[0])
+    for offset, item in enumerate(new):
+        items[places.start + offset * places.step] = item
+
+
+def delete_slice(items: Any, part: Any) -> None:
+    places = range(len(items))[part]
+    for place in reversed(places) if part.step is None else sorted(places, reverse=True):
+        del items[place]
+
+
+def extend_left(items: Any, more: Any) -> None:
+    for item in to_list(more):
+        items.appendleft(item)
+
+
+def rotate(items: Any, steps: Any = 1) -> None:
+    for _ in range(steps % len(items) if items else 0):
+        items.appendleft(items.pop())
+
+
+def column(rows: Any, place: int) -> Any:
+    return tuple(row[place] for row in rows)
+
+
+def lists_ordered(left: Any, right: Any, holds: Any) -> Any:
+    for a, b in zip(left, right):
+        if not same(a, b):
+            return holds(a, b)
+    return holds(len(left), len(right))
+
+
 def joined(left: Any, right: Any) -> Any:
     made = to_list(left)
     extend(made, right)
@@ -151,6 +210,13 @@ def joined(left: Any, right: Any) -> Any:
 
 def repeated(items: Any, times: Any) -> Any:
     return [item for _ in range(times) for item in items]
+
+
+def repeat_in_place(items: Any, times: Any) -> Any:
+    made = repeated(items, times)
+    items.clear()
+    extend(items, made)
+    return items
 
 
 def lists_equal(left: Any, right: Any) -> Any:
@@ -170,65 +236,10 @@ def calling(function: Any) -> Any:
     return call
 
 
-def numbered(items: Any, number: Any) -> Any:
-    for item in items:
-        yield number, item
-        number += 1
-
-
-def filtered(keep: Any, items: Any) -> Any:
-    for item in items:
-        if item if keep is None else keep(item):
-            yield item
+def leave(status: Any = NOTHING) -> None:
+    raise SystemExit if status is NOTHING else SystemExit(status)
 
 
 def trim(items: Any, limit: int, end: int) -> None:
     if len(items) > limit:
         del items[end]
-
-
-# The heap functions move items exactly as `heapq` does, since programs may look at the list.
-
-
-def heap_rise(heap: Any, top: Any, place: Any, item: Any) -> None:
-    while place > top and item < heap[(place - 1) // 2]:
-        heap[place] = heap[(place - 1) // 2]
-        place = (place - 1) // 2
-    heap[place] = item
-
-
-def heap_settle(heap: Any, top: Any, item: Any) -> None:
-    """Open the place `top` down to a leaf along the smaller children, then let `item` rise from there."""
-    place = top
-    while (child := 2 * place + 1) < len(heap):
-        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
-            child += 1
-        heap[place], place = heap[child], child
-    heap_rise(heap, top, place, item)
-
-
-def heappush(heap: Any, item: Any) -> None:
-    heap.append(item)
-    heap_rise(heap, 0, len(heap) - 1, item)
-
-
-def heappop(heap: Any) -> Any:
-    smallest, last = heap[0], heap.pop()
-    if heap:
-        heap_settle(heap, 0, last)
-    return smallest
-
-
-def heapreplace(heap: Any, item: Any) -> Any:
-    smallest = heap[0]
-    heap_settle(heap, 0, item)
-    return smallest
-
-
-def heappushpop(heap: Any, item: Any) -> Any:
-    return heapreplace(heap, item) if heap and heap[0] < item else item
-
-
-def heapify(heap: Any) -> None:
-    for top in reversed(range(len(heap) // 2)):
-        heap_settle(heap, top, heap[top])

@@ -1,0 +1,210 @@
+"""The builtins and `itertools` functions that make iterators, when their arguments are staged."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ops.boxes import unboxed
+from dy2static.staging import containers, prelude, walks
+from dy2static.staging.choices import resolve_nested
+from dy2static.staging.forms import Compound
+from dy2static.staging.generators import StagedGenerator
+from dy2static.staging.heap import refuse_iterator
+from dy2static.staging.items import get_item
+from dy2static.staging.lists import GrowingList
+from dy2static.staging.prelude import NOTHING, iterators
+from dy2static.staging.registry import implements, is_plain
+from dy2static.staging.session import current, run_prelude
+
+SMALL_POOL = 6  # combinations of up to this many Python values are left to `itertools`
+
+implements(reversed)(walks.backwards)
+implements(filter)(functools.partial(run_prelude, iterators.filtered))
+
+
+@implements(range)
+def _range(*bounds: Any) -> Any:
+    def make(resolved: tuple[Any, ...]) -> Any:
+        numbers = [ops.as_index(bound) if isinstance(bound, ops.Symbol) else bound for bound in resolved]
+        if not any(isinstance(number, ops.Symbol) for number in numbers):
+            return range(*numbers)
+        range(*[1 if isinstance(number, ops.Symbol) else number for number in numbers])  # Python checks the rest
+        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+        return walks.SymbolicRange.between(*map(ops.as_index, (start, stop, step)))
+
+    return resolve_nested(tuple(map(unboxed, bounds)), make)
+
+
+@implements(enumerate)
+def _enumerate(iterable: Any, start: Any = 0) -> Any:
+    iterable = walks.own_iterator(iterable)
+    if isinstance(iterable, StagedGenerator):
+        return run_prelude(iterators.numbered, iterable, ops.as_index(start))
+    return walks.Combined(lambda item, number: (number, item), [walks.walk(iterable), walks.counting(start)])
+
+
+class Spread:
+    """Stands for all the arguments of `zip(*rows)`, where the number of rows depends on the data."""
+
+    def __init__(self, rows: GrowingList, width: int) -> None:
+        self._rows, self._width = rows, width
+
+    @staticmethod
+    def arguments(rows: Any, function: Any) -> Any:
+        item = rows.form.item if isinstance(rows, GrowingList) and function is zip else None
+        is_row = isinstance(item, Compound) and issubclass(item.layout.cls, (tuple, list))
+        return [Spread(rows, len(item.parts))] if is_row else rows  # type: ignore[union-attr]
+
+    def columns(self) -> Any:
+        reason = "`zip(*rows)` is given no rows, so it would give no columns."
+        ops.require(self._rows.length() > 0, ConversionError, reason, fix="test for an empty list first.")
+        return walks.walk(tuple(run_prelude(prelude.column, self._rows, place) for place in range(self._width)))
+
+
+@implements(zip)
+def _zip(*iterables: Any, strict: bool = False) -> Any:
+    if iterables and isinstance(iterables[0], Spread):
+        return iterables[0].columns()
+    others = [place for place, each in enumerate(iterables) if not walks.indexing(each)]
+    if len(others) == 1 and isinstance(iterables[place := others[0]], StagedGenerator) and not strict:
+        return run_prelude(iterators.zipped, iterables[:place], iterables[place], iterables[place + 1 :])
+    parts = [walks.walk(iterable) for iterable in iterables]
+    if any(part.can_stage and isinstance(part.remaining(), ops.Symbol) for part in parts):
+        for each, part in zip(iterables, parts):  # a few numbers must not make the loop unroll
+            part.can_stage |= type(each) in (list, tuple) and walks.number_class(each) is not None
+    combined = walks.Combined(lambda *each: each, parts)
+    if strict and not combined.can_stage:
+        return zip(*parts, strict=True)
+    for part in parts[1:] if strict else ():
+        same = part.remaining() == parts[0].remaining()
+        if same is False:
+            return zip(*parts, strict=True)
+        ops.require(same, ConversionError, "The arguments of `zip(strict=True)` differ in length.", fix="trim them.")
+    return combined
+
+
+@implements(map)
+def _map(function: Any, first: Any, /, *others: Any) -> Any:
+    if isinstance(first, StagedGenerator) and not others:
+        return run_prelude(iterators.mapping, function, first)
+    return walks.Combined(current().call(function), [walks.walk(each) for each in (first, *others)], pure=False)
+
+
+@implements(itertools.count)
+def _count(start: Any = 0, step: Any = 1) -> Any:
+    return walks.counting(start, step) if walks.number_class([start, step]) is int else itertools.count(start, step)
+
+
+@implements(itertools.product)
+def _product(*iterables: Any, repeat: int = 1) -> Any:
+    fixed = [each if walks.indexing(each) else tuple(each) for each in iterables]
+    return walks.crossed(fixed * repeat)
+
+
+@implements(np.ndindex)
+def _ndindex(*shape: Any) -> Any:
+    lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    for extent in lengths:
+        ops.require(extent >= 0, ValueError, "negative dimensions are not allowed")
+    return walks.crossed([_range(extent) for extent in lengths])
+
+
+@implements(np.ndenumerate)
+def _ndenumerate(arr: Any) -> Any:
+    array = current().call(np.asarray)(arr)
+    return walks.Combined(lambda index: (index, array[index]), [_ndindex(ops.get_attribute(array, "shape"))])
+
+
+@implements(iter)
+def _iter(iterable: Any, *sentinel: Any) -> Any:
+    if sentinel:
+        return iter(current().call(iterable), *sentinel)
+    return (
+        iter(iterable)
+        if isinstance(iterable, StagedGenerator) or walks.has_own_iter(iterable)
+        else walks.walk(iterable)
+    )
+
+
+@implements(next)
+def _next(iterator: Any, default: Any = NOTHING, /) -> Any:
+    snapshots = current().ledger.snapshots
+    if isinstance(iterator, StagedGenerator) and iterator.can_push:
+        return run_prelude(prelude.first, iterator, default)
+    if snapshots and snapshots[-1].holds(iterator) and not containers.is_record(iterator):
+        refuse_iterator()
+    current().count_step()
+    return next(iterator) if default is NOTHING else next(iterator, default)
+
+
+def _is_small(value: Any) -> bool:
+    """Whether `itertools` itself can take it, and the loop over the result may unroll."""
+    return is_plain(value) and len(value) <= SMALL_POOL
+
+
+def _spelled_out(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if all(containers.is_value(each) or _is_small(each) for each in (*args, *kwargs.values())):
+        return function(*args, **kwargs)
+    return run_prelude(getattr(iterators, function.__name__), *args, **kwargs)
+
+
+for _name in ["chain", "filterfalse", "takewhile", "dropwhile", "compress", "starmap", "accumulate", "pairwise"]:
+    implements(getattr(itertools, _name))(functools.partial(_spelled_out, getattr(itertools, _name)))
+
+
+@implements(itertools.repeat)
+def _repeat(object: Any, times: Any = walks.ENDLESS) -> Any:
+    count = times if times is walks.ENDLESS else walks.larger(ops.as_index(times), 0)
+    return walks.Items(lambda: count, lambda index: object, lambda: object)
+
+
+@implements(itertools.cycle)
+def _cycle(iterable: Any, /) -> Any:
+    if not walks.indexing(iterable):
+        return itertools.cycle(iterable)
+    pool = walks.frozen_items(iterable)
+    count = current().call(len)(pool)
+    return walks.Items(
+        lambda: ops.select(count > 0, walks.ENDLESS, 0), lambda i: get_item(pool, i % count), lambda: pool
+    )
+
+
+@implements(itertools.islice)
+def _islice(iterable: Any, /, *bounds: Any) -> Any:
+    itertools.islice((), *[1 if isinstance(bound, ops.Symbol) else bound for bound in bounds])  # Python checks these
+    part = slice(*[None if bound is None else ops.as_index(bound) for bound in bounds])
+    start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
+    is_valid = (start >= 0) & (step > 0) & (part.stop is None or part.stop >= 0)
+    ops.require(is_valid, ConversionError, "A bound of `islice` is negative, or its step is 0.", fix="correct it.")
+    return run_prelude(iterators.sliced, iterable, start, part.stop, step)
+
+
+def _pool(iterable: Any) -> Any:
+    return walks.frozen_items(iterable if walks.indexing(iterable) else current().call(list)(iterable))
+
+
+def _combinations(function: Callable[..., Any], /, iterable: Any, r: Any) -> Any:
+    pool, count = _pool(iterable), walks.known(r, "as the length of each tuple")
+    if _is_small(pool) or count < 0:
+        return function(pool if count >= 0 else (), count)
+    return run_prelude(iterators.choosing, pool, count, 0, int(function is itertools.combinations))
+
+
+for _function in (itertools.combinations, itertools.combinations_with_replacement):
+    implements(_function)(functools.partial(_combinations, _function))
+
+
+@implements(itertools.permutations)
+def _permutations(iterable: Any, r: Any = None) -> Any:
+    pool = _pool(iterable)
+    count = walks.known(current().call(len)(pool) if r is None else r, "as the length of each tuple")
+    if count < 0 or (_is_small(pool) and len(pool) < SMALL_POOL):
+        return itertools.permutations(pool if count >= 0 else (), count)
+    return run_prelude(iterators.arranging, pool, count, ())

@@ -1,0 +1,26 @@
+"""The table of builtins and standard-library functions that have another meaning in staged code."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from dy2static.ops.standins import StandIn
+from dy2static.staging import containers
+
+IMPLEMENTATIONS: dict[int, Callable[..., Any]] = {}  # by the id of the function
+
+
+def implements(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    def register(implementation: Callable[..., Any]) -> Callable[..., Any]:
+        IMPLEMENTATIONS.update((id(function), implementation) for function in functions)
+        return implementation
+
+    return register
+
+
+def is_plain(*values: Any) -> bool:
+    """Whether the real builtin can take these iterables, and so be both quick and exact."""
+    return all(type(value) is range or containers.parts(value) is not None for value in values) and not any(
+        isinstance(part, StandIn) or containers.is_record(part) for part in containers.reachable(values)
+    )

@@ -1,0 +1,195 @@
+"""Lists, tuples, strings and iterators whose contents depend on the data."""
+
+import bisect
+import dataclasses
+import enum
+import heapq
+import itertools
+import random
+
+import numpy as np
+
+VALUES = ([1.0, 2.0, 3.0, 4.0, 5.0], [-1.0, 5.0, -3.0, 0.0, 1.0], [4.0, 9.0, -9.0, 2.0, 2.0])
+
+
+def on_each(fn):
+    arrays = [np.array(values) for values in VALUES]
+    return [fn(x) for x in arrays], arrays
+
+
+def static_two_lists_are_swapped(jit):
+    @jit
+    def f(x):
+        old, new = [0.0, 0.0], [1.0, 1.0]
+        for value in x:
+            new[1] = old[0] + value
+            old, new = new, old
+        return old, new
+
+    return on_each(f)
+
+
+def static_augmented_assignment_reaches_aliases(jit):
+    @jit
+    def f(x):
+        items = alias = [x[0]]
+        items += [value for value in x if value > 1]
+        items += (x[1],) if x[0] > 0 else (x[2], x[3])
+        few = same = [1]
+        few *= int(abs(x[0]))
+        view = x[1:]
+        view += 1 if x[0] > 0 else x[1:] * 2
+        return alias, same
+
+    return on_each(f)
+
+
+def static_generators_that_are_nested_named_or_wrapped(jit):
+    @jit
+    def f(x):
+        def halves(y):
+            while True:
+                y = y / 2
+                yield y * scale
+
+        scale = x[0]
+        for count, y in zip(range(50), halves(x)):
+            if np.abs(y).max() < 0.2:
+                break
+        positive = (value for value in x if value > 0)
+        return count, y, sum(map(np.sqrt, positive)), list(itertools.islice(halves(x[1]), 1, count, 2))
+
+    return on_each(f)
+
+
+def static_itertools_on_data(jit):
+    @jit
+    def f(x):
+        kept = x[x > 0]
+        return (
+            list(itertools.accumulate(itertools.chain(kept, x), max)),
+            [b - a for a, b in itertools.pairwise(itertools.dropwhile(lambda value: value < 2, x))],
+            [a * b for a, b in itertools.combinations(kept, 2)],
+            [a - b for a, b in itertools.permutations(kept, 2)],
+            [value * sign for value, sign in zip(kept, itertools.cycle([1, -1]))],
+        )
+
+    return on_each(f)
+
+
+def static_product_takes_the_items_first(jit):
+    @jit
+    def f(x):
+        total = 0.0
+        for a, b in itertools.product(x, x):
+            x[-1] += 1
+            total += a * b
+        return total
+
+    return on_each(f)
+
+
+def static_sorted_insertion_and_the_largest(jit):
+    @jit
+    def f(x):
+        ordered = []
+        for value in x:
+            bisect.insort(ordered, value)
+        return ordered, bisect.bisect_left([0, 1, 4], x[0]), heapq.nsmallest(2, range(5), key=lambda i: x[i])
+
+    return on_each(f)
+
+
+def static_lists_changed_at_places_from_data(jit):
+    @jit
+    def f(x):
+        head, tail = [0, 1, 2], [3, 4]
+        places = head + tail
+        places.remove(int(x.argmax()))
+        places.insert(int(x[0]), 9)
+        places[1 : int(x[3])] = [7, 7]
+        del places[: int(x[4]) // 2]
+        return [-1, *places, -2], places < [0, 8]
+
+    return on_each(f)
+
+
+def static_pairs_are_unzipped_into_tuples(jit):
+    @jit
+    def f(x):
+        places, values = zip(*[(place, value) for place, value in enumerate(x) if value > 0])
+        return places, np.array(values), tuple(value for value in x if value > 1)[::-1]
+
+    return on_each(f)
+
+
+def static_strings_are_built_and_read(jit):
+    @jit
+    def f(x):
+        signs = ""
+        for value in x:
+            signs += "+" if value > 0 else "-"
+        digits = str(int(x[1] * 77))
+        return signs, "+-" in signs, sum(int(digit) for digit in digits), chr(97 + len(digits))
+
+    return on_each(f)
+
+
+def static_match_on_a_pair_with_guards(jit):
+    class Side(enum.Enum):
+        LOW, HIGH = 0, 1
+
+    @jit
+    def f(x):
+        match Side(int(x[0] > 0)), int(x[1]):
+            case Side.HIGH, 2 | 3:
+                return 1
+            case Side.LOW, k if k > 0:
+                return k
+            case _:
+                return -1
+
+    return on_each(f)
+
+
+def static_dataclasses_compare_by_data(jit):
+    @dataclasses.dataclass(order=True)
+    class Task:
+        cost: float
+        number: int = dataclasses.field(compare=False)
+
+    @jit
+    def f(x):
+        tasks = [Task(value, place) for place, value in enumerate(x)]
+        return min(tasks).number, tasks[3] == tasks[4], tasks[0] != tasks[1]
+
+    return on_each(f)
+
+
+def static_random_choice_and_shuffle(jit):
+    @jit
+    def f(x):
+        order = list(range(5))
+        random.shuffle(order)
+        return x[order] + random.choice(x)
+
+    return on_each(f), random.random()
+
+
+def static_a_nan_is_found_by_identity(jit):
+    @jit
+    def f(x):
+        value = x[0]
+        return value in [1.0, value], [1.0, value].count(value)
+
+    return f(np.array([np.nan]))
+
+
+def static_writes_come_before_a_reshape_of_another_order(jit):
+    @jit
+    def f(x):
+        y = np.outer(x, x[:3]).T * 2
+        y[0] = 0
+        return y.ravel()[7] + y[1, 1]
+
+    return on_each(f)
