@@ -22,6 +22,7 @@ from dy2static.ir.printer import format_position, format_settings
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 
 _MOST_IN_NOTEBOOK = 300  # ops
+_FARTHEST = 100  # nodes; long edges are hard to follow, and take Graphviz most of its time
 _PASSED_ON = {"style": "dashed", "color": "#3b6fb6", "fontcolor": "#3b6fb6"}
 _OPENS = {"color": "#3b6fb6", "penwidth": "1.6"}
 
@@ -62,7 +63,7 @@ class _Drawing:
         self._graph = graphs.new_graph()
         self._nodes: list[str] = []
         self._latest: dict[Value, str] = {}
-        self._copies: dict[Value, str] = {}  # each block has its own node for a captured array, to keep edges short
+        self._copies: dict[Value, str] = {}  # in the current block, of captured values and of those from far above
         self._edges: list[tuple[str, str, dict[str, Any]]] = []
 
     def of(self, block: Block) -> Any:
@@ -88,6 +89,10 @@ class _Drawing:
         graph.node(node, label(*lines), **STYLES[style] | marking)
         return node
 
+    def _is_near(self, node: str, other: str = "") -> bool:
+        """To the other node, or else to the latest."""
+        return abs(int((other or self._nodes[-1])[1:]) - int(node[1:])) <= _FARTHEST
+
     def _edge(self, source: str | None, target: str | None, **style: Any) -> None:
         if source and target:
             self._edges.append((source, target, style))
@@ -102,9 +107,13 @@ class _Drawing:
     def _read(self, graph: Any, value: Value) -> str | None:
         """The node that has the value as it is now. A constant, or a value that is not set yet, has none."""
         value = self._plumbing.source(value)
-        if value in self._captured and value not in self._latest and value not in self._copies:
-            self._copies[value] = self._value(graph, value)
-        return self._latest.get(value) or self._copies.get(value)
+        if value not in self._latest and value not in self._captured:
+            return None
+        for node in (self._latest.get(value), self._copies.get(value)):
+            if node and self._is_near(node):
+                return node
+        self._copies[value] = self._value(graph, value, "" if value in self._captured else "repeated")
+        return self._copies[value]
 
     def _block(self, graph: Any, block: Block) -> None:
         for param in block.params:
@@ -133,7 +142,9 @@ class _Drawing:
         for target in written_operands(op):
             base = base_of(target)
             written = self._node(graph, self._style(base), [f"{name_of(base)}, updated"], base)
-            self._latest[base] = self._latest[self._plumbing.source(target)] = written
+            for value in (base, self._plumbing.source(target)):
+                self._latest[value] = written
+                self._copies.pop(value, None)
             self._edge(node, written, color="#d62728", weight="4")
 
     def _control(self, graph: Any, op: Op) -> None:
@@ -156,7 +167,7 @@ class _Drawing:
                 self._pass_on(value, start or node, self._latest[param], "first", start)
             changed = (each for each in before if self._latest[each] != before[each] and each not in self._captured)
             after |= {value: self._latest[value] for value in changed}
-        for result_node in results.values() if op.primitive is primitives.if_ else ():
+        for result_node in results.values() if op.primitive is primitives.if_ and self._is_near(node) else ():
             self._edge(node, result_node, style="dotted", color="#3b6fb6", arrowhead="none", weight="0")
         self._latest = after | results
 
@@ -171,19 +182,25 @@ class _Drawing:
             self._block(cluster, block)
             params = {param: self._nodes[first_node + place] for place, param in enumerate(block.params)}
             ends = [self._read(cluster, value) for value in block.yields]
-            if title == "body" and ends[0]:
-                self._edge(ends[0], self._node(cluster, "control", ["again?"]))
+            if title == "body":
+                self._close_loop(cluster, ends, params)
         self._copies, inside = outer_copies, set(self._nodes[first_node:])
         fed = {target for source, target, _ in self._edges[first_edge:] if source in inside}
         tops = [node for node in self._nodes[first_node:] if node not in fed]
         self._edge(opener, tops[0], lhead=name, minlen="2", **_OPENS)
-        for top in tops[1:]:
+        for top in (each for each in tops[1:] if self._is_near(each, opener)):
             self._edge(opener, top, style="invis", weight="0", minlen="2")
-        for end, param in zip(reversed(ends[1:]), reversed(block.params)):
-            if end != params[param]:  # drawn from the top, since Graphviz routes upward edges badly
-                self._edge(params[param], end, dir="back", label=" next", **_PASSED_ON)
         self._latest |= params
         return ends, self._nodes[-1]
+
+    def _close_loop(self, graph: Any, ends: Sequence[str | None], params: dict[Value, str]) -> None:
+        for end, (param, node) in zip(reversed(ends[1:]), reversed(params.items())):
+            if end and not self._is_near(end, node):
+                self._edge(end, self._value(graph, param, "repeated"), label=" next", **_PASSED_ON)
+            elif end != node:  # drawn from the top, since Graphviz routes upward edges badly
+                self._edge(node, end, dir="back", label=" next", **_PASSED_ON)
+        if ends[0]:
+            self._edge(ends[0], self._node(graph, "control", ["again?"]))
 
     def _pass_on(self, value: Value, source: str, target: str | None, when: str, own_node: str | None) -> None:
         """A constant has no node of its own, so it comes from the op, written on the edge."""

@@ -19,6 +19,7 @@ STYLES: dict[str, dict[str, str]] = {
     "check": {"shape": "box", "style": "dashed,rounded", "color": "#999999", "fontcolor": "#666666"},
     "control": {"shape": "hexagon", "margin": "0", "style": "filled", "fillcolor": "#cfe2ff", "color": "#3b6fb6"},
     "var": {"shape": "box", "style": "filled", "fillcolor": "#ffffff", "color": "#bbbbbb"},
+    "repeated": {"shape": "box", "style": "dotted", "color": "#777777"},
     "input": {"shape": "ellipse", "style": "filled", "fillcolor": "#d3f0d3", "color": "#3c8d3c"},
     "output": {"shape": "ellipse", "style": "filled", "fillcolor": "#d3f0d3", "color": "#3c8d3c", "peripheries": "2"},
     "parameter": {"shape": "cylinder", "style": "filled", "fillcolor": "#ffe0b3", "color": "#c77700"},

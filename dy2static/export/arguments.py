@@ -13,6 +13,7 @@ from dy2static.export.literals import is_literal
 from dy2static.export.results import kind_of
 from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, Slot, Structure, Unread
 from dy2static.ir.program import Program, Value
+from dy2static.ir.sharding import is_device_array
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import TensorType
 from dy2static.ops.boxes import Box
@@ -101,7 +102,7 @@ class Matching:
         if parts is not None:
             name = "" if type(value) in KIND_OF_CLASS else type(value).__name__
             return Nest(str(kind_of(type(value))), {key: self._structure(part) for key, part in parts.items()}, name)
-        if isinstance(value, (np.ndarray, InputSpec, np.random.Generator)):
+        if isinstance(value, (np.ndarray, InputSpec, np.random.Generator)) or is_device_array(value):
             return Unread()
         if is_literal(value):
             return Fixed(value)

@@ -15,7 +15,8 @@ from dy2static.export.snapshot import Snapshot
 from dy2static.export.structure import Fixed, Nest, Slot, Structure
 from dy2static.function_spec import SpecMismatch
 from dy2static.ir.host import fits
-from dy2static.ir.program import Value
+from dy2static.ir.program import Program, Value
+from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, TensorType, type_of
 from dy2static.staging import containers
 from dy2static.staging.sources import has_c_order
@@ -48,8 +49,23 @@ def admit(params: Sequence[Value], given: Sequence[Any]) -> list[Any]:
             fix = "pass a value of that type and shape, or give the function an `input_spec` that allows this one."
             if param.tensor.kind is Kind.PYTHON and np.isscalar(data) and not came:
                 fix = f"pass `{stated}({param.name})`: another class of number may give other dtypes."
+            if is_device_array(data):
+                came, fix = "it is a JAX array", 'pass `np.asarray` of it, or load with `backend="xla"`.'
             raise _mismatch(str(param.name), expected, came or f"it is {_describe(data)}", fix)
         admitted.append(data)
+    return admitted
+
+
+def admit_on_devices(program: Program, given: Sequence[Any]) -> list[Any]:
+    """`admit` for the XLA back end, which also takes JAX arrays and heeds the Program's shardings."""
+    params = program.body.params
+    hollow = [np.broadcast_to(x.dtype.type(0), x.shape) if is_device_array(x) else x for x in given]
+    admitted = [x if is_device_array(x) else new for x, new in zip(given, admit(params, hollow))]
+    for param, data in zip(params, admitted):
+        if sharding := program.shardings.get(param):
+            actual = sharding_of(data) or sharding
+            if fault := sharding.misfit(data.shape) or (actual != sharding and f"it is placed as {actual}"):
+                raise _mismatch(str(param.name), f"placed as {sharding}", fault)
     return admitted
 
 

@@ -52,6 +52,7 @@ _BY_QUALIFIED_NAME = {
     *(f"{module}.{name}" for module, names in _COMPOSED.items() for name in names.split()),
     *(f"math.{name}" for name, member in vars(math).items() if inspect.isbuiltin(member)),
 }
+_GENERATORS = {f"numpy.random.{cls.__name__}": cls for cls in (np.random.Generator, np.random.RandomState)}
 _UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 
@@ -98,17 +99,32 @@ def _ufunc_calls(module: str) -> dict[str, Callable[..., Any]]:
     return ufuncs | methods
 
 
+@functools.cache
+def _checking_receiver(cls: type, method: Callable[..., Any]) -> Callable[..., Any]:
+    """The methods of NumPy's generators crash when they are called on anything else."""
+
+    @functools.wraps(method)
+    def checked(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        if not isinstance(self, cls):
+            raise TypeError(f"`{method.__name__}` needs a {cls.__name__}, not a {type(self).__name__}")
+        return method(self, *args, **kwargs)
+
+    return checked
+
+
 def host_function(name: str) -> Callable[..., Any] | None:
     """The function that a file means by this name. Beyond its operands, one can only print or draw numbers."""
     if name in _OWN:
         return _OWN[name][1]
     if name in _BY_QUALIFIED_NAME or (name.startswith("numpy.random.") and definition(name)):
         with contextlib.suppress(AttributeError):  # some come only with other releases of Python or NumPy
-            return function_named(name)
+            function, owner = function_named(name), _GENERATORS.get(name.rpartition(".")[0])
+            return function if owner is None else _checking_receiver(owner, function)
     return _ufunc_calls("scipy.special" if name.startswith("scipy.special.") else "numpy").get(name)
 
 
 def host_name(name: str, function: Callable[..., Any]) -> str | None:
     """What a file calls the function of a host op, or None if it cannot be saved."""
     own = next((key for key, functions in _OWN.items() if function in functions), None)
-    return own or (name if host_function(name) == function else None)
+    found = host_function(name)
+    return own or (name if function in (found, getattr(found, "__wrapped__", None)) else None)

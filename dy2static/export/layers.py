@@ -18,15 +18,16 @@ from dy2static.nn.layer import Layer
 class LoadedLayer(Layer, Loaded):
     """Its parameters and buffers have the names that they had, and it starts in the mode that it was saved in."""
 
-    def __init__(self, saved: Snapshot, layer: SavedLayer, hardened: Mapping[Program, Program]) -> None:
+    def __init__(self, saved: Snapshot, layer: SavedLayer, hardened: Mapping[Program, Program], backend: str) -> None:
         super().__init__()
         self.training, self._names = layer.training, tuple(layer.roles)
-        present = LoadedFunction(replace(saved, layer=None), hardened[saved.program])
+        present = LoadedFunction(replace(saved, layer=None), hardened[saved.program], backend)
         other, state = layer.other_mode, saved.state
         # For each mode: the function, or the reason why it was not saved.
         self._modes: dict[bool, LoadedFunction | str] = {True: present, False: present}
         if isinstance(other, Snapshot):
-            self._modes[not layer.training], state = LoadedFunction(other, hardened[other.program]), other.state | state
+            self._modes[not layer.training] = LoadedFunction(other, hardened[other.program], backend)
+            state = other.state | state
         elif other is not None:
             self._modes[not layer.training] = other
         for name, role in layer.roles.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -10,13 +11,14 @@ import numpy as np
 
 from dy2static.eager.programs import TapedProgram
 from dy2static.export import documents
-from dy2static.export.binding import Binder, admit
+from dy2static.export.binding import Binder, admit, admit_on_devices
 from dy2static.export.snapshot import Loaded, Snapshot
 from dy2static.export.structure import build
 from dy2static.ir.program import Program
+from dy2static.ir.sharding import is_device_array
 from dy2static.ops import tracing
 from dy2static.ops.boxes import Box, unboxed
-from dy2static.runtime.native import compile_program
+from dy2static.program_cache import BACKENDS
 from dy2static.staging.session import current
 from dy2static.staging.sources import Source
 
@@ -24,9 +26,10 @@ from dy2static.staging.sources import Source
 class LoadedFunction(Loaded):
     """It is called like the function that was saved. What that captured, it holds itself."""
 
-    def __init__(self, saved: Snapshot, hardened: Program) -> None:
+    def __init__(self, saved: Snapshot, hardened: Program, backend: str) -> None:
+        compile_program = importlib.import_module(BACKENDS[backend]).compile_program
         self.__name__, self.__signature__ = saved.program.name, saved.signature
-        self._saved, self._binder = saved, Binder(saved)
+        self._saved, self._binder, self._backend = saved, Binder(saved), backend
         self._state = tuple(saved.state[str(value.name)] for value in saved.program.captured)
         self._run = compile_program(hardened)
         self._run_taped = TapedProgram(hardened, compile_program)
@@ -45,7 +48,10 @@ class LoadedFunction(Loaded):
 
     def _call_with(self, tensors: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """A call in which these Tensors take the place of the captured values of their names."""
-        return self._call(self._binder.inputs(args, kwargs), tensors)
+        inputs = self._binder.inputs(args, kwargs)
+        if self._backend == "xla":  # the tape holds NumPy arrays only
+            inputs = [np.asarray(each) if is_device_array(each) else each for each in inputs]
+        return self._call(inputs, tensors)
 
     def _call(self, inputs: Sequence[Any], tensors: dict[str, Any]) -> Any:
         given = [*inputs]
@@ -56,23 +62,24 @@ class LoadedFunction(Loaded):
                 given.append(current().load(Source.constant(held, str(value.name))) if tracing.active() else held)
         results = self._run_taped(*given)
         if results is NotImplemented:
-            admitted = admit(self.program.body.params, list(map(unboxed, given)))
+            program, data = self.program, list(map(unboxed, given))
+            admitted = admit_on_devices(program, data) if self._backend == "xla" else admit(program.body.params, data)
             results = self._run_taped(*map(_reboxed, given, admitted))
         return build(self._saved.result, results)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For `copy` and for worker processes, which need the Program rather than the machine code."""
         document, arrays = documents.encode(self._saved)
-        return _restored, (json.dumps(document), arrays)
+        return _restored, (json.dumps(document), arrays, self._backend)
 
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"
 
 
-def _restored(text: str, arrays: list[Any]) -> LoadedFunction:
+def _restored(text: str, arrays: list[Any], backend: str) -> LoadedFunction:
     contents = documents.decode(json.loads(text), arrays)
     assert contents.snapshot is not None
-    return LoadedFunction(contents.snapshot, contents.hardened[contents.program])
+    return LoadedFunction(contents.snapshot, contents.hardened[contents.program], backend)
 
 
 def _reboxed(given: Any, data: Any) -> Any:

@@ -62,9 +62,7 @@ class Encoder:
     def program(self, program: Program) -> dict[str, Any]:
         assign_names(program)
         body = self._block(program.body)
-        shardings = {
-            x.name: _encode_sharding(program.shardings[x]) for x in program.body.params if x in program.shardings
-        }
+        shardings = {value.name: _encode_sharding(sharding) for value, sharding in program.shardings.items()}
         return {
             "name": program.name,
             "captured": [value.name for value in program.captured],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from typing import Any
 
@@ -10,6 +11,7 @@ from dy2static.export.files import PathLike, blaming
 from dy2static.export.layers import LoadedLayer
 from dy2static.export.loaded import LoadedFunction
 from dy2static.export.snapshot import take_in_both_modes
+from dy2static.program_cache import BACKENDS
 
 
 def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
@@ -21,16 +23,20 @@ def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
     documents.write(os.fspath(path), take_in_both_modes(fn, input_spec))
 
 
-def load(path: PathLike) -> Any:
+def load(path: PathLike, *, backend: str = "native") -> Any:
     """What `save` wrote, to be called like the original. A Layer comes back as a Layer that can be trained further.
 
     It needs none of the source and runs no code from the file. A fault in the file is a `ValueError` that names it.
+    With `backend="xla"` the saved mesh and placements apply; the other back ends run it whole.
     """
+    if backend not in BACKENDS:
+        raise ValueError(f"the backend is one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+    importlib.import_module(BACKENDS[backend])  # what it lacks is not the file's fault
     contents = documents.read(path)
     saved = contents.snapshot
     with blaming(path):
         if saved is None:
             raise ValueError("it holds a Program alone, not a saved function: read it with `debug.load_program`")
         if saved.layer is None:
-            return LoadedFunction(saved, contents.hardened[saved.program])
-        return LoadedLayer(saved, saved.layer, contents.hardened)
+            return LoadedFunction(saved, contents.hardened[saved.program], backend)
+        return LoadedLayer(saved, saved.layer, contents.hardened, backend)

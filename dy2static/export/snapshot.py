@@ -25,6 +25,7 @@ from dy2static.ir.aliases import Aliases
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Program, Value
+from dy2static.ir.sharding import is_device_array
 from dy2static.past_call import introduce, load_variables
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.stage import Request, Staged, stage
@@ -122,7 +123,9 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) ->
     invoke = functools.partial(function_spec.invoke, spec)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
     try:
-        staged = stage(Request(function, example.name, given, invoke, arguments.specs, history))
+        staged = stage(
+            Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
+        )
     finally:
         mode.running = paused
     try:
@@ -150,6 +153,7 @@ def _detach(
     captured = [value for value in program.body.params if value in used]
     state = _copy_state(program, {value: data[value] for value in captured}, copies)
     program.body.params, program.captured, program.read_captured = [*matching.inputs, *captured], captured, state.copy
+    program.shardings = {x: sharding for x, sharding in program.shardings.items() if x in program.body.params}
     layer: Any = example.layer
     saved_layer = None if layer is None else SavedLayer(roles_in(layer, program.parameters), bool(layer.training))
     signature = _signature(example, matching.structures, variables)
@@ -185,10 +189,13 @@ def _copy_state(program: Program, data: dict[Value, Any], copies: dict[int, Any]
         if arrays[written] is not arrays[other] and np.may_share_memory(arrays[written], arrays[other]):
             reason = f"`{written.name}` is written to and shares memory with `{other.name}`, which cannot be saved."
             raise ConversionError(reason, "take the view inside the function.")
-    return {
-        str(value.name): copy.deepcopy(held, copies) if isinstance(held, (np.ndarray, np.random.Generator)) else held
-        for value, held in data.items()
-    }
+    return {str(value.name): _copied(held, copies) for value, held in data.items()}
+
+
+def _copied(held: Any, copies: dict[int, Any]) -> Any:
+    if is_device_array(held):
+        return np.array(held) if held.ndim else np.array(held)[()]
+    return copy.deepcopy(held, copies) if isinstance(held, (np.ndarray, np.random.Generator)) else held
 
 
 def _signature(example: Example, structures: dict[str, Structure], given: dict[str, Any]) -> inspect.Signature:

@@ -1,6 +1,7 @@
 """The `dy2static` command, called in this process, and once as people call it."""
 
 import json
+import re
 import shlex
 import subprocess
 import sys
@@ -80,9 +81,7 @@ def test_help_names_every_command_and_the_manual_every_option(call):
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
     for command in ("code", "program", "save", "export", "inspect", "draw", "convert", "check", "run"):
         assert f"    {command} " in call("--help") and f"| `{command} " in manual
-        options = {
-            word.strip("[],;") for word in call(f"{command} --help").split() if word.lstrip("[").startswith("--")
-        }
+        options = re.findall(r"--[a-z-]+", call(f"{command} --help"))
         assert [option for option in options if option not in manual] == []
 
 

@@ -120,7 +120,7 @@ def test_failures_fail_the_run(function, message):
         ("x = x + np.random.rand()", "numpy.random.rand"),
         ("print(x)", "print"),
         ("x = x.view(np.int64)", "bits"),
-        ("x = np.median(np.diag(x), axis=(0, 1))", "with these arguments"),
+        ("x = np.linalg.inv(x[:, None, None])", "with these arguments"),
         ("STATE[0] = x[0]", "`STATE`"),
         ("return x * 2 if x[0] > 0 else None", "structure"),
     ],

@@ -2,18 +2,18 @@
 
 import collections
 import inspect
+import pickle
 import time
 
 import numpy as np
 import pytest
 
-from dy2static import ConversionError, InputSpec, grad, host_op, load, save, to_static
-from dy2static.export import loaded as loading
-from dy2static.runtime import interpreter
+from dy2static import ConversionError, InputSpec, Tensor, grad, host_op, load, save, to_static, to_tensor
 from tests.onnx_export.harness import open_specs
 from tests.ops import inputs
 from tests.ops.oracle import assert_like_numpy, outcome
 from tests.ops.test_table import ROWS, function_of
+from tests.saving.version1.models import energy
 
 VECTOR = InputSpec([None], "float64")
 Pair = collections.namedtuple("Pair", "low high")
@@ -21,9 +21,9 @@ Pair = collections.namedtuple("Pair", "low high")
 
 @pytest.fixture
 def reloaded(tmp_path):
-    def through_file(function, input_spec=None):
+    def through_file(function, input_spec=None, **options):
         save(function, tmp_path / "model.d2s", input_spec)
-        return load(tmp_path / "model.d2s")
+        return load(tmp_path / "model.d2s", **options)
 
     return through_file
 
@@ -109,13 +109,16 @@ def test_a_loaded_function_can_be_compiled_into_another_and_differentiated(reloa
     np.testing.assert_allclose(grad(lambda x: loaded(x))(np.arange(3.0)), [0, 3, 12])
 
 
-def test_a_gradient_can_be_saved(reloaded):
-    def energy(x, scratch):
-        scratch[:] = x
-        for _ in range(len(x)):
-            scratch *= x
-        return scratch.sum()
+def test_it_can_be_sent_to_a_worker(reloaded):
+    assert pickle.loads(pickle.dumps(reloaded(lambda x: x + inputs.AWKWARD[-1:], [VECTOR])))(np.ones(1)) == 3.5
 
+
+def test_a_tensor_stays_a_tensor(reloaded):
+    tensor, array = reloaded(lambda x: (to_tensor(x) * 2, x * 2), [VECTOR])(np.ones(1))
+    assert (type(tensor), type(array)) == (Tensor, np.ndarray)
+
+
+def test_a_gradient_can_be_saved(reloaded):
     np.testing.assert_allclose(reloaded(grad(energy), [VECTOR] * 2)(np.array([2.0, 3.0]), np.ones(2)), [12, 27])
 
 
@@ -165,13 +168,12 @@ def test_what_needs_the_source_is_refused_at_its_line(function, cause, line, tmp
 
 def test_rows_of_the_op_table(reloaded, tmp_path, monkeypatch):
     """Interpreted, since the machine code of each row is tested with the table itself."""
-    monkeypatch.setattr(loading, "compile_program", interpreter.compile_program)
     monkeypatch.setattr("tests.ops.oracle.outcome", outcome_with_plain_tuples)
     for row in ROWS[::4]:
         function, names = function_of(row, tmp_path)
         examples = [inputs.ORDINARY[name]() for name in names]
         if not isinstance(outcome(function, [x.copy() for x in examples]), Exception):
-            loaded = reloaded(function, open_specs(examples))
+            loaded = reloaded(function, open_specs(examples), backend="numpy")
             loaded.dygraph_function = function
             for label, make in inputs.makers(names, inputs.SAME_SHAPES | inputs.OTHER_SHAPES):
                 assert_like_numpy(loaded, make, f"{row}: {label}")

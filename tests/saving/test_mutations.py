@@ -1,4 +1,4 @@
-"""A changed file gets a clear error or is a valid Program. DY2STATIC_TEST_MUTANTS=5000 tries more, and runs them all."""
+"""A changed file gets a clear error or is a valid Program. DY2STATIC_TEST_MUTANTS=5000 tries and runs more."""
 
 import json
 import os

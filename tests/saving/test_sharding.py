@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from dy2static import DistributedInputSpec, ProcessMesh, Replicate, Shard, debug, load, save
+from dy2static import DistributedInputSpec, ProcessMesh, Replicate, Shard, debug, load, save, to_static
 from tests.saving.mutating import joined, split
 
 MESH = ProcessMesh([[0, 2], [1, 3]], ["data", "model"])
@@ -45,3 +45,28 @@ def test_they_are_checked(path, change, cause):
     path.write_bytes(joined(document, data))
     with pytest.raises(ValueError, match=f"model.d2s: .*{cause}"):
         load(path)
+
+
+def test_the_xla_back_end_applies_them(path):
+    jax = pytest.importorskip("jax")
+    loaded, x, w = load(path, backend="xla"), jax.numpy.ones((2, 4)), jax.numpy.ones((4, 6))
+    product, _ = loaded(x, w)
+    assert product.tolist() == [[4] * 6] * 2 and len(product.sharding.device_set) == 4
+    with pytest.raises(ValueError, match=r"`x` should be placed as .* does not split into 2"):
+        loaded(x[:1], w)
+    with pytest.raises(ValueError, match=r"`w` should be float32\[4, 6\], but it is float32\[4, 2\]"):
+        loaded(x, w[:, :2])
+    with pytest.raises(ValueError, match='load with `backend="xla"`'):
+        load(path)(x, w)
+
+
+def test_jax_arrays_are_stored_and_the_latest_call_gives_its_placements(tmp_path):
+    jax = pytest.importorskip("jax")
+    w, scale = jax.numpy.arange(4.0), jax.numpy.array(2.0)
+    compiled = to_static(lambda x: x * w * scale, backend="xla")
+    mesh = jax.sharding.Mesh(np.array(jax.devices()[:2]), ["data"])
+    compiled(jax.device_put(np.ones((2, 4), np.float32), jax.sharding.NamedSharding(mesh, jax.P("data"))))
+    save(compiled, tmp_path / "model.d2s")
+    loaded = load(tmp_path / "model.d2s")
+    assert placements(loaded.program) == {"x": (ProcessMesh([0, 1], ["data"]), (Shard(0),))}
+    assert loaded(np.ones((2, 4), np.float32)).tolist() == [[0, 2, 4, 6]] * 2

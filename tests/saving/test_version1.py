@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dy2static import debug, load
+from dy2static import ConversionError, Shard, debug, load
 from dy2static.export import known
 from dy2static.export.preconditions import UNCONDITIONAL, Preconditions
 from dy2static.ir.primitives import PRIMITIVES
@@ -44,6 +44,15 @@ def test_host_ops_text_and_exceptions(capsys):
         loaded(-a, np.random.default_rng(1))
     with pytest.raises(AssertionError, match="zero"):
         loaded(0 * a, np.random.default_rng(1))
+
+
+def test_a_gradient_with_a_sharded_input():
+    loaded, x = load(FOLDER / "gradient.d2s"), np.array([2.0, 3.0])
+    assert loaded(x, np.ones(2)).tolist() == [12, 27]
+    (sharding,) = loaded.program.shardings.values()
+    assert (sharding.mesh.process_ids, sharding.placements) == ((0, 1), (Shard(0),))
+    with pytest.raises(ConversionError, match="shares memory"):
+        loaded(x, x)
 
 
 @pytest.mark.parametrize("name", ["net.d2s", "net.d2s.txt"])

@@ -69,6 +69,14 @@ def hosted(a, rng):
     return np.linalg.solve(a, a[0]), np.sort(a, axis=None), rng.normal(size=2), order, ranked, a[a > 1].tolist(), label
 
 
+def energy(x, scratch):
+    """Saved as its gradient, with `x` sharded."""
+    scratch[:] = x
+    for _ in range(len(x)):
+        scratch *= x
+    return scratch.sum()
+
+
 def weights(*shape):
     return np.cos(np.arange(np.prod(shape), dtype=np.float32)).reshape(shape)
 
