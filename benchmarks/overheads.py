@@ -9,6 +9,8 @@ Each figure comes from a new process.
 from __future__ import annotations
 
 import json
+import operator
+import os
 import re
 import runpy
 import sys
@@ -22,6 +24,7 @@ import numpy as np
 from bench import WORKLOADS, in_child, load, seconds
 
 LARGE_WORKLOADS = ("black_scholes", "layernorm_gelu_softmax")
+SECONDS = operator.itemgetter("seconds")
 SOURCE_BLOCK = """
     x = np.tanh(x * {n}.5) + y
     if x.sum() > {n}:
@@ -30,12 +33,18 @@ SOURCE_BLOCK = """
         x[1:] += y[:-1] * 0.{n}"""
 IMPORTS = """
 import json, time
-start = time.perf_counter()
+times = [time.perf_counter()]
 import numpy
-middle = time.perf_counter()
+times.append(time.perf_counter())
+import dy2static
+times.append(time.perf_counter())
 from dy2static import to_static
-print(json.dumps({"numpy": middle - start, "dy2static": time.perf_counter() - middle}))
+times.append(time.perf_counter())
+to_static(lambda: 0)
+times.append(time.perf_counter())
+print(json.dumps([times[1] - times[0], *(end - times[1] for end in times[2:])]))
 """
+IMPORT_LABELS = ("`import dy2static`", "`from dy2static import to_static`", "That, and the first decoration")
 
 
 def compiler(tool: str) -> Callable[[Any], Any]:
@@ -71,14 +80,14 @@ def with_data(tool: str, name: str, factor: str) -> dict[str, float]:
     sample = workload.make_args()
     args = tuple(np.concatenate([a] * int(factor)) if np.shape(a) == sample[0].shape else a for a in sample)
     compiled, _, before = first_call(tool, workload.run, args)
-    warm = min(seconds(compiled, args) for _ in range(5))
+    warm = min(seconds(compiled, args) for _ in range(15))
     return {"seconds": warm, "megabytes": peak_megabytes() - before}
 
 
 def with_source(blocks: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         body = "".join(SOURCE_BLOCK.format(n=n) for n in range(int(blocks)))
-        path = Path(folder) / "long.py"
+        os.environ["DY2STATIC_CACHE_DIR"], path = folder, Path(folder) / "long.py"
         path.write_text(f"import numpy as np\ndef run(x, y, count):{body}\n    return x\n")
         args = np.ones(1000), np.ones(1000), np.int64(3)
         _, first, before = first_call("dy2static", runpy.run_path(str(path))["run"], args)
@@ -99,11 +108,10 @@ def report() -> list[str]:
         def row(label: str, ours: float, other: float, unit: str, against: str) -> str:
             return f"| {label} | {digits(ours)} {unit} | {against}: {digits(other)} {unit} | {ours / other:.2f} |"
 
-        imports = [in_child("-c", [IMPORTS], Path(folder)) for _ in range(7)]
-        import_times = [1e3 * min(each[name] for each in imports) for name in ("dy2static", "numpy")]
+        numpy_import, *imports = 1e3 * np.min([in_child("-c", [IMPORTS], Path(folder)) for _ in range(7)], axis=0)
         calls = [1e6 * measure(small_call, tool)["seconds"] for tool in ("dy2static", "numba")]
         lines = ["| Measure | dy2static | Against | Ratio |", "|---|--:|---|--:|"]
-        lines.append(row("`from dy2static import to_static`, after NumPy", *import_times, "ms", "NumPy"))
+        lines += [row(label, ours, numpy_import, "ms", "`import numpy`") for label, ours in zip(IMPORT_LABELS, imports)]
         lines.append(row("A warm call of `x + 1` on four elements", *calls, "µs", "Numba"))
         for name in LARGE_WORKLOADS:
             small, large = (measure(with_data, "dy2static", name, factor) for factor in ("1", "10"))
@@ -112,7 +120,7 @@ def report() -> list[str]:
             lines.append(row(f"{label}: time", 1e3 * large["seconds"], 1e3 * small["seconds"], "ms", "as it is"))
             lines.append(row(f"{label}: peak memory", large["megabytes"], small["megabytes"], "MB", "as it is"))
             lines.append(row(f"{label}: peak memory", large["megabytes"], numpy["megabytes"], "MB", "NumPy"))
-        short, long = (measure(with_source, blocks) for blocks in ("20", "200"))
+        short, long = (min((measure(with_source, blocks) for _ in range(3)), key=SECONDS) for blocks in ("20", "200"))
         for label, key, unit in (("first call", "seconds", "s"), ("peak memory", "megabytes", "MB")):
             lines.append(row(f"A function of 1000 lines: {label}", long[key], short[key], unit, "100 lines"))
     return lines

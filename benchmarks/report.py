@@ -6,28 +6,15 @@ python benchmarks/report.py
 
 from __future__ import annotations
 
-import os
-import platform
-import re
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import bench
 import overheads
-from llvmlite import binding
+import pages
 from matplotlib.figure import Figure
 
-PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-PLOT = PAGE.with_suffix(".png")
 NAMES = {"numpy": "NumPy", "dy2static": "dy2static", "numba": "Numba", "jax": "JAX"}
 COLOURS = {"dy2static": "#0072b2", "numba": "#e69f00", "jax": "#999999"}
-
-
-def hardware() -> str:
-    versions = ", ".join(f"{name} {version(name)}" for name in ("numpy", "llvmlite", "numba", "jax"))
-    machine = f"{os.cpu_count()} cores ({platform.machine()}, {binding.get_host_cpu_name()}), {platform.system()}"
-    return f"Measured on {machine}, with Python {platform.python_version()}, {versions}."
 
 
 def milliseconds(result: dict[str, Any]) -> str:
@@ -76,7 +63,7 @@ def plot(table: bench.Table) -> None:
     axes.xaxis.set_major_formatter("{x:g}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
-    figure.savefig(PLOT, dpi=110)
+    figure.savefig(pages.DOCS / "performance.png", dpi=110)
 
 
 def main() -> None:
@@ -84,16 +71,12 @@ def main() -> None:
     plot(table)
     programs = bench.measure_all(bench.WORKLOADS.with_name("programs"), ["numpy", "dy2static"])
     sections = {
-        "workloads": [hardware(), "", *bullets(table), "", *workload_rows(table)],
+        "workloads": [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)],
         "programs": [*bullets(programs), "", *program_rows(programs)],
         "overheads": overheads.report(),
     }
-    page = PAGE.read_text(encoding="utf-8")
-    for name, lines in sections.items():
-        text = "\n".join([f"<!-- {name} -->", *lines, "<!-- end -->"])
-        page = re.sub(f"<!-- {name} -->.*?<!-- end -->", lambda _, text=text: text, page, flags=re.DOTALL)
-        print(*lines, sep="\n")
-    PAGE.write_text(page, encoding="utf-8")
+    pages.rewrite("performance.md", sections)
+    print(*sections["overheads"], sep="\n")
 
 
 if __name__ == "__main__":

@@ -104,9 +104,9 @@ def staged(function, arguments, dims):
     return program
 
 
-def optimized(program, *, inputs_overlap=False):
+def optimized(program, *, inputs_overlap=False, versions_loops=False):
     before = str(program)
-    result = optimize(program, inputs_overlap=inputs_overlap, after_pass=verify)
+    result = optimize(program, inputs_overlap=inputs_overlap, versions_loops=versions_loops, after_pass=verify)
     verify(result)
     assert str(program) == before
     return result

@@ -57,6 +57,7 @@ STATEMENTS = [
     ],
     *["for i in range(1, len(u)): u[i] = u[i - 1] * 0.5 + {F}", "for j in range(len(a)): w[0, 0] += a[j] * {F}"],
     *["for k in range(len(v) - 2, -1, -1): v[k] += v[k + 1]", "r = u[m] - v[m]; u[m] = r * 2; m[m] = r > {F}"],
+    *["for j in range({I} % 6): u[j + i] += v[2 * j - k]", "for j in range(i, len(r)): t += r[j] * a[len(r) - j]"],
     *["kept.append({V})", "kept[-1][0] = {F}", "{v} = kept[0]", "r = np.concatenate([r[:3], {A}])", "r *= 0.5"],
 ]
 JUMPS = ["break", "continue", "return s, t, i, j, k, u, r", "raise ValueError('stop')"]

@@ -419,3 +419,19 @@ def test_aliases_follow_a_long_chain_of_joins():
     assert len(aliases.roots(last)) == len(aliases.written) == 5001
     assert aliases.may_share(x, last) and not aliases.may_share(apart, last)
     assert aliases.is_immutable(apart) and not aliases.is_immutable(x)
+
+
+def test_a_loop_has_a_version_without_checks():
+    def shifted(x, y, start, count):
+        offset = int(start)
+        for i in range(count):
+            x[offset + i] += y[2 * i + 1] - y[offset - i]
+        return x
+
+    program = staged(shifted, (X, Y, N, N), "open")
+    result = optimized(program, versions_loops=True)
+    quick, careful = (op for op in result.body.walk() if op.primitive is primitives.for_)
+    assert CHECKS.isdisjoint(names_in(quick.blocks[0]))
+    assert CHECKS.issubset(names_in(careful.blocks[0]))
+    for start, count in [(4, 4), (3, 4), (2, 4), (6, 4), (4, 5), (-3, 2), (4, 0), (2**63 - 1, 1), (4, 2**63 - 1)]:
+        assert_equivalent(program, result, [X, Y, np.int64(start), np.int64(count)])

@@ -28,7 +28,7 @@ def random_program(seed, dims, folder):
 def test_random_programs(seed, tmp_path):
     dims = ("static", "shared", "open")[seed % 3]
     program = random_program(seed, dims, tmp_path)
-    result = optimized(program, inputs_overlap=seed % 2 == 1)
+    result = optimized(program, inputs_overlap=seed % 2 == 1, versions_loops=True)
     for sample, length in enumerate([6] * 4 if dims == "static" else [6, 9, 4, 1, 0]):
         arguments = arguments_of(sample, length)
         if seed % 2 and sample == 1:

@@ -101,9 +101,14 @@ def if_it_runs(ops: list[Op], loop: Op) -> list[Op]:
     if (number(loop.operands[0]) or 0) > 0:
         return [*ops, loop]
     before, test = test_for_a_pass(loop)
+    return [*before, under_test(test, ops, loop, Block(yields=loop.operands[1:]))]
+
+
+def under_test(test: Value, ops: list[Op], loop: Op, otherwise: Block) -> Op:
+    """An `if` that takes the loop's place and its results, and runs `ops` and the loop where the test holds."""
     guard = Op(primitives.if_, [test], {}, (), position=loop.position)
     guard.results, loop.results = loop.results, [Value(result.type, loop, result.name) for result in loop.results]
     for result in guard.results:
         result.op = guard
-    guard.blocks = [Block(ops=[*ops, loop], yields=list(loop.results)), Block(yields=loop.operands[1:])]
-    return [*before, guard]
+    guard.blocks = [Block(ops=[*ops, loop], yields=list(loop.results)), otherwise]
+    return guard

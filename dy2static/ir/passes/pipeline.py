@@ -15,6 +15,7 @@ from dy2static.ir.passes.recurrences import carry_stored_elements
 from dy2static.ir.passes.rules import algebra, arrays, bounds, control, masks
 from dy2static.ir.passes.simplifier import Simplifier
 from dy2static.ir.passes.unrolling import unroll_loops
+from dy2static.ir.passes.versioning import version_loops
 from dy2static.ir.program import Program
 
 RULES = algebra.rules + bounds.rules + arrays.rules + masks.rules + control.rules
@@ -41,21 +42,36 @@ PASSES: tuple[Callable[[Program, Aliases], bool], ...] = (
 _MOST_ROUNDS = 4
 
 
-def optimize(program: Program, *, inputs_overlap: bool, after_pass: Callable[[Program], None] | None = None) -> Program:
-    """A copy that does the same with less work. With `inputs_overlap`, any input array may share memory with any."""
+def optimize(
+    program: Program,
+    *,
+    inputs_overlap: bool,
+    versions_loops: bool = False,
+    after_pass: Callable[[Program], None] | None = None,
+) -> Program:
+    """A copy that does the same with less work. With `inputs_overlap`, any input array may share memory with any.
+
+    `versions_loops` makes the Program longer, which only pays in machine code.
+    """
+
+    def settle(rounds: int) -> None:
+        aliases = Aliases(program, inputs_overlap=inputs_overlap)
+        for _ in range(rounds):
+            is_settled = True
+            for run in PASSES:
+                if run(program, aliases):
+                    is_settled = False
+                    remove_dead_code(program)
+                    aliases = Aliases(program, inputs_overlap=inputs_overlap)
+                    diagnostics.dump(program.name, f"{run.__name__}.txt", program.__str__)
+                if after_pass is not None:
+                    after_pass(program)
+            if is_settled:
+                break
+        remove_dead_code(program)
+
     program = clone_program(program)
-    aliases = Aliases(program, inputs_overlap=inputs_overlap)
-    for _ in range(_MOST_ROUNDS):
-        is_settled = True
-        for run in PASSES:
-            if run(program, aliases):
-                is_settled = False
-                remove_dead_code(program)
-                aliases = Aliases(program, inputs_overlap=inputs_overlap)
-                diagnostics.dump(program.name, f"{run.__name__}.txt", program.__str__)
-            if after_pass is not None:
-                after_pass(program)
-        if is_settled:
-            break
-    remove_dead_code(program)
+    settle(_MOST_ROUNDS)
+    if versions_loops and version_loops(program):  # last, for the checks that nothing else could remove
+        settle(1)
     return program

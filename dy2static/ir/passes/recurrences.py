@@ -7,17 +7,16 @@ Before:  for j: t[j + 1] = f(t[j])      After:  last = t[0]
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, written_within
 from dy2static.ir.builder import constant
+from dy2static.ir.passes.affine import Affine, combined
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.passes.hoisting import if_it_runs
-from dy2static.ir.passes.queries import defined_within, may_stop, name_of, number
+from dy2static.ir.passes.queries import may_stop
 from dy2static.ir.program import Op, Program, Value
-
-_DEEPEST_INDEX = 4
 
 
 def carry_stored_elements(program: Program, aliases: Aliases) -> bool:
@@ -25,17 +24,22 @@ def carry_stored_elements(program: Program, aliases: Aliases) -> bool:
     for block in reversed(program.blocks):
         kept: list[Op] = []
         for op in block.ops:
-            first_loads = _Recurrences(op, aliases).carry() if op.primitive is primitives.for_ else []
+            first_loads = _Recurrences(op, aliases).carry() if _is_counted_and_stores(op) else []
             kept += if_it_runs(first_loads, op) if first_loads else [op]
             has_changed |= bool(first_loads)
         block.ops = kept
     return has_changed
 
 
+def _is_counted_and_stores(op: Op) -> bool:
+    return op.primitive is primitives.for_ and any(inner.primitive is primitives.set_item for inner in op.blocks[0].ops)
+
+
 class _Recurrences:
     def __init__(self, loop: Op, aliases: Aliases) -> None:
         self._loop, self._aliases, (self._body,) = loop, aliases, loop.blocks
-        self._index, self._inner = self._body.params[0], defined_within(self._body)
+        self._affine = Affine(loop)
+        self._index, self._inner = self._affine.index, self._affine.inner
 
     def carry(self) -> list[Op]:
         """Change the loop, and give the ops that must come before it."""
@@ -73,25 +77,8 @@ class _Recurrences:
 
     def _is_next(self, loaded: Value, stored: Value) -> bool:
         """Whether one pass's `stored` is the next pass's `loaded`."""
-        now, then = self._terms(stored), self._terms(loaded)
-        if now is None or then is None:
-            return False
-        then[1] += then[self._index]
-        return now == then
-
-    def _terms(self, value: Value, depth: int = _DEEPEST_INDEX) -> Counter[Hashable] | None:
-        """An index as a sum of multiples of the loop's index, of values from outside, and of 1."""
-        if number(value) is not None:
-            return Counter({1: number(value)})
-        if value is self._index or value not in self._inner:
-            return Counter({value: 1})
-        if value.op is None or name_of(value.op) not in ("add", "subtract") or not depth:
-            return None
-        total, other = (self._terms(operand, depth - 1) for operand in value.op.operands)
-        if total is None or other is None:
-            return None
-        (total.update if name_of(value.op) == "add" else total.subtract)(other)
-        return total
+        now, then = self._affine.of(stored), self._affine.of(loaded)
+        return now is not None and then is not None and now == combined(then, {None: 1}, then.get(self._index, 0))
 
     def _with_inputs(self, op: Op) -> list[Op]:
         inputs = [value.op for value in op.operands if value in self._inner and value.op is not None]

@@ -134,25 +134,29 @@ class _Blocks:
         """Opens a loop, and gives the number of the pass. The body sets `go_on`."""
         code, frame = self._code, self._frame
         is_counted, (start,) = loop.primitive is primitives.for_, self._values.number(loop.operands[0])
-        count = start.folded if is_counted else 2**63 - 1
-        # A poll would keep LLVM from optimising a loop of scalar ops, so that runs many passes between two.
+        count = start.folded
+        # A poll would keep LLVM from optimising a loop of scalar ops, so that is left to a loop around it.
         is_scalar = not any(_is_heavy(op, self._facts) for op in loop.blocks[0].walk())
-        pauses = is_scalar and not (isinstance(count, int) and count <= _PASSES_PER_POLL)
+        pauses = is_scalar and not (is_counted and isinstance(count, int) and count <= _PASSES_PER_POLL)
         frame.has_scalar_loop |= is_scalar
         index = Variable(code, "i64", 0)
         with code.when(count > 0 if is_counted else start), code.repeat() as done:
-            limit = code.minimum(count, index.value + _PASSES_PER_POLL) if pauses else count
+            limit = code.minimum(count, index.value + _PASSES_PER_POLL) if pauses and is_counted else count
             with code.repeat() as paused:
                 yield (position := index.value)
                 if not is_scalar:
-                    frame.poll()
+                    with code.when(frame.burn(), rarely=True):
+                        frame.check_signals()
                 index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
                 code.jump_if(~go_on.value, done)
-                code.jump_if((is_counted or pauses) and following >= limit, paused)
-            code.jump_if(not pauses or limit >= count, done)
+                if is_counted:
+                    code.jump_if(following >= limit, paused)
+                elif is_scalar:
+                    code.jump_if(frame.burn(), paused, rarely=True)
+            code.jump_if(not pauses or (is_counted and limit >= count), done)
             if pauses:
                 frame.check_signals()
-        if is_scalar and len(frame.loops) > 1:
+        if is_scalar and is_counted and len(frame.loops) > 1:
             frame.spend(index.value * (frame.cycles + 1))
 
 

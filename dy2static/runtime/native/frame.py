@@ -92,15 +92,14 @@ class Frame:
         elif self.loops:
             self._fuel.value -= cycles
 
-    def poll(self) -> None:
-        """At the end of a loop's pass: now and then, let other threads run and Ctrl-C through."""
-        code = self.code
+    def burn(self) -> Val:
+        """At the end of a loop's pass: whether it is time for `check_signals`."""
         self._fuel.value = fuel = self._fuel.value - min(self.cycles + 1, _FUEL)
-        with code.when(fuel < 0, rarely=True):
-            self._fuel.value = _FUEL
-            self.check_signals()
+        return fuel < 0
 
     def check_signals(self) -> None:
+        """Let other threads run, and Ctrl-C through."""
+        self._fuel.value = _FUEL
         self.leave_unless(self.code.call("i1", "check_signals", self.context))
 
     # Memory

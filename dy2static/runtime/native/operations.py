@@ -9,7 +9,7 @@ import numpy as np
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType, TensorType
 from dy2static.runtime.native import arithmetic, fusion
-from dy2static.runtime.native.emitter import WORD, Int, Val
+from dy2static.runtime.native.emitter import WORD, Int, Val, Variable
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.expressions import array_of, held
 from dy2static.runtime.native.kernels.loops import copy_array
@@ -79,9 +79,11 @@ _RULES["check_indices"] = _check
 @_rule
 def _check_index(frame: Frame, op: Op) -> Held:
     code, (index, length) = frame.code, (frame.values.number(operand)[0] for operand in op.operands)
-    wrapped = code.select(index < 0, index + length, index)
-    frame.fail_if(code.compare("uge", wrapped, length), op)
-    return (wrapped,)
+    wrapped = Variable(code, "i64", index)
+    with code.when(code.compare("uge", index, length), rarely=True):  # unlike a select, nothing waits for this
+        wrapped.value = from_end = index + length
+        frame.fail_if(code.compare("uge", from_end, length), op)
+    return (wrapped.value,)
 
 
 @_rule

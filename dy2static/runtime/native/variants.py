@@ -84,7 +84,7 @@ class _Variants:
 
     def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
         started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
-        program = optimize(_ShortAxes(self._program, signature).program, inputs_overlap=overlap)
+        program = optimize(_ShortAxes(self._program, signature).program, inputs_overlap=overlap, versions_loops=True)
         orders = {
             array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
             for place, array in enumerate(filter(is_reference, program.body.params))

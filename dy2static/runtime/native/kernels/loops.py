@@ -364,8 +364,8 @@ class Loops:
         if lanes == 1 or (is_aligned and self._is_exact and self._length(self.axis) % lanes == 0):
             yield _Run(begin, end, lanes, lanes)
             return
-        # A vector that overlaps one just stored must wait for it, which takes longer than a few cheap points do.
-        overlaps = not (self.body.is_update and self._work < _HIDES_LATENCY and last_lanes <= 8)
+        # Masking a vector, which may have to wait for one just stored, takes longer than a few cheap points do.
+        overlaps = not (self._masks_repeats and self._work < _HIDES_LATENCY and last_lanes <= 8)
         fits = (end - begin >= last_lanes) & (True if self._is_unit is None else self._is_unit)
         stop, rest = code.select(fits, end, begin), begin
         if last_lanes < lanes:
