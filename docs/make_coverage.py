@@ -36,7 +36,7 @@ INTRODUCTION = """\
 | Status | Meaning |
 |---|---|
 | native | Becomes the Program's own ops, which are fused and compiled. An unusual option may make it a host op. |
-| host | The Program calls the real function, at NumPy's speed. `.explain()` lists these calls. |
+| host | The Program calls the real function, or a native shortcut for it. `.explain()` lists these calls. |
 | while compiling | Runs once, so its arguments must not depend on the data. |
 | missing | Raises `ConversionError` with the function's name. `host_op` can declare a wrapper for it. |
 
@@ -53,7 +53,10 @@ Each of these raises `ConversionError`:
 - Writing to a `view` with another item size, returning one of an argument, or using one after its array changes.
 - `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
-  or `roots`, and `eig` before NumPy 2.5, when the values turn out complex.
+  or `np.array` of an empty list that holds ints or arrays on other calls.
+
+The results of `eig`, `eigvals`, `roots`, `real_if_close` and `np.emath` may be real on one call and complex on the next,
+as in NumPy. The code that uses them is compiled for both.
 """
 
 
@@ -113,6 +116,10 @@ def page() -> str:
     lines += [
         "",
         "`sliding_window_view`, `as_strided` and SciPy's `softmax`, `log_softmax` and `logsumexp` are native.",
+        "",
+        "`np.poly1d` and the classes of `np.polynomial` are host objects: compiled code can make, fit, call, add,",
+        "multiply, differentiate and integrate them, and read their coefficients and roots.",
+        "The common assertions of `np.testing` are host ops.",
     ]
     lines += ["", "## Out of scope", "", "These compute no numeric array, and are not counted. Nor are classes.", ""]
     lines += [_listed(topic, names.split()) for topic, names in OUT_OF_SCOPE.items()]

@@ -17,7 +17,7 @@ from dy2static.ops.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.casting import as_dtype, cast, store_as
 from dy2static.ops.hosting import call_named, is_plain, leaves
 from dy2static.ops.integers import all_of, as_index, at_least_zero, size_of
-from dy2static.ops.standins import RunTimeList, StandIn
+from dy2static.ops.standins import ArrayLike, RunTimeList, StandIn
 from dy2static.ops.symbols import (
     Array,
     Number,
@@ -45,6 +45,7 @@ SEQUENCES = (tuple, list, range, collections.deque)
 def asarray(x: Any, dtype: Any = None) -> Array:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     dtype = None if dtype is None else as_dtype(dtype)
+    x = x.as_array(is_cast=dtype is not None) if isinstance(x, ArrayLike) else x
     if type(x) is Symbol:
         if is_array(x):
             return x if dtype is None else cast(x, dtype)
@@ -162,7 +163,8 @@ def _from_parts(parts: list[Any], dtype: DType | None) -> Array:
     if not parts:
         return from_constant(np.empty(0, dtype))
     parts = [
-        asarray(part, dtype) if isinstance(part, (*SEQUENCES, RunTimeList)) else as_operand(part) for part in parts
+        asarray(part, dtype) if isinstance(part, (*SEQUENCES, RunTimeList, ArrayLike)) else as_operand(part)
+        for part in parts
     ]
     parts = list(map(unwrap_0d, parts))
     first = shape_of(parts[0])

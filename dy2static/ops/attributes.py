@@ -13,13 +13,13 @@ from dy2static.ops.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.casting import to_python_number
 from dy2static.ops.integers import size_of
 from dy2static.ops.layout import is_contiguous
-from dy2static.ops.standins import Opaque, StandIn
+from dy2static.ops.standins import ArrayLike, HostObject, Opaque, StandIn
 from dy2static.ops.strides import strides_of
 from dy2static.ops.symbols import Array, Symbol, concrete, is_array, is_python_number, python_op, shape_of
 from dy2static.ops.tracing import current, refuse
 
 
-class Flat(StandIn):
+class Flat(ArrayLike):
     """`array.flat`."""
 
     __slots__ = ("_array",)
@@ -37,6 +37,9 @@ class Flat(StandIn):
 
     def __setitem__(self, key: Any, values: Any) -> None:
         np.put(self._array, lookup.required(np.arange)(self.length())[key], values)
+
+    def as_array(self, *, is_cast: bool) -> Array:
+        return Symbol(views.ravel(self._array).value, None)  # where NumPy's is a copy, it is read-only
 
     def length(self) -> Any:
         return size_of(self._array)
@@ -69,6 +72,8 @@ def get_attribute(x: StandIn, name: str) -> Any:
     """`x.name`, as the real value would answer."""
     if name == "__class__":
         return x.python_type
+    if isinstance(x, HostObject):
+        return x.attribute(name)
     if not hasattr(x.python_type, name):
         _no_attribute(x, name)
     found = None

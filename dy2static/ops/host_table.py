@@ -11,6 +11,9 @@ class Shapes(enum.Enum):
     FROM_DATA = "the lengths depend on the operands' contents"
 
 
+SERIES = ("Polynomial", "Chebyshev", "Legendre", "Laguerre", "Hermite", "HermiteE")  # the classes of `np.polynomial`
+
+
 def _names(module: str, names: str) -> list[str]:
     return [f"{module}.{name}" for name in names.split()]
 
@@ -134,6 +137,16 @@ HOSTED: dict[str, Shapes] = {
     **dict.fromkeys(_COMPUTED, Shapes.COMPUTED),
     **dict.fromkeys(_FROM_DATA, Shapes.FROM_DATA),
 }
+
+REAL_OR_COMPLEX = frozenset(
+    [
+        *_names("numpy", "linalg.eig linalg.eigvals poly roots"),
+        *_names("numpy.lib.scimath", "arccos arcsin arctanh log log10 log2 logn sqrt"),
+        *_names("scipy.linalg", "logm sqrtm"),
+        *_polynomial_names("roots"),
+        *(f"numpy.polynomial.{series}.roots" for series in SERIES),
+    ]
+)
 
 # Pure functions that run while staging, and so need every argument to be known.
 KNOWN_ONLY = frozenset(

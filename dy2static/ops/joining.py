@@ -32,7 +32,7 @@ from dy2static.ops.casting import as_dtype, cast, convert, joint_dtype, store_as
 from dy2static.ops.hosting import call_named
 from dy2static.ops.indexing import checked_index
 from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, minus, plus, same
-from dy2static.ops.standins import RunTimeList
+from dy2static.ops.standins import ArrayLike, RunTimeList
 from dy2static.ops.symbols import Array, Number, axis_length, concrete, emit, is_array, require, shape_of, tensor_of
 from dy2static.ops.table import NATIVE, NoLowering, implements
 from dy2static.ops.ufuncs import into
@@ -207,7 +207,8 @@ def on_axis(a: Any, axis: Any) -> tuple[Array, int]:
 
 
 def _is_integer(x: Any) -> bool:
-    return not isinstance(x, (*SEQUENCES, slice, RunTimeList)) and not is_array(x) and tensor_of(x).dtype.kind in "iu"
+    is_many = isinstance(x, (*SEQUENCES, slice, RunTimeList, ArrayLike)) or is_array(x)
+    return not is_many and tensor_of(x).dtype.kind in "iu"
 
 
 @implements("delete")

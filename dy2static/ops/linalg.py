@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ir.types import FLOAT64
+from dy2static.ir.types import FLOAT64, Dim
 from dy2static.ops import creation, probing, products, reductions, views
 from dy2static.ops.arrays import as_axes, asarray, items_of
 from dy2static.ops.casting import cast
@@ -73,10 +73,27 @@ def matrix_power(a: Any, n: Any) -> Array:
 
 @implements("linalg.multi_dot")
 def multi_dot(arrays: Any, *, out: Any = None) -> Any:
-    factors = items_of(arrays)
-    if len(factors) != 2:
-        raise NoLowering  # NumPy finds the cheapest order
-    return products.dot(factors[0], factors[1], out)
+    factors = list(map(asarray, items_of(arrays)))
+    if len(factors) == 2:
+        return products.dot(factors[0], factors[1], out)
+    shapes = [x.value.tensor.shape for x in factors]
+    are_matrices = len(shapes) > 2 and all(len(shape) == 2 for shape in shapes)
+    if not are_matrices or out is not None or any(isinstance(extent, Dim) for shape in shapes for extent in shape):
+        raise NoLowering  # NumPy finds the cheapest order for each call
+
+    @functools.cache
+    def cheapest(first: int, end: int) -> tuple[int, int]:
+        """The number of multiplications for `factors[first:end]`, and where to split it."""
+        outer = shapes[first][0] * shapes[end - 1][1]
+        cuts = range(first + 1, end)
+        costs = ((cheapest(first, cut)[0] + cheapest(cut, end)[0] + outer * shapes[cut][0], cut) for cut in cuts)
+        return min(costs, default=(0, end))
+
+    def multiplied(first: int, end: int) -> Array:
+        _, cut = cheapest(first, end)
+        return factors[first] if cut == end else products.dot(multiplied(first, cut), multiplied(cut, end))
+
+    return multiplied(0, len(factors))
 
 
 @implements("linalg.outer")

@@ -29,7 +29,7 @@ _MODULES = (
     *("numpy", "builtins", "math", "cmath", "numpy.linalg", "numpy.random", "numpy.fft", "numpy.lib.stride_tricks"),
     *("numpy.lib.scimath", "scipy.special", "scipy.linalg", "scipy.fft", "scipy.signal", "scipy.ndimage"),
     *("scipy.integrate", "scipy.spatial.distance", "scipy.spatial", "scipy.stats", "scipy.optimize"),
-    *("scipy.signal.windows", "numpy.testing"),
+    *("scipy.signal.windows", "numpy.testing", "numpy.polynomial"),
     *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
 )
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
@@ -43,7 +43,8 @@ def _load(modules: str) -> None:
 
 def definition(name: str) -> Callable[..., Any] | None:
     """The function that `implements` entered under a name. They load on first use, to keep importing quick."""
-    _load("random" if name.startswith("numpy.random.") else _DEFINITIONS)
+    is_polynomial = name.startswith(("numpy.poly1d", "numpy.polynomial."))
+    _load("random" if name.startswith("numpy.random.") else "polynomials" if is_polynomial else _DEFINITIONS)
     return NATIVE.get(name)
 
 
@@ -60,6 +61,8 @@ def qualified_name(function: Any) -> str | None:
         distribution = getattr(owner, "name", "")
         is_public = vars(sys.modules["scipy.stats"]).get(distribution) is owner
         return f"scipy.stats.{distribution}.{name}" if is_public else None
+    if isinstance(owner, type) and owner.__module__.startswith("numpy.polynomial."):
+        return f"numpy.polynomial.{owner.__name__}.{name}"
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.ndarray.{name}"
     for module in _MODULES:

@@ -16,7 +16,7 @@ from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.boxes import Box
 from dy2static.ops.casting import to_python_number, truth
 from dy2static.ops.integers import COMPARISONS, as_index
-from dy2static.ops.standins import RunTimeList
+from dy2static.ops.standins import ArrayLike, RunTimeList
 from dy2static.ops.symbols import (
     Symbol,
     class_of,
@@ -81,7 +81,7 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
 
 def _is_operand(x: Symbol, other: Any) -> bool:
     """Whether `x` takes something that is not a plain number, or else leaves the operator to it."""
-    if isinstance(other, RunTimeList):
+    if isinstance(other, (RunTimeList, ArrayLike)):
         return is_array(x)
     if isinstance(other, (*SEQUENCES, int, float, complex)):
         return not is_python_number(x)

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError
-from dy2static.ops import creation, ufuncs
+from dy2static.ops import creation, ufuncs, views
 from dy2static.ops.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.casting import cast, convert, joint_dtype, truth
 from dy2static.ops.integers import all_of, any_of, larger, limits, smaller
-from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, require, shape_of
+from dy2static.ops.real_or_complex import either
+from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, shape_of
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into
 
@@ -143,9 +143,7 @@ def real_if_close(a: Any, tol: Any = 100) -> Array:
     if x.dtype.kind != "c":
         return x
     limit = choose(tol > 1, np.finfo(x.dtype).eps * tol, tol)
-    reason = "`real_if_close` met numbers that are not nearly real, so its result has no fixed dtype."
-    require(np.all(abs(x.imag) < limit), ConversionError, reason, fix="test the imaginary part with `if`.")
-    return x.real
+    return either(truth(np.all(abs(x.imag) < limit)), x, views.real)
 
 
 @implements("angle")

@@ -21,10 +21,11 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
+from dy2static.ops import real_or_complex
 from dy2static.ops.arrays import SEQUENCES, asarray
 from dy2static.ops.host_table import HOSTED, Shapes
 from dy2static.ops.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
-from dy2static.ops.standins import Opaque, RunTimeList
+from dy2static.ops.standins import ArrayLike, HostObject, Opaque, RunTimeList
 from dy2static.ops.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
 from dy2static.ops.tracing import refuse
 from dy2static.ops.ufuncs import into
@@ -57,6 +58,10 @@ def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Shape
             given = {id(dummies[symbol.value]): symbol for symbol in symbols if is_array(symbol)}
             example = map_leaves(functools.partial(_given_or_new, given), example)
         _require_new_results(name, example, dummies)
+        if real_or_complex.may_vary(name, symbols, example):
+            label, widened = f"{name} as complex", real_or_complex.widened(example)
+            results = _emit(label, real_or_complex.WIDENED[label], args, kwargs, widened, restore)
+            return real_or_complex.narrowed(example, *results)
         return into(out, _emit(name, function, args, kwargs, example, restore))
     assert failure is not None
     _fail(name, function, args, kwargs, failure)
@@ -92,9 +97,9 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 
 
 def _read_leaf(leaf: Any) -> Any:
-    if type(leaf) is Symbol or is_plain(leaf):
+    if isinstance(leaf, (Symbol, HostObject)) or is_plain(leaf):
         return leaf
-    if not isinstance(leaf, (*SEQUENCES, RunTimeList)):
+    if not isinstance(leaf, (*SEQUENCES, RunTimeList, ArrayLike)):
         refuse_operand(leaf)
     return asarray(leaf)
 
@@ -182,7 +187,10 @@ def _dummy(symbol: Symbol, sizes: Sizes, fill: str, place: int) -> Any:
 
 
 def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Value, Any]) -> Any:
-    args, kwargs = map_leaves(lambda leaf: dummies[leaf.value] if type(leaf) is Symbol else leaf, (args, kwargs))
+    def made_up(leaf: Any) -> Any:
+        return dummies[leaf.value] if type(leaf) is Symbol else leaf.example if isinstance(leaf, HostObject) else leaf
+
+    args, kwargs = map_leaves(made_up, (args, kwargs))
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         return function(*args, **kwargs)
 
@@ -203,12 +211,19 @@ def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> 
 def _emit(
     name: str, function: Callable[..., Any], args: Any, kwargs: Any, example: Any, restore: Callable[[Any], Extent]
 ) -> Any:
+    # An object may keep the array that it is made from, and so see later writes to it.
+    stand_in = HostObject.STAND_INS.get(type(example))
+    is_ordered = stand_in is not None or any(isinstance(leaf, HostObject) for leaf in leaves((args, kwargs)))
+    emit = functools.partial(host_call, name, function, args, kwargs, effects=is_ordered, retains=bool(stand_in))
+    if stand_in:
+        return stand_in(emit([OBJECT])[0], type(example), example)
+
     def result_type(part: Any) -> TensorType:
         tensor = tensor_of(part)
         return tensor if type(part) is Symbol else replace(tensor, shape=tuple(map(restore, tensor.shape)))
 
     def results_for(parts: Any) -> Iterator[Any]:
-        values = host_call(name, function, args, kwargs, list(map(result_type, parts)))
+        values = emit(list(map(result_type, parts)))
         return (part if type(part) is Symbol else Symbol(value) for part, value in zip(parts, values))
 
     if not isinstance(example, (tuple, list, dict)):
@@ -216,7 +231,7 @@ def _emit(
     is_flat = not any(isinstance(part, (tuple, list, dict)) for part in example)
     if is_flat and len(example) > 1 and not isinstance(example, dict):
         return rebuilt(example, results_for(example))
-    whole = Opaque(host_call(name, function, args, kwargs, [OBJECT])[0], type(example))
+    whole = Opaque(emit([OBJECT])[0], type(example))
     keys = example if isinstance(example, dict) else range(len(example))
     parts = {key: _emit("operator.getitem", operator.getitem, (whole, key), {}, example[key], restore) for key in keys}
     return parts if isinstance(example, dict) else rebuilt(example, parts.values())

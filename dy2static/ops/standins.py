@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from dy2static.ir.program import Value
 from dy2static.ops.tracing import refuse
@@ -61,6 +61,31 @@ class Opaque(StandIn):
 
     def as_operand(self) -> Value:
         return self.value
+
+
+class HostObject(Opaque):
+    """An object of NumPy's. What its methods return is found from `example`, a real one that is like it."""
+
+    __slots__ = ("example",)
+    STAND_INS: ClassVar[dict[type, type[HostObject]]] = {}  # by the real class
+
+    def __init__(self, value: Value, python_type: type, example: Any) -> None:
+        super().__init__(value, python_type)
+        self.example = example
+
+    def attribute(self, name: str) -> Any:
+        """A field or a bound method."""
+        raise NotImplementedError
+
+
+class ArrayLike(StandIn):
+    """Something other than an array or a list that NumPy makes an array of."""
+
+    __slots__ = ()
+
+    def as_array(self, *, is_cast: bool) -> Any:
+        """With `is_cast`, the dtype that NumPy would choose does not matter."""
+        raise NotImplementedError
 
 
 class RunTimeList(StandIn):

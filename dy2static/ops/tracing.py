@@ -29,6 +29,9 @@ class Tracer(Protocol):
     def note_read_only_write(self) -> None:
         """The Program being built is right only while its read-only inputs are read-only."""
 
+    def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
+        """A value that is one or the other as `test` says. Each use of it is staged for both."""
+
     def repeat(self, sequence: Any, count: Any) -> Any:
         """`sequence * count`, for a symbolic integer."""
 

@@ -40,9 +40,9 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Any) -> None:
 
 
 def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Any) -> bool:
-    """Whether casting the values first changes nothing. Integer sums wrap around alike in any width."""
+    """Whether casting the values first changes at most the rounding. Integer sums wrap around alike in any width."""
     loop = ufunc.resolve_dtypes((a.dtype, values.dtype, None))
-    if ufunc in (np.add, np.subtract) and a.dtype.kind in "iu" and loop[2].kind in "iu":
+    if ufunc in (np.add, np.subtract) and a.dtype.kind + loop[2].kind in ("ii", "iu", "ui", "uu", "ff"):
         return True
     return ufunc is not np.power and all(dtype == a.dtype for dtype in loop)
 

@@ -447,11 +447,10 @@ def _number_of_sections(sections: Any) -> Number:
 
 def _pieces(count: Number, piece: Callable[[Number], Array]) -> list[Array]:
     """Many pieces go in a list that grows, so that a loop over them stays a loop."""
-    return (
-        list(map(piece, range(count)))
-        if type(count) is int and count <= _MOST_PIECES
-        else current().collect(count, piece)
-    )
+    if type(count) is int and count <= _MOST_PIECES:
+        return list(map(piece, range(count)))
+    pieces: list[Array] = current().collect(count, piece)
+    return pieces
 
 
 @implements("hsplit")

@@ -64,11 +64,39 @@ def test_large_results_keep_known_shapes(backend):
     assert [value.shape for value in program.outputs] == [(300,), (300, 300), (151,), (300,)]
 
 
-def test_dtype_that_the_data_changes_is_refused_on_that_call(backend):
+def test_one_program_gives_real_and_complex_results(backend):
     compiled = to_static(lambda a: np.emath.sqrt(a), backend=backend)
+    for second in (2.0, -2.0):
+        assert_like_numpy(compiled, lambda second=second: [np.array([1.0, second])])
+    assert compiled.cache_info().misses == 1
+
+
+def test_dtype_that_the_data_changes_otherwise_is_refused_on_that_call(backend):
+    compiled = to_static(lambda a: np.emath.power(a, 2), backend=backend)
     assert_like_numpy(compiled, lambda: [np.array([1.0, 2.0])])
-    with pytest.raises(ConversionError, match=r"scimath\.sqrt"):
+    with pytest.raises(ConversionError, match=r"scimath\.power"):
         compiled(np.array([1.0, -2.0]))
+
+
+def test_explain_lists_host_ops_at_their_lines():
+    def spectrum(x):
+        scaled = x * 2
+        return np.linalg.svdvals(scaled)
+
+    compiled = to_static(spectrum, backend="numpy")
+    compiled(MATRIX)
+    listing = compiled.explain()
+    assert "numpy.linalg.svdvals" in listing
+    assert f"line {spectrum.__code__.co_firstlineno + 2}" in listing
+    assert "x * 2" not in listing
+
+
+def test_print_options_are_set_on_every_call(backend):
+    compiled = to_static(lambda x: (np.set_printoptions(precision=2), str(x))[1], backend=backend)
+    for _ in range(2):
+        with np.printoptions(precision=6):
+            assert compiled(VECTOR / 7) == "[0.03 0.06 0.13]"
+            assert np.get_printoptions()["precision"] == 2
 
 
 def test_host_op_runs_on_every_call_in_order(backend):
