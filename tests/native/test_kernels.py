@@ -53,6 +53,16 @@ def test_products_of_every_size_class(dtype, open_dims):
 
 
 @both_ways
+@pytest.mark.parametrize("dtype", "fD")
+def test_stacked_products(dtype, open_dims):
+    def products(a, b):
+        return a @ b, a[:, :2] @ b[0, :2], a.swapaxes(0, 1) @ a.transpose(1, 0, 3, 2), a[:0] @ b[0]
+
+    a, b = (RNG.integers(-3, 4, shape).astype(dtype) for shape in ((2, 5, 50, 70), (2, 5, 70, 37)))
+    assert_matches_numpy(products, a, b, open_dims=open_dims)
+
+
+@both_ways
 def test_rows_go_through_several_folds(open_dims):
     def softmax_of_normalized(x):
         x = (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True)

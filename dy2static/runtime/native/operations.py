@@ -208,16 +208,23 @@ def _list_set(frame: Frame, op: Op) -> None:
 @_rule
 def _list_insert(frame: Frame, op: Op) -> None:
     items, value, index = op.operands
-    gap = frame.code.call("ptr", "open_gap", frame.context, _list(frame, items), frame.values.integer(index))
-    frame.require_memory(gap, op)
-    write_record(frame.code, _retained(held(frame.values, value)), gap)
+    code, header, position = frame.code, _list(frame, items), frame.values.integer(index)
+    length = header[Buffer.LENGTH]
+    has_room = (length + 1) * _item_bytes(items) <= header[Buffer.ITEMS][Buffer.CAPACITY]
+    with code.when(~(length.equals(position) & has_room), rarely=True):
+        frame.require_memory(code.call("ptr", "open_gap", frame.context, header, position), op)
+    header[Buffer.LENGTH] = length + 1
+    write_record(code, _retained(held(frame.values, value)), _record(frame, items, position))
 
 
 @_rule
 def _list_delete(frame: Frame, op: Op) -> None:
     items, index = op.operands[0], frame.values.integer(op.operands[1])
     old = _record(frame, items, index)[Record.OWNER] if _owns_items(items) else None
-    frame.code.run("close_gap", _list(frame, items), index)
+    last = _list(frame, items)[Buffer.LENGTH] - 1
+    with frame.code.when(last.differs(index), rarely=True):
+        frame.code.run("close_gap", _list(frame, items), index)
+    _list(frame, items)[Buffer.LENGTH] = last
     frame.release(old)
 
 

@@ -6,6 +6,7 @@ The kernel shares the threads of the loops around it, where BLAS's threads would
 from __future__ import annotations
 
 import functools
+import math
 import platform
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -32,11 +33,14 @@ _ROW_BLOCK, _DEPTH_BLOCK = 32 * _ROWS, 256  # of the part of the left matrix tha
 
 
 class _Job(NamedTuple):
-    """`c = a @ b` for a contiguous `c`, and the rows and columns of one task's share."""
+    """`c = a @ b` for a stack of matrices. Each `c` is contiguous, and is cut into blocks that tasks share out."""
 
     a: Val
     b: Val
     c: Val
+    a_next: Int
+    b_next: Int
+    c_next: Int
     a_down: Int
     a_across: Int
     b_down: Int
@@ -46,6 +50,8 @@ class _Job(NamedTuple):
     columns: Int
     row_share: Int
     column_share: Int
+    blocks: Int
+    block_share: Int
 
 
 def emit_matmul(frame: Frame, op: Op) -> None:
@@ -59,35 +65,50 @@ def emit_matmul(frame: Frame, op: Op) -> None:
     if dtype in (np.float32, np.float64):
         is_own = (rows > 1) & (columns > 3) & (work > 0) & (work <= _LARGEST_OWN)
 
+    # The longest leading axis goes with each call, so that threads can share it.
+    stacked = max(range(len(leading)), key=lambda axis: _known_or_long(leading[axis]), default=None)
+
     def multiply(indices: list[Int]) -> None:
         if len(indices) < len(leading):
-            for index in code.loop(0, leading[len(indices)]):
+            for index in code.loop(0, 1 if len(indices) == stacked else leading[len(indices)]):
                 multiply([*indices, index])
             return
-        matrices = [Array(None, array.address(indices), array.shape[-2:], array.strides[-2:]) for array in arrays]
+        count = 1 if stacked is None else leading[stacked]
+        stacks = [
+            Array(None, a.address(indices), (count, *a.shape[-2:]), (a.strides[stacked or 0], *a.strides[-2:]))
+            for a in arrays
+        ]
         for side in code.branches(is_own):
-            (_own_product if side else _numpy_product)(frame, dtype, matrices, sizes, work)
+            (_own_product if side else _numpy_product)(frame, dtype, stacks, [count, *sizes], work)
 
     multiply([])
 
 
-def _numpy_product(frame: Frame, dtype: DType, matrices: Sequence[Array], sizes: Sequence[Int], work: Int) -> None:
-    with frame.code.when(work >= _TASK_PRODUCTS):
+def _known_or_long(length: Int) -> float:
+    return length if isinstance(length, int) else math.inf
+
+
+def _numpy_product(frame: Frame, dtype: DType, stacks: Sequence[Array], sizes: Sequence[Int], work: Int) -> None:
+    with frame.code.when(work * sizes[0] >= _TASK_PRODUCTS):
         frame.code.run("release_gil", frame.context)
-    steps = [0, 0, 0, *(stride for matrix in matrices for stride in matrix.strides)]
-    arithmetic.call_inner_loop(frame.code, np.matmul, (dtype, dtype), [m.data for m in matrices], [1, *sizes], steps)
+    steps = [*(stack.strides[0] for stack in stacks), *(stride for stack in stacks for stride in stack.strides[1:])]
+    arithmetic.call_inner_loop(frame.code, np.matmul, (dtype, dtype), [stack.data for stack in stacks], sizes, steps)
 
 
-def _own_product(frame: Frame, dtype: DType, matrices: Sequence[Array], sizes: Sequence[Int], work: Int) -> None:
-    code, (a, b, c), (rows, _, columns), lanes = frame.code, matrices, sizes, _lanes(dtype)
-    wanted = code.maximum(code.minimum(work // _TASK_PRODUCTS, MOST_TASKS), 1)
+def _own_product(frame: Frame, dtype: DType, stacks: Sequence[Array], sizes: Sequence[Int], work: Int) -> None:
+    code, (a, b, _), (count, rows, _, columns), lanes = frame.code, stacks, sizes, _lanes(dtype)
+    tasks = code.maximum(code.minimum(work * count // _TASK_PRODUCTS, MOST_TASKS), 1)
+    wanted = divide_up(tasks, code.maximum(count, 1))  # blocks of each matrix
     column_share = divide_up(divide_up(columns, wanted), lanes) * lanes
     across = divide_up(columns, column_share)
     row_share = code.maximum(divide_up(divide_up(rows, wanted // across), _ROWS) * _ROWS, _ROW_BLOCK // 2)
+    blocks = count * across * divide_up(rows, row_share)
+    block_share = code.maximum(divide_up(blocks, tasks), 1)
+    words = [*(stack.data for stack in stacks), *(stack.strides[0] for stack in stacks), *a.strides[1:], *b.strides[1:]]
     job = code.reserve(f"[{len(_Job._fields)} x i64]")
-    for position, word in enumerate((a.data, b.data, c.data, *a.strides, *b.strides, *sizes, row_share, column_share)):
+    for position, word in enumerate((*words, *sizes[1:], row_share, column_share, blocks, block_share)):
         job[Field(position * WORD)] = word
-    launch(frame, code.symbol(f"product.{dtype}", _task_address(dtype)), job, across * divide_up(rows, row_share))
+    launch(frame, code.symbol(f"product.{dtype}", _task_address(dtype)), job, divide_up(blocks, block_share))
 
 
 def _lanes(dtype: DType) -> int:
@@ -101,11 +122,15 @@ def _task_address(dtype: DType) -> int:
     code = Emitter()
     with code.function("task", "void", "ptr", "i64", "i64") as (words, index, _):
         job = _Job(*(words[Field(n * WORD, "ptr" if n < 3 else "i64")] for n in range(len(_Job._fields))))
-        _Task(code, dtype, job).emit(index)
+        per_matrix = divide_up(job.columns, job.column_share) * divide_up(job.rows, job.row_share)
+        for block in code.loop(index * job.block_share, code.minimum((index + 1) * job.block_share, job.blocks)):
+            matrix = block // per_matrix
+            a, b, c = job.a + matrix * job.a_next, job.b + matrix * job.b_next, job.c + matrix * job.c_next
+            _Block(code, dtype, job._replace(a=a, b=b, c=c)).emit(block - matrix * per_matrix)
     return int(machine.keep_forever(machine.load(code.text(), ["task"], {}))["task"])
 
 
-class _Task:
+class _Block:
     """Copies a strip of `b` to the stack, and runs down the rows of `a` with it."""
 
     def __init__(self, code: Emitter, dtype: DType, job: _Job) -> None:
@@ -117,7 +142,7 @@ class _Task:
             self._lanes * dtype.itemsize,
         )
 
-    def emit(self, index: Val) -> None:
+    def emit(self, index: Int) -> None:
         code, job = self._code, self._job
         across = divide_up(job.columns, job.column_share)
         first_row, first_column = index // across * job.row_share, (index - index // across * across) * job.column_share
@@ -176,7 +201,7 @@ class _Task:
         code, vector = self._code, arithmetic.vector(self._element, _SQUARE)
         lines = [code.load(vector, source + n * self._job.b_across) for n in range(_SQUARE)]
         for picks in (((0, 4, 2, 6), (1, 5, 3, 7)), ((0, 1, 4, 5), (2, 3, 6, 7))):
-            lines = [arithmetic.shuffle(code, *pair, each) for each in picks for pair in (lines[:2], lines[2:])]
+            lines = [arithmetic.shuffle(code, lines[at], lines[at + 1], each) for each in picks for at in (0, 2)]
         for offset, line in enumerate(lines):
             code.store(line, self._in_strip(row + offset, column))
 
