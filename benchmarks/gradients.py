@@ -122,7 +122,7 @@ def row(function: Callable[..., Any], args: tuple[Any, ...]) -> str:
     plain, differentiated = to_static(function), value_and_grad(function)
     check(function, args, differentiated(*args)[1])
     calls = [functools.partial(compiled, *args) for compiled in (plain, differentiated)]
-    rounds = [[timeit.timeit(call, number=3) / 3 for call in calls] for _ in range(50)]
+    rounds = [[timeit.timeit(call, number=1) for call in calls] for _ in range(300)]
     forward, gradient = np.min(rounds, axis=0) * 1e6
     taped = list_bytes(differentiated.program) - list_bytes(plain.program)
     cells = f"{forward:.0f} | {gradient:.0f} | {gradient / forward:.1f} | {sum(np.asarray(a).nbytes for a in args):,}"

@@ -15,11 +15,13 @@ from typing import Any
 
 from dy2static.autodiff.emitting import add, add_into, in_memory, into, zero_gradient, zeros
 from dy2static.autodiff.memory import Memory, may_copy
+from dy2static.autodiff.products import Factors, Product
 from dy2static.autodiff.recall import Recall
-from dy2static.autodiff.region import Region
+from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.step import Sparse
-from dy2static.autodiff.rules.views import tiled
+from dy2static.autodiff.rules.views import shifted, tiled
 from dy2static.autodiff.shadows import ONE_TO_ONE, Shadows
+from dy2static.ir import primitives
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.arrays import copy_of
@@ -29,11 +31,12 @@ from dy2static.ops.symbols import Array, emit, is_array
 
 @dataclass
 class _Ledger:
-    """What one block of the backward run owes. Buffers and parts are only for its forward block's own values."""
+    """What one block of the backward run owes. All but terms are only for its forward block's own values."""
 
     block: Block
     terms: dict[Value, list[Any]] = field(default_factory=lambda: defaultdict(list))
     parts: dict[Value, list[Sparse]] = field(default_factory=lambda: defaultdict(list))
+    factors: dict[Value, list[Factors]] = field(default_factory=lambda: defaultdict(list))
     buffers: dict[Value, Array] = field(default_factory=dict)
 
 
@@ -79,6 +82,8 @@ class Cotangents:
     def add(self, value: Value, gradient: Any) -> None:
         if isinstance(gradient, Sparse):
             self._add_part(value, gradient)
+        elif isinstance(gradient, Product):
+            self._add_product(value, gradient)
         elif self._is_transparent(value):
             assert value.op is not None
             self._pass_through(value.op, [gradient])
@@ -87,8 +92,27 @@ class Cotangents:
         else:
             self._innermost.terms[value].append(gradient)
 
+    def _add_product(self, value: Value, owed: Product) -> None:
+        is_constant = not self._memory.is_written(value) and not self._shadows.is_needed_for(value)
+        view, home = self._memory.view_op(value), self._region.home(value)
+        if is_constant and view and view.primitive is primitives.transpose and view.attrs["axes"] == (1, 0):
+            self._add_product(view.operands[0], owed.transposed())
+        elif is_constant and self._is_loop_between(home):
+            gathered = self._ledgers[home].factors[value]
+            if not any(factors.can_hold(owed) for factors in gathered):
+                with into(self._ledgers[home].block):
+                    gathered.append(Factors(owed))
+            next(factors for factors in gathered if factors.can_hold(owed)).add(owed)
+        else:
+            self.add(value, owed.compute())
+
+    def _is_loop_between(self, home: Block) -> bool:
+        blocks = list(self._ledgers)
+        owners = map(self._region.owner, blocks[blocks.index(home) + 1 :])
+        return any(owner is not None and is_loop(owner) for owner in owners)
+
     def _add_part(self, value: Value, part: Sparse) -> None:
-        if part.span and self.is_at_home(value) and not self._memory.is_written(value):
+        if part.box and self.is_at_home(value) and not self._memory.is_written(value):
             self._innermost.parts[value].append(part)
         elif self.has_buffer(value):
             part.add_to(self.buffer(value))
@@ -107,8 +131,11 @@ class Cotangents:
         if parts and (whole := tiled(parts, value.tensor.shape)) is not None:
             terms.append(whole)
         else:
+            views, parts = shifted(parts, value.tensor.shape)
+            terms += views
             for part in parts:
                 part.add_to(self._own_buffer(value))
+        terms += (factors.total(self._recall.shape(value)) for factors in ledger.factors.pop(value, []))
         if value in ledger.buffers:
             terms.append(unwrap_0d(ledger.buffers.pop(value)))
         return functools.reduce(add, terms) if terms else None

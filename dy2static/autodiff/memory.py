@@ -71,6 +71,10 @@ class Memory:
         within = self._region.top if self.is_shared(value) else self._region.home(self.base(value))
         return self._writes[self.key(value)][-1] >= self._region.since(op, within)
 
+    def writes_before(self, value: Value, op: Op) -> int:
+        """Two ops of one block that have the same count see the same contents."""
+        return bisect.bisect_left(self._writes[self.key(value)], self._region.start[op])
+
     def is_live_view(self, value: Value) -> bool:
         """Whether this is a view that may see a write. Any other view can be treated as a copy."""
         op = self.view_op(value)

@@ -20,7 +20,7 @@ from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import Dim, ListType, TensorType, Type
 from dy2static.ops.arrays import copy_of
-from dy2static.ops.integers import minus, plus
+from dy2static.ops.integers import minus, plus, product
 from dy2static.ops.symbols import Number, Shape, Symbol, emit, emit_write, to_value, wrap
 from dy2static.ops.tracing import current
 
@@ -31,6 +31,7 @@ class _Frame:
 
     block: Block
     known: dict[Value, Any] = field(default_factory=dict)
+    turn: Number = None
     place: Number = None  # on the forward block's tapes
 
 
@@ -39,7 +40,7 @@ class Recall:
         self._region, self._memory, self._edits = region, memory, edits
         self._remaking = Remaking(region, memory)
         self._frames = {region.top: _Frame(top)}
-        self._snapshots: dict[tuple[Value, Op], Value] = {}
+        self._snapshots: dict[tuple[Value, Block, int], Value] = {}
         self._dims: dict[tuple[Value, int], Value] = {}
 
     @contextlib.contextmanager
@@ -48,8 +49,7 @@ class Recall:
         frame = self._frames[forward] = _Frame(backward)
         owner = self._region.owner(forward)
         assert owner is not None
-        if owner.primitive is primitives.for_:
-            frame.known[forward.params[0]] = turn
+        frame.turn = turn
         if not self._region.loops_around(owner, self._region.top):
             frame.place = turn if is_loop(owner) else 0
         yield
@@ -63,7 +63,9 @@ class Recall:
         frame = self._frames[home]
         if value not in frame.known:
             with into(frame.block, value.op.position if value.op else None):
-                if value.op is not None and self._remaking.applies_to(value):
+                if counter := self._remaking.counters.get(value):
+                    frame.known[value] = plus(self.value(counter.start), product([frame.turn, counter.step]))
+                elif value.op is not None and self._remaking.applies_to(value):
                     self._remake(value.op, frame)
                 else:
                     frame.known[value] = self._load(value, home)
@@ -123,11 +125,12 @@ class Recall:
         return emit(view.primitive, self._seen_throughout(loop, base), *map(self.value, bounds), **view.attrs)
 
     def _snapshot(self, op: Op, value: Value) -> Any:
-        if (value, op) not in self._snapshots:
+        key = value, self._region.home(op), self._memory.writes_before(value, op)
+        if key not in self._snapshots:
             with self._edits.after(op) if value.op is op else self._edits.before(op):
-                copied = self._snapshots[value, op] = to_value(copy_of(Symbol(value)))
+                copied = self._snapshots[key] = to_value(copy_of(Symbol(value)))
             self._region.lengths[copied] = self._region.lengths[value]
-        return self.value(self._snapshots[value, op])
+        return self.value(self._snapshots[key])
 
     def _remake(self, op: Op, frame: _Frame) -> None:
         if op.primitive is primitives.dim:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -51,7 +52,7 @@ class _Results(Growing):
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         rows, tensors = zip(*[next(data) for _ in self.types()]), made.setdefault(_RESTORED, {})
         items = [self.item.restore(iter(row), {_RESTORED: tensors, _INDEX: at}) for at, row in enumerate(rows)]
-        return items if self.cls is list else self.cls(items, self.limit)
+        return collections.deque(items, self.limit) if self.cls is collections.deque else self.cls(items)
 
 
 def restore(restorer: Restorer, data: Sequence[Any]) -> tuple[Any, Results]:

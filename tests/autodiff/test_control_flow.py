@@ -229,6 +229,25 @@ def invariant_written_later(x, w, s):
 
 
 @case
+def large_matrix_times_vectors(x, w, s):
+    large, state = np.sin(np.kron(np.arange(120.0).reshape(10, 12), w)) / 8, np.tile(x, 12)
+    for i in range(int(s * 10) - 3):
+        state += np.tanh(large.T @ np.tanh(large @ state))
+        if i % 2:
+            state = (np.stack([state[:40], state[8:]]) @ large).prod(0)
+    return state.sum() + large[0, 1]
+
+
+@case
+def counts_down(x, w, s):
+    n, total = int(s * 10), s
+    while n > 0 and total < 9:
+        n -= 2
+        total = np.sin(total * x[n % 4]) * n + w[0, 0] / (n + 3)
+    return total
+
+
+@case
 def state_in_a_dict(x, w, s):
     state = {"position": x.copy(), "speed": np.zeros(4)}
     for _ in range(int(s * 10)):

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 from dy2static.autodiff.emitting import add_into, compact, conjugate, repeat, total
+from dy2static.autodiff.products import Product, is_worth_keeping
 from dy2static.autodiff.rules.step import Gradients, Step, require_real, rule
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
 from dy2static.ir import primitives
@@ -98,6 +100,11 @@ def _product(a: Array, b: Array) -> Array:
     return _times(emit(primitives.broadcast, a, *shape), emit(primitives.broadcast, b, *shape))
 
 
+def _owed_to(operand: Value, a: Array, b: Array) -> Any:
+    compute = functools.partial(_product_for, operand, a, b)
+    return Product(_swapped(a), b, compute) if is_worth_keeping(operand, a.value.tensor.shape[-1]) else compute()
+
+
 def _product_for(operand: Value, a: Array, b: Array) -> Array:
     """`a @ b`, laid out in memory as the operand is."""
     rank = operand.tensor.ndim
@@ -110,6 +117,6 @@ def _matmul(step: Step) -> Gradients:
     g, (a, b) = step.cotangent, step.op.operands
     g = g if 1 in g.value.tensor.shape[-2:] else compact(g)  # BLAS takes no other strides
     if step.wants(0):
-        yield 0, _product_for(a, g, _swapped(conjugate(step.operand(1))))
+        yield 0, _owed_to(a, g, _swapped(conjugate(step.operand(1))))
     if step.wants(1):
-        yield 1, _product_for(b, _swapped(conjugate(step.operand(0))), g)
+        yield 1, _owed_to(b, _swapped(conjugate(step.operand(0))), g)

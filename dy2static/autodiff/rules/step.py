@@ -5,7 +5,7 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NoReturn, TypeAlias
+from typing import Any, NamedTuple, NoReturn, TypeAlias
 
 from dy2static.errors import ConversionError
 from dy2static.ir.naming import op_name
@@ -52,15 +52,19 @@ class Step(abc.ABC):
         return [index for index in range(len(self.op.operands)) if self.wants(index)]
 
 
-@dataclass(frozen=True)
-class Sparse:
-    """A gradient that touches only a part of its operand: `add_to` adds it to an array, or to a list's items.
+class Box(NamedTuple):
+    """A block of neighbouring elements that is known while compiling: (start, stop) on each axis that it cuts."""
 
-    For a range of one axis that is known while compiling, `span` is (axis, start, stop, the gradient there).
-    """
+    ranges: dict[int, tuple[int, int]]
+    gradient: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """A gradient that touches only a part of its operand: `add_to` adds it to an array, or to a list's items."""
 
     add_to: Callable[[Symbol], None]
-    span: tuple[int, int, int, Any] | None = None
+    box: Box | None = None
 
 
 Gradients: TypeAlias = "Iterator[tuple[int, Any]]"

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import math
+import operator
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
-from dy2static.autodiff.emitting import add, add_into, in_memory, repeat, total, zeros
-from dy2static.autodiff.rules.step import Gradients, Sparse, Step, rule
+from dy2static.autodiff.emitting import add, add_into, in_memory, repeat, store, total, zeros
+from dy2static.autodiff.rules.step import Box, Gradients, Sparse, Step, rule
 from dy2static.ir import primitives
 from dy2static.ir.passes.queries import number
+from dy2static.ir.program import Value
 from dy2static.ops.arrays import permuted, reshaped, row
 from dy2static.ops.broadcasting import insert_axes
 from dy2static.ops.casting import cast
@@ -87,13 +92,13 @@ def _slice(step: Step) -> Gradients:
         is_whole = set(axes) <= {"all"}
         yield 0, g if is_whole else emit(primitives.slice_, in_memory(g), *[0] * axes.count("index"), axes=axes)
         return
-    (axis, known), place = partial[0], None
-    if len(partial) == 1 and op.attrs["axes"].count("all") == len(parts) - 1 and None not in map(number, known):
-        start, stride, length = (*map(number, known), 1, 1)[:3]
-        if stride == 1:
-            place = (axis, start, start + length, g)
+    known = {axis: (*map(number, bounds), 1, 1)[:3] for axis, bounds in partial}
+    is_plain = op.attrs["axes"].count("all") == len(parts) - len(partial)
+    box = None
+    if is_plain and all(None not in each and each[1] == 1 for each in known.values()):
+        box = Box({axis: (start, start + length) for axis, (start, _, length) in known.items()}, g)
     bounds = step.operands(1)
-    yield 0, Sparse(lambda buffer: add_into(emit(primitives.slice_, buffer, *bounds, **op.attrs), g), place)
+    yield 0, Sparse(lambda buffer: add_into(emit(primitives.slice_, buffer, *bounds, **op.attrs), g), box)
 
 
 @rule("transpose")
@@ -165,8 +170,10 @@ def _gather(step: Step) -> Gradients:
 
 def tiled(parts: list[Sparse], extents: tuple[Any, ...]) -> Array | None:
     """Gradients of ranges that cover one axis exactly, as one array."""
-    spans = sorted((part.span for part in parts if part.span), key=lambda each: each[1])
-    if len(spans) < len(parts) or len({axis for axis, *_ in spans}) != 1:
+    boxes = [part.box for part in parts if part.box]
+    spans = [(axis, *cut, box.gradient) for box in boxes for axis, cut in box.ranges.items()]
+    spans.sort(key=lambda each: each[1])
+    if len(spans) != len(parts) or len({axis for axis, *_ in spans}) != 1:
         return None
     axis = spans[0][0]
     edges = [0, *(edge for _, start, stop, _ in spans for edge in (start, stop)), extents[axis]]
@@ -177,3 +184,28 @@ def tiled(parts: list[Sparse], extents: tuple[Any, ...]) -> Array | None:
         return emit(primitives.pack, *pieces)
     pieces = [g if is_array(g) and g.ndim == len(extents) else insert_axes(in_memory(g), [axis]) for g in pieces]
     return emit(primitives.concatenate, extents[axis], *pieces, axis=axis)
+
+
+def shifted(parts: list[Sparse], extents: tuple[Any, ...]) -> tuple[list[Array], list[Sparse]]:
+    """Gives one gradient that goes to many large boxes, as in a stencil, as views of a padded copy; and the rest."""
+    groups: dict[Value, list[Sparse]] = defaultdict(list)
+    for part in parts if all(isinstance(extent, int) for extent in extents) else ():
+        shape = part.box.gradient.value.tensor.shape if part.box and is_array(part.box.gradient) else ()
+        is_known = len(shape) == len(extents) and all(isinstance(extent, int) for extent in shape)
+        if part.box and is_known and 2 * math.prod(shape) > math.prod(extents):
+            groups[part.box.gradient.value].append(part)
+    groups = {gradient: group for gradient, group in groups.items() if len(group) > 1}
+    views = [view for gradient, group in groups.items() for view in _shifts(Symbol(gradient), group, extents)]
+    return views, [part for part in parts if not any(part in group for group in groups.values())]
+
+
+def _shifts(gradient: Array, parts: list[Sparse], extents: tuple[int, ...]) -> list[Array]:
+    def window(x: Array, starts: Iterable[int], lengths: Iterable[int]) -> Array:
+        bounds = (bound for start, length in zip(starts, lengths) for bound in (start, 1, length))
+        return emit(primitives.slice_, x, *bounds, axes=("range",) * x.ndim)
+
+    starts = [[part.box.ranges.get(axis, (0,))[0] for axis in range(len(extents))] for part in parts if part.box]
+    latest = list(map(max, *starts))
+    padded = zeros(tuple(map(operator.add, extents, latest)), gradient.dtype)
+    store(window(padded, latest, shape_of(gradient)), gradient)
+    return [window(padded, map(operator.sub, latest, each), extents) for each in starts]
