@@ -102,7 +102,7 @@ def convert_call(function: Any) -> Callable[..., Any]:
 def _spell_out_getter(getter: Any) -> Callable[..., Any]:
     maker, args = getter.__reduce__()
     if isinstance(getter, operator.methodcaller):
-        name, *given = [*getattr(maker, "args", []), *args]
+        name, *given = getattr(maker, "args", ()) + args
         return lambda owner: convert_call(attributes.get_attribute(owner, name))(
             *given, **getattr(maker, "keywords", {})
         )

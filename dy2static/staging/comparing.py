@@ -35,7 +35,8 @@ def _compare(name: str, left: Any, right: Any) -> Any:
     current().ledger.note_compared(left, right)
     if isinstance(left, types.SimpleNamespace) and isinstance(right, types.SimpleNamespace):
         left, right = detached(left), detached(right)
-    if name == "ne" and containers.is_record(left) and {type(left).__ne__, type(right).__ne__} == {object.__ne__}:
+    owners = [cls for side in (left, right) for cls in type(side).__mro__[:-1] if "__ne__" in vars(cls)]
+    if name == "ne" and containers.is_record(left) and not owners:  # `object` would take the truth of `==` itself
         return ops.logical_not(truth(left == right))
     method = getattr(type(left), f"__{name}__")
     base = next(

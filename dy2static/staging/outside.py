@@ -18,7 +18,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.errors import ConversionError
-from dy2static.ir.sharding import is_device_array, sharding_of
+from dy2static.ir.sharding import is_device_array, is_jax_tracer, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import DTYPES, Dim, Extent, ListType, TensorType, array_type, computed_type, type_of
 from dy2static.ops.boxes import Box
@@ -59,6 +59,10 @@ def _load(source: Source) -> Any:
         return value
     if isinstance(value, Box):
         return value._load(source)
+    if is_jax_tracer(value):
+        guards.require_type(source)
+        reason = f"`{source.label}` is being traced by JAX, and a compiled function takes only real arrays."
+        return Unusable(ConversionError(reason, "call it outside `jax.jit`, and use `dy2static.grad` for gradients."))
     if is_device_array(value) and not session.takes_device_arrays:
         guards.require_type(source)
         reason = f"`{source.label}` is a JAX array, which only the XLA back end takes."

@@ -1,4 +1,4 @@
-"""A Hypothesis strategy for small NumPy functions with nested branches, loops, jumps, views and in-place writes.
+"""A Hypothesis strategy for small NumPy functions with nested branches, loops, jumps, handlers, views and in-place writes.
 
 Every name keeps one type, so each program should compile. Values stay small integers or exact binary fractions,
 so results can be compared exactly and no branch hangs on rounding.
@@ -14,15 +14,7 @@ INTS = ("i", "j", "k")
 
 HEADER = """\
 import numpy as np
-
-def tame(z):
-    return np.floor(np.clip(z, -40, 40) * 2) / 2
-
-def bump(z, by):
-    if z[0] > by:
-        z[-1] = by
-        return z
-    return z[::-1]
+from tests.generated.helpers import bump, tame
 
 def f(u, a, n, flag):
     v, w, b = u * 2, a[0], a.T.copy()
@@ -30,8 +22,9 @@ def f(u, a, n, flag):
     x, y = u[0], a[1, 1]
     i, j, k = int(n), 2, 0
     items, state = [x], {"sum": y, "row": v}
+    counts = {}
 """
-FOOTER = "    return v, w, b, r, x, y, i, j, k, items, state\n"
+FOOTER = "    return v, w, b, r, x, y, i, j, k, items, counts, state\n"
 
 
 class Writer:
@@ -40,6 +33,7 @@ class Writer:
     def __init__(self, draw):
         self._draw = draw
         self._loops = 0
+        self._uses_table = self.number(0, 7) == 7  # it is slow to compile
 
     def number(self, low, high):
         return self._draw(st.integers(low, high))
@@ -159,6 +153,8 @@ class Writer:
             "items[0] = items.pop() if len(items) > 1 else y",
             "state['sum'] = tame(state['sum'] + <<scalar>>)",
             "state['row'] = <<vector>>",
+            "items += [x] if <<test>> else [y, x]",
+            *["counts[<<integer>> % 3] = counts.get(<<integer>>, 0) + 1"] * self._uses_table,
         ]
         writes = [
             "<<view>>[<<index>>] = tame(<<scalar>>)",
@@ -172,6 +168,7 @@ class Writer:
             "r[<<integer>> :] = tame(<<scalar>>)",
             "m = <<vector>> > 0; u[m] = tame(u[m] + v[m])",
             f"{self.one(VECTORS)} += <<vector>> > 0",
+            f"{self.one(VECTORS)} -= 1 if <<test>> else <<vector>> > 0",
             f"{self.one(MATRICES)}[...] = tame(<<matrix>> + <<matrix>>)",
         ]
         return self.fill([], assignments + writes, depth=3)
@@ -187,7 +184,7 @@ class Writer:
         return [f"    {line}" for line in self.block(depth - 1, in_loop)]
 
     def statement(self, depth, in_loop):
-        kind = self.number(0, 9) if depth else self.number(0, 4)
+        kind = self.number(0, 10) if depth else self.number(0, 4)
         if kind < 4:
             return [self.action()]
         if kind == 4:
@@ -205,6 +202,9 @@ class Writer:
                 "for y, v in zip(reversed(r), b):",
             ]
             lines = [self.fill([], heads, depth=2), *self.nested(depth, True)]
+        elif kind == 10:
+            handler = f"except {self.one(['IndexError', 'ValueError', '(IndexError, ValueError)'])}:"
+            lines = ["try:", *self.nested(depth, in_loop), handler, *self.nested(1, in_loop)]
         else:
             self._loops += 1
             fuel = f"fuel{self._loops}"
@@ -215,5 +215,5 @@ class Writer:
 
 @st.composite
 def sources(draw):
-    body = Writer(draw).block(depth=3, in_loop=False)
+    body = Writer(draw).block(depth=draw(st.sampled_from([2, 2, 2, 3])), in_loop=False)
     return HEADER + "".join(f"    {line}\n" for line in body) + FOOTER

@@ -54,6 +54,7 @@ def static_generators_that_are_nested_named_or_wrapped(jit):
 
         scale = x[0]
         for count, y in zip(range(50), halves(x)):
+            print(count)
             if np.abs(y).max() < 0.2:
                 break
         positive = (value for value in x if value > 0)

@@ -145,7 +145,8 @@ def static_code_that_python_calls_by_itself(jit):
         return x
 
     results = []
-    for LEVEL in (0.0, 0.5, 4.0):
+    for level in (0.0, 0.5, 4.0):
+        LEVEL = level
         try:
             results.append(f(X))
         except TooHighError as error:
