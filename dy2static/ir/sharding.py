@@ -143,8 +143,11 @@ class DistributedInputSpec(InputSpec):
 
 
 def is_device_array(value: object) -> bool:
-    jax = sys.modules.get("jax")
-    return jax is not None and isinstance(value, getattr(jax, "Array", ()))
+    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ())) and not is_jax_tracer(value)
+
+
+def is_jax_tracer(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("jax.core"), "Tracer", ()))
 
 
 def sharding_of(value: Any) -> Sharding | None:

@@ -79,6 +79,12 @@ def test_floats_are_not_rewritten():
             np.testing.assert_array_equal(ours, theirs)
 
 
+def test_large_extremes_keep_nans():
+    x = np.ones((100, 200))
+    x[50, 3] = np.nan
+    check(lambda x: (x.max(), x.min(), x.max(axis=0), x.min(axis=1), np.maximum(x, x[::-1]).sum(axis=1)), [x])
+
+
 def test_a_bad_index_raises_at_its_line():
     @on_xla
     def pick(x, places):
@@ -191,9 +197,10 @@ def test_lengths_without_a_bound_get_more_room_when_they_need_it(traces):
             joined = np.append(joined, len(rows))
         return rows[-3:], joined, np.ones(n * n).sum()
 
-    check(grow, [np.array(3)], [np.array(100)])
+    compiled = check(grow, [np.array(3)], [np.array(100)])
     count = len(traces)
-    assert count > 1
+    compiled(np.array(90))
+    assert len(traces) == count > 1
 
 
 def test_endless_growth_is_refused_at_its_line(monkeypatch):
@@ -284,6 +291,11 @@ def test_a_write_to_a_device_array_is_refused():
 def test_other_back_ends_refuse_device_arrays(backend):
     with pytest.raises(ConversionError, match='backend="xla"'):
         to_static(lambda x: x + 1, backend=backend)(jax.numpy.ones(2))
+
+
+def test_a_call_inside_jax_jit_is_refused():
+    with pytest.raises(ConversionError, match="traced by JAX"):
+        jax.jit(on_xla(lambda x: x + 1))(np.ones(2))
 
 
 def test_gradients_through_a_while_loop_and_writes(no_callbacks):

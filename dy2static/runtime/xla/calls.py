@@ -87,6 +87,8 @@ class XlaProgram:
 
     def _launch(self, executable: Executable, run: Run, arguments: Sequence[Any], *, waits: bool) -> Any:
         given = [*arguments, *[argument_tag(at, arguments[at]) for at in executable.prepared.tagged]]
+        for at in executable.prepared.written:
+            given[at] = given[at].copy()  # XLA may still read the original when Python writes to it
         inputs = [given[at] for at in executable.traced]
         for at, scalar_class in executable.numbers:
             if type(inputs[at]) in (bool, int, float, complex):
@@ -123,7 +125,7 @@ def _refusal(reason: str, fix: str, position: Position | None) -> ConversionErro
     return ConversionError(reason, fix, position).with_traceback(traceback_through(position))
 
 
-def _type_key(argument: Any) -> Hashable:
+def _type_key(argument: Any) -> Any:
     cls = type(argument)
     if cls is int:
         return cls, -(2**63) <= argument < 2**63
@@ -147,7 +149,8 @@ def _failure(executable: Executable, run: Run, record: Any) -> tuple[Op, BaseExc
     except Exception as raised:
         error = raised
     if not isinstance(error, BaseException):
-        error = ConversionError("The type of this result depends on whether a list is empty.", "test for that first.")
+        reason = "This failed on another host, or NumPy gives a result of another type for it than XLA holds."
+        error = ConversionError(reason, "run it on one host, or on the native back end, to see which.")
     return site.op, error
 
 

@@ -31,7 +31,7 @@ class Site:
     """A place where a run can fail. `explain` takes the recorded scalars, and raises or gives the error."""
 
     op: Op
-    explain: Callable[..., BaseException | None] | None  # None if a callback has kept the error
+    explain: Callable[..., object] | None  # None if a callback has kept the error
     dtypes: tuple[Any, ...] = ()
 
     def details(self, words: Any) -> list[Any]:
@@ -95,7 +95,7 @@ class Context:
     def record(self) -> Any:
         return np.zeros(self.record_size, np.int64) if self.status.record is None else self.status.record
 
-    def require(self, holds: Any, explain: Callable[..., BaseException | None] | None, *details: Any) -> None:
+    def require(self, holds: Any, explain: Callable[..., object] | None, *details: Any) -> None:
         if isinstance(holds, np.generic):
             if holds:
                 return

@@ -56,10 +56,11 @@ def reduce(c: Context, x: Padded, *, function: str, axes: tuple[int, ...]) -> An
         return NotImplemented
     neutral = _neutral(function, dtype)
     data = _widened(filled(x, axes, neutral))
-    if function in _REDUCTIONS:
+    if function in _REDUCTIONS and not (dtype.kind == "f" and function in ("maximum", "minimum")):
         data = _REDUCTIONS[function](data, axes)
     else:
-        data = lax.reduce(data, neutral.astype(data.dtype), ufuncs.function_for(function, [data.dtype] * 2), axes)
+        combine: Any = ufuncs.function_for(function, [data.dtype] * 2)
+        data = lax.reduce(data, neutral.astype(data.dtype), combine, axes)
     return Padded(data.astype(dtype), tuple(n for axis, n in enumerate(x.lengths) if axis not in axes))
 
 

@@ -95,7 +95,9 @@ class Layout:
     def trimmed(self, leaves: Iterator[Any]) -> Any:
         """From leaves that have been computed: an array without its padding, or a list of such."""
         data = next(leaves)
-        counts = [axis.capacity if axis.is_exact else np.asarray(next(leaves)).tolist() for axis in self.axes]
+        counts: list[Any] = [
+            axis.capacity if axis.is_exact else np.asarray(next(leaves)).tolist() for axis in self.axes
+        ]
         if self.rows is None:
             return data if data.shape == tuple(counts) else data[tuple(map(slice, counts))]
         if all(axis.is_exact for axis in self.axes[1:]):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from dy2static import diagnostics
 from dy2static.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
 from dy2static.ir.aliases import Aliases, is_reference, written_operands, written_within
@@ -59,6 +60,7 @@ def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
         op.operands += [tags.of[op.operands[at]] for at in places]
     body.yields += [tags.of[outputs[at]] for at in shared]
     functional = functionalize(program)
+    diagnostics.dump(source.name, "xla.txt", functional.program.__str__)
     types, sizes = [value.type for value in source.body.yields], _size_inputs(functional.program)
     return Prepared(functional.program, tags.arguments, types, shared, functional.written, contiguous, sizes)
 

@@ -131,8 +131,8 @@ def _complex_exp(z: Any) -> Any:
 
 _as_in_jax("biufc", "add equal not_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite where")
 _as_in_jax("iufc", "subtract negative positive conjugate")
-_as_in_jax("biuf", "multiply less less_equal greater greater_equal maximum minimum fmax fmin absolute floor ceil trunc")
-_as_in_jax("biu", "bitwise_and bitwise_or bitwise_xor invert")
+_as_in_jax("biuf", "multiply less less_equal greater greater_equal fmax fmin absolute floor ceil trunc")
+_as_in_jax("biu", "maximum minimum bitwise_and bitwise_or bitwise_xor invert")
 _as_in_jax("iu", "left_shift right_shift bitwise_count")
 _as_in_jax("iu", "floor_divide remainder fmod", _zero_for_zero_divisor)
 _as_in_jax("iuf", "square")
@@ -144,6 +144,9 @@ for _name in ("erf", "erfc", "expit"):
 for _function in (_log1p, _sinh, _cosh, _arctanh, _logaddexp):
     _define("f", _function.__name__.removeprefix("_"), _in_float64(_function))
 _define("f", "divide", _float_divide)
+# On large arrays XLA hands its own forms of these two, and their reductions, to a library that loses NaNs.
+_define("f", "maximum", lambda a, b: jnp.where((a > b) | (a != a), a, b))
+_define("f", "minimum", lambda a, b: jnp.where((a < b) | (a != a), a, b))
 _define("f", "tanh", _tanh)
 _define("iuf", "sign", lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
 _define("iu", "power", _integer_power)
@@ -189,13 +192,13 @@ def function_for(name: str, dtypes: Sequence[DType]) -> Function | None:
 
 
 def converted(data: Any, dtype: DType) -> Any:
-    """`astype`. XLA saturates a float that is out of an integer type's range, where NumPy wraps one that int64 holds."""
+    """`astype`. XLA saturates a float outside an integer type's range, where NumPy goes by way of int32 or int64."""
     if dtype.kind == "b":
         return data != 0
     if data.dtype.kind == "c" and dtype.kind != "c":
         data = data.real
     if data.dtype.kind == "f" and dtype.kind in "iu":
-        signed = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
+        signed: DType = np.dtype(np.int64 if dtype.itemsize == 8 or dtype == np.uint32 else np.int32)
         wide = data.astype(np.float64) if data.dtype == np.float16 else data
         whole = jnp.where(jnp.abs(wide) < 2.0 ** (8 * signed.itemsize - 1), wide.astype(signed), np.iinfo(signed).min)
         return (
