@@ -14,7 +14,7 @@ from dy2static.export.results import structure_of
 from dy2static.export.structure import Assembler
 from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Value
-from dy2static.ops.hosting import leaves
+from dy2static.ops.hosting import function_named, leaves
 from dy2static.ops.probing import _parameter_names
 from dy2static.staging.exporting import Restorer
 
@@ -85,6 +85,8 @@ def _targets(call: HostCall) -> Iterator[Any]:
 
 def _positional_names(call: HostCall) -> tuple[str, ...]:
     owner, _, name = call.name.rpartition(".")
+    if " " in call.name:
+        return _parameter_names(function_named(call.name.removeprefix("try ").removesuffix(" as complex")))
     if isinstance(call.function, np.ufunc):
         return ("",) * call.function.nin + ("out",) * call.function.nout
     if name in _PLACES_OF_OUT and owner != "text":

@@ -106,6 +106,8 @@ def encode(value: Any, arrays: ArrayTable) -> Any:
         return value
     if cls in (float, complex):
         return {cls.__name__: encode_number(value)}
+    if cls is np.str_:
+        return {"str_": str(value)}
     if cls is tuple:
         return [encode(part, arrays) for part in value]
     if cls in (list, dict):
@@ -165,6 +167,8 @@ def decode(node: Any, arrays: Mapping[int, Any]) -> Any:
         case "slice" | "range":
             start, stop, step = decode(expect(body, list, f"a {tag}"), arrays)
             return slice(start, stop, step) if tag == "slice" else range(start, stop, step)
+        case "str_":
+            return np.str_(expect(body, str, "a string"))
         case "array":
             return pick(arrays, body, "array")
         case "dtype":

@@ -14,7 +14,7 @@ from dy2static.export import host_codec, known, literals
 from dy2static.export.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall, to_python
-from dy2static.ir.naming import assign_names
+from dy2static.ir.naming import assign_names, op_name
 from dy2static.ir.primitives import PRIMITIVES
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
@@ -33,6 +33,12 @@ from dy2static.ir.types import (
 
 _NUMBERS = {f"python.{cls.__name__}": TensorType(dtype, kind=Kind.PYTHON) for cls, dtype in PYTHON_DTYPES.items()}
 _ARRAY = re.compile(r"(\w+)\[((?:\??[0-9]{1,19},)*\??[0-9]{1,19})?\]")
+
+
+def _intercepts(op: Op) -> list[str]:
+    """Only a `raise` can give an exception of the user's own class, and its stand-in is known by its base."""
+    is_raise = op_name(op) == "raise"
+    return [known.known_base(cls).__name__ for cls in op.intercepts if is_raise or known.is_known_exception(cls)]
 
 
 def _encode_sharding(sharding: Sharding) -> dict[str, Any]:
@@ -84,8 +90,7 @@ class Encoder:
                 "results": self._declare(op.results),
                 "operands": list(map(self._operand, op.operands)),
                 "attrs": attrs,
-                # A saved Program raises only known classes, so a handler for any other has nothing to miss.
-                "intercepts": [cls.__name__ for cls in op.intercepts if known.is_known_exception(cls)],
+                "intercepts": _intercepts(op),
                 "blocks": list(map(self._block, op.blocks)),
             }
         except Unsavable as error:

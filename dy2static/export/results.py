@@ -8,7 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
-from dy2static.export.known import is_known_exception
+from dy2static.export.known import known_base
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.structure import KIND_OF_CLASS, Fixed, Nest, OneOf, Rows, Slot, Structure
 from dy2static.ir.types import Kind
@@ -17,6 +17,9 @@ from dy2static.staging import forms
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.lists import Growing
 from dy2static.staging.rows import RowForm
+from dy2static.staging.tables import TableForm
+
+_TABLE_KINDS: dict[type, str] = {dict: "dict", set: "set", collections.Counter: "counter"}
 
 
 def kind_of(cls: type) -> str | None:
@@ -24,7 +27,7 @@ def kind_of(cls: type) -> str | None:
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return "named_tuple"
     if issubclass(cls, BaseException):
-        return "exception" if is_known_exception(cls) else None
+        return "exception" if issubclass(cls, Exception) and cls.__str__ is known_base(cls).__str__ else None
     is_record = dataclasses.is_dataclass(cls) or issubclass(cls, types.SimpleNamespace)
     return "record" if is_record else KIND_OF_CLASS.get(cls)
 
@@ -52,8 +55,13 @@ class _Walk:
         if type(form) is Growing and form.limit is None:
             columns = [next(self._order) for _ in form.types()]
             return Rows(KIND_OF_CLASS[form.cls], Slot(columns[0]), _Walk(iter(columns)).form(form.item))
+        if type(form) is TableForm and form.cls in _TABLE_KINDS:
+            columns = [next(self._order) for _ in form.types()]
+            pair = _Walk(iter(columns)).form(form.item)
+            item = pair.parts[0] if form.cls is set and isinstance(pair, Nest) else pair
+            return Rows(_TABLE_KINDS[form.cls], Slot(columns[0]), item)
         if form.types():
-            raise Unsavable("a container with a size limit, or another that is not a plain list")
+            raise Unsavable(f"a {getattr(form, 'cls', object).__name__} whose size depends on the data")
         return self._constant(form.restore(iter(()), {}))
 
     def _compound(self, form: forms.Compound) -> Structure:
@@ -70,10 +78,10 @@ class _Walk:
         self._identities.add(form.identity)
         parts = dict(zip(getattr(cls, "_fields", form.layout.keys), map(self.form, form.parts)))
         if kind == "exception":
-            arguments = parts["args"]
-            if len(parts) > 1 or not isinstance(arguments, Nest):
-                raise Unsavable(f"a `{cls.__name__}` with attributes of its own")
-            parts = dict(arguments.parts)
+            arguments, base = parts.pop("args"), known_base(cls)
+            if not isinstance(arguments, Nest):
+                raise Unsavable(f"a `{cls.__name__}` whose arguments depend on the data")
+            return Nest(kind, {**arguments.parts, **parts}, cls.__name__, "" if base is cls else base.__name__)
         return Nest(kind, parts, "" if cls in KIND_OF_CLASS else cls.__name__)
 
     def _constant(self, value: Any) -> Structure:

@@ -121,11 +121,10 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) ->
     arguments = Arguments({name: value for name, value in given.items() if name != example.own_self})
     history = PresentValues(arguments.keys if numbers_as_inputs else ())
     invoke = functools.partial(function_spec.invoke, spec)
+    request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
     try:
-        staged = stage(
-            Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
-        )
+        staged = stage(request)
     finally:
         mode.running = paused
     try:

@@ -25,6 +25,12 @@ SLOT_FORMS: dict[str, Callable[[Any], Any]] = {
     "list_of_numbers": lambda vector: vector.tolist(),
     "list_of_scalars": list,
 }
+ROW_KINDS: dict[str, Any] = {
+    **_PLAIN,
+    "set": set,
+    "dict": dict,
+    "counter": lambda pairs: collections.Counter(dict(pairs)),
+}
 KINDS = (*_PLAIN, *_MAPPINGS, "named_tuple", "record", "exception")
 
 
@@ -51,16 +57,20 @@ class Unread:
 
 @dataclass(frozen=True, eq=False)
 class Nest:
-    """A container of one of the `KINDS`. `name` is the class of a named tuple, record or exception."""
+    """A container of one of the `KINDS`. `name` is the class of a named tuple, record or exception.
+
+    An exception's parts are its arguments by index, then its attributes. One of the user's own has a known `base`.
+    """
 
     kind: str
     parts: Mapping[Any, Structure]
     name: str = ""
+    base: str = ""
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """A list or deque whose length depends on the data. The slots of `item` are lists, with an entry for each row."""
+    """One of the `ROW_KINDS`, whose length depends on the data. The slots of `item` are lists, with an entry a row."""
 
     kind: str
     length_from: Slot
@@ -101,10 +111,10 @@ def build(structure: Structure, data: Sequence[Any] | Mapping[int, Any]) -> Any:
     if isinstance(structure, OneOf):
         return build(structure.options[data[structure.tag.index]], data)
     if isinstance(structure.item, Slot) and structure.item.form == "slot":
-        return _PLAIN[structure.kind](data[structure.item.index])
+        return ROW_KINDS[structure.kind](data[structure.item.index])
     columns = [node.index for node in nodes(structure) if isinstance(node, Slot)]
     rows = zip(*(data[column] for column in columns))
-    return _PLAIN[structure.kind](build(structure.item, dict(zip(columns, row))) for row in rows)
+    return ROW_KINDS[structure.kind](build(structure.item, dict(zip(columns, row))) for row in rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,9 +133,18 @@ def _make(nest: Nest, parts: list[Any]) -> Any:
     if nest.kind in _MAPPINGS:
         return _MAPPINGS[nest.kind](zip(nest.parts, parts))
     if nest.kind == "exception":
-        return exception_named(nest.name)(*parts)
+        cls = exception_class(nest.name, nest.base)
+        error = cls(*(part for key, part in zip(nest.parts, parts) if type(key) is not str))
+        vars(error).update((key, part) for key, part in zip(nest.parts, parts) if type(key) is str)
+        return error
     cls = class_of(nest.kind, nest.name, tuple(nest.parts))
     return cls(*parts) if nest.kind == "named_tuple" else cls(**dict(zip(nest.parts, parts)))
+
+
+@functools.lru_cache(maxsize=1024)
+def exception_class(name: str, base: str) -> Any:
+    """A known class, or a stand-in for one of the user's."""
+    return type(name, (exception_named(base),), {}) if base else exception_named(name)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,9 +6,21 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from dy2static.export import literals
-from dy2static.export.known import exception_named
 from dy2static.export.literals import ArrayTable, expect, fields, pick, tagged
-from dy2static.export.structure import KINDS, SLOT_FORMS, Fixed, Nest, OneOf, Rows, Slot, Structure, Unread, class_of
+from dy2static.export.structure import (
+    KINDS,
+    ROW_KINDS,
+    SLOT_FORMS,
+    Fixed,
+    Nest,
+    OneOf,
+    Rows,
+    Slot,
+    Structure,
+    Unread,
+    class_of,
+    exception_class,
+)
 from dy2static.ir.types import INT64, ListType, TensorType, Type
 
 
@@ -18,9 +30,10 @@ def encode(structure: Structure, arrays: ArrayTable) -> Any:
             return {form: index}
         case Fixed(value, about):
             return {"compiled_in": about} if about else {"fixed": literals.encode(value, arrays)}
-        case Nest(kind, parts, name):
+        case Nest(kind, parts, name, base):
             pairs = [[literals.encode(key, arrays), encode(part, arrays)] for key, part in parts.items()]
-            return {"nest": {"kind": kind, "parts": pairs} | ({"name": name} if name else {})}
+            names = {key: word for key, word in (("name", name), ("base", base)) if word}
+            return {"nest": {"kind": kind, "parts": pairs, **names}}
         case Rows(kind, length_from, item):
             return {"rows": {"kind": kind, "length_from": length_from.index, "item": encode(item, arrays)}}
         case OneOf(tag, options):
@@ -49,15 +62,15 @@ def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Struc
         case "unread":
             return Unread()
         case "nest":
-            kind, pairs, name = fields(body, "a nest", "kind parts", name="")
+            kind, pairs, name, base = fields(body, "a nest", "kind parts", name="", base="")
             listed = (expect(pair, list, "a part") for pair in expect(pairs, list, "the parts of a nest"))
-            return _nest(
-                kind, {literals.decode(key, arrays): decode(part, types, arrays) for key, part in listed}, name
-            )
+            parts = {literals.decode(key, arrays): decode(part, types, arrays) for key, part in listed}
+            return _nest(kind, parts, expect(name, str, "a name"), expect(base, str, "a name"))
         case "rows":
             kind, length_from, item = fields(body, "rows", "kind length_from item")
-            if kind not in ("list", "deque") or not isinstance(types[slot(length_from).index], ListType):
-                raise ValueError("rows are a list or a deque, made from lists")
+            pick(ROW_KINDS, kind, "kind of rows")
+            if not isinstance(types[slot(length_from).index], ListType):
+                raise ValueError("rows are made from lists")
             item_types = [each.item if isinstance(each, ListType) else each for each in types]
             return Rows(kind, slot(length_from), decode(item, item_types, arrays))
         case "one_of":
@@ -69,10 +82,10 @@ def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Struc
     raise ValueError(f"{tag!r} is not a known structure")
 
 
-def _nest(kind: Any, parts: dict[Any, Structure], name: Any) -> Nest:
-    nest = Nest(pick({each: each for each in KINDS}, kind, "kind of container"), parts, expect(name, str, "a name"))
+def _nest(kind: Any, parts: dict[Any, Structure], name: str, base: str) -> Nest:
+    nest = Nest(pick({each: each for each in KINDS}, kind, "kind of container"), parts, name, base)
     if kind == "exception":
-        exception_named(name)
+        exception_class(name, base)
     elif kind in ("named_tuple", "record"):
         class_of(kind, name, tuple(expect(key, str, "a field") for key in parts))
     return nest

@@ -13,6 +13,8 @@ np.isin(i, [2, 3]), np.isin(m, v, invert=True), np.union1d(i, j), np.intersect1d
 np.unique(v), np.unique(j, True, True, True), np.unique_counts(i)
 np.repeat(v, abs(i)), np.delete(v, i), np.delete(m, k, 1)
 np.median(n), np.median(t, 2, keepdims=True), np.percentile(r, [10, 50]), np.quantile(n, 0.3, axis=0)
+np.percentile(r, [[10], [50]]), np.quantile(n, [[0.3]], 0), np.digitize(v, np.sort(p)), np.corrcoef(n, rowvar=False)
+np.cov(n, n * n)
 np.histogram(w, 4), np.histogram(i, [0, 2, 5]), np.histogram(v, 3, (-1, 1))
 np.cov(n), np.corrcoef(p, p * p), np.nanstd(m, 0), np.nanargmax(v), np.nanargmin(i)
 np.interp(v, np.sort(p), p * p), np.interp(s, [0, 1], [2, 5], left=-1), np.polyval(r, v)

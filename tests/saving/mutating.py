@@ -118,6 +118,7 @@ def originals(folder):
         fixtures / "net.d2s": (rows.astype(np.float32),),
         fixtures / "arrays.d2s": (rows, np.ones(2, np.complex64), 1),
         fixtures / "control.d2s": (np.array([9.0, 4.0]), models.Settings(1.0, "fast"), 0.5),
+        fixtures / "tables.d2s": (np.array([[1.0, 1], [-1, 0]]),),
         fixtures / "hosted.d2s": (np.array([[2.0, 1.0], [1.0, 3.0]]), np.random.default_rng(0)),
     }
 

@@ -81,6 +81,15 @@ def test_results_keep_their_structure_and_arguments_get_their_writes(reloaded):
     assert repr(result["range"]) == repr(Pair(np.float64(1), 3.0)) and result["others"] == [None, "text", 3]
 
 
+def test_an_array_in_a_dict_is_updated_in_place(reloaded):
+    def descend(params, slope):
+        params["w"] -= 0.5 * slope
+
+    params = {"w": np.ones(2)}
+    reloaded(descend, [{"w": VECTOR}, VECTOR])(params, np.ones(2))
+    assert params["w"].tolist() == [0.5, 0.5]
+
+
 def test_state_is_copied_and_goes_on(reloaded):
     total, rng = np.zeros(2), np.random.default_rng(5)
 
@@ -122,8 +131,52 @@ def test_a_gradient_can_be_saved(reloaded):
     np.testing.assert_allclose(reloaded(grad(energy), [VECTOR] * 2)(np.array([2.0, 3.0]), np.ones(2)), [12, 27])
 
 
-class Diverged(Exception):
-    pass
+class Diverged(ArithmeticError):
+    def __init__(self, size):
+        super().__init__(f"size {size}")
+        self.size = size
+
+
+class Wordy(Exception):
+    def __str__(self):
+        return "text of its own"
+
+
+def test_an_exception_of_the_user_s_class_comes_back_as_a_stand_in(reloaded):
+    def function(x):
+        if x.max() > 1:
+            raise Diverged(x.max())
+
+    with pytest.raises(ArithmeticError, match=r"^size 2\.0$") as raised:
+        reloaded(function, [VECTOR])(np.array([2.0]))
+    assert (type(raised.value).__name__, raised.value.size) == ("Diverged", 2)
+
+
+def test_containers_that_grow(reloaded):
+    def function(x):
+        counts, seen, latest, pairs = collections.Counter(), set(), {}, []
+        for at, value in enumerate(x):
+            counts[int(value)] += 1
+            seen.add(int(value))
+            latest[int(value)] = at
+            pairs.append((at, value))
+        return counts, seen, latest, tuple(pairs), int(f"{len(x)}0")
+
+    x = np.array([3.0, 1.0, 3.0])
+    assert repr(reloaded(function, [VECTOR], backend="numpy")(x)) == repr(function(x))
+
+
+def test_a_handled_failure_and_results_that_may_be_complex(reloaded):
+    def function(a):
+        try:
+            root = np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            root = -a
+        return root, np.linalg.eigvals(a), np.poly1d(a[0])(2.0)
+
+    loaded = reloaded(function, [InputSpec([2, 2], "float64")], backend="numpy")
+    for a in (np.eye(2) * 4, np.array([[0.0, 1], [-1, 0]])):
+        assert repr(loaded(a)) == repr(function(a))
 
 
 @host_op(result=float, pure=True)
@@ -148,7 +201,7 @@ def changes_a_global(x):
 
 def raises_its_own(x):
     if x[0] > 0:
-        raise Diverged(x)
+        raise Wordy(x)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +210,7 @@ def raises_its_own(x):
         (calls_a_host_op, "opaque", "return opaque(x)"),
         (reads_the_clock, "time", "time.time()"),
         (changes_a_global, "append", "CALLS.append"),
-        (raises_its_own, "Diverged", "raise Diverged"),
+        (raises_its_own, "Wordy", "raise Wordy"),
     ],
 )
 def test_what_needs_the_source_is_refused_at_its_line(function, cause, line, tmp_path):

@@ -46,6 +46,14 @@ def test_host_ops_text_and_exceptions(capsys):
         loaded(0 * a, np.random.default_rng(1))
 
 
+def test_tables_handlers_and_stand_ins():
+    loaded = load(FOLDER / "tables.d2s", backend="numpy")
+    for a in (np.eye(2) * 4, np.array([[1.0, 1], [-1, 0]])):
+        assert difference(models.tables(a), loaded(a)) is None
+    with pytest.raises(ArithmeticError, match="3"):
+        loaded(np.ones((3, 3)))
+
+
 def test_a_gradient_with_a_sharded_input():
     loaded, x = load(FOLDER / "gradient.d2s"), np.array([2.0, 3.0])
     assert loaded(x, np.ones(2)).tolist() == [12, 27]
@@ -69,7 +77,7 @@ def test_every_function_that_a_file_may_call_is_still_known():
     lines = (FOLDER / "functions.txt").read_text().splitlines()[1:]
     names = [prefix + name for prefix, _, rest in (line.partition(":") for line in lines) for name in rest.split()]
     assert len(names) > 700
-    for name in names:
+    for name in (each.replace("+", " ") for each in names):
         if known.host_function(name) is None:
             with pytest.raises(AttributeError):  # only NumPy itself may take one away
                 function_named(name)

@@ -87,10 +87,6 @@ def unique_counts(x: Any) -> Any:
     return unique(x, return_counts=True)
 
 
-def union1d(ar1: Any, ar2: Any) -> Any:
-    return unique(np.concatenate([np.ravel(ar1), np.ravel(ar2)]))[0]
-
-
 def intersect1d(ar1: Any, ar2: Any) -> Any:
     return unique(np.ravel(ar1)[isin(np.ravel(ar1), ar2)])[0]
 
@@ -125,12 +121,6 @@ def _sorted_first(a: Any, axis: int | None) -> Any:
 def _kept(result: Any, a: Any, axis: int | None, keepdims: bool) -> Any:
     axes = tuple(range(-np.ndim(a), 0)) if axis is None else axis % np.ndim(a) - np.ndim(a)
     return np.expand_dims(result, axes) if keepdims else result
-
-
-def median(a: Any, axis: int | None = None, keepdims: bool = False) -> Any:
-    ordered = _sorted_first(a, axis)
-    middle = ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1].mean(axis=0)
-    return _kept(np.where(np.isnan(ordered).any(axis=0), np.nan, middle), a, axis, keepdims)
 
 
 def quantile(a: Any, q: Any, axis: int | None = None, method: str = "linear", keepdims: bool = False) -> Any:
@@ -190,31 +180,6 @@ def cov(m: Any, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: in
     centred = np.vstack(variables)
     centred -= centred.mean(axis=1, keepdims=True)
     return centred @ centred.T / max(centred.shape[1] - (int(not bias) if ddof is None else ddof), 0)
-
-
-def corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
-    covariance = cov(x, y, rowvar)
-    spread = np.sqrt(np.diagonal(covariance))
-    return np.clip(covariance / spread[:, None] / spread, -1, 1)
-
-
-def nanvar(a: Any, axis: int | None = None) -> Any:
-    centred = np.where(np.isnan(a), 0, a - np.nanmean(a, axis, keepdims=True))
-    return (centred * centred).sum(axis) / (~np.isnan(a)).sum(axis)
-
-
-def nanstd(a: Any, axis: int | None = None) -> Any:
-    return np.sqrt(nanvar(a, axis))
-
-
-def nanargmax(a: Any, axis: int | None = None) -> Any:
-    if np.isnan(a).all(axis).any():
-        raise ValueError("All-NaN slice encountered")
-    return (np.where(np.isnan(a), -np.inf, a) if a.dtype.kind == "f" else a).argmax(axis)
-
-
-def nanargmin(a: Any, axis: int | None = None) -> Any:
-    return nanargmax(-a if a.dtype.kind == "f" else ~a, axis)
 
 
 def histogram(a: Any, bins: Any = 10, range: Any = None) -> Any:
@@ -360,8 +325,8 @@ def cholesky(a: Any) -> Any:
 
 
 _OF_NUMPY = (
-    *(searchsorted, digitize, isin, lexsort, unique, unique_counts, union1d, intersect1d, setdiff1d, delete, repeat),
-    *(median, quantile, percentile, cov, corrcoef, nanvar, nanstd, nanargmax, nanargmin, histogram),
+    *(searchsorted, digitize, isin, lexsort, unique, unique_counts, intersect1d, setdiff1d, delete, repeat),
+    *(quantile, percentile, cov, histogram),
     *(interp, convolve, correlate, polyval),
 )
 RECIPES: dict[str, Callable[..., Any]] = {

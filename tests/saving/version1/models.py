@@ -69,6 +69,26 @@ def hosted(a, rng):
     return np.linalg.solve(a, a[0]), np.sort(a, axis=None), rng.normal(size=2), order, ranked, a[a > 1].tolist(), label
 
 
+class Unstable(ArithmeticError):
+    pass
+
+
+def tables(a):
+    """Containers that grow, a handled failure, results that may be complex, and an exception class of the user's."""
+    counts, seen, latest = collections.Counter(), set(), {}
+    for at, value in enumerate(a.ravel()):
+        counts[int(value)] += 1
+        seen.add(int(value))
+        latest[int(value)] = at
+    if len(seen) == 1:
+        raise Unstable(len(a))
+    try:
+        root = np.linalg.cholesky(a)
+    except np.linalg.LinAlgError:
+        root = -a
+    return counts, seen, latest, root, np.linalg.eigvals(a), np.poly1d(a[0]).deriv().c
+
+
 def energy(x, scratch):
     """Saved as its gradient, with `x` sharded."""
     scratch[:] = x
