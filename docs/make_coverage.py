@@ -55,8 +55,8 @@ Each of these raises `ConversionError`:
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,
   or `np.array` of an empty list that holds ints or arrays on other calls.
 
-The results of `eig`, `eigvals`, `roots`, `real_if_close` and `np.emath` may be real on one call and complex on the next,
-as in NumPy. The code that uses them is compiled for both.
+The results of `eig`, `eigvals`, `roots`, `real_if_close` and `np.emath` may be real on one call and complex on the
+next, as in NumPy. The code that uses them is compiled for both.
 """
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from dy2static import InputSpec, to_static
+from dy2static.runtime.native import variants
 from tests.ops import inputs
 from tests.ops.oracle import assert_like_numpy
 
@@ -50,7 +51,8 @@ def test_known_dimensions(row, backend, tmp_path):
 
 
 @pytest.mark.parametrize("row", list(filter(has_axes, ROWS)), ids=lambda row: row[:60])
-def test_open_dimensions(row, backend, tmp_path):
+def test_open_dimensions(row, backend, tmp_path, monkeypatch):
+    monkeypatch.setattr(variants, "MOST_VARIANTS", 1)  # the awkward layouts then share the code that assumes nothing
     function, names = function_of(row, tmp_path)
     examples = [inputs.ORDINARY[name]() for name in names]
     specs = [InputSpec([None] * x.ndim, x.dtype) if x.ndim else None for x in examples]
