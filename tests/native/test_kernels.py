@@ -187,6 +187,21 @@ def test_whole_powers(dtype):
             assert np.array_equal(np.signbit(ours.real[theirs == 0]), np.signbit(theirs.real[theirs == 0]))
 
 
+@both_ways
+def test_a_reshape_is_a_view_exactly_when_numpys_is(open_dims):
+    def reshaped(a):
+        rows, columns, _ = a.shape
+        return a.reshape(-1), a.ravel(), a.reshape(rows, -1), a.reshape(rows * columns, 2, 3), a.reshape(2, -1, 3)
+
+    whole = np.arange(8 * 6 * 12).reshape(8, 6, 12)
+    arrays = [whole[:4, :, ::2], whole[::2, :, ::2], whole[:4, :, :6], whole[3::-1, ::-1, ::-2]]
+    compiled = to_static(reshaped, [InputSpec([None] * 3 if open_dims else [4, 6, 6], "int64")])
+    for a in arrays + [whole[:1, :, :6], whole[:, :1, ::2]] * open_dims:
+        for ours, theirs in zip(compiled(a), reshaped(a)):
+            assert_alike(ours, theirs, 0)
+            assert np.shares_memory(ours, a) == np.shares_memory(theirs, a)
+
+
 def test_a_short_open_axis_may_change_from_call_to_call():
     def nearest(points, centres):
         return ((points[:, None] - centres[None]) ** 2).sum(-1).argmin(1), points[:, -1], np.zeros(points.shape)

@@ -106,6 +106,18 @@ def test_searches(python_calls):
     assert not python_calls
 
 
+def test_interpolation(python_calls):
+    def curves(x, xs, ys):
+        return np.interp(x, xs, ys), np.interp(x[3], xs, ys), np.interp(x[::-1], xs[:1], ys[:1])
+
+    xs, ys = np.array([-2, 0, 0, 1, 5]), RNG.normal(size=5)
+    x = np.r_[RNG.normal(0, 3, 30), xs, np.inf, -np.inf]
+    compiled = assert_matches_numpy(curves, x, xs, ys, rtol=1e-15, open_dims=True)
+    assert not python_calls
+    for odd in [(np.r_[x, np.nan], xs, ys), (x, xs[::-1].copy(), ys), (x, xs, np.r_[ys[:3], np.inf, np.inf])]:
+        assert_alike(compiled(*odd), curves(*odd), 1e-15)
+
+
 def test_complex_exponentials_and_whole_roots(python_calls):
     compiled = assert_matches_numpy(lambda z, n: (cmath.exp(z), math.isqrt(n)), np.complex128(1 - 2j), np.int64(99))
     assert not python_calls
@@ -123,9 +135,14 @@ def test_vectors_become_lists(dtype, python_calls):
     assert not python_calls
 
 
-def test_error_functions(python_calls):
-    assert_matches_numpy(lambda x: (math.erf(x), math.erfc(x * 3)), np.float32(0.7))
+def test_special_functions(python_calls):
+    def special(x):
+        return math.erf(x), math.erfc(x * 3), math.gamma(x), math.lgamma(x)
+
+    compiled = assert_matches_numpy(special, np.float32(0.7))
     assert not python_calls
+    with pytest.raises(ValueError, match=r"domain|noninteger"):
+        compiled(np.float32(-1))
 
 
 def solves(a, b):

@@ -13,7 +13,7 @@ import numpy as np
 from dy2static.ir import primitives
 from dy2static.ir.host import HostCall, Operand, fill, to_python
 from dy2static.ir.program import Constant, Op
-from dy2static.ir.types import Dim, Kind, ListType, ObjectType, TensorType, Type
+from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
 from dy2static.runtime.native.facts import is_array
@@ -43,7 +43,6 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
         if isinstance(operand, Constant)
     ]
 
-    @np.errstate(all="ignore")
     def callback(*passed: Any) -> tuple[Any, ...]:
         operands = list(passed)
         for position, data in constants:
@@ -55,7 +54,10 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
         raise at_user_line(op, failures.pop())  # held by no name here, or it and this frame would keep each other
 
     types = [operand.type for operand in op.operands if not isinstance(operand, Constant)]
-    return callback, types if is_host else list(map(as_interpreted, types))
+    may_warn = not (is_host and op.attrs["call"].name.startswith(("math.", "cmath.")))
+    return np.errstate(all="ignore")(callback) if may_warn else callback, types if is_host else list(
+        map(as_interpreted, types)
+    )
 
 
 def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
@@ -69,6 +71,7 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
     admit = dataclasses.replace(call, function=lambda result: result, args=(Operand(0),), kwargs={}).invoke
     tests = list(map(_fit_test, types))
     are_arrays = list(map(is_array, op.results))
+    python_class = _python_class(types[0]) if len(types) == 1 else None
     unshared = _references((object(),))
 
     def run(operands: Sequence[Any]) -> tuple[Any, ...]:
@@ -82,11 +85,20 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
             is_free = not are_arrays[0] or (_references(returned) == unshared and _owns_plain_memory(returned[0]))
             return returned if is_free else (returned[0].copy(),)
         (results,) = returned
+        if type(results) is python_class and (python_class is not int or -(2**63) <= results < 2**63):
+            return (op.result.dtype.type(results),)
         if isinstance(results, tuple) and len(results) == len(tests) > 1 and all(map(operator.call, tests, results)):
             return tuple([each.copy() if is_copied else each for each, is_copied in zip(results, are_arrays)])
         return admit(returned, types) if types else ()
 
     return run
+
+
+def _python_class(stated: Type) -> type | None:
+    """The kind of Python number that has a scalar's dtype."""
+    if not isinstance(stated, TensorType) or stated.is_array:
+        return None
+    return next((cls for cls, dtype in PYTHON_DTYPES.items() if dtype == stated.dtype), None)
 
 
 def _varies(template: Any) -> bool:

@@ -63,7 +63,8 @@ class _Blocks:
                 if value in self._values.held and (owner := owner_of(self._values[value])) is not None:
                     owned[value] = owner
             for value in [value for value in owned if last_use.get(value, -1) <= number]:
-                self._frame.release(owned.pop(value))
+                is_listed = value.op is not None and value.op.primitive is primitives.list_get
+                (self._frame.release_shared if is_listed else self._frame.release)(owned.pop(value))
 
         settle(given, -1)
         for number, step in enumerate(plan.steps):

@@ -117,6 +117,15 @@ class Frame:
         if owner is not None:
             self.code.run("release", self.context, owner)
 
+    def release_shared(self, owner: Val) -> None:
+        """For a reference that is seldom the last."""
+        count = owner[Buffer.REFERENCES]
+        with self.code.when(count.equals(1), rarely=True):
+            self.release(owner)
+            self.code.leave(f"br label {(done := self.code.name())}")
+        owner[Buffer.REFERENCES] = count - 1
+        self.code.place(done)
+
     def new_array(self, value: Value, room: Sequence[Int] | None = None, *, zeroed: bool = False) -> Array:
         """Memory for an op's result. `room` is the shape to allocate, if that is not the result's own."""
         assert value.op is not None

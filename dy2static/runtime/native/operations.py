@@ -14,6 +14,7 @@ from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.expressions import array_of, held
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.products import emit_matmul
+from dy2static.runtime.native.reshapes import emit_reshape
 from dy2static.runtime.native.shortcuts import emit_host
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
@@ -141,7 +142,7 @@ def _set_item(frame: Frame, op: Op) -> None:
         arithmetic.store(frame.code, frame.values.number(value), address)
 
 
-_RULES["matmul"], _RULES["host"] = emit_matmul, emit_host
+_RULES.update(matmul=emit_matmul, host=emit_host, reshape=emit_reshape)
 
 
 # Lists

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.shortcuts import convolutions, draws, fourier, scalars, solves, sorts
+from dy2static.runtime.native.shortcuts import convolutions, draws, fourier, scalars, searches, solves, sorts
 from dy2static.runtime.native.shortcuts.calls import Call, NoShortcut
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fourier, scalars, solves, sorts)
+    for part in (convolutions, draws, fourier, scalars, searches, solves, sorts)
     for name, shortcut in part.SHORTCUTS.items()
 }
 

@@ -12,6 +12,7 @@ from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
+from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.tables import record_bytes
 from dy2static.runtime.native.values import Handle, Held
 
@@ -23,6 +24,20 @@ def _from_libm(name: str, call: Call) -> Callable[[], Held]:
     x = call.tensor(call.arguments["x"], "iuf")
     call.require_results((FLOAT64, 0))
     return lambda: (call.code.call("double", name, call.scalar(x, FLOAT64)),)
+
+
+def _from_python(function: Callable[[float], float], call: Call) -> Callable[[], Held]:
+    """Python has its own formula for these, so its C function is called with nothing around it."""
+    frame, x = call.frame, call.tensor(call.arguments["x"], "iuf")
+    call.require_results((FLOAT64, 0))
+
+    def attempt() -> Held:
+        builtin = frame.values.immortal(function)[Buffer.OBJECT]
+        answer = call.code.call("double", "call_on_float", frame.context, builtin, call.scalar(x, FLOAT64))
+        call.decline_if(call.code.compare("uno", answer, answer))
+        return (answer,)
+
+    return attempt
 
 
 def _complex_exp(call: Call) -> Callable[[], Held]:
@@ -76,6 +91,7 @@ def _to_list(call: Call) -> Callable[[], Held]:
 
 SHORTCUTS: dict[str, Shortcut] = {
     **{f"math.{name}": functools.partial(_from_libm, name) for name in ("erf", "erfc")},
+    **{f"math.{each.__name__}": functools.partial(_from_python, each) for each in (math.gamma, math.lgamma)},
     "math.isqrt": _whole_root,
     "cmath.exp": _complex_exp,
     "numpy.ndarray.tolist": _to_list,

@@ -1,18 +1,13 @@
-"""Sorts by NumPy's own routines, so that ties fall the same way, and searches in sorted arrays."""
+"""Sorts by NumPy's own routines, so that ties fall the same way."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Sequence
-
-import numpy as np
+from collections.abc import Callable
 
 from dy2static.ir.types import INT64
-from dy2static.runtime.native import arithmetic
-from dy2static.runtime.native.arithmetic import Number
-from dy2static.runtime.native.emitter import WORD, Val, Variable
-from dy2static.runtime.native.facts import is_array
+from dy2static.runtime.native.emitter import WORD
 from dy2static.runtime.native.frame import out_of_memory
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
@@ -20,7 +15,6 @@ from dy2static.runtime.native.numpy_abi import sort_function
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
 from dy2static.runtime.native.values import Held
 
-_SEARCHES_TOGETHER = 4
 _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
 
 
@@ -62,56 +56,7 @@ def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
     return attempt
 
 
-def _search(call: Call) -> Callable[[], Held]:
-    frame, code = call.frame, call.code
-    table, keys = (
-        call.tensor(call.arguments["a"], "iuf", range(1, 2)),
-        call.tensor(call.arguments["v"], "iuf", range(2)),
-    )
-    call.option("side", "left", "right")
-    call.require_default("sorter")
-    call.require_results((INT64, keys.tensor.ndim))
-    dtype = np.promote_types(table.dtype, keys.dtype)
-
-    def comes_before(a: Number, b: Number) -> Val:
-        """NaN comes last."""
-        (less,) = arithmetic.apply(code, "less", (dtype, dtype), (a, b))
-        return less | code.compare("uno", *b, *b) & code.compare("ord", *a, *a) if dtype.kind == "f" else less
-
-    def positions_of(found: Sequence[Number]) -> list[Val]:
-        """The searches take the same number of steps and no branches, so the CPU works on all at once."""
-        entries = array_of(frame.values, table)
-        length = code.lift(entries.shape[0])
-        ranges = [(Variable(code, "i64", 0), Variable(code, "i64", length)) for _ in found]
-        for _ in code.loop(0, 64 - code.intrinsic("i64", "ctlz.i64", length, code.lift(False))):
-            for number, (low, high) in zip(found, ranges):
-                key, bottom, top = arithmetic.cast(code, number, keys.dtype, dtype), low.value, high.value
-                middle = code.minimum((bottom + top) // 2, length - 1)
-                entry = arithmetic.load(code, table.dtype, entries.address([middle]))
-                entry = arithmetic.cast(code, entry, table.dtype, dtype)
-                is_after = comes_before(entry, key) if call.arguments["side"] == "left" else ~comes_before(key, entry)
-                low.value = code.select(is_after, middle + 1, bottom, is_unpredictable=True)
-                high.value = code.select(is_after, top, middle, is_unpredictable=True)
-        return [high.value for _, high in ranges]
-
-    def attempt() -> Held:
-        if not is_array(keys):
-            return tuple(positions_of([frame.values.number(keys)]))
-        source = array_of(frame.values, keys)
-        result, (count,) = frame.new_array(call.op.result, source.shape), source.shape
-        frame.spend(count * 32)
-        for first in code.loop(0, count, _SEARCHES_TOGETHER):
-            places = [[code.minimum(first + lane, count - 1)] for lane in range(_SEARCHES_TOGETHER)]
-            found = [arithmetic.load(code, keys.dtype, source.address(place)) for place in places]
-            for place, position in zip(places, positions_of(found)):
-                code.store(position, result.address(place))
-        return result
-
-    return attempt
-
-
 SHORTCUTS: dict[str, Shortcut] = {
     "numpy.sort": functools.partial(_sort, gives_order=False),
     "numpy.argsort": functools.partial(_sort, gives_order=True),
-    "numpy.searchsorted": _search,
 }

@@ -14,7 +14,7 @@ from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
 _FREQUENT = ("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap")
-_OCCASIONAL = ("allocate_zeros", "call_python", "check_signals", "release_gil", "lock_generator")
+_OCCASIONAL = ("allocate_zeros", "call_python", "call_on_float", "check_signals", "release_gil", "lock_generator")
 _SLOW_PATHS = ("allocate_fresh", "release_contents")
 _FASTCALL = 0x80
 

@@ -214,6 +214,20 @@ def _sequences(code: Emitter) -> None:
 
 
 def _call_python(code: Emitter) -> None:
+    # For a builtin function from float to float. NaN stands for any failure.
+    with code.function("call_on_float", "double", "ptr", "ptr", "double") as (context, function, number):
+        code.run("return_to_python", context)
+        argument = code.call("ptr", "PyFloat_FromDouble", number)
+        with code.when(argument.differs(0)):
+            result = code.call("ptr", "PyObject_CallOneArg", function, argument)
+            code.run("Py_DecRef", argument)
+            with code.when(result.differs(0)):
+                answer = code.call("double", "PyFloat_AsDouble", result)
+                code.run("Py_DecRef", result)
+                code.return_(answer)
+        code.run("PyErr_Clear")
+        code.return_(Val(code, "double", "0x7FF8000000000000"))
+
     # The results take the operands' place among the records. False means that an exception is set.
     with code.function("call_python", "i1", "ptr", "ptr", "ptr") as (context, site, records):
         code.run("return_to_python", context)
