@@ -51,10 +51,10 @@ class Entry:
         program = self.staged.program
         if self.staged.refusal is not None:
             return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
-        compile_program = self._compile
         if self.staged.taped:
-            return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, compile_program))
-        return dispatch.dispatcher(self._function, self.staged, compile_program(program))
+            for_tensors = functools.partial(self._compile, for_tensors=True)
+            return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, for_tensors))
+        return dispatch.dispatcher(self._function, self.staged, self._compile(program))
 
     def _choose_eager(self, *inputs: Any) -> Any:
         lengths: dict[Any, int] = {}
@@ -169,7 +169,9 @@ class ProgramCache:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
         return Entry(self._function, staged, self._compile, arguments)
 
-    def _compile(self, program: Program) -> Any:
+    def _compile(self, program: Program, *, for_tensors: bool = False) -> Any:
+        if self._takes_device_arrays:
+            return self._compile_program(program, for_tensors=for_tensors)
         if program.shardings and self._backend == "native":
             raise ValueError(f'`{self._function.__name__}` has a DistributedInputSpec, which needs `backend="xla"`')
         return self._compile_program(program)

@@ -25,6 +25,9 @@ def assign_names(program: Program, output_names: Sequence[str] = ()) -> dict[str
     """Name each value that has no name, or one that an earlier value has. Gives them all by name."""
     for place, value in enumerate(program.body.yields):
         value.name = value.name or (output_names[place] if output_names else f"output_{place}")
+    for op in program.body.walk():
+        if op.primitive.name == "for":
+            op.blocks[0].params[0].name = op.blocks[0].params[0].name or "index"
     values = dict.fromkeys([*(value for block in program.blocks for value in own_values(block)), *program.body.yields])
     named: dict[str, Value] = {}
     unnamed = [value for value in values if not value.name or named.setdefault(value.name, value) is not value]

@@ -333,10 +333,12 @@ def test_a_whole_training_step():
 
 
 def test_a_layer_on_the_tape():
-    def gradient(backend):
+    def gradient(backend, x):
         np.random.seed(0)
         layer = to_static(nn.Linear(3, 2), backend=backend)
-        (layer(dy2static.to_tensor(np.ones((4, 3), np.float32))) ** 2).sum().backward()
+        (layer(x) ** 2).sum().backward()
         return layer.weight.grad.numpy()
 
-    np.testing.assert_allclose(gradient("xla"), gradient("numpy"), rtol=1e-5)
+    x = np.ones((4, 3), np.float32)
+    for given in (dy2static.to_tensor(x), jax.device_put(x)):
+        np.testing.assert_allclose(gradient("xla", given), gradient("numpy", x), rtol=1e-5)

@@ -27,9 +27,13 @@ MOST_GUESSED_ELEMENTS = 2**26
 
 
 class XlaProgram:
-    """A function of the body's parameters, as `interpreter.compile_program` describes it."""
+    """A function of the body's parameters, as `interpreter.compile_program` describes it.
 
-    def __init__(self, program: Program) -> None:
+    Given a JAX array it gives JAX arrays, unless they are `for_tensors`, which hold NumPy's.
+    """
+
+    def __init__(self, program: Program, *, for_tensors: bool = False) -> None:
+        self._for_tensors = for_tensors or bool(program.parameters)
         self._program, self._params = program, program.body.params
         self._tensors = [at for at, value in enumerate(self._params) if isinstance(value.type, TensorType)]
         self._placement = Placement(program) if program.shardings else None
@@ -66,7 +70,7 @@ class XlaProgram:
             return None
         if self._placement and not self._placement.fits(arguments):
             return None
-        on_device = any(is_device_array(arguments[at]) for at in self._tensors)
+        on_device = not self._for_tensors and any(is_device_array(arguments[at]) for at in self._tensors)
         if on_device not in self._prepared:
             try:
                 self._prepared[on_device] = prepare(self._program, gives_device_arrays=on_device)
