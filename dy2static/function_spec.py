@@ -212,4 +212,5 @@ def _is_array(given: Any) -> bool:
 def _describe(given: Any) -> str:
     if _is_array(given):
         return f"a {given.dtype} array of shape {given.shape}"
-    return f"a {type(given).__name__}"
+    name = type(given).__name__
+    return f"an {name}" if name[0] in "aeiou" else f"a {name}"

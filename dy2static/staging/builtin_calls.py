@@ -12,6 +12,7 @@ import heapq
 import math
 import operator
 import sys
+import types
 from collections.abc import Callable
 from typing import Any
 
@@ -209,6 +210,8 @@ for _ordered in (
 
 
 def _class_of(value: Any) -> type:
+    if isinstance(value, StagedGenerator):
+        return types.GeneratorType
     return value.python_type if isinstance(value, StandIn) else type(value)
 
 
@@ -219,8 +222,11 @@ def _type(value: Any, /, *class_parts: Any) -> Any:
 
 @implements(isinstance)
 def _isinstance(value: Any, classes: Any, /) -> Any:
+    if isinstance(value, walks.Walk) and len({issubclass(each, classes) for each in (zip, map, enumerate)}) > 1:
+        current().refuse("The class of this iterator is not known to compiled code.", "test for `Iterator` instead.")
+    stand_ins = (StandIn, StagedGenerator)
     return resolve(
-        value, lambda x: issubclass(x.python_type, classes) if isinstance(x, StandIn) else isinstance(x, classes)
+        value, lambda x: issubclass(_class_of(x), classes) if isinstance(x, stand_ins) else isinstance(x, classes)
     )
 
 

@@ -75,7 +75,10 @@ def convert_call(function: Any) -> Callable[..., Any]:
     if isinstance(function, StandIn):
         return _call_stand_in(function)
     if implementation := ops.implementation(function):
-        return functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
+        call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
+        if getattr(function, "__name__", "") == "at":
+            return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
+        return call
     if isinstance(function, Compiled):
         return convert_call(function.dygraph_function)
     if isinstance(function, types.MethodType):

@@ -13,13 +13,14 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import is_reference
 from dy2static.ir.host import to_python
 from dy2static.ir.program import Constant, Op, Role, Value
-from dy2static.ir.types import Dim, ListType
+from dy2static.ir.types import Dim, ListType, TensorType
 from dy2static.runtime.interpreter import evaluate
 from dy2static.staging.plan import Generalised, Loop
 from dy2static.staging.session import Session, current
 from dy2static.staging.sources import MISSING
 
 SHORT_LOOP = 256  # the most passes that are unrolled when there is another way, or on a guess
+_LOOPS = (primitives.for_, primitives.while_)
 
 
 @dataclass
@@ -29,9 +30,11 @@ class Needs:
     loops: list[Loop] = field(default_factory=list)
     pins: set[Hashable] = field(default_factory=set)
     data: bool = False
+    lists: bool = False  # which may have grown only because of the loops and pins
 
 
-def needs_of(session: Session, value: Value) -> Needs:
+def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> Needs:
+    """`through_loops` also counts the data that loops compute results or fill lists from."""
     needs = Needs()
     pending: list[Value | Dim | Loop | Generalised] = [value]
     seen = set()
@@ -40,6 +43,7 @@ def needs_of(session: Session, value: Value) -> Needs:
         if item in seen or isinstance(item, Constant):
             continue
         seen.add(item)
+        needs.lists |= isinstance(item, Value) and isinstance(item.type, ListType)
         if isinstance(item, Generalised):
             needs.pins.add(item.key)
         elif isinstance(item, Loop) and item.can_unroll:
@@ -48,12 +52,17 @@ def needs_of(session: Session, value: Value) -> Needs:
             pending.append(item.start)
         elif session.causes.get(item):
             pending += session.causes[item]
+            if through_loops and isinstance(item, Value) and item.op and item.op.primitive in _LOOPS:
+                needs.data |= isinstance(item.type, TensorType) and item.type.is_array  # writes to it do not show
+                pending.append(item.op.blocks[0].yields[1 + item.op.results.index(item)])
         elif isinstance(item, Dim) or item.op is None or not _is_computable(item.op):
             needs.data = True
         elif item.op.primitive is primitives.dim and isinstance(item.extent, Dim) and item.extent in session.causes:
             pending.append(item.extent)
         else:
             pending += item.op.operands
+            if through_loops and item.op.primitive in (primitives.list_get, primitives.list_stack):
+                pending += session.stored[item.op.operands[0]]
     return needs
 
 
@@ -75,11 +84,13 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         "pass it in as a Python value, or use an array where a list, tuple or dict is indexed by data.",
         session.locate(),
     )
-    needs = needs_of(session, value)
+    needs = needs_of(session, value, through_loops=or_missing)
     if or_missing and (needs.data or not all(loop.is_within(SHORT_LOOP) for loop in needs.loops)):
         return MISSING
     if not needs.data and (needs.pins - session.plan.pinned or needs.loops):
         session.plan.pinned |= needs.pins
+        if needs.lists:
+            session.plan.growing.clear()
         unroll(session, needs.loops, error)
         session.restart(f"a value is needed {purpose}")
     known = MISSING if needs.data or needs.pins else _evaluate(value, error)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
-from dy2static.ops.standins import Opaque
+from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice, Unreadable, Unusable
 from dy2static.staging.containers import Layout
@@ -85,6 +85,14 @@ class Describer:
         form.shared = [obj]
 
 
+def kind_of(obj: Any) -> str:
+    """What a message calls an object, which is never by the name of a class of the compiler's."""
+    if isinstance(obj, Iterator):
+        return "An iterator or generator"
+    name = (obj.python_type if isinstance(obj, StandIn) else type(obj)).__name__
+    return f"An {name}" if name[0] in "aeiouAEIOU" else f"A {name}"
+
+
 def loosen(form: Form) -> Form:
     """The form that carries a described value out of its block."""
     if isinstance(form, Exact):
@@ -93,7 +101,7 @@ def loosen(form: Form) -> Form:
         if form.inside is None:
             return Broken(
                 ConversionError(
-                    f"A {type(form.value).__name__} that is made under a test on the data cannot be used after it.",
+                    f"{kind_of(form.value)} that is made under a test on the data cannot be used after it.",
                     "make it before the `if` or the loop, or use it inside.",
                     current().locate(),
                 )

@@ -13,7 +13,7 @@ from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice, Unreadable
-from dy2static.staging.describing import Describer, loosen
+from dy2static.staging.describing import Describer, kind_of, loosen
 from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
 from dy2static.staging.ledger import Twin
 from dy2static.staging.lists import Growing, GrowingList
@@ -36,7 +36,7 @@ class _Exporter(Describer):
             current().send(Refusal(ConversionError(error.reason, error.fix, error.position or current().locate())))
         if isinstance(form, Exact) and form.inside is None and not form.lasting:
             current().refuse(
-                f"A {type(value).__name__} made by compiled code cannot leave it.",
+                f"{kind_of(value)} made by compiled code cannot leave it.",
                 "return or store arrays, numbers, strings, and containers or records of them.",
             )
         if isinstance(form, Exact) and isinstance(form.inside, Compound) and containers.is_mutable(value):

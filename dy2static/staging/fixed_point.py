@@ -52,7 +52,7 @@ class _Pass:
 
 
 def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> bool:
-    """Emit the loop. False if an array's dtype or rank changes, so that the first pass should be peeled."""
+    """Emit the loop. False if an array's dtype or rank or a dict's keys change, so that the first pass should be peeled."""
     session = current()
     session.conditions.append(ops.to_value(start))
     session.loops.append(loop)
@@ -86,7 +86,9 @@ class _Solver:
         self._forms = self._joined(least, guess)
         for _ in range(MAX_PASSES):
             self._passes += 1
-            latest = self._stage_pass()
+            latest = self._stage_pass(may_peel)
+            if latest is None:
+                return None
             joined = self._joined(least if guess else self._forms, latest.ends)
             wrong = any(
                 self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._forms[s]}) for s in guess
@@ -134,7 +136,8 @@ class _Solver:
         ordered = sorted(forms.items(), key=lambda entry: hash(entry[0]))
         return tuple((slot, form.signature(dim_key)) for slot, form in ordered)
 
-    def _stage_pass(self) -> _Pass:
+    def _stage_pass(self, may_peel: bool) -> _Pass | None:
+        """None if the pass gives a dict a new name as a key, which only the first is likely to do."""
         session, snapshot = current(), self._snapshot
         index = [Value(PYTHON_INT)] if self._loop.counted else []
         state = [Value(carried) for form in self._forms.values() for carried in form.types()]
@@ -149,7 +152,8 @@ class _Solver:
             check_unseen_changes()
             changes = snapshot.changes()
             values: dict[Slot, Any] = {}
-            if reached_end:
+            peels = may_peel and self._loop.can_unroll and snapshot.adds_names(changes)
+            if reached_end and not peels:
                 snapshot.check_joinable(changes)
                 values = snapshot.changed_slots(changes) | {slot: snapshot.value(slot) for slot in self._forms}
             describe = Describer(snapshot.outlives)
@@ -158,7 +162,7 @@ class _Solver:
         session.open_loops.pop()
         snapshot.roll_back(changes)
         same = {slot for slot, value in values.items() if isinstance(value, ops.Symbol) and value is starts.get(slot)}
-        return _Pass(block, go_on if reached_end else False, ends, same)
+        return None if peels else _Pass(block, go_on if reached_end else False, ends, same)
 
     def _assign(self, carried: list[Value], unchanged: set[Slot] | None = None) -> dict[Slot, Any]:
         remaining = iter(carried)

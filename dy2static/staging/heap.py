@@ -293,6 +293,11 @@ class Snapshot:
                     slots[Slot(holder, key)] = value
         return slots
 
+    def adds_names(self, changes: dict[Holder, Contents]) -> bool:
+        """Whether a dict has gained a string as a key."""
+        dicts = [holder for holder in changes if isinstance(holder.subject, dict)]
+        return any(type(key) is str and key not in self._before[holder] for holder in dicts for key in changes[holder])
+
     def check_joinable(self, changes: dict[Holder, Contents]) -> None:
         for holder, after in changes.items():
             holder.check_joinable(self._before[holder], after)
@@ -334,6 +339,10 @@ def check_not_frozen(obj: Any) -> None:
         return
     if sites := session.ledger.outer_sites.get(id(obj)):
         grow(sites, [], as_rows=True)
+        session.refuse(
+            "This list is inside a list or dict that grows, so it cannot change its length, or hold more than numbers.",
+            "keep one flat list of tuples, such as `(key, item)`, or use a two-dimensional array and a count per row.",
+        )
     elif (sites := session.ledger.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
         grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
     session.refuse(

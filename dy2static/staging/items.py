@@ -91,18 +91,21 @@ def as_key(container: Any, key: Any) -> Any:
     return tuple(as_key(container, part) for part in key) if type(key) is tuple else key
 
 
+def as_subscript(key: Any) -> Any:
+    """A tuple has an entry for each axis, so unlike a list it must have a known length."""
+    return tuple(key) if isinstance(key, GrowingTuple) else key
+
+
 def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, Forwarding):
         return container.apply(lambda option: get_item(option, key))
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
-    return resolve_all(key, functools.partial(_get_item, container))
+    return resolve_all(as_subscript(key), functools.partial(_get_item, container))
 
 
 def _get_item(container: Any, key: Any) -> Any:
     if isinstance(container, (StandIn, list, tuple)) and any(isinstance(leaf, Box) for leaf in leaves(key)):
         return get_item(container, map_leaves(unboxed, key))
-    if isinstance(key, GrowingTuple):
-        key = tuple(key)
     if isinstance(container, StandIn):
         if not hasattr(container, "__getitem__"):
             container.refuse_use("indexing it")
@@ -177,9 +180,8 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
     elif isinstance(container, (ops.Symbol, ops.Flat)):
-        key = tuple(key) if isinstance(key, GrowingTuple) else key
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
-        resolve_key(key, lambda index: resolve_nested(value, functools.partial(store, index)))
+        resolve_key(as_subscript(key), lambda index: resolve_nested(value, functools.partial(store, index)))
     elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, tables.Table)):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):

@@ -156,8 +156,9 @@ class GrowingList(RunTimeList):
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
         item = self.form.item.rebuild(iter(values))
         _freeze_containers(item)
-        if type(item) is list:
-            session.ledger.outer_sites[id(item)] = self.form.sites
+        for part in item if type(item) is tuple else [item]:
+            if type(part) is list:
+                session.ledger.outer_sites[id(part)] = self.form.sites
         return item
 
     def put(self, index: Any, item: Any) -> None:
@@ -199,6 +200,8 @@ class GrowingList(RunTimeList):
         run_prelude(prelude.sort, self, key, reverse)
 
     def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice and self.form.cls is collections.deque:
+            return collections.deque()[index]  # type: ignore[call-overload]  # raises Python's error
         if type(index) is slice:
             return self._like(run_prelude(prelude.sliced, self, index))
         return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))
@@ -288,6 +291,7 @@ class GrowingList(RunTimeList):
         _freeze_containers(item)
         for column, value in zip(self.values, values):
             session.builder.emit_all(primitive, column, value, ops.to_value(index))
+            session.stored[column].append(value)
         self._changed("insert" if primitive is primitives.list_insert else "__setitem__", index, item)
 
     def _delete(self, index: Any) -> None:

@@ -144,6 +144,8 @@ class PythonFlowOperators(PythonOperators):
         return text.build_text(format, value, spec)
 
     def percent(self, left: Any, right: Any) -> Any:
+        if isinstance(left, Choice):
+            return left.apply(lambda option: self.percent(option, right))
         return text.build_text(operator.mod, left, right) if type(left) is str else left % right
 
 

@@ -49,7 +49,10 @@ def load(source: Source) -> Any:
     session = current()
     if source.key not in session.loaded_by_key:
         session.loaded_by_key[source.key] = _load(source)
-    return session.loaded_by_key[source.key]
+    loaded = session.loaded_by_key[source.key]
+    for snapshot in session.ledger.snapshots:  # a block reaches a global without its closure showing that
+        snapshot.include(loaded)
+    return loaded
 
 
 def _load(source: Source) -> Any:

@@ -7,7 +7,7 @@ import contextlib
 import os
 import sys
 import traceback
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import CodeType, FrameType
 from typing import Any, NoReturn, cast
@@ -78,6 +78,7 @@ class Session(abc.ABC):
 
         # What would have to be unrolled, pinned or known for a value or a dimension to be known.
         self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
+        self.stored: defaultdict[Value, list[Value]] = defaultdict(list)  # what has been put in each IR list
         self.conditions: list[Value] = []
         self.loops: list[Loop] = []
         self.open_loops: list[Loop] = []

@@ -97,7 +97,11 @@ class _Stager(Session):
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
-        self.keeps_complex_apart = not self.plan.real_only
+        if self.plan.real_only:
+            reason = "This result is complex, and the code that uses it can be compiled only for real ones."
+            ops.require(test, ConversionError, reason, fix="take its `.real` or `abs`.")
+            return if_real()
+        self.keeps_complex_apart = True
         return self.split(test, if_real, if_complex)
 
     def repeat(self, sequence: Any, count: Any) -> Any:
@@ -229,6 +233,7 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
         plan.handles_nothing = True
     elif session.keeps_complex_apart:
         plan.real_only = True
+        plan.growing.clear()
     else:
         return False
     diagnostics.log(2, f"staging {session.program.name} again, more specialised, after: {refusal.error.reason}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import collections
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.boxes import Box
-from dy2static.ops.standins import StandIn
+from dy2static.ops.standins import ArrayLike
 from dy2static.staging.choices import readable
 from dy2static.staging.heap import refuse_iterator
 from dy2static.staging.lists import GrowingList
@@ -53,7 +54,7 @@ def larger(a: Any, b: Any) -> Any:
     return ops.select(a > b, a, b)
 
 
-class SymbolicRange(StandIn):
+class SymbolicRange(ArrayLike):
     """A `range` with a symbolic bound."""
 
     __slots__ = ("count", "start", "step")
@@ -77,6 +78,11 @@ class SymbolicRange(StandIn):
 
     def at(self, index: Any) -> Any:
         return _plus(self.start, index if type(self.step) is int and self.step == 1 else index * self.step)
+
+    def as_array(self, *, is_cast: bool) -> Any:
+        reason = "This range is empty, so NumPy makes of it a float64 vector, unlike what it makes of others."
+        ops.require(is_cast or self.count > 0, ConversionError, reason, fix="use `np.arange`.")
+        return self.at(current().call(np.arange)(self.count))
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is not slice:
@@ -182,14 +188,16 @@ class Items(Walk):
         return [self._subject]
 
 
-class _TableItems(Items):
-    def __init__(self, view: TableView) -> None:
-        self._view, self._count = view, view.length()
+class _OfFixedSize(Items):
+    """The items of a dict or deque, which must not change its size meanwhile."""
+
+    def __init__(self, view: TableView | GrowingList, complaint: str) -> None:
+        self._view, self._count, self._complaint = view, view.length(), complaint
         super().__init__(lambda: self._count, view.at)
 
     def check_unchanged(self, goes_on: Any) -> None:
         is_same = ops.logical_not(goes_on) | (self._view.length() == self._count)
-        ops.require(is_same, RuntimeError, "dictionary changed size during iteration")
+        ops.require(is_same, RuntimeError, self._complaint)
 
     def ahead(self, steps: Any) -> Any:
         self.check_unchanged(True)
@@ -287,7 +295,9 @@ def walk(iterable: Any) -> Walk:
     if isinstance(iterable, Walk):
         return iterable
     if isinstance(iterable, TableView):
-        return _TableItems(iterable)
+        return _OfFixedSize(iterable, "dictionary changed size during iteration")
+    if isinstance(iterable, GrowingList) and iterable.python_type is collections.deque:
+        return _OfFixedSize(iterable, "deque mutated during iteration")
     if access := indexing(iterable):
         return Items(*access, iterable)
     plain = Plain(iterable)

@@ -179,7 +179,10 @@ def find_definition(function: FunctionType) -> Definition:
         with contextlib.suppress(SyntaxError):
             if definition := _parsed(code.co_filename, lines).find(function):
                 return definition
-    if has_source:
+    if has_source and code.co_filename.startswith("<frozen "):
+        reason = f"`{code.co_qualname}` is built into this Python, from other source than is installed with it."
+        fix = "call it outside the compiled function."
+    elif has_source:
         reason = (
             f"the source of `{code.co_qualname}` does not match its code: the file has changed since it was loaded."
         )

@@ -1,4 +1,4 @@
-"""A Hypothesis strategy for small NumPy functions with nested branches, loops, jumps, handlers, views and in-place writes.
+"""A Hypothesis strategy for NumPy functions with nested branches, loops, jumps, handlers, views and in-place writes.
 
 Every name keeps one type, so each program should compile. Values stay small integers or exact binary fractions,
 so results can be compared exactly and no branch hangs on rounding.

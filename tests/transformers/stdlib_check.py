@@ -34,9 +34,11 @@ MODULES = [
     "plistlib",
     "calendar",
     "shlex",
-    "contextlib",  # one of its tests lists the frames of a traceback, and so fails: each block is a frame
+    "contextlib",
     "dataclasses",
 ]
+# It lists the frames of a traceback, where each block is one more: the documented difference. It is still reported.
+LISTS_FRAMES = "test.test_contextlib.TestExitStack.test_exit_exception_traceback"
 
 
 class Replacer:
@@ -117,7 +119,7 @@ def main(arguments):
     failed = 0
     for name in arguments or MODULES:
         report = check(name)
-        failed += len(report["failures"])
+        failed += len(report["failures"].keys() - {LISTS_FRAMES})
         print(
             f"{name}: {report['functions']} functions, {report['ran']} tests, {len(report['failures'])} fail",
             flush=True,

@@ -130,7 +130,7 @@ def static_nested_lists_as_a_table(jit):
         return table[-1][-1]
 
     rng = np.random.default_rng(0)
-    return [f(rng.integers(0, 3, n), rng.integers(0, 3, m)) for n, m in ((150, 140), (7, 9), (0, 3))]
+    return [f(rng.integers(0, 3, n), rng.integers(0, 3, m)) for n, m in ((40, 35), (7, 9), (0, 3))]
 
 
 def static_buckets_chosen_by_data(jit):

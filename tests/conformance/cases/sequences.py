@@ -1,6 +1,7 @@
 """Lists, tuples, strings and iterators whose contents depend on the data."""
 
 import bisect
+import collections
 import dataclasses
 import enum
 import heapq
@@ -192,5 +193,52 @@ def static_writes_come_before_a_reshape_of_another_order(jit):
         y = np.outer(x, x[:3]).T * 2
         y[0] = 0
         return y.ravel()[7] + y[1, 1]
+
+    return on_each(f)
+
+    return on_each(f)
+
+
+def static_range_of_an_open_length_is_an_index(jit):
+    @jit(specs=[([None, 2], "float64"), ([None], "int64")])
+    def f(scores, labels):
+        return scores[range(len(labels)), labels]
+
+    return [f(np.arange(2.0 * n).reshape(n, 2), np.arange(n) % 2) for n in (3, 5, 0)]
+
+
+def static_choice_between_two_dicts_leaves_a_branch(jit):
+    @jit
+    def f(x):
+        chosen = None
+        if x[1] > 2:
+            short, long = {"name": "short", "part": x[:1]}, {"name": "long", "part": x[:3]}
+            chosen = short if x[0] > 0 else long
+        return chosen
+
+    return on_each(f)
+
+
+def safe_tuple_of_a_length_from_data_as_an_index(jit):
+    @jit
+    def f(x):
+        grid = np.outer(x, x)
+        np.add.at(grid, tuple(0 for value in x[:2] if value > 0), 1)
+        return grid
+
+    return on_each(f)
+
+
+def static_deque_changes_during_a_loop_over_it(jit):
+    @jit
+    def f(x):
+        queue = collections.deque(value for value in x if value > 0)
+        try:
+            for value in queue:
+                if value > 5:
+                    queue.pop()
+        except RuntimeError as error:
+            return str(error)
+        return len(queue)
 
     return on_each(f)

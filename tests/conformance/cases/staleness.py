@@ -13,6 +13,7 @@ import numpy as np
 
 X = np.array([1.0, 2.0])
 LEVEL = 1.0
+BEST = {"value": np.float64(0), "history": [0.0]}
 
 
 def static_library_classes_are_read_afresh(jit):
@@ -178,6 +179,18 @@ def static_warnings_and_logs_name_the_users_line(jit):
     with warnings.catch_warnings(record=True, action="always") as caught:
         f(X)
     return [(w.filename, w.lineno) for w in caught], [(r.lineno, r.funcName, r.getMessage()) for r in records]
+
+
+def static_global_dict_is_read_and_then_changed_in_a_branch(jit):
+    @jit
+    def f(x):
+        before = BEST["value"], len(BEST["history"])
+        if x[0] > BEST["value"]:
+            BEST["value"] = x[0]
+            BEST["history"].append(1.0)
+        return before, BEST["value"], len(BEST["history"])
+
+    return [f(X * scale) for scale in (-1, 2, 1)], BEST
 
 
 def safe_object_with_a_finaliser(jit):

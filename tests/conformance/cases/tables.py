@@ -88,6 +88,19 @@ def static_both_sides_add_the_same_keys(jit):
     return [f(labels) for labels in LABELS]
 
 
+def static_first_pass_adds_a_key(jit):
+    @jit
+    def f(x):
+        state = {"name": "mean"}
+        for step in range(30_000):
+            state["mean"] = 0.5 * state.get("mean", x * 0.0) + step
+            if step == x[0]:
+                break
+        return state
+
+    return [f(labels) for labels in LABELS]
+
+
 def safe_record_with_an_optional_entry(jit):
     @jit
     def f(x):
