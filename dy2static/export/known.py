@@ -22,7 +22,7 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir import memory_checks
 from dy2static.ops import real_or_complex
-from dy2static.ops.host_table import HOSTED
+from dy2static.ops.host_table import HOSTED, SERIES
 from dy2static.ops.hosting import function_named
 from dy2static.ops.lookup import definition
 from dy2static.staging import builtin_calls, failures, raising, text
@@ -50,9 +50,7 @@ _COMPOSED = {
     "numpy.linalg": "cross matrix_power multi_dot norm outer vecdot vector_norm",
     "scipy.special": "log_softmax logsumexp softmax",
 }
-_SERIES = [
-    f"numpy.polynomial.{name}" for name in ["Polynomial", "Chebyshev", "Legendre", "Laguerre", "Hermite", "HermiteE"]
-]
+_SERIES = [f"numpy.polynomial.{name}" for name in SERIES]
 _POLYNOMIAL_FIELDS = ("c", "coef", "coefficients", "coeffs", "domain", "order", "window")
 # The classes whose methods a file may call on an object that it names itself.
 _OWNERS = {"numpy.random.Generator", "numpy.random.RandomState", "numpy.poly1d", *_SERIES}

@@ -117,7 +117,7 @@ def assert_outputs(outputs, want, least):
     if parts is None:
         if want is not None:
             assert_close(outputs.popleft(), want, least)
-    elif isinstance(want, (list, deque)) and outputs and is_column(outputs[0], want):
+    elif isinstance(want, (list, deque, tuple)) and outputs and is_column(outputs[0], want):
         is_whole = not want or (isinstance(want[0], list) and isinstance(outputs[0], list))
         for column in [want] if is_whole else zip(*(named_leaves(row).values() for row in want)):
             rows = outputs.popleft()

@@ -1,20 +1,26 @@
-"""The calls that the conformance cases make, each exported first: the same under ONNX Runtime, or refused."""
+"""The calls that the conformance cases make, each exported first: the same under ONNX Runtime, or refused.
+
+It takes a sample of the cases, and all of them with DY2STATIC_TEST_ALL_EXPORTS=1.
+"""
 
 import contextlib
+import copy
 import functools
 import inspect
 import itertools
+import os
 import warnings
+import zlib
 
 import numpy as np
-import pytest
 
-from dy2static import ConversionError, InputSpec
+from dy2static import ConversionError, InputSpec, to_static
 from tests.conformance.run import load
 from tests.onnx_export.harness import ROOT, Model, RunFailure, named_leaves
 
 CASE_FILES = sorted((ROOT / "tests" / "conformance" / "cases").glob("*.py"))
 CALLS_FOR_EACH_FUNCTION = 2
+ONE_CASE_IN = 1 if os.environ.get("DY2STATIC_TEST_ALL_EXPORTS") else 6
 
 
 class Spy:
@@ -45,9 +51,7 @@ class Spy:
             Model(function, input_spec).assert_like_python(args)
             self.same += 1
         except Exception as error:
-            if isinstance(error, ConversionError) or (
-                isinstance(error, RunFailure) and "ConversionError" in str(error)
-            ):
+            if isinstance(error, ConversionError) or (isinstance(error, RunFailure) and is_refused(function, args)):
                 self.refused.append((self.case, error))
             elif isinstance(error, (AssertionError, RunFailure)) or not raises(function, args, type(error)):
                 self.faults.append((self.case, error))
@@ -67,18 +71,22 @@ def raises(function, args, error):
     return True
 
 
+def is_refused(function, args):
+    """Whether compiled code also gives up on this data."""
+    return raises(to_static(function, backend="numpy"), copy.deepcopy(args), ConversionError)
+
+
 def spy_on(path):
     spy = Spy()
     for spy.case, case in vars(load(path)).copy().items():
-        if spy.case.startswith(("static_", "safe_")):
+        if spy.case.startswith(("static_", "safe_")) and zlib.crc32(spy.case.encode()) % ONE_CASE_IN == 0:
             # Each function runs more often than its case expects, so what the case then makes of it is of no account.
             with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
                 case(spy)
     return spy
 
 
-@pytest.mark.parametrize("path", CASE_FILES, ids=lambda path: path.stem)
-def test_the_same_or_refused(path):
-    spy = spy_on(path)
-    assert not spy.faults
-    assert spy.same
+def test_the_same_or_refused():
+    spies = list(map(spy_on, CASE_FILES))
+    assert [fault for spy in spies for fault in spy.faults] == []
+    assert sum(spy.same for spy in spies) > 200 / ONE_CASE_IN

@@ -127,6 +127,8 @@ def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> It
         for key, part in result.parts.items():
             yield from _leaves(part, program, (*path, key))
     elif isinstance(result, Rows):
+        if result.kind not in ("list", "tuple", "deque"):
+            raise Inexpressible(f"a {result.kind} whose keys depend on the data", "return its contents as lists.")
         yield from _leaves(result.item, program, path)
     elif isinstance(result, OneOf):
         yield name, _chosen(result, program)
