@@ -18,7 +18,7 @@ from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")
 STATUSES = ("native", "host", "while compiling", "missing")
-DEFINED_AS_HOST = "array2string array_repr array_str frexp modf set_printoptions"
+DEFINED_AS_HOST = "array2string array_repr array_str frexp set_printoptions"
 OUT_OF_SCOPE = {
     "Files and buffers": "from_dlpack fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed",
     "Strings": "fromstring",
@@ -115,7 +115,8 @@ def page() -> str:
     lines += [_listed(module, names) for module, names in others.items()]
     lines += [
         "",
-        "`sliding_window_view`, `as_strided` and SciPy's `softmax`, `log_softmax` and `logsumexp` are native.",
+        "`sliding_window_view`, `as_strided` and SciPy's `softmax`, `log_softmax` and `logsumexp` are native, and so",
+        "are the `cdf`, `sf`, `pdf`, `logpdf` and `ppf` of `scipy.stats.norm`.",
         "",
         "`np.poly1d` and the classes of `np.polynomial` are host objects: compiled code can make, fit, call, add,",
         "multiply, differentiate and integrate them, and read their coefficients and roots.",

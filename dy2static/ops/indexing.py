@@ -93,6 +93,9 @@ def _slice_bound(bound: Any) -> Number:
 def _unit_range(start: Number, stop: Number, length: Number) -> tuple[Number, Number]:
     """The start and length of `[start:stop]`, written so that `[2:]`, `[1:-1]` and `[:-2]` have one length."""
     start = 0 if start is None else start
+    if stop is None and type(start) is int and start < 0:
+        count = smaller(length, -start)  # so that its bound is known
+        return minus(length, count), count
     first = start if type(start) is int and start >= 0 else _clamp(start, length, 0)
     if stop is None:
         end = length

@@ -21,8 +21,9 @@ from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
 from dy2static.ops.tracing import current, refuse
 
 _DEFINITIONS = (
-    "callbacks correlation creation einsum grids inquiries joining linalg methods pointwise products python_builtins "
-    "python_cmath python_math quantiles reductions reporting sampled selecting sets special ufunc_methods views"
+    "callbacks correlation creation einsum grids histograms inquiries joining linalg methods pointwise products "
+    "python_builtins python_cmath python_math quantiles reductions reporting sampled selecting sets special "
+    "ufunc_methods views"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (

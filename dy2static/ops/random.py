@@ -160,6 +160,13 @@ def _construct(name: str, made: type, *args: Any, **kwargs: Any) -> Opaque:
     return Opaque(host_call(path, function_named(path), args, kwargs, [OBJECT], effects=True)[0], made)
 
 
+def _spawn(owner: type, parent: Any, n_children: Any) -> list[Opaque]:
+    count, path = concrete(as_index(n_children), "as the number of children"), f"numpy.random.{owner.__name__}.spawn"
+    (made,) = host_call(path, function_named(path), (parent, count), {}, [OBJECT], effects=True)
+    pick = functools.partial(host_call, "operator.getitem", operator.getitem, kwargs={}, result_types=[OBJECT])
+    return [Opaque(pick((Opaque(made, list), at))[0], owner) for at in range(count)]
+
+
 def _enter(name: str, function: Callable[..., Any]) -> None:
     implements(name, module="numpy.random", always_staged=True)(function)
 
@@ -176,4 +183,6 @@ for _name in ("ranf", "sample"):
     _enter(_name, functools.partial(_draw, "numpy.random.random_sample", np.random.RandomState))
 for _name in _GENERATORS:
     _enter(_name, functools.partial(_construct, _name, getattr(np.random, _name)))
+for _parent in (np.random.Generator, np.random.SeedSequence):
+    _enter(f"{_parent.__name__}.spawn", functools.partial(_spawn, _parent))
 _enter("default_rng", functools.partial(_construct, "default_rng", np.random.Generator))

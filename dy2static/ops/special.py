@@ -1,12 +1,17 @@
-"""The functions of `scipy.special` that are not ufuncs and are hot in models."""
+"""The functions of `scipy.special` and `scipy.stats` that are not ufuncs and are hot in models."""
 
 from __future__ import annotations
 
+import functools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dy2static.ops.arrays import asarray
+from dy2static.ir.functions import ufunc_named
+from dy2static.ir.types import FLOAT64
+from dy2static.ops.arrays import as_numpy, asarray
 from dy2static.ops.casting import cast
 from dy2static.ops.symbols import Array, flag
 from dy2static.ops.table import NoLowering, implements
@@ -49,3 +54,30 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     rest = choose(is_peak, 0, np.exp(x - peak)).sum(axis, keepdims=True)
     result = np.log1p(rest + (count - 1)) + peak
     return result if flag(keepdims) else result.squeeze(tuple(range(x.ndim)) if axis is None else axis)[()]
+
+
+def _special(name: str, x: Any) -> Any:
+    return ufunc_named(f"scipy.special.{name}")(x)
+
+
+_ROOT_OF_TAU = math.sqrt(math.tau)
+# Each takes the standard score, or for `ppf` the probability, and then the mean and the standard deviation.
+_NORMAL: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "cdf": lambda z, loc, scale: _special("ndtr", z),
+    "sf": lambda z, loc, scale: _special("ndtr", -z),
+    "pdf": lambda z, loc, scale: np.exp(-z * z / 2) / _ROOT_OF_TAU / scale,
+    "logpdf": lambda z, loc, scale: -z * z / 2 - math.log(_ROOT_OF_TAU) - np.log(scale),
+    "ppf": lambda q, loc, scale: _special("ndtri", q) * scale + loc,
+}
+
+
+def _of_normal(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Any:
+    x, loc, scale = operands = list(map(as_numpy, (x, loc, scale)))
+    if any(each.dtype.kind not in "if" for each in operands) or (name == "ppf" and x.dtype != FLOAT64):
+        raise NoLowering
+    result = _NORMAL[name](x if name == "ppf" else cast((x - loc) / scale, FLOAT64), loc, scale)
+    return choose(scale > 0, result, np.nan)
+
+
+for _name in _NORMAL:
+    implements(_name, module="scipy.stats.norm")(functools.partial(_of_normal, _name))

@@ -135,6 +135,9 @@ def _compute(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...], wh
     name = name_of(ufunc)
     if name == "divmod":
         return [elementwise(part, *operands) for part in ("floor_divide", "remainder")]
+    if name == "modf":
+        (x,), whole = operands, elementwise("trunc", *operands)
+        return [elementwise("copysign", choose(np.isinf(x), 0, x - whole), x), whole]
     if ufunc.nout > 1:
         shape = next((x.value.tensor.shape for x in operands if is_array(x)), ())
         return list(call_named(qualified_name(ufunc), operands, {}, *(computed_type(each, shape) for each in dtypes)))

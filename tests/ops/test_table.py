@@ -17,6 +17,7 @@ import numpy as np
 import scipy.fft, scipy.linalg, scipy.signal
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
+from scipy.stats import norm
 """
 ROWS = [row for row in Path(__file__).with_name("table.txt").read_text().splitlines() if row and row[0] != "#"]
 
