@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import random
 import runpy
 
@@ -24,7 +25,7 @@ def random_program(seed, dims, folder):
     pytest.fail("five functions in a row did not stage")
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "30"))))
 def test_random_programs(seed, tmp_path):
     dims = ("static", "shared", "open")[seed % 3]
     program = random_program(seed, dims, tmp_path)

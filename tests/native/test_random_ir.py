@@ -1,10 +1,15 @@
 """Native code does what the interpreter does, on random Programs."""
 
+import os
+
 import numpy as np
 import pytest
 
 from dy2static.runtime import interpreter, native
+from dy2static.runtime.native import machine, products
 from tests.native.random_ir import Maker
+
+COUNT = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "80"))
 
 
 def copied(argument):
@@ -40,11 +45,18 @@ def check(seed, *, large=False):
         assert sharing == expected_sharing
 
 
-@pytest.mark.parametrize("seed", range(80))
+@pytest.mark.parametrize("seed", range(COUNT))
 def test_small_arrays(seed):
     check(seed)
 
 
-@pytest.mark.parametrize("seed", range(30))
+@pytest.mark.parametrize("seed", range(COUNT * 3 // 8))
 def test_arrays_large_enough_for_tiles_and_threads(seed):
     check(seed, large=True)
+
+
+@pytest.mark.parametrize("seed", range(COUNT // 4))
+def test_other_widths_of_vector(seed, monkeypatch):
+    monkeypatch.setattr(machine, "vector_bytes", lambda: 64 if seed % 2 else 16)
+    monkeypatch.setattr(products, "_task_address", products._task_address.__wrapped__)
+    check(1000 + seed, large=seed % 3 == 0)

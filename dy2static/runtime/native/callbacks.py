@@ -85,7 +85,7 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
             is_free = not are_arrays[0] or (_references(returned) == unshared and _owns_plain_memory(returned[0]))
             return returned if is_free else (returned[0].copy(),)
         (results,) = returned
-        if type(results) is python_class and (python_class is not int or -(2**63) <= results < 2**63):
+        if type(results) is python_class and not (isinstance(results, int) and results.bit_length() > 63):
             return (op.result.dtype.type(results),)
         if isinstance(results, tuple) and len(results) == len(tests) > 1 and all(map(operator.call, tests, results)):
             return tuple([each.copy() if is_copied else each for each, is_copied in zip(results, are_arrays)])

@@ -26,8 +26,9 @@ def protect(
     is_unsafe: Flag = repeats_elements(write.operands[0], facts)
     for node in nodes:
         if isinstance(node, Load) and node.base and facts.aliases.may_share(node.base, write.operands[0]):
-            meets = _indices_meet(frame, node, target, extents)
-            crosses = meets is not False and _both(meets, _crosses(frame, node, target, extents, (low, high)))
+            crosses = _indices_meet(frame, node, target, extents)
+            if crosses is True:
+                crosses = _crosses(frame, node, target, extents, (low, high))
             is_unsafe = is_unsafe is True or is_unsafe | crosses
     for extent in extents:
         is_unsafe = _both(is_unsafe, extent > 0)
@@ -36,13 +37,13 @@ def protect(
         return target, lambda: None
 
     owner, data = Variable(code, "ptr", 0), Variable(code, "ptr", target.data)
-    with code.when(is_unsafe):
+    with code.when(is_unsafe, rarely=True):
         owner.value = buffer = frame.allocate([high - low], write)
         data.value = buffer + Buffer.SIZE + (code.convert("ptrtoint", target.data, "i64") - low)
     stand_in = Load(target.dtype, target.axes, data.value, target.index, target.spaced)
 
     def copy_back() -> None:
-        with code.when(is_unsafe):
+        with code.when(is_unsafe, rarely=True):
             words = code.reserve(f"[{2 * len(axes)} x i64]")
             for position, word in enumerate(word for pair in axes for word in pair):
                 words[Field(position * WORD)] = word
@@ -73,14 +74,25 @@ def _bounds(code: Emitter, start: Int, extents: Sequence[Int], steps: Sequence[I
 
 
 def _indices_meet(frame: Frame, source: Load, target: Load, extents: Sequence[Int]) -> Flag:
-    """False if along some axis of one array the two keep apart, as a column and the block beside it do."""
+    """Whether two views of an array may meet at different points. True leaves the question to their addresses.
+
+    They do not if they keep apart along some axis, as a column and the block beside it do.
+    """
     code, facts, base = frame.code, frame.values.facts, source.base
     assert base is not None
     if base is not target.base or not (facts.is_contiguous(base) or base in facts.orders):
         return True  # other arrays may hold an element at several indices
     meets: Flag = True
+    is_shifted: Flag = False
     for pair in zip(source.indices, target.indices):
-        if pair[0].picks or pair[0] == pair[1]:
+        if pair[0] == pair[1]:
+            continue
+        is_alike = pair[0].steps == pair[1].steps and not pair[0].picks and is_shifted is not True
+        is_shifted = not is_alike or is_shifted | code.compare("ne", pair[0].offset, pair[1].offset)
+        if pair[0].picks:
+            continue
+        if not pair[0].axes | pair[1].axes:
+            meets = _both(meets, code.equal(pair[0].offset, pair[1].offset))
             continue
         period = math.gcd(*(step if isinstance(step, int) else 1 for index in pair for step in index.steps))
         gap = pair[0].offset - pair[1].offset
@@ -88,7 +100,7 @@ def _indices_meet(frame: Frame, source: Load, target: Load, extents: Sequence[In
             meets = _both(meets, code.equal(gap % period if isinstance(gap, int) else gap & (period - 1), 0))
         (low, high), (other_low, other_high) = (_bounds(code, each.offset, extents, each.steps, 1) for each in pair)
         meets = _both(meets, _both(low < other_high, other_low < high))
-    return meets
+    return meets if isinstance(meets, bool) else meets & is_shifted
 
 
 def _crosses(frame: Frame, source: Load, target: Load, extents: Sequence[Int], bounds: tuple[Int, Int]) -> Flag:
