@@ -197,7 +197,7 @@ def reshape(c: Context, x: Padded, *counts: Padded, contiguous: bool = False) ->
     # Only where the other lengths cannot be zero does the number of elements bound a length.
     others = [math.prod(max(n.low, 0) for n in counts[:at] + counts[at + 1 :]) for at in range(len(counts))]
     bounded = [as_length(n, x.data.size // rest) if rest and not n.is_known else n for n, rest in zip(counts, others)]
-    lengths = list(map(at_front, c.lengths(bounded, trusted=x.data.size)))
+    lengths = list(map(at_front, c.lengths(bounded)))
     shape = list(capacities(lengths))
     if _is_unbroken(lengths):
         return Padded(resized(_flat(x), [math.prod(shape)]).reshape(shape), tuple(lengths))

@@ -169,7 +169,6 @@ def call_back(c: Context, operands: Sequence[Traced], results: list[Layout]) -> 
     shapes = [_narrow_type((), np.dtype(bool)), *itertools.starmap(_narrow_type, types)]
     words = map(_narrowed, pack_all(layouts, operands))
     call: Any = io_callback if _has_effects(c.op) else jax.pure_callback
-    c.calls_back = True
     callback = _Callback(c.op, layouts, results, c.objects)
     succeeded, *narrow = call(callback, shapes, c.token, jnp.logical_and(c.status.ok, c.active), *words)
     return succeeded, [_widened(data, *leaf_type) for data, leaf_type in zip(narrow, types)]

@@ -86,10 +86,10 @@ class Context:
     when: Any = None
     is_dead: bool = False
     largest_axis: int = 0
+    largest_array: int = 0
     sites: list[Site] = field(default_factory=list)
     objects: list[Any] = field(default_factory=list)
     searched: dict[Op, tuple[Padded, ...]] = field(default_factory=dict)  # the shape of each `nonzero`'s mask
-    calls_back: bool = False
 
     @property
     def record(self) -> Any:
@@ -109,9 +109,11 @@ class Context:
     def room(self, key: Hashable, guess: int) -> int:
         return self.rooms.get(key, guess * self.room_factor)
 
-    def lengths(self, counts: Sequence[Padded], trusted: int = 0) -> tuple[Padded, ...]:
+    def lengths(self, counts: Sequence[Padded]) -> tuple[Padded, ...]:
         """Integers as the shape of a new array. One without a useful bound gets a guess, and a check of it."""
-        guessed = [not n.is_known and n.high > max(_PLAUSIBLE_BOUND, self.largest_axis, trusted) for n in counts]
+        is_flat = sum(not n.is_known for n in counts) == 1
+        plausible = max(_PLAUSIBLE_BOUND, self.largest_array if is_flat else self.largest_axis)
+        guessed = [not n.is_known and n.high > plausible for n in counts]
         first = round((FIRST_ROOM * self.room_factor) ** (1 / max(sum(guessed) - 1, 1)))
         highs = [self.rooms.get((self.op, at), first) if guessed[at] else n.high for at, n in enumerate(counts)]
         for at, count in enumerate(counts):

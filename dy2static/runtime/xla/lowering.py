@@ -48,8 +48,10 @@ class Lowering:
 
     def _bind(self, values: Sequence[Value], traced: Sequence[Traced]) -> None:
         self.values.update(zip(values, traced))
-        sizes = (size for each in traced for size in each.data.shape)
-        self.context.largest_axis = max([self.context.largest_axis, *sizes])
+        c = self.context
+        for each in traced:
+            c.largest_axis = max([c.largest_axis, *each.data.shape])
+            c.largest_array = max(c.largest_array, each.data.size)
 
     def _op(self, op: Op, operands: list[Any]) -> Sequence[Traced]:
         c = self.context
