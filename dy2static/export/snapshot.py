@@ -20,8 +20,9 @@ from dy2static.export.arguments import Arguments, Matching, PresentValues
 from dy2static.export.examples import Example, example_call
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.results import structure_of
-from dy2static.export.structure import Fixed, Slot, Structure, nodes
+from dy2static.export.structure import Fixed, Slot, Structure, name_at, nodes, slot_paths
 from dy2static.ir.aliases import Aliases
+from dy2static.ir.naming import assign_names
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Program, Value
@@ -153,6 +154,7 @@ def _detach(
     state = _copy_state(program, {value: data[value] for value in captured}, copies)
     program.body.params, program.captured, program.read_captured = [*matching.inputs, *captured], captured, state.copy
     program.shardings = {x: sharding for x, sharding in program.shardings.items() if x in program.body.params}
+    _name_outputs(program, result)
     layer: Any = example.layer
     saved_layer = None if layer is None else SavedLayer(roles_in(layer, program.parameters), bool(layer.training))
     signature = _signature(example, matching.structures, variables)
@@ -179,6 +181,20 @@ def _trim_outputs(staged: Staged) -> Structure:
         remove_dead_code(staged.program)
     places = {old: new for new, old in enumerate(used)}
     return structure_of(Restorer(restorer.form, tuple(places.get(place, -1) for place in restorer.order)))
+
+
+def _name_outputs(program: Program, result: Structure) -> None:
+    """After the result's keys or by their places, so that their names outlast a change to the function's body."""
+    named, settled = assign_names(program), set(program.body.params)
+    for index, path in slot_paths(result):
+        value, name = program.outputs[index], name_at(path) or f"output_{index}"
+        if value not in settled and named.get(name) not in settled and "@" not in str(value.name):
+            if (holder := named.get(name)) is not None:
+                holder.name = None
+            named.pop(str(value.name), None)
+            value.name, named[name] = name, value
+        settled.add(value)
+    assign_names(program)
 
 
 def _copy_state(program: Program, data: dict[Value, Any], copies: dict[int, Any]) -> dict[str, Any]:

@@ -98,6 +98,23 @@ def nodes(structure: Structure) -> Iterator[Structure]:
         yield from nodes(child)
 
 
+def name_at(path: Sequence[object]) -> str:
+    """The name of the part of a result that these keys lead to, if any of them is a string."""
+    return ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else ""
+
+
+def slot_paths(structure: Structure, path: tuple[object, ...] = ()) -> Iterator[tuple[int, tuple[object, ...]]]:
+    """Each slot that holds a part of the value, with the keys that lead to it."""
+    if isinstance(structure, Slot):
+        yield structure.index, path
+    elif isinstance(structure, Nest):
+        for key, part in structure.parts.items():
+            yield from slot_paths(part, (*path, key))
+    elif isinstance(structure, (Rows, OneOf)):
+        for part in structure.options if isinstance(structure, OneOf) else [structure.item]:
+            yield from slot_paths(part, path)
+
+
 def build(structure: Structure, data: Sequence[Any] | Mapping[int, Any]) -> Any:
     """The Python value, given what each slot holds."""
     if isinstance(structure, Slot):

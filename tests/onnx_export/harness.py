@@ -117,16 +117,23 @@ def assert_outputs(outputs, want, least):
     if parts is None:
         if want is not None:
             assert_close(outputs.popleft(), want, least)
-    elif isinstance(want, (list, deque, tuple)) and outputs and is_column(outputs[0], want):
+    elif isinstance(want, (list, deque)) and outputs and is_column(outputs[0], want):
         is_whole = not want or (isinstance(want[0], list) and isinstance(outputs[0], list))
         for column in [want] if is_whole else zip(*(named_leaves(row).values() for row in want)):
             rows = outputs.popleft()
             assert len(rows) == len(column)
             for row, expected in zip(rows, column):
                 assert_close(row, expected, least)
+    elif type(want) is tuple and outputs and is_grown_tuple(outputs[0], want):
+        assert_outputs(outputs, list(want), least)
     else:
         for part in parts.values():
             assert_outputs(outputs, part, least)
+
+
+def is_grown_tuple(output, want):
+    """Whether the output is a vector of the tuple's numbers, rather than its first item."""
+    return not isinstance(output, list) and output.shape == (len(want),) and all(map(np.isscalar, want[:1]))
 
 
 def is_column(output, rows):

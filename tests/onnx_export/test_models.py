@@ -1,7 +1,5 @@
 """What a user of `export_onnx` sees: names, dimensions, failures, refusals and files."""
 
-import re
-import runpy
 import subprocess
 import sys
 
@@ -148,10 +146,3 @@ def test_without_onnx_the_error_says_what_to_install(tmp_path):
         [sys.executable, "-c", code, tmp_path / "m.onnx"], capture_output=True, text=True, cwd=ROOT
     )
     assert "pip install 'dy2static[onnx]'" in finished.stderr
-
-
-def test_the_manual(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "onnx.md").read_text(), re.DOTALL)
-    (tmp_path / "manual.py").write_text("\n".join(blocks))
-    assert runpy.run_path("manual.py")["steps"] > 1

@@ -81,6 +81,18 @@ def test_results_keep_their_structure_and_arguments_get_their_writes(reloaded):
     assert repr(result["range"]) == repr(Pair(np.float64(1), 3.0)) and result["others"] == [None, "text", 3]
 
 
+def test_outputs_are_named_after_the_result(reloaded):
+    def function(x):
+        total = x[0]
+        while x.sum() > 1:
+            x, total = x / 2, total + 1
+        return x, {"total": total * 2, "pair": (x + 1, total)}
+
+    names = [value.name for value in reloaded(function, [VECTOR]).program.outputs]
+    assert names == ["output_0", "1.total", "1.pair.0", "1.pair.1"]
+    assert reloaded(lambda x: {"add_0": x - 1, "y": x + 1}, [VECTOR]).program.outputs[0].name == "add_0"
+
+
 def test_an_array_in_a_dict_is_updated_in_place(reloaded):
     def descend(params, slope):
         params["w"] -= 0.5 * slope

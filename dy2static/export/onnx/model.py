@@ -15,7 +15,7 @@ from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.snapshot import Snapshot
-from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional import Functional, functionalize
@@ -120,7 +120,7 @@ def _outputs(snapshot: Snapshot, functional: Functional) -> dict[str, Value]:
 
 def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> Iterator[tuple[str, Value]]:
     """Each has the keys that lead to it as its name, if any of them is a string."""
-    name = ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else ""
+    name = name_at(path)
     if isinstance(result, Slot):
         yield name, program.outputs[result.index]
     elif isinstance(result, Nest):
