@@ -192,7 +192,8 @@ class Loops:
             return 1
         accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
         is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
-        if is_strided or self._compute > 400:
+        may_be_short = isinstance(self.extents[axis], Val) and len(self.axes) > 1  # too short for two registers
+        if is_strided or self._compute > 400 or (may_be_short and self._compute >= arithmetic.HEAVY):
             registers = 1
         elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
             is_light = self._work < _HIDES_LATENCY
