@@ -43,7 +43,8 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     done, repeated = (list(filter(_has_effects, each.body.walk())) for each in (forward, backward))
     cotangents = [Value(_cotangent_type(output)) for output in outputs]
     with into(Block(), next((op.position for op in program.body.walk()), None) or Position(program.name, 0, "")):
-        seeds = list(map(Symbol, cotangents))
+        with into(backward.body):
+            seeds = list(map(_seed, cotangents, outputs))
         backward.body.yields = append_gradients(
             [(backward.body, 0)], again.use(outputs), seeds, again.use(sources), unknown=set(backward.body.params)
         )
@@ -71,8 +72,14 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
 
 def _cotangent_type(output: Value) -> Type:
     if isinstance(output.type, ListType):
-        return output.type
+        return OBJECT  # no back end takes a list as an input
     return output.tensor.with_new_dims() if is_array(output) else TensorType(output.dtype)
+
+
+def _seed(cotangent: Value, output: Value) -> Symbol:
+    if cotangent.type != OBJECT:
+        return Symbol(cotangent)
+    return Symbol(host_call("builtins.list", list, [Opaque(cotangent, list)], {}, [output.type])[0])
 
 
 def _has_effects(op: Op) -> bool:

@@ -162,13 +162,7 @@ class Recall:
         return frame.place
 
     def _load_list(self, items: Value, home: Block) -> Symbol:
-        """A list cannot hold lists, so the items go on the tape. That is right only if the list has no other name."""
-        if self._remaking.has_other_names(items):
-            current().refuse(
-                "A list that is made under a loop or a branch is passed on to a later pass or out of the branch, "
-                "and the gradient cannot follow it.",
-                "make the list before the loop or branch and change it in place, or use an array.",
-            )
+        """A list cannot hold lists, so the items go on the tape. This is never a list that has other names."""
         assert isinstance(items.type, ListType) and isinstance(items.type.item, TensorType)
         with self._edits.at_start():
             tape = new_list(items.type.item)

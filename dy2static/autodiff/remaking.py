@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dy2static.autodiff.memory import Memory, handed_on
+from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region, is_loop
 from dy2static.ir import primitives
 from dy2static.ir.aliases import loop_state
@@ -52,7 +52,6 @@ class Remaking:
 
     def __init__(self, region: Region, memory: Memory) -> None:
         self._region, self._memory = region, memory
-        self._handed_on = {value for op in region.ops for value in handed_on(op)}
         self.counters = dict(counter for op in region.ops if is_loop(op) for counter in _counters(op))
         self._taped: dict[Value, frozenset[Value]] = {}  # for a value that is made again, what that needs
         self._chains: dict[Value, int] = {}
@@ -63,9 +62,6 @@ class Remaking:
 
     def applies_to(self, value: Value) -> bool:
         return value in self._taped
-
-    def has_other_names(self, items: Value) -> bool:
-        return items.op is None or bool(items.op.blocks) or items in self._handed_on
 
     def is_fixed_view(self, array: Value, loop: Op) -> bool:
         """Whether the array is the same memory on every pass."""

@@ -112,18 +112,28 @@ class Reversal:
                 self._undo_live_reshape(op)
                 return
             is_needed = any(v in self._active for v in op.operands) or any(v in self._found for v in op.results)
-            cotangents = [self._owed.take(v) if is_needed and v in self._active else None for v in op.results]
+            cotangents = [self._take(op, v) if is_needed and v in self._active else None for v in op.results]
             self._found.update((v, owed) for v, owed in zip(op.results, cotangents) if v in self._found)
             if any(cotangent is not None for cotangent in cotangents):
                 self._apply_rule(op, cotangents)
+
+    def _take(self, op: Op, result: Value) -> Any:
+        is_boxed = self._shadows.is_boxed(result)
+        return self._recall.value(self._shadows.entries(op, result)) if is_boxed else self._owed.take(result)
 
     def _step(self, op: Op, cotangents: Sequence[Any] = ()) -> Step:
         return _Recalled(op, cotangents, self._recall, self._active, self._unknown)
 
     def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
         step = self._step(op, cotangents)
+        if step.wanted() and op.primitive is primitives.list_get and self._shadows.is_boxed(op.operands[0]):
+            add_into(self._recall.value(self._shadows.entry(op)), step.cotangent)
+            return
         for index, gradient in rules.gradients(step) if step.wanted() else ():
-            self._give(op.operands[index], gradient)
+            if self._shadows.is_boxed(op.operands[index]):
+                gradient.add_to(self._recall.value(self._shadows.entries(op, op.operands[index])))
+            else:
+                self._give(op.operands[index], gradient)
 
     def _undo_live_reshape(self, op: Op) -> None:
         """Moving what is owed to the operand's shadow is right for a copy, and changes nothing for a view."""
@@ -147,8 +157,13 @@ class Reversal:
             refuse(op, "through a view whose elements overlap has no gradient rule")
 
     def _undo_list_write(self, op: Op) -> None:
+        is_owed = op.primitive is not primitives.list_delete and not self._memory.is_shared(op.operands[0])
+        if self._shadows.is_boxed(op.operands[0]):
+            if is_owed:
+                self._give(op.operands[1], unwrap_0d(self._recall.value(self._shadows.entry(op))))
+            return
         items, index = self._owed.buffer(op.operands[0]), self._recall.value(op.operands[-1])
-        if op.primitive is not primitives.list_delete and not self._memory.is_shared(op.operands[0]):
+        if is_owed:
             self._give(op.operands[1], unwrap_0d(list_item(items, index)))
         if op.primitive is primitives.list_insert:
             emit_write(primitives.list_delete, items, index)

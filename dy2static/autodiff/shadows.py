@@ -2,11 +2,15 @@
 
 A shadow starts as zeros and goes wherever its original goes, through views, branches, loops and lists. So two
 shadows are the same memory exactly when their originals are.
+
+The backward run undoes the changes to a list on its shadow, for which it has to find that very list again. No tape can
+hold one, so a list that is handed from block to block is *boxed*: its shadow's entries are all arrays, each op notes
+those that it touched, and the backward run goes straight to them.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from dataclasses import replace
 
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.edits import Edits
@@ -15,10 +19,11 @@ from dy2static.autodiff.memory import Memory, handed_on, may_copy
 from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.step import refuse
 from dy2static.ir import primitives
-from dy2static.ir.aliases import is_reference, loop_state
+from dy2static.ir.aliases import flows, is_reference, loop_state
 from dy2static.ir.program import Constant, Op, Value
-from dy2static.ir.types import ListType, TensorType
-from dy2static.ops.symbols import Symbol, is_array, shape_of, to_value
+from dy2static.ir.types import Kind, ListType, TensorType, Type
+from dy2static.ops.arrays import item_type
+from dy2static.ops.symbols import Symbol, shape_of, to_value
 from dy2static.ops.tracing import current
 
 LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
@@ -31,7 +36,26 @@ class Shadows:
         self._region, self._memory, self._active, self._edits = region, memory, active, edits
         self._shadows: dict[Value, Value] = {}
         self.replaced: dict[Op, Value] = {}  # the entry of a shadow list that each write to it takes out
+        passed = {value for op in region.ops if op.blocks for pair in flows(op) for value in pair}
+        lists = (value for value in passed if isinstance(value.type, ListType) and region.home(value) is not region.top)
+        self._boxed = set(map(memory.group, lists))
         self._mirror_all(region.top.ops)
+
+    def is_boxed(self, value: Value) -> bool:
+        return isinstance(value.type, ListType) and self._memory.group(value) in self._boxed
+
+    def entry(self, op: Op) -> Value:
+        """The entry of a boxed list's shadow that an op reads or stores."""
+        with self._edits.after(op):
+            return to_value(list_item(Symbol(self[op.operands[0]]), Symbol(op.operands[-1])))
+
+    def entries(self, op: Op, items: Value) -> Value:
+        """A list of its own with the entries of a boxed list's shadow, as they are just after the op."""
+        shadow = Symbol(self[items])
+        with self._edits.after(op):
+            copied = new_list(item_type(shadow.value))
+            repeat(list_length(shadow), lambda index: push(copied, list_item(shadow, index)))
+        return copied.value
 
     def is_needed_for(self, value: Value) -> bool:
         is_tracked = is_reference(value) and (isinstance(value.type, ListType) or self._memory.is_shared(value))
@@ -41,8 +65,19 @@ class Shadows:
         if value not in self._shadows:
             assert isinstance(value, Constant) or value in self._region.top.params
             with self._edits.at_start():
-                self._shadows[value] = to_value(_zeros_like(Symbol(value)))
+                self._shadows[value] = self._zeros_for(value)
         return self._shadows[value]
+
+    def _type_for(self, value: Value) -> Type:
+        return ListType(replace(item_type(value), kind=Kind.ARRAY)) if self.is_boxed(value) else value.type
+
+    def _zeros_for(self, value: Value) -> Value:
+        given, held = Symbol(value), self._type_for(value)
+        if not isinstance(held, ListType):
+            return _zeros_like(given, held)
+        items = new_list(held.item)
+        repeat(list_length(given), lambda index: push(items, Symbol(_zeros_like(list_item(given, index), held.item))))
+        return items.value
 
     def _mirror_all(self, ops: list[Op]) -> None:
         for op in ops:
@@ -56,13 +91,15 @@ class Shadows:
                     self._mirror(op, result)
 
     def _mirror(self, op: Op, result: Value) -> None:
+        held, attrs = self._type_for(result), op.attrs
         if op.primitive in (primitives.list_new, primitives.undefined):
             operands = []
+            attrs = {"item": item_type(Value(held))} if op.primitive is primitives.list_new else {"type": held}
         elif op.primitive is primitives.list_get:
             operands = [self[op.operands[0]], op.operands[1]]
         elif not self._memory.view_op(result):
             with self._edits.after(op):
-                self._shadows[result] = to_value(_zeros_like(Symbol(result)))
+                self._shadows[result] = self._zeros_for(result)
             return
         elif op.primitive in ONE_TO_ONE and result in self._active and self._has_shadow(op.operands[0]):
             operands = [self[op.operands[0]], *op.operands[1:]]
@@ -71,7 +108,7 @@ class Shadows:
                 refuse(op, "of a broadcast array that is written to has no gradient rule")
             return
         with self._edits.after(op):
-            (self._shadows[result],) = current().builder.append(op.primitive, operands, [result.type], **op.attrs)
+            (self._shadows[result],) = current().builder.append(op.primitive, operands, [held], **attrs)
 
     def _has_shadow(self, value: Value) -> bool:
         return value in self._shadows or self._memory.view_op(value) is None
@@ -86,9 +123,9 @@ class Shadows:
         items, index = Symbol(self[op.operands[0]]), op.operands[-1]
         entries = [self._handed_on(value) for value in handed_on(op) if self._memory.is_shared(op.operands[0])]
         with self._edits.after(op):
-            if op.primitive is not primitives.list_insert:
+            if op.primitive is not primitives.list_insert and not self.is_boxed(op.operands[0]):
                 self.replaced[op] = to_value(list_item(items, Symbol(index)))
-            entries = entries or [to_value(_zeros_like(Symbol(value))) for value in handed_on(op)]
+            entries = entries or [_zeros_like(Symbol(value), item_type(items.value)) for value in handed_on(op)]
             current().builder.emit_all(op.primitive, items.value, *entries, index)
 
     def _mirror_control(self, op: Op) -> None:
@@ -96,21 +133,16 @@ class Shadows:
         for place in places if is_loop(op) else ():
             (body,), param = op.blocks, loop_state(op)[place]
             op.operands.append(self._handed_on(op.operands[1 + place]))
-            self._shadows[param] = self._region.define(Value(param.type), body)
+            self._shadows[param] = self._region.define(Value(self._type_for(param)), body)
             body.params.append(self._shadows[param])
         for block in op.blocks:
             self._mirror_all(block.ops)
             block.yields += [self._handed_on(block.yields[is_loop(op) + place]) for place in places]
         for result in [op.results[place] for place in places]:
-            self._shadows[result] = self._region.define(Value(result.type, op), self._region.home(op))
+            self._shadows[result] = self._region.define(Value(self._type_for(result), op), self._region.home(op))
             op.results.append(self._shadows[result])
 
 
-def _zeros_like(x: Symbol) -> Any:
-    held = x.value.type
-    if isinstance(held, TensorType):
-        return zeros(shape_of(x), held.dtype) if is_array(x) else held.dtype.type(0)
-    assert isinstance(held, ListType)
-    items = new_list(held.item)
-    repeat(list_length(x), lambda index: push(items, _zeros_like(list_item(x, index))))
-    return items
+def _zeros_like(x: Symbol, held: Type) -> Value:
+    assert isinstance(held, TensorType)
+    return to_value(zeros(shape_of(x), held.dtype) if held.is_array else held.dtype.type(0))

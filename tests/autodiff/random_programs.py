@@ -60,6 +60,7 @@ class Writer:
             *("$P[1:] = $V[:-1]", "m[$I] = $V", "m[:2] *= np.cos($V)", "$P[[0, 2, 0]] = $V[1:]", "$N[a > 0.53] = $S"),
             *("np.add.at($P, [1, 1], $S / 4)", "rows.append($V)", "rows[0] = $V", "numbers.append($S)"),
             *("numbers[0] *= $S", "t = numbers.pop() if len(numbers) > 1 else t"),
+            *("numbers = [*numbers[-2:], $S]", "rows = [$V, rows[-1]] if $T else rows"),
             depth=3,
         )
 

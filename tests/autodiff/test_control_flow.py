@@ -221,6 +221,36 @@ def list_made_on_each_pass(x, w, s):
 
 
 @case
+def lists_that_replace_each_other(x, w, s):
+    row, first = list(x), [s]
+    while len(row) < s * 10 + 2:
+        is_reused = len(row) == 4
+        following = first if is_reused else [row.pop() * s]
+        for number in row:
+            following.append(np.sin(number + following[-1]))
+        row = following if is_reused else [*following, w[0, 0]]
+    return sum(row) + np.array(row).prod() + first[-1]
+
+
+@case
+def list_chosen_by_a_branch(x, w, s):
+    def rows_until(limit):
+        rows = [x * limit]
+        for row in w:
+            if row[0] > limit:
+                return rows
+            rows.append(row * rows[-1])
+        return [row for row in rows if row[1] > 0.1]
+
+    total = 0.0
+    for i in range(int(s * 10)):
+        rows = rows_until(x[i % 4] + 0.1)
+        rows[0] *= np.stack(rows).sum(0)
+        total += rows[0] @ rows[-1]
+    return total
+
+
+@case
 def invariant_written_later(x, w, s):
     for _ in range(int(s * 10)):
         x = np.tanh(x @ (w.T * s) + np.linalg.inv(w + np.eye(4))[0] @ w)

@@ -95,8 +95,6 @@ _REGULAR: Formulas = {
     "tanh": (lambda g, out: g * (1 - np.square(out)),),
     "arctan": (lambda g, x: g / (1 + np.square(x)),),
     "arcsinh": (lambda g, x: g / np.hypot(x, 1),),
-    "logaddexp": (lambda g, x, out: g * np.exp(x - out), lambda g, y, out: g * np.exp(y - out)),
-    "logaddexp2": (lambda g, x, out: g * np.exp2(x - out), lambda g, y, out: g * np.exp2(y - out)),
     "scipy.special.expit": (lambda g, out: g * (out * (1 - out)),),
     "scipy.special.log_expit": (lambda g, x: g * _logistic(-x),),
     "scipy.special.erf math.erf": (lambda g, x: g * _bell(x),),
@@ -107,7 +105,7 @@ _REGULAR: Formulas = {
     "scipy.special.j0": (lambda g, x: -g * _special("j1", x),),
 }
 
-# These have poles, overflow, or are undefined for some finite numbers.
+# These have poles, overflow, or are undefined for some numbers that are in common use.
 _SINGULAR: Formulas = {
     "divide": (lambda g, y: g / y, lambda g, y, out: -(g / y) * out),
     "reciprocal": (lambda g, out: -g * np.square(out),),
@@ -125,6 +123,8 @@ _SINGULAR: Formulas = {
     "log2": (lambda g, x: g / (x * _LN2),),
     "log10": (lambda g, x: g / (x * _LN10),),
     "log1p scipy.special.log1p": (lambda g, x: g / (x + 1),),
+    "logaddexp": (lambda g, x, out: g * np.exp(x - out), lambda g, y, out: g * np.exp(y - out)),
+    "logaddexp2": (lambda g, x, out: g * np.exp2(x - out), lambda g, y, out: g * np.exp2(y - out)),
     "sinh": (lambda g, x: g * np.cosh(x),),
     "cosh": (lambda g, x: g * np.sinh(x),),
     "arcsin": (lambda g, x: g / np.sqrt((1 - x) * (1 + x)),),
