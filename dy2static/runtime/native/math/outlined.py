@@ -64,8 +64,7 @@ def _call_libm(name: str, model: Lanes, arguments: list[ir.Value]) -> ir.Value:
 
 def _libm_in_lanes(name: str, usual: Lanes, needed: Lanes, *operands: Lanes) -> Lanes:
     def each_needed_lane(results: Lanes, mask: Lanes, *arguments: Lanes) -> Lanes:
-        builder = results.builder
-        flags = builder.bitcast(mask.value, ir.IntType(mask.value.type.count))
+        builder, flags = results.builder, mask.value
         entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
         builder.branch(body)
         builder.position_at_end(body)
@@ -81,4 +80,6 @@ def _libm_in_lanes(name: str, usual: Lanes, needed: Lanes, *operands: Lanes) -> 
         builder.position_at_end(done)
         return results.holding(filled)
 
-    return outlined(f"libm.{name}", each_needed_lane, usual, needed, *operands)
+    # With AVX-512, LLVM 22 aborts on a call that is passed a vector of booleans.
+    bits = needed.holding(needed.builder.bitcast(needed.value, ir.IntType(needed.value.type.count)))
+    return outlined(f"libm.{name}", each_needed_lane, usual, bits, *operands)
