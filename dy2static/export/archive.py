@@ -25,7 +25,7 @@ _CHECKSUM_BYTES = 32
 _CHUNK_BYTES = 1 << 22
 _LINE_WIDTH = 200
 _NUMBERS_PER_LINE = 8
-_LEAST_TEXT_BYTES = len("0, ")  # for one element
+_MOST_LISTED = 1 << 14  # elements of one array; nobody reads more
 
 
 def write(path: PathLike, document: dict[str, Any], arrays: Sequence[Any], *, as_text: bool) -> None:
@@ -150,7 +150,7 @@ def _stored_bytes(array: Any, order: Any) -> memoryview:
 
 
 def _text(document: dict[str, Any], arrays: Sequence[Any]) -> list[bytes]:
-    _require_small(_LEAST_TEXT_BYTES * sum(array.size for array in arrays))
+    _require_small(sum(2 * array.nbytes for array in arrays if array.size > _MOST_LISTED))
     listed = [_describe(array) | {"values": _listed_values(array)} for array in arrays]
     text = (_lay_out({"dy2static": VERSION, **document, "arrays": listed}, "") + "\n").encode()
     _require_small(len(text))
@@ -158,7 +158,9 @@ def _text(document: dict[str, Any], arrays: Sequence[Any]) -> list[bytes]:
 
 
 def _listed_values(array: Any) -> list[Any] | str:
-    """The numbers, or the bytes in hex if it holds a NaN with bits that "nan" and "-nan" do not spell."""
+    """The numbers, or the bytes in hex if it is large or holds a NaN with bits that "nan" and "-nan" do not spell."""
+    if array.size > _MOST_LISTED:
+        return _stored_bytes(array, "C").hex()
     nans = array[np.isnan(array)]
     spelled = [decode_number(encode_number(number), array.dtype.kind) for number in nans.tolist()]
     if np.array(spelled, array.dtype).tobytes() != nans.tobytes():

@@ -8,6 +8,7 @@ from dataclasses import replace
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference
 from dy2static.ir.builder import Builder
+from dy2static.ir.host import BUILD
 from dy2static.ir.naming import assign_names, op_name, own_values
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, free_values
@@ -75,7 +76,7 @@ def _within(op: Op) -> Iterable[Op]:
 def _has_effects(op: Op) -> bool:
     """Other than making an object or raising an exception."""
     calls = (each.attrs["call"] for each in _within(op) if each.primitive.role is Role.HOST)
-    return any(call.effects and call.name not in ("build", "raise") for call in calls)
+    return any(call.effects and call.name not in (BUILD, "raise") for call in calls)
 
 
 def _slice(ops: Sequence[Op], outputs: Sequence[Value], forced: set[Op], aliases: Aliases) -> list[Op]:

@@ -12,23 +12,22 @@ from dy2static.export import known, literals, structure_codec
 from dy2static.export.literals import ArrayTable, Unsavable, expect, fields
 from dy2static.export.results import structure_of
 from dy2static.export.structure import Assembler
-from dy2static.ir.host import HostCall, Operand
+from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.program import Value
 from dy2static.ops.hosting import function_named, leaves
 from dy2static.ops.probing import _parameter_names
 from dy2static.staging.exporting import Restorer
 
-_BUILD = "build"
 # For the functions that have no signature to ask in some releases of NumPy.
 _PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
-_RETAINING = (_BUILD, "raise")
+_RETAINING = (BUILD, "raise", "numpy.poly1d", "numpy.polynomial.")
 
 
 def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
     function = call.function
     if isinstance(function, (Restorer, Assembler)):
         structure = function.structure if isinstance(function, Assembler) else structure_of(function)
-        node = {"function": _BUILD, "structure": structure_codec.encode(structure, arrays)}
+        node = {"function": BUILD, "structure": structure_codec.encode(structure, arrays)}
     elif name := known.host_name(call.name, function):
         node = {"function": name}
     else:
@@ -54,7 +53,7 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
         node, "a call", "function args", kwargs={}, effects=False, writes=[], structure=None
     )
     function: Callable[..., Any] | None = known.host_function(expect(name, str, "the name of a function"))
-    if name == _BUILD:
+    if name == BUILD:
         function = Assembler(structure_codec.decode(structure, [operand.type for operand in operands], arrays))
     if function is None:
         raise ValueError(f"it calls {name!r}, which is not a function that this release lets a saved Program call")
@@ -65,7 +64,7 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
         {key: literals.decode(part, arrays) for key, part in expect(kwargs, dict, "the keywords of a call").items()},
         expect(effects, bool, "`effects`"),
         tuple(expect(index, int, "an operand") for index in expect(writes, list, "`writes`")),
-        retains=name in _RETAINING,
+        retains=effects and name.startswith(_RETAINING),
     )
     # The optimiser trusts `writes`: an index that it has checked must not change behind its back.
     for target in leaves(list(_targets(call))):

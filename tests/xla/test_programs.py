@@ -10,12 +10,11 @@ from hypothesis import strategies as st
 from benchmarks import bench
 from dy2static import ConversionError, to_static
 from tests.conformance import run
-from tests.conformance.test_cases import CASES
 from tests.generated import test_generated_programs as generated
 from tests.generated.programs import sources
 from tests.xla.test_table import STRIDE
 
-SAMPLE = CASES[:: max(STRIDE // 3, 1)]
+SAMPLE = list(run.cases([run.Path(run.__file__).parent / "cases"]))[:: max(STRIDE // 3, 1)]
 
 
 def assert_is_clear(refusal):

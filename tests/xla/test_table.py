@@ -38,10 +38,11 @@ def by_mask(x, one):
 
 
 def assert_like_numpy_or_refused(compiled, row, make, label):
-    """Only a write to what may be a view or a copy, by the strides, may be refused."""
-    refusal = outcome(compiled, make()) if "ravel" in row and "+=" in row else None
+    """Only a write to what may be a view or a copy, or to what a polynomial keeps, may be refused."""
+    may_refuse = ("ravel" in row and "+=" in row) or ("poly1d" in row and "] = " in row)
+    refusal = outcome(compiled, make()) if may_refuse else None
     if isinstance(refusal, ConversionError):
-        assert "C-contiguous" in refusal.reason or "share memory" in refusal.reason
+        assert any(cause in refusal.reason for cause in ("C-contiguous", "share memory", "keep an array"))
     else:
         assert_like_numpy(compiled, make, label)
 

@@ -18,7 +18,7 @@ from dy2static.export.snapshot import take_snapshot
 from dy2static.ir import memory_checks
 from dy2static.ir.builder import constant
 from dy2static.ir.functional import functionalize
-from dy2static.ir.host import Operand, fill
+from dy2static.ir.host import BUILD, Operand, fill
 from dy2static.ir.passes import optimize
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.spec import InputSpec, type_spec
@@ -109,6 +109,8 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Replaceme
         fixes = [] if op.results else ["leave it out of the function that is exported."]
         if call.name.startswith("numpy.random."):
             fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
+        if call.name == BUILD:
+            raise Inexpressible("a call that takes a Python object, such as `print` or `sorted`")
         raise Inexpressible(f"`{call.name}`, which runs in Python", *fixes)
     if direct and (arguments := _bound(direct, op, *call.args, **call.kwargs)):
         _, first, *options = arguments

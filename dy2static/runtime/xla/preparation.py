@@ -12,11 +12,11 @@ from dy2static.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
 from dy2static.ir.aliases import Aliases, is_reference, written_operands, written_within
 from dy2static.ir.functional import functionalize
-from dy2static.ir.host import HostCall, Operand
+from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import BOOL, ListType, TensorType, Type
+from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
 from dy2static.runtime.xla import tagging
 
 unfailed = Primitive("unfailed", Role.CHECK)  # whether the run has got this far without an error
@@ -113,13 +113,16 @@ def _refuse_shared_lists(outputs: list[Value], aliases: Aliases) -> None:
 def _settle_retained(block: Block, aliases: Aliases, written_later: set[Value], inputs: set[Value]) -> list[Op]:
     """Find the host ops that keep their operands. They get copies, which will do unless the Program writes on.
 
-    An input is handed over itself, and gets its last contents when the run ends.
+    An input is handed over itself, and gets its last contents when the run ends: too late for an object, such as a
+    polynomial, that the run goes on to consult.
     """
     found, written_later = [], set(written_later)
     for op in reversed(block.ops):
         if op.primitive is primitives.host and op.attrs["call"].retains:
             roots = {root for value in op.operands for root in aliases.read_roots(value) if is_array(root)}
-            op.attrs["call"] = replace(op.attrs["call"], retains=bool(roots & written_later - inputs))
+            is_consulted = any(result.type == OBJECT for result in op.results) and op.attrs["call"].name != BUILD
+            stale = roots & written_later - (set() if is_consulted else inputs)
+            op.attrs["call"] = replace(op.attrs["call"], retains=bool(stale))
             found.append(op)
         written = aliases.written_by(op)
         for inner in op.blocks:
