@@ -20,7 +20,7 @@ from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, builtin_calls, containers, items, iteration, prelude  # noqa: F401 - they fill the registry
-from dy2static.staging.choices import COMPARISONS, Choice, Forwarding, resolve, resolve_nested
+from dy2static.staging.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.comparing import compare_records
 from dy2static.staging.exporting import replay_unseen_changes
 from dy2static.staging.generators import StagedGenerator
@@ -252,7 +252,9 @@ def _call_generator(rewritten: types.FunctionType, original: Source, /, *args: A
 
 
 def _call_local_generator(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
-    pushing = rebind_pushing(function, current().operators)
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    is_definite = not any(isinstance(default, Forwarding) for default in defaults)
+    pushing = rebind_pushing(function, current().operators) if is_definite else None
     return _generator(function(*args, **kwargs), pushing, pushing and functools.partial(pushing, *args, **kwargs))
 
 
@@ -288,6 +290,8 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         )
     # `if argument is None` stays Python in the callee, so it has to be given a definite option.
     for key, argument in (*enumerate(args), *kwargs.items()):
+        if isinstance(argument, Unusable) and argument.may_be_none:
+            argument.refuse_use("passing it on")
         if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
 
             def call_with(option: Any, key: Any = key) -> Any:

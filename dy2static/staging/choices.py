@@ -81,10 +81,10 @@ for _name in BINARY_OPERATORS:
 class Unusable(Forwarding):
     """Stands for a value that cannot be staged. That is an error only if the value is used."""
 
-    __slots__ = ("error",)
+    __slots__ = ("error", "may_be_none")
 
-    def __init__(self, error: ConversionError) -> None:
-        self.error = error
+    def __init__(self, error: ConversionError, *, may_be_none: bool = False) -> None:
+        self.error, self.may_be_none = error, may_be_none
 
     def refuse_use(self, use: str) -> NoReturn:
         session, error = current(), self.error

@@ -20,6 +20,7 @@ from dy2static.staging.session import Session, current
 from dy2static.staging.sources import MISSING
 
 SHORT_LOOP = 256  # the most passes that are unrolled when there is another way, or on a guess
+FEW_PASSES = 32  # unrolling more than this on a guess is taken back if it makes many ops
 _LOOPS = (primitives.for_, primitives.while_)
 
 
@@ -85,8 +86,11 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         session.locate(),
     )
     needs = needs_of(session, value, through_loops=or_missing)
-    if or_missing and (needs.data or not all(loop.is_within(SHORT_LOOP) for loop in needs.loops)):
+    is_cheap = all(loop.is_within(SHORT_LOOP) and loop.site not in session.plan.too_big for loop in needs.loops)
+    if or_missing and (needs.data or not is_cheap):
         return MISSING
+    if or_missing:
+        session.plan.guessed |= {loop.site for loop in needs.loops if not loop.is_within(FEW_PASSES)}
     if not needs.data and (needs.pins - session.plan.pinned or needs.loops):
         session.plan.pinned |= needs.pins
         if needs.lists:

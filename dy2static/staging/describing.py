@@ -33,7 +33,7 @@ class Describer:
         if isinstance(value, Choice):
             return self.choice(value)
         if isinstance(value, Unusable):
-            return Broken(value.error)
+            return Broken(value.error, may_be_none=value.may_be_none)
         if isinstance(value, ops.Symbol):
             return Exact(value, Tensor(value.value.tensor, value.writeable), lasting=False)
         if containers.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
@@ -111,5 +111,5 @@ def loosen(form: Form) -> Form:
         return replace(form, parts=[loosen(part) for part in form.parts])
     if isinstance(form, Either):
         options = [loosen(option) for option in form.options]
-        return next((option for option in options if isinstance(option, Broken)), Either(options))
+        return next((option.absorbing(options) for option in options if isinstance(option, Broken)), Either(options))
     return form

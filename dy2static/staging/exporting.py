@@ -8,6 +8,7 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.errors import ConversionError
+from dy2static.ir.host import BUILD
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.standins import Opaque, StandIn
@@ -85,7 +86,7 @@ def materialize(value: Any) -> Value:
     if id(value) in current().ledger.twins:
         return object_operand(value)
     restorer, values = export(value)
-    (built,) = ops.host_call("build", restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
+    (built,) = ops.host_call(BUILD, restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
     return built
 
 

@@ -12,7 +12,9 @@ from dy2static.ir import primitives
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT, Dim
 from dy2static.staging import containers
+from dy2static.staging.demand import SHORT_LOOP, unroll
 from dy2static.staging.describing import Describer, loosen
+from dy2static.staging.foresight import certain_refusal
 from dy2static.staging.forms import ABSENT, Compound, Either, Exact, Form, Tensor
 from dy2static.staging.heap import Slot, Snapshot, check_unseen_changes
 from dy2static.staging.joins import Join, find_broken
@@ -52,7 +54,7 @@ class _Pass:
 
 
 def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> bool:
-    """Emit the loop. False if an array's dtype or rank or a dict's keys change, so that the first pass should be peeled."""
+    """Emit the loop. False if the first pass should be peeled, since it changes a dtype, a rank or a dict's keys."""
     session = current()
     session.conditions.append(ops.to_value(start))
     session.loops.append(loop)
@@ -180,6 +182,10 @@ class _Solver:
         primitive = primitives.for_ if self._loop.counted else primitives.while_
         types = [carried for _, form in forms for carried in form.types()]
         results = session.builder.append(primitive, [ops.to_value(start), *initial], types, [last.block])
+        is_short = self._loop.is_within(SHORT_LOOP)
+        if is_short and (error := certain_refusal(session.builder.open_blocks[-1].ops[-1])):
+            unroll(session, [self._loop], error)
+            session.restart("a Python number in a short loop outgrows its type")
         session.causes.update((result, [self._loop]) for result in results)
         self._assign(results, last.passed_through)
 

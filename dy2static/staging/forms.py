@@ -7,8 +7,8 @@ each path's value into IR values (`flatten`), and IR values back into one Python
 from __future__ import annotations
 
 import abc
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -138,12 +138,21 @@ class Broken(Form):
 
     error: ConversionError
     mismatch: bool = False
+    may_be_none: bool = False
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return Unusable(self.error)
+        return Unusable(self.error, may_be_none=self.may_be_none)
 
     def signature(self, dim_key: DimKey) -> Hashable:
-        return "broken"
+        return ("broken", self.may_be_none)
+
+    def absorbing(self, others: Iterable[Form]) -> Broken:
+        """This, standing for other options as well."""
+        nones = (
+            other.value is None if isinstance(other, Exact) else getattr(other, "may_be_none", False)
+            for other in others
+        )
+        return replace(self, may_be_none=self.may_be_none or any(nones))
 
     def carries_exact(self, given: Exact) -> bool:
         return True

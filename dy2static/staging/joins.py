@@ -48,7 +48,8 @@ class Join:
         if len(texts) > self.max_texts:
             options = [*(option for option in options if option not in texts), current().text_form()]
         if len(options) > MAX_OPTIONS:
-            return self._broken(f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays.")
+            reason = f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays."
+            return self._broken(reason).absorbing(options)
         return loosen(options[0] if len(options) == 1 else Either(options))
 
     def _add(self, options: list[Form], new: Form, label: str, apart: bool) -> None:
@@ -75,7 +76,7 @@ class Join:
         """One option for both, or None to keep them apart."""
         a, b = _structure(old), _structure(new)
         if isinstance(a, Broken) or isinstance(b, Broken):
-            return a if isinstance(a, Broken) else b
+            return next(each for each in (a, b) if isinstance(each, Broken)).absorbing([old, new])
         if isinstance(a, Tensor) and isinstance(b, Tensor):
             return None if _is_sentinel_for(old, b) or _is_sentinel_for(new, a) else self._tensors(a, b, label)
         for handle, other in ((a, new), (b, old)):

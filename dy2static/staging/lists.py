@@ -201,7 +201,7 @@ class GrowingList(RunTimeList):
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice and self.form.cls is collections.deque:
-            return collections.deque()[index]  # type: ignore[call-overload]  # raises Python's error
+            raise TypeError("sequence index must be integer, not 'slice'")
         if type(index) is slice:
             return self._like(run_prelude(prelude.sliced, self, index))
         return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))

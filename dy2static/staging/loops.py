@@ -24,6 +24,7 @@ Thunk = Callable[[], Any]
 
 # A loop this short unrolls, as long as its nest stays this small.
 TINY_LOOP, TINY_NEST = 4, 16
+GUESSED_OPS = 1500
 MAX_PEELS = 2
 SIDES = ("after a pass of the loop", "if the loop makes no pass")
 
@@ -87,8 +88,13 @@ def _loop_over(items: walks.Walk, body: Callable[[Any], None], state: State | No
 @contextlib.contextmanager
 def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
     session = current()
+    plan, ops_before = session.plan, session.builder.op_count
 
     def begin_pass(site: Site) -> None:
+        if site in plan.guessed - plan.too_big and session.builder.op_count - ops_before > GUESSED_OPS:
+            plan.too_big.add(site)
+            del plan.unrolled[site]
+            session.restart("unrolling a loop makes many ops, and there is another way")
         session.count_step(session.plan.unrolled.get(site))
         session.unrolled_places[-1] += 1
 

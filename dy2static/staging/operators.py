@@ -14,13 +14,24 @@ from typing import Any
 from dy2static import ops
 from dy2static.ops.boxes import Box
 from dy2static.ops.standins import StandIn
-from dy2static.staging import attributes, containers, items, loops, patterns, prelude, raising, tables, text, walks
+from dy2static.staging import (
+    attributes,
+    containers,
+    handlers,
+    items,
+    loops,
+    patterns,
+    prelude,
+    raising,
+    tables,
+    text,
+    walks,
+)
 from dy2static.staging.branches import branch
 from dy2static.staging.calls import convert_call
 from dy2static.staging.choices import Choice
 from dy2static.staging.comparing import Compared
 from dy2static.staging.generators import StagedGenerator
-from dy2static.staging.handlers import convert_try
 from dy2static.staging.iteration import Spread
 from dy2static.staging.lists import new_list
 from dy2static.staging.places import OutsideVariable
@@ -93,12 +104,10 @@ class PythonFlowOperators(PythonOperators):
         return raising.Managed(enter, leave)
 
     def catching(self, types: Thunk) -> AbstractContextManager[Any]:
-        session = current()
-        body, session.next_try_body = session.next_try_body or raising.catching, None
-        return body(types)
+        return handlers.catching(types)
 
-    def protected(self) -> AbstractContextManager[Any]:
-        return raising.Protection()
+    def protected(self) -> Any:
+        return handlers.Protection()
 
     def pass_signals(self) -> None:
         if isinstance(signal := sys.exception(), Signal):
@@ -154,7 +163,7 @@ class StagingOperators(PythonFlowOperators):
 
     def convert_if(self, test: Any, if_true: Thunk, if_false: Thunk | None, state: Any) -> None:
         if test is self.attempt:
-            convert_try(if_true, state)
+            handlers.convert_try(if_true, state)
         else:
             branch(truth(test), if_true, if_false or type(None), state)
 

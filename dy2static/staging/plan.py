@@ -40,9 +40,11 @@ class Generalised:
 
 @dataclass
 class Plan:
-    """Decisions that staging found it needed. Each only ever grows, except that unrolling resets `growing`."""
+    """Decisions that staging needed. Each only grows, but unrolling resets `growing` and may be undone once."""
 
     unrolled: dict[Site, ConversionError] = field(default_factory=dict)  # with the reason for each
+    guessed: set[Site] = field(default_factory=set)  # long ones among those, unrolled although there was another way
+    too_big: set[Site] = field(default_factory=set)  # such guesses that were taken back
     pinned: set[Hashable] = field(default_factory=set)
     growing: dict[Site, Any] = field(default_factory=dict)  # the form of the items of lists made there
     only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
-from dy2static.ir.program import Block, Op, Role
+from dy2static.ir.program import Block, Op
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers
 from dy2static.staging.exporting import call_at_run_time
@@ -128,7 +128,7 @@ def recording() -> Iterator[list[Op]]:
         added.extend(Block(ops=block.ops[start:]).walk())
 
 
-def _intercept(recorded: Iterable[Op], types: tuple[type[BaseException], ...]) -> None:
+def intercept(recorded: Iterable[Op], types: tuple[type[BaseException], ...]) -> None:
     for op in recorded:
         op.intercepts += types
 
@@ -154,34 +154,7 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
         raise
     finally:
         if recorded and current().signal is None:
-            _intercept(recorded, exception_classes(types()))
-
-
-class Protection:
-    """A `try` with `finally`. If the cleanup has effects, a failure at run time would skip them."""
-
-    def __init__(self) -> None:
-        self._body = recording()
-        self._protected: list[Op] = []
-
-    def __enter__(self) -> Protection:
-        self._protected = self._body.__enter__()
-        return self
-
-    def __exit__(self, *exception: Any) -> None:
-        self._body.__exit__(None, None, None)
-        current().protected.update(self._protected)
-
-    @contextlib.contextmanager
-    def cleanup(self) -> Iterator[None]:
-        with recording() as recorded:
-            yield
-        if any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in recorded if _is_visible(op)):
-            _intercept(self._protected, (BaseException,))
-
-
-def _is_visible(op: Op) -> bool:
-    return op.attrs.get("error") is not ConversionError
+            intercept(recorded, exception_classes(types()))
 
 
 class Managed:

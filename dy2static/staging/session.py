@@ -95,7 +95,8 @@ class Session(abc.ABC):
         self.loop_visits: list[list[Hashable]] = [[]]  # for each open pass: its loop, then the loops staged in it
         self.assumed_constant: list[tuple[Value, ConversionError]] = []
 
-        self.next_try_body: Callable[..., Any] | None = None  # the context for the body of the `try` that is starting
+        self.next_attempt: Any = None  # for the `try` that is starting
+        self.open_tries = 0
         self.op_watchers: list[Callable[[Op], None]] = []
         self.raised_by: dict[Op, BaseException] = {}
         self.protected: set[Op] = set()  # by a `finally`

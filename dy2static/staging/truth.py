@@ -65,7 +65,7 @@ def identical(left: Any, right: Any) -> Any:
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return one.test(lambda option: identical(option, other))  # noqa: B023
-        if isinstance(one, Unusable) and other is not None:
+        if isinstance(one, Unusable) and (other is not None or one.may_be_none):
             one.refuse_use("comparing it")
         if isinstance(one, ops.Symbol) and one.value.type == PYTHON_BOOL and _class_of(other) is bool:
             return one == other

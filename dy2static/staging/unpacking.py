@@ -7,8 +7,13 @@ import sys
 from typing import Any
 
 from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ops.integers import bounds
+from dy2static.staging.demand import needs_of
 from dy2static.staging.session import current
 
+SHORT_SLICE = 8
 _UNPACK = dis.opmap["UNPACK_SEQUENCE"]
 
 
@@ -17,6 +22,17 @@ def is_augmented() -> bool:
     code, at = current().instruction()
     steps = (step for step in dis.get_instructions(code) if step.offset == at and step.opname == "BINARY_OP")
     return any(step.argrepr.endswith("=") for step in steps)
+
+
+def _count_now(length: Any) -> int:
+    """A short slice such as `x[-2:]` is taken to be full, unless its length can be made known."""
+    session, most = current(), bounds(length)[1]
+    is_of_a_slice = length.value.op and length.value.op.primitive is primitives.elementwise
+    if most > SHORT_SLICE or not is_of_a_slice or not needs_of(session, length.value).data:
+        return int(session.concrete(length.value, "as the number of items to iterate over"))
+    reason = f"This has {{}} items, but the code that unpacks it was compiled for {most}."
+    ops.require(length == most, ConversionError, reason, length, fix="index its items, or test its length first.")
+    return int(most)
 
 
 def count_to_iterate(length: Any) -> int:
@@ -29,7 +45,7 @@ def count_to_iterate(length: Any) -> int:
     caller = sys._getframe(2)
     code, at = caller.f_code.co_code, caller.f_lasti
     if code[at] != _UNPACK or code[at - 2] == dis.EXTENDED_ARG:
-        return int(current().concrete(length.value, "as the number of items to iterate over"))
+        return _count_now(length)
     names: Any = code[at + 1]
     ops.require(length >= names, ValueError, f"not enough values to unpack (expected {names}, got {{}})", length)
     ops.require(length <= names, ValueError, f"too many values to unpack (expected {names})")

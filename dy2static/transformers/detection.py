@@ -30,10 +30,18 @@ def _mark_suspending(node: Node, marked: set[Node]) -> bool:
     return found
 
 
+def _with_computed_defaults(function: Node) -> set[str]:
+    """Staging sees to it that an argument is definitely None or not, but a default may be either."""
+    args = function.args
+    positional = zip(reversed([*args.posonlyargs, *args.args]), reversed(args.defaults))
+    pairs = [*positional, *zip(args.kwonlyargs, args.kw_defaults)]
+    return {parameter.id for parameter, default in pairs if default and not isinstance(default, gast.Constant)}
+
+
 class _Detection:
     def __init__(self, unit: Unit, scope: Scope) -> None:
         self.unit, self.accesses, self.exits = unit, Accesses(scope), Exits()
-        self.untouched_parameters = scope.parameters - scope.rebound_by_closures
+        self.untouched_parameters = scope.parameters - scope.rebound_by_closures - _with_computed_defaults(scope.node)
         self.immovable: set[Node] = set()
         for statement in scope.node.body:
             self._mark_immovable(statement)

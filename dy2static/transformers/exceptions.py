@@ -10,15 +10,16 @@ from dy2static.transformers.templates import Node, clone, statement, statements,
 from dy2static.transformers.unit import Pass
 
 _PROTECTED = """
+NAME = JST.protected()
 try:
-    with JST.protected() as NAME: BODY
+    with NAME.body(): BODY
 finally:
     with NAME.cleanup(): FINAL
 """
 
 
 class EncloseTries(Pass):
-    """Put each `try` with handlers in a block of its own, which staging can run again to reach them.
+    """Put each `try` in a block of its own, which staging can run again to reach its handlers or its `finally`.
 
     Before:  try: body             After:  if _jst.attempt:
              except E: handle                  try: body
@@ -30,8 +31,14 @@ class EncloseTries(Pass):
 
     def visit_Try(self, node: Node) -> Node:
         self.generic_visit(node)
-        if not node.handlers or isinstance(self.enclosing[-1], gast.ClassDef):
+        if isinstance(self.enclosing[-1], gast.ClassDef):
             return node
+        if node.handlers and node.finalbody:  # what a handler raises must reach the `finally` as well
+            final, node.finalbody = node.finalbody, []
+            node = statement("try: INNER\nfinally: FINAL", node, INNER=self._enclosed(node), FINAL=final)
+        return self._enclosed(node)
+
+    def _enclosed(self, node: Node) -> Node:
         return statement("if JST.attempt: NODE\nelse: raise", node, JST=self.unit.operators, NODE=node)
 
 
@@ -68,7 +75,7 @@ class HookExceptions(Pass):
         body, name = [node] if node.handlers else node.body, self.unit.fresh("protection")
         if Exits().jumps(*final):  # a jump out of `finally` drops any exception
             body = self._catching([self.unit.operator("BaseException", node)], body, node)
-        return statement(_PROTECTED, node, JST=self.unit.operators, NAME=name, BODY=body, FINAL=final)
+        return statements(_PROTECTED, node, JST=self.unit.operators, NAME=name, BODY=body, FINAL=final)
 
     visit_TryStar = visit_Try
 

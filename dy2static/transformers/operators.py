@@ -75,8 +75,10 @@ class Variable:
 
 
 class _Unprotected:
-    def cleanup(self) -> AbstractContextManager[Any]:
+    def body(self) -> AbstractContextManager[Any]:
         return _NO_CONTEXT
+
+    cleanup = body
 
 
 class PythonOperators:
@@ -177,9 +179,9 @@ class PythonOperators:
         """Surround the body of a `try` with handlers. `types()` gives a tuple, perhaps nested, of what they catch."""
         return _NO_CONTEXT
 
-    def protected(self) -> AbstractContextManager[Any]:
-        """Surround what a `finally` protects. The block itself runs under `cleanup()` of what this enters."""
-        return contextlib.nullcontext(_Unprotected())
+    def protected(self) -> Any:
+        """Start a `try` with `finally`, whose two blocks run under `body()` and `cleanup()` of the result."""
+        return _Unprotected()
 
     def pass_signals(self) -> None:
         """Start a handler, and so get the chance to raise again what is not the user's to catch."""

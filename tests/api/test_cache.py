@@ -169,3 +169,16 @@ def test_replaced_defaults_and_code_are_seen():
     assert static(np.int64(1)) == 18
     helper.__code__ = (lambda x, shift: x - shift).__code__
     assert static(np.int64(1)) == -12
+
+
+def test_a_long_loop_is_not_unrolled_to_index_a_pair_of_buffers():
+    def relax(x):
+        buffers = [x, x * 0]
+        for step in range(200):
+            old = buffers[step % 2]
+            buffers[1 - step % 2] = (np.roll(old, 1) + np.roll(old, -1) + old) / 3
+        return buffers[0]
+
+    compiled, x = to_static(relax, backend="numpy"), np.arange(5.0)
+    assert np.allclose(compiled(x), relax(x))
+    assert len(list(compiled.program.body.walk())) < 200

@@ -1,14 +1,31 @@
-"""Every conformance case, on every back end, in this process."""
+"""Every conformance case, in this process.
+
+Each runs on one back end, and a third of them on the native one. `DY2STATIC_TEST_EVERY_BACKEND=1` runs each on both.
+"""
+
+import os
+import zlib
 
 import pytest
 
 import dy2static
 from tests.conformance import run
 
-CASES = list(run.cases([run.Path(run.__file__).parent / "cases"]))
+
+def backends_of(name):
+    if os.environ.get("DY2STATIC_TEST_EVERY_BACKEND"):
+        return ["numpy", "native"]
+    return ["numpy" if zlib.crc32(name.encode()) % 3 else "native"]
 
 
-@pytest.mark.parametrize(("path", "name"), CASES, ids=[f"{path.stem}-{name}" for path, name in CASES])
+CASES = [
+    pytest.param(path, name, backend, id=f"{backend}-{path.stem}-{name}")
+    for path, name in run.cases([run.Path(run.__file__).parent / "cases"])
+    for backend in backends_of(name)
+]
+
+
+@pytest.mark.parametrize(("path", "name", "backend"), CASES)
 def test_compiled_code_does_what_python_does(path, name, backend):
     compile_, _ = run.compiler("dy2static", backend)
     compiled = []

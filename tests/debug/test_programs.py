@@ -85,6 +85,7 @@ def test_a_program_goes_to_text_and_back_without_loss(step, loop, tmp_path):
 
 def test_so_does_a_model_with_every_bit_of_its_arrays(tmp_path):
     arrays = *ODD, np.asfortranarray([[1j, 2], [3, 4]], np.complex64), np.array([2**64 - 1]), np.ones((0, 2), bool)
+    arrays += np.array(np.nan, np.float16), np.arange(20_000).reshape(2, -1).T
     save(lambda: [array.copy() for array in arrays], tmp_path / "m", [])
     text = debug.program_type_trans(tmp_path, "m")
     assert (tmp_path / debug.program_type_trans(tmp_path, text)).read_bytes() == (tmp_path / "m").read_bytes()

@@ -181,7 +181,10 @@ def test_handlers_and_clean_ups_are_announced(define):
 
         def protected(self):
             events.append("protected")
-            return contextlib.nullcontext(self)
+            return self
+
+        def body(self):
+            return contextlib.nullcontext()
 
         def cleanup(self):
             events.append("cleanup")

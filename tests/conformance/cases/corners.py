@@ -341,7 +341,7 @@ def static_single_dispatch_and_star_arguments(jit):
     return each(f)
 
 
-def safe_exception_leaves_a_staged_loop(jit):
+def static_exception_leaves_a_staged_loop(jit):
     class Found(Exception):
         pass
 
@@ -358,7 +358,7 @@ def safe_exception_leaves_a_staged_loop(jit):
     return each(f)
 
 
-def safe_memo_keyed_by_data(jit):
+def static_memo_keyed_by_data(jit):
     @jit
     def f(x):
         counts = {}

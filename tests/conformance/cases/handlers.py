@@ -148,7 +148,7 @@ def static_interrupt_on_a_path_that_is_not_taken(jit):
     return on_each(f)
 
 
-def safe_finally_between_a_failure_and_its_handler(jit):
+def static_finally_between_a_failure_and_its_handler(jit):
     @jit
     def f(x):
         stage = 0

@@ -302,7 +302,7 @@ def safe_generator_with_effects_left_early(jit):
     return each(f)
 
 
-def safe_set_filled_by_data(jit):
+def static_set_filled_by_data(jit):
     @jit
     def f(x):
         seen = set()

@@ -459,7 +459,7 @@ def safe_attribute_set_on_one_path(jit):
     return each(f)
 
 
-def safe_finally_with_effects_around_a_failure(jit):
+def static_finally_with_effects_around_a_failure(jit):
     @jit
     def f(x, i):
         try:

@@ -6,6 +6,7 @@ import dataclasses
 import enum
 import heapq
 import itertools
+import math
 import random
 
 import numpy as np
@@ -242,3 +243,48 @@ def static_deque_changes_during_a_loop_over_it(jit):
         return len(queue)
 
     return on_each(f)
+
+
+def static_default_that_may_be_none(jit):
+    @jit
+    def f(x):
+        previous, steps = None, []
+        for value in x:
+
+            def step(to, start=previous):
+                if start is None:
+                    return to * 0
+                return to - start
+
+            steps.append(step(value))
+            previous = value
+        return steps
+
+    return on_each(f)
+
+
+def safe_none_or_a_value_that_cannot_be_joined(jit):
+    @jit
+    def f(x):
+        items = None
+        if x[0] > 0:
+            items = iter([1, 2])
+        return items is None
+
+    return on_each(f)
+
+
+def static_factorials_in_a_short_loop_outgrow_int64(jit):
+    @jit
+    def f(x):
+        total, factorial = x * 0, 1
+        for k in range(25):
+            total, factorial = total + x**k / factorial, factorial * (k + 1)
+        return total, sum(x * 10**-k / math.factorial(3 * k) for k in range(9))
+
+    return on_each(f)
+
+
+def safe_last_two_of_an_open_length_are_spread(jit):
+    f = jit(lambda x: np.logaddexp(*x[-2:]), specs=[([None], "float64")])
+    return f(np.arange(5.0)), f(np.arange(2.0))
