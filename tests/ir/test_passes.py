@@ -435,3 +435,21 @@ def test_a_loop_has_a_version_without_checks():
     assert CHECKS.issubset(names_in(careful.blocks[0]))
     for start, count in [(4, 4), (3, 4), (2, 4), (6, 4), (4, 5), (-3, 2), (4, 0), (2**63 - 1, 1), (4, 2**63 - 1)]:
         assert_equivalent(program, result, [X, Y, np.int64(start), np.int64(count)])
+
+
+def test_a_loop_hands_on_a_result_that_its_branch_has_lost():
+    def hands_on(x, n):
+        is_more, size = n > 7, len(x)
+        if x[0] > 0:
+            x[1], step, goes_on = 0, size + 1 - 1, is_more & True
+        else:
+            x[2], step, goes_on = 0, size, is_more
+        last = 0
+        for i in range(n):
+            x[i] += last
+            last = step
+            if not goes_on:
+                break
+        return last
+
+    assert "for" in names_after(hands_on, (X, N), (-X, 2 * N))

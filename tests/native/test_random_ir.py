@@ -45,7 +45,7 @@ def check(seed, *, large=False):
         assert sharing == expected_sharing
 
 
-@pytest.mark.parametrize("seed", range(COUNT))
+@pytest.mark.parametrize("seed", [*range(COUNT), 70167])  # there, an item of a list loses its static lengths
 def test_small_arrays(seed):
     check(seed)
 

@@ -34,7 +34,7 @@ def _steps(value: Value, param: Value, depth: int = _DEEPEST_STEP) -> tuple[int,
     if value is param:
         return 0, 0
     op, name = value.op, name_of(value.op)
-    if op is None or not depth:
+    if op is None or not depth or value not in op.results:  # a rule may have taken it from an earlier branch
         return None
     if name in ("add", "subtract"):
         base, step = op.operands[:: -1 if name == "add" and isinstance(op.operands[0], Constant) else 1]

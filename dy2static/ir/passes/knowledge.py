@@ -24,7 +24,7 @@ def consequences(test: Value, truth: bool, depth: int = _DEEPEST_CONDITION) -> I
     """The bools whose values follow from that of `test`, which is the first of them."""
     yield test, truth
     name = name_of(test.op)
-    if test.op is not None and depth and test.op.primitive is primitives.if_:  # as `and` and `or` are staged
+    if test.op is not None and depth and name == "if" and test in test.op.results:  # as `and` and `or` are staged
         choices = [block.yields[test.op.results.index(test)] for block in test.op.blocks]
         for excluded, choice in zip((True, False), choices):
             if number(choice) is (not truth):

@@ -18,7 +18,7 @@ from dy2static.ir.passes.knowledge import Knowledge
 from dy2static.ir.passes.queries import always_fails, count_uses, is_array, is_static, name_of
 from dy2static.ir.passes.ranges import HIGHEST, LOWEST, is_index
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import INT64, Dim, Extent, TensorType, Type, accepts
+from dy2static.ir.types import INT64, Dim, Extent, ListType, TensorType, Type, accepts
 
 Outcome: TypeAlias = "Value | Sequence[Value] | None"
 Rule: TypeAlias = "Callable[[Simplifier, Op], Outcome]"
@@ -133,6 +133,10 @@ class Simplifier(Knowledge):
 
     def _add_simple(self, op: Op) -> Sequence[Value]:
         op.operands = list(map(self._as_python_sees if op.primitive is primitives.host else self.resolve, op.operands))
+        if op.primitive in (primitives.list_insert, primitives.list_set):
+            items = op.operands[0].type
+            assert isinstance(items, ListType)
+            op.operands[1] = self._conform(op.operands[1], items.item)
         if self.has_dims and not self._retype(op):
             return [self._placeholder(result.type) for result in op.results]
         outcome = self._apply_rules(op)
