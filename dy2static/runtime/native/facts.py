@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, flows
+from dy2static.ir.passes.queries import is_fresh
 from dy2static.ir.program import Constant, Op, Program, Role, Value
 from dy2static.ir.types import INT64, Dim, Extent, ListType, TensorType
 from dy2static.runtime.native.support.layouts import Order
@@ -63,6 +64,12 @@ class Facts:
             known = len(self._strided)
             for op in ops:
                 self._spread_strides(op)
+        self._ages = {
+            value: age
+            for age, op in enumerate(ops, 1)
+            for values in (op.results, *(block.params for block in op.blocks))
+            for value in values
+        }
         for op in ops:  # in order, so that asking for a shape never recurses far
             for result in filter(is_array, op.results):
                 self.shape(result)
@@ -90,6 +97,11 @@ class Facts:
         for view in self.views(value):
             value = view.operands[0]
         return value
+
+    def may_share(self, a: Value, b: Value) -> bool:
+        """For values in scope together. A new array is none that came before it, even one from the same op."""
+        older, newer = sorted((self.base(a), self.base(b)), key=lambda base: self._ages.get(base, 0))
+        return (older is newer or not is_fresh(newer)) and self.aliases.may_share(a, b)
 
     def shape(self, array: Value) -> tuple[Length, ...]:
         """Lengths that are equal here are equal at run time."""

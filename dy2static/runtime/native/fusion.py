@@ -155,7 +155,7 @@ def inlined_arrays(block: Block, facts: Facts) -> set[Value]:
 
 class _Inliner:
     def __init__(self, block: Block, facts: Facts) -> None:
-        self._facts = facts
+        self._facts, self._ops = facts, block.ops
         self.inlined: set[Value] = set()
         self._demands: dict[Value, _Demand] = {}
         self._stored = set(block.yields)
@@ -220,8 +220,18 @@ class _Inliner:
         copies = demand.copies * (unrolled_length(op, self._facts) or 1)
         if demand.depth >= _DEEPEST or copies > _MOST_COPIES or (demand.copies - 1) * price > _MOST_COPIED_COST:
             return False
-        changes = [self._writes.get(root, []) for root in self._facts.aliases.roots_of(arrays)]
-        return not arrays or all(
-            bisect.bisect_right(positions, position) == bisect.bisect_left(positions, demand.until)
-            for positions in (self._barriers, *changes)
+        return not arrays or not (
+            _between(self._barriers, position, demand.until)
+            or any(self._is_written(array, position, demand.until) for array in arrays)
         )
+
+    def _is_written(self, array: Value, after: int, before: int) -> bool:
+        return any(
+            self._facts.may_share(self._ops[position].operands[0], array)
+            for root in self._facts.aliases.roots(array)
+            for position in _between(self._writes.get(root, []), after, before)
+        )
+
+
+def _between(positions: list[int], after: int, before: int) -> list[int]:
+    return positions[bisect.bisect_right(positions, after) : bisect.bisect_left(positions, before)]

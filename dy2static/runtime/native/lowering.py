@@ -226,6 +226,6 @@ class _Lowering:
 
     def _scatter(self, op: Op) -> bool:
         for position, operand in enumerate(op.operands):
-            if position and self._facts.aliases.may_share(op.operands[0], operand):
+            if position and self._facts.may_share(op.operands[0], operand):
                 op.operands[position] = self._emit(snapshot, op.operands[position])
         return False

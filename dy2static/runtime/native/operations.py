@@ -121,7 +121,8 @@ def _item_address(frame: Frame, array: Value, indices: list[Value]) -> Val:
     code, source = frame.code, array_of(frame.values, array)
     address = source.data
     for index, stride in zip(indices, source.strides):
-        offset = code.binary("mul nsw", frame.values.number(index)[0], stride)
+        position = frame.values.integer(index)  # a constant offset lets LLVM keep a tiny array in registers
+        offset = code.lift(position * stride) if isinstance(position, int) else code.binary("mul nsw", position, stride)
         address = code.pure("ptr", f"getelementptr inbounds i8, {address}, {offset}", address, offset)
     return address
 

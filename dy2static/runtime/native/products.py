@@ -96,7 +96,8 @@ def _numpy_product(frame: Frame, dtype: DType, stacks: Sequence[Array], sizes: S
 
 
 def _own_product(frame: Frame, dtype: DType, stacks: Sequence[Array], sizes: Sequence[Int], work: Int) -> None:
-    code, (a, b, _), (count, rows, _, columns), lanes = frame.code, stacks, sizes, _lanes(dtype)
+    code, (a, b, _), (count, rows, _, columns) = frame.code, stacks, sizes
+    lanes, task = _tile_for(code, dtype, columns)
     tasks = code.maximum(code.minimum(work * count // _TASK_PRODUCTS, MOST_TASKS), 1)
     wanted = divide_up(tasks, code.maximum(count, 1))  # blocks of each matrix
     column_share = divide_up(divide_up(columns, wanted), lanes) * lanes
@@ -108,17 +109,28 @@ def _own_product(frame: Frame, dtype: DType, stacks: Sequence[Array], sizes: Seq
     job = code.reserve(f"[{len(_Job._fields)} x i64]")
     for position, word in enumerate((*words, *sizes[1:], row_share, column_share, blocks, block_share)):
         job[Field(position * WORD)] = word
-    launch(frame, code.symbol(f"product.{dtype}", _task_address(dtype)), job, divide_up(blocks, block_share))
+    launch(frame, task, job, divide_up(blocks, block_share))
 
 
-def _lanes(dtype: DType) -> int:
-    """The columns of the tile that registers hold."""
+def _tile_for(code: Emitter, dtype: DType, columns: Int) -> tuple[Int, Val]:
+    """The columns of the tile that registers hold, and the task that uses it. A narrow one has fewer idle lanes."""
+
+    def task(lanes: int) -> Val:
+        return code.symbol(f"product.{dtype}.{lanes}", _task_address(dtype, lanes))
+
     has_32_registers = machine.vector_bytes() == 64 or platform.machine().lower() in ("aarch64", "arm64")
-    return (4 if has_32_registers else 2) * machine.vector_bytes() // dtype.itemsize
+    register = machine.vector_bytes() // dtype.itemsize
+    widest, narrow = (4 if has_32_registers else 2) * register, max(register, _SQUARE)
+    if isinstance(columns, Val):
+        is_narrow = columns <= widest - narrow
+        return code.select(is_narrow, narrow, widest), code.select(is_narrow, task(narrow), task(widest))
+    widths = [width for width in (widest, widest // 2, widest // 4, widest // 8) if width >= _SQUARE]
+    lanes = min(widths, key=lambda width: -(-columns // width) * (width + register // 2))
+    return lanes, task(lanes)
 
 
 @functools.cache
-def _task_address(dtype: DType) -> int:
+def _task_address(dtype: DType, lanes: int) -> int:
     code = Emitter()
     with code.function("task", "void", "ptr", "i64", "i64") as (words, index, _):
         job = _Job(*(words[Field(n * WORD, "ptr" if n < 3 else "i64")] for n in range(len(_Job._fields))))
@@ -126,15 +138,15 @@ def _task_address(dtype: DType) -> int:
         for block in code.loop(index * job.block_share, code.minimum((index + 1) * job.block_share, job.blocks)):
             matrix = block // per_matrix
             a, b, c = job.a + matrix * job.a_next, job.b + matrix * job.b_next, job.c + matrix * job.c_next
-            _Block(code, dtype, job._replace(a=a, b=b, c=c)).emit(block - matrix * per_matrix)
+            _Block(code, dtype, lanes, job._replace(a=a, b=b, c=c)).emit(block - matrix * per_matrix)
     return int(machine.keep_forever(machine.load(code.text(), ["task"], {}))["task"])
 
 
 class _Block:
     """Copies a strip of `b` to the stack, and runs down the rows of `a` with it."""
 
-    def __init__(self, code: Emitter, dtype: DType, job: _Job) -> None:
-        self._code, self._dtype, self._job, self._lanes = code, dtype, job, _lanes(dtype)
+    def __init__(self, code: Emitter, dtype: DType, lanes: int, job: _Job) -> None:
+        self._code, self._dtype, self._job, self._lanes = code, dtype, job, lanes
         self._element = arithmetic.part_type(dtype)
         self._vector = arithmetic.vector(self._element, self._lanes)
         self._strip, self._strip_row = (
@@ -165,13 +177,13 @@ class _Block:
         """The address and the row stride of the strip, which is a copy unless that would not pay."""
         code, job, size = self._code, self._job, self._dtype.itemsize
         is_whole = width.equals(self._lanes)
-        is_plain = is_whole & code.equal(job.b_across, size)
-        stays = is_plain & (code.compare("ule", job.b_down, _LONGEST_UNCOPIED_ROW) | (job.rows <= _ROWS))
+        is_plain = code.equal(job.b_across, size)
+        stays = is_whole & is_plain & (code.compare("ule", job.b_down, _LONGEST_UNCOPIED_ROW) | (job.rows <= _ROWS))
         with code.when(~stays):
             for side in code.branches(is_plain):
                 if side:
                     for row in code.loop(0, depth):
-                        code.store(code.load(self._vector, source + row * job.b_down), self._in_strip(row, 0))
+                        code.store(self._load_first(width, source + row * job.b_down), self._in_strip(row, 0))
                     continue
                 squares = code.select(is_whole & code.equal(job.b_down, size), depth & -_SQUARE, 0)
                 for row in code.loop(0, squares, _SQUARE):
@@ -212,12 +224,9 @@ class _Block:
         places = [job.c + (row * job.columns + column) * dtype.itemsize for row in rows]
         (zeros,) = arithmetic.constant(code, 0, dtype, lanes)
         sums = [Variable(code, self._vector, zeros) for _ in rows]
-        narrow_width = arithmetic.splat(code, (code.convert("trunc", width, "i32"),), lanes)[0]
-        inside, alignment = arithmetic.integers(code, "i32", range(lanes)) < narrow_width, code.lift(1, "i32")
-        suffix = f"v{lanes}f{8 * dtype.itemsize}.p0"
         with code.when(start > 0):
             for total, place in zip(sums, places):
-                total.value = code.call(self._vector, f"llvm.masked.load.{suffix}", place, alignment, inside, zeros)
+                total.value = self._load_first(width, place)
         for step in code.loop(0, depth):
             strip_row = code.load(self._vector, strip[0] + step * strip[1])
             for total, row in zip(sums, rows):
@@ -231,4 +240,17 @@ class _Block:
                 if is_whole:
                     code.store(total.value, place)
                 else:
-                    code.run(f"llvm.masked.store.{suffix}", total.value, place, alignment, inside)
+                    code.run(self._masked("store"), total.value, place, *self._first_lanes(width))
+
+    def _masked(self, access: str) -> str:
+        return f"llvm.masked.{access}.v{self._lanes}f{8 * self._dtype.itemsize}.p0"
+
+    def _first_lanes(self, count: Val) -> tuple[Val, Val]:
+        """The alignment and the mask that a masked access takes."""
+        code = self._code
+        (limit,) = arithmetic.splat(code, (code.convert("trunc", count, "i32"),), self._lanes)
+        return code.lift(1, "i32"), arithmetic.integers(code, "i32", range(self._lanes)) < limit
+
+    def _load_first(self, count: Val, place: Val) -> Val:
+        (zeros,) = arithmetic.constant(self._code, 0, self._dtype, self._lanes)
+        return self._code.call(self._vector, self._masked("load"), place, *self._first_lanes(count), zeros)

@@ -130,7 +130,7 @@ def _may_cross(write: Access, access: Access, facts: Facts, reach: Reach) -> boo
         return False
     if reach is Reach.ROW and write.base is access.base and min(write.base_reach, access.base_reach) >= reach:
         return False
-    return facts.aliases.may_share(write.array, access.array)
+    return facts.may_share(write.array, access.array)
 
 
 def _nest_of(op: Op, facts: Facts, inlined: set[Value]) -> Nest:

@@ -39,8 +39,8 @@ class _BodyBuilder:
         self.extents = [frame.values.length(length) for length in nest.shape]
         self._expressions = Expressions(frame.values, self.extents)
         self._point = self._expressions.point
-        aliases = frame.values.facts.aliases
-        is_update = any(aliases.may_share(write.array, read.array) for write in nest.writes for read in nest.reads)
+        facts = frame.values.facts
+        is_update = any(facts.may_share(write.array, read.array) for write in nest.writes for read in nest.reads)
         self.body = Body(self._expressions.nodes, is_update=is_update)
         self.afterwards: list[Callable[[], None]] = []
         self._stores: dict[Value, Store] = {}

@@ -25,7 +25,7 @@ def protect(
     low, high = _bounds(code, _start(code, target), extents, target.index.steps, size)
     is_unsafe: Flag = repeats_elements(write.operands[0], facts)
     for node in nodes:
-        if isinstance(node, Load) and node.base and facts.aliases.may_share(node.base, write.operands[0]):
+        if isinstance(node, Load) and node.base and facts.may_share(node.base, write.operands[0]):
             crosses = _indices_meet(frame, node, target, extents)
             if crosses is True:
                 crosses = _crosses(frame, node, target, extents, (low, high))
