@@ -53,6 +53,33 @@ def test_products_of_every_size_class(dtype, open_dims):
 
 
 @both_ways
+@pytest.mark.parametrize("dtype", "fd")
+def test_narrow_products(dtype, open_dims):
+    def products(a, b):
+        return a @ b[:, :4], a @ b[:, :7], a @ b[:, :16], a @ b[:, :29], a @ a[:10].T, a @ b
+
+    a, b = (RNG.integers(-3, 4, shape).astype(dtype) for shape in ((21, 300), (300, 96)))
+    assert_matches_numpy(products, a, b, open_dims=open_dims)
+
+
+@both_ways
+def test_a_stencil_reads_the_state_before(open_dims):
+    def leapfrog(u, steps):
+        before = u.copy()
+        for _ in range(steps):
+            around = u[2:] + u[:-2]
+            after = np.zeros_like(u)
+            after[0] = before[0] = 1
+            after[1:-1] = around - before[1:-1]
+            doubled = before * 2
+            u[-1] += 1
+            before, u = after, doubled if after[3] % 2 else after
+        return u
+
+    assert_matches_numpy(leapfrog, RNG.integers(0, 9, 700), np.int64(9), open_dims=open_dims)
+
+
+@both_ways
 @pytest.mark.parametrize("dtype", "fD")
 def test_stacked_products(dtype, open_dims):
     def products(a, b):

@@ -9,6 +9,7 @@ import pytest
 
 from dy2static import to_static
 from dy2static.runtime.native import callbacks
+from dy2static.runtime.native.shortcuts import sorts
 from tests.native.comparing import assert_alike, assert_matches_numpy
 
 RNG = np.random.default_rng(0)
@@ -87,13 +88,33 @@ def test_threads_that_share_a_generator_share_its_stream():
 
 @pytest.mark.parametrize("dtype", ["float64", "float32", "int16", "bool"])
 def test_sorts_break_ties_as_numpy_does(dtype, python_calls):
-    def sorts(x):
+    def orders(x):
         return np.sort(x), np.argsort(x), np.argsort(x.T, kind="stable"), np.sort(x[0, ::-2]), np.sort(x[:, :0])
 
     x = RNG.integers(0, 6, (3, 300)).astype(dtype)
     x[1, 5] = np.nan if x.dtype.kind == "f" else 0
-    assert_matches_numpy(sorts, x, open_dims=dtype == "float32")
+    assert_matches_numpy(orders, x, open_dims=dtype == "float32")
     assert not python_calls
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "uint8"])
+def test_a_few_places_of_a_sort_need_no_whole_sort(dtype, monkeypatch):
+    def ends(x, k):
+        first, last = np.argsort(x)[:, :5], np.argsort(x[::-1], kind="stable")[:, ::-1][:, 1:4]
+        return first, last, np.sort(x)[..., -2:], np.sort(x[3])[6], np.argsort(x[0])[k:][:2]
+
+    wanted, select = [], sorts.select
+    monkeypatch.setattr(
+        sorts, "select", lambda code, places, *rest: wanted.append(places) or select(code, places, *rest)
+    )
+    x = RNG.permuted(np.tile(np.arange(131) * 1.5, (6, 1)), axis=1).astype(dtype)
+    x[1], x[2, 100], x[4, 77] = x[1] // 7, np.nan if x.dtype.kind == "f" else 255, 6
+    x[5].sort()
+    assert_matches_numpy(ends, x, np.int64(40))
+    assert wanted == [(5, False), (4, True), (2, True), (7, False)]
+    compiled = assert_matches_numpy(ends, x, np.int64(40), open_dims=True)
+    for length in (7, 21, 65):
+        assert_alike(compiled(x[:, :length], np.int64(3)), ends(x[:, :length], 3), 0)
 
 
 def test_searches(python_calls):

@@ -18,6 +18,7 @@ from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
+from dy2static.runtime.native.shortcuts.selections import mark_partial_sorts
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
     MOST_SHORT_AXES,
@@ -89,6 +90,7 @@ class _Variants:
             array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
             for place, array in enumerate(filter(is_reference, program.body.params))
         }
+        mark_partial_sorts(program)
         facts = lower(program, orders, inputs_overlap=overlap)
         diagnostics.dump(program.name, "native.txt", lambda: str(program))
         code = Emitter()

@@ -30,6 +30,7 @@ _UNROLLED_COST = 64  # up to which a small nest has no loops
 _WORTH_SKIPPING = 10  # the cost from which a branch round the masked lanes pays
 _WORTH_MASKING = 16  # the cost from which a mask on every vector is better than another loop for the last
 _HIDES_LATENCY = 10  # the work on a point from which it matters little that one vector waits for another
+_TINY = 4  # points, which get through sooner as scalars than by way of the shuffles into and out of a vector
 _SHORT = 8  # an axis that may stay inside the vector loop
 
 
@@ -92,6 +93,8 @@ class Loops:
         self.rows: tuple[int, Int] = (0, 1)  # the axis that holds the first one, and its points for each row
         self.axes = [axis for axis, extent in enumerate(extents) if extent != 1]
         self._merge_axes()
+        is_light = all(_node_cost(node) < arithmetic.HEAVY for node in body.nodes)
+        self._is_tiny = is_light and math.prod(map(self._length, self.axes)) <= _TINY
         self.kept = [axis for axis in self.axes if axis not in reduced]
         self.axis = min(self.axes[::-1][: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
         self._is_unit = self._test_strides()
@@ -188,7 +191,7 @@ class Loops:
     def _choose_lanes(self) -> int:
         body, axis = self.body, self.axis
         scatters = any(self._is_gathered(store.place, axis) for store in body.stores)
-        if not self.axes or scatters or (body.is_scan and axis in self.reduced):
+        if not self.axes or scatters or (body.is_scan and axis in self.reduced) or self._is_tiny:
             return 1
         accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
         is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
@@ -397,7 +400,7 @@ class Loops:
             return
         code, axis, inner = self.code, axes[0], axes[1:]
         steps = math.prod(-(-self._length(a) // (self.lanes if a == self.axis else 1)) for a in self.axes)
-        unroll = steps if steps * self._work <= _UNROLLED_COST and steps <= 8 else 1
+        unroll = steps if self._is_tiny or (steps * self._work <= _UNROLLED_COST and steps <= 8) else 1
         if axis != self.axis:
             for coordinate in code.loop(*self._ranges[axis], unroll=unroll):
                 yield from self._points(inner, outer.along(axis, coordinate), flush)

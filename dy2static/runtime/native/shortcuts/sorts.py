@@ -7,12 +7,13 @@ import math
 from collections.abc import Callable
 
 from dy2static.ir.types import INT64
-from dy2static.runtime.native.emitter import WORD
+from dy2static.runtime.native.emitter import WORD, Flag
 from dy2static.runtime.native.frame import out_of_memory
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.numpy_abi import sort_function
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
+from dy2static.runtime.native.shortcuts.selections import select
 from dy2static.runtime.native.values import Held
 
 _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
@@ -44,11 +45,15 @@ def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
             code.run("release_gil", frame.context)
         function = code.symbol(f"sort.{keys.dtype}.{gives_order}.{is_stable}", address)
         for row in code.loop(0, math.prod(leading) * code.minimum(length, 1)):
-            order = [result.data + row * length * WORD] * gives_order
-            for index in code.loop(0, length * gives_order):
-                code.store(code.lift(index), order[0] + index * WORD)
-            status = code.call("i32", function, work.data + row * length * size, *order, length, code.lift(0, "ptr"))
-            frame.fail_if(status < 0, call.op, out_of_memory)
+            row_keys, row_result = work.data + row * length * size, result.data + row * length * result.strides[-1]
+            is_left: Flag = True
+            if "places" in call.op.attrs and keys.dtype.kind != "b":
+                is_left = ~select(code, call.op.attrs["places"], keys.dtype, row_keys, length, row_result, gives_order)
+            with code.when(is_left):
+                for index in code.loop(0, length * gives_order):
+                    code.store(code.lift(index), row_result + index * WORD)
+                status = code.call("i32", function, row_keys, *[row_result] * gives_order, length, code.lift(0, "ptr"))
+                frame.fail_if(status < 0, call.op, out_of_memory)
         if work is not source and work is not result:
             frame.release(work.owner)
         return result
