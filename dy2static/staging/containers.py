@@ -207,5 +207,14 @@ def reachable(obj: Any) -> Iterator[Any]:
             pending.extend((parts(current) or {}).values())
 
 
+def is_plain_key(key: object) -> bool:
+    return all(is_value(part) or isinstance(part, tuple) for part in reachable(key))
+
+
+def key_text(key: object) -> str:
+    """For messages. Runs no `__repr__` of the user's."""
+    return repr(key) if is_plain_key(key) else f"<{type(key).__name__}>"
+
+
 def holds_stand_in(obj: Any) -> bool:
     return any(isinstance(part, StandIn) for part in reachable(obj))

@@ -109,7 +109,8 @@ class _Container(Holder):
         current().ledger.accept(self.subject)
 
     def label(self, key: Any) -> str:
-        return f"the attribute `{key}`" if containers.is_record(self.subject) else f"the item {key!r}"
+        is_attribute = containers.is_record(self.subject)
+        return f"the attribute `{key}`" if is_attribute else f"the item {containers.key_text(key)}"
 
     def check_joinable(self, before: Contents, after: Contents) -> None:
         if containers.is_record(self.subject) or list(before) == list(after):

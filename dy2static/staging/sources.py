@@ -105,9 +105,10 @@ class Source:
 
     def item(self, key: Hashable) -> Source:
         arguments = (self, key)
-        label = f"{self.label}[{key!r}]"
-        is_plain = all(containers.is_value(part) or isinstance(part, tuple) for part in containers.reachable(key))
-        own = key if is_plain else repr(exact_keys([key]))  # hashing an object could run the user's code
+        label = f"{self.label}[{containers.key_text(key)}]"
+        own = (
+            key if containers.is_plain_key(key) else repr(exact_keys([key]))
+        )  # hashing an object could run the user's code
         return Source(self.value[key], label, (self.key, own), "{}[{}]", arguments, self.is_argument)
 
 

@@ -196,3 +196,9 @@ def test_bad_calls():
         grad(root, "a")
     with pytest.raises(TypeError, match="argnums"):
         grad(root, 1)(1.0)
+
+
+@pytest.mark.skipif(np.lib.NumpyVersion(np.__version__) < "2.5.0", reason="needs `descending`")
+def test_a_descending_sort():
+    gradient = grad(lambda x: np.sort(x, descending=True) @ np.arange(4.0))
+    assert gradient(np.array([3.0, 1, 2, 5])).tolist() == [1, 3, 2, 0]

@@ -21,7 +21,8 @@ def _reordered(call: Call, *, is_sorted: bool) -> Any:
     x, axis = call.array("a"), call.option("axis")
     flat, along = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
     g = call.g if is_sorted else np.take_along_axis(call.g, np.argsort(call.out, along, kind="stable"), along)
-    gradient = added_along(along, np.argsort(flat, along, kind="stable"), g)
+    direction = {name: call.option(name) for name in call.step.op.attrs["call"].kwargs if name == "descending"}
+    gradient = added_along(along, np.argsort(flat, along, stable=True, **direction), g)
     if axis is not None:
         return gradient
     whole = np.zeros_like(flat)

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+_ALWAYS_NEEDS_POINTS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # `interp`, also with nothing to interpolate
+
 
 def _only_if(condition: bool) -> None:
     if not condition:
@@ -144,15 +146,16 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
     x, xp, fp = _floats(x), _floats(xp), _floats(fp)
     if len(xp) != len(fp):
         raise ValueError("fp and xp are not of the same length.")
+    if len(xp) == 0 and (x.size > 0 or _ALWAYS_NEEDS_POINTS):
+        raise ValueError("array of sample points is empty")
     low = np.maximum(searchsorted(xp, x, "right") - 1, 0)
     high = np.minimum(low + 1, len(xp) - 1)
     slope = (fp[high] - fp[low]) / (xp[high] - xp[low])
     y = slope * (x - xp[low]) + fp[low]
     y = np.where(np.isnan(y), slope * (x - xp[high]) + fp[high], y)  # one end is infinite
     y = np.where((x == xp[low]) | (np.isnan(y) & (fp[low] == fp[high]) & ((x == x) | (len(xp) == 1))), fp[low], y)
-    return np.where(
-        x < xp[0], fp[0] if left is None else left, np.where(x > xp[-1], fp[-1] if right is None else right, y)
-    )
+    y = np.where((low == high) & (x > xp[high]), fp[high] if right is None else right, y)
+    return np.where(x < xp[low], fp[low] if left is None else left, y)
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Any:

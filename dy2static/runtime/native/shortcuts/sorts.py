@@ -6,6 +6,8 @@ import functools
 import math
 from collections.abc import Callable
 
+import numpy as np
+
 from dy2static.ir.types import INT64
 from dy2static.runtime.native.emitter import WORD, Flag
 from dy2static.runtime.native.frame import out_of_memory
@@ -17,6 +19,7 @@ from dy2static.runtime.native.shortcuts.selections import select
 from dy2static.runtime.native.values import Held
 
 _LONG_SORT = 4096  # elements, from which other threads may run meanwhile
+_NOT_GIVEN = vars(np)["_NoValue"]
 
 
 def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
@@ -27,7 +30,7 @@ def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
     call.require_default("kind", "quicksort", "stable", "mergesort")
     call.require_default("stable", *(True, False) * (arguments["kind"] is None))
     for name in arguments.keys() - {"a", "axis", "kind", "stable"}:
-        call.require_default(name)
+        call.require_default(name, _NOT_GIVEN)
     is_stable = arguments["kind"] in ("stable", "mergesort") or bool(arguments.get("stable"))
     address = sort_function(keys.dtype, gives_order=gives_order, is_stable=is_stable)
     require(address)
