@@ -16,6 +16,7 @@ from dy2static.ir.program import Value
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.forms import Compound, Either, Exact, Form
 from dy2static.staging.lists import Growing
+from dy2static.staging.pools import WithPools
 
 # Keys that are no object's id: for the Tensors that `restore` has made, and for the item of a list that it is at.
 _RESTORED, _INDEX = 0, 1
@@ -50,8 +51,9 @@ class _Results(Growing):
     """A list of any length, whose items hold Tensors."""
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
-        rows, tensors = zip(*[next(data) for _ in self.types()]), made.setdefault(_RESTORED, {})
-        items = [self.item.restore(iter(row), {_RESTORED: tensors, _INDEX: at}) for at, row in enumerate(rows)]
+        rows = zip(*[next(data) for _ in self.types()])
+        made.setdefault(_RESTORED, {})
+        items = [self.item.restore(iter(row), made | {_INDEX: at}) for at, row in enumerate(rows)]
         return collections.deque(items, self.limit) if self.cls is collections.deque else self.cls(items)
 
 
@@ -71,6 +73,10 @@ class Survey:
         self.restorer = Restorer(self._visit(restorer.form), restorer.order)
 
     def _visit(self, form: Form) -> Form:
+        if isinstance(form, WithPools):
+            for _ in form.types()[len(form.value.types()) :]:
+                next(self._places)
+            return replace(form, value=self._visit(form.value))
         if isinstance(form, Either):
             next(self._places)
             return replace(form, options=list(map(self._visit, form.options)))

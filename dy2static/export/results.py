@@ -16,6 +16,7 @@ from dy2static.ops.boxes import Box
 from dy2static.staging import forms
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.lists import Growing
+from dy2static.staging.pools import WithPools
 from dy2static.staging.rows import RowForm
 from dy2static.staging.tables import TableForm
 
@@ -60,6 +61,8 @@ class _Walk:
             pair = _Walk(iter(columns)).form(form.item)
             item = pair.parts[0] if form.cls is set and isinstance(pair, Nest) else pair
             return Rows(_TABLE_KINDS[form.cls], Slot(columns[0]), item)
+        if isinstance(form, WithPools):
+            raise Unsavable("containers or objects that change inside a list or dict that grows")
         if form.types():
             raise Unsavable(f"a {getattr(form, 'cls', object).__name__} whose size depends on the data")
         return self._constant(form.restore(iter(()), {}))

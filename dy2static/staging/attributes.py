@@ -196,6 +196,8 @@ def _place_of(owner: Any, name: str, *, is_slot: bool) -> Place | None:
 def _own_field(owner: Any, name: str, *, is_slot: bool) -> Any:
     if not is_slot and not type(owner).__dictoffset__:
         return UNBOUND
+    if pooled := current().ledger.pooled.get(id(owner)):
+        return pooled.read(name) if name in pooled.reference.limit else UNBOUND
     place = _place_of(owner, name, is_slot=is_slot)
     return place.get() if place else containers.fields(owner).get(name, UNBOUND)
 
@@ -215,10 +217,13 @@ def fields_of(owner: Any) -> dict[str, Any]:
 
 
 def detached(value: Any) -> Any:
-    """For an outside record, a copy that unstaged code can read without missing a guard."""
-    if not (current().ledger.is_outside(value) and containers.is_record(value)):
+    """For a record that is outside or in a pool, a copy that unstaged code can read."""
+    if pooled := current().ledger.pooled.get(id(value)):
+        found = {name: pooled.read(name) for name in pooled.reference.limit}
+    elif current().ledger.is_outside(value) and containers.is_record(value):
+        found = fields_of(value)
+    else:
         return value
-    found = fields_of(value)
     copy = Layout(type(value), tuple(found)).make(list(found.values()))
     current().ledger.freeze(copy)
     return copy
@@ -285,6 +290,9 @@ def _store_field(owner: Any, name: str, value: Any) -> None:
     is_slot = isinstance(_find(type(owner).__mro__, name)[1], types.MemberDescriptorType)
     if place := _place_of(owner, name, is_slot=is_slot):
         return place.store(value)
+    if pooled := session.ledger.pooled.get(id(owner)):
+        pooled.write(name, value)
+        return None
     check_not_frozen(owner)
     object.__setattr__(owner, name, value)
     session.ledger.accept(owner)

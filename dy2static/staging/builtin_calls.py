@@ -28,7 +28,8 @@ from dy2static.staging.containers import Layout
 from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.generators import StagedGenerator
-from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
+from dy2static.staging.lists import GrowingList, new_list
+from dy2static.staging.pools import references_in
 from dy2static.staging.prelude import NOTHING, ordering
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.registry import implements, is_plain
@@ -100,7 +101,7 @@ def _tuple(iterable: Any = (), /) -> Any:
     if not isinstance(values, GrowingList):
         return tuple(values)
     count = concrete(values.length().value, "as the length of a tuple", or_missing=True)
-    return GrowingTuple.of(values) if count is MISSING else tuple(values)
+    return values.as_tuple() if count is MISSING else tuple(values)
 
 
 @implements(collections.deque)
@@ -289,7 +290,9 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     if isinstance(value, ops.Symbol):
         return copy.copy(value)
     if isinstance(value, GrowingList):
-        return value.copy() if hook == "__copy__" else run_prelude(prelude.mapped, copy.deepcopy, value)
+        if hook == "__deepcopy__" and references_in(value.form):  # which of them are one list would be lost
+            value.refuse_use("a deep copy of the lists in it")
+        return value.like(run_prelude(prelude.mapped, copy.deepcopy, value)) if hook == "__deepcopy__" else value.copy()
     if isinstance(value, tables.Table) and hook == "__copy__":
         return value.copy()
     contents = containers.parts(attributes.detached(value))

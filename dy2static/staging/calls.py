@@ -352,7 +352,7 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         kwargs = _with_default_factories(cls, initialise, args, kwargs)
     if initialise is not object.__init__ or not (is_custom or isinstance(made, tuple)):
         convert_call(initialise)(made, *args, **kwargs)
-    return made
+    return made if is_custom else current().new_record(made, current().list_site())
 
 
 def _with_default_factories(cls: Any, initialise: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -364,9 +364,7 @@ def _with_default_factories(cls: Any, initialise: Any, args: tuple[Any, ...], kw
             continue
         if field.init:
             is_list = field.default_factory is list
-            made = (
-                new_list([], (current().list_site(), field.name)) if is_list else convert_call(field.default_factory)()
-            )
+            made = new_list([], current().list_site(field.name)) if is_list else convert_call(field.default_factory)()
             defaults[field.name] = made
         elif field.default_factory not in (list, dict, set):
             _refuse_call(cls, f"makes its field `{field.name}` with a factory that `__init__` does not take")

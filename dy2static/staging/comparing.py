@@ -15,7 +15,7 @@ from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, resolve
 from dy2static.staging.session import current
 from dy2static.staging.text import is_known
-from dy2static.staging.truth import truth
+from dy2static.staging.truth import identical, truth
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
@@ -37,7 +37,9 @@ def _compare(name: str, left: Any, right: Any) -> Any:
         left, right = detached(left), detached(right)
     owners = [cls for side in (left, right) for cls in type(side).__mro__[:-1] if "__ne__" in vars(cls)]
     if name == "ne" and containers.is_record(left) and not owners:  # `object` would take the truth of `==` itself
-        return ops.logical_not(truth(left == right))
+        return ops.logical_not(truth(_compare("eq", left, right)))
+    if name == "eq" and all(containers.inherits_from_object(side, "__eq__") for side in (left, right)):
+        return identical(left, right)
     method = getattr(type(left), f"__{name}__")
     base = next(
         (cls for cls in (tuple, list) if isinstance(right, cls) and method is getattr(cls, f"__{name}__")), None

@@ -91,6 +91,11 @@ def is_record(obj: object) -> bool:
     return builtin_base(cls) in (object, types.SimpleNamespace) or isinstance(obj, BaseException)
 
 
+def inherits_from_object(obj: object, method: str) -> bool:
+    """Whether it is a record that leaves `__eq__` or `__hash__` to its identity."""
+    return is_record(obj) and getattr(type(obj), method) is getattr(object, method)
+
+
 def _slots(cls: type) -> Iterator[str]:
     for base in filter(is_python_class, cls.__mro__):
         yield from (name for name, member in vars(base).items() if isinstance(member, types.MemberDescriptorType))

@@ -13,7 +13,7 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import is_reference
 from dy2static.ir.host import to_python
 from dy2static.ir.program import Constant, Op, Role, Value
-from dy2static.ir.types import Dim, ListType, TensorType
+from dy2static.ir.types import Dim, ListType
 from dy2static.runtime.interpreter import evaluate
 from dy2static.staging.plan import Generalised, Loop
 from dy2static.staging.session import Session, current
@@ -35,7 +35,7 @@ class Needs:
 
 
 def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> Needs:
-    """`through_loops` also counts the data that loops compute results or fill lists from."""
+    """`through_loops` also counts the data that branches and loops compute results or fill lists from."""
     needs = Needs()
     pending: list[Value | Dim | Loop | Generalised] = [value]
     seen = set()
@@ -53,9 +53,10 @@ def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> 
             pending.append(item.start)
         elif session.causes.get(item):
             pending += session.causes[item]
-            if through_loops and isinstance(item, Value) and item.op and item.op.primitive in _LOOPS:
-                needs.data |= isinstance(item.type, TensorType) and item.type.is_array  # writes to it do not show
-                pending.append(item.op.blocks[0].yields[1 + item.op.results.index(item)])
+            if through_loops and isinstance(item, Value):
+                pending += _handed_on(item)
+                is_carried = item not in session.input_sources and (item.op is None or item.op.primitive in _LOOPS)
+                needs.data |= is_carried and is_reference(item)  # what is written to it does not show
         elif isinstance(item, Dim) or item.op is None or not _is_computable(item.op):
             needs.data = True
         elif item.op.primitive is primitives.dim and isinstance(item.extent, Dim) and item.extent in session.causes:
@@ -65,6 +66,12 @@ def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> 
             if through_loops and item.op.primitive in (primitives.list_get, primitives.list_stack):
                 pending += session.stored[item.op.operands[0]]
     return needs
+
+
+def _handed_on(result: Value) -> list[Value]:
+    """What the blocks of a branch or a loop give as this result."""
+    op = result.op
+    return [block.yields[op.results.index(result) - len(op.results)] for block in op.blocks] if op else []
 
 
 def _is_computable(op: Op) -> bool:
@@ -94,7 +101,7 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
     if not needs.data and (needs.pins - session.plan.pinned or needs.loops):
         session.plan.pinned |= needs.pins
         if needs.lists:
-            session.plan.growing.clear()
+            session.plan.forget_lists()
         unroll(session, needs.loops, error)
         session.restart(f"a value is needed {purpose}")
     known = MISSING if needs.data or needs.pins else _evaluate(value, error)
@@ -106,7 +113,7 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
 def unroll(session: Session, loops: list[Loop], cause: ConversionError) -> None:
     if loops:
         session.plan.unrolled.update((loop.site, cause) for loop in loops)
-        session.plan.growing.clear()  # some may have grown only because of these loops
+        session.plan.forget_lists()  # some may have grown only because of these loops
 
 
 def _evaluate(value: Value, error: ConversionError) -> Any:

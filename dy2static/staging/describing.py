@@ -15,6 +15,7 @@ from dy2static.staging.choices import Choice, Unreadable, Unusable
 from dy2static.staging.containers import Layout
 from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
 from dy2static.staging.lists import GrowingList
+from dy2static.staging.records import POOLED
 from dy2static.staging.session import current
 from dy2static.staging.tables import Table
 from dy2static.transformers import NO_VALUE, UNBOUND
@@ -42,6 +43,8 @@ class Describer:
             return self.twin(value)
         if isinstance(value, Opaque):
             return Exact(value, Handle(value.python_type, type(value)), lasting=False)
+        if isinstance(pooled := current().ledger.pooled.get(id(value), value), POOLED):
+            return Exact(value, pooled.reference, lasting=False)
         if isinstance(value, (GrowingList, Table)):
             return Exact(value, value.form, lasting=False)
         return self.container(value)
@@ -73,6 +76,8 @@ class Describer:
         self._seen[id(obj)] = None
         ledger = current().ledger
         inside = Compound(Layout.of(obj, contents), [self(part) for part in contents.values()], ledger.sites_of(obj))
+        inside.outer_sites = ledger.outer_sites.get(id(obj), frozenset())
+        inside.record_sites = ledger.record_sites.get(id(obj), (obj, frozenset()))[1]
         if not containers.is_mutable(obj):
             del self._seen[id(obj)]
             return Exact(obj, inside, all(isinstance(part, Exact) and part.lasting for part in inside.parts))

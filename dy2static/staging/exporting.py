@@ -18,6 +18,7 @@ from dy2static.staging.describing import Describer, kind_of, loosen
 from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
 from dy2static.staging.ledger import Twin
 from dy2static.staging.lists import Growing, GrowingList
+from dy2static.staging.pools import PooledList, WithPools, references_in
 from dy2static.staging.rows import Row
 from dy2static.staging.session import current
 from dy2static.staging.signals import Refusal
@@ -71,7 +72,7 @@ class Restorer:
 def export(value: Any) -> tuple[Restorer, list[Value]]:
     described = _Exporter()(value)
     form = loosen(described)
-    carried = form.flatten(described)
+    form, carried = WithPools.around(form, form.flatten(described))
     places = {each: place for place, each in enumerate(dict.fromkeys(carried))}
     return Restorer(form, tuple(places[each] for each in carried)), list(places)
 
@@ -122,12 +123,15 @@ def publish(value: Any) -> None:
         return replay_unseen_changes(value)  # `self.log += [x]` has changed it in place, just now
     if isinstance(value, Table):
         value.refuse_use("storing it outside the function")
+    if id(value) in ledger.pooled:
+        reason = f"The data chooses this {type(value).__name__}, which changes, so it cannot be stored outside."
+        session.refuse(reason, "return it instead.")
     contents = containers.parts(value)
     for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
         publish(part)
     if isinstance(value, GrowingList) or (contents is not None and containers.is_mutable(value)):
-        holds_rows = isinstance(value, GrowingList) and isinstance(value.form.item, Growing)
-        if not (session.is_nested or id(value) in ledger.frozen or holds_rows or isinstance(value, Row)):
+        is_nest = isinstance(value, GrowingList) and (isinstance(value.form.item, Growing) or references_in(value.form))
+        if not (session.is_nested or id(value) in ledger.frozen or is_nest or isinstance(value, (Row, PooledList))):
             ledger.twins[id(value)] = Twin(value, None, materialize(value))
             ledger.watch(value)
         elif isinstance(value, StandIn):

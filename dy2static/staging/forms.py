@@ -34,6 +34,14 @@ class Form(abc.ABC):
         """The types of the IR values that carry it."""
         return []
 
+    def inner(self) -> Sequence[Form]:
+        return ()
+
+    def walk(self) -> Iterator[Form]:
+        yield self
+        for form in self.inner():
+            yield from form.walk()
+
     def flatten(self, given: Form) -> list[Value]:
         """Those values, for one of the paths that were joined."""
         if not isinstance(given, Exact) or not self.types():
@@ -115,6 +123,9 @@ class Exact(Form):
     value: Any
     inside: Form | None
     lasting: bool
+
+    def inner(self) -> Sequence[Form]:
+        return [self.inside] if self.inside else []
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         return self.value
@@ -240,6 +251,15 @@ class Compound(Form):
     sites: frozenset[Hashable] = frozenset()
     shared: list[Any] = field(default_factory=list)
     identity: int | None = None
+    outer_sites: frozenset[Hashable] = frozenset()  # of the growing lists that it was read from
+    record_sites: frozenset[Hashable] = frozenset()
+
+    def inner(self) -> Sequence[Form]:
+        return self.parts
+
+    def joined(self, other: Compound, parts: list[Form]) -> Compound:
+        origins = (self.outer_sites | other.outer_sites, self.record_sites | other.record_sites)
+        return Compound(self.layout, parts, self.sites | other.sites, [*self.shared, *other.shared], None, *origins)
 
     def types(self) -> list[Type]:
         return [carried for part in self.parts for carried in part.types()]
@@ -253,6 +273,10 @@ class Compound(Form):
         ledger = current().ledger
         if self.sites:
             ledger.note_sites(made, self.sites)
+        if self.outer_sites:
+            ledger.outer_sites[id(made)] = self.outer_sites
+        if self.record_sites:
+            ledger.record_sites[id(made)] = (made, self.record_sites)
         for obj in (made, *self.shared) if self.shared else ():
             ledger.freeze(obj)
         return made
@@ -278,6 +302,9 @@ class Either(Form):
 
     options: list[Form]
     numbers: Sequence[int] = ()
+
+    def inner(self) -> Sequence[Form]:
+        return self.options
 
     def types(self) -> list[Type]:
         return [PYTHON_INT, *(carried for option in self.options for carried in option.types())]

@@ -23,6 +23,7 @@ from dy2static.staging import containers
 from dy2static.staging.choices import Choice
 from dy2static.staging.demand import SHORT_LOOP
 from dy2static.staging.joins import grow, grow_to_hold
+from dy2static.staging.nesting import share_pool
 from dy2static.staging.session import current
 from dy2static.staging.tables import entries_of
 from dy2static.transformers import NO_VALUE, UNBOUND, PythonOperators, State
@@ -340,16 +341,21 @@ def check_not_frozen(obj: Any) -> None:
         return
     if sites := session.ledger.outer_sites.get(id(obj)):
         grow(sites, [], as_rows=True)
-        session.refuse(
-            "This list is inside a list or dict that grows, so it cannot change its length, or hold more than numbers.",
-            "keep one flat list of tuples, such as `(key, item)`, or use a two-dimensional array and a count per row.",
-        )
-    elif (sites := session.ledger.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
+    keep_identity(obj)
+    if (sites := session.ledger.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
         grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
     session.refuse(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",
         "build a new one instead of changing it, or change one object throughout.",
     )
+
+
+def keep_identity(obj: Any) -> None:
+    """If this is a copy, or has one, stage again with a reference in its place, where that can be."""
+    session = current()
+    if id(obj) in session.ledger.frozen:
+        session.hold_by_reference(session.ledger.outer_sites.get(id(obj), frozenset()))
+        share_pool(session.ledger.record_sites.get(id(obj), (obj, ()))[1])
 
 
 def check_unseen_changes() -> None:

@@ -14,14 +14,15 @@ from dy2static.ops.boxes import Box, unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import StandIn
 from dy2static.staging import boxes, containers, prelude, tables, walks
-from dy2static.staging.attributes import adopt, get_attribute
+from dy2static.staging.attributes import adopt, detached, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import Forwarding, resolve, resolve_key, resolve_nested
 from dy2static.staging.demand import concrete
+from dy2static.staging.describing import Describer
 from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
-from dy2static.staging.joins import MAX_OPTIONS, grow_to_hold
+from dy2static.staging.joins import MAX_OPTIONS, grow, grow_to_hold
 from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.session import current, run_prelude
@@ -86,6 +87,9 @@ def as_key(container: Any, key: Any) -> Any:
         return key.known()
     if isinstance(key, ops.Symbol) and not key.value.tensor.is_array:
         return concrete(key.value, "as a key")
+    if containers.inherits_from_object(key, "__hash__") and id(key) in current().ledger.frozen:
+        reason = f"This {type(key).__name__} is a key by its identity, which depends on the data."
+        current().refuse(reason, "use a number of its own as the key.")
     if source := current().ledger.source_of(key):
         current().guards.require_identity(source)
     return tuple(as_key(container, part) for part in key) if type(key) is tuple else key
@@ -100,7 +104,8 @@ def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, Forwarding):
         return container.apply(lambda option: get_item(option, key))
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
-    return resolve_all(as_subscript(key), functools.partial(_get_item, container))
+    key = key if isinstance(container, (dict, tables.Table)) else as_subscript(key)
+    return resolve_all(key, functools.partial(_get_item, container))
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -136,6 +141,8 @@ def _sequence_item(items: Any, index: Any) -> Any:
     if not is_numbers and (place := _known(index)) is not MISSING:
         return items[place]
     if not is_numbers and len(items) > MAX_OPTIONS:
+        if sites := current().ledger.sites_of(items):
+            grow(sites, map(Describer(lambda obj: False), items))
         return items[concrete(index.value, f"as an index into more than {MAX_OPTIONS} items that are not numbers")]
     name = "string" if isinstance(items, str) else containers.builtin_base(type(items)).__name__
     index = ops.select(index < 0, index + len(items), index)
@@ -155,17 +162,24 @@ def _bisect(items: Any, index: Any, low: int, high: int) -> Any:
 def _is_data_key(key: Any) -> bool:
     if isinstance(key, tuple):
         return any(map(_is_data_key, key))
+    if isinstance(key, GrowingTuple):
+        return True
     is_scalar = isinstance(key, ops.Symbol) and not key.value.tensor.is_array
     return (is_scalar or isinstance(key, Text)) and _known(key) is MISSING
 
 
 def _grow_if_keyed_by_data(table: Any, key: Any) -> None:
     """Call before an entry may be added or removed. A dict that is only read is searched where it is."""
-    if isinstance(table, (dict, set)) and _is_data_key(key) and (sites := current().ledger.sites_of(table)):
-        grow_to_hold(sites, tables.entries_of(table))
+    if isinstance(table, (dict, set)) and _is_data_key(key):
+        session = current()
+        session.hold_by_reference(session.ledger.outer_sites.get(id(table), frozenset()))
+        if sites := session.ledger.sites_of(table):
+            grow_to_hold(sites, tables.entries_of(table))
 
 
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
+    if pooled := current().ledger.pooled.get(id(table)):
+        return pooled.read(key) if type(key) is str and key in table else _dict_item(detached(table), key)
     if hasattr(type(table), "__missing__"):
         _grow_if_keyed_by_data(table, key)
     elif _is_data_key(key):
@@ -190,7 +204,9 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         resolve(key, lambda resolved: _store(container, resolved, value))
 
 
-def _store(container: Any, key: Any, value: Any) -> None:
+def _store(container: Any, key: Any, value: Any) -> Any:
+    if pooled := current().ledger.pooled.get(id(container)):
+        return pooled.write(key, value)
     if isinstance(container, (list, collections.deque)) and isinstance(key, ops.Symbol):
         check_not_frozen(container)
         sites = current().ledger.sites_of(container)
@@ -207,6 +223,7 @@ def _store(container: Any, key: Any, value: Any) -> None:
     key = as_key(container, key)
     if not (isinstance(value, ops.Symbol) and _holds(container, key, value)):  # as after `weights[k] += step`
         change(container, operator.setitem, key, value)
+    return None
 
 
 def _holds(container: Any, key: Any, value: Any) -> bool:
@@ -247,6 +264,7 @@ def has_data_keys(given: Any, *, pairs: bool) -> bool:
 def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """A method that C defines for a list, tuple, dict, set or deque, given unbound."""
     session, name = current(), method.__name__
+    container = detached(container) if name in ("get", "copy") else container
     source = session.ledger.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
         session.plan.only_appended[source.key] = True

@@ -9,12 +9,13 @@ from typing import Any
 
 from dy2static.errors import ConversionError
 from dy2static.ir.types import INT64, Dim, Extent, Kind, TensorType
-from dy2static.staging import containers, numbers, tables
+from dy2static.staging import containers, nesting, numbers, tables
 from dy2static.staging.choices import Unreadable
 from dy2static.staging.describing import Describer, loosen
 from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
 from dy2static.staging.lists import Growing, item_signature
 from dy2static.staging.plan import Site
+from dy2static.staging.pools import Reference
 from dy2static.staging.rows import RowForm
 from dy2static.staging.session import current
 
@@ -87,8 +88,9 @@ class Join:
         if _is_lasting_object(old) and _is_lasting_object(new):
             return None
         if isinstance(a, Compound) and isinstance(b, Compound) and a.layout == b.layout:
-            parts = [self(x, y, f"a part of {label}") for x, y in zip(a.parts, b.parts)]
-            return Compound(a.layout, parts, a.sites | b.sites, [*a.shared, *b.shared])
+            return a.joined(b, [self(x, y, f"a part of {label}") for x, y in zip(a.parts, b.parts)])
+        if isinstance(a, Reference) or isinstance(b, Reference):
+            return nesting.join_references(a, b)
         if isinstance(a, (Compound, Growing)) and isinstance(b, (Compound, Growing)):
             return _lists(a, b)
         return None
@@ -153,10 +155,9 @@ def _is_sentinel_for(form: Form, other: Tensor) -> bool:
 def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
     if isinstance(a, RowForm) or isinstance(b, RowForm):
         return a if a.signature(id) == b.signature(id) else None
-    classes = {(s.cls, s.limit) if isinstance(s, Growing) else (s.layout.cls, s.layout.setting) for s in (a, b)}
     fixed = [side for side in (a, b) if isinstance(side, Compound)]
     is_table = bool(fixed) and fixed[0].layout.cls in tables.CLASSES
-    if len(classes) > 1 or not (a.sites and b.sites) or (is_table and len(fixed) == 2):
+    if nesting.class_of(a) != nesting.class_of(b) or not (a.sites and b.sites) or (is_table and len(fixed) == 2):
         return None
     known = [part for side in fixed for part in (_entry_forms(side) if is_table else side.parts)]
     grow(a.sites | b.sites, known)
@@ -179,10 +180,15 @@ def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False
     join = Join(("for one item", "for another"))
     item: Form = ABSENT
     forms = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
-    row = _row_form([_structure(form) for form in forms], sites, join, needed=as_rows)
+    by_reference = not sites.isdisjoint(plan.by_reference)
+    if by_reference:
+        nesting.pool_nested(forms)
+    row = None if by_reference else _row_form([_structure(form) for form in forms], sites, join, needed=as_rows)
     for form in [] if row else forms:
         item = join(item, _as_item(form), "an item of this list or dict")
-    item = row or item
+    if not row and nesting.needs_references(forms, item):
+        current().hold_by_reference(sites)
+    item = row or nesting.with_long_tuples(item, min(sites, key=hash, default=None))
     if broken := find_broken(item):
         return broken
     if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):
@@ -220,7 +226,7 @@ def _as_item(form: Form) -> Form:
         return Broken(
             ConversionError(
                 "A list or dict whose length depends on the data can hold only numbers, arrays, strings, None, and "
-                "tuples or records of them.",
+                "tuples, records, lists and dicts of them that the function has made.",
                 "keep an index or the numbers themselves in it.",
             )
         )

@@ -32,7 +32,9 @@ class Ledger:
     loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
     tuple_sources: dict[int, tuple[Any, Source]] = field(default_factory=dict)  # by the id of the copy
     list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
-    outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a list read from a growing list
+    record_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
+    outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a copy read from a growing list
+    pooled: dict[int, Any] = field(default_factory=dict)  # for a record whose fields lie in a pool
     # Objects that stand for, or are copied into, others. A change to one would be missed through the other.
     frozen: set[int] = field(default_factory=set)
     # Stores to globals, cells and attributes of outside objects, by place.

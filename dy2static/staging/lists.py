@@ -17,9 +17,9 @@ from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import PYTHON_BOOL, ListType, Type
 from dy2static.ops.standins import RunTimeList
 from dy2static.staging import containers, prelude
-from dy2static.staging.choices import Forwarding, resolve
+from dy2static.staging.choices import Choice, Forwarding, resolve
 from dy2static.staging.forms import ABSENT, Compound, DimKey, Exact, Form, Tensor, object_operand
-from dy2static.staging.plan import Site
+from dy2static.staging.plan import Site, pool_site
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.unpacking import count_to_iterate, is_augmented
 
@@ -44,6 +44,13 @@ class Growing(Form):
     cls: type = list
     limit: Any = None  # a deque's `maxlen`
 
+    def inner(self) -> Sequence[Form]:
+        return [self.item]
+
+    def new_columns(self) -> list[Value]:
+        columns: list[Any] = self.types()
+        return [current().builder.emit(primitives.list_new, item=column.item) for column in columns]
+
     def types(self) -> list[Type]:
         carried: list[Any] = self.item.types() or [PYTHON_BOOL]  # some column has to hold the length
         return [ListType(item_type) for item_type in carried]
@@ -58,7 +65,7 @@ class Growing(Form):
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         columns = [next(data) for _ in self.types()]
         is_flat = isinstance(self.item, Tensor)
-        items = columns[0] if is_flat else [self.item.restore(iter(row), {}) for row in zip(*columns)]
+        items = columns[0] if is_flat else [self.item.restore(iter(row), made) for row in zip(*columns)]
         if self.cls is collections.deque:
             return collections.deque(items, self.limit)
         return items if self.cls is list else self.cls(items)
@@ -80,14 +87,14 @@ def new_list(made: Any, site: Site | None = None) -> Any:
     if type(made) not in (list, collections.deque) or session.ledger.sites_of(made):
         return made
     site = site or session.list_site()
+    if pool_site(site) in session.plan.pools:
+        return session.new_pooled(made, site)
     if site not in session.plan.growing:
         session.ledger.note_sites(made, frozenset([site]))
         return made
     form = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
-    columns = [session.builder.emit(primitives.list_new, item=column.item) for column in form.types()]  # type: ignore[union-attr]
-    grown = GrowingList(form, columns)
-    for item in made:
-        grown.append(item)
+    grown = GrowingList(form, form.new_columns())
+    grown.take_all(made)
     return grown
 
 
@@ -128,8 +135,19 @@ class GrowingList(RunTimeList):
     def length(self) -> Any:
         return ops.wrap(current().builder.emit(primitives.list_length, self.values[0]))
 
+    def take_all(self, made: Any) -> None:
+        for item in made:
+            self.append(item)
+
+    def as_tuple(self) -> Any:
+        """For a list that nothing else holds."""
+        return GrowingTuple(replace(self.form, cls=tuple), self.values)
+
     def columns(self) -> Any:
-        return None if self.form.item is ABSENT else self._columns_of(self.form.item, iter(self.values))
+        item = self.form.item
+        if not isinstance(item, Growing) and getattr(item, "cls", None) in (list, tuple):  # they lie in a pool
+            return run_prelude(prelude.mapped, prelude.to_list, self).columns()
+        return None if item is ABSENT else self._columns_of(item, iter(self.values))
 
     def _columns_of(self, form: Form, values: Iterator[Value]) -> Any:
         if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
@@ -155,10 +173,7 @@ class GrowingList(RunTimeList):
         session = current()
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
         item = self.form.item.rebuild(iter(values))
-        _freeze_containers(item)
-        for part in item if type(item) is tuple else [item]:
-            if type(part) is list:
-                session.ledger.outer_sites[id(part)] = self.form.sites
+        session.ledger.outer_sites.update(dict.fromkeys(map(id, _freeze_containers(item)), self.form.sites))
         return item
 
     def put(self, index: Any, item: Any) -> None:
@@ -203,7 +218,7 @@ class GrowingList(RunTimeList):
         if type(index) is slice and self.form.cls is collections.deque:
             raise TypeError("sequence index must be integer, not 'slice'")
         if type(index) is slice:
-            return self._like(run_prelude(prelude.sliced, self, index))
+            return self.like(run_prelude(prelude.sliced, self, index))
         return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))
 
     def __setitem__(self, index: Any, item: Any) -> None:
@@ -226,20 +241,20 @@ class GrowingList(RunTimeList):
         return iter([self.at(index) for index in indices])
 
     def __add__(self, other: Any) -> Any:
-        return self._like(run_prelude(prelude.joined, self, other)) if self._is_same_kind(other) else NotImplemented
+        return self.like(run_prelude(prelude.joined, self, other)) if self._is_same_kind(other) else NotImplemented
 
     def __radd__(self, other: Any) -> Any:
         if isinstance(other, (list, collections.deque)) and is_augmented():
             run_prelude(prelude.extend, other, self)
             return other
-        return self._like(run_prelude(prelude.joined, other, self)) if self._is_same_kind(other) else NotImplemented
+        return self.like(run_prelude(prelude.joined, other, self)) if self._is_same_kind(other) else NotImplemented
 
     def __iadd__(self, other: Any) -> GrowingList:
         run_prelude(prelude.extend, self, other)
         return self
 
     def __mul__(self, count: Any) -> Any:
-        return self._like(run_prelude(prelude.repeated, self, count))
+        return self.like(run_prelude(prelude.repeated, self, count))
 
     __rmul__ = __mul__
 
@@ -270,7 +285,7 @@ class GrowingList(RunTimeList):
     def _is_same_kind(self, other: Any) -> bool:
         return issubclass(other.python_type if isinstance(other, GrowingList) else type(other), self.form.cls)
 
-    def _like(self, items: Any) -> Any:
+    def like(self, items: Any) -> Any:
         """A new list, as an object of this one's class."""
         return (
             items if self.form.cls is list else current().call(self.form.cls)(items, *filter(None, [self.form.limit]))
@@ -285,10 +300,14 @@ class GrowingList(RunTimeList):
         ops.require((index >= 0) & (index < length), IndexError, message)
         return index
 
-    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
-        session = current()
-        values: Sequence[Value] = self.form.item.flatten(session.fit_item(self.form, item)) or [constant(False)]
+    def carriers(self, item: Any) -> Sequence[Value]:
+        """What each column is to hold of an item."""
+        values = self.form.item.flatten(current().fit_item(self.form, item))
         _freeze_containers(item)
+        return values or [constant(False)]
+
+    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+        session, values = current(), self.carriers(item)
         for column, value in zip(self.values, values):
             session.builder.emit_all(primitive, column, value, ops.to_value(index))
             session.stored[column].append(value)
@@ -313,11 +332,6 @@ class GrowingTuple(GrowingList):
 
     __slots__ = ()
 
-    @staticmethod
-    def of(items: GrowingList) -> GrowingTuple:
-        """`items` is a list that nothing else holds."""
-        return GrowingTuple(replace(items.form, cls=tuple), items.values)
-
     def describe(self) -> str:
         return "a tuple whose length depends on the data"
 
@@ -334,11 +348,16 @@ class GrowingTuple(GrowingList):
         return hash(tuple(self))
 
 
-def _freeze_containers(item: Any) -> None:
+def _freeze_containers(item: Any) -> list[Any]:
     """A growing list holds the parts of a container, not the container, so a later change to it would be lost."""
+    found = []
     for obj in containers.reachable(item):
-        if containers.parts(obj) is not None and containers.is_mutable(obj):
+        if isinstance(obj, Choice):
+            found += _freeze_containers(tuple(obj.all_options()))
+        elif containers.parts(obj) is not None and containers.is_mutable(obj):
             current().ledger.freeze(obj)
+            found.append(obj)
+    return found
 
 
 class OnlyAppended(Forwarding):

@@ -2,16 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Constant, Value
 
 # A place in the generated code together with the calls that lead to it, or the key of an outside list's source.
 Site: TypeAlias = Hashable
+
+
+class Maker(NamedTuple):
+    """The site of a list, set or dict that the function makes. `turn` tells apart those of one place in the code."""
+
+    code: Hashable
+    turn: tuple[int, ...] = ()
+
+
+def pool_site(site: Site) -> Site:
+    """All that one place in the code makes share a pool, or an unrolled loop would take an attempt for each pass."""
+    return Maker(site.code) if isinstance(site, Maker) else site
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,13 +52,15 @@ class Generalised:
 
 @dataclass
 class Plan:
-    """Decisions that staging needed. Each only grows, but unrolling resets `growing` and may be undone once."""
+    """Decisions that staging needed. Each only grows, but unrolling resets those on lists and may be undone once."""
 
     unrolled: dict[Site, ConversionError] = field(default_factory=dict)  # with the reason for each
     guessed: set[Site] = field(default_factory=set)  # long ones among those, unrolled although there was another way
     too_big: set[Site] = field(default_factory=set)  # such guesses that were taken back
     pinned: set[Hashable] = field(default_factory=set)
     growing: dict[Site, Any] = field(default_factory=dict)  # the form of the items of lists made there
+    by_reference: set[Site] = field(default_factory=set)  # those among them whose items refer to what they hold
+    pools: dict[Site, frozenset[Site]] = field(default_factory=dict)  # for each site in a pool, all that share it
     only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read
     resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
     drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
@@ -56,6 +70,15 @@ class Plan:
     lines: dict[int, tuple[CodeType, list[int]]] = field(default_factory=dict)  # of each instruction, by the code's id
     work: int = 0  # of all attempts so far
     rewritten: dict[FunctionType, FunctionType] = field(default_factory=dict)
+
+    def hold_by_reference(self, sites: Set[Site]) -> None:
+        self.by_reference |= sites
+        for site in sites:
+            self.growing.pop(site, None)
+
+    def forget_lists(self) -> None:
+        for decisions in (self.growing, self.by_reference, self.pools):
+            decisions.clear()
 
 
 class History:

@@ -18,7 +18,7 @@ from dy2static.staging.forms import DimKey, Exact, Tensor
 from dy2static.staging.lists import Growing, GrowingList
 from dy2static.staging.session import current
 
-_MOVED = ConversionError(
+MOVED = ConversionError(
     "This list of numbers is used by its own name after it was put in a list that grows, or is put there twice.",
     "reach it through the outer list, or use a two-dimensional array.",
 )
@@ -42,12 +42,13 @@ class RowForm(Growing):
     def _move(self, items: Any) -> Value:
         """Copy a list into a new array. The list itself would now miss changes, so it must not be used again."""
         builder, dtype = current().builder, self.number.dtype
+        current().given_rows |= self.sites
         if isinstance(items, GrowingList):
-            column, length = items.surrender(_MOVED)
-            stacked = builder.emit(primitives.list_stack, column, length, dtype=items.form.item.types()[0].dtype)  # type: ignore[union-attr]
+            column, length = items.surrender(MOVED)
+            stacked = builder.emit(primitives.list_stack, column, length, dtype=column.type.item.dtype)  # type: ignore[union-attr]
             return builder.emit(primitives.cast, stacked, dtype=dtype)
         values = [numbers.widen(ops.to_value(item), self.number) for item in items]
-        items[:] = [Unusable(_MOVED)] * len(items)
+        items[:] = [Unusable(MOVED)] * len(items)
         return (
             builder.emit(primitives.pack, *values)
             if values
@@ -94,4 +95,5 @@ class Row(GrowingList):
         session.builder.emit_all(primitives.set_item, self.values[0], value, ops.to_value(index))
 
     def _delete(self, index: Any) -> NoReturn:
+        current().hold_by_reference(self.form.sites)
         self.refuse_use("changing its length")

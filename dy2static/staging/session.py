@@ -21,14 +21,14 @@ from dy2static.ir.types import OBJECT, Dim, Type
 from dy2static.ops import tracing
 from dy2static.staging import prelude
 from dy2static.staging.ledger import Ledger
-from dy2static.staging.plan import Generalised, History, Loop, Plan, Site
+from dy2static.staging.plan import Generalised, History, Loop, Maker, Plan, Site
 from dy2static.staging.signals import Refusal, Restart, Signal
 from dy2static.staging.sources import Guards, Source
 from dy2static.transformers import PythonOperators, code_role
 
 MAX_STEPS = 20_000
 MAX_OPS = 100_000
-MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot count as one step
+MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 MAX_NESTING = 150
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep  # Layers and optimisers are staged from source too
 
@@ -84,6 +84,8 @@ class Session(abc.ABC):
         self.open_loops: list[Loop] = []
         self.loops_at_refusal: list[Loop] = []
         self.resized_lists: list[frozenset[Site]] = []
+        self.given_rows: set[Site] = set()  # growing lists into which another has been moved
+        self.pools: dict[Hashable, Any] = {}
         self._lists_made: Counter[tuple[Block, Site]] = Counter()
         self._steps = 0
         self._located: tuple[Hashable, Position | None] = (None, None)
@@ -134,6 +136,14 @@ class Session(abc.ABC):
         """The form of an item, once a growing list of this form can hold it."""
 
     @abc.abstractmethod
+    def new_pooled(self, made: Any, site: Site) -> Any:
+        """What stands for a new list, set or dict that lies in a pool."""
+
+    @abc.abstractmethod
+    def new_record(self, made: Any, site: Site) -> Any:
+        """The same object, which now lies in a pool if it is a record and the plan says so."""
+
+    @abc.abstractmethod
     def materialize(self, value: Any) -> Value:
         """The real object at run time."""
 
@@ -166,6 +176,12 @@ class Session(abc.ABC):
     def restart(self, why: str) -> NoReturn:
         diagnostics.log(2, f"staging {self.program.name} again: {why}")
         self.send(Restart())
+
+    def hold_by_reference(self, sites: frozenset[Site]) -> None:
+        """Stage again, unless the lists made there already refer to the lists that they hold."""
+        if not sites <= self.plan.by_reference:
+            self.plan.hold_by_reference(sites)
+            self.restart("a list holds lists that change")
 
     def count_step(self, cause: ConversionError | None = None) -> None:
         """Count a call or an unrolled pass against the limit. `cause` is what made the loop unroll."""
@@ -265,11 +281,12 @@ class Session(abc.ABC):
         frame, _ = next(self._frames())
         return frame.f_code, frame.f_lasti
 
-    def list_site(self) -> Site:
+    def list_site(self, field: str = "") -> Site:
         """Lists that one line makes on different passes of an unrolled loop, or in turn, may hold different things."""
-        site = (self.site(), *self.unrolled_places)
-        self._lists_made[self.builder.open_blocks[-1], site] += 1
-        return (*site, self._lists_made[self.builder.open_blocks[-1], site])
+        code = (self.site(), field)
+        key = (self.builder.open_blocks[-1], (code, *self.unrolled_places))
+        self._lists_made[key] += 1
+        return Maker(code, (*self.unrolled_places, self._lists_made[key]))
 
     def locate(self) -> Position | None:
         """One instruction often makes many ops, and the stack is long, so the last answer is kept."""

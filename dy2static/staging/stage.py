@@ -18,7 +18,7 @@ from dy2static.ir.types import ListType, TensorType
 from dy2static.ir.verifier import InvalidProgram, verify
 from dy2static.ops.tracing import tracing
 from dy2static.runtime.failures import traceback_through
-from dy2static.staging import containers, demand, exporting, final_checks, joins, outside, prelude
+from dy2static.staging import containers, demand, exporting, final_checks, joins, outside, pools, prelude, records, rows
 from dy2static.staging.branches import SIDES, branch
 from dy2static.staging.calls import MAX_FRAMES, convert_call
 from dy2static.staging.exporting import Restorer
@@ -27,7 +27,7 @@ from dy2static.staging.heap import check_unseen_changes
 from dy2static.staging.lists import Growing, GrowingList, item_signature
 from dy2static.staging.operators import PythonFlowOperators, StagingOperators
 from dy2static.staging.places import class_place, guard_absence
-from dy2static.staging.plan import Generalised, History, Plan
+from dy2static.staging.plan import Generalised, History, Plan, pool_site
 from dy2static.staging.raising import is_about_stand_in, run_path
 from dy2static.staging.session import Session, run_prelude
 from dy2static.staging.signals import Refusal, Signal
@@ -82,6 +82,8 @@ class _Stager(Session):
     concrete = staticmethod(demand.concrete)
     count_to_iterate = staticmethod(count_to_iterate)
     load = staticmethod(outside.load)
+    new_pooled = staticmethod(pools.new_pooled)
+    new_record = staticmethod(records.new_record)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(exporting.materialize)
     replay = staticmethod(exporting.replay)
@@ -114,8 +116,12 @@ class _Stager(Session):
 
     def list_of(self, items: Value) -> Any:
         assert isinstance(items.type, ListType) and isinstance(items.type.item, TensorType)
-        sites = frozenset([self.list_site()])
-        item = Tensor(items.type.item)
+        site, item = self.list_site(), Tensor(items.type.item)
+        sites = frozenset([site])
+        if pool_site(site) in self.plan.pools:
+            pooled = self.new_pooled([], site)
+            run_prelude(prelude.extend, pooled, GrowingList(Growing(item, frozenset()), [items]))
+            return pooled
         if item_signature(joins.grow(sites, [item])) != item_signature(item):
             self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
         return GrowingList(Growing(item, sites), [items])
@@ -174,6 +180,7 @@ def _search(request: Request) -> Staged | Exception:
                 return session.staged(refusal=session.signal.error)
         finally:
             session.special_methods.restore()
+            plan.work += session.builder.op_count // 4
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
     return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
 
@@ -223,7 +230,9 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
     enclosing = [loop for loop in session.loops_at_refusal if loop.can_unroll]
     short = [loop for loop in session.loops if loop.counted and loop.is_within(demand.SHORT_LOOP)]
     every_pin = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
-    if deciding - plan.pinned:
+    if refusal.error.reason == rows.MOVED.reason and session.given_rows - plan.by_reference:
+        plan.hold_by_reference(session.given_rows)
+    elif deciding - plan.pinned:
         plan.pinned |= deciding
     elif loops := [loop for loop in enclosing[-1:] or short if loop.site not in plan.unrolled]:
         demand.unroll(session, loops, refusal.error)
@@ -233,7 +242,7 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
         plan.handles_nothing = True
     elif session.keeps_complex_apart:
         plan.real_only = True
-        plan.growing.clear()
+        plan.forget_lists()
     else:
         return False
     diagnostics.log(2, f"staging {session.program.name} again, more specialised, after: {refusal.error.reason}")

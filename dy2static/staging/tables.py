@@ -14,14 +14,14 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.errors import ConversionError
-from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import INT64, PYTHON_INT, ListType, Type
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers, prelude
 from dy2static.staging.choices import resolve, resolve_nested
 from dy2static.staging.forms import ABSENT, Compound, Exact, Tensor
-from dy2static.staging.lists import Growing, GrowingList
+from dy2static.staging.lists import Growing, GrowingList, GrowingTuple
+from dy2static.staging.plan import pool_site
 from dy2static.staging.prelude import tables as spelled_out
 from dy2static.staging.session import MAX_NESTING, current, run_prelude
 from dy2static.staging.unpacking import is_augmented
@@ -48,7 +48,7 @@ class TableForm(Growing):
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         *columns, slots = [next(data) for _ in self.types()]
-        contents = dict(self.item.restore(iter(row), {}) for row in zip(*columns))
+        contents = dict(self.item.restore(iter(row), made) for row in zip(*columns))
         table = containers.Layout(self.cls, tuple(contents), self.limit).make(list(contents.values()))
         return made.setdefault(id(slots), table)
 
@@ -62,14 +62,16 @@ def new_table(made: Any) -> Any:
     if type(made) not in CLASSES:
         return made
     site = session.list_site()
+    if id(session.new_record(made, site)) in session.ledger.pooled:
+        return made
+    if pool_site(site) in session.plan.pools:
+        return session.new_pooled(made, site)
     if site not in session.plan.growing:
         session.ledger.note_sites(made, frozenset([site]))
         return made
     form = TableForm(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None))
-    table = Table(form, [session.builder.emit(primitives.list_new, item=column.item) for column in form.types()])  # type: ignore[union-attr]
-    for key, value in entries_of(made):
-        table.check_value(key, value)
-        run_prelude(spelled_out.append, table, key, value)
+    table = Table(form, form.new_columns())
+    table.take_all(made)
     return table
 
 
@@ -149,6 +151,11 @@ class Table(TableView):
             )
         return super().at(index)
 
+    def take_all(self, made: Any) -> None:
+        for key, value in entries_of(made):
+            self.check_value(key, value)
+            run_prelude(spelled_out.append, self, key, value)
+
     def copy(self) -> Any:
         empty = containers.Layout(self.form.cls, (), self.form.limit).make([])
         return run_prelude(spelled_out.filled, new_table(empty), self)
@@ -225,6 +232,9 @@ class Table(TableView):
     def _same_key(self, stored: Any, key: Any) -> Any:
         def same(pair: tuple[Any, Any]) -> Any:
             a, b = pair
+            if isinstance(a, GrowingList) or isinstance(b, GrowingList):
+                are_tuples = all(isinstance(each, (tuple, GrowingTuple)) for each in pair)
+                return are_tuples and run_prelude(spelled_out.same_parts, self, *(pair if type(a) is tuple else (b, a)))
             return _outline(a) == _outline(b) and current().call(prelude.same)(a, b)
 
         return resolve_nested((stored, key), same)
@@ -232,6 +242,8 @@ class Table(TableView):
     def _check_findable(self, key: Any) -> None:
         reason = "A NaN is used as a key, which Python would find again only by its identity."
         for part in containers.reachable(key):
+            if isinstance(part, GrowingTuple):
+                run_prelude(prelude.mapped, self._check_findable, part)
             if isinstance(part, ops.Symbol) and part.value.dtype.kind == "f":
                 ops.require(part == part, ConversionError, reason, fix="leave out NaNs first.")
 
@@ -263,7 +275,9 @@ def _outline(key: Any) -> Any:
 
 def _mixed(key: Any, state: Any) -> Any:
     if isinstance(key, tuple):
-        return functools.reduce(lambda so_far, part: _mixed(part, so_far), key, state)
+        return functools.reduce(_mixed_in, key, state)
+    if isinstance(key, GrowingTuple):
+        return run_prelude(prelude.fold, _mixed_in, key, state)
     cls = key.python_type if isinstance(key, StandIn) else type(key)
     if cls.__hash__ is None:
         raise TypeError(f"unhashable type: '{cls.__name__}'")
@@ -275,6 +289,10 @@ def _mixed(key: Any, state: Any) -> Any:
             "use numbers, strings and tuples of them.",
         )
     return state  # there are few such keys, so they may share their slots
+
+
+def _mixed_in(state: Any, part: Any) -> Any:
+    return resolve_nested(part, lambda definite: _mixed(definite, state))
 
 
 def _bits(number: Any, cls: type) -> Any:

@@ -11,8 +11,10 @@ from dy2static.ir.types import PYTHON_BOOL, Kind
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice, Forwarding, Unusable
+from dy2static.staging.heap import keep_identity
 from dy2static.staging.lists import GrowingList
 from dy2static.staging.places import guard_absence
+from dy2static.staging.records import POOLED
 from dy2static.staging.session import current
 from dy2static.staging.tables import TableView
 from dy2static.staging.text import Text
@@ -77,7 +79,12 @@ def identical(left: Any, right: Any) -> Any:
         same = sources[0].value is sources[1].value
         session.guards.require("{} is {}" if same else "{} is not {}", sources[0], sources[1])
         return same
+    a, b = (session.ledger.pooled.get(id(side), side) for side in (left, right))
+    if isinstance(a, POOLED) and isinstance(b, POOLED) and a.reference.cls is not tuple:
+        return a.reference.signature(id) == b.reference.signature(id) and a.number == b.number
     if _may_be_another(left) or _may_be_another(right):
+        keep_identity(left)
+        keep_identity(right)
         session.refuse("Whether these are the same object depends on the data.", "compare with `==`, or keep a flag.")
     return False
 

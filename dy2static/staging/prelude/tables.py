@@ -25,6 +25,10 @@ def find(table: Any, key: Any) -> Any:
     return place
 
 
+def same_parts(table: Any, left: Any, right: Any) -> Any:
+    return len(left) == len(right) and all(table._same_key(part, right[place]) for place, part in enumerate(left))
+
+
 def index_from(table: Any, first: Any) -> None:
     """Give each entry from `first` on a slot. From 0, the old slots are dropped."""
     entries, slots = table._entries, table._slots
