@@ -287,6 +287,8 @@ class GrowingList(RunTimeList):
 
     def like(self, items: Any) -> Any:
         """A new list, as an object of this one's class."""
+        if self.form.cls is tuple and isinstance(items, GrowingList):
+            return items.as_tuple()
         return (
             items if self.form.cls is list else current().call(self.form.cls)(items, *filter(None, [self.form.limit]))
         )

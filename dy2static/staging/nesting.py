@@ -16,7 +16,7 @@ from dy2static.staging.session import current
 
 Collection = Compound | Growing | Reference
 
-TUPLE_LENGTHS = 3  # tuples of more lengths than this, in one place of a list's items, are taken to grow
+TUPLE_LENGTHS = 2  # tuples of more lengths than this, in one place of a list's items, are taken to grow
 
 
 def class_of(form: Collection) -> tuple[type, object]:
@@ -93,6 +93,8 @@ def with_long_tuples(item: Form, site: Site) -> Form:
         return Compound(item.layout, [with_long_tuples(part, (site, place)) for place, part in enumerate(item.parts)])
     options = item.options if isinstance(item, Either) else []
     others = [each for each in options if not (isinstance(each, Compound) and each.layout.cls is tuple)]
+    if any(isinstance(each, Reference) and each.cls is tuple for each in others):
+        return Either(others) if len(others) > 1 else others[0]
     if len(options) - len(others) <= TUPLE_LENGTHS:
         return item
     maker = Maker(site)

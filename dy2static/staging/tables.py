@@ -243,7 +243,7 @@ class Table(TableView):
         reason = "A NaN is used as a key, which Python would find again only by its identity."
         for part in containers.reachable(key):
             if isinstance(part, GrowingTuple):
-                run_prelude(prelude.mapped, self._check_findable, part)
+                run_prelude(prelude.call_on_each, self._check_findable, part)
             if isinstance(part, ops.Symbol) and part.value.dtype.kind == "f":
                 ops.require(part == part, ConversionError, reason, fix="leave out NaNs first.")
 

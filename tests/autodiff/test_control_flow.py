@@ -287,6 +287,16 @@ def state_in_a_dict(x, w, s):
 
 
 @case
+def grouped_by_the_data(x, w, s):
+    groups = [{"total": s, "members": []} for _ in range(5)]
+    for row in w:
+        group = groups[row.argmax()]
+        group["members"].append(row @ x)
+        group["total"] = group["total"] * row[0] + s
+    return sum(group["total"] * np.sin(member) for group in groups for member in group["members"])
+
+
+@case
 def singular_where_unused(x, w, s):
     for _ in range(int(s * 10)):
         x = np.where(x > 0.5, np.sqrt(x - 0.5) + x * np.log(x - 0.5) ** 2 / 50, x * s + 0.3)

@@ -227,6 +227,11 @@ def mapped(function: Any, items: Any) -> Any:
     return [function(item) for item in items]
 
 
+def call_on_each(function: Any, items: Any) -> None:
+    for item in items:
+        function(item)
+
+
 def calling(function: Any) -> Any:
     """A Python function for a callable that is not one, such as a ufunc or a `functools.partial`."""
 

@@ -180,7 +180,7 @@ def static_prefixes_as_keys(jit):
     @jit
     def f(labels):
         counts = {(): 1}
-        for label in labels.tolist():
+        for label in labels:
             longer = collections.defaultdict(int, counts)
             for prefix, count in counts.items():
                 longer[prefix + (label,)] += count  # noqa: RUF005
