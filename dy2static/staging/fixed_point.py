@@ -18,6 +18,7 @@ from dy2static.staging.foresight import certain_refusal
 from dy2static.staging.forms import ABSENT, Compound, Either, Exact, Form, Tensor
 from dy2static.staging.heap import Slot, Snapshot, check_unseen_changes
 from dy2static.staging.joins import Join, find_broken
+from dy2static.staging.nesting import DEEPEST_COPY, depth, pool_nested
 from dy2static.staging.plan import Loop
 from dy2static.staging.raising import run_path
 from dy2static.staging.session import current
@@ -105,6 +106,7 @@ class _Solver:
                 return latest
             else:
                 self._forms = joined
+        pool_nested(form for form in self._forms.values() if depth(form) > DEEPEST_COPY)
         session.refuse(
             "The variables of this loop change their types or structure on every pass.",
             "keep each variable's structure the same; a list can grow, but a tuple cannot.",

@@ -189,6 +189,9 @@ def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False
     if not row and nesting.needs_references(forms, item):
         current().hold_by_reference(sites)
     item = row or nesting.with_long_tuples(item, min(sites, key=hash, default=None))
+    if nesting.depth(item) > nesting.DEEPEST_ITEM:
+        reason = "The items of this list or dict hold one another more and more deeply."
+        return Broken(ConversionError(reason, "let each item keep the index of the other."))
     if broken := find_broken(item):
         return broken
     if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):

@@ -16,6 +16,8 @@ from dy2static.staging.session import current
 
 Collection = Compound | Growing | Reference
 
+DEEPEST_COPY = 8  # items that nest deeper than this are taken to refer to each other
+DEEPEST_ITEM = 16
 TUPLE_LENGTHS = 2  # tuples of more lengths than this, in one place of a list's items, are taken to grow
 
 
@@ -32,6 +34,8 @@ def _sites(form: Collection) -> frozenset[Site]:
 
 def can_pool(form: Form | None) -> bool:
     """Not what comes from outside, whose changes must be replayed."""
+    if isinstance(form, RowForm):
+        return True
     if not isinstance(form, Collection) or {type(site) for site in _sites(form)} != {Maker}:
         return False
     return not isinstance(form, Compound) or _is_copy(form)
@@ -71,13 +75,15 @@ def pool_nested(items: Iterable[Form]) -> None:
     """Give a pool to whatever these items hold that could have one."""
     for item in items:
         for part in item.walk():
+            if isinstance(part, Compound):
+                current().hold_by_reference(part.outer_sites)
             if isinstance(part, Collection) and can_pool(part):
                 _pool(part)
 
 
 def needs_references(items: Iterable[Form], joined: Form) -> bool:
-    """Whether items hold something that grows, containers that differ in size, or a copy of what lies in a pool."""
-    if any(isinstance(part, Growing) for item in items for part in item.walk()):
+    """Whether items nest on and on, or hold what grows, what differs in size, or a copy of what lies in a pool."""
+    if any(isinstance(part, Growing) for item in items for part in item.walk()) or depth(joined) > DEEPEST_COPY:
         return True
     for choice in (part for part in joined.walk() if isinstance(part, Either)):
         copies = [each for each in choice.options if isinstance(each, Compound) and _is_copy(each)]
@@ -85,6 +91,10 @@ def needs_references(items: Iterable[Form], joined: Form) -> bool:
         if len(classes) > len(set(classes)):
             return True
     return False
+
+
+def depth(form: Form) -> int:
+    return 1 + max(map(depth, form.inner()), default=0)
 
 
 def with_long_tuples(item: Form, site: Site) -> Form:

@@ -14,6 +14,21 @@ from tests.eager.judges import as_eager, assert_same, leaf
 
 
 @as_eager
+def test_a_tensor_beside_lists_that_grow_in_a_list(decorate):
+    @decorate
+    def function(x, labels):
+        groups = [[] for _ in range(8)]
+        for label in labels:
+            groups[label].append(label)
+        return (x * len(groups[3])).sum(), groups
+
+    x = leaf([1, 2])
+    total, groups = function(x, np.array([3, 1, 3]))
+    total.backward()
+    return x, groups
+
+
+@as_eager
 def test_kinds_of_results(decorate):
     @decorate
     def function(x, constant, plain):

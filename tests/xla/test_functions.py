@@ -1,5 +1,7 @@
 """What the XLA back end must add to XLA to keep the promise."""
 
+import subprocess
+import sys
 import types
 
 import jax
@@ -342,3 +344,8 @@ def test_a_layer_on_the_tape():
     x = np.ones((4, 3), np.float32)
     for given in (dy2static.to_tensor(x), jax.device_put(x)):
         np.testing.assert_allclose(gradient("xla", given), gradient("numpy", x), rtol=1e-5)
+
+
+def test_loading_the_back_end_leaves_the_random_stream_alone():
+    script = "import numpy as np; np.random.seed(0); import dy2static.runtime.xla; print(np.random.rand())"
+    assert float(subprocess.check_output([sys.executable, "-c", script])) == np.random.RandomState(0).rand()

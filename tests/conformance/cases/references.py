@@ -162,6 +162,29 @@ def static_a_failure_leaves_the_fields_as_they_are(jit):
     return f(VALUES, LABELS)
 
 
+def static_a_linked_list(jit):
+    @jit
+    def f(keys):
+        head = None
+        for key in keys:
+            node = Node(key)
+            node.left, head = head, node
+        return head
+
+    return outline(f(VALUES)), f(VALUES[:0])
+
+
+def safe_tuples_that_nest_on_and_on(jit):
+    @jit
+    def f(keys):
+        chains = [None]
+        while len(chains) < keys[0]:
+            chains.append((keys[len(chains)], chains[-1]))
+        return chains
+
+    return f(LABELS)
+
+
 def static_paths_as_tuples(jit):
     @jit
     def f(costs):
