@@ -17,7 +17,11 @@ from dy2static.runtime.xla.lowering import Lowering
 from dy2static.runtime.xla.preparation import Prepared
 from dy2static.runtime.xla.values import HANDLE, Padded, whole
 
-_OPTIONS: dict[str, Any] = {"xla_allow_excess_precision": False}
+_OPTIONS: dict[str, Any] = {
+    "xla_allow_excess_precision": False,
+    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_ftz": False,
+}
 _ROOM_FACTOR_WITH_EFFECTS = 16  # after an effect, a run that outgrows its room cannot be repeated
 
 
