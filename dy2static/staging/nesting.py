@@ -98,14 +98,16 @@ def depth(form: Form) -> int:
 
 
 def with_long_tuples(item: Form, site: Site) -> Form:
-    """The form, with a reference wherever tuples keep coming in new lengths, as `path + (step,)` makes them."""
+    """The form, with a reference wherever tuples of like items keep coming in new lengths (`path + (step,)`)."""
     if isinstance(item, Compound):
         return Compound(item.layout, [with_long_tuples(part, (site, place)) for place, part in enumerate(item.parts)])
     options = item.options if isinstance(item, Either) else []
     others = [each for each in options if not (isinstance(each, Compound) and each.layout.cls is tuple)]
     if any(isinstance(each, Reference) and each.cls is tuple for each in others):
         return Either(others) if len(others) > 1 else others[0]
-    if len(options) - len(others) <= TUPLE_LENGTHS:
+    parts = [part for each in options if each not in others for part in each.inner()]
+    dtypes = {tuple(getattr(carried, "dtype", None) for carried in part.types()) for part in parts}
+    if len(options) - len(others) <= TUPLE_LENGTHS or len(dtypes) > 1:
         return item
     maker = Maker(site)
     current().plan.pools.setdefault(maker, frozenset([maker]))

@@ -115,7 +115,7 @@ class PythonFlowOperators(PythonOperators):
 
     def compared(self, left: Any) -> Any:
         is_plain = isinstance(left, (StandIn, Box)) or containers.is_value(left)
-        return left if is_plain else Compared(left)
+        return left if is_plain and not isinstance(left, Choice) else Compared(left)
 
     def is_(self, left: Any, right: Any) -> Any:
         return identical(left, right)

@@ -122,6 +122,29 @@ def static_objects_are_equal_only_to_themselves(jit):
     return f(LABELS)
 
 
+def static_an_object_or_none_is_compared(jit):
+    @jit
+    def f(keys):
+        nodes, best = [Node(key) for key in keys], None
+        for node in nodes:
+            if node.key > 2 and (best is None or node.key >= best.key):
+                best = node
+        return [(best == node, best != node, node == best, best in [node]) for node in nodes]
+
+    return f(LABELS), f(LABELS * 0)
+
+
+def static_tuples_of_several_kinds_keep_their_types(jit):
+    @jit
+    def f(values):
+        events = []
+        for place, value in enumerate(values):
+            events.append((place,) if value < 0 else (place, 0.5) if value < 1 else (place, 0.5, place))
+        return events
+
+    return f(VALUES)
+
+
 def static_copies_are_their_own(jit):
     @jit
     def f(speeds, labels):
