@@ -47,6 +47,7 @@ def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> 
         needs.lists |= isinstance(item, Value) and isinstance(item.type, ListType)
         if isinstance(item, Generalised):
             needs.pins.add(item.key)
+            needs.data |= through_loops and item.is_numpy_scalar
         elif isinstance(item, Loop) and item.can_unroll:
             needs.loops.append(item)
         elif isinstance(item, Loop):

@@ -160,7 +160,7 @@ def _load_numpy(source: Source) -> Any:
         return np.asarray(value)[()]
     scalar = _input(source, tensor)
     if tensor.dtype.kind in "biu":
-        session.causes[scalar.value] = [Generalised(source.key)]
+        session.causes[scalar.value] = [Generalised(source.key, is_numpy_scalar=True)]
     return scalar
 
 

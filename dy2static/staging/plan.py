@@ -48,6 +48,7 @@ class Generalised:
     """An outside number, dimension or list that is a run-time input, but could be compiled in."""
 
     key: Hashable
+    is_numpy_scalar: bool = False  # which is compiled in only if there is no other way
 
 
 @dataclass

@@ -182,3 +182,16 @@ def test_a_long_loop_is_not_unrolled_to_index_a_pair_of_buffers():
     compiled, x = to_static(relax, backend="numpy"), np.arange(5.0)
     assert np.allclose(compiled(x), relax(x))
     assert len(list(compiled.program.body.walk())) < 200
+
+
+def test_a_key_made_from_a_numpy_scalar_needs_no_program_of_its_own():
+    def count(x, n, flag):
+        counts = {}
+        counts[int(n) % 3] = 1
+        counts[int(x.argmax()) if flag else 2] = 2
+        return counts
+
+    compiled = to_static(count, backend="numpy")
+    for n in np.arange(4):
+        assert compiled(np.arange(3.0), n, n > 1) == count(np.arange(3.0), n, n > 1)
+    assert compiled.cache_info().misses == 1
