@@ -15,7 +15,7 @@ Site: TypeAlias = Hashable
 
 
 class Maker(NamedTuple):
-    """The site of a list, set or dict that the function makes. `turn` tells apart those of one place in the code."""
+    """The site of a container or record that the function makes. `turn` tells apart those of one place in the code."""
 
     code: Hashable
     turn: tuple[int, ...] = ()
