@@ -1,0 +1,107 @@
+"""Ways to compile that other threads cannot notice, and that neither Ctrl-C nor a fork can leave half done.
+
+These take a function rather than give a context manager, since Ctrl-C can arrive before `__exit__` has done anything.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import os
+import re
+import sys
+import threading
+import warnings
+from collections.abc import Callable
+from typing import Any, Generic, ParamSpec, TypeVar
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+PATIENCE = 2.0  # seconds
+
+
+class _ThisThread(threading.local):
+    """Stands in a warning filter for the pattern of the text. It matches only on a thread that has set `match`."""
+
+    pattern = "(?!)"
+    match: Callable[[str], object] = re.compile(pattern).match
+
+    def __reduce__(self) -> Any:
+        return re.compile, (self.pattern,)
+
+
+def quietly(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call the function and ignore its warnings. `catch_warnings` would take every thread's, and undo their filters."""
+    if getattr(sys.flags, "context_aware_warnings", False):  # then it is safe, and the filters are elsewhere
+        with warnings.catch_warnings(action="ignore"):
+            return function(*args, **kwargs)
+    filters: Any = warnings.filters
+    here = _ThisThread()
+    ignore = ("ignore", here, Warning, None, 0)
+    here.match = re.compile("").match
+    try:
+        filters.insert(0, ignore)
+        return function(*args, **kwargs)
+    finally:
+        del here.match  # another thread may have copied the filters
+        try:  # noqa: SIM105 - `suppress` could be interrupted
+            filters.remove(ignore)
+        except ValueError:
+            pass
+
+
+_thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
+
+
+@functools.cache
+def _offset_of_frames_left() -> int:
+    """Where `PyThreadState` counts the calls that its thread may still nest: the field that a call lowers by one."""
+    fields = (ctypes.c_int * 24).from_address(_thread_state())
+    outer, inner = fields[:], (lambda: fields[:])()
+    return ctypes.sizeof(ctypes.c_int) * [a - b for a, b in zip(outer, inner)].index(1)
+
+
+def with_more_frames(count: int, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+    """Call the function with room to nest `count` more calls. `setrecursionlimit` would act on every thread."""
+    frames_left = ctypes.c_int.from_address(_thread_state() + _offset_of_frames_left())
+    frames_left.value += count
+    try:
+        return function(*args, **kwargs)
+    finally:
+        frames_left.value -= count
+
+
+class Turns:
+    """Spares threads from all doing the same work at once. The work must be safe without it.
+
+    Nobody waits for long, since the one at work may be running users' code or an import that waits for them.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}  # by process: a child has none of its parent's threads
+
+    def take(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        lock = self._locks.setdefault(os.getpid(), threading.RLock())
+        try:
+            if not lock.acquire(timeout=PATIENCE):
+                self._locks.clear()
+            return function(*args, **kwargs)
+        finally:
+            try:  # noqa: SIM105 - `suppress` could be interrupted
+                lock.release()
+            except RuntimeError:  # it was not acquired
+                pass
+
+
+class lazy(Generic[T]):
+    """`functools.cached_property`, less the lock for all instances that it holds in Python 3.11."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: Any, owner: type | None = None) -> T:
+        if instance is None:
+            return self  # type: ignore[return-value]
+        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
