@@ -12,6 +12,7 @@ from dy2static.errors import ConversionError
 from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, accepts, type_of
 
 BUILD = "build"  # the call that makes the Python object which a staged value stands for
+SETERR = "numpy.seterr"  # it must not run under an `np.errstate`, which would take back what it sets
 
 
 @dataclass(frozen=True, slots=True)

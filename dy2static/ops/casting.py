@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import warnings
 from typing import Any
 
 import numpy as np
@@ -30,6 +29,7 @@ from dy2static.ops.symbols import (
     tensor_of,
 )
 from dy2static.ops.tracing import refuse
+from dy2static.threads import quietly
 
 
 def as_dtype(spelling: Any) -> DType:
@@ -65,8 +65,7 @@ def store_as(x: Any, dtype: DType) -> Any:
     """What `array[i] = x` stores, for a scalar `x`. An array is cast."""
     if type(x) is not Symbol:
         holder = np.empty(1, dtype)
-        with np.errstate(all="ignore"):
-            holder[0] = x
+        holder[0] = x
         return holder[0]
     source = x.value.dtype
     if source == dtype:
@@ -105,8 +104,7 @@ def to_python_number(x: Number, cls: type) -> Number:
         return cls(x)
     if x.python_type is cls:
         return x
-    with warnings.catch_warnings(action="ignore"):
-        cls(sample(x))
+    quietly(cls, sample(x))
     if is_array(x):
         x = only_element(x, TypeError, "only length-1 arrays can be converted to Python scalars")
     if cls is int:

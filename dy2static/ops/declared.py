@@ -10,6 +10,7 @@ import numpy as np
 
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
 from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
+from dy2static.ops import error_state
 from dy2static.ops.hosting import host_call, is_plain, map_leaves, rebuilt
 from dy2static.ops.standins import Opaque
 from dy2static.ops.symbols import Symbol, is_array
@@ -46,7 +47,10 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
             written = [args[at] for at in writes if at < len(args) and args[at] is not None]
             types = _result_types(stated)
             args, kwargs = _passed(args), {key: _passed(arg) for key, arg in kwargs.items()}
-            values = host_call(name, run, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
+            call, state = run, error_state.followed()
+            if state and state.requests():
+                call, args = functools.partial(error_state.call_under, np.errstate, run), (state.options(), *args)
+            values = host_call(name, call, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
             if isinstance(stated, tuple):
                 return rebuilt(stated, map(Symbol, values))
             return Symbol(values[0]) if values else None

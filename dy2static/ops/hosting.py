@@ -15,7 +15,7 @@ from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import TensorType, Type
 from dy2static.ops.standins import StandIn
-from dy2static.ops.symbols import Symbol, require_writeable, to_value
+from dy2static.ops.symbols import Symbol, observer, require_writeable, to_value
 from dy2static.ops.tracing import current
 
 _IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
@@ -71,8 +71,13 @@ def host_call(
     retains: bool = False,
 ) -> list[Value]:
     """Emit `function(*args, **kwargs)`, in which every stand-in becomes an operand."""
+    watching = observer.get()
     for written in writes:
         require_writeable(written)
+        if watching:
+            watching.writing(written, computes=True)
+    if watching:
+        watching.hosted(name)
     places: dict[Value, int] = {}
 
     def template(leaf: Any) -> Any:
@@ -104,3 +109,14 @@ def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:
         otherwise.yields = host_call(name, function_named(name), args, {}, [value.type])
     (result,) = builder.append(primitives.if_, [to_value(is_right)], [value.type], [Block(yields=[value]), otherwise])
     return Symbol(result)
+
+
+def branch(test: Any, stage: Callable[[], Sequence[Value] | None], otherwise: Sequence[Value] = ()) -> Sequence[Value]:
+    """`stage() if test else otherwise`, where `stage` only emits ops and runs none of the user's code."""
+    if type(test) is not Symbol:
+        return (stage() or ()) if test else otherwise
+    builder = current().builder
+    with builder.inside(Block()) as taken:
+        taken.yields = list(stage() or ())
+    types = [value.type for value in otherwise]
+    return builder.append(primitives.if_, [test.value], types, [taken, Block(yields=list(otherwise))])

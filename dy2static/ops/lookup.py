@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import functions
-from dy2static.ops import probing, ufuncs
+from dy2static.ops import error_state, float_errors, probing, ufuncs
 from dy2static.ops.arrays import from_constant
-from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
+from dy2static.ops.host_table import HOSTED, KNOWN_ONLY, Shapes
 from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
 from dy2static.ops.symbols import wrap
 from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
@@ -32,6 +32,11 @@ _MODULES = (
     *("scipy.integrate", "scipy.spatial.distance", "scipy.spatial", "scipy.stats", "scipy.optimize"),
     *("scipy.signal.windows", "numpy.testing", "numpy.polynomial"),
     *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
+)
+# These have effects or call back, so NumPy must not repeat them to look for floating-point errors.
+_NOT_REPEATED = (
+    *("numpy.random.", "numpy.testing.", "numpy.set", "numpy.geterr", "numpy.errstate", "scipy.special.errstate"),
+    *("numpy.fromiter", "numpy.vectorize"),
 )
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
 
@@ -119,12 +124,22 @@ def named(name: str) -> Callable[..., Any] | None:
     is_method = name.startswith("numpy.ndarray.")
     signature = None if native is None else inspect.signature(native)
 
+    may_repeat = name.startswith(("numpy.", "scipy.")) and not name.startswith(_NOT_REPEATED)
+    original = functools.partial(_call_method, name.rpartition(".")[2]) if is_method else function
+
     def staged(*args: Any, **kwargs: Any) -> Any:
+        state = error_state.followed() if name.startswith(("scipy.special.", "scipy.stats.")) else None
+        if state and may_repeat and (modes := state.special_modes()):
+            shapes = Shapes.COPIED if isinstance(function, np.ufunc) else None
+            return probing.call(name, args, kwargs, shapes, modes)
         if name not in ALWAYS_STAGED and not is_method:
             if name.startswith("math."):
                 args = tuple(current().call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
             if _are_known(args, kwargs):
                 return _from_known(function(*args, **kwargs))
+        return float_errors.checked(name, original, lower, *args, **kwargs) if may_repeat else lower(*args, **kwargs)
+
+    def lower(*args: Any, **kwargs: Any) -> Any:
         if native is not None and signature is not None and _accepts(signature, args, kwargs):
             try:
                 return native(*args, **kwargs)
@@ -135,6 +150,10 @@ def named(name: str) -> Callable[..., Any] | None:
         return probing.call(name, args, kwargs)
 
     return staged
+
+
+def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return getattr(receiver, name)(*args, **kwargs)
 
 
 def _native(name: str, function: Any) -> Callable[..., Any] | None:

@@ -11,7 +11,6 @@ import inspect
 import itertools
 import math
 import operator
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -21,7 +20,7 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
-from dy2static.ops import real_or_complex
+from dy2static.ops import error_state, real_or_complex
 from dy2static.ops.arrays import SEQUENCES, asarray
 from dy2static.ops.host_table import HOSTED, Shapes
 from dy2static.ops.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
@@ -29,28 +28,40 @@ from dy2static.ops.standins import ArrayLike, HostObject, Opaque, RunTimeList
 from dy2static.ops.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
 from dy2static.ops.tracing import refuse
 from dy2static.ops.ufuncs import into
+from dy2static.threads import quietly
 
 Sizes = dict[Extent, int]
 
+UNDER_SPECIAL_MODES = " under scipy.special.errstate"
 _SMALL = 8  # lengths up to this are probed as they are
 _MOST_ELEMENTS = 2**24
 _FILLS = ("ramp", "zeros", "ones")
 _BIN_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")  # the data sets the number of bins
 
 
-def call(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], shapes: Shapes | None = None) -> Any:
-    """Stage the call of a pure function as a host op."""
-    function = function_named(name)
+def call(
+    name: str,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    shapes: Shapes | None = None,
+    special_modes: error_state.Modes | None = None,
+) -> Any:
+    """Stage the call of a pure function as a host op, which runs under any `special_modes` of `scipy.special`."""
+    function = probe = function_named(name)
     if ".linalg." in name and not name.endswith("multi_dot"):  # only a whole matrix can be made up to be regular
         args = tuple(asarray(arg) if isinstance(arg, list) else arg for arg in args)
     args, kwargs, out = _read_arguments(function, args, kwargs)
     symbols = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Symbol]
     shapes = shapes or HOSTED.get(name, Shapes.COMPUTED)
+    if special_modes:
+        under = functools.partial(error_state.call_under, function_named("scipy.special.errstate"), function)
+        name += UNDER_SPECIAL_MODES
+        function, probe = functools.partial(under, special_modes), functools.partial(under, {"all": "ignore"})
     failure: Exception | None = None
     for (sizes, restore), fill in itertools.product(_plans(shapes, symbols, (args, kwargs)), _FILLS):
         dummies = {symbol.value: _dummy(symbol, sizes, fill, place) for place, symbol in enumerate(symbols)}
         try:
-            example = _run(function, args, kwargs, dummies)
+            example = _run(probe, args, kwargs, dummies)
         except Exception as error:
             failure = failure or error
             continue
@@ -191,8 +202,8 @@ def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Val
         return dummies[leaf.value] if type(leaf) is Symbol else leaf.example if isinstance(leaf, HostObject) else leaf
 
     args, kwargs = map_leaves(made_up, (args, kwargs))
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        return function(*args, **kwargs)
+    with np.errstate(all="ignore"):
+        return quietly(function, *args, **kwargs)
 
 
 def _given_or_new(given: dict[int, Symbol], result: Any) -> Any:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import warnings
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeAlias
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from dy2static.ir.program import Constant, Primitive, Value
 from dy2static.ir.types import PYTHON_CLASSES, PYTHON_DTYPES, Dim, Kind, TensorType, type_of
 from dy2static.ops.standins import StandIn
 from dy2static.ops.tracing import current, refuse
+from dy2static.threads import quietly
 
 # Known numbers stay Python's own, so most of this package takes "a Symbol or the real thing".
 Array: TypeAlias = Any
@@ -82,7 +84,7 @@ def refuse_operand(x: Any) -> NoReturn:
     held = f" of {x.dtype}" if isinstance(x, np.ndarray) else ""
     refuse(
         f"Compiled code cannot compute with a `{type(x).__name__}`{held}.",
-        "convert it to a plain numeric ndarray outside the compiled function.",
+        "do this step outside the compiled function, or in a function declared with `host_op`.",
     )
 
 
@@ -113,8 +115,33 @@ def as_python(x: Number) -> Number:
     return x if is_python_number(x) else emit(primitives.cast, x, dtype=tensor_of(x).dtype, kind=Kind.PYTHON)
 
 
+class Observer(Protocol):
+    """Is told of each op that is asked for, also of one that is folded or shared."""
+
+    def computed(self, primitive: Primitive, operands: Sequence[Any], function: str | None, result: Any) -> None: ...
+
+    def hosted(self, name: str) -> None: ...
+
+    def writing(self, target: Symbol, *, computes: bool) -> None: ...
+
+
+observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
+
+
+@contextlib.contextmanager
+def observed(by: Observer | None) -> Iterator[None]:
+    token = observer.set(by)
+    try:
+        yield
+    finally:
+        observer.reset(token)
+
+
 def emit(primitive: Primitive, *operands: Any, **attrs: Any) -> Any:
-    return wrap(current().builder.emit(primitive, *map(to_value, operands), **attrs))
+    result = wrap(current().builder.emit(primitive, *map(to_value, operands), **attrs))
+    if watching := observer.get():
+        watching.computed(primitive, operands, attrs.get("function"), result)
+    return result
 
 
 def emit_view(primitive: Primitive, x: Symbol, *operands: Any, **attrs: Any) -> Any:
@@ -122,6 +149,8 @@ def emit_view(primitive: Primitive, x: Symbol, *operands: Any, **attrs: Any) -> 
 
 
 def emit_write(primitive: Primitive, target: Symbol, *operands: Any, **attrs: Any) -> None:
+    if watching := observer.get():
+        watching.writing(target, computes=attrs.get("function") is not None and target.value.dtype.kind != "b")
     current().builder.emit_all(primitive, target.value, *map(to_value, operands), **attrs)
 
 
@@ -176,8 +205,8 @@ def require_as(holds: Any, failing: Callable[..., Any], *example: Any) -> None:
     if holds is True:
         return
     try:
-        with warnings.catch_warnings(action="ignore"):
-            failing(*example)
+        with np.errstate(all="ignore"):
+            quietly(failing, *example)
     except Exception as error:
         kind, message = type(error), str(error)
     else:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.host import fits, to_python
+from dy2static.ir.host import SETERR, fits, to_python
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import Kind, TensorType
 from dy2static.runtime.failures import at_user_line
@@ -25,8 +27,7 @@ def compile_program(program: Program) -> Callable[..., Any]:
         lengths: dict[Any, int] = {}
         if not all(fits(data, param.type, lengths) for data, param in zip(arguments, params)):
             return NotImplemented
-        with np.errstate(all="ignore"):
-            results = _Interpreter().block(program.body, list(map(_from_python, arguments, params)))
+        results = _Interpreter().block(program.body, list(map(_from_python, arguments, params)))
         return tuple(to_python(data, value.type) for data, value in zip(results, program.body.yields))
 
     return run
@@ -51,6 +52,8 @@ def _from_python(data: Any, param: Value) -> Any:
 class _Interpreter:
     def __init__(self) -> None:
         self._data: dict[Value, Any] = {}
+        self._silent = contextvars.copy_context()  # much quicker to enter than `np.errstate`
+        self._silent.run(np.seterr, all="ignore")
 
     def block(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         self._data.update(zip(block.params, arguments))
@@ -77,7 +80,10 @@ class _Interpreter:
                 go_on, *state = self.block(op.blocks[0], state)
             return state
         try:
-            return evaluate(op, operands)
+            if op.primitive is not primitives.host:
+                return self._silent.run(evaluate, op, operands)
+            with contextlib.nullcontext() if op.attrs["call"].name == SETERR else np.errstate(all="ignore"):
+                return evaluate(op, operands)
         except Exception as error:
             failure = error
         raise at_user_line(op, failure)

@@ -5,8 +5,9 @@ from __future__ import annotations
 import dataclasses
 import functools
 import itertools
+import sys
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, Type
+from dy2static.ops import float_errors, probing
 from dy2static.staging.forms import placeholder
 from dy2static.staging.session import current
 from dy2static.staging.text import Text, build_text, concatenate
@@ -30,6 +32,10 @@ def error_class(op: Op) -> type[BaseException] | None:
     if op in current().raised_by:
         return type(current().raised_by[op])
     call = op.attrs["call"] if op.primitive is primitives.host else None
+    if call and call.name == float_errors.RAISE:
+        return FloatingPointError
+    if call and call.name.endswith(probing.UNDER_SPECIAL_MODES):
+        return cast(type[BaseException], ops.function_named("scipy.special.SpecialFunctionError"))
     is_linalg = call and call.name.startswith(("numpy.linalg.", "scipy.linalg.")) and not (call.effects or call.writes)
     return np.linalg.LinAlgError if is_linalg else None
 
@@ -40,10 +46,13 @@ def failure_test(op: Op) -> tuple[Any, Callable[[], BaseException]]:
     if op in session.raised_by:
         return True, lambda: session.raised_by[op]
     if op.primitive is primitives.host:
-        call = op.attrs["call"]
+        call, cls = op.attrs["call"], error_class(op)
+        assert cls is not None
+        if call.name == float_errors.RAISE:
+            return True, lambda: cls(Text(op.operands[0], str))
         trial = dataclasses.replace(call, name=f"try {call.name}", function=functools.partial(_try, call.function))
         failed, message = session.builder.append(primitives.host, op.operands, [PYTHON_BOOL, OBJECT], call=trial)
-        return ops.wrap(failed), lambda: np.linalg.LinAlgError(Text(message, str))
+        return ops.wrap(failed), lambda: cls(Text(message, str))
     first, *others = map(ops.wrap, op.operands)
     if op.primitive is primitives.check:
         return ops.logical_not(first), functools.partial(_error, op.attrs["error"], op.attrs["message"], *others)
@@ -60,7 +69,8 @@ def _try(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bo
     try:
         function(*args, **kwargs)
     except Exception as error:
-        return type(error) is np.linalg.LinAlgError, str(error)
+        special = getattr(sys.modules.get("scipy.special"), "SpecialFunctionError", None)
+        return type(error) in (np.linalg.LinAlgError, special), str(error)
     return False, ""
 
 
