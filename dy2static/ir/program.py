@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
 from dy2static.errors import Position
+from dy2static.ir.folding import Folded
 from dy2static.ir.sharding import Sharding
 from dy2static.ir.types import Dim, DType, Extent, TensorType, Type
 
@@ -162,7 +163,8 @@ class Program:
     The body's parameters are its arguments (`inputs`) and what it reads from elsewhere (`captured`), such as
     global arrays and attributes. Those are passed by reference on every call. `parameters` are the captured
     values that a Layer trains, and `read_captured()` gives what the captured values hold now, by name.
-    `shardings` has the body's parameters that are spread over several devices.
+    `shardings` has the body's parameters that are spread over several devices. `folded` has what NumPy made of
+    constants while staging, for a back end with math functions of its own to agree with.
     """
 
     tools: ClassVar[ProgramTools]
@@ -173,6 +175,7 @@ class Program:
     parameters: list[Value] = field(default_factory=list)
     read_captured: Callable[[], Mapping[str, Any]] = field(default=dict, repr=False)
     shardings: dict[Value, Sharding] = field(default_factory=dict)
+    folded: Folded = field(default_factory=dict, repr=False)
 
     @property
     def inputs(self) -> list[Value]:

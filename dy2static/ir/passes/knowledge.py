@@ -11,7 +11,7 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases, is_reference
 from dy2static.ir.builder import constant, identity
 from dy2static.ir.passes.inequalities import Linear
-from dy2static.ir.passes.queries import is_array, is_fresh, maybe_undefined, name_of, number
+from dy2static.ir.passes.queries import is_approximate, is_array, is_fresh, maybe_undefined, name_of, number
 from dy2static.ir.passes.ranges import OPPOSITE, Ranges, is_index
 from dy2static.ir.passes.scopes import Scopes
 from dy2static.ir.program import Constant, Op, Program, Role, Value
@@ -161,4 +161,5 @@ class Knowledge:
                 return None
             versions = self.versions(op.operands)
         attrs = (attr for key, attr in op.attrs.items() if key != "kind" and op.primitive is not primitives.elementwise)
-        return (name, *operands, *attrs, *versions)
+        kinds = [op.result.tensor.kind] if is_approximate(op) else []  # `math.exp` is not `np.exp`
+        return (name, *operands, *attrs, *versions, *kinds)

@@ -8,6 +8,7 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import flows, reachable
+from dy2static.ir.folding import APPROXIMATE
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import Extent, TensorType
 
@@ -24,6 +25,15 @@ def name_of(op: Op | None) -> str:
     if op is None:
         return ""
     return str(op.attrs["function"]) if op.primitive is primitives.elementwise else op.primitive.name
+
+
+def is_approximate(op: Op) -> bool:
+    """Whether the op is a math function, whose last bits depend on what computes it."""
+    name = name_of(op)
+    is_listed = (
+        name in APPROXIMATE or name.startswith("scipy.") or (name == "absolute" and op.operands[0].dtype.kind == "c")
+    )
+    return is_listed and op.result.dtype.kind in "fc"
 
 
 def operands_if(value: Value, name: str) -> Sequence[Value]:

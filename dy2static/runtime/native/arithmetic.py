@@ -24,6 +24,7 @@ Number: TypeAlias = tuple[Val, ...]
 
 HALF = np.dtype(np.float16)
 HEAVY = 20  # the cost from which a function is long enough to be worth a call
+BY_NUMPY = "numpy."  # before the name of a function, to have NumPy's own loop compute it
 _LLVMLITE_TYPES = {"float": ir.FloatType(), "double": ir.DoubleType()}
 
 
@@ -140,7 +141,7 @@ def store(code: Emitter, number: Number, pointer: Val, count: int = 1) -> None:
 def can_apply(function: str, dtypes: tuple[DType, ...]) -> bool:
     if function == "where" or math.supports(function, dtypes):
         return True
-    return inner_loop(functions.ufunc_named(function), dtypes) is not None
+    return inner_loop(functions.ufunc_named(function.removeprefix(BY_NUMPY)), dtypes) is not None
 
 
 def can_cast(source: DType, target: DType) -> bool:
@@ -150,11 +151,11 @@ def can_cast(source: DType, target: DType) -> bool:
 def apply(
     code: Emitter, function: str, dtypes: tuple[DType, ...], operands: Sequence[Number], *, in_array: bool = False
 ) -> Number:
-    """An elementwise function. Elements `in_array` get the same bits whether or not they are in a vector."""
+    """An elementwise function, with the same bits in a scalar as in a lane. The odd elements `in_array` share code."""
     if function == "where":
         return select(code, operands[0][0], operands[1], operands[2])
     if not math.supports(function, dtypes):
-        return _through_ufunc(code, function, dtypes, operands)
+        return _through_ufunc(code, function.removeprefix(BY_NUMPY), dtypes, operands)
     lanes = lane_count(operands[0])
     parts = [part for operand in operands for part in operand]
     if lanes == 1 and in_array and math.cost(function, dtypes) >= HEAVY:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.builder import Builder, constant
+from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
-from dy2static.ir.passes.queries import number
+from dy2static.ir.passes.queries import is_approximate, number
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import INT64, Dim
+from dy2static.ir.types import FLOAT64, INT64, Dim, Kind
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
@@ -24,6 +25,7 @@ from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 LONGEST_FUSED_PACK = 8
 _SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more than it saves
 _SMALL_MATRIX = 32  # elements
+_MOST_FOLDED = 4  # results of one function that are worth a test each
 _WORTH_PACKING = 8  # uses of a strided vector, from which it is copied first
 
 
@@ -76,13 +78,13 @@ class _Lowering:
         self._facts, self._op = facts, Op(primitives.undefined, (), {}, ())
         self._builder = Builder(program, lambda: self._op.position)
         self._emit = self._builder.emit
-        self._shown = _perhaps_shown(program)
+        self._shown, self._folded = _perhaps_shown(program), program.folded
         self._interiors: dict[Value, list[range]] = {}
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
             primitives.check_index: self._check_index,
             primitives.concatenate: self._concatenate,
             primitives.copy: self._border_only,
-            primitives.elementwise: self._whole_power,
+            primitives.elementwise: self._elementwise,
             primitives.full: self._full,
             primitives.matmul: self._matmul,
             primitives.pack: self._pack,
@@ -144,11 +146,27 @@ class _Lowering:
             start = self._apply("add", start, length)
         return True
 
-    def _whole_power(self, op: Op) -> bool:
-        exponent = number(op.operands[-1])
-        if op.attrs["function"] == "power" and (function := formulas.whole_power(op.result.dtype, exponent)):
-            op.operands, op.attrs = op.operands[:1], {"function": function}
+    def _elementwise(self, op: Op) -> bool:
+        function, dtype = op.attrs["function"], op.result.dtype
+        folded = self._folded.get((function, dtype), {})
+        if function == "power" and (power := formulas.known_power(dtype, number(op.operands[1]))):
+            op.operands, op.attrs = op.operands[:1], {"function": power}
+        elif is_approximate(op) and op.result.tensor.kind is Kind.PYTHON and dtype == FLOAT64:
+            op.attrs = {"function": formulas.as_in_python(function) if function in IN_C_LIBRARY else function}
+        elif len(folded) > _MOST_FOLDED:
+            op.attrs = {"function": arithmetic.BY_NUMPY + function}
+        elif folded:
+            return self._take_over(op, self._agreeing_with(folded, function, op.operands))
         return False
+
+    def _agreeing_with(self, folded: Mapping[Any, Any], function: str, operands: Sequence[Value]) -> Value:
+        """The function, with NumPy's very result for the numbers on which staging has had NumPy compute it."""
+        result = self._apply(function, *operands)
+        for arguments, known in folded.items():
+            first, *others = (self._apply("equal", a, constant(b)) for a, b in zip(operands, arguments))
+            test = self._apply("logical_and", first, *others) if others else first
+            result = self._apply("where", test, constant(known), result)
+        return result
 
     def _border_only(self, op: Op) -> bool:
         """Fill or copy only what a write to the interior will leave."""
@@ -194,6 +212,8 @@ class _Lowering:
                 factor = self._emit(primitives.broadcast, factor, *own)
             factors.append(factor)
         products = self._apply("multiply", *factors)
+        assert products.op is not None
+        products.op.attrs["is_term"] = a.dtype.kind == "f"
         return self._take_over(op, self._emit(primitives.reduce, products, function="add", axes=(len(leading) + 1,)))
 
     def _pack(self, op: Op) -> bool:

@@ -224,9 +224,6 @@ class _Block:
         places = [job.c + (row * job.columns + column) * dtype.itemsize for row in rows]
         (zeros,) = arithmetic.constant(code, 0, dtype, lanes)
         sums = [Variable(code, self._vector, zeros) for _ in rows]
-        with code.when(start > 0):
-            for total, place in zip(sums, places):
-                total.value = self._load_first(width, place)
         for step in code.loop(0, depth):
             strip_row = code.load(self._vector, strip[0] + step * strip[1])
             for total, row in zip(sums, rows):
@@ -235,6 +232,9 @@ class _Block:
                 )
                 factor = arithmetic.splat(code, (element,), lanes)
                 (total.value,) = arithmetic.multiply_add(code, dtype, factor, (strip_row,), (total.value,))
+        with code.when(start > 0):  # last, since adding each term to a large sum would lose its digits
+            for total, place in zip(sums, places):
+                total.value = code.binary("fadd", total.value, self._load_first(width, place))
         for is_whole in code.branches(width.equals(lanes)):
             for total, place in zip(sums, places):
                 if is_whole:

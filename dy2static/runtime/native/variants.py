@@ -123,7 +123,9 @@ class _ShortAxes(Cloner):
         extents = [extent for param in filter(is_reference, program.body.params) for extent in param.tensor.shape]
         dims = [extent for extent in extents if isinstance(extent, Dim)][:MOST_SHORT_AXES]
         self._fixed = {dim for place, dim in enumerate(dims) if signature >> (SHORT_AXES_SHIFT + place) & 1}
-        self.program = Program(program.name, self.block(program.body)) if self._fixed else program
+        self.program = (
+            Program(program.name, self.block(program.body), folded=program.folded) if self._fixed else program
+        )
 
     def dim(self, dim: Dim) -> Extent:
         return self._length if dim in self._fixed else dim

@@ -9,7 +9,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant, identity, is_scalar
-from dy2static.ir.passes.queries import is_array, is_static, name_of, number, operands_if
+from dy2static.ir.passes.queries import is_approximate, is_array, is_static, name_of, number, operands_if
 from dy2static.ir.passes.ranges import is_index
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Constant, Op, Value
@@ -36,10 +36,10 @@ def earlier_operands(s: Simplifier, value: Value, name: str) -> list[Value]:
 
 @rules.on(*_FOLDABLE.split())
 def fold_constants(s: Simplifier, op: Op) -> Outcome:
-    """An op that fails is left to fail at run time."""
+    """An op that fails is left to fail at run time, and a math function to the back end, for its own bits."""
     data = [operand.data for operand in op.operands if isinstance(operand, Constant)]
     result = op.result.tensor
-    if len(data) < len(op.operands) or not is_static(result.shape):
+    if len(data) < len(op.operands) or not is_static(result.shape) or is_approximate(op):
         return None
     if result.is_array and (
         math.prod(np.array(result.shape).tolist()) > _LARGEST_FOLDED or not s.is_private(op.result)
@@ -133,9 +133,9 @@ def divide_by_power_of_two(s: Simplifier, op: Op) -> Outcome:
 
 @rules.on("power")
 def small_whole_power(s: Simplifier, op: Op) -> Outcome:
-    """For floats, few enough roundings to stay within 4 ulp. NumPy squares complex numbers this way too."""
+    """For floats only a square, since `pow` rounds once. NumPy squares complex numbers this way too."""
     base, exponent = op.operands[0], number(op.operands[1])
-    if exponent not in range(2, {"i": 9, "u": 9, "f": 5, "c": 3}[base.dtype.kind]) or base.dtype == np.float16:
+    if exponent not in range(2, 9 if base.dtype.kind in "iu" else 3) or base.dtype == np.float16:
         return None
     half, is_odd = divmod(int(exponent.real), 2)
     root = s.compute("power", base, like(base, half)) if half > 1 else base
@@ -143,18 +143,9 @@ def small_whole_power(s: Simplifier, op: Op) -> Outcome:
 
 
 @rules.on("power")
-def half_power(s: Simplifier, op: Op) -> Outcome:
-    """Unlike a square root, these powers of -0.0 and of minus infinity are positive."""
+def reciprocal_power(s: Simplifier, op: Op) -> Outcome:
     base, exponent = op.operands[0], number(op.operands[1])
-    if base.dtype.kind != "f" or base.dtype == np.float16 or exponent not in (-1, -1.5, -0.5, 1.5):
-        return None
-    if exponent == -1:
-        return s.recompute(op, "divide", like(base, 1), base)
-    size = s.compute("absolute", base)
-    root = s.compute("sqrt", s.compute("where", s.compute("isinf", base), size, s.compute("add", base, like(base, 0))))
-    if exponent > 0:
-        return s.recompute(op, "multiply", size, root)
-    return s.recompute(op, "divide", s.compute("divide", like(base, 1), size) if exponent < -1 else like(base, 1), root)
+    return s.recompute(op, "divide", like(base, 1), base) if base.dtype.kind == "f" and exponent == -1 else None
 
 
 @rules.on("less", "less_equal", "greater", "greater_equal")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import Dim
@@ -15,6 +16,7 @@ from dy2static.runtime.native.kernels.expressions import Expressions, Load
 from dy2static.runtime.native.kernels.folds import ArgExtreme, Compress, reduction
 from dy2static.runtime.native.kernels.loops import Body, Loops, Store
 from dy2static.runtime.native.schedule import Nest
+from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.values import Array
 
@@ -30,7 +32,13 @@ def prepare(frame: Frame, nest: Nest, stored: set[Value]) -> Prepared:
     builder = _BodyBuilder(frame, nest, stored)
     for op in nest.ops:
         builder.add(op)
-    return Prepared(Loops(frame.code, builder.extents, nest.reduced, builder.body), builder.afterwards)
+    loops = Loops(frame.code, builder.extents, nest.reduced, builder.body)
+    kept = [length for axis, length in enumerate(builder.extents) if axis not in nest.reduced]
+    for fold in loops.sums_to_resume:
+        owner = frame.allocate([fold.dtype.itemsize, *kept], nest.ops[0])
+        fold.remainders = replace(fold.place, data=owner + Buffer.SIZE, base=None)
+        builder.afterwards.append(functools.partial(frame.release, owner))
+    return Prepared(loops, builder.afterwards)
 
 
 class _BodyBuilder:

@@ -79,11 +79,9 @@ class Apply(Node):
     operands: Sequence[Node]
 
 
-def factors_of(node: Node) -> Sequence[Node] | None:
-    """If adding `node` to a sum can be a fused multiply-add, its two factors."""
-    if not isinstance(node, Apply) or node.dtype.kind != "f":
-        return None
-    return {"multiply": node.operands, "square": [*node.operands] * 2}.get(node.function)
+@dataclass(eq=False)
+class Term(Apply):
+    """A product within a product of matrices. Unlike the user's own, it need not be rounded before it is added."""
 
 
 def held(values: Values, value: Value) -> Held:
@@ -268,7 +266,8 @@ class Expressions:
                 )
             else:
                 nodes.append(self.element(operand, indices))
-        return self.add(Apply(op.result.dtype, frozenset().union(*(node.axes for node in nodes)), function, nodes))
+        kind = Term if op.attrs.get("is_term") else Apply
+        return self.add(kind(op.result.dtype, frozenset().union(*(node.axes for node in nodes)), function, nodes))
 
     def _unrolled_fold(self, op: Op, indices: Sequence[Index]) -> Node:
         source, own = op.operands[0], iter(indices)
@@ -283,9 +282,8 @@ class Expressions:
                 others.insert(0, best)
                 best = self._scalar(0, best.dtype)
             for node in others:
-                factors = factors_of(node) if function == "add" else None
-                if factors:
-                    best = self.add(Apply(best.dtype, best.axes | node.axes, "multiply_add", [*factors, best]))
+                if isinstance(node, Term):
+                    best = self.add(Apply(best.dtype, best.axes | node.axes, "multiply_add", [*node.operands, best]))
                 else:
                     best = self.apply(function, best, node)
             return best

@@ -11,7 +11,7 @@ from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
-from dy2static.runtime.native.kernels.expressions import Load, Node, factors_of
+from dy2static.runtime.native.kernels.expressions import Load, Node, Term
 from dy2static.runtime.native.kernels.points import Point
 
 State: TypeAlias = tuple[Val, ...]
@@ -40,6 +40,9 @@ class Fold:
         self.is_search = node.dtype.kind == "b" and not function.endswith("xor")
         self.ignores_repeats = function.endswith(("imum", "max", "min", "_and", "_or"))
         self.is_inexact_sum = function == "add" and node.dtype.kind in "fc"
+        # In any order but NumPy's, a product may overflow in one part and vanish in another.
+        self.keeps_order = function == "multiply" and node.dtype.kind in "fc"
+        self.remainders: Load | None = None  # like `place`, for what rounding has kept out of the sums stored there
 
     def neutral(self, lanes: int) -> Number:
         return arithmetic.constant(self.code, self.identity, self.dtype, lanes)
@@ -53,9 +56,9 @@ class Fold:
 
     def absorb(self, state: State, point: Point, *, pads: bool) -> State:
         """Take in the elements at a point. With `pads`, its lanes outside the nest must not count."""
-        factors = factors_of(self.node) if self.function == "add" and not pads else None
-        if factors:
-            return arithmetic.multiply_add(self.code, self.dtype, point[factors[0]], point[factors[1]], state)
+        if isinstance(self.node, Term) and not pads:
+            a, b = self.node.operands
+            return arithmetic.multiply_add(self.code, self.dtype, point[a], point[b], state)
         return self.merge(state, self.element(point, pads=pads))
 
     def spread(self, state: State) -> State:
@@ -161,36 +164,99 @@ class Held:
             variable.value = part
 
 
-class AcrossLanes:
-    """A fold under way whose lanes lie along a reduced axis, with a state for each width of vector in use.
+def _rounded_off(code: Emitter, before: Val, addend: Val, total: Val) -> Val:
+    """What `total` lacks of `before + addend`. It is not a number if the total is not finite."""
+    return code.binary("fsub", addend, code.binary("fsub", total, before))
 
-    A long sum of floats is emptied into a float64 now and then, which makes it as accurate as a pairwise sum.
+
+def _zero_unless_finite(code: Emitter, part: Val) -> Val:
+    zero = Val(code, part.type, "zeroinitializer")
+    return code.select(code.compare("oeq", code.binary("fsub", part, part), zero), part, zero)
+
+
+class Total:
+    """The sum of the blocks of a long sum of floats, in twice their precision: as accurate as a pairwise sum.
+
+    That is a float64 for float32, and for float64 a second number that collects the rounding errors.
     """
+
+    def __init__(self, fold: Fold, lanes: int) -> None:
+        self._code, self._dtype, self._wide = fold.code, fold.dtype, np.promote_types(fold.dtype, np.float64)
+        zero = arithmetic.constant(fold.code, 0, self._wide, lanes)
+        self._sum, self._errors = Held(fold.code, zero), Held(fold.code, zero if self._wide == fold.dtype else ())
+
+    def add(self, block: Number) -> None:
+        code, before = self._code, self._sum.state
+        block = arithmetic.cast(code, block, self._dtype, self._wide)
+        self._sum.state = after = tuple(code.binary("fadd", *parts) for parts in zip(before, block))
+        self._errors.state = tuple(
+            code.binary("fadd", errors, _rounded_off(code, *parts))
+            for errors, *parts in zip(self._errors.state, before, block, after)
+        )
+
+    def result(self) -> Number:
+        code, total = self._code, self._sum.state
+        if self._wide != self._dtype:
+            return arithmetic.cast(code, total, self._wide, self._dtype)
+        return tuple(code.binary("fadd", a, _zero_unless_finite(code, b)) for a, b in zip(total, self._errors.state))
+
+
+class WithinLanes:
+    """A fold under way in which each lane has a result of its own. It may go on from what an earlier one stored."""
+
+    def __init__(self, fold: Fold, point: Point, *, is_long: bool) -> None:
+        self._fold, self._point = fold, point
+        self._held = Held(fold.code, fold.start(fold.neutral(point.lanes)))
+        self._total = Total(fold, point.lanes) if is_long and fold.is_inexact_sum else None
+        self._stored = Held(fold.code, fold.neutral(point.lanes) if fold.remainders else ())
+
+    def resume(self) -> None:
+        fold, point = self._fold, self._point
+        if fold.remainders:
+            self._stored.state = point.load(fold.place)
+        self._held.state = fold.start(point.load(fold.remainders or fold.place))
+
+    def absorb(self, point: Point) -> None:
+        self._held.state = self._fold.absorb(self._held.state, point, pads=False)
+
+    def flush(self, lanes: int | None) -> None:
+        if self._total:
+            self._total.add(self._held.state)
+            self._held.state = self._fold.neutral(self._point.lanes)
+
+    def store(self, point: Point) -> None:
+        fold, code = self._fold, self._fold.code
+        result = self._total.result() if self._total else fold.result(self._held.state)
+        if fold.remainders:
+            before, block = self._stored.state, result
+            result = fold.merge(before, block)
+            remainders = (_rounded_off(code, *parts) for parts in zip(before, block, result))
+            point.store(tuple(_zero_unless_finite(code, part) for part in remainders), fold.remainders)
+        point.store(result, fold.place)
+
+
+class AcrossLanes:
+    """A fold under way whose lanes lie along a reduced axis, with a state for each width of vector in use."""
 
     def __init__(self, fold: Fold, widths: Sequence[int], *, is_long: bool) -> None:
         self._fold, code = fold, fold.code
         self._states = {lanes: Held(code, fold.start(fold.neutral(lanes))) for lanes in dict.fromkeys(widths)}
-        self._wide = np.promote_types(fold.dtype, np.float64)
-        self._total = Held(code, arithmetic.constant(code, 0, self._wide)) if is_long and fold.is_inexact_sum else None
+        self._total = Total(fold, 1) if is_long and fold.is_inexact_sum else None
 
     def absorb(self, point: Point) -> None:
         held = self._states[point.lanes]
         held.state = self._fold.absorb(held.state, point, pads=point.has_idle_lanes)
 
-    def flush(self, lanes: int) -> None:
+    def flush(self, lanes: int | None) -> None:
+        """End a block of a long sum, in the vectors of this width or of all."""
         if self._total:
-            self._total.state = self._plus_total([lanes])
-            self._states[lanes].state = self._fold.neutral(lanes)
+            widths = [lanes] if lanes else list(self._states)
+            self._total.add(self._merged(widths))
+            for width in widths:
+                self._states[width].state = self._fold.neutral(width)
 
     def finish(self) -> State:
-        if self._total is None:
-            return self._merged(list(self._states))
-        return arithmetic.cast(self._fold.code, self._total.state, self._wide, self._fold.dtype)
-
-    def _plus_total(self, widths: Sequence[int]) -> State:
-        assert self._total is not None
-        part = arithmetic.cast(self._fold.code, self._merged(widths), self._fold.dtype, self._wide)
-        return arithmetic.apply(self._fold.code, "add", (self._wide, self._wide), (self._total.state, part))
+        return self._total.result() if self._total else self._merged(list(self._states))
 
     def _merged(self, widths: Sequence[int]) -> State:
         fold, lanes = self._fold, max(widths)
@@ -202,6 +268,28 @@ class AcrossLanes:
             if lanes in widths:
                 state = fold.merge(state, fold.spread(self._states[lanes].state))
         return state
+
+
+class InOrder:
+    """Like `AcrossLanes`, for a fold that takes in one lane after another."""
+
+    def __init__(self, fold: Fold) -> None:
+        self._fold, self._held = fold, Held(fold.code, fold.neutral(1))
+
+    def absorb(self, point: Point) -> None:
+        fold, code, state = self._fold, self._fold.code, self._held.state
+        for lane in range(point.active):
+            merged = fold.merge(state, arithmetic.take(code, point[fold.node], [lane]))
+            if point.fresh is not None:
+                merged = arithmetic.select(code, arithmetic.shuffle(code, point.fresh, None, [lane]), merged, state)
+            state = merged
+        self._held.state = state
+
+    def flush(self, lanes: int | None) -> None:
+        pass
+
+    def finish(self) -> State:
+        return self._held.state
 
 
 class Search:
@@ -223,7 +311,7 @@ class Search:
             self._held.state = state
             code.leave(f"br label {self._found}")
 
-    def flush(self, lanes: int) -> None:
+    def flush(self, lanes: int | None) -> None:
         pass
 
     def finish(self) -> State:

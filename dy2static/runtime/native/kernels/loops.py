@@ -15,14 +15,15 @@ from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
 from dy2static.runtime.native.kernels.expressions import Apply, Expressions, Index, Load, Node, Ramp
-from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, Held, Search, State
+from dy2static.runtime.native.kernels.folds import AcrossLanes, Compress, Fold, InOrder, Search, State, WithinLanes
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.skipping import deciding_mask
 from dy2static.runtime.native.values import Array, Values
 
 MOST_LANES = 64
 _ASSUMED_LENGTH = 64  # of an axis that is known only at run time
-_SUM_BLOCK = 32  # the floats that one lane adds in a row
+# The floats that one lane adds in a row. Ending a block costs more where each lane has a result of its own.
+_SUM_BLOCK, _SUM_BLOCK_WITHIN_LANES = 32, 128
 _ROW_BLOCK = 16  # the rows of a large matrix that are folded into its columns' results at a time
 _LONG_ROW, _CACHE_LINE = 256, 64
 _LARGE_MATRIX = 512 << 10  # bytes
@@ -57,6 +58,18 @@ class _Run(NamedTuple):
     lanes: int
     active: int
     overlaps: bool = False  # whether its last vector moves back to end where it ends, and so repeats some points
+
+
+class _Blocks(NamedTuple):
+    """How a long sum is cut up: so many steps along an axis, and all that the loops inside those do."""
+
+    axis: int
+    steps: int
+    under_way: Sequence[AcrossLanes | InOrder | Search | WithinLanes]
+
+    def end(self, lanes: int | None = None) -> None:
+        for each in self.under_way:
+            each.flush(lanes)
 
 
 @dataclass
@@ -96,7 +109,12 @@ class Loops:
         is_light = all(_node_cost(node) < arithmetic.HEAVY for node in body.nodes)
         self._is_tiny = is_light and math.prod(map(self._length, self.axes)) <= _TINY
         self.kept = [axis for axis in self.axes if axis not in reduced]
-        self.axis = min(self.axes[::-1][: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
+        self._keeps_order = any(fold.keeps_order for fold in body.folds)
+        self._folded = [axis for axis in self.axes if axis in reduced]
+        if self._keeps_order and not body.is_ordered:  # NumPy follows the order of memory
+            self._folded.sort(key=lambda axis: all(self._access_cost(place, axis) <= 1 for place in self._places))
+        choices = [axis for axis in self.axes[::-1] if not self._keeps_order or axis not in self._folded[:-1]]
+        self.axis = min(choices[: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
         self._is_unit = self._test_strides()
         self._is_exact = self._is_unit is None and (not self.axes or isinstance(self.extents[self.axis], int))
         self._mask = None
@@ -120,7 +138,7 @@ class Loops:
 
     @property
     def can_split(self) -> bool:
-        return not self.body.is_ordered and bool(self.kept if self.body.is_scan else self.axes)
+        return not self.body.is_ordered and bool(self.kept if self.body.is_scan or self._keeps_order else self.axes)
 
     @property
     def swept(self) -> list[Value | None]:
@@ -130,6 +148,12 @@ class Loops:
     @property
     def code_size(self) -> int:
         return self._work * (1 if self._is_exact else 2)
+
+    @property
+    def sums_to_resume(self) -> list[Fold]:
+        """The long sums that are stored and taken up again, if they are given room for their `remainders`."""
+        is_long = self._sweeps_rows() and self._block_size(self._folded, _SUM_BLOCK_WITHIN_LANES)
+        return [fold for fold in self.body.folds if is_long and fold.is_inexact_sum]
 
     def _merge_axes(self) -> None:
         """Where every index goes through two axes as through one, let the inner run on past its length."""
@@ -165,6 +189,7 @@ class Loops:
             return self._work
         step = 1 + self._compute + sum(self._access_cost(place, axis) for place in self._places)
         merging = 8 * len(self.body.folds) / math.prod(map(self._length, self.reduced)) if axis in self.reduced else 0
+        merging += 4 * (self._keeps_order and axis in self.reduced)
         return step * -(-self._length(axis) // self._register) / self._length(axis) + merging
 
     def _test_strides(self) -> Flag | None:
@@ -196,7 +221,8 @@ class Loops:
         accumulators = sum(fold.registers * arithmetic.part_count(fold.dtype) for fold in body.folds)
         is_strided = any(self._access_cost(place, axis) > 1 for place in self._places)
         may_be_short = isinstance(self.extents[axis], Val) and len(self.axes) > 1  # too short for two registers
-        if is_strided or self._compute > 400 or (may_be_short and self._compute >= arithmetic.HEAVY):
+        is_in_order = self._keeps_order and axis in self.reduced
+        if is_strided or is_in_order or self._compute > 400 or (may_be_short and self._compute >= arithmetic.HEAVY):
             registers = 1
         elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
             is_light = self._work < _HIDES_LATENCY
@@ -225,7 +251,7 @@ class Loops:
         if 0 in self.extents and not self.body.folds:
             return
         origin = Point(self.code, shifts or {}, assumes_unit=self._is_unit is not None)
-        kept, reduced = (self._ordered([a for a in self.axes if (a in self.reduced) is side]) for side in (False, True))
+        kept, reduced = self._ordered(self.kept), self._folded if self._keeps_order else self._ordered(self._folded)
         with self.code.fence():
             if self.body.compressions or self.axis in reduced or not self.body.folds:
                 for order in self._row_blocks(kept):
@@ -280,10 +306,10 @@ class Loops:
                     yield [point.along(axis, each) for each in rows]
 
     def _inner_points(
-        self, outers: list[Point], reduced: list[int], flush: Callable[[int], None] | None = None
+        self, outers: list[Point], reduced: list[int], blocks: _Blocks | None
     ) -> Iterator[tuple[int, Point]]:
         """Open loops over the reduced axes, and run the body for each of `outers`, whose number comes with it."""
-        for inner in self._points(reduced, outers[0], flush):
+        for inner in self._points(reduced, outers[0], blocks):
             for number, outer in enumerate(outers):
                 point = inner.at(outer.coordinates)
                 with self._unless_masked(point):
@@ -297,23 +323,33 @@ class Loops:
         bits = self.code.convert("bitcast", mask, f"i{arithmetic.lane_count((mask,))}")
         return self.code.when(bits.differs(0), speculate=True)
 
+    def _block_size(self, reduced: list[int], most: int) -> tuple[int, int] | None:
+        """If a lane may add more than `most` floats in a row: the axis to cut, and the steps of a block along it."""
+        if self.body.is_scan or not any(fold.is_inexact_sum for fold in self.body.folds):
+            return None
+        inside = 1
+        for axis in reversed(reduced):
+            lanes = self.lanes if axis == self.axis and self._is_unit is None else 1
+            steps = -(-self._length(axis) // lanes)
+            if isinstance(self.extents[axis], Val) or inside * steps > most:
+                return axis, most // inside
+            inside *= steps
+        return None
+
     def _fold_across_lanes(
         self, outers: list[Point], reduced: list[int], deliver: Callable[[Fold, State], None] | None
     ) -> None:
-        folds, is_scan = self.body.folds, self.body.is_scan
-        count = math.prod(e if isinstance(e, int) else math.inf for e in (self.extents[axis] for axis in reduced))
-        is_long = count > 2 * _SUM_BLOCK * self.lanes and not is_scan and any(f.is_inexact_sum for f in folds)
+        folds, is_scan, size = self.body.folds, self.body.is_scan, self._block_size(reduced, _SUM_BLOCK)
         widths = [run.lanes for run in self._runs()] if reduced else [1]
-        under_way: list[list[AcrossLanes | Search]] = [
-            [Search(fold) if self._is_search else AcrossLanes(fold, widths or [1], is_long=is_long) for fold in folds]
-            for _ in outers
-        ]
 
-        def flush(lanes: int) -> None:
-            for each in itertools.chain(*under_way):
-                each.flush(lanes)
+        def begin(fold: Fold) -> AcrossLanes | InOrder | Search:
+            if fold.keeps_order:
+                return InOrder(fold)
+            return Search(fold) if self._is_search else AcrossLanes(fold, widths or [1], is_long=bool(size))
 
-        for number, point in self._inner_points(outers, reduced, flush if is_long else None):
+        under_way = [list(map(begin, folds)) for _ in outers]
+        blocks = _Blocks(*size, list(itertools.chain(*under_way))) if size else None
+        for number, point in self._inner_points(outers, reduced, blocks):
             for fold, each in zip(folds, under_way[number]):
                 each.absorb(point)
                 if is_scan:
@@ -325,31 +361,41 @@ class Loops:
                 elif not is_scan:
                     outer.store(fold.result(each.finish()), fold.place)
 
-    def _fold_within_lanes(self, origin: Point, kept: list[int], reduced: list[int]) -> None:
-        """Each lane has a result of its own. A large matrix is taken a few rows at a time, to read it in order."""
-        code, folds, is_scan = self.code, self.body.folds, self.body.is_scan
+    def _sweeps_rows(self) -> bool:
+        """Whether a large matrix is taken a few rows at a time, to read it in order, with a result in each lane."""
+        body = self.body
+        if body.compressions or body.is_scan or not self._folded or self.axis in self.reduced or self.rows_together > 1:
+            return False
         size = math.prod(_LARGE_MATRIX if isinstance(e, Val) else e for e in self.extents) * self._item_size
-        rows = self.extents[reduced[0]] if reduced else 1
         is_wide = isinstance(self.extents[self.axis], Val) or self._length(self.axis) > 2 * self.lanes
-        in_blocks = size > _LARGE_MATRIX and is_wide and rows != 1 and self.rows_together == 1
-        in_blocks = in_blocks and not is_scan and all(fold.resumes for fold in folds)
-        for first in code.loop(0, code.maximum(rows, 1), _ROW_BLOCK) if in_blocks else [0]:
-            if in_blocks:
+        return size > _LARGE_MATRIX and is_wide and all(fold.resumes for fold in body.folds)
+
+    def _fold_within_lanes(self, origin: Point, kept: list[int], reduced: list[int]) -> None:
+        code, folds, is_scan = self.code, self.body.folds, self.body.is_scan
+        sweeps = self._sweeps_rows() and all(fold.remainders for fold in self.sums_to_resume)
+        if sweeps and self.sums_to_resume:
+            size = self._block_size(reduced[1:], _SUM_BLOCK_WITHIN_LANES // 4)
+        else:
+            size = self._block_size(reduced, _SUM_BLOCK_WITHIN_LANES)
+        rows = self.extents[reduced[0]] if sweeps else 1
+        for first in code.loop(0, code.maximum(rows, 1), _ROW_BLOCK):
+            if sweeps:
                 self._ranges[reduced[0]] = first, code.minimum(first + _ROW_BLOCK, rows)
             for outers in self._neighbours(kept, origin):
-                states = [[Held(code, fold.start(fold.neutral(outer.lanes))) for fold in folds] for outer in outers]
+                under_way = [[WithinLanes(fold, outer, is_long=bool(size)) for fold in folds] for outer in outers]
                 if isinstance(first, Val):
                     with code.when(first > 0):
-                        for fold, held in zip(folds, states[0]):
-                            held.state = fold.start(outers[0].load(fold.place))
-                for number, point in self._inner_points(outers, reduced):
-                    for fold, held in zip(folds, states[number]):
-                        held.state = fold.absorb(held.state, point, pads=False)
+                        for each in under_way[0]:
+                            each.resume()
+                blocks = _Blocks(*size, list(itertools.chain(*under_way))) if size else None
+                for number, point in self._inner_points(outers, reduced, blocks):
+                    for each in under_way[number]:
+                        each.absorb(point)
                         if is_scan:
-                            point.store(fold.result(held.state), fold.place)
-                for outer, own in zip(outers, states if not is_scan else []):
-                    for fold, held in zip(folds, own):
-                        outer.store(fold.result(held.state), fold.place)
+                            each.store(point)
+                for outer, own in zip(outers, under_way if not is_scan else []):
+                    for each in own:
+                        each.store(outer)
 
     def _runs(self) -> Iterator[_Run]:
         """The vector axis as consecutive runs. The last, of single points, also serves any strides."""
@@ -393,28 +439,27 @@ class Loops:
             point.fresh = arithmetic.integers(code, element, range(run.lanes)) >= threshold
         return point
 
-    def _points(self, axes: Sequence[int], outer: Point, flush: Callable[[int], None] | None = None) -> Iterator[Point]:
-        """Open loops over the axes. `flush` is called after each block of the vector loop."""
+    def _points(self, axes: Sequence[int], outer: Point, blocks: _Blocks | None = None) -> Iterator[Point]:
+        """Open loops over the axes."""
         if not axes:
             yield outer
             return
         code, axis, inner = self.code, axes[0], axes[1:]
         steps = math.prod(-(-self._length(a) // (self.lanes if a == self.axis else 1)) for a in self.axes)
         unroll = steps if self._is_tiny or (steps * self._work <= _UNROLLED_COST and steps <= 8) else 1
-        if axis != self.axis:
-            for coordinate in code.loop(*self._ranges[axis], unroll=unroll):
-                yield from self._points(inner, outer.along(axis, coordinate), flush)
-            return
-        for run in self._runs():
+        cut = blocks if blocks and blocks.axis == axis else None
+        for run in self._runs() if axis == self.axis else [_Run(*self._ranges[axis], 1, 1)]:
             begin, end, lanes = run[:3]
-            block = _SUM_BLOCK * lanes
-            may_be_long = lanes == self.lanes or (lanes == 1 and self._is_unit is not None)
-            for first in code.loop(begin, end, block) if flush and may_be_long else [begin]:
-                last = code.minimum(first + block, end) if flush and may_be_long else end
+            may_be_long = axis != self.axis or lanes == self.lanes or (lanes == 1 and self._is_unit is not None)
+            length = cut.steps * lanes if cut and may_be_long else 0
+            for first in code.loop(begin, end, length) if length else [begin]:
+                last = code.minimum(first + length, end) if length else end
                 for coordinate in code.loop(first, last, lanes, unroll=unroll):
-                    yield from self._points(inner, self._vector_at(outer, coordinate, run), flush)
-                if flush:
-                    flush(lanes)
+                    is_across = axis == self.axis
+                    point = self._vector_at(outer, coordinate, run) if is_across else outer.along(axis, coordinate)
+                    yield from self._points(inner, point, blocks)
+                if cut:
+                    cut.end(lanes if axis == self.axis else None)
 
 
 def copy_array(values: Values, dtype: DType, source: Array, target: Array, to: DType | None = None) -> None:

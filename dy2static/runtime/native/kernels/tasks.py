@@ -11,7 +11,7 @@ from dy2static.ir.program import Value
 from dy2static.runtime.native.emitter import Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.frame import Frame, out_of_memory
 from dy2static.runtime.native.kernels.bodies import prepare
-from dy2static.runtime.native.kernels.folds import Fold, Held, State
+from dy2static.runtime.native.kernels.folds import Fold, Held, State, Total
 from dy2static.runtime.native.kernels.loops import MOST_LANES, Loops, Part
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.schedule import Kernel
@@ -161,9 +161,12 @@ class _Tasks:
 
     def _merge_partials(self, fold: Fold, arrays: Sequence[Val], count: Int) -> None:
         code = self._code
-        total = Held(code, fold.start(fold.neutral(1)))
+        held, total = Held(code, fold.start(fold.neutral(1))), Total(fold, 1) if fold.is_inexact_sum else None
         for index in code.loop(0, count):
-            state = total.state
+            state = held.state
             partial = tuple((array + index * _PARTIAL_BYTES)[Field(0, part.type)] for array, part in zip(arrays, state))
-            total.state = fold.merge(state, partial)
-        Point(code, {}).store(fold.result(total.state), fold.place)
+            if total:
+                total.add(partial)
+            else:
+                held.state = fold.merge(state, partial)
+        Point(code, {}).store(total.result() if total else fold.result(held.state), fold.place)

@@ -21,8 +21,9 @@ from dy2static.runtime.native.math.casts import astype
 from dy2static.runtime.native.math.complexes import ON_COMPLEXES, Complex
 from dy2static.runtime.native.math.floats import ON_FLOATS
 from dy2static.runtime.native.math.lanes import Lanes, has_fma, where
+from dy2static.runtime.native.math.outlined import libm
 
-__all__ = ["apply", "convert", "cost", "multiply_add", "supports", "whole_power"]
+__all__ = ["apply", "as_in_python", "convert", "cost", "known_power", "multiply_add", "supports"]
 
 _Formula = Callable[..., Lanes | Complex]
 
@@ -61,7 +62,8 @@ _BY_KIND: dict[str, dict[str, _Formula]] = {
     "c": {**_LOGIC, **ON_COMPLEXES},
 }
 
-_WHOLE_POWER, _LARGEST_WHOLE = "power.", 32
+_KNOWN_POWER, _LARGEST_WHOLE, _ROOTS = "power.", 32, (1.5, -1.5, -0.5)
+_LIBM = "libm."
 _COSTS = {
     name: price
     for price, names in {
@@ -80,9 +82,13 @@ _COSTS = {
 def _formula(function: str, dtypes: Sequence[DType]) -> _Formula | None:
     if any(dtype == np.float16 for dtype in dtypes):
         return None
-    if function.startswith(_WHOLE_POWER):
-        formula = powers.of_complex if dtypes[0].kind == "c" else powers.of_float
-        return functools.partial(formula, int(function.removeprefix(_WHOLE_POWER)))
+    if function.startswith(_LIBM):
+        return functools.partial(libm, function.removeprefix(_LIBM))
+    if function.startswith(_KNOWN_POWER):
+        exponent = float(function.removeprefix(_KNOWN_POWER))
+        if exponent in _ROOTS:
+            return functools.partial(powers.of_root, exponent)
+        return functools.partial(powers.of_complex if dtypes[0].kind == "c" else powers.of_float, int(exponent))
     if function in _RELATIONS and dtypes[0] != dtypes[1]:
         return functools.partial(integers.compare, _RELATIONS[function])
     return _BY_KIND[dtypes[-1].kind].get(function)
@@ -98,11 +104,17 @@ def _unwrap(x: Lanes | Complex) -> Any:
     return (x.real.value, x.imag.value) if isinstance(x, Complex) else x.value
 
 
-def whole_power(dtype: DType, exponent: complex | None) -> str | None:
+def known_power(dtype: DType, exponent: complex | None) -> str | None:
     """The name of a function that raises its one operand to this power, if there is one."""
-    is_served = dtype.kind == "c" or (dtype.kind == "f" and dtype != np.float16 and has_fma())
+    is_float = dtype.kind == "f" and dtype != np.float16 and has_fma()
     is_whole = exponent in (*range(-_LARGEST_WHOLE, -1), *range(3, _LARGEST_WHOLE + 1))
-    return f"{_WHOLE_POWER}{int(exponent.real)}" if exponent is not None and is_served and is_whole else None
+    is_served = (is_float or dtype.kind == "c") if is_whole else (is_float and exponent in _ROOTS)
+    return f"{_KNOWN_POWER}{exponent.real}" if exponent is not None and is_served else None
+
+
+def as_in_python(function: str) -> str:
+    """The name of the C library's form of a function of floats, which gives the bits that `math` and `**` do."""
+    return _LIBM + {"power": "pow"}.get(function, function.replace("arc", "a"))
 
 
 def supports(function: str, dtypes: Sequence[DType]) -> bool:
@@ -129,7 +141,7 @@ def convert(builder: ir.IRBuilder, value: Any, from_dtype: DType, to_dtype: DTyp
 
 
 def multiply_add(builder: ir.IRBuilder, dtype: DType, a: Any, b: Any, total: Any) -> Any:
-    """`a * b + total`, fused where that is quicker: for sums of products, whose rounding is free anyway."""
+    """`a * b + total`, fused where that is quicker: for products of matrices, as BLAS does."""
     if dtype.kind == "f":
         return Lanes(builder, a, dtype).mul_add(Lanes(builder, b, dtype), Lanes(builder, total, dtype)).value
     return apply(builder, "add", (dtype, dtype), (apply(builder, "multiply", (dtype, dtype), (a, b)), total))
@@ -139,8 +151,8 @@ def cost(function: str, dtypes: Sequence[DType]) -> int:
     """Roughly how many additions a function is worth."""
     if not supports(function, dtypes):
         return max(_COSTS.values())
-    if function.startswith(_WHOLE_POWER):
-        return 12
+    if function.startswith((_KNOWN_POWER, _LIBM)):
+        return 12 if function.startswith(_KNOWN_POWER) else 40
     if dtypes[-1].kind == "c":
         return _COSTS["hypot"] if function == "absolute" else 4 * _COSTS.get(function, 1)
     return _COSTS.get(function, 1)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from dy2static.runtime.native.math import floats
-from dy2static.runtime.native.math.exponentials import largest_safe_argument
+from dy2static.runtime.native.math.exponentials import exp, largest_safe_argument
 from dy2static.runtime.native.math.lanes import Lanes, where
 from dy2static.runtime.native.math.trigonometry import hypot
 
@@ -61,7 +61,7 @@ def _reciprocal(z: Complex) -> Complex:
 def _exp(z: Complex) -> Complex:
     """A huge modulus is applied in two halves, since its product with a sine may still be finite."""
     is_huge = z.real > largest_safe_argument(z.real)
-    first = floats.exp(where(is_huge, z.real * 0.5, z.real))
+    first = exp(where(is_huge, z.real * 0.5, z.real))
     second = where(is_huge, first, 1)
     real, imag = floats.cos(z.imag) * first * second, floats.sin(z.imag) * first * second
     has_no_angle = z.real.is_infinite() & ~z.imag.is_finite()

@@ -14,14 +14,9 @@ from dy2static.runtime.native.math.outlined import libm, libm_where
 Formula = Callable[..., Lanes]
 
 
-def _inline_or_libm(formula: Formula, name: str, *, needs_fma: bool = False, on_scalars: bool = True) -> Formula:
-    """Without `on_scalars`, a lone number goes to the C library, whose tables answer as soon and as Python does."""
-
-    def emit(*operands: Lanes) -> Lanes:
-        is_inline = (on_scalars or operands[0].is_vector) and (not needs_fma or lanes.has_fma())
-        return formula(*operands) if is_inline else libm(name, *operands)
-
-    return emit
+def _fused_or_libm(formula: Formula, name: str) -> Formula:
+    """A formula that needs a fused multiply-add."""
+    return lambda *operands: formula(*operands) if lanes.has_fma() else libm(name, *operands)
 
 
 def _fused_fmod(a: Lanes, b: Lanes) -> Lanes:
@@ -33,12 +28,11 @@ def _fused_fmod(a: Lanes, b: Lanes) -> Lanes:
     return libm_where((quotient >= 2.0**a.limits.nmant) | step.equals(math.inf), usual, "fmod", a, b)
 
 
-fmod = _inline_or_libm(_fused_fmod, "fmod", needs_fma=True)
-exp = _inline_or_libm(exponentials.exp, "exp", on_scalars=False)
-sin = _inline_or_libm(trigonometry.sin, "sin", needs_fma=True)
-cos = _inline_or_libm(trigonometry.cos, "cos", needs_fma=True)
-_power = _inline_or_libm(logarithms.power, "pow", needs_fma=True, on_scalars=False)
-_erfc = _inline_or_libm(exponentials.erfc, "erfc", needs_fma=True)
+fmod = _fused_or_libm(_fused_fmod, "fmod")
+sin = _fused_or_libm(trigonometry.sin, "sin")
+cos = _fused_or_libm(trigonometry.cos, "cos")
+_power = _fused_or_libm(logarithms.power, "pow")
+_erfc = _fused_or_libm(exponentials.erfc, "erfc")
 
 
 def _has_other_sign(rest: Lanes, b: Lanes) -> Lanes:
@@ -105,34 +99,34 @@ ON_FLOATS: dict[str, Formula] = {
     "radians": _to_radians,
     "rad2deg": _to_degrees,
     "degrees": _to_degrees,
-    "exp": exp,
-    "exp2": _inline_or_libm(exponentials.exp2, "exp2", on_scalars=False),
+    "exp": exponentials.exp,
+    "exp2": exponentials.exp2,
     "expm1": exponentials.expm1,
     "sinh": exponentials.sinh,
     "cosh": exponentials.cosh,
     "tanh": exponentials.tanh,
-    "log": _inline_or_libm(logarithms.log, "log", on_scalars=False),
-    "log2": _inline_or_libm(logarithms.log2, "log2", on_scalars=False),
-    "log10": _inline_or_libm(logarithms.log10, "log10", needs_fma=True, on_scalars=False),
+    "log": logarithms.log,
+    "log2": logarithms.log2,
+    "log10": _fused_or_libm(logarithms.log10, "log10"),
     "log1p": logarithms.log1p,
     "logaddexp": logarithms.logaddexp,
-    "cbrt": _inline_or_libm(logarithms.cbrt, "cbrt", on_scalars=False),
+    "cbrt": logarithms.cbrt,
     "power": _power,
     "float_power": _power,
     "sin": sin,
     "cos": cos,
-    "tan": _inline_or_libm(trigonometry.tan, "tan", needs_fma=True, on_scalars=False),
-    "arcsin": _inline_or_libm(trigonometry.arcsin, "asin", needs_fma=True, on_scalars=False),
-    "arccos": _inline_or_libm(trigonometry.arccos, "acos", needs_fma=True, on_scalars=False),
-    "arctan": _inline_or_libm(trigonometry.arctan, "atan", on_scalars=False),
-    "arctan2": _inline_or_libm(trigonometry.arctan2, "atan2", on_scalars=False),
+    "tan": _fused_or_libm(trigonometry.tan, "tan"),
+    "arcsin": _fused_or_libm(trigonometry.arcsin, "asin"),
+    "arccos": _fused_or_libm(trigonometry.arccos, "acos"),
+    "arctan": trigonometry.arctan,
+    "arctan2": trigonometry.arctan2,
     "hypot": trigonometry.hypot,
-    "arcsinh": _inline_or_libm(logarithms.arcsinh, "asinh", on_scalars=False),
-    "arccosh": _inline_or_libm(logarithms.arccosh, "acosh", on_scalars=False),
-    "arctanh": _inline_or_libm(logarithms.arctanh, "atanh", on_scalars=False),
+    "arcsinh": logarithms.arcsinh,
+    "arccosh": logarithms.arccosh,
+    "arctanh": logarithms.arctanh,
     "nextafter": functools.partial(libm, "nextafter"),
     "scipy.special.erf": exponentials.erf,
     "scipy.special.erfc": _erfc,
     "scipy.special.ndtr": lambda x: 0.5 * _erfc(x * -math.sqrt(0.5)),
-    "scipy.special.expit": lambda x: 1 / (1 + exp(-x)),
+    "scipy.special.expit": lambda x: 1 / (1 + exponentials.exp(-x)),
 }

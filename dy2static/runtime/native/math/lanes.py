@@ -38,6 +38,8 @@ def call_declared(builder: ir.IRBuilder, name: str, returns: ir.Type, arguments:
     function = builder.module.globals.get(name)
     if function is None:
         function = ir.Function(builder.module, ir.FunctionType(returns, [each.type for each in arguments]), name)
+        if not name.startswith("llvm."):
+            function.attributes.add("nobuiltin")  # or LLVM may call another function, such as exp10 for pow
     return builder.call(function, arguments)
 
 

@@ -154,9 +154,9 @@ def _double_power(x: Lanes, y: Lanes) -> tuple[Lanes, Lanes]:
     high, low = coefficients.LN2[64]
     r_high, r_low = n.fma(-high, exponent), n.fma(-low, exponent_low)
     r = r_high + r_low
-    rest = r_high + polynomial(r, coefficients.EXPM1[64]).fma(r * r, r_low)
-    scale = power_of_two(biased, x)
-    return rest.fma(scale, scale), abs(exponent) < largest_safe_argument(x)
+    head, head_low = _exact_sum(x.like(1), r_high)
+    result = head + polynomial(r, coefficients.EXPM1[64]).fma(r * r, r_low + head_low)
+    return result * power_of_two(biased, x), abs(exponent) < largest_safe_argument(x)
 
 
 def _exact_sum(larger: Lanes, smaller: Lanes) -> tuple[Lanes, Lanes]:

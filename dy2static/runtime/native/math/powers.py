@@ -1,12 +1,17 @@
-"""Powers with a small whole exponent that is known while compiling, by repeated squaring."""
+"""Powers with a small exponent that is known while compiling.
+
+Those of floats carry their rounding errors along, and so nearly always round as the C library's `pow` does.
+"""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import TypeVar
 
 from dy2static.runtime.native.math.complexes import Complex, choose, divide, multiply
 from dy2static.runtime.native.math.lanes import Lanes, where
+from dy2static.runtime.native.math.outlined import libm_where
 
 _Factor = TypeVar("_Factor")
 _Pair = tuple[Lanes, Lanes]  # a number and its rounding error
@@ -36,6 +41,23 @@ def of_float(exponent: int, x: Lanes) -> Lanes:
         base, count = _pair_product(base, base), count // 2
     power, error = _by_squaring(_pair_product, base, _pair_product(base, base), count // 2)
     return where(error.is_finite(), (power + error).with_sign_of(power), power)
+
+
+def of_root(exponent: float, x: Lanes) -> Lanes:
+    """For an exponent of 1.5, -1.5 or -0.5."""
+    root = x.sqrt()
+    excess = (-root).fma(root, x) * 0.5  # the root's error, times the root
+    if exponent == -0.5:
+        rough = 1 / root
+        power = (-excess * rough).fma(rough, (-root).fma(rough, 1)).fma(rough, rough)
+    else:
+        product = x * root
+        error = excess.fma(root, x.fma(root, -product))
+        rough = 1 / product if exponent < 0 else product
+        power = (-error).fma(rough, (-product).fma(rough, 1)).fma(rough, rough) if exponent < 0 else product + error
+    limit, is_zero = 2.0 ** (x.limits.maxexp // 2), x.equals(0)
+    usual = where(is_zero, math.inf if exponent < 0 else 0, power)
+    return libm_where(~(is_zero | (x > 1 / limit) & (x < limit)), usual, "pow", x, x.like(exponent))
 
 
 def of_complex(exponent: int, z: Complex) -> Complex:

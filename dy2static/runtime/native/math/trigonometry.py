@@ -84,7 +84,7 @@ def arccos(x: Lanes) -> Lanes:
 
 
 def hypot(a: Lanes, b: Lanes) -> Lanes:
-    square = a.mul_add(a, b * b)
+    square = a * a + b * b  # not fused, or the operands' order would matter
     is_safe = (square >= float(a.limits.smallest_normal / a.limits.eps)) & (square < math.inf)
     is_zero = (a.bits() | b.bits()).view(a.dtype).equals(0)
     return libm_where(~(is_safe | is_zero), square.sqrt(), "hypot", a, b)

@@ -14,7 +14,7 @@ import numpy as np
 from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, INT64, DType, ObjectType
 from dy2static.runtime.native import arithmetic
-from dy2static.runtime.native.emitter import WORD, Int, Val
+from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.numpy_abi import capsule_pointer
 from dy2static.runtime.native.shortcuts import legacy_draws
 from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
@@ -48,6 +48,8 @@ _LEGACY_DRAWS = {
     },
 }
 _LARGEST_PARAMETER = 1e15
+_SPELLINGS = (float, np.float64, np.float32, "float64", "float32", FLOAT64, np.dtype(np.float32))
+_LONG_FILL = 4096  # draws, from which other threads may run meanwhile
 
 
 @functools.cache
@@ -76,8 +78,8 @@ def _generator(call: Call) -> object:
     return generator
 
 
-def _locked_state(call: Call, generator: object) -> Val:
-    """The `bitgen_t` of a generator, which stays locked until Python next gets to run."""
+def _locked_state(call: Call, generator: object, count: Int) -> Val:
+    """The `bitgen_t` of a generator, for so many draws. It stays locked until Python next gets to run."""
     frame, code = call.frame, call.code
     handle = frame.values[generator] if isinstance(generator, Value) else Handle(frame.values.immortal(generator))
     assert isinstance(handle, Handle)
@@ -85,6 +87,8 @@ def _locked_state(call: Call, generator: object) -> Val:
     with code.when(thing.differs(frame.context[Context.GENERATOR]), rarely=True):
         opener = frame.values.immortal(functools.partial(_open, kind))[Buffer.OBJECT]
         frame.leave_unless(code.call("i1", "lock_generator", frame.context, opener, thing))
+    with code.when(count >= _LONG_FILL):
+        code.run("release_gil", frame.context)
     return frame.context[Context.GENERATOR_STATE]
 
 
@@ -92,11 +96,11 @@ def _size(call: Call, dtype: DType) -> list[Value]:
     size = call.arguments.get("size", call.arguments.get("args"))
     size = () if size is None else size
     lengths = [call.tensor(length, "i") for length in (size if isinstance(size, tuple) else (size,))]
-    call.require_results((dtype, len(lengths)))
+    call.require_results((FLOAT64 if dtype.kind == "f" and not lengths else dtype, len(lengths)))  # a Python float
     return lengths
 
 
-def _filled(call: Call, size: Sequence[Value], fill: Callable[[Val, Int], None]) -> Held:
+def _filled(call: Call, size: Sequence[Value], dtype: DType, fill: Callable[[Val, Int], None]) -> Held:
     """The result, once `fill(data, count)` has drawn it."""
     frame, result = call.frame, call.op.result
     shape = [call.scalar(length, INT64).folded for length in size]
@@ -105,16 +109,18 @@ def _filled(call: Call, size: Sequence[Value], fill: Callable[[Val, Int], None])
     if not shape:
         room = call.code.reserve("i64")
         fill(room, 1)
-        return arithmetic.load(call.code, result.dtype, room)
+        return arithmetic.cast(call.code, arithmetic.load(call.code, dtype, room), dtype, result.dtype)
     array, count = frame.new_array(result, shape), math.prod(shape)
-    fill(array.data, count)
     frame.spend(count * 8)
+    fill(array.data, count)
     return array
 
 
 def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[[], Held]:
-    code, generator, address = call.code, _generator(call), _address(name)
-    size = _size(call, INT64 if name == "poisson" else FLOAT64)
+    code, generator = call.code, _generator(call)
+    dtype = np.dtype(call.option("dtype", None, *_SPELLINGS)) if name != "poisson" else INT64
+    function = f"{name}_f" if dtype == np.float32 else name
+    address, size = _address(function), _size(call, dtype)
     given = [call.tensor(call.arguments[parameter], "iuf") for parameter in parameters]
     is_legacy = _is_legacy(call) and not name.endswith("uniform")
     require(legacy_draws.spare_offset() if is_legacy else address)
@@ -131,15 +137,15 @@ def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[
             numbers[1] = code.binary("fsub", numbers[1], numbers[0])
 
         def fill(data: Val, count: Int) -> None:
-            state, returns = _locked_state(call, generator), arithmetic.part_type(call.op.result.dtype)
+            state, returns = _locked_state(call, generator, count), arithmetic.part_type(dtype)
             for index in code.loop(0, count):
                 if is_legacy:
                     drawn = legacy_draws.draw(call, name, state, numbers)
                 else:
-                    drawn = code.call(returns, code.symbol(f"random_{name}", address), state, *numbers)
-                code.store(drawn, data + index * WORD)
+                    drawn = code.call(returns, code.symbol(f"random_{function}", address), state, *numbers)
+                code.store(drawn, data + index * dtype.itemsize)
 
-        return _filled(call, size, fill)
+        return _filled(call, size, dtype, fill)
 
     return attempt
 
@@ -157,10 +163,10 @@ def _integer_draw(call: Call) -> Callable[[], Held]:
         call.decline_if(low >= high)
 
         def fill(data: Val, count: Int) -> None:
-            function, state = code.symbol("random_bounded_uint64_fill", address), _locked_state(call, generator)
+            function, state = code.symbol("random_bounded_uint64_fill", address), _locked_state(call, generator, count)
             code.run(function, state, low, high - low - 1, count, uses_mask, data)
 
-        return _filled(call, size, fill)
+        return _filled(call, size, INT64, fill)
 
     return attempt
 
