@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
 import functools
 import inspect
@@ -56,7 +55,7 @@ class StaticFunction(Compiled):
         functools.update_wrapper(self, function)
         self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
         self._rolled_back = False
-        self._instance_caches: dict[int, ProgramCache] = {}
+        self._instance_caches: dict[int, tuple[ProgramCache, object]] = {}  # each with a weak reference
         self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
 
     def _new_cache(self, *, is_method: bool) -> ProgramCache:
@@ -138,16 +137,13 @@ class StaticFunction(Compiled):
 
     def _cache_of(self, instance: Any) -> ProgramCache:
         """A cache holds nothing of its instance, which is an argument like any other, and goes when it does."""
-        cache = self._instance_caches.get(id(instance))
-        if cache is None:
-            key = 0  # instances that cannot be weakly referenced share one
-            with contextlib.suppress(TypeError):
-                weakref.finalize(instance, self._instance_caches.pop, id(instance), None)
-                key = id(instance)
-            cache = self._instance_caches.get(key) or self._instance_caches.setdefault(
-                key, self._new_cache(is_method=True)
-            )
-        return cache
+        caches = self._instance_caches
+        key = id(instance) if type(instance).__weakrefoffset__ else 0  # those that cannot be watched share one
+        if key not in caches:
+            # A callback written in Python would swallow a Ctrl-C that arrived in it.
+            watch = key and weakref.ref(instance, functools.partial(caches.pop, key))
+            caches.setdefault(key, (self._new_cache(is_method=True), watch))
+        return caches[key][0]
 
     def __reduce__(self) -> Any:
         name = self._function.__qualname__

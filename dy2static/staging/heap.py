@@ -346,7 +346,7 @@ def check_not_frozen(obj: Any) -> None:
         grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
     session.refuse(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",
-        "build a new one instead of changing it, or change one object throughout.",
+        "change each object under its own name, in the branch that chooses it.",
     )
 
 
@@ -365,5 +365,5 @@ def check_unseen_changes() -> None:
         check_not_frozen(obj)
         session.refuse(
             f"A {type(obj).__name__} from outside the compiled function is changed in a way that cannot be replayed.",
-            "change it by item assignment or by one of its methods, or work on a copy.",
+            "change it by item assignment or by one of its methods.",
         )

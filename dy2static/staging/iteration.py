@@ -86,7 +86,8 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         same = part.remaining() == parts[0].remaining()
         if same is False:
             return zip(*parts, strict=True)
-        ops.require(same, ConversionError, "The arguments of `zip(strict=True)` differ in length.", fix="trim them.")
+        reason = "The arguments of `zip(strict=True)` differ in length."
+        ops.require(same, ConversionError, reason, fix="test the lengths with `if`, and raise the error yourself.")
     return combined
 
 

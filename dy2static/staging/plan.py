@@ -66,6 +66,7 @@ class Plan:
     resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
     drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
     handled: set[Site] = field(default_factory=set)  # `try` statements whose handlers a run can reach
+    mirrored: set[int] = field(default_factory=set)  # ids of namespaces that are also used as dicts, as by `vars`
     handles_nothing: bool = False  # staging those handlers led to a refusal
     real_only: bool = False  # so did keeping real and complex arrays apart
     lines: dict[int, tuple[CodeType, list[int]]] = field(default_factory=dict)  # of each instruction, by the code's id

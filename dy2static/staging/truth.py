@@ -85,7 +85,7 @@ def identical(left: Any, right: Any) -> Any:
     if _may_be_another(left) or _may_be_another(right):
         keep_identity(left)
         keep_identity(right)
-        session.refuse("Whether these are the same object depends on the data.", "compare with `==`, or keep a flag.")
+        session.refuse("Whether these are the same object depends on the data.", "keep a flag or an index that tells.")
     return False
 
 

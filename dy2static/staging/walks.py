@@ -81,7 +81,7 @@ class SymbolicRange(ArrayLike):
 
     def as_array(self, *, is_cast: bool) -> Any:
         reason = "This range is empty, so NumPy makes of it a float64 vector, unlike what it makes of others."
-        ops.require(is_cast or self.count > 0, ConversionError, reason, fix="use `np.arange`.")
+        ops.require(is_cast or self.count > 0, ConversionError, reason, fix="pass a `dtype`.")
         return self.at(current().call(np.arange)(self.count))
 
     def __getitem__(self, key: Any) -> Any:
@@ -317,7 +317,7 @@ def backwards(sequence: Any) -> Any:
     def item(index: Any) -> Any:
         place = count - 1 - index
         reason = "This list shrinks while a loop runs over it in reverse."
-        ops.require(length() is count or place < length(), ConversionError, reason, fix="loop over a copy.")
+        ops.require(length() is count or place < length(), ConversionError, reason, fix="count down in a `while` loop.")
         return at(place)
 
     return Items(lambda: count, item, sequence)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import inspect
 import itertools
@@ -35,15 +36,22 @@ def _folder(process: int) -> Path:
     return Path(folder)
 
 
+def _write(name: str, text: str) -> None:
+    """The file is for people to read, so compiling goes on without it."""
+    stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:60]
+    with contextlib.suppress(OSError):
+        if not _folder(os.getpid()).exists():
+            _folder.cache_clear()
+        (_folder(os.getpid()) / f"{stem}_{next(_module_numbers)}.py").write_text(text, encoding="utf-8")
+
+
 def emit(unit: Unit, original: CodeType, nested_are_rewritten: bool) -> CodeType:
     tree = gast.gast_to_ast(gast.Module([_enclose(unit)], []))
     flags = original.co_flags & FUTURE_FLAGS
     text = ast.unparse(tree) + "\n"
-    stem = re.sub(r"\W", "_", original.co_name, flags=re.ASCII)[:60]
-    path = _folder(os.getpid()) / f"{stem}_{next(_module_numbers)}.py"
-    path.write_text(text, encoding="utf-8")
+    _write(original.co_name, text)
 
-    emitted = ast.parse(text, str(path))
+    emitted = ast.parse(text, original.co_filename)
     _copy_positions(tree, emitted, (original.co_firstlineno, 0, original.co_firstlineno, 0))
     codes = nested_codes(compile_quietly(emitted, original.co_filename, flags))
     code = next(itertools.islice(codes, 3 if unit.class_name else 2, None))

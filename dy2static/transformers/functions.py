@@ -3,13 +3,9 @@
 from __future__ import annotations
 
 import ast
-import contextlib
 import functools
-import os
-import sys
-import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any, TypeVar, cast
 
@@ -17,6 +13,7 @@ import gast
 
 from dy2static import diagnostics
 from dy2static.errors import ConversionError
+from dy2static.threads import with_more_frames
 from dy2static.transformers import syntax
 from dy2static.transformers.emit import emit, function_text
 from dy2static.transformers.operators import PythonOperators
@@ -34,8 +31,6 @@ EXTRA_FRAMES = 20_000  # the passes recurse over the tree, and an `elif` ladder 
 _rewritten: CodeMap[CodeType] = CodeMap()
 _pushing: CodeMap[list[CodeType]] = CodeMap()  # empty where it is not possible
 _originals: weakref.WeakKeyDictionary[Any, weakref.ref[FunctionType]] = weakref.WeakKeyDictionary()
-_lock = threading.RLock()
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def transform(fn: F) -> F:
@@ -76,9 +71,13 @@ def rebind_pushing(function: FunctionType, operators: PythonOperators) -> Functi
         function = _on_cells(function, record.original, cells)
     codes = _pushing.get(function.__code__)
     if codes is None:
-        is_possible = can_push(_unit_of(find_definition(function), function.__code__).root)
+        is_possible = with_more_frames(EXTRA_FRAMES, _can_push, function)
         codes = _pushing[function.__code__] = [_rewrite(function, PushYields.run)] if is_possible else []
     return _bind(function, codes[0], cast(Generated, generated.get(codes[0])), operators) if codes else None
+
+
+def _can_push(function: FunctionType) -> bool:
+    return can_push(_unit_of(find_definition(function), function.__code__).root)
 
 
 def _bind(function: FunctionType, code: CodeType, record: Generated, operators: PythonOperators) -> FunctionType:
@@ -97,8 +96,7 @@ def _on_cells(function: FunctionType, code: CodeType, cells: dict[str, CellType]
 def generated_source(fn: Callable[..., Any]) -> str:
     """The Python that the rewrite makes of `fn`."""
     _, record = _rewritten_code(_python_function(fn.__func__ if isinstance(fn, MethodType) else fn))
-    with _room_to_recurse():
-        return function_text(record.module_text)
+    return with_more_frames(EXTRA_FRAMES, function_text, record.module_text)
 
 
 def _python_function(fn: object) -> FunctionType:
@@ -121,18 +119,21 @@ def _rewritten_code(function: FunctionType) -> tuple[CodeType, Generated]:
 
 def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda unit: None) -> CodeType:
     code = function.__code__
-    with _room_to_recurse():
-        try:
-            unit = _unit_of(find_definition(function), code)
-            prepare(unit)
-            return emit(unit, code, rewrite(unit, code.co_qualname))
-        except (RecursionError, MemoryError, SyntaxError) as error:
-            # The parser and the compiler report their limits on nesting in all three ways.
-            if isinstance(error, SyntaxError) and "too many" not in error.msg:
-                raise
-            reason = f"`{code.co_qualname}` is nested too deeply for Python to compile once it is rewritten."
-            fix = "move the innermost statements to a function, or give parts of a long expression names."
-            raise ConversionError(reason, fix, position_of(code)) from None
+
+    def run() -> CodeType:
+        unit = _unit_of(find_definition(function), code)
+        prepare(unit)
+        return emit(unit, code, rewrite(unit, code.co_qualname))
+
+    try:
+        return with_more_frames(EXTRA_FRAMES, run)
+    except (RecursionError, MemoryError, SyntaxError) as error:
+        # The parser and the compiler report their limits on nesting in all three ways.
+        if isinstance(error, SyntaxError) and "too many" not in error.msg:
+            raise
+        reason = f"`{code.co_qualname}` is nested too deeply for Python to compile once it is rewritten."
+        fix = "move the innermost statements to a function, or give parts of a long expression names."
+        raise ConversionError(reason, fix, position_of(code)) from None
 
 
 def _unit_of(definition: Definition, code: CodeType) -> Unit:
@@ -148,14 +149,3 @@ def _unit_of(definition: Definition, code: CodeType) -> Unit:
     for parameter in syntax.parameters(root):
         parameter.annotation = None
     return Unit(root, definition.class_name, code.co_freevars)
-
-
-@contextlib.contextmanager
-def _room_to_recurse() -> Iterator[None]:
-    with _lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + EXTRA_FRAMES)
-        try:
-            yield
-        finally:
-            sys.setrecursionlimit(limit)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ast
-import warnings
+import importlib
 from collections.abc import Callable
 
 import gast
 
 from dy2static import diagnostics
+from dy2static.threads import quietly
 from dy2static.transformers.accesses import HookAccesses
 from dy2static.transformers.branches import LowerAsserts, LowerMatches
 from dy2static.transformers.comprehensions import LowerComprehensions
@@ -72,7 +73,5 @@ def _source_text(root: Node) -> str:
 
 
 def _tree_text(root: Node) -> str:
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        import astor  # only dumps need it, and it is slow to import
-
+    astor = quietly(importlib.import_module, "astor")  # only dumps need it, and it is slow to import
     return str(astor.dump_tree(root))

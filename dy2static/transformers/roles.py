@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import weakref
 from dataclasses import dataclass
 from types import CodeType
@@ -23,7 +24,8 @@ class CodeMap(Generic[T]):
 
     def __setitem__(self, code: CodeType, value: T) -> None:
         key, entries = id(code), self._entries
-        entries[key] = value, weakref.ref(code, lambda _: entries.pop(key, None))
+        # A callback written in Python would swallow a Ctrl-C that arrived in it.
+        entries[key] = value, weakref.ref(code, functools.partial(entries.pop, key))
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,19 @@ import __future__
 import ast
 import collections
 import contextlib
+import copy
 import functools
 import inspect
 import linecache
 import operator
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from types import CodeType, FunctionType
+from typing import Any
 
 from dy2static.errors import ConversionError, Position
+from dy2static.threads import quietly
 
 FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in ("annotations", "barry_as_FLUFL"))
@@ -46,20 +48,16 @@ def nested_codes(code: CodeType) -> Iterator[CodeType]:
 
 
 def compile_quietly(tree: ast.Module, filename: str, flags: int) -> CodeType:
-    with _quiet():
-        code: CodeType = compile(tree, filename, "exec", flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+    """Python has already given its warnings about the user's code."""
+    flags |= ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    code: CodeType = quietly(lambda: compile(tree, filename, "exec", flags, dont_inherit=True))
     return code
-
-
-def _quiet() -> contextlib.AbstractContextManager[object]:
-    """Hold back warnings that Python has already given about the user's code."""
-    return warnings.catch_warnings(action="ignore")
 
 
 class _File:
     """A source file or notebook cell, parsed and compiled once for all its functions."""
 
-    def __init__(self, name: str, lines: list[str]) -> None:
+    def __init__(self, name: str, lines: tuple[str, ...]) -> None:
         self.name, self.lines = name, lines
         self.tree = self._parse()
         self._tree_under_pytest: ast.Module | None = None
@@ -76,8 +74,7 @@ class _File:
                 pending.append((child, getattr(node, "name", None) if inside else class_name, top))
 
     def _parse(self) -> ast.Module:
-        with _quiet():
-            return ast.parse("".join(self.lines), self.name)
+        return quietly(lambda: ast.parse("".join(self.lines), self.name))
 
     def find(self, function: FunctionType) -> Definition | None:
         """The definition on the function's first line that compiles to code with the same behaviour."""
@@ -104,9 +101,8 @@ class _File:
         if "@pytest_ar" in function.__globals__:
             if not self._tree_under_pytest:
                 tree, config = self._parse(), getattr(function.__globals__.get("__loader__"), "config", None)
-                with _quiet():
-                    rewrite_asserts = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
-                    rewrite_asserts(tree, "".join(self.lines).encode(), self.name, config)
+                rewrite_asserts = sys.modules["_pytest.assertion.rewrite"].rewrite_asserts
+                quietly(rewrite_asserts, tree, "".join(self.lines).encode(), self.name, config)
                 self._tree_under_pytest = tree
             yield self._tree_under_pytest
 
@@ -118,17 +114,23 @@ class _File:
     def _compile_lambda(self, node: ast.AST, tree: ast.Module | ast.stmt, flags: int) -> CodeType | None:
         """The code of one among several lambdas on a line, told from the others by moving it past the file's end."""
         assert isinstance(node, ast.Lambda)
-        offset = len(self.lines)
+        offset, moved = len(self.lines), copy.copy(node)
+        moved.lineno, moved.end_lineno = node.lineno + offset, (node.end_lineno or 0) + offset
+        moved.body = ast.increment_lineno(copy.deepcopy(node.body), offset)
+        return _function_codes(_with(tree, node, moved), self.name, flags).get((moved.lineno, "<lambda>"))
 
-        def move(lines: int) -> None:
-            node.lineno, node.end_lineno = node.lineno + lines, (node.end_lineno or 0) + lines
-            ast.increment_lineno(node.body, lines)
 
-        move(offset)
-        try:
-            return _function_codes(tree, self.name, flags).get((node.lineno, "<lambda>"))
-        finally:
-            move(-offset)
+def _with(tree: Any, old: ast.expr, new: ast.expr) -> Any:
+    """A copy of the tree with one node replaced. Other threads may be reading the original."""
+    if isinstance(tree, list):
+        return [_with(child, old, new) for child in tree]
+    if tree is old:
+        return new
+    if not isinstance(tree, ast.AST) or (getattr(tree, "end_lineno", None) or old.lineno) < old.lineno:
+        return tree
+    copied = copy.copy(tree)
+    vars(copied).update((name, _with(value, old, new)) for name, value in ast.iter_fields(tree))
+    return copied
 
 
 def _function_codes(tree: ast.Module | ast.stmt, filename: str, flags: int) -> _FunctionCodes:
@@ -151,15 +153,9 @@ def _behaviour(value: object) -> object:
     return type(value), repr(value) if isinstance(value, (float, complex, slice)) else value
 
 
-_files: dict[str, _File] = {}
-
-
-def _parsed(name: str, lines: list[str]) -> _File:
-    file = _files.pop(name, None)
-    _files[name] = file = file if file and (file.lines is lines or file.lines == lines) else _File(name, lines)
-    if len(_files) > MAX_PARSED_FILES:
-        del _files[next(iter(_files))]
-    return file
+@functools.lru_cache(MAX_PARSED_FILES)
+def _parsed(name: str, lines: tuple[str, ...]) -> _File:
+    return _File(name, lines)
 
 
 def _versions(function: FunctionType) -> Iterator[list[str]]:
@@ -177,7 +173,7 @@ def find_definition(function: FunctionType) -> Definition:
     for lines in filter(None, _versions(function)):
         has_source = True
         with contextlib.suppress(SyntaxError):
-            if definition := _parsed(code.co_filename, lines).find(function):
+            if definition := _parsed(code.co_filename, tuple(lines)).find(function):
                 return definition
     if has_source and code.co_filename.startswith("<frozen "):
         reason = f"`{code.co_qualname}` is built into this Python, from other source than is installed with it."
