@@ -13,6 +13,7 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.ops.boxes import Box
+from dy2static.ops.error_state import Scope
 from dy2static.ops.standins import StandIn
 from dy2static.staging import (
     attributes,
@@ -94,7 +95,7 @@ class PythonFlowOperators(PythonOperators):
         return patterns.matchable(value, names)
 
     def context(self, manager: Any) -> Any:
-        if type(manager) is contextlib.nullcontext or type(manager).__module__.startswith("dy2static.eager"):
+        if type(manager) in (contextlib.nullcontext, Scope) or type(manager).__module__.startswith("dy2static.eager"):
             return manager
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")

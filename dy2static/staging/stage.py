@@ -18,7 +18,19 @@ from dy2static.ir.types import ListType, TensorType
 from dy2static.ir.verifier import InvalidProgram, verify
 from dy2static.ops.tracing import tracing
 from dy2static.runtime.failures import traceback_through
-from dy2static.staging import containers, demand, exporting, final_checks, joins, outside, pools, prelude, records, rows
+from dy2static.staging import (
+    containers,
+    demand,
+    error_state,
+    exporting,
+    final_checks,
+    joins,
+    outside,
+    pools,
+    prelude,
+    records,
+    rows,
+)
 from dy2static.staging.branches import SIDES, branch
 from dy2static.staging.calls import MAX_FRAMES, convert_call
 from dy2static.staging.exporting import Restorer
@@ -171,7 +183,7 @@ def _search(request: Request) -> Staged | Exception:
     for _ in range(MAX_ATTEMPTS):
         session = _Stager(request, plan)
         try:
-            with tracing(session):
+            with tracing(session), error_state.following(session):
                 return session.staged(_attempt(session, request))
         except _RaisesAtOnce as raised:
             return raised.error
