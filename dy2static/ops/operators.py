@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import numbers
 import operator
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
-from dy2static.ops import attributes, indexing, lookup, products, python_numbers, ufuncs
+from dy2static.ops import attributes, float_errors, indexing, lookup, products, python_numbers, ufuncs
 from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.boxes import Box
 from dy2static.ops.casting import to_python_number, truth
@@ -94,14 +95,17 @@ def _is_operand(x: Symbol, other: Any) -> bool:
 
 
 def _install_binary(method: str, function: str) -> None:
+    checked = functools.partial(float_errors.checked, function, python_numbers.OPERATORS[function])
+
     def forward(x: Symbol, other: Any) -> Any:
-        return _binary(function, x, other)
+        return checked(functools.partial(_binary, function), x, other)
 
     def reflected(x: Symbol, other: Any) -> Any:
-        return _binary(function, x, other, reflected=True)
+        return checked(lambda *_: _binary(function, x, other, reflected=True), other, x)
 
     def in_place(x: Symbol, other: Any) -> Any:
-        return _binary(function, x, other, out=x if is_array(x) else None)
+        staged = functools.partial(_binary, function, out=x if is_array(x) else None)
+        return float_errors.checked(function, getattr(operator, f"i{method}"), staged, x, other)
 
     setattr(Symbol, f"__{method}__", forward)
     if function not in COMPARISONS:
@@ -112,7 +116,10 @@ def _install_binary(method: str, function: str) -> None:
 
 def _install_unary(method: str, function: str) -> None:
     def unary(x: Symbol) -> Any:
-        return python_numbers.unary(function, x) if is_python_number(x) else ufuncs.call(getattr(np, function), x)
+        if is_python_number(x):
+            return python_numbers.unary(function, x)
+        staged = functools.partial(ufuncs.call, getattr(np, function))
+        return float_errors.checked(function, getattr(operator, method), staged, x)
 
     setattr(Symbol, f"__{method}__", unary)
 
@@ -138,7 +145,7 @@ def _getitem(x: Symbol, key: Any) -> Any:
 def _setitem(x: Symbol, key: Any, values: Any) -> None:
     if not is_array(x):
         operator.setitem(sample(x), 0, 0)
-    indexing.set_item(x, key, values)
+    float_errors.checked("setitem", operator.setitem, indexing.set_item, x, key, values)
 
 
 @_special
