@@ -184,7 +184,11 @@ class Tensor(Form):
         return ops.Symbol(next(values), self.writeable)
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
-        return next(data)
+        array = next(data)
+        if self.writeable is False and type(array) is np.ndarray and array.flags.writeable:
+            array = array.view()
+            array.flags.writeable = False
+        return array
 
     def signature(self, dim_key: DimKey) -> Hashable:
         shape = tuple((dim_key(extent),) if isinstance(extent, Dim) else extent for extent in self.type.shape)

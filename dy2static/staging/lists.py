@@ -64,7 +64,7 @@ class Growing(Form):
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         columns = [next(data) for _ in self.types()]
-        is_flat = isinstance(self.item, Tensor)
+        is_flat = isinstance(self.item, Tensor) and self.item.writeable is not False
         items = columns[0] if is_flat else [self.item.restore(iter(row), made) for row in zip(*columns)]
         if self.cls is collections.deque:
             return collections.deque(items, self.limit)
