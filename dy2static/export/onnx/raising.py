@@ -1,4 +1,4 @@
-"""Turns the exceptions that Python would build at run time into checks that fail."""
+"""Turns the exceptions that Python would build at run time into checks that fail, and leaves out NumPy's warnings."""
 
 from __future__ import annotations
 
@@ -6,15 +6,19 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.program import Op, Program
+from dy2static.ir.warned import WARN
+
+
+def _calls(op: Op, name: str) -> bool:
+    return op.primitive is primitives.host and op.attrs["call"].name == name
 
 
 def with_raises_as_checks(program: Program) -> Program:
     """A block that ends in a `raise` gives nothing, so all of it goes, with the formatting of the message."""
     program = clone_program(program)
     for block in program.blocks:
-        raised = next(
-            (op for op in block.ops if op.primitive is primitives.host and op.attrs["call"].name == "raise"), None
-        )
+        block.ops = [op for op in block.ops if not _calls(op, WARN)]
+        raised = next((op for op in block.ops if _calls(op, "raise")), None)
         if raised is not None:
             attrs = {"error": Exception, "message": "raised by the function"}
             unset = [Op(primitives.undefined, [], {"type": value.type}, [value.type]) for value in block.yields]
