@@ -7,8 +7,18 @@ import numpy as np
 import pytest
 from jax.sharding import NamedSharding, PartitionSpec
 
-from dy2static import DistributedInputSpec, ProcessMesh, Replicate, Shard, load, save, to_static, value_and_grad
-from dy2static.runtime.xla import executable
+from dy2static import (
+    ConversionError,
+    DistributedInputSpec,
+    ProcessMesh,
+    Replicate,
+    Shard,
+    load,
+    save,
+    to_static,
+    value_and_grad,
+)
+from dy2static.runtime.xla import executable, placement
 
 pytestmark = pytest.mark.skipif(jax.device_count() < 4, reason="needs four devices")
 
@@ -131,6 +141,29 @@ def test_a_sharded_array_gives_its_spec():
 def test_mistakes_are_named(make, complaint):
     with pytest.raises(ValueError, match=complaint):
         make()
+
+
+def test_folds_along_a_sharded_axis():
+    def folded(x):
+        bits = np.bitwise_xor.reduce(np.isfinite(x) * 3)
+        return x.max(0), x.min(0), np.nanmax(x, 0), np.fmin.reduce(x), x.argmax(0), x.prod(0), x.cumsum(0), bits
+
+    x = np.random.default_rng(0).normal(size=(16, 3)).astype(np.float32)
+    x[9, 1] = np.nan
+    np.testing.assert_equal(to_static(folded, [by_rows([16, 3])], backend="xla")(x), folded(x))
+
+
+def test_effects_are_refused_on_several_hosts(monkeypatch):
+    def checked(x):
+        if x.min() < 0:
+            raise ValueError(f"{x.min()} is negative")
+        return x.sum()
+
+    monkeypatch.setattr(placement.Placement, "spans_hosts", True)
+    x = np.ones(4, np.float32)
+    assert to_static(checked, [by_rows([4])], backend="xla")(x) == 4
+    with pytest.raises(ConversionError, match="first host alone"):
+        to_static(lambda x: x + np.random.rand(), [by_rows([4])], backend="xla")(x)
 
 
 def test_a_mesh_with_a_device_that_is_missing():

@@ -104,7 +104,7 @@ def _outputs(snapshot: Snapshot, functional: Functional) -> dict[str, Value]:
         param = body.params[place]
         if param in functional.program.captured:
             reason = f"ONNX cannot express this write to `{param.name}`, since a model keeps nothing between runs."
-            raise ConversionError(reason, "pass the array as an argument, or write to a copy.", position)
+            raise ConversionError(reason, "pass it in, and give its `_after` output to the next run.", position)
         leaves.append((f"{param.name}_after", final))
     if not leaves:
         raise Inexpressible("a function that never gives an array or a number", "return what it computes.")

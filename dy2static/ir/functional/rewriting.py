@@ -148,7 +148,8 @@ class _Rewriter:
         return ConversionError(
             f"Whether this write also changes {other} depends on the data, since the two may share memory. "
             "That cannot be expressed without writing in place.",
-            "write to a `.copy()`, or compute a new array, as in `x = x + y`.",
+            "write to each array by its own name, in the branch that chooses it. If the other need not see the write, "
+            "write to a `.copy()`.",
             self._memory.sharing.facts[Fact(May.BE_STALE, base)],
         )
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import functools
 import itertools
 import math
 import weakref
@@ -16,17 +19,25 @@ from jax import lax
 from jax.experimental import io_callback
 
 from dy2static.ir import primitives
+from dy2static.ir.host import SETERR
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64, OBJECT, Dim, DType, Extent, ListType, TensorType, Type
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla.context import FIRST_ROOM, Context, Overflow
+from dy2static.runtime.xla.handover import Caller
 from dy2static.runtime.xla.identities import Identities
 from dy2static.runtime.xla.layouts import Axis, Layout, pack_all, unpack_all
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, dtype_of
 
 _WORD = np.dtype(np.uint32)
 _runs: weakref.WeakValueDictionary[int, Run] = weakref.WeakValueDictionary()
+
+
+def _differs(a: Any, b: Any) -> Any:
+    if a.dtype.kind == "c":
+        return _differs(a.real, b.real) | _differs(a.imag, b.imag)
+    return a.view(f"u{a.itemsize}") != b.view(f"u{b.itemsize}")
 
 
 class Run:
@@ -36,10 +47,19 @@ class Run:
 
     def __init__(self, arguments: Sequence[Any], written: Collection[int]) -> None:
         self.objects, self.identities = list(arguments), Identities(arguments, written)
+        self.copies = {at: arguments[at].copy() for at in written}  # XLA may still read one when Python writes to it
+        self._published = dict(self.copies)
         self.error: BaseException | None = None
         self.has_acted = False
+        self.caller: Caller | None = None
+        self.context = contextvars.copy_context()  # for NumPy's print options
         self.token = HANDLE.type(next(self._tokens) % 2**31)
         _runs[int(self.token)] = self
+
+    def publish(self, place: int, contents: Any) -> None:
+        """Bring a written argument up to date. What the run has not changed may be another thread's to write."""
+        np.copyto(self.objects[place], contents, where=_differs(contents, self._published[place]))
+        self._published[place] = contents
 
     def restored(self, layout: Layout, leaves: Iterator[Any], stated: Type, constants: Sequence[Any]) -> Any:
         """A value as the interpreter would hold it, in memory of its own."""
@@ -103,19 +123,24 @@ class _Callback:
         succeeded, leaves = False, [np.zeros(*leaf_type) for leaf_type in types]
         if np.asarray(ok):
             try:
-                succeeded, leaves = True, self._evaluate(run, words)
+                runner = run.caller.run if run.caller and self.op.attrs.get("needs_caller") else run.context.copy().run
+                succeeded, leaves = True, runner(functools.partial(self._evaluate, run, list(map(np.asarray, words))))
             except BaseException as error:
                 run.error = error
         return [np.bool_(succeeded), *(x.reshape(-1).view(_WORD) if _is_wide(x.dtype) else x for x in leaves)]
 
     def _evaluate(self, run: Run, words: Sequence[Any]) -> list[Any]:
         op, types = self.op, _leaf_types(self.operands)
-        leaves = (np.asarray(data).view(dtype).reshape(shape) for data, (shape, dtype) in zip(words, types))
+        leaves = (data.view(dtype).reshape(shape) for data, (shape, dtype) in zip(words, types))
         data = [run.restored(layout, leaves, x.type, self.constants) for layout, x in zip(self.operands, op.operands)]
         for place, tag in op.attrs.get("tags", {}).items():
             data[place] = run.identities.resolved(data[place], data[tag])
+        for place, parameter in op.attrs.get("published", {}).items():
+            if parameter in run.copies:
+                run.publish(parameter, data[place])
         run.has_acted |= _has_effects(op)
-        with np.errstate(all="ignore"):
+        sets_errors = op.primitive is primitives.host and op.attrs["call"].name == SETERR
+        with contextlib.nullcontext() if sets_errors else np.errstate(all="ignore"):
             results = [run.stored(value, result.type) for value, result in zip(evaluate(op, data), op.results)]
         for at, (layout, value) in enumerate(zip(self.results, results)):
             shapes = [np.shape(value)] if layout.rows is None else [(len(value), *np.shape(item)) for item in value]
@@ -130,7 +155,7 @@ def _leaf_types(layouts: Sequence[Layout]) -> list[tuple[tuple[int, ...], DType]
 
 
 def _has_effects(op: Op) -> bool:
-    return op.primitive is primitives.host and op.attrs["call"].effects
+    return op.primitive is primitives.host and (op.attrs["call"].effects or "published" in op.attrs)
 
 
 def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Layout]:

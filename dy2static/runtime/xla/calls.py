@@ -12,15 +12,16 @@ from dy2static.errors import ConversionError, Position
 from dy2static.ir.host import fits, to_python
 from dy2static.ir.program import Op, Program
 from dy2static.ir.sharding import is_device_array
-from dy2static.ir.types import DTYPES, Kind, ListType, TensorType, Type
+from dy2static.ir.types import DTYPES, OBJECT, Kind, ListType, TensorType, Type
 from dy2static.runtime.failures import at_user_line, traceback_through
 from dy2static.runtime.xla.callbacks import Run
 from dy2static.runtime.xla.context import Overflow
 from dy2static.runtime.xla.executable import Executable
+from dy2static.runtime.xla.handover import Caller
 from dy2static.runtime.xla.identities import argument_tag, overlaps_itself
 from dy2static.runtime.xla.layouts import Layout
 from dy2static.runtime.xla.placement import Placement
-from dy2static.runtime.xla.preparation import Prepared, prepare
+from dy2static.runtime.xla.preparation import Prepared, ordinary_host_ops, prepare
 
 MOST_EXECUTABLES = 64
 MOST_GUESSED_ELEMENTS = 2**26
@@ -37,6 +38,8 @@ class XlaProgram:
         self._program, self._params = program, program.body.params
         self._tensors = [at for at, value in enumerate(self._params) if isinstance(value.type, TensorType)]
         self._placement = Placement(program) if program.shardings else None
+        if self._placement and self._placement.spans_hosts:
+            _refuse_effects(program)
         self._prepared: dict[bool, Prepared] = {}
         self._checked: dict[Hashable, tuple[Prepared, bool, bool]] = {}
         self._executables: dict[Hashable, Executable] = {}
@@ -59,7 +62,7 @@ class XlaProgram:
                 break
             executable = self._keep(key, executable.with_room(error.key, _room_for(op, error, run)))
         if prepared.written:
-            _write_back(executable, arguments, leaves)
+            _write_back(executable, run, leaves)
         if error is not None:
             raise at_user_line(op, error)
         return _results(executable, run, leaves, on_device=on_device)
@@ -91,19 +94,21 @@ class XlaProgram:
 
     def _launch(self, executable: Executable, run: Run, arguments: Sequence[Any], *, waits: bool) -> Any:
         given = [*arguments, *[argument_tag(at, arguments[at]) for at in executable.prepared.tagged]]
-        for at in executable.prepared.written:
-            given[at] = given[at].copy()  # XLA may still read the original when Python writes to it
-        inputs = [given[at] for at in executable.traced]
+        inputs = [run.copies.get(at, given[at]) for at in executable.traced]
         for at, scalar_class in executable.numbers:
             if type(inputs[at]) in (bool, int, float, complex):
                 inputs[at] = scalar_class(inputs[at])
-        try:
+
+        def launch() -> Any:
             with jax.enable_x64(True):
-                if self._placement:
-                    inputs = list(map(self._placement.placed, inputs, executable.traced))
-                outcome = executable.run(run.token, *inputs)
+                placed = map(self._placement.placed, inputs, executable.traced) if self._placement else inputs
+                outcome = executable.run(run.token, *placed)
             # XLA may read a NumPy array in place, so it must be done before the caller can change one.
-            return jax.block_until_ready(outcome) if waits else outcome
+            return jax.block_until_ready(outcome) if waits or run.caller else outcome
+
+        run.caller = Caller() if executable.prepared.needs_caller else None
+        try:
+            return run.caller.serve_during(launch) if run.caller else launch()
         except jax.errors.JaxRuntimeError as error:
             if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
                 raise MemoryError(str(error)) from None
@@ -114,19 +119,32 @@ class XlaProgram:
             array, name = arguments[at], self._params[at].name
             if type(array) is not np.ndarray:
                 reason = f"The function writes to `{name}`, and JAX arrays cannot be changed."
-                raise _refusal(reason, "write to a `.copy()` and return that, or pass a NumPy array.", position)
+                raise _refusal(
+                    reason,
+                    "pass a NumPy array, or write to a `.copy()`, return that, and use it from then on.",
+                    position,
+                )
             others = (arguments[other] for other in self._tensors if other != at)
             if overlaps_itself(array) or any(type(x) is np.ndarray and np.shares_memory(array, x) for x in others):
                 reason = f"The function writes to `{name}`, which overlaps itself or another input; XLA takes copies."
-                raise _refusal(reason, "pass a copy, or use the native back end.", position)
+                raise _refusal(reason, "use the native back end, which writes in place.", position)
         for at, position in prepared.contiguous.items():
             if type(arguments[at]) is np.ndarray and not arguments[at].flags.c_contiguous:
                 reason = f"`{self._params[at].name}` is reshaped and written, and is not C-contiguous as XLA needs."
-                raise _refusal(reason, "pass `np.ascontiguousarray` of it.", position)
+                raise _refusal(reason, "use the native back end, which writes in place.", position)
 
 
 def _refusal(reason: str, fix: str, position: Position | None) -> ConversionError:
     return ConversionError(reason, fix, position).with_traceback(traceback_through(position))
+
+
+def _refuse_effects(program: Program) -> None:
+    """A callback runs on the first host, and only the numbers that it gives reach the others."""
+    for op in ordinary_host_ops(program):
+        call = op.attrs["call"]
+        if (call.effects and call.function is not np.ndarray.tolist) or any(x.type == OBJECT for x in op.results):
+            reason = f"`{call.name}` would run on the first host alone, since the inputs lie on several."
+            raise _refusal(reason, "do that before or after the call.", op.position)
 
 
 def _type_key(argument: Any) -> Any:
@@ -187,12 +205,12 @@ def _results(executable: Executable, run: Run, leaves: list[Any], *, on_device: 
     return tuple(map(to_python, data, prepared.outputs))
 
 
-def _write_back(executable: Executable, arguments: Sequence[Any], leaves: list[Any]) -> None:
+def _write_back(executable: Executable, run: Run, leaves: list[Any]) -> None:
     written = executable.prepared.written
     layouts = executable.layouts[-len(written) :]
     remaining = map(np.asarray, leaves[-sum(len(layout.leaf_types) for layout in layouts) :])
     for at, layout in zip(written, layouts):
-        arguments[at][...] = layout.trimmed(remaining)
+        run.publish(at, layout.trimmed(remaining))
 
 
 def _is_numpy_data(stated: Type) -> bool:

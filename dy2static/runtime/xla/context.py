@@ -81,6 +81,7 @@ class Context:
     room_factor: int
     token: Any
     op: Op
+    is_sharded: bool = False
     status: Status = Status()
     active: Any = np.True_
     when: Any = None

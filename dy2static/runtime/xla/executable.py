@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,15 +12,18 @@ from dy2static import diagnostics
 from dy2static.ir import primitives
 from dy2static.ir.program import Op, Role
 from dy2static.ir.types import TensorType
+from dy2static.runtime.native import machine
 from dy2static.runtime.xla.context import Context, word_count
 from dy2static.runtime.xla.layouts import Layout, pack_all
 from dy2static.runtime.xla.lowering import Lowering
+from dy2static.runtime.xla.opaque import already_opaque, hiding_with
 from dy2static.runtime.xla.preparation import Prepared
+from dy2static.runtime.xla.subnormals import keeping_subnormals
 from dy2static.runtime.xla.values import HANDLE, Padded, whole
 
 _OPTIONS: dict[str, Any] = {
     "xla_allow_excess_precision": False,
-    "xla_cpu_prefer_vector_width": 512,
+    "xla_cpu_prefer_vector_width": 8 * max(machine.vector_bytes(), 32),  # with more than the CPU has, `arctan` crashes
     "xla_cpu_ftz": False,
 }
 _ROOM_FACTOR_WITH_EFFECTS = 16  # after an effect, a run that outgrows its room cannot be repeated
@@ -43,8 +47,8 @@ class Executable:
         ]
 
         def trace(token: Any, *inputs: Any) -> Any:
-            with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"):
-                return self._trace(token, inputs)
+            with jax.numpy_dtype_promotion("standard"), jax.numpy_rank_promotion("allow"), hiding_with(token):
+                return keeping_subnormals(functools.partial(self._trace, token, inputs), token)
 
         trace.__name__ = "dy2static"
         self.run = jax.jit(trace, compiler_options=_OPTIONS)
@@ -60,7 +64,9 @@ class Executable:
         has_effects = any(op.primitive.role is Role.HOST and op.attrs["call"].effects for op in ops)
         room_factor = _ROOM_FACTOR_WITH_EFFECTS if has_effects else 1
         context = Context(self.rooms, 1 + max([2, *details]), room_factor, token, Op(primitives.undefined, [], {}, []))
-        given = dict(zip(self.traced, inputs)) | {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
+        context.is_sharded = self.prepared.is_sharded
+        given = dict(zip(self.traced, map(already_opaque, inputs)))
+        given |= {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
         arguments = [whole(given[at]) if at in given else Padded(HANDLE.type(at)) for at in range(len(body.params))]
         results = Lowering(context).block(body, arguments)
         self.context, self.layouts = context, list(map(Layout.of, results))

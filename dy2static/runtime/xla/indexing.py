@@ -17,6 +17,7 @@ from dy2static.ir.passes.queries import number, operands_if
 from dy2static.ir.program import Op, Value
 from dy2static.runtime.xla import ufuncs
 from dy2static.runtime.xla.context import Context
+from dy2static.runtime.xla.opaque import opaque
 from dy2static.runtime.xla.rules import rule
 from dy2static.runtime.xla.values import (
     TINY,
@@ -242,7 +243,7 @@ def with_scattered(c: Context, x: Padded, values: Padded, *indices: Padded, func
     elif function is None:
         rows = rows.at[_last_only(index, len(rows)) if values.lengths else index].set(new, mode="drop")
     elif function in _SCATTERS and rows.dtype.kind != "b":
-        rows = getattr(rows.at[index], _SCATTERS[function])(new, mode="drop")
+        rows = getattr(rows.at[index], _SCATTERS[function])(opaque(new), mode="drop")
     else:
 
         def one_write(at: Any, rows: Any) -> Any:

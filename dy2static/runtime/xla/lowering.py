@@ -17,8 +17,11 @@ from dy2static.runtime.xla import arrays, callbacks, folds, identities, indexing
 from dy2static.runtime.xla.branches import Branches
 from dy2static.runtime.xla.context import Context
 from dy2static.runtime.xla.loops import Loops
+from dy2static.runtime.xla.opaque import already_opaque, is_opaque
 from dy2static.runtime.xla.rules import RULES
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, placeholder, whole
+
+_PICKS = (primitives.slice_, primitives.transpose, primitives.broadcast, primitives.reshape, primitives.item)
 
 
 class Lowering:
@@ -68,6 +71,8 @@ class Lowering:
         lowered = RULES[op.primitive.name](c, *operands, **op.attrs)
         if lowered is NotImplemented:
             return callbacks.on_host(c, operands)
+        if op.primitive in _PICKS and is_opaque(operands[0].data):
+            already_opaque(lowered.data)
         return lowered if isinstance(lowered, list) else [lowered] * len(op.results)
 
     def _folded(self, op: Op, operands: list[Padded]) -> Sequence[Traced]:

@@ -42,6 +42,10 @@ class Placement:
             for value, sharding in program.shardings.items()
         }
 
+    @property
+    def spans_hosts(self) -> bool:
+        return not self._replicated.is_fully_addressable
+
     def fits(self, arguments: Sequence[Any]) -> bool:
         return not any(sharding and sharding.misfit(x.shape) for x, sharding in zip(arguments, self._shardings))
 

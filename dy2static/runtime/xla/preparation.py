@@ -12,11 +12,12 @@ from dy2static.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
 from dy2static.ir.aliases import Aliases, is_reference, written_operands, written_within
 from dy2static.ir.functional import functionalize
-from dy2static.ir.host import BUILD, HostCall, Operand
+from dy2static.ir.host import BUILD, SETERR, HostCall, Operand
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
+from dy2static.ir.warned import WARN
 from dy2static.runtime.xla import tagging
 
 unfailed = Primitive("unfailed", Role.CHECK)  # whether the run has got this far without an error
@@ -38,6 +39,8 @@ class Prepared:
     written: dict[int, Position | None]
     contiguous: dict[int, Position | None]
     sizes: list[int]
+    is_sharded: bool
+    needs_caller: bool
 
 
 def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
@@ -52,17 +55,35 @@ def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
     kept = [x for op in retaining for x in op.operands if tagging.holds_arrays(x) and not isinstance(x, Constant)]
     suspects = [] if gives_device_arrays else tagging.may_be_shared(program, aliases, [*outputs, *kept])
     shared = [at for at, value in enumerate(outputs) if value in suspects and not isinstance(value, Constant)]
+    written = {root for op in body.ops for root in aliases.written_by(op)}
+    to_publish = {at: param for at, param in enumerate(body.params) if param in written and is_array(param)}
     _guard_writes(program, aliases)
     tags = tagging.add_tags(program, [*kept, *(outputs[at] for at in shared)])
     for op in retaining:
         places = [at for at, value in enumerate(op.operands) if value in kept]
         op.attrs["tags"] = {at: len(op.operands) + number for number, at in enumerate(places)}
         op.operands += [tags.of[op.operands[at]] for at in places]
+    handed_over = list(filter(_may_run_users_code, ordinary_host_ops(program)))
+    for op in handed_over:
+        op.attrs["needs_caller"] = True
+        if to_publish:  # that code can reach the inputs by their own names
+            op.attrs["published"] = dict(enumerate(to_publish, len(op.operands)))
+            op.operands += to_publish.values()
     body.yields += [tags.of[outputs[at]] for at in shared]
     functional = functionalize(program)
     diagnostics.dump(source.name, "xla.txt", functional.program.__str__)
     types, sizes = [value.type for value in source.body.yields], _size_inputs(functional.program)
-    return Prepared(functional.program, tags.arguments, types, shared, functional.written, contiguous, sizes)
+    return Prepared(
+        functional.program,
+        tags.arguments,
+        types,
+        shared,
+        functional.written,
+        contiguous,
+        sizes,
+        bool(source.shardings),
+        bool(handed_over),
+    )
 
 
 def _calling_on_copies(function: Callable[..., Any], count: int, args: Any, kwargs: Any, *written: Any) -> Any:
@@ -78,7 +99,7 @@ def _without_host_writes(op: Op) -> Iterator[Op]:
         if all(value.op is None for value in op.operands):
             return
         reason = "This gradient depends on whether arrays that the function writes overlap, which XLA cannot tell."
-        raise ConversionError(reason, "write to a `.copy()` inside the function that is differentiated.", op.position)
+        raise ConversionError(reason, "use the native back end.", op.position)
     yield op
     if call and call.writes:
         targets, function = written_operands(op), functools.partial(_calling_on_copies, call.function, len(op.results))
@@ -87,6 +108,23 @@ def _without_host_writes(op: Op) -> Iterator[Op]:
         for target in targets:
             op.results.append(Value(target.type, op))
             yield Op(primitives.write, [target, op.results[-1]], {}, [], position=op.position)
+
+
+def ordinary_host_ops(program: Program) -> Iterator[Op]:
+    """All but those that make an exception and raise it."""
+    for block in program.blocks:
+        ops = [op for op in block.ops if op.primitive is primitives.host]
+        raises = [op for op in ops if op.attrs["call"].name.partition(" ")[0] == "raise"]
+        yield from (op for op in ops if not raises or not _only_serves_raise(op, raises))
+
+
+def _only_serves_raise(op: Op, raises: list[Op]) -> bool:
+    return op in raises or op.attrs["call"].name == BUILD or not op.attrs["call"].effects
+
+
+def _may_run_users_code(op: Op) -> bool:
+    name: str = op.attrs["call"].name
+    return name == SETERR or not (name == WARN or name.startswith(("numpy.", "scipy.", "math.")))
 
 
 def _assumed_contiguous(program: Program, aliases: Aliases) -> dict[int, Position | None]:
@@ -107,7 +145,11 @@ def _refuse_shared_lists(outputs: list[Value], aliases: Aliases) -> None:
     for at, one in enumerate(lists):
         if any(aliases.may_share(one, other) for other in lists[:at]):
             reason = "Whether two of the results are one list depends on the data, which XLA cannot follow."
-            raise ConversionError(reason, "return a `.copy()` of one of them.", one.op.position if one.op else None)
+            raise ConversionError(
+                reason,
+                "use the native back end, or return a `.copy()` of one if nothing will change them.",
+                one.op.position if one.op else None,
+            )
 
 
 def _settle_retained(block: Block, aliases: Aliases, written_later: set[Value], inputs: set[Value]) -> list[Op]:

@@ -109,7 +109,9 @@ class _Tagger:
         if isinstance(tag_type, ListType):
             if op.primitive is primitives.host:
                 reason = f"XLA cannot follow the arrays in the list that `{op.attrs['call'].name}` gives."
-                raise ConversionError(reason, "return or store copies of them.", op.position)
+                raise ConversionError(
+                    reason, "use the native back end, or give out copies if nothing will write to them.", op.position
+                )
             return builder.emit(primitives.list_new, item=tag_type.item)
         if op.primitive is primitives.undefined:
             return _no_tag(result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -12,12 +13,22 @@ import numpy as np
 from jax import lax
 
 from dy2static.ir.types import DType
+from dy2static.runtime.xla.opaque import already_opaque, opaque
 
 Function = Callable[..., Any]
 
 # For each name, its function by the kinds of dtype that it takes.
 _TABLE: dict[str, dict[str, Function]] = {}
-_SIMPLIFIED = frozenset({"add", "subtract", "multiply", "divide", "reciprocal", "square", "sqrt", "power", "log"})
+# These never round, so XLA may see where their operands come from.
+_EXACT = frozenset(
+    str.split(
+        """where equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit logical_and
+        logical_or logical_xor logical_not maximum minimum fmax fmin positive negative conjugate absolute fabs copysign
+        sign"""
+    )
+)
+_SCALING_BITS = 64  # enough to make any subnormal normal
+_STRAIGHT = 1e-9  # an angle below this equals its sine and its tangent
 
 
 def _define(kinds: str, name: str, function: Function) -> None:
@@ -64,8 +75,55 @@ def _float_divide(a: Any, b: Any) -> Any:
     return a / jnp.where(jnp.isnan(a), a, b)
 
 
+def _product(a: Any, b: Any) -> Any:
+    return opaque(a * b)
+
+
+def _rounded_correctly(function: Function) -> Function:
+    """On a GPU, XLA only approximates a float32 quotient or root. Rounding the float64 one gives the right one."""
+
+    def compute(*operands: Any) -> Any:
+        if jax.default_backend() == "cpu":
+            return function(*operands)
+        return function(*(opaque(x.astype(np.float64)) for x in operands)).astype(operands[0].dtype)
+
+    return compute
+
+
 def _hypot(a: Any, b: Any) -> Any:
     return jnp.where(jnp.isinf(a) | jnp.isinf(b), np.inf, jnp.abs(lax.complex(*jnp.broadcast_arrays(a, b))))
+
+
+# XLA's forms of the next four neither take nor give subnormals.
+
+
+def _exp(x: Any) -> Any:
+    is_small, shift = x < np.log(np.finfo(x.dtype).tiny) + 1, 32
+    rough = opaque(jnp.exp(jnp.where(is_small, x + shift, x)))
+    return rough * jnp.where(is_small, x.dtype.type(math.exp(-shift)), 1)
+
+
+def _logarithm(function: Function, of_two: float) -> Function:
+    def compute(x: Any) -> Any:
+        is_small = x < np.finfo(x.dtype).tiny
+        rough = opaque(function(jnp.where(is_small, x * 2.0**_SCALING_BITS, x)))
+        return jnp.where(is_small, rough - _SCALING_BITS * of_two, rough)
+
+    return compute
+
+
+def _arctan2(y: Any, x: Any) -> Any:
+    scale = jnp.where((jnp.abs(x) < 1) & (jnp.abs(y) < 1), x.dtype.type(2.0**_SCALING_BITS), 1)
+    slope = _float_divide(opaque(y), opaque(x))
+    return jnp.where((x > 0) & (jnp.abs(slope) < _STRAIGHT), slope, jnp.arctan2(y * scale, x * scale))
+
+
+def _arcsin(x: Any) -> Any:
+    return jnp.where(jnp.abs(x) < _STRAIGHT, x, jnp.arcsin(x))
+
+
+def _expit(x: Any) -> Any:
+    return 1 / (1 + opaque(_exp(-x)))
 
 
 # XLA's float64 forms of the next five are further off than 4 ulp.
@@ -98,7 +156,7 @@ def _arctanh(x: Any) -> Any:
 
 
 def _logaddexp(a: Any, b: Any) -> Any:
-    return jnp.where(a == b, a + np.log(2), jnp.maximum(a, b) + _log1p(jnp.exp(-jnp.abs(a - b))))
+    return jnp.where(a == b, a + np.log(2), jnp.maximum(a, b) + opaque(_log1p(opaque(_exp(-jnp.abs(a - b))))))
 
 
 def _multiply_overflows(a: Any, b: Any) -> Any:
@@ -107,7 +165,8 @@ def _multiply_overflows(a: Any, b: Any) -> Any:
 
 
 def _complex_multiply(a: Any, b: Any) -> Any:
-    return lax.complex(a.real * b.real - a.imag * b.imag, a.real * b.imag + a.imag * b.real)
+    real = _product(a.real, b.real) - _product(a.imag, b.imag)
+    return lax.complex(real, _product(a.real, b.imag) + _product(a.imag, b.real))
 
 
 def _complex_divide(a: Any, b: Any) -> Any:
@@ -115,45 +174,56 @@ def _complex_divide(a: Any, b: Any) -> Any:
     is_wide = jnp.abs(b.real) >= jnp.abs(b.imag)
     large, small = jnp.where(is_wide, b.real, b.imag), jnp.where(is_wide, b.imag, b.real)
     first, second = jnp.where(is_wide, a.real, a.imag), jnp.where(is_wide, a.imag, a.real)
-    ratio = small / large
-    scale = 1 / (large + small * ratio)
-    imaginary = jnp.where(is_wide, second - first * ratio, first * ratio - second) * scale
+    ratio = opaque(small / large)
+    scale = opaque(1 / (large + _product(small, ratio)))
+    imaginary = jnp.where(is_wide, second - _product(first, ratio), _product(first, ratio) - second) * scale
     by_zero = lax.complex(a.real / jnp.abs(b.real), a.imag / jnp.abs(b.imag))
-    return jnp.where(b == 0, by_zero, lax.complex((first + second * ratio) * scale, imaginary))
+    return jnp.where(b == 0, by_zero, lax.complex((first + _product(second, ratio)) * scale, imaginary))
 
 
 def _complex_exp(z: Any) -> Any:
-    half = jnp.exp(z.real / 2)  # the whole may overflow where the parts do not
+    half = _exp(z.real / 2)  # the whole may overflow where the parts do not
     real = jnp.where((z.real == np.inf) & ~jnp.isfinite(z.imag), np.inf, half * jnp.cos(z.imag) * half)
     result = lax.complex(real, jnp.where(z.imag == 0, z.imag, half * jnp.sin(z.imag) * half))
     return jnp.where((z.real == -np.inf) & ~jnp.isfinite(z.imag), 0, result)
 
 
-_as_in_jax("biufc", "add equal not_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite where")
-_as_in_jax("iufc", "subtract negative positive conjugate")
+_as_in_jax("biufc", "equal not_equal logical_and logical_or logical_xor logical_not isnan isinf isfinite where")
+_as_in_jax("iufc", "negative positive conjugate")
 _as_in_jax("biuf", "multiply less less_equal greater greater_equal fmax fmin absolute floor ceil trunc")
-_as_in_jax("biu", "maximum minimum bitwise_and bitwise_or bitwise_xor invert")
-_as_in_jax("iu", "left_shift right_shift bitwise_count")
+_as_in_jax("biu", "add maximum minimum bitwise_and bitwise_or bitwise_xor invert")
+_as_in_jax("iu", "subtract left_shift right_shift bitwise_count")
 _as_in_jax("iu", "floor_divide remainder fmod", _zero_for_zero_divisor)
 _as_in_jax("iuf", "square")
-_as_in_jax("f", "reciprocal sqrt fabs rint signbit copysign heaviside fmod deg2rad rad2deg degrees radians")
-_as_in_jax("f", "exp log sin cos expm1 power float_power arctan2")
-_as_in_jax("f", "tan arcsin arccos arctan arcsinh arccosh log2 log10 cbrt", _in_float64)
-for _name in ("erf", "erfc", "expit"):
+_as_in_jax("f", "fabs rint signbit copysign heaviside fmod deg2rad rad2deg degrees radians")
+_as_in_jax("f", "sin cos expm1 power float_power")
+_as_in_jax("f", "tan arccos arcsinh arccosh cbrt", _in_float64)
+for _name in ("erf", "erfc"):
     _define("f", f"scipy.special.{_name}", _in_float64(getattr(jax.scipy.special, _name)))
-for _function in (_log1p, _sinh, _cosh, _arctanh, _logaddexp):
+for _function in (_arcsin, _log1p, _sinh, _cosh, _arctanh, _logaddexp):
     _define("f", _function.__name__.removeprefix("_"), _in_float64(_function))
-_define("f", "divide", _float_divide)
+_define("fc", "add", lambda a, b: already_opaque(a + b))
+_define("fc", "subtract", lambda a, b: already_opaque(a - b))
+_define("f", "divide", _rounded_correctly(_float_divide))
+_define("f", "reciprocal", _rounded_correctly(jnp.reciprocal))
+_define("f", "sqrt", _rounded_correctly(jnp.sqrt))
 # On large arrays XLA hands its own forms of these two, and their reductions, to a library that loses NaNs.
 _define("f", "maximum", lambda a, b: jnp.where((a > b) | (a != a), a, b))
 _define("f", "minimum", lambda a, b: jnp.where((a < b) | (a != a), a, b))
+_define("f", "exp", _exp)
+_define("f", "log", _logarithm(jnp.log, math.log(2)))
+_define("f", "log2", _in_float64(_logarithm(jnp.log2, 1)))
+_define("f", "log10", _in_float64(_logarithm(jnp.log10, math.log10(2))))
+_define("f", "arctan2", _arctan2)
+_define("f", "scipy.special.expit", _expit)
 _define("f", "tanh", _tanh)
 _define("iuf", "sign", lambda x: jnp.where(x == 0, 0, jnp.sign(x)))
 _define("iu", "power", _integer_power)
 _define("i", "add_overflows", lambda a, b: (jnp.add(a, b) ^ a) & (jnp.add(a, b) ^ b) < 0)
 _define("i", "subtract_overflows", lambda a, b: (jnp.subtract(a, b) ^ a) & (a ^ b) < 0)
 _define("i", "multiply_overflows", _multiply_overflows)
-_define("f", "exp2", lambda x: jnp.power(2, x))
+_define("f", "exp2", lambda x: jnp.power(opaque(x.dtype.type(2)), x))
+_define("f", "arctan", _in_float64(lambda x: _arctan2(x, opaque(np.float64(1)))))  # its own differs from lane to lane
 _define("f", "remainder", _float_remainder)
 _define("f", "floor_divide", _in_float64(_float_floor_divide))
 _define("f", "hypot", _in_float64(_hypot))
@@ -169,26 +239,21 @@ def _through_float32(function: Function, *operands: Any) -> Any:
     return result.astype(np.float16) if result.dtype == np.float32 else result
 
 
-def _opaque(data: Any) -> Any:
-    """The same floats, behind an op that costs nothing and that XLA's simplifier does not look through.
-
-    That would turn `x + a + b` into `x + (a + b)`, `log(exp(x))` into `x` and `nan * False` into 0.
-    """
-    info = np.finfo(data.dtype)
-    return lax.reduce_precision(data, info.nexp, info.nmant)
-
-
 def _unsimplified(function: Function, *operands: Any) -> Any:
-    return function(*map(_opaque, operands))
+    return function(*map(opaque, operands))
 
 
 def function_for(name: str, dtypes: Sequence[DType]) -> Function | None:
     if name != "where" and len(set(dtypes)) > 1:
         return None
     function = _TABLE.get(name, {}).get(dtypes[-1].kind)
-    if function and name in _SIMPLIFIED and dtypes[-1].kind == "f":
+    if function and name not in _EXACT and dtypes[-1].kind in "fc":
         function = functools.partial(_unsimplified, function)
-    return functools.partial(_through_float32, function) if function and dtypes[-1] == np.float16 else function
+    if not function or dtypes[-1] != np.float16:
+        return function
+    if name in ("maximum", "minimum", "fmax", "fmin"):  # of two zeros NumPy takes the first, in this dtype alone
+        return lambda a, b: _through_float32(function, b, a)
+    return functools.partial(_through_float32, function)
 
 
 def converted(data: Any, dtype: DType) -> Any:
