@@ -125,7 +125,8 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) ->
     request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
     try:
-        staged = stage(request)
+        with np.errstate(all="ignore"):  # and neither is a request to raise
+            staged = stage(request)
     finally:
         mode.running = paused
     try:
