@@ -15,6 +15,7 @@ class _Mode(threading.local):
     """The `no_grad` blocks that are open in this thread."""
 
     running = 0
+    is_saving = False  # whether the Program being staged will outlive the Tensors that it reads
     staged: tuple[int, ...] = ()  # for each one being staged, how many calls of `grad` are open around it
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,14 +10,17 @@ from typing import Any, NoReturn
 from dy2static.autodiff.staged import open_gradients
 from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
+from dy2static.eager.staged_leaves import StagedLeaf
 from dy2static.errors import ConversionError, Position
 from dy2static.ir.program import Block, Value
 from dy2static.staging.plan import History
 from dy2static.staging.session import current
 from dy2static.staging.signals import Refusal
 from dy2static.staging.sources import Source
+from dy2static.threads import lazy
 
 WORD_BITS = 62
+STORED = 1  # the bit of no origin: a store may have given the memory a history that the other bits lack
 _word_counts: weakref.WeakKeyDictionary[History, int] = weakref.WeakKeyDictionary()  # of functions that need words
 
 # What a staged Tensor says of its history: `_history`, in which bits are shared if they run out, then its `_words`.
@@ -58,18 +60,9 @@ class Origin:
         place, shift = divmod(self.bit.bit_length() - 1, WORD_BITS)
         return (marks[1:] or marks)[place] & 1 << shift != 0
 
-    @functools.cached_property
-    def values(self) -> Any:
-        """A leaf's gradient, as `tape.Leaf` keeps it."""
-        return self._load("grad", "{}._leaf.values")
-
-    @functools.cached_property
-    def is_set(self) -> Any:
-        return self._load("has_grad", "{}._leaf.is_set")
-
-    def _load(self, label: str, template: str) -> Any:
-        assert self.source is not None
-        return current().load(self.source.then(f"{self.source.label}.{label}", template))
+    @lazy
+    def leaf(self) -> StagedLeaf:
+        return StagedLeaf(self.source, self.tensor._data)
 
 
 @dataclass
@@ -82,7 +75,7 @@ class Notes:
     stored_in: set[Value] = field(default_factory=set)  # the bases of those targets
     freed: set[tuple[Value, Block]] = field(default_factory=set)
     ran_backward: bool = False
-    bits_used: int = 0
+    bits_used: int = STORED.bit_length()
 
     def add(self, origin: Origin) -> Origin:
         bits, *words = no_marks()
@@ -101,6 +94,11 @@ class Notes:
     def sources(self) -> list[Origin]:
         """The origins that need a gradient."""
         return [origin for origin in self.origins.values() if origin.bit]
+
+    @property
+    def leaves(self) -> list[StagedLeaf]:
+        """Those whose gradient is read or written."""
+        return [origin.leaf for origin in self.origins.values() if "leaf" in vars(origin) and origin.leaf.is_used]
 
     def may_have_history(self, tensor: Tracked) -> bool:
         return type(tensor._history) is not int or bool(tensor._history or self.stores or open_gradients.get())

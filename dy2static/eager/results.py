@@ -10,12 +10,14 @@ from typing import Any
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop
 from dy2static.eager import functions, history, tape
-from dy2static.eager.notes import Notes, Origin, refuse_at
+from dy2static.eager.loans import Loans, find_loans
+from dy2static.eager.notes import STORED, Notes, refuse_at
 from dy2static.eager.programs import Compiler, Differentiated, settle_views
 from dy2static.eager.stores import Store, find_stores, with_log
 from dy2static.eager.survey import Survey, restore
+from dy2static.eager.tracking import with_tracking
 from dy2static.ir.aliases import Aliases, flows, reachable
-from dy2static.ir.program import Program, Role, Value
+from dy2static.ir.program import Program, Role
 from dy2static.ir.types import ListType
 from dy2static.ops.boxes import Model
 from dy2static.staging.session import current
@@ -25,6 +27,7 @@ from dy2static.staging.stage import Staged
 def finish(notes: Notes, staged: Staged) -> Staged:
     program = staged.program
     assert staged.result is not None
+    loans = find_loans(notes.leaves, program) if notes.leaves else Loans()
     aliases = Aliases(program)
     _check_writes(notes, program, aliases)
     _name_parameters(notes, program)
@@ -41,8 +44,11 @@ def finish(notes: Notes, staged: Staged) -> Staged:
     viewed = [origin for origin in notes.origins.values() if origin.source and origin.value in shared]
     may_repeat = bool(stores) or any(isinstance(array.type, ListType) for array in arrays)
     has_views = may_repeat or bool(viewed) or len(shared) < sum(map(len, roots))
-    taped = _Taped(sources if outputs or stores else [], outputs, stores, viewed, has_views)
-    return replace(staged, result=survey.restorer, taped=taped.bind if arrays else None)
+    sources = sources if outputs or stores else []
+    bits = {program.body.params.index(origin.value): origin.bit for origin in sources}
+    tensors = [staged.guards.name(origin.source) for origin in (*sources, *viewed)]
+    taped = _Taped(bits, tensors, outputs, stores, bool(notes.stores), has_views, loans)
+    return replace(staged, result=survey.restorer, taped=taped.bind if arrays or loans else None)
 
 
 def _check_writes(notes: Notes, program: Program, aliases: Aliases) -> None:
@@ -89,25 +95,30 @@ def _name_parameters(notes: Notes, program: Program) -> None:
 
 @dataclass(frozen=True)
 class _Taped:
-    """A call that gives Tensors. The yields at `outputs`, and what it `stores`, need a gradient for `sources`."""
+    """A call that gives Tensors. The yields at `outputs`, and what it `stores`, need a gradient.
 
-    sources: list[Origin]
+    It holds nothing of the call that it was staged for, which it would keep alive.
+    """
+
+    bits: dict[int, int]  # of the sources, by their places among the Program's parameters
+    tensors: list[str]  # the guards' variables for those, then for the Tensors that a result may be a view of
     outputs: list[int]
     stores: list[Store]
-    viewed: list[Origin]  # those that a result may be a view of
+    writes_gradients: bool
     has_views: bool
+    loans: Loans
 
     def bind(self, staged: Staged, compiler: Compiler) -> tuple[Staged, Callable[..., Any]]:
         """The run takes the real Tensors after the Program's inputs, and gives the call's result."""
         program, restorer = staged.program, staged.result
         assert restorer is not None
-        count, split_at = len(staged.inputs), len(self.sources)
-        places: dict[Value, int] = {value: place for place, value in enumerate(program.body.params)}
-        sources, bits = [places[each.value] for each in self.sources], [each.bit for each in self.sources]
+        count, split_at = len(staged.inputs), len(self.bits)
+        sources, bits = list(self.bits), list(self.bits.values())
         whole = with_log(program, self.stores) if self.stores else program
         log = len(whole.body.yields) - 1
         outputs = [*self.outputs, *range(len(program.body.yields), log)]
-        pair = Differentiated(whole, sources, outputs, compiler) if outputs else None
+        tracking = with_tracking(whole, self.bits, outputs) if self.writes_gradients and outputs else None
+        pair = Differentiated(tracking.program if tracking else whole, sources, outputs, compiler) if outputs else None
         forward = pair.forward if pair else compiler(program)
 
         def run(*inputs: Any) -> Any:
@@ -117,6 +128,9 @@ class _Taped:
             result, tensors = restore(restorer, results)
             if self.stores:
                 tensors |= results[log].tensors
+            if tracking:
+                for tensor, place in tensors.items():
+                    tensor._history = tensor._history & ~STORED | tracking.bits(results, *place)
             own = settle_views(tensors, inputs[count + split_at :]) if self.has_views else tensors
             if pair:
                 pair.link(results, inputs[count : count + split_at], own, bits)
@@ -124,5 +138,5 @@ class _Taped:
                 history.note_step(program.name, inputs[count:], tensors)
             return result
 
-        tensors = [staged.guards.name(origin.source) for origin in (*self.sources, *self.viewed)]
-        return replace(staged, inputs=staged.inputs + tensors, result=None), run
+        staged = replace(staged, inputs=staged.inputs + self.tensors, result=None)
+        return self.loans.around(staged, run) if self.loans else (staged, run)

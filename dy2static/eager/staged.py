@@ -18,7 +18,9 @@ from dy2static.autodiff.markers import is_stop, stop_gradient
 from dy2static.autodiff.staged import open_gradients
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked
-from dy2static.eager.notes import Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
+from dy2static.eager.mode import mode
+from dy2static.eager.notes import STORED, Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
+from dy2static.eager.staged_leaves import StagedLeaf
 from dy2static.ir.program import Role
 from dy2static.ops.boxes import unboxed
 from dy2static.ops.hosting import leaves, map_leaves
@@ -82,11 +84,11 @@ def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
     return resolve_nested(map_leaves(array_of, arguments), use)
 
 
-def _with_history_of(marks: Marks, operand: Any) -> Any:
+def with_history_of(marks: Marks, operand: Any) -> Any:
     if not isinstance(operand, Tracked):
-        return run_prelude(prelude.fold, _with_history_of, operand, marks)
+        return run_prelude(prelude.fold, with_history_of, operand, marks)
     _note_history(operand)
-    return tuple(map(_either, marks, (1, *no_marks()[1:]) if _shows_a_store(operand) else marks_of(operand)))
+    return tuple(map(either, marks, (STORED, *no_marks()[1:]) if _shows_a_store(operand) else marks_of(operand)))
 
 
 def _shows_a_store(tensor: Tracked) -> bool:
@@ -99,7 +101,7 @@ def _shows_a_store(tensor: Tracked) -> bool:
     return value in notes().stored_in
 
 
-def _either(bits: Any, others: Any) -> Any:
+def either(bits: Any, others: Any) -> Any:
     if bits is others or (type(bits) is int and not bits):
         return others
     return bits if type(others) is int and not others else bits | others
@@ -134,8 +136,10 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
         args, kwargs = map_leaves(lambda leaf: _constant(leaf.copy() if is_array(leaf) else leaf), arrays)
         return implementation(*args, **kwargs)
 
-    marks = functools.reduce(_with_history_of, operands if records else (), no_marks())
-    args, kwargs = map_leaves(_constant, arrays) if tracked and not records else arrays
+    marks = functools.reduce(with_history_of, operands if records else (), no_marks())
+    # Once it is loaded, what needs no gradient now may come to need one.
+    is_stopped = not is_recording() if mode.is_saving else tracked and not records
+    args, kwargs = map_leaves(_constant, arrays) if is_stopped else arrays
     written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
     targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]
     for array, target in targets if records else ():
@@ -240,8 +244,7 @@ def set_stop_gradient(tensor: Tracked, stop: bool) -> None:
         set_marks(tensor)
     elif not tensor._history:
         tensor._data = new_array(tensor, None)
-        leaf = notes().add(Origin(tensor, tensor._data.value, "leaf", None))
-        leaf.values, leaf.is_set = np.zeros_like(tensor._data), session.call(np.zeros)((), bool)
+        notes().add(Origin(tensor, tensor._data.value, "leaf", None)).leaf = StagedLeaf(None, tensor._data)
 
 
 def _origin_of(tensor: Tracked, attribute: str) -> Origin | None:
@@ -254,13 +257,12 @@ def _origin_of(tensor: Tracked, attribute: str) -> Origin | None:
     return origin
 
 
-def leaf_of(tensor: Tracked) -> Origin | None:
-    """What stands for its `tape.Leaf`."""
+def leaf_of(tensor: Tracked) -> StagedLeaf | None:
     origin = _origin_of(tensor, "grad")
     if origin is None or origin.role == "leaf":
-        return origin
+        return origin and origin.leaf
     assert origin.source is not None
-    return origin if current().load(origin.source.then(origin.source.label, "{}._leaf is not None")) else None
+    return origin.leaf if current().load(origin.source.then(origin.source.label, "{}._leaf is not None")) else None
 
 
 def name_of(tensor: Tracked) -> Any:
@@ -272,4 +274,4 @@ def gradient_of(tensor: Tracked) -> Any:
     leaf = leaf_of(tensor)
     if leaf is None:
         return None
-    return Choice(ops.to_value(current().call(int)(leaf.is_set[()])), {0: None, 1: made(type(tensor), leaf.values)})
+    return Choice(ops.to_value(current().call(int)(leaf.is_set)), {0: None, 1: made(type(tensor), leaf.lend())})

@@ -6,19 +6,19 @@ contents that it has had.
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
-
-import numpy as np
 
 from dy2static import ops
 from dy2static.autodiff import staged as differentiation
 from dy2static.autodiff.staged import Mark
 from dy2static.eager import functions, tape
 from dy2static.eager.history import Tracked
-from dy2static.eager.notes import Marks, Origin, marks_of, notes
+from dy2static.eager.notes import STORED, Marks, Origin, marks_of, notes
 from dy2static.eager.programs import is_inexact
-from dy2static.eager.staged import new_array
+from dy2static.eager.staged import either, new_array
+from dy2static.eager.tracking import track
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program, Role, Value
@@ -29,13 +29,13 @@ from dy2static.staging.session import current
 
 
 def backward(tensor: Tracked, seed: Any, retain_graph: bool) -> None:
-    if not notes().stores:
-        ops.require(tensor._history != 0, RuntimeError, functions.NO_HISTORY)
     notes().ran_backward = True
     resolve(tensor._data, lambda output: _backward(output, marks_of(tensor), seed, retain_graph))
 
 
 def _backward(output: Any, marks: Marks, seed: Any, retain_graph: bool) -> None:
+    marks = _with_stores(output, marks) if notes().stores else marks
+    ops.require(functools.reduce(either, marks[1:] or marks) != 0, RuntimeError, functions.NO_HISTORY)
     open_blocks = current().builder.open_blocks
     if any((output.value, block) in notes().freed for block in open_blocks):
         tape.spent([])
@@ -63,15 +63,21 @@ def _backward(output: Any, marks: Marks, seed: Any, retain_graph: bool) -> None:
             sources = [ops.Symbol(leaf.value) for leaf in leaves]
             found += zip(leaves, differentiation.backward([output], sources, since=mark, cotangents=cotangents))
     # A leaf that the output was computed from, though only by way of steps such as `floor`, has a gradient of zero.
-    flat = (leaf for leaf in leaves_seen if not notes().stores and all(leaf is not other for other, _ in found))
+    flat = (leaf for leaf in leaves_seen if all(leaf is not other for other, _ in found))
     found += [(leaf, leaf.value.dtype.type(0)) for leaf in flat if leaf.is_in(marks) is not False]
     if not found:
         raise RuntimeError(functions.NO_HISTORY)
     for leaf, gradient in found:
-        was_set = leaf.is_set[()]
-        leaf.values[...] = np.where(was_set, leaf.values + gradient, gradient)
-        is_reached = bool(notes().stores) or leaf.is_in(marks)
-        leaf.is_set[()] = is_reached is True or was_set | is_reached
+        leaf.leaf.add(gradient, leaf.is_in(marks))
+
+
+def _with_stores(output: ops.Symbol, marks: Marks) -> Marks:
+    """The marks, with the bits that came by way of stores."""
+    (found,) = track(_since_loop_began(), {origin.value: origin.bit for origin in notes().sources}, [output.value])
+    words = list(marks[1:] or marks)
+    words[0] &= ~STORED
+    words[: len(found)] = (either(word, current().call(int)(ops.wrap(more))) for word, more in zip(words, found))
+    return (*marks[: len(marks) - len(words)], *words)
 
 
 def _periods(output: ops.Symbol) -> Iterator[tuple[Mark, list[Origin]]]:

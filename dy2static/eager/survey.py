@@ -10,7 +10,7 @@ from typing import Any
 from dy2static import ops
 from dy2static.autodiff.staged import reached
 from dy2static.eager.history import Tracked
-from dy2static.eager.notes import Notes, as_bits, refuse_at
+from dy2static.eager.notes import STORED, Notes, as_bits, refuse_at
 from dy2static.eager.programs import Place, Results, is_inexact
 from dy2static.ir.program import Value
 from dy2static.staging.exporting import Restorer
@@ -27,7 +27,7 @@ class _Result(Compound):
     """A Tensor.
 
     `places` are those among the values that carry its array. If a store through another view may have left bits out
-    of its history, `stored` has every bit set.
+    of its history, `stored` is the bit that says so.
     """
 
     places: Sequence[int] = ()
@@ -96,7 +96,7 @@ class Survey:
         array, bits, *_ = form.parts
         places = places[: len(array.types())]
         inexact = [place for place in places if is_inexact(self._values[place])]
-        stored = -1 if self._notes.stores and inexact and self._is_active(inexact) else 0
+        stored = STORED if self._notes.stores and inexact and self._is_active(inexact) else 0
         has_history = bool(stored) or not isinstance(bits, Exact) or bool(bits.value)
         for place in places:
             self.arrays[place] = self.arrays.get(place, False) or (has_history and place in inexact)

@@ -21,6 +21,8 @@ from dy2static.errors import Position
 # From a gradient or None for each output, to a gradient or None for each input.
 Pullback = Callable[[list[Any]], Sequence[Any]]
 
+IS_SET, IS_NEW = range(2)  # a leaf's flags: whether it has a gradient, and whether a run has replaced it
+
 _clock = itertools.count()
 _NONE: frozenset[int] = frozenset()
 
@@ -85,17 +87,35 @@ class Node:
 
 
 class Leaf(Node):
-    """Where gradients end up. They are kept in arrays that are updated in place, so compiled code can do it too."""
+    """Where gradients end up. Each is a new array, but compiled code reuses one that `is_lent` to nobody."""
 
-    __slots__ = ("is_set", "values")
+    __slots__ = ("flags", "is_lent", "values")
 
     def __init__(self, data: Any) -> None:
         super().__init__((), [Edge(None, None, data.shape, data.dtype)], _no_inputs)
-        self.values, self.is_set = np.zeros(data.shape, data.dtype), np.zeros((), bool)
+        self.values, self.flags, self.is_lent = np.zeros(data.shape, data.dtype), np.zeros(2, bool), False
+
+    @property
+    def is_set(self) -> Any:
+        return self.flags[IS_SET]
+
+    def lend(self) -> Any:
+        self.is_lent = True
+        return self.values
+
+    def holds(self, data: Any) -> bool:
+        return data is self.values and bool(self.is_set)
+
+    def clear(self) -> None:
+        self.flags[IS_SET] = False
 
     def add(self, gradient: Any) -> None:
-        self.values[...] = self.values + gradient if self.is_set else gradient
-        self.is_set[()] = True
+        self.replace(np.add(self.values, gradient, out=gradient) if self.is_set else gradient)
+
+    def replace(self, gradient: Any) -> None:
+        """`gradient` is a new array."""
+        self.values, self.is_lent = gradient, False
+        self.flags[:] = True
 
 
 def _no_inputs(gradients: list[Any]) -> Sequence[Any]:

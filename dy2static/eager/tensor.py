@@ -94,21 +94,24 @@ class Tensor(Tracked):
 
     @property
     def grad(self) -> Tensor | None:
-        """The sum of the gradients that have reached this leaf, or None. Later ones go to the same memory."""
+        """The sum of the gradients that have reached this leaf, or None. Later ones leave it as it is."""
         if active():
             return staged.gradient_of(self)  # type: ignore[no-any-return]
-        return self._of(self._leaf.values) if self._leaf is not None and self._leaf.is_set else None
+        return self._of(self._leaf.lend()) if self._leaf is not None and self._leaf.is_set else None
 
     @grad.setter
     def grad(self, gradient: Any) -> None:
         leaf = staged.leaf_of(self) if active() else self._leaf
-        if leaf is None and gradient is not None:
-            raise RuntimeError("only a leaf has a `grad`: set `stop_gradient` to False first")
-        if leaf is not None:
+        if leaf is None:
             if gradient is not None:
-                values = staged.made(type(self), leaf.values) if active() else self._of(leaf.values)
-                values[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
-            leaf.is_set[()] = gradient is not None
+                raise RuntimeError("only a leaf has a `grad`: set `stop_gradient` to False first")
+        elif gradient is None:
+            leaf.clear()
+        elif not leaf.holds(unboxed(gradient)):  # as after `t.grad *= 2`
+            values = np.empty_like(leaf.values, order="C")
+            tensor = staged.made(type(self), values) if active() else self._of(values)
+            tensor[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
+            leaf.replace(values)
 
     def clear_grad(self) -> None:
         """Set `grad` to None."""
@@ -193,8 +196,8 @@ class Tensor(Tracked):
         return f"Tensor({values}, dtype={self.dtype}, stop_gradient={self.stop_gradient})"
 
     def __reduce__(self) -> Any:
-        """A copy has the values but no history, and is a leaf if this is."""
-        return _restore, (self._data, self._leaf is not None, self._role != "leaf", self.name)
+        """A copy has the values and `grad` but no history, and is a leaf if this is."""
+        return _restore, (self._data, self._leaf is not None, self._role != "leaf", self.name, self.grad)
 
     # An array's attributes and protocols
 
@@ -251,9 +254,9 @@ def to_tensor(data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tenso
     return Tensor(data, dtype, stop_gradient)
 
 
-def _restore(data: Any, is_parameter: bool, stop_gradient: bool, name: str | None) -> Tensor:
+def _restore(data: Any, is_parameter: bool, stop_gradient: bool, name: str | None, grad: Any = None) -> Tensor:
     restored = Tensor(data, stop_gradient=not is_parameter)
-    restored.stop_gradient, restored.name = stop_gradient, name
+    restored.stop_gradient, restored.name, restored.grad = stop_gradient, name, grad
     return restored
 
 

@@ -124,11 +124,12 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) ->
     invoke = functools.partial(function_spec.invoke, spec)
     request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
+    mode.is_saving = True
     try:
         with np.errstate(all="ignore"):  # and neither is a request to raise
             staged = stage(request)
     finally:
-        mode.running = paused
+        mode.running, mode.is_saving = paused, False
     try:
         if staged.refusal is not None:
             raise staged.refusal
