@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.errors import ConversionError
-from dy2static.ir import memory_checks
+from dy2static.ir import memory_checks, warned
 from dy2static.ops import real_or_complex
 from dy2static.ops.host_table import HOSTED, SERIES
 from dy2static.ops.hosting import function_named
@@ -92,6 +92,7 @@ _OWN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     for name, function in {
         "raise": raising._raise,
         "print": print,
+        warned.WARN: warned.warn,
         "list": list,
         "field": getattr,
         "sorted": builtin_calls.sorting_order,
