@@ -13,7 +13,7 @@ from dy2static.ir.sharding import is_device_array
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import DTYPES, Dim, TensorType
 from dy2static.staging.exporting import Restorer
-from dy2static.staging.forms import Compound, Tensor
+from dy2static.staging.forms import Compound, Form, Tensor
 from dy2static.staging.stage import Staged
 
 MISS: Any = object()
@@ -60,13 +60,17 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
     return _define(function, body, dict(guards.constants), guards.prefix)
 
 
+def _needs_no_restoring(form: Form) -> bool:
+    return isinstance(form, Tensor) and form.writeable is not False
+
+
 def _result(restorer: Restorer | None, out: str, name: Callable[[Any], str]) -> str:
     if restorer is None:
         return out
     form = restorer.form
-    if isinstance(form, Tensor):
+    if _needs_no_restoring(form):
         return f"{out}[0]"
-    is_flat = isinstance(form, Compound) and form.layout.cls is tuple and all(isinstance(p, Tensor) for p in form.parts)
+    is_flat = isinstance(form, Compound) and form.layout.cls is tuple and all(map(_needs_no_restoring, form.parts))
     return out if is_flat and len(set(restorer.order)) == len(restorer.order) else f"{name(restorer)}(*{out})"
 
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import enum
 import functools
+import sys
 import types
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -18,18 +19,19 @@ from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
+from dy2static.staging.library_objects import LibraryObject
 from dy2static.staging.lists import GrowingList, OnlyAppended
 from dy2static.staging.outside import Compiled
-from dy2static.staging.places import Place, class_place, field_place, global_place, guard_absence
+from dy2static.staging.places import Place, class_place, defines, field_place, find, global_place
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
-from dy2static.staging.special_methods import is_users_class, unwrapped
+from dy2static.staging.special_methods import is_users_class
 from dy2static.staging.tables import Table
 from dy2static.staging.text import Text
-from dy2static.transformers import UNBOUND
+from dy2static.transformers import UNBOUND, code_role
 
-# Their attributes are taken never to change, which saves a guard for every `np.exp`.
-_TRUSTED_PACKAGES = ("numpy", "scipy", "math", "cmath", "builtins", "itertools", "functools", "operator", "dy2static")
+# The descriptors for data that C keeps in the object itself.
+_STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
 
 
 class Attributes:
@@ -47,11 +49,7 @@ class Attributes:
         set_attribute(object.__getattribute__(self, "owner"), name, value)
 
     def __delattr__(self, name: str) -> None:
-        owner = object.__getattribute__(self, "owner")
-        if id(owner) in current().ledger.twins or not containers.is_record(owner):
-            current().refuse(f"Deleting the attribute `{name}` of this object cannot be compiled.", "assign None.")
-        check_not_frozen(owner)
-        delattr(owner, name)
+        delete_attribute(object.__getattribute__(self, "owner"), name)
 
 
 def adopt(value: Any) -> Any:
@@ -61,31 +59,285 @@ def adopt(value: Any) -> Any:
     return tuple(map(adopt, value)) if type(value) is tuple and np.ndarray in map(type, value) else value
 
 
+# Where an object's own attributes are
+
+
+def _source_of(owner: Any) -> Source | None:
+    """None for an object that staged code made or copied, whose attributes are read from itself."""
+    ledger = current().ledger
+    if id(owner) in ledger.originals:
+        return ledger.originals[id(owner)][1]
+    if ledger.is_outside(owner) or isinstance(owner, Opaque):
+        return ledger.source_of(owner)
+    if isinstance(owner, enum.Enum):
+        return Source.constant(owner, str(owner._name_))
+    if isinstance(owner, types.FunctionType):
+        is_outside = not code_role(owner.__code__) and not containers.is_own_module(containers.module_of(owner))
+        return Source.constant(owner, owner.__name__) if is_outside else None
+    if isinstance(owner, (type, types.ModuleType)):
+        return Source.constant(owner, owner.__name__)
+    return None
+
+
+def _place_of(owner: Any, name: str, *, is_slot: bool = False) -> Place | None:
+    if isinstance(owner, types.ModuleType) and not is_slot:
+        return global_place(vars(owner), name, f"{owner.__name__}.{name}")
+    if isinstance(owner, type) and not is_slot:
+        return class_place(owner, name)
+    source = _source_of(owner)
+    if source and (is_slot or containers.has_namespace(type(source.value))):
+        return field_place(source, name, is_slot=is_slot)
+    return None
+
+
+def _own_field(owner: Any, name: str, *, is_slot: bool = False) -> Any:
+    """`UNBOUND` if it has none. If that depends on the path, a choice with that option."""
+    if pooled := current().ledger.pooled.get(id(owner)):
+        return pooled.read(name) if name in pooled.reference.limit else UNBOUND
+    if place := _place_of(owner, name, is_slot=is_slot):
+        return place.get()
+    return UNBOUND if isinstance(owner, StandIn) else containers.fields(owner).get(name, UNBOUND)
+
+
+def when_settled(owner: Any, name: str, use: Callable[[], Any]) -> Any:
+    """`use()`, staged both ways if the attribute has been set on some paths only."""
+    value = _stored_field(owner, name)
+    options = value.options() if isinstance(value, Choice) else {}
+    unset = [number for number, option in options.items() if option is UNBOUND]
+    if not unset or len(options) == 1:
+        return use()
+    return current().split(ops.wrap(value.selects(unset[0])), use, lambda: when_settled(owner, name, use))
+
+
+def _stored_field(owner: Any, name: str) -> Any:
+    """What staged code has put in the attribute, if anything."""
+    ledger = current().ledger
+    if id(owner) in ledger.pooled or not containers.is_record(owner):
+        return None
+    if not ledger.is_outside(owner):
+        return containers.fields(owner).get(name)
+    return ledger.overlay.get((id(owner), name))
+
+
+def _is_unset(value: Any) -> bool:
+    options = value.options().values() if isinstance(value, Choice) else [value]
+    return all(option is UNBOUND for option in options)
+
+
+def fields_of(owner: Any) -> dict[str, Any]:
+    """A frozen copy of all of a record's attributes."""
+    session = current()
+    slots, names = set(containers.slots(type(owner))), list(containers.fields(owner))
+    if session.ledger.is_outside(owner):
+        if (place := _place_of(owner, "")) and place.namespace:
+            if (mirror := place.mirror()) is None:
+                session.guards.require_keys("{}", place.namespace, place.namespace.value)
+            names = list(place.namespace.value if mirror is None else mirror)
+        names += [*slots, *(name for holder, name in session.ledger.overlay if holder == id(owner))]
+    values = {name: _own_field(owner, name, is_slot=name in slots) for name in dict.fromkeys(names)}
+    found = {name: readable(value) for name, value in values.items() if not _is_unset(value)}
+    session.ledger.freeze(found)
+    return found
+
+
+def _namespace_of(owner: Any) -> Any:
+    """`vars(owner)`."""
+    session = current()
+    if (place := _place_of(owner, "")) and place.namespace:
+        return session.load(place.namespace)
+    is_copy = any(id(owner) in each for each in (session.ledger.pooled, session.ledger.twins, session.ledger.frozen))
+    may_lack_some = any(isinstance(part, Choice) for part in containers.fields(owner).values())
+    return fields_of(owner) if is_copy or may_lack_some else containers.namespace(owner)
+
+
+def detached(value: Any) -> Any:
+    """For a record that is outside or in a pool, a copy that unstaged code can read."""
+    if pooled := current().ledger.pooled.get(id(value)):
+        found = {name: pooled.read(name) for name in pooled.reference.limit}
+    elif current().ledger.is_outside(value) and containers.is_record(value):
+        found = fields_of(value)
+    else:
+        return value
+    copy = Layout(type(value), tuple(found)).make(list(found.values()))
+    current().ledger.freeze(copy)
+    return copy
+
+
+# Loads
+
+
 def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, StandIn):
         return _of_stand_in(owner, name)
-    if isinstance(owner, types.ModuleType):
-        return _of_module(owner, name)
     if isinstance(owner, StagedGenerator):
         return getattr(owner.advance(), name)
     if isinstance(owner, super):
         return _of_super(owner, name)
-    if isinstance(owner, type):
-        return _of_class(owner, name)
-    if isinstance(owner, types.FunctionType) and (source := current().ledger.source_of(owner)):
-        value = current().load(source.attribute(name))
-        return getattr(owner, name) if value is MISSING else value
-    if not containers.is_record(owner) and not is_users_class(type(owner)):
+    if isinstance(owner, types.MethodType) and not hasattr(types.MethodType, name):
+        return get_attribute(owner.__func__, name)
+    if _is_read_directly(owner, name):
+        find(type(owner).__mro__, name)
         return adopt(getattr(owner, name))
+    return when_settled(owner, name, lambda: _look_up(owner, name))
+
+
+def _is_read_directly(owner: Any, name: str) -> bool:
+    """Whether only the object's class could change the answer, and no code of the user's gives it."""
+    if isinstance(owner, type):
+        return not containers.can_change(owner)
+    if isinstance(owner, types.ModuleType):
+        return containers.is_own_module(owner.__name__)
+    if isinstance(owner, functools.partial) and name in ("func", "args", "keywords"):
+        return True
+    return not (containers.is_record(owner) or is_users_class(type(owner)) or _source_of(owner))
+
+
+def _look_up(owner: Any, name: str) -> Any:
+    session = current()
     try:
-        custom = _find(type(owner).__mro__, "__getattribute__")[1]
-        is_custom = isinstance(custom, types.FunctionType)
-        return current().call(custom)(owner, name) if is_custom else get_plainly(owner, name)
+        custom = _written_in_python(owner, "__getattribute__")
+        return session.call(custom)(name) if custom else get_plainly(owner, name)
     except AttributeError:
-        cls, fallback = _find(type(owner).__mro__, "__getattr__")
-        if cls is None:
+        fallback = special(owner, "__getattr__")
+        if fallback is MISSING:
             raise
-    return _bind(cls, "__getattr__", fallback, owner, type(owner))(name)
+    return session.call(fallback)(name)
+
+
+def special(owner: Any, name: str) -> Any:
+    """The special method that Python would call, bound to `owner`. `MISSING` if its class has none."""
+    cls, attribute = find(type(owner).__mro__, name)
+    return MISSING if cls is None else _bind(cls, name, attribute, owner, type(owner))
+
+
+def _written_in_python(owner: Any, name: str) -> Any:
+    """The same, or None if C's own would run."""
+    cls, attribute = find(type(owner).__mro__, name)
+    is_plain = cls is None or isinstance(attribute, types.WrapperDescriptorType)
+    return None if is_plain else special(owner, name)
+
+
+def get_plainly(owner: Any, name: str) -> Any:
+    """`object.__getattribute__(owner, name)`, or that of `type` or of modules."""
+    cls, attribute = find(type(owner).__mro__, name)
+    if not (cls and _is_data_descriptor(attribute) and defines(type(attribute), "__get__")):
+        own: Callable[[Any, str], Any] = _of_module if isinstance(owner, types.ModuleType) else _own_field
+        if not _is_unset(value := _of_class(owner, name) if isinstance(owner, type) else own(owner, name)):
+            return readable(value)
+    if cls is None:
+        _no_attribute(owner, name)
+    return _bind(cls, name, attribute, owner, type(owner))
+
+
+def _is_data_descriptor(attribute: Any) -> bool:
+    return defines(type(attribute), "__set__") or defines(type(attribute), "__delete__")
+
+
+def _no_attribute(owner: Any, name: str) -> NoReturn:
+    if isinstance(owner, (type, types.ModuleType)):
+        what = f"{'type object' if isinstance(owner, type) else 'module'} '{owner.__name__}'"
+    else:
+        cls = owner.python_type if isinstance(owner, StandIn) else type(owner)
+        is_bare = containers.is_python_class(cls) or cls.__module__ == "builtins"
+        what = f"'{cls.__name__ if is_bare else f'{cls.__module__}.{cls.__name__}'}' object"
+    raise AttributeError(f"{what} has no attribute '{name}'", name=name)
+
+
+def _of_class(cls: Any, name: str) -> Any:
+    """What the class or one of its bases has under this name, or `UNBOUND`."""
+    if issubclass(cls, enum.Enum) and name in cls.__members__:
+        return cls.__members__[name]
+    found, attribute = find(cls.__mro__, name)
+    return _bind(found, name, attribute, None, cls) if found else UNBOUND
+
+
+def _of_module(module: Any, name: str) -> Any:
+    session, place = current(), global_place(vars(module), name, f"{module.__name__}.{name}")
+    if not containers.is_library_module(module.__name__):
+        value = place.get()
+        fallback = global_place(vars(module), "__getattr__", module.__name__).get() if value is UNBOUND else UNBOUND
+        return value if fallback is UNBOUND else session.call(fallback)(name)
+    value = getattr(module, name, MISSING)  # which imports a submodule on first use
+    if name not in vars(module) and value is not MISSING and place.get() is UNBOUND:
+        return session.load(Source.constant(module, module.__name__).attribute(name))
+    if containers.is_value(value) and place.key not in session.ledger.overlay and containers.is_numeric_module(module):
+        session.guards.require_identity(place.source)  # quicker than comparing `np.pi` by its value
+        return value
+    return place.get()
+
+
+def _of_super(proxy: Any, name: str) -> Any:
+    heir, owner = proxy.__self_class__, proxy.__self__
+    cls, attribute = find(heir.__mro__[heir.__mro__.index(proxy.__thisclass__) + 1 :], name)
+    if cls is None or name == "__class__":
+        return getattr(proxy, name)
+    return _bind(cls, name, attribute, None if owner is heir else owner, heir)
+
+
+def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> Any:
+    """What an attribute that was found on `cls` gives for an instance, or with None for the class `owner`."""
+    session, kind = current(), type(attribute)
+    if kind is types.FunctionType:
+        return attribute if instance is None else types.MethodType(attribute, instance)
+    definer, getter = find(kind.__mro__, "__get__")
+    if definer is None:
+        return readable(class_place(cls, name).get()) if containers.can_change(cls) else adopt(attribute)
+    if isinstance(attribute, Compiled):
+        return _bind(cls, name, attribute.dygraph_function, instance, owner)
+
+    def part(field: str) -> Any:
+        held = getattr(attribute, field)
+        if held is None or isinstance(held, (types.FunctionType, types.BuiltinFunctionType)):
+            return held
+        return session.load(Source.constant(attribute, f"{cls.__name__}.{name}").attribute(field))
+
+    if definer is staticmethod:
+        return part("__func__")
+    if definer is classmethod and isinstance(attribute.__func__, property) and sys.version_info < (3, 13):
+        return session.call(attribute.__func__.fget)(owner)
+    if definer is classmethod:
+        function = part("__func__")
+        return types.MethodType(function, owner) if callable(function) else functools.partial(_call, function, owner)
+    if definer is functools.partialmethod:
+        inner = attribute.func if isinstance(attribute.func, (staticmethod, classmethod)) else part("func")
+        return _bind_partially(inner, part("args"), part("keywords"), instance, owner)
+    if instance is not None:
+        if isinstance(instance, enum.Enum) and cls is enum.Enum and name in ("value", "name"):
+            return _own_field(instance, f"_{name}_")
+        if definer in (property, types.DynamicClassAttribute, enum.property) and attribute.fget:
+            return session.call(part("fget"))(instance)
+        if definer is functools.cached_property and containers.has_namespace(type(instance)):
+            value = session.call(part("func"))(instance)
+            _store_field(instance, attribute.attrname, value)
+            return value
+        if kind in _STORED and name != "__class__":
+            return _get_stored(instance, name, attribute)
+    if is_users_class(definer):
+        return session.call(getter)(class_place(cls, name).get(), instance, owner)
+    return getter(attribute, instance, owner)
+
+
+def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return current().call(function)(*args, **kwargs)
+
+
+def _bind_partially(function: Any, args: Any, keywords: Any, instance: Any, owner: type) -> Any:
+    """What a `functools.partialmethod` gives."""
+    if isinstance(function, (staticmethod, classmethod)):
+        return functools.partial(_call, _bind(owner, "", function, instance, owner), *args, **keywords)
+    if instance is not None:
+        return functools.partial(_call, function, instance, *args, **keywords)
+    return lambda self, /, *more, **named: _call(function, self, *args, *more, **(keywords | named))
+
+
+def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
+    if name == "__dict__" and not isinstance(owner, type):
+        return _namespace_of(owner)
+    if not _source_of(owner) and id(owner) not in current().ledger.pooled:
+        value = descriptor.__get__(owner)
+    else:
+        value = _own_field(owner, name, is_slot=True)
+    return _no_attribute(owner, name) if _is_unset(value) else readable(value)
 
 
 def _of_stand_in(owner: StandIn, name: str) -> Any:
@@ -106,13 +358,27 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
         return method
     if owner.python_type is range and name in ("start", "step"):
         return getattr(owner, name)
-    if isinstance(owner, Opaque) and (method := effects.method_of(owner, name)):
-        return method
-    source = current().ledger.source_of(owner)
-    if isinstance(owner, Opaque) and source and not hasattr(owner.python_type, name):  # one of the instance's own
-        value = current().load(source.attribute(name))
-        return getattr(source.value, name) if value is MISSING else value
     if isinstance(owner, Text) or not isinstance(owner, (ops.Symbol, Opaque)):
+        owner.refuse_use(f"its attribute `{name}`")
+    return _of_opaque(owner, name) if isinstance(owner, Opaque) else ops.get_attribute(owner, name)
+
+
+def _of_opaque(owner: Opaque, name: str) -> Any:
+    cls, attribute = find(owner.python_type.__mro__, name)
+    source = _source_of(owner)
+    if source and not (cls and _is_data_descriptor(attribute)):
+        if not _is_unset(value := _own_field(owner, name)):
+            return readable(value)
+        is_computed = defines(owner.python_type, "__getattr__") or not containers.has_namespace(owner.python_type)
+        if cls is None and is_computed and (value := current().load(source.attribute(name))) is not MISSING:
+            return value
+        if cls is None:
+            _no_attribute(owner, name)
+    if isinstance(owner, LibraryObject):
+        return owner.attribute(name)
+    if method := effects.method_of(owner, name):
+        return method
+    if source is None and cls is None and containers.has_namespace(owner.python_type) and type(owner) is Opaque:
         owner.refuse_use(f"its attribute `{name}`")
     return ops.get_attribute(owner, name)
 
@@ -120,180 +386,118 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
 def _has_method(option: Any, name: str) -> bool:
     """Whether to put off the split until the call, since bound methods cannot be joined."""
     cls = option.python_type if isinstance(option, StandIn) else type(option)
-    return option is None or callable(getattr(cls, name, None))
+    return option is None or callable(find(cls.__mro__, name)[1])
 
 
-def _of_module(module: types.ModuleType, name: str) -> Any:
-    if module.__name__.partition(".")[0] in _TRUSTED_PACKAGES:
-        return getattr(module, name)
-    value = global_place(vars(module), name, f"{module.__name__}.{name}").get()
-    if value is UNBOUND:
-        value = current().load(Source.constant(module, module.__name__).attribute(name))
-    return getattr(module, name) if value is MISSING else readable(value)
+def has_attribute(owner: Any, name: str) -> Any:
+    if isinstance(owner, StandIn):
+        if defines(owner.python_type, name):
+            return True
+        if not (isinstance(owner, Opaque) and containers.has_namespace(owner.python_type)):
+            return False
+    return get_or(owner, name, lambda value: True, False)
 
 
-def _find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
-    """The first class that has the attribute, and its value there."""
-    overlay = current().ledger.overlay
-    for cls in classes:
-        if (id(cls), name) in overlay or name in vars(cls):
-            return cls, unwrapped(vars(cls).get(name))
-    return None, None
+def get_or(owner: Any, name: str, change: Callable[[Any], Any], default: Any) -> Any:
+    """`change(owner.name)`, or the default if there is no such attribute."""
+
+    def get() -> Any:
+        try:
+            return change(get_attribute(owner, name))
+        except AttributeError:
+            return default
+
+    return when_settled(owner, name, get)
 
 
-def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> Any:
-    """What an attribute that was found on `cls` gives for an instance, or with None for the class `owner`."""
-    session = current()
-    guard_absence(owner.__mro__, name, cls)
-    if (id(cls), name) in session.ledger.overlay or not hasattr(type(attribute), "__get__"):
-        return readable(class_place(cls, name).get()) if is_users_class(cls) else attribute
-    session.guard_class_attribute(cls, name, attribute)
-    if isinstance(attribute, Compiled):
-        attribute = attribute.dygraph_function
-    if isinstance(attribute, (staticmethod, classmethod)) and isinstance(attribute.__func__, Compiled):
-        attribute = type(attribute)(attribute.__func__.dygraph_function)
-    if instance is not None and isinstance(attribute, property) and attribute.fget:
-        return session.call(attribute.fget)(instance)
-    if instance is not None and isinstance(attribute, functools.cached_property):
-        value = session.call(attribute.func)(instance)
-        _store_field(instance, name, value)
-        return value
-    if is_users_class(type(attribute)):
-        descriptor = session.load(class_place(cls, name).source)
-        return session.call(get_attribute(descriptor, "__get__"))(instance, owner)
-    if instance is not None and isinstance(attribute, functools.partialmethod):
-        return functools.partial(attribute.func, instance, *attribute.args, **attribute.keywords)
-    return type(attribute).__get__(attribute, instance, owner)
-
-
-def get_plainly(owner: Any, name: str) -> Any:
-    """`object.__getattribute__(owner, name)`."""
-    session = current()
-    if name == "__dict__" and containers.is_record(owner):
-        return fields_of(owner)
-    if isinstance(owner, enum.Enum) and name in ("value", "name"):
-        return session.load(Source.constant(owner, str(owner.name)).attribute(name))
-    cls, attribute = _find(type(owner).__mro__, name)
-    is_slot = isinstance(attribute, types.MemberDescriptorType) and cls is not None and containers.is_python_class(cls)
-    if is_slot or not hasattr(type(attribute), "__set__"):
-        value = _own_field(owner, name, is_slot=is_slot)
-        if value is not UNBOUND:
-            return readable(value)
-    if cls is None or is_slot:
-        guard_absence(type(owner).__mro__, name, cls)
-        raise AttributeError(f"'{type(owner).__name__}' object has no attribute '{name}'")
-    return _bind(cls, name, attribute, owner, type(owner))
-
-
-def _place_of(owner: Any, name: str, *, is_slot: bool) -> Place | None:
-    if isinstance(owner, enum.Enum):
-        return field_place(Source.constant(owner, str(owner.name)), name, is_slot=is_slot)
-    ledger = current().ledger
-    source = ledger.source_of(owner)
-    return field_place(source, name, is_slot=is_slot) if source and ledger.is_outside(owner) else None
-
-
-def _own_field(owner: Any, name: str, *, is_slot: bool) -> Any:
-    if not is_slot and not type(owner).__dictoffset__:
-        return UNBOUND
-    if pooled := current().ledger.pooled.get(id(owner)):
-        return pooled.read(name) if name in pooled.reference.limit else UNBOUND
-    place = _place_of(owner, name, is_slot=is_slot)
-    return place.get() if place else containers.fields(owner).get(name, UNBOUND)
-
-
-def fields_of(owner: Any) -> dict[str, Any]:
-    """A frozen copy of all of a record's attributes."""
-    session = current()
-    names = list(containers.fields(owner))
-    source = session.ledger.source_of(owner)
-    if source and session.ledger.is_outside(owner):
-        if type(owner).__dictoffset__:
-            session.guards.require_keys("{}.__dict__", source, vars(owner))
-        names += [name for holder, name in session.ledger.overlay if holder == id(owner) and name not in names]
-    found = {name: get_plainly(owner, name) for name in names}
-    session.ledger.freeze(found)
-    return found
-
-
-def detached(value: Any) -> Any:
-    """For a record that is outside or in a pool, a copy that unstaged code can read."""
-    if pooled := current().ledger.pooled.get(id(value)):
-        found = {name: pooled.read(name) for name in pooled.reference.limit}
-    elif current().ledger.is_outside(value) and containers.is_record(value):
-        found = fields_of(value)
-    else:
-        return value
-    copy = Layout(type(value), tuple(found)).make(list(found.values()))
-    current().ledger.freeze(copy)
-    return copy
-
-
-def _of_class(cls: type, name: str) -> Any:
-    found, attribute = _find(cls.__mro__, name)
-    metaclass, inherited = _find(type(cls).__mro__, name)
-    if metaclass and is_users_class(metaclass) and (found is None or hasattr(type(inherited), "__set__")):
-        guard_absence(cls.__mro__, name, found)
-        return _bind(metaclass, name, inherited, cls, type(cls))
-    if found is None or not is_users_class(found) or issubclass(cls, enum.Enum) or hasattr(type(cls), name):
-        guard_absence(cls.__mro__, name, found)
-        return unwrapped(getattr(cls, name))
-    return _bind(found, name, attribute, None, cls)
-
-
-def _of_super(proxy: Any, name: str) -> Any:
-    classes = proxy.__self_class__.__mro__
-    cls, attribute = _find(classes[classes.index(proxy.__thisclass__) + 1 :], name)
-    if cls is None or not is_users_class(cls):
-        return getattr(proxy, name)
-    instance = None if isinstance(proxy.__self__, type) else proxy.__self__
-    return _bind(cls, name, attribute, instance, cls if instance is not None else proxy.__self_class__)
+# Stores. Deleting an attribute stores `UNBOUND`.
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
     if isinstance(owner, Forwarding):
         owner.apply(lambda option: set_attribute(option, name, value))
     elif isinstance(owner, StandIn):
-        ops.set_attribute(owner, name, value)
-    elif isinstance(owner, types.ModuleType):
-        global_place(vars(owner), name, f"{owner.__name__}.{name}").store(value)
-    elif isinstance(owner, type) and is_users_class(owner):
-        class_place(owner, name).store(value)
-    elif isinstance(_find(type(owner).__mro__, "__setattr__")[1], types.FunctionType):
-        current().call(get_attribute(owner, "__setattr__"))(name, value)
+        _set_on_stand_in(owner, name, value)
+    elif custom := _written_in_python(owner, "__delattr__" if value is UNBOUND else "__setattr__"):
+        if isinstance(owner, enum.EnumType):
+            _refuse_store(owner, name)
+        current().call(custom)(name, *_given(value))
     else:
         set_plainly(owner, name, value)
 
 
+def delete_attribute(owner: Any, name: str) -> None:
+    set_attribute(owner, name, UNBOUND)
+
+
+def _given(value: Any) -> tuple[Any, ...]:
+    return () if value is UNBOUND else (value,)
+
+
+def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
+    if not isinstance(owner, Opaque) and value is not UNBOUND:
+        return ops.set_attribute(owner, name, value)
+    is_plain = isinstance(find(owner.python_type.__mro__, "__setattr__")[1], types.WrapperDescriptorType)
+    place = is_plain and not _is_data_descriptor(find(owner.python_type.__mro__, name)[1]) and _place_of(owner, name)
+    return _store_in(place, owner, value) if place else _refuse_store(owner, name)
+
+
 def set_plainly(owner: Any, name: str, value: Any) -> None:
-    """`object.__setattr__(owner, name, value)`."""
+    """`object.__setattr__(owner, name, value)`, or that of `type`."""
     session = current()
-    cls, attribute = _find(type(owner).__mro__, name)
-    if cls is not None and isinstance(attribute, property) and attribute.fset:
-        session.guard_class_attribute(cls, name, attribute)
-        session.call(attribute.fset)(owner, value)
-    elif cls is not None and is_users_class(type(attribute)) and hasattr(type(attribute), "__set__"):
-        session.call(get_attribute(session.load(class_place(cls, name).source), "__set__"))(owner, value)
-    elif isinstance(attribute, property) or not (type(owner).__dictoffset__ or hasattr(type(attribute), "__set__")):
-        object.__setattr__(owner, name, value)  # raises Python's error
+    cls, attribute = find(type(owner).__mro__, name)
+    if cls is None or not _is_data_descriptor(attribute):
+        return _store_field(owner, name, value)
+    method = "__delete__" if value is UNBOUND else "__set__"
+    definer, setter = find(type(attribute).__mro__, method)
+    if definer is None:
+        raise AttributeError(method)
+    if definer is property and (function := attribute.fdel if value is UNBOUND else attribute.fset):
+        session.call(function)(owner, *_given(value))
+    elif is_users_class(definer):
+        session.call(setter)(class_place(cls, name).get(), owner, *_given(value))
+    elif definer not in _STORED and not getattr(attribute, "fdel" if value is UNBOUND else "fset", None):
+        setter(attribute, owner, *_given(value))  # raises Python's error
+    elif containers.is_record(owner) and (name in containers.slots(type(owner)) or name == "args"):
+        _store_field(owner, name, value, is_slot=True)
+    elif _source_of(owner) or name == "__class__" or (session.is_nested and not isinstance(owner, BaseException)):
+        _refuse_store(owner, name)
     else:
         _store_field(owner, name, value)
+    return None
 
 
-def _store_field(owner: Any, name: str, value: Any) -> None:
+def _store_field(owner: Any, name: str, value: Any, *, is_slot: bool = False) -> None:
     session = current()
-    if not containers.is_record(owner) and (session.is_nested or id(owner) in session.ledger.twins):
-        session.refuse(
-            f"Setting the attribute `{name}` of a {type(owner).__name__} cannot be compiled here.",
-            "keep the value in a variable, a dict or an instance of a plain class.",
-        )
-    is_slot = isinstance(_find(type(owner).__mro__, name)[1], types.MemberDescriptorType)
-    if place := _place_of(owner, name, is_slot=is_slot):
-        return place.store(value)
+    is_fixed = isinstance(owner, type) and not containers.is_python_class(owner)
+    if not is_fixed and (place := _place_of(owner, name, is_slot=is_slot)):
+        return _store_in(place, owner, value)
     if pooled := session.ledger.pooled.get(id(owner)):
-        pooled.write(name, value)
-        return None
+        return _refuse_store(owner, name) if value is UNBOUND else pooled.write(name, value)
+    has_room = is_slot or (containers.has_namespace(type(owner)) and not is_fixed)
+    is_unseen = not containers.is_record(owner) and (session.is_nested or id(owner) in session.ledger.twins)
+    if has_room and (is_unseen or (value is UNBOUND and isinstance(containers.fields(owner).get(name), Choice))):
+        _refuse_store(owner, name)
     check_not_frozen(owner)
-    object.__setattr__(owner, name, value)
+    base = containers.builtin_base(type(owner))
+    change: Any = base.__delattr__ if value is UNBOUND else base.__setattr__
+    change(owner, name, *_given(value))
     session.ledger.accept(owner)
-    return replay(owner, object.__setattr__, name, value)
+    return replay(owner, change, name, *_given(value))
+
+
+def _store_in(place: Place, owner: Any, value: Any) -> None:
+    def store() -> None:
+        if value is UNBOUND and _is_unset(place.get()):
+            _no_attribute(owner, place.name)
+        place.store(value)
+
+    return when_settled(owner, place.name, store) if value is UNBOUND else store()
+
+
+def _refuse_store(owner: Any, name: str) -> NoReturn:
+    cls = owner.python_type if isinstance(owner, StandIn) else type(owner)
+    current().refuse(
+        f"Changing the attribute `{name}` of this {cls.__name__} cannot be compiled here.",
+        "change it outside the compiled function, or keep the value in an instance of a plain class.",
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import abc
 import bisect
 import collections
 import contextlib
@@ -9,6 +10,7 @@ import copy
 import dataclasses
 import functools
 import heapq
+import importlib
 import math
 import operator
 import sys
@@ -20,25 +22,30 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.ir.types import INT64, PYTHON_INT, Dim, Type, array_type, type_of
-from dy2static.ops.standins import StandIn
+from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, containers, items, prelude, tables, walks
+from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, Forwarding, resolve, resolve_nested
 from dy2static.staging.comparing import compare
 from dy2static.staging.containers import Layout
 from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.generators import StagedGenerator
+from dy2static.staging.library_objects import LibraryObject
 from dy2static.staging.lists import GrowingList, new_list
+from dy2static.staging.places import defines, find, guard_bases, imported
 from dy2static.staging.pools import references_in
 from dy2static.staging.prelude import NOTHING, ordering
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.registry import implements, is_plain
 from dy2static.staging.session import current, run_prelude
-from dy2static.staging.sources import MISSING
+from dy2static.staging.sources import MISSING, Source
+from dy2static.staging.special_methods import is_users_class
 from dy2static.staging.text import Text, ask, build_text
 from dy2static.staging.truth import identical, length, truth
+from dy2static.transformers import UNBOUND
 
-implements(len)(length)
+implements(len)(lambda value, /: value.length() if isinstance(value, LibraryObject) else length(value))
 implements(operator.truth)(truth)
 implements(operator.not_)(lambda value: ops.logical_not(truth(value)))
 implements(operator.is_)(identical)
@@ -50,8 +57,11 @@ implements(operator.contains)(lambda container, item: items.contains(item, conta
 implements(operator.getitem)(items.get_item)
 implements(operator.setitem)(items.set_item)
 implements(operator.index)(lambda value: resolve(value, ops.as_index))
-implements(object.__getattribute__)(attributes.get_plainly)
-implements(object.__setattr__)(attributes.set_plainly)
+implements(operator.call)(lambda function, /, *args, **kwargs: current().call(function)(*args, **kwargs))
+implements(importlib.import_module)(imported)
+implements(object.__getattribute__, type.__getattribute__)(attributes.get_plainly)
+implements(object.__setattr__, type.__setattr__)(attributes.set_plainly)
+implements(object.__delattr__, type.__delattr__)(lambda owner, name, /: attributes.set_plainly(owner, name, UNBOUND))
 implements(bool)(lambda value=False: truth(value))
 implements(any)(functools.partial(run_prelude, prelude.any_true))
 implements(all)(functools.partial(run_prelude, prelude.all_true))
@@ -225,52 +235,88 @@ def _type(value: Any, /, *class_parts: Any) -> Any:
 def _isinstance(value: Any, classes: Any, /) -> Any:
     if isinstance(value, walks.Walk) and len({issubclass(each, classes) for each in (zip, map, enumerate)}) > 1:
         current().refuse("The class of this iterator is not known to compiled code.", "test for `Iterator` instead.")
-    stand_ins = (StandIn, StagedGenerator)
-    return resolve(
-        value, lambda x: issubclass(_class_of(x), classes) if isinstance(x, stand_ins) else isinstance(x, classes)
-    )
+    return resolve(classes, lambda each: resolve(value, lambda x: _is_among(x, each, "__instancecheck__")))
+
+
+@implements(issubclass)
+def _issubclass(cls: Any, classes: Any, /) -> Any:
+    return resolve(classes, lambda each: resolve(cls, lambda x: _is_among(x, each, "__subclasscheck__")))
+
+
+def _is_among(value: Any, classes: Any, check: str) -> Any:
+    """`isinstance` or `issubclass`, according to the metaclass's method that answers it."""
+    session = current()
+    if isinstance(classes, (tuple, types.UnionType)):
+        return _is_among_any(value, classes if isinstance(classes, tuple) else classes.__args__, check)
+    is_instance = check == "__instancecheck__"
+    cls = _class_of(value) if is_instance else value
+    definer, _ = find(type(classes).__mro__, check)
+    if definer and is_users_class(definer) and not (is_instance and cls is classes):
+        return truth(session.call(attributes.special(classes, check))(value))
+    source = session.ledger.source_of(value) if is_instance else None
+    may_pose = is_instance and find(cls.__mro__, "__class__")[0] is not object
+    may_look_inside = may_pose or definer not in (type, abc.ABCMeta)
+    if source and may_look_inside and (isinstance(value, Opaque) or session.ledger.is_outside(value)):
+        if any(holder == id(source.value) for holder, _ in session.ledger.overlay) and definer is not type:
+            session.refuse("This tests an object whose attributes have just changed.", "test with `hasattr` instead.")
+        answer = source.through(f"isinstance({source.label}, ...)", isinstance, classes)
+    elif is_instance and may_look_inside and not isinstance(value, (StandIn, StagedGenerator)):
+        for name in dir(classes) if definer is not type else ():  # a protocol asks for each of its own attributes
+            find(cls.__mro__, name)
+        return isinstance(value, classes)
+    else:
+        if isinstance(cls, type):
+            guard_bases(cls)
+        if definer is type or (definer is abc.ABCMeta and issubclass(cls, classes)):  # `register` cannot be undone
+            return issubclass(cls, classes)
+        answer = Source.constant(cls, "").through(f"issubclass({cls.__name__}, ...)", issubclass, classes)
+    session.guards.require_identity(answer)
+    return answer.value
+
+
+def _is_among_any(value: Any, classes: tuple[Any, ...], check: str) -> Any:
+    if not classes:
+        return False
+    return branch(_is_among(value, classes[0], check), lambda: True, lambda: _is_among_any(value, classes[1:], check))
 
 
 @implements(callable)
 def _callable(value: Any, /) -> Any:
-    return resolve(value, lambda x: any("__call__" in vars(cls) for cls in _class_of(x).__mro__))
+    return resolve(value, lambda x: defines(_class_of(x), "__call__"))
 
 
-def _attribute_name(name: Any) -> Any:
-    return name.known() if isinstance(name, Text) else name
+def _with_name(owner: Any, name: Any, use: Callable[[Any, str], Any]) -> Any:
+    def named(each: Any, option: Any) -> Any:
+        known = option.known() if isinstance(option, Text) else option
+        if not isinstance(known, str):
+            raise TypeError(f"attribute name must be string, not '{_class_of(known).__name__}'")
+        return use(each, known)
+
+    return resolve(owner, lambda each: resolve(name, functools.partial(named, each)))
 
 
 @implements(getattr)
 def _getattr(owner: Any, name: Any, default: Any = NOTHING, /) -> Any:
-    def get(resolved: tuple[Any, Any]) -> Any:
-        try:
-            return attributes.get_attribute(resolved[0], _attribute_name(resolved[1]))
-        except AttributeError:
-            if default is NOTHING:
-                raise
-        return default
-
-    return resolve(owner, lambda each: resolve(name, lambda option: get((each, option))))
+    if default is NOTHING:
+        return _with_name(owner, name, attributes.get_attribute)
+    return _with_name(owner, name, functools.partial(attributes.get_or, change=lambda value: value, default=default))
 
 
-@implements(hasattr)
-def _hasattr(owner: Any, name: Any, /) -> Any:
-    def has(option: Any) -> bool:
-        if isinstance(option, StandIn):
-            return hasattr(option.python_type, name)
-        return _getattr(option, name, has) is not has
-
-    return resolve(owner, has)
+implements(hasattr)(lambda owner, name, /: _with_name(owner, name, attributes.has_attribute))
+implements(delattr)(lambda owner, name, /: _with_name(owner, name, attributes.delete_attribute))
 
 
 @implements(setattr)
 def _setattr(owner: Any, name: Any, value: Any, /) -> None:
-    attributes.set_attribute(owner, _attribute_name(name), value)
+    _with_name(owner, name, functools.partial(attributes.set_attribute, value=value))
 
 
 @implements(vars)
 def _vars(owner: Any, /) -> Any:
-    return attributes.get_attribute(owner, "__dict__")
+    found = _getattr(owner, "__dict__", None)
+    if found is None:
+        raise TypeError("vars() argument must have __dict__ attribute")
+    return found
 
 
 @implements(np.errstate)
@@ -299,9 +345,10 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     if contents is None and not isinstance(value, StandIn) and (containers.is_value(value) or callable(value)):
         return value
     hooks = (hook,) if dataclasses.is_dataclass(value) else (hook, "__setstate__")
-    customised = containers.is_record(value) and any(hasattr(type(value), name) for name in hooks)
+    customised = containers.is_record(value) and any(defines(type(value), name) for name in hooks)
     if contents is None or customised:
-        current().refuse(f"Copying this {_class_of(value).__name__} cannot be compiled.", "copy its parts instead.")
+        reason = f"Copying this {_class_of(value).__name__} cannot be compiled."
+        current().refuse(reason, "copy it outside the compiled function, and pass the copy in.")
     return tables.new_table(new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()])))
 
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import dataclasses
 import enum
 import functools
 import inspect
 import itertools
 import operator
+import re
 import sys
 import types
 import weakref
@@ -19,14 +19,27 @@ from typing import Any, NoReturn
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import attributes, boxes, builtin_calls, containers, items, iteration, prelude  # noqa: F401 - they fill the registry
+from dy2static.staging import (
+    attributes,
+    boxes,
+    builtin_calls,  # noqa: F401 - it fills the registry
+    cached,
+    containers,
+    error_state,
+    generated_methods,
+    items,
+    iteration,  # noqa: F401 - so does this
+    prelude,
+)
 from dy2static.staging.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.comparing import compare_records
 from dy2static.staging.exporting import replay_unseen_changes
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.lists import new_list
-from dy2static.staging.outside import Compiled, load
+from dy2static.staging.outside import Compiled, load, numpy_implementation
+from dy2static.staging.places import defines, find
 from dy2static.staging.prelude import iterators
+from dy2static.staging.prelude import objects as prelude_objects
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.registry import IMPLEMENTATIONS
 from dy2static.staging.session import current, run_prelude
@@ -53,7 +66,6 @@ _IMPURE_BUILTINS = frozenset(
         "globals",
         "locals",
         "dir",
-        "delattr",
         "breakpoint",
         "__import__",
     }
@@ -71,10 +83,11 @@ ignored_modules: set[str] = set()
 def convert_call(function: Any) -> Callable[..., Any]:
     """What to call in place of `function`."""
     if implementation := IMPLEMENTATIONS.get(id(function)):
+        _guard_identity(function)
         return implementation
     if isinstance(function, StandIn):
         return _call_stand_in(function)
-    if implementation := ops.implementation(function):
+    if implementation := numpy_implementation(function):
         call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
@@ -93,13 +106,19 @@ def convert_call(function: Any) -> Callable[..., Any]:
         return _convert_builtin(function)
     if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
         return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
-    if not callable(function) or containers.is_own(type(function)):
+    if containers.is_own(type(function)) or not defines(type(function), "__call__"):
         return functools.partial(_call_numpy, function)
     if isinstance(function, _GETTERS):
         return _spell_out_getter(function)
     if is_users_class(type(function)):
-        return convert_call(attributes.get_attribute(function, "__call__"))
+        return convert_call(attributes.special(function, "__call__"))
     return _unknown(function)
+
+
+def _guard_identity(function: Any) -> None:
+    """Call unless the function's own code is what gets staged. Until then only its class is guarded."""
+    if isinstance(function, types.FunctionType) and (source := current().ledger.source_of(function)):
+        current().guards.require_identity(source)
 
 
 def _spell_out_getter(getter: Any) -> Callable[..., Any]:
@@ -139,32 +158,16 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
         if isinstance(function, Opaque):
             function.refuse_use("calling it")
         raise TypeError(f"'{function.python_type.__name__}' object is not callable")
-    if isinstance(source.value, functools._lru_cache_wrapper):
-        return functools.partial(_call_cached, source)
+    if isinstance(source.value, cached.CachedFunction):
+        current().guards.require_identity(source)
+        return functools.partial(cached.call, source.value)
     if isinstance(source.value, _GETTERS) and all(map(containers.is_value, source.value.__reduce__()[1])):
         current().guards.require_identity(source)
         return _spell_out_getter(source.value)
     return _unknown(source.value)
 
 
-def _call_cached(function: Source, /, *args: Any, **kwargs: Any) -> Any:
-    """A function under `functools.cache` is asked again by the guards, so its results are shared as in Python."""
-    given = [*args, *kwargs.values()]
-    known = [current().concrete(a.value, "for a cached function") if isinstance(a, ops.Symbol) else a for a in given]
-    if not all(containers.is_value(part) or type(part) is tuple for part in containers.reachable(tuple(known))):
-        _refuse_call(function.value, "is cached, and can only be given numbers and strings")
-    named = tuple(zip(kwargs, known[len(args) :]))
-    with ops.tracing.tracing(None):
-        result = function.then(f"{function.label}(...)", "{}(*{}, **dict({}))", tuple(known[: len(args)]), named)
-    return load(result)
-
-
 # Python functions
-
-
-def _package(obj: Any) -> str:
-    module = obj.__globals__.get("__name__") if isinstance(obj, types.FunctionType) else getattr(obj, "__module__", "")
-    return str(module).partition(".")[0].lstrip("_")
 
 
 def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
@@ -176,25 +179,39 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
         return functools.partial(
             _inline, functools.partial(_call_local_generator, function) if is_generator else function
         )
+    if error_state.is_decorated(function):
+        _guard_code(function)
+        return functools.partial(error_state.call_decorated, function)
+    if special := _convert_library_function(function):
+        _guard_identity(function)
+        return special
+    return _from_source(function)
+
+
+def _from_source(function: types.FunctionType) -> Callable[..., Any]:
+    return functools.partial(_run_as_python if _stays_python(function) else _inline, _rewritten(function))
+
+
+def _convert_library_function(function: types.FunctionType) -> Callable[..., Any] | None:
+    """None for a function that is staged from its source."""
     if function is collections.Counter.update:
         return functools.partial(run_prelude, prelude_tables.update)
-    package = _package(function)
-    if containers.is_own_module(str(function.__globals__.get("__name__"))) and not prelude.owns(function.__globals__):
+    package, name = containers.package_of(function), function.__name__.strip("_")
+    if containers.is_own_module(containers.module_of(function)) and not prelude.owns(function.__globals__):
         return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
     if package == "functools" and hasattr(function, "dispatch"):
         return functools.partial(_dispatch_on_class, function)
     if package == "functools" and hasattr(function, "__wrapped__"):
         return _unknown(function)
-    if _is_generated_by_library(function) and function.__name__.strip("_") in COMPARISONS:
-        return functools.partial(compare_records, function.__name__.strip("_"))
+    if generated_methods.is_generated(function):
+        if name in COMPARISONS:
+            return functools.partial(compare_records, name)
+        spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
+        return functools.partial(spelled_out.get(name, _call_library), function)
+    if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
+        return _unknown(function)
     is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
-    if function.__qualname__ in _DRAWING:
-        return _unknown(function)
-    if (package in _PURE_MODULES and not is_derived_order) or _is_generated_by_library(function):
-        return functools.partial(_call_library, function)
-    if package in ("numpy", "scipy"):
-        return _unknown(function)
-    return functools.partial(_run_as_python if _stays_python(function) else _inline, _rewritten(function))
+    return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
 
 
 def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -208,24 +225,23 @@ def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) 
     return resolve(first, call)
 
 
-def _is_generated_by_library(function: types.FunctionType) -> bool:
-    """The methods that `dataclass` and `namedtuple` write have no source, and only move their arguments around."""
-    is_special = function.__name__.startswith("__") and function.__qualname__ != function.__name__
-    return function.__code__.co_filename == "<string>" and is_special
-
-
 def _stays_python(function: types.FunctionType) -> bool:
     module = str(function.__globals__.get("__name__"))
     return function in left_as_python or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
 
 
-def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
+def _guard_code(function: types.FunctionType) -> Source:
     session = current()
     source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
     if not prelude.owns(function.__globals__):
         session.guards.require("{}.__code__ is {}", source, function.__code__)
     if not source.is_constant:
         session.guards.require("{}.__globals__ is {}", source, function.__globals__)
+    return source
+
+
+def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
+    session, source = current(), _guard_code(function)
     if function not in session.plan.rewritten:
         try:
             operators = session.python_flow_operators if _stays_python(function) else session.operators
@@ -233,6 +249,7 @@ def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
         except ConversionError:
             if not _stays_python(function):
                 raise
+            _guard_identity(function)
             return functools.partial(_call_library, function)
     rewritten = session.plan.rewritten[function]
     for index, name in enumerate(function.__code__.co_freevars):
@@ -323,7 +340,7 @@ def _convert_class(cls: type) -> Callable[..., Any]:
         return functools.partial(_construct, cls)
     if issubclass(cls, enum.Enum):
         return functools.partial(_enum_member, cls)
-    if issubclass(cls, (BaseException, tuple)) or _package(cls) in _PURE_MODULES:
+    if issubclass(cls, (BaseException, tuple)) or containers.package_of(cls) in _PURE_MODULES:
         return functools.partial(_call_library, cls)
     if cls.__module__ == "contextlib":
         return functools.partial(_construct, cls)
@@ -331,44 +348,28 @@ def _convert_class(cls: type) -> Callable[..., Any]:
 
 
 def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    is_plain = not issubclass(cls, enum.Flag) and cls._missing_.__func__ is vars(enum.Enum)["_missing_"].__func__
+    definer, _ = find(cls.__mro__, "_missing_")
+    is_plain = definer is enum.Enum
     if is_plain and len(args) == 1 and isinstance(args[0], ops.Symbol):
         return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
+    if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
+        return run_prelude(prelude_objects.member_or_missing, cls, args[0])
     return _call_library(cls, *args, **kwargs)
 
 
 def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if isinstance(type(cls).__call__, types.FunctionType):
+    if find(type(cls).__mro__, "__call__")[0] is not type:
         _refuse_call(cls, "has a metaclass with its own `__call__`")
-    if hasattr(cls, "__del__"):
+    if defines(cls, "__del__"):
         _refuse_call(cls, "has a `__del__`, which would run once, while compiling")
     new = attributes.get_attribute(cls, "__new__")
-    is_custom = isinstance(new, types.FunctionType)
-    made = convert_call(new)(cls, *args, **kwargs) if is_custom else cls.__new__(cls, *args, **kwargs)
-    if not isinstance(made, cls):
+    is_custom = not isinstance(new, types.BuiltinFunctionType)
+    made = convert_call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)
+    if cls not in type(made).__mro__:
         return made
-    initialise = attributes.get_attribute(type(made), "__init__")
-    if isinstance(initialise, types.FunctionType) and _is_generated_by_library(initialise):
-        kwargs = _with_default_factories(cls, initialise, args, kwargs)
-    if initialise is not object.__init__ or not (is_custom or isinstance(made, tuple)):
-        convert_call(initialise)(made, *args, **kwargs)
+    if find(type(made).__mro__, "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
+        convert_call(attributes.special(made, "__init__"))(*args, **kwargs)
     return made if is_custom else current().new_record(made, current().list_site())
-
-
-def _with_default_factories(cls: Any, initialise: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
-    """A dataclass's `__init__` runs unstaged, so the factories, which are the user's code, are called for it."""
-    given = inspect.signature(initialise).bind_partial(None, *args, **kwargs).arguments
-    defaults = {}
-    for field in dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ():
-        if field.default_factory is dataclasses.MISSING or field.name in given:
-            continue
-        if field.init:
-            is_list = field.default_factory is list
-            made = new_list([], current().list_site(field.name)) if is_list else convert_call(field.default_factory)()
-            defaults[field.name] = made
-        elif field.default_factory not in (list, dict, set):
-            _refuse_call(cls, f"makes its field `{field.name}` with a factory that `__init__` does not take")
-    return kwargs | defaults
 
 
 # Functions written in C, and libraries
@@ -378,20 +379,20 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
     owner, name = function.__self__, function.__name__
     if isinstance(owner, StandIn):
         return convert_call(attributes.get_attribute(owner, name))
+    if name in ("__setattr__", "__delattr__", "__getattribute__"):
+        return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
     if owner is dict and name == "fromkeys":
         return functools.partial(run_prelude, prelude_tables.from_keys)
     if owner is itertools.chain:
         return functools.partial(run_prelude, iterators.from_iterable)
     if owner is None or isinstance(owner, (types.ModuleType, type)):
-        package = _package(owner) if isinstance(owner, type) else _package(function)
+        package = containers.package_of(owner) if isinstance(owner, type) else containers.package_of(function)
         is_pure = package in _PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
         return functools.partial(_call_library, function) if is_pure or name == "maketrans" else _unknown(function)
     if isinstance(owner, (*items.CONTAINERS, tuple, frozenset)):
         return functools.partial(items.call_method, owner, getattr(containers.builtin_base(type(owner)), name))
     if type(owner) is str and name in (*TEXT_METHODS, "format_map"):
         return functools.partial(_call_text_method, getattr(str, name), owner)
-    if name in ("__setattr__", "__getattribute__"):
-        return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
     if current().ledger.is_outside(owner) or not (containers.is_value(owner) or _is_inert(owner)):
         return _unknown(function)
     return functools.partial(_call_library, function)
@@ -399,7 +400,7 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
 
 def _is_inert(owner: Any) -> bool:
     """An object that staged code made, and whose methods reach nothing else."""
-    return containers.is_record(owner) or _package(type(owner)) in _PURE_MODULES
+    return containers.is_record(owner) or containers.package_of(type(owner)) in _PURE_MODULES
 
 
 def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kwargs: Any) -> Any:
@@ -408,14 +409,15 @@ def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kw
 
 def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Run now what is known to be pure."""
-    if _package(function) in _VALUE_MODULES and not is_known((args, kwargs)):
+    package = containers.package_of(function)
+    if package in _VALUE_MODULES and not is_known((args, kwargs)):
         _refuse_call(function, "cannot take a value that depends on the data, or an outside object")
-    if _package(function) in _HIGHER_ORDER_MODULES:
+    if package in _HIGHER_ORDER_MODULES or isinstance(getattr(function, "__self__", None), re.Pattern):
         args = tuple(map(_as_callback, args))
         kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
-    elif isinstance(function, types.FunctionType) and _package(function) not in ("functools", "typing"):
+    elif isinstance(function, types.FunctionType) and package not in ("functools", "typing"):
         args = tuple(map(attributes.detached, args)) if function.__name__ != "__init__" else args
-    elif _package(function) == "operator":
+    elif package == "operator":
         return _call_numpy(function, *args, **kwargs)
     try:
         result = function(*args, **kwargs)

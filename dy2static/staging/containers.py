@@ -8,12 +8,12 @@ import datetime
 import decimal
 import enum
 import fractions
-import functools
 import pathlib
 import re
 import sys
+import threading
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,6 +21,7 @@ import numpy as np
 
 from dy2static.ops.boxes import Box
 from dy2static.ops.standins import StandIn
+from dy2static.threads import lazy
 from dy2static.transformers import UNBOUND
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
@@ -43,17 +44,19 @@ _VALUES = (
     *(datetime.date, datetime.time, datetime.timedelta, types.UnionType, types.GenericAlias),
 )
 _STANDARD_PACKAGES = sys.stdlib_module_names | {"numpy"}
+_LIBRARY_PACKAGES = _STANDARD_PACKAGES | {"scipy"}
 _DEFINITIONS = (type, types.ModuleType, np.ufunc, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def is_value(obj: object) -> bool:
-    return isinstance(obj, _VALUES) and is_value_class(type(obj))
+    return is_value_class(type(obj))
 
 
 def is_value_class(cls: type) -> bool:
     """A user's subclass of `float`, say, may have attributes that change."""
-    is_standard = cls.__module__.partition(".")[0] in _STANDARD_PACKAGES
-    return issubclass(cls, _VALUES) and (is_standard or issubclass(cls, enum.Enum))
+    if not issubclass(cls, _VALUES):
+        return False
+    return cls.__module__.partition(".")[0] in _STANDARD_PACKAGES or issubclass(cls, enum.Enum)
 
 
 def is_definition(obj: object) -> bool:
@@ -72,6 +75,29 @@ def is_own_module(name: str) -> bool:
     return name.partition(".")[0] == "dy2static" and not name.startswith(_STAGED_FROM_SOURCE)
 
 
+def module_of(obj: Any) -> str:
+    """Where a function or class was written. A function's `__module__` may be that of one that it wraps."""
+    written_in = obj.__globals__.get("__name__") if isinstance(obj, types.FunctionType) else None
+    return str(written_in or getattr(obj, "__module__", ""))
+
+
+def package_of(obj: Any) -> str:
+    return module_of(obj).partition(".")[0].lstrip("_")
+
+
+def is_library_module(name: str) -> bool:
+    return name.partition(".")[0] in _LIBRARY_PACKAGES
+
+
+def is_numeric_module(module: types.ModuleType) -> bool:
+    return module.__name__.partition(".")[0] in ("numpy", "scipy", "math", "cmath")
+
+
+def can_change(cls: type) -> bool:
+    """Whether a program may give the class other attributes."""
+    return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not is_own(cls)
+
+
 def is_python_class(cls: type) -> bool:
     """Whether a `class` statement made it, rather than an extension module."""
     return cls.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE) == _HEAP_TYPE and not isinstance(
@@ -88,7 +114,7 @@ def is_record(obj: object) -> bool:
     cls = type(obj)
     if cls is object or is_value(obj) or isinstance(obj, StandIn) or (is_own(cls) and not isinstance(obj, Box)):
         return False
-    return builtin_base(cls) in (object, types.SimpleNamespace) or isinstance(obj, BaseException)
+    return builtin_base(cls) in (object, types.SimpleNamespace, threading.local) or isinstance(obj, BaseException)
 
 
 def inherits_from_object(obj: object, method: str) -> bool:
@@ -96,18 +122,31 @@ def inherits_from_object(obj: object, method: str) -> bool:
     return is_record(obj) and getattr(type(obj), method) is getattr(object, method)
 
 
-def _slots(cls: type) -> Iterator[str]:
+def slots(cls: type) -> Iterator[str]:
     for base in filter(is_python_class, cls.__mro__):
         yield from (name for name, member in vars(base).items() if isinstance(member, types.MemberDescriptorType))
+
+
+def has_namespace(cls: type) -> bool:
+    """Whether its instances have a `__dict__`."""
+    return bool(cls.__dictoffset__) or issubclass(cls, threading.local)
+
+
+def namespace(obj: Any) -> dict[str, Any]:
+    """`vars(obj)`, read without running any of its class's code."""
+    base = threading.local if issubclass(type(obj), threading.local) else object
+    found: dict[str, Any] = base.__getattribute__(obj, "__dict__")
+    return found
 
 
 def fields(obj: object) -> dict[str, Any]:
     """An object's own attributes, read without running any of its class's code."""
     found: dict[str, Any] = {}
-    for name in ("__dict__", *_slots(type(obj))):
+    with contextlib.suppress(AttributeError):
+        found.update(namespace(obj))
+    for name in slots(type(obj)):
         with contextlib.suppress(AttributeError):
-            stored = object.__getattribute__(obj, name)
-            found.update(stored if name == "__dict__" else {name: stored})
+            found[name] = object.__getattribute__(obj, name)
     return found
 
 
@@ -149,17 +188,18 @@ def refill(obj: Any, contents: dict[Any, Any]) -> None:
         base.clear(obj)
         base.update(obj, contents)
     else:
-        slots = set(_slots(type(obj))) | ({"args"} if isinstance(obj, BaseException) else set())
-        for name in slots.intersection(fields(obj)):
+        stored = set(slots(type(obj))) | ({"args"} if isinstance(obj, BaseException) else set())
+        for name in stored.intersection(fields(obj)):
             object.__delattr__(obj, name)
-        getattr(obj, "__dict__", {}).clear()
+        own = namespace(obj) if has_namespace(type(obj)) else {}
+        own.clear()
         for name, part in contents.items():
             if part is UNBOUND:
                 continue
-            if name in slots:
+            if name in stored:
                 object.__setattr__(obj, name, part)
             else:
-                vars(obj)[name] = part
+                own[name] = part
 
 
 @dataclass(frozen=True)
@@ -176,7 +216,7 @@ class Layout:
             return Layout(type(obj), tuple(contents), obj.default_factory)
         return Layout(type(obj), tuple(contents), obj.maxlen if isinstance(obj, collections.deque) else None)
 
-    @functools.cached_property
+    @lazy
     def _base(self) -> Any:
         return builtin_base(self.cls)
 
@@ -201,9 +241,9 @@ class Layout:
         return made
 
 
-def reachable(obj: Any) -> Iterator[Any]:
-    """The object and all that its containers and records hold, each once."""
-    pending, seen = [obj], set()
+def reachable(obj: Any, skipped: Iterable[int] = ()) -> Iterator[Any]:
+    """The object and all that its containers and records hold, each once. It does not enter the ids in `skipped`."""
+    pending, seen = [obj], set(skipped)
     while pending:
         current = pending.pop()
         if id(current) not in seen:

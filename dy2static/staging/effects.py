@@ -12,9 +12,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from dy2static import ops
-from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type
+from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type, type_of
 from dy2static.ops.standins import Opaque
+from dy2static.staging.choices import resolve_nested
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.prelude import ordering
 from dy2static.staging.registry import implements
@@ -49,6 +52,19 @@ def _emit(name: str, function: Callable[..., Any], result: Type | None, /, *args
     return ops.wrap(results[0]) if result else None
 
 
+def _draw(name: str, method: Callable[..., Any], owner: Opaque, /, *args: Any, **kwargs: Any) -> Any:
+    """A real draw has the type of the arithmetic that it does with its parameters."""
+
+    def emit(given: Any) -> Any:
+        args, kwargs = given
+        parameters = [*args[:2], *(part for key, part in kwargs.items() if key != "mode")]
+        classes = [part.python_type if isinstance(part, ops.Symbol) else type(part) for part in parameters]
+        sample = sum((cls(1) for cls in classes if issubclass(cls, np.number)), 0.0)
+        return _emit(name, method, type_of(sample), owner, *args, **kwargs)
+
+    return resolve_nested((args, kwargs), emit)
+
+
 def _from_users_line(function: Callable[..., Any]) -> Callable[..., Any]:
     """Warnings and log records say where they come from, and filters go by that, so give them the user's frames."""
     position = current().locate()
@@ -69,5 +85,7 @@ def method_of(owner: Opaque, name: str) -> Callable[..., Any] | None:
     for cls, methods in _METHODS.items():
         if issubclass(owner.python_type, cls) and name in methods:
             method = getattr(owner.python_type, name)
+            if methods[name] is _FLOAT:
+                return functools.partial(_draw, f"{cls.__name__}.{name}", method, owner)
             return functools.partial(_emit, f"{cls.__name__}.{name}", method, methods[name], owner)
     return None

@@ -23,6 +23,7 @@ from dy2static.staging.exporting import replay
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
 from dy2static.staging.joins import MAX_OPTIONS, grow, grow_to_hold
+from dy2static.staging.library_objects import LibraryObject
 from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.session import current, run_prelude
@@ -196,6 +197,8 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     elif isinstance(container, (ops.Symbol, ops.Flat)):
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
         resolve_key(as_subscript(key), lambda index: resolve_nested(value, functools.partial(store, index)))
+    elif isinstance(container, LibraryObject):
+        container.change(operator.setitem, key, value)
     elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, tables.Table)):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):
@@ -258,7 +261,7 @@ def has_data_keys(given: Any, *, pairs: bool) -> bool:
     if isinstance(given, (list, tuple)):
         keys = [pair[0] for pair in given if isinstance(pair, (list, tuple)) and pair] if pairs else given
         return containers.holds_stand_in(keys)
-    return isinstance(given, (StandIn, StagedGenerator, walks.Walk))
+    return isinstance(given, (StandIn, StagedGenerator, walks.Walk)) and not isinstance(given, LibraryObject)
 
 
 def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -307,7 +310,7 @@ def contains(item: Any, container: Any) -> Any:
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):
         return truth(get_attribute(container == item, "any")()) if container.value.tensor.is_array else item in 0  # type: ignore[operator]
-    if isinstance(container, tables.Table):
+    if isinstance(container, (tables.Table, LibraryObject)):
         return container.__contains__(item)
     if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
         return ask(operator.contains, PYTHON_BOOL, container, item)

@@ -31,6 +31,8 @@ class Ledger:
     twins: dict[int, Twin] = field(default_factory=dict)
     loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
     tuple_sources: dict[int, tuple[Any, Source]] = field(default_factory=dict)  # by the id of the copy
+    # For a partial or a function that stands for an outside one, by its id: whose attributes it has.
+    originals: dict[int, tuple[Any, Source]] = field(default_factory=dict)
     list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
     record_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
     outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a copy read from a growing list
@@ -40,6 +42,11 @@ class Ledger:
     # Stores to globals, cells and attributes of outside objects, by place.
     overlay: dict[tuple[int, str], Any] = field(default_factory=dict)
     places: dict[tuple[int, str], Any] = field(default_factory=dict)
+    read_places: dict[tuple[int, str], Any] = field(default_factory=dict)
+    classes: dict[int, type] = field(default_factory=dict)  # whose bases are guarded
+    asked: list[Source] = field(default_factory=list)  # library objects that the guards read for the Program
+    decimal_settings: Any = None  # those of the call, once they are guarded
+    data_loads: int = 0  # of anything but code, each time it is read
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

@@ -8,8 +8,10 @@ attribute.
 from __future__ import annotations
 
 import collections
+import decimal
 import functools
 import marshal
+import operator
 import types
 from collections.abc import Callable
 from typing import Any
@@ -29,6 +31,7 @@ from dy2static.staging.choices import Unusable
 from dy2static.staging.containers import Layout
 from dy2static.staging.forms import Tensor
 from dy2static.staging.ledger import Twin
+from dy2static.staging.library_objects import LibraryObject, is_library_container
 from dy2static.staging.lists import Growing, GrowingList, OnlyAppended, item_signature, new_list
 from dy2static.staging.plan import Generalised
 from dy2static.staging.session import current
@@ -36,6 +39,8 @@ from dy2static.staging.sources import MISSING, Source
 from dy2static.staging.special_methods import is_users_class
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
+_ROUNDING = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
+_CODE = (types.ModuleType, types.CellType, type(MISSING))
 _PLAIN = (*containers.NUMBERS, str, types.NoneType)
 
 
@@ -50,6 +55,7 @@ def load(source: Source) -> Any:
     if source.key not in session.loaded_by_key:
         session.loaded_by_key[source.key] = _load(source)
     loaded = session.loaded_by_key[source.key]
+    session.ledger.data_loads += not (callable(source.value) or isinstance(source.value, _CODE))
     for snapshot in session.ledger.snapshots:  # a block reaches a global without its closure showing that
         snapshot.include(loaded)
     return loaded
@@ -85,6 +91,8 @@ def _load(source: Source) -> Any:
         if type(value) is range:  # those with the same items are equal
             guards.require("repr({}) == {}", source, repr(value))
         return value
+    if containers.package_of(value if callable(value) else type(value)) == "decimal":
+        _guard_decimal_context()
     if isinstance(value, type) and is_users_class(value):
         session.meet_class(value)
         session.meet_class(type(value))
@@ -96,12 +104,14 @@ def _load(source: Source) -> Any:
         guards.require_type(source)
     session.meet_class(type(value))
     if isinstance(value, Compiled):
-        return load(source.attribute("dygraph_function"))
+        return _with_attributes_of(source, load(source.attribute("dygraph_function")))
     if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
         return _load_method(source)
     if type(value) is functools.partial:
         function, args, keywords = (load(source.attribute(name)) for name in ("func", "args", "keywords"))
-        return functools.partial(function, *args, **keywords)
+        if not callable(function):  # a stand-in
+            function, args = operator.call, (function, *args)
+        return _with_attributes_of(source, functools.partial(function, *args, **keywords))
     if isinstance(value, (tuple, frozenset, slice)):
         copied = _copy(source)
         session.ledger.tuple_sources[id(copied)] = (copied, source)
@@ -112,10 +122,37 @@ def _load(source: Source) -> Any:
     return _load_mutable(source)
 
 
+def _with_attributes_of(source: Source, staged: Any) -> Any:
+    current().ledger.originals.setdefault(id(staged), (staged, source))
+    return staged
+
+
 def _is_library(value: Any) -> bool:
     if type(value) is object or type(value).__module__ == "typing" or containers.is_own(value):
         return not isinstance(value, Compiled)
-    return ops.implementation(value) is not None or ops.subscript_implementation(value) is not None
+    return numpy_implementation(value) is not None or ops.subscript_implementation(value) is not None
+
+
+def numpy_implementation(function: Any) -> Callable[..., Any] | None:
+    """What stages a function of NumPy's or the like. One that the user has put in its place is not it."""
+    maker = function if isinstance(function, types.FunctionType) else type(function)
+    is_genuine = containers.package_of(maker) in ("numpy", "scipy", "builtins", "cython") or not (
+        isinstance(function, (types.FunctionType, functools.partial)) or containers.is_python_class(maker)
+    )
+    return ops.implementation(function) if is_genuine else None
+
+
+def decimal_settings(getcontext: Callable[[], decimal.Context]) -> tuple[Any, ...]:
+    return (*_ROUNDING(context := getcontext()), context.traps.copy())
+
+
+def _guard_decimal_context() -> None:
+    """Call before a `Decimal` is first used, since their arithmetic is done while staging."""
+    session = current()
+    if session.ledger.decimal_settings is None:
+        settings = Source.constant(decimal.getcontext, "").through("decimal.getcontext()", decimal_settings)
+        session.guards.require("{} == {}", settings, settings.value)
+        session.ledger.decimal_settings = settings.value
 
 
 def _load_specified(source: Source, spec: InputSpec) -> Any:
@@ -149,7 +186,7 @@ def _load_numpy(source: Source) -> Any:
         session.guards.require("{}.dtype == {}", source, value.dtype)
         what = f"an array of {value.dtype}" if on_device or type(value) is np.ndarray else f"a {type(value).__name__}"
         reason = f"`{source.label}` is {what}; compiled code takes only plain ndarrays of numbers or bools."
-        return Unusable(ConversionError(reason, "convert it with `np.asarray(..., dtype=...)` before the call."))
+        return Unusable(ConversionError(reason, _way_to_pass(value)))
     if tensor.is_array:
         extents = tuple(_extent(source, axis, length) for axis, length in enumerate(value.shape))
         return _input(source, array_type(tensor.dtype, extents))
@@ -162,6 +199,21 @@ def _load_numpy(source: Source) -> Any:
     if tensor.dtype.kind in "biu":
         session.causes[scalar.value] = [Generalised(source.key, is_numpy_scalar=True)]
     return scalar
+
+
+def _way_to_pass(array: Any) -> str:
+    """A fix that keeps the answer. `np.asarray` alone would drop a mask, or the meaning of a matrix's `*`."""
+    if isinstance(array, np.ma.MaskedArray):
+        return "pass its `.data` and its `np.ma.getmaskarray(...)`, and leave out the masked elements yourself."
+    if isinstance(array, np.matrix):
+        return "pass `np.asarray` of it, and write `@` for `*`, `matrix_power` for `**`, and `keepdims=True` in sums."
+    if type(array) is np.memmap and array.dtype in DTYPES:
+        return "pass `np.asarray` of it, which shares its memory."
+    if type(array) is np.ndarray and array.dtype.newbyteorder("=") in DTYPES:
+        return 'pass `a.astype(a.dtype.newbyteorder("="))`, and copy back what the function writes to it.'
+    if array.dtype.names:
+        return "pass each of its fields as an array of its own."
+    return "do what needs it outside the compiled function, or in a function declared with `dy2static.host_op`."
 
 
 def _extent(source: Source, axis: int, length: int) -> Extent:
@@ -197,6 +249,11 @@ def _load_method(source: Source) -> Any:
 
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
+    if is_library_container(value):
+        return register(source, LibraryObject(session.object_input(source), type(value)))
+    if isinstance(value, dict) and id(value) not in session.plan.mirrored and _holds_stored_names(value):
+        session.plan.mirrored.add(id(value))
+        session.restart("the namespace of an object or a module is also used as a dict")
     is_opaque = isinstance(value, effects.OPAQUE_CLASSES)
     if isinstance(value, (types.FunctionType, types.CellType)) or (containers.is_record(value) and not is_opaque):
         return register(source, value)
@@ -207,6 +264,11 @@ def _load_mutable(source: Source) -> Any:
     if type(value) is list and (grown := _load_growing_numbers(source)) is not None:
         return register(source, grown)
     return _mirror(source, _copy)
+
+
+def _holds_stored_names(table: dict[Any, Any]) -> bool:
+    namespaces = (getattr(place, "namespace", None) for place in current().ledger.places.values())
+    return any(namespace and namespace.value is table for namespace in namespaces)
 
 
 def register(source: Source, staged: Any) -> Any:
@@ -240,7 +302,8 @@ def _copy(source: Source) -> Any:
     if isinstance(value, (dict, set, frozenset)):
         guards.require_keys("{}", source, value)
         for key in leaves(tuple(contents)):
-            if not containers.is_value(key):  # the key itself is handed over, so what is read of it needs guards
+            # The key itself is handed over, so what is read of it needs guards.
+            if isinstance(key, decimal.Decimal) or not containers.is_value(key):
                 load(Source.constant(key, f"a key of {source.label}"))
     else:
         guards.require("len({}) == {}", source, len(contents))

@@ -4,21 +4,26 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
+import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from types import TracebackType
+from types import FrameType, FunctionType, MethodType, TracebackType
 from typing import Any, NoReturn
 
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Op
+from dy2static.ops import Symbol
 from dy2static.ops.standins import StandIn
-from dy2static.staging import containers
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded, Refusal, Signal
+from dy2static.staging.sources import MISSING, Source
 from dy2static.transformers import code_role
+
+_WRITTEN_IN_PYTHON = (FunctionType, MethodType, functools.partial)
 
 
 def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
@@ -43,13 +48,19 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
     return reached, result
 
 
+def _origin(error: BaseException) -> tuple[FrameType, str]:
+    """The frame that a caught exception comes from, and the name of the instruction there."""
+    last = error.__traceback__
+    assert last is not None
+    while last.tb_next:
+        last = last.tb_next
+    return last.tb_frame, dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+
+
 def _comes_from_raise(error: BaseException) -> bool:
     """Whether a `raise` statement of the staged code is its origin."""
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    code = last and last.tb_frame.f_code
-    return bool(last and code and code_role(code) and code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"])
+    frame, instruction = _origin(error)
+    return bool(code_role(frame.f_code)) and instruction == "RAISE_VARARGS"
 
 
 def _context_of(error: BaseException) -> BaseException | None:
@@ -68,7 +79,7 @@ def stage_raise(error: BaseException) -> None:
         session.refuse(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
     if is_about_stand_in(error):
         reason = f"This cannot be compiled for a value that depends on the data ({error})."
-        _fail(ConversionError, reason, "convert the other operand to a number or an array first.")
+        _fail(ConversionError, reason, "do it outside the compiled function, or in a function declared with `host_op`.")
     elif _is_plain(error):
         _fail(type(error), error.args[0] if error.args else None)
     else:
@@ -81,17 +92,24 @@ def stage_raise(error: BaseException) -> None:
 
 
 def is_about_stand_in(error: BaseException) -> bool:
-    """Whether Python's complaint is about a stand-in's class, where the real value might have done."""
-    if not isinstance(error, (TypeError, AttributeError)) or containers.holds_stand_in(error.args):
+    """Whether Python may be complaining of a stand-in's class, where the real value might have done."""
+    if not isinstance(error, (TypeError, AttributeError)) or error.__traceback__ is None:
         return False
-    text = str(error.args[:1])
-    return "NoneType" not in text and any(name in text for name in _stand_in_names(StandIn))
-
-
-def _stand_in_names(cls: type[StandIn]) -> Iterator[str]:
-    for subclass in cls.__subclasses__():
-        yield from (f"'{subclass.__name__}'", f'"{subclass.__name__}"', f" {subclass.__name__}")
-        yield from _stand_in_names(subclass)
+    frame, instruction = _origin(error)
+    if instruction == "RAISE_VARARGS":  # someone meant it
+        return False
+    if isinstance(error, AttributeError):
+        return isinstance(error.obj, StandIn)
+    named = list(frame.f_locals.values())
+    at_hand = [part for each in named for part in (each if type(each) in (tuple, list) else [each])]
+    is_users = bool(code_role(frame.f_code))
+    if "CALL" in instruction and (is_users or any(type(each) in _WRITTEN_IN_PYTHON for each in named)):
+        return False  # the arguments do not fit the parameters
+    if any(isinstance(part, StandIn) and not isinstance(part, Symbol) for part in at_hand):
+        return True
+    # A symbol does all that a number does unless C tests its class. `ops` gives NumPy examples in its place.
+    is_direct = not is_users and not str(frame.f_globals.get("__name__")).startswith("dy2static.ops")
+    return is_direct and any(isinstance(part, Symbol) for part in at_hand) and all(part is not None for part in at_hand)
 
 
 def _is_plain(error: BaseException) -> bool:
@@ -152,9 +170,20 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
                 stage_raise(error)  # the handler must not take staging's trouble for the function's
             raise PathEnded from None
         raise
+    except ImportError as error:
+        _guard_failed_import(error.name or "")
+        raise
     finally:
         if recorded and current().signal is None:
             intercept(recorded, exception_classes(types()))
+
+
+def _guard_failed_import(name: str) -> None:
+    """The handler is right only until the module appears, or gains the name that was wanted of it."""
+    guards, module = current().guards, sys.modules.get(name, MISSING)
+    guards.require_entry(sys.modules, name, module, name)
+    if hasattr(module, "__dict__") and module is not MISSING:
+        guards.require("len({}) == {}", Source.constant(vars(module), name), len(vars(module)))
 
 
 class Managed:

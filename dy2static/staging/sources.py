@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import marshal
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,6 +20,9 @@ class _Missing:
 
 
 MISSING = _Missing()
+
+# Templates that read a name, or give a default: from a dict, from an object's `__dict__`, and from a slot or cell.
+ENTRY, FIELD, SLOT = "{}.get({}, {})", "{}.__dict__.get({}, {})", "optional({}, {}, {})"
 
 
 def _optional_attribute(owner: object, name: str, default: object) -> Any:
@@ -97,8 +100,14 @@ class Source:
 
     def then(self, label: str, template: str, *constants: Any) -> Source:
         """The source that applies `template` to this one."""
-        value = _evaluator(template)(self.value, *constants)
+        value = evaluator(template)(self.value, *constants)
         return Source(value, label, (self.key, template, constants), template, (self, *constants))
+
+    def through(self, label: str, function: Callable[..., Any], *others: Any) -> Source:
+        """The source that is `function(self, *others)`. Those are sources or constants."""
+        template, arguments = f"{{}}({'{}, ' * (1 + len(others))})", (function, self, *others)
+        value = function(self.value, *(part.value if isinstance(part, Source) else part for part in others))
+        return Source(value, label, (self.key, function, others), template, arguments)
 
     def attribute(self, name: str) -> Source:
         return self.then(f"{self.label}.{name}", "getattr({}, {}, {})", name, MISSING)
@@ -113,7 +122,7 @@ class Source:
 
 
 @functools.cache
-def _evaluator(template: str) -> Callable[..., Any]:
+def evaluator(template: str) -> Callable[..., Any]:
     names = [f"a{index}" for index in range(template.count("{}"))]
     evaluate: Callable[..., Any] = eval(f"lambda {', '.join(names)}: {template.format(*names)}", dict(_FUNCTIONS))
     return evaluate
@@ -142,6 +151,8 @@ class Guards:
     _names: dict[Hashable, str] = field(default_factory=dict)
     _required: set[str] = field(default_factory=set)
     _keys: dict[Hashable, list[Any]] = field(default_factory=dict)
+    _entries: set[tuple[int, str]] = field(default_factory=set)
+    _class_dicts: dict[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @staticmethod
     def for_parameters(names: Collection[str]) -> Guards:
@@ -173,8 +184,23 @@ class Guards:
             self.steps.append(Step(None, expression, source.label))
 
     def require_identity(self, source: Source) -> None:
-        if not source.is_constant:
+        if source.template == ENTRY and source.arguments[0].is_constant:
+            holder, name, _ = source.arguments
+            self.require_entry(holder.value, name, source.value, source.label)
+        elif not source.is_constant:
             self.require("{} is {}", source, source.value)
+
+    def require_entry(self, holder: Any, name: str, value: Any, label: str) -> None:
+        """A dict or a class keeps this very object under the name, or with `MISSING` nothing.
+
+        Every global, builtin and method has such a guard, so it is one subscript. A `KeyError` fails it too.
+        """
+        if (id(holder), name) not in self._entries:
+            self._entries.add((id(holder), name))
+            table = self._class_dicts.setdefault(id(holder), vars(holder)) if isinstance(holder, type) else holder
+            key, within = self.name(name), self.name(table)
+            test = f"{key} not in {within}" if value is MISSING else f"{within}[{key}] is {self.name(value)}"
+            self.steps.append(Step(None, test, label))
 
     def require_keys(self, template: str, source: Source, table: Iterable[Any]) -> None:
         """`template` gives the dict or set that is now `table`. It must keep its keys, in their order."""

@@ -1,0 +1,92 @@
+"""`print` and formatting run at run time, and may call a `__str__` of the user's. This notices what that changes."""
+
+from __future__ import annotations
+
+import collections
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static.errors import ConversionError
+from dy2static.ops.standins import Opaque, RunTimeList
+from dy2static.staging import containers
+from dy2static.staging.choices import Choice
+from dy2static.staging.session import Session, current
+from dy2static.staging.sources import Source, Step, evaluator
+
+_TEXT_METHODS = ("__str__", "__repr__", "__format__")
+# An outside value that the Program relies on: what reads it, and from what.
+Read = tuple[Any, ...]
+
+
+def may_run_users_code(arguments: Any) -> bool:
+    """Whether turning these into text could."""
+    for part in containers.reachable(arguments):
+        if isinstance(part, Choice) and may_run_users_code(part.all_options()):
+            return True
+        cls = part.python_type if isinstance(part, Opaque) else type(part)
+        methods = (getattr(cls, name) for name in _TEXT_METHODS)
+        if containers.can_change(cls) and any(map(_is_users, methods)):
+            return True
+    return False
+
+
+def _is_users(method: Any) -> bool:
+    """`dataclass` wraps the `__repr__` that it writes in a function of the library's."""
+    return isinstance(method, types.FunctionType) and not containers.is_library_module(containers.module_of(method))
+
+
+def reads() -> Opaque:
+    """An input that holds a `Read` for each outside value. `list_reads` fills it in once they are all known."""
+    session = current()
+    return Opaque(session.object_input(Source((), "what the function reads", reads, _variable(session))), object)
+
+
+def _variable(session: Session) -> str:
+    return f"{session.guards.prefix}reads"
+
+
+def list_reads(session: Session) -> None:
+    if not any(source.key is reads for source in session.input_sources.values()):
+        return
+    ledger, name = session.ledger, session.guards.name
+    places = [place for place in (ledger.read_places | ledger.places).values() if hasattr(place, "holder")]
+    found: list[Read] = [(evaluator(place.template), place.holder, place.name, None) for place in places]
+    twins = ledger.twins.values()
+    found += [(containers.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
+    listed = "".join(f"({', '.join(map(name, read))}), " for read in found)
+    session.guards.steps.append(Step(_variable(session), f"({listed})", "what the function reads"))
+
+
+def _is_mirror(staged: Any) -> bool:
+    return isinstance(staged, (list, dict, set, collections.deque, RunTimeList))
+
+
+@dataclass(frozen=True)
+class Watched:
+    """`function`, with a check that it has changed nothing that the Program relies on.
+
+    It takes the reads, then the arguments that are copies of the function's own objects, then its own arguments.
+    """
+
+    function: Callable[..., Any]
+
+    def __call__(self, outside: tuple[Read, ...], copies: tuple[Any, ...], /, *args: Any, **kwargs: Any) -> Any:
+        own = containers.reachable(copies, skipped=[id(read[1]) for read in outside])
+        watched = [*outside, *((containers.parts, part) for part in own if containers.parts(part) is not None)]
+        before = [read(*operands) for read, *operands in watched]
+        result = self.function(*args, **kwargs)
+        for (read, *operands), old in zip(watched, before):
+            new = read(*operands)
+            if old is not new and not (read is containers.parts and _has_kept(operands[0], old, new)):
+                raise ConversionError(
+                    "A `__str__`, `__repr__` or `__format__` that this calls has changed what the function uses.",
+                    "call that method by name, as in `print(obj.__str__())`, so that it is compiled too.",
+                )
+        return result
+
+
+def _has_kept(obj: Any, old: dict[Any, Any], new: dict[Any, Any]) -> bool:
+    """A record may gain an attribute, as for a `cached_property`."""
+    return containers.same_parts(old, {name: new.get(name) for name in old} if containers.is_record(obj) else new)
