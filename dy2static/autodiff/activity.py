@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import Memory
@@ -29,7 +29,7 @@ class Activity:
     def __init__(
         self, region: Region, memory: Memory, sources: Sequence[Value], *, through_stops: bool = False
     ) -> None:
-        self._memory = memory
+        self._region, self._memory = region, memory
         self._items: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))
         self._stopped: set[Value] = set()
         forward: dict[Value, list[Value]] = defaultdict(list)
@@ -42,6 +42,7 @@ class Activity:
             for source, destination in self._edges(op):
                 forward[source].append(destination)
                 backward[destination].append(source)
+        self._forward = forward
         varied = reachable(map(self._node, sources), forward)
         outputs = (self._node(value) for value in region.top.yields if self._counts(value))
         self._active = varied & reachable(outputs, backward)
@@ -56,6 +57,22 @@ class Activity:
     def has_active_memory(self, value: Value) -> bool:
         """Also true of a view that stops the gradient."""
         return is_continuous(value) and self._node(value) in self._active
+
+    def downstream(self, values: Sequence[Value]) -> Callable[[Value], bool]:
+        """A test for what depends on these values."""
+        return self._among(values, self._forward)
+
+    def upstream(self, values: Sequence[Value], passes: Callable[[Op], bool]) -> Callable[[Value], bool]:
+        """A test for what these values depend on, by way of some ops alone."""
+        backward: dict[Value, list[Value]] = defaultdict(list)
+        for op in filter(passes, self._region.ops if values else ()):
+            for source, destination in self._edges(op):
+                backward[destination].append(source)
+        return self._among(values, backward)
+
+    def _among(self, starts: Sequence[Value], edges: dict[Value, list[Value]]) -> Callable[[Value], bool]:
+        found = reachable(map(self._node, filter(self._counts, starts)), edges)
+        return lambda value: self._counts(value) and self._node(value) in found
 
     def _counts(self, value: Value) -> bool:
         return is_continuous(value) and not isinstance(value, Constant) and value not in self._stopped

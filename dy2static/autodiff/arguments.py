@@ -43,7 +43,7 @@ class Arguments:
             if list(now)[: len(initial)] != list(initial):
                 raise ConversionError(
                     "The function removes items from an argument that it is differentiated by.",
-                    "work on a copy of the list or dict.",
+                    "remove them before the call, or after it.",
                 )
             for key, part in now.items():
                 if isinstance(original, list) and key not in initial:

@@ -41,7 +41,7 @@ def check_inputs(region: Region, memory: Memory, active: Activity) -> None:
     if any(isinstance(value.type, ListType) and memory.is_shared(value) for value in inputs):
         raise ConversionError(
             "The function that is differentiated writes to the arrays in a list of varying length that it is given.",
-            "copy each array before writing to it.",
+            "stack them into one array and pass that, then copy its rows back if the list's arrays must change.",
         )
 
 

@@ -157,7 +157,8 @@ def _stage(task: _Task, function: Any, call: inspect.BoundArguments, positions: 
     output = resolve(value, functools.partial(_as_number, name=task.name))
     for each in watched.values() if current().tensors else ():
         _require_a_way(output, each, start)
-    found = backward([output], [source for each in watched.values() for source in each.sources], since=start)
+    sources = [source for each in watched.values() for source in each.sources]
+    found = backward([output], sources, since=start, is_recorded=bool(current().tensors))
     # A gradient is a Tensor if the value is, and depends on all that the value does.
     gradients = map(functools.partial(_kind_of_value, value), found)
     nests = {at: each.like(gradients) for at, each in watched.items()}

@@ -7,10 +7,13 @@ from typing import Any
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ops.boxes import Box
-from dy2static.ops.symbols import Symbol, tensor_of, to_value
+from dy2static.ops.symbols import Symbol, elementwise, tensor_of, to_value
 from dy2static.ops.tracing import current
 
 _STOP = "@STOP"
+# These two mark the test of a `where`.
+IDLE = "@IDLE"  # that a cotangent is zero
+ROUGH = "@ROUGH"  # that a gradient has no derivative to rely on
 
 
 class Boxed(Box):
@@ -43,10 +46,21 @@ def stop_gradient(x: Any) -> Any:
     return alias(alias(x, _STOP))  # the outer one is free to be renamed
 
 
+def rough(test: Any, gradient: Any) -> Any:
+    """`gradient`. To differentiate it where `test` holds raises."""
+    if type(test) is not Symbol and not test:
+        return gradient
+    return elementwise("where", alias(test, ROUGH), gradient, gradient)
+
+
 def name_as_gradient(gradient: Value, original: Value) -> Value:
     gradient.name = f"{original.name or ''}@GRAD".removeprefix(_STOP)
     return gradient
 
 
+def is_marked(value: Value, mark: str | tuple[str, ...] = (_STOP, IDLE, ROUGH)) -> bool:
+    return value.name is not None and value.name.startswith(mark)
+
+
 def is_stop(value: Value) -> bool:
-    return value.name is not None and value.name.startswith(_STOP)
+    return is_marked(value, _STOP)

@@ -46,7 +46,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
         with into(backward.body):
             seeds = list(map(_seed, cotangents, outputs))
         backward.body.yields = append_gradients(
-            [(backward.body, 0)], again.use(outputs), seeds, again.use(sources), unknown=set(backward.body.params)
+            [(backward.body, 0)], again.use(outputs), seeds, again.use(sources), is_open=True
         )
 
         # By its value in the backward Program, the value of each residual in the forward one.

@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from dy2static.autodiff.annihilation import contracted
 from dy2static.autodiff.emitting import list_length, new_list, push
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
@@ -22,10 +23,11 @@ _SMALLEST = 1024  # elements; a smaller matrix stays in the first cache
 
 @dataclass(frozen=True)
 class Product:
-    """The gradient `left.T @ right`, not yet computed. Both have the same few rows."""
+    """The gradient `left.T @ right`, not yet computed. Both have the same few rows. `cotangent` says which is one."""
 
     left: Array
     right: Array
+    cotangent: int
     compute: Callable[[], Array]
 
     @property
@@ -35,7 +37,7 @@ class Product:
         return rows
 
     def transposed(self) -> Product:
-        return Product(self.right, self.left, lambda: permuted(self.compute(), [1, 0]))
+        return Product(self.right, self.left, 1 - self.cotangent, lambda: permuted(self.compute(), [1, 0]))
 
 
 def is_worth_keeping(matrix: Value, rows: object) -> bool:
@@ -50,12 +52,13 @@ class Factors:
     """Two lists, made where the matrix is, that gather the factors of products."""
 
     def __init__(self, first: Product) -> None:
-        self._rows = first.rows
+        self._rows, self._cotangent = first.rows, first.cotangent
         self._lists = [new_list(factor.value.type) for factor in (first.left, first.right)]
 
     def can_hold(self, owed: Product) -> bool:
         factors = zip(self._lists, (owed.left, owed.right))
-        return all(accepts(item_type(items.value), factor.value.type) for items, factor in factors)
+        fits = all(accepts(item_type(items.value), factor.value.type) for items, factor in factors)
+        return fits and owed.cotangent == self._cotangent
 
     def add(self, owed: Product) -> None:
         for items, factor in zip(self._lists, (owed.left, owed.right)):
@@ -63,7 +66,7 @@ class Factors:
 
     def total(self, shape: Shape) -> Array:
         left, right = map(self._stacked, self._lists, shape)
-        return emit(primitives.matmul, permuted(left, [1, 0]), right)
+        return contracted(permuted(left, [1, 0]), right, self._cotangent)
 
     def _stacked(self, items: Symbol, length: object) -> Array:
         count = list_length(items)

@@ -12,6 +12,7 @@ from typing import Any
 
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
+from dy2static.autodiff.markers import is_marked
 from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Length, Region, is_loop
 from dy2static.autodiff.remaking import Remaking
@@ -69,7 +70,14 @@ class Recall:
                     self._remake(value.op, frame)
                 else:
                     frame.known[value] = self._load(value, home)
+            if is_marked(value):
+                to_value(frame.known[value]).name = value.name
         return frame.known[value]
+
+    def originals(self) -> dict[Value, Value]:
+        """The forward value that each recalled one stands for. Those of the top block stand for themselves."""
+        known = (pair for frame in self._frames.values() for pair in frame.known.items())
+        return {recalled.value: value for value, recalled in known if type(recalled) is Symbol}
 
     def seen_by(self, op: Op, value: Value) -> Any:
         """An operand or result, with the contents that it had when `op` ran."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+import functools
+from collections import ChainMap, defaultdict
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import TypeAlias
 
@@ -40,8 +41,20 @@ class Region:
         self._owners: dict[Block, Op] = {}
         self._survey(self.top, ChainMap())
 
+    @functools.cached_property
+    def users(self) -> dict[Value, list[Op]]:
+        users = defaultdict(list)
+        for op in self.ops:
+            for value in op.operands:
+                users[value].append(op)
+        return users
+
     def home(self, node: Value | Op) -> Block:
         return self._homes.get(node, self.top)
+
+    def holds(self, value: Value) -> bool:
+        """Whether this is a value of the forward run."""
+        return value in self._homes
 
     def define(self, value: Value, block: Block) -> Value:
         """Take in a value that is added to the forward ops."""

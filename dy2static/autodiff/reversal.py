@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Container, Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from dy2static.autodiff import rules
+from dy2static.autodiff import kinks, rules
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.cotangents import Cotangents
 from dy2static.autodiff.edits import Edits
@@ -17,7 +17,6 @@ from dy2static.autodiff.recall import Recall
 from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.lists import item_by_item
 from dy2static.autodiff.rules.step import Step, refuse
-from dy2static.autodiff.rules.ufuncs import comes_from_singularity
 from dy2static.autodiff.rules.writes import for_source, undo_write
 from dy2static.autodiff.shadows import LIST_WRITES, Shadows
 from dy2static.ir import primitives
@@ -33,12 +32,20 @@ from dy2static.ops.symbols import Number, Shape, Symbol, emit, emit_write, shape
 from dy2static.ops.tracing import current
 
 
+class _Forward(NamedTuple):
+    """What a step may ask about the forward run."""
+
+    region: Region
+    memory: Memory
+    active: Activity
+    recall: Recall
+    is_steep: Callable[[Value], bool]
+
+
 class _Recalled(Step):
-    def __init__(
-        self, op: Op, cotangents: Sequence[Any], recall: Recall, active: Activity, unknown: Container[Value]
-    ) -> None:
-        super().__init__(op, cotangents)
-        self._recall, self._active, self._unknown = recall, active, unknown
+    def __init__(self, op: Op, cotangents: Sequence[Any], orders: int, forward: _Forward) -> None:
+        super().__init__(op, cotangents, orders)
+        self._region, self._memory, self._active, self._recall, self._is_steep = forward
 
     def wants(self, index: int) -> bool:
         return self.op.operands[index] in self._active
@@ -52,22 +59,40 @@ class _Recalled(Step):
     def shape(self, index: int) -> Shape:
         return self._recall.shape(self.op.operands[index])
 
-    def may_be_infinite(self, index: int) -> bool:
-        return comes_from_singularity(self.op.operands[index], self._unknown)
+    def is_steep(self) -> bool:
+        return any(map(self._is_steep, self.op.results))
+
+    def is_norm(self) -> bool:
+        return kinks.is_norm(self.op, self._region, self._active)
+
+    def readers(self, index: int = 0) -> list[Op]:
+        whole, readers = [self.op.results[index]], []
+        for op in (user for value in whole for user in self._region.users[value]):
+            if op.primitive in (primitives.transpose, primitives.broadcast, primitives.reshape):
+                whole.append(op.result)
+            elif op.primitive in (primitives.elementwise, primitives.matmul) and op.result in self._active:
+                readers.append(op)
+        return readers
+
+    def curvature(self) -> Any:
+        finder = kinks.Curvature(self.op.result, self._region, self._memory, self._active, self._recall)
+        return finder.of(self.cotangent)
 
 
 class Reversal:
     """Appends the backward run to `top`, and what that needs of the forward run to `edits`."""
 
     def __init__(
-        self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block, unknown: Container[Value]
+        self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block, orders: int, *, is_open: bool
     ) -> None:
-        self._unknown = unknown
         self._region, self._memory, self._active, self._edits, self._top = region, memory, active, edits, top
         self._shadows = Shadows(region, memory, active, edits)
         self._recall = Recall(region, memory, edits, top)
         self._owed = Cotangents(region, memory, self._shadows, self._recall, top, self._apply_rule)
         self._found: dict[Value, Any] = {}
+        self._orders = orders
+        is_steep = kinks.steep_values(region, active, is_open=is_open)
+        self._forward = _Forward(region, memory, active, self._recall, is_steep)
 
     def gradients(self, cotangents: Sequence[Any], sources: Sequence[Value]) -> list[Any]:
         region, self._found = self._region, dict.fromkeys(sources)
@@ -122,7 +147,7 @@ class Reversal:
         return self._recall.value(self._shadows.entries(op, result)) if is_boxed else self._owed.take(result)
 
     def _step(self, op: Op, cotangents: Sequence[Any] = ()) -> Step:
-        return _Recalled(op, cotangents, self._recall, self._active, self._unknown)
+        return _Recalled(op, cotangents, self._orders, self._forward)
 
     def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
         step = self._step(op, cotangents)

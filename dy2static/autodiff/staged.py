@@ -62,16 +62,19 @@ def backward(
     *,
     since: Mark | None = None,
     cotangents: Sequence[Any] | None = None,
+    is_recorded: bool = False,
 ) -> list[Symbol]:
     """The gradients of the outputs, as they are now, by the sources, as they were at the mark.
 
     With no mark, that is the start of the Program. The cotangents, which are ones by default, have the outputs'
     dtypes and shapes. A scalar source is to be made after the mark, or just before it by `markers.alias`.
+    `is_recorded` says that the gradients may become Tensors with a history.
     """
     if cotangents is None:
         cotangents = list(map(_ones_like, outputs))
     values = [list(map(to_value, each)) for each in (outputs, sources)]
-    return list(map(Symbol, append_gradients(_stretches(since), values[0], cotangents, values[1])))
+    orders = open_gradients.get() + is_recorded
+    return list(map(Symbol, append_gradients(_stretches(since), values[0], cotangents, values[1], orders=orders)))
 
 
 def reached(outputs: Sequence[Any], sources: Sequence[Symbol], *, since: Mark | None = None) -> list[bool]:

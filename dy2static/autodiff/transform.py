@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from dy2static.autodiff.activity import Activity
@@ -52,19 +52,20 @@ def append_gradients(
     cotangents: Sequence[Any],
     sources: Sequence[Value],
     *,
-    unknown: Container[Value] = (),
+    orders: int = 0,
+    is_open: bool = False,
 ) -> list[Value]:
     """Differentiate ops that run in this order, and append the backward run to the last of their blocks.
 
     The ops keep their results and gain what the backward run needs. Each gradient is a new value of its source's type.
-    `unknown` holds inputs that stand for the results of other ops, which may have met a singularity.
+    It may be differentiated `orders` more times. `is_open` says that the outputs go on to ops that are not in sight.
     """
     region, memory = _analyse(stretches, outputs, sources)
     active, edits, backward = Activity(region, memory, sources), Edits(region), Block()
     with edits.at_start():
         check_inputs(region, memory, active)
     with into(backward):
-        reversal = Reversal(region, memory, active, edits, backward, unknown)
+        reversal = Reversal(region, memory, active, edits, backward, orders, is_open=is_open)
         found = reversal.gradients(cotangents, sources)
         unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]

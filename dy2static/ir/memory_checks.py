@@ -16,7 +16,7 @@ def require_apart(written: Sequence[Any], others: Sequence[Any]) -> None:
     if any(np.shares_memory(array, other) for at, array in enumerate(written) for other in arrays[at + 1 :]):
         raise ConversionError(
             "The function that is differentiated writes to an array that shares memory with another of its inputs.",
-            "pass a copy of one of them.",
+            "pass the memory as one argument, and take the views of it inside the function.",
         )
 
 
@@ -24,5 +24,5 @@ def require_contiguous(*arrays: Any) -> None:
     if not all(array.flags.c_contiguous for array in arrays):
         raise ConversionError(
             "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
-            "pass `np.ascontiguousarray` of it.",
+            "index the array itself rather than a reshape of it; or, if the reshape is only read, call `.copy()` on it.",
         )

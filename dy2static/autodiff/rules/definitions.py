@@ -16,7 +16,8 @@ import numpy as np
 
 from dy2static.autodiff.markers import alias
 from dy2static.autodiff.rules.calls import staged
-from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse
+from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse, rule
+from dy2static.autodiff.rules.ufuncs import for_radicand
 from dy2static.ir.host import fill
 from dy2static.ir.types import TensorType
 from dy2static.ops.arrays import asarray, reshaped
@@ -35,7 +36,8 @@ def _defines(*names: str) -> Callable[[Definition], Definition]:
     return enter
 
 
-def _gradients(definition: Definition, step: Step) -> Gradients:
+def _gradients(definition: Definition, step: Step, *, is_under_root: bool = False) -> Gradients:
+    """With `is_under_root`, the function is the square root of its definition."""
     from dy2static.autodiff.transform import append_gradients  # it is built on the rules
 
     op, call, wanted = step.op, step.op.attrs["call"], step.wanted()
@@ -54,8 +56,11 @@ def _gradients(definition: Definition, step: Step) -> Gradients:
     if defined is None or any(result is None for result, _ in owed):
         refuse(op, "has no gradient rule with these arguments, or for this one of its results")
     outputs = [to_value(_shaped_like(cast(asarray(result), g.dtype), g)) for result, g in owed]
-    sources = [operands[at].value for at in wanted]
-    found = append_gradients([(block, start)], outputs, [g for _, g in owed], sources)
+    sources, cotangents = [operands[at].value for at in wanted], [g for _, g in owed]
+    if is_under_root:
+        cotangents = [for_radicand(step)]
+    is_open = is_under_root or step.is_steep()
+    found = append_gradients([(block, start)], outputs, cotangents, sources, orders=step.orders, is_open=is_open)
     return zip(wanted, map(type(operands[wanted[0]]), found))
 
 
@@ -142,12 +147,17 @@ def _interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> An
     return np.where((x < xp[0]) | (x > xp[-1]), beyond, inside)
 
 
-@_defines("scipy.spatial.distance.cdist")
-def _cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
-    if metric not in ("euclidean", "sqeuclidean"):
-        return None
-    squares = np.square(asarray(XA)[:, None] - asarray(XB)).sum(-1)
-    return np.sqrt(squares) if metric == "euclidean" else squares
+def _squared_distances(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
+    is_covered = metric in ("euclidean", "sqeuclidean")
+    return np.square(asarray(XA)[:, None] - asarray(XB)).sum(-1) if is_covered else None
+
+
+@rule("scipy.spatial.distance.cdist")
+def _cdist(step: Step) -> Gradients:
+    call = step.op.attrs["call"]
+    return _gradients(
+        _squared_distances, step, is_under_root="sqeuclidean" not in (*call.args[2:], *call.kwargs.values())
+    )
 
 
 # Linear algebra
@@ -169,7 +179,8 @@ def _norm(x: Any, ord: Any = None, axis: None = None, keepdims: bool = False) ->
 def _lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
     a = asarray(a)
     if rcond is None:
-        rcond = np.finfo(np.result_type(a.dtype, np.float32)).eps * np.maximum(*a.shape)
+        rcond = np.finfo(np.float64).eps * np.maximum(*a.shape)
+    rcond = np.where((rcond <= 0) | (rcond >= 1), np.finfo(np.float64).eps / 2, rcond)  # as LAPACK reads it
     return np.linalg.pinv(a, rcond) @ asarray(b), None, None, None
 
 

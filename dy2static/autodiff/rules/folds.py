@@ -5,10 +5,13 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from dy2static.autodiff.annihilation import contracted, scaled
 from dy2static.autodiff.emitting import add_into, compact, conjugate, repeat, total
 from dy2static.autodiff.products import Product, is_worth_keeping
 from dy2static.autodiff.rules.step import Gradients, Step, require_real, rule
+from dy2static.autodiff.rules.ufuncs import under_root
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
+from dy2static.autodiff.terms import Term
 from dy2static.ir import primitives
 from dy2static.ir.passes.queries import name_of
 from dy2static.ir.program import Value
@@ -18,10 +21,6 @@ from dy2static.ops.casting import cast
 from dy2static.ops.integers import minus, plus, product
 from dy2static.ops.symbols import Array, Number, Shape, axis_length, elementwise, emit, shape_of
 from dy2static.ops.views import span
-
-
-def _times(a: Any, b: Any) -> Any:
-    return elementwise("multiply", a, b)
 
 
 def _flipped(x: Array, axis: int) -> Array:
@@ -37,12 +36,13 @@ def _products_before(x: Array, axis: int) -> Array:
     return emit(primitives.scan, shifted, function="multiply", axis=axis)
 
 
-def _products_of_others(x: Array, axes: tuple[int, ...], shape: Shape) -> Array:
+def products_of_others(x: Array, axes: tuple[int, ...], shape: Shape) -> Array:
     """With no division, so zeros are no special case."""
     kept = [axis for axis in range(len(shape)) if axis not in axes]
     order, last = [*kept, *axes], len(kept)
     rows = reshaped(permuted(x, order), [*(shape[axis] for axis in kept), product(shape[axis] for axis in axes)])
-    others = _times(_products_before(rows, last), _flipped(_products_before(_flipped(rows, last), last), last))
+    after = _flipped(_products_before(_flipped(rows, last), last), last)
+    others = elementwise("multiply", _products_before(rows, last), after)
     return permuted(reshaped(others, [shape[axis] for axis in order]), [order.index(a) for a in range(len(order))])
 
 
@@ -57,7 +57,7 @@ def _reduce(step: Step) -> Gradients:
     if function == "add":
         yield 0, spread(g, axes, shape)
     elif function == "multiply":
-        yield 0, _times(spread(g, axes, shape), _products_of_others(conjugate(step.operand(0)), axes, shape))
+        yield 0, scaled(spread(g, axes, shape), products_of_others(conjugate(step.operand(0)), axes, shape))
     else:
         require_real(step.op)
         x = step.operand(0)
@@ -76,11 +76,11 @@ def _scan(step: Step) -> Gradients:
 
         def pass_back(turn: Number) -> None:
             place = minus(last, turn)
-            carried = _times(*(unwrap_0d(at_index(each, axis, place)) for each in (owed, x)))
+            carried = scaled(*(unwrap_0d(at_index(each, axis, place)) for each in (owed, x)))
             add_into(at_index(owed, axis, minus(place, 1)), carried)
 
         repeat(last, pass_back)
-        yield 0, _times(owed, _products_before(x, axis))
+        yield 0, scaled(owed, _products_before(x, axis))
     else:
         require_real(step.op)
         is_record = _is_extreme(step.operand(0), step.result(), function)
@@ -92,31 +92,30 @@ def _swapped(x: Array) -> Array:
     return permuted(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
-def _product(a: Array, b: Array) -> Array:
-    """An outer product is elementwise, so that it fuses with the sum that it goes into."""
-    if a.value.tensor.shape[-1] != 1:
-        return emit(primitives.matmul, a, b)
-    shape = (*shape_of(a)[:-1], axis_length(b, b.ndim - 1))
-    return _times(emit(primitives.broadcast, a, *shape), emit(primitives.broadcast, b, *shape))
+def _owed_to(step: Step, index: int, a: Array, b: Array) -> Any:
+    """`a @ b`, in which the cotangent stands where the operand stood."""
+    operand = step.op.operands[index]
+    if step.is_steep() and step.op.result.tensor.shape[-2:] == (1, 1):  # a dot product under a root
+        gradient = contracted(a, b, index)
+        g = emit(primitives.broadcast, step.cotangent, *shape_of(gradient))
+        return under_root(Term(g), Term(gradient), is_square=step.orders > 0 and len(step.wanted()) == 2).x
+    compute = functools.partial(_product_for, operand, a, b, index)
+    is_kept = is_worth_keeping(operand, a.value.tensor.shape[-1])
+    return Product(_swapped(a), b, index, compute) if is_kept else compute()
 
 
-def _owed_to(operand: Value, a: Array, b: Array) -> Any:
-    compute = functools.partial(_product_for, operand, a, b)
-    return Product(_swapped(a), b, compute) if is_worth_keeping(operand, a.value.tensor.shape[-1]) else compute()
-
-
-def _product_for(operand: Value, a: Array, b: Array) -> Array:
+def _product_for(operand: Value, a: Array, b: Array, cotangent: int) -> Array:
     """`a @ b`, laid out in memory as the operand is."""
     rank = operand.tensor.ndim
     is_swapped = operand.op and name_of(operand.op) == "transpose" and operand.op.attrs["axes"][-1] != rank - 1
-    return _swapped(_product(_swapped(b), _swapped(a))) if is_swapped else _product(a, b)
+    return _swapped(contracted(_swapped(b), _swapped(a), 1 - cotangent)) if is_swapped else contracted(a, b, cotangent)
 
 
 @rule("matmul")
 def _matmul(step: Step) -> Gradients:
-    g, (a, b) = step.cotangent, step.op.operands
+    g = step.cotangent
     g = g if 1 in g.value.tensor.shape[-2:] else compact(g)  # BLAS takes no other strides
     if step.wants(0):
-        yield 0, _owed_to(a, g, _swapped(conjugate(step.operand(1))))
+        yield 0, _owed_to(step, 0, g, _swapped(conjugate(step.operand(1))))
     if step.wants(1):
-        yield 1, _owed_to(b, _swapped(conjugate(step.operand(0))), g)
+        yield 1, _owed_to(step, 1, _swapped(conjugate(step.operand(0))), g)

@@ -64,7 +64,11 @@ def _convolution(call: Call, parameter: str) -> Array:
     full = staged("numpy.zeros")(length, call.g.dtype)
     full[start : start + call.g.size] = call.g
     step = -1 if is_correlation else 1
-    gradient = np.correlate(full, v[::step]) if parameter == "a" else np.correlate(full, a)[::step]
+    other = v[::step] if parameter == "a" else a
+    # A number that is not finite adds nothing if every result that it spoils is left out.
+    used = np.cumsum(np.pad(full != 0, (1, 0)))
+    is_left_out = (used[length - other.size + 1 :] == used[: other.size]) & ~np.isfinite(other)
+    gradient = np.correlate(full, np.where(is_left_out, 0, other))[:: 1 if parameter == "a" else step]
     return reshaped(gradient, call.array(parameter).shape)
 
 

@@ -15,10 +15,13 @@ from dy2static.ops.symbols import Shape, Symbol
 
 
 class Step(abc.ABC):
-    """One op on the way back. A forward value is kept for the gradient only if the rule asks for it."""
+    """One op on the way back. A forward value is kept for the gradient only if the rule asks for it.
 
-    def __init__(self, op: Op, cotangents: Sequence[Any]) -> None:
-        self.op, self.cotangents = op, cotangents
+    `orders` is how many more times the gradient may be differentiated in its turn.
+    """
+
+    def __init__(self, op: Op, cotangents: Sequence[Any], orders: int = 0) -> None:
+        self.op, self.cotangents, self.orders = op, cotangents, orders
 
     @property
     def cotangent(self) -> Any:
@@ -41,9 +44,21 @@ class Step(abc.ABC):
     def shape(self, index: int) -> Shape:
         """The shape of an operand."""
 
-    @abc.abstractmethod
-    def may_be_infinite(self, index: int) -> bool:
-        """Whether the operand may well be infinite or NaN where the function itself is fine."""
+    def is_steep(self) -> bool:
+        """Whether the result may be zero under a root, and so have an infinite cotangent."""
+        return False
+
+    def is_norm(self) -> bool:
+        """For a root, whether what is under it is made of squares."""
+        return False
+
+    def readers(self, index: int = 0) -> list[Op]:
+        """The ops that take the whole of a result, as far as they are known."""
+        return []
+
+    def curvature(self) -> Any:
+        """The derivative of the cotangent by the result, element by element: None for zero, and NaN where unknown."""
+        return None
 
     def operands(self, start: int) -> list[Any]:
         return [self.operand(index) for index in range(start, len(self.op.operands))]

@@ -1,0 +1,67 @@
+"""A zero cotangent annihilates: what the result does not depend on has no gradient, even if it is NaN or infinite.
+
+A cotangent may also just happen to be zero, as at a minimum. It then still has a derivative, so the second derivative
+is cut only where zero met a slope that is not finite.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static.autodiff.emitting import store, when
+from dy2static.autodiff.markers import IDLE
+from dy2static.autodiff.terms import Term, where
+from dy2static.ir import primitives
+from dy2static.ir.passes.queries import number, operands_if
+from dy2static.ir.types import BOOL, computed_type
+from dy2static.ops.broadcasting import insert_axes
+from dy2static.ops.integers import smaller
+from dy2static.ops.symbols import Array, Symbol, axis_length, elementwise, emit, shape_of, to_value
+from dy2static.ops.tracing import current
+from dy2static.ops.views import span
+
+
+def annihilated(g: Any, gradient: Any) -> Any:
+    """`gradient`, which is the cotangent `g` times a slope, with zero wherever `g` is."""
+    value = to_value(g)
+    if number((operands_if(value, "full") or [value])[0]):
+        return gradient
+    operands, test = [value, to_value(value.dtype.type(0))], computed_type(BOOL, value.tensor.shape)
+    (is_zero,) = current().builder.append(primitives.elementwise, operands, [test], function="equal")
+    is_zero.name = IDLE
+    return where(Term(Symbol(is_zero)), 0, Term(gradient)).x
+
+
+def scaled(g: Any, slope: Any) -> Any:
+    return annihilated(g, elementwise("multiply", g, slope))
+
+
+def contracted(a: Array, b: Array, cotangent: int) -> Array:
+    """`a @ b`, where the factor at the place `cotangent` is one.
+
+    A number that is not finite spoils a whole line of the forward product, so a finite result has left that line out.
+    It spoils a whole line of this product too, which is therefore cheap to notice, and to mend by a second product.
+    """
+    if a.value.tensor.shape[-1] == 1:  # elementwise, so that it fuses with the sum that it goes into
+        shape = (*shape_of(a)[:-1], axis_length(b, b.ndim - 1))
+        factors = [emit(primitives.broadcast, factor, *shape) for factor in (a, b)]
+        return scaled(factors[cotangent], factors[1 - cotangent])
+    product, factors, axis = emit(primitives.matmul, a, b), [a, b], a.ndim - 2 + cotangent
+
+    def mend() -> None:
+        factors[1 - cotangent] = _without_unused(factors[1 - cotangent], factors[cotangent], axis)
+        store(product, emit(primitives.matmul, *factors))
+
+    edge = span(product, axis, 0, smaller(axis_length(product, axis), 1))
+    when(emit(primitives.reduce, elementwise("isnan", edge), function="logical_or", axes=tuple(range(a.ndim))), mend)
+    return product
+
+
+def _without_unused(values: Array, g: Array, axis: int) -> Array:
+    """With zero for each number that is not finite and meets only zeros of `g`, whose `axis` is not summed."""
+    is_used = emit(primitives.reduce, (Term(g) != 0).x, function="logical_or", axes=(axis,))
+    other = 2 * g.ndim - 3 - axis
+    is_used = emit(primitives.broadcast, insert_axes(is_used, [other]), *shape_of(values))
+    return where(np.logical_or(Term(is_used), np.isfinite(Term(values))), Term(values), 0).x

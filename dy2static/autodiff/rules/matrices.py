@@ -1,0 +1,60 @@
+"""What the rules for stacks of matrices share."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.autodiff.emitting import in_memory
+from dy2static.autodiff.rules.calls import Call, hosted, staged
+from dy2static.autodiff.rules.step import refuse
+from dy2static.errors import ConversionError
+from dy2static.ir.naming import op_name
+from dy2static.ops import require
+from dy2static.ops.broadcasting import insert_axes
+from dy2static.ops.symbols import Array, tensor_of
+
+
+def on_matrices(*names: str, **formulas: Callable[[Call], Any]) -> None:
+    """Enter formulas that give zeros, and not NaN, for a matrix of the stack that the result does not depend on."""
+    guarded = {name: functools.partial(_unless_unused, formula, name) for name, formula in formulas.items()}
+    hosted(*names, takes_complex=False, **guarded)
+
+
+def _unless_unused(formula: Callable[[Call], Any], parameter: str, call: Call) -> Array | None:
+    gradient = formula(call)
+    if gradient is None:
+        return None
+    rank = gradient.ndim - (1 if parameter == "b" and call.array("b").ndim == 1 else 2)
+    is_unused = insert_axes(in_memory(~is_used(call, rank)), range(rank, gradient.ndim))
+    return np.where(is_unused & np.isnan(gradient), 0, gradient)
+
+
+def is_used(call: Call, rank: int) -> Any:
+    """For each matrix of a stack with `rank` axes, whether any of its cotangents is not zero."""
+    owed = [in_memory(g) for g in call.step.cotangents if g is not None]
+    return functools.reduce(np.logical_or, (np.any(g != 0, tuple(range(rank, tensor_of(g).ndim))) for g in owed))
+
+
+def per_matrix(x: Any) -> Array:
+    return in_memory(x)[..., None, None]
+
+
+def identity_for(x: Array) -> Array:
+    """A mask of the diagonal of a square matrix whose side is the last length of `x`."""
+    return staged("numpy.eye")(x.shape[-1], dtype=bool)
+
+
+def in_triangle(gradient: Array, *, lower: bool) -> Array:
+    """Factorisations of symmetric matrices read one triangle, so that is where the gradient goes."""
+    folded = np.tril(gradient) + np.tril(gradient.mT, -1)
+    return folded if lower else folded.mT
+
+
+def require_for(case: str, condition: Any, call: Call, fix: str = "") -> None:
+    if condition is False:
+        refuse(call.step.op, f"has a gradient rule only {case}")
+    require(condition, ConversionError, f"`{op_name(call.step.op)}` has a gradient rule only {case}.", fix=fix)
