@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
@@ -46,6 +48,7 @@ def depends_on(
     return [source in active for source in sources]
 
 
+@np.errstate(all="ignore")  # a request to raise is about the user's own arithmetic
 def append_gradients(
     stretches: Sequence[Stretch],
     outputs: Sequence[Value],
