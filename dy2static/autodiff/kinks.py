@@ -1,4 +1,4 @@
-"""What the rules need to know of the ops around a kink: the zero of `abs`, of `hypot` or of a square root.
+"""What the rules need to know of the ops around a kink: a tie, or the zero of `abs`, `hypot` or a root.
 
 The slope there is infinite or jumps, though the whole may be smooth, as a squared norm is.
 """
@@ -6,7 +6,7 @@ The slope there is infinite or jumps, though the whole may be smooth, as a squar
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -19,10 +19,10 @@ from dy2static.autodiff.recall import Recall
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.formulas import FORMULAS
 from dy2static.autodiff.rules.step import Step, is_complex
-from dy2static.autodiff.rules.ufuncs import formula_name, is_flat_in
+from dy2static.autodiff.rules.ufuncs import EXTREMES, formula_name, is_flat_in
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import name_of, number
+from dy2static.ir.passes.queries import name_of, number, operands_if
 from dy2static.ir.program import Op, Value
 from dy2static.ops.casting import cast
 from dy2static.ops.symbols import Shape, shape_of, to_value, wrap
@@ -67,6 +67,31 @@ def _passes_infinity(op: Op) -> bool:
     return formula_name(op) in _PIECEWISE_LINEAR | {"multiply", "divide"}
 
 
+def rates(op: Op, region: Region, active: Activity) -> dict[Value, float]:
+    """The results that have their kink where this op has, and how each grows with the distance from it."""
+    if (sides := _sides(op)) is None:
+        return {op.result: 1}
+    found = (other for other in region.home(op).ops if _sides(other) == sides and other.result in active)
+    return {other.result: EXTREMES.get(name_of(other), 1) for other in found}
+
+
+def _sides(op: Op) -> set[Hashable] | None:
+    """The two numbers that are equal at the kink."""
+    if name_of(op) in EXTREMES:
+        return set(map(_spelling, op.operands))
+    if name_of(op) not in ("absolute", "fabs") or is_complex(op):
+        return None
+    return set(map(_spelling, operands_if(op.operands[0], "subtract"))) or {_spelling(op.operands[0]), 0}
+
+
+def _spelling(value: Value) -> Hashable:
+    """The same for two reads of one place."""
+    if value.op is not None and name_of(value.op) in ("item", "slice", "broadcast"):
+        return name_of(value.op), *value.op.attrs.values(), *map(_spelling, value.op.operands)
+    known: Hashable = number(value)
+    return value if known is None else known
+
+
 class _Local(Step):
     """An elementwise op with a cotangent of one, so that its rule gives its slope by one operand."""
 
@@ -88,27 +113,28 @@ class _Local(Step):
 
 
 class Curvature:
-    """The derivative of a value's cotangent by the value itself, element by element.
+    """The derivative of an op's cotangent by the distance from its kink, element by element.
 
     It is followed through elementwise ops. It is NaN where other ops may add to it, and no zero slope prevents that.
     """
 
-    def __init__(self, value: Value, region: Region, memory: Memory, active: Activity, recall: Recall) -> None:
-        self._value, self._region, self._recall = value, region, recall
-        self._is_reached = is_reached = active.downstream([value])
-        self._near = {value}  # what is computed from the value by elementwise ops alone
+    def __init__(self, kink: Op, region: Region, memory: Memory, active: Activity, recall: Recall) -> None:
+        self._rank, self._region, self._recall = kink.result.tensor.ndim, region, recall
+        seeds = rates(kink, region, active)
+        self._tangents: dict[Value, Any] = {value: value.dtype.type(rate) for value, rate in seeds.items()}
+        self._is_reached = is_reached = active.downstream(list(seeds))
+        self._near = set(seeds)  # what is computed from them by elementwise ops alone
         self._is_curved = self._is_curved_afar = False
         for op in region.ops:
             reached = list(filter(is_reached, op.operands))
             if not reached or op.blocks or not any(result in active for result in op.results):
                 continue
-            is_near = self._is_pointwise(op) and region.home(op) is region.home(value)
+            is_near = self._is_pointwise(op) and region.home(op) is region.home(kink)
             if is_near := is_near and not self._near.isdisjoint(reached) and not any(map(memory.is_written, reached)):
                 self._near.add(op.result)
             if _is_nonlinear(op, is_reached):
                 self._is_curved = True
                 self._is_curved_afar |= not (is_near and self._near.issuperset(reached))
-        self._tangents: dict[Value, Any] = {}
         self._originals = recall.originals()
 
     def of(self, cotangent: Any) -> Any:
@@ -117,7 +143,7 @@ class Curvature:
 
     def _is_pointwise(self, op: Op) -> bool:
         is_simple = op.primitive in (primitives.elementwise, primitives.cast) and not is_complex(op)
-        return is_simple and op.result.tensor.ndim == self._value.tensor.ndim
+        return is_simple and op.result.tensor.ndim == self._rank
 
     def _tangent(self, value: Value, depth: int) -> Any:
         value = self._originals.get(value, value)
@@ -127,8 +153,6 @@ class Curvature:
 
     def _find_tangent(self, value: Value, depth: int) -> Any:
         op, unknown = value.op, value.dtype.type(np.nan) if value.dtype.kind in "fc" else None
-        if value is self._value:
-            return value.dtype.type(1)
         if unknown is None or is_stop(value) or number(value) is not None:
             return None
         if value in self._near:

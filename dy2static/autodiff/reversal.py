@@ -74,9 +74,11 @@ class _Recalled(Step):
                 readers.append(op)
         return readers
 
+    def shares_kink(self) -> bool:
+        return len(kinks.rates(self.op, self._region, self._active)) > 1
+
     def curvature(self) -> Any:
-        finder = kinks.Curvature(self.op.result, self._region, self._memory, self._active, self._recall)
-        return finder.of(self.cotangent)
+        return kinks.Curvature(self.op, self._region, self._memory, self._active, self._recall).of(self.cotangent)
 
 
 class Reversal:

@@ -51,16 +51,12 @@ def by_line(function):
 
 def skipping(w):
     total = 0.0
-    for row in to_rows(w):
+    for row in ROWS + np.floor(w):
         error = np.tanh(row @ w) ** 2 * w[0]
         if np.isnan(row).any() or np.isinf(row).any():
             continue
         total = total + error
     return total
-
-
-def to_rows(w):
-    return ROWS + 0 * np.floor(w)
 
 
 def overwritten(w):
@@ -90,6 +86,7 @@ LEFT_OUT = [
     lambda w: np.nansum(np.convolve(ROWS[:3].ravel(), w) ** 2) + np.nansum(np.correlate(w, ROWS[:3].ravel()) ** 2),
     lambda w: np.cov(ROWS * w)[0, 2] + np.nansum(abs(np.exp(1j * w * Y) + w)),
     lambda w: np.sqrt(np.array([0.0, 1, 2]) / w**2).sum() + np.sqrt(w * np.array([0.0, 1, 2])).sum(),
+    lambda w: np.nanmedian(w * Y) ** 2 + np.nanpercentile(ROWS[:3] * w, [30, 100], axis=0).prod(),
     overwritten,
 ]
 
@@ -152,6 +149,13 @@ SMOOTH = [
     (lambda x: (distance.cdist(x, POINTS) ** 2).sum(), POINTS),
     (lambda x: np.where(abs(x) < 1, abs(x) ** 2 / 2, abs(x) - 0.5).sum() + (x * x).sum() ** 1, ZEROS),
     (softplus, ZEROS),
+    (lambda x: (np.maximum(x, 0) ** 2 + np.minimum(x, 0) ** 2 + np.maximum(x, -x) ** 2).sum(), ZEROS),
+    (lambda x: np.maximum(x[0], x[1]) + np.log1p(np.exp(np.minimum(x[0], x[1]) - np.maximum(x[1], x[0]))), ZEROS),
+    (
+        lambda x: (np.exp(np.minimum(x, 0)) / (1 + np.exp(-abs(x)))) @ W + np.log(np.exp(x - x.max()).sum()) + x.max(),
+        ZEROS,
+    ),
+    (lambda x: np.arccos(np.cos(x[0])) ** 2 + np.arccosh(1 + x @ x) ** 2, ZEROS),
     (springs, ZEROS),
     (stress, POINTS + np.eye(3, 2)),
     (lambda x: x[0] ** x[1] + x[2] ** 1 + x[2] ** 0 + (x[2] ** np.arange(4)).sum(), np.array([2.0, 0, 0])),

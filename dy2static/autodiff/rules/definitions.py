@@ -95,21 +95,27 @@ def _corrcoef(x: Any, y: Any = None, rowvar: bool = True) -> Any:
     return covariance / deviations[:, None] / deviations
 
 
-@_defines("numpy.quantile")
+@_defines("numpy.quantile", "numpy.nanquantile")
 def _quantile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
+    """NaNs are sorted to the end, and left out. Where they would count, the result has no slope to get right."""
     if method != "linear" or not _are_known(axis):
         return None
     ordered = np.sort(asarray(a).ravel() if axis is None else np.moveaxis(asarray(a), axis, 0), axis=0)
-    last = ordered.shape[0] - 1
-    place = asarray(q).reshape(-1) * last
-    below = np.minimum(place.astype(np.int64), last - 1)
-    share = (place - below)[(..., *[None] * (ordered.ndim - 1))]
-    return ordered[below] * (1 - share) + ordered[below + 1] * share
+    last = np.maximum((~np.isnan(ordered)).sum(0) - 1, 0)
+    place = asarray(q).reshape(-1)[(..., *[None] * (ordered.ndim - 1))] * last
+    below = np.maximum(np.minimum(place.astype(np.int64), last - 1), 0)
+    low, high = (np.take_along_axis(ordered, at, 0) for at in (below, np.minimum(below + 1, last)))
+    return low * (1 - (place - below)) + high * (place - below)
 
 
-@_defines("numpy.percentile")
+@_defines("numpy.percentile", "numpy.nanpercentile")
 def _percentile(a: Any, q: Any, axis: Any = None, *, method: str = "linear", keepdims: bool = False) -> Any:
     return _quantile(a, asarray(q) / 100, axis, method=method)
+
+
+@_defines("numpy.nanmedian")
+def _median(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
+    return _quantile(a, 0.5, axis)
 
 
 @_defines("numpy.logaddexp.reduce")

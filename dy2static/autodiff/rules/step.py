@@ -56,8 +56,12 @@ class Step(abc.ABC):
         """The ops that take the whole of a result, as far as they are known."""
         return []
 
+    def shares_kink(self) -> bool:
+        """Whether another op has its kink in the same place, as `min(x, y)` and `abs(x - y)` have."""
+        return False
+
     def curvature(self) -> Any:
-        """The derivative of the cotangent by the result, element by element: None for zero, and NaN where unknown."""
+        """The derivative of the cotangent by the distance from the kink: None for zero, and NaN where unknown."""
         return None
 
     def operands(self, start: int) -> list[Any]:

@@ -21,9 +21,12 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ops.casting import cast
 from dy2static.ops.symbols import is_array, require
 
-_SELECTIONS = ("where", "maximum", "minimum", "fmax", "fmin", "heaviside")
 _MAGNITUDES = ("absolute", "fabs", "hypot")
 _POWERS = ("power", "float_power")
+# The slope of each, times its value, tends to this as the value tends to zero.
+ROOTS = {"sqrt": 0.5, "arccos": -1.0, "arccosh": 1.0}
+# Each is a linear function plus this multiple of `abs(x - y)`.
+EXTREMES = {"maximum": 0.5, "fmax": 0.5, "minimum": -0.5, "fmin": -0.5}
 
 
 def is_flat_in(op: Op, index: int) -> bool:
@@ -63,7 +66,9 @@ def _elementwise(step: Step) -> Gradients:
             continue
         places = ["xy".find(needed) for needed in _needs(formula)]
         gradient = formula(g, *(Term(step.result() if place < 0 else step.operand(place)) for place in places))
-        if places and name not in _SELECTIONS and not _has_finite_slope(op, index):
+        if name in EXTREMES:
+            gradient = _at_tie(step, index, gradient) if step.orders else gradient
+        elif places and name not in ("where", "heaviside") and not _has_finite_slope(op, index):
             gradient = _at_singularities(step, index, g, Term(annihilated(g.x, gradient.x)))
         is_spread = is_array(gradient.x) and not op.operands[index].tensor.is_array
         yield index, conjugate(total(gradient.x, range(gradient.x.ndim)) if is_spread else gradient.x)
@@ -104,8 +109,8 @@ def _at_singularities(step: Step, index: int, g: Any, gradient: Any) -> Any:
     name = formula_name(step.op)
     if name in ("square", "multiply", "divide", *_POWERS, *_MAGNITUDES) and step.is_steep():
         gradient = under_root(g, gradient, is_square=name == "square" and step.orders > 0)
-    if name == "sqrt" and not is_complex(step.op):
-        return _at_zero_root(step, g, gradient)
+    if name in ROOTS and not is_complex(step.op):
+        return _at_zero_root(step, g, gradient, ROOTS[name])
     if name in _MAGNITUDES and step.orders:
         return _at_zero_magnitude(step, index, g, gradient)
     if name in _POWERS and step.orders and step.wanted() == [0, 1] and index == 1 and not is_complex(step.op):
@@ -136,12 +141,23 @@ def _at_zero_magnitude(step: Step, index: int, g: Any, gradient: Any) -> Any:
     return _rough(is_cone | (is_kink & ~is_known), gradient)
 
 
-def _at_zero_root(step: Step, g: Any, gradient: Any) -> Any:
+def _at_tie(step: Step, index: int, gradient: Any) -> Any:
+    """The same for an extreme. An unknown curvature counts as zero, as that of a shift or a rectifier is."""
+    if (curvature := step.curvature()) is None:
+        return gradient
+    lead = Term(step.operand(index)) - Term(step.operand(1 - index))
+    is_tie, is_known = lead == 0, np.isfinite(Term(curvature))
+    bend = where(is_tie & is_known, Term(curvature) * EXTREMES[name_of(step.op)], 0)
+    gradient = gradient + bend * where(is_tie, lead, 0)
+    return _rough(is_tie & ~is_known, gradient) if step.shares_kink() else gradient
+
+
+def _at_zero_root(step: Step, g: Any, gradient: Any, factor: float) -> Any:
     """L'Hôpital's rule gives the gradient where the root and its cotangent are both zero."""
     is_needed = step.orders or ("square" in map(formula_name, step.readers()) and not step.is_norm())
     if not is_needed or (curvature := step.curvature()) is None:
         return gradient
-    is_kink, limit = (Term(step.result()) == 0) & (g == 0), Term(curvature) * 0.5
+    is_kink, limit = (Term(step.result()) == 0) & (g == 0), Term(curvature) * factor
     # Where the limit is not known, the squares take it for the tip of a cone.
     gradient = where(is_kink, where(np.isfinite(limit), limit, np.inf if step.is_norm() else 0), gradient)
     return _rough(is_kink & np.isfinite(limit) & (limit != 0), gradient) if step.orders else gradient
@@ -150,7 +166,7 @@ def _at_zero_root(step: Step, g: Any, gradient: Any) -> Any:
 def for_radicand(step: Step) -> Any:
     """For an op that ends in a square root, the cotangent of what is under it."""
     g = Term(step.cotangent)
-    return _at_zero_root(step, g, Term(annihilated(g.x, (g * 0.5 / Term(step.result())).x))).x
+    return _at_zero_root(step, g, Term(annihilated(g.x, (g * 0.5 / Term(step.result())).x)), ROOTS["sqrt"]).x
 
 
 RULES.update(dict.fromkeys(FORMULAS, _elementwise))
