@@ -30,7 +30,8 @@ from dy2static.ops.symbols import Shape, shape_of, to_value, wrap
 _PIECEWISE_LINEAR = frozenset(
     str.split("add subtract negative positive conjugate where maximum minimum fmax fmin absolute fabs")
 )
-_DEEPEST = 100
+_SPELLED = ("elementwise", "cast", "reduce", "item", "slice", "broadcast")
+_DEEPEST, _DEEPEST_SPELLING = 100, 6
 
 
 def steep_values(region: Region, active: Activity, *, is_open: bool) -> Callable[[Value], bool]:
@@ -67,27 +68,32 @@ def _passes_infinity(op: Op) -> bool:
     return formula_name(op) in _PIECEWISE_LINEAR | {"multiply", "divide"}
 
 
-def rates(op: Op, region: Region, active: Activity) -> dict[Value, float]:
+def rates(op: Op, region: Region, memory: Memory, active: Activity) -> dict[Value, float]:
     """The results that have their kink where this op has, and how each grows with the distance from it."""
-    if (sides := _sides(op)) is None:
-        return {op.result: 1}
-    found = (other for other in region.home(op).ops if _sides(other) == sides and other.result in active)
+    sides = _sides(op, memory)
+    kin = (*EXTREMES, "absolute", "fabs") if name_of(op) in (*EXTREMES, "absolute", "fabs") else (name_of(op),)
+    others = (
+        other for other in region.home(op).ops if name_of(other) in kin and other.primitive is not primitives.host
+    )
+    found = [op, *(other for other in others if other.result in active and _sides(other, memory) == sides)]
     return {other.result: EXTREMES.get(name_of(other), 1) for other in found}
 
 
-def _sides(op: Op) -> set[Hashable] | None:
+def _sides(op: Op, memory: Memory) -> set[Hashable]:
     """The two numbers that are equal at the kink."""
+    spell = functools.partial(_spelling, memory)
     if name_of(op) in EXTREMES:
-        return set(map(_spelling, op.operands))
+        return set(map(spell, op.operands))
     if name_of(op) not in ("absolute", "fabs") or is_complex(op):
-        return None
-    return set(map(_spelling, operands_if(op.operands[0], "subtract"))) or {_spelling(op.operands[0]), 0}
+        return {spell(op.result)}
+    return set(map(spell, operands_if(op.operands[0], "subtract"))) or {spell(op.operands[0]), 0}
 
 
-def _spelling(value: Value) -> Hashable:
-    """The same for two reads of one place."""
-    if value.op is not None and name_of(value.op) in ("item", "slice", "broadcast"):
-        return name_of(value.op), *value.op.attrs.values(), *map(_spelling, value.op.operands)
+def _spelling(memory: Memory, value: Value, depth: int = _DEEPEST_SPELLING) -> Hashable:
+    """The same for an expression that is written twice."""
+    op = value.op
+    if op is not None and depth and op.primitive.name in _SPELLED and not any(map(memory.is_written, op.operands)):
+        return op.primitive.name, *op.attrs.values(), *(_spelling(memory, each, depth - 1) for each in op.operands)
     known: Hashable = number(value)
     return value if known is None else known
 
@@ -120,7 +126,7 @@ class Curvature:
 
     def __init__(self, kink: Op, region: Region, memory: Memory, active: Activity, recall: Recall) -> None:
         self._rank, self._region, self._recall = kink.result.tensor.ndim, region, recall
-        seeds = rates(kink, region, active)
+        seeds = rates(kink, region, memory, active)
         self._tangents: dict[Value, Any] = {value: value.dtype.type(rate) for value, rate in seeds.items()}
         self._is_reached = is_reached = active.downstream(list(seeds))
         self._near = set(seeds)  # what is computed from them by elementwise ops alone

@@ -75,7 +75,7 @@ class _Recalled(Step):
         return readers
 
     def shares_kink(self) -> bool:
-        return len(kinks.rates(self.op, self._region, self._active)) > 1
+        return len(kinks.rates(self.op, self._region, self._memory, self._active)) > 1
 
     def curvature(self) -> Any:
         return kinks.Curvature(self.op, self._region, self._memory, self._active, self._recall).of(self.cotangent)

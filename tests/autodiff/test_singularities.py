@@ -8,7 +8,7 @@ import scipy.linalg
 from scipy import special
 from scipy.spatial import distance
 
-from dy2static import ConversionError, InputSpec, grad, to_static, to_tensor
+from dy2static import ConversionError, InputSpec, grad, load, save, to_static, to_tensor
 from tests.autodiff.differences import assert_gradients_agree, numeric_gradient
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -148,6 +148,7 @@ SMOOTH = [
     (lambda x: np.log(np.exp(-((np.linalg.norm(x[:, None] - x, axis=-1) / 2) ** 2)).sum(1)).sum(), POINTS),
     (lambda x: (distance.cdist(x, POINTS) ** 2).sum(), POINTS),
     (lambda x: np.where(abs(x) < 1, abs(x) ** 2 / 2, abs(x) - 0.5).sum() + (x * x).sum() ** 1, ZEROS),
+    (lambda x: np.linalg.norm(x) * np.linalg.norm(x) + (np.copysign(x, 1) ** 2).sum(), ZEROS),
     (softplus, ZEROS),
     (lambda x: (np.maximum(x, 0) ** 2 + np.minimum(x, 0) ** 2 + np.maximum(x, -x) ** 2).sum(), ZEROS),
     (lambda x: np.maximum(x[0], x[1]) + np.log1p(np.exp(np.minimum(x[0], x[1]) - np.maximum(x[1], x[0]))), ZEROS),
@@ -183,6 +184,16 @@ def test_second_derivatives_by_way_of_tensors():
     x = to_tensor(ZEROS, stop_gradient=False)
     (grad(lambda x: np.linalg.norm(x) ** 2 + np.nansum((x * Y) ** 2))(x) @ W).backward()
     np.testing.assert_allclose(x.grad.numpy(), W * (2 + 2 * np.nan_to_num(Y) ** 2))
+
+
+def test_a_saved_gradient_has_a_derivative_where_a_cotangent_is_zero(tmp_path):
+    def function(x):
+        return np.sum(np.sin(x * x - W * W) ** 2) + np.nansum(np.exp(x * Y))
+
+    save(grad(function), tmp_path / "slope", [InputSpec([3], "float64")])
+    slope = load(tmp_path / "slope")
+    found = to_static(grad(lambda x: slope(x) @ direction(W)), backend="numpy")(W)
+    np.testing.assert_allclose(found, direction(W) * (8 * W * W + np.nan_to_num(Y * Y * np.exp(W * Y))))
 
 
 def test_a_kink_that_nothing_bends_keeps_its_slope_of_zero():
@@ -232,6 +243,7 @@ ROUGH = [
     (lambda x: np.hypot(x[0], x[1]), ZEROS),
     (lambda x: np.outer(np.linalg.norm(x, keepdims=True), W).sum() ** 2, ZEROS),
     (lambda x: (abs(x)[:2] ** 2).sum(), ZEROS),
+    (lambda x: np.sqrt(x**4).sum(), ZEROS),
     (lambda x: x[0] ** x[1], np.array([0.0, 1])),
     (lambda a: (np.linalg.svdvals(a) ** 2).sum(), np.eye(2)),
 ]

@@ -21,7 +21,7 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ops.casting import cast
 from dy2static.ops.symbols import is_array, require
 
-_MAGNITUDES = ("absolute", "fabs", "hypot")
+_MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
 _POWERS = ("power", "float_power")
 # The slope of each, times its value, tends to this as the value tends to zero.
 ROOTS = {"sqrt": 0.5, "arccos": -1.0, "arccosh": 1.0}
@@ -108,7 +108,7 @@ def _modulus(step: Step) -> Any:
 def _at_singularities(step: Step, index: int, g: Any, gradient: Any) -> Any:
     name = formula_name(step.op)
     if name in ("square", "multiply", "divide", *_POWERS, *_MAGNITUDES) and step.is_steep():
-        gradient = under_root(g, gradient, is_square=name == "square" and step.orders > 0)
+        gradient = under_root(g, gradient, is_square=name in ("square", *_POWERS) and index == 0 and step.orders > 0)
     if name in ROOTS and not is_complex(step.op):
         return _at_zero_root(step, g, gradient, ROOTS[name])
     if name in _MAGNITUDES and step.orders:
