@@ -8,8 +8,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from dy2static.autodiff.emitting import store, when
 from dy2static.autodiff.markers import IDLE
 from dy2static.autodiff.terms import Term, where
@@ -64,4 +62,4 @@ def _without_unused(values: Array, g: Array, axis: int) -> Array:
     is_used = emit(primitives.reduce, (Term(g) != 0).x, function="logical_or", axes=(axis,))
     other = 2 * g.ndim - 3 - axis
     is_used = emit(primitives.broadcast, insert_axes(is_used, [other]), *shape_of(values))
-    return where(np.logical_or(Term(is_used), np.isfinite(Term(values))), Term(values), 0).x
+    return where(Term(is_used) | Term(elementwise("isfinite", values)), Term(values), 0).x
