@@ -24,5 +24,5 @@ def require_contiguous(*arrays: Any) -> None:
     if not all(array.flags.c_contiguous for array in arrays):
         raise ConversionError(
             "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
-            "index the array itself rather than a reshape of it; or, if the reshape is only read, call `.copy()` on it.",
+            "index the array itself and not a reshape of it, or `.copy()` a reshape that needs to see no write.",
         )
