@@ -23,6 +23,7 @@ from dy2static.staging.library_objects import LibraryObject
 from dy2static.staging.lists import GrowingList, OnlyAppended
 from dy2static.staging.outside import Compiled
 from dy2static.staging.places import Place, class_place, defines, field_place, find, global_place
+from dy2static.staging.rehearsals import has_effects, rehearse
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
 from dy2static.staging.special_methods import is_users_class
@@ -196,12 +197,26 @@ def _look_up(owner: Any, name: str) -> Any:
     session = current()
     try:
         custom = _written_in_python(owner, "__getattribute__")
+        if custom:
+            _check_unnoticed(custom)
         return session.call(custom)(name) if custom else get_plainly(owner, name)
     except AttributeError:
         fallback = special(owner, "__getattr__")
         if fallback is MISSING:
             raise
     return session.call(fallback)(name)
+
+
+def _check_unnoticed(getattribute: Any) -> None:
+    """Staging's own `isinstance` asks a real object for its `__class__`, which must then leave no trace."""
+    session = current()
+    if not session.ledger.is_rehearsing:
+        rehearsal = rehearse(lambda: session.call(getattribute)("__class__"), getattribute)
+        if has_effects(rehearsal):
+            session.refuse(
+                "The `__getattribute__` of this object has effects, which the compiler's own lookups would set off.",
+                "let it skip them for names that start with two underscores, which Python itself also asks for.",
+            )
 
 
 def special(owner: Any, name: str) -> Any:
@@ -370,10 +385,13 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
         if not _is_unset(value := _own_field(owner, name)):
             return readable(value)
         is_computed = defines(owner.python_type, "__getattr__") or not containers.has_namespace(owner.python_type)
-        if cls is None and is_computed and (value := current().load(source.attribute(name))) is not MISSING:
-            return value
+        if cls is None and is_computed:
+            current().ledger.asked.append(source)
+            value = current().load(source.attribute(name))
         if cls is None:
-            _no_attribute(owner, name)
+            return _no_attribute(owner, name) if value is MISSING or not is_computed else value
+    if source and cls in (property, staticmethod, classmethod) and type(attribute) in _STORED:
+        return _get_stored(owner, name, attribute)
     if isinstance(owner, LibraryObject):
         return owner.attribute(name)
     if method := effects.method_of(owner, name):

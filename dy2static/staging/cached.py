@@ -13,13 +13,14 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from dy2static import ops
+from dy2static.errors import ConversionError
 from dy2static.ir.program import Block, Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.hosting import leaves
 from dy2static.staging import containers
-from dy2static.staging.choices import resolve_nested
-from dy2static.staging.heap import Snapshot
-from dy2static.staging.paths import Path, stage_path
+from dy2static.staging.choices import Unusable, resolve_nested
+from dy2static.staging.paths import Path
+from dy2static.staging.rehearsals import has_effects, rehearse
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded
 from dy2static.staging.sources import Source
@@ -68,7 +69,8 @@ def _known(function: Any, part: Any) -> Any:
         return part.known()
     known = current().concrete(part.value, "for a cached function") if isinstance(part, ops.Symbol) else part
     if not all(containers.is_value(each) or isinstance(each, tuple) for each in containers.reachable(known)):
-        _refuse(function, "can only be given numbers and strings")
+        reason = f"`{getattr(function, '__qualname__', 'A function')}` is cached, and takes only numbers and strings."
+        current().refuse(reason, "call it outside the compiled function, and pass in its result.")
     return known
 
 
@@ -80,14 +82,17 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     entries, key = Source.constant(_entries(function), name), made.key_in(function)
     if key not in entries.value and not _is_first_effect():
         before = session.ledger.data_loads
-        rehearsal = stage_path(Snapshot([], None), lambda: _uncached(function)(*args, **kwargs))
+        rehearsal = rehearse(lambda: _uncached(function)(*args, **kwargs))
         if not _can_run_early(rehearsal, reads_data=session.ledger.data_loads != before):
             session.guards.require("{1} not in {0}", entries, key)
             return _call_in_turn(function, made, rehearsal)
     session.guards.require("{1} in {0}", entries, key)  # so the guards themselves never run the function
     with ops.tracing.tracing(None):
         result = Source.constant(function, name).through(name, made)
-    return session.load(result)
+    loads = session.ledger.data_loads
+    loaded = session.load(result)
+    session.ledger.data_loads = loads  # a cached function may call others, or itself, and still run early
+    return loaded
 
 
 def _is_first_effect() -> bool:
@@ -108,27 +113,42 @@ def _reads_arrays(block: Block) -> bool:
 
 def _can_run_early(rehearsal: Path, *, reads_data: bool) -> bool:
     session = current()
-    hosted = [op.attrs["call"] for op in rehearsal.block.walk() if op.primitive.role is Role.HOST]
-    if not rehearsal.reached_end or rehearsal.changes or any(each.effects for each in hosted):
+    if not rehearsal.reached_end or has_effects(rehearsal):
+        return False
+    ledger = session.ledger
+    # Only `cache_info` could tell from here on. A saved Program cannot make the call, nor any Program give a dict.
+    is_in_branch = len(session.builder.open_blocks) - 1 > len(session.open_loops)
+    if is_in_branch and not (ledger.is_rehearsing or session.takes_device_arrays) and _can_be_given(rehearsal.result):
         return False
     # What it reads could change before its turn, either in this call or, if this one skips it, in a later one.
-    ledger = session.ledger
     has_stored = ledger.overlay or any(twin.changed for twin in ledger.twins.values())
     return not reads_data or not (session.is_nested or has_stored or _reads_arrays(rehearsal.block))
 
 
+def _can_be_given(result: Any) -> bool:
+    """Whether a host op can give it."""
+    if type(result) is tuple:
+        return all(map(_can_be_given, result))
+    return isinstance(result, ops.Symbol) or containers.is_value(result)
+
+
 def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
     """The rehearsal gives the types of the results. The next call finds them in the cache, and is staged again."""
-    if rehearsal.changes or (_has(rehearsal.block, Role.WRITE) and _reads_arrays(rehearsal.block)):
-        _refuse(function, "changes values outside it when it first runs")
+    changes_objects = any(holder.subject is not None for holder in rehearsal.changes)
+    if changes_objects or (_has(rehearsal.block, Role.WRITE) and _reads_arrays(rehearsal.block)):
+        _refuse(function, "changes a container or an array outside it when it first runs")
+    if not _can_be_given(rehearsal.result):
+        _refuse(function, "gives more than arrays, numbers, strings and tuples of them when it first runs")
+    overlay = current().ledger.overlay
+    for stores in rehearsal.changes.values():
+        for key in [key for key, value in stores.items() if key not in overlay or overlay[key] is not value]:
+            overlay[key] = Unusable(_refusal(function, "assigns to this when it first runs"))
     parts = list(leaves(rehearsal.result))
     symbols = [part for part in parts if isinstance(part, ops.Symbol)]
 
     def rebuilt(part: Any, results: Any) -> Any:
         if type(part) is tuple:
             return tuple([rebuilt(each, results) for each in part])
-        if not isinstance(part, ops.Symbol) and not containers.is_value(part):
-            _refuse(function, "gives more than arrays, numbers, strings and tuples of them when it first runs")
         return ops.Symbol(next(results), None) if isinstance(part, ops.Symbol) else part  # a copy, so not for writing
 
     def run() -> Any:
@@ -143,8 +163,13 @@ def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
     return rebuilt(rehearsal.result, iter(results))
 
 
-def _refuse(function: Any, why: str) -> NoReturn:
-    current().refuse(
-        f"`{getattr(function, '__qualname__', 'This function')}` is cached, and {why}.",
-        "declare a function that calls it with `dy2static.host_op`, or call it outside and pass in its result.",
+def _refusal(function: Any, why: str) -> ConversionError:
+    return ConversionError(
+        f"`{getattr(function, '__qualname__', 'A function')}` is cached, and {why}.",
+        "call it first of all in the compiled function, or outside it, if it does not matter when it runs.",
     )
+
+
+def _refuse(function: Any, why: str) -> NoReturn:
+    error = _refusal(function, why)
+    current().refuse(error.reason, error.fix)

@@ -47,6 +47,7 @@ class Ledger:
     asked: list[Source] = field(default_factory=list)  # library objects that the guards read for the Program
     decimal_settings: Any = None  # those of the call, once they are guarded
     data_loads: int = 0  # of anything but code, each time it is read
+    is_rehearsing: bool = False
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import importlib
 import operator
 import sys
 from collections.abc import Callable, Iterable
@@ -35,7 +34,7 @@ from dy2static.staging.comparing import Compared
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.iteration import Spread
 from dy2static.staging.lists import new_list
-from dy2static.staging.places import OutsideVariable
+from dy2static.staging.places import OutsideVariable, imported
 from dy2static.staging.prelude.tables import filled
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.signals import Signal
@@ -73,10 +72,8 @@ class PythonFlowOperators(PythonOperators):
         return _PLAIN.bound(value, name, free)
 
     def imported(self, value: Any, module: str, attribute: str | None) -> Any:
-        if attribute is None:
-            return value
-        package = sys._getframe(1).f_globals.get("__package__")
-        return attributes.get_attribute(importlib.import_module(module, package), attribute)
+        found = imported(module, sys._getframe(1).f_globals.get("__package__"))
+        return found if attribute is None else attributes.get_attribute(found, attribute)
 
     def unstageable(self, reason: str) -> None:
         sentence = f"{reason[0].upper()}{reason[1:]}".rstrip(".")

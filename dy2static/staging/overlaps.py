@@ -5,6 +5,7 @@ from __future__ import annotations
 import decimal
 import gc
 import types
+import weakref
 from collections.abc import Iterator
 from typing import Any
 
@@ -43,6 +44,8 @@ def _guard_namespaces(session: Session, stored: list[Place]) -> None:
 
 
 def _within(obj: Any) -> Iterator[Any]:
+    if type(obj) in weakref.ProxyTypes:
+        obj = getattr(obj.__repr__, "__self__", None)
     for part in containers.reachable(gc.get_referents(obj) if type(obj) is types.MappingProxyType else obj):
         yield part
         if containers.is_record(part) and containers.has_namespace(type(part)):
