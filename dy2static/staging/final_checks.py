@@ -12,6 +12,7 @@ from dy2static.ir.aliases import Aliases, flows, is_reference
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ir.types import TensorType
 from dy2static.ops.resized_views import stale_view
+from dy2static.staging import overlaps
 from dy2static.staging.containers import is_record
 from dy2static.staging.session import Session
 from dy2static.staging.signals import Refusal
@@ -27,6 +28,7 @@ def finish(session: Session) -> None:
         session.send(Refusal(stale))
     _guard_writeable(session, aliases)
     _guard_distinct(session)
+    overlaps.check(session, aliases)
     _check_reshapes(session, aliases)
 
 
