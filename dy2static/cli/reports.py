@@ -46,7 +46,10 @@ def summary(contents: Contents, *, with_values: bool) -> dict[str, Any]:
         }
         if saved.layer is not None:
             report["mode"] = "train" if saved.layer.training else "eval"
-        report["stored_bytes"] = sum(getattr(held, "nbytes", 0) for held in saved.state.values())
+        stored = {
+            id(held): held for held in (*saved.state.values(), *(saved.layer.state.values() if saved.layer else ()))
+        }
+        report["stored_bytes"] = sum(getattr(held, "nbytes", 0) for held in stored.values())
     report |= {
         "inputs": _described(program.inputs),
         "outputs": _described(program.outputs),

@@ -155,7 +155,7 @@ class Tensor(Tracked):
         return staged.new_array(self, None) if active() else np.array(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        check_conversion(self, to_array=True)
+        check_conversion(self, to_array=True, copy=copy)
         if copy is not False:
             return np.array(self._data, dtype)
         view = np.asarray(self._data, dtype, copy=False).view()

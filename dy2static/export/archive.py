@@ -17,7 +17,7 @@ from dy2static.export.files import PathLike, write_atomically
 from dy2static.export.literals import decode_number, dtype_named, encode_number, expect, fields, pick
 from dy2static.ir.types import DType
 
-VERSION = 1
+VERSION = 2
 MAGIC = b"\x89D2S\r\n\x1a\n"
 MAX_DOCUMENT_BYTES = 1 << 28
 _HEADER = struct.Struct("<8sIQQ")  # the magic bytes, the version, and the sizes of the document and of the data

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.errors import ConversionError
-from dy2static.export import archive, literals, structure_codec
+from dy2static.export import archive, generators, literals, structure_codec
 from dy2static.export.files import PathLike, blaming
 from dy2static.export.hardening import harden
 from dy2static.export.literals import ArrayTable, Unsavable, expect, fields, pick
@@ -59,11 +59,23 @@ def read(path: PathLike) -> Contents:
 
 def encode(saved: Program | Snapshot) -> tuple[dict[str, Any], list[Any]]:
     arrays = ArrayTable()
-    return _encode(saved, arrays), arrays.arrays
+    document = _encode(saved, arrays)
+    states = {key: literals.encode(generators.state_of(each), arrays) for key, each in arrays.generators.items()}
+    return document | {"generators": states} if states else document, arrays.arrays
 
 
 def decode(document: Any, arrays: Sequence[Any]) -> Contents:
-    return _Reader(arrays).contents(document)
+    return _Reader(dict(enumerate(arrays))).contents(document)
+
+
+def take_apart(saved: Snapshot) -> tuple[str, dict[Any, Any]]:
+    """The document, and the very arrays and generators that it refers to, which `copy` and `pickle` keep shared."""
+    arrays = ArrayTable()
+    return json.dumps(_encode(saved, arrays)), {**dict(enumerate(arrays.arrays)), **arrays.generators}
+
+
+def put_together(text: str, parts: dict[Any, Any]) -> Contents:
+    return _Reader(parts).contents(json.loads(text))
 
 
 def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
@@ -72,6 +84,7 @@ def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
     document = {"program": Encoder(arrays).program(saved.program), "function": _encode_function(saved, arrays)}
     if saved.layer is not None:
         node = document["layer"] = {"roles": saved.layer.roles, "training": saved.layer.training}
+        node["state"] = {name: literals.encode(held, arrays) for name, held in saved.layer.state.items()}
         other = saved.layer.other_mode
         if isinstance(other, str):
             node["other_mode"] = other
@@ -93,12 +106,16 @@ def _are_alike(first: Snapshot, second: Snapshot) -> bool:
 
 
 class _Reader:
-    def __init__(self, arrays: Sequence[Any]) -> None:
-        self._arrays = dict(enumerate(arrays))
+    def __init__(self, arrays: Mapping[Any, Any]) -> None:
+        self._arrays = dict(arrays)
         self._hardened: dict[Program, Program] = {}
 
     def contents(self, document: Any) -> Contents:
-        program_node, function, layer = fields(document, "the document", "program", function=None, layer=None)
+        program_node, function, layer, states = fields(
+            document, "the document", "program", function=None, layer=None, generators={}
+        )
+        for key, state in expect(states, dict, "the generators").items():
+            self._arrays[key] = generators.generator_at(*literals.decode(expect(state, list, "a state"), self._arrays))
         if function is None and layer is None:
             return Contents(self._program(program_node), None, self._hardened)
         snapshot = self._snapshot(program_node, function)
@@ -118,17 +135,27 @@ class _Reader:
         return snapshot
 
     def _layer(self, node: Any, present: Snapshot) -> SavedLayer:
-        roles, training, other = fields(node, "the Layer", "roles training", other_mode=None)
+        roles, training, other, stored = fields(node, "the Layer", "roles training", other_mode=None, state=None)
         modes = [present]
         if other is not None and type(other) is not str:
             modes.append(other := self._snapshot(*fields(other, "the other mode", "program function")))
-        parameters = {value.name: mode.state[str(value.name)] for mode in modes for value in mode.program.parameters}
+        if stored is None:  # version 1 holds only what its Programs use
+            state = {
+                str(value.name): mode.state[str(value.name)] for mode in modes for value in mode.program.parameters
+            }
+            if mixed := [
+                name for mode in modes for name in state if mode.state.get(name, state[name]) is not state[name]
+            ]:
+                raise ValueError(f"`{mixed[0]}` is not the same array in both modes")
+        else:
+            state = {
+                name: literals.decode(held, self._arrays) for name, held in expect(stored, dict, "a state").items()
+            }
         for name, role in expect(roles, dict, "the roles").items():
-            array = pick(parameters, name, "parameter")
             pick(dict.fromkeys(ROLES), role, "role")
-            if any(mode.state.get(name, array) is not array for mode in modes):
-                raise ValueError(f"`{name}` is not the same array in both modes")
-        return SavedLayer(roles, expect(training, bool, "`training`"), other)
+            if not isinstance(pick(state, name, "parameter"), (np.ndarray, np.generic)):
+                raise ValueError(f"`{name}` is not an array")
+        return SavedLayer(roles, {name: state[name] for name in roles}, expect(training, bool, "`training`"), other)
 
 
 def _encode_function(snapshot: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
@@ -149,7 +176,7 @@ def _encode_captured(snapshot: Snapshot, value: Value, arrays: ArrayTable) -> An
         return literals.encode(snapshot.state[str(value.name)], arrays)
     except Unsavable as error:
         position = next((op.position for op in snapshot.program.body.walk() if value in op.operands), None)
-        fix = "pass it as an argument, or use a generator from `np.random.default_rng`."
+        fix = "use it outside the function that is saved, and pass in the arrays that it gives."
         raise ConversionError(f"`{value.name}` is {error}, which cannot be saved.", fix, position) from None
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from dy2static.export import known
+from dy2static.export import generators, known
 from dy2static.ir.host import Operand
 from dy2static.ir.types import DTYPES, PYTHON_DTYPES, DType, Kind
 
@@ -87,10 +87,11 @@ def decode_number(node: Any, kind: str) -> Any:
 
 
 class ArrayTable:
-    """The arrays of a document, each once."""
+    """The arrays and generators of a document, each once."""
 
     def __init__(self) -> None:
         self.arrays: list[Any] = []
+        self.generators: dict[str, Any] = {}
         self._places: dict[int, int] = {}
 
     def index(self, array: Any) -> int:
@@ -98,6 +99,13 @@ class ArrayTable:
             self._places[id(array)] = len(self.arrays)
             self.arrays.append(array)
         return self._places[id(array)]
+
+    def key(self, generator: Any) -> str:
+        """Generators that draw from one stream are one."""
+        keys = (key for key, each in self.generators.items() if each.bit_generator is generator.bit_generator)
+        key = next(keys, str(len(self.generators)))
+        self.generators.setdefault(key, generator)
+        return key
 
 
 def encode(value: Any, arrays: ArrayTable) -> Any:
@@ -120,9 +128,8 @@ def encode(value: Any, arrays: ArrayTable) -> Any:
         return {value.dtype.name: encode_number(value.item())}
     if isinstance(value, np.dtype) and value in DTYPES:
         return {"dtype": value.name}
-    if cls is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
-        state = value.bit_generator.state
-        return {"pcg64": [state["state"]["state"], state["state"]["inc"], state["has_uint32"], state["uinteger"]]}
+    if generators.is_savable(value):
+        return {"generator": arrays.key(value)}
     if cls is np.ufunc and known.host_name(f"numpy.{value.__name__}", value):
         return {"ufunc": value.__name__}
     if cls in (Kind, Operand):
@@ -149,7 +156,8 @@ def are_same(a: Any, b: Any) -> bool:
     return is_literal(b) and repr(encode(a, ArrayTable())) == repr(encode(b, ArrayTable()))
 
 
-def decode(node: Any, arrays: Mapping[int, Any]) -> Any:
+def decode(node: Any, arrays: Mapping[Any, Any]) -> Any:
+    """`arrays` has the document's arrays by index, and its generators by key."""
     if type(node) is list:
         return tuple(decode(part, arrays) for part in node)
     if type(node) is not dict:
@@ -170,7 +178,9 @@ def decode(node: Any, arrays: Mapping[int, Any]) -> Any:
         case "str_":
             return np.str_(expect(body, str, "a string"))
         case "array":
-            return pick(arrays, body, "array")
+            return pick(arrays, expect(body, int, "an array"), "array")
+        case "generator":
+            return pick(arrays, expect(body, str, "a generator"), "generator")
         case "dtype":
             return dtype_named(body)
         case "pcg64":
@@ -189,6 +199,7 @@ def decode(node: Any, arrays: Mapping[int, Any]) -> Any:
 
 
 def _generator(state: int, increment: int, has_spare: int, spare: int) -> np.random.Generator:
+    """As version 1 of the format has it, without its seed."""
     bits = np.random.PCG64(0)
     words: Any = {"state": {"state": state, "inc": increment}, "has_uint32": has_spare, "uinteger": spare}
     bits.state = bits.state | words

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import importlib
-import json
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from dy2static.eager.history import Tracked
 from dy2static.eager.programs import TapedProgram
 from dy2static.export import documents
 from dy2static.export.binding import Binder, admit, admit_on_devices
 from dy2static.export.snapshot import Loaded, Snapshot
-from dy2static.export.structure import build
+from dy2static.export.structure import Slot, build, nodes
 from dy2static.ir.program import Program
 from dy2static.ir.sharding import is_device_array
 from dy2static.ops import tracing
@@ -33,6 +33,8 @@ class LoadedFunction(Loaded):
         self._state = tuple(saved.state[str(value.name)] for value in saved.program.captured)
         self._run = compile_program(hardened)
         self._run_taped = TapedProgram(hardened, compile_program)
+        slots = [node for node in nodes(saved.result) if isinstance(node, Slot)]
+        self._tensor_outputs = {slot.index for slot in slots if slot.form == "tensor"}
 
     @property
     def program(self) -> Program:
@@ -65,21 +67,31 @@ class LoadedFunction(Loaded):
             program, data = self.program, list(map(unboxed, given))
             admitted = admit_on_devices(program, data) if self._backend == "xla" else admit(program.body.params, data)
             results = self._run_taped(*map(_reboxed, given, admitted))
+        if tensors and not any(isinstance(each, Box) for each in inputs):
+            results = [each if at in self._tensor_outputs else _plain(each) for at, each in enumerate(results)]
         return build(self._saved.result, results)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """For `copy` and for worker processes, which need the Program rather than the machine code."""
-        document, arrays = documents.encode(self._saved)
-        return _restored, (json.dumps(document), arrays, self._backend)
+        return _restored, (*documents.take_apart(self._saved), self._backend)
 
     def __repr__(self) -> str:
         return f"<loaded function {self.__name__}{self.__signature__}>"
 
 
-def _restored(text: str, arrays: list[Any], backend: str) -> LoadedFunction:
-    contents = documents.decode(json.loads(text), arrays)
+def _restored(text: str, parts: dict[Any, Any] | list[Any], backend: str) -> LoadedFunction:
+    contents = documents.put_together(text, parts if isinstance(parts, dict) else dict(enumerate(parts)))
     assert contents.snapshot is not None
     return LoadedFunction(contents.snapshot, contents.hardened[contents.program], backend)
+
+
+def _plain(result: Any) -> Any:
+    """What the Layer computed without its parameters is not a Tensor."""
+    if type(result) is list:
+        return list(map(_plain, result))
+    return (
+        result._data if isinstance(result, Tracked) and type(result._history) is int and not result._history else result
+    )
 
 
 def _reboxed(given: Any, data: Any) -> Any:

@@ -7,7 +7,7 @@ import copy
 import functools
 import inspect
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -53,12 +53,14 @@ class Snapshot:
 
 @dataclass(frozen=True, eq=False)
 class SavedLayer:
-    """`roles` says which of `ROLES` each parameter has, and `training` which mode the snapshot is of.
+    """`roles` says which of `ROLES` each name of the state_dict has, and `state` what it holds.
 
-    `other_mode` is what the Layer does in the other one: None for the same, or the reason why that was not saved.
+    An array there that a Program uses is also in that snapshot's state. `training` is the mode that the snapshot is
+    of. `other_mode` is what the Layer does in the other one: None for the same, or the reason why that was not saved.
     """
 
     roles: dict[str, str]
+    state: dict[str, Any]
     training: bool
     other_mode: Snapshot | str | None = None
 
@@ -89,17 +91,17 @@ def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
         return take_snapshot(fn, input_spec)
     example, copies = example_call(fn, input_spec), dict[int, Any]()
     present = _stage(example, True, copies)
-    if present.layer is None:
-        return present
     layer: Any = example.layer
+    if layer is None:
+        return present
+    state = {name: _copied(tensor._data, copies) for name, tensor in layer.state_dict().items()}
+    other: Snapshot | str
     try:
         with _switched(layer):
             other = _stage(example, True, copies)
     except Exception as error:  # the present mode is what was asked for, and the loaded Layer reports this if need be
-        reason = error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
-        return replace(present, layer=replace(present.layer, other_mode=reason))
-    roles = roles_in(layer, [*present.program.parameters, *other.program.parameters])
-    return replace(present, layer=SavedLayer(roles, present.layer.training, replace(other, layer=None)))
+        other = error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
+    return replace(present, layer=SavedLayer(roles_in(layer), state, bool(layer.training), other))
 
 
 @contextlib.contextmanager
@@ -157,19 +159,16 @@ def _detach(
     program.body.params, program.captured, program.read_captured = [*matching.inputs, *captured], captured, state.copy
     program.shardings = {x: sharding for x, sharding in program.shardings.items() if x in program.body.params}
     _name_outputs(program, result)
-    layer: Any = example.layer
-    saved_layer = None if layer is None else SavedLayer(roles_in(layer, program.parameters), bool(layer.training))
-    signature = _signature(example, matching.structures, variables)
-    return Snapshot(program, state, signature, matching.structures, result, saved_layer)
+    signature = _signature(example, matching.structures, variables, copies)
+    return Snapshot(program, state, signature, matching.structures, result)
 
 
-def roles_in(layer: Any, values: Iterable[Value]) -> dict[str, str]:
+def roles_in(layer: Any) -> dict[str, str]:
     """In the Layer's own order, which is the one that an optimiser's state goes by."""
-    used, parameters = {value.name for value in values}, dict(layer.named_parameters())
+    parameters = set(layer.parameters())
     return {
-        name: "buffer" if name not in parameters else "frozen" if tensor.stop_gradient else "trainable"
+        name: "buffer" if tensor not in parameters else "frozen" if tensor.stop_gradient else "trainable"
         for name, tensor in layer.state_dict().items()
-        if name in used
     }
 
 
@@ -215,7 +214,9 @@ def _copied(held: Any, copies: dict[int, Any]) -> Any:
     return copy.deepcopy(held, copies) if isinstance(held, (np.ndarray, np.random.Generator)) else held
 
 
-def _signature(example: Example, structures: dict[str, Structure], given: dict[str, Any]) -> inspect.Signature:
+def _signature(
+    example: Example, structures: dict[str, Structure], given: dict[str, Any], copies: dict[int, Any]
+) -> inspect.Signature:
     """A default that is not plain data stays only if it is what was compiled in, and is then `...`."""
     kept = []
     for name, parameter in inspect.signature(example.spec.dygraph_function, follow_wrapped=False).parameters.items():
@@ -224,5 +225,5 @@ def _signature(example: Example, structures: dict[str, Structure], given: dict[s
             if default is not parameter.empty and not is_literal(default):
                 is_compiled_in = default is given[name] and isinstance(structures[name], Fixed)
                 default = ... if is_compiled_in else None
-            kept.append(parameter.replace(default=copy.deepcopy(default), annotation=parameter.empty))
+            kept.append(parameter.replace(default=copy.deepcopy(default, copies), annotation=parameter.empty))
     return inspect.Signature(kept)

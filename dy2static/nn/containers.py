@@ -43,7 +43,7 @@ class _Ordered(Layer):
 
 
 class LayerList(_Ordered):
-    """A list whose items are sublayers. A plain list's are not."""
+    """A list whose items are sublayers."""
 
     def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
         super().__init__(() if sublayers is None else sublayers)

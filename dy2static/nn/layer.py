@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import reprlib
 import warnings
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Self
@@ -10,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from dy2static.eager import Tensor, no_grad, to_tensor
+from dy2static.eager.holders import IN_SET, UnnamedPart, held_parts
 from dy2static.ops.boxes import Model
 from dy2static.ops.tracing import active
 
@@ -18,7 +20,7 @@ class Layer(Model):
     """A function with state. Subclasses write `forward`, and keep their parts in attributes.
 
     An attribute that is a Layer is a sublayer. One that is a Tensor with `stop_gradient=False` is a parameter, and
-    stays one if it is frozen later. Buffers are registered by name.
+    stays one if it is frozen later. Both may also be kept in containers. Buffers are registered by name.
     """
 
     training = True
@@ -42,7 +44,8 @@ class Layer(Model):
                 f"{name!r} is a parameter, and would no longer be trained. Change its values with `set_value`, "
                 "or assign a Tensor that is made with stop_gradient=False."
             )
-        super().__setattr__(name, value)
+        is_plain_buffer = isinstance(value, (np.ndarray, np.generic)) and name in self._buffers
+        super().__setattr__(name, to_tensor(value) if is_plain_buffer else value)
 
     # Adding parts
 
@@ -90,44 +93,61 @@ class Layer(Model):
     def _members(self) -> list[tuple[str, Any]]:
         return list(vars(self).items())
 
+    def _held(self) -> dict[str, Any]:
+        return held_parts(dict(self._members()))
+
     def named_children(self) -> list[tuple[str, Layer]]:
-        return _once([(name, part) for name, part in self._members() if isinstance(part, Layer)])
+        return _once(list(_layers_in(dict(self._members()) | self._held()).items()))
 
     def children(self) -> list[Layer]:
         return _parts(self.named_children())
 
     def named_sublayers(self, prefix: str = "", include_self: bool = False) -> list[tuple[str, Layer]]:
-        """Every Layer below this one, each before its own, and once however often it is used."""
+        """Every Layer below this one, each before its own, and once however often it is used.
+
+        Those in containers come last, so that a container never changes the name or the place of any other.
+        """
         found: dict[Layer, str] = {}
         self._collect(prefix, found)
+        _collect_held(found, 0)
         return [(name, layer) for layer, name in found.items() if include_self or layer is not self]
 
     def _collect(self, prefix: str, found: dict[Layer, str]) -> None:
-        found[self] = prefix
-        for name, child in dict(self.named_children()).items():
-            if child not in found:
+        if self not in found:
+            found[self] = prefix
+            for name, child in _layers_in(dict(self._members())).items():
                 child._collect(_dotted(prefix, name), found)
 
     def sublayers(self, include_self: bool = False) -> list[Layer]:
         return _parts(self.named_sublayers(include_self=include_self))
 
     def apply(self, fn: Callable[[Layer], object]) -> Self:
-        """Call `fn` on every sublayer, and then on this Layer."""
-        for child in self.children():
-            child.apply(fn)
-        fn(self)
+        """Call `fn` once on every sublayer, and then on this Layer."""
+        self._apply_below(fn, {self: None})
         return self
+
+    def _apply_below(self, fn: Callable[[Layer], object], met: dict[Layer, None]) -> None:
+        for child in dict(self.named_children()).values():
+            if child not in met:
+                met[child] = None
+                child._apply_below(fn, met)
+        fn(self)
 
     def _named_tensors(
         self, prefix: str, include_sublayers: bool, wanted: Callable[[Layer, str, Tensor], bool]
     ) -> list[tuple[str, Tensor]]:
-        layers = self.named_sublayers(prefix, include_self=True) if include_sublayers else [(prefix, self)]
-        return [
-            (_dotted(path, name), part)
-            for path, layer in dict(layers).items()
-            for name, part in dict(layer._members()).items()
-            if isinstance(part, Tensor) and wanted(layer, name, part)
-        ]
+        layers = dict(self.named_sublayers(prefix, include_self=True) if include_sublayers else [(prefix, self)])
+
+        def among(parts: Callable[[Layer], dict[str, Any]]) -> list[tuple[str, Tensor]]:
+            return [
+                (_dotted(path, name), part)
+                for path, layer in layers.items()
+                for name, part in parts(layer).items()
+                if isinstance(part, Tensor) and wanted(layer, name, part)
+            ]
+
+        direct = among(lambda layer: dict(layer._members()))
+        return direct + _once(direct + among(Layer._held))[len(_once(direct)) :]
 
     def named_parameters(self, prefix: str = "", include_sublayers: bool = True) -> list[tuple[str, Tensor]]:
         return _once(self._named_tensors(prefix, include_sublayers, _is_parameter))
@@ -145,7 +165,11 @@ class Layer(Model):
 
     def state_dict(self, include_sublayers: bool = True) -> dict[str, Tensor]:
         """The parameters and persistable buffers themselves, not copies."""
-        return dict(self._named_tensors("", include_sublayers, _is_persistable))
+        state = dict(self._named_tensors("", include_sublayers, _is_persistable))
+        for name in state:
+            if IN_SET in name.split("."):
+                raise UnnamedPart(f"{name!r} is in a set, where it has no name to be saved by: use a list or a dict")
+        return state
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> tuple[list[str], list[str]]:
         """Copy values in, so compiled functions and optimisers stay valid. Gives the missing and unexpected names."""
@@ -180,10 +204,24 @@ class Layer(Model):
             layer.training = training
         return self
 
+    @reprlib.recursive_repr()
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name}={list(part.shape)}" for name, part in self.named_parameters("", False))
         lines = "".join(f"\n({name}): {child!r}" for name, child in self.named_children()).replace("\n", "\n  ")
         return f"{type(self).__name__}({shapes}{lines}" + ("\n)" if lines else ")")
+
+
+def _layers_in(parts: dict[str, Any]) -> dict[str, Layer]:
+    return {name: part for name, part in parts.items() if isinstance(part, Layer)}
+
+
+def _collect_held(found: dict[Layer, str], done: int) -> None:
+    pending = dict(list(found.items())[done:])
+    for layer, path in pending.items():
+        for name, child in _layers_in(layer._held()).items():
+            child._collect(_dotted(path, name), found)
+    if pending:
+        _collect_held(found, done + len(pending))
 
 
 def _is_buffer(layer: Layer, name: str, tensor: Tensor) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -69,9 +70,9 @@ class Optimizer:
         for slot in itertools.chain(self._slots):
             slot[0].clear_grad()
 
-    def _arrays(self) -> dict[str, Any]:
-        named = {"steps": self._counts, "learning_rate": self._rate}
-        for place, (_, *moments) in enumerate(self._slots):
+    def _arrays(self, count: int | None = None) -> dict[str, Any]:
+        named = {"steps": self._counts[:count], "learning_rate": self._rate}
+        for place, (_, *moments) in enumerate(self._slots[:count]):
             named.update((f"{name}.{place}", moment) for name, moment in zip(self._moments, moments))
         return named if self._schedule is None else named | {"last_epoch": self._schedule._epoch}
 
@@ -80,12 +81,16 @@ class Optimizer:
         return {name: array.copy() for name, array in self._arrays().items()}
 
     def set_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        arrays = self._arrays()
+        """The state may be that of the first parameters only, as when the model has gained some."""
+        count = np.size(state_dict.get("steps", self._counts))
+        arrays = self._arrays(count)
         for name in arrays.keys() | state_dict.keys():
             if name not in arrays or name not in state_dict or np.shape(state_dict[name]) != arrays[name].shape:
                 raise ValueError(f"the state_dict is another optimiser's: they differ in {name!r}")
         for name, array in arrays.items():
             array[...] = state_dict[name]
+        if count < len(self._slots):
+            warnings.warn(f"the state_dict has only the first {count} of {len(self._slots)} parameters", stacklevel=2)
 
 
 class SGD(Optimizer):
