@@ -57,6 +57,11 @@ def _require_small(document_bytes: int) -> None:
         raise ValueError(f"its JSON is oversized: it is over the limit of {MAX_DOCUMENT_BYTES:,} bytes")
 
 
+def _version_for(document: dict[str, Any]) -> int:
+    """The earliest that holds it, so that earlier releases open what they can."""
+    return 2 if "generators" in document or "state" in document.get("layer", ()) else 1
+
+
 def _require_known(version: int) -> None:
     if version > VERSION:
         raise ValueError(f"it has format version {version}, newer than this release's {VERSION}: upgrade dy2static")
@@ -99,7 +104,7 @@ def _binary(document: dict[str, Any], arrays: Sequence[Any]) -> Iterator[bytes |
     described = list(map(_describe, arrays))
     text = json.dumps(document | {"arrays": described}, separators=(",", ":")).encode()
     _require_small(len(text))
-    start = _HEADER.pack(MAGIC, VERSION, len(text), sum(array.nbytes for array in arrays)) + text
+    start = _HEADER.pack(MAGIC, _version_for(document), len(text), sum(array.nbytes for array in arrays)) + text
     checksum = hashlib.sha256(start)
     yield start
     for array, description in zip(arrays, described):
@@ -152,7 +157,7 @@ def _stored_bytes(array: Any, order: Any) -> memoryview:
 def _text(document: dict[str, Any], arrays: Sequence[Any]) -> list[bytes]:
     _require_small(sum(2 * array.nbytes for array in arrays if array.size > _MOST_LISTED))
     listed = [_describe(array) | {"values": _listed_values(array)} for array in arrays]
-    text = (_lay_out({"dy2static": VERSION, **document, "arrays": listed}, "") + "\n").encode()
+    text = (_lay_out({"dy2static": _version_for(document), **document, "arrays": listed}, "") + "\n").encode()
     _require_small(len(text))
     return [text]
 

@@ -84,7 +84,12 @@ def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
     document = {"program": Encoder(arrays).program(saved.program), "function": _encode_function(saved, arrays)}
     if saved.layer is not None:
         node = document["layer"] = {"roles": saved.layer.roles, "training": saved.layer.training}
-        node["state"] = {name: literals.encode(held, arrays) for name, held in saved.layer.state.items()}
+        used, state = (
+            {value.name: saved.state[str(value.name)] for value in saved.program.parameters},
+            saved.layer.state,
+        )
+        if not all(isinstance(held, np.ndarray) and used.get(name) is held for name, held in state.items()):
+            node["state"] = {name: literals.encode(held, arrays) for name, held in state.items()}
         other = saved.layer.other_mode
         if isinstance(other, str):
             node["other_mode"] = other
@@ -139,7 +144,7 @@ class _Reader:
         modes = [present]
         if other is not None and type(other) is not str:
             modes.append(other := self._snapshot(*fields(other, "the other mode", "program function")))
-        if stored is None:  # version 1 holds only what its Programs use
+        if stored is None:  # it is all among the Programs' parameters
             state = {
                 str(value.name): mode.state[str(value.name)] for mode in modes for value in mode.program.parameters
             }
