@@ -1,6 +1,7 @@
 """Writes, views and aliases: the functional form against the interpreter, and its model against Python."""
 
 import contextlib
+import re
 import textwrap
 
 import numpy as np
@@ -161,7 +162,7 @@ def test_known_strides_say_whether_a_reshape_is_a_view(tmp_path):
 def test_random_programs(tmp_path):
     compared = 0
     for seed in range(24):
-        source = random_programs.source_of(seed).replace("np.argsort(a)", "np.argsort(a, stable=True)")
+        source = re.sub(r"np\.argsort\((.*)\)\]", r"np.argsort(\1, stable=True)]", random_programs.source_of(seed))
         function, example = function_from(source, "function", tmp_path), random_programs.arguments_of(seed, 4)
         with contextlib.suppress(ConversionError):
             program = staged(function, example, "open")

@@ -143,6 +143,41 @@ def test_a_long_float32_sum_is_as_accurate_as_numpys():
     compare({"sum": np.sum}, np.full(3_000_000, 0.1, np.float32))
 
 
+def test_a_long_float32_product_is_as_accurate_as_numpys():
+    x = np.full(1_000_000, 0.1, np.float32)
+    for length in (None, len(x)):
+        (total,) = Model(lambda x: x @ x, [InputSpec([length], "float32")])(x).values()
+        assert total == pytest.approx(10_000, rel=1e-4)
+
+
+def test_extremes_of_integers_that_differ_in_bit_31():
+    calls = {name: getattr(np, name) for name in ("max", "min", "argmax", "argmin", "sort", "ptp")}
+    calls |= {"clip": lambda x: np.clip(x, 4, 2**31 + 9), "maximum": lambda x: np.maximum(x, x[::-1])}
+    compare(calls, np.array([1, 3_000_000_000, 2, 5, 7, 9, 4, 3]))
+    kernels = {node.op_type for node in Model(lambda x: (x.max(), x.min()), [InputSpec([8], "int64")]).proto.graph.node}
+    assert not kernels & {"ReduceMax", "ReduceMin", "Max", "Min"}  # which only newer runtimes get right
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_products_overflow_only_where_numpys_do(dtype):
+    calls = {"prod": np.prod, "cumprod": np.cumprod, "of rows": lambda x: x.reshape(2, -1).prod(axis=1)}
+    compare(calls, np.tile(np.array([2.0**20, 2.0**-20], dtype), 1000))
+
+
+def test_arithmetic_is_not_rewritten():
+    def function(x):
+        return 1 / x * x[::-1], np.copysign(1, x + 0.0), np.copysign(1, x[:1].sum()), np.copysign(1, np.maximum(x, 0))
+
+    x = np.array([-0.0, *np.random.default_rng(0).normal(size=30)])
+    np.testing.assert_equal(tuple(Model(function, [InputSpec([None], "float64")])(x).values()), function(x))
+
+
+def test_a_fourier_transform_of_any_length_keeps_its_digits():
+    x = np.random.default_rng(0).normal(size=1000)
+    (spectrum,) = Model(lambda x: np.fft.fft(x), [InputSpec([None], "float64")])(x).values()
+    np.testing.assert_allclose(spectrum, as_reals(np.fft.fft(x)), 0, 1e-14 * np.linalg.norm(x))
+
+
 def test_python_ints_are_exact_or_fail():
     def function(a, b):
         return int(a) + int(b), int(a) - int(b), int(a) * int(b)

@@ -8,6 +8,7 @@ import onnx
 import pytest
 
 from dy2static import ConversionError, InputSpec, export_onnx, to_static
+from dy2static.export.onnx import graph
 from tests.onnx_export.harness import ROOT, Model, RunFailure, function_from
 
 VECTOR = InputSpec([None], "float64")
@@ -22,9 +23,9 @@ def signature_of(values):
     }
 
 
-def op_types(graph):
-    inner = [each.g for node in graph.node for each in node.attribute if each.HasField("g")]
-    return {node.op_type for node in graph.node}.union(*map(op_types, inner))
+def op_types(proto):
+    inner = [each.g for node in proto.node for each in node.attribute if each.HasField("g")]
+    return {node.op_type for node in proto.node}.union(*map(op_types, inner))
 
 
 def test_names_and_dimensions():
@@ -135,9 +136,37 @@ def test_refusals_name_the_op_and_the_line(line, reason, tmp_path):
     assert path.read_bytes() == b"earlier"
 
 
-def test_an_open_order_of_ties_is_pointed_out(tmp_path):
+def test_an_open_order_of_ties_fails_the_run_if_it_can_show(tmp_path):
     with pytest.warns(UserWarning, match='kind="stable"'):
         export_onnx(lambda x: np.argsort(x), tmp_path / "model.onnx", [VECTOR])
+    assert Model(lambda x: x[np.argsort(x)], [VECTOR]).assert_like_python([np.array([1.0, 0.0, 1.0])]) is None
+    model = Model(lambda x: np.argsort(x), [VECTOR])
+    for distinct in ([], [2, np.nan, 1]):
+        assert model.assert_like_python([np.array(distinct)]) is None
+    for tied in ([1.0, 0.0, 1.0], [np.nan, 1, np.nan]):
+        with pytest.raises(RunFailure, match='kind="stable"'):
+            model(np.array(tied))
+
+
+def test_the_sine_of_a_complex_infinity_fails_the_run():
+    model = Model(lambda z: np.sin(z), [InputSpec([None], "complex128")])
+    with pytest.raises(RunFailure, match="complex infinity"):
+        model(np.array([complex(0, np.inf)]))
+
+
+def test_a_stored_array_keeps_its_dtype_however_often_it_is_used(monkeypatch):
+    weights = np.random.default_rng(0).integers(-128, 128, 10_000).astype(np.int8)
+
+    def function(x):
+        return x + weights, x * weights, x / weights, np.maximum(x, weights)
+
+    monkeypatch.setattr(graph, "_MOST_STORED_BYTES", 11_000)
+    model = Model(function, [InputSpec([10_000], "int8")])
+    assert model.assert_like_python([weights[::-1].copy()]) is None
+    assert model.proto.ByteSize() < 2 * weights.nbytes
+    monkeypatch.setattr(graph, "_MOST_STORED_BYTES", 9_000)
+    with pytest.raises(ConversionError, match="2 GB"):
+        Model(function, [InputSpec([10_000], "int8")])
 
 
 def test_without_onnx_the_error_says_what_to_install(tmp_path):

@@ -36,6 +36,13 @@ def _divide(a: Parts, b: Parts) -> Parts:
     return where(_is_zero(b), (a[0] / abs(b[0]), a[1] / abs(b[1])), _quotient(a, b))
 
 
+def _reciprocal(z: Parts) -> Parts:
+    def by_first(x: Wire, y: Wire) -> Parts:
+        return 1 / (x + y * (y / x)), -(y / x) / (x + y * (y / x))
+
+    return where(abs(z[0]) >= abs(z[1]), by_first(*z), tuple(-part for part in by_first(z[1], z[0])[::-1]))
+
+
 def _is_zero(z: Parts) -> Wire:
     return z[0].equals(0) & z[1].equals(0)
 
@@ -50,8 +57,10 @@ def _scaled(size: Wire, factor: Wire) -> Wire:
 
 
 def _exp(z: Parts) -> Parts:
-    size, angle = reals.exp(z[0]), select(z[0].equals(-math.inf) & ~reals.isfinite(z[1]), 0, z[1])
-    return size * reals.cos(angle), _scaled(size, reals.sin(angle))
+    half = reals.exp(z[0] * 0.5)  # the whole may overflow where the parts do not
+    angle = select(z[0].equals(-math.inf) & ~reals.isfinite(z[1]), reals.copysign(z[1].like(0), z[1]), z[1])
+    real = select(z[0].equals(math.inf) & ~reals.isfinite(z[1]), math.inf, half * reals.cos(angle) * half)
+    return real, _scaled(half, _scaled(half, reals.sin(angle)))
 
 
 def _log(z: Parts) -> Parts:
@@ -83,7 +92,7 @@ FUNCTIONS: dict[str, Callable[..., Parts]] = {
     "multiply": multiply,
     "square": lambda z: multiply(z, z),
     "divide": _divide,
-    "reciprocal": lambda z: _quotient((z[0].like(1), z[0].like(0)), z),
+    "reciprocal": _reciprocal,
     "positive": lambda z: z,
     "negative": lambda z: (-z[0], -z[1]),
     "conjugate": lambda z: (z[0], -z[1]),
@@ -94,6 +103,8 @@ FUNCTIONS: dict[str, Callable[..., Parts]] = {
     "isinf": lambda z: (reals.isinf(z[0]) | reals.isinf(z[1]),),
     "isfinite": lambda z: (reals.isfinite(z[0]) & reals.isfinite(z[1]),),
 }
+
+OF_FINITE_NUMBERS = ("sin", "cos", "power")  # C has rules of its own for their infinities
 
 # These take parts of float64 alone.
 DOUBLE_FUNCTIONS: dict[str, Callable[..., Parts]] = {

@@ -79,6 +79,8 @@ def apply(function: str, operands: list[Parts], dtype: DType) -> Parts:
     if function == "where":
         return complexes.where(operands[0][0], *operands[1:])
     function = logical_form(function, operands[0][0].dtype)
+    if dtype == np.float16 and function in ("maximum", "minimum", "fmax", "fmin"):
+        operands = operands[::-1]  # of two zeros NumPy takes the first, in this dtype alone
     if function in _LOGICAL:
         return (_LOGICAL[function](*(cast(operand, BOOL)[0] for operand in operands)),)
     if len(operands[0]) == 2:

@@ -16,6 +16,7 @@ from dy2static.ir.types import BOOL, INT64, DType
 Operand: TypeAlias = "Wire | float"
 
 _LARGEST_LOCAL_CONSTANT = 64  # elements; larger ones are stored once, in the outermost graph
+_MOST_STORED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 _DEEPEST_NESTING = 30  # protobuf reads messages 100 deep, and each graph in a graph takes three
 _FOLDED = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
 
@@ -24,11 +25,28 @@ class Inexpressible(Exception):
     """Says what ONNX cannot do, and perhaps what to do instead. Whoever knows the user's line adds it."""
 
 
+def _is_small(x: Wire) -> bool:
+    """Whether it is a constant that may be stored again, in another form."""
+    return x.data is not None and x.data.size <= _LARGEST_LOCAL_CONSTANT
+
+
+def _beyond_rewriting(op_type: str, a: Wire, b: Wire) -> Wire | None:
+    """ONNX Runtime drops `x + 0`, which keeps a -0.0, and turns `1 / x * y` into `y / x`."""
+    if op_type == "Div" and a.is_always(1):
+        return a.like(-1).then("Div", -b)
+    for x, zero in {"Add": [(a, b), (b, a)], "Sub": [(a, b)]}.get(op_type, []):
+        if zero.is_always(0) and np.signbit(zero.data) == (op_type == "Sub"):
+            return x.like(0).then("Sub", -x)
+    return None
+
+
 def _operator(op_type: str, *, result: DType | None = None, swap: bool = False) -> Callable[[Wire, Operand], Wire]:
     def apply(wire: Wire, other: Operand) -> Wire:
         left, right = (wire.like(other), wire) if swap else (wire, wire.like(other))
-        if op_type in _FOLDED and wire.dtype == INT64 and left.data is not None and right.data is not None:
+        if op_type in _FOLDED and wire.dtype == INT64 and _is_small(left) and _is_small(right):
             return wire.graph.constant(_FOLDED[op_type](left.data, right.data))
+        if wire.dtype.kind == "f" and (exact := _beyond_rewriting(op_type, left, right)):
+            return exact
         name = f"Bitwise{op_type}" if op_type in ("And", "Or", "Xor") and wire.dtype != BOOL else op_type
         return left.then(name, right, dtype=result)
 
@@ -75,7 +93,7 @@ class Wire:
         dtype = np.dtype(dtype)
         if dtype == self.dtype:
             return self
-        if self.data is not None and np.can_cast(self.dtype, dtype):
+        if _is_small(self) and np.can_cast(self.dtype, dtype):
             return self.graph.constant(self.data.astype(dtype))
         return self.then("Cast", dtype=dtype, to=helper.np_dtype_to_tensor_dtype(dtype))
 
@@ -134,6 +152,7 @@ class Graph:
 
     def __init__(self, reserved_names: Collection[str]) -> None:
         self._scopes = [_Scope()]
+        self._stored_bytes = 0
         self._names = (name for number in itertools.count() if (name := f"v{number}") not in reserved_names)
         self._outer_needs: dict[str, set[str]] = {}  # for each nested graph, the names that it takes from outside
 
@@ -186,7 +205,7 @@ class Graph:
     def loop(
         self, count: Operand | None, start: Wire | bool, state: Sequence[Wire], body: Callable[..., Sequence[Any]]
     ) -> list[Wire]:
-        """`body(index, *state)` gives whether to go on, then the next state."""
+        """`body(index, *state)` gives whether to go on, the next state, and any values to stack as further results."""
         index, going, *params = map(self._fresh, [self.constant(0), self.constant(True), *state])
         inputs = [describe(index, ()), describe(going, ()), *map(describe, params)]
 
@@ -194,7 +213,8 @@ class Graph:
             go_on, *following = body(index, *params)
             return [going.like(go_on), *following]
 
-        return self.nodes("Loop", [count, start, *state], state, body=self._nested(inputs, run)[0])
+        nested, results = self._nested(inputs, run)
+        return self.nodes("Loop", [count, start, *state], [*state, *results[1 + len(state) :]], body=nested)
 
     def rename(self, wire: Wire, name: str) -> Wire:
         self._scopes[-1].nodes.append(helper.make_node("Identity", [self._name_of(wire)], [name]))
@@ -236,10 +256,13 @@ class Graph:
         wire = given if isinstance(given, Wire) else self.constant(given)
         if wire.data is None:
             return wire.name
-        is_small = wire.data.size <= _LARGEST_LOCAL_CONSTANT
+        is_small = _is_small(wire)
         scope = self._scopes[-1 if is_small else 0]
         key = (wire.dtype, wire.data.shape, wire.data.tobytes()) if is_small else wire
         if key not in scope.known:
+            self._stored_bytes += wire.data.nbytes
+            if self._stored_bytes > _MOST_STORED_BYTES:
+                raise Inexpressible("2 GB or more of arrays in one file", "pass the largest as arguments.")
             scope.known[key] = next(self._names)
             scope.constants[scope.known[key]] = wire.data
         return str(scope.known[key])

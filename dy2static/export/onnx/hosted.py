@@ -13,7 +13,9 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.export.onnx import elementwise, folds, recipes
 from dy2static.export.onnx.complexes import Parts
-from dy2static.export.onnx.graph import Inexpressible
+from dy2static.export.onnx.graph import Inexpressible, Wire
+from dy2static.export.onnx.raising import with_raises_as_checks
+from dy2static.export.onnx.reduced import any_of
 from dy2static.export.snapshot import take_snapshot
 from dy2static.ir import memory_checks
 from dy2static.ir.builder import constant
@@ -34,6 +36,15 @@ class Replacement:
     arguments: list[Value]
 
 
+@dataclass(frozen=True)
+class Provided:
+    """A result that is NumPy's if the test holds. If not, the run fails with the message."""
+
+    result: Parts
+    holds: Wire
+    otherwise: str
+
+
 def _sort_order(op: Op, a: Parts, axis: int | None) -> tuple[Parts, Any, int]:
     a, axis = (tuple(part.reshaped([-1]) for part in a), 0) if axis is None else (a, axis)
     return a, folds.stable_order(a, axis), axis
@@ -44,14 +55,19 @@ def _sort(op: Op, a: Parts, axis: int | None = -1, kind: str | None = None, *, s
     return (flat.then("GatherElements", order, axis=axis),)
 
 
-def _argsort(op: Op, a: Parts, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None) -> Parts:
-    if not stable and kind not in ("stable", "mergesort") and op.position:
-        message = (
-            "np.argsort leaves the order of equal elements open, and the ONNX model keeps them in their order. "
-            'Pass kind="stable" to have NumPy do the same.'
-        )
-        warnings.warn_explicit(message, UserWarning, op.position.file, op.position.line)
-    return (_sort_order(op, a, axis)[1],)
+def _argsort(
+    op: Op, a: Parts, axis: int | None = -1, kind: str | None = None, *, stable: bool | None = None
+) -> Parts | Provided:
+    (flat,), order, axis = _sort_order(op, a, axis)
+    if stable or kind in ("stable", "mergesort"):
+        return (order,)
+    ordered, length = elementwise.widened(flat).then("GatherElements", order, axis=axis), flat.length(axis)
+    earlier, later = ordered.sliced(0, -1, axis), ordered.sliced(1, length, axis)
+    is_tied = earlier.equals(later) | ~earlier.equals(earlier)  # NaNs come last
+    message = 'the order that np.argsort gives equal elements depends on the CPU; pass kind="stable" to settle it'
+    if op.position:
+        warnings.warn_explicit(f"A tie fails the run: {message}.", UserWarning, op.position.file, op.position.line)
+    return Provided((order,), ~any_of(is_tied), message)
 
 
 def _joined(op: Op, arrays: Parts, axis: int, *, is_new: bool) -> Parts:
@@ -81,7 +97,7 @@ def _special(name: str) -> Callable[..., Parts]:
     return lambda op, x: elementwise.apply(f"scipy.special.{name}", [elementwise.cast(x, FLOAT64)], FLOAT64)
 
 
-_DIRECT: dict[str, Callable[..., Parts]] = {
+_DIRECT: dict[str, Callable[..., Parts | Provided]] = {
     "numpy.sort": _sort,
     "numpy.argsort": _argsort,
     "numpy.concatenate": lambda op, arrays, axis=0, **typing: _joined(op, arrays, axis, is_new=False),
@@ -97,7 +113,7 @@ _DIRECT: dict[str, Callable[..., Parts]] = {
 }
 
 
-def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Replacement:
+def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Provided | Replacement:
     call = op.attrs["call"]
     if call.function in (memory_checks.require_apart, memory_checks.require_contiguous):
         return []  # true of any values
@@ -116,7 +132,8 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Replaceme
         _, first, *options = arguments
         if isinstance(first, Operand) and not any(isinstance(leaf, Operand) for leaf in leaves(options)):
             args, kwargs = fill((call.args, dict(call.kwargs)), list(map(read, op.operands)))
-            return [direct(op, *args, **kwargs)]
+            result = direct(op, *args, **kwargs)
+            return result if isinstance(result, Provided) else [result]
     if recipe and (arguments := _bound(recipe, *call.args, **call.kwargs)):
         return _staged(op, recipe, arguments)
     raise Inexpressible(f"`{call.name}` with these arguments")
@@ -151,5 +168,5 @@ def _staged(op: Op, recipe: Callable[..., Any], arguments: list[Any]) -> Replace
         snapshot = take_snapshot(recipe, map_leaves(as_spec, arguments), numbers_as_inputs=False)
     except (NotImplementedError, ConversionError) as error:
         raise Inexpressible(f"`{name}` with these arguments") from error
-    body = functionalize(optimize(snapshot.program, inputs_overlap=False)).program.body
+    body = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False)).program.body
     return Replacement(body, [values[str(param.name)] for param in body.params])

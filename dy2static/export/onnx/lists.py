@@ -35,6 +35,12 @@ def _spliced(items: Wire, index: Wire, removed: int, added: Wire | None) -> Wire
     return items if added is None else items.then("SequenceInsert", added, index, is_sequence=True)
 
 
+def _get(op: Op, items: Wire, index: Wire) -> Wire:
+    if items.data is not None and not items.data.size:  # no run gets here, but ONNX Runtime 1.23 folds it, and fails
+        return items.like(0)
+    return items.then("SequenceAt" if items.is_sequence else "Gather", index)
+
+
 def _stack(op: Op, items: Wire, count: Wire, *shape: Wire) -> Wire:
     if not items.is_sequence:
         return items
@@ -44,7 +50,7 @@ def _stack(op: Op, items: Wire, count: Wire, *shape: Wire) -> Wire:
 
 MOVES: dict[Primitive, Callable[..., Wire]] = {
     primitives.list_length: lambda op, items: length(items),
-    primitives.list_get: lambda op, items, index: items.then("SequenceAt" if items.is_sequence else "Gather", index),
+    primitives.list_get: _get,
     primitives.list_stack: _stack,
     updates.list_with_set: lambda op, items, item, index: _spliced(items, index, 1, item),
     updates.list_with_inserted: lambda op, items, item, index: _spliced(items, index, 0, item),

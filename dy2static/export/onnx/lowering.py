@@ -1,19 +1,22 @@
 """Turns the ops of a Program without writes into nodes.
 
-ONNX has no exceptions. A check is a Gather that goes out of bounds if it fails, named after the error. Each
-takes the result of the one before, always 0, and branches, loops and the outputs wait for the latest.
+ONNX has no exceptions. A check is a Squeeze, named after the error, of a vector that is too long if it fails. A runtime
+need not test an index, but cannot go on without a shape. Each check takes the result of the one before, always 0, and
+branches, loops and the outputs wait for the latest.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import PurePath
 
 import numpy as np
 
 from dy2static.errors import ConversionError, Position
-from dy2static.export.onnx import arrays, elementwise, folds, hosted, lists
+from dy2static.export.onnx import arrays, complexes, elementwise, folds, hosted, lists, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Inexpressible, Operand, Wire, select
@@ -22,7 +25,7 @@ from dy2static.ir import primitives
 from dy2static.ir.functional import updates
 from dy2static.ir.passes.queries import always_fails, is_array, operands_if
 from dy2static.ir.program import Block, Constant, Op, Primitive, Role, Value
-from dy2static.ir.types import Dim, ListType, TensorType, Type
+from dy2static.ir.types import INT64, Dim, ListType, TensorType, Type
 
 _MOVES = arrays.MOVES | lists.MOVES
 _BROADCASTING = {"add", "subtract", "multiply", "divide", "where", *elementwise.COMPARISONS}
@@ -39,8 +42,8 @@ _COMPUTATIONS: dict[Primitive, Callable[..., Parts]] = {
     primitives.reinterpret: arrays.reinterpret,
     primitives.reduce: lambda op, x: folds.reduce(x, op.operands[0].tensor, **op.attrs),
     primitives.arg_extreme: lambda op, x: (folds.arg_extreme(x, **op.attrs),),
-    primitives.scan: lambda op, x: folds.scan(x, op.result.dtype, **op.attrs),
-    primitives.matmul: lambda op, a, b: folds.matmul(a, b),
+    primitives.scan: lambda op, x: folds.scan(x, op.result.dtype, op.result.tensor.ndim, **op.attrs),
+    primitives.matmul: lambda op, a, b: folds.matmul(a, b, op.operands[0].tensor.shape[-1]),
     updates.with_scattered: arrays.with_scattered,
     updates.with_complex_part: _with_complex_part,
 }
@@ -88,8 +91,8 @@ class Lowering:
         return list(map(self._read, block.yields))
 
     def require(self, holds: Wire, label: str) -> None:
-        inputs = [[0], select(holds, self._checked, 1)]
-        (self._checked,) = self.graph.nodes("Gather", inputs, [self._checked], label=label)
+        zeros = self.graph.iota(self._checked + select(holds, 1, 2))
+        (self._checked,) = self.graph.nodes("Squeeze", [zeros, [0]], [self._checked], label=label)
 
     def after_checks(self, wires: Sequence[Wire]) -> list[Wire]:
         """The same values, which no runtime can give without running the checks."""
@@ -121,7 +124,7 @@ class Lowering:
         if op.primitive is primitives.host:
             return self._host(op)
         if op.primitive is primitives.elementwise:
-            return [elementwise.apply(op.attrs["function"], self._unstretched(op), op.result.dtype)]
+            return [self._elementwise(op, op.attrs["function"], self._unstretched(op))]
         if op.primitive is primitives.check:
             message = (op.attrs["message"] or "").replace("{}", "...")
             self._check(op, self._read(op.operands[0])[0], op.attrs["error"], message)
@@ -139,6 +142,14 @@ class Lowering:
         if op.primitive in (primitives.undefined, primitives.empty, primitives.list_new):
             return [self._placeholder(op.result.type, _flat(operands))]
         raise Inexpressible(f"`{op.primitive.name}`")
+
+    def _elementwise(self, op: Op, function: str, operands: list[Parts]) -> Parts:
+        if op.result.dtype.kind == "c" and function in complexes.OF_FINITE_NUMBERS:
+            is_infinite = functools.reduce(operator.or_, map(reals.isinf, _flat(operands)))
+            self._check(
+                op, ~any_of(is_infinite), ConversionError, f"the model lacks `{function}` of a complex infinity"
+            )
+        return elementwise.apply(function, operands, op.result.dtype)
 
     def _unstretched(self, op: Op) -> list[Parts]:
         """The operands, less the stretching that the node does by itself as long as one has the full shape."""
@@ -165,6 +176,9 @@ class Lowering:
 
     def _host(self, op: Op) -> Sequence[Parts]:
         lowered = hosted.lower(op, self._read)
+        if isinstance(lowered, hosted.Provided):
+            self._check(op, lowered.holds, ConversionError, lowered.otherwise)
+            return [lowered.result]
         if not isinstance(lowered, hosted.Replacement):
             return lowered
         outer, self._call_site = self._call_site, self._call_site or op
@@ -192,6 +206,12 @@ class Lowering:
             results = self.graph.loop(None, first & allowed, [*state, *[before] * checks], run_body)
         else:
             if_true, if_false = op.blocks
-            results = self.graph.branch(first & allowed, lambda: run(if_true, before), lambda: run(if_false, before))
+            test = first & allowed
+
+            def side(block: Block, is_other: Wire) -> list[Wire]:
+                """A check that is certain to fail must not do so when a runtime folds constants."""
+                return run(block, is_other.to(INT64) if checks and before.data is not None else before)
+
+            results = self.graph.branch(test, lambda: side(if_true, ~test), lambda: side(if_false, test))
         self._checked = results[-1] if checks else before
         return _grouped(results, op.results)

@@ -14,6 +14,7 @@ from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.raising import with_raises_as_checks
+from dy2static.export.onnx.ties import settle_unseen_ties
 from dy2static.export.snapshot import Snapshot
 from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.ir import primitives
@@ -24,12 +25,12 @@ from dy2static.ir.program import Program, Value
 from dy2static.ir.types import Dim, ListType, TensorType, Type
 
 OPSET, IR_VERSION = 18, 8
-_MOST_STORED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 
 
 def build_model(snapshot: Snapshot) -> onnx.ModelProto:
     functional = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False))
     program = functional.program
+    settle_unseen_ties(program)
     last_line = next((op.position for op in reversed(snapshot.program.body.ops) if op.position), None)
     while last_line and last_line.caller:
         last_line = last_line.caller
@@ -91,8 +92,6 @@ def _packed(parts: Parts, value: Value) -> Wire:
 
 def _stored(lowering: Lowering, snapshot: Snapshot, captured: Sequence[Value]) -> list[Parts]:
     held = {x: np.asarray(snapshot.state[str(x.name)], x.dtype) for x in filter(_is_tensor, captured)}
-    if sum(array.nbytes for array in held.values()) > _MOST_STORED_BYTES:
-        raise Inexpressible("2 GB or more of arrays in one file", "pass the largest as arguments.")
     return [lowering.constant(held[value]) if value in held else () for value in captured]
 
 

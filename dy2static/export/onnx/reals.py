@@ -64,31 +64,36 @@ def _floor_divide(a: Wire, b: Wire) -> Wire:
     return select(b.equals(0), a / b, copysign(whole, a / b))
 
 
-def _sine(x: Wire, half_turns: float, op_type: str) -> Wire:
+def _cosine(x: Wire) -> Wire:
+    """Older ONNX Runtimes have no Cos of float64."""
+    return x.then("Cos") if x.dtype == np.float32 else 1 - 2 * (x * 0.5).then("Sin") * (x * 0.5).then("Sin")
+
+
+def _sine(x: Wire, half_turns: float, plain: Callable[[Wire], Wire]) -> Wire:
     """sin(x + half_turns * pi). ONNX Runtime's float64 kernels are only absolutely accurate near their zeros."""
     if x.dtype == np.float32:
-        return x.then(op_type)
+        return plain(x)
     turns = rint(x / math.pi + half_turns)
     rest = x
     for term in _PI_TERMS:
         rest = rest - (turns - half_turns) * term
     reduced = rest.then("Sin") * (1 - 4 * (turns * 0.5 - floor(turns * 0.5)))
-    return select((abs(x) < _LARGEST_REDUCED_ANGLE) & (abs(x) > 1), reduced, x.then(op_type))
+    return select((abs(x) < _LARGEST_REDUCED_ANGLE) & (abs(x) > 1), reduced, plain(x))
 
 
 def sin(x: Wire) -> Wire:
-    return _sine(x, 0, "Sin")
+    return _sine(x, 0, _node("Sin"))
 
 
 def cos(x: Wire) -> Wire:
-    return _sine(x, 0.5, "Cos")
+    return _sine(x, 0.5, _cosine)
 
 
 def _arctan(x: Wire) -> Wire:
     """The float32 result, plus the tangent of what it lacks."""
     x = maximum(minimum(x, 1e100), -1e100)
     rough = x.to(np.float32).then("Atan").to(x.dtype)
-    sine, cosine = rough.then("Sin"), rough.then("Cos")
+    sine, cosine = rough.then("Sin"), cos(rough)
     return copysign(rough + (x * cosine - sine) / (cosine + x * sine), x)
 
 
@@ -179,7 +184,7 @@ def _erfc_far_out(x: Wire) -> Wire:
 
 def _erf(x: Wire) -> Wire:
     if x.dtype == np.float32:
-        return x.then("Erf")
+        return select(isnan(x), x, x.then("Erf"))
     return select(abs(x) < _ERF_SWITCH, _erf_near_zero(x), copysign(1 - _erfc_far_out(abs(x)), x))
 
 
@@ -201,10 +206,10 @@ FUNCTIONS: dict[str, Callable[..., Wire]] = {
     "signbit": signbit,
     "copysign": copysign,
     "heaviside": lambda x, at_zero: select(x.equals(0), at_zero, select(isnan(x), x, (x > 0).to(x.dtype))),
-    "maximum": maximum,
-    "minimum": minimum,
-    "fmax": lambda a, b: select(isnan(b) | (a >= b), a, b),
-    "fmin": lambda a, b: select(isnan(b) | (a <= b), a, b),
+    "maximum": lambda a, b: select(isnan(a) | (a > b), a, b),  # Max leaves open which of two zeros it takes
+    "minimum": lambda a, b: select(isnan(a) | (a < b), a, b),
+    "fmax": lambda a, b: select(isnan(b) | (a > b), a, b),
+    "fmin": lambda a, b: select(isnan(b) | (a < b), a, b),
     "floor": floor,
     "ceil": ceil,
     "rint": rint,
@@ -218,7 +223,7 @@ FUNCTIONS: dict[str, Callable[..., Wire]] = {
     "log": log,
     "sin": sin,
     "cos": cos,
-    "tanh": _node("Tanh"),
+    "tanh": lambda x: select(abs(x) < 1e-30, x, x.then("Tanh")),
     **dict.fromkeys(["deg2rad", "radians"], lambda x: x * (math.pi / 180)),
     **dict.fromkeys(["rad2deg", "degrees"], lambda x: x * (180 / math.pi)),
     "scipy.special.erf": _erf,
@@ -250,5 +255,5 @@ DOUBLE_FUNCTIONS: dict[str, Callable[..., Wire]] = {
     "scipy.special.erfc": _erfc,
     "scipy.special.ndtr": lambda x: _erfc(x * -math.sqrt(0.5)) * 0.5,
     "scipy.special.logit": lambda p: select(abs(p - 0.5) < 0.2, _log1p((2 * p - 1) / (1 - p)), log(p / (1 - p))),
-    "scipy.special.log_expit": lambda x: minimum(x, 0) - _log1p(exp(-abs(x))),
+    "scipy.special.log_expit": lambda x: -(_log1p(exp(-abs(x))) - minimum(x, 0)),
 }

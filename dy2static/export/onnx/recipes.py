@@ -73,10 +73,14 @@ def lexsort(keys: Any) -> Any:
 
 
 def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False) -> Any:
+    return _unique(ar, return_index, return_inverse, return_counts, are_apart=_precedes)
+
+
+def _unique(ar: Any, return_index: bool, return_inverse: bool, return_counts: bool, are_apart: Any) -> Any:
     order = np.argsort(np.ravel(ar), kind="stable")
     ordered = np.ravel(ar)[order]
     is_first = np.ones(len(order), bool)
-    is_first[1:] = _precedes(ordered[:-1], ordered[1:])
+    is_first[1:] = are_apart(ordered[:-1], ordered[1:])
     starts = np.flatnonzero(is_first)
     inverse = np.empty(len(order), np.int64)
     inverse[order] = np.cumsum(is_first) - 1
@@ -86,7 +90,7 @@ def unique(ar: Any, return_index: bool = False, return_inverse: bool = False, re
 
 
 def unique_counts(x: Any) -> Any:
-    return unique(x, return_counts=True)
+    return _unique(x, False, False, True, are_apart=np.not_equal)  # unlike `unique`, it keeps each NaN
 
 
 def intersect1d(ar1: Any, ar2: Any) -> Any:
@@ -221,14 +225,28 @@ def _last_of_length(a: Any, n: Any, axis: int) -> Any:
     return a if n is None else np.concatenate([a, np.zeros((*a.shape[:-1], n))], -1)[..., :n]
 
 
+def _transformed(rows: Any) -> Any:
+    """Unless the length is a power of two, by Bluestein's convolution. The node's own loses three digits."""
+    n = rows.shape[-1]
+    if n & (n - 1) == 0:
+        return np.fft.fft(rows, axis=-1)
+    size = 1
+    while size < 2 * n:
+        size *= 2
+    chirp = np.exp(np.arange(n) ** 2 % (2 * n) / n * (-1j * np.pi))
+    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
+    spectrum = np.fft.fft(_last_of_length(rows * chirp, size, -1), axis=-1) * np.fft.fft(kernel, axis=-1)
+    return np.fft.fft(spectrum.conj(), axis=-1).conj()[..., :n] * chirp / size
+
+
 def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
     rows = _last_of_length(a, n, axis)
-    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=False) * np.fft.fft(rows, axis=-1), -1, axis)
+    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=False) * _transformed(rows), -1, axis)
 
 
 def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
     rows = _last_of_length(a, n, axis).conj()
-    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=True) * np.fft.fft(rows, axis=-1).conj(), -1, axis)
+    return np.moveaxis(_scale(rows.shape[-1], norm, is_inverse=True) * _transformed(rows).conj(), -1, axis)
 
 
 def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:

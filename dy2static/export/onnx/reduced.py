@@ -10,7 +10,8 @@ from dy2static.export.onnx.graph import Wire
 
 
 def over(op_type: str, x: Wire, axes: Sequence[int] | None = None) -> Wire:
-    return x.then(op_type, None if axes is None else list(axes), keepdims=0)
+    """Axes that are named but left out crash ONNX Runtime 1.23 on an empty array."""
+    return x.then(op_type, *([] if axes is None else [list(axes)]), keepdims=0)
 
 
 def any_of(mask: Wire, axes: Sequence[int] | None = None) -> Wire:
