@@ -1,6 +1,10 @@
 """Runs a function compiled and as it is, each on its own copy of the arguments."""
 
 import copy
+import os
+import subprocess
+import sys
+import textwrap
 
 import numpy as np
 
@@ -9,6 +13,15 @@ from dy2static import InputSpec, to_static
 
 def opened(arguments):
     return [InputSpec([None] * a.ndim, a.dtype) if isinstance(a, np.ndarray) else None for a in arguments]
+
+
+def run_script(tmp_path, source, **environment):
+    (tmp_path / "script.py").write_text(
+        "import numpy as np\nfrom dy2static import to_static\n" + textwrap.dedent(source)
+    )
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
+    command = [sys.executable, str(tmp_path / "script.py")]
+    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True, timeout=120).stdout
 
 
 def assert_alike(ours, theirs, rtol):

@@ -1,10 +1,7 @@
 """The native entry point: what it accepts, what it hands back, and how it behaves as part of a process."""
 
 import gc
-import os
-import subprocess
 import sys
-import textwrap
 import threading
 import weakref
 
@@ -15,19 +12,11 @@ from dy2static import InputSpec, host_op, to_static
 from dy2static.runtime import native
 from dy2static.runtime.native import machine
 from dy2static.runtime.native.variants import MOST_VARIANTS
+from tests.native.comparing import run_script
 
 
 def compiled(function, *specs):
     return native.compile_program(to_static(function).get_program(*specs))
-
-
-def run_script(tmp_path, source, **environment):
-    (tmp_path / "script.py").write_text(
-        "import numpy as np\nfrom dy2static import to_static\n" + textwrap.dedent(source)
-    )
-    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path), **environment}
-    command = [sys.executable, str(tmp_path / "script.py")]
-    return subprocess.run(command, env=environment, check=True, capture_output=True, text=True, timeout=120).stdout
 
 
 def test_arguments_that_do_not_fit_run_nothing():

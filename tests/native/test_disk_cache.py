@@ -1,6 +1,7 @@
 """The disk cache serves what was stored, and survives whatever happens to its files."""
 
 import os
+import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -43,6 +44,53 @@ def test_another_key_s_entry_is_not_served(folder):
     first, second = files_in(folder)
     first.write_bytes(second.read_bytes())
     assert (cached("a", lambda: b"one"), cached("b", lambda: b"two")) == (b"one", b"two")
+
+
+@pytest.mark.parametrize("mode", [0o020, 0o002])
+@pytest.mark.parametrize("depth", range(3))
+def test_nothing_that_others_can_write_to_is_served(folder, depth, mode):
+    cached("key", lambda: b"code")
+    (entry,) = files_in(folder)
+    path = [entry, *entry.parents][depth]
+    path.chmod(path.stat().st_mode | mode)
+    assert cached("key", lambda: b"anew") == b"anew"
+
+
+def test_another_user_s_entry_is_not_served(folder, monkeypatch):
+    cached("key", lambda: b"code")
+    if os.geteuid() == 0:
+        os.chown(*files_in(folder), 1, 1)
+    else:
+        monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
+    assert cached("key", lambda: b"anew") == b"anew"
+
+
+@pytest.mark.parametrize("depth", range(3))
+def test_only_the_cache_folder_itself_may_be_a_link(folder, tmp_path, depth):
+    cached("key", lambda: b"code")
+    (entry,) = files_in(folder)
+    path = [entry, *entry.parents][depth]
+    path.symlink_to(path.rename(tmp_path / "moved"))
+    assert cached("key", lambda: b"anew") == (b"code" if path == folder else b"anew")
+
+
+def test_the_cache_is_private_whatever_the_umask(folder):
+    old = os.umask(0)
+    try:
+        cached("key", lambda: b"code")
+    finally:
+        os.umask(old)
+    assert cached("key", pytest.fail) == b"code"
+
+
+def test_a_full_disk_costs_a_build_and_leaves_no_file(folder):
+    old = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, old[1]))
+    try:
+        content = cached("key", lambda: b"code")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, old)
+    assert (content, files_in(folder)) == (b"code", [])
 
 
 def test_a_folder_that_cannot_be_written_costs_a_build(folder):

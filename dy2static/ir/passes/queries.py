@@ -78,7 +78,8 @@ def is_total(op: Op) -> bool:
     """Whether the op is valid on any operands of its operands' types, so that no check need come before it."""
     shapes = [value.tensor.shape for value in op.operands if is_array(value)]
     if op.primitive is primitives.elementwise:
-        return len(set(shapes)) <= 1 and not (name_of(op) == "power" and op.result.dtype.kind in "iu")
+        may_raise = name_of(op).startswith("scipy.") or (name_of(op) == "power" and op.result.dtype.kind in "iu")
+        return len(set(shapes)) <= 1 and not may_raise
     if op.primitive is primitives.slice_:
         return len(op.operands) == 1
     if op.primitive is primitives.broadcast:

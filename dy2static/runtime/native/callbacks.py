@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.host import HostCall, Operand, fill, to_python
+from dy2static.ir.host import SETERR, HostCall, Operand, fill, to_python
 from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
@@ -54,7 +54,7 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
         raise at_user_line(op, failures.pop())  # held by no name here, or it and this frame would keep each other
 
     types = [operand.type for operand in op.operands if not isinstance(operand, Constant)]
-    may_warn = not (is_host and op.attrs["call"].name.startswith(("math.", "cmath.")))
+    may_warn = not (is_host and op.attrs["call"].name.startswith(("math.", "cmath.", SETERR)))
     return np.errstate(all="ignore")(callback) if may_warn else callback, types if is_host else list(
         map(as_interpreted, types)
     )

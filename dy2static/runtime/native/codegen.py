@@ -14,7 +14,7 @@ from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
 from dy2static.runtime.native.facts import Facts, is_array
-from dy2static.runtime.native.frame import Frame
+from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.kernels.expressions import held
 from dy2static.runtime.native.kernels.tasks import emit_kernel
 from dy2static.runtime.native.operations import emit_op
@@ -24,7 +24,6 @@ from dy2static.runtime.native.tables import Table, record_bytes
 from dy2static.runtime.native.values import Carried, Held, Values, owner_of, write_record
 
 ENTRY_NAME = "program"
-_PASSES_PER_POLL = 1 << 16
 
 
 def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> bool:
@@ -138,27 +137,32 @@ class _Blocks:
         count = start.folded
         # A poll would keep LLVM from optimising a loop of scalar ops, so that is left to a loop around it.
         is_scalar = not any(_is_heavy(op, self._facts) for op in loop.blocks[0].walk())
-        pauses = is_scalar and not (is_counted and isinstance(count, int) and count <= _PASSES_PER_POLL)
+        passes_per_poll = max(4 * FUEL // _scalar_cost(loop, self._facts), 1) if is_scalar else 1
+        pauses = is_scalar and not (is_counted and isinstance(count, int) and count <= passes_per_poll)
         frame.has_scalar_loop |= is_scalar
         index = Variable(code, "i64", 0)
         with code.when(count > 0 if is_counted else start), code.repeat() as done:
-            limit = code.minimum(count, index.value + _PASSES_PER_POLL) if pauses and is_counted else count
+            limit = code.minimum(count, index.value + passes_per_poll) if pauses and is_counted else count
             with code.repeat() as paused:
                 yield (position := index.value)
                 if not is_scalar:
-                    with code.when(frame.burn(), rarely=True):
+                    with code.when(frame.end_pass(), rarely=True):
                         frame.check_signals()
                 index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
                 code.jump_if(~go_on.value, done)
                 if is_counted:
                     code.jump_if(following >= limit, paused)
                 elif is_scalar:
-                    code.jump_if(frame.burn(), paused, rarely=True)
+                    code.jump_if(frame.end_pass(), paused, rarely=True)
             code.jump_if(not pauses or (is_counted and limit >= count), done)
             if pauses:
                 frame.check_signals()
         if is_scalar and is_counted and len(frame.loops) > 1:
-            frame.spend(index.value * (frame.cycles + 1))
+            frame.spent(index.value * (frame.cycles + 1))
+
+
+def _scalar_cost(loop: Op, facts: Facts) -> int:
+    return 16 + sum(fusion.cost(op, facts) or 1 for op in loop.blocks[0].walk())
 
 
 def _is_heavy(op: Op, facts: Facts) -> bool:

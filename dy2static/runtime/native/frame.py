@@ -15,7 +15,7 @@ from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.tables import record_bytes
 from dy2static.runtime.native.values import Array, Values, c_strides, write_record
 
-_FUEL = 1 << 20  # roughly the cycles between two looks at signals
+FUEL = 1 << 20  # roughly the cycles between two polls
 _LARGEST_ON_STACK, _STACK_BUDGET = 1024, 32 << 10
 
 
@@ -28,7 +28,7 @@ class Frame:
         self.has_scalar_loop = False
         self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
         self._stack_left = _STACK_BUDGET
-        self._fuel = Variable(self.code, "i64", _FUEL)
+        self._fuel = Variable(self.code, "i64", FUEL)
         self._failed, self._raise = self.code.name(), self.code.name()
         self._site = Variable(self.code, "i64")
         self._failure_bytes = 0
@@ -87,19 +87,28 @@ class Frame:
         return self.values.table.site(*callbacks.evaluating(op), result_types)
 
     def spend(self, cycles: Int) -> None:
-        if isinstance(cycles, int):
+        """Count work that is about to be done. If it may be long, the GIL is let go first."""
+        if isinstance(cycles, int) and cycles < FUEL // 4:
             self.cycles += cycles
-        elif self.loops:
-            self._fuel.value -= cycles
+            return
+        with self.code.when(self._burn(cycles), rarely=True):
+            self.check_signals()
 
-    def burn(self) -> Val:
-        """At the end of a loop's pass: whether it is time for `check_signals`."""
-        self._fuel.value = fuel = self._fuel.value - min(self.cycles + 1, _FUEL)
+    def spent(self, cycles: Int) -> None:
+        """Count work that is over, for the end of the pass to see."""
+        self._burn(cycles)
+
+    def end_pass(self) -> Val:
+        """Whether it is time for `check_signals`."""
+        return self._burn(self.cycles + 1)
+
+    def _burn(self, cycles: Int) -> Val:
+        self._fuel.value = fuel = self._fuel.value - (min(cycles, 2 * FUEL) if isinstance(cycles, int) else cycles)
         return fuel < 0
 
     def check_signals(self) -> None:
         """Let other threads run, and Ctrl-C through."""
-        self._fuel.value = _FUEL
+        self._fuel.value = FUEL
         self.leave_unless(self.code.call("i1", "check_signals", self.context))
 
     # Memory

@@ -16,6 +16,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts, Length, is_array, reduced_axes
 from dy2static.runtime.native.lowering import snapshot
+from dy2static.runtime.native.scipy_errors import may_report
 
 LONGEST_UNROLLED_FOLD = 8
 _CHEAP = 2  # the cost up to which a chain of ops is better repeated than stored
@@ -44,11 +45,13 @@ def has_code(op: Op) -> bool:
     """False for the rare dtypes and functions that are left to NumPy."""
     primitive = op.primitive
     if primitive is primitives.elementwise:
-        return arithmetic.can_apply(op.attrs["function"], tuple(operand.dtype for operand in op.operands))
+        function, dtypes = op.attrs["function"], tuple(operand.dtype for operand in op.operands)
+        return arithmetic.can_apply(function, dtypes) and not (may_report(function) and is_array(op.result))
     if primitive is primitives.cast:
         return arithmetic.can_cast(op.operands[0].dtype, op.result.dtype)
     if primitive is primitives.scatter and op.attrs["function"]:
-        return arithmetic.can_apply(op.attrs["function"], (op.operands[0].dtype,) * 2)
+        function = op.attrs["function"]
+        return arithmetic.can_apply(function, (op.operands[0].dtype,) * 2) and not may_report(function)
     if primitive in (*_FOLDING, primitives.scan):
         dtype = op.operands[0].dtype
         return dtype != arithmetic.HALF and (dtype.kind != "c" or op.attrs.get("function") in ("add", "multiply"))

@@ -1,31 +1,44 @@
-"""Turns LLVM text into code that runs on this CPU. Hold `compiling` meanwhile."""
+"""Turns LLVM text into code that runs on this CPU. Call it through `compiling.exclusively`."""
 
 from __future__ import annotations
 
 import ctypes
 import enum
 import functools
+import hashlib
 import itertools
-import os
-import threading
+import weakref
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from llvmlite import binding
+from llvmlite.binding.newpassmanagers import NewPassManager
 
 from dy2static.runtime.native.disk_cache import cached
 
 _RECIPE = 1  # counts changes to the passes below, which make cached code out of date
+_LIBRARIES_PER_LINKER = 16  # a linker keeps a few kilobytes for each library that it has ever had
 _library_numbers = itertools.count()
-# LLVM serves one thread at a time, and a child must not inherit it in the middle of that.
-compiling = threading.RLock()
-os.register_at_fork(before=compiling.acquire, after_in_parent=compiling.release, after_in_child=compiling.release)
+# LLVM's part of each library. It is freed by a later `load`, since a finalizer could run anywhere, and during a fork.
+_loaded: dict[weakref.ref[Library], tuple[Any, Any, bytes]] = {}
+_by_content: dict[bytes, weakref.ref[Library]] = {}
+_dropped: list[weakref.ref[Library]] = []
 
 
 class Effort(enum.Enum):
     LEAST = "for code that runs once in a call: it compiles five times as quickly"
     USUAL = "the few passes that code written as vectors needs"
     FULL = "LLVM's own pipeline"
+
+
+class Library:
+    """The addresses of a module's exports. Its code lives as long as this does."""
+
+    def __init__(self, addresses: Mapping[str, int]) -> None:
+        self._addresses = addresses
+
+    def __getitem__(self, name: str) -> int:
+        return self._addresses[name]
 
 
 @functools.cache
@@ -56,15 +69,18 @@ def _target_machine(effort: Effort) -> Any:
     )
 
 
-@functools.cache
-def _linker() -> Any:
-    return keep_forever(binding.create_lljit_compiler(use_jit_link=True))
+@functools.lru_cache(1)
+def _linker(generation: int) -> Any:
+    return binding.create_lljit_compiler(use_jit_link=True)
 
 
 def keep_forever(thing: Any) -> Any:
     """Spare an object from collection, even at exit, when arrays that outlive it may still call into it."""
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
     return thing
+
+
+keep_forever(_loaded)
 
 
 def optimized(text: str, effort: Effort) -> Any:
@@ -83,19 +99,40 @@ def optimized(text: str, effort: Effort) -> Any:
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
     passes.run(module, builder)
+    NewPassManager._dispose(passes)  # its own `close` frees nothing
+    passes.detach()
     return module
 
 
-def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL) -> Any:
-    """Compile and link a module. The result maps `exports` to their addresses, and the code lives as long as it."""
+def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL) -> Library:
+    """Compile and link a module. Equal ones are one library, unless they have variables of their own."""
 
     def object_code() -> bytes:
         return bytes(_target_machine(effort).emit_object(optimized(text, effort)))
 
+    _free_dropped()
     key = f"{_RECIPE} {effort.name} {binding.llvm_version_info} {_target()}\n{text}"
-    library = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()
+    content = hashlib.sha256(f"{exports} {symbols} {key}".encode(errors="surrogatepass")).digest()
+    if content in _by_content and "internal global" not in text and (known := _by_content[content]()) is not None:
+        return known
+    builder = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()
     for name, address in symbols.items():
-        library.import_symbol(name, address)
+        builder.import_symbol(name, address)
     for name in exports:
-        library.export_symbol(name)
-    return library.link(_linker(), f"dy2static.{next(_library_numbers)}")
+        builder.export_symbol(name)
+    number = next(_library_numbers)
+    linker = _linker(number // _LIBRARIES_PER_LINKER)
+    linked = builder.link(linker, f"dy2static.{number}")
+    library = Library({name: linked[name] for name in exports})
+    _by_content[content] = reference = weakref.ref(library, _dropped.append)
+    _loaded[reference] = linked, linker, content
+    return library
+
+
+def _free_dropped() -> None:
+    while _dropped:
+        reference = _dropped.pop()
+        linked, _linker_outlives_it, content = _loaded.pop(reference)
+        linked.close()
+        if _by_content.get(content) is reference:
+            del _by_content[content]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,7 @@ from dy2static.runtime.native.kernels.expressions import array_of, held
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.products import emit_matmul
 from dy2static.runtime.native.reshapes import emit_reshape
+from dy2static.runtime.native.scipy_errors import may_report
 from dy2static.runtime.native.shortcuts import emit_host
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
@@ -23,6 +25,7 @@ from dy2static.runtime.native.values import Array, Handle, Held, c_strides, owne
 
 _Rule = Callable[[Frame, Op], "Held | None"]
 _RULES: dict[str, _Rule] = {}
+_BYTES_PER_CYCLE = 8  # that a list's items move
 
 
 def emit_op(frame: Frame, op: Op) -> None:
@@ -44,8 +47,14 @@ def _rule(rule: _Rule) -> _Rule:
 
 @_rule
 def _elementwise(frame: Frame, op: Op) -> Held:
-    dtypes = tuple(operand.dtype for operand in op.operands)
-    return arithmetic.apply(frame.code, op.attrs["function"], dtypes, list(map(frame.values.number, op.operands)))
+    code, function, dtypes = frame.code, op.attrs["function"], tuple(operand.dtype for operand in op.operands)
+    if may_report(function):
+        code.run("hold_gil", frame.context)
+    result = arithmetic.apply(code, function, dtypes, list(map(frame.values.number, op.operands)))
+    if may_report(function):
+        frame.fail_if(code.call("i1", "take_error"), op)
+    frame.spend(fusion.cost(op, frame.values.facts) - 1)
+    return result
 
 
 @_rule
@@ -113,6 +122,7 @@ def _empty(frame: Frame, op: Op) -> Held:
 
 @_rule
 def _zeros(frame: Frame, op: Op) -> Held:
+    frame.spend(math.prod(frame.values.shape(op.result)) // 4)
     return frame.new_array(op.result, zeroed=True)
 
 
@@ -214,6 +224,7 @@ def _list_insert(frame: Frame, op: Op) -> None:
     length = header[Buffer.LENGTH]
     has_room = (length + 1) * _item_bytes(items) <= header[Buffer.ITEMS][Buffer.CAPACITY]
     with code.when(~(length.equals(position) & has_room), rarely=True):
+        frame.spend((length - position) * _item_bytes(items) // _BYTES_PER_CYCLE)
         frame.require_memory(code.call("ptr", "open_gap", frame.context, header, position), op)
     header[Buffer.LENGTH] = length + 1
     write_record(code, _retained(held(frame.values, value)), _record(frame, items, position))
@@ -225,6 +236,7 @@ def _list_delete(frame: Frame, op: Op) -> None:
     old = _record(frame, items, index)[Record.OWNER] if _owns_items(items) else None
     last = _list(frame, items)[Buffer.LENGTH] - 1
     with frame.code.when(last.differs(index), rarely=True):
+        frame.spend((last - index) * _item_bytes(items) // _BYTES_PER_CYCLE)
         frame.code.run("close_gap", _list(frame, items), index)
     _list(frame, items)[Buffer.LENGTH] = last
     frame.release(old)
@@ -234,7 +246,7 @@ def _list_delete(frame: Frame, op: Op) -> None:
 def _list_stack(frame: Frame, op: Op) -> None:
     code, items, dtype = frame.code, op.operands[0], op.result.dtype
     result, item_type = frame.new_array(op.result), _item_type(items)
-
+    frame.spend(math.prod(result.shape))
     if item_type is None or not item_type.is_array:
         copy_array(
             frame.values, dtype, Array(None, _record(frame, items, 0), result.shape, (_item_bytes(items),)), result

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from collections.abc import Callable
 from typing import Any
@@ -15,6 +16,7 @@ from dy2static.ir.types import Dim, Extent, ListType
 from dy2static.runtime import interpreter
 from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
+from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
@@ -45,8 +47,9 @@ def compile_program(program: Program) -> Callable[..., Any]:
     if any(isinstance(param.type, ListType) for param in program.body.params):
         return interpreter.compile_program(program)  # only Python can change the caller's list in place
     variants = _Variants(program)
-    with machine.compiling:
-        function: Callable[..., Any] = support.builtin_function(variants.entry, variants)
+    specialize = functools.partial(exclusively, variants.specialize)
+    variants.entry[Entry.SPECIALIZE.offset // WORD] = id(specialize)
+    function: Callable[..., Any] = support.builtin_function(variants.entry, specialize)  # no cycle delays freeing it
     return function
 
 
@@ -56,7 +59,7 @@ class _Variants:
         self._compiled: dict[tuple[int, int], object] = {}
         params, written = program.body.params, Aliases(program).written
         self._table = table = Table()
-        table.add(0, 0, table.pointer_to(self._specialize), table.pointer_to(interpreter.compile_program(program)))
+        table.add(0, 0, 0, table.pointer_to(interpreter.compile_program(program)))
         descriptions = table.descriptions(
             [param.type for param in params],
             written={position for position, param in enumerate(params) if param in written},
@@ -66,22 +69,21 @@ class _Variants:
         self.entry[Entry.PARAMS.offset // WORD] = self.entry.ctypes.data + descriptions
         self._last_link = self.entry[Entry.VARIANTS.offset // WORD :]
 
-    def _specialize(self, signature: int) -> None:
+    def specialize(self, signature: int) -> None:
         """Add a variant that serves calls with this signature."""
-        with machine.compiling:
-            if any(signature & mask == served for mask, served in self._compiled):
-                return
-            mask = -1 if len(self._compiled) < MOST_VARIANTS else OVERLAP_BIT
-            table = Table()
-            table.add(0, mask, signature & mask, 0, 0, 0)
-            library, results = self._compile(signature if mask == -1 else signature & mask | _ANY_ORDERS, table)
-            words = table.finish()
-            start = words.ctypes.data
-            addresses = {Variant.CODE: library[ENTRY_NAME], Variant.TABLE: start, Variant.RESULTS: start + results}
-            for member, address in addresses.items():
-                words[member.offset // WORD] = address
-            self._compiled[mask, signature & mask] = (library, table, words)
-            self._last_link[0], self._last_link = start, words[Variant.NEXT.offset // WORD :]
+        if any(signature & mask == served for mask, served in self._compiled):
+            return
+        mask = -1 if len(self._compiled) < MOST_VARIANTS else OVERLAP_BIT
+        table = Table()
+        table.add(0, mask, signature & mask, 0, 0, 0)
+        library, results = self._compile(signature if mask == -1 else signature & mask | _ANY_ORDERS, table)
+        words = table.finish()
+        start = words.ctypes.data
+        addresses = {Variant.CODE: library[ENTRY_NAME], Variant.TABLE: start, Variant.RESULTS: start + results}
+        for member, address in addresses.items():
+            words[member.offset // WORD] = address
+        self._compiled[mask, signature & mask] = (library, table, words)
+        self._last_link[0], self._last_link = start, words[Variant.NEXT.offset // WORD :]
 
     def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
         started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)

@@ -13,8 +13,9 @@ from dy2static.runtime.native.facts import is_array
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels import overlap
 from dy2static.runtime.native.kernels.expressions import Expressions, Load
-from dy2static.runtime.native.kernels.folds import ArgExtreme, Compress, reduction
+from dy2static.runtime.native.kernels.folds import ArgExtreme, reduction
 from dy2static.runtime.native.kernels.loops import Body, Loops, Store
+from dy2static.runtime.native.kernels.positions import Compress
 from dy2static.runtime.native.schedule import Nest
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.support.memory import LARGEST
@@ -117,16 +118,8 @@ class _BodyBuilder:
         self.body.folds.append(ArgExtreme(self._frame.code, function, node, place, axis, is_short=is_short))
 
     def _nonzero(self, op: Op) -> None:
-        code, held = self._frame.code, self._values.held
-        room = [code.product(self.extents, LARGEST) + Compress.LANES]
-        outputs = [self._frame.new_array(result, room) for result in op.results]
         node = self._expressions.element(op.operands[0], self._point)
-        compress = Compress(code, node, [output.data for output in outputs])
+        compress = Compress(self._frame, op, node, self._frame.code.product(self.extents, LARGEST))
         self.body.compressions.append(compress)
         self.body.is_ordered = True
-
-        def set_lengths() -> None:
-            count = compress.count.value
-            held.update({result: output._replace(shape=(count,)) for result, output in zip(op.results, outputs)})
-
-        self.afterwards.append(set_lengths)
+        self.afterwards.append(compress.finish)

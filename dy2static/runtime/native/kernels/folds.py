@@ -317,34 +317,3 @@ class Search:
     def finish(self) -> State:
         self._fold.code.place(self._found)
         return self._held.state
-
-
-class Compress:
-    """Appends the coordinates of the points where `node` holds. Each output has room for `LANES` spare items."""
-
-    LANES = 8
-
-    def __init__(self, code: Emitter, node: Node, outputs: Sequence[Val]) -> None:
-        self.code, self.node, self.outputs, self.count = code, node, outputs, Variable(code, "i64", 0)
-
-    def absorb(self, point: Point) -> None:
-        code, (mask,), count = self.code, point[self.node], self.count.value
-        lanes = min(point.lanes, self.LANES)
-        if point.has_idle_lanes:
-            mask &= point.inside()
-        for first in range(0, point.active, lanes):
-            part = arithmetic.shuffle(code, mask, None, range(first, first + lanes))
-            bits = code.convert("zext", code.convert("bitcast", part, f"i{lanes}"), "i64")
-            for axis, output in enumerate(self.outputs):
-                start = point.coordinates.get(axis, 0) + first * (axis == point.axis)
-                (coordinates,) = arithmetic.splat(code, (code.lift(start),), lanes)
-                if axis == point.axis:
-                    row = code.load(f"<{lanes} x i8>", code.constant_bytes(_SET_BITS) + bits * self.LANES)
-                    coordinates += code.convert("zext", row, coordinates.type)
-                code.store(coordinates, output + count * 8)
-            count += code.intrinsic("i64", "ctpop.i64", bits)
-        self.count.value = count
-
-
-# For each byte, the positions of its set bits.
-_SET_BITS = b"".join(bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256))

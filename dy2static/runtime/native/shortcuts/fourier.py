@@ -48,12 +48,12 @@ def _along(call: Call, ufunc: np.ufunc, dtype: DType, source: Array, target: Arr
     blocks = [array.strides[axis] * array.shape[axis] for array in (source, target)]
     is_last = axis == len(shape) - 1
     between = blocks if is_last else [source.strides[-1], target.strides[-1]]
+    call.frame.spend(math.prod(shape) * 16)
     for block in code.loop(0, 1 if is_last else before):
         data = [source.data + block * blocks[0], room, target.data + block * blocks[1]]
         lengths = [before if is_last else after, source.shape[axis], shape[axis]]
         steps = [between[0], 0, between[1], source.strides[axis], target.strides[axis]]
         arithmetic.call_inner_loop(code, ufunc, (dtype, real), data, lengths, steps)
-    call.frame.spend(math.prod(shape) * 16)
 
 
 def _decline_odd_sizes(call: Call, shape: tuple[Int, ...]) -> None:

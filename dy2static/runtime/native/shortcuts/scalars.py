@@ -78,12 +78,12 @@ def _to_list(call: Call) -> Callable[[], Held]:
 
     def attempt() -> Held:
         source = array_of(frame.values, vector)
+        frame.spend(source.shape[0] * 8)
         items = frame.require_memory(code.call("ptr", "new_list", frame.context, size, 0), call.op)
         for index in code.loop(0, source.shape[0]):
             gap = frame.require_memory(code.call("ptr", "open_gap", frame.context, items, index), call.op)
             element = arithmetic.load(code, vector.dtype, source.address([index]))
             arithmetic.store(code, arithmetic.cast(code, element, vector.dtype, dtype), gap)
-        frame.spend(source.shape[0] * 8)
         return Handle(items)
 
     return attempt

@@ -6,6 +6,7 @@ They work in float64, as NumPy does. A matrix that is large or close to singular
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -22,6 +23,7 @@ from dy2static.runtime.native.values import Array, Held
 _LARGEST = 40  # rows
 _LANES = 4  # of a row that are updated at a time, which may reach past its end
 _ROW = 2 * _LARGEST + _LANES
+_CYCLES = 16  # for each element, roughly
 _SMALLEST_PIVOT = 1e-10  # relative to the largest element
 
 
@@ -125,7 +127,6 @@ def _square(call: Call, source: Array, dtype: DType) -> tuple[_Matrix, Int, Val]
     """A copy of a square matrix, its number of rows, and the size that a pivot should be above."""
     matrix, rows = _Matrix(call.code), source.shape[1]
     _, total = _fill(call, matrix, source, dtype, rows, 0)
-    call.frame.spend(256)
     return matrix, rows, call.code.binary("fmul", total, call.real(_SMALLEST_PIVOT))
 
 
@@ -155,6 +156,7 @@ def _solve(call: Call, *, inverts: bool) -> Callable[[], Held]:
     def attempt() -> Held:
         left, right = array_of(values, a), array_of(values, b)
         call.decline_if(code.compare("ne", left.shape[0], right.shape[0]) | (left.shape[0] < 1))
+        call.frame.spend(math.prod(left.shape) * _CYCLES)
         result = call.new_result(right.shape)
         for index in code.loop(0, left.shape[0] if len(left.shape) == 3 else 1):
             matrix, rows, least = _square(call, _one(left, index), a.dtype)
@@ -186,6 +188,7 @@ def _determinant(call: Call, *, as_logarithm: bool) -> Callable[[], Held | list[
 
     def attempt() -> Held | list[Held]:
         source = array_of(call.frame.values, a)
+        call.frame.spend(math.prod(source.shape) * _CYCLES)
         if len(source.shape) == 2:
             return [*of_matrix(source)]
         call.decline_if(source.shape[0] < 1)
@@ -204,6 +207,7 @@ def _cholesky(call: Call) -> Callable[[], Held]:
 
     def attempt() -> Held:
         matrix, rows, least = _square(call, array_of(call.frame.values, a), a.dtype)
+        call.frame.spend(rows * rows * _CYCLES)
         for column in code.loop(0, rows):
             for row in code.loop(column, rows):
                 rest = Variable(code, "double", matrix[row, column])

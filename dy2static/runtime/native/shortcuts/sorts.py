@@ -18,7 +18,6 @@ from dy2static.runtime.native.shortcuts.calls import Call, Shortcut, require
 from dy2static.runtime.native.shortcuts.selections import select
 from dy2static.runtime.native.values import Held
 
-_LONG_SORT = 4096  # elements, from which other threads may run meanwhile
 _NOT_GIVEN = vars(np)["_NoValue"]
 
 
@@ -41,11 +40,9 @@ def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
         work = source if gives_order else result
         if gives_order and not frame.values.facts.is_contiguous(keys):
             work = call.temporary(keys.dtype, source.shape)
+        frame.spend(math.prod(source.shape) * 32)
         if work is not source:
             copy_array(frame.values, keys.dtype, source, work)
-        frame.spend(math.prod(source.shape) * 32)
-        with code.when(math.prod(source.shape) >= _LONG_SORT):
-            code.run("release_gil", frame.context)
         function = code.symbol(f"sort.{keys.dtype}.{gives_order}.{is_stable}", address)
         for row in code.loop(0, math.prod(leading) * code.minimum(length, 1)):
             row_keys, row_result = work.data + row * length * size, result.data + row * length * result.strides[-1]

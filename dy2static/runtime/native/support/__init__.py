@@ -9,12 +9,16 @@ from typing import Any
 import numpy as np
 
 from dy2static.runtime.native import machine, numpy_abi
+from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import Emitter
 from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
-_FREQUENT = ("allocate", "release", "copy_strided", "new_list", "open_gap", "close_gap")
-_OCCASIONAL = ("allocate_zeros", "call_python", "call_on_float", "check_signals", "release_gil", "lock_generator")
+_FREQUENT = ("allocate", "release", "resize", "copy_strided", "new_list", "open_gap", "close_gap")
+_OCCASIONAL = (
+    *("allocate_zeros", "call_python", "call_on_float", "take_error"),
+    *("check_signals", "hold_gil", "release_gil", "lock_generator"),
+)
 _SLOW_PATHS = ("allocate_fresh", "release_contents")
 _FASTCALL = 0x80
 
@@ -37,7 +41,7 @@ class _MethodDefinition(ctypes.Structure):
 
 
 @functools.cache
-def _library() -> Any:
+def _library() -> machine.Library:
     handler = machine.keep_forever(_MemoryHandler(b"dy2static", 1))
     new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(
@@ -54,7 +58,7 @@ def _library() -> Any:
         if name.startswith("Py"):
             symbols[name] = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
     exports = ["enter", *_HANDLER_FUNCTIONS, *_OCCASIONAL, *_SLOW_PATHS]
-    library = machine.keep_forever(machine.load(code.text(), exports, symbols, machine.Effort.LEAST))
+    library: machine.Library = machine.keep_forever(machine.load(code.text(), exports, symbols, machine.Effort.LEAST))
     handler.functions[:] = [library[name] for name in _HANDLER_FUNCTIONS]
     return library
 
@@ -71,7 +75,7 @@ def functions() -> dict[str, int]:
 
 @functools.cache
 def _entry_definition() -> _MethodDefinition:
-    definition = _MethodDefinition(b"native_program", _library()["enter"], _FASTCALL, None)
+    definition = _MethodDefinition(b"native_program", exclusively(_library)["enter"], _FASTCALL, None)
     machine.keep_forever(definition)
     return definition
 

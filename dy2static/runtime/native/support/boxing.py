@@ -214,6 +214,13 @@ def _sequences(code: Emitter) -> None:
 
 
 def _call_python(code: Emitter) -> None:
+    # Whether an exception was set. None is afterwards.
+    with code.function("take_error", "i1") as ():
+        with code.when(code.call("ptr", "PyErr_Occurred").equals(0)):
+            code.return_(False)
+        code.run("PyErr_Clear")
+        code.return_(True)
+
     # For a builtin function from float to float. NaN stands for any failure.
     with code.function("call_on_float", "double", "ptr", "ptr", "double") as (context, function, number):
         code.run("return_to_python", context)

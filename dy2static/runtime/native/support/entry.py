@@ -167,7 +167,8 @@ def _enter(code: Emitter) -> None:
         outputs = room_for(results)
         succeeded = code.call("i1", variant[Variant.CODE], context, variant[Variant.TABLE], inputs, outputs)
         code.run("return_to_python", context)
-        code.jump_if(~succeeded, failed, rarely=True)
+        # One of NumPy's loops may have run out of memory.
+        code.jump_if(~succeeded | code.call("ptr", "PyErr_Occurred").differs(0), failed, rarely=True)
         outcome = code.call("ptr", "box_all", results, outputs)
         code.run("release_all", context, results, outputs, results[Descriptions.COUNT])
         code.run("release_all", context, params, inputs, count)

@@ -35,7 +35,7 @@ class Context:
 
     THREAD_STATE = _pointer(2)  # set while the GIL is released
     IDLE_BYTES = _word(3)
-    POLLS = _word(4)
+    NEXT_CHECK = _word(4)  # the time from which a poll takes the GIL, to look for signals
     GENERATOR, GENERATOR_STATE, GENERATOR_PARTS = _pointer(5), _pointer(6), _pointer(7)  # of the one that is locked
     BINS_OFFSET, BIN_COUNT = 8 * WORD, 192
     SIZE = BINS_OFFSET + BIN_COUNT * WORD

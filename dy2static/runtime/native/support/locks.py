@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import time
+
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Val
 from dy2static.runtime.native.numpy_abi import TUPLE_ITEMS_OFFSET
 from dy2static.runtime.native.support.layouts import Context
 
-_POLLS_PER_SIGNAL_CHECK = 64
+_BETWEEN_SIGNAL_CHECKS = 25_000_000  # nanoseconds
 _STATE, _ACQUIRE, _RELEASE = (Field(TUPLE_ITEMS_OFFSET + position * WORD, "ptr") for position in range(3))
 
 
@@ -27,14 +29,20 @@ def _gil(code: Emitter) -> None:
 
     # Taking the GIL back can mean waiting for another thread, so most polls leave it.
     with code.function("check_signals", "i1", "ptr") as (context,):
-        context[Context.POLLS] = polls = context[Context.POLLS] + 1
-        with code.when(context[Context.THREAD_STATE].equals(0) | (polls >= _POLLS_PER_SIGNAL_CHECK)):
-            context[Context.POLLS] = 0
+        with code.when(context[Context.THREAD_STATE].equals(0) | (_now(code) >= context[Context.NEXT_CHECK])):
             code.run("return_to_python", context)
             with code.when(code.call("i32", "PyErr_CheckSignals") < 0):
                 code.return_(False)
             code.run("release_gil", context)
+            context[Context.NEXT_CHECK] = _now(code) + _BETWEEN_SIGNAL_CHECKS
         code.return_(True)
+
+
+def _now(code: Emitter) -> Val:
+    """In nanoseconds."""
+    parts = code.reserve("[2 x i64]")
+    code.call("i32", "clock_gettime", code.lift(time.CLOCK_MONOTONIC, "i32"), parts)
+    return parts[Field(WORD)] + parts[Field(0)] * 10**9
 
 
 def _generator_lock(code: Emitter) -> None:

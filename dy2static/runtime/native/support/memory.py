@@ -21,14 +21,14 @@ _HUGE_PAGES_FROM = 4 << 20
 
 
 def define(code: Emitter) -> None:
-    code.globals["idle_context"] = '@"idle_context" = internal global ptr null'  # guarded by the GIL
+    code.globals["idle_context"] = '@"idle_context" = internal global ptr null, align 8'
     for part in (_blocks, _pool, _release_contents, _contexts, _numpy_handler, define_frequent):
         part(code)
 
 
 def define_frequent(code: Emitter) -> None:
     """What hot loops call."""
-    for part in (_allocate_and_release, _lists, _copy_strided):
+    for part in (_allocate_and_release, _resize, _lists, _copy_strided):
         part(code)
 
 
@@ -148,6 +148,16 @@ def _allocate_and_release(code: Emitter) -> None:
             _recycle(context, buffer)
 
 
+def _resize(code: Emitter) -> None:
+    # Moves the first bytes of a buffer to one of another size. Null means that there is none, and nothing has moved.
+    with code.function("resize", "ptr", "ptr", "ptr", "i64", "i64") as (context, old, used, size):
+        new = code.call("ptr", "allocate", context, size)
+        with code.when(new.differs(0)):
+            code.call("ptr", "memmove", new + Buffer.SIZE, old + Buffer.SIZE, used)
+            code.run("release", context, old)
+        code.return_(new)
+
+
 def _release_contents(code: Emitter) -> None:
     with code.function("release_contents", "void", "ptr", "ptr") as (context, buffer):
         thing = buffer[Buffer.OBJECT]
@@ -167,12 +177,15 @@ def _release_contents(code: Emitter) -> None:
             code.run("Py_DecRef", thing)
 
 
+def _exchange_idle(code: Emitter, context: Val) -> Val:
+    """Put a context aside, or null, and take the one that was. No GIL is needed: only one thread ever holds each."""
+    return code.effect("ptr", f"atomicrmw xchg {code.symbol('idle_context')}, {context} acq_rel")
+
+
 def _contexts(code: Emitter) -> None:
-    idle = code.symbol("idle_context")
     with code.function("open_context", "ptr") as ():
-        kept = idle[POINTER]
+        kept = _exchange_idle(code, null(code))
         with code.when(kept.differs(0)):
-            idle[POINTER] = 0
             code.return_(kept)
         context = code.call("ptr", "calloc", 1, Context.SIZE)
         with code.when(context.differs(0)):
@@ -180,13 +193,12 @@ def _contexts(code: Emitter) -> None:
         code.return_(context)
 
     with code.function("close_context", "void", "ptr") as (context,):
-        is_spare = idle[POINTER].differs(0)
-        with code.when(is_spare | (context[Context.IDLE_BYTES] > _IDLE_LIMIT), rarely=True):
+        with code.when(context[Context.IDLE_BYTES] > _IDLE_LIMIT, rarely=True):
             code.run("free_idle", context)
-            with code.when(is_spare):
-                code.run("free", context)
-                code.return_()
-        idle[POINTER] = context
+        spare = _exchange_idle(code, context)
+        with code.when(spare.differs(0), rarely=True):
+            code.run("free_idle", spare)
+            code.run("free", spare)
 
     # After a failure, whatever is still in use is released, whoever held it.
     with code.function("release_everything", "void", "ptr") as (context,):
@@ -221,14 +233,17 @@ def _numpy_handler(code: Emitter) -> None:
         code.return_(data)
 
     with code.function("handler_free", "void", "ptr", "ptr", "i64") as (_, data, _):
-        buffer, context = data - Buffer.SIZE, code.symbol("idle_context")[POINTER]
-        with (
-            code.when(context.differs(0)),
-            code.when(context[Context.IDLE_BYTES] + buffer[Buffer.CAPACITY] <= _IDLE_LIMIT),
-        ):
-            buffer[Buffer.REFERENCES] = buffer[Buffer.OBJECT] = buffer[Buffer.ITEMS] = buffer[Buffer.IS_LENT] = 0
-            _link(context, buffer)
-            _recycle(context, buffer)
+        buffer, context = data - Buffer.SIZE, _exchange_idle(code, null(code))
+        with code.when(context.differs(0)):
+            for fits in code.branches(context[Context.IDLE_BYTES] + buffer[Buffer.CAPACITY] <= _IDLE_LIMIT):
+                if fits:
+                    buffer[Buffer.REFERENCES] = buffer[Buffer.OBJECT] = buffer[Buffer.ITEMS] = 0
+                    buffer[Buffer.IS_LENT] = 0
+                    _link(context, buffer)
+                    _recycle(context, buffer)
+                else:
+                    code.run("free", buffer[Buffer.BLOCK])
+            code.run("close_context", context)
             code.return_()
         code.run("free", buffer[Buffer.BLOCK])
 
@@ -246,11 +261,9 @@ def _lists(code: Emitter) -> None:
     with code.function("open_gap", "ptr", "ptr", "ptr", "i64") as (context, items, index):
         length, size, old = items[Buffer.LENGTH], items[Buffer.ITEM_BYTES], items[Buffer.ITEMS]
         with code.when((length + 1) * size > old[Buffer.CAPACITY], rarely=True):
-            records = code.call("ptr", "allocate", context, (length + 1) * size * 2)
+            records = code.call("ptr", "resize", context, old, length * size, (length + 1) * size * 2)
             with code.when(records.equals(0)):
                 code.return_(records)
-            code.call("ptr", "memmove", records + Buffer.SIZE, old + Buffer.SIZE, length * size)
-            code.run("release", context, old)
             items[Buffer.ITEMS] = records
         items[Buffer.LENGTH] = length + 1
         gap = _item(items, index)

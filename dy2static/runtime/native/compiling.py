@@ -1,0 +1,59 @@
+"""Where compiling takes place: one job at a time, and never on the main thread.
+
+Signal handlers run only there. One that raised inside llvmlite would be swallowed by a finalizer, or leave its lock
+taken. A main thread that only waits is stopped at once, and the job runs on to its end.
+"""
+
+from __future__ import annotations
+
+import _thread
+import atexit
+import contextvars
+import os
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_lock = threading.RLock()
+# Neither a child nor the end of the process may find LLVM in the middle of a job.
+os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+@atexit.register
+def _wait() -> None:
+    with _lock:
+        pass
+
+
+def exclusively(job: Callable[..., T], *arguments: Any) -> T:
+    """What the job gives or raises."""
+    results: list[T] = []
+    errors: list[BaseException] = []
+    done = _thread.allocate_lock()
+    done.acquire()
+
+    def run() -> None:
+        try:
+            with _lock:
+                results.append(job(*arguments))
+        except BaseException as error:
+            errors.append(error)
+        finally:
+            done.release()
+
+    if threading.get_ident() != threading.main_thread().ident or not _started(run):
+        run()
+    done.acquire()
+    if errors:
+        raise errors.pop()
+    return results.pop()
+
+
+def _started(run: Callable[[], None]) -> bool:
+    try:
+        _thread.start_new_thread(contextvars.copy_context().run, (run,))  # a `Thread` has finalizers too
+    except RuntimeError:  # the process is ending, or may have no more threads
+        return False
+    return True

@@ -1,0 +1,82 @@
+"""The positions of a mask's true elements, in memory that follows their number rather than the mask's size."""
+
+from __future__ import annotations
+
+from dy2static.ir.program import Op
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.emitter import WORD, Int, Variable
+from dy2static.runtime.native.frame import Frame, out_of_memory
+from dy2static.runtime.native.kernels.expressions import Node
+from dy2static.runtime.native.kernels.points import Point
+from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.values import Array
+
+_FIRST_ROOM = 1 << 21  # positions
+_SPARE = 64 + 8  # room for the positions that one vector adds, and for storing the last of them whole
+_LEAST_TRIMMED = 4096  # positions for which there is room
+
+
+class Compress:
+    """Appends the coordinates of the points where `node` holds to the results of a `nonzero`."""
+
+    LANES = 8
+
+    def __init__(self, frame: Frame, op: Op, node: Node, points: Int) -> None:
+        self._frame, self._code, self._op, self._node, self._points = frame, frame.code, op, node, points
+        code, room = frame.code, frame.code.minimum(points, _FIRST_ROOM)
+        self._may_grow = not isinstance(points, int) or points > _FIRST_ROOM
+        spare = _SPARE if self._may_grow else self.LANES
+        self._first = [frame.new_array(result, [room + spare]) for result in op.results]
+        self._owners = [Variable(code, "ptr", array.owner) for array in self._first if array.owner is not None]
+        self._count, self._room = Variable(code, "i64", 0), Variable(code, "i64", room)
+        self._has_failed = Variable(code, "i1", False)
+
+    def absorb(self, point: Point) -> None:
+        code, (mask,), lanes = self._code, point[self._node], min(point.lanes, self.LANES)
+        outputs = [array.data for array in self._first]
+        if self._may_grow:
+            with code.when(self._count.value > self._room.value, rarely=True):
+                self._move_to(code.minimum(self._room.value * 2, self._points))
+            outputs = [owner.value + Buffer.SIZE for owner in self._owners]
+        count = self._count.value
+        if point.has_idle_lanes:
+            mask &= point.inside()
+        for first in range(0, point.active, lanes):
+            part = arithmetic.shuffle(code, mask, None, range(first, first + lanes))
+            bits = code.convert("zext", code.convert("bitcast", part, f"i{lanes}"), "i64")
+            for axis, output in enumerate(outputs):
+                start = point.coordinates.get(axis, 0) + first * (axis == point.axis)
+                (coordinates,) = arithmetic.splat(code, (code.lift(start),), lanes)
+                if axis == point.axis:
+                    row = code.load(f"<{lanes} x i8>", code.constant_bytes(_SET_BITS) + bits * self.LANES)
+                    coordinates += code.convert("zext", row, coordinates.type)
+                code.store(coordinates, output + count * WORD)
+            count += code.intrinsic("i64", "ctpop.i64", bits)
+        self._count.value = count
+
+    def finish(self) -> None:
+        """Give the results their length, and give back most of the room that they do not use."""
+        frame, code, count = self._frame, self._code, self._count.value
+        may_move = self._may_grow or (isinstance(self._points, int) and self._points >= _LEAST_TRIMMED)
+        if may_move:
+            with code.when((self._room.value >= _LEAST_TRIMMED) & (count * 4 < self._room.value)):
+                self._move_to(count)
+            frame.fail_if(self._has_failed.value, self._op, out_of_memory)
+        for axis, (result, array) in enumerate(zip(self._op.results, self._first)):
+            owner = self._owners[axis].value if may_move else None
+            data = array if owner is None else Array(owner, owner + Buffer.SIZE, (), array.strides)
+            frame.values.held[result] = data._replace(shape=(count,))
+
+    def _move_to(self, room: Int) -> None:
+        """A loop nest cannot stop, so without memory it starts again at the front, and fails afterwards."""
+        code, used = self._code, self._count.value * WORD
+        for owner in self._owners:
+            moved = code.call("ptr", "resize", self._frame.context, owner.value, used, (room + _SPARE) * WORD)
+            owner.value = code.select(moved.equals(0), owner.value, moved)
+            self._has_failed.value |= moved.equals(0)
+        self._count.value = code.select(self._has_failed.value, 0, self._count.value)
+        self._room.value = code.select(self._has_failed.value, self._room.value, room)
+
+
+# For each byte, the positions of its set bits.
+_SET_BITS = b"".join(bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256))
