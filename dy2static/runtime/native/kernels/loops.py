@@ -62,11 +62,11 @@ class _Run(NamedTuple):
 
 
 class _Blocks(NamedTuple):
-    """How a long sum is cut up: so many steps along an axis, and all that the loops inside those do."""
+    """How a long fold is cut up: so many steps along an axis, and all that the loops inside those do."""
 
     axis: int
     steps: int
-    under_way: Sequence[AcrossLanes | InOrder | Search | WithinLanes]
+    under_way: Sequence[AcrossLanes | Compress | InOrder | Search | WithinLanes]
 
     def end(self, lanes: int | None = None) -> None:
         for each in self.under_way:
@@ -327,7 +327,9 @@ class Loops:
     def _block_size(self, reduced: list[int], most: int) -> tuple[int, int] | None:
         """If a lane may add more than `most` floats in a row: the axis to cut, and the steps of a block along it."""
         if self.body.is_scan or not any(fold.is_inexact_sum for fold in self.body.folds):
-            return None
+            if not any(compression.may_grow for compression in self.body.compressions):
+                return None
+            most = Compress.BLOCK
         inside = 1
         for axis in reversed(reduced):
             lanes = self.lanes if axis == self.axis and self._is_unit is None else 1
@@ -349,7 +351,7 @@ class Loops:
             return Search(fold) if self._is_search else AcrossLanes(fold, widths or [1], is_long=bool(size))
 
         under_way = [list(map(begin, folds)) for _ in outers]
-        blocks = _Blocks(*size, list(itertools.chain(*under_way))) if size else None
+        blocks = _Blocks(*size, [*itertools.chain(*under_way), *self.body.compressions]) if size else None
         for number, point in self._inner_points(outers, reduced, blocks):
             for fold, each in zip(folds, under_way[number]):
                 each.absorb(point)

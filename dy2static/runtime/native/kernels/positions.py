@@ -12,33 +12,30 @@ from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array
 
 _FIRST_ROOM = 1 << 21  # positions
-_SPARE = 64 + 8  # room for the positions that one vector adds, and for storing the last of them whole
+_AHEAD = 1 << 18  # more than a block of a loop nest can add
 _LEAST_TRIMMED = 4096  # positions for which there is room
 
 
 class Compress:
     """Appends the coordinates of the points where `node` holds to the results of a `nonzero`."""
 
-    LANES = 8
+    LANES = 8  # also the room that is kept beyond the last position, since whole vectors are stored
+    BLOCK = 1024  # steps of a loop nest between two looks at the room that is left
 
     def __init__(self, frame: Frame, op: Op, node: Node, points: Int) -> None:
         self._frame, self._code, self._op, self._node, self._points = frame, frame.code, op, node, points
         code, room = frame.code, frame.code.minimum(points, _FIRST_ROOM)
-        self._may_grow = not isinstance(points, int) or points > _FIRST_ROOM
-        spare = _SPARE if self._may_grow else self.LANES
-        self._first = [frame.new_array(result, [room + spare]) for result in op.results]
+        self.may_grow = not isinstance(points, int) or points > _FIRST_ROOM
+        self._first = [frame.new_array(result, [room + self.LANES]) for result in op.results]
         self._owners = [Variable(code, "ptr", array.owner) for array in self._first if array.owner is not None]
         self._count, self._room = Variable(code, "i64", 0), Variable(code, "i64", room)
         self._has_failed = Variable(code, "i1", False)
 
     def absorb(self, point: Point) -> None:
         code, (mask,), lanes = self._code, point[self._node], min(point.lanes, self.LANES)
-        outputs = [array.data for array in self._first]
-        if self._may_grow:
-            with code.when(self._count.value > self._room.value, rarely=True):
-                self._move_to(code.minimum(self._room.value * 2, self._points))
+        count, outputs = self._count.value, [array.data for array in self._first]
+        if self.may_grow:
             outputs = [owner.value + Buffer.SIZE for owner in self._owners]
-        count = self._count.value
         if point.has_idle_lanes:
             mask &= point.inside()
         for first in range(0, point.active, lanes):
@@ -54,10 +51,17 @@ class Compress:
             count += code.intrinsic("i64", "ctpop.i64", bits)
         self._count.value = count
 
+    def flush(self, lanes: int | None) -> None:
+        """Make room for another block."""
+        code, room = self._code, self._room.value
+        if self.may_grow:
+            with code.when((room < self._points) & (self._count.value + _AHEAD > room), rarely=True):
+                self._move_to(code.minimum(room * 2, self._points))
+
     def finish(self) -> None:
         """Give the results their length, and give back most of the room that they do not use."""
         frame, code, count = self._frame, self._code, self._count.value
-        may_move = self._may_grow or (isinstance(self._points, int) and self._points >= _LEAST_TRIMMED)
+        may_move = self.may_grow or (isinstance(self._points, int) and self._points >= _LEAST_TRIMMED)
         if may_move:
             with code.when((self._room.value >= _LEAST_TRIMMED) & (count * 4 < self._room.value)):
                 self._move_to(count)
@@ -71,7 +75,7 @@ class Compress:
         """A loop nest cannot stop, so without memory it starts again at the front, and fails afterwards."""
         code, used = self._code, self._count.value * WORD
         for owner in self._owners:
-            moved = code.call("ptr", "resize", self._frame.context, owner.value, used, (room + _SPARE) * WORD)
+            moved = code.call("ptr", "resize", self._frame.context, owner.value, used, (room + self.LANES) * WORD)
             owner.value = code.select(moved.equals(0), owner.value, moved)
             self._has_failed.value |= moved.equals(0)
         self._count.value = code.select(self._has_failed.value, 0, self._count.value)
