@@ -18,9 +18,9 @@ ARITHMETIC = str.split("add sub mul truediv floordiv mod pow matmul and or xor l
 NO_HISTORY = "backward() needs a Tensor that was computed from one whose stop_gradient is False, outside no_grad()"
 LEAF_WRITE = "A Tensor that is a leaf of the gradient, such as a parameter, can be changed only under `no_grad()`."
 DETACHED_WRITE = "A value that needs a gradient is written to a detached Tensor, whose memory keeps no history of it."
-WRITE_FIX = "make a new Tensor instead, as in `x = x + y`."
+WRITE_FIX = "make a new Tensor instead, as in `x = x + y`, and use or return that wherever the change should show."
 PLAIN_WRITE = "A Tensor that needs a gradient is written to a plain array, which would lose the gradient."
-PLAIN_WRITE_FIX = "make the target a Tensor with `to_tensor` or `np.zeros_like`, or write `.numpy()` to drop it."
+PLAIN_WRITE_FIX = "make the target with `to_tensor` or `np.zeros(shape, like=t)`, or write `.numpy()` to drop it."
 PLAIN_RESULT = "gives a plain value for a Tensor, which would lose its gradient."
 PLAIN_RESULT_FIX = "use a NumPy function that takes arrays, such as `np.stack`, or write `.numpy()` to drop it."
 

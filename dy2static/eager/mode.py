@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from dy2static.autodiff.staged import open_gradients
@@ -16,6 +16,7 @@ class _Mode(threading.local):
 
     running = 0
     is_saving = False  # whether the Program being staged will outlive the Tensors that it reads
+    saved_arrays: Collection[int] = ()  # the ids of those in the state_dict of a Layer that is being saved
     staged: tuple[int, ...] = ()  # for each one being staged, how many calls of `grad` are open around it
 
     @property

@@ -27,6 +27,7 @@ from dy2static.runtime.interpreter import compile_program
 
 Gradient = Callable[[Sequence[Any], list[Any]], Sequence[Any]]
 
+_USE_OTHERS = "compute it with other functions, or `.detach()` its arguments if they need no gradient from it."
 _MOST_GRADIENTS = 4096
 _TAKE_ANY_FLOAT = frozenset(
     getattr(operator, f"{prefix}{name}") for name in ("add", "sub", "mul", "truediv") for prefix in ("", "i")
@@ -114,7 +115,7 @@ class _Tracer:
         body = replace(self.builder.program.body, yields=[value])
         return compile_program(Program("known", body))(*self._call.operands)[0]
 
-    def refuse(self, reason: str, fix: str = "call `.detach()` on its arguments.") -> NoReturn:
+    def refuse(self, reason: str, fix: str = _USE_OTHERS) -> NoReturn:
         name = self._call.function.__name__
         raise ConversionError(f"`{name}` cannot be differentiated here. {reason}", fix, self._call.position)
 

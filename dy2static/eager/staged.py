@@ -16,7 +16,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop, stop_gradient
 from dy2static.autodiff.staged import open_gradients
-from dy2static.eager import functions
+from dy2static.eager import functions, saved_views
 from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
 from dy2static.eager.notes import STORED, Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
@@ -46,6 +46,10 @@ def load(source: Source) -> Any:
         return earlier[1]
     session.guards.require_type(source)
     session.guards.require("{}._role == {}", source, real._role)
+    if mode.saved_arrays and saved_views.is_view_of_state(real):
+        base = real._of(session.load(source.then(source.label, "{}._history.block")))
+        notes().add(Origin(base, base._data.value, real._role, source))
+        return outside.register(source, made(type(real), saved_views.retaken(real, base._data), marks_of(base)))
     array = replace(source.then(source.label, "{}._data"), is_argument=source.is_argument)
     if source.key in session.specs:
         session.specs = {**session.specs, array.key: session.specs[source.key]}
@@ -210,6 +214,16 @@ def new_array(data: Any, dtype: Any) -> Any:
 
 def detach(tensor: Tracked) -> Any:
     return resolve(tensor._data, lambda data: made(type(tensor), stop_gradient(data)))
+
+
+def copy_of(tensor: Tracked) -> Any:
+    origin, copied = notes().origins.get(id(tensor)), made(type(tensor), new_array(tensor, None))
+    if origin and origin.role == "leaf":
+        set_stop_gradient(copied, False)
+        resolve(gradient_of(tensor), functools.partial(setattr, copied, "grad"))
+    elif origin and leaf_of(tensor):
+        current().refuse("A frozen parameter cannot be copied in compiled code.", "copy it outside, or use `.clone()`.")
+    return copied
 
 
 def as_recorded(tensor: Tracked) -> Any:

@@ -57,7 +57,7 @@ def _backward(output: Any, marks: Marks, seed: Any, retain_graph: bool) -> None:
             if origin.role != "leaf":
                 current().refuse(
                     f"`backward` would have to go on past `{origin.value.name}`, which was computed outside.",
-                    "call `backward` on the function's result instead, or pass that Tensor detached.",
+                    "call `backward` on the function's result instead, or detach that Tensor to stop there.",
                 )
         if leaves:
             sources = [ops.Symbol(leaf.value) for leaf in leaves]
@@ -148,5 +148,6 @@ def _earlier_history(output: ops.Symbol, mark: Mark, later: list[Op], origins: d
 def _refuse_earlier(where: str) -> None:
     current().refuse(
         f"`backward` would have to go back into what was computed in {where}.",
-        "compute the loss in the same pass as `backward`, and begin each pass by detaching what is carried over.",
+        "call `backward` on the sum of the losses after the loop. If the gradient should stop at each pass, "
+        "compute the loss in that pass, and begin it by detaching what is carried over.",
     )

@@ -195,6 +195,9 @@ class Tensor(Tracked):
         values = np.array2string(np.asarray(self._data), separator=", ", prefix="Tensor(")
         return f"Tensor({values}, dtype={self.dtype}, stop_gradient={self.stop_gradient})"
 
+    def __copy__(self) -> Any:
+        return staged.copy_of(self) if active() else _restore(*self.__reduce__()[1])
+
     def __reduce__(self) -> Any:
         """A copy has the values and `grad` but no history, and is a leaf if this is."""
         return _restore, (self._data, self._leaf is not None, self._role != "leaf", self.name, self.grad)

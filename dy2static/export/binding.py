@@ -48,7 +48,7 @@ def admit(params: Sequence[Value], given: Sequence[Any]) -> list[Any]:
             came = "it is too large for int64" if type(data) is int and type_of(data) == stated else ""
             fix = "pass a value of that type and shape, or give the function an `input_spec` that allows this one."
             if param.tensor.kind is Kind.PYTHON and np.isscalar(data) and not came:
-                fix = f"pass `{stated}({param.name})`: another class of number may give other dtypes."
+                fix = f"save the function again for this class of number, or pass the same value as a Python {stated}."
             if is_device_array(data):
                 came, fix = "it is a JAX array", 'pass `np.asarray` of it, or load with `backend="xla"`.'
             raise _mismatch(str(param.name), expected, came or f"it is {_describe(data)}", fix)
@@ -102,7 +102,10 @@ class Binder:
                 same = f"the same array as the other input named {self._inputs[structure.index].name!r}"
                 raise _mismatch(_label(path), same, "it is not")
             if structure.form == "c_ordered_slot" and isinstance(given, np.ndarray) and not has_c_order(given):
-                raise _mismatch(_label(path), "in C order", "it is not", "pass `np.ascontiguousarray` of it.")
+                fix = (
+                    "if its order is not meant to matter, pass `np.ascontiguousarray` of it, and copy any writes back."
+                )
+                raise _mismatch(_label(path), "in C order", "it is not", fix)
             found[structure.index] = given
         elif type(structure) is Nest:
             for (key, part), inner in zip(structure.parts.items(), _parts(structure, given, path)):

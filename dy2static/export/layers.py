@@ -58,7 +58,7 @@ class LoadedLayer(Layer, Loaded):
         if isinstance(function, str):
             missing, saved = ("train", "eval") if self.training else ("eval", "train")
             reason = f"What this Layer does after `{missing}()` could not be saved: {function}"
-            raise ConversionError(reason, f"call `{saved}()`. It can be trained in either mode.")
+            raise ConversionError(reason, f"change that and save again, or call `{saved}()` if that mode will do.")
         return function
 
     def _snapshot(self) -> Snapshot:

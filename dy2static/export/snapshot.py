@@ -7,7 +7,7 @@ import copy
 import functools
 import inspect
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -21,6 +21,7 @@ from dy2static.export.examples import Example, example_call
 from dy2static.export.literals import Unsavable, is_literal
 from dy2static.export.results import structure_of
 from dy2static.export.structure import Fixed, Slot, Structure, name_at, nodes, slot_paths
+from dy2static.ir import primitives
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.naming import assign_names
 from dy2static.ir.passes import remove_dead_code
@@ -90,15 +91,16 @@ def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
     if isinstance(fn, Loaded):
         return take_snapshot(fn, input_spec)
     example, copies = example_call(fn, input_spec), dict[int, Any]()
-    present = _stage(example, True, copies)
     layer: Any = example.layer
     if layer is None:
-        return present
-    state = {name: _copied(tensor._data, copies) for name, tensor in layer.state_dict().items()}
+        return _stage(example, True, copies)
+    arrays = {name: tensor._data for name, tensor in layer.state_dict().items()}
+    state = {name: _copied(array, copies) for name, array in arrays.items()}
+    present = _stage(example, True, copies, arrays.values())
     other: Snapshot | str
     try:
         with _switched(layer):
-            other = _stage(example, True, copies)
+            other = _stage(example, True, copies, arrays.values())
     except Exception as error:  # the present mode is what was asked for, and the loaded Layer reports this if need be
         other = error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
     return replace(present, layer=SavedLayer(roles_in(layer), state, bool(layer.training), other))
@@ -117,7 +119,7 @@ def _switched(layer: Any) -> Iterator[None]:
             each.training = training
 
 
-def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) -> Snapshot:
+def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any], state: Iterable[Any] = ()) -> Snapshot:
     """`copies` is the memo for copying the state, so that snapshots which share it share their arrays too."""
     function, spec = example.spec.dygraph_function, example.spec
     given = dispatch.bind(function, example.args, example.kwargs)
@@ -126,12 +128,12 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any]) ->
     invoke = functools.partial(function_spec.invoke, spec)
     request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
-    mode.is_saving = True
+    mode.is_saving, mode.saved_arrays = True, set(map(id, state))
     try:
         with np.errstate(all="ignore"):  # and neither is a request to raise
             staged = stage(request)
     finally:
-        mode.running, mode.is_saving = paused, False
+        mode.running, mode.is_saving, mode.saved_arrays = paused, False, ()
     try:
         if staged.refusal is not None:
             raise staged.refusal
@@ -201,7 +203,13 @@ def _name_outputs(program: Program, result: Structure) -> None:
 def _copy_state(program: Program, data: dict[Value, Any], copies: dict[int, Any]) -> dict[str, Any]:
     """Values that are one object stay one. Other ways of sharing memory do not survive copying."""
     arrays = {value: array for value, array in data.items() if isinstance(array, np.ndarray)}
-    for written, other in itertools.product(Aliases(program).written.intersection(arrays), arrays):
+    aliases = Aliases(program)
+    reshaped = aliases.roots_of(op.operands[0] for op in program.body.walk() if op.primitive is primitives.reshape)
+    for value in aliases.written.intersection(arrays, reshaped):
+        if not arrays[value].flags.forc:  # a reshape of the saved copy might be a view where this one's is not
+            reason = f"`{value.name}` is written to and reshaped, and its memory layout cannot be saved."
+            raise ConversionError(reason, "pass it as an argument.")
+    for written, other in itertools.product(aliases.written.intersection(arrays), arrays):
         if arrays[written] is not arrays[other] and np.may_share_memory(arrays[written], arrays[other]):
             reason = f"`{written.name}` is written to and shares memory with `{other.name}`, which cannot be saved."
             raise ConversionError(reason, "take the view inside the function.")

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dy2static import InputSpec, load, nn, no_grad, save, to_tensor
+from dy2static import ConversionError, InputSpec, load, nn, no_grad, save, to_tensor
 from tests.eager.judges import assert_same
 from tests.saving.test_files import refusal, rewrite
 from tests.saving.version2 import models
@@ -100,3 +100,35 @@ def test_gradients_pass_through_a_list_that_a_loaded_function_returns(tmp_path):
     for function, x in zip((load(tmp_path / "squares.d2s"), squares), leaves):
         function(x)[2].backward()
     assert_same(*leaves)
+
+
+class Tied(nn.Layer):
+    def __init__(self, take):
+        super().__init__()
+        self.weight = to_tensor([[1.0, 2.0], [3.0, 4.0]], stop_gradient=False)
+        self.view, self.fixed = take(self.weight), self.weight.detach()[1]
+
+    def forward(self, x):
+        return (self.view * x * self.fixed).sum() + self.weight[0, 1]
+
+
+@pytest.mark.parametrize("take", [np.transpose, lambda weight: weight[::-1, 0], lambda weight: weight[1, 0, ...]])
+def test_a_view_of_a_parameter_follows_it(take, tmp_path):
+    def trained(net):
+        net.weight.set_value([[5, 6], [7, 8]])
+        net(np.array([1.0, 2.0])).backward()
+        return net.state_dict()
+
+    save(Tied(take), tmp_path / "net.d2s", VECTOR)
+    assert_same(trained(load(tmp_path / "net.d2s", backend="numpy")), trained(Tied(take)))
+
+
+def test_a_layout_that_decides_where_a_write_lands_is_refused(tmp_path):
+    table = np.zeros((4, 6))[:, :4]
+
+    def count(x):
+        table.reshape(-1)[:2] += x
+        return table.sum()
+
+    with pytest.raises(ConversionError, match="memory layout"):
+        save(count, tmp_path / "count.d2s", VECTOR)
