@@ -1,6 +1,8 @@
 """Compiles plain NumPy functions, Python control flow included, to native code."""
 
 import importlib
+import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -78,6 +80,17 @@ def __getattr__(name: str) -> Any:
             globals()[name] = module if name == part else getattr(module, name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def _finish_imports() -> None:
+    """Wait for what other threads are loading for us. A child would wait for ever for a module that is half loaded."""
+    for name, module in sys.modules.copy().items():
+        if name.startswith(_LOADED_LATE) and getattr(getattr(module, "__spec__", None), "_initializing", False):
+            importlib.import_module(name)
+
+
+_LOADED_LATE = (f"{__name__}.", "numpy.", "multiprocessing")
+os.register_at_fork(before=_finish_imports)
 
 
 def __dir__() -> list[str]:

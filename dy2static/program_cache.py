@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import threading
 import time
 import warnings
 from collections.abc import Callable
@@ -16,13 +17,17 @@ from dy2static.function_spec import FunctionSpec
 from dy2static.ir.aliases import Aliases
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Role
+from dy2static.ir.spec import InputSpec
+from dy2static.ops.hosting import leaves
 from dy2static.program_tools import LazyTools
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.plan import History
-from dy2static.staging.stage import Request, Staged, lock, stage
+from dy2static.staging.stage import Request, Staged, stage
+from dy2static.threads import Turns, lazy
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
+MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
 BACKENDS = {
     "native": "dy2static.runtime.native",
     "numpy": "dy2static.runtime.interpreter",
@@ -45,9 +50,18 @@ class Entry:
     def __init__(self, function: Any, staged: Staged, compile_program: Any, arguments: dict[str, Any]) -> None:
         self._function, self.staged, self._compile = function, staged, compile_program
         self.call = past_call.introduce(staged, arguments)
+        self.compiled: Callable[..., Any] | None = None
+        self._turns = Turns()
 
-    @functools.cached_property
+    @property
     def dispatch(self) -> Callable[..., Any]:
+        return self.compiled or self._turns.take(self._compile_once)
+
+    def _compile_once(self) -> Callable[..., Any]:
+        self.compiled = self.compiled or self._dispatcher()
+        return self.compiled
+
+    def _dispatcher(self) -> Callable[..., Any]:
         program = self.staged.program
         if self.staged.refusal is not None:
             return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
@@ -61,7 +75,7 @@ class Entry:
         params = self.staged.program.body.params
         return RUN_EAGERLY if all(fits(data, p.type, lengths) for data, p in zip(inputs, params)) else NotImplemented
 
-    @functools.cached_property
+    @lazy
     def has_effects(self) -> bool:
         program = self.staged.program
         calls = (op.attrs["call"] for op in program.body.walk() if op.primitive.role is Role.HOST)
@@ -73,7 +87,7 @@ def _always_miss(*args: Any, **kwargs: Any) -> Any:
 
 
 class ProgramCache:
-    """The most recently used entry comes first. `fast` is its dispatcher, which callers try without the lock."""
+    """The most recently used entry comes first. `fast` is its dispatcher, which callers try first."""
 
     def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
         self.spec, self._backend, self._full_graph = spec, backend, full_graph
@@ -82,6 +96,7 @@ class ProgramCache:
         self._takes_device_arrays = backend == "xla"
         self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
         self._warned: set[str] = set()
+        self._turns = Turns()
         self.clear()
 
     def clear(self) -> None:
@@ -104,14 +119,19 @@ class ProgramCache:
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has missed."""
         for entry in self._entries:
-            if "dispatch" in vars(entry) and (result := self._run(entry, args, kwargs)) is not MISS:
+            if entry.compiled and (result := self._run(entry, args, kwargs)) is not MISS:
                 self.hits += 1
                 return result
-        result = self._run(self._entry_for(args, kwargs, may_refuse=self._full_graph), args, kwargs)
-        if result is MISS:
-            reason = f"Something that `{self._function.__name__}` reads changes every time it is read, or is a spec."
-            raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
-        return result
+        for _ in range(MAX_TRIES):
+            result = self._run(self._entry_for(args, kwargs, may_refuse=self._full_graph), args, kwargs)
+            if result is not MISS:
+                return result
+            self._history.is_contended = True
+        if threading.active_count() > 1 and not any(isinstance(each, InputSpec) for each in leaves((args, kwargs))):
+            diagnostics.log(1, f"running {self._function.__name__} as Python: other threads change what it reads")
+            return self._function(*args, **kwargs)
+        reason = f"Something that `{self._function.__name__}` reads changes every time it is read, or is a spec."
+        raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
 
     def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         return self._entry_for(args, kwargs, may_refuse=True).staged.program
@@ -131,23 +151,27 @@ class ProgramCache:
     def _promote(self, entry: Entry) -> None:
         # Racing threads may lose an entry's place, or the entry; either costs only time.
         self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
-        if self._full_graph and "dispatch" in vars(entry):
-            self.fast = entry.dispatch
+        if self._full_graph and entry.compiled:
+            self.fast = entry.compiled
 
     def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> Entry:
         arguments = dispatch.bind(self._function, args, kwargs)
         function_spec.check_arguments(self.spec, arguments)
-        with lock:
-            entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
-            if entry is None:
-                entry = self._build(arguments)
-            else:
-                self.hits += 1
-            refusal = entry.staged.refusal
-            if refusal is not None and may_refuse:
-                raise refusal.with_traceback(traceback_through(refusal.position))
-            if refusal is not None:
-                self._warn(refusal)
+        entry = self._turns.take(self._find_or_build, arguments)
+        refusal = entry.staged.refusal
+        if refusal is not None and may_refuse:
+            raise refusal.with_traceback(traceback_through(refusal.position))
+        if refusal is not None:
+            self._warn(refusal)
+        return entry
+
+    def _find_or_build(self, arguments: dict[str, Any]) -> Entry:
+        entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
+        if entry is None:
+            entry = self._build(arguments)
+        else:
+            self.hits += 1
+        if entry.staged.refusal is None or not self._full_graph:
             self._promote(entry)
         return entry
 

@@ -26,7 +26,7 @@ from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, containers, items, prelude, tables, walks
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, Forwarding, resolve, resolve_nested
-from dy2static.staging.comparing import compare
+from dy2static.staging.comparing import compare, sortable
 from dy2static.staging.containers import Layout
 from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import call_at_run_time
@@ -178,11 +178,11 @@ def sorting_order(keys: Any, reverse: bool) -> Any:
 
 @implements(sorted)
 def _sorted(iterable: Any, /, *, key: Any = None, reverse: Any = False) -> Any:
-    iterable = iterable if key else _unordered(iterable)
+    iterable = walks.own_iterator(iterable if key else _unordered(iterable))
     values = iterable if isinstance(iterable, (list, tuple, GrowingList)) else _list(iterable)
     keys = values if key is None else run_prelude(prelude.mapped, key, values)
     if not containers.holds_stand_in((keys, reverse)):
-        return new_list([values[place] for place in sorting_order(keys, reverse)])
+        return new_list([values[place] for place in sorting_order(sortable(keys), reverse)])
     count = Dim() if isinstance(keys, GrowingList) else len(keys)
     (order,) = call_at_run_time("sorted", sorting_order, [keys, reverse], {}, [array_type(INT64, (count,))])
     return run_prelude(prelude.reordered, values, ops.wrap(order))  # Python's own sort, so ties and NaNs agree

@@ -27,6 +27,7 @@ from dy2static.staging import (
     containers,
     error_state,
     generated_methods,
+    handover,
     items,
     iteration,  # noqa: F401 - so does this
     prelude,
@@ -44,7 +45,7 @@ from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.registry import IMPLEMENTATIONS
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import Source
-from dy2static.staging.special_methods import is_users_class, original_method
+from dy2static.staging.special_methods import is_custom, is_users_class
 from dy2static.staging.text import TEXT_METHODS, build_text, is_known
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
@@ -82,6 +83,10 @@ ignored_modules: set[str] = set()
 
 def convert_call(function: Any) -> Callable[..., Any]:
     """What to call in place of `function`."""
+    return handover.adapted(function, _convert(function))
+
+
+def _convert(function: Any) -> Callable[..., Any]:
     if implementation := IMPLEMENTATIONS.get(id(function)):
         _guard_identity(function)
         return implementation
@@ -99,7 +104,7 @@ def convert_call(function: Any) -> Callable[..., Any]:
     if type(function) is functools.partial:
         return functools.partial(convert_call(function.func), *function.args, **function.keywords)
     if isinstance(function, types.FunctionType):
-        return _convert_function(original_of(function) or original_method(function))
+        return _convert_function(original_of(function) or function)
     if isinstance(function, type):
         return _convert_class(function)
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
@@ -210,8 +215,17 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
         return functools.partial(spelled_out.get(name, _call_library), function)
     if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
         return _unknown(function)
+    if package == "collections":
+        return functools.partial(_call_mixin, function)
     is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
     return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
+
+
+def _call_mixin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """The methods of `UserDict`, `Mapping` and the like call the special methods of their receiver."""
+    if args and is_custom(args[0]) and containers.is_record(args[0]):
+        return _from_source(function)(*args, **kwargs)
+    return _call_library(function, *args, **kwargs)
 
 
 def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -336,7 +350,6 @@ def _convert_class(cls: type) -> Callable[..., Any]:
     if issubclass(cls, (bytearray, memoryview)):  # a snapshot would not see them change
         return _unknown(cls)
     if is_users_class(cls) and not containers.is_value_class(cls):
-        current().meet_class(cls)
         return functools.partial(_construct, cls)
     if issubclass(cls, enum.Enum):
         return functools.partial(_enum_member, cls)

@@ -1,8 +1,10 @@
-"""Comparisons of tuples and lists that hold staged values, such as `a.shape == b.shape`."""
+"""Comparisons of the user's objects, and of containers that hold them or staged values."""
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import functools
 import operator
 import types
 from collections.abc import Callable
@@ -13,9 +15,17 @@ from dy2static.staging import containers
 from dy2static.staging.attributes import detached, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, resolve
-from dy2static.staging.session import current
+from dy2static.staging.prelude import protocols
+from dy2static.staging.reflection import Attempt, builtin_method, first_answer
+from dy2static.staging.session import current, run_prelude
+from dy2static.staging.special_methods import any_overrides, class_name, class_of, find, is_custom
 from dy2static.staging.text import is_known
 from dy2static.staging.truth import identical, truth
+from dy2static.staging.walks import known
+
+_SWAPPED = dict(zip(COMPARISONS, ("gt", "ge", "eq", "ne", "lt", "le")))
+_SIGNS = dict(zip(COMPARISONS, ("<", "<=", "==", "!=", ">", ">=")))
+_CONTAINERS = (tuple, list, collections.deque, dict)
 
 
 def compare(name: str, left: Any, right: Any) -> Any:
@@ -33,22 +43,51 @@ def compare_records(name: str, left: Any, right: Any) -> Any:
 
 def _compare(name: str, left: Any, right: Any) -> Any:
     current().ledger.note_compared(left, right)
+    if not (is_custom(left) or is_custom(right)):
+        return _compare_builtins(name, left, right, getattr(operator, name))
+    attempts = [Attempt(left, f"__{name}__", right), Attempt(right, f"__{_SWAPPED[name]}__", left)]
+    if class_of(left) is not class_of(right) and issubclass(class_of(right), class_of(left)):
+        attempts.reverse()
+
+    def otherwise() -> Any:
+        if name in ("eq", "ne"):
+            return identical(left, right) if name == "eq" else ops.logical_not(identical(left, right))
+        types = f"'{class_name(left)}' and '{class_name(right)}'"
+        raise TypeError(f"'{_SIGNS[name]}' not supported between instances of {types}")
+
+    return first_answer(attempts, _ask, otherwise)
+
+
+def _ask(attempt: Attempt) -> Any:
+    owner, name, other = attempt.owner, attempt.name.strip("_"), attempt.other
+    if find(type(owner), attempt.name)[0] is not object:
+        again = functools.partial(compare, name, right=other)
+        return _compare_builtins(name, owner, other, lambda a, b: builtin_method(Attempt(a, attempt.name, b), again))
+    return inverse_of_equality(owner, other) if name == "ne" else NotImplemented
+
+
+def inverse_of_equality(owner: Any, other: Any) -> Any:
+    """`object.__ne__`."""
+    equal = first_answer([Attempt(owner, "__eq__", other)], _ask, lambda: NotImplemented)
+    return resolve(equal, lambda answer: answer if answer is NotImplemented else ops.logical_not(truth(answer)))
+
+
+def _compare_builtins(name: str, left: Any, right: Any, as_python: Callable[[Any, Any], Any]) -> Any:
     if isinstance(left, types.SimpleNamespace) and isinstance(right, types.SimpleNamespace):
         left, right = detached(left), detached(right)
-    owners = [cls for side in (left, right) for cls in type(side).__mro__[:-1] if "__ne__" in vars(cls)]
-    if name == "ne" and containers.is_record(left) and not owners:  # `object` would take the truth of `==` itself
-        return ops.logical_not(truth(_compare("eq", left, right)))
     if name == "eq" and all(containers.inherits_from_object(side, "__eq__") for side in (left, right)):
         return identical(left, right)
-    method = getattr(type(left), f"__{name}__")
-    base = next(
-        (cls for cls in (tuple, list) if isinstance(right, cls) and method is getattr(cls, f"__{name}__")), None
-    )
-    if base is None or is_known((left, right)):
-        return getattr(operator, name)(left, right)
-    if name == "ne":
-        return ops.logical_not(_compare("eq", left, right))
-    return False if name == "eq" and len(left) != len(right) else _from(0, name, left, right)
+    base = next((cls for cls in _CONTAINERS if isinstance(left, cls) and isinstance(right, cls)), None)
+    if base is dict and name in ("eq", "ne") and any_overrides((left, right), "__eq__"):
+        equal = run_prelude(protocols.dicts_equal, left, right)
+        return equal if name == "eq" else ops.logical_not(equal)
+    if base in (None, dict) or is_known((left, right)):
+        return as_python(left, right)
+    left, right = (list((containers.parts(side) or {}).values()) for side in (left, right))
+    if name not in ("eq", "ne"):
+        return _from(0, name, left, right)
+    equal = len(left) == len(right) and _from(0, "eq", left, right)
+    return equal if name == "eq" else ops.logical_not(equal)
 
 
 def _from(place: int, name: str, left: Any, right: Any) -> Any:
@@ -63,16 +102,24 @@ def _from(place: int, name: str, left: Any, right: Any) -> Any:
     )
 
 
-class Compared:
-    """The left operand of a comparison, when Python's own would miss a guard or need a symbolic truth."""
+class Ranked:
+    """A key that C code may sort or group by, since its comparisons are staged."""
 
-    def __init__(self, operand: Any) -> None:
-        self.operand = operand
+    def __init__(self, key: Any) -> None:
+        self.key = key
+
+    def _holds(self, name: str, other: Ranked) -> bool:
+        return bool(known(truth(compare(name, self.key, other.key)), "to put objects in order"))
+
+    def __lt__(self, other: Ranked) -> bool:
+        return self._holds("lt", other)
+
+    def __eq__(self, other: Any) -> bool:
+        return self.key is other.key or self._holds("eq", other)
+
+    __hash__ = None  # type: ignore[assignment]
 
 
-def _method(name: str) -> Callable[[Compared, Any], Any]:
-    return lambda self, other: compare(name, self.operand, other)
-
-
-for _name in COMPARISONS:
-    setattr(Compared, f"__{_name}__", _method(_name))
+def sortable(keys: Any) -> Any:
+    """Keys that do not depend on the data, as `sorted` may take them."""
+    return keys if is_known(keys) else [Ranked(key) for key in keys]

@@ -11,7 +11,6 @@ from dy2static.staging import attributes, containers
 from dy2static.staging.lists import new_list
 from dy2static.staging.session import current
 from dy2static.staging.sources import Source
-from dy2static.staging.special_methods import unwrapped
 
 
 def is_generated(function: types.FunctionType) -> bool:
@@ -51,7 +50,7 @@ def initialise(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> No
     session, given = current(), _arguments(function, args, kwargs)
     code = function.__code__
     made = given.pop(code.co_varnames[0])
-    cls = next((base for base in type(made).__mro__ if unwrapped(vars(base).get("__init__")) is function), type(made))
+    cls = next((base for base in type(made).__mro__ if vars(base).get("__init__") is function), type(made))
     if "__dataclass_fields__" not in vars(cls):
         session.refuse(f"`{function.__qualname__}` has no source.", "write this `__init__` out in the class.")
     store = attributes.set_plainly if vars(cls)["__dataclass_params__"].frozen else attributes.set_attribute

@@ -12,8 +12,8 @@ from dy2static import ops
 from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.boxes import Box, unboxed
 from dy2static.ops.hosting import leaves, map_leaves
-from dy2static.ops.standins import StandIn
-from dy2static.staging import boxes, containers, prelude, tables, walks
+from dy2static.ops.standins import ArrayLike, StandIn
+from dy2static.staging import boxes, containers, keys, prelude, tables, walks
 from dy2static.staging.attributes import adopt, detached, get_attribute
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import Forwarding, resolve, resolve_key, resolve_nested
@@ -28,11 +28,12 @@ from dy2static.staging.lists import GrowingList, GrowingTuple, new_list
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.sources import MISSING
-from dy2static.staging.special_methods import is_users_class
+from dy2static.staging.special_methods import as_indices, find, is_staged, item_getter, special_method
 from dy2static.staging.text import Text, ask, is_known
 from dy2static.staging.truth import truth
 
 CONTAINERS = (list, dict, set, collections.deque)
+_INDEXED = (list, tuple, str, bytes, range, collections.deque, ops.Symbol, ArrayLike, GrowingList, Text)
 _READERS = frozenset(
     {"copy", "count", "index", "get", "items", "keys", "values", "union", "intersection", "difference"}
     | {"symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__contains__", "__iter__"}
@@ -59,6 +60,10 @@ class Subscripts:
 
 
 def _delete(container: Any, key: Any) -> None:
+    if method := special_method(container, "__delitem__"):
+        method(key)
+        return
+    key = _for_sequence(container, key)
     _grow_if_placed_by_data(container, key)
     _grow_if_keyed_by_data(container, key)
     change(container, operator.delitem, as_key(container, key))
@@ -76,14 +81,20 @@ def _grow(container: Any, *added: Any) -> None:
         grow_to_hold(sites, [*container, *added])
 
 
-def _overrides(container: Any, name: str) -> bool:
-    return any(name in vars(cls) for cls in type(container).__mro__ if is_users_class(cls))
+def _for_sequence(container: Any, key: Any) -> Any:
+    return as_indices(key) if isinstance(container, _INDEXED) else key
 
 
 def as_key(container: Any, key: Any) -> Any:
     """A key as a real dict or set should get it."""
     if not isinstance(container, (dict, set, frozenset)):
         return key
+    key = _real_key(key)
+    keys.admit([key], container)
+    return key
+
+
+def _real_key(key: Any) -> Any:
     if isinstance(key, Text):
         return key.known()
     if isinstance(key, ops.Symbol) and not key.value.tensor.is_array:
@@ -93,7 +104,7 @@ def as_key(container: Any, key: Any) -> Any:
         current().refuse(reason, "use a number of its own as the key.")
     if source := current().ledger.source_of(key):
         current().guards.require_identity(source)
-    return tuple(as_key(container, part) for part in key) if type(key) is tuple else key
+    return tuple(map(_real_key, key)) if type(key) is tuple else key
 
 
 def as_subscript(key: Any) -> Any:
@@ -104,19 +115,20 @@ def as_subscript(key: Any) -> Any:
 def get_item(container: Any, key: Any) -> Any:
     if isinstance(container, Forwarding):
         return container.apply(lambda option: get_item(option, key))
+    if method := item_getter(container):
+        return method(key)
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
     key = key if isinstance(container, (dict, tables.Table)) else as_subscript(key)
     return resolve_all(key, functools.partial(_get_item, container))
 
 
 def _get_item(container: Any, key: Any) -> Any:
+    key = _for_sequence(container, key)
     if isinstance(container, (StandIn, list, tuple)) and any(isinstance(leaf, Box) for leaf in leaves(key)):
         return get_item(container, map_leaves(unboxed, key))
     if isinstance(container, StandIn):
         if not hasattr(container, "__getitem__"):
             container.refuse_use("indexing it")
-        return container[key]
-    if _overrides(container, "__getitem__"):
         return container[key]
     if isinstance(container, (list, tuple, str, collections.deque)) and isinstance(key, ops.Symbol):
         return _sequence_item(container, ops.as_index(key))
@@ -181,30 +193,34 @@ def _grow_if_keyed_by_data(table: Any, key: Any) -> None:
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
     if pooled := current().ledger.pooled.get(id(table)):
         return pooled.read(key) if type(key) is str and key in table else _dict_item(detached(table), key)
-    if hasattr(type(table), "__missing__"):
+    if find(type(table), "__missing__")[0]:
         _grow_if_keyed_by_data(table, key)
     elif _is_data_key(key):
         return run_prelude(prelude.look_up, table, key, prelude.NOTHING)
     key = as_key(table, key)
+    if is_staged(table, "__missing__") and not dict.__contains__(table, key):
+        return current().call(get_attribute(table, "__missing__"))(key)
     if isinstance(table, collections.defaultdict) and table.default_factory and key not in table:
         set_item(table, key, current().call(table.default_factory)())
-    return table[key]
+    return dict.__getitem__(table, key) if is_staged(table, "__getitem__") else table[key]
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
     if isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
+    elif method := special_method(container, "__setitem__"):
+        method(key, value)
     elif isinstance(container, (ops.Symbol, ops.Flat)):
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
-        resolve_key(as_subscript(key), lambda index: resolve_nested(value, functools.partial(store, index)))
+        resolve_key(as_indices(as_subscript(key)), lambda index: resolve_nested(value, functools.partial(store, index)))
     elif isinstance(container, LibraryObject):
         container.change(operator.setitem, key, value)
     elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, tables.Table)):
         container.refuse_use("assigning to an item of it")
-    elif not isinstance(container, CONTAINERS) or _overrides(container, "__setitem__"):
-        container[key] = value
+    elif not isinstance(container, CONTAINERS):
+        container[_for_sequence(container, key)] = value
     else:
-        resolve(key, lambda resolved: _store(container, resolved, value))
+        resolve(key, lambda resolved: _store(container, _for_sequence(container, resolved), value))
 
 
 def _store(container: Any, key: Any, value: Any) -> Any:
@@ -259,8 +275,8 @@ def change(container: Any, function: Callable[..., Any], *args: Any, **kwargs: A
 def has_data_keys(given: Any, *, pairs: bool) -> bool:
     """Whether keys, or pairs of key and value, must be entered one by one by staged code."""
     if isinstance(given, (list, tuple)):
-        keys = [pair[0] for pair in given if isinstance(pair, (list, tuple)) and pair] if pairs else given
-        return containers.holds_stand_in(keys)
+        firsts = [pair[0] for pair in given if isinstance(pair, (list, tuple)) and pair] if pairs else given
+        return containers.holds_stand_in(firsts)
     return isinstance(given, (StandIn, StagedGenerator, walks.Walk)) and not isinstance(given, LibraryObject)
 
 
@@ -268,6 +284,8 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
     """A method that C defines for a list, tuple, dict, set or deque, given unbound."""
     session, name = current(), method.__name__
     container = detached(container) if name in ("get", "copy") else container
+    if method is dict.__getitem__ and len(args) == 1:  # which calls `__missing__`
+        return _dict_item(container, *args)
     source = session.ledger.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
         session.plan.only_appended[source.key] = True
@@ -314,10 +332,10 @@ def contains(item: Any, container: Any) -> Any:
         return container.__contains__(item)
     if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
         return ask(operator.contains, PYTHON_BOOL, container, item)
-    if (containers.is_record(container) and hasattr(type(container), "__contains__")) or _overrides(
-        container, "__contains__"
-    ):
-        return truth(type(container).__contains__(container, item))
+    if method := special_method(container, "__contains__"):
+        return truth(method(item))
+    if walks.has_own_iter(container) and not hasattr(type(container), "__contains__"):
+        return run_prelude(prelude.contains, container, item)
     if isinstance(container, (dict, set, frozenset)):
         return (
             run_prelude(prelude.contains, container, item)

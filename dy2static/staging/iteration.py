@@ -127,11 +127,8 @@ def _ndenumerate(arr: Any) -> Any:
 def _iter(iterable: Any, *sentinel: Any) -> Any:
     if sentinel:
         return iter(current().call(iterable), *sentinel)
-    return (
-        iter(iterable)
-        if isinstance(iterable, StagedGenerator) or walks.has_own_iter(iterable)
-        else walks.walk(iterable)
-    )
+    is_direct = isinstance(iterable, StagedGenerator) or walks.has_own_iter(iterable)
+    return walks.start(iterable) if is_direct else walks.walk(iterable)
 
 
 @implements(next)
@@ -142,7 +139,12 @@ def _next(iterator: Any, default: Any = NOTHING, /) -> Any:
     if snapshots and snapshots[-1].holds(iterator) and not containers.is_record(iterator):
         refuse_iterator()
     current().count_step()
-    return next(iterator) if default is NOTHING else next(iterator, default)
+    try:
+        return walks.advance(iterator)
+    except StopIteration:
+        if default is NOTHING:
+            raise
+    return default
 
 
 def _is_small(value: Any) -> bool:

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import operator
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from dy2static import ops
-from dy2static.ops.boxes import Box
 from dy2static.ops.error_state import Scope
 from dy2static.ops.standins import StandIn
 from dy2static.staging import (
     attributes,
+    classes,
     containers,
     handlers,
     items,
+    keys,
     loops,
+    operands,
     patterns,
+    places,
     prelude,
     raising,
     tables,
@@ -30,14 +32,14 @@ from dy2static.staging import (
 from dy2static.staging.branches import branch
 from dy2static.staging.calls import convert_call
 from dy2static.staging.choices import Choice
-from dy2static.staging.comparing import Compared
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.iteration import Spread
 from dy2static.staging.lists import new_list
-from dy2static.staging.places import OutsideVariable, imported
+from dy2static.staging.places import OutsideVariable
 from dy2static.staging.prelude.tables import filled
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.signals import Signal
+from dy2static.staging.special_methods import find, is_users_class
 from dy2static.staging.truth import identical, truth
 from dy2static.transformers import UNBOUND, PythonOperators
 
@@ -72,7 +74,7 @@ class PythonFlowOperators(PythonOperators):
         return _PLAIN.bound(value, name, free)
 
     def imported(self, value: Any, module: str, attribute: str | None) -> Any:
-        found = imported(module, sys._getframe(1).f_globals.get("__package__"))
+        found = places.imported(module, sys._getframe(1).f_globals.get("__package__"))
         return found if attribute is None else attributes.get_attribute(found, attribute)
 
     def unstageable(self, reason: str) -> None:
@@ -88,15 +90,15 @@ class PythonFlowOperators(PythonOperators):
             current().count_step()
             yield item
 
-    def subject(self, value: Any, *names: Thunk) -> Any:
-        return patterns.matchable(value, names)
+    def subject(self, value: Any, literals: tuple[Any, ...], *names: Thunk) -> Any:
+        return patterns.matchable(value, literals, names)
 
     def context(self, manager: Any) -> Any:
         if type(manager) in (contextlib.nullcontext, Scope) or type(manager).__module__.startswith("dy2static.eager"):
             return manager
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")
-        if not hasattr(type(manager), "__enter__"):
+        if not find(type(manager), "__enter__")[0]:
             return manager
         enter, leave = (convert_call(attributes.get_attribute(manager, name)) for name in ("__enter__", "__exit__"))
         return raising.Managed(enter, leave)
@@ -108,12 +110,9 @@ class PythonFlowOperators(PythonOperators):
         return handlers.Protection()
 
     def pass_signals(self) -> None:
-        if isinstance(signal := sys.exception(), Signal):
-            raise signal
-
-    def compared(self, left: Any) -> Any:
-        is_plain = isinstance(left, (StandIn, Box)) or containers.is_value(left)
-        return left if is_plain and not isinstance(left, Choice) else Compared(left)
+        if isinstance(error := sys.exception(), Signal):
+            raise error
+        current().pass_interruption(cast(BaseException, error))
 
     def is_(self, left: Any, right: Any) -> Any:
         return identical(left, right)
@@ -128,7 +127,9 @@ class PythonFlowOperators(PythonOperators):
         return new_list(made)
 
     def new_table(self, made: Any, *entries: Any) -> Any:
-        if not containers.holds_stand_in([entry[0] for entry in entries] if isinstance(made, dict) else entries):
+        new = [entry[0] for entry in entries] if isinstance(made, dict) else entries
+        if not containers.holds_stand_in(new):
+            keys.admit([*made, *new])
             return tables.new_table(super().new_table(made, *entries))
         return run_prelude(filled, tables.new_table(made), entries)
 
@@ -136,7 +137,7 @@ class PythonFlowOperators(PythonOperators):
         if isinstance(more, (StandIn, StagedGenerator, walks.Walk)) or isinstance(made, StandIn):
             run_prelude(prelude.extend, made, more)
         else:
-            made += [*more]
+            made += [*walks.unpackable(more)]
         return made
 
     def spread(self, rows: Any, function: Any) -> Any:
@@ -150,10 +151,40 @@ class PythonFlowOperators(PythonOperators):
             value = text.build_text({"r": repr, "s": str, "a": ascii}[conversion], value)
         return text.build_text(format, value, spec)
 
-    def percent(self, left: Any, right: Any) -> Any:
-        if isinstance(left, Choice):
-            return left.apply(lambda option: self.percent(option, right))
-        return text.build_text(operator.mod, left, right) if type(left) is str else left % right
+    def operand(self, first: Any, count: int) -> Any:
+        return operands.Operand(first, count)
+
+    def in_place(self, name: str, left: Any, right: Any) -> Any:
+        return operands.in_place(name, left, right)
+
+    def updating(self, holder: Any) -> Any:
+        return operands.Updating(holder)
+
+    def iterable(self, value: Any, *nesting: Any) -> Any:
+        return walks.unpackable(value, *nesting)
+
+    def iterables(self, values: Any, *nesting: Any) -> Any:
+        return (walks.unpackable(value, *nesting) for value in values)
+
+    def mapping(self, value: Any) -> Any:
+        mapping = walks.own_mapping(value)
+        keys.admit(mapping if isinstance(mapping, dict) else ())
+        return mapping
+
+    def members(self, value: Any) -> Any:
+        members = list(value) if isinstance(value, Iterator) else value
+        keys.admit(members if isinstance(members, Collection) and not isinstance(members, StandIn) else ())
+        return members
+
+    def raised(self, exception: Any) -> Any:
+        is_users = isinstance(exception, type) and issubclass(exception, BaseException) and is_users_class(exception)
+        return convert_call(exception)() if is_users else exception
+
+    def bases(self, *bases: Any) -> Any:
+        return classes.watched_bases(bases)
+
+    def end_of_class(self) -> None:
+        classes.watch_namespace(sys._getframe(1).f_locals)
 
 
 class StagingOperators(PythonFlowOperators):

@@ -36,11 +36,11 @@ from dy2static.staging.lists import Growing, GrowingList, OnlyAppended, item_sig
 from dy2static.staging.plan import Generalised
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
-from dy2static.staging.special_methods import is_users_class
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
 _ROUNDING = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _CODE = (types.ModuleType, types.CellType, type(MISSING))
+_SHARED_BY_THREADS = (dict, list, set, collections.deque, collections.OrderedDict)
 _PLAIN = (*containers.NUMBERS, str, types.NoneType)
 
 
@@ -93,16 +93,12 @@ def _load(source: Source) -> Any:
         return value
     if containers.package_of(value if callable(value) else type(value)) == "decimal":
         _guard_decimal_context()
-    if isinstance(value, type) and is_users_class(value):
-        session.meet_class(value)
-        session.meet_class(type(value))
     if value is MISSING or containers.is_value(value) or containers.is_definition(value) or _is_library(value):
         guards.require_identity(source)
         return value
 
     if not isinstance(value, types.CellType):
         guards.require_type(source)
-    session.meet_class(type(value))
     if isinstance(value, Compiled):
         return _with_attributes_of(source, load(source.attribute("dygraph_function")))
     if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
@@ -249,7 +245,7 @@ def _load_method(source: Source) -> Any:
 
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
-    if is_library_container(value):
+    if is_library_container(value) or (session.plan.asks_by_key and type(value) in _SHARED_BY_THREADS):
         return register(source, LibraryObject(session.object_input(source), type(value)))
     if isinstance(value, dict) and id(value) not in session.plan.mirrored and _holds_stored_names(value):
         session.plan.mirrored.add(id(value))
@@ -282,7 +278,7 @@ def _mirror(source: Source, copy: Callable[[Source], Any]) -> Any:
     session = current()
     reason = f"`{source.label}` contains itself."
     session.ledger.loaded[id(source.value)] = (source, Unusable(ConversionError(reason, "remove the cycle.")))
-    copied = copy(source)
+    copied = session.copying(functools.partial(copy, source))
     with session.builder.outermost():
         mirror = register(source, new_list(copied, source.key))
     session.ledger.watch(mirror)
@@ -300,7 +296,7 @@ def _copy(source: Source) -> Any:
         guards.require_value(source)
         return _copy_unguarded(source)
     if isinstance(value, (dict, set, frozenset)):
-        guards.require_keys("{}", source, value)
+        guards.require_keys("{}", source, contents)
         for key in leaves(tuple(contents)):
             # The key itself is handed over, so what is read of it needs guards.
             if isinstance(key, decimal.Decimal) or not containers.is_value(key):

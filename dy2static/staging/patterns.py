@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import contextlib
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dy2static import ops
 from dy2static.ops.standins import StandIn
-from dy2static.staging import attributes, containers, walks
+from dy2static.staging import attributes, containers, keys, walks
 from dy2static.staging.containers import Layout
 from dy2static.staging.session import current
+from dy2static.staging.special_methods import is_custom, overrides
 
 _PURPOSE = "by a `match` with class or sequence patterns"
 
 
-def matchable(subject: Any, names: Sequence[Callable[[], Any]]) -> Any:
+def matchable(subject: Any, literals: Sequence[Any], names: Sequence[Callable[[], Any]]) -> Any:
     """The subject in a state that Python's own matching gets right. `names` load what the patterns name."""
     named = [walks.known(load(), _PURPOSE) for load in names]
     if named and current().ledger.overlay:
@@ -22,7 +25,14 @@ def matchable(subject: Any, names: Sequence[Callable[[], Any]]) -> Any:
             "These patterns name outside values, after the function has assigned to outside names or attributes.",
             "test with `if` and `isinstance` instead.",
         )
-    return _prepare(subject, tuple(each for each in named if isinstance(each, type)))
+    prepared = _prepare(subject, tuple(each for each in named if isinstance(each, type)))
+    compared = [part for part in containers.reachable(prepared) if overrides(part, "__eq__")]
+    for part, value in itertools.product(
+        compared, [*literals, *(each for each in named if not isinstance(each, type))]
+    ):
+        with contextlib.suppress(AttributeError, TypeError):  # then so would Python's own, if it came to that
+            keys.are_equal(part, value)
+    return prepared
 
 
 def _prepare(value: Any, classes: tuple[type, ...]) -> Any:
@@ -33,6 +43,13 @@ def _prepare(value: Any, classes: tuple[type, ...]) -> Any:
         return walks.known(value, _PURPOSE) if is_tested else value
     if isinstance(value, StandIn):
         value.refuse_use("matching it against class or sequence patterns")
+    for cls in classes:
+        current().call(isinstance)(value, cls)  # for its guards
+    if is_custom(value) and not isinstance(value, classes):
+        if isinstance(value, Mapping) and not isinstance(value, dict):
+            value = walks.own_mapping(value)
+        elif isinstance(value, Sequence) and overrides(value, "__getitem__", "__iter__", "__len__"):
+            value = tuple(walks.unpackable(value))
     if containers.is_record(value) and not isinstance(value, classes):
         return value
     value = attributes.detached(value)

@@ -18,7 +18,7 @@ from dy2static.staging.choices import Choice, readable
 from dy2static.staging.exporting import call_at_run_time, publish
 from dy2static.staging.session import current
 from dy2static.staging.sources import ENTRY, FIELD, MISSING, SLOT, Source
-from dy2static.staging.special_methods import is_users_class, unwrapped
+from dy2static.staging.special_methods import is_users_class
 from dy2static.transformers import UNBOUND
 
 # What writes a name, and what deletes it.
@@ -123,7 +123,7 @@ def find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
     if classes:
         guard_bases(classes[0])
     for cls in classes:
-        attribute = unwrapped(vars(cls).get(name, MISSING))
+        attribute = vars(cls).get(name, MISSING)
         if (id(cls), name) in overlay:
             attribute = MISSING if overlay[id(cls), name] is UNBOUND else overlay[id(cls), name]
         elif not containers.can_change(cls):
@@ -146,11 +146,6 @@ def guard_bases(cls: type) -> None:
     if id(cls) not in session.ledger.classes and containers.can_change(cls) and is_users_class(cls):
         session.ledger.classes[id(cls)] = cls
         session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
-
-
-def guard_absence(classes: Sequence[type], name: str, until: type | None) -> None:
-    """The Program is right only while none of the classes before `until` gains this attribute."""
-    find(classes[: classes.index(until)] if until else classes, name)
 
 
 def imported(module: str, package: str | None = None) -> Any:

@@ -67,6 +67,8 @@ class Plan:
     drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
     handled: set[Site] = field(default_factory=set)  # `try` statements whose handlers a run can reach
     mirrored: set[int] = field(default_factory=set)  # ids of namespaces that are also used as dicts, as by `vars`
+    asks_by_key: bool = False  # outside containers are not copied, since another thread is changing one
+    failed_copies: int = 0
     handles_nothing: bool = False  # staging those handlers led to a refusal
     real_only: bool = False  # so did keeping real and complex arrays apart
     lines: dict[int, tuple[CodeType, list[int]]] = field(default_factory=dict)  # of each instruction, by the code's id
@@ -89,6 +91,7 @@ class History:
     def __init__(self) -> None:
         self._first: dict[Hashable, Hashable] = {}
         self._varied: set[Hashable] = set()
+        self.is_contended = False  # whether something outside has changed while the function was being staged
 
     def varies(self, key: Hashable, value: Hashable) -> bool:
         if self._first.setdefault(key, value) != value:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType, FunctionType, MethodType, TracebackType
+from types import FunctionType, MethodType, TracebackType
 from typing import Any, NoReturn
 
 from dy2static.errors import ConversionError
@@ -19,7 +18,7 @@ from dy2static.ops import Symbol
 from dy2static.ops.standins import StandIn
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.session import current
-from dy2static.staging.signals import PathEnded, Refusal, Signal
+from dy2static.staging.signals import PathEnded, Refusal, Signal, origin
 from dy2static.staging.sources import MISSING, Source
 from dy2static.transformers import code_role
 
@@ -36,8 +35,7 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
     except Signal:
         raise
     except BaseException as error:
-        if not (isinstance(error, Exception) or _comes_from_raise(error)):
-            raise  # an interruption of the compiler
+        session.pass_interruption(error)
         with session.at_origin_of(error):
             stage_raise(error)
         reached, result = False, None
@@ -46,21 +44,6 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
     if session.signal is not None:
         raise session.signal
     return reached, result
-
-
-def _origin(error: BaseException) -> tuple[FrameType, str]:
-    """The frame that a caught exception comes from, and the name of the instruction there."""
-    last = error.__traceback__
-    assert last is not None
-    while last.tb_next:
-        last = last.tb_next
-    return last.tb_frame, dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
-
-
-def _comes_from_raise(error: BaseException) -> bool:
-    """Whether a `raise` statement of the staged code is its origin."""
-    frame, instruction = _origin(error)
-    return bool(code_role(frame.f_code)) and instruction == "RAISE_VARARGS"
 
 
 def _context_of(error: BaseException) -> BaseException | None:
@@ -95,7 +78,7 @@ def is_about_stand_in(error: BaseException) -> bool:
     """Whether Python may be complaining of a stand-in's class, where the real value might have done."""
     if not isinstance(error, (TypeError, AttributeError)) or error.__traceback__ is None:
         return False
-    frame, instruction = _origin(error)
+    frame, instruction = origin(error)
     if instruction == "RAISE_VARARGS":  # someone meant it
         return False
     if isinstance(error, AttributeError):
@@ -172,6 +155,9 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
         raise
     except ImportError as error:
         _guard_failed_import(error.name or "")
+        raise
+    except BaseException as error:
+        current().pass_interruption(error)
         raise
     finally:
         if recorded and current().signal is None:

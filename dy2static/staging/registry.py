@@ -7,7 +7,9 @@ from typing import Any
 
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers
+from dy2static.staging.special_methods import overrides
 
+_CALLED = [f"__{name}__" for name in ("iter", "eq", "lt", "gt", "add", "radd", "mul", "rmul")]
 IMPLEMENTATIONS: dict[int, Callable[..., Any]] = {}  # by the id of the function
 
 
@@ -22,5 +24,9 @@ def implements(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., 
 def is_plain(*values: Any) -> bool:
     """Whether the real builtin can take these iterables, and so be both quick and exact."""
     return all(type(value) is range or containers.parts(value) is not None for value in values) and not any(
-        isinstance(part, StandIn) or containers.is_record(part) for part in containers.reachable(values)
+        map(_needs_staging, containers.reachable(values))
     )
+
+
+def _needs_staging(part: Any) -> bool:
+    return isinstance(part, StandIn) or containers.is_record(part) or overrides(part, *_CALLED)

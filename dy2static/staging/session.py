@@ -8,8 +8,8 @@ import os
 import sys
 import traceback
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping
-from types import CodeType, FrameType
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from types import FrameType
 from typing import Any, NoReturn, cast
 
 from dy2static import diagnostics
@@ -22,7 +22,7 @@ from dy2static.ops import tracing
 from dy2static.staging import prelude
 from dy2static.staging.ledger import Ledger
 from dy2static.staging.plan import Generalised, History, Loop, Maker, Plan, Site
-from dy2static.staging.signals import Refusal, Restart, Signal
+from dy2static.staging.signals import Interruption, Refusal, Restart, Signal, is_interruption
 from dy2static.staging.sources import Guards, Source
 from dy2static.transformers import PythonOperators, code_role
 
@@ -30,6 +30,7 @@ MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 MAX_NESTING = 150
+MAX_FAILED_COPIES = 20
 _OWN_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep  # Layers and optimisers are staged from source too
 
 
@@ -75,6 +76,10 @@ class Session(abc.ABC):
         self.loaded_by_key: dict[Hashable, Any] = {}
         self.shared_dims: dict[Hashable, Dim] = {}
         self.wrote_read_only = False
+
+        self.custom_classes: dict[int, tuple[type, bool]] = {}  # by id: whether its special methods are staged
+        self.has_custom_keys = False
+        self.admitted_tables: set[int] = set()  # the copies of outside dicts and sets whose keys have been checked
 
         # What would have to be unrolled, pinned or known for a value or a dimension to be known.
         self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
@@ -152,12 +157,12 @@ class Session(abc.ABC):
         """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
 
     @abc.abstractmethod
-    def meet_class(self, cls: type) -> None:
-        """Staged code is about to hold an instance of this class."""
+    def find_in_classes(self, classes: Sequence[type], name: str) -> tuple[type | None, Any]:
+        """The first of the classes that has the attribute, and the attribute, under guards."""
 
     @abc.abstractmethod
-    def guard_class_attribute(self, cls: type, name: str, attribute: Any, heir: type | None = None) -> None:
-        """The Program is right only while the class has this method or descriptor, and `heir` inherits it."""
+    def bound_special(self, obj: Any, name: str) -> Any:
+        """The special method that Python would call, bound to `obj`."""
 
     # Ending the attempt
 
@@ -176,6 +181,27 @@ class Session(abc.ABC):
     def restart(self, why: str) -> NoReturn:
         diagnostics.log(2, f"staging {self.program.name} again: {why}")
         self.send(Restart())
+
+    def pass_interruption(self, error: BaseException) -> None:
+        """Call before staged code can handle an exception, and before one is compiled in."""
+        if is_interruption(error):
+            self.signal = Interruption(error)
+            raise self.signal
+
+    def copying(self, copy: Callable[[], Any]) -> Any:
+        """`copy()`, of an outside container. If it fails because another thread is changing that, stage again."""
+        try:
+            return copy()
+        except (LookupError, RuntimeError) as error:
+            if isinstance(error, RecursionError):
+                raise
+        self.plan.failed_copies += 1
+        if self.plan.failed_copies > MAX_FAILED_COPIES:
+            reason = "This container keeps changing while it is read, or one of its keys has changed its hash."
+            self.refuse_finally(reason, "read the items that are needed outside, and pass them as arguments.")
+        if not self.history.is_contended:
+            self.history.is_contended = self.plan.asks_by_key = True
+        self.restart("a container has changed while it was being copied")
 
     def hold_by_reference(self, sites: frozenset[Site]) -> None:
         """Stage again, unless the lists made there already refer to the lists that they hold."""
@@ -275,11 +301,6 @@ class Session(abc.ABC):
 
     def site(self) -> Site:
         return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
-
-    def instruction(self) -> tuple[CodeType, int]:
-        """The innermost staged code, and the offset of what it is running."""
-        frame, _ = next(self._frames())
-        return frame.f_code, frame.f_lasti
 
     def list_site(self, field: str = "") -> Site:
         """Lists that one line makes on different passes of an unrolled loop, or in turn, may hold different things."""

@@ -1,44 +1,19 @@
-"""Routes Python's implicit calls of users' special methods, such as `__add__`, through staging.
-
-Operators and C code look these up on the class, where no rewrite of the caller can intercept them. So while a
-function is staged, the classes it meets hold wrappers, which act as the originals on every other thread.
-"""
+"""Finds the special methods, such as `__add__`, that staging must call itself because Python would run them unseen."""
 
 from __future__ import annotations
 
-import functools
 import sys
 import types
-import weakref
-from typing import Any, cast
+from collections.abc import Callable
+from typing import Any
 
-from dy2static.ops import tracing
+from dy2static import ops
+from dy2static.ops.standins import StandIn
 from dy2static.staging import containers
-from dy2static.staging.choices import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS
-from dy2static.staging.session import Session
+from dy2static.staging.choices import Choice
+from dy2static.staging.session import current
 
-_NAMES = frozenset(
-    f"__{name}__"
-    for name in (
-        *(f"{prefix}{name}" for name in (*BINARY_OPERATORS, "divmod") for prefix in ("", "r", "i")),
-        *COMPARISONS,
-        *UNARY_OPERATORS,
-        *("iter", "next", "reversed", "len", "bool", "contains", "getitem", "setitem", "delitem", "missing", "call"),
-        *("repr", "str", "format", "hash", "index", "int", "float", "complex", "round", "array"),
-        *("post_init", "setattr", "init_subclass", "class_getitem", "set_name"),
-    )
-)
-_originals: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-
-
-def unwrapped(attribute: Any) -> Any:
-    function = attribute.__func__ if isinstance(attribute, classmethod) else attribute
-    return _originals.get(function, attribute) if isinstance(function, types.FunctionType) else attribute
-
-
-def original_method(function: types.FunctionType) -> types.FunctionType:
-    attribute = unwrapped(function)
-    return cast(types.FunctionType, attribute.__func__ if isinstance(attribute, classmethod) else attribute)
+_IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
 
 
 def is_users_class(cls: type) -> bool:
@@ -47,44 +22,96 @@ def is_users_class(cls: type) -> bool:
     return containers.is_python_class(cls) and not is_library
 
 
-def _is_library_record(cls: type) -> bool:
-    """Such as `UserDict`, whose methods read an outside instance's attributes where no guard would see it."""
-    is_plain = containers.is_python_class(cls) and containers.builtin_base(cls) is object
-    return is_plain and cls.__module__.partition(".")[0] in ("collections", "argparse")
+def _is_staged_class(cls: type) -> bool:
+    """The user's, or one such as `UserDict` or `Sequence`, whose methods read attributes and call the user's."""
+    is_record = containers.is_python_class(cls) and containers.builtin_base(cls) is object
+    return (is_record and cls.__module__.partition(".")[0] in ("collections", "argparse")) or is_users_class(cls)
 
 
-class SpecialMethods:
-    def __init__(self, session: Session) -> None:
-        self._session = session
-        self._classes: set[type] = set()
-        self._replaced: list[tuple[type, str, Any]] = []
+def is_custom(obj: Any) -> bool:
+    """Whether its class may have special methods that are to be staged."""
+    known, cls = current().custom_classes, type(obj)
+    if id(cls) not in known:
+        known[id(cls)] = cls, not issubclass(cls, StandIn) and any(map(_is_staged_class, cls.__mro__))
+    return known[id(cls)][1]
 
-    def route(self, cls: type) -> None:
-        names = _NAMES | {"__init__"} if issubclass(cls, BaseException) else _NAMES  # `raise Error` calls it
-        for base in cls.__mro__ if cls not in self._classes else ():
-            if base not in self._classes and (is_users_class(base) or _is_library_record(base)):
-                for name in names.intersection(vars(base)):
-                    self._replace(base, name, vars(base)[name])
-            self._classes.add(base)
 
-    def _replace(self, cls: type, name: str, attribute: Any) -> None:
-        original = attribute.__func__ if isinstance(attribute, classmethod) else attribute
-        if not isinstance(original, types.FunctionType):
-            return
-        session, is_users = self._session, is_users_class(cls)
+def may_be_custom(value: Any) -> bool:
+    return any(map(is_custom, value.all_options())) if isinstance(value, Choice) else is_custom(value)
 
-        @functools.wraps(original)
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if cast(object, tracing.active()) is not session or not (is_users or session.ledger.is_outside(args[0])):
-                return original(*args, **kwargs)
-            session.guard_class_attribute(cls, name, attribute, type(args[0]) if args else None)
-            return session.call(original)(*args, **kwargs)
 
-        replacement = wrapper if attribute is original else classmethod(wrapper)
-        _originals[wrapper] = attribute
-        self._replaced.append((cls, name, attribute))
-        type.__setattr__(cls, name, replacement)
+def class_of(value: Any) -> type:
+    return value.python_type if isinstance(value, StandIn) else type(value)
 
-    def restore(self) -> None:
-        for cls, name, original in self._replaced:
-            type.__setattr__(cls, name, original)
+
+def find(cls: type, name: str) -> tuple[type | None, Any]:
+    """The class from which `cls` has this attribute, and the attribute. Guards keep that true, and so its absence."""
+    return current().find_in_classes(cls.__mro__, name)
+
+
+def is_staged(obj: Any, name: str) -> bool:
+    holder, method = find(type(obj), name) if is_custom(obj) else (None, None)
+    return holder is not None and method is not None and not isinstance(method, _IN_C) and _is_staged_class(holder)
+
+
+def special_method(obj: Any, name: str) -> Callable[..., Any] | None:
+    """What to call for this method of `obj`. None if there is none, or if Python may run it as it is."""
+    return current().call(current().bound_special(obj, name)) if is_staged(obj, name) else None
+
+
+def overrides(obj: Any, *names: str) -> bool:
+    """Whether one of these methods of `obj` is written by hand, unlike those of a dataclass or a named tuple."""
+    return any(is_staged(obj, name) and not _is_generated(*find(type(obj), name)) for name in names)
+
+
+def _is_generated(holder: Any, method: Any) -> bool:
+    if not isinstance(method, types.FunctionType) or not is_users_class(holder):
+        return False
+    package = containers.package_of(method)
+    return method.__code__.co_filename == "<string>" or package in ("collections", "dataclasses", "enum", "reprlib")
+
+
+def any_overrides(value: Any, *names: str) -> bool:
+    """The same for `value` and all that it holds."""
+    of_each_class = {id(type(part)): part for part in containers.reachable(value) if is_custom(part)}
+    return any(overrides(part, *names) for part in of_each_class.values())
+
+
+def checked(result: Any, cls: type, complaint: str) -> Any:
+    """The result of a special method that must give an instance of `cls`. `complaint` has a `{}` for another class."""
+    if isinstance(result, Choice):
+        return result.apply(lambda option: checked(option, cls, complaint))
+    if not issubclass(class_of(result), cls):
+        raise TypeError(complaint.format(class_name(result)))
+    return result
+
+
+def class_name(value: Any) -> str:
+    """As Python's own messages give it."""
+    cls = class_of(value)
+    is_bare = containers.is_python_class(cls) or cls.__module__ == "builtins"
+    return cls.__name__ if is_bare else f"{cls.__module__}.{cls.__name__}"
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index`."""
+    method = special_method(value, "__index__")
+    return ops.as_index(checked(method(), int, "__index__ returned non-int (type {})") if method else value)
+
+
+def as_indices(key: Any) -> Any:
+    """The subscript of a sequence or an array, with a number for each object that has an `__index__` of the user's."""
+    if type(key) is slice:
+        return slice(*map(as_indices, (key.start, key.stop, key.step)))
+    if type(key) is tuple:
+        return tuple(map(as_indices, key))
+    return as_index(key) if is_staged(key, "__index__") and not isinstance(key, int) else key
+
+
+def item_getter(container: Any) -> Callable[..., Any] | None:
+    """What to call for `container[key]`, if that is the user's code."""
+    if isinstance(container, type) and not find(type(container), "__getitem__")[0]:
+        holder, _ = find(container, "__class_getitem__")
+        is_users = holder and is_users_class(holder)
+        return current().call(current().call(getattr)(container, "__class_getitem__")) if is_users else None
+    return special_method(container, "__getitem__")

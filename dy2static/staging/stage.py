@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import contextvars
+import decimal
 import sys
-import threading
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +19,7 @@ from dy2static.ir.verifier import InvalidProgram, verify
 from dy2static.ops.tracing import tracing
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging import (
+    attributes,
     containers,
     demand,
     error_state,
@@ -26,6 +27,7 @@ from dy2static.staging import (
     final_checks,
     joins,
     outside,
+    places,
     pools,
     prelude,
     records,
@@ -38,22 +40,17 @@ from dy2static.staging.forms import Handle, Tensor
 from dy2static.staging.heap import check_unseen_changes
 from dy2static.staging.lists import Growing, GrowingList, item_signature
 from dy2static.staging.operators import PythonFlowOperators, StagingOperators
-from dy2static.staging.places import class_place, guard_absence
 from dy2static.staging.plan import Generalised, History, Plan, pool_site
 from dy2static.staging.raising import is_about_stand_in, run_path
 from dy2static.staging.session import Session, run_prelude
-from dy2static.staging.signals import Refusal, Signal
+from dy2static.staging.signals import Interruption, Refusal, Signal
 from dy2static.staging.sources import Guards, Source
-from dy2static.staging.special_methods import SpecialMethods, is_users_class
 from dy2static.staging.text import Text
 from dy2static.staging.unpacking import count_to_iterate, is_augmented
+from dy2static.threads import with_more_frames
 from dy2static.transformers import NO_VALUE
 
 MAX_ATTEMPTS = 1000
-
-# Staging changes the recursion limit and users' classes for a while, so one thread does it at a time.
-lock = threading.RLock()
-os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
 
 
 @dataclass(frozen=True)
@@ -93,6 +90,8 @@ class _Stager(Session):
     call = staticmethod(convert_call)
     concrete = staticmethod(demand.concrete)
     count_to_iterate = staticmethod(count_to_iterate)
+    find_in_classes = staticmethod(places.find)
+    bound_special = staticmethod(attributes.special)
     load = staticmethod(outside.load)
     new_pooled = staticmethod(pools.new_pooled)
     new_record = staticmethod(records.new_record)
@@ -103,7 +102,6 @@ class _Stager(Session):
     def __init__(self, request: Request, plan: Plan) -> None:
         guards = Guards.for_parameters(request.arguments)
         super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
-        self.special_methods = SpecialMethods(self)
         self.takes_device_arrays = request.takes_device_arrays
 
     def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
@@ -141,15 +139,6 @@ class _Stager(Session):
     def text_form(self) -> Any:
         return Handle(str, Text)
 
-    def meet_class(self, cls: type) -> None:
-        self.special_methods.route(cls)
-
-    def guard_class_attribute(self, cls: type, name: str, attribute: Any, heir: type | None = None) -> None:
-        if heir and cls in heir.__mro__:
-            guard_absence(heir.__mro__, name, cls)
-        if is_users_class(cls):
-            self.guards.require("{} is {}", class_place(cls, name).source, attribute)
-
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
         sources = [self.input_sources[value] for value in self.program.body.params]
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
@@ -166,32 +155,28 @@ class _RaisesAtOnce(Signal):
 
 def stage(request: Request) -> Staged:
     """Stage the function. If it is certain to raise before it has any effect, this raises the same."""
-    with lock:
-        limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(limit + 2 * MAX_FRAMES)
-        try:
-            outcome = _search(request)
-        finally:
-            sys.setrecursionlimit(limit)
-    if isinstance(outcome, Exception):
+    # In a copy of the context, so that an interruption leaves none of its variables set.
+    outcome = contextvars.copy_context().run(lambda: with_more_frames(2 * MAX_FRAMES, _search, request))
+    if isinstance(outcome, BaseException):
         raise outcome
     return outcome
 
 
-def _search(request: Request) -> Staged | Exception:
-    plan = Plan()
+def _search(request: Request) -> Staged | BaseException:
+    plan = Plan(asks_by_key=request.history.is_contended)
     for _ in range(MAX_ATTEMPTS):
         session = _Stager(request, plan)
         try:
-            with tracing(session), error_state.following(session):
+            with tracing(session), error_state.following(session), decimal.localcontext():
                 return session.staged(_attempt(session, request))
         except _RaisesAtOnce as raised:
             return raised.error
         except Signal:
+            if isinstance(session.signal, Interruption):
+                return session.signal.error
             if isinstance(session.signal, Refusal) and not _change_plan(session, session.signal):
                 return session.staged(refusal=session.signal.error)
         finally:
-            session.special_methods.restore()
             plan.work += session.builder.op_count // 4
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
     return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
@@ -235,6 +220,9 @@ def _raises_at_once(session: Session, error: Exception) -> bool:
 def _change_plan(session: Session, refusal: Refusal) -> bool:
     """Give up some generality that may have caused a refusal. False if there is none left."""
     plan = session.plan
+    if plan.asks_by_key:
+        plan.asks_by_key = False
+        return True
     if refusal.final:
         return False
     tests = [demand.needs_of(session, condition) for condition in session.conditions]

@@ -13,6 +13,7 @@ from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.session import current
+from dy2static.staging.special_methods import any_overrides, checked, find, is_custom, overrides, special_method
 
 # The methods of `str` that give a string.
 TEXT_METHODS = frozenset(
@@ -25,6 +26,12 @@ _ANSWERS = {
     **dict.fromkeys(["startswith", "endswith", "isdigit", "isalpha", "isupper", "islower"], PYTHON_BOOL),
     **dict.fromkeys(["count", "find", "rfind", "index"], PYTHON_INT),
 }
+_TEXT_METHODS = ((format, "__format__"), (str, "__str__"), (repr, "__repr__"))
+_NOT_TEXT = "__%s__ returned non-string (type {})"
+_CALLED_BY_C = [
+    f"__{name}__"
+    for name in ("repr", "str", "format", "eq", "lt", "le", "gt", "ge", "index", "int", "float", "getitem", "missing")
+]
 
 
 class Text(Opaque):
@@ -73,16 +80,36 @@ class Text(Opaque):
         return hash(self.known())
 
 
-def is_known(value: Any) -> bool:
-    """Whether turning it into text now gives what every run would."""
+def _is_fixed(value: Any) -> bool:
     ledger = current().ledger
     return not any(isinstance(part, StandIn) or ledger.is_outside(part) for part in containers.reachable(value))
 
 
+def is_known(value: Any) -> bool:
+    """Whether comparing it, or turning it into text, now gives what every run would."""
+    return _is_fixed(value) and not any_overrides(value, *_CALLED_BY_C)
+
+
+def _text_method(function: Callable[..., Any], obj: Any, spec: Any = "") -> Callable[[], Any] | None:
+    """The user's method that `repr`, `str` or `format` calls. Those of `object` each hand on to the next."""
+    for each, name in _TEXT_METHODS[[each for each, _ in _TEXT_METHODS].index(function) :]:
+        if overrides(obj, name):
+            method: Any = special_method(obj, name)
+            complaint = "__format__ must return a str, not {}" if each is format else _NOT_TEXT % function.__name__
+            return lambda: checked(method(spec) if each is format else method(), str, complaint)
+        if spec or find(type(obj), name)[0] is not object:
+            break
+    return None
+
+
 def build_text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, which gives a string."""
-    if is_known((args, kwargs)):
-        return function(*args, **kwargs)
+    if _is_fixed((args, kwargs)):
+        is_direct = function in (repr, str, format) and 0 < len(args) <= 1 + (function is format) and not kwargs
+        if is_direct and is_custom(args[0]) and (method := _text_method(function, *args)):
+            return method()
+        if not any_overrides((args, kwargs), *_CALLED_BY_C):
+            return function(*args, **kwargs)
     (result,) = call_at_run_time(function.__name__.strip("_"), function, args, kwargs, [OBJECT])
     return Text(result, str)
 

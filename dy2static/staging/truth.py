@@ -2,31 +2,25 @@
 
 from __future__ import annotations
 
-import types
 from typing import Any
 
 from dy2static import ops
 from dy2static.ir.program import Role
 from dy2static.ir.types import PYTHON_BOOL, Kind
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers
-from dy2static.staging.choices import Choice, Forwarding, Unusable
+from dy2static.staging.choices import Choice, Forwarding, Unusable, resolve
 from dy2static.staging.heap import keep_identity
 from dy2static.staging.lists import GrowingList
-from dy2static.staging.places import guard_absence
 from dy2static.staging.records import POOLED
 from dy2static.staging.session import current
+from dy2static.staging.special_methods import as_index, checked, is_staged, special_method
 from dy2static.staging.tables import TableView
 from dy2static.staging.text import Text
 from dy2static.staging.walks import SymbolicRange
 
 _SIZED = (GrowingList, TableView, Text, SymbolicRange)
-
-
-def _special_method(obj: Any, name: str) -> Any:
-    """A special method that the user's class defines in Python."""
-    method = getattr(type(obj), name, None)
-    return method if isinstance(method, types.FunctionType) and not isinstance(obj, StandIn) else None
 
 
 def truth(value: Any) -> Any:
@@ -37,13 +31,12 @@ def truth(value: Any) -> Any:
         return ops.truth(value)
     if isinstance(value, Forwarding):
         return value.test(truth) if isinstance(value, Choice) else value.apply(truth)
-    if method := _special_method(value, "__bool__"):
-        return truth(method(value))
-    if isinstance(value, _SIZED) or _special_method(value, "__len__"):
+    if method := special_method(value, "__bool__"):
+        return truth(checked(method(), bool, "__bool__ should return bool, returned {}"))
+    if isinstance(value, Box):
+        return truth(value.__bool__())  # type: ignore[attr-defined]
+    if isinstance(value, _SIZED) or (is_staged(value, "__len__") and not hasattr(type(value), "__bool__")):
         return length(value) > 0
-    if containers.is_record(value):
-        for name in ("__bool__", "__len__"):
-            guard_absence(type(value).__mro__, name, None)
     return bool(value)
 
 
@@ -56,8 +49,11 @@ def length(value: Any) -> Any:
         return value.count if isinstance(value, SymbolicRange) else value.length()
     if isinstance(value, StandIn):
         value.refuse_use("taking its length")
-    method = _special_method(value, "__len__")
-    return ops.as_index(method(value)) if method else len(value)
+    if not (method := special_method(value, "__len__")):
+        return value.__len__() if isinstance(value, Box) else len(value)  # type: ignore[attr-defined]
+    count = resolve(method(), as_index)
+    ops.require(count >= 0, ValueError, "__len__() should return >= 0")
+    return count
 
 
 def identical(left: Any, right: Any) -> Any:

@@ -1,9 +1,11 @@
-"""What a special method can learn only from the instruction that called it: `a, b = x`, and `items += x`."""
+"""What a special method can learn only from the frames that called it: `a, b = x`, and `items += x`."""
 
 from __future__ import annotations
 
 import dis
 import sys
+from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 from dy2static import ops
@@ -12,16 +14,23 @@ from dy2static.ir import primitives
 from dy2static.ops.integers import bounds
 from dy2static.staging.demand import needs_of
 from dy2static.staging.session import current
+from dy2static.transformers import code_role
 
 SHORT_SLICE = 8
 _UNPACK = dis.opmap["UNPACK_SEQUENCE"]
 
 
+def augmented(operate: Callable[[Any, Any], Any], left: Any, right: Any) -> Any:
+    """Run `left += right` or the like."""
+    return operate(left, right)
+
+
 def is_augmented() -> bool:
-    """Whether staged code is at `left += right` or the like, so that a reflected method has to change `left`."""
-    code, at = current().instruction()
-    steps = (step for step in dis.get_instructions(code) if step.offset == at and step.opname == "BINARY_OP")
-    return any(step.argrepr.endswith("=") for step in steps)
+    """Whether staged code is in `augmented`, so that a reflected method has to change `left`."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and frame.f_code is not augmented.__code__ and not code_role(frame.f_code):
+        frame = frame.f_back
+    return frame is not None and frame.f_code is augmented.__code__
 
 
 def _count_now(length: Any) -> int:

@@ -7,7 +7,6 @@ import collections
 import functools
 import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,13 @@ from dy2static.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.boxes import Box
 from dy2static.ops.standins import ArrayLike
-from dy2static.staging.choices import readable
+from dy2static.staging.choices import Choice, readable
 from dy2static.staging.heap import refuse_iterator
 from dy2static.staging.lists import GrowingList
 from dy2static.staging.plan import Site
-from dy2static.staging.prelude import iterators
+from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.session import current, run_prelude
-from dy2static.staging.special_methods import is_users_class
+from dy2static.staging.special_methods import class_name, find, is_custom, is_staged, may_be_custom, special_method
 from dy2static.staging.tables import TableView
 from dy2static.staging.text import Text
 
@@ -235,7 +234,7 @@ class Plain(Walk):
     can_stage = False
 
     def __init__(self, iterable: Iterable[Any]) -> None:
-        self._iterator = iter(iterable)
+        self._iterator = start(iterable)
         self.draws_are_pure = isinstance(iterable, _COLLECTIONS)
 
     def remaining(self) -> Any:
@@ -245,7 +244,7 @@ class Plain(Walk):
         raise NotImplementedError
 
     def draw(self) -> Any:
-        return next(self._iterator)
+        return advance(self._iterator)
 
     def refers_to(self) -> Sequence[Any]:
         return [self._iterator]
@@ -273,21 +272,68 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
     if isinstance(sequence, Text):
         count = sequence.length()
         return lambda: count, sequence.__getitem__
-    if getattr(type(sequence), "__iter__", None) in (list.__iter__, tuple.__iter__):
-        return sequence.__len__, lambda i: pick(sequence, i) if isinstance(i, ops.Symbol) else sequence[i]
+    base: Any = next((cls for cls in (list, tuple) if isinstance(sequence, cls)), None)
+    if base and find(type(sequence), "__iter__")[0] is base:
+        item = functools.partial(base.__getitem__, sequence)
+        return functools.partial(base.__len__, sequence), (
+            lambda i: pick(item(slice(None)), i) if isinstance(i, ops.Symbol) else item(i)
+        )
     return None
 
 
 def has_own_iter(iterable: Any) -> bool:
-    return is_users_class(type(iterable)) and isinstance(getattr(type(iterable), "__iter__", None), FunctionType)
+    """Whether the user's code gives its items."""
+    if not is_custom(iterable):
+        return False
+    return is_staged(iterable, "__iter__" if find(type(iterable), "__iter__")[0] else "__getitem__")
+
+
+def start(iterable: Any) -> Any:
+    """`iter(iterable)`."""
+    if not has_own_iter(iterable):
+        return iter(iterable)
+    if not (method := special_method(iterable, "__iter__")):
+        return run_prelude(protocols.indexed, iterable)
+    iterator = readable(method())
+    if not find(type(iterator), "__next__")[0]:
+        raise TypeError(f"iter() returned non-iterator of type '{class_name(iterator)}'")
+    return iterator
+
+
+def advance(iterator: Any) -> Any:
+    """`next(iterator)`."""
+    method = special_method(iterator, "__next__")
+    return method() if method else next(iterator)
 
 
 def own_iterator(iterable: Any) -> Any:
-    """For an object with an `__iter__` of the user's, what that gives, in a form that a loop can stage."""
+    """For an object whose items the user's code gives, an iterator that a loop can stage and C code may draw from."""
     if not has_own_iter(iterable):
         return iterable
-    iterator = iter(iterable)
-    return run_prelude(iterators.drawn, iterator) if is_users_class(type(iterator)) else iterator
+    iterator = start(iterable)
+    return run_prelude(iterators.drawn, iterator) if is_custom(iterator) else iterator
+
+
+def unpackable(value: Any, *nesting: Any) -> Any:
+    """What Python may unpack in place of `value`. `nesting` is as for the hook `iterable`."""
+    if isinstance(value, Choice) and may_be_custom(value):
+        value = value.apply(lambda option: tuple(unpackable(option)))
+    if has_own_iter(value):
+        value = Plain(value)
+    if not nesting or not isinstance(value, (tuple, list, Iterator)):
+        return value
+    items = list(value)
+    for place, *inner in nesting:
+        if -len(items) <= place < len(items):
+            items[place] = unpackable(items[place], *inner)
+    return items
+
+
+def own_mapping(mapping: Any) -> Any:
+    """What Python may take as the operand of `**` in place of `mapping`."""
+    is_mapping = is_custom(mapping) and find(type(mapping), "keys")[0]
+    is_read_by_key = is_mapping and (not isinstance(mapping, dict) or is_staged(mapping, "__iter__"))
+    return run_prelude(protocols.to_dict, mapping) if is_read_by_key else mapping
 
 
 def walk(iterable: Any) -> Walk:
@@ -307,6 +353,10 @@ def walk(iterable: Any) -> Walk:
 
 def backwards(sequence: Any) -> Any:
     sequence = readable(sequence)
+    if method := special_method(sequence, "__reversed__"):
+        return method()
+    if is_staged(sequence, "__getitem__") and not find(type(sequence), "__reversed__")[0]:
+        return run_prelude(protocols.backwards, sequence, current().call(len)(sequence))
     sequence = current().call(list)(sequence) if isinstance(sequence, TableView) else sequence
     access = indexing(sequence)
     if access is None:
@@ -335,7 +385,7 @@ def frozen_items(iterable: Any) -> Any:
         return current().call(np.copy)(iterable) if iterable.value.tensor.ndim == 1 else iterable  # rows are views
     if isinstance(iterable, GrowingList):
         return iterable.copy()
-    return iterable if isinstance(iterable, (range, SymbolicRange)) else tuple(iterable)
+    return iterable if isinstance(iterable, (range, SymbolicRange)) else tuple(unpackable(iterable))
 
 
 def crossed(iterables: Sequence[Any]) -> Walk:

@@ -63,13 +63,3 @@ class HookAccesses(Pass):
         conversion = chr(part.conversion) if part.conversion > 0 else None
         spec = self._text(part.format_spec, at) if part.format_spec else ""
         return self.unit.hook("format_value", at, self.visit(part.value), conversion, spec)
-
-    def visit_BinOp(self, node: Node) -> Node:
-        if isinstance(node.left, gast.Constant):
-            may_format = isinstance(node.left.value, str)
-        else:  # `i % 2` needs no hook, and `(i + 1) % n` is not likely to be text
-            may_format = not isinstance(node.right, gast.Constant) and not isinstance(node.left, gast.BinOp)
-        self.generic_visit(node)
-        if may_format and isinstance(node.op, gast.Mod):
-            return self.unit.hook("percent", node, node.left, node.right)
-        return node

@@ -9,6 +9,8 @@ import gast
 from dy2static.transformers.templates import Node, clone, constant, expression, load, place, statement, store, tuple_of
 from dy2static.transformers.unit import Pass
 
+_NAMES = (gast.Name, gast.Attribute)
+
 
 class LowerAsserts(Pass):
     """Before:  assert test, message      After:  if not test: raise AssertionError(message)"""
@@ -37,8 +39,10 @@ class LowerMatches(Pass):
         parts = node.subject.elts if isinstance(node.subject, gast.Tuple) else []
         width = 0 if any(isinstance(part, gast.Starred) for part in parts) else len(parts)
         if isinstance(self.enclosing[-1], gast.ClassDef) or not all(_is_simple(c.pattern, width) for c in node.cases):
-            names = [expression("lambda: NAME", name, NAME=clone(name)) for name in _names_in_patterns(node)]
-            node.subject = self.unit.hook("subject", node.subject, node.subject, *names)
+            values = clone(_values_in_patterns(node))
+            names = [expression("lambda: NAME", each, NAME=each) for each in values if isinstance(each, _NAMES)]
+            literals = tuple_of([each for each in values if not isinstance(each, _NAMES)], node.subject)
+            node.subject = self.unit.hook("subject", node.subject, node.subject, literals, *names)
             return node
         subject = self.unit.fresh("subject")
         self.unit.labels[subject] = "the subject of `match`"
@@ -51,15 +55,15 @@ class LowerMatches(Pass):
         return [statement("SUBJECT = VALUE", node, SUBJECT=subject, VALUE=node.subject), *ladder]
 
 
-def _names_in_patterns(match: Node) -> list[Node]:
-    """The classes and dotted values that the patterns load. Syntax allows no hook around them."""
+def _values_in_patterns(match: Node) -> list[Node]:
+    """The classes and values in the patterns. Syntax allows no hook around them."""
     named = []
     for node in (part for case in match.cases for part in gast.walk(case.pattern)):
         if isinstance(node, gast.MatchMapping):
             named += node.keys
         elif isinstance(node, (gast.MatchClass, gast.MatchValue)):
             named.append(node.cls if isinstance(node, gast.MatchClass) else node.value)
-    return [name for name in named if isinstance(name, (gast.Name, gast.Attribute))]
+    return named
 
 
 def _is_simple(pattern: Node, width: int) -> bool:

@@ -14,12 +14,6 @@ from dy2static.transformers.unit import Pass, Unit
 MAX_CHAIN = 16  # a longer `and` or `or` is nested as a tree, to spare the parser and the stack
 
 
-def _cannot_be_sequence(node: Node) -> bool:
-    if isinstance(node, gast.BinOp):
-        return not isinstance(node.op, (gast.Add, gast.Mult))
-    return isinstance(node, (gast.Constant, gast.UnaryOp))
-
-
 class HookConditions(Pass):
     """Hand each operand that may be skipped to a hook as a lambda.
 
@@ -161,10 +155,7 @@ class HookConditions(Pass):
         elif isinstance(operator, (gast.In, gast.NotIn)):
             test = self.unit.hook("in_", at, left, right)
         else:
-            is_number = _cannot_be_sequence(left) or _cannot_be_sequence(right)
-            return place(
-                gast.Compare(left if is_number else self.unit.hook("compared", at, left), [operator], [right]), at
-            )
+            return place(gast.Compare(left, [operator], [right]), at)
         return self.unit.hook("not_", at, test) if isinstance(operator, (gast.IsNot, gast.NotIn)) else test
 
     def visit_NamedExpr(self, node: Node) -> Node:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
@@ -168,7 +169,7 @@ class PythonOperators:
         """See the iterable of a loop that stays Python."""
         return iterable
 
-    def subject(self, value: Any, *names: Thunk) -> Any:
+    def subject(self, value: Any, literals: tuple[Any, ...], *names: Thunk) -> Any:
         """See the subject of a `match` that stays Python. `names` load the classes and values in its patterns."""
         return value
 
@@ -205,10 +206,6 @@ class PythonOperators:
 
     def not_(self, operand: Any) -> Any:
         return not operand
-
-    def compared(self, left: Any) -> Any:
-        """See the left operand of a comparison that may be between tuples or lists."""
-        return left
 
     def is_(self, left: Any, right: Any) -> Any:
         return left is right
@@ -248,5 +245,41 @@ class PythonOperators:
     def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
         return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
 
-    def percent(self, left: Any, right: Any) -> Any:
-        return left % right
+    # What Python calls special methods of
+
+    def operand(self, first: Any, count: int) -> Any:
+        """See the first operand of `count` operators, each of which is applied to the result of the last."""
+        return first
+
+    def in_place(self, name: str, left: Any, right: Any) -> Any:
+        """The result of `left += right`, for the name "add"."""
+        return getattr(operator, f"i{name}")(left, right)
+
+    def updating(self, holder: Any) -> Any:
+        """See what holds the attribute or item that an augmented assignment changes."""
+        return holder
+
+    def iterable(self, value: Any, *nesting: Any) -> Any:
+        """See what is unpacked. `nesting` has the place of each item that is unpacked in turn, and its own nesting."""
+        return value
+
+    def iterables(self, values: Any, *nesting: Any) -> Any:
+        """See the iterable of a loop that stays Python and unpacks its items."""
+        return values
+
+    def mapping(self, value: Any) -> Any:
+        """See the operand of `**`."""
+        return value
+
+    def members(self, value: Any) -> Any:
+        """See the operand of `*` in a set."""
+        return value
+
+    def raised(self, exception: Any) -> Any:
+        return exception
+
+    def bases(self, *classes: Any) -> Any:
+        return classes
+
+    def end_of_class(self) -> None:
+        """End the body of a class."""

@@ -6,6 +6,7 @@ import gast
 
 from dy2static.transformers import syntax
 from dy2static.transformers.flow import Accesses
+from dy2static.transformers.protocols import unpacked
 from dy2static.transformers.templates import Node, constant, load, place, statement, statements, store, tuple_of
 from dy2static.transformers.unit import Pass, Unit
 
@@ -90,7 +91,8 @@ class OutlineBlocks(Pass):
         if not self.unit.is_outlined(loop):
             return self.generic_visit(loop)
         stop = self._stop(loop)
-        start = statement("TARGET = ITEM", loop.target, TARGET=loop.target, ITEM=self.item)
+        item = unpacked(self.unit, loop.target, load(self.item, loop.target))
+        start = statement("TARGET = ITEM", loop.target, TARGET=loop.target, ITEM=item)
         body = self._function("for_body", [start, *loop.body], loop)
         body.args.args = [place(gast.Name(self.item, gast.Param(), None, None), loop)]
         return self._convert("convert_for", loop, loop.iter, body, self.unit.accessors.get(loop), stop)

@@ -1,0 +1,35 @@
+"""What Python does with an object that has only some special methods, and the functions that only call those."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from dy2static.staging.prelude import same
+
+
+def indexed(sequence: Any) -> Any:
+    """The items of an object with `__getitem__` and no `__iter__`."""
+    place = 0
+    while True:
+        try:
+            item = sequence[place]
+        except (IndexError, StopIteration):
+            return
+        yield item
+        place += 1
+
+
+def backwards(sequence: Any, length: Any) -> Any:
+    for place in range(length - 1, -1, -1):
+        yield sequence[place]
+
+
+def to_dict(mapping: Any) -> Any:
+    return {key: mapping[key] for key in mapping.keys()}  # noqa: SIM118
+
+
+def dicts_equal(left: Any, right: Any) -> Any:
+    for key, value in left.items():
+        if key not in right or not same(value, right[key]):
+            return False
+    return len(left) == len(right)
