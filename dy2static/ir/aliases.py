@@ -88,7 +88,8 @@ class Aliases:
         self.written = self.roots_of(value for op in ops for value in written_operands(op))
         retained = [v for op in ops if op.primitive.role is Role.HOST and op.attrs["call"].retains for v in op.operands]
         visible = [*inputs, *program.body.yields, *retained]
-        self.escaping = self.roots_of(part for value in visible for part in self._with_items(value))
+        self._shown = {part for value in visible for part in self._with_items(value)}
+        self.escaping = self.roots_of(self._shown)
         self._mutable = reachable(self.written, self._destinations)
         self._visible = reachable(self.escaping, self._destinations)
 
@@ -118,6 +119,13 @@ class Aliases:
     def escapes(self, value: Value) -> bool:
         """Whether the value's memory may be seen from outside the Program."""
         return value in self._visible
+
+    def escapes_both_ways(self, view: Op) -> bool:
+        """Whether memory may be seen from outside both through this view and by a way that does not pass it."""
+        if not self.escapes(view.result) or self._shown.isdisjoint(reachable([view.result], self._destinations)):
+            return False
+        around = reachable(self.roots(view.result), {**self._destinations, view.result: []})
+        return not self._shown.isdisjoint(around - {view.result})
 
     def written_by(self, op: Op) -> set[Value]:
         """The roots that the op or its blocks may write."""

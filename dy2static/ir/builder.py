@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import Position
+from dy2static.errors import ConversionError, Position
 from dy2static.ir import primitives
+from dy2static.ir.folding import note_folded
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import OBJECT, Dim, TensorType, Type, type_of
 
@@ -43,6 +44,11 @@ class Builder:
         self.program, self.locate = program, locate
         self.open_blocks = [program.body]
         self.op_count = 0
+        # For new arrays whose memory order in NumPy does not follow their op's operands: what it does follow, which
+        # is nothing if it is C order, or None if that is not known.
+        self.order_followed: dict[Value, Sequence[Value] | None] = {}
+        self.contiguity: Callable[[Value], bool | None] | None = None  # staging's answer, which may add guards
+        self.needing_c_order: list[tuple[Value, ConversionError]] = []  # with the refusal if NumPy's may have another
         # For each open block: the scalar ops it holds, and the values that give each run-time dimension.
         self._known: list[dict[Hashable, Any]] = [{}]
 
@@ -99,6 +105,9 @@ class Builder:
             return results
         folded = _fold(primitive, operands, attrs, result_types)
         if folded is not None:
+            if primitive is primitives.elementwise:
+                data = [operand.data for operand in operands if isinstance(operand, Constant)]
+                note_folded(self.program.folded, attrs["function"], data)
             return folded
         key = (primitive, *map(identity, operands), *attrs.items())
         shared: list[Value] | None = self._recall(key)

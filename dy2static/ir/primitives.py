@@ -7,6 +7,7 @@ emits an op has already emitted the checks that make it valid.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -383,7 +384,10 @@ def _folded_dtype(x: Value, function: str) -> DType:
 
 
 def _reduce(x: Any, *, function: str, axes: tuple[int, ...]) -> Any:
-    return _new(functions.ufunc_named(function).reduce(x, axes, x.dtype.type))
+    # NumPy adds pairwise only along the axis that is last in memory, and its temporaries need not be C-ordered.
+    is_long_sum = function == "add" and x.dtype.char in "efF" and math.prod(x.shape[axis] for axis in axes) > 128
+    working = np.promote_types(x.dtype, np.float64) if is_long_sum else x.dtype
+    return _new(functions.ufunc_named(function).reduce(x, axes, working.type).astype(x.dtype, copy=False))
 
 
 @_primitive(Role.PURE, _reduce)

@@ -17,6 +17,7 @@ from dy2static.ops.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.casting import as_dtype, cast, store_as
 from dy2static.ops.hosting import call_named, is_plain, leaves
 from dy2static.ops.integers import all_of, as_index, at_least_zero, size_of
+from dy2static.ops.layout import following, in_unknown_order
 from dy2static.ops.standins import ArrayLike, RunTimeList, StandIn
 from dy2static.ops.symbols import (
     Array,
@@ -65,7 +66,10 @@ def asarray(x: Any, dtype: Any = None) -> Array:
 
 def from_constant(data: np.ndarray[Any, Any]) -> Array:
     """A new array with these contents."""
-    return emit(primitives.copy, data) if data.ndim else emit(primitives.full, data[()])
+    if not data.ndim:
+        return emit(primitives.full, data[()])
+    copied = emit(primitives.copy, data)
+    return copied if data.flags.c_contiguous else in_unknown_order(copied)
 
 
 def as_operand(x: Any) -> Any:
@@ -177,7 +181,7 @@ def _from_parts(parts: list[Any], dtype: DType | None) -> Array:
     if dtype is None:
         dtype = np.result_type(*{tensor_of(part).dtype for part in parts})
     parts = [store_as(part, dtype) for part in parts]
-    return stacked(parts, 0) if first else emit(primitives.pack, *parts)
+    return following(stacked(parts, 0)) if first else emit(primitives.pack, *parts)
 
 
 def item_type(items: Value) -> TensorType:
@@ -208,7 +212,7 @@ def stack_columns(columns: Any, count: Number, dtype: DType | None, joiner: str 
     if not isinstance(columns, Value):
         parts = [stack_columns(column, count, dtype) for column in columns]
         by_place = _from_parts(parts, dtype)
-        return copy_of(permuted(by_place, (1, 0, *range(2, by_place.ndim))))
+        return following(copy_of(permuted(by_place, (1, 0, *range(2, by_place.ndim)))))
     item = item_type(columns)
     dtype = item.dtype if dtype is None else dtype
     may_not_fit = not item.is_array and dtype.kind in "iu" and not np.can_cast(item.dtype, dtype)

@@ -8,14 +8,23 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static.ir.program import Role
-from dy2static.ops import indexing, lookup, python_numbers, views
+from dy2static.ops import float_errors, indexing, lookup, python_numbers, selecting, views
 from dy2static.ops.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.casting import to_python_number
 from dy2static.ops.integers import size_of
-from dy2static.ops.layout import is_contiguous
+from dy2static.ops.layout import is_contiguous, require_c_order
 from dy2static.ops.standins import ArrayLike, HostObject, Opaque, StandIn
 from dy2static.ops.strides import strides_of
-from dy2static.ops.symbols import Array, Symbol, concrete, is_array, is_python_number, python_op, shape_of
+from dy2static.ops.symbols import (
+    Array,
+    Symbol,
+    concrete,
+    is_array,
+    is_python_number,
+    python_op,
+    require_writeable,
+    shape_of,
+)
 from dy2static.ops.tracing import current, refuse
 
 
@@ -36,7 +45,9 @@ class Flat(ArrayLike):
         return copy_of(picked) if is_array(picked) else picked
 
     def __setitem__(self, key: Any, values: Any) -> None:
-        np.put(self._array, lookup.required(np.arange)(self.length())[key], values)
+        require_writeable(self._array, "underlying array")
+        index = flat(lookup.required(np.arange)(self.length())[key])
+        float_errors.checked("flat", _assign_flat, selecting.write_in_turn, self._array, index, values)
 
     def as_array(self, *, is_cast: bool) -> Array:
         return Symbol(views.ravel(self._array).value, None)  # where NumPy's is a copy, it is read-only
@@ -49,6 +60,10 @@ class Flat(ArrayLike):
 
     def __iter__(self) -> Iterator[Any]:
         return (self[index] for index in range(len(self)))
+
+
+def _assign_flat(x: Any, key: Any, values: Any) -> None:
+    x.flat[key] = values
 
 
 _PROPERTIES: dict[str, Callable[[Any], Any]] = {
@@ -134,7 +149,7 @@ def set_attribute(x: StandIn, name: str, value: Any) -> None:
     if name == "shape":
         _set_shape(x, value)
     elif name == "flat":
-        Flat(x)[:] = value
+        Flat(x)[:] = copy_of(value) if is_array(value) else value
     elif name == "imag" and x.value.dtype.kind != "c":
         raise TypeError("array does not have imaginary part to set")
     else:
@@ -147,6 +162,7 @@ def _set_shape(x: Symbol, shape: Any) -> None:
     if not is_local or not is_contiguous(x.value):
         refuse(
             "Assigning `shape` changes an array that may be held elsewhere, which cannot be compiled.",
-            "write `x = x.reshape(shape)`.",
+            "write `x = x.reshape(shape)`, for each name that refers to the array.",
         )
+    require_c_order(x, "Assigning `shape`")
     x.value = views.reshape(x, shape).value

@@ -11,6 +11,7 @@ from dy2static.ops import creation, grids, views
 from dy2static.ops.arrays import as_axis, as_integers, asarray, flat, items_of, reshaped, row
 from dy2static.ops.casting import as_dtype
 from dy2static.ops.integers import product, smaller
+from dy2static.ops.layout import following
 from dy2static.ops.symbols import Array, require, shape_of, tensor_of
 from dy2static.ops.table import implements
 from dy2static.ops.tracing import current, refuse
@@ -109,7 +110,7 @@ def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
         dtypes = [tensor_of(result).dtype for result in apply([row(x, 0) for x in vectors])]
     else:
         dtypes = list(map(as_dtype, vectorized.otypes))
-    outputs = [creation.empty(product(shape), dtype) for dtype in dtypes]
+    outputs = [following(creation.empty(product(shape), dtype), *arrays) for dtype in dtypes]
 
     def compute(index: Any) -> int:
         for output, result in zip(outputs, apply([row(x, index).item() for x in vectors]), strict=True):

@@ -10,6 +10,7 @@ import numpy as np
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
+from dy2static.ops.control import warn_if
 from dy2static.ops.integers import all_of, bounds, limits, same, size_of, widen, within
 from dy2static.ops.symbols import (
     TOO_BIG,
@@ -35,7 +36,7 @@ from dy2static.threads import quietly
 def as_dtype(spelling: Any) -> DType:
     dtype: DType = np.dtype(concrete(spelling, "as a dtype"))
     if dtype not in DTYPES:
-        refuse(f"Arrays of dtype {dtype} cannot be compiled.", "use a bool, integer, float or complex dtype.")
+        refuse(f"Arrays of dtype {dtype} cannot be compiled.", "do this step outside the compiled function.")
     return dtype
 
 
@@ -53,7 +54,13 @@ def cast(x: Any, dtype: DType) -> Any:
     if type(x) is int and not within(bounds(x), limits(INT64)):
         return np.array(x).astype(dtype)[()]
     tensor = tensor_of(x)
+    _warn_if_discarding(tensor.dtype, dtype)
     return x if tensor.dtype == dtype and tensor.kind is not Kind.PYTHON else emit(primitives.cast, x, dtype=dtype)
+
+
+def _warn_if_discarding(source: DType, target: DType) -> None:
+    if source.kind == "c" and target.kind not in "cb":
+        warn_if(True, "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
 
 
 def convert(x: Any, dtype: DType) -> Any:
@@ -65,6 +72,8 @@ def store_as(x: Any, dtype: DType) -> Any:
     """What `array[i] = x` stores, for a scalar `x`. An array is cast."""
     if type(x) is not Symbol:
         holder = np.empty(1, dtype)
+        if isinstance(x, np.complexfloating) and dtype.kind not in "cb":
+            x = cast(x, x.real.dtype)
         holder[0] = x
         return holder[0]
     source = x.value.dtype
@@ -85,7 +94,7 @@ def store_as(x: Any, dtype: DType) -> Any:
 
 def float_to_int(x: Number) -> Number:
     """`int(x)` of a float scalar."""
-    x = x if tensor_of(x).dtype == FLOAT64 else cast(x, FLOAT64)
+    x = x if tensor_of(x).dtype == FLOAT64 else emit(primitives.cast, x, dtype=FLOAT64)
     magnitude = elementwise("absolute", x)
     require_as(elementwise("equal", x, x), int, math.nan)
     require_as(elementwise("not_equal", magnitude, math.inf), int, math.inf)
@@ -107,6 +116,7 @@ def to_python_number(x: Number, cls: type) -> Number:
     quietly(cls, sample(x))
     if is_array(x):
         x = only_element(x, TypeError, "only length-1 arrays can be converted to Python scalars")
+    _warn_if_discarding(x.value.dtype, np.dtype(cls))
     if cls is int:
         return widen(x) if x.value.dtype.kind in "biu" else float_to_int(x)
     return emit(primitives.cast, x, dtype=np.dtype(cls), kind=Kind.PYTHON)

@@ -11,6 +11,8 @@ from dy2static.ops import views
 from dy2static.ops.arrays import asarray
 from dy2static.ops.broadcasting import with_rank
 from dy2static.ops.casting import cast
+from dy2static.ops.control import warn_if
+from dy2static.ops.reductions import NO_FREEDOM
 from dy2static.ops.symbols import Array, class_of, flag
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 
@@ -35,7 +37,9 @@ def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
             raise NoLowering
         rows = np.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
     centred = rows - rows.mean(1, keepdims=True)
-    return centred @ centred.T * np.divide(1, np.maximum(rows.shape[1] - lost, 0))
+    result = centred @ centred.T * np.divide(1, np.maximum(rows.shape[1] - lost, 0))
+    warn_if(rows.shape[1] <= lost, NO_FREEDOM)
+    return result
 
 
 @implements("cov")

@@ -11,11 +11,11 @@ import numpy as np
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64, DType
 from dy2static.ops import views
-from dy2static.ops.arrays import as_operand, as_shape, asarray, copy_of, flat
+from dy2static.ops.arrays import as_operand, as_shape, asarray, flat
 from dy2static.ops.broadcasting import fit, insert_axes, unwrap_0d, with_rank
 from dy2static.ops.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
-from dy2static.ops.integers import as_index, at_least_zero, same, select
-from dy2static.ops.layout import is_contiguous
+from dy2static.ops.integers import as_index, at_least_zero, leave_to_numpy_if_narrow, same, select
+from dy2static.ops.layout import contiguity, copy_in, following, in_order, order_letter, resolved_order
 from dy2static.ops.symbols import (
     Array,
     Number,
@@ -38,12 +38,13 @@ from dy2static.ops.ufuncs import choose
 
 
 def _laid_out(order: Any, shape: Shape, make: Callable[[Shape], Array]) -> Array:
-    """An order that is asked for is kept, since it decides which reshapes are views."""
-    return make(shape[::-1]).T if order in ("F", "f") and len(shape) > 1 else make(shape)
+    return make(shape[::-1]).T if order_letter(order) == "F" and len(shape) > 1 else make(shape)
 
 
-def _copy_in(order: Any, x: Array) -> Array:
-    return copy_of(x.T).T if order in ("F", "f") and x.ndim > 1 else copy_of(x)
+def _like(model: Any, order: Any, make: Callable[[str], Array]) -> Array:
+    letter = resolved_order(order, model)
+    made = make(letter)
+    return following(made, model) if letter == "K" and made.ndim == tensor_of(model).ndim else made
 
 
 @implements("empty", always_staged=True)
@@ -64,7 +65,7 @@ def full(
     dtype = tensor_of(fill).dtype if dtype is None else as_dtype(dtype)
     fill = fit(convert(fill, dtype) if class_of(fill) is int else cast(fill, dtype), lengths)
     if is_array(fill):
-        return _copy_in(order, fill)
+        return copy_in("F" if order_letter(order) == "F" else "C", fill)
     return _laid_out(order, lengths, lambda lengths: emit(primitives.full, fill, *lengths))
 
 
@@ -90,9 +91,8 @@ def full_like(
     device: Any = None,
 ) -> Array:
     x = as_operand(a)
-    return full(
-        shape_of(x) if shape is None else shape, fill_value, tensor_of(x).dtype if dtype is None else dtype, order
-    )
+    shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
+    return _like(x, order, lambda letter: full(shape, fill_value, dtype, letter))
 
 
 @implements("empty_like")
@@ -100,7 +100,8 @@ def empty_like(
     prototype: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
 ) -> Array:
     x = as_operand(prototype)
-    return empty(shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype, order)
+    shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
+    return _like(x, order, lambda letter: empty(shape, dtype, letter))
 
 
 def _filled_like(fill: int) -> Callable[..., Array]:
@@ -127,22 +128,30 @@ def array(
     ndmin: Any = 0,
     like: Any = None,
 ) -> Array:
-    x = asarray(object, dtype)
-    is_reversed = order in ("F", "f") and x.ndim > 1
+    x, order = asarray(object, dtype), order_letter(order)
     if copy is not None and not flag(copy):
         if x is not object:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
-        if order not in (None, "K", "A"):
+        if order not in "KA" and not contiguity(x.T if order == "F" else x):
             raise NoLowering
-    elif (x is object and copy is not None) or (is_reversed and x is not object):
-        x = _copy_in(order, x)
-    elif order in ("C", "c", "F", "f"):
-        x = _contiguous(x.T).T if is_reversed else _contiguous(x)
-    return with_rank(x, concrete(ndmin, "as a rank"))
+    elif x is object and copy is not None:
+        x = copy_in(resolved_order(order, x), x)
+    elif is_array(object) and x is not object:  # it has been cast
+        x = in_order(resolved_order(order, object), x)
+    elif order in "CF":
+        x = _contiguous(order, x)
+    return with_rank(x, as_index(concrete(ndmin, "as a rank")))
 
 
-def _contiguous(x: Array) -> Array:
-    return x if is_contiguous(x.value) else views.contiguous(x, shape_of(x))
+def _contiguous(order: str, x: Array) -> Array:
+    """`x` itself if it is contiguous in this order, and otherwise a copy."""
+    is_reversed = order == "F" and x.ndim > 1
+    source = x.T if is_reversed else x
+    is_known = contiguity(source)
+    if is_known is not None:
+        return x if is_known else copy_in(order, x)
+    result = views.contiguous(source, shape_of(source))
+    return result.T if is_reversed else result
 
 
 @implements("asarray asanyarray", always_staged=True)
@@ -241,6 +250,7 @@ def arange(
     dtype = joint if dtype is None else as_dtype(dtype)
     if any(map(is_array, numbers)) or dtype.kind in "bc" or dtype == np.float16 or joint.kind == "c":
         raise NoLowering
+    leave_to_numpy_if_narrow(*numbers)
     if joint.kind == "i":
         require_as(step != 0, np.arange, 0, class_of(stop)(1), class_of(step)(0))
         span, stride = (to_python_number(x, int) for x in (stop - start, step))
@@ -322,6 +332,9 @@ def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Array:
 
 @implements("tri", always_staged=True)
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Array:
+    leave_to_numpy_if_narrow(k)
+    if any(issubclass(class_of(option), (float, np.floating)) for option in (N, M, k)):
+        raise NoLowering
     rows, columns = (at_least_zero(as_index(length)) for length in (N, N if M is None else M))
     row, column = _column_less_row(rows, columns, k)
     return cast(row >= column, as_dtype(dtype))
@@ -353,6 +366,7 @@ def diag(v: Any, k: Any = 0) -> Array:
         return views.diagonal(x, k)
     if x.ndim != 1:
         raise ValueError("Input must be 1- or 2-d.")
+    leave_to_numpy_if_narrow(k)
     side = x.size + abs(as_index(k))
     if same(k, 0):
         return choose(eye(side, dtype=bool), x, x.dtype.type(0))

@@ -13,6 +13,7 @@ from dy2static.ops import views
 from dy2static.ops.arrays import asarray, permuted
 from dy2static.ops.broadcasting import common_shape, insert_axes, stretch, unwrap_0d
 from dy2static.ops.casting import cast, joint_dtype
+from dy2static.ops.layout import base_of, in_order, in_unknown_order, resolved_order
 from dy2static.ops.products import contract
 from dy2static.ops.symbols import Array, axis_length, concrete, require, shape_of
 from dy2static.ops.table import NoLowering, implements
@@ -117,4 +118,7 @@ def einsum(*arguments: Any, out: Any = None, optimize: Any = False, order: Any =
         nearest = max(range(len(rest)), key=lambda at: len(set(rest[at].labels) & set(result.labels)))
         other = rest.pop(nearest)
         result = _multiplied(result, other, set(output).union(*(term.labels for term in rest)))
-    return into(out, unwrap_0d(views.new_view(_spread(_summed(result, set(output)), output), arrays[0])))
+    x = views.new_view(_spread(_summed(result, set(output)), output), arrays[0])
+    if out is None and x.ndim > 1 and all(base_of(x.value) is not base_of(each.value) for each in arrays):
+        x = in_order(resolved_order(order, *arrays), in_unknown_order(x))
+    return into(out, unwrap_0d(x))

@@ -116,7 +116,7 @@ def followed() -> ErrorState | None:
 
 def is_suspended() -> bool:
     """The compiler's own arithmetic, which may wrap around or meet a NaN, is staged under a real `np.errstate`."""
-    return np.geterr()["over"] != "log"
+    return np.geterr()["over"] == "ignore"
 
 
 def _current_state() -> ErrorState:

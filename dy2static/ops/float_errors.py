@@ -19,11 +19,12 @@ from dy2static.ir.types import FLOAT64, OBJECT, PYTHON_BOOL
 from dy2static.ops import error_state
 from dy2static.ops.arrays import asarray
 from dy2static.ops.casting import cast, truth
-from dy2static.ops.hosting import branch, host_call, is_plain, leaves, map_leaves
+from dy2static.ops.control import branch
+from dy2static.ops.hosting import host_call, is_plain, leaves, map_leaves
 from dy2static.ops.integers import any_of, limits
 from dy2static.ops.layout import base_of
 from dy2static.ops.standins import ArrayLike, Opaque, RunTimeList
-from dy2static.ops.symbols import Symbol, is_array, is_python_number, observed, tensor_of
+from dy2static.ops.symbols import Symbol, is_array, is_python_number, observed, observer, tensor_of
 from dy2static.ops.tracing import current
 from dy2static.threads import quietly
 
@@ -48,7 +49,7 @@ _SILENT = tuple(
 def checked(name: str, function: Callable[..., Any], staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call `staged`, which stands for `function`, and stage what the error state asks for that call."""
     state, stage = error_state.followed(), functools.partial(staged, *args, **kwargs)
-    if state is None or not state.requests() or error_state.is_suspended():
+    if state is None or observer.get() or not state.requests() or error_state.is_suspended():
         return stage()
     if not all(is_plain(x) or isinstance(x, (Symbol, RunTimeList, ArrayLike, Opaque)) for x in leaves((args, kwargs))):
         return stage()  # it calls back, so what it does is checked step by step
@@ -78,12 +79,14 @@ class _Call:
         if self._verdict is None and not is_python_number(result):
             with np.errstate(all="ignore"), observed(None):
                 test = _may_fail(primitive, operands, function, result, self._may_underflow)
-                test = test if test is False else truth(np.any(test))
-            is_nested = current().builder.open_blocks[-1] is not self._block
-            self._tests.append(test is not False if is_nested else test)
+                self.suspect_if(test if test is False else truth(np.any(test)))
+
+    def suspect_if(self, test: Any) -> None:
+        is_nested = current().builder.open_blocks[-1] is not self._block
+        self._tests.append(test is not False if is_nested else test)
 
     def hosted(self, name: str) -> None:
-        if name.startswith(("numpy.", "scipy.")) and not name.startswith(_SILENT):
+        if name.startswith(("numpy.", "scipy.", "operator.")) and not name.startswith(_SILENT):
             self.suspect()
 
     def writing(self, target: Symbol, *, computes: bool) -> None:

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import INT64
-from dy2static.ops import creation, views
+from dy2static.ops import creation, lookup, views
 from dy2static.ops.arrays import as_operand, as_shape, asarray, copy_of, flat, stacked
 from dy2static.ops.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.casting import as_dtype, cast, joint_dtype, to_python_number
 from dy2static.ops.integers import all_of, product
+from dy2static.ops.layout import following, in_unknown_order
 from dy2static.ops.symbols import Array, class_of, concrete, flag, is_array, require, require_as, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.tracing import current, refuse
@@ -39,7 +40,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
     if indexing == "xy":
         order[:2] = order[:2][::-1]
     grid = (_open_grid if flag(sparse) else _full_grid)([flat(xi[at]) for at in order])
-    return tuple(copy_of(grid[at]) if flag(copy) else views.overlapping(grid[at]) for at in order)
+    return tuple(following(copy_of(grid[at])) if flag(copy) else views.overlapping(grid[at]) for at in order)
 
 
 @implements("indices", always_staged=True)
@@ -60,7 +61,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
 
 @implements("diag_indices", always_staged=True)
 def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
-    return (creation.arange(n),) * int(concrete(ndim, "as a rank"))
+    return (lookup.required(np.arange)(n),) * int(concrete(ndim, "as a rank"))
 
 
 def require_cube(x: Array) -> None:
@@ -109,7 +110,7 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]
     coordinates = []
     for length in lengths[::step]:
         index, coordinate = divmod(index, length)
-        coordinates.append(coordinate)
+        coordinates.append(in_unknown_order(coordinate) if len(lengths) > 1 else coordinate)
     return tuple(coordinates[::step])
 
 
@@ -133,19 +134,20 @@ def _coordinates(key: slice) -> Array:
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
     if issubclass(class_of(step), (complex, np.complexfloating)):
         return creation.linspace(start, key.stop, to_python_number(abs(step), int))
-    return creation.arange(start, key.stop, step)
+    return lookup.required(np.arange)(start, key.stop, step)
 
 
 def _grid(is_sparse: bool, key: Any) -> Any:
     if isinstance(key, slice):
         return _coordinates(key)
-    vectors = []
+    vectors, numbers = [], [0]
     for each in key:
         x = _coordinates(each)
         start, step = 0 if each.start is None else each.start, 1 if each.step is None else each.step
         is_stepped = x.dtype.kind == "f" and tensor_of(step).dtype.kind != "c"
         vectors.append(creation.iota(x.size) * step + start if is_stepped else x)
-    dtype = joint_dtype(*vectors)
+        numbers += [start, each.stop, abs(step) if tensor_of(step).dtype.kind == "c" else step]
+    dtype = joint_dtype(*numbers)
     vectors = [cast(x, dtype) for x in vectors]
     return tuple(_open_grid(vectors)) if is_sparse else stacked(_full_grid(vectors), 0)
 

@@ -11,8 +11,9 @@ from dy2static.ops import creation
 from dy2static.ops.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.broadcasting import shapes_equal
 from dy2static.ops.casting import cast
+from dy2static.ops.hosting import leaves
 from dy2static.ops.indexing import Selection
-from dy2static.ops.integers import as_index
+from dy2static.ops.integers import as_index, leave_to_numpy_if_narrow
 from dy2static.ops.symbols import Array, flag, is_array, require, require_as, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.ufuncs import choose
@@ -40,6 +41,7 @@ def _between_edges(x: Array, edges: Array) -> Array:
 
 
 def _in_equal_bins(data: Array, count: Any, given_ends: Any, weights: Any) -> tuple[Array, Array]:
+    leave_to_numpy_if_narrow(*leaves(given_ends))
     ends = [] if given_ends is None else list(map(as_numpy, given_ends))
     amounts = np.int64(1) if weights is None else asarray(weights)
     is_double = all(x.dtype.kind in "iu" or x.dtype == FLOAT64 for x in (data, *ends))

@@ -39,7 +39,7 @@ _COPIED = [
         "numpy",
         """argpartition argsort choose digitize gradient i0 interp isin lexsort median nanargmax nanargmin
         nanmedian nanpercentile nanquantile nanstd nanvar partition percentile quantile ravel_multi_index searchsorted
-        sort sort_complex trapezoid unwrap""",
+        sort sort_complex trapezoid tril triu unwrap""",
     ),
     *_names(
         "numpy.linalg",
@@ -86,7 +86,7 @@ _COMPUTED = [
         "numpy",
         """bartlett blackman convolve corrcoef correlate cov ediff1d hamming hanning histogram histogram2d
         histogram_bin_edges histogramdd kaiser packbits poly polyadd polyder polyfit polyint polysub resize unpackbits
-        vander geomspace tril_indices triu_indices""",
+        vander geomspace tril_indices triu_indices diag diagflat tile tri tril_indices_from triu_indices_from""",
     ),
     *_names("numpy.linalg", "qr svd svdvals tensorinv tensorsolve"),
     *_names("numpy.fft", "fftfreq hfft ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn"),

@@ -109,14 +109,3 @@ def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:
         otherwise.yields = host_call(name, function_named(name), args, {}, [value.type])
     (result,) = builder.append(primitives.if_, [to_value(is_right)], [value.type], [Block(yields=[value]), otherwise])
     return Symbol(result)
-
-
-def branch(test: Any, stage: Callable[[], Sequence[Value] | None], otherwise: Sequence[Value] = ()) -> Sequence[Value]:
-    """`stage() if test else otherwise`, where `stage` only emits ops and runs none of the user's code."""
-    if type(test) is not Symbol:
-        return (stage() or ()) if test else otherwise
-    builder = current().builder
-    with builder.inside(Block()) as taken:
-        taken.yields = list(stage() or ())
-    types = [value.type for value in otherwise]
-    return builder.append(primitives.if_, [test.value], types, [taken, Block(yields=list(otherwise))])

@@ -26,7 +26,7 @@ from dy2static.ops.integers import (
     smaller,
     within,
 )
-from dy2static.ops.layout import is_same_view, true_positions
+from dy2static.ops.layout import following, is_same_view, true_positions
 from dy2static.ops.standins import ArrayLike, RunTimeList, StandIn
 from dy2static.ops.symbols import (
     INT64_MAX,
@@ -181,6 +181,7 @@ class Selection:
     view: Array
     indices: list[Array]
     position: int = 0
+    source: Array = None  # the view before its picked axes were moved to the front
 
     @property
     def shape(self) -> Shape:
@@ -188,14 +189,18 @@ class Selection:
         return rest[: self.position] + picked + rest[self.position :]
 
     def read(self) -> Array:
-        gathered = emit(primitives.gather, self.view, *self.indices)
+        gathered = following(emit(primitives.gather, self.view, *self.indices), self.source, *self.indices)
         return permuted(gathered, _rotation(gathered.ndim, self.indices[0].ndim, self.position))
 
-    def write(self, values: Any, function: str | None = None) -> None:
+    def aligned(self, values: Any) -> Any:
+        """A scalar, or the values with the index arrays' axes first."""
         values = fit(values, self.shape, _BAD_VALUES)
-        if is_array(values):
-            values = permuted(values, _rotation(values.ndim, self.position, self.indices[0].ndim))
-        emit_write(primitives.scatter, self.view, values, *self.indices, function=function)
+        if not is_array(values):
+            return values
+        return permuted(values, _rotation(values.ndim, self.position, self.indices[0].ndim))
+
+    def write(self, values: Any, function: str | None = None) -> None:
+        emit_write(primitives.scatter, self.view, self.aligned(values), *self.indices, function=function)
 
 
 def _rotation(rank: int, first: int, second: int) -> list[int]:
@@ -239,12 +244,12 @@ def _select(x: Array, entries: list[Any]) -> Selection:
             axis += 1
     if not picks:
         return Selection(emit_view(primitives.slice_, x, *operands, axes=tuple(axes)), [])
-    view = x if set(axes) == {"all"} else emit_view(primitives.slice_, x, *operands, axes=tuple(axes))
-    view = permuted(view, [*picks, *(other for other in range(view.ndim) if other not in picks)])
+    source = x if set(axes) == {"all"} else emit_view(primitives.slice_, x, *operands, axes=tuple(axes))
+    view = permuted(source, [*picks, *(other for other in range(source.ndim) if other not in picks)])
     complaint = "shape mismatch: indexing arrays could not be broadcast together with shapes"
     shape = common_shape([shape_of(index) for index in picks.values()], IndexError, complaint)
     are_adjacent = picking_entries[-1] - picking_entries[0] < len(picking_entries)
-    return Selection(view, [stretch(index, shape) for index in picks.values()], position if are_adjacent else 0)
+    return Selection(view, [stretch(index, shape) for index in picks.values()], position if are_adjacent else 0, source)
 
 
 def _require_mask_shape(mask: Array, x: Array, first_axis: int) -> None:

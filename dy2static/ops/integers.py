@@ -25,6 +25,7 @@ from dy2static.ops.symbols import (
     TOO_BIG_FIX,
     Number,
     Symbol,
+    class_of,
     elementwise,
     emit,
     is_array,
@@ -36,6 +37,7 @@ from dy2static.ops.symbols import (
     tensor_of,
     wrap,
 )
+from dy2static.ops.table import NoLowering
 
 Range = tuple[int, int]
 
@@ -246,6 +248,13 @@ def as_index(x: Any) -> Number:
         return x
     operator.index(sample(x))
     return widen(emit(primitives.item, x) if is_array(x) else x)
+
+
+def leave_to_numpy_if_narrow(*options: Any) -> None:
+    """For functions that NumPy writes with arithmetic on an option, which wraps around or raises in such a type."""
+    for option in options:
+        if issubclass(class_of(option), (np.unsignedinteger, np.int8, np.int16)):
+            raise NoLowering
 
 
 def widen(x: Number) -> Number:

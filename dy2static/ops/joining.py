@@ -29,13 +29,15 @@ from dy2static.ops.arrays import (
 )
 from dy2static.ops.broadcasting import insert_axes, shapes_equal, stretch, unwrap_0d, with_rank
 from dy2static.ops.casting import as_dtype, cast, convert, joint_dtype, store_as
-from dy2static.ops.hosting import call_named
+from dy2static.ops.control import warn_if
+from dy2static.ops.hosting import call_named, leaves
 from dy2static.ops.indexing import checked_index
-from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, minus, plus, same
+from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, leave_to_numpy_if_narrow, minus, plus, same
+from dy2static.ops.layout import following, may_overlap
 from dy2static.ops.standins import ArrayLike, RunTimeList
 from dy2static.ops.symbols import Array, Number, axis_length, concrete, emit, is_array, require, shape_of, tensor_of
 from dy2static.ops.table import NATIVE, NoLowering, implements
-from dy2static.ops.ufuncs import into
+from dy2static.ops.ufuncs import assign, into, require_fit
 
 
 def _parts(arrays: Any) -> list[Any]:
@@ -82,6 +84,19 @@ def join(parts: list[Array], axis: int, total: Number = None) -> Array:
     return emit(primitives.concatenate, total, *parts, axis=axis)
 
 
+def _join_into(out: Array | None, parts: list[Array], axis: int) -> Array:
+    """NumPy stores each part in turn, so one that overlaps `out` is read after the earlier ones are written."""
+    joined = join(parts, axis)
+    if not is_array(out) or not any(may_overlap(out, part) for part in parts[1:]):
+        return into(out, joined)
+    require_fit(out, joined)
+    start = 0
+    for part in parts:
+        assign(views.span(out, axis, start, axis_length(part, axis)), part)
+        start = plus(start, axis_length(part, axis))
+    return out
+
+
 @implements("concatenate")
 def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
@@ -97,7 +112,7 @@ def concatenate(
         raise ValueError("need at least one array to concatenate")
     parts = _in_one_dtype(parts, dtype if out is None else out.dtype, casting)
     if axis is None:
-        return into(out, join(list(map(flat, parts)), 0))
+        return _join_into(out, list(map(flat, parts)), 0)
     rank = tensor_of(parts[0]).ndim
     if not rank:
         raise ValueError("zero-dimensional arrays cannot be concatenated")
@@ -117,7 +132,7 @@ def concatenate(
                     "size {}"
                 )
                 require(want == have, ValueError, message, want, have)
-    return into(out, join(parts, axis))
+    return _join_into(out, parts, axis)
 
 
 @implements("stack")
@@ -137,7 +152,9 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, cas
     )
     axis = as_axis(axis, len(first) + 1)
     parts = _in_one_dtype([cast(x, tensor_of(x).dtype) for x in parts], dtype if out is None else out.dtype, casting)
-    return into(out, stacked(parts, axis) if first else emit(primitives.pack, *map(unwrap_0d, parts)))
+    if not first:
+        return into(out, emit(primitives.pack, *map(unwrap_0d, parts)))
+    return stacked(parts, axis) if out is None else _join_into(out, [insert_axes(x, [axis]) for x in parts], axis)
 
 
 def _stacker(name: str, prepare: Callable[[Any], Array], axis: int) -> None:
@@ -160,10 +177,16 @@ def _as_column(a: Any) -> Array:
 
 
 _stacker("vstack", views.atleast_2d, 0)
-implements("row_stack")(NATIVE["numpy.vstack"])
 _stacker("hstack", views.atleast_1d, 1)
 _stacker("dstack", views.atleast_3d, 2)
 _stacker("column_stack", _as_column, 1)
+
+
+@implements("row_stack")
+def row_stack(tup: Any, **options: Any) -> Array:
+    stacked_rows = NATIVE["numpy.vstack"](tup, **options)
+    warn_if(True, "`row_stack` alias is deprecated. Use `np.vstack` directly.", DeprecationWarning)
+    return stacked_rows
 
 
 @implements("block")
@@ -242,19 +265,22 @@ def _with_length(x: Array, axis: int, length: Number) -> tuple[Number, ...]:
     return tuple(length if at == axis else each for at, each in enumerate(shape_of(x)))
 
 
-def _repeated(x: Array, outer: list[Number], inner: list[Number]) -> Array:
+def _repeated(x: Array, outer: list[Number], inner: list[Number], *models: Array) -> Array:
     """Each axis `outer` times over, with each element `inner` times in a row."""
     lengths = list(zip(outer, shape_of(x), inner))
     spread = [(at, length) for triple in lengths for at, length in enumerate(triple) if at == 1 or not same(length, 1)]
     x = insert_axes(x, [axis for axis, (at, _) in enumerate(spread) if at != 1])
-    return reshaped(copy_of(stretch(x, tuple(length for _, length in spread))), [a * b * c for a, b, c in lengths])
+    copied = following(copy_of(stretch(x, tuple(length for _, length in spread))), *models)
+    return reshaped(copied, [a * b * c for a, b, c in lengths])
 
 
 @implements("tile", always_staged=True)
 def tile(A: Any, reps: Any) -> Array:
+    leave_to_numpy_if_narrow(*leaves(reps))
     counts = as_shape(reps)
     x = with_rank(asarray(A), len(counts))
-    return _repeated(x, [*[1] * (x.ndim - len(counts)), *counts], [1] * x.ndim)
+    models = [] if any(type(count) is int and count != 1 for count in counts) else [x]  # once over is a plain copy
+    return _repeated(x, [*[1] * (x.ndim - len(counts)), *counts], [1] * x.ndim, *models)
 
 
 @implements("repeat ndarray.repeat", always_staged=True)
@@ -336,7 +362,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: 
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
     result = x = asarray(array)
     widths, fills = _pairs(pad_width, x.ndim), _pairs(0 if constant_values is None else constant_values, x.ndim)
-    if np.result_type(np.int8, *(tensor_of(width).dtype for pair in widths for width in pair)).kind != "i":
+    if widths and np.result_type(*(tensor_of(width).dtype for pair in widths for width in pair)).kind != "i":
         raise TypeError("`pad_width` must be of integral type.")
     for axis, (pair, fill_pair) in enumerate(zip(widths, fills)):
         before, after = map(as_index, pair)

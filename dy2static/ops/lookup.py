@@ -12,13 +12,15 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import functions
+from dy2static.ir.folding import note_folded
 from dy2static.ops import error_state, float_errors, probing, ufuncs
 from dy2static.ops.arrays import from_constant
 from dy2static.ops.host_table import HOSTED, KNOWN_ONLY, Shapes
 from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
 from dy2static.ops.symbols import wrap
 from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
-from dy2static.ops.tracing import current, refuse
+from dy2static.ops.tracing import active, current, refuse
+from dy2static.threads import quietly
 
 _DEFINITIONS = (
     "callbacks correlation creation einsum grids histograms inquiries joining linalg methods pointwise products "
@@ -37,6 +39,13 @@ _MODULES = (
 _NOT_REPEATED = (
     *("numpy.random.", "numpy.testing.", "numpy.set", "numpy.geterr", "numpy.errstate", "scipy.special.errstate"),
     *("numpy.fromiter", "numpy.vectorize"),
+)
+_STATISTICS = frozenset(
+    f"numpy.{name}"
+    for name in str.split(
+        """average corrcoef cov mean median std var nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd
+        nanvar"""
+    )
 )
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
 
@@ -135,7 +144,9 @@ def named(name: str) -> Callable[..., Any] | None:
         if name not in ALWAYS_STAGED and not is_method:
             if name.startswith("math."):
                 args = tuple(current().call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
-            if _are_known(args, kwargs):
+            if _are_known(args, kwargs) and not (name in _STATISTICS and _is_undefined(function, args, kwargs)):
+                if not kwargs and (tracer := active()):
+                    note_folded(tracer.builder.program.folded, name, args)
                 return _from_known(function(*args, **kwargs))
         return float_errors.checked(name, original, lower, *args, **kwargs) if may_repeat else lower(*args, **kwargs)
 
@@ -173,6 +184,13 @@ def _accepts(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[s
 
 def _are_known(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return all(is_plain(leaf) and type(leaf) is not np.ndarray for leaf in leaves((args, kwargs)))
+
+
+def _is_undefined(statistic: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    """NumPy may then warn, which the Program has to do on every run."""
+    with np.errstate(all="ignore"):
+        result = np.asarray(quietly(statistic, *args, **kwargs))
+    return result.dtype.kind in "fc" and not np.isfinite(result).all()
 
 
 def _from_known(result: Any) -> Any:

@@ -12,7 +12,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
-from dy2static.ops import attributes, float_errors, indexing, lookup, products, python_numbers, ufuncs
+from dy2static.ops import attributes, float_errors, indexing, lookup, powers, products, python_numbers, ufuncs
 from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.boxes import Box
 from dy2static.ops.casting import to_python_number, truth
@@ -73,10 +73,8 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
         return python_numbers.binary(function, a, b)
     if function == "matmul":
         return products.matmul(a, b, out=out)
-    if function == "power" and is_array(a) and type(b) in (int, float):
-        is_inexact = a.value.dtype.kind in "fc"
-        if (type(b) is int and b == 2) or (is_inexact and b in (0.5, -1)):
-            return ufuncs.call({2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[b], a, out=out)
+    if function == "power":
+        return powers.power(a, b, out)
     return ufuncs.call(getattr(np, function), a, b, out=out)
 
 

@@ -9,10 +9,10 @@ import numpy as np
 from dy2static.ops import creation, ufuncs, views
 from dy2static.ops.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
-from dy2static.ops.casting import cast, convert, joint_dtype, truth
-from dy2static.ops.integers import all_of, any_of, larger, limits, smaller
+from dy2static.ops.casting import cast, joint_dtype, to_python_number, truth
+from dy2static.ops.integers import all_of, any_of, as_index, larger, limits, smaller
 from dy2static.ops.real_or_complex import either
-from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, shape_of
+from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, is_python_number, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into
 
@@ -28,14 +28,29 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     if not steps:
         return ufuncs.call(np.positive, x, out=out)
     x = cast(x, joint_dtype(x, *(end for _, end in steps)))
+    if x.dtype.kind == "f" and len(steps) == 2 and all(_is_one_number(end) for _, end in steps):
+        clipped = _between_numbers(x, *(end for _, end in steps))
+        return clipped if out is None else ufuncs.call(np.positive, clipped, out=out)
     for ufunc, end in steps[:-1]:
         x = ufuncs.call(ufunc, x, end)
     return ufuncs.call(steps[-1][0], x, steps[-1][1], out=out)
 
 
+def _is_one_number(x: Any) -> bool:
+    return all(extent == 1 for extent in tensor_of(x).shape)
+
+
+def _between_numbers(x: Any, low: Any, high: Any) -> Any:
+    """NumPy then leaves alone what equals a bound, so a zero keeps its sign."""
+    clipped = ufuncs.call(np.minimum, ufuncs.call(np.maximum, x, low), high)
+    if all(type(end) is not Symbol and end != 0 for end in (low, high)):
+        return clipped
+    return choose((clipped == x) & (np.signbit(clipped) != np.signbit(x)), x, clipped)
+
+
 @implements("round around ndarray.round")
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
-    x, decimals = as_numpy(a), concrete(decimals, "as the number of decimals")
+    x, decimals = as_numpy(a), as_index(concrete(decimals, "as the number of decimals"))
     if x.dtype.kind in "bc" or abs(decimals) > 22:
         raise NoLowering
     if x.dtype.kind in "iu" and decimals >= 0:
@@ -53,8 +68,10 @@ def fix(x: Any, out: Any = None) -> Any:
 @implements("isclose")
 def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
     x, y = as_operand(a), as_operand(b)
-    y = convert(y, joint_dtype(y, 1.0)) if type(y) is Symbol and y.python_type is not float else y
-    y = float(y) if type(y) in (bool, int) else y
+    if class_of(y) in (bool, int):
+        y = to_python_number(y, float)
+    elif not is_python_number(y):
+        y = cast(y, joint_dtype(y, 1.0))
     close = np.less_equal(abs(np.subtract(x, y)), atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
     return close | np.isnan(x) & np.isnan(y) if flag(equal_nan) else close
 
@@ -156,7 +173,9 @@ def angle(z: Any, deg: Any = False) -> Any:
 @implements("sinc")
 def sinc(x: Any) -> Any:
     scaled = np.pi * as_numpy(x)
-    return choose(scaled == 0, 1, np.sin(scaled) / scaled)
+    square = scaled * scaled  # near zero the quotient's derivatives cancel, and the series' do not
+    series = 1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square / 362880)))
+    return choose(abs(scaled) < 0.1, series, np.sin(scaled) / scaled)
 
 
 @implements("polyval")

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.program import Value
-from dy2static.ops import probing
+from dy2static.ops import float_errors, probing
 from dy2static.ops.host_table import SERIES, Shapes
+from dy2static.ops.hosting import function_named
 from dy2static.ops.standins import HostObject
 from dy2static.ops.symbols import Symbol, is_array
 from dy2static.ops.table import implements
@@ -28,7 +29,7 @@ class Polynomial(HostObject):
 
     def _method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         shapes = Shapes.COPIED if name == "__call__" else Shapes.FROM_DATA
-        return probing.call(f"{_path(self.python_type)}.{name}", (self, *args), kwargs, shapes)
+        return _call(f"{_path(self.python_type)}.{name}", shapes, self, *args, **kwargs)
 
     def __call__(self, x: Any) -> Any:
         return self._method("__call__", x)
@@ -45,6 +46,13 @@ class Polynomial(HostObject):
         return functools.partial(self._method, name)
 
 
+def _call(name: str, shapes: Shapes, /, *args: Any, **kwargs: Any) -> Any:
+    def staged(*args: Any, **kwargs: Any) -> Any:
+        return probing.call(name, args, kwargs, shapes)
+
+    return float_errors.checked(name, function_named(name), staged, *args, **kwargs)
+
+
 def _path(cls: type) -> str:
     return "numpy.poly1d" if cls is np.poly1d else f"numpy.polynomial.{cls.__name__}"
 
@@ -53,7 +61,7 @@ def _operator(name: str, is_reflected: bool) -> Callable[..., Any]:
     def apply(*operands: Any) -> Any:
         if any(map(is_array, operands)):  # NumPy may take the polynomial for its coefficients
             operands[0].refuse_use("combining it with an array")
-        return probing.call(f"operator.{name}", operands[:: -1 if is_reflected else 1], {}, Shapes.FROM_DATA)
+        return _call(f"operator.{name}", Shapes.FROM_DATA, *operands[:: -1 if is_reflected else 1])
 
     return apply
 

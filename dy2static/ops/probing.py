@@ -24,6 +24,7 @@ from dy2static.ops import error_state, real_or_complex
 from dy2static.ops.arrays import SEQUENCES, asarray
 from dy2static.ops.host_table import HOSTED, Shapes
 from dy2static.ops.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
+from dy2static.ops.layout import in_order, in_unknown_order
 from dy2static.ops.standins import ArrayLike, HostObject, Opaque, RunTimeList
 from dy2static.ops.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
 from dy2static.ops.tracing import refuse
@@ -215,7 +216,7 @@ def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> 
     if example is None or any(np.may_share_memory(a, b) for a in results for b in dummies.values()):
         refuse(
             f"With these arguments `{name}` writes to an argument or returns a view of one, which cannot be compiled.",
-            "pass a copy and leave out unusual options, or call it outside the compiled function.",
+            "call it outside the compiled function.",
         )
 
 
@@ -235,7 +236,11 @@ def _emit(
 
     def results_for(parts: Any) -> Iterator[Any]:
         values = emit(list(map(result_type, parts)))
-        return (part if type(part) is Symbol else Symbol(value) for part, value in zip(parts, values))
+        for part, value in zip(parts, values):
+            is_other = isinstance(part, np.ndarray) and not _is_plainly_c_ordered(part, value)
+            result = part if type(part) is Symbol else Symbol(value)
+            is_asked_for = is_other and part.flags.f_contiguous and "order" in kwargs
+            yield in_order("F", result) if is_asked_for else in_unknown_order(result) if is_other else result
 
     if not isinstance(example, (tuple, list, dict)):
         return next(results_for([example]))
@@ -246,6 +251,12 @@ def _emit(
     keys = example if isinstance(example, dict) else range(len(example))
     parts = {key: _emit("operator.getitem", operator.getitem, (whole, key), {}, example[key], restore) for key in keys}
     return parts if isinstance(example, dict) else rebuilt(example, parts.values())
+
+
+def _is_plainly_c_ordered(example: np.ndarray[Any, Any], result: Value) -> bool:
+    """An axis of length 1 in the example hides its order, unless it is always that short."""
+    is_hidden = any(length < 2 and length != extent for length, extent in zip(example.shape, result.tensor.shape))
+    return example.flags.c_contiguous and not (is_hidden and example.ndim > 1)
 
 
 def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception) -> NoReturn:

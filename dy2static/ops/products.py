@@ -21,7 +21,8 @@ from dy2static.ops.broadcasting import (
     with_rank,
 )
 from dy2static.ops.casting import cast, joint_dtype
-from dy2static.ops.integers import all_of, product
+from dy2static.ops.integers import all_of, product, same
+from dy2static.ops.layout import following
 from dy2static.ops.symbols import (
     Array,
     Shape,
@@ -196,4 +197,5 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
     reason = "The vectors in `cross` do not have three components, so its result has no fixed rank."
     require(are_triples, ConversionError, reason, fix="give the vectors' axis a fixed length.")
     ax, ay, az, bx, by, bz = (row(x, component) for x in (a, b) for component in range(3))
-    return np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], axisc)
+    result = following(np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -1))
+    return result if result.ndim == 1 or same(axisc, -1) else np.moveaxis(result, -1, axisc)

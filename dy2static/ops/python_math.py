@@ -8,6 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from dy2static.ops import compensated
 from dy2static.ops.casting import float_to_int, to_python_number
 from dy2static.ops.integers import all_of, any_of, as_index, logical_not
 from dy2static.ops.python_numbers import power_domain, real_power, require_no_overflow
@@ -86,7 +87,7 @@ def copysign(x: Any, y: Any, /) -> Number:
 
 @in_math("hypot")
 def hypot(first: Any, /, *others: Any) -> Number:
-    return functools.reduce(functools.partial(python_op, "hypot"), map(_as_float, others), abs(_as_float(first)))
+    return compensated.length([abs(_as_float(side)) for side in (first, *others)])
 
 
 @in_math("fmod")

@@ -8,9 +8,12 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.errors import ConversionError
+from dy2static.ir.program import Value
 from dy2static.ir.types import INT64
 from dy2static.ops import integers
 from dy2static.ops.casting import cast, to_python_number
+from dy2static.ops.compensated import exact_product
+from dy2static.ops.control import branch
 from dy2static.ops.hosting import call_named, call_unless
 from dy2static.ops.integers import COMPARISONS, all_of, any_of, bounds, limits, logical_not, select, within
 from dy2static.ops.symbols import (
@@ -26,6 +29,8 @@ from dy2static.ops.symbols import (
     require_as,
     sample,
     tensor_of,
+    to_value,
+    wrap,
 )
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -67,6 +72,8 @@ def binary(function: str, a: Number, b: Number) -> Number:
         return python_op(function, a, b)
     if function in COMPARISONS and joint is float and int in (left, right):
         return _compare_exactly(function, a, b)
+    if function == "divide" and joint is int:
+        return _divide_ints(to_python_number(a, int), to_python_number(b, int))
     joint = float if function == "divide" and joint is not complex else int if joint is bool else joint
     a, b = to_python_number(a, joint), to_python_number(b, joint)
     if joint is int:
@@ -126,6 +133,29 @@ def _on_ints(function: str, a: Number, b: Number) -> Number:
     return result
 
 
+def _divide_ints(a: Number, b: Number) -> Number:
+    """Python rounds the exact quotient, so an int that a float cannot hold must not be rounded first."""
+    x, y = to_python_number(a, float), to_python_number(b, float)
+    rough = python_op("divide", x, y)
+
+    def corrected() -> list[Value]:
+        rounded, error = exact_product(rough, y)
+        residual = (x - rounded) - error + _lost(a, x) - rough * _lost(b, y)
+        return [to_value(select(residual == 0, rough, rough + python_op("divide", residual, y)))]
+
+    low, high = _EXACT_IN_A_FLOAT
+    is_long = any_of(test for whole in (a, b) for test in (whole < low, whole > high))
+    return wrap(branch(is_long, corrected, [to_value(rough)])[0])
+
+
+def _lost(whole: Number, rounded: Number) -> Number:
+    """What an int exceeds its nearest float by."""
+    if type(whole) is int:
+        return float(whole - int(rounded))
+    low = whole % 2**32
+    return (to_python_number(integers.minus(whole, low), float) - rounded) + to_python_number(low, float)
+
+
 def _int_power(a: Number, b: Number) -> Number:
     if type(b) is int and b < 0:
         return _float_power(to_python_number(a, float), float(b))
@@ -135,7 +165,7 @@ def _int_power(a: Number, b: Number) -> Number:
         b >= 0,
         ConversionError,
         "An int to a negative power is a float, but the compiled code expects an int.",
-        fix="make the base a float, as in `2.0 ** n`.",
+        fix="where the exponent is negative, write `float(base) ** exponent`.",
     )
     estimate = python_op("power", to_python_number(a, float), to_python_number(b, float))
     _require_fit(abs(estimate) < 2.0**63 - 2.0**20)  # the margin covers the estimate's rounding
@@ -146,7 +176,7 @@ def _float_power(a: Number, b: Number) -> Number:
     is_finite, is_real = power_domain(a, b)
     require_as(is_finite, operator.pow, 0.0, -1.0)
     reason = "A negative float to a fractional power is complex, but the compiled code expects a float."
-    require(is_real, ConversionError, reason, fix="make the base complex, or take its absolute value.")
+    require(is_real, ConversionError, reason, fix="write `complex(base) ** exponent` where the base is negative.")
     return real_power(a, b, operator.pow)
 
 

@@ -13,8 +13,11 @@ from dy2static.ops import creation, views
 from dy2static.ops.arrays import as_axes, as_operand, asarray, permuted, reshaped
 from dy2static.ops.broadcasting import insert_axes, unwrap_0d
 from dy2static.ops.casting import cast
+from dy2static.ops.control import warn_if
 from dy2static.ops.integers import product
 from dy2static.ops.joining import join
+from dy2static.ops.layout import in_unknown_order
+from dy2static.ops.reductions import EMPTY_MEAN
 from dy2static.ops.symbols import flag, is_array, require, require_as, sample, shape_of, tensor_of
 from dy2static.ops.table import NoLowering, implements
 from dy2static.ops.ufuncs import choose
@@ -57,6 +60,9 @@ class _Rows:
         is_defined = self.count > 0
         if self.dtype.kind == "f" and self.count is self.length:
             is_defined = is_defined & ~np.isnan(self.at(self.count - 1))
+        warn_if(self.length == 0, EMPTY_MEAN)
+        if self.count is not self.length:
+            warn_if((self.count == 0) & (self.length > 0), "All-NaN slice encountered")
         result = result if is_defined is True else choose(is_defined, result, np.nan)
         leading = tensor_of(result).ndim - len(self._shape)
         return insert_axes(asarray(result), [leading + each for each in self._axes]) if flag(keepdims) else result
@@ -92,7 +98,8 @@ def _quantile(name: str, a: Any, q: Any, axis: Any = None, *, method: Any = "lin
     gap, beyond = high - low, place - rank
     # From the nearer end, so that the result never passes the other.
     between = choose(beyond < 0.5, low + gap * cast(beyond, dtype), high - gap * cast(1 - beyond, dtype))
-    return rows.finish(cast(between, dtype), keepdims)
+    result = rows.finish(cast(between, dtype), keepdims)
+    return in_unknown_order(result) if is_array(share) and result.ndim > 1 else result
 
 
 for _prefix in ("", "nan"):

@@ -18,6 +18,7 @@ from dy2static.ops.broadcasting import common_shape
 from dy2static.ops.casting import as_dtype
 from dy2static.ops.hosting import function_named, host_call
 from dy2static.ops.integers import as_index, at_least_zero
+from dy2static.ops.layout import in_unknown_order
 from dy2static.ops.standins import Opaque, RunTimeList
 from dy2static.ops.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
 from dy2static.ops.table import NoLowering, implements
@@ -152,7 +153,10 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
         refuse(f"`{name}` can write only to an array in compiled code.", "make it an array.")
     types = [] if result_type is None or writes else [result_type]
     results = host_call(path, function, bound.args, bound.kwargs, types, effects=True, writes=writes)
-    return Symbol(results[0]) if results else given.get("out")
+    if not results:
+        return given.get("out")
+    drawn = Symbol(results[0])
+    return in_unknown_order(drawn) if name.startswith(("choice", "permut")) and tensor_of(drawn).ndim > 1 else drawn
 
 
 def _construct(name: str, made: type, *args: Any, **kwargs: Any) -> Opaque:

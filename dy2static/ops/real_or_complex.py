@@ -11,6 +11,7 @@ import numpy as np
 from dy2static.ir.types import DType
 from dy2static.ops.host_table import REAL_OR_COMPLEX
 from dy2static.ops.hosting import function_named, leaves, rebuilt
+from dy2static.ops.layout import in_unknown_order
 from dy2static.ops.symbols import Symbol, tensor_of
 from dy2static.ops.tracing import current
 
@@ -47,7 +48,7 @@ def may_vary(name: str, operands: list[Symbol], example: Any) -> bool:
 
 def narrowed(example: Any, is_real: Any, *results: Any) -> Any:
     """What the function itself returns, given what its widened form does."""
-    parts = [either(is_real, result, lambda x: x.real.copy()) for result in results]
+    parts = [either(is_real, result, lambda x: in_unknown_order(x.real.copy())) for result in results]
     return rebuilt(example, parts) if isinstance(example, tuple) else parts[0]
 
 

@@ -9,16 +9,31 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import functions, primitives
-from dy2static.ir.types import BOOL, FLOAT64, DType
+from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
 from dy2static.ops import creation, views
 from dy2static.ops.arrays import as_axes, as_axis, as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.broadcasting import fit, insert_axes, shapes_equal, unwrap_0d, with_rank
 from dy2static.ops.casting import as_dtype, cast, store_as
+from dy2static.ops.control import warn_if
 from dy2static.ops.integers import product, same
 from dy2static.ops.joining import join, on_axis
-from dy2static.ops.symbols import Array, axis_length, concrete, elementwise, emit, flag, require, shape_of, tensor_of
+from dy2static.ops.symbols import (
+    Array,
+    axis_length,
+    concrete,
+    elementwise,
+    emit,
+    flag,
+    is_array,
+    require,
+    shape_of,
+    tensor_of,
+)
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into, refuse_out
+
+EMPTY_MEAN = "Mean of empty slice" if numpy_is_at_least("2.4") else "Mean of empty slice."
+NO_FREEDOM = "Degrees of freedom <= 0 for slice"
 
 
 @functools.cache
@@ -129,7 +144,10 @@ def _extreme(names: str, ufunc: np.ufunc) -> None:
     def extreme(
         a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
     ) -> Any:
-        return fold(ufunc, a, axis, None, out, keepdims, initial, where)
+        result = fold(ufunc, a, axis, None, out, keepdims, initial, where)
+        if ufunc in (np.fmax, np.fmin) and result.dtype.kind in "fc":
+            warn_if(np.isnan(result), f"All-NaN {'slice' if is_array(a) else 'axis'} encountered")
+        return result
 
 
 def _test(names: str, ufunc: np.ufunc) -> None:
@@ -178,12 +196,18 @@ def _divided(summed: Any, count: Any) -> Any:
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
 ) -> Any:
-    x = asarray(a)
+    result, count = _mean(asarray(a), axis, dtype, keepdims, where)
+    warn_if(count == 0, EMPTY_MEAN)
+    return into(out, result)
+
+
+def _mean(x: Array, axis: Any, dtype: Any, keepdims: Any, where: Any) -> tuple[Any, Any]:
+    """The mean, and the number of elements in it."""
     is_half = dtype is None and x.dtype == np.float16
     working = dtype if dtype is not None else FLOAT64 if x.dtype.kind in "biu" else np.float32 if is_half else None
     count = _count(x, axis, keepdims, where)
     result = _divided(total(x, axis, working, None, keepdims, where=where), count)
-    return into(out, cast(result, x.dtype) if is_half else result)
+    return cast(result, x.dtype) if is_half else result, count
 
 
 @implements("nanmean")
@@ -191,7 +215,11 @@ def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdi
     x = asarray(a)
     if dtype is not None:
         raise NoLowering
-    return mean(x, axis, None, out, keepdims, where=~np.isnan(x) if x.dtype.kind in "fc" else True)
+    if x.dtype.kind not in "fc":
+        return mean(x, axis, None, out, keepdims)
+    result, count = _mean(x, axis, None, keepdims, ~np.isnan(x))
+    warn_if(count == 0, "Mean of empty slice")
+    return into(out, result)
 
 
 def squared_magnitude(x: Any) -> Any:
@@ -212,12 +240,18 @@ def var(
 ) -> Any:
     if correction is not None and not same(ddof, 0):
         raise ValueError("ddof and correction can't be provided simultaneously.")
-    x = asarray(a)
+    result, freedom = _variance(asarray(a), axis, dtype, ddof if correction is None else correction, keepdims, where)
+    warn_if(freedom == 0, NO_FREEDOM)
+    return into(out, result)
+
+
+def _variance(x: Array, axis: Any, dtype: Any, lost: Any, keepdims: Any, where: Any) -> tuple[Any, Any]:
+    """The variance, and the degrees of freedom that are left."""
     dtype = FLOAT64 if dtype is None and x.dtype.kind in "biu" else dtype
     centre = _divided(total(x, axis, dtype, None, True, where=where), _count(x, axis, True, where))
     squares = total(squared_magnitude(x - centre), axis, dtype, None, keepdims, where=where)
-    freedom = np.maximum(_count(x, axis, keepdims, where) - (ddof if correction is None else correction), 0)
-    return into(out, _divided(squares, freedom))
+    freedom = np.maximum(cast(_count(x, axis, keepdims, where), INT64) - lost, 0)
+    return _divided(squares, freedom), freedom
 
 
 @implements("std ndarray.std")
@@ -235,9 +269,9 @@ def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
     x = asarray(a)
     if x.dtype.kind not in "fc":
         return var(x, axis, ddof=ddof, keepdims=keepdims)
-    is_number = ~np.isnan(x)
-    variance = var(x, axis, ddof=ddof, keepdims=keepdims, where=is_number)
-    return choose(_count(x, axis, keepdims, is_number) > ddof, variance, np.nan)
+    variance, freedom = _variance(x, axis, None, ddof, keepdims, ~np.isnan(x))
+    warn_if(freedom == 0, f"{NO_FREEDOM}.")
+    return choose(freedom > 0, variance, np.nan)
 
 
 @implements("nanstd")

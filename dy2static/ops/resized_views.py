@@ -8,12 +8,14 @@ from dy2static.ir.aliases import Aliases
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import Dim, DType, array_type
 from dy2static.ops.hosting import call_named
+from dy2static.ops.layout import require_c_order
 from dy2static.ops.symbols import Array, Symbol
 
 _NAME = "numpy.ndarray.view"
 
 
 def resized_view(x: Array, dtype: DType) -> Array:
+    require_c_order(x, "A view with another item size")
     *outer, last = x.value.tensor.shape
     last = Dim() if isinstance(last, Dim) else last * x.dtype.itemsize // dtype.itemsize
     return Symbol(call_named(_NAME, [x, dtype], {}, array_type(dtype, (*outer, last))).value, None)
@@ -27,7 +29,7 @@ def stale_view(program: Program) -> ConversionError | None:
         for block, op in copies:
             if _may_show(op, block, block is program.body, aliases):
                 reason = "A view with another item size cannot be returned, or used after its array is written to."
-                return ConversionError(reason, "add `.copy()`, or take the view again after the write.", op.position)
+                return ConversionError(reason, "take the view after the write, or after the call.", op.position)
     return None
 
 

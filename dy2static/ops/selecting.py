@@ -12,8 +12,10 @@ from dy2static.ops import creation, grids, indexing, ufuncs, views
 from dy2static.ops.arrays import SEQUENCES, as_axis, as_operand, asarray, copy_of, flat, items_of
 from dy2static.ops.broadcasting import fit, unwrap_0d, with_rank
 from dy2static.ops.casting import cast, convert, joint_dtype
+from dy2static.ops.control import in_turn
 from dy2static.ops.integers import same, select
 from dy2static.ops.joining import on_axis
+from dy2static.ops.layout import following, in_unknown_order, is_new, may_overlap
 from dy2static.ops.symbols import (
     Array,
     Number,
@@ -37,7 +39,8 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     mask = asarray(a, BOOL)
     if not mask.ndim:
         np.nonzero(sample(mask))
-    return tuple(map(Symbol, current().builder.emit_all(primitives.nonzero, with_rank(mask, 1).value)))
+    indices = map(Symbol, current().builder.emit_all(primitives.nonzero, with_rank(mask, 1).value))
+    return tuple(map(in_unknown_order, indices) if mask.ndim > 1 else indices)  # NumPy's are columns of one array
 
 
 @implements("where")
@@ -55,7 +58,7 @@ def flatnonzero(a: Any) -> Array:
 @implements("argwhere")
 def argwhere(a: Any) -> Array:
     x = asarray(a)
-    return np.stack(nonzero(x), 1) if x.ndim else argwhere(x[None])[:, :0]
+    return np.stack(nonzero(x)).T if x.ndim else argwhere(x[None])[:, :0]
 
 
 @implements("select")
@@ -86,7 +89,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "r
     x, axis = on_axis(a, axis)
     index = _positions(indices, axis_length(x, axis), mode)
     taken = views.along(x, axis, index)
-    return into(out, copy_of(taken) if is_array(taken) and not is_array(index) else taken)
+    return into(out, following(copy_of(taken) if is_array(taken) and not is_new(taken.value) else taken))
 
 
 def _key_along_axis(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
@@ -145,6 +148,23 @@ def _write_flat(x: Array, index: Array, values: Array) -> None:
     x[key] = _cycled(values, index.size)
 
 
+def write_in_turn(x: Array, index: Array, values: Any) -> None:
+    """`x.flat[index] = values`. NumPy does not copy values that overlap `x`, so it reads what it has written."""
+    values = asarray(values, x.dtype)
+    if same(values.size, 0) or same(values.size, 1) or not may_overlap(x, values):
+        _write_flat(x, index, flat(values))
+        return
+
+    def step(at: Number) -> None:
+        x[_coordinates(x, index[at])] = values[_coordinates(values, at % values.size)]
+
+    in_turn(x, select(values.size > 0, index.size, 0), step)
+
+
+def _coordinates(x: Array, position: Number) -> tuple[Number, ...]:
+    return grids.unravel_index(position, shape_of(x)) if x.ndim > 1 else (position,) * x.ndim
+
+
 @implements("put ndarray.put")
 def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
     _require_target(a)
@@ -175,7 +195,7 @@ def putmask(a: Array, /, mask: Any, values: Any) -> None:
 def place(arr: Array, mask: Any, vals: Any) -> None:
     index, values = _masked_positions("place", arr, mask), _safely_as(vals, arr)
     require((values.size > 0) | (index.size == 0), ValueError, "Cannot insert from an empty array!")
-    _write_flat(arr, index, values)
+    write_in_turn(arr, index, views.ravel(vals) if may_overlap(arr, vals) else values)
 
 
 @implements("copyto")
@@ -193,15 +213,15 @@ def fill_diagonal(a: Array, val: Any, wrap: Any = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     require_writeable(a)
-    values = flat(asarray(val, a.dtype))
+    values = asarray(val, a.dtype)
     if a.ndim == 2 and flag(wrap):
-        _write_flat(a, creation.arange(0, a.size, a.shape[1] + 1), values)
+        write_in_turn(a, creation.arange(0, a.size, a.shape[1] + 1), values)
         return
     if a.ndim > 2:
         grids.require_cube(a)
     while a.ndim > 1:
         a = views.diagonal_view(a, 0, 0, 1)
     if same(values.size, 1):
-        a[...] = values[0]
+        a[...] = flat(values)[0]
     else:
-        _write_flat(a, creation.iota(a.size), values)
+        write_in_turn(a, creation.iota(a.size), values)

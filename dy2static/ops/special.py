@@ -51,7 +51,7 @@ def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     # The largest terms are counted apart, so that `log1p` keeps the digits of small ones.
     is_peak = x == peak
     count = cast(is_peak.sum(axis, keepdims=True), x.dtype)
-    rest = choose(is_peak, 0, np.exp(x - peak)).sum(axis, keepdims=True)
+    rest = (np.exp(x - peak) - cast(is_peak, x.dtype)).sum(axis, keepdims=True)  # zero for each, with its curvature
     result = np.log1p(rest + (count - 1)) + peak
     return result if flag(keepdims) else result.squeeze(tuple(range(x.ndim)) if axis is None else axis)[()]
 

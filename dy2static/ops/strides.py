@@ -10,7 +10,7 @@ from dy2static.ops import views
 from dy2static.ops.arrays import as_shape, flat, items_of, permuted
 from dy2static.ops.broadcasting import drop_axes, insert_axes, stretch
 from dy2static.ops.integers import all_of, as_index, at_least_zero, larger, same
-from dy2static.ops.layout import is_contiguous
+from dy2static.ops.layout import is_contiguous, require_c_order
 from dy2static.ops.standins import StandIn
 from dy2static.ops.symbols import Array, Number, axis_length, emit_view, flag, is_array, require, shape_of
 from dy2static.ops.table import implements
@@ -56,9 +56,15 @@ def _in_elements(x: Array, strides: list[Any]) -> tuple[Array, list[Any]]:
     """Strides that are numbers of bytes, as steps through the elements of a contiguous array."""
     if any(isinstance(stride, Stride) for stride in strides):
         return x, strides
+    require_c_order(x, "A stride in bytes")
     sizes, vector = list(map(as_index, strides)), flat(x)
     reason = "A stride in `as_strided` is not a whole number of elements."
-    require(all_of(size % x.itemsize == 0 for size in sizes), ConversionError, reason, fix="use `view` instead.")
+    require(
+        all_of(size % x.itemsize == 0 for size in sizes),
+        ConversionError,
+        reason,
+        fix="call it outside the compiled function.",
+    )
     return vector, [0 if same(size, 0) else Stride(vector, 0, size // x.itemsize) for size in sizes]
 
 
@@ -85,7 +91,7 @@ def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = Fals
             all_of([*(strides[place].step > 0 for place in walks), sum(reaches) < axis_length(x, axis)]),
             ConversionError,
             "`as_strided` steps backwards or past the end of an axis, where the result depends on the memory layout.",
-            fix="flatten the array first, and keep within it.",
+            fix="call it outside the compiled function.",
         )
         for place, reach in zip(walks, reaches):
             count = at_least_zero(axis_length(view, axis) - reach)

@@ -25,7 +25,7 @@ Shape: TypeAlias = "tuple[Number, ...]"
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 TOO_BIG = "A Python int does not fit in 64 bits."
-TOO_BIG_FIX = "use floats, or NumPy integers if the value should wrap around."
+TOO_BIG_FIX = "compute this outside the compiled function, or reduce it, as with `%`, before it grows."
 
 
 class Symbol(StandIn):
@@ -121,6 +121,8 @@ class Observer(Protocol):
     def computed(self, primitive: Primitive, operands: Sequence[Any], function: str | None, result: Any) -> None: ...
 
     def hosted(self, name: str) -> None: ...
+
+    def suspect_if(self, test: Any) -> None: ...
 
     def writing(self, target: Symbol, *, computes: bool) -> None: ...
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops import indexing, probing, ufuncs
-from dy2static.ops.arrays import as_numpy
+from dy2static.ops.arrays import as_numpy, copy_of, flat, reshaped, row
 from dy2static.ops.broadcasting import insert_axes
 from dy2static.ops.casting import cast
+from dy2static.ops.control import in_turn
 from dy2static.ops.hosting import host_call
-from dy2static.ops.symbols import Array, is_array, require_writeable
+from dy2static.ops.symbols import Array, Number, Symbol, is_array, require_writeable
 from dy2static.ops.table import NoLowering, implements
 
 
@@ -29,22 +30,46 @@ def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Any) -> None:
         raise TypeError("first operand must be array")
     require_writeable(a, "output array")
     values = list(map(as_numpy, operands))
-    if ufunc.nin == 2 == len(values) + 1 and ufunc.nout == 1 and _works_in_own_dtype(ufunc, a, values[0]):
+    is_binary = ufunc.nin == 2 == len(values) + 1 and ufunc.nout == 1
+    if is_binary and _works_in_own_dtype(ufunc, a, values[0]):
         selection = indexing.selection_of(a, indices)
         if selection.indices:
             selection.write(cast(values[0], a.dtype), ufuncs.name_of(ufunc))
         else:
             ufuncs.call(ufunc, selection.view, cast(values[0], a.dtype), out=selection.view)
+    elif is_binary and ufunc in (np.add, np.subtract) and a.dtype.kind == "f" and values[0].dtype.kind != "c":
+        _in_wider_dtype(ufunc, indexing.selection_of(a, indices), values[0])
     else:
         host_call(f"{ufuncs.qualified_name(ufunc)}.at", ufunc.at, (a, indices, *values), {}, [], writes=[a])
 
 
 def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Any) -> bool:
-    """Whether casting the values first changes at most the rounding. Integer sums wrap around alike in any width."""
+    """Whether casting the values first changes nothing. Integer sums wrap around alike in any width."""
     loop = ufunc.resolve_dtypes((a.dtype, values.dtype, None))
-    if ufunc in (np.add, np.subtract) and a.dtype.kind + loop[2].kind in ("ii", "iu", "ui", "uu", "ff"):
+    if ufunc in (np.add, np.subtract) and a.dtype.kind + loop[2].kind in ("ii", "iu", "ui", "uu"):
         return True
+    if ufunc in (np.add, np.subtract) and a.dtype.kind + loop[2].kind == "ff" and type(values) is not Symbol:
+        return bool(abs(values) <= np.finfo(a.dtype).max and a.dtype.type(values) == values)  # it is rounded once
     return ufunc is not np.power and all(dtype == a.dtype for dtype in loop)
+
+
+def _in_wider_dtype(ufunc: np.ufunc, selection: indexing.Selection, values: Any) -> None:
+    """NumPy computes each sum in the dtype of the values, and then rounds it into the array."""
+    view = selection.view
+    if not selection.indices:
+        ufuncs.call(ufunc, view, values, out=view)
+        return
+    indices = [flat(copy_of(index)) for index in selection.indices]
+    values = selection.aligned(values)
+    if is_array(values):
+        values = reshaped(copy_of(values), (indices[0].size, *view.shape[len(indices) :]))
+
+    def step(at: Number) -> None:
+        key = tuple(row(index, at) for index in indices)
+        total = ufuncs.call(ufunc, indexing.get_item(view, key), row(values, at) if is_array(values) else values)
+        indexing.set_item(view, key, cast(total, view.dtype))
+
+    in_turn(view, indices[0].size, step)
 
 
 @implements("ufunc.reduceat")

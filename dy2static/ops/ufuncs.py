@@ -22,6 +22,7 @@ from dy2static.ops.broadcasting import (
 from dy2static.ops.casting import as_dtype, cast, convert, joint_dtype
 from dy2static.ops.hosting import call_named
 from dy2static.ops.integers import COMPARISONS, bounds, limits, within
+from dy2static.ops.layout import in_order, resolved_order
 from dy2static.ops.symbols import (
     Array,
     Symbol,
@@ -36,6 +37,9 @@ from dy2static.ops.symbols import (
     tensor_of,
 )
 from dy2static.ops.tracing import refuse
+
+with np.errstate(invalid="ignore"):
+    _TAKES_ROOTS = bool(np.isnan(np.power([-np.inf] * 2, 0.5)).all())  # older releases leave it to C's `pow`
 
 
 def name_of(ufunc: np.ufunc) -> str:
@@ -65,7 +69,7 @@ def call(
     order: Any = "K",
     subok: Any = True,
 ) -> Any:
-    """`ufunc(*args)`. The memory order of a new array and its subclass are not the Program's to choose."""
+    """`ufunc(*args)`."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(
             f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments "
@@ -87,6 +91,8 @@ def call(
     converted = [cast(x, to) if to == BOOL and type(x) is Symbol else convert(x, to) for x, to in zip(inputs, loop)]
     results = _compute(ufunc, broadcast_together(converted), loop[ufunc.nin :], where)
     results = [_deliver(result, target, where) for result, target in zip(results, outs)]
+    order = resolved_order(order, *inputs)
+    results = [in_order(order, result) if target is None else result for result, target in zip(results, outs)]
     if out is ...:
         results = list(map(asarray, results))
     return results[0] if ufunc.nout == 1 else tuple(results)
@@ -149,6 +155,16 @@ def _compute(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...], wh
 def _power(base: Any, exponent: Any, where: Any) -> Any:
     if type(exponent) is not Symbol and exponent == 2:
         return elementwise("square", base)
+    if type(exponent) is not Symbol and exponent == 0.5 and tensor_of(base).dtype.kind == "f" and _TAKES_ROOTS:
+        return elementwise("sqrt", base)
+    if type(exponent) is Symbol and is_array(base) and not is_array(exponent) and base.dtype.kind in "fc":
+        # NumPy has a shortcut for each of these. Raising its result to the power 1 keeps the exponent's gradient.
+        shortcuts = {0.5: "sqrt", 2: "square", -1: "reciprocal"}
+        x, scale = base, 1
+        for number, function in shortcuts.items():
+            base = choose(exponent == number, elementwise(function, x), base)
+            scale = choose(exponent == number, x.dtype.type(1 / number), scale)
+        exponent = exponent * scale
     if tensor_of(exponent).dtype.kind == "i" and bounds(exponent)[0] < 0:
         negative = exponent < 0 if where is True else (exponent < 0) & where
         require(~np.any(negative), ValueError, "Integers to negative integer powers are not allowed.")
@@ -192,7 +208,7 @@ def refuse_out(out: Array, result: Any) -> NoReturn:
     have = tensor_of(result).dtype
     refuse(
         f"`out` has dtype {out.dtype} and the result {have}, which can change how NumPy computes it.",
-        "assign the result instead, as in `out[...] = result`.",
+        "convert the operands to the dtype of `out` first, or do this step outside the compiled function.",
     )
 
 
@@ -200,11 +216,15 @@ def into(out: Array | None, result: Any) -> Any:
     """The `out=` of a function that is not a ufunc, which takes exactly the result's shape."""
     if out is None:
         return result
+    require_fit(out, result)
+    assign(out, result)
+    return out
+
+
+def require_fit(out: Array, result: Any) -> None:
     require_output(out)
     have, want = tensor_of(result).dtype, out.dtype
     is_same_sort = have.kind == want.kind or have.kind + want.kind in ("iu", "ui")
     if not (is_same_sort and want.itemsize <= have.itemsize):
         refuse_out(out, result)
     require(shapes_equal(shape_of(result), shape_of(out)), ValueError, "output array has the wrong shape")
-    assign(out, result)
-    return out

@@ -38,7 +38,7 @@ from dy2static.ops.broadcasting import (
     unwrap_0d,
     with_rank,
 )
-from dy2static.ops.casting import as_dtype, to_python_number
+from dy2static.ops.casting import as_dtype, store_as, to_python_number
 from dy2static.ops.integers import (
     all_of,
     as_index,
@@ -51,7 +51,7 @@ from dy2static.ops.integers import (
     select,
     smaller,
 )
-from dy2static.ops.layout import is_contiguous
+from dy2static.ops.layout import copy_in, is_contiguous, order_letter
 from dy2static.ops.resized_views import resized_view
 from dy2static.ops.symbols import (
     Array,
@@ -100,11 +100,12 @@ def new_view(x: Array, original: Any) -> Any:
 
 def is_fortran(order: Any, x: Array) -> bool:
     """Whether elements are to be taken in Fortran's order. Orders that follow the memory are refused."""
-    order = "C" if order is None else order.upper()
-    if order not in ("C", "F", "A", "K"):
-        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    order = order_letter(order, "C")
     if order in "AK" and x.ndim > 1:
-        refuse(f"Order {order!r} depends on the array's memory layout, which is not fixed.", "use order 'C' or 'F'.")
+        refuse(
+            f"Order {order!r} depends on the array's memory layout, which is not fixed.",
+            "name the order it is in.",
+        )
     return bool(order == "F" and x.ndim > 1)
 
 
@@ -141,11 +142,13 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
 
 @implements("reshape")
 def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Array:
-    if (shape is None and newshape is None) or copy is False:
+    if (shape is None and newshape is None) or (copy is not None and not flag(copy)):
         raise NoLowering
     if newshape is not None:
         np.reshape(0, newshape=1)  # type: ignore[call-overload]  # later versions of NumPy raise
-    x = asarray(a)
+    x, order = asarray(a), order_letter(order, "C")
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
     old = shape_of(x)
     new = _resolve_shape(old, as_integers(newshape if shape is None else shape))
     old_ones, new_ones = ([at for at, length in enumerate(each) if same(length, 1)] for each in (old, new))
@@ -155,7 +158,7 @@ def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = N
         result = _maybe_copied(reshaped(x.T, new[::-1]).T, x.T)
     else:
         result = _maybe_copied(reshaped(x, new), x)
-    return copy_of(result) if flag(copy) else new_view(result, a)
+    return copy_in("F" if order == "F" else "C", result) if flag(copy) else new_view(result, a)
 
 
 def _maybe_copied(result: Array, source: Array) -> Array:
@@ -274,7 +277,14 @@ def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
     given = shape_of(x)
     message = f"operands could not be broadcast together: {shape_text(given)} and requested shape {shape_text(lengths)}"
     require(stretches_to(given, lengths), ValueError, message, *given, *lengths)
-    return read_only(new_view(stretch(x, lengths), x))
+    return read_only(_stretched(x, lengths))
+
+
+def _stretched(x: Array, shape: Shape) -> Array:
+    view = new_view(stretch(x, shape), x)
+    if not same_shape(shape_of(x), shape):  # NumPy's copy of it has the repeated axes last in memory
+        current().builder.order_followed[view.value] = None
+    return view
 
 
 def _broadcast_shape(shapes: list[Shape]) -> Shape:
@@ -285,7 +295,7 @@ def _broadcast_shape(shapes: list[Shape]) -> Shape:
 def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
     arrays = list(map(asarray, args))
     shape = _broadcast_shape(list(map(shape_of, arrays)))
-    return tuple(x if same_shape(shape_of(x), shape) else overlapping(stretch(x, shape)) for x in arrays)
+    return tuple(x if same_shape(shape_of(x), shape) else overlapping(_stretched(x, shape)) for x in arrays)
 
 
 def overlapping(x: Array) -> Array:
@@ -379,7 +389,7 @@ def view(a: Any, dtype: Any = None) -> Any:
     dtype = as_dtype(dtype)
     is_resized = dtype.itemsize != a.dtype.itemsize
     if (is_resized and not a.ndim) or dtype.kind == "b":
-        refuse(f"A view of {a.value.type} as {dtype} cannot be compiled.", "use `astype`, or a dtype of the same size.")
+        refuse(f"A view of {a.value.type} as {dtype} cannot be compiled.", "take the view outside the function.")
     return resized_view(a, dtype) if is_resized else emit_view(primitives.reinterpret, a, dtype=dtype)
 
 
@@ -388,15 +398,23 @@ def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
 ) -> Array:
     x, widths = asarray(x), as_integers(window_shape)
+    given = list(window_shape) if isinstance(window_shape, SEQUENCES) else [window_shape] * len(widths)
     require(all_of(width >= 0 for width in widths), ValueError, "`window_shape` cannot contain negative values")
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(concrete(axis, "as an axis"), x.ndim, None, True)
     if len(axes) != len(widths):
         raise ValueError(f"Must provide matching length window_shape and axis; got {len(widths)} and {len(axes)}.")
-    for each, width in zip(axes, widths):
+    for each, width, as_given in zip(axes, widths, given):
         length = axis_length(x, each)
+        _require_in_range_of(as_given, length)
         require(width <= length, ValueError, "window shape cannot be larger than input array shape")
         x = emit_view(primitives.windows, x, at_least_zero(plus(minus(length, width), 1)), width, axis=each)
     return overlapping(x) if flag(writeable) else read_only(x)
+
+
+def _require_in_range_of(option: Any, length: Number) -> None:
+    """NumPy combines the two, and so raises if the option's type cannot hold the length."""
+    if issubclass(class_of(option), np.integer):
+        store_as(length, tensor_of(option).dtype)
 
 
 def _split_axis(ary: Any, axis: Any) -> tuple[Array, int]:
@@ -435,6 +453,9 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
         return array_split(ary, indices_or_sections, axis)
     x, axis = _split_axis(ary, axis)
     count, length = _number_of_sections(indices_or_sections), axis_length(x, axis)
+    _require_in_range_of(indices_or_sections, length)
+    if class_of(indices_or_sections) is not int:  # NumPy's own integers give 0 for a division by zero
+        require(count != 0, ValueError, "number sections must be larger than 0.")
     require(length % count == 0, ValueError, "array split does not result in an equal division")
     require(count > 0, ValueError, "number sections must be larger than 0.")
     each = quotient(length, count)

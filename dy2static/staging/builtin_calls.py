@@ -5,7 +5,6 @@ from __future__ import annotations
 import abc
 import bisect
 import collections
-import contextlib
 import copy
 import dataclasses
 import functools
@@ -317,16 +316,6 @@ def _vars(owner: Any, /) -> Any:
     if found is None:
         raise TypeError("vars() argument must have __dict__ attribute")
     return found
-
-
-@implements(np.errstate)
-def _errstate(**settings: Any) -> Any:
-    if set(settings.values()) - {"ignore", "warn", None}:
-        current().refuse_finally(
-            "Compiled code does not track floating-point errors, so `np.errstate` can only ignore them or warn.",
-            "test the result with `np.isfinite`.",
-        )
-    return contextlib.nullcontext()
 
 
 # Copies

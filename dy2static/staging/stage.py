@@ -26,6 +26,7 @@ from dy2static.staging import (
     exporting,
     final_checks,
     joins,
+    memory_order,
     outside,
     places,
     pools,
@@ -103,6 +104,7 @@ class _Stager(Session):
         guards = Guards.for_parameters(request.arguments)
         super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
         self.takes_device_arrays = request.takes_device_arrays
+        self.builder.contiguity = memory_order.is_contiguous
 
     def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
         return branch(test, if_true, if_false, join=joins.Join(SIDES, lenient=True))

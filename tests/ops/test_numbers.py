@@ -93,3 +93,16 @@ def test_every_ufunc(ufunc):
     compiled = to_static(lambda *operands: ufunc(*operands), backend="numpy")
     for dtype in ("bool", "int8", "uint64", "float32", "complex128") if ufunc in ufuncs_of(np) else ("int64",):
         assert_like_numpy(compiled, lambda dtype=dtype: [np.array([1, 2], dtype)] * ufunc.nin, dtype)
+
+
+def test_quotients_of_long_ints_and_lengths_are_rounded_once(backend):
+    def f(ints, floats):
+        quotients = [int(a) / int(b) for a, b in ints]
+        return quotients, [math.hypot(a, b) for a, b, _ in floats], [math.hypot(a, b, c) for a, b, c in floats]
+
+    rng = np.random.default_rng(0)
+    ints = rng.integers(-(2**63), 2**63, (300, 2)) >> rng.integers(0, 14, (300, 2))
+    ties = [[(2**53 + odd) * 5, 10] for odd in (1, 3)]
+    floats = rng.normal(size=(300, 3)) * 10.0 ** rng.integers(-300, 300, (300, 1))
+    arguments = np.vstack([ints, ties]), np.vstack([floats, [0, 0, 0], [np.inf, np.nan, 1], [1.5e308, 1.5e308, 0]])
+    assert repr(to_static(f, backend=backend)(*arguments)) == repr(f(*arguments))

@@ -28,7 +28,7 @@ REFUSED = [
     (lambda x: x.astype(object), "dtype object"),
     (lambda x: x.tobytes(), "tobytes"),
     (lambda x: np.shares_memory(x, x), "shares_memory"),
-    (lambda x: np.array(x, copy=False, order="C"), "view"),
+    (lambda x: np.array(x[1:], copy=False, order="C"), "view"),
     (lambda x: np.mean(x.astype(np.float32), 0, out=x[0]), "`out` has dtype"),
     (lambda x: np.max(x.astype(int), 0, out=np.zeros(3, np.uint8)), "`out` has dtype"),
     (lambda x: np.einsum_path("ij->i", x), r"`numpy\.einsum_path` is not"),

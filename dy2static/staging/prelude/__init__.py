@@ -5,6 +5,8 @@ from __future__ import annotations
 import collections
 from typing import Any
 
+import numpy as np
+
 NOTHING = object()
 
 
@@ -91,12 +93,24 @@ def same(item: Any, wanted: Any) -> Any:
 
 
 def contains(items: Any, wanted: Any) -> Any:
+    if isinstance(items, (set, frozenset, dict)):
+        exact = _as_key(wanted)
+        return any_true(same(key.item() if isinstance(key, np.inexact) else key, exact) for key in items)
     return any_true(same(item, wanted) for item in items)
 
 
+def _as_key(wanted: Any) -> Any:
+    """Keys go by their hash, so a float equals one only exactly, and not once either has been rounded to float32."""
+    if isinstance(wanted, tuple):
+        return tuple([_as_key(part) for part in wanted])
+    return wanted.item() if isinstance(wanted, np.inexact) else wanted
+
+
 def look_up(table: Any, wanted: Any, default: Any) -> Any:
+    exact = _as_key(wanted)
     for key, value in table.items():
-        if isinstance(key, tuple) == isinstance(wanted, tuple) and key == wanted:
+        stored = key.item() if isinstance(key, np.inexact) else key
+        if isinstance(key, tuple) == isinstance(wanted, tuple) and stored == exact:
             return value
     if default is NOTHING:
         raise KeyError(wanted)

@@ -1,0 +1,103 @@
+"""Where the memory order of an array decides whether a write lands, or whether two arrays share memory."""
+
+import numpy as np
+from scipy import linalg
+
+
+def safe_write_to_ravel_of_fortran_like_array_is_lost(jit):
+    @jit
+    def f(a):
+        out = np.zeros_like(a)
+        out.ravel()[:3] = 1
+        return out
+
+    return f(np.ones((2, 3))), f(np.asfortranarray(np.ones((2, 3))))
+
+
+def safe_returned_ravel_of_transposed_result_is_a_copy(jit):
+    @jit
+    def f(a):
+        y = a.T * 2
+        return y.ravel(), y
+
+    flat, y = f(np.ones((2, 3)))
+    flat[:] = 0
+    return y
+
+
+def safe_write_to_ravel_of_scipy_factor_is_lost(jit):
+    @jit
+    def f(a):
+        factor = linalg.cholesky(a) * 1
+        factor.ravel()[:2] = -1
+        return factor
+
+    return f(np.array([[2.0, 1.0], [1.0, 3.0]]))
+
+
+def safe_contiguous_form_of_transposed_result_is_a_copy(jit):
+    @jit
+    def f(a):
+        y = a.T * 2
+        np.ascontiguousarray(y)[0] = 0
+        return y
+
+    return f(np.ones((2, 3)))
+
+
+def safe_write_to_ravel_of_nonzero_is_lost(jit):
+    @jit
+    def f(a):
+        rows, _ = np.nonzero(a)
+        rows.ravel()[:] = -1
+        return rows
+
+    return f(np.ones((2, 2)))
+
+
+def safe_copy_of_broadcast_row_is_in_fortran_order(jit):
+    @jit
+    def f(row):
+        table = np.array(np.broadcast_to(row, (2, 3)))
+        table.ravel()[0] = -1
+        return table
+
+    return f(np.ones(3))
+
+
+def static_write_to_ravel_of_argwhere_is_lost(jit):
+    @jit
+    def f(a):
+        places = np.argwhere(a > 0)
+        places.ravel()[:2] = -1
+        return places
+
+    return f(np.ones((2, 2)))
+
+
+def static_write_to_ravel_of_copy_lands(jit):
+    @jit
+    def f(a):
+        y = (a.T * 2).copy()
+        y.ravel()[:2] = -1
+        return y
+
+    return f(np.ones((2, 3)))
+
+
+def static_read_only_views_are_returned_read_only(jit):
+    @jit
+    def f(x):
+        return np.lib.stride_tricks.sliding_window_view(x, 2), np.diagonal(np.outer(x, x)), x[1:]
+
+    frozen = np.ones(4)
+    frozen.flags.writeable = False
+    return [view.flags.writeable for x in (frozen, np.ones(4)) for view in f(x)]
+
+
+def static_ascontiguousarray_returns_its_argument(jit):
+    @jit
+    def f(x):
+        return np.ascontiguousarray(x)
+
+    return [f(x) is x for x in (np.ones(3), np.ones(6)[::2])]
