@@ -18,13 +18,13 @@ from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")
 STATUSES = ("native", "host", "while compiling", "missing")
-DEFINED_AS_HOST = "array2string array_repr array_str frexp set_printoptions"
+DEFINED_AS_HOST = "array2string array_repr array_str frexp set_printoptions seterr"
 OUT_OF_SCOPE = {
     "Files and buffers": "from_dlpack fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed",
     "Strings": "fromstring",
     "Dates": "busday_count busday_offset datetime_as_string datetime_data is_busday isnat",
-    "Settings and help": """get_include get_printoptions getbufsize geterr geterrcall info printoptions
-        setbufsize seterr seterrcall show_config show_runtime test""",
+    "Settings and help": """get_include get_printoptions getbufsize geterrcall info printoptions
+        setbufsize seterrcall show_config show_runtime test""",
     "Matrices and arrays of objects": "asmatrix bmat frompyfunc",
 }
 
@@ -44,12 +44,25 @@ A pure call whose arguments are all known, such as `np.prod((2, 3))`, also runs 
 integer, float or complex dtype up to `complex128`. Ufuncs take `out`, `where`, `dtype` and `casting`, and have
 `outer`, `reduce`, `accumulate`, `reduceat` and `at`. Every ufunc of `scipy.special` is native.
 
+## Errors and warnings
+
+A request to raise on floating-point errors is honoured, and so are the modes `"call"` and `"log"`. It may come from
+`np.errstate`, `np.seterr` or `scipy.special.errstate`, around the call or inside the function, where a `try` can catch
+the error. Each state gets a Program of its own, whose ops test their results. When one looks suspect, NumPy repeats
+that call and decides, so code that meets many infinities or NaNs is slower under such a request.
+
+NumPy's other warnings, such as `ComplexWarning` and "Mean of empty slice", are given on every call.
+
 ## Limits
 
 Each of these raises `ConversionError`:
 
 - Whatever shows an array's memory layout: `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`.
   `strides` can only be multiplied and passed to `as_strided`.
+- A `reshape`, `ravel` or `ascontiguousarray` of a new array that NumPy may not keep in C order, such as `x.T * 2`, if
+  a write could show whether it is a view: one in the function, or one by the caller when both arrays are returned.
+- `np.seterr` under a test on the data, a handler that is defined inside the function, and saving or exporting a
+  function that asks to raise. A caller's request is not saved.
 - Writing to a `view` with another item size, returning one of an argument, or using one after its array changes.
 - `out=` with a wider dtype than the result's, or of another kind, except for ufuncs, sums, products and extremes.
 - A result whose rank or dtype the data changes, on the call where it does: `squeeze()` when a run-time length is 1,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -125,7 +125,7 @@ def _current_state() -> ErrorState:
     return state
 
 
-def _changes(given: dict[str, Any], kinds: Modes) -> dict[str, str]:
+def _changes(given: dict[str, Any], kinds: Iterable[str]) -> dict[str, str]:
     return {kind: mode for kind in kinds if (mode := given.get(kind) or given.get("all"))}
 
 

@@ -160,11 +160,11 @@ def _power(base: Any, exponent: Any, where: Any) -> Any:
     if type(exponent) is Symbol and is_array(base) and not is_array(exponent) and base.dtype.kind in "fc":
         # NumPy has a shortcut for each of these. Raising its result to the power 1 keeps the exponent's gradient.
         shortcuts = {0.5: "sqrt", 2: "square", -1: "reciprocal"}
-        x, scale = base, 1
+        x, scale = base, base.dtype.type(1)
         for number, function in shortcuts.items():
             base = choose(exponent == number, elementwise(function, x), base)
             scale = choose(exponent == number, x.dtype.type(1 / number), scale)
-        exponent = exponent * scale
+        exponent = elementwise("multiply", exponent, scale)
     if tensor_of(exponent).dtype.kind == "i" and bounds(exponent)[0] < 0:
         negative = exponent < 0 if where is True else (exponent < 0) & where
         require(~np.any(negative), ValueError, "Integers to negative integer powers are not allowed.")

@@ -7,10 +7,10 @@ import contextvars
 import inspect
 import types
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from numpy._core.umath import _extobj_contextvar  # type: ignore[attr-defined]
+from numpy._core.umath import _extobj_contextvar
 
 from dy2static import ops
 from dy2static.ops import error_state
@@ -26,7 +26,9 @@ _KEY = (id(np), "error state")
 
 def _callers_modes() -> Modes:
     handler = np.geterrcall()  # a compiled function may be called by code that runs while another is staged
-    return {**handler.outer_modes(), **handler.settings.modes} if isinstance(handler, ErrorState) else np.geterr()
+    if isinstance(handler, ErrorState):
+        return {**handler.outer_modes(), **handler.settings.modes}
+    return cast(Modes, np.geterr())
 
 
 def _callers_requests() -> Modes:

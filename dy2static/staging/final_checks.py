@@ -10,13 +10,14 @@ from dy2static.ir.aliases import Aliases
 from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.resized_views import stale_view
-from dy2static.staging import memory_order, overlaps
+from dy2static.staging import memory_order, number_checks, overlaps
 from dy2static.staging.containers import is_record
 from dy2static.staging.session import Session
 from dy2static.staging.signals import Refusal
 
 
 def finish(session: Session) -> None:
+    number_checks.guard_or_pin(session)
     aliases = Aliases(session.program)
     for array, error in session.assumed_constant:
         if not aliases.is_immutable(array):

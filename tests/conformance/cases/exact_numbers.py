@@ -77,3 +77,11 @@ def static_clip_keeps_negative_zero(jit):
         return np.arctan2(np.clip(y, 0, 1), -1)
 
     return f(np.array([-0.0, 0.0, -0.0]))
+
+
+def static_signs_that_change_a_type_after_other_numbers(jit):
+    @jit
+    def f(x, n, base):
+        return x.reshape(n, 2) * 10 ** (n - 1), base**0.5
+
+    return [f(np.arange(2.0 * abs(n)), n, base) for n, base in ((1, 1.0), (2, 4.0), (-1, 9.0), (3, -4.0), (4, 2.0))]
