@@ -140,7 +140,9 @@ def stress(x):
 
 
 SMOOTH = [
+    (lambda x: special.logsumexp(x) + (special.softmax(x) + special.log_softmax(x)) @ W, ZEROS),
     (lambda x: np.logaddexp(x[0], x[1]) + np.logaddexp2(x, 0).sum() + np.logaddexp.reduce(x), ZEROS),
+    (lambda x: np.sinc(x).sum(), np.array([0, 1e-9, 0.03])),
     (lambda x: np.linalg.norm(x) ** 2 + x.std() ** 2 + x.var() + np.cos(np.sqrt(x @ x)), ZEROS),
     (lambda x: (abs(x) ** 2 + abs(x) ** 3 + np.hypot(x, x[::-1]) ** 2 + abs(x * (1 + 2j)) ** 2).sum(), ZEROS),
     (lambda x: np.log(np.exp(-((np.linalg.norm(x[:, None] - x, axis=-1) / 2) ** 2)).sum(1)).sum(), POINTS),

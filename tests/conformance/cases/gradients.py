@@ -1,6 +1,7 @@
 """Gradients around missing data and at singular points."""
 
 import numpy as np
+from scipy import special
 
 from dy2static import StaticFunction, grad
 
@@ -46,6 +47,14 @@ def static_gradient_ignores_row_sum_left_out_by_where(jit):
         return np.where((x > 0).all(axis=1), np.log(x).sum(axis=1) ** 2, 0).sum()
 
     return slope(jit, f, np.array([[-1.0, 2.0], [1.0, 3.0]]))
+
+
+def static_second_derivative_of_logsumexp_at_equal_entries(jit):
+    # It is smooth, and zeros are where Newton's method starts.
+    def f(x):
+        return special.logsumexp(x)
+
+    return curvature(jit, f, np.zeros(3))
 
 
 def static_second_derivative_of_squared_norm_at_its_minimum(jit):
