@@ -12,7 +12,7 @@ from dy2static.ir.host import BUILD
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import containers
+from dy2static.staging import containers, watching
 from dy2static.staging.choices import Choice, Unreadable
 from dy2static.staging.describing import Describer, kind_of, loosen
 from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
@@ -108,10 +108,14 @@ def call_at_run_time(
     result_types: Sequence[Type] = (),
     **traits: Any,
 ) -> list[Value]:
-    arguments = {key: as_argument(value) for key, value in (kwargs or {}).items()}
-    results: list[Value] = ops.host_call(
-        name, function, tuple(map(as_argument, args)), arguments, result_types, **traits
-    )
+    given = [*args, *(kwargs or {}).values()]
+    passed = [as_argument(value) for value in given]
+    operands, named = passed[: len(args)], dict(zip(kwargs or {}, passed[len(args) :]))
+    if not traits.get("retains") and watching.may_run_users_code(given):  # one that retains them only stores them
+        twins = current().ledger.twins
+        copies = tuple(real for real, value in zip(passed, given) if real is not value and id(value) not in twins)
+        function, operands = watching.Watched(function), [watching.reads(), copies, *operands]
+    results: list[Value] = ops.host_call(name, function, tuple(operands), named, result_types, **traits)
     return results
 
 

@@ -6,6 +6,7 @@ import functools
 import logging
 import threading
 import types
+import weakref
 from unittest import mock
 
 import numpy as np
@@ -360,3 +361,52 @@ def static_own_errors_that_name_the_compilers_classes_are_caught(jit):
 
     f = jit(lambda x, action: call(action, x))
     return [f(X, action) for action in (check, lambda x: Table().Symbol, lambda x: len(Table()), lambda: 0)]
+
+
+def safe_every_lookup_is_logged(jit):
+    class Logged:
+        k = 2.0
+
+        def __getattribute__(self, name):
+            log.append(name)
+            return super().__getattribute__(name)
+
+    log, logged = [], Logged()
+    return jit(lambda x: x * logged.k)(X), log
+
+
+def static_ordinary_lookups_are_logged(jit):
+    class Logged:
+        def __getattribute__(self, name):
+            if not name.startswith("__"):
+                log.append(name)
+            return super().__getattribute__(name)
+
+    log, logged = [], Logged()
+    logged.k = 2.0
+    f = jit(lambda x: x * logged.k)
+    return after_each(lambda: f(X), lambda: setattr(logged, "k", 3.0)), log
+
+
+def static_subclass_of_property_has_its_own_getter(jit):
+    class Twice(property):
+        def __get__(self, instance, owner=None):
+            return self.fget(instance) * 2
+
+    class Thing:
+        k = Twice(lambda self: LEVEL)
+
+    f = jit(lambda x: x * Thing().k)
+    return after_each(lambda: f(X), lambda: globals().update(LEVEL=3.0))
+
+
+def safe_weak_proxy_is_read_after_a_store(jit):
+    model = Model()
+    model.k, proxy = 1.0, weakref.proxy(model)
+
+    @jit
+    def f(x):
+        model.k += 1
+        return x * proxy.k
+
+    return f(X)
