@@ -21,6 +21,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.ir.types import INT64, PYTHON_INT, Dim, Type, array_type, type_of
+from dy2static.ops.boxes import Box
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, containers, items, prelude, tables, walks
 from dy2static.staging.branches import branch
@@ -322,7 +323,7 @@ def _vars(owner: Any, /) -> Any:
 
 
 def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
-    if isinstance(value, ops.Symbol):
+    if isinstance(value, (ops.Symbol, Box)):
         return copy.copy(value)
     if isinstance(value, GrowingList):
         if hook == "__deepcopy__" and references_in(value.form):  # which of them are one list would be lost

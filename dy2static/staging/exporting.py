@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static import ops
@@ -11,6 +11,8 @@ from dy2static.errors import ConversionError
 from dy2static.ir.host import BUILD
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
+from dy2static.ops.boxes import Box
+from dy2static.ops.hosting import map_leaves
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, watching
 from dy2static.staging.choices import Choice, Unreadable
@@ -54,8 +56,24 @@ class _Exporter(Describer):
     def twin(self, obj: Any) -> Form:
         return Exact(obj, Handle(object), lasting=False)
 
+    def container(self, obj: Any) -> Form:
+        form = super().container(obj)
+        if isinstance(form, Exact) and isinstance(inside := form.inside, Compound):
+            inside.layout = replace(inside.layout, keys=map_leaves(_real_key, inside.layout.keys))
+        return form
+
     def share(self, form: Compound, obj: Any) -> None:
         pass
+
+
+def _real_key(key: Any) -> Any:
+    if not (isinstance(key, Box) and isinstance(key._data, StandIn)):
+        return key
+    source = current().ledger.source_of(key)
+    if source is None:
+        current().refuse("A Tensor that compiled code has made cannot leave it as a key.", "return a list of pairs.")
+    current().guards.require_identity(source)
+    return source.value
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ import marshal
 import operator
 import types
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from dy2static.ir.sharding import is_device_array, is_jax_tracer, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import DTYPES, Dim, Extent, ListType, TensorType, array_type, computed_type, type_of
 from dy2static.ops.boxes import Box
-from dy2static.ops.hosting import leaves
+from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, effects
 from dy2static.staging.choices import Unusable
@@ -308,12 +309,18 @@ def _copy(source: Source) -> Any:
         guards.require("{} == {}", setting, setting.value)
     is_set = isinstance(value, (set, frozenset))
     items = [None if is_set else load(source.item(key)) for key in contents]
-    copied = Layout.of(value, contents).make(items)
+    layout = Layout.of(value, contents)
+    copied = replace(layout, keys=map_leaves(functools.partial(_staged_key, source), layout.keys)).make(items)
     if type(value).__dictoffset__ and vars(value) is value:
         copied.__dict__ = copied
     elif type(value).__dictoffset__:
         vars(copied).update(load(source.attribute("__dict__")))
     return copied
+
+
+def _staged_key(table: Source, key: Any) -> Any:
+    """A Tensor is found by its identity, which in staged code is that of what stands for it."""
+    return load(Source.constant(key, f"a key of {table.label}")) if isinstance(key, Box) else key
 
 
 def _is_large_plain_data(value: Any) -> bool:
