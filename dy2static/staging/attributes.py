@@ -12,24 +12,25 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static import ops
-from dy2static.ops.standins import Opaque, StandIn
+from dy2static.ops.standins import HostObject, Opaque, StandIn
 from dy2static.staging import containers, effects
 from dy2static.staging.choices import Choice, Forwarding, readable
 from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import replay
+from dy2static.staging.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import check_not_frozen
 from dy2static.staging.library_objects import LibraryObject
 from dy2static.staging.lists import GrowingList, OnlyAppended
 from dy2static.staging.outside import Compiled
-from dy2static.staging.places import Place, class_place, defines, field_place, find, global_place
+from dy2static.staging.places import Place, class_place, defines, find, global_place
 from dy2static.staging.rehearsals import has_effects, rehearse
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
 from dy2static.staging.special_methods import is_users_class
 from dy2static.staging.tables import Table
 from dy2static.staging.text import Text
-from dy2static.transformers import UNBOUND, code_role
+from dy2static.transformers import UNBOUND
 
 # The descriptors for data that C keeps in the object itself.
 _STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
@@ -60,83 +61,18 @@ def adopt(value: Any) -> Any:
     return tuple(map(adopt, value)) if type(value) is tuple and np.ndarray in map(type, value) else value
 
 
-# Where an object's own attributes are
-
-
-def _source_of(owner: Any) -> Source | None:
-    """None for an object that staged code made or copied, whose attributes are read from itself."""
-    ledger = current().ledger
-    if id(owner) in ledger.originals:
-        return ledger.originals[id(owner)][1]
-    if ledger.is_outside(owner) or isinstance(owner, Opaque):
-        return ledger.source_of(owner)
-    if isinstance(owner, enum.Enum):
-        return Source.constant(owner, str(owner._name_))
-    if isinstance(owner, types.FunctionType):
-        is_outside = not code_role(owner.__code__) and not containers.is_own_module(containers.module_of(owner))
-        return Source.constant(owner, owner.__name__) if is_outside else None
-    if isinstance(owner, (type, types.ModuleType)):
-        return Source.constant(owner, owner.__name__)
-    return None
-
-
-def _place_of(owner: Any, name: str, *, is_slot: bool = False) -> Place | None:
-    if isinstance(owner, types.ModuleType) and not is_slot:
-        return global_place(vars(owner), name, f"{owner.__name__}.{name}")
-    if isinstance(owner, type) and not is_slot:
-        return class_place(owner, name)
-    source = _source_of(owner)
-    if source and (is_slot or containers.has_namespace(type(source.value))):
-        return field_place(source, name, is_slot=is_slot)
-    return None
-
-
-def _own_field(owner: Any, name: str, *, is_slot: bool = False) -> Any:
-    """`UNBOUND` if it has none. If that depends on the path, a choice with that option."""
-    if pooled := current().ledger.pooled.get(id(owner)):
-        return pooled.read(name) if name in pooled.reference.limit else UNBOUND
-    if place := _place_of(owner, name, is_slot=is_slot):
-        return place.get()
-    return UNBOUND if isinstance(owner, StandIn) else containers.fields(owner).get(name, UNBOUND)
-
-
-def when_settled(owner: Any, name: str, use: Callable[[], Any]) -> Any:
-    """`use()`, staged both ways if the attribute has been set on some paths only."""
-    value = _stored_field(owner, name)
-    options = value.options() if isinstance(value, Choice) else {}
-    unset = [number for number, option in options.items() if option is UNBOUND]
-    if not unset or len(options) == 1:
-        return use()
-    return current().split(ops.wrap(value.selects(unset[0])), use, lambda: when_settled(owner, name, use))
-
-
-def _stored_field(owner: Any, name: str) -> Any:
-    """What staged code has put in the attribute, if anything."""
-    ledger = current().ledger
-    if id(owner) in ledger.pooled or not containers.is_record(owner):
-        return None
-    if not ledger.is_outside(owner):
-        return containers.fields(owner).get(name)
-    return ledger.overlay.get((id(owner), name))
-
-
-def _is_unset(value: Any) -> bool:
-    options = value.options().values() if isinstance(value, Choice) else [value]
-    return all(option is UNBOUND for option in options)
-
-
 def fields_of(owner: Any) -> dict[str, Any]:
     """A frozen copy of all of a record's attributes."""
     session = current()
     slots, names = set(containers.slots(type(owner))), list(containers.fields(owner))
     if session.ledger.is_outside(owner):
-        if (place := _place_of(owner, "")) and place.namespace:
+        if (place := place_of(owner, "")) and place.namespace:
             if (mirror := place.mirror()) is None:
                 session.guards.require_keys("{}", place.namespace, place.namespace.value)
             names = list(place.namespace.value if mirror is None else mirror)
         names += [*slots, *(name for holder, name in session.ledger.overlay if holder == id(owner))]
-    values = {name: _own_field(owner, name, is_slot=name in slots) for name in dict.fromkeys(names)}
-    found = {name: readable(value) for name, value in values.items() if not _is_unset(value)}
+    values = {name: own_field(owner, name, is_slot=name in slots) for name in dict.fromkeys(names)}
+    found = {name: readable(value) for name, value in values.items() if not is_unset(value)}
     session.ledger.freeze(found)
     return found
 
@@ -144,7 +80,7 @@ def fields_of(owner: Any) -> dict[str, Any]:
 def _namespace_of(owner: Any) -> Any:
     """`vars(owner)`."""
     session = current()
-    if (place := _place_of(owner, "")) and place.namespace:
+    if (place := place_of(owner, "")) and place.namespace:
         return session.load(place.namespace)
     is_copy = any(id(owner) in each for each in (session.ledger.pooled, session.ledger.twins, session.ledger.frozen))
     may_lack_some = any(isinstance(part, Choice) for part in containers.fields(owner).values())
@@ -190,7 +126,7 @@ def _is_read_directly(owner: Any, name: str) -> bool:
         return containers.is_own_module(owner.__name__)
     if isinstance(owner, functools.partial) and name in ("func", "args", "keywords"):
         return True
-    return not (containers.is_record(owner) or is_users_class(type(owner)) or _source_of(owner))
+    return not (containers.is_record(owner) or is_users_class(type(owner)) or source_of(owner))
 
 
 def _look_up(owner: Any, name: str) -> Any:
@@ -236,8 +172,8 @@ def get_plainly(owner: Any, name: str) -> Any:
     """`object.__getattribute__(owner, name)`, or that of `type` or of modules."""
     cls, attribute = find(type(owner).__mro__, name)
     if not (cls and _is_data_descriptor(attribute) and defines(type(attribute), "__get__")):
-        own: Callable[[Any, str], Any] = _of_module if isinstance(owner, types.ModuleType) else _own_field
-        if not _is_unset(value := _of_class(owner, name) if isinstance(owner, type) else own(owner, name)):
+        own: Callable[[Any, str], Any] = _of_module if isinstance(owner, types.ModuleType) else own_field
+        if not is_unset(value := _of_class(owner, name) if isinstance(owner, type) else own(owner, name)):
             return readable(value)
     if cls is None:
         _no_attribute(owner, name)
@@ -318,7 +254,7 @@ def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> A
         return _bind_partially(inner, part("args"), part("keywords"), instance, owner)
     if instance is not None:
         if isinstance(instance, enum.Enum) and cls is enum.Enum and name in ("value", "name"):
-            return _own_field(instance, f"_{name}_")
+            return own_field(instance, f"_{name}_")
         if definer in (property, types.DynamicClassAttribute, enum.property) and attribute.fget:
             return session.call(part("fget"))(instance)
         if definer is functools.cached_property and containers.has_namespace(type(instance)):
@@ -348,11 +284,11 @@ def _bind_partially(function: Any, args: Any, keywords: Any, instance: Any, owne
 def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
     if name == "__dict__" and not isinstance(owner, type):
         return _namespace_of(owner)
-    if not _source_of(owner) and id(owner) not in current().ledger.pooled:
+    if not source_of(owner) and id(owner) not in current().ledger.pooled:
         value = descriptor.__get__(owner)
     else:
-        value = _own_field(owner, name, is_slot=True)
-    return _no_attribute(owner, name) if _is_unset(value) else readable(value)
+        value = own_field(owner, name, is_slot=True)
+    return _no_attribute(owner, name) if is_unset(value) else readable(value)
 
 
 def _of_stand_in(owner: StandIn, name: str) -> Any:
@@ -380,9 +316,9 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
 
 def _of_opaque(owner: Opaque, name: str) -> Any:
     cls, attribute = find(owner.python_type.__mro__, name)
-    source = _source_of(owner)
+    source = source_of(owner)
     if source and not (cls and _is_data_descriptor(attribute)):
-        if not _is_unset(value := _own_field(owner, name)):
+        if not is_unset(value := own_field(owner, name)):
             return readable(value)
         is_computed = defines(owner.python_type, "__getattr__") or not containers.has_namespace(owner.python_type)
         if cls is None and is_computed:
@@ -396,7 +332,12 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
         return owner.attribute(name)
     if method := effects.method_of(owner, name):
         return method
-    if source is None and cls is None and containers.has_namespace(owner.python_type) and type(owner) is Opaque:
+    if (
+        source is None
+        and cls is None
+        and containers.has_namespace(owner.python_type)
+        and not isinstance(owner, HostObject)
+    ):
         owner.refuse_use(f"its attribute `{name}`")
     return ops.get_attribute(owner, name)
 
@@ -456,7 +397,7 @@ def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
     if not isinstance(owner, Opaque) and value is not UNBOUND:
         return ops.set_attribute(owner, name, value)
     is_plain = isinstance(find(owner.python_type.__mro__, "__setattr__")[1], types.WrapperDescriptorType)
-    place = is_plain and not _is_data_descriptor(find(owner.python_type.__mro__, name)[1]) and _place_of(owner, name)
+    place = is_plain and not _is_data_descriptor(find(owner.python_type.__mro__, name)[1]) and place_of(owner, name)
     return _store_in(place, owner, value) if place else _refuse_store(owner, name)
 
 
@@ -478,7 +419,7 @@ def set_plainly(owner: Any, name: str, value: Any) -> None:
         setter(attribute, owner, *_given(value))  # raises Python's error
     elif containers.is_record(owner) and (name in containers.slots(type(owner)) or name == "args"):
         _store_field(owner, name, value, is_slot=True)
-    elif _source_of(owner) or name == "__class__" or (session.is_nested and not isinstance(owner, BaseException)):
+    elif source_of(owner) or name == "__class__" or (session.is_nested and not isinstance(owner, BaseException)):
         _refuse_store(owner, name)
     else:
         _store_field(owner, name, value)
@@ -488,10 +429,13 @@ def set_plainly(owner: Any, name: str, value: Any) -> None:
 def _store_field(owner: Any, name: str, value: Any, *, is_slot: bool = False) -> None:
     session = current()
     is_fixed = isinstance(owner, type) and not containers.is_python_class(owner)
-    if not is_fixed and (place := _place_of(owner, name, is_slot=is_slot)):
+    if not is_fixed and (place := place_of(owner, name, is_slot=is_slot)):
         return _store_in(place, owner, value)
     if pooled := session.ledger.pooled.get(id(owner)):
-        return _refuse_store(owner, name) if value is UNBOUND else pooled.write(name, value)
+        if value is UNBOUND:
+            _refuse_store(owner, name)
+        pooled.write(name, value)
+        return None
     has_room = is_slot or (containers.has_namespace(type(owner)) and not is_fixed)
     is_unseen = not containers.is_record(owner) and (session.is_nested or id(owner) in session.ledger.twins)
     if has_room and (is_unseen or (value is UNBOUND and isinstance(containers.fields(owner).get(name), Choice))):
@@ -506,11 +450,14 @@ def _store_field(owner: Any, name: str, value: Any, *, is_slot: bool = False) ->
 
 def _store_in(place: Place, owner: Any, value: Any) -> None:
     def store() -> None:
-        if value is UNBOUND and _is_unset(place.get()):
+        if value is UNBOUND and is_unset(place.get()):
             _no_attribute(owner, place.name)
         place.store(value)
 
-    return when_settled(owner, place.name, store) if value is UNBOUND else store()
+    if value is UNBOUND:
+        when_settled(owner, place.name, store)
+    else:
+        store()
 
 
 def _refuse_store(owner: Any, name: str) -> NoReturn:

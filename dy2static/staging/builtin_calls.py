@@ -261,7 +261,7 @@ def _is_among(value: Any, classes: Any, check: str) -> Any:
             session.refuse("This tests an object whose attributes have just changed.", "test with `hasattr` instead.")
         answer = source.through(f"isinstance({source.label}, ...)", isinstance, classes)
     elif is_instance and may_look_inside and not isinstance(value, (StandIn, StagedGenerator)):
-        for name in dir(classes) if definer is not type else ():  # a protocol asks for each of its own attributes
+        for name in dir(classes) if getattr(classes, "_is_protocol", False) else ():  # it asks for each of these
             find(cls.__mro__, name)
         return isinstance(value, classes)
     else:
@@ -322,6 +322,15 @@ def _vars(owner: Any, /) -> Any:
 # Copies
 
 
+_PICKLING = ("__reduce_ex__", "__reduce__", "__getnewargs__", "__getnewargs_ex__", "__getstate__", "__setstate__")
+
+
+def _is_by_hand(value: Any, method: types.FunctionType) -> bool:
+    """Whether a method that copying calls may do more than take the parts as they are."""
+    package = containers.package_of(method)
+    return package != "dataclasses" and (containers.is_record(value) or package != "collections")
+
+
 def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     if isinstance(value, (ops.Symbol, Box)):
         return copy.copy(value)
@@ -334,8 +343,8 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     contents = containers.parts(attributes.detached(value))
     if contents is None and not isinstance(value, StandIn) and (containers.is_value(value) or callable(value)):
         return value
-    hooks = (hook,) if dataclasses.is_dataclass(value) else (hook, "__setstate__")
-    customised = containers.is_record(value) and any(defines(type(value), name) for name in hooks)
+    methods = (find(type(value).__mro__, name)[1] for name in (hook, *_PICKLING))
+    customised = any(isinstance(each, types.FunctionType) and _is_by_hand(value, each) for each in methods)
     if contents is None or customised:
         reason = f"Copying this {_class_of(value).__name__} cannot be compiled."
         current().refuse(reason, "copy it outside the compiled function, and pass the copy in.")
@@ -357,6 +366,29 @@ def _deepcopy(x: Any) -> Any:
         return copies[id(value)][1]
 
     return deep(x)
+
+
+@implements(dataclasses.fields)
+def _fields(class_or_instance: Any) -> Any:
+    def loaded(record: Any) -> Any:
+        fields = dataclasses.fields(_class_of(record) if isinstance(record, StandIn) else record)
+        return tuple(current().load(Source.constant(field, f"the field {field.name}")) for field in fields)
+
+    return resolve(class_or_instance, loaded)
+
+
+@implements(functools.update_wrapper)
+def _update_wrapper(
+    wrapper: Any,
+    wrapped: Any,
+    assigned: Any = functools.WRAPPER_ASSIGNMENTS,
+    updated: Any = functools.WRAPPER_UPDATES,
+) -> Any:
+    functools.update_wrapper(wrapper, wrapped, assigned, ())
+    for name in updated:
+        getattr(wrapper, name).update(_getattr(wrapped, name, {}))
+    wrapper.__wrapped__ = wrapped
+    return wrapper
 
 
 @implements(dataclasses.replace)

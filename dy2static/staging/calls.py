@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import datetime
 import enum
 import functools
 import inspect
@@ -11,9 +12,11 @@ import itertools
 import operator
 import re
 import sys
+import time
 import types
 import weakref
 from collections.abc import Callable
+from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn
 
 from dy2static import ops
@@ -406,6 +409,8 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
         return functools.partial(items.call_method, owner, getattr(containers.builtin_base(type(owner)), name))
     if type(owner) is str and name in (*TEXT_METHODS, "format_map"):
         return functools.partial(_call_text_method, getattr(str, name), owner)
+    if isinstance(owner, datetime.date) and name in ("timestamp", "astimezone", "strftime"):
+        attributes.get_attribute(time, "tzname")  # which guards the local time zone
     if current().ledger.is_outside(owner) or not (containers.is_value(owner) or _is_inert(owner)):
         return _unknown(function)
     return functools.partial(_call_library, function)
@@ -425,7 +430,9 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     package = containers.package_of(function)
     if package in _VALUE_MODULES and not is_known((args, kwargs)):
         _refuse_call(function, "cannot take a value that depends on the data, or an outside object")
-    if package in _HIGHER_ORDER_MODULES or isinstance(getattr(function, "__self__", None), re.Pattern):
+    is_of_pattern = isinstance(getattr(function, "__self__", None), re.Pattern)
+    calls_back = (is_of_pattern or package == "re") and any(map(callable, (*args, *kwargs.values())))
+    if package in _HIGHER_ORDER_MODULES or is_of_pattern:
         args = tuple(map(_as_callback, args))
         kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
     elif isinstance(function, types.FunctionType) and package not in ("functools", "typing"):
@@ -435,7 +442,7 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     try:
         result = function(*args, **kwargs)
     except (TypeError, AttributeError) as error:
-        if not containers.holds_stand_in((args, kwargs)):
+        if isinstance(error, FrozenInstanceError) or not (calls_back or containers.holds_stand_in((args, kwargs))):
             raise
         _refuse_call(function, f"cannot take a value that depends on the data ({error})")
     replay_unseen_changes((args, kwargs))

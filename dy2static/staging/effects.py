@@ -17,6 +17,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type, type_of
 from dy2static.ops.standins import Opaque
+from dy2static.staging import watching
 from dy2static.staging.choices import resolve_nested
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.prelude import ordering
@@ -48,6 +49,8 @@ OPAQUE_CLASSES = tuple(_METHODS)
 def _emit(name: str, function: Callable[..., Any], result: Type | None, /, *args: Any, **kwargs: Any) -> Any:
     if name.rpartition(".")[2] in ("warn", *_LOG_LEVELS):
         function = _from_users_line(function)
+    if function is print:
+        args = tuple(current().call(str)(each) if watching.changes_state(each) else each for each in args)
     results = call_at_run_time(name, function, args, kwargs, [result] if result else [], effects=True)
     return ops.wrap(results[0]) if result else None
 

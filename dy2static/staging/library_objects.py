@@ -73,11 +73,20 @@ def _is_made_afresh(first: Any, second: Any) -> bool:
     return type(first) in (list, dict, set) and first is not second
 
 
-class LibraryObject(Opaque):
+class OutsideObject(Opaque):
+    """An outside object whose contents staging cannot see, such as a file or an iterator."""
+
     __slots__ = ()
 
     def describe(self) -> str:
         return f"a {self.python_type.__name__} from outside the function"
+
+    def __iter__(self) -> Iterator[Any]:
+        self.refuse_use("iterating over it")
+
+
+class LibraryObject(OutsideObject):
+    __slots__ = ()
 
     def _ask(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
         session = current()
@@ -144,7 +153,8 @@ class LibraryObject(Opaque):
         return bool(self._ask("bool($)", bool))
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._ask("tuple($)", tuple))
+        items: tuple[Any, ...] = self._ask("tuple($)", tuple)
+        return iter(items)
 
     def change(self, function: Callable[..., Any], *args: Any) -> None:
         """Call `function(real, *args)` at this point of every run."""

@@ -32,7 +32,7 @@ from dy2static.staging.choices import Unusable
 from dy2static.staging.containers import Layout
 from dy2static.staging.forms import Tensor
 from dy2static.staging.ledger import Twin
-from dy2static.staging.library_objects import LibraryObject, is_library_container
+from dy2static.staging.library_objects import LibraryObject, OutsideObject, is_library_container
 from dy2static.staging.lists import Growing, GrowingList, OnlyAppended, item_signature, new_list
 from dy2static.staging.plan import Generalised
 from dy2static.staging.session import current
@@ -134,7 +134,7 @@ def numpy_implementation(function: Any) -> Callable[..., Any] | None:
     """What stages a function of NumPy's or the like. One that the user has put in its place is not it."""
     maker = function if isinstance(function, types.FunctionType) else type(function)
     is_genuine = containers.package_of(maker) in ("numpy", "scipy", "builtins", "cython") or not (
-        isinstance(function, (types.FunctionType, functools.partial)) or containers.is_python_class(maker)
+        isinstance(function, (types.FunctionType, functools.partial)) or containers.is_python_class(type(function))
     )
     return ops.implementation(function) if is_genuine else None
 
@@ -255,7 +255,7 @@ def _load_mutable(source: Source) -> Any:
     if isinstance(value, (types.FunctionType, types.CellType)) or (containers.is_record(value) and not is_opaque):
         return register(source, value)
     if is_opaque or containers.parts(value) is None:
-        return register(source, Opaque(session.object_input(source), type(value)))
+        return register(source, OutsideObject(session.object_input(source), type(value)))
     if type(value) is list and session.plan.only_appended.get(source.key):
         return register(source, OnlyAppended(source.key))
     if type(value) is list and (grown := _load_growing_numbers(source)) is not None:

@@ -142,8 +142,9 @@ def defines(cls: type, name: str) -> bool:
 
 
 def guard_bases(cls: type) -> None:
+    """Python lets no class change its bases from `object` alone."""
     session = current()
-    if id(cls) not in session.ledger.classes and containers.can_change(cls) and is_users_class(cls):
+    if id(cls) not in session.ledger.classes and cls.__bases__ != (object,) and is_users_class(cls):
         session.ledger.classes[id(cls)] = cls
         session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
 
@@ -175,20 +176,20 @@ class OutsideVariable:
         assert self._thunk.__closure__
         return self._thunk.__closure__[0]
 
+    def _raise_unbound(self) -> None:
+        """Raise Python's own NameError, though the real name is bound until the Program runs."""
+        cells = None if self._is_global else (CellType(),)
+        FunctionType(self._thunk.__code__, {"__builtins__": {}}, closure=cells)()
+
     @property
     def value(self) -> Any:
         place = self._place()
         value = place.get() if place else self._thunk()
         if value is UNBOUND and place and self._is_global:
-            value = global_place(self._thunk.__builtins__, self._name, self._name).get()  # type: ignore[attr-defined]
+            value = global_place(self._thunk.__builtins__, self._name, self._name).get()
         if value is UNBOUND and place and place.key in current().ledger.overlay:
             self._raise_unbound()
         return self._thunk() if value is UNBOUND else readable(value)  # Python's own NameError
-
-    def _raise_unbound(self) -> None:
-        """Raise Python's own NameError, though the real name is bound until the Program runs."""
-        cells = None if self._is_global else (CellType(),)
-        FunctionType(self._thunk.__code__, {"__builtins__": {}}, closure=cells)()
 
     @value.setter
     def value(self, value: Any) -> None:

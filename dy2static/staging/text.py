@@ -10,7 +10,7 @@ from typing import Any
 from dy2static import ops
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, PYTHON_INT, Type
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import containers
+from dy2static.staging import containers, watching
 from dy2static.staging.exporting import call_at_run_time
 from dy2static.staging.session import current
 from dy2static.staging.special_methods import any_overrides, checked, find, is_custom, overrides, special_method
@@ -104,12 +104,13 @@ def _text_method(function: Callable[..., Any], obj: Any, spec: Any = "") -> Call
 
 def build_text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """`function(*args, **kwargs)`, which gives a string."""
-    if _is_fixed((args, kwargs)):
-        is_direct = function in (repr, str, format) and 0 < len(args) <= 1 + (function is format) and not kwargs
-        if is_direct and is_custom(args[0]) and (method := _text_method(function, *args)):
-            return method()
-        if not any_overrides((args, kwargs), *_CALLED_BY_C):
-            return function(*args, **kwargs)
+    is_fixed = _is_fixed((args, kwargs))
+    is_direct = function in (repr, str, format) and 0 < len(args) <= 1 + (function is format) and not kwargs
+    is_staged = is_direct and is_custom(args[0]) and (is_fixed or watching.changes_state(args[0]))
+    if is_staged and (method := _text_method(function, *args)):
+        return method()
+    if is_fixed and not any_overrides((args, kwargs), *_CALLED_BY_C):
+        return function(*args, **kwargs)
     (result,) = call_at_run_time(function.__name__.strip("_"), function, args, kwargs, [OBJECT])
     return Text(result, str)
 

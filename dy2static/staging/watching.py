@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dis
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -37,6 +38,13 @@ def _is_users(method: Any) -> bool:
     return isinstance(method, types.FunctionType) and not containers.is_library_module(containers.module_of(method))
 
 
+def changes_state(obj: Any) -> bool:
+    """Whether a text method of the object's evidently does. It is then better staged than watched."""
+    methods = [getattr(type(obj), name) for name in _TEXT_METHODS] if containers.is_record(obj) else []
+    steps = (step for method in filter(_is_users, methods) for step in dis.get_instructions(method))
+    return any(step.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_DEREF") for step in steps)
+
+
 def reads() -> Opaque:
     """An input that holds a `Read` for each outside value. `list_reads` fills it in once they are all known."""
     session = current()
@@ -52,6 +60,7 @@ def list_reads(session: Session) -> None:
         return
     ledger, name = session.ledger, session.guards.name
     places = [place for place in (ledger.read_places | ledger.places).values() if hasattr(place, "holder")]
+    places = [place for place in places if place.name != "__dict__"]  # a class gives a new view of it each time
     found: list[Read] = [(evaluator(place.template), place.holder, place.name, None) for place in places]
     twins = ledger.twins.values()
     found += [(containers.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]

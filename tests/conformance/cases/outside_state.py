@@ -3,13 +3,16 @@
 import abc
 import collections
 import configparser
+import copy
 import dataclasses
 import decimal
 import functools
 import io
+import itertools
 import math
 import os
 import random
+import re
 import statistics
 import sys
 import types
@@ -438,3 +441,61 @@ def safe_text_method_changes_an_object_that_the_function_made(jit):
 def static_real_draws_have_the_type_of_their_parameters(jit):
     f = jit(lambda x: [random.uniform(0, x[1]), random.gauss(mu=x[0], sigma=1), random.triangular(0, 3, x[0])])
     return f(X), f(X.astype(np.float32))
+
+
+def static_text_method_that_stores_is_staged(jit):
+    counted = Counted()
+    f = jit(lambda x: print(counted) or (f"{counted}", x * counted.shown * LEVEL))
+    return f(X), f(X)
+
+
+def static_print_options_are_the_callers(jit):
+    f = jit(lambda x: repr(np.float64(0.1)))
+    with np.printoptions(legacy="1.25"):
+        first = f(X)
+    return first, f(X)
+
+
+def static_what_library_functions_hand_on_is_read_on_every_call(jit):
+    @dataclasses.dataclass
+    class Settings:
+        k: float = dataclasses.field(default=1.0, metadata={"limits": [1.0]})
+
+    def helper():
+        pass
+
+    @jit
+    def f(x):
+        wrapper = functools.wraps(helper)(lambda: None)
+        return x * wrapper.gain * dataclasses.fields(Settings)[0].metadata["limits"][0], pattern.sub(shown, "xa")
+
+    def shown(match):
+        return str(LEVEL)
+
+    helper.gain, pattern, limits = 1.0, re.compile("a"), dataclasses.fields(Settings)[0].metadata["limits"]
+    changes = (lambda: setattr(helper, "gain", 2.0), lambda: limits.insert(0, 5.0), lambda: globals().update(LEVEL=2.0))
+    return after_each(lambda: f(X), *changes)
+
+
+def safe_copy_follows_reduce(jit):
+    class Doubling:
+        def __init__(self, v):
+            self.v = v
+
+        def __reduce__(self):
+            return Doubling, (self.v * 2,)
+
+    return jit(lambda x: copy.copy(Doubling(x)).v)(X)
+
+
+def safe_handler_does_not_catch_what_only_a_stand_in_raises(jit):
+    counter = itertools.count()
+
+    @jit
+    def f(x):
+        try:
+            return x * next(counter)
+        except TypeError:
+            return x
+
+    return f(X)
