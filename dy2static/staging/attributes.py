@@ -27,7 +27,7 @@ from dy2static.staging.places import Place, class_place, defines, find, global_p
 from dy2static.staging.rehearsals import has_effects, rehearse
 from dy2static.staging.session import current
 from dy2static.staging.sources import MISSING, Source
-from dy2static.staging.special_methods import is_users_class
+from dy2static.staging.special_methods import class_name, class_of, is_users_class
 from dy2static.staging.tables import Table
 from dy2static.staging.text import Text
 from dy2static.transformers import UNBOUND
@@ -188,9 +188,7 @@ def _no_attribute(owner: Any, name: str) -> NoReturn:
     if isinstance(owner, (type, types.ModuleType)):
         what = f"{'type object' if isinstance(owner, type) else 'module'} '{owner.__name__}'"
     else:
-        cls = owner.python_type if isinstance(owner, StandIn) else type(owner)
-        is_bare = containers.is_python_class(cls) or cls.__module__ == "builtins"
-        what = f"'{cls.__name__ if is_bare else f'{cls.__module__}.{cls.__name__}'}' object"
+        what = f"'{class_name(owner)}' object"
     raise AttributeError(f"{what} has no attribute '{name}'", name=name)
 
 
@@ -265,7 +263,11 @@ def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> A
             return _get_stored(instance, name, attribute)
     if is_users_class(definer):
         return session.call(getter)(class_place(cls, name).get(), instance, owner)
-    return getter(attribute, instance, owner)
+    bound = getter(attribute, instance, owner)
+    if kind in (functools.partial, functools._lru_cache_wrapper):  # what they hold comes from outside
+        loaded = class_place(cls, name).get()
+        return loaded if bound is attribute else functools.partial(_call, loaded, instance)
+    return bound
 
 
 def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -332,20 +334,14 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
         return owner.attribute(name)
     if method := effects.method_of(owner, name):
         return method
-    if (
-        source is None
-        and cls is None
-        and containers.has_namespace(owner.python_type)
-        and not isinstance(owner, HostObject)
-    ):
+    if cls is None and containers.has_namespace(owner.python_type) and not isinstance(owner, HostObject):
         owner.refuse_use(f"its attribute `{name}`")
     return ops.get_attribute(owner, name)
 
 
 def _has_method(option: Any, name: str) -> bool:
     """Whether to put off the split until the call, since bound methods cannot be joined."""
-    cls = option.python_type if isinstance(option, StandIn) else type(option)
-    return option is None or callable(find(cls.__mro__, name)[1])
+    return option is None or callable(find(class_of(option).__mro__, name)[1])
 
 
 def has_attribute(owner: Any, name: str) -> Any:
@@ -461,8 +457,7 @@ def _store_in(place: Place, owner: Any, value: Any) -> None:
 
 
 def _refuse_store(owner: Any, name: str) -> NoReturn:
-    cls = owner.python_type if isinstance(owner, StandIn) else type(owner)
     current().refuse(
-        f"Changing the attribute `{name}` of this {cls.__name__} cannot be compiled here.",
+        f"Changing the attribute `{name}` of this {class_of(owner).__name__} cannot be compiled here.",
         "change it outside the compiled function, or keep the value in an instance of a plain class.",
     )

@@ -9,7 +9,9 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import CellType, FunctionType
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
 
 from dy2static.ops import Symbol
 from dy2static.ops.standins import Opaque
@@ -149,6 +151,13 @@ def guard_bases(cls: type) -> None:
         session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
 
 
+def guard_print_options(shown: Any) -> None:
+    """Call before values are turned into text while staging."""
+    if any(isinstance(part, np.generic) for part in containers.reachable(shown)):
+        options = Source.constant(np.get_printoptions, "").then("np.get_printoptions()", "{}()")
+        current().load(options.item("legacy"))
+
+
 def imported(module: str, package: str | None = None) -> Any:
     """The module that an `import` gives, for as long as `sys.modules` has that one."""
     name = importlib.util.resolve_name(module, package)
@@ -186,7 +195,7 @@ class OutsideVariable:
         place = self._place()
         value = place.get() if place else self._thunk()
         if value is UNBOUND and place and self._is_global:
-            value = global_place(self._thunk.__builtins__, self._name, self._name).get()
+            value = global_place(cast(Any, self._thunk).__builtins__, self._name, self._name).get()
         if value is UNBOUND and place and place.key in current().ledger.overlay:
             self._raise_unbound()
         return self._thunk() if value is UNBOUND else readable(value)  # Python's own NameError

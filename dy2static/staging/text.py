@@ -12,6 +12,7 @@ from dy2static.ir.types import OBJECT, PYTHON_BOOL, PYTHON_INT, Type
 from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import containers, watching
 from dy2static.staging.exporting import call_at_run_time
+from dy2static.staging.places import guard_print_options
 from dy2static.staging.session import current
 from dy2static.staging.special_methods import any_overrides, checked, find, is_custom, overrides, special_method
 
@@ -110,6 +111,7 @@ def build_text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if is_staged and (method := _text_method(function, *args)):
         return method()
     if is_fixed and not any_overrides((args, kwargs), *_CALLED_BY_C):
+        guard_print_options((args, kwargs))
         return function(*args, **kwargs)
     (result,) = call_at_run_time(function.__name__.strip("_"), function, args, kwargs, [OBJECT])
     return Text(result, str)

@@ -40,7 +40,7 @@ def _is_users(method: Any) -> bool:
 
 def changes_state(obj: Any) -> bool:
     """Whether a text method of the object's evidently does. It is then better staged than watched."""
-    methods = [getattr(type(obj), name) for name in _TEXT_METHODS] if containers.is_record(obj) else []
+    methods = [getattr(type(obj), name) for name in _TEXT_METHODS] if containers.can_change(type(obj)) else []
     steps = (step for method in filter(_is_users, methods) for step in dis.get_instructions(method))
     return any(step.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_DEREF") for step in steps)
 

@@ -31,9 +31,8 @@ def test_a_matrix_keeps_its_product():
 def test_another_byte_order_keeps_its_values():
     swapped = SQUARE.astype(SQUARE.dtype.newbyteorder())
     expression = fix_for(lambda a: a * 2, swapped).split("`")[1]
-    assert (
-        to_static(lambda a: a * 2, backend="numpy")(eval(expression, {"a": swapped})).tolist() == (swapped * 2).tolist()
-    )
+    converted = eval(expression, {"a": swapped})
+    np.testing.assert_array_equal(to_static(lambda a: a * 2, backend="numpy")(converted), swapped * 2)
 
 
 def test_objects_are_not_told_to_become_numbers():

@@ -231,7 +231,7 @@ def static_local_import_sees_the_present_module(jit):
     try:
         return after_each(lambda: f(X), *changes, lambda: install(K=50, SHIFT=0))
     finally:
-        del sys.modules["case_settings"]
+        sys.modules.pop("case_settings", None)
 
 
 def static_classes_become_subclasses_later(jit):
