@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measure what is not a workload's speed: importing, one small call, and growth with the data and the source.
+"""Measure what is not a workload's speed: importing, a small call, Ctrl-C, and growth with the data and the source.
 
     python benchmarks/overheads.py
 
@@ -8,13 +8,18 @@ Each figure comes from a new process.
 
 from __future__ import annotations
 
+import collections
+import contextlib
+import gc
 import json
 import operator
 import os
 import re
 import runpy
+import signal
 import sys
 import tempfile
+import time
 import timeit
 from collections.abc import Callable
 from pathlib import Path
@@ -62,9 +67,14 @@ def small_call(tool: str) -> dict[str, float]:
     return {"seconds": min(timeit.repeat("function(x)", number=20_000, repeat=25, globals=names)) / 20_000}
 
 
+def megabytes(field: str) -> float:
+    """Linux only."""
+    return int(re.search(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
+
+
 def peak_megabytes() -> float:
-    """Linux only. `getrusage` would count the peak of the process that started this one."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**10
+    """`getrusage` would count the peak of the process that started this one."""
+    return megabytes("VmHWM")
 
 
 def first_call(tool: str, function: Callable[..., Any], args: tuple[Any, ...]) -> tuple[Any, float, float]:
@@ -92,6 +102,51 @@ def with_source(blocks: str) -> dict[str, float]:
         args = np.ones(1000), np.ones(1000), np.int64(3)
         _, first, before = first_call("dy2static", runpy.run_path(str(path))["run"], args)
     return {"seconds": first, "megabytes": peak_megabytes() - before}
+
+
+def products(count: Any) -> Any:
+    a = np.ones((1000, 1000)) / 1000
+    for _ in range(count):
+        a = a @ a
+    return a[0, 0]
+
+
+def long_queue(count: Any) -> Any:
+    items = collections.deque(np.arange(200_000).tolist())
+    for _ in range(count):
+        items.append(items.popleft())
+    return items[0]
+
+
+def interrupted(tool: str, name: str) -> dict[str, float]:
+    """The time to stop an endless loop that is interrupted after half a second."""
+    function = compiler(tool)(globals()[name])
+    function(np.int64(1))
+    signal.signal(signal.SIGALRM, signal.default_int_handler)
+    start = time.perf_counter()
+    signal.setitimer(signal.ITIMER_REAL, 0.5)
+    with contextlib.suppress(KeyboardInterrupt):
+        function(np.int64(2**50))
+    return {"seconds": time.perf_counter() - start}
+
+
+def sparse_positions(tool: str) -> dict[str, float]:
+    x = np.zeros(200_000_000, np.int8)
+    x[::20] = 1
+    function, _, _ = first_call(tool, lambda x: np.nonzero(x), (x[:9],))
+    before, positions = megabytes("VmSize"), function(x)
+    return {"megabytes": megabytes("VmSize") - before, "count": len(positions[0])}
+
+
+def dropped_functions() -> dict[str, float]:
+    """Resident memory after some functions, each with code of its own, and after ten times as many."""
+    resident = {}
+    for label, lengths in (("few", range(100, 200)), ("many", range(200, 1100))):
+        for length in lengths:
+            compiler("dy2static")(add_one)(np.zeros(length))
+        gc.collect()
+        resident[label] = megabytes("VmRSS")
+    return resident
 
 
 def digits(number: float) -> str:
@@ -123,12 +178,20 @@ def report() -> list[str]:
         short, long = (min((measure(with_source, blocks) for _ in range(3)), key=SECONDS) for blocks in ("20", "200"))
         for label, key, unit in (("first call", "seconds", "s"), ("peak memory", "megabytes", "MB")):
             lines.append(row(f"A function of 1000 lines: {label}", long[key], short[key], unit, "100 lines"))
+        for name, label in (("products", "large products"), ("long_queue", "a long queue")):
+            stops = [measure(interrupted, tool, name)["seconds"] for tool in ("dy2static", "numpy")]
+            lines.append(row(f"A loop over {label}, with Ctrl-C at 0.5 s: end", *stops, "s", "NumPy"))
+        spaces = [measure(sparse_positions, tool)["megabytes"] for tool in ("dy2static", "numpy")]
+        lines.append(row("`np.nonzero` of a sparse mask: address space", *spaces, "MB", "NumPy"))
+        resident = measure(dropped_functions)
+        lines.append(row("1000 functions compiled and dropped: memory", resident["many"], resident["few"], "MB", "100"))
     return lines
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        measures = {function.__name__: function for function in (small_call, with_data, with_source)}
+        functions = small_call, with_data, with_source, interrupted, sparse_positions, dropped_functions
+        measures = {function.__name__: function for function in functions}
         print(json.dumps(measures[sys.argv[1]](*sys.argv[2:])))
     else:
         print(*report(), sep="\n")

@@ -17,7 +17,7 @@ def test_a_scalar_has_the_bits_of_its_lane(dtype):
 
     @to_static
     def of_each(x):
-        return [ufunc(x) for ufunc in ufuncs] + [x**x, x**3, x**-1.5, np.arctan2(x, 0.3), np.arccosh(x + 1)]
+        return [ufunc(x) for ufunc in ufuncs] + [x**x, x**3, x**0.5, x**-1.5, np.arctan2(x, 0.3), np.arccosh(x + 1)]
 
     x = np.random.default_rng(0).uniform(0.01, 1, 203).astype(dtype)
     np.testing.assert_array_equal(np.transpose([of_each(each) for each in x]), of_each(x), strict=True)
@@ -26,6 +26,16 @@ def test_a_scalar_has_the_bits_of_its_lane(dtype):
 def test_a_constant_array_has_the_bits_of_its_values():
     values = np.random.default_rng(0).uniform(0.5, 9, 64).tolist()
     assert to_static(lambda x: (np.log(x) == np.log(np.array(values))).all())(np.array(values))
+
+
+@pytest.mark.parametrize("count", [3, 9])
+def test_a_folded_constant_has_the_bits_of_its_lane(count):
+    def matches(x, known):
+        return [((np.log(x) == np.log(each)).sum(), (np.exp(x) == np.exp(each)).sum()) for each in known]
+
+    x = np.random.default_rng(0).uniform(0.5, 9, 400)
+    differing = x[to_static(lambda x: np.log(x) + np.exp(x))(x) != np.log(x) + np.exp(x)]
+    assert_matches_numpy(matches, x, tuple(np.append(differing, x)[:count].tolist()))
 
 
 def test_math_on_python_floats_is_exactly_pythons():

@@ -11,7 +11,7 @@ from dy2static.ir.aliases import Aliases
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
-from dy2static.ir.passes.queries import is_approximate, number
+from dy2static.ir.passes.queries import number
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import FLOAT64, INT64, Dim, Kind
 from dy2static.runtime.native import arithmetic
@@ -149,10 +149,12 @@ class _Lowering:
     def _elementwise(self, op: Op) -> bool:
         function, dtype = op.attrs["function"], op.result.dtype
         folded = self._folded.get((function, dtype), {})
-        if function == "power" and (power := formulas.known_power(dtype, number(op.operands[1]))):
+        is_pythons = function in IN_C_LIBRARY and op.result.tensor.kind is Kind.PYTHON and dtype == FLOAT64
+        exponent = number(op.operands[1]) if function == "power" else None
+        if (power := formulas.known_power(dtype, exponent)) and not (is_pythons and exponent == 0.5):
             op.operands, op.attrs = op.operands[:1], {"function": power}
-        elif is_approximate(op) and op.result.tensor.kind is Kind.PYTHON and dtype == FLOAT64:
-            op.attrs = {"function": formulas.as_in_python(function) if function in IN_C_LIBRARY else function}
+        elif is_pythons:
+            op.attrs = {"function": formulas.as_in_python(function)}
         elif len(folded) > _MOST_FOLDED:
             op.attrs = {"function": arithmetic.BY_NUMPY + function}
         elif folded:

@@ -62,7 +62,7 @@ _BY_KIND: dict[str, dict[str, _Formula]] = {
     "c": {**_LOGIC, **ON_COMPLEXES},
 }
 
-_KNOWN_POWER, _LARGEST_WHOLE, _ROOTS = "power.", 32, (1.5, -1.5, -0.5)
+_KNOWN_POWER, _LARGEST_WHOLE, _ROOTS = "power.", 32, (0.5, 1.5, -1.5, -0.5)
 _LIBM = "libm."
 _COSTS = {
     name: price

@@ -44,8 +44,10 @@ def of_float(exponent: int, x: Lanes) -> Lanes:
 
 
 def of_root(exponent: float, x: Lanes) -> Lanes:
-    """For an exponent of 1.5, -1.5 or -0.5."""
+    """For an exponent of ±0.5 or ±1.5. Unlike a square root, these powers of -0.0 and minus infinity are positive."""
     root = x.sqrt()
+    if exponent == 0.5:
+        return where(x.is_infinite(), math.inf, abs(root))
     excess = (-root).fma(root, x) * 0.5  # the root's error, times the root
     if exponent == -0.5:
         rough = 1 / root
