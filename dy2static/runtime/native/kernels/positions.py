@@ -11,7 +11,7 @@ from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array
 
-_FIRST_ROOM = 1 << 21  # positions
+_FIRST_ROOM = 2_000_000  # positions
 _AHEAD = 1 << 18  # more than a block of a loop nest can add
 _LEAST_TRIMMED = 4096  # positions for which there is room
 
