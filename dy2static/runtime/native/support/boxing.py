@@ -238,6 +238,8 @@ def _call_python(code: Emitter) -> None:
     # The results take the operands' place among the records. False means that an exception is set.
     with code.function("call_python", "i1", "ptr", "ptr", "ptr") as (context, site, records):
         code.run("return_to_python", context)
+        with code.when(code.call("ptr", "PyErr_Occurred").differs(0)):  # set by a ufunc's loop
+            code.return_(False)
         operands = code.call("ptr", "box_all", site[Site.OPERANDS], records)
         with code.when(operands.equals(0)):
             code.return_(False)
