@@ -21,7 +21,7 @@ def watched_bases(bases: tuple[Any, ...]) -> tuple[Any, ...]:
             cls.__bases__ = cls.__bases__[1:]
         except TypeError:
             current().refuse("The slots of this class's bases are not supported here.", "define the class outside.")
-        current().call(get_attribute(super(cls, cls), "__init_subclass__"))(**options)  # type: ignore[arg-type]
+        current().call(get_attribute(super(cls, cls), "__init_subclass__"))(**options)
 
     layout = {} if getattr(bases[0], "__dictoffset__", 0) else {"__slots__": ()}  # which must stay the same
     return (type("First", (), {"__init_subclass__": step_out, **layout}), *bases)

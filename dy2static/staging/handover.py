@@ -14,7 +14,9 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ops import Symbol
 from dy2static.ops.hosting import leaves, map_leaves
+from dy2static.ops.standins import StandIn
 from dy2static.staging import containers, keys, operands, prelude, tables, walks
 from dy2static.staging.choices import BINARY_OPERATORS, UNARY_OPERATORS, Choice
 from dy2static.staging.comparing import Ranked, inverse_of_equality
@@ -30,12 +32,15 @@ from dy2static.staging.special_methods import (
     overrides,
     special_method,
 )
+from dy2static.transformers import code_role
 
 Call = Callable[..., Any]
 
 
 def adapted(function: Any, call: Call) -> Call:
     """`call` stages `function`. The result does too, and sees to the special methods of its arguments."""
+    if isinstance(function, (StandIn, functools.partial, types.MethodType)) or _is_users(function):
+        return call
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     adapter: Call
     if spelling := _SPELLINGS.get(id(function)):
@@ -53,6 +58,13 @@ def adapted(function: Any, call: Call) -> Call:
     else:
         return call
     return functools.partial(adapter, call)
+
+
+def _is_users(function: Any) -> bool:
+    """Then it is staged, or its `__call__` is, and to ask it for an attribute might run the user's code."""
+    if isinstance(function, types.FunctionType):
+        return code_role(function.__code__) is not None
+    return is_custom(function)
 
 
 # Functions that only call a special method
@@ -96,7 +108,7 @@ def _ignoring_call(function: Call, *bound: Any) -> Call:
     return lambda call, /, *args: function(*bound, *args)
 
 
-_SPELLINGS: dict[int, Call] = {
+_SPELLINGS: dict[int, Any] = {
     id(function): spelling
     for function, spelling in (
         *((getattr(operator, f"__{n}__"), _ignoring_call(operands.binary, n)) for n in BINARY_OPERATORS),
@@ -140,7 +152,7 @@ _ITERATING = ("zip_longest", "tee", "cycle", "product", "batched", "fsum", "from
 
 def _takes_iterables(function: Any, owner: Any, name: str) -> bool:
     if isinstance(function, type) and issubclass(function, _SEQUENCES):
-        return not hasattr(function, "_fields") and not isinstance(function.__init__, types.FunctionType)  # type: ignore[misc]
+        return not hasattr(function, "_fields") and not isinstance(function.__init__, types.FunctionType)
     package = containers.package_of(function)
     if name in _ITERATING:
         return package in ("itertools", "math", "numpy") or isinstance(owner, _SEQUENCES)
@@ -166,9 +178,11 @@ def _groupby(call: Call, /, iterable: Any, key: Any = None) -> Any:
 
 # Functions that hash what they are given
 
-_ADDING = ("__init__", "fromkeys", "update", "union", "intersection", "difference", "symmetric_difference")
-_ADDING += ("intersection_update", "difference_update", "symmetric_difference_update")
-_ADDING += ("issubset", "issuperset", "isdisjoint")
+_ADDING = (
+    *("__init__", "fromkeys", "update", "union", "intersection", "difference", "symmetric_difference"),
+    *("intersection_update", "difference_update", "symmetric_difference_update"),
+    *("issubset", "issuperset", "isdisjoint"),
+)
 
 
 def _takes_keys(function: Any, owner: Any, name: str) -> bool:
@@ -206,6 +220,7 @@ def _with_keys(table: Any, name: str, call: Call, /, *args: Any, **kwargs: Any) 
 
 # Functions that take numbers
 
+_PLAIN = frozenset({Symbol, int, float, bool, str, type, types.NoneType})
 _NUMERIC = ("__index__", "__int__", "__float__", "__complex__")
 _NUMBERS_AT = {  # where other arguments are held on to
     **dict.fromkeys(("enumerate", "islice", "repeat", "combinations", "permutations"), slice(1, None)),
@@ -225,6 +240,8 @@ def _takes_numbers(function: Any, owner: Any, name: str) -> bool:
 
 
 def _with_numbers(places: slice, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+    if _PLAIN.issuperset(map(type, args)) and _PLAIN.issuperset(map(type, kwargs.values())):
+        return call(*args, **kwargs)
     given = list(args)
     given[places] = as_numbers(args[places])
     return call(*given, **as_numbers(kwargs))

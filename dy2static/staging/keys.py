@@ -21,7 +21,7 @@ from dy2static.staging.special_methods import checked, is_custom, is_staged, ove
 from dy2static.staging.truth import truth
 from dy2static.staging.walks import known
 
-KEYED = (dict, set, frozenset, type({}.keys()))
+KEYED: tuple[Any, ...] = (dict, set, frozenset, type({}.keys()))
 
 
 def staged_hash(key: Any) -> int:

@@ -30,14 +30,24 @@ from dy2static.staging.unpacking import augmented
 
 _SIGNS = dict(zip(BINARY_OPERATORS, ("+", "-", "*", "@", "/", "//", "%", "**", "<<", ">>", "&", "|", "^")))
 _SEQUENCES = (list, tuple, str, bytes, collections.deque)
+_PLAIN = (Symbol, int, float, bool)
+_FUNCTIONS: dict[tuple[str, bool], Callable[[Any, Any], Any]] = {
+    ("divmod", False): divmod,
+    **{(name, False): getattr(operator, f"__{name}__") for name in BINARY_OPERATORS},
+    **{(name, True): getattr(operator, f"__i{name}__") for name in BINARY_OPERATORS},
+}
 
 
 def binary(name: str, left: Any, right: Any) -> Any:
     """`left + right` for the name "add", and so on."""
+    if type(left) in _PLAIN and type(right) in _PLAIN:
+        return _FUNCTIONS[name, False](left, right)
     return _binary(name, left, right, is_in_place=False)
 
 
 def in_place(name: str, left: Any, right: Any) -> Any:
+    if type(left) in _PLAIN and type(right) in _PLAIN:
+        return _FUNCTIONS[name, True](left, right)
     return augmented(functools.partial(_binary, name, is_in_place=True), left, right)
 
 
@@ -48,20 +58,16 @@ def _binary(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
     keys.admit_among(left, right)
     if may_be_custom(left) or may_be_custom(right):
         return resolve(left, lambda a: resolve(right, lambda b: _dispatch(name, a, b, is_in_place=is_in_place)))
-    return _function(name, is_in_place=is_in_place)(left, right)
+    return _FUNCTIONS[name, is_in_place](left, right)
 
 
 def _options(value: Any) -> list[Any]:
     return value.all_options() if isinstance(value, Choice) else [value]
 
 
-def _function(name: str, *, is_in_place: bool) -> Any:
-    return divmod if name == "divmod" else getattr(operator, f"__{'i' * is_in_place}{name}__")
-
-
 def _dispatch(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
     if not (is_custom(left) or is_custom(right)):
-        return _function(name, is_in_place=is_in_place)(left, right)
+        return _FUNCTIONS[name, is_in_place](left, right)
     forward, reflected, a, b = f"__{name}__", f"__r{name}__", class_of(left), class_of(right)
     attempts = [Attempt(left, forward, right)]
     if a is not b:
@@ -115,6 +121,8 @@ def unary(name: str, operand: Any) -> Any:
 
 
 def _compare(name: str, left: Any, right: Any) -> Any:
+    if type(left) in _PLAIN and type(right) in _PLAIN:
+        return getattr(operator, name)(left, right)
     is_plain = all(isinstance(each, (StandIn, Box)) or containers.is_value(each) for each in _options(left))
     if is_plain and not (may_be_custom(left) or may_be_custom(right)):
         return getattr(operator, name)(left, right)

@@ -42,7 +42,7 @@ def builtin_method(attempt: Attempt, again: Callable[[Any], Any]) -> Any:
     base = containers.builtin_base(type(other))
     if is_custom(other) and isinstance(owner, ops.Symbol) and is_python_number(owner):
         if base in containers.NUMBERS:
-            (other,) = base.__getnewargs__(other)  # type: ignore[attr-defined]
+            (other,) = base.__getnewargs__(other)  # type: ignore[union-attr]
         elif not issubclass(base, (list, tuple, str, bytes)):
             return NotImplemented
     elif is_custom(other) and base is object and issubclass(class_of(owner), (np.ndarray, np.generic)):

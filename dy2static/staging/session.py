@@ -161,8 +161,8 @@ class Session(abc.ABC):
         """The first of the classes that has the attribute, and the attribute, under guards."""
 
     @abc.abstractmethod
-    def bound_special(self, obj: Any, name: str) -> Any:
-        """The special method that Python would call, bound to `obj`."""
+    def bound_special(self, owner: Any, name: str) -> Any:
+        """The special method that Python would call, bound to `owner`."""
 
     # Ending the attempt
 

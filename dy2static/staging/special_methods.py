@@ -13,6 +13,7 @@ from dy2static.staging import containers
 from dy2static.staging.choices import Choice
 from dy2static.staging.session import current
 
+_HEAP_TYPE = 1 << 9
 _IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
 
 
@@ -30,7 +31,10 @@ def _is_staged_class(cls: type) -> bool:
 
 def is_custom(obj: Any) -> bool:
     """Whether its class may have special methods that are to be staged."""
-    known, cls = current().custom_classes, type(obj)
+    cls = type(obj)
+    if cls is ops.Symbol or not cls.__flags__ & _HEAP_TYPE:
+        return False
+    known = current().custom_classes
     if id(cls) not in known:
         known[id(cls)] = cls, not issubclass(cls, StandIn) and any(map(_is_staged_class, cls.__mro__))
     return known[id(cls)][1]

@@ -272,8 +272,8 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
     if isinstance(sequence, Text):
         count = sequence.length()
         return lambda: count, sequence.__getitem__
-    base: Any = next((cls for cls in (list, tuple) if isinstance(sequence, cls)), None)
-    if base and find(type(sequence), "__iter__")[0] is base:
+    base: Any = list if isinstance(sequence, list) else tuple
+    if isinstance(sequence, (list, tuple)) and not is_staged(sequence, "__iter__"):
         item = functools.partial(base.__getitem__, sequence)
         return functools.partial(base.__len__, sequence), (
             lambda i: pick(item(slice(None)), i) if isinstance(i, ops.Symbol) else item(i)

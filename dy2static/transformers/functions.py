@@ -13,7 +13,7 @@ import gast
 
 from dy2static import diagnostics
 from dy2static.errors import ConversionError
-from dy2static.threads import with_more_frames
+from dy2static.threads import Turns, with_more_frames
 from dy2static.transformers import syntax
 from dy2static.transformers.emit import emit, function_text
 from dy2static.transformers.operators import PythonOperators
@@ -25,12 +25,14 @@ from dy2static.transformers.templates import statement
 from dy2static.transformers.unit import Unit
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 EXTRA_FRAMES = 20_000  # the passes recurse over the tree, and an `elif` ladder is as deep as it is long
 
 _rewritten: CodeMap[CodeType] = CodeMap()
 _pushing: CodeMap[list[CodeType]] = CodeMap()  # empty where it is not possible
 _originals: weakref.WeakKeyDictionary[Any, weakref.ref[FunctionType]] = weakref.WeakKeyDictionary()
+_turns = Turns()
 
 
 def transform(fn: F) -> F:
@@ -71,7 +73,7 @@ def rebind_pushing(function: FunctionType, operators: PythonOperators) -> Functi
         function = _on_cells(function, record.original, cells)
     codes = _pushing.get(function.__code__)
     if codes is None:
-        is_possible = with_more_frames(EXTRA_FRAMES, _can_push, function)
+        is_possible = _on_trees(_can_push, function)
         codes = _pushing[function.__code__] = [_rewrite(function, PushYields.run)] if is_possible else []
     return _bind(function, codes[0], cast(Generated, generated.get(codes[0])), operators) if codes else None
 
@@ -96,7 +98,12 @@ def _on_cells(function: FunctionType, code: CodeType, cells: dict[str, CellType]
 def generated_source(fn: Callable[..., Any]) -> str:
     """The Python that the rewrite makes of `fn`."""
     _, record = _rewritten_code(_python_function(fn.__func__ if isinstance(fn, MethodType) else fn))
-    return with_more_frames(EXTRA_FRAMES, function_text, record.module_text)
+    return _on_trees(function_text, record.module_text)
+
+
+def _on_trees(work: Callable[..., T], *args: Any) -> T:
+    """In Python 3.11 and 3.12, `ast.parse` can fail while another thread is in it too."""
+    return _turns.take(lambda: with_more_frames(EXTRA_FRAMES, work, *args))
 
 
 def _python_function(fn: object) -> FunctionType:
@@ -126,7 +133,7 @@ def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda un
         return emit(unit, code, rewrite(unit, code.co_qualname))
 
     try:
-        return with_more_frames(EXTRA_FRAMES, run)
+        return _on_trees(run)
     except (RecursionError, MemoryError, SyntaxError) as error:
         # The parser and the compiler report their limits on nesting in all three ways.
         if isinstance(error, SyntaxError) and "too many" not in error.msg:

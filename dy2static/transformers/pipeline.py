@@ -24,7 +24,7 @@ from dy2static.transformers.liveness import analyze_liveness
 from dy2static.transformers.normalize import HoistDeclarations, SpellOutSuper, mangle_private_names
 from dy2static.transformers.outlining import GenerateAccessors, OutlineBlocks
 from dy2static.transformers.outside_names import HookOutsideNames
-from dy2static.transformers.protocols import HookOperands, HookProtocols
+from dy2static.transformers.protocols import HookProtocols
 from dy2static.transformers.scopes import analyze_scopes
 from dy2static.transformers.templates import Node
 from dy2static.transformers.unbound import CheckUnbound
@@ -49,8 +49,7 @@ PASSES: Passes = {
     "hook_accesses": HookAccesses.run,
     "hook_outside_names": HookOutsideNames.run,  # after the accesses: its `.value` is not the user's attribute
     "hook_conditions": HookConditions.run,
-    "hook_operands": HookOperands.run,  # after the conditions, which take chains of comparisons apart
-    "hook_protocols": HookProtocols.run,
+    "hook_protocols": HookProtocols.run,  # after the conditions, which take chains of comparisons apart
     "hook_exceptions": HookExceptions.run,  # after the other hooks: it copies the handlers' types
     "generate_accessors": GenerateAccessors.run,
     "outline_blocks": OutlineBlocks.run,

@@ -25,7 +25,7 @@ def _is_constant(node: Node) -> bool:
     return isinstance(node, gast.Constant)
 
 
-class HookOperands(Pass):
+class _HookOperands(Pass):
     """Pass the first operand of a run of operators through a hook, with the length of the run.
 
     Before:  a * b + c < d      After:  _jst.operand(a, 3) * b + c < d
@@ -87,8 +87,8 @@ def unpacked(unit: Unit, target: Node, value: Node) -> Node:
     return unit.hook("iterable", value, value, *nesting) if nesting or not isinstance(value, gast.Tuple) else value
 
 
-class HookProtocols(Pass):
-    """Pass through a hook whatever else Python would call a special method of.
+class HookProtocols(_HookOperands):
+    """In the same walk, pass through a hook whatever else Python would call a special method of.
 
     Before:  a, (b, c) = xs      After:  a, (b, c) = _jst.iterable(xs, (1,))
              f(*xs, **m)                 f(*_jst.iterable(xs), **_jst.mapping(m))

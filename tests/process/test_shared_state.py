@@ -6,6 +6,7 @@ import os
 import runpy
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 import warnings
@@ -264,3 +265,33 @@ def test_temp_folder_is_not_needed(monkeypatch, is_full):
         monkeypatch.setattr(Path, "write_text", no_room)
     assert to_static(f, backend="numpy")(X).tolist() == [1, 2, 3]
     assert len(list(emit._folder(os.getpid()).iterdir())) == (0 if is_full else 1)
+
+
+def test_child_that_is_forked_while_the_compiler_loads_compiles(tmp_path):
+    (tmp_path / "forks.py").write_text(FORKS_DURING_IMPORT)
+    root = str(Path(threads.__file__).parents[1])
+    done = subprocess.run([sys.executable, tmp_path / "forks.py"], env=os.environ | {"PYTHONPATH": root}, timeout=60)
+    assert done.returncode == 6
+
+
+FORKS_DURING_IMPORT = """
+import os, signal, sys, threading
+import numpy as np
+import dy2static
+
+loading, forking = threading.Event(), threading.Event()
+
+def pause(event, args):
+    if event == "exec" and getattr(args[0], "co_filename", "").endswith("dispatch.py") and not loading.is_set():
+        loading.set()
+        forking.wait()
+
+sys.addaudithook(pause)
+os.register_at_fork(before=forking.set)
+threading.Thread(target=lambda: dy2static.to_static).start()
+loading.wait()
+if not os.fork():
+    signal.alarm(30)
+    os._exit(int(dy2static.to_static(lambda x: x + 1, backend="numpy")(np.arange(3)).sum()))
+sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
