@@ -21,6 +21,7 @@ import numpy as np
 from jax import lax
 
 from dy2static.runtime.native import machine
+from dy2static.runtime.native.compiling import exclusively
 
 _OF_THIS_THREAD, _OF_WORKERS = "dy2static_keep_subnormals", "dy2static_keep_subnormals_in_workers"
 _SECONDS_FOR_WORKERS = 60
@@ -86,8 +87,7 @@ class _Threads:
     """Registers both handlers. The floating-point mode that they restore is that of the thread which makes this."""
 
     def __init__(self) -> None:
-        with machine.compiling:
-            code = machine.keep_forever(machine.load(_HANDLER, ["remember", "restore", "handle"], {}))
+        code = machine.keep_forever(exclusively(machine.load, _HANDLER, ["remember", "restore", "handle"], {}))
         ctypes.CFUNCTYPE(None)(code["remember"])()
         self._restore, self._handle = ctypes.CFUNCTYPE(None)(code["restore"]), _Handler(code["handle"])
         self._task, self._meeting = machine.keep_forever(_Task(self._visit)), threading.Barrier(1)
