@@ -187,7 +187,7 @@ def _from_parts(parts: list[Any], dtype: DType | None) -> Array:
 def item_type(items: Value) -> TensorType:
     assert isinstance(items.type, ListType)
     if not isinstance(items.type.item, TensorType):
-        current().refuse("A list of objects cannot become an array.", "keep only numbers or arrays in the list.")
+        current().refuse("A list of objects cannot become an array.", "make the array outside the compiled function.")
     return items.type.item
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 
-from dy2static.ops.integers import all_of, select
+from dy2static.ops.integers import select
 from dy2static.ops.symbols import Number, python_op
 
 _SCALE = 2.0**600
@@ -31,16 +32,17 @@ def _exact_sum(a: Number, b: Number) -> tuple[Number, Number]:
 
 def length(sides: list[Number]) -> Number:
     """The root of the sum of the squares of floats that are not negative: an estimate, and one Newton step."""
-    rough = functools.reduce(functools.partial(python_op, "hypot"), sides)
     if len(sides) == 1:
-        return rough
-    scale = select(rough > 2.0**400, 1 / _SCALE, select(rough < 2.0**-400, _SCALE, 1.0))
-    is_usual = all_of([rough > 0, python_op("isfinite", rough)])
-    scaled = select(is_usual, rough * scale, 1.0)
-    total, error = exact_product(scaled, -scaled)
-    for side in sides:
-        square, product_error = exact_product(side * scale, side * scale)
+        return sides[0]
+    longest = functools.reduce(functools.partial(python_op, "fmax"), sides)
+    is_long, is_short = longest > 2.0**400, longest < 2.0**-400
+    scale, inverse = (select(is_long, 1 / each, select(is_short, each, 1.0)) for each in (_SCALE, 1 / _SCALE))
+    (total, error), *others = (exact_product(side * scale, side * scale) for side in sides)
+    for square, product_error in others:
         total, sum_error = _exact_sum(total, square)
         error += product_error + sum_error
-    better = scaled + python_op("divide", total + error, 2 * scaled)
-    return select(is_usual, python_op("divide", better, scale), rough)
+    is_zero = total == 0
+    root = python_op("sqrt", select(is_zero, 1.0, total))
+    square, square_error = exact_product(root, root)
+    better = root + python_op("divide", total - square + (error - square_error), 2 * root)
+    return select(longest == math.inf, math.inf, select(is_zero, 0.0, better * inverse))

@@ -16,6 +16,8 @@ from dy2static.ops.symbols import Array, Symbol, class_of, concrete, flag, is_py
 from dy2static.ops.table import NoLowering, implements, numpy_is_at_least
 from dy2static.ops.ufuncs import choose, into
 
+_CLIP_KEEPS_SIGNS = bool(np.signbit(np.clip([-0.0] * 2, 0, 1)).all())  # NumPy 2.0 takes the bound
+
 
 @implements("clip ndarray.clip")
 def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
@@ -28,7 +30,7 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     if not steps:
         return ufuncs.call(np.positive, x, out=out)
     x = cast(x, joint_dtype(x, *(end for _, end in steps)))
-    if x.dtype.kind == "f" and len(steps) == 2 and all(_is_one_number(end) for _, end in steps):
+    if _CLIP_KEEPS_SIGNS and x.dtype.kind == "f" and len(steps) == 2 and all(_is_one_number(end) for _, end in steps):
         clipped = _between_numbers(x, *(end for _, end in steps))
         return clipped if out is None else ufuncs.call(np.positive, clipped, out=out)
     for ufunc, end in steps[:-1]:

@@ -20,7 +20,7 @@ def power(a: Any, b: Any, out: Any) -> Any:
     if is_array(a) and dtype == BOOL and type(b) is Symbol and class_of(b) is int:
         b = known_if_possible(b, "as the exponent of an array of bools")
         reason = "An array of bools squared is int8, and to any other power int64, so the result has no fixed dtype."
-        require(type(b) is int or b != 2, ConversionError, reason, fix="write the square as `x ** 2`, under an `if`.")
+        require(type(b) is int or b != 2, ConversionError, reason, fix="pass the exponent as a Python int.")
     if is_array(a) and type(b) in (int, float):
         if (type(b) is int and b == 2) or (dtype.kind in "fc" and b in (0.5, -1)):
             return ufuncs.call({2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[b], a, out=out)

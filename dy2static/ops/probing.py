@@ -226,6 +226,7 @@ def _emit(
     # An object may keep the array that it is made from, and so see later writes to it.
     stand_in = HostObject.STAND_INS.get(type(example))
     is_ordered = stand_in is not None or any(isinstance(leaf, HostObject) for leaf in leaves((args, kwargs)))
+    is_ordered |= name.endswith(UNDER_SPECIAL_MODES)  # it may warn
     emit = functools.partial(host_call, name, function, args, kwargs, effects=is_ordered, retains=bool(stand_in))
     if stand_in:
         return stand_in(emit([OBJECT])[0], type(example), example)

@@ -3,32 +3,25 @@
 from __future__ import annotations
 
 import builtins
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from dy2static.ops.casting import float_to_int, to_python_number, truth
-from dy2static.ops.hosting import call_named, call_unless, is_plain
+from dy2static.ops.hosting import call_named, call_unless
 from dy2static.ops.standins import RunTimeList, StandIn
 from dy2static.ops.symbols import Number, Symbol, class_of, concrete, is_python_number, python_op, sample, tensor_of
 from dy2static.ops.table import NoLowering, implements
-from dy2static.ops.tracing import current
 
 
-def _builtin(name: str, *methods: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Enter the symbolic case of a builtin. For a user's object it stages the first of `methods` that it has."""
+def _builtin(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Enter the symbolic case of a builtin."""
 
     def enter(on_symbols: Callable[..., Any]) -> Callable[..., Any]:
         @implements(name, module="builtins")
         def staged(*args: Any, **kwargs: Any) -> Any:
             first = args[0] if args else None
-            if not isinstance(first, StandIn):
-                method = next((getattr(type(first), each) for each in methods if hasattr(type(first), each)), None)
-                if inspect.isfunction(method) and not is_plain(first):
-                    result = current().call(method)(*args, **kwargs)
-                    return staged(result) if name in ("bool", "int", "float", "complex") else result
             stand_ins = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, StandIn)]
             if name == "bool" and isinstance(first, RunTimeList):
                 return first.length() > 0
@@ -44,22 +37,22 @@ def _builtin(name: str, *methods: str) -> Callable[[Callable[..., Any]], Callabl
     return enter
 
 
-_builtin("bool", "__bool__", "__len__")(truth)
-_builtin("abs", "__abs__")(abs)
-_builtin("divmod", "__divmod__")(divmod)
+_builtin("bool")(truth)
+_builtin("abs")(abs)
+_builtin("divmod")(divmod)
 
 
-@_builtin("int", "__int__", "__index__")
+@_builtin("int")
 def int_(x: Any, /, base: Any = None) -> Number:
     return to_python_number(x, int) if base is None else int(sample(x), concrete(base, "as a base"))
 
 
-@_builtin("float", "__float__", "__index__")
+@_builtin("float")
 def float_(x: Any, /) -> Number:
     return to_python_number(x, float)
 
 
-@_builtin("complex", "__complex__", "__float__", "__index__")
+@_builtin("complex")
 def complex_(real: Any = 0, imag: Any = None) -> Number:
     if imag is None:
         return to_python_number(real, complex)
@@ -71,7 +64,7 @@ def complex_(real: Any = 0, imag: Any = None) -> Number:
     return whole.item()
 
 
-@_builtin("round", "__round__")
+@_builtin("round")
 def round_(number: Any, ndigits: Any = None) -> Number:
     example = round(sample(number), None if ndigits is None else 0)
     if ndigits is None:
@@ -88,7 +81,7 @@ def round_(number: Any, ndigits: Any = None) -> Number:
     return np.round(number, concrete(ndigits, "as the number of decimals"))
 
 
-@_builtin("pow", "__pow__")
+@_builtin("pow")
 def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
     if mod is None:
         return base**exp

@@ -222,7 +222,7 @@ def require_writeable(x: Any, role: str = "assignment destination") -> None:
     if x.writeable is None:
         refuse(
             "This writes to an array that may be read-only, or whose elements may share memory.",
-            "copy the array before writing to it.",
+            "write to the array that it is a view of, or to a copy if nothing else is to change.",
         )
     if not x.writeable:
         current().note_read_only_write()

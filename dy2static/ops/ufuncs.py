@@ -208,7 +208,7 @@ def refuse_out(out: Array, result: Any) -> NoReturn:
     have = tensor_of(result).dtype
     refuse(
         f"`out` has dtype {out.dtype} and the result {have}, which can change how NumPy computes it.",
-        "convert the operands to the dtype of `out` first, or do this step outside the compiled function.",
+        "do this step outside the compiled function, or in a function declared with `host_op`.",
     )
 
 

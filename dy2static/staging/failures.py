@@ -21,6 +21,7 @@ from dy2static.ops import float_errors, probing
 from dy2static.staging.forms import placeholder
 from dy2static.staging.session import current
 from dy2static.staging.text import Text, build_text, concatenate
+from dy2static.threads import quietly
 
 
 def error_class(op: Op) -> type[BaseException] | None:
@@ -67,7 +68,7 @@ def failure_test(op: Op) -> tuple[Any, Callable[[], BaseException]]:
 def _try(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> tuple[bool, str]:
     """The op itself follows unchanged, so that it keeps its native code and its gradient."""
     try:
-        function(*args, **kwargs)
+        quietly(function, *args, **kwargs)
     except Exception as error:
         special = getattr(sys.modules.get("scipy.special"), "SpecialFunctionError", None)
         return type(error) in (np.linalg.LinAlgError, special), str(error)
