@@ -55,3 +55,10 @@ def test_random_keys(seed, spec):
         entries = [[e.start, e.stop, e.step] if isinstance(e, slice) else e for e in key]
         compiled = to_static(read_and_write, spec, backend="numpy")
         assert_like_numpy(compiled, lambda entries=entries: [np.arange(24).reshape(SHAPE), entries], str(key))
+
+
+def test_order_that_is_asked_for_is_kept(backend):
+    def f(a):
+        return np.multiply(a, 2, order="F"), np.einsum("ij,kj", a, a, order="F"), np.array(a.T, order="A")
+
+    assert all(x.flags.f_contiguous for x in to_static(f, backend=backend)(np.ones((2, 3))))
