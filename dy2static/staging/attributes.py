@@ -132,7 +132,7 @@ def _is_read_directly(owner: Any, name: str) -> bool:
 def _look_up(owner: Any, name: str) -> Any:
     session = current()
     try:
-        custom = _written_in_python(owner, "__getattribute__")
+        custom = _overriding(owner, "__getattribute__")
         if custom:
             _check_unnoticed(custom)
         return session.call(custom)(name) if custom else get_plainly(owner, name)
@@ -161,10 +161,10 @@ def special(owner: Any, name: str) -> Any:
     return MISSING if cls is None else _bind(cls, name, attribute, owner, type(owner))
 
 
-def _written_in_python(owner: Any, name: str) -> Any:
-    """The same, or None if C's own would run."""
+def _overriding(owner: Any, name: str) -> Any:
+    """The same, or None if the usual one would run."""
     cls, attribute = find(type(owner).__mro__, name)
-    is_plain = cls is None or isinstance(attribute, types.WrapperDescriptorType)
+    is_plain = cls is None or (isinstance(attribute, types.WrapperDescriptorType) and attribute.__name__ == name)
     return None if is_plain else special(owner, name)
 
 
@@ -373,7 +373,7 @@ def set_attribute(owner: Any, name: str, value: Any) -> None:
         owner.apply(lambda option: set_attribute(option, name, value))
     elif isinstance(owner, StandIn):
         _set_on_stand_in(owner, name, value)
-    elif custom := _written_in_python(owner, "__delattr__" if value is UNBOUND else "__setattr__"):
+    elif custom := _overriding(owner, "__delattr__" if value is UNBOUND else "__setattr__"):
         if isinstance(owner, enum.EnumType):
             _refuse_store(owner, name)
         current().call(custom)(name, *_given(value))

@@ -410,3 +410,33 @@ def safe_weak_proxy_is_read_after_a_store(jit):
         return x * proxy.k
 
     return f(X)
+
+
+def static_dict_whose_attributes_are_its_items(jit):
+    class Options(dict):
+        __getattr__, __setattr__ = dict.get, dict.__setitem__
+
+    @jit
+    def f(x):
+        options.last = x * options.gain
+        return sorted(options)
+
+    options = Options(gain=2.0)
+    return after_each(lambda: f(X), lambda: options.update(gain=3.0)), dict(options)
+
+
+def static_class_gains_an_in_place_method(jit):
+    class Number:
+        def __init__(self, v):
+            self.v = v
+
+        def __add__(self, other):
+            return Number(self.v + other)
+
+    @jit
+    def f(x):
+        number = Number(x)
+        number += 1
+        return number.v
+
+    return after_each(lambda: f(X), lambda: setattr(Number, "__iadd__", lambda self, other: Number(self.v * 0)))
