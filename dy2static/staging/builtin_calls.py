@@ -234,7 +234,7 @@ def _type(value: Any, /, *class_parts: Any) -> Any:
 @implements(isinstance)
 def _isinstance(value: Any, classes: Any, /) -> Any:
     if isinstance(value, walks.Walk) and len({issubclass(each, classes) for each in (zip, map, enumerate)}) > 1:
-        current().refuse("The class of this iterator is not known to compiled code.", "keep a flag that says which it is.")
+        current().refuse("The class of this iterator is not known to compiled code.", "keep a flag beside it.")
     return resolve(classes, lambda each: resolve(value, lambda x: _is_among(x, each, "__instancecheck__")))
 
 

@@ -20,6 +20,7 @@ from dy2static.ops.hosting import leaves
 from dy2static.staging import containers
 from dy2static.staging.choices import Unusable, resolve_nested
 from dy2static.staging.paths import Path
+from dy2static.staging.plan import History
 from dy2static.staging.rehearsals import has_effects, rehearse
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded
@@ -118,7 +119,8 @@ def _can_run_early(rehearsal: Path, *, reads_data: bool) -> bool:
     ledger = session.ledger
     # Only `cache_info` could tell from here on. A saved Program cannot make the call, nor any Program give a dict.
     is_in_branch = len(session.builder.open_blocks) - 1 > len(session.open_loops)
-    if is_in_branch and not (ledger.is_rehearsing or session.takes_device_arrays) and _can_be_given(rehearsal.result):
+    is_for_saving = type(session.history) is not History  # which is that of a function's calls
+    if is_in_branch and not (ledger.is_rehearsing or is_for_saving) and _can_be_given(rehearsal.result):
         return False
     # What it reads could change before its turn, either in this call or, if this one skips it, in a later one.
     has_stored = ledger.overlay or any(twin.changed for twin in ledger.twins.values())

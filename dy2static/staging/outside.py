@@ -278,7 +278,8 @@ def register(source: Source, staged: Any) -> Any:
 def _mirror(source: Source, copy: Callable[[Source], Any]) -> Any:
     session = current()
     reason = f"`{source.label}` contains itself."
-    session.ledger.loaded[id(source.value)] = (source, Unusable(ConversionError(reason, "pass only the parts that the function uses.")))
+    cycle = Unusable(ConversionError(reason, "pass only the parts that the function uses."))
+    session.ledger.loaded[id(source.value)] = (source, cycle)
     copied = session.copying(functools.partial(copy, source))
     with session.builder.outermost():
         mirror = register(source, new_list(copied, source.key))
