@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections import ChainMap, defaultdict
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import TypeAlias
@@ -12,6 +11,7 @@ from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.passes.queries import is_array, maybe_undefined
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import Dim
+from dy2static.threads import lazy
 
 # A constant, an integer of the Program, or an axis of the first array that has this length.
 Length: TypeAlias = "int | Value | tuple[Value, int]"
@@ -41,7 +41,7 @@ class Region:
         self._owners: dict[Block, Op] = {}
         self._survey(self.top, ChainMap())
 
-    @functools.cached_property
+    @lazy
     def users(self) -> dict[Value, list[Op]]:
         users = defaultdict(list)
         for op in self.ops:
