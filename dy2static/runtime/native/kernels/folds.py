@@ -10,7 +10,7 @@ import numpy as np
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
-from dy2static.runtime.native.emitter import Emitter, Val, Variable
+from dy2static.runtime.native.emitter import Emitter, Flag, Val, Variable
 from dy2static.runtime.native.kernels.expressions import Load, Node, Term
 from dy2static.runtime.native.kernels.points import Point
 
@@ -208,13 +208,10 @@ class WithinLanes:
         self._fold, self._point = fold, point
         self._held = Held(fold.code, fold.start(fold.neutral(point.lanes)))
         self._total = Total(fold, point.lanes) if is_long and fold.is_inexact_sum else None
-        self._stored = Held(fold.code, fold.neutral(point.lanes) if fold.remainders else ())
 
     def resume(self) -> None:
-        fold, point = self._fold, self._point
-        if fold.remainders:
-            self._stored.state = point.load(fold.place)
-        self._held.state = fold.start(point.load(fold.remainders or fold.place))
+        fold = self._fold
+        self._held.state = fold.start(self._point.load(fold.remainders or fold.place))
 
     def absorb(self, point: Point) -> None:
         self._held.state = self._fold.absorb(self._held.state, point, pads=False)
@@ -224,11 +221,14 @@ class WithinLanes:
             self._total.add(self._held.state)
             self._held.state = self._fold.neutral(self._point.lanes)
 
-    def store(self, point: Point) -> None:
+    def store(self, point: Point, has_resumed: Flag = False) -> None:
         fold, code = self._fold, self._fold.code
         result = self._total.result() if self._total else fold.result(self._held.state)
         if fold.remainders:
-            before, block = self._stored.state, result
+            stored = Held(code, fold.neutral(point.lanes))
+            with code.when(has_resumed):
+                stored.state = point.load(fold.place)
+            before, block = stored.state, result
             result = fold.merge(before, block)
             remainders = (_rounded_off(code, *parts) for parts in zip(before, block, result))
             point.store(tuple(_zero_unless_finite(code, part) for part in remainders), fold.remainders)

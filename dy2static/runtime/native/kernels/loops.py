@@ -398,7 +398,7 @@ class Loops:
                             each.store(point)
                 for outer, own in zip(outers, under_way if not is_scan else []):
                     for each in own:
-                        each.store(outer)
+                        each.store(outer, first > 0)
 
     def _runs(self) -> Iterator[_Run]:
         """The vector axis as consecutive runs. The last, of single points, also serves any strides."""

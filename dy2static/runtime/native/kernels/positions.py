@@ -13,6 +13,7 @@ from dy2static.runtime.native.values import Array
 
 _FIRST_ROOM = 2_000_000  # positions
 _AHEAD = 1 << 18  # more than a block of a loop nest can add
+_MOST_SLACK = 4  # times the positions, for which there may be room
 _LEAST_TRIMMED = 4096  # positions for which there is room
 
 
@@ -56,14 +57,14 @@ class Compress:
         code, room = self._code, self._room.value
         if self.may_grow:
             with code.when((room < self._points) & (self._count.value + _AHEAD > room), rarely=True):
-                self._move_to(code.minimum(room * 2, self._points))
+                self._move_to(code.minimum(room * _MOST_SLACK, self._points))
 
     def finish(self) -> None:
         """Give the results their length, and give back most of the room that they do not use."""
         frame, code, count = self._frame, self._code, self._count.value
         may_move = self.may_grow or (isinstance(self._points, int) and self._points >= _LEAST_TRIMMED)
         if may_move:
-            with code.when((self._room.value >= _LEAST_TRIMMED) & (count * 4 < self._room.value)):
+            with code.when((self._room.value >= _LEAST_TRIMMED) & (count * _MOST_SLACK < self._room.value)):
                 self._move_to(count)
             frame.fail_if(self._has_failed.value, self._op, out_of_memory)
         for axis, (result, array) in enumerate(zip(self._op.results, self._first)):
