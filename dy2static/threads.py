@@ -11,6 +11,7 @@ import os
 import re
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
@@ -18,7 +19,8 @@ from typing import Any, Generic, ParamSpec, TypeVar
 P = ParamSpec("P")
 T = TypeVar("T")
 
-PATIENCE = 2.0  # seconds
+PATIENCE = 1.0  # seconds between a waiting thread's looks at whether the work goes on
+MAX_WORK = 3.0  # seconds of the process's CPU time, after which it stops waiting in any case
 
 
 class _ThisThread(threading.local):
@@ -72,6 +74,17 @@ def with_more_frames(count: int, function: Callable[P, T], /, *args: P.args, **k
         frames_left.value -= count
 
 
+def _acquire_while_busy(lock: threading.RLock) -> bool:
+    """It goes by CPU time, so that a loaded machine does not look like a deadlock."""
+    start = last = time.process_time()
+    while not lock.acquire(timeout=PATIENCE):
+        now = time.process_time()
+        if now - last < PATIENCE / 50 or now - start > MAX_WORK:
+            return False
+        last = now
+    return True
+
+
 class Turns:
     """Spares threads from all doing the same work at once. The work must be safe without it.
 
@@ -84,7 +97,7 @@ class Turns:
     def take(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         lock = self._locks.setdefault(os.getpid(), threading.RLock())
         try:
-            if not lock.acquire(timeout=PATIENCE):
+            if not _acquire_while_busy(lock):
                 self._locks.clear()
             return function(*args, **kwargs)
         finally:

@@ -18,11 +18,12 @@ from dy2static.ops import Symbol
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers, keys, operands, prelude, tables, walks
-from dy2static.staging.choices import BINARY_OPERATORS, UNARY_OPERATORS, Choice
+from dy2static.staging.choices import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Choice
 from dy2static.staging.comparing import Ranked, inverse_of_equality
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.special_methods import (
+    any_overrides,
     as_index,
     checked,
     find,
@@ -47,6 +48,8 @@ def adapted(function: Any, call: Call) -> Call:
         adapter = functools.partial(_spelled_out, spelling)
     elif name in _OF_OBJECT and _is_of_object(function, owner, name):
         return functools.partial(_OF_OBJECT[name], call, owner)
+    elif function is operator.indexOf or (name in _LOOKING_INSIDE and isinstance(owner, (*_SEQUENCES, dict))):
+        adapter = functools.partial(_looking_inside, owner, name)
     elif function is itertools.groupby or function is heapq.merge:
         adapter = _merge if function is heapq.merge else _groupby
     elif _takes_keys(function, owner, name):
@@ -142,6 +145,28 @@ _OF_OBJECT: dict[str, Call] = {
 
 def _is_of_object(function: Any, owner: Any, name: str) -> bool:
     return is_custom(owner) and function == getattr(object, name).__get__(owner)
+
+
+# The methods of containers that call those of their items, and that are not spelled out
+
+_LOOKING_INSIDE = {"index": "__eq__", "__contains__": "__eq__", "__repr__": "__repr__"}
+_LOOKING_INSIDE |= {f"__{name}__": f"__{name}__" for name in COMPARISONS}
+
+
+def _looking_inside(owner: Any, name: str, call: Call, /, *args: Any) -> Any:
+    if name == "indexOf" and any_overrides(args, "__eq__", "__iter__", "__getitem__"):
+        return run_prelude(prelude.index, *args)
+    if name == "index" and len(args) == 1:
+        return call(*args)
+    items = list((containers.parts(owner) or {}).values())
+    if name == "index" and args and any_overrides((items, args[0]), "__eq__"):
+        for item in items[slice(*args[1:], *[None] * (len(args) == 2))]:
+            if item is args[0] or keys.are_equal(item, args[0]):
+                break
+    elif name.startswith("__") and any_overrides(items, _LOOKING_INSIDE[name]):
+        reason = f"`{name}` of this {type(owner).__name__} would call the methods of its items unseen."
+        current().refuse(reason, "apply the operator or builtin to a plain copy, as in `repr(list(self))`.")
+    return call(*args)
 
 
 # Functions that iterate, and would not do so in staged code

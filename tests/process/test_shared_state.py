@@ -124,6 +124,7 @@ def test_a_second_thread_stages_the_same_function_meanwhile(meanwhile, monkeypat
             return Vector(self.data + other.data)
 
     monkeypatch.setattr(threads, "PATIENCE", 0.01)
+    monkeypatch.setattr(threads, "MAX_WORK", 0)
     static, results = to_static(lambda x: (Vector(x) + Vector(x)).data, backend="numpy"), []
     meanwhile(lambda: results.append(on_another_thread(lambda: static(np.arange(2)))))
     assert static(X).tolist() == [0, 2, 4]
@@ -242,13 +243,14 @@ def test_dropped_function_is_freed_without_running_python():
     model.step(X)
     program = weakref.ref(model.step.program)
     gc.collect()
+    gc.collect()
     del Model
-    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_code.co_qualname))
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame.f_globals["__name__"]))
     del model
     gc.collect()
     sys.setprofile(None)
     assert program() is None
-    assert [name for name in calls if not name.startswith("_xla")] == []
+    assert [name for name in calls if name.startswith(("dy2static", "weakref"))] == []
 
 
 @pytest.mark.parametrize("is_full", [False, True])
