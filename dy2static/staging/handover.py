@@ -232,9 +232,9 @@ def _with_keys(table: Any, name: str, call: Call, /, *args: Any, **kwargs: Any) 
             given = list(given)
         if not isinstance(given, (*_SEQUENCES, *keys.KEYED)):
             return given
-        new = given
+        new: Any = given
         if takes_pairs and not isinstance(given, dict):
-            given = [tuple(walks.own_iterator(pair)) if is_custom(pair) else pair for pair in given]
+            given = [tuple(walks.own_iterator(pair)) if is_custom(pair) else pair for pair in new]
             new = [pair[0] for pair in given if isinstance(pair, _SEQUENCES) and pair]
         keys.admit(new, () if table is cls else table)
         return given
