@@ -3,6 +3,8 @@
 Compiling is slow, so by default a sample runs. `DY2STATIC_TEST_XLA_STRIDE=1` runs them all.
 """
 
+import zlib
+
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
@@ -14,7 +16,23 @@ from tests.generated import test_generated_programs as generated
 from tests.generated.programs import sources
 from tests.xla.test_table import STRIDE
 
-SAMPLE = list(run.cases([run.Path(run.__file__).parent / "cases"]))[:: max(STRIDE // 3, 1)]
+CASES = list(run.cases([run.Path(run.__file__).parent / "cases"]))
+SAMPLE = [(path, name) for path, name in CASES if zlib.crc32(name.encode()) % max(STRIDE // 2, 1) == 0]
+# These compile on the other back ends. Any other case that does must run on XLA too.
+BEYOND_XLA = {
+    "static_arrays_in_a_growing_list_are_references",
+    "static_beam_search",
+    "static_buckets_chosen_by_data",
+    "static_copies_are_their_own",
+    "static_function_chosen_by_data",
+    "static_groups_of_arrays",
+    "static_list_of_records_is_updated",
+    "static_seterr_is_undone_by_finally",
+    "static_stored_array_and_list_stay_shared",
+    "static_write_to_ravel_of_argwhere_is_lost",
+    "safe_alias_chosen_by_data",
+    "safe_same_array_passed_twice",
+}
 
 
 def assert_is_clear(refusal):
@@ -36,6 +54,10 @@ def test_conformance_case(path, name):
         got = run.observe(path, name, run.compiler("dy2static", "xla")[0])
     except ConversionError as refusal:
         assert_is_clear(refusal)
+        if name not in BEYOND_XLA:
+            assert name.startswith("safe_"), refusal
+            with pytest.raises(ConversionError):
+                run.observe(path, name, run.compiler("dy2static", "numpy")[0])
     else:
         assert run.difference(want, got) is None
 
@@ -51,11 +73,15 @@ def test_conformance_case(path, name):
 @given(source=sources(), open_dimensions=st.booleans())
 def test_generated_programs(tmp_path, source, open_dimensions):
     function = generated.load(source, tmp_path)
-    compiled = to_static(function, generated.OPEN_DIMENSIONS if open_dimensions else None, backend="xla")
+    specs = generated.OPEN_DIMENSIONS if open_dimensions else None
+    compiled = to_static(function, specs, backend="xla")
     for case in range(6):
         try:
             got = generated.observe(compiled, case)
         except ConversionError as refusal:
             assert_is_clear(refusal)
+            if not any(cause in refusal.reason for cause in ("XLA", "share memory")):
+                with pytest.raises(ConversionError):
+                    generated.observe(to_static(function, specs, backend="numpy"), case)
         else:
             assert got == generated.observe(function, case), f"case {case}"

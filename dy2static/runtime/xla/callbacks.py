@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import contextvars
 import functools
 import itertools
@@ -19,7 +18,6 @@ from jax import lax
 from jax.experimental import io_callback
 
 from dy2static.ir import primitives
-from dy2static.ir.host import SETERR
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64, OBJECT, Dim, DType, Extent, ListType, TensorType, Type
@@ -139,8 +137,7 @@ class _Callback:
             if parameter in run.copies:
                 run.publish(parameter, data[place])
         run.has_acted |= _has_effects(op)
-        sets_errors = op.primitive is primitives.host and op.attrs["call"].name == SETERR
-        with contextlib.nullcontext() if sets_errors else np.errstate(all="ignore"):
+        with np.errstate(all="ignore"):
             results = [run.stored(value, result.type) for value, result in zip(evaluate(op, data), op.results)]
         for at, (layout, value) in enumerate(zip(self.results, results)):
             shapes = [np.shape(value)] if layout.rows is None else [(len(value), *np.shape(item)) for item in value]

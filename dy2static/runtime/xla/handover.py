@@ -21,7 +21,7 @@ class Caller:
         self._is_serving = True
 
     def serve_during(self, launch: Callable[[], Any]) -> Any:
-        device = jax.config.jax_default_device
+        device = jax.default_device.value
 
         def launch_as_here() -> Any:
             with jax.default_device(device):

@@ -12,7 +12,7 @@ from dy2static.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
 from dy2static.ir.aliases import Aliases, is_reference, written_operands, written_within
 from dy2static.ir.functional import functionalize
-from dy2static.ir.host import BUILD, SETERR, HostCall, Operand
+from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
@@ -124,7 +124,7 @@ def _only_serves_raise(op: Op, raises: list[Op]) -> bool:
 
 def _may_run_users_code(op: Op) -> bool:
     name: str = op.attrs["call"].name
-    return name == SETERR or not (name == WARN or name.startswith(("numpy.", "scipy.", "math.")))
+    return name != WARN and not name.startswith(("numpy.", "scipy.", "math."))
 
 
 def _assumed_contiguous(program: Program, aliases: Aliases) -> dict[int, Position | None]:

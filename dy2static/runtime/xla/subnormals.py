@@ -129,7 +129,7 @@ def _prepare(device: Any) -> None:
 
 def keeping_subnormals(compute: Callable[[], Any], token: Any) -> Any:
     """Trace `compute()`, which runs only once the mode is restored. `token` is a run-time int that is not negative."""
-    if "cpu" not in (jax.config.jax_platforms or "cpu"):  # JAX may have been told to do without it
+    if "cpu" not in (jax.config.values["jax_platforms"] or "cpu"):  # JAX may have been told to do without it
         return compute()
     with _preparing:
         _prepare(jax.local_devices(backend="cpu")[0])

@@ -35,11 +35,13 @@ def holds_arrays(value: Value) -> bool:
 
 
 def may_be_shared(program: Program, aliases: Aliases, leaving: Sequence[Value]) -> list[Value]:
-    """Of the values that leave the Program, those that need a tag."""
+    """Of the values that leave the Program, those that need a tag: to share memory, or to lie in another order."""
     arrays = list(filter(holds_arrays, leaving))
     roots = (root for value in (*arrays, *program.body.params) for root in aliases.read_roots(value))
     counts = collections.Counter(roots)
-    return [x for x in arrays if not is_array(x) or any(counts[root] > 1 for root in aliases.roots(x))]
+    shared = {root for root, count in counts.items() if count > 1}
+    transposed = aliases.roots_of(op.result for op in program.body.walk() if op.primitive is primitives.transpose)
+    return [x for x in arrays if not is_array(x) or aliases.roots(x) & (shared | transposed - {x})]
 
 
 def add_tags(program: Program, wanted: Iterable[Value]) -> Tags:

@@ -101,3 +101,11 @@ def static_ascontiguousarray_returns_its_argument(jit):
         return np.ascontiguousarray(x)
 
     return [f(x) is x for x in (np.ones(3), np.ones(6)[::2])]
+
+
+def static_order_that_is_asked_for_is_kept(jit):
+    @jit
+    def f(a):
+        return np.multiply(a, 2, order="F"), np.einsum("ij,kj", a, a, order="F"), np.array(a.T, order="A")
+
+    return [x.flags.f_contiguous for x in f(np.ones((2, 3)))]
