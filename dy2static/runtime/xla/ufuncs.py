@@ -99,14 +99,14 @@ def _hypot(a: Any, b: Any) -> Any:
 
 def _exp(x: Any) -> Any:
     is_small, shift = x < np.log(np.finfo(x.dtype).tiny) + 1, 32
-    rough = opaque(jnp.exp(jnp.where(is_small, x + shift, x)))
+    rough = jnp.exp(jnp.where(is_small, x + shift, x))
     return rough * jnp.where(is_small, x.dtype.type(math.exp(-shift)), 1)
 
 
 def _logarithm(function: Function, of_two: float) -> Function:
     def compute(x: Any) -> Any:
         is_small = x < np.finfo(x.dtype).tiny
-        rough = opaque(function(jnp.where(is_small, x * 2.0**_SCALING_BITS, x)))
+        rough = function(jnp.where(is_small, x * 2.0**_SCALING_BITS, x))
         return jnp.where(is_small, rough - _SCALING_BITS * of_two, rough)
 
     return compute
