@@ -31,6 +31,7 @@ BEYOND_XLA = {
     "static_stored_array_and_list_stay_shared",
     "static_write_to_ravel_of_argwhere_is_lost",
     "safe_alias_chosen_by_data",
+    "safe_an_object_stored_outside_and_then_changed",
     "safe_same_array_passed_twice",
 }
 
