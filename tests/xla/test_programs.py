@@ -20,19 +20,19 @@ CASES = list(run.cases([run.Path(run.__file__).parent / "cases"]))
 SAMPLE = [(path, name) for path, name in CASES if zlib.crc32(name.encode()) % max(STRIDE // 2, 1) == 0]
 # These compile on the other back ends. Any other case that does must run on XLA too.
 BEYOND_XLA = {
-    "static_arrays_in_a_growing_list_are_references",
-    "static_beam_search",
-    "static_buckets_chosen_by_data",
-    "static_copies_are_their_own",
-    "static_function_chosen_by_data",
-    "static_groups_of_arrays",
-    "static_list_of_records_is_updated",
-    "static_seterr_is_undone_by_finally",
-    "static_stored_array_and_list_stay_shared",
-    "static_write_to_ravel_of_argwhere_is_lost",
-    "safe_alias_chosen_by_data",
-    "safe_an_object_stored_outside_and_then_changed",
-    "safe_same_array_passed_twice",
+    "alias_chosen_by_data",
+    "an_object_stored_outside_and_then_changed",
+    "arrays_in_a_growing_list_are_references",
+    "beam_search",
+    "buckets_chosen_by_data",
+    "copies_are_their_own",
+    "function_chosen_by_data",
+    "groups_of_arrays",
+    "list_of_records_is_updated",
+    "same_array_passed_twice",
+    "seterr_is_undone_by_finally",
+    "stored_array_and_list_stay_shared",
+    "write_to_ravel_of_argwhere_is_lost",
 }
 
 
@@ -55,7 +55,7 @@ def test_conformance_case(path, name):
         got = run.observe(path, name, run.compiler("dy2static", "xla")[0])
     except ConversionError as refusal:
         assert_is_clear(refusal)
-        if name not in BEYOND_XLA:
+        if name.partition("_")[2] not in BEYOND_XLA:
             assert name.startswith("safe_"), refusal
             with pytest.raises(ConversionError):
                 run.observe(path, name, run.compiler("dy2static", "numpy")[0])
