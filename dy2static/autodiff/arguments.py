@@ -13,7 +13,7 @@ from dy2static.ir.types import OBJECT, TensorType, type_of
 from dy2static.ops import Symbol
 from dy2static.ops.boxes import Model
 from dy2static.staging import attributes, containers, items
-from dy2static.staging.choices import Forwarding, resolve
+from dy2static.staging.choices import Choice, Forwarding, is_number, resolve
 from dy2static.staging.containers import Layout
 from dy2static.staging.session import current
 
@@ -57,6 +57,9 @@ class Arguments:
             return None, lambda gradients: None
         if isinstance(part, Boxed):
             return part._holding(self._source(part._data, label)), next
+        if isinstance(part, Choice) and is_number(part) and {each.dtype.kind for each in part.number_types()} == {"f"}:
+            source = self._source(Symbol(part.widest_payload()), label)
+            return part.holding(source), lambda gradients: resolve(next(gradients), part.holding)
         if isinstance(part, Model):
             raise ConversionError(
                 f"`{label}` is a Layer, and a gradient is taken with respect to floats and arrays.",

@@ -52,7 +52,7 @@ class _Walk:
         if isinstance(form, forms.Compound):
             return self._compound(form)
         if isinstance(form, RowForm):
-            return Slot(next(self._order), "list_of_numbers" if form.number.kind is Kind.PYTHON else "list_of_scalars")
+            return self._row(form)
         if type(form) is Growing and form.limit is None:
             columns = [next(self._order) for _ in form.types()]
             return Rows(KIND_OF_CLASS[form.cls], Slot(columns[0]), _Walk(iter(columns)).form(form.item))
@@ -66,6 +66,13 @@ class _Walk:
         if form.types():
             raise Unsavable(f"a {getattr(form, 'cls', object).__name__} whose size depends on the data")
         return self._constant(form.restore(iter(()), {}))
+
+    def _row(self, form: RowForm) -> Structure:
+        arrays = [(next(self._order), each.kind is Kind.PYTHON) for each in form.carried]
+        if len(arrays) == 1:
+            return Slot(arrays[0][0], "list_of_numbers" if arrays[0][1] else "list_of_scalars")
+        tags, *payloads = (Slot(index, "number" if is_python else "slot") for index, is_python in arrays)
+        return Rows("list", tags, OneOf(tags, payloads))
 
     def _compound(self, form: forms.Compound) -> Structure:
         cls, kind = form.layout.cls, kind_of(form.layout.cls)

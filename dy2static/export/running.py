@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.export.binding import admit
 from dy2static.export.fetching import with_outputs
 from dy2static.export.hardening import harden
-from dy2static.ir.naming import assign_names, find_values, suggestion
+from dy2static.ir.naming import assign_names, find_values, results_of, suggestion
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import Kind, TensorType
 from dy2static.ops.boxes import Box
@@ -26,7 +26,7 @@ def run(program: Program, feed: Mapping[str, Any] | Sequence[Any], fetch: Any) -
     variants, key = _compiled.setdefault(program, {}), listed and tuple(listed)
     if (compiled := variants.get(key or None)) is None:
         assign_names(program)
-        wanted = find_values(program, listed) if listed else program.outputs
+        wanted = find_values(program, listed) if listed else results_of(program)
         if len(variants) >= _MOST_FETCH_LISTS:
             variants.clear()
         compiled = variants[key or None] = compile_program(harden(with_outputs(program, wanted)))

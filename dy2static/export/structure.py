@@ -22,6 +22,7 @@ SLOT_FORMS: dict[str, Callable[[Any], Any]] = {
     "slot": lambda data: data,
     "c_ordered_slot": lambda data: data,
     "tensor": lambda data: data if isinstance(data, Tensor) else Tensor._of(data),
+    "number": lambda scalar: scalar.item(),
     "list_of_numbers": lambda vector: vector.tolist(),
     "list_of_scalars": list,
 }
@@ -70,7 +71,7 @@ class Nest:
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """One of the `ROW_KINDS`, whose length depends on the data. The slots of `item` are lists, with an entry a row."""
+    """One of the `ROW_KINDS`, whose length depends on the data. The slots of `item` have an entry a row."""
 
     kind: str
     length_from: Slot

@@ -69,9 +69,10 @@ def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Struc
         case "rows":
             kind, length_from, item = fields(body, "rows", "kind length_from item")
             pick(ROW_KINDS, kind, "kind of rows")
-            if not isinstance(types[slot(length_from).index], ListType):
-                raise ValueError("rows are made from lists")
-            item_types = [each.item if isinstance(each, ListType) else each for each in types]
+            source = types[slot(length_from).index]
+            if _entry_type(source) is source:
+                raise ValueError("rows are made from lists or vectors")
+            item_types = [_entry_type(each) if type(each) is type(source) else each for each in types]
             return Rows(kind, slot(length_from), decode(item, item_types, arrays))
         case "one_of":
             index, options = fields(body, "a choice", "tag options")
@@ -80,6 +81,12 @@ def decode(node: Any, types: Sequence[Type], arrays: Mapping[int, Any]) -> Struc
                 raise ValueError(f"the tag of a choice cannot be {stated}")
             return OneOf(slot(index), [decode(option, types, arrays) for option in expect(options, list, "options")])
     raise ValueError(f"{tag!r} is not a known structure")
+
+
+def _entry_type(column: Type) -> Type:
+    if isinstance(column, TensorType) and column.ndim == 1:
+        return TensorType(column.dtype)
+    return column.item if isinstance(column, ListType) else column
 
 
 def _nest(kind: Any, parts: dict[Any, Structure], name: str, base: str) -> Nest:

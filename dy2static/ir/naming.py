@@ -8,6 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dy2static.ir.program import Block, Op, Program, Value
 
+TYPE_OUTPUT = "@TYPE"  # names an output that only settles the type of a number among the others
+
+
+def results_of(program: Program) -> list[Value]:
+    """The outputs, with one for each number, whatever types it may have."""
+    return [value for value in program.outputs if not str(value.name).startswith(TYPE_OUTPUT)]
+
 
 def op_name(op: Op) -> str:
     """What people call an op: an elementwise or host op goes by its function."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from dy2static.ops.arrays import as_axis, as_integers, asarray, flat, items_of, 
 from dy2static.ops.casting import as_dtype
 from dy2static.ops.integers import product, smaller
 from dy2static.ops.layout import following
-from dy2static.ops.symbols import Array, require, shape_of, tensor_of
+from dy2static.ops.symbols import Array, require, shape_of
 from dy2static.ops.table import implements
 from dy2static.ops.tracing import current, refuse
 
@@ -31,14 +32,25 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     count = product(outer)
     require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
 
-    def apply(index: Any) -> Array:
+    def apply(index: Any) -> Any:
         key = grids.unravel_index(index, outer) if len(outer) > 1 else (index,) * len(outer)
-        return creation.array(current().call(func1d)(x[key], *args, **kwargs))
+        return current().call(np.asarray)(current().call(func1d)(x[key], *args, **kwargs))
 
-    results = asarray(current().collect(count, apply))
-    added = range(len(outer), len(outer) + results.ndim - 1)
-    results = reshaped(results, outer + shape_of(results)[1:])
-    return views.moveaxis(results, tuple(added), tuple(range(axis, axis + len(added))))
+    def apply_to_the_rest(first: Array) -> Array:
+        """The first result sets the dtype and shape of all."""
+        results = creation.empty((count, *shape_of(first)), first.dtype)
+        results[0] = first
+        current().collect(count - 1, lambda index: _store(results, index + 1, apply(index + 1)))
+        added = range(len(outer), len(outer) + first.ndim)
+        whole = reshaped(results, outer + shape_of(first))
+        return views.moveaxis(whole, tuple(added), tuple(range(axis, axis + len(added))))
+
+    return apply(0).apply(apply_to_the_rest)
+
+
+def _store(output: Any, index: Any, result: Any) -> None:
+    """The types of the output and of the result may depend on the path taken."""
+    current().call(operator.setitem)(output, index, result)
 
 
 @implements("apply_over_axes", always_staged=True)
@@ -105,17 +117,20 @@ def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
         results = current().call(vectorized.pyfunc)(*positional, **values)
         return results if isinstance(results, tuple) else (results,)
 
+    def new_output(dtype: Any) -> Array:
+        return following(creation.empty(product(shape), dtype), *arrays)
+
     if vectorized.otypes is None:  # NumPy makes one more call, on its own scalars, to learn the dtypes
         require(product(shape) > 0, ValueError, "cannot call `vectorize` on size 0 inputs unless `otypes` is set")
-        dtypes = [tensor_of(result).dtype for result in apply([row(x, 0) for x in vectors])]
+        firsts = map(current().call(np.asarray), apply([row(x, 0) for x in vectors]))
+        outputs = [first.apply(lambda like: new_output(like.dtype)) for first in firsts]
     else:
-        dtypes = list(map(as_dtype, vectorized.otypes))
-    outputs = [following(creation.empty(product(shape), dtype), *arrays) for dtype in dtypes]
+        outputs = [new_output(as_dtype(dtype)) for dtype in vectorized.otypes]
 
     def compute(index: Any) -> int:
         for output, result in zip(outputs, apply([row(x, index).item() for x in vectors]), strict=True):
-            output[index] = result
+            _store(output, index, result)
         return 0
 
     current().collect(product(shape), compute)
-    return views.one_or_tuple([reshaped(output, shape) for output in outputs])
+    return views.one_or_tuple([output.apply(lambda flat: reshaped(flat, shape)) for output in outputs])

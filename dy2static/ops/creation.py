@@ -196,7 +196,7 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Arr
     count, staged = as_index(count), current().call
     if isinstance(iter, Iterator) and type(count) is int and count >= 0:  # it may be endless
         iter = staged(itertools.islice)(iter, count)
-    x = asarray(staged(list)(iter), dtype)
+    x = staged(np.asarray)(staged(list)(iter), dtype)
     if x.ndim != 1:
         raise ValueError("setting an array element with a sequence.")
     message = "iterator too short: Expected {} but iterator had only {} items."

@@ -241,9 +241,7 @@ def _combine(function: str, neutral: bool, tests: Iterable[Number]) -> Number:
 def as_index(x: Any) -> Number:
     """`operator.index`: an int or a Python-int Symbol."""
     if type(x) is not Symbol:
-        if isinstance(x, StandIn):
-            x.refuse_use("using it as an integer")
-        return operator.index(x)
+        return x.as_index() if isinstance(x, StandIn) else operator.index(x)
     if x.python_type is int:
         return x
     operator.index(sample(x))

@@ -58,6 +58,8 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
             if x.value.dtype.kind not in "iu" and x.python_type is not bool:
                 return operator.mul(other, sample(x))
             return current().repeat(other, as_index(x))
+        if isinstance(other, (*SEQUENCES, RunTimeList)) and _is_operand(x, other):
+            return _on_sequence(function, x, other, reflected=reflected, out=out)
         if is_python_number(x) and isinstance(other, (int, float, complex)):
             other = other + 0  # an enum or another subclass, as the plain number
         elif function in ("equal", "not_equal") and (other is None or isinstance(other, str)):
@@ -76,6 +78,11 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
     if function == "power":
         return powers.power(a, b, out)
     return ufuncs.call(getattr(np, function), a, b, out=out)
+
+
+def _on_sequence(function: str, x: Symbol, items: Any, **options: Any) -> Any:
+    """The dtype of a sequence's array may depend on the path taken."""
+    return current().call(np.asarray)(items).apply(lambda array: _binary(function, x, array, **options))
 
 
 def _is_operand(x: Symbol, other: Any) -> bool:

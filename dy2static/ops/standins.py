@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
 from dy2static.ir.program import Value
@@ -21,6 +22,14 @@ class StandIn:
     def as_operand(self) -> Value:
         """One value that a host call sees as the real thing."""
         self.refuse_use("passing it to this function")
+
+    def as_index(self) -> Any:
+        """`operator.index` of the real value."""
+        self.refuse_use("using it as an integer")
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """The result of `function` on the real value. A choice between values stages it for each."""
+        return function(self)
 
     def describe(self) -> str:
         return f"a {self.python_type.__name__} that depends on the data"

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dy2static import ops
 from dy2static.ir import primitives
 from dy2static.ir.program import Block, Constant, Value
 from dy2static.ir.types import PYTHON_BOOL, Type
+from dy2static.ops.boxes import Box
+from dy2static.staging import containers, if_conversion
 from dy2static.staging.heap import Snapshot, check_unseen_changes
 from dy2static.staging.joins import Join
-from dy2static.staging.paths import Merge, stage_path
+from dy2static.staging.numbers import Chosen
+from dy2static.staging.paths import Merge, Path, stage_path
 from dy2static.staging.session import current
 from dy2static.transformers import State
 
@@ -19,7 +22,20 @@ Thunk = Callable[[], Any]
 SIDES = ("when the test is true", "when it is false")
 
 
-def branch(test: Any, if_true: Thunk, if_false: Thunk, state: State | None = None, join: Join | None = None) -> Any:
+def split(test: Any, if_true: Thunk, if_false: Thunk, chosen: Sequence[Chosen | None] = ()) -> Any:
+    """Stage a test of which option a choice holds. For a choice of numbers, `chosen` has that of each side."""
+    keeps_apart = (bool(chosen) or current().keeps_complex_apart) and not current().plan.real_only
+    return branch(test, if_true, if_false, join=Join(SIDES, lenient=True, keeps_apart=keeps_apart), chosen=chosen)
+
+
+def branch(
+    test: Any,
+    if_true: Thunk,
+    if_false: Thunk,
+    state: State | None = None,
+    join: Join | None = None,
+    chosen: Sequence[Chosen | None] = (),
+) -> Any:
     """Run the side that `test`, a bool or a symbolic one, selects; if that is not known, stage both."""
     session = current()
     outcome = session.outcome(test.value) if isinstance(test, ops.Symbol) else test
@@ -45,7 +61,15 @@ def branch(test: Any, if_true: Thunk, if_false: Thunk, state: State | None = Non
     join = join or Join(SIDES)
     merge = Merge(snapshot, (first, second), join)
     session.causes.update((dim, [condition]) for dim in join.dims.values())
-    return merge.resume(_append_if(condition, first.block, second.block, merge.types))
+    results = None
+    if chosen and all(map(_only_computes, (first, second))):
+        results = if_conversion.convert(condition, (first.block, second.block), chosen, merge.types)
+    return merge.resume(_append_if(condition, first.block, second.block, merge.types) if results is None else results)
+
+
+def _only_computes(path: Path) -> bool:
+    """Whether nothing but the path's result refers to its values. A Tensor's history does."""
+    return not path.changes and not any(isinstance(part, Box) for part in containers.reachable(path.result))
 
 
 def _raise_if(condition: Value, outcome: bool, raising: Block) -> None:

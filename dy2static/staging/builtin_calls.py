@@ -26,7 +26,7 @@ from dy2static.ops.standins import Opaque, StandIn
 from dy2static.staging import attributes, boxes, containers, items, prelude, tables, walks
 from dy2static.staging.branches import branch
 from dy2static.staging.choices import COMPARISONS, Forwarding, resolve, resolve_nested
-from dy2static.staging.comparing import compare, sortable
+from dy2static.staging.comparing import compare, same_item, sortable
 from dy2static.staging.containers import Layout
 from dy2static.staging.demand import concrete
 from dy2static.staging.exporting import call_at_run_time
@@ -49,7 +49,7 @@ implements(len)(lambda value, /: value.length() if isinstance(value, LibraryObje
 implements(operator.truth)(truth)
 implements(operator.not_)(lambda value: ops.logical_not(truth(value)))
 implements(operator.is_)(identical)
-implements(prelude.same)(lambda item, wanted: item is wanted or compare("eq", item, wanted))
+implements(prelude.same)(same_item)
 implements(hash)(lambda value: hash(items.as_key(set(), value)))
 implements(sys.exit)(functools.partial(run_prelude, prelude.leave))
 implements(operator.is_not)(lambda a, b: ops.logical_not(identical(a, b)))

@@ -34,6 +34,7 @@ from dy2static.staging import (
     items,
     iteration,  # noqa: F401 - so does this
     prelude,
+    promotion,
 )
 from dy2static.staging.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.comparing import compare_records
@@ -97,6 +98,7 @@ def _convert(function: Any) -> Callable[..., Any]:
         return _call_stand_in(function)
     if implementation := numpy_implementation(function):
         call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
+        call = functools.partial(promotion.call, function, call)
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
         return call
@@ -366,7 +368,7 @@ def _convert_class(cls: type) -> Callable[..., Any]:
 def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     definer, _ = find(cls.__mro__, "_missing_")
     is_plain = definer is enum.Enum
-    if is_plain and len(args) == 1 and isinstance(args[0], ops.Symbol):
+    if is_plain and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
         return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
     if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
         return run_prelude(prelude_objects.member_or_missing, cls, args[0])

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
+
+import numpy as np
 
 from dy2static import ops
 from dy2static.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
-from dy2static.ir.program import Value
-from dy2static.ir.types import Kind
+from dy2static.ir.program import Constant, Value
+from dy2static.ir.types import INT64, PYTHON_INT, Kind, TensorType
 from dy2static.ops.standins import StandIn
+from dy2static.staging import numbers
+from dy2static.staging.numbers import Chosen
 from dy2static.staging.session import current
 from dy2static.staging.signals import PathEnded, Refusal
 from dy2static.staging.unpacking import is_augmented
@@ -57,6 +61,9 @@ class Forwarding(StandIn):
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """The result of `function` on the real value."""
         raise NotImplementedError
+
+    def as_index(self) -> Any:
+        return self.apply(ops.as_index)
 
 
 def _forward(name: str, function: Callable[..., Any]) -> None:
@@ -109,11 +116,51 @@ class Choice(Forwarding):
         return "a value whose type depends on the path taken"
 
     def selects(self, number: int) -> Value:
-        builder = current().builder
+        builder, op = current().builder, self.tag.op
+        if op and op.attrs.get("function") == "where" and all(isinstance(tag, Constant) for tag in op.operands[1:]):
+            # The test that chose the tag, so that what is known of one choice is known of those computed from it.
+            test, *tags = map(ops.wrap, op.operands)
+            if (tags[0] == number) != (tags[1] == number):
+                return ops.to_value(test if tags[0] == number else ops.logical_not(test))
         return builder.emit(primitives.elementwise, self.tag, constant(number), function="equal", kind=Kind.PYTHON)
 
     def all_options(self) -> list[Any]:
         return list(self._options.values())
+
+    def among(self, wanted: Collection[int]) -> Any:
+        """The value, where the tag is known to be one of these."""
+        options = {number: option for number, option in self._options.items() if number in wanted}
+        return Choice(self.tag, options) if len(options) > 1 else options.popitem()[1]
+
+    def as_type(self, wanted: TensorType) -> Value:
+        """The chosen number as a payload of this type would hold it. If no number is chosen, it means nothing."""
+        if payload := numbers.payloads(self._options.values()).get(wanted.dtype):
+            return numbers.as_type(payload, wanted)
+        result = None
+        for number, option in self.options().items():
+            if (own := numbers.number_type(option)) and numbers.fills(own.dtype, wanted.dtype):
+                value = ops.wrap(numbers.as_type(ops.to_value(option), wanted))
+                result = value if result is None else ops.select(ops.wrap(self.selects(number)), value, result)
+        return Constant(wanted, wanted.dtype.type(0)) if result is None else ops.to_value(result)
+
+    def number_types(self) -> list[TensorType]:
+        return [ops.to_value(option).tensor for option in self._options.values()]
+
+    def widest_payload(self) -> Value:
+        """For a choice of numbers, the value that people would take for the number itself."""
+        return self.as_type(numbers.widest(self.number_types()))
+
+    def holding(self, number: Any) -> Any:
+        """For a choice of numbers: another number, in the type that the tag selects."""
+        if type(number) is not ops.Symbol:
+            return number
+        converted = (ops.Symbol(numbers.as_type(number.value, each)) for each in self.number_types())
+        return Choice(self.tag, dict(zip(self._options, converted)))
+
+    def as_index(self) -> Any:
+        if all(_fits_an_index(option) for option in self._options.values()):
+            return ops.wrap(self.as_type(PYTHON_INT))
+        return super().as_index()
 
     def options(self) -> dict[int, Any]:
         """The options that the tests passed so far have left possible."""
@@ -150,14 +197,29 @@ class Choice(Forwarding):
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
         value = self.readable()
-        return value._split(list(value.options().items()), function) if isinstance(value, Choice) else function(value)
+        if not isinstance(value, Choice):
+            return function(value)
+        options = list(value.options().items())
+        if all(numbers.number_type(option) for _, option in options):
+            options.sort(key=lambda entry: _likelihood(entry[1]), reverse=True)
+        return value._split(options, function)
 
     def _split(self, options: Sequence[tuple[int, Any]], function: Callable[[Any], Any]) -> Any:
         (number, option), *rest = options
         if not rest:
             return function(option)
+        chosen: list[Chosen | None] = []
+        if all(numbers.number_type(each) for _, each in options):
+            payloads = numbers.payloads(self._options.values())
+            chosen = [Chosen(ops.to_value(each), payloads) for _, each in options[:2]]
+            chosen[1] = None if rest[1:] else chosen[1]
         test = ops.wrap(self.selects(number))
-        return current().split(test, lambda: function(option), lambda: self._split(rest, function))
+        return current().split(test, lambda: function(option), lambda: self._split(rest, function), chosen)
+
+    def known(self, purpose: str) -> Any:
+        """The option itself, for what must be known while staging."""
+        value = self.readable()
+        return value._options[current().concrete(value.tag, purpose)] if isinstance(value, Choice) else value
 
     def test(self, predicate: Callable[[Any], Any]) -> Any:
         """Like `apply` for a predicate, but later code knows the option from the outcome where it can."""
@@ -182,10 +244,39 @@ class Choice(Forwarding):
         return iter(items)
 
 
+def _when_known(name: str, function: Callable[[Any], Any], purpose: str) -> None:
+    def method(self: Choice) -> Any:
+        return function(self.known(purpose)) if is_number(self) else self.refuse_use(f"using it {purpose}")
+
+    setattr(Choice, f"__{name}__", method)
+
+
+for _convert in (int, float, complex, bool):
+    _when_known(_convert.__name__, _convert, f"as a Python {_convert.__name__}")
+_when_known("index", operator.index, "as a Python int")
+_when_known("hash", hash, "as a key")
+
+
+def _fits_an_index(option: Any) -> bool:
+    own = numbers.number_type(option)
+    return own is not None and own.dtype.kind in "iu" and np.can_cast(own.dtype, INT64)
+
+
+def _likelihood(number: Any) -> tuple[Any, ...]:
+    """A constant is most often a starting value, and a Python number gives way to NumPy's."""
+    own = ops.to_value(number).tensor
+    return type(number) is ops.Symbol, own.kind is not Kind.PYTHON, numbers.breadth(own.dtype)
+
+
 _UNSET = Unreadable("An attribute that is set on some paths only was read on another.", "set it on every path.")
 _NO_INDEX = Unreadable(
     "An index that is None on some paths was used while it was None.", "test it with `is None` first."
 )
+
+
+def is_number(value: Any) -> bool:
+    """Whether it is a Python number or a NumPy scalar on every path."""
+    return all(map(numbers.number_type, value.all_options() if isinstance(value, Choice) else [value]))
 
 
 def readable(value: Any) -> Any:
@@ -211,9 +302,16 @@ def resolve_key(key: Any, function: Callable[[Any], Any]) -> Any:
 
     def definite(part: Any) -> Any:
         is_optional = isinstance(part, Choice) and any(option is None for option in part.options().values())
-        return part.refusing(None, _NO_INDEX) if is_optional and len(part.options()) > 1 else part
+        return as_position(part.refusing(None, _NO_INDEX) if is_optional and len(part.options()) > 1 else part)
 
     return resolve_nested(tuple(map(definite, key)) if type(key) is tuple else definite(key), function)
+
+
+def as_position(key: Any) -> Any:
+    """An index or slice of a sequence, to which it is all one what kind of integer a choice holds."""
+    if type(key) is slice:
+        return slice(*map(as_position, _items(key)))
+    return key.as_index() if isinstance(key, Choice) and all(map(_fits_an_index, key.all_options())) else key
 
 
 def _items(container: Any) -> Any:

@@ -11,10 +11,12 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir.program import Constant
 from dy2static.staging import containers
 from dy2static.staging.attributes import detached, get_attribute
 from dy2static.staging.branches import branch
-from dy2static.staging.choices import COMPARISONS, resolve
+from dy2static.staging.choices import COMPARISONS, is_number, resolve
 from dy2static.staging.prelude import protocols
 from dy2static.staging.reflection import Attempt, builtin_method, first_answer
 from dy2static.staging.session import current, run_prelude
@@ -31,6 +33,34 @@ _CONTAINERS = (tuple, list, collections.deque, dict)
 def compare(name: str, left: Any, right: Any) -> Any:
     """`left < right` for the name "lt", and so on."""
     return resolve(left, lambda a: resolve(right, lambda b: _compare(name, a, b)))
+
+
+def same_item(item: Any, wanted: Any) -> Any:
+    """How containers compare their items: an object is the same as itself, even a NaN."""
+
+    def same(a: Any, b: Any) -> Any:
+        if is_number(a) and is_number(b) and _may_be_one_nan(a, b):
+            reason = "Two NaNs are compared as items, which Python takes for equal only if they are one object."
+            is_clear = ops.logical_not(ops.truth(a != a) & ops.truth(b != b))
+            ops.require(is_clear, ConversionError, reason, fix="test for NaN with `math.isnan`.")
+        return _compare("eq", a, b)
+
+    return item is wanted or resolve(item, lambda a: resolve(wanted, lambda b: a is b or same(a, b)))
+
+
+def _may_be_one_nan(*pair: Any) -> bool:
+    """Not if either was computed just now, and has been put nowhere."""
+    session = current()
+    a, b = map(ops.to_value, pair)
+    if a.type != b.type or a.dtype.kind not in "fc":
+        return False
+    # A loop around this line may yet store one that is older, and come back. The search itself stores nothing.
+    loops = [snapshot for snapshot, position in session.ledger.loop_snapshots if position != session.locate()]
+    is_new = (
+        value.op and value not in session.ledger.copies.numbers and not (loops and loops[-1].holds(number))
+        for number, value in zip(pair, (a, b))
+    )
+    return not any(is_new) and not all(isinstance(value, Constant) for value in (a, b))
 
 
 def compare_records(name: str, left: Any, right: Any) -> Any:
@@ -96,7 +126,7 @@ def _from(place: int, name: str, left: Any, right: Any) -> Any:
         return getattr(operator, name)(len(left), len(right))
     a, b = left[place], right[place]
     return branch(
-        a is b or truth(compare("eq", a, b)),
+        truth(same_item(a, b)),
         lambda: _from(place + 1, name, left, right),
         lambda: False if name == "eq" else compare(name, a, b),
     )

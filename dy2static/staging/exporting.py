@@ -9,15 +9,16 @@ from typing import Any
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.host import BUILD
+from dy2static.ir.naming import TYPE_OUTPUT
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.boxes import Box
 from dy2static.ops.hosting import map_leaves
 from dy2static.ops.standins import Opaque, StandIn
-from dy2static.staging import containers, watching
-from dy2static.staging.choices import Choice, Unreadable
+from dy2static.staging import containers, numbers, watching
+from dy2static.staging.choices import Choice, Unreadable, is_number
 from dy2static.staging.describing import Describer, kind_of, loosen
-from dy2static.staging.forms import Broken, Compound, Exact, Form, Handle, object_operand
+from dy2static.staging.forms import Broken, Compound, Either, Exact, Form, Handle, object_operand
 from dy2static.staging.ledger import Twin
 from dy2static.staging.lists import Growing, GrowingList
 from dy2static.staging.pools import PooledList, WithPools, references_in
@@ -51,7 +52,13 @@ class _Exporter(Describer):
         for option in choice.options().values():
             if isinstance(option, Unreadable):
                 return self(choice.refusing(option, option))
-        return super().choice(choice)
+        form = super().choice(choice)
+        if isinstance(form, Exact) and isinstance(form.inside, Either) and is_number(choice):
+            options = [option for option in form.inside.options if isinstance(option, Exact)]
+            payloads = [option.value.value.dtype for option in options if not option.lasting]
+            for option in options:  # some output has to hold a constant, for those who run the Program itself
+                option.lasting = option.lasting and any(numbers.holds_exactly(each, option.value) for each in payloads)
+        return form
 
     def twin(self, obj: Any) -> Form:
         return Exact(obj, Handle(object), lasting=False)
@@ -87,11 +94,33 @@ class Restorer:
         return self.form.restore(map(data.__getitem__, self.order), {})
 
 
-def export(value: Any) -> tuple[Restorer, list[Value]]:
+def _keep_identities(described: Form) -> None:
+    """Stage again if the copies in growing lists could turn one object into two."""
+    ledger = current().ledger
+    lists = [part for part in described.walk() if isinstance(part, Growing) and _copied_layouts(part)]
+    held = {layout for each in lists for layout in _copied_layouts(each)}
+    beside = (part.inside for part in described.walk() if isinstance(part, Exact) and id(part.value) in ledger.frozen)
+    is_also_beside = any(isinstance(part, Compound) and part.layout in held for part in beside)
+    if is_also_beside or ledger.copies.may_repeat([each.sites for each in lists]):
+        current().hold_by_reference(frozenset().union(*(each.sites for each in lists)))
+
+
+def _copied_layouts(items: Growing) -> list[containers.Layout]:
+    layouts = [part.layout for part in items.item.walk() if isinstance(part, Compound)]
+    return [layout for layout in layouts if not issubclass(layout.cls, (tuple, frozenset, slice, Box))]
+
+
+def export(value: Any, *, is_result: bool = False) -> tuple[Restorer, list[Value]]:
     described = _Exporter()(value)
+    if is_result:
+        _keep_identities(described)
     form = loosen(described)
-    form, carried = WithPools.around(form, form.flatten(described))
-    places = {each: place for place, each in enumerate(dict.fromkeys(carried))}
+    own = form.flatten(described)
+    extra = set(own).difference(each for each, is_extra in zip(own, form.only_for_types()) if not is_extra)
+    for each in extra:
+        each.name = each.name or TYPE_OUTPUT
+    form, carried = WithPools.around(form, own)
+    places = {each: place for place, each in enumerate(sorted(dict.fromkeys(carried), key=extra.__contains__))}
     return Restorer(form, tuple(places[each] for each in carried)), list(places)
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +11,11 @@ from dy2static.ir import primitives
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT, Dim
 from dy2static.staging import containers
+from dy2static.staging.choices import Choice
 from dy2static.staging.demand import SHORT_LOOP, unroll
 from dy2static.staging.describing import Describer, loosen
 from dy2static.staging.foresight import certain_refusal
-from dy2static.staging.forms import ABSENT, Compound, Either, Exact, Form, Tensor
+from dy2static.staging.forms import ABSENT, Compound, Either, Exact, Form, Tensor, number_options
 from dy2static.staging.heap import Slot, Snapshot, check_unseen_changes
 from dy2static.staging.joins import Join, find_broken
 from dy2static.staging.nesting import DEEPEST_COPY, depth, pool_nested
@@ -65,7 +65,9 @@ def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> boo
     enclosing.append(visit)
     with Snapshot([body.step], body.state).opened() as snapshot:
         solver = _Solver(loop, body, snapshot, visit)
+        session.ledger.loop_snapshots.append((snapshot, session.locate()))
         last = solver.solve(may_peel)
+        session.ledger.loop_snapshots.pop()
     if last is not None:
         solver.emit(start, last)
     return last is not None
@@ -86,13 +88,18 @@ class _Solver:
         # What the same loop settled on in the enclosing loop's previous pass. Without it, a nest costs 2^depth.
         earlier = session.loop_guesses.get(self._visit, {})
         guess = {slot: form for old, form in earlier.items() if (slot := self._snapshot.slot_like(old))}
-        self._forms = self._joined(least, guess)
+        least |= {slot: self._entry_form(slot) for slot, form in guess.items() if self._new_numbers(slot, form)}
+        self._forms = self._joined(least, guess, may_peel)
         for _ in range(MAX_PASSES):
             self._passes += 1
             latest = self._stage_pass(may_peel)
             if latest is None:
                 return None
-            joined = self._joined(least if guess else self._forms, latest.ends)
+            forms, ends = dict(least if guess else self._forms), dict(latest.ends)
+            for slot, end in latest.ends.items() if self._passes == 1 and not guess else ():
+                if others := self._new_numbers(slot, end):
+                    forms[slot], ends[slot] = self._entry_form(slot), Either(list(others))
+            joined = self._joined(forms, ends, may_peel)
             wrong = any(
                 self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._forms[s]}) for s in guess
             )
@@ -112,6 +119,16 @@ class _Solver:
             "keep each variable's structure the same; a list can grow, but a tuple cannot.",
         )
 
+    def _new_numbers(self, slot: Slot, end: Form) -> list[Tensor]:
+        """The other types that a constant gives way to, as in `total = 0`. It may then not vary in its own."""
+        entry = self._entry_form(slot)
+        if not (isinstance(entry, Exact) and entry.lasting and isinstance(entry.inside, Tensor)):
+            return []
+        own, options = entry.inside.type, number_options(end)
+        if all(option.type.dtype == own.dtype for option in options):
+            return []
+        return [option for option in options if option.type != own]
+
     def _is_new_mismatch(self, slot: Slot, form: Form, latest: _Pass) -> bool:
         broken = find_broken(form)
         inherited = find_broken(latest.ends.get(slot, ABSENT)) or find_broken(self._entry_form(slot))
@@ -122,8 +139,9 @@ class _Solver:
             self._entry[slot] = self._describe_entry(self._snapshot.entry_value(slot))
         return self._entry[slot]
 
-    def _joined(self, forms: Forms, ends: Forms) -> Forms:
+    def _joined(self, forms: Forms, ends: Forms, may_peel: bool) -> Forms:
         join = Join(SIDES, mismatch=True)
+        join.may_peel = may_peel
         if self._passes > MAX_PASSES * 2 // 3:  # a string that is still new on every pass is being built up
             join.max_texts = 1
         joined = forms | {s: join(forms.get(s) or self._entry_form(s), end, s.label) for s, end in ends.items()}
@@ -150,7 +168,7 @@ class _Solver:
         session.open_loops.append(self._loop)
         session.loop_visits.append([self._visit])
         with session.inside(block):
-            starts = self._assign(state)
+            snapshot.assign(starts := self._rebuilt(state))
             self._body.clear_flags(self._body.stop)
             reached_end, go_on = run_path(lambda: self._body.step(ops.Symbol(index[0]) if index else None))
             check_unseen_changes()
@@ -165,15 +183,13 @@ class _Solver:
         session.loop_visits.pop()
         session.open_loops.pop()
         snapshot.roll_back(changes)
-        same = {slot for slot, value in values.items() if isinstance(value, ops.Symbol) and value is starts.get(slot)}
+        kept = [slot for slot, value in values.items() if value is starts.get(slot)]
+        same = {slot for slot in kept if isinstance(values[slot], (ops.Symbol, Choice))}
         return None if peels else _Pass(block, go_on if reached_end else False, ends, same)
 
-    def _assign(self, carried: list[Value], unchanged: set[Slot] | None = None) -> dict[Slot, Any]:
+    def _rebuilt(self, carried: list[Value]) -> dict[Slot, Any]:
         remaining = iter(carried)
-        values = {slot: form.rebuild(remaining) for slot, form in self._forms.items()}
-        values.update((slot, self._snapshot.entry_value(slot)) for slot in unchanged or ())
-        self._snapshot.assign(values)
-        return values
+        return {slot: form.rebuild(remaining) for slot, form in self._forms.items()}
 
     def emit(self, start: Any, last: _Pass) -> None:
         session, forms = current(), self._forms.items()
@@ -189,13 +205,19 @@ class _Solver:
             unroll(session, [self._loop], error)
             session.restart("a Python number in a short loop outgrows its type")
         session.causes.update((result, [self._loop]) for result in results)
-        self._assign(results, last.passed_through)
+        values, runs = self._rebuilt(results), not isinstance(start, ops.Symbol)
+        for slot, form in forms:
+            if slot in last.passed_through:
+                values[slot] = self._snapshot.entry_value(slot)
+            elif isinstance(form, Either) and runs:
+                values[slot] = form.narrowed(values[slot], last.ends.get(slot, ABSENT))
+        self._snapshot.assign(values)
 
 
 def _expect_to_vary(form: Form) -> Form:
     """A number that the loop assigns is carried from the start, which usually saves staging the body twice."""
     if isinstance(form, Exact) and isinstance(form.inside, Tensor):
-        return form if type(form.value) is float and math.isinf(form.value) else form.inside
+        return form.inside
     return loosen(form)
 
 

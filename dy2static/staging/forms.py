@@ -37,6 +37,11 @@ class Form(abc.ABC):
     def inner(self) -> Sequence[Form]:
         return ()
 
+    def only_for_types(self) -> list[bool]:
+        """For each of those values, whether all that it adds is the type of a number that another one holds."""
+        marks = [mark for form in self.inner() for mark in form.only_for_types()] if self.types() else []
+        return marks + [False] * (len(self.types()) - len(marks))
+
     def walk(self) -> Iterator[Form]:
         yield self
         for form in self.inner():
@@ -178,10 +183,10 @@ class Tensor(Form):
         return [self.type]
 
     def flatten_exact(self, given: Exact) -> list[Value]:
-        return [numbers.widen(ops.to_value(given.value), self.type)]
+        return [_copied(ops.to_value(given.value))]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return ops.Symbol(next(values), self.writeable)
+        return ops.Symbol(_copied(next(values)), self.writeable)
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         array = next(data)
@@ -198,13 +203,16 @@ class Tensor(Form):
         if not isinstance(given.inside, Tensor):
             return False
         other = given.inside.type
-        if self.type.is_array or other.is_array:
-            return (other.is_array, other.dtype, other.ndim) == (self.type.is_array, self.type.dtype, self.type.ndim)
-        return numbers.joint_type(self.type, other) == self.type
+        return (other.kind, other.dtype, other.ndim) == (self.type.kind, self.type.dtype, self.type.ndim)
 
     def carries_exact(self, given: Exact) -> bool:
         shape = given.inside.type.shape if isinstance(given.inside, Tensor) else ()
         return self.holds(given) and all(isinstance(own, Dim) or own == n for own, n in zip(self.type.shape, shape))
+
+
+def _copied(value: Value) -> Value:
+    current().ledger.copies.numbers.add(value)
+    return value
 
 
 @dataclass(eq=False)
@@ -313,9 +321,22 @@ class Either(Form):
     def types(self) -> list[Type]:
         return [PYTHON_INT, *(carried for option in self.options for carried in option.types())]
 
+    def only_for_types(self) -> list[bool]:
+        _, *payloads = self.types()
+        if not (payloads and number_options(self)):
+            return [False, *(mark for option in self.options for mark in option.only_for_types())]
+        widest = payloads.index(numbers.widest(each for each in payloads if isinstance(each, TensorType)))
+        return [True, *(place != widest for place in range(len(payloads)))]
+
     def flatten_exact(self, given: Exact) -> list[Value]:
         place = self._place_of(given)
-        return [constant(place), *self._flatten_options({place: given})]
+        own = numbers.number_type(given.value)
+
+        def payload(wanted: TensorType) -> Value:
+            is_filled = own is not None and numbers.fills(own.dtype, wanted.dtype)
+            return numbers.as_type(_copied(ops.to_value(given.value)), wanted) if is_filled else placeholder(wanted)
+
+        return [constant(place), *self._flatten_options({place: given}, payload)]
 
     def flatten_choice(self, choice: Choice, options: Sequence[tuple[int, Form]]) -> list[Value]:
         places = {self._place_of(option): (number, option) for number, option in options}
@@ -325,13 +346,23 @@ class Either(Form):
         for place, (number, _) in places.items():
             if place != number:
                 tag = ops.to_value(ops.select(ops.wrap(choice.selects(number)), place, ops.wrap(tag)))
-        return [tag, *self._flatten_options({place: option for place, (_, option) in places.items()})]
+        return [tag, *self._flatten_options({place: option for place, (_, option) in places.items()}, choice.as_type)]
 
     def carries_exact(self, given: Exact) -> bool:
         return any(option.carries(given) for option in self.options)
 
-    def _flatten_options(self, given: dict[int, Form]) -> list[Value]:
-        return [v for place, option in enumerate(self.options) for v in option.flatten(given.get(place, ABSENT))]
+    def _flatten_options(self, given: dict[int, Form], payload: Callable[[TensorType], Value]) -> list[Value]:
+        values = []
+        for place, option in enumerate(self.options):
+            if isinstance(option, Tensor) and not option.type.is_array:
+                values.append(payload(option.type))
+            else:
+                values += option.flatten(given.get(place, ABSENT))
+        return values
+
+    def narrowed(self, choice: Choice, given: Form) -> Any:
+        """A value of this form that is known to come from the path that `given` describes."""
+        return choice.among(set(map(self._place_of, options_of(given)))) if isinstance(given, Exact) else choice
 
     def _place_of(self, given: Form) -> int:
         """The option that holds `given` most exactly, or else the one that stands for unreadable values."""
@@ -364,3 +395,15 @@ class Either(Form):
 
     def signature(self, dim_key: DimKey) -> Hashable:
         return ("either", *(option.signature(dim_key) for option in self.options))
+
+
+def number_options(form: Form) -> list[Tensor]:
+    """The form of each type that a number may have. Empty if it may be anything else."""
+    options = [loose.inside if isinstance(loose, Exact) else loose for loose in options_of(form)]
+    found = [option for option in options if isinstance(option, Tensor) and not option.type.is_array]
+    return found if len(found) == len(options) else []
+
+
+def options_of(form: Form) -> list[Form]:
+    structure = form.inside if isinstance(form, Exact) else form
+    return list(structure.options) if isinstance(structure, Either) else [form]

@@ -16,11 +16,11 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple, NoReturn
 
-from dy2static.ir.program import Constant, Value
+from dy2static.ir.program import Constant
 from dy2static.ops import Symbol
 from dy2static.ops.standins import StandIn
-from dy2static.staging import containers
-from dy2static.staging.choices import Choice
+from dy2static.staging import containers, numbers
+from dy2static.staging.choices import Choice, is_number
 from dy2static.staging.demand import SHORT_LOOP
 from dy2static.staging.joins import grow, grow_to_hold
 from dy2static.staging.nesting import share_pool
@@ -129,8 +129,9 @@ class _Container(Holder):
 
 
 def _suits_a_table(values: list[Any]) -> bool:
-    """Whether the values are of one type, and no unrolling would make the keys known."""
-    classes = {v.python_type if isinstance(v, Symbol) else type(v) for v in values}
+    """Whether the values are all numbers or of one type, and no unrolling would make the keys known."""
+    classes = {v.python_type if isinstance(v, Symbol) else type(v) for v in values if not is_number(v)}
+    classes |= {float for v in values if is_number(v)}
     return len(classes) <= 1 and not any(loop.is_within(SHORT_LOOP) for loop in current().open_loops[-1:])
 
 
@@ -316,19 +317,21 @@ class Snapshot:
             updates[self._variables] = {i: NO_VALUE for i, name in enumerate(state.names) if name not in state.live}
         for slot, value in values.items():
             updates.setdefault(slot.holder, {})[slot.key] = value
-            if slot.is_variable and isinstance(value, Symbol) and value is not self.entry_value(slot):
-                _name_after(value.value, slot)
+            if slot.is_variable and value is not self.entry_value(slot):
+                _name_after(value, slot)
         for holder, update in updates.items():
             if isinstance(holder, _Container):
                 check_not_frozen(holder.subject)
             holder.write(holder.read() | update)
 
 
-def _name_after(value: Value, slot: Slot) -> None:
+def _name_after(joined: Any, slot: Slot) -> None:
     """Listings then show the user's name for what a loop carries or a branch gives."""
-    name = slot.label.strip("`")
-    if name.isidentifier() and not isinstance(value, Constant):
-        value.name = value.name or name
+    options = joined.all_options() if isinstance(joined, Choice) and is_number(joined) else [joined]
+    values = {option.value.tensor: option.value for option in options if isinstance(option, Symbol)}
+    if values and (name := slot.label.strip("`")).isidentifier():
+        value = values[numbers.widest(values)]
+        value.name = value.name if isinstance(value, Constant) else value.name or name
 
 
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, super)

@@ -13,10 +13,10 @@ from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.boxes import Box, unboxed
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.standins import ArrayLike, StandIn
-from dy2static.staging import boxes, containers, keys, prelude, tables, walks
+from dy2static.staging import boxes, containers, keys, prelude, promotion, tables, walks
 from dy2static.staging.attributes import adopt, detached, get_attribute
 from dy2static.staging.branches import branch
-from dy2static.staging.choices import Forwarding, resolve, resolve_key, resolve_nested
+from dy2static.staging.choices import Choice, Forwarding, as_position, resolve, resolve_key, resolve_nested
 from dy2static.staging.demand import concrete
 from dy2static.staging.describing import Describer
 from dy2static.staging.exporting import replay
@@ -97,6 +97,8 @@ def as_key(container: Any, key: Any) -> Any:
 def _real_key(key: Any) -> Any:
     if isinstance(key, Text):
         return key.known()
+    if isinstance(key, Choice):
+        return _real_key(key.known("as a key"))
     if isinstance(key, ops.Symbol) and not key.value.tensor.is_array:
         return concrete(key.value, "as a key")
     if containers.inherits_from_object(key, "__hash__") and id(key) in current().ledger.frozen:
@@ -119,7 +121,12 @@ def get_item(container: Any, key: Any) -> Any:
         return method(key)
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
     key = key if isinstance(container, (dict, tables.Table)) else as_subscript(key)
+    key = as_position(key) if _is_sequence(container) else key
     return resolve_all(key, functools.partial(_get_item, container))
+
+
+def _is_sequence(container: Any) -> bool:
+    return isinstance(container, (list, tuple, str, range, collections.deque, GrowingList, walks.SymbolicRange))
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -177,6 +184,8 @@ def _is_data_key(key: Any) -> bool:
         return any(map(_is_data_key, key))
     if isinstance(key, GrowingTuple):
         return True
+    if isinstance(key, Choice):
+        return _is_data_key((ops.Symbol(key.tag), *key.all_options()))
     is_scalar = isinstance(key, ops.Symbol) and not key.value.tensor.is_array
     return (is_scalar or isinstance(key, Text)) and _known(key) is MISSING
 
@@ -212,7 +221,8 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         method(key, value)
     elif isinstance(container, (ops.Symbol, ops.Flat)):
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
-        resolve_key(as_indices(as_subscript(key)), lambda index: resolve_nested(value, functools.partial(store, index)))
+        key = as_indices(as_subscript(key))
+        resolve_key(key, lambda index: promotion.store(container, value, functools.partial(store, index)))
     elif isinstance(container, LibraryObject):
         container.change(operator.setitem, key, value)
     elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, tables.Table)):
@@ -220,6 +230,7 @@ def set_item(container: Any, key: Any, value: Any) -> None:
     elif not isinstance(container, CONTAINERS):
         container[_for_sequence(container, key)] = value
     else:
+        key = as_position(key) if _is_sequence(container) else key
         resolve(key, lambda resolved: _store(container, _for_sequence(container, resolved), value))
 
 

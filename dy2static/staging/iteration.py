@@ -12,8 +12,8 @@ import numpy as np
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ops.boxes import unboxed
+from dy2static.ops.standins import StandIn
 from dy2static.staging import containers, prelude, walks
-from dy2static.staging.choices import resolve_nested
 from dy2static.staging.forms import Compound
 from dy2static.staging.generators import StagedGenerator
 from dy2static.staging.heap import refuse_iterator
@@ -31,15 +31,12 @@ implements(filter)(functools.partial(run_prelude, iterators.filtered))
 
 @implements(range)
 def _range(*bounds: Any) -> Any:
-    def make(resolved: tuple[Any, ...]) -> Any:
-        numbers = [ops.as_index(bound) if isinstance(bound, ops.Symbol) else bound for bound in resolved]
-        if not any(isinstance(number, ops.Symbol) for number in numbers):
-            return range(*numbers)
-        range(*[1 if isinstance(number, ops.Symbol) else number for number in numbers])  # Python checks the rest
-        start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
-        return walks.SymbolicRange.between(*map(ops.as_index, (start, stop, step)))
-
-    return resolve_nested(tuple(map(unboxed, bounds)), make)
+    numbers = [ops.as_index(bound) if isinstance(bound, StandIn) else bound for bound in map(unboxed, bounds)]
+    if not any(isinstance(number, ops.Symbol) for number in numbers):
+        return range(*numbers)
+    range(*[1 if isinstance(number, ops.Symbol) else number for number in numbers])  # Python checks the rest
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    return walks.SymbolicRange.between(*map(ops.as_index, (start, stop, step)))
 
 
 @implements(enumerate)
@@ -112,6 +109,7 @@ def _product(*iterables: Any, repeat: int = 1) -> Any:
 @implements(np.ndindex)
 def _ndindex(*shape: Any) -> Any:
     lengths = shape[0] if len(shape) == 1 and isinstance(shape[0], tuple) else shape
+    lengths = tuple(map(ops.as_index, lengths))
     for extent in lengths:
         ops.require(extent >= 0, ValueError, "negative dimensions are not allowed")
     return walks.crossed([_range(extent) for extent in lengths])
@@ -181,7 +179,7 @@ def _cycle(iterable: Any, /) -> Any:
 
 @implements(itertools.islice)
 def _islice(iterable: Any, /, *bounds: Any) -> Any:
-    itertools.islice((), *[1 if isinstance(bound, ops.Symbol) else bound for bound in bounds])  # Python checks these
+    itertools.islice((), *[1 if isinstance(bound, StandIn) else bound for bound in bounds])  # Python checks these
     part = slice(*[None if bound is None else ops.as_index(bound) for bound in bounds])
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
     is_valid = (start >= 0) & (step > 0) & (part.stop is None or part.stop >= 0)

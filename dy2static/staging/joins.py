@@ -2,17 +2,27 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
 from dy2static.errors import ConversionError
-from dy2static.ir.types import INT64, Dim, Extent, Kind, TensorType
-from dy2static.staging import containers, nesting, numbers, tables
+from dy2static.ir.types import Dim, Extent, Kind
+from dy2static.staging import containers, nesting, tables
 from dy2static.staging.choices import Unreadable
 from dy2static.staging.describing import Describer, loosen
-from dy2static.staging.forms import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
+from dy2static.staging.forms import (
+    ABSENT,
+    Broken,
+    Compound,
+    Either,
+    Exact,
+    Form,
+    Handle,
+    Tensor,
+    number_options,
+    options_of,
+)
 from dy2static.staging.lists import Growing, item_signature
 from dy2static.staging.plan import Site
 from dy2static.staging.pools import Reference
@@ -29,10 +39,16 @@ class Join:
     Arrays of different dtypes or ranks do not join. If it is `lenient`, the one of lower rank, or else the second,
     is dropped instead, and reading it fails at run time. A Python number and an array become the options of a
     choice, unless a loop asks for the `mismatch`, since it does better to peel its first pass.
+
+    The use of a number whose type depends on the path `keeps_apart` the arrays that it gives, as options of a choice.
+    Later joins leave them so, except for a loop that can still be peeled.
     """
 
-    def __init__(self, sides: tuple[str, str], *, lenient: bool = False, mismatch: bool = False) -> None:
+    def __init__(
+        self, sides: tuple[str, str], *, lenient: bool = False, mismatch: bool = False, keeps_apart: bool = False
+    ) -> None:
         self._sides, self._lenient, self._mismatch = sides, lenient, mismatch or lenient
+        self._keeps_apart, self.may_peel = keeps_apart, False
         self.max_texts = MAX_OPTIONS // 2  # more strings than this are carried as an object, not by number
         self.dims: dict[tuple[Extent, Extent], Dim] = {}  # lengths that are equal on both paths stay equal
 
@@ -41,16 +57,23 @@ class Join:
             return loosen(b if a is ABSENT else a)
         if isinstance(a, Exact) and isinstance(b, Exact) and a.holds(b):
             return a
-        options, others = _options(a), _options(b)
+        options, others = options_of(a), options_of(b)
         apart = not self._mismatch or (len(options) + len(others) > 2 and not self._lenient)
+        together = [] if self.may_peel else [set(map(_array_sort, side)) - {None} for side in (options, others)]
         for option in others:
-            self._add(options, option, label, apart)
+            sort, sorts = _array_sort(option), set(map(_array_sort, options)) - {None}
+            if sorts and sort not in sorts and any(side >= {sort, *sorts} for side in together):
+                options.append(option)
+            else:
+                self._add(options, option, label, apart)
         texts = [option for option in options if isinstance(option, Exact) and type(option.value) is str]
         if len(texts) > self.max_texts:
             options = [*(option for option in options if option not in texts), current().text_form()]
         if len(options) > MAX_OPTIONS:
             reason = f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays."
             return self._broken(reason).absorbing(options)
+        if len(options) > 1 and (found := number_options(Either(options))):  # in one order, however they met
+            options = [option for _, option in sorted(zip(found, options), key=lambda pair: str(pair[0].type))]
         return loosen(options[0] if len(options) == 1 else Either(options))
 
     def _add(self, options: list[Form], new: Form, label: str, apart: bool) -> None:
@@ -79,7 +102,7 @@ class Join:
         if isinstance(a, Broken) or isinstance(b, Broken):
             return next(each for each in (a, b) if isinstance(each, Broken)).absorbing([old, new])
         if isinstance(a, Tensor) and isinstance(b, Tensor):
-            return None if _is_sentinel_for(old, b) or _is_sentinel_for(new, a) else self._tensors(a, b, label)
+            return self._tensors(a, b, label)
         for handle, other in ((a, new), (b, old)):
             if isinstance(handle, Handle) and (
                 handle.holds(other) if isinstance(other, Exact) else other.signature(id) == handle.signature(id)
@@ -98,11 +121,13 @@ class Join:
     def _tensors(self, a: Tensor, b: Tensor, label: str) -> Form | None:
         x, y = a.type, b.type
         if not (x.is_array or y.is_array):
-            joint = numbers.joint_type(x, y)
-            return Tensor(joint) if joint else None
+            return Tensor(x) if x == y else None
         if (x.is_array, x.dtype, x.ndim) == (y.is_array, y.dtype, y.ndim):
             shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
             return Tensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
+        if self._keeps_apart:
+            current().keeps_complex_apart = True
+            return None
         is_real_and_complex = (x.dtype.kind == "c") != (y.dtype.kind == "c") and current().keeps_complex_apart
         if x.ndim == y.ndim and (x.ndim == 0 or is_real_and_complex):
             return None
@@ -122,15 +147,17 @@ def _structure(form: Form) -> Form | None:
     return form.inside if isinstance(form, Exact) else form
 
 
-def _options(form: Form) -> list[Form]:
-    structure = _structure(form)
-    return list(structure.options) if isinstance(structure, Either) else [form]
-
-
 def _is_same_tensor(a: Form | None, b: Form | None) -> bool:
     if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
         return False
     return (a.type.dtype, a.type.kind, a.type.ndim) == (b.type.dtype, b.type.kind, b.type.ndim)
+
+
+def _array_sort(form: Form) -> Hashable:
+    structure = _structure(form)
+    if isinstance(structure, Tensor) and structure.type.is_array:
+        return structure.type.dtype, structure.type.ndim
+    return None
 
 
 def _is_number_and_array(*forms: Form) -> bool:
@@ -144,12 +171,6 @@ def _rank(form: Form) -> int:
 
 def _is_lasting_object(form: Form) -> bool:
     return isinstance(form, Exact) and form.lasting and containers.is_mutable(form.value)
-
-
-def _is_sentinel_for(form: Form, other: Tensor) -> bool:
-    """Whether this is an infinity that stands for "no int yet", which must not turn the ints into floats."""
-    is_infinite = isinstance(form, Exact) and type(form.value) is float and math.isinf(form.value)
-    return is_infinite and other.type == TensorType(INT64, kind=Kind.PYTHON)
 
 
 def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
@@ -211,7 +232,12 @@ def _row_form(items: list[Form | None], sites: frozenset[Site], join: Join, *, n
     number: Form = ABSENT
     for form in (*(item.item for item in growing), *(part for item in fixed for part in item.parts)):
         number = join(number, _as_item(form), "a number in this list")
-    return RowForm(number, sites) if isinstance(number, Tensor) and not number.type.is_array else None
+    if not number_options(number):
+        return None
+    for item in growing:
+        if not isinstance(item, RowForm) and item_signature(item.item) != item_signature(number):
+            grow(item.sites, [number])  # so that its columns can become the row's arrays as they are
+    return RowForm(number, sites)
 
 
 def _as_item(form: Form) -> Form:

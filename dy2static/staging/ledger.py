@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dy2static.errors import Position
 from dy2static.ir.program import Value
 from dy2static.staging import containers
+from dy2static.staging.copies import Copies
 from dy2static.staging.plan import Site
 from dy2static.staging.sources import Source
 
@@ -48,6 +50,8 @@ class Ledger:
     decimal_settings: Any = None  # those of the call, once they are guarded
     data_loads: int = 0  # of anything but code, each time it is read
     is_rehearsing: bool = False
+    copies: Copies = field(default_factory=Copies)
+    loop_snapshots: list[tuple[Any, Position | None]] = field(default_factory=list)
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

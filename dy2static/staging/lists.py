@@ -7,19 +7,30 @@ import functools
 import operator
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive, Value
-from dy2static.ir.types import PYTHON_BOOL, ListType, Type
+from dy2static.ir.types import PYTHON_BOOL, DType, ListType, Type
 from dy2static.ops.standins import RunTimeList
-from dy2static.staging import containers, prelude
-from dy2static.staging.choices import Choice, Forwarding, resolve
-from dy2static.staging.forms import ABSENT, Compound, DimKey, Exact, Form, Tensor, object_operand
+from dy2static.staging import containers, prelude, promotion
+from dy2static.staging.choices import Choice, Forwarding
+from dy2static.staging.forms import (
+    ABSENT,
+    Compound,
+    DimKey,
+    Either,
+    Exact,
+    Form,
+    Tensor,
+    number_options,
+    object_operand,
+)
 from dy2static.staging.plan import Site, pool_site
+from dy2static.staging.registry import implements
 from dy2static.staging.session import current, run_prelude
 from dy2static.staging.unpacking import count_to_iterate, is_augmented
 
@@ -64,8 +75,7 @@ class Growing(Form):
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         columns = [next(data) for _ in self.types()]
-        is_flat = isinstance(self.item, Tensor) and self.item.writeable is not False
-        items = columns[0] if is_flat else [self.item.restore(iter(row), made) for row in zip(*columns)]
+        items = restored_items(self.item, columns, made)
         if self.cls is collections.deque:
             return collections.deque(items, self.limit)
         return items if self.cls is list else self.cls(items)
@@ -75,6 +85,16 @@ class Growing(Form):
 
     def holds(self, given: Exact) -> bool:
         return type(given.inside) is Growing and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
+
+
+def restored_items(item: Form, columns: list[Any], made: dict[int, Any]) -> list[Any]:
+    """The real items, at run time, from the data of their columns."""
+    if isinstance(item, Tensor) and item.writeable is not False:
+        return cast(list[Any], columns[0])
+    if isinstance(item, Either) and number_options(item) == item.options:
+        tags, *payloads = columns
+        return [payloads[tag][place] for place, tag in enumerate(tags)]
+    return [item.restore(iter(row), made) for row in zip(*columns)]
 
 
 def item_signature(item: Form) -> Hashable:
@@ -114,13 +134,13 @@ class GrowingList(RunTimeList):
             current().refuse(self._surrendered.reason, self._surrendered.fix)
         return self._values
 
-    def surrender(self, error: ConversionError) -> tuple[Value, Value]:
-        """The only column and its length, for the last time: any later use is refused with `error`."""
-        column, length = self.values[0], ops.to_value(self.length())
+    def surrender(self, error: ConversionError) -> tuple[list[Value], Value]:
+        """The columns and their length, for the last time: any later use is refused with `error`."""
+        columns, length = self.values, ops.to_value(self.length())
         if self.is_aliased or len(current().open_loops) > self._loop_depth or id(self) in current().ledger.twins:
             current().refuse(error.reason, error.fix)
         self._surrendered = error
-        return column, length
+        return columns, length
 
     @property
     def python_type(self) -> type:
@@ -133,7 +153,7 @@ class GrowingList(RunTimeList):
         return current().materialize(self)
 
     def length(self) -> Any:
-        return ops.wrap(current().builder.emit(primitives.list_length, self.values[0]))
+        return ops.wrap(current().builder.emit(primitives.list_length, self.values[-1]))  # not a tag, which may die
 
     def take_all(self, made: Any) -> None:
         for item in made:
@@ -143,15 +163,21 @@ class GrowingList(RunTimeList):
         """For a list that nothing else holds."""
         return GrowingTuple(replace(self.form, cls=tuple), self.values)
 
-    def columns(self) -> Any:
+    def columns(self, dtype: DType | None = None) -> Any:
+        """`dtype` is that of the array that they are for, if the path has settled it."""
         item = self.form.item
         if not isinstance(item, Growing) and getattr(item, "cls", None) in (list, tuple):  # they lie in a pool
-            return run_prelude(prelude.mapped, prelude.to_list, self).columns()
-        return None if item is ABSENT else self._columns_of(item, iter(self.values))
+            return run_prelude(prelude.mapped, prelude.to_list, self).columns(dtype)
+        if dtype is None and any(isinstance(part, Either) and number_options(part) for part in item.walk()):
+            dtype = promotion.array_dtype(self)
+        return None if item is ABSENT else self._columns_of(item, iter(self.values), dtype)
 
-    def _columns_of(self, form: Form, values: Iterator[Value]) -> Any:
+    def _columns_of(self, form: Form, values: Iterator[Value], dtype: DType | None) -> Any:
         if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
-            return tuple(self._columns_of(part, values) for part in form.parts)
+            return tuple(self._columns_of(part, values, dtype) for part in form.parts)
+        number = form.item if isinstance(form, Growing) else form
+        if dtype is not None and isinstance(number, Either) and number_options(number):
+            return promotion.promoted_column(number, [next(values) for _ in form.types()], dtype)
         if not isinstance(form, (Tensor, Growing)):
             self.refuse_use("making an array of items like these")
         return next(values)
@@ -173,7 +199,15 @@ class GrowingList(RunTimeList):
         session = current()
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
         item = self.form.item.rebuild(iter(values))
-        session.ledger.outer_sites.update(dict.fromkeys(map(id, _freeze_containers(item)), self.form.sites))
+        for obj in _copied_parts(item):
+            session.ledger.freeze(obj)
+            session.ledger.outer_sites[id(obj)] = self.form.sites
+        return item
+
+    def in_turn(self, index: Any) -> Any:
+        """The same, for what reads no item twice."""
+        item = self.at(index)
+        current().ledger.copies.take_once(_copied_parts(item))
         return item
 
     def put(self, index: Any, item: Any) -> None:
@@ -201,7 +235,7 @@ class GrowingList(RunTimeList):
         empty = "pop from empty list" if self.form.cls is list else "pop from an empty deque"
         ops.require(self.length() > 0, IndexError, empty)
         index = self._checked(index, "pop index out of range")
-        item = self.at(index)
+        item = self.in_turn(index)
         self._delete(index)
         return item
 
@@ -219,7 +253,7 @@ class GrowingList(RunTimeList):
             raise TypeError("sequence index must be integer, not 'slice'")
         if type(index) is slice:
             return self.like(run_prelude(prelude.sliced, self, index))
-        return resolve(index, lambda i: self.at(self._checked(i, f"{self.form.cls.__name__} index out of range")))
+        return self.at(self._checked(index, f"{self.form.cls.__name__} index out of range"))
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if type(index) is slice and self.form.cls is list:
@@ -238,7 +272,7 @@ class GrowingList(RunTimeList):
 
     def __iter__(self) -> Iterator[Any]:
         indices = range(count_to_iterate(self.length()))
-        return iter([self.at(index) for index in indices])
+        return iter([self.in_turn(index) for index in indices])
 
     def __add__(self, other: Any) -> Any:
         return self.like(run_prelude(prelude.joined, self, other)) if self._is_same_kind(other) else NotImplemented
@@ -297,7 +331,7 @@ class GrowingList(RunTimeList):
         return run_prelude(prelude.lists_ordered, self, other, holds) if self._is_same_kind(other) else NotImplemented
 
     def _checked(self, index: Any, message: str) -> Any:
-        index, length = resolve(index, ops.as_index), self.length()
+        index, length = ops.as_index(index), self.length()
         index = ops.select(index < 0, index + length, index)
         ops.require((index >= 0) & (index < length), IndexError, message)
         return index
@@ -305,7 +339,15 @@ class GrowingList(RunTimeList):
     def carriers(self, item: Any) -> Sequence[Value]:
         """What each column is to hold of an item."""
         values = self.form.item.flatten(current().fit_item(self.form, item))
-        _freeze_containers(item)
+        session = current()
+        ledger, loops = session.ledger, session.ledger.loop_snapshots
+        is_nested = len(loops) > self._loop_depth + 1 or self.is_aliased  # a loop over a list may then run again
+        for obj in _copied_parts(item):
+            source = ledger.outer_sites.get(id(obj), frozenset())
+            repeats = bool(loops and loops[-1][0].holds(obj)) or bool(source and is_nested)
+            is_copy = id(obj) in ledger.frozen
+            ledger.copies.store(obj, self.form.sites, source, session.site(), is_copy=is_copy, repeats=repeats)
+            ledger.freeze(obj)
         return values or [constant(False)]
 
     def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
@@ -350,16 +392,20 @@ class GrowingTuple(GrowingList):
         return hash(tuple(self))
 
 
-def _freeze_containers(item: Any) -> list[Any]:
+def _copied_parts(item: Any) -> Iterator[Any]:
     """A growing list holds the parts of a container, not the container, so a later change to it would be lost."""
-    found = []
     for obj in containers.reachable(item):
         if isinstance(obj, Choice):
-            found += _freeze_containers(tuple(obj.all_options()))
+            yield from _copied_parts(tuple(obj.all_options()))
         elif containers.parts(obj) is not None and containers.is_mutable(obj):
-            current().ledger.freeze(obj)
-            found.append(obj)
-    return found
+            yield obj
+
+
+@implements(prelude.in_turn)
+def _in_turn(items: Any, place: Any) -> Any:
+    if isinstance(items, GrowingList):
+        return items.in_turn(ops.as_index(place))
+    return current().call(operator.getitem)(items, place)
 
 
 class OnlyAppended(Forwarding):

@@ -1,49 +1,77 @@
-"""The type that a Python number takes where paths join, and the checked conversion to it."""
+"""Numbers whose type depends on the path taken, such as `total` after `total = 0; for v in x: total += v`.
+
+Such a number is a choice with an option for each type. Each option that is not a constant has a payload, and
+every payload holds the chosen number, cast to its own dtype:
+
+    Path          tag   float64 payload
+    no iteration   0    0.0
+    some           1    the sum
+
+So a use that converts the number anyway, as `total + v` does, reads one payload and no tag. `if_conversion` finds
+those uses, and dead-code removal then drops the tags and payloads that nothing reads.
+"""
 
 from __future__ import annotations
 
-import numpy as np
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
 
 from dy2static import ops
-from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
-from dy2static.ir.types import INT64, PYTHON_CLASSES, Kind, TensorType
+from dy2static.ir.types import DType, Kind, TensorType, type_of
+from dy2static.ops.symbols import INT64_MAX, INT64_MIN
 from dy2static.staging.session import current
 
-
-def joint_type(a: TensorType, b: TensorType) -> TensorType | None:
-    """One type for two scalars, or None if a NumPy scalar would have to change its dtype."""
-    numpy_dtypes = {scalar.dtype for scalar in (a, b) if scalar.kind is Kind.SCALAR}
-    if not numpy_dtypes:
-        return TensorType(np.promote_types(a.dtype, b.dtype), kind=Kind.PYTHON)
-    weak = [PYTHON_CLASSES[scalar.dtype]() for scalar in (a, b) if scalar.kind is Kind.PYTHON]
-    dtype = np.result_type(*numpy_dtypes, *weak)
-    return TensorType(dtype) if numpy_dtypes == {dtype} else None
+_TOWER = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 
 
-def widen(value: Value, joint: TensorType) -> Value:
-    """A Python number in the joint type, after a check that it is still the same number."""
-    if value.dtype == joint.dtype:
-        return value
-    widened = current().builder.emit(primitives.cast, value, dtype=joint.dtype, kind=joint.kind)
-    before, after = ops.wrap(value), ops.wrap(widened)
-    if value.dtype == INT64:
-        if joint.dtype.kind in "iu":
-            low, high = int(np.iinfo(joint.dtype).min), min(int(np.iinfo(joint.dtype).max), 2**63 - 1)
-        else:
-            high = 2 ** (np.finfo(joint.dtype).nmant + 1)
-            low = -high
-        fits = (before >= low) & (before <= high)
-    elif value.dtype.kind in "fc" and np.finfo(joint.dtype).bits < 64:
-        fits = np.isfinite(before) == np.isfinite(after)
-    else:
-        return widened
-    ops.require(
-        fits,
-        ConversionError,
-        f"The Python number {{}} does not fit {joint}, the type that the same variable has on another path.",
-        before,
-        fix="give it the same type on every path, with `int(...)`, `float(...)` or `.astype(...)`.",
-    )
-    return widened
+@dataclass(frozen=True)
+class Chosen:
+    """The number that a choice holds on one side of a test of its tag, and all of that choice's payloads."""
+
+    number: Value
+    payloads: Mapping[DType, Value]
+
+
+def number_type(value: Any) -> TensorType | None:
+    """The type of a Python number or NumPy scalar that an IR value can hold. None for anything else."""
+    found = value.value.type if type(value) is ops.Symbol else type_of(value)
+    if not isinstance(found, TensorType) or found.is_array:
+        return None
+    return None if type(value) is int and not INT64_MIN <= value <= INT64_MAX else found
+
+
+def fills(number: DType, payload: DType) -> bool:
+    """Whether a payload holds a number of this dtype. One of a lower kind holds zero instead."""
+    return _TOWER[number.kind] <= _TOWER[payload.kind]
+
+
+def holds_exactly(payload: DType, number: Any) -> bool:
+    value = ops.to_value(number)
+    return fills(value.dtype, payload) and bool(as_type(value, TensorType(payload)).data.item() == number)  # type: ignore[attr-defined]
+
+
+def breadth(dtype: DType) -> tuple[int, int]:
+    """A key that orders dtypes from the narrowest to the widest."""
+    return _TOWER[dtype.kind], dtype.itemsize
+
+
+def widest(types: Iterable[TensorType]) -> TensorType:
+    return max(types, key=lambda each: (breadth(each.dtype), each.kind is Kind.SCALAR))
+
+
+def payloads(options: Iterable[Any]) -> dict[DType, Value]:
+    """One payload for each dtype among the options of a choice."""
+    found: dict[DType, Value] = {}
+    for option in options:
+        if type(option) is ops.Symbol and number_type(option):
+            found.setdefault(option.value.dtype, option.value)
+    return found
+
+
+def as_type(number: Value, wanted: TensorType) -> Value:
+    if number.type == wanted:
+        return number
+    return current().builder.emit(primitives.cast, number, dtype=wanted.dtype, kind=wanted.kind)

@@ -14,7 +14,7 @@ from typing import Any
 from dy2static import ops
 from dy2static.ir import primitives
 from dy2static.ir.program import Primitive, Value
-from dy2static.ir.types import PYTHON_INT, Type
+from dy2static.ir.types import PYTHON_INT, DType, Type
 from dy2static.ops.boxes import Box
 from dy2static.staging import containers, prelude, tables
 from dy2static.staging.containers import Layout
@@ -123,8 +123,8 @@ class PooledList(GrowingList):
     def length(self) -> Any:
         return self._spans.at(self.number)[1]
 
-    def columns(self) -> Any:
-        return run_prelude(prelude.to_list, self).columns() if self.form.item is not ABSENT else None
+    def columns(self, dtype: DType | None = None) -> Any:
+        return run_prelude(prelude.to_list, self).columns(dtype) if self.form.item is not ABSENT else None
 
     def as_tuple(self) -> Any:
         return PooledTuple(replace(self.reference, cls=tuple), self.number)
@@ -175,7 +175,7 @@ class _Carriers:
         self._values = values
 
     def count(self) -> Any:
-        return ops.wrap(current().builder.emit(primitives.list_length, self._values[0]))
+        return ops.wrap(current().builder.emit(primitives.list_length, self._values[-1]))
 
     def get(self, place: Any) -> _Carriers:
         emit = current().builder.emit

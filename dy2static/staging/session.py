@@ -117,7 +117,9 @@ class Session(abc.ABC):
         """What to call in place of `function`."""
 
     @abc.abstractmethod
-    def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
+    def split(
+        self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any], chosen: Sequence[Any] = ()
+    ) -> Any:
         """Stage a test of which option a choice holds, and give the result."""
 
     @abc.abstractmethod

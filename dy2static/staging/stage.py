@@ -34,7 +34,7 @@ from dy2static.staging import (
     records,
     rows,
 )
-from dy2static.staging.branches import SIDES, branch
+from dy2static.staging.branches import split
 from dy2static.staging.calls import MAX_FRAMES, convert_call
 from dy2static.staging.exporting import Restorer
 from dy2static.staging.forms import Handle, Tensor
@@ -89,6 +89,7 @@ class _Stager(Session):
     python_flow_operators = PythonFlowOperators()
 
     call = staticmethod(convert_call)
+    split = staticmethod(split)
     concrete = staticmethod(demand.concrete)
     count_to_iterate = staticmethod(count_to_iterate)
     find_in_classes = staticmethod(places.find)
@@ -105,9 +106,6 @@ class _Stager(Session):
         super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
         self.takes_device_arrays = request.takes_device_arrays
         self.builder.contiguity = memory_order.is_contiguous
-
-    def split(self, test: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        return branch(test, if_true, if_false, join=joins.Join(SIDES, lenient=True))
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
@@ -195,7 +193,7 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
                     raise _RaisesAtOnce(error.with_traceback(traceback_through(session.locate()))) from None
             raise
         check_unseen_changes()
-        return exporting.export(None if result is NO_VALUE else result)
+        return exporting.export(None if result is NO_VALUE else result, is_result=True)
 
     reached_end, exported = run_path(run)
     restorer, session.program.body.yields = exported if reached_end else exporting.export(None)

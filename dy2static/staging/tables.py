@@ -16,10 +16,11 @@ from dy2static import ops
 from dy2static.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import INT64, PYTHON_INT, ListType, Type
+from dy2static.ops.integers import all_of
 from dy2static.ops.standins import StandIn
 from dy2static.staging import containers, prelude
-from dy2static.staging.choices import resolve, resolve_nested
-from dy2static.staging.forms import ABSENT, Compound, Exact, Tensor
+from dy2static.staging.choices import Choice, resolve
+from dy2static.staging.forms import ABSENT, Exact, Tensor
 from dy2static.staging.lists import Growing, GrowingList, GrowingTuple
 from dy2static.staging.plan import pool_site
 from dy2static.staging.prelude import tables as spelled_out
@@ -95,7 +96,7 @@ class TableView(StandIn):
         return self._table._entries.length()
 
     def at(self, index: Any) -> Any:
-        entry = self._table._entries.at(index)
+        entry = self._table._entries.in_turn(index)
         if not self._table._has_item_type:  # so it stays empty
             ops.require(False, IndexError, "the table is empty")
         return entry[_PARTS[self._name]]
@@ -147,13 +148,12 @@ class Table(TableView):
         if self.form.cls is set:
             current().refuse(
                 "The order of a set whose members depend on the data is not known to compiled code.",
-                "loop over `sorted(...)` of it, or use a dict, which keeps its order.",
+                "if the order does not matter, loop over `sorted(...)` of it, or use a dict, which keeps its order.",
             )
         return super().at(index)
 
     def take_all(self, made: Any) -> None:
         for key, value in entries_of(made):
-            self.check_value(key, value)
             run_prelude(spelled_out.append, self, key, value)
 
     def copy(self) -> Any:
@@ -163,21 +163,6 @@ class Table(TableView):
     def keys(self) -> NoReturn:
         self.refuse_use("unpacking it with `**`")
 
-    def check_value(self, key: Any, value: Any) -> None:
-        """Under names of its own, a dict is a record, in which a count must not turn into a float."""
-        column = self.form.item.parts[1] if isinstance(self.form.item, Compound) else None
-        is_number = isinstance(value, (ops.Symbol, np.number, *containers.NUMBERS))
-        if (
-            type(key) is str
-            and is_number
-            and isinstance(column, Tensor)
-            and ops.to_value(value).dtype != column.type.dtype
-        ):
-            current().refuse(
-                "The keys of this dict would depend on the data, and its values have different types.",
-                "give it all of its entries beforehand, with None for those that may stay unset.",
-            )
-
     def __getitem__(self, key: Any) -> Any:
         self._check_is_dict("is not subscriptable")
         return run_prelude(spelled_out.load, self, key)
@@ -185,7 +170,6 @@ class Table(TableView):
     def __setitem__(self, key: Any, value: Any) -> None:
         self._check_is_dict("does not support item assignment")
         run_prelude(spelled_out.store, self, key, value)
-        self.check_value(key, value)
 
     def __delitem__(self, key: Any) -> None:
         self._check_is_dict("doesn't support item deletion")
@@ -227,25 +211,29 @@ class Table(TableView):
     def _scramble(self, key: Any) -> Any:
         """A Python int that is the same for equal keys."""
         with np.errstate(all="ignore"):
-            return resolve_nested(key, lambda definite: current().call(int)(_mixed(definite, _MULTIPLIER) >> 32))
+            return current().call(int)(_mixed_in(_MULTIPLIER, key) >> 32)
 
     def _same_key(self, stored: Any, key: Any) -> Any:
-        def same(pair: tuple[Any, Any]) -> Any:
-            a, b = pair
+        def same(a: Any, b: Any) -> Any:
+            pair = (a, b)
+            if type(a) is type(b) is tuple:  # part by part, since each may be a choice
+                return len(a) == len(b) and all_of(current().call(bool)(self._same_key(*each)) for each in zip(a, b))
             if isinstance(a, GrowingList) or isinstance(b, GrowingList):
                 are_tuples = all(isinstance(each, (tuple, GrowingTuple)) for each in pair)
                 return are_tuples and run_prelude(spelled_out.same_parts, self, *(pair if type(a) is tuple else (b, a)))
-            return _outline(a) == _outline(b) and current().call(prelude.same)(a, b)
+            return _outline(a) == _outline(b) and current().call(prelude.same)(*map(_widened, pair))
 
-        return resolve_nested((stored, key), same)
+        return resolve(stored, lambda a: resolve(key, functools.partial(same, a)))
 
     def _check_findable(self, key: Any) -> None:
         reason = "A NaN is used as a key, which Python would find again only by its identity."
         for part in containers.reachable(key):
             if isinstance(part, GrowingTuple):
                 run_prelude(prelude.call_on_each, self._check_findable, part)
+            if isinstance(part, Choice):
+                part.apply(self._check_findable)
             if isinstance(part, ops.Symbol) and part.value.dtype.kind == "f":
-                ops.require(part == part, ConversionError, reason, fix="leave out NaNs first.")
+                ops.require(part == part, ConversionError, reason, fix="count NaNs apart from the other keys.")
 
 
 def _define_operator(name: str, function: Callable[..., Any]) -> None:
@@ -264,6 +252,12 @@ def _define_operator(name: str, function: Callable[..., Any]) -> None:
 
 for _name, _method in zip(("or", "and", "sub", "xor"), SET_ALGEBRA):
     _define_operator(_name, getattr(spelled_out, _method))
+
+
+def _widened(key: Any) -> Any:
+    """`np.float32(0.1) == 0.1`, but their hashes differ."""
+    cls = key.python_type if isinstance(key, StandIn) else type(key)
+    return current().call(float)(key) if issubclass(cls, (np.float16, np.float32)) else key
 
 
 def _outline(key: Any) -> Any:
@@ -292,7 +286,7 @@ def _mixed(key: Any, state: Any) -> Any:
 
 
 def _mixed_in(state: Any, part: Any) -> Any:
-    return resolve_nested(part, lambda definite: _mixed(definite, state))
+    return resolve(part, lambda definite: _mixed(definite, state))
 
 
 def _bits(number: Any, cls: type) -> Any:

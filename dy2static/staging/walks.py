@@ -268,7 +268,7 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
     if isinstance(sequence, SymbolicRange):
         return lambda: sequence.count, sequence.at
     if isinstance(sequence, GrowingList):
-        return sequence.length, sequence.at
+        return sequence.length, sequence.in_turn
     if isinstance(sequence, Text):
         count = sequence.length()
         return lambda: count, sequence.__getitem__

@@ -13,12 +13,12 @@ from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
+from dy2static.export.onnx.promotion import with_one_dtype_each
 from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.ties import settle_unseen_ties
 from dy2static.export.snapshot import Snapshot
 from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
-from dy2static.ir import primitives
-from dy2static.ir.builder import Builder, constant
+from dy2static.ir.builder import constant
 from dy2static.ir.functional import Functional, functionalize
 from dy2static.ir.passes import optimize
 from dy2static.ir.program import Program, Value
@@ -28,6 +28,7 @@ OPSET, IR_VERSION = 18, 8
 
 
 def build_model(snapshot: Snapshot) -> onnx.ModelProto:
+    snapshot = with_one_dtype_each(snapshot)
     functional = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False))
     program = functional.program
     settle_unseen_ties(program)
@@ -130,20 +131,9 @@ def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> It
             raise Inexpressible(f"a {result.kind} whose keys depend on the data", "return its contents as lists.")
         yield from _leaves(result.item, program, path)
     elif isinstance(result, OneOf):
-        yield name, _chosen(result, program)
+        fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
+        raise Inexpressible("a result whose structure or type depends on the data", fix)
     elif isinstance(result, Fixed) and result.value is not None:
         if type(result.value) is int and not -(2**63) <= result.value < 2**63:
             raise Inexpressible("an integer that does not fit in 64 bits", "return it as a float.")
         yield name, constant(result.value)
-
-
-def _chosen(result: OneOf, program: Program) -> Value:
-    """To ONNX, a number and an array with no axes are the same."""
-    options = [program.outputs[each.index] for each in result.options if isinstance(each, Slot)]
-    kinds = {(x.dtype, x.tensor.ndim) if _is_tensor(x) else None for x in options}
-    if len(options) < len(result.options) or None in kinds or kinds != {(options[0].dtype, 0)}:
-        fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
-        raise Inexpressible("a result whose structure or type depends on the data", fix)
-    builder = Builder(program)
-    numbers = [builder.emit(primitives.item, x) if x.tensor.is_array else x for x in options]
-    return builder.emit(primitives.item, builder.emit(primitives.pack, *numbers), program.outputs[result.tag.index])

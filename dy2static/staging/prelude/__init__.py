@@ -92,6 +92,11 @@ def same(item: Any, wanted: Any) -> Any:
     return item == wanted
 
 
+def in_turn(items: Any, place: Any) -> Any:
+    """Tells staging that no item is read twice, so that copying them makes no duplicates."""
+    return items[place]
+
+
 def contains(items: Any, wanted: Any) -> Any:
     if isinstance(items, (set, frozenset, dict)):
         exact = _as_key(wanted)
@@ -127,7 +132,7 @@ def member(members: Any, wanted: Any, class_name: str) -> Any:
 def extend(items: Any, more: Any) -> None:
     if isinstance(more, (list, collections.deque)):
         for place in range(len(more)):  # it may be `items` itself
-            items.append(more[place])
+            items.append(in_turn(more, place))
     else:
         for item in more:
             items.append(item)
@@ -141,7 +146,7 @@ def clear(items: Any) -> None:
 def reverse(items: Any) -> None:
     last = len(items) - 1
     for low in range(len(items) // 2):
-        items[low], items[last - low] = items[last - low], items[low]
+        items[low], items[last - low] = in_turn(items, last - low), in_turn(items, low)
 
 
 def index(items: Any, wanted: Any) -> Any:
@@ -167,11 +172,11 @@ def sort(items: Any, key: Any, descending: Any) -> None:
 
 
 def reordered(items: Any, order: Any) -> Any:
-    return [items[place] for place in order]
+    return [in_turn(items, place) for place in order]
 
 
 def sliced(items: Any, part: Any) -> Any:
-    return [items[place] for place in range(len(items))[part]]
+    return [in_turn(items, place) for place in range(len(items))[part]]
 
 
 def replace_slice(items: Any, part: Any, new: Any) -> None:
@@ -234,7 +239,7 @@ def repeat_in_place(items: Any, times: Any) -> Any:
 
 
 def lists_equal(left: Any, right: Any) -> Any:
-    return len(left) == len(right) and all_true(item == right[place] for place, item in enumerate(left))
+    return len(left) == len(right) and all_true(same(item, right[place]) for place, item in enumerate(left))
 
 
 def mapped(function: Any, items: Any) -> Any:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import collections
 from typing import Any
 
-from dy2static.staging.prelude import NOTHING
+from dy2static.staging.prelude import NOTHING, same
 
 FEWEST_SLOTS = 8
 
@@ -199,5 +199,5 @@ def equal(left: Any, right: Any) -> Any:
     if len(left) != len(right):
         return False
     if isinstance(left, dict):
-        return all(key in left and left[key] == value for key, value in right.items())
+        return all(key in left and same(left[key], value) for key, value in right.items())
     return issuperset(left, right)

@@ -1,0 +1,194 @@
+"""The array that NumPy makes of a sequence whose numbers have types that depend on the path taken.
+
+`np.array([max(0, v) for v in x])` is int64 if no `v` is positive, and float64 otherwise. A call is staged once for
+each dtype that can come out, rather than once for each combination of the numbers' types.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.program import Block, Value
+from dy2static.ir.types import PYTHON_INT, DType, TensorType
+from dy2static.ops.casting import as_dtype, cast, store_as
+from dy2static.ops.hosting import leaves, map_leaves
+from dy2static.ops.integers import all_of, any_of
+from dy2static.ops.standins import RunTimeList
+from dy2static.ops.ufuncs import choose
+from dy2static.staging import numbers, prelude
+from dy2static.staging.choices import Choice, is_number, resolve, resolve_nested
+from dy2static.staging.forms import Either, Form, Tensor, number_options
+from dy2static.staging.session import current, run_prelude
+
+FEW_CHOICES = 2  # this many in one sequence are still resolved one by one
+
+
+def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """`staged(*args, **kwargs)`, for a library's function, which takes a sequence of numbers for an array."""
+    if function in (np.array, np.asarray) and (dtype := kwargs.get("dtype", (*args, None, None)[1])) is not None:
+        args = (*(stored_as(dtype, nest) for nest in args[:1]), *args[1:])
+    # These give back, or reorder, the numbers themselves.
+    keeps_items = getattr(function, "__name__", "") == "shuffle" or getattr(function, "__module__", "") == "math"
+    for key, operand in () if keeps_items else (*enumerate(args), *kwargs.items()):
+        if _is_mixed(operand):
+
+            def call_with(promoted: Any, key: Any = key) -> Any:
+                if isinstance(key, str):
+                    return call(function, staged, *args, **{**kwargs, key: promoted})
+                return call(function, staged, *args[:key], promoted, *args[key + 1 :], **kwargs)
+
+            return _promoted(operand, call_with)
+    return staged(*args, **kwargs)
+
+
+def stored_as(dtype: Any, nest: Any) -> Any:
+    """Tuples or lists with each choice of numbers as an array of this dtype would hold it."""
+
+    def stored(leaf: Any) -> Any:
+        is_mixed = isinstance(leaf, Choice) and is_number(leaf)
+        return leaf.apply(lambda number: cast(store_as(number, as_dtype(dtype)), as_dtype(dtype))) if is_mixed else leaf
+
+    has_choice = type(nest) in (tuple, list) and any(isinstance(leaf, Choice) for leaf in leaves(nest))
+    return map_leaves(stored, nest) if has_choice and not isinstance(dtype, Choice) else nest
+
+
+def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:
+    """`write(values)`, which stores them in the array."""
+    if isinstance(values, RunTimeList) and _is_mixed(values):
+        return _promoted(values, write)
+    return resolve_nested(stored_as(array.value.dtype, values) if isinstance(array, ops.Symbol) else values, write)
+
+
+def _is_mixed(operand: Any) -> bool:
+    if isinstance(operand, RunTimeList):
+        return not isinstance(operand, _Promoted) and len(_joint_dtypes(operand)) > 1 and not current().plan.real_only
+    parts = list(leaves(operand)) if type(operand) in (tuple, list) else []
+    return sum(isinstance(part, Choice) for part in parts) > FEW_CHOICES and all(map(is_number, parts))
+
+
+def _promoted(sequence: Any, function: Callable[[Any], Any]) -> Any:
+    """`function` of the sequence with all of its numbers in the dtype of its array."""
+
+    def staged_for(dtype: DType) -> Any:
+        if isinstance(sequence, RunTimeList):
+            return function(_Promoted(sequence, dtype))
+        return function(map_leaves(lambda number: _as_scalar(number, dtype), sequence))
+
+    def among(dtypes: list[DType]) -> Any:
+        *narrower, widest = dtypes
+        if not narrower:
+            return staged_for(widest)
+        test = _needs_more_than(narrower, sequence)
+        return current().split(test, lambda: staged_for(widest), lambda: among(narrower), (None, None))
+
+    return among(_joint_dtypes(sequence))
+
+
+def _as_scalar(number: Any, dtype: DType) -> Any:
+    return ops.wrap(number.as_type(TensorType(dtype))) if isinstance(number, Choice) else cast(number, dtype)
+
+
+class _Promoted(RunTimeList):
+    """A list, on a path where its array is known to have this dtype."""
+
+    __slots__ = ("_dtype", "_items")
+
+    def __init__(self, items: Any, dtype: DType) -> None:
+        self._items, self._dtype = items, dtype
+
+    @property
+    def python_type(self) -> type:
+        real: type = self._items.python_type
+        return real
+
+    def as_operand(self) -> Value:
+        return current().materialize(self._items)
+
+    def length(self) -> Any:
+        return self._items.length()
+
+    def columns(self) -> Any:
+        return self._items.columns(self._dtype)
+
+
+def _alternatives(sequence: Any) -> Iterator[list[DType]]:
+    """The dtypes that each number, or each column of a growing list, may have."""
+    if not isinstance(sequence, RunTimeList):
+        for leaf in leaves(sequence):
+            options = leaf.options().values() if isinstance(leaf, Choice) else [leaf]
+            yield [ops.to_value(option).dtype for option in options]
+        return
+    pending: list[Form] = [sequence.form.item]  # type: ignore[attr-defined]
+    while pending:
+        form = pending.pop()
+        if tensors := number_options(form) or ([form] if isinstance(form, Tensor) else []):
+            yield [tensor.type.dtype for tensor in tensors]
+        elif not isinstance(form, Either):
+            pending += form.inner()
+
+
+def _joint_dtypes(sequence: Any) -> list[DType]:
+    """Those that its array can have, narrowest first."""
+    joint: set[DType] = set()
+    for dtypes in _alternatives(sequence):
+        own = set(dtypes)
+        for _ in dtypes if isinstance(sequence, RunTimeList) else ():  # a column can hold several of them at once
+            own = _promotions(own, own)
+        joint = _promotions(joint, own) if joint else own
+    return sorted(joint, key=numbers.breadth)
+
+
+def _promotions(some: Iterable[DType], others: Iterable[DType]) -> set[DType]:
+    return {np.promote_types(a, b) for a in some for b in others}
+
+
+def _needs_more_than(dtypes: list[DType], sequence: Any) -> Any:
+    """Whether none of these is the dtype of its array. An empty list counts as the widest, which is mostly float64."""
+    has_items = sequence.length() > 0 if isinstance(sequence, RunTimeList) else True
+    return ops.logical_not(all_of([has_items, any_of(_all_fit(dtype, True, sequence) for dtype in dtypes)]))
+
+
+def _all_fit(dtype: DType, so_far: Any, part: Any) -> Any:
+    if isinstance(part, RunTimeList):
+        return run_prelude(prelude.fold, functools.partial(_all_fit, dtype), part, so_far)
+    if isinstance(part, (tuple, list)):
+        return functools.reduce(functools.partial(_all_fit, dtype), part, so_far)
+    return all_of([so_far, resolve(part, lambda each: np.promote_types(ops.to_value(each).dtype, dtype) == dtype)])
+
+
+def array_dtype(items: RunTimeList) -> DType:
+    """The widest dtype that the array of a list can have, after a check that it has it."""
+    *narrower, widest = _joint_dtypes(items)
+    ops.require(
+        not narrower or _needs_more_than(narrower, items),
+        ConversionError,
+        f"This list holds no {widest} this time, so NumPy makes of it an array of another dtype than compiled.",
+        fix="give its numbers one type, as in `0.0` beside floats.",
+    )
+    return widest
+
+
+def promoted_column(number: Either, columns: list[Value], dtype: DType) -> Value:
+    """One column in this dtype, from the tags and payloads of a list's numbers, or of its rows of numbers."""
+    session, (tags, *payloads) = current(), columns
+    dtypes = [option.type.dtype for option in number_options(number)]
+    if dtype in dtypes:
+        return payloads[dtypes.index(dtype)]
+    emit, body = session.builder.emit, Block([index := Value(PYTHON_INT)], yields=[constant(True)])
+    promoted = emit(primitives.list_new, item=payloads[0].type.item.with_dtype(dtype))  # type: ignore[union-attr]
+    with session.inside(body):
+        tag, item, *others = (ops.wrap(emit(primitives.list_get, column, index)) for column in columns)
+        item = cast(item, dtype)
+        for place, other in enumerate(others, 1):
+            item = choose(tag == place, cast(other, dtype), item)
+        session.builder.emit_all(primitives.list_insert, promoted, item.value, index)
+    session.builder.append(primitives.for_, [emit(primitives.list_length, tags)], [], [body])
+    return promoted
