@@ -1,31 +1,17 @@
-"""Every conformance case, in this process.
-
-Each runs on one back end, and a third of them on the native one. `DY2STATIC_TEST_EVERY_BACKEND=1` runs each on both.
-"""
-
-import os
-import zlib
+"""Every conformance case on both back ends. A `static_*` case has to compile, and a `safe_*` one to be refused."""
 
 import pytest
 
 import dy2static
 from tests.conformance import run
 
-
-def backends_of(name):
-    if os.environ.get("DY2STATIC_TEST_EVERY_BACKEND"):
-        return ["numpy", "native"]
-    return ["numpy" if zlib.crc32(name.encode()) % 3 else "native"]
-
-
 CASES = [
-    pytest.param(path, name, backend, id=f"{backend}-{path.stem}-{name}")
+    pytest.param(path, name, id=f"{path.stem}-{name}")
     for path, name in run.cases([run.Path(run.__file__).parent / "cases"])
-    for backend in backends_of(name)
 ]
 
 
-@pytest.mark.parametrize(("path", "name", "backend"), CASES)
+@pytest.mark.parametrize(("path", "name"), CASES)
 def test_compiled_code_does_what_python_does(path, name, backend):
     compile_, _ = run.compiler("dy2static", backend)
     compiled = []
@@ -42,5 +28,6 @@ def test_compiled_code_does_what_python_does(path, name, backend):
         assert refusal.position is not None and refusal.fix
         return
     assert run.difference(want, got) is None
+    assert name.startswith("static_"), "it compiles now: name it so, and it will be required to"
     is_method = any("self" in fn.function_spec.args_name for fn in compiled)  # its caches go with its instances
     assert is_method or any(fn.cache_info().misses for fn in compiled), "nothing was staged"

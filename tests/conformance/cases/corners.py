@@ -369,7 +369,7 @@ def static_memo_keyed_by_data(jit):
     return each(f)
 
 
-def safe_attribute_of_a_function_counts_calls(jit):
+def static_attribute_of_a_function_counts_calls(jit):
     def helper(x):
         helper.calls += 1
         return x * 2

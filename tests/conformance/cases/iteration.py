@@ -284,7 +284,7 @@ def safe_iterator_used_after_a_break(jit):
     return each(f)
 
 
-def safe_generator_with_effects_left_early(jit):
+def static_generator_with_effects_left_early(jit):
     @jit
     def f(x):
         drawn = []
@@ -313,7 +313,7 @@ def static_set_filled_by_data(jit):
     return each(f)
 
 
-def safe_row_appended_to_after_it_is_stored(jit):
+def static_row_appended_to_after_it_is_stored(jit):
     @jit
     def f(x):
         rows = []
@@ -377,7 +377,7 @@ def static_rows_are_built_and_changed(jit):
     return [f(np.int64(n)) for n in (6, 1, 0)]
 
 
-def safe_one_row_repeated(jit):
+def static_one_row_repeated(jit):
     @jit
     def f(n):
         table = [[0] * 12] * n

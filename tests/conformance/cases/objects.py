@@ -435,7 +435,7 @@ def safe_write_through_a_reshape_of_another_order(jit):
     return f(grid), f(np.asfortranarray(grid))
 
 
-def safe_dict_replaced_then_changed_through_an_alias(jit):
+def static_dict_replaced_then_changed_through_an_alias(jit):
     @jit
     def f(x):
         first = {"v": x}
@@ -482,7 +482,7 @@ def safe_closure_made_in_a_branch(jit):
     return each(f)
 
 
-def safe_pattern_reads_a_global(jit):
+def static_pattern_reads_a_global(jit):
     class Limits:
         small = 2
 

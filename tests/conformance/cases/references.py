@@ -245,7 +245,7 @@ def safe_an_object_as_a_key(jit):
     return f(VALUES, LABELS)
 
 
-def safe_a_field_that_comes_later(jit):
+def static_a_field_that_comes_later(jit):
     @jit
     def f(speeds, labels):
         bodies = [Body(np.zeros(2), speed) for speed in speeds]
@@ -267,7 +267,7 @@ def safe_a_dict_copied_by_python(jit):
     return f(LABELS)
 
 
-def safe_an_object_stored_outside_and_then_changed(jit):
+def static_an_object_stored_outside_and_then_changed(jit):
     kept = []
 
     @jit

@@ -207,6 +207,6 @@ def safe_draws_of_the_statistics_module(jit):
     return f(X), f(X)
 
 
-def safe_identity_of_an_array_that_may_be_copied(jit):
+def static_identity_of_an_array_that_may_be_copied(jit):
     f = jit(lambda x: np.ascontiguousarray(x) is x)
     return f(X), f(X[::-1])

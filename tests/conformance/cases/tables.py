@@ -101,7 +101,7 @@ def static_first_pass_adds_a_key(jit):
     return [f(labels) for labels in LABELS]
 
 
-def safe_record_with_an_optional_entry(jit):
+def static_record_with_an_optional_entry(jit):
     @jit
     def f(x):
         summary = {"mean": x.mean()}
