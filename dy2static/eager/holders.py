@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import dataclasses
 import enum
+import numbers
 import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
@@ -64,4 +65,4 @@ def _spelled(key: Any, place: int) -> str:
         return "_".join(_spelled(part, place) for part in key)
     if isinstance(key, enum.Enum):
         return key.name
-    return str(place if type(key).__repr__ is object.__repr__ or callable(key) or isinstance(key, Box) else key)
+    return str(key if key is None or isinstance(key, (str, bytes, numbers.Number)) else place)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from dy2static import ops
 from dy2static.autodiff.markers import is_stop
 from dy2static.eager.mode import mode
 from dy2static.eager.staged_leaves import StagedLeaf
@@ -17,6 +16,8 @@ from dy2static.ir import primitives
 from dy2static.ir.aliases import flows, reachable, written_operands
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import ListType
+from dy2static.ops.arrays import copy_of
+from dy2static.ops.symbols import Symbol
 from dy2static.staging.session import current
 from dy2static.staging.stage import Staged
 
@@ -161,5 +162,5 @@ def find_loans(leaves: Sequence[StagedLeaf], program: Program) -> Loans:
 def _yield_copies(program: Program, views: set[Value]) -> None:
     """A loaded function has no Tensors to tell that their gradients are lent."""
     arrays = (each for each in dict.fromkeys(program.body.yields) if each in views and type(each.type) is not ListType)
-    copies = {array: ops.Symbol(array).copy().value for array in arrays}
+    copies = {array: copy_of(Symbol(array)).value for array in arrays}
     program.body.yields = [copies.get(value, value) for value in program.body.yields]

@@ -274,7 +274,7 @@ def _origin_of(tensor: Tracked, attribute: str) -> Origin | None:
 def leaf_of(tensor: Tracked) -> StagedLeaf | None:
     origin = _origin_of(tensor, "grad")
     if origin is None or origin.role == "leaf":
-        return origin and origin.leaf
+        return origin.leaf if origin else None
     assert origin.source is not None
     return origin.leaf if current().load(origin.source.then(origin.source.label, "{}._leaf is not None")) else None
 

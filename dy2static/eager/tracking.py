@@ -24,7 +24,8 @@ from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import INT64, PYTHON_INT, ListType, TensorType, Type, array_type
 
 _BITS, _CELL = TensorType(INT64), array_type(INT64, ())
-_NONE, _TRUE = constant(np.int64(0)), constant(True)
+_NONE: Value = constant(np.int64(0))
+_TRUE = constant(True)
 
 
 class Tracking(NamedTuple):
