@@ -14,6 +14,7 @@ from dy2static.ops.boxes import Box, Model
 from dy2static.ops.tracing import active, current
 
 IN_SET = "{}"  # in a name, for the key that a set's member lacks
+_HOLD_NOTHING = (int, float, str, types.NoneType)
 
 
 class UnnamedPart(TypeError):
@@ -25,7 +26,7 @@ def held_parts(members: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     seen: set[int] = set()
     for attribute, value in members.items():
-        for name, part in () if isinstance(value, (Model, Box)) else _parts(attribute, value, seen):
+        for name, part in () if isinstance(value, (Model, Box, *_HOLD_NOTHING)) else _parts(attribute, value, seen):
             while name in found or name in members:  # the keys 1 and "1" are spelled alike
                 name += "'"
             found[name] = part
@@ -38,7 +39,7 @@ def _parts(name: str, value: Any, seen: set[int]) -> Iterator[tuple[str, Any]]:
     elif id(value) not in seen:
         for place, (key, item) in enumerate(_contents(value)):
             seen.add(id(value))
-            if type(item) not in (int, float, str):
+            if not isinstance(item, _HOLD_NOTHING):
                 yield from _parts(f"{name}.{_spelled(key, place)}", item, seen)
 
 

@@ -59,7 +59,7 @@ def _require_small(document_bytes: int) -> None:
 
 def _version_for(document: dict[str, Any]) -> int:
     """The earliest that holds it, so that earlier releases open what they can."""
-    return 2 if "generators" in document or "state" in document.get("layer", ()) else 1
+    return 2 if "generators" in document or {"state", "own_mode"} & set(document.get("layer", ())) else 1
 
 
 def _require_known(version: int) -> None:

@@ -83,23 +83,28 @@ def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
         return {"program": Encoder(arrays).program(saved)}
     document = {"program": Encoder(arrays).program(saved.program), "function": _encode_function(saved, arrays)}
     if saved.layer is not None:
-        node = document["layer"] = {"roles": saved.layer.roles, "training": saved.layer.training}
-        used, state = (
-            {value.name: saved.state[str(value.name)] for value in saved.program.parameters},
-            saved.layer.state,
-        )
-        if not all(isinstance(held, np.ndarray) and used.get(name) is held for name, held in state.items()):
-            node["state"] = {name: literals.encode(held, arrays) for name, held in state.items()}
-        other = saved.layer.other_mode
-        if isinstance(other, str):
-            node["other_mode"] = other
-        elif other is not None:
-            try:
-                if not _are_alike(replace(saved, layer=None), other):
-                    node["other_mode"] = _encode(other, arrays)
-            except ConversionError as error:
-                node["other_mode"] = error.reason
+        document["layer"] = _encode_layer(saved.layer, replace(saved, layer=None), arrays)
     return document
+
+
+def _encode_layer(layer: SavedLayer, present: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
+    node: dict[str, Any] = {"roles": layer.roles, "training": layer.training}
+    used = _parameters_of(present)
+    if not all(isinstance(held, np.ndarray) and used.get(name) is held for name, held in layer.state.items()):
+        node["state"] = {name: literals.encode(held, arrays) for name, held in layer.state.items()}
+    for member, mode in (("other_mode", layer.other_mode), ("own_mode", layer.own_mode)):
+        try:
+            if isinstance(mode, str):
+                node[member] = mode
+            elif mode is not None and not _are_alike(present, mode):
+                node[member] = _encode(mode, arrays)
+        except ConversionError as error:
+            node[member] = error.reason
+    return node
+
+
+def _parameters_of(saved: Snapshot) -> dict[str, Any]:
+    return {str(value.name): saved.state[str(value.name)] for value in saved.program.parameters}
 
 
 def _are_alike(first: Snapshot, second: Snapshot) -> bool:
@@ -140,27 +145,30 @@ class _Reader:
         return snapshot
 
     def _layer(self, node: Any, present: Snapshot) -> SavedLayer:
-        roles, training, other, stored = fields(node, "the Layer", "roles training", other_mode=None, state=None)
-        modes = [present]
-        if other is not None and type(other) is not str:
-            modes.append(other := self._snapshot(*fields(other, "the other mode", "program function")))
-        if stored is None:  # it is all among the Programs' parameters
-            state = {
-                str(value.name): mode.state[str(value.name)] for mode in modes for value in mode.program.parameters
-            }
-            if mixed := [
-                name for mode in modes for name in state if mode.state.get(name, state[name]) is not state[name]
-            ]:
-                raise ValueError(f"`{mixed[0]}` is not the same array in both modes")
+        roles, training, stored, *listed = fields(
+            node, "the Layer", "roles training", state=None, other_mode=None, own_mode=None
+        )
+        other, own = map(self._mode, listed)
+        state: dict[str, Any] = {}
+        if stored is not None:
+            state = {name: literals.decode(held, self._arrays) for name, held in expect(stored, dict, "state").items()}
         else:
-            state = {
-                name: literals.decode(held, self._arrays) for name, held in expect(stored, dict, "a state").items()
-            }
+            for mode in (each for each in (present, other) if isinstance(each, Snapshot)):
+                for name, array in _parameters_of(mode).items():
+                    if state.setdefault(name, array) is not array:
+                        raise ValueError(f"`{name}` is not the same array in both modes")
         for name, role in expect(roles, dict, "the roles").items():
             pick(dict.fromkeys(ROLES), role, "role")
             if not isinstance(pick(state, name, "parameter"), (np.ndarray, np.generic)):
                 raise ValueError(f"`{name}` is not an array")
-        return SavedLayer(roles, {name: state[name] for name in roles}, expect(training, bool, "`training`"), other)
+        return SavedLayer(
+            roles, {name: state[name] for name in roles}, expect(training, bool, "`training`"), other, own
+        )
+
+    def _mode(self, node: Any) -> Snapshot | str | None:
+        return (
+            node if node is None or type(node) is str else self._snapshot(*fields(node, "a mode", "program function"))
+        )
 
 
 def _encode_function(snapshot: Snapshot, arrays: ArrayTable) -> dict[str, Any]:

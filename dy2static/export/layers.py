@@ -20,18 +20,21 @@ class LoadedLayer(Layer, Loaded):
 
     def __init__(self, saved: Snapshot, layer: SavedLayer, hardened: Mapping[Program, Program], backend: str) -> None:
         super().__init__()
-        self.training = layer.training
-        present = LoadedFunction(replace(saved, layer=None), hardened[saved.program], backend)
-        other = layer.other_mode
-        # For each mode: the function, or the reason why it was not saved.
-        self._modes: dict[bool, LoadedFunction | str] = {True: present, False: present}
-        # For each mode: the attribute that each captured value of its Program is.
-        self._attributes = dict.fromkeys(self._modes, _attributes_in(saved, layer))
-        if isinstance(other, Snapshot):
-            self._modes[not layer.training] = LoadedFunction(other, hardened[other.program], backend)
-            self._attributes[not layer.training] = _attributes_in(other, layer)
-        elif other is not None:
-            self._modes[not layer.training] = other
+        self.training = self._saved_mode = layer.training
+        self._has_mixed_modes = layer.own_mode is not None
+        # For each mode, and under None for how it was saved: the function, or the reason why that was not saved,
+        # and the attribute that each of its captured values is.
+        self._modes: dict[bool | None, LoadedFunction | str] = {}
+        self._attributes: dict[bool | None, dict[str, str]] = {}
+        present = replace(saved, layer=None)
+        for key, mode in {None: present, layer.training: layer.own_mode, not layer.training: layer.other_mode}.items():
+            if mode is None:
+                self._modes[key], self._attributes[key] = self._modes[None], self._attributes[None]
+            elif isinstance(mode, str):
+                self._modes[key] = mode
+            else:
+                self._modes[key] = LoadedFunction(mode, hardened[mode.program], backend)
+                self._attributes[key] = _attributes_in(mode, layer)
         # No copies, so that `program.run` sees their training. Names for one array are names for one Tensor.
         tensors = {id(array): Tensor._of(array) for array in layer.state.values()}
         for name, role in layer.roles.items():
@@ -48,13 +51,16 @@ class LoadedLayer(Layer, Loaded):
         return self._function().program
 
     def forward(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._function()._call_with(self._tensors(self.training), args, kwargs)
+        return self._function()._call_with(self._tensors(self._mode()), args, kwargs)
 
-    def _tensors(self, training: bool) -> dict[str, Any]:
-        return {name: getattr(self, attribute) for name, attribute in self._attributes[bool(training)].items()}
+    def _mode(self) -> bool | None:
+        return None if self._has_mixed_modes and self.training == self._saved_mode else bool(self.training)
+
+    def _tensors(self, mode: bool | None) -> dict[str, Any]:
+        return {name: getattr(self, attribute) for name, attribute in self._attributes[mode].items()}
 
     def _function(self) -> LoadedFunction:
-        function = self._modes[bool(self.training)]
+        function = self._modes[self._mode()]
         if isinstance(function, str):
             missing, saved = ("train", "eval") if self.training else ("eval", "train")
             reason = f"What this Layer does after `{missing}()` could not be saved: {function}"
@@ -62,13 +68,17 @@ class LoadedLayer(Layer, Loaded):
         return function
 
     def _snapshot(self) -> Snapshot:
-        present, function = self._with_present_values(self._function(), self.training), self._modes[not self.training]
-        other = function if isinstance(function, str) else self._with_present_values(function, not self.training)
-        state = {name: tensor._data for name, tensor in self.state_dict().items()}
-        return replace(present, layer=SavedLayer(roles_in(self), state, bool(self.training), other))
+        def in_mode(mode: bool) -> Snapshot | str:
+            function = self._modes[mode]
+            return function if isinstance(function, str) else self._with_present_values(function, mode)
 
-    def _with_present_values(self, function: LoadedFunction, training: bool) -> Snapshot:
-        saved, tensors = function._snapshot(), self._tensors(training)
+        present, training = self._with_present_values(self._function(), self._mode()), bool(self.training)
+        state = {name: tensor._data for name, tensor in self.state_dict().items()}
+        own = in_mode(training) if self._mode() is None else None
+        return replace(present, layer=SavedLayer(roles_in(self), state, training, in_mode(not training), own))
+
+    def _with_present_values(self, function: LoadedFunction, mode: bool | None) -> Snapshot:
+        saved, tensors = function._snapshot(), self._tensors(mode)
         params = {str(value.name): value for value in saved.program.captured if value.name in tensors}
         arrays = admit(list(params.values()), [tensors[name]._data for name in params])
         return replace(saved, state=saved.state | dict(zip(params, arrays)))

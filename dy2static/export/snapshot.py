@@ -58,12 +58,14 @@ class SavedLayer:
 
     An array there that a Program uses is also in that snapshot's state. `training` is the mode that the snapshot is
     of. `other_mode` is what the Layer does in the other one: None for the same, or the reason why that was not saved.
+    If some sublayers were in the other mode, `own_mode` is likewise what it does once all are in its own.
     """
 
     roles: dict[str, str]
     state: dict[str, Any]
     training: bool
     other_mode: Snapshot | str | None = None
+    own_mode: Snapshot | str | None = None
 
 
 class Loaded:
@@ -87,7 +89,7 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
 
 
 def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
-    """`take_snapshot`, and for a Layer also what it does after `train()` or `eval()`, whichever changes its mode."""
+    """`take_snapshot`, and for a Layer also what it does after `train()` and after `eval()`."""
     if isinstance(fn, Loaded):
         return take_snapshot(fn, input_spec)
     example, copies = example_call(fn, input_spec), dict[int, Any]()
@@ -97,26 +99,33 @@ def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
     arrays = {name: tensor._data for name, tensor in layer.state_dict().items()}
     state = {name: _copied(array, copies) for name, array in arrays.items()}
     present = _stage(example, True, copies, arrays.values())
-    other: Snapshot | str
-    try:
-        with _switched(layer):
-            other = _stage(example, True, copies, arrays.values())
-    except Exception as error:  # the present mode is what was asked for, and the loaded Layer reports this if need be
-        other = error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
-    return replace(present, layer=SavedLayer(roles_in(layer), state, bool(layer.training), other))
+
+    def in_mode(training: bool) -> Snapshot | str:
+        try:
+            with _switched(layer, training):
+                return _stage(example, True, copies, arrays.values())
+        except Exception as error:  # the present mode is what was asked for, and the loaded Layer reports this
+            return error.reason if isinstance(error, ConversionError) else f"{type(error).__name__}: {error}"
+
+    training = bool(layer.training)
+    is_mixed = any(each.training != training or each._has_mixed_modes for each in layer.sublayers(include_self=True))
+    other, own = in_mode(not training), in_mode(training) if is_mixed else None
+    return replace(present, layer=SavedLayer(roles_in(layer), state, training, other, own))
 
 
 @contextlib.contextmanager
-def _switched(layer: Any) -> Iterator[None]:
-    modes = [(each, each.training) for each in layer.sublayers(include_self=True)]
-    there, back = (layer.eval, layer.train) if layer.training else (layer.train, layer.eval)
+def _switched(layer: Any, training: bool) -> Iterator[None]:
+    modes = [(each, each.training, each._has_mixed_modes) for each in layer.sublayers(include_self=True)]
+    back = layer.train if layer.training else layer.eval
     try:
-        there()
+        (layer.train if training else layer.eval)()
         yield
     finally:
         back()
-        for each, training in modes:
-            each.training = training
+        for each, was_training, was_mixed in modes:
+            each.training = was_training
+            if was_mixed:
+                each._has_mixed_modes = True
 
 
 def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any], state: Iterable[Any] = ()) -> Snapshot:

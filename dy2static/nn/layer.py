@@ -26,6 +26,7 @@ class Layer(Model):
     training = True
     _buffers: Mapping[str, bool] = {}  # whether each is part of the state_dict
     _added_parameters: tuple[str, ...] = ()
+    _has_mixed_modes = False  # true of a loaded Layer that was saved so, until `train` or `eval`
 
     def __init__(self) -> None:
         self.training = True
@@ -202,6 +203,8 @@ class Layer(Model):
     def _set_training(self, training: bool) -> Self:
         for layer in dict(self.named_sublayers(include_self=True)).values():
             layer.training = training
+            if layer._has_mixed_modes:
+                layer._has_mixed_modes = False
         return self
 
     @reprlib.recursive_repr()

@@ -132,3 +132,21 @@ def test_a_layout_that_decides_where_a_write_lands_is_refused(tmp_path):
 
     with pytest.raises(ConversionError, match="memory layout"):
         save(count, tmp_path / "count.d2s", VECTOR)
+
+
+@pytest.mark.parametrize("route", ["saved", "saved twice", "within another"])
+def test_sublayers_in_different_modes(route, tmp_path):
+    def outputs(net):
+        np.random.seed(0)
+        return [np.asarray(switch()(np.ones(2))) for switch in (lambda: net, net.eval, net.train) for _ in range(4)]
+
+    original, path = nn.Sequential(nn.Dropout(), nn.Dropout(), nn.Tanh()).eval(), tmp_path / "net.d2s"
+    original[0].train()
+    save(original, path, VECTOR)
+    if route == "saved twice":
+        save(load(path), path)
+    elif route == "within another":
+        outer = nn.Sequential(load(path))
+        outer.training = False
+        save(outer, path, VECTOR)
+    assert_same(outputs(load(path, backend="numpy")), outputs(original))
