@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop
 from dy2static.eager import functions, history, tape
+from dy2static.eager.holders import UnnamedPart
 from dy2static.eager.loans import Loans, find_loans
 from dy2static.eager.notes import STORED, Notes, refuse_at
 from dy2static.eager.programs import Compiler, Differentiated, settle_views
@@ -82,10 +84,12 @@ def _name_parameters(notes: Notes, program: Program) -> None:
     unnamed = {id(o.source.value): o.value for o in notes.origins.values() if o.source and o.value in captured}
     for source, _ in current().ledger.loaded.values():
         if isinstance(source.value, Model) and unnamed:
-            with ops.tracing.tracing(None):
-                state = {name: unnamed[id(t)] for name, t in source.value.state_dict().items() if id(t) in unnamed}
-                for tensor in source.value.state_dict().values():
-                    unnamed.pop(id(tensor), None)
+            tensors: dict[str, Any] = {}
+            with ops.tracing.tracing(None), contextlib.suppress(UnnamedPart):
+                tensors = source.value.state_dict()
+            state = {name: unnamed[id(tensor)] for name, tensor in tensors.items() if id(tensor) in unnamed}
+            for tensor in tensors.values():
+                unnamed.pop(id(tensor), None)
             prefix = "" if taken.isdisjoint(state) else f"{source.label}."
             for name, value in state.items():
                 value.name = prefix + name

@@ -61,6 +61,8 @@ def test_a_set_gives_no_names():
     assert len(net.parameters()) == 4
     with pytest.raises(TypeError, match="in a set"):
         net.state_dict()
+    to_static(lambda: sum(each.sum() for each in net.parameters()), backend="numpy")().backward()
+    assert all(each.grad.item() == 1 for each in net.parameters())
 
 
 @as_eager
