@@ -126,7 +126,8 @@ class _Tracer:
         return sequence * operator.index(count)
 
     def call(self, function: Any) -> Callable[..., Any]:
-        self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
+        found = ops.implementation(function)
+        return found or self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         return if_real() if self.concrete(ops.to_value(test), "to choose a dtype") else if_complex()
