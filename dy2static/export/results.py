@@ -45,6 +45,8 @@ class _Walk:
         self._identities: set[int | None] = set()
 
     def form(self, form: forms.Form) -> Structure:
+        if isinstance(form, forms.Tensor) and form.writeable is False and form.type.is_array:
+            return Slot(next(self._order), "read_only")
         if isinstance(form, (forms.Tensor, forms.Handle)):
             return Slot(next(self._order))
         if isinstance(form, forms.Either):

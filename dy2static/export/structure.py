@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from dy2static.eager import Tensor
 from dy2static.export.known import exception_named
+from dy2static.staging.forms import read_only
 
 Structure: TypeAlias = "Slot | Fixed | Unread | Nest | Rows | OneOf"
 
@@ -22,6 +23,7 @@ SLOT_FORMS: dict[str, Callable[[Any], Any]] = {
     "slot": lambda data: data,
     "c_ordered_slot": lambda data: data,
     "tensor": lambda data: data if isinstance(data, Tensor) else Tensor._of(data),
+    "read_only": read_only,
     "number": lambda scalar: scalar.item(),
     "list_of_numbers": lambda vector: vector.tolist(),
     "list_of_scalars": list,

@@ -189,11 +189,7 @@ class Tensor(Form):
         return ops.Symbol(_copied(next(values)), self.writeable)
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
-        array = next(data)
-        if self.writeable is False and type(array) is np.ndarray and array.flags.writeable:
-            array = array.view()
-            array.flags.writeable = False
-        return array
+        return read_only(next(data)) if self.writeable is False else next(data)
 
     def signature(self, dim_key: DimKey) -> Hashable:
         shape = tuple((dim_key(extent),) if isinstance(extent, Dim) else extent for extent in self.type.shape)
@@ -208,6 +204,13 @@ class Tensor(Form):
     def carries_exact(self, given: Exact) -> bool:
         shape = given.inside.type.shape if isinstance(given.inside, Tensor) else ()
         return self.holds(given) and all(isinstance(own, Dim) or own == n for own, n in zip(self.type.shape, shape))
+
+
+def read_only(array: Any) -> Any:
+    if type(array) is np.ndarray and array.flags.writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array
 
 
 def _copied(value: Value) -> Value:
