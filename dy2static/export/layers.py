@@ -46,6 +46,12 @@ class LoadedLayer(Layer, Loaded):
             else:
                 self.add_parameter(name, tensor).stop_gradient = role == "frozen"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "_names" in state:  # as pickled with format version 1
+            attributes = {name: name for name in state.pop("_names")}
+            state |= {"_attributes": dict.fromkeys((False, True), attributes), "_has_mixed_modes": False}
+        vars(self).update(state)
+
     @property
     def program(self) -> Program:
         return self._function().program

@@ -15,6 +15,8 @@ import onnxruntime
 
 from dy2static import InputSpec
 from dy2static.export.onnx import export_onnx
+from dy2static.export.snapshot import take_snapshot
+from dy2static.export.structure import OneOf, nodes
 
 TOLERANCE = {2: 1e-2, 4: 2e-5, 8: 1e-11}  # by the byte width of the real part
 ROOT = Path(__file__).parents[2]
@@ -55,7 +57,7 @@ def named_leaves(nest, name=""):
 
 class Model:
     def __init__(self, function, input_spec):
-        self.function = function
+        self.function, self._input_spec = function, input_spec
         with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
             export_onnx(function, Path(folder, "model.onnx"), input_spec)
             self.proto = onnx.load(Path(folder, "model.onnx"))
@@ -96,14 +98,25 @@ class Model:
         for name, after in self.given(theirs).items():
             if isinstance(after, np.ndarray):
                 assert_close(got.pop(f"{name}_after", as_reals(before[name])), after, least)
-        outputs = deque(got.values())
-        assert_outputs(outputs, want, least)
+        try:
+            assert_outputs(outputs := deque(got.values()), want, least)
+        except AssertionError:
+            if not self._has_choice_of_types():
+                raise
+            assert_outputs(outputs := deque(got.values()), want, least, may_widen=True)
         assert not outputs
         return None
 
+    def _has_choice_of_types(self):
+        """An output then has the one dtype that holds them all."""
+        result = take_snapshot(self.function, self._input_spec, numbers_as_inputs=False).result
+        return any(isinstance(node, OneOf) for node in nodes(result))
 
-def assert_close(got, want, least=0):
+
+def assert_close(got, want, least=0, may_widen=False):
     want = as_reals(want)
+    if may_widen and np.array_equal(wider := want.astype(got.dtype), want, equal_nan=True):
+        want, least = wider, max(least, TOLERANCE[want.dtype.itemsize] if want.dtype.kind == "f" else 0)
     if want.dtype.kind == "f":
         tolerance = max(TOLERANCE[want.dtype.itemsize], least)
         np.testing.assert_allclose(got, want, tolerance, tolerance, strict=True)
@@ -111,24 +124,24 @@ def assert_close(got, want, least=0):
         np.testing.assert_array_equal(got, want, strict=True)
 
 
-def assert_outputs(outputs, want, least):
+def assert_outputs(outputs, want, least, may_widen=False):
     """Takes as many outputs as `want` stands for. A list whose length depends on the data is one for each column."""
     parts = parts_of(want)
     if parts is None:
         if want is not None:
-            assert_close(outputs.popleft(), want, least)
+            assert_close(outputs.popleft(), want, least, may_widen)
     elif isinstance(want, (list, deque)) and outputs and is_column(outputs[0], want):
         is_whole = not want or (isinstance(want[0], list) and isinstance(outputs[0], list))
         for column in [want] if is_whole else zip(*(named_leaves(row).values() for row in want)):
             rows = outputs.popleft()
             assert len(rows) == len(column)
             for row, expected in zip(rows, column):
-                assert_close(row, expected, least)
+                assert_close(row, expected, least, may_widen)
     elif type(want) is tuple and outputs and is_grown_tuple(outputs[0], want):
-        assert_outputs(outputs, list(want), least)
+        assert_outputs(outputs, list(want), least, may_widen)
     else:
         for part in parts.values():
-            assert_outputs(outputs, part, least)
+            assert_outputs(outputs, part, least, may_widen)
 
 
 def is_grown_tuple(output, want):

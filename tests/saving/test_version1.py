@@ -3,6 +3,7 @@
 If a change to the IR breaks one of these tests, it breaks users' files too: have the reader translate the old form.
 """
 
+import pickle
 import re
 from pathlib import Path
 
@@ -96,3 +97,13 @@ def test_the_manual_lists_each_op_with_its_attrs_and_the_files_hold_them():
 
 def test_each_op_says_what_it_takes_for_granted():
     assert [name for name in PRIMITIVES if name not in UNCONDITIONAL and not hasattr(Preconditions, name)] == []
+
+
+def test_pickled_layers_and_optimisers():
+    """A pickle names the modules of its classes, so those may not move."""
+    held = pickle.loads((FOLDER / "objects.pickle").read_bytes())
+    net, x, rows = held["net"], held["x"], ROWS.astype(np.float32)
+    (net(x) ** 3).sum().backward()
+    held["optimizer"].step()
+    assert difference(held["after_a_step"], net(x).numpy()) is None and net.forward.cache_info().misses
+    assert difference(load(FOLDER / "net.d2s")(rows).numpy(), held["loaded"](rows).numpy()) is None
