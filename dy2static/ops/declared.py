@@ -50,6 +50,8 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
             call, state = run, error_state.followed()
             if state and state.requests():
                 call, args = functools.partial(error_state.call_under, np.errstate, run), (state.options(), *args)
+            if not pure:
+                call, args = current().watched(f"The host op `{name}`", call, args)
             values = host_call(name, call, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
             if isinstance(stated, tuple):
                 return rebuilt(stated, map(Symbol, values))

@@ -21,6 +21,7 @@ from dy2static.ops.tracing import current, refuse
 Modes = Mapping[str, str]  # by the kind of error, as `geterr` gives them
 
 HANDED_OVER = ("call", "log")
+HANDLER = "The handler of `np.errstate`"
 HONOURED = ("raise", *HANDED_OVER)  # the other modes give floating-point warnings, or nothing
 _SCIPY_DEFAULT = {"memory": "raise"}  # and it ignores the rest
 
@@ -84,7 +85,8 @@ class ErrorState(abc.ABC):
             raise FloatingPointError(message)
         if mode is not None:
             event = (words, flag) if mode == "call" else (line,)
-            host_call("the handler of np.errstate", _hand_over, (self.options()["call"], *event), {}, [], effects=True)
+            call = current().watched(HANDLER, _hand_over, (self.options()["call"], *event))
+            host_call("the handler of np.errstate", *call, {}, [], effects=True)
 
 
 _KINDS = {

@@ -107,7 +107,10 @@ class _Call:
     def _repeat(self, *, on_copies: bool) -> list[Any]:
         options = self._state.options()
         arguments = (options, on_copies, *map_leaves(_as_argument, self._arguments))
-        name, trial = f"{self._name} under np.errstate", functools.partial(_trial, self._function)
+        name = f"{self._name} under np.errstate"
+        trial: Any = functools.partial(_trial, self._function)
+        if options["call"] is not None:
+            trial, arguments = current().watched(error_state.HANDLER, trial, arguments)
         return host_call(name, trial, arguments, {}, [PYTHON_BOOL, OBJECT], effects=options["call"] is not None)
 
 

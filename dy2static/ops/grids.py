@@ -144,6 +144,8 @@ def _grid(is_sparse: bool, key: Any) -> Any:
     for each in key:
         x = _coordinates(each)
         start, step = 0 if each.start is None else each.start, 1 if each.step is None else each.step
+        if not is_sparse and tensor_of(step).dtype.kind != "c":
+            require((each.stop - start) / step > -1, ValueError, "negative dimensions are not allowed")
         is_stepped = x.dtype.kind == "f" and tensor_of(step).dtype.kind != "c"
         vectors.append(creation.iota(x.size) * step + start if is_stepped else x)
         numbers += [start, each.stop, abs(step) if tensor_of(step).dtype.kind == "c" else step]

@@ -80,7 +80,8 @@ def qualified_name(function: Any) -> str | None:
         return f"numpy.polynomial.{owner.__name__}.{name}"
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.ndarray.{name}"
-    for module in _MODULES:
+    home = owner.__name__ if inspect.ismodule(owner) else ""
+    for module in [home] if home in ("math", "cmath") else _MODULES:  # either may be patched with the other's
         if module in sys.modules and vars(sys.modules[module]).get(name) is function:
             return f"{module}.{name}"
     return None

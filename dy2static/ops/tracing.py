@@ -47,6 +47,9 @@ class Tracer(Protocol):
     def materialize(self, value: Any) -> Value:
         """The real object, at run time, for a container or an instance."""
 
+    def watched(self, name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        """The function and arguments of a host call that fails if it assigns something that the Program reads."""
+
     def list_of(self, items: Value) -> Any:
         """What user code holds for a new IR list."""
 

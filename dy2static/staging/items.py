@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, ValuesView
 from typing import Any
 
 from dy2static import ops
@@ -353,6 +353,8 @@ def contains(item: Any, container: Any) -> Any:
             if _is_data_key(item)
             else as_key(container, item) in container
         )
+    if isinstance(container, ValuesView) and not hasattr(container, "__contains__"):
+        return contains(item, list(container))
     if isinstance(container, (list, tuple)) and any(part is item for part in container[:1]):
         return True
     if isinstance(container, StagedGenerator) or not (isinstance(container, str) or is_known((item, container))):

@@ -151,6 +151,10 @@ class Session(abc.ABC):
         """The same object, which now lies in a pool if it is a record and the plan says so."""
 
     @abc.abstractmethod
+    def watched(self, name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        """A host call that fails if it assigns something that the Program reads."""
+
+    @abc.abstractmethod
     def materialize(self, value: Any) -> Value:
         """The real object at run time."""
 

@@ -33,6 +33,7 @@ from dy2static.staging import (
     prelude,
     records,
     rows,
+    watching,
 )
 from dy2static.staging.branches import split
 from dy2static.staging.calls import MAX_FRAMES, convert_call
@@ -99,6 +100,7 @@ class _Stager(Session):
     new_record = staticmethod(records.new_record)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(exporting.materialize)
+    watched = staticmethod(watching.watched)
     replay = staticmethod(exporting.replay)
 
     def __init__(self, request: Request, plan: Plan) -> None:

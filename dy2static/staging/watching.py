@@ -1,9 +1,10 @@
-"""`print` and formatting run at run time, and may call a `__str__` of the user's. This notices what that changes."""
+"""Notices what the user's code changes when a run calls it: a `__str__`, a host op or a handler."""
 
 from __future__ import annotations
 
 import collections
 import dis
+import functools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +14,14 @@ from dy2static.errors import ConversionError
 from dy2static.ops.standins import Opaque, RunTimeList
 from dy2static.staging import containers
 from dy2static.staging.choices import Choice
+from dy2static.staging.ledger import Ledger
 from dy2static.staging.session import Session, current
 from dy2static.staging.sources import Source, Step, evaluator
 
 _TEXT_METHODS = ("__str__", "__repr__", "__format__")
 # An outside value that the Program relies on: what reads it, and from what.
 Read = tuple[Any, ...]
+Lister = Callable[[Ledger], list[Read]]
 
 
 def may_run_users_code(arguments: Any) -> bool:
@@ -45,27 +48,54 @@ def changes_state(obj: Any) -> bool:
     return any(step.opname in ("STORE_ATTR", "STORE_GLOBAL", "STORE_SUBSCR", "STORE_DEREF") for step in steps)
 
 
-def reads() -> Opaque:
+def reads(lister: Lister | None = None) -> Opaque:
     """An input that holds a `Read` for each outside value. `list_reads` fills it in once they are all known."""
-    session = current()
-    return Opaque(session.object_input(Source((), "what the function reads", reads, _variable(session))), object)
+    session, lister = current(), lister or _all_used
+    source = Source((), "what the function reads", lister, _variable(session, lister))
+    return Opaque(session.object_input(source), object)
 
 
-def _variable(session: Session) -> str:
-    return f"{session.guards.prefix}reads"
+def _variable(session: Session, lister: Lister) -> str:
+    return f"{session.guards.prefix}{lister.__name__}"
+
+
+def _of_places(places: dict[Any, Any]) -> list[Read]:
+    # A class gives a new view of its `__dict__` each time.
+    named = [place for place in places.values() if hasattr(place, "holder") and place.name != "__dict__"]
+    return [(evaluator(place.template), place.holder, place.name, None) for place in named]
+
+
+def _variables_read(ledger: Ledger) -> list[Read]:
+    return _of_places(ledger.read_places)
+
+
+def _all_used(ledger: Ledger) -> list[Read]:
+    twins = ledger.twins.values()
+    held = [(containers.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
+    return [*_of_places(ledger.read_places | ledger.places), *held]
 
 
 def list_reads(session: Session) -> None:
-    if not any(source.key is reads for source in session.input_sources.values()):
-        return
-    ledger, name = session.ledger, session.guards.name
-    places = [place for place in (ledger.read_places | ledger.places).values() if hasattr(place, "holder")]
-    places = [place for place in places if place.name != "__dict__"]  # a class gives a new view of it each time
-    found: list[Read] = [(evaluator(place.template), place.holder, place.name, None) for place in places]
-    twins = ledger.twins.values()
-    found += [(containers.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
-    listed = "".join(f"({', '.join(map(name, read))}), " for read in found)
-    session.guards.steps.append(Step(_variable(session), f"({listed})", "what the function reads"))
+    for lister in (_variables_read, _all_used):
+        if any(source.key is lister for source in session.input_sources.values()):
+            listed = "".join(f"({', '.join(map(session.guards.name, read))}), " for read in lister(session.ledger))
+            session.guards.steps.append(Step(_variable(session, lister), f"({listed})", "what the function reads"))
+
+
+def watched(name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+    if current().takes_device_arrays:  # such a Program holds no objects
+        return function, args
+    return functools.partial(_call_watched, name, function), (reads(_variables_read), *args)
+
+
+def _call_watched(name: str, function: Any, outside: tuple[Read, ...], /, *args: Any, **kwargs: Any) -> Any:
+    before = [read(holder, key, missing) for read, holder, key, missing in outside]
+    result = function(*args, **kwargs)
+    for (read, holder, key, missing), old in zip(outside, before):
+        if read(holder, key, missing) is not old:
+            reason = f"{name} has assigned `{key}`, which the compiled function reads."
+            raise ConversionError(reason, "read it outside the compiled function, or in a `host_op` that returns it.")
+    return result
 
 
 def _is_mirror(staged: Any) -> bool:

@@ -110,6 +110,10 @@ class HookProtocols(_HookOperands):
         return [node]
 
     def visit_With(self, node: Node) -> Node:
+        unpacks = [isinstance(item.optional_vars, _SEQUENCES) for item in node.items]
+        if any(unpacks[:-1]):  # the later items may use the names
+            end = unpacks.index(True) + 1
+            node.items, node.body = node.items[:end], [place(gast.With(node.items[end:], node.body, None), node)]
         self.generic_visit(node)
         last = node.items[-1]
         if isinstance(last.optional_vars, _SEQUENCES) and not self.scope.is_class:

@@ -167,3 +167,18 @@ def test_host_op_that_breaks_its_word_is_named(backend):
 def test_host_op_rejects_a_result_that_is_no_type():
     with pytest.raises(TypeError, match="InputSpec"):
         host_op(result="float64")
+
+
+@pytest.mark.parametrize("backend", ["native", "numpy"])
+def test_host_op_may_assign_only_what_the_function_does_not_read(backend):
+    calls = 0
+
+    @host_op()
+    def count():
+        nonlocal calls
+        calls += 1
+
+    assert to_static(lambda x: count() or x + 1, backend=backend)(VECTOR)[0] == 1.2
+    assert calls == 1
+    with pytest.raises(ConversionError, match="has assigned `calls`"):
+        to_static(lambda x: count() or x + calls, backend=backend)(VECTOR)

@@ -427,3 +427,67 @@ def static_optional_index(jit):
         return x[best - 1], np.outer(x, x)[:, best]
 
     return each(f)
+
+
+def static_membership_asks_the_values_of_a_dict(jit):
+    class Near:
+        def __init__(self, centre):
+            self.centre = centre
+
+        def __eq__(self, other):
+            return abs(self.centre - other) < 1
+
+    @jit
+    def f(x):
+        marks = {"first": Near(x[0]), "last": Near(x[-1])}
+        return 2 in marks.values(), 2 in {"only": x[0]}.values()
+
+    return f(np.array([2.0, 9.0])), f(np.array([5.0, 2.5])), f(np.array([5.0, 9.0]))
+
+
+def static_with_unpacks_before_its_last_item(jit):
+    class Pair:
+        def __init__(self, x):
+            self.x = x
+
+        def __iter__(self):
+            yield self.x if self.x > 0 else -self.x
+            yield 2
+
+    class Giving:
+        def __init__(self, value):
+            self.value = value
+
+        def __enter__(self):
+            return self.value
+
+        def __exit__(self, *error):
+            return False
+
+    @jit
+    def f(x):
+        with Giving(Pair(x)) as (a, b), Giving(Pair(a - 5)) as (c, _), Giving(b) as d:
+            return a + c * d
+
+    return f(np.float64(-3)), f(np.float64(7))
+
+
+def static_math_patched_with_cmath(jit):
+    import cmath
+    from unittest import mock
+
+    f = jit(lambda x: math.sqrt(x))
+    with mock.patch("math.sqrt", cmath.sqrt):
+        patched = f(np.float64(-4))
+    return patched, f(np.float64(4))
+
+
+def static_dense_grid_of_negative_length(jit):
+    @jit
+    def f(n):
+        try:
+            return np.mgrid[0:n, 0:2].size
+        except ValueError:
+            return -1
+
+    return [f(np.int64(n)) for n in (2, 0, -1)]

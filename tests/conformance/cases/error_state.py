@@ -68,3 +68,18 @@ def static_seterr_is_undone_by_finally(jit):
         return y / 0
 
     return [(outcome(f, np.array([v])), np.geterr()) for v in (1.0, 0.0)]
+
+
+def safe_handler_assigns_what_the_function_reads(jit):
+    errors = 0
+
+    def count(kind, flag):
+        nonlocal errors
+        errors += 1
+
+    @jit
+    def f(x):
+        with np.errstate(divide="call", call=count):
+            return 1 / x, errors
+
+    return f(np.zeros(2))
