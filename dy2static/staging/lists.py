@@ -168,7 +168,9 @@ class GrowingList(RunTimeList):
         item = self.form.item
         if not isinstance(item, Growing) and getattr(item, "cls", None) in (list, tuple):  # they lie in a pool
             return run_prelude(prelude.mapped, prelude.to_list, self).columns(dtype)
-        if dtype is None and any(isinstance(part, Either) and number_options(part) for part in item.walk()):
+        if dtype is None and any(
+            isinstance(part, Either) and promotion.promotable_options(part) for part in item.walk()
+        ):
             dtype = promotion.array_dtype(self)
         return None if item is ABSENT else self._columns_of(item, iter(self.values), dtype)
 
@@ -176,7 +178,7 @@ class GrowingList(RunTimeList):
         if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
             return tuple(self._columns_of(part, values, dtype) for part in form.parts)
         number = form.item if isinstance(form, Growing) else form
-        if dtype is not None and isinstance(number, Either) and number_options(number):
+        if dtype is not None and isinstance(number, Either) and promotion.promotable_options(number):
             return promotion.promoted_column(number, [next(values) for _ in form.types()], dtype)
         if not isinstance(form, (Tensor, Growing)):
             self.refuse_use("making an array of items like these")

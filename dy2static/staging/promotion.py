@@ -7,7 +7,9 @@ each dtype that can come out, rather than once for each combination of the numbe
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,7 +19,7 @@ from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Value
-from dy2static.ir.types import PYTHON_INT, DType, TensorType
+from dy2static.ir.types import FLOAT64, PYTHON_INT, DType, TensorType
 from dy2static.ops.casting import as_dtype, cast, store_as
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.integers import all_of, any_of
@@ -29,16 +31,20 @@ from dy2static.staging.forms import Either, Form, Tensor, number_options
 from dy2static.staging.session import current, run_prelude
 
 FEW_CHOICES = 2  # this many in one sequence are still resolved one by one
+_JOINING = (np.array, np.asarray, np.stack, np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
 
 
 def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`staged(*args, **kwargs)`, for a library's function, which takes a sequence of numbers for an array."""
     if function in (np.array, np.asarray) and (dtype := kwargs.get("dtype", (*args, None, None)[1])) is not None:
         args = (*(stored_as(dtype, nest) for nest in args[:1]), *args[1:])
+    if function in (math.hypot, math.dist, math.fsum):  # they read every number as a float
+        args = tuple(map(_as_floats, args))
+    joins_arrays = function in _JOINING and "dtype" not in kwargs and len(args) == 1
     # These give back, or reorder, the numbers themselves.
     keeps_items = getattr(function, "__name__", "") == "shuffle" or getattr(function, "__module__", "") == "math"
     for key, operand in () if keeps_items else (*enumerate(args), *kwargs.items()):
-        if _is_mixed(operand):
+        if _is_mixed(operand, with_arrays=joins_arrays):
 
             def call_with(promoted: Any, key: Any = key) -> Any:
                 if isinstance(key, str):
@@ -47,6 +53,13 @@ def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any
 
             return _promoted(operand, call_with)
     return staged(*args, **kwargs)
+
+
+def _as_floats(given: Any) -> Any:
+    if type(given) in (tuple, list):
+        return type(given)(map(_as_floats, given))
+    is_real = isinstance(given, Choice) and is_number(given) and all(t.dtype.kind != "c" for t in given.number_types())
+    return given.apply(lambda number: current().call(float)(number)) if is_real else given
 
 
 def stored_as(dtype: Any, nest: Any) -> Any:
@@ -67,11 +80,25 @@ def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:
     return resolve_nested(stored_as(array.value.dtype, values) if isinstance(array, ops.Symbol) else values, write)
 
 
-def _is_mixed(operand: Any) -> bool:
+def _is_mixed(operand: Any, *, with_arrays: bool = False) -> bool:
     if isinstance(operand, RunTimeList):
         return not isinstance(operand, _Promoted) and len(_joint_dtypes(operand)) > 1 and not current().plan.real_only
     parts = list(leaves(operand)) if type(operand) in (tuple, list) else []
-    return sum(isinstance(part, Choice) for part in parts) > FEW_CHOICES and all(map(is_number, parts))
+    has_many = sum(isinstance(part, Choice) for part in parts) > FEW_CHOICES
+    return has_many and all(is_number(part) or (with_arrays and _is_real_array(part)) for part in parts)
+
+
+def _is_real_array(part: Any) -> bool:
+    options = part.all_options() if isinstance(part, Choice) else [part]
+    return all(type(option) is ops.Symbol and option.value.dtype.kind != "c" for option in options)
+
+
+def promotable_options(form: Form) -> list[Tensor]:
+    """The form of each type that a number may have, or of each dtype that a real array may have."""
+    options = form.options if isinstance(form, Either) else [form]
+    arrays = [each for each in options if isinstance(each, Tensor) and each.type.dtype.kind != "c"]
+    shapes = {replace(each, type=each.type.with_dtype(FLOAT64)).signature(lambda dim: None) for each in arrays}
+    return number_options(form) or (arrays if len(arrays) == len(options) and len(shapes) == 1 else [])
 
 
 def _promoted(sequence: Any, function: Callable[[Any], Any]) -> Any:
@@ -80,7 +107,7 @@ def _promoted(sequence: Any, function: Callable[[Any], Any]) -> Any:
     def staged_for(dtype: DType) -> Any:
         if isinstance(sequence, RunTimeList):
             return function(_Promoted(sequence, dtype))
-        return function(map_leaves(lambda number: _as_scalar(number, dtype), sequence))
+        return function(map_leaves(lambda number: _in_dtype(number, dtype), sequence))
 
     def among(dtypes: list[DType]) -> Any:
         *narrower, widest = dtypes
@@ -92,8 +119,10 @@ def _promoted(sequence: Any, function: Callable[[Any], Any]) -> Any:
     return among(_joint_dtypes(sequence))
 
 
-def _as_scalar(number: Any, dtype: DType) -> Any:
-    return ops.wrap(number.as_type(TensorType(dtype))) if isinstance(number, Choice) else cast(number, dtype)
+def _in_dtype(number: Any, dtype: DType) -> Any:
+    if isinstance(number, Choice) and is_number(number):
+        return ops.wrap(number.as_type(TensorType(dtype)))
+    return resolve(number, lambda each: cast(each, dtype))
 
 
 class _Promoted(RunTimeList):
@@ -129,7 +158,7 @@ def _alternatives(sequence: Any) -> Iterator[list[DType]]:
     pending: list[Form] = [sequence.form.item]  # type: ignore[attr-defined]
     while pending:
         form = pending.pop()
-        if tensors := number_options(form) or ([form] if isinstance(form, Tensor) else []):
+        if tensors := promotable_options(form) or ([form] if isinstance(form, Tensor) else []):
             yield [tensor.type.dtype for tensor in tensors]
         elif not isinstance(form, Either):
             pending += form.inner()
@@ -177,18 +206,22 @@ def array_dtype(items: RunTimeList) -> DType:
 
 
 def promoted_column(number: Either, columns: list[Value], dtype: DType) -> Value:
-    """One column in this dtype, from the tags and payloads of a list's numbers, or of its rows of numbers."""
+    """One column in this dtype, from the tags and payloads of a list's numbers, rows of numbers or arrays."""
     session, (tags, *payloads) = current(), columns
-    dtypes = [option.type.dtype for option in number_options(number)]
-    if dtype in dtypes:
+    dtypes = [option.type.dtype for option in promotable_options(number)]
+    if dtype in dtypes and number_options(number):
         return payloads[dtypes.index(dtype)]
     emit, body = session.builder.emit, Block([index := Value(PYTHON_INT)], yields=[constant(True)])
     promoted = emit(primitives.list_new, item=payloads[0].type.item.with_dtype(dtype))  # type: ignore[union-attr]
     with session.inside(body):
-        tag, item, *others = (ops.wrap(emit(primitives.list_get, column, index)) for column in columns)
-        item = cast(item, dtype)
-        for place, other in enumerate(others, 1):
-            item = choose(tag == place, cast(other, dtype), item)
+        values = [emit(primitives.list_get, column, index) for column in columns]
+        if number_options(number):
+            tag, item, *others = map(ops.wrap, values)
+            item = cast(item, dtype)
+            for place, other in enumerate(others, 1):
+                item = choose(tag == place, cast(other, dtype), item)
+        else:
+            item = _in_dtype(number.rebuild(iter(values)), dtype)
         session.builder.emit_all(primitives.list_insert, promoted, item.value, index)
     session.builder.append(primitives.for_, [emit(primitives.list_length, tags)], [], [body])
     return promoted

@@ -297,3 +297,25 @@ def static_first_result_of_a_callback_sets_the_dtype(jit):
         return np.vectorize(lambda v: max(0, v))(x[1:]), by_rows, np.fromiter((max(0, v) for v in x[:2]), float)
 
     return on_both_signs(f)
+
+
+def static_rows_whose_dtype_depends_on_the_path_are_joined(jit):
+    @jit
+    def f(x):
+        rows = []
+        for a, b in x:
+            rows.append(np.array([max(a, 0), max(b, 0)]))
+        return np.array(rows), np.stack(rows, 1), np.concatenate(rows), np.mean(rows, 0)
+
+    x = np.arange(80.0).reshape(40, 2) - 30.5
+    return f(x), f(-abs(x)), f(abs(x))
+
+
+def static_many_numbers_of_either_type_in_one_call(jit):
+    @jit
+    def f(x):
+        a, b, c, d, e, g, h, i, j, k = (max(0, x[n]) for n in (0, 1, 2, 3, 0, 1, 2, 3, 0, 1))
+        parts = (a, b, c, d, e, g, h, i, j, k)
+        return math.fsum(parts), math.hypot(*parts), np.hstack([np.arange(2), *parts])
+
+    return f(np.array([3.0, -1.0, 2.0, 0.5])), f(-np.ones(4))
