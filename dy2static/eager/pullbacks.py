@@ -141,6 +141,9 @@ class _Tracer:
     def materialize(self, value: Any) -> Value:
         self.refuse("It takes an object.")
 
+    def watched(self, name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        return function, args
+
     def list_of(self, items: Value) -> Any:
         self.refuse("It makes a list.")
 

@@ -8,6 +8,8 @@ import operator
 from collections.abc import Callable, ValuesView
 from typing import Any
 
+import numpy as np
+
 from dy2static import ops
 from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.boxes import Box, unboxed
@@ -120,6 +122,8 @@ def get_item(container: Any, key: Any) -> Any:
     if method := item_getter(container):
         return method(key)
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
+    if container is np.r_:
+        resolve_all = promotion.join
     key = key if isinstance(container, (dict, tables.Table)) else as_subscript(key)
     key = as_position(key) if _is_sequence(container) else key
     return resolve_all(key, functools.partial(_get_item, container))

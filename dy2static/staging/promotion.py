@@ -6,6 +6,7 @@ each dtype that can come out, rather than once for each combination of the numbe
 
 from __future__ import annotations
 
+import collections
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -19,32 +20,37 @@ from dy2static.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Value
-from dy2static.ir.types import FLOAT64, PYTHON_INT, DType, TensorType
+from dy2static.ir.types import FLOAT64, INT64, PYTHON_INT, DType, TensorType
 from dy2static.ops.casting import as_dtype, cast, store_as
 from dy2static.ops.hosting import leaves, map_leaves
 from dy2static.ops.integers import all_of, any_of
 from dy2static.ops.standins import RunTimeList
 from dy2static.ops.ufuncs import choose
-from dy2static.staging import numbers, prelude
+from dy2static.staging import containers, numbers, prelude
 from dy2static.staging.choices import Choice, is_number, resolve, resolve_nested
 from dy2static.staging.forms import Either, Form, Tensor, number_options
 from dy2static.staging.session import current, run_prelude
 
 FEW_CHOICES = 2  # this many in one sequence are still resolved one by one
 _JOINING = (np.array, np.asarray, np.stack, np.concatenate, np.hstack, np.vstack, np.dstack, np.column_stack)
+_REDUCING = (np.sum, np.prod, np.mean, np.average, np.median, np.std, np.var, np.min, np.max)
 
 
 def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`staged(*args, **kwargs)`, for a library's function, which takes a sequence of numbers for an array."""
-    if function in (np.array, np.asarray) and (dtype := kwargs.get("dtype", (*args, None, None)[1])) is not None:
-        args = (*(stored_as(dtype, nest) for nest in args[:1]), *args[1:])
-    if function in (math.hypot, math.dist, math.fsum):  # they read every number as a float
-        args = tuple(map(_as_floats, args))
-    joins_arrays = function in _JOINING and "dtype" not in kwargs and len(args) == 1
     # These give back, or reorder, the numbers themselves.
-    keeps_items = getattr(function, "__name__", "") == "shuffle" or getattr(function, "__module__", "") == "math"
+    keeps_items = getattr(function, "__name__", "") in ("shuffle", "prod", "sumprod") and function is not np.prod
+    if not keeps_items:
+        args, kwargs = tuple(map(_plain, args)), {key: _plain(each) for key, each in kwargs.items()}
+    is_conversion = function in (np.array, np.asarray)
+    dtype = kwargs.get("dtype", (*args, None, None)[1] if is_conversion else None)
+    if is_conversion and dtype is not None:
+        args = (*(stored_as(dtype, nest) for nest in args[:1]), *args[1:])
+    if function in (math.hypot, math.dist, math.fsum):
+        args = tuple(map(_as_floats, args))
+    joins_arrays = function in (*_JOINING, *_REDUCING) and dtype is None
     for key, operand in () if keeps_items else (*enumerate(args), *kwargs.items()):
-        if _is_mixed(operand, with_arrays=joins_arrays):
+        if _is_mixed(operand, with_arrays=joins_arrays and key == 0):
 
             def call_with(promoted: Any, key: Any = key) -> Any:
                 if isinstance(key, str):
@@ -55,7 +61,26 @@ def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any
     return staged(*args, **kwargs)
 
 
+def _plain(nest: Any) -> Any:
+    """Named tuples and deques that hold choices become tuples and lists, in which those are looked for."""
+    is_named = isinstance(nest, tuple) and hasattr(type(nest), "_fields")
+    if not (is_named or type(nest) in (tuple, list, collections.deque)):
+        return nest
+    has_choice = any(isinstance(part, Choice) for part in containers.reachable(nest))
+    return (tuple if isinstance(nest, tuple) else list)(map(_plain, nest)) if has_choice else nest
+
+
+def join(key: Any, function: Callable[[Any], Any]) -> Any:
+    """`function(key)` for `np.r_`. Python's numbers are weak there, which matters only beside narrower dtypes."""
+    is_flat = type(key) is tuple and not any(type(part) in (slice, list, tuple) for part in key)
+    is_mixed = is_flat and _is_mixed(key, with_arrays=True)
+    is_wide = is_mixed and all({INT64, FLOAT64}.issuperset(dtypes) for dtypes in _alternatives(key))
+    return _promoted(key, function) if is_wide else resolve_nested(key, function)
+
+
 def _as_floats(given: Any) -> Any:
+    if isinstance(given, Iterator):
+        given = current().call(list)(given)
     if type(given) in (tuple, list):
         return type(given)(map(_as_floats, given))
     is_real = isinstance(given, Choice) and is_number(given) and all(t.dtype.kind != "c" for t in given.number_types())
@@ -77,7 +102,9 @@ def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:
     """`write(values)`, which stores them in the array."""
     if isinstance(values, RunTimeList) and _is_mixed(values):
         return _promoted(values, write)
-    return resolve_nested(stored_as(array.value.dtype, values) if isinstance(array, ops.Symbol) else values, write)
+    return resolve_nested(
+        stored_as(array.value.dtype, _plain(values)) if isinstance(array, ops.Symbol) else values, write
+    )
 
 
 def _is_mixed(operand: Any, *, with_arrays: bool = False) -> bool:

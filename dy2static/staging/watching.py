@@ -6,7 +6,7 @@ import collections
 import dis
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,20 +59,20 @@ def _variable(session: Session, lister: Lister) -> str:
     return f"{session.guards.prefix}{lister.__name__}"
 
 
-def _of_places(places: dict[Any, Any]) -> list[Read]:
+def _of_places(places: Iterable[Any]) -> list[Read]:
     # A class gives a new view of its `__dict__` each time.
-    named = [place for place in places.values() if hasattr(place, "holder") and place.name != "__dict__"]
+    named = [place for place in places if hasattr(place, "holder") and place.name != "__dict__"]
     return [(evaluator(place.template), place.holder, place.name, None) for place in named]
 
 
 def _variables_read(ledger: Ledger) -> list[Read]:
-    return _of_places(ledger.read_places)
+    return [(place.label, *read) for place in ledger.read_places.values() for read in _of_places([place])]
 
 
 def _all_used(ledger: Ledger) -> list[Read]:
     twins = ledger.twins.values()
     held = [(containers.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
-    return [*_of_places(ledger.read_places | ledger.places), *held]
+    return [*_of_places((ledger.read_places | ledger.places).values()), *held]
 
 
 def list_reads(session: Session) -> None:
@@ -89,11 +89,11 @@ def watched(name: str, function: Callable[..., Any], args: Any) -> tuple[Callabl
 
 
 def _call_watched(name: str, function: Any, outside: tuple[Read, ...], /, *args: Any, **kwargs: Any) -> Any:
-    before = [read(holder, key, missing) for read, holder, key, missing in outside]
+    before = [read(holder, key, missing) for _, read, holder, key, missing in outside]
     result = function(*args, **kwargs)
-    for (read, holder, key, missing), old in zip(outside, before):
+    for (label, read, holder, key, missing), old in zip(outside, before):
         if read(holder, key, missing) is not old:
-            reason = f"{name} has assigned `{key}`, which the compiled function reads."
+            reason = f"{name} has assigned `{label}`, which the compiled function reads."
             raise ConversionError(reason, "read it outside the compiled function, or in a `host_op` that returns it.")
     return result
 

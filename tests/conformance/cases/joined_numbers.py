@@ -316,6 +316,17 @@ def static_many_numbers_of_either_type_in_one_call(jit):
     def f(x):
         a, b, c, d, e, g, h, i, j, k = (max(0, x[n]) for n in (0, 1, 2, 3, 0, 1, 2, 3, 0, 1))
         parts = (a, b, c, d, e, g, h, i, j, k)
-        return math.fsum(parts), math.hypot(*parts), np.hstack([np.arange(2), *parts])
+        return math.fsum(parts), math.hypot(*parts), np.hstack([np.arange(2), *parts]), np.r_[parts]
 
     return f(np.array([3.0, -1.0, 2.0, 0.5])), f(-np.ones(4))
+
+
+def static_numbers_of_either_type_in_other_sequences(jit):
+    Point = collections.namedtuple("Point", "x y")
+
+    @jit
+    def f(x):
+        point = Point(max(x[0], 0), 1)
+        return np.array([point]), np.max(collections.deque(point)), math.fsum(max(v, 0) for v in x)
+
+    return f(np.arange(8.0) + 0.5), f(-np.ones(8))
