@@ -132,7 +132,7 @@ def _is_library(value: Any) -> bool:
 
 def numpy_implementation(function: Any) -> Callable[..., Any] | None:
     """What stages a function of NumPy's or the like. One that the user has put in its place is not it."""
-    maker = function if isinstance(function, types.FunctionType) else type(function)
+    maker = function if isinstance(function, (types.FunctionType, type)) else type(function)
     is_genuine = containers.package_of(maker) in ("numpy", "scipy", "builtins", "cython") or not (
         isinstance(function, (types.FunctionType, functools.partial)) or containers.is_python_class(type(function))
     )

@@ -491,3 +491,7 @@ def static_dense_grid_of_negative_length(jit):
             return -1
 
     return [f(np.int64(n)) for n in (2, 0, -1)]
+
+
+def static_library_class_with_a_metaclass(jit):
+    return jit(lambda x: np.polynomial.Polynomial([x[0], 1])(x))(np.arange(3.0))

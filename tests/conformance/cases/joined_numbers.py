@@ -327,6 +327,8 @@ def static_numbers_of_either_type_in_other_sequences(jit):
     @jit
     def f(x):
         point = Point(max(x[0], 0), 1)
-        return np.array([point]), np.max(collections.deque(point)), math.fsum(max(v, 0) for v in x)
+        row = np.zeros(2)
+        row[:] = point
+        return row, np.array([point]), np.max(collections.deque(point)), math.fsum(max(v, 0) for v in x)
 
     return f(np.arange(8.0) + 0.5), f(-np.ones(8))
