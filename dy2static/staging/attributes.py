@@ -14,7 +14,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.ops.standins import HostObject, Opaque, StandIn
 from dy2static.staging import containers, effects
-from dy2static.staging.choices import Choice, Forwarding, readable
+from dy2static.staging.choices import Choice, Forwarding, is_number, readable
 from dy2static.staging.containers import Layout
 from dy2static.staging.exporting import replay
 from dy2static.staging.fields import is_unset, own_field, place_of, source_of, when_settled
@@ -300,7 +300,7 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
         return owner.append
     if isinstance(owner, Forwarding):
         resolved = readable(owner)
-        if isinstance(resolved, Choice) and all(_has_method(option, name) for option in resolved.all_options()):
+        if isinstance(resolved, Choice) and _is_method(resolved, name):
             return lambda *args, **kwargs: resolved.apply(
                 lambda option: current().call(get_attribute(option, name))(*args, **kwargs)
             )
@@ -339,9 +339,11 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
     return ops.get_attribute(owner, name)
 
 
-def _has_method(option: Any, name: str) -> bool:
+def _is_method(choice: Choice, name: str) -> bool:
     """Whether to put off the split until the call, since bound methods cannot be joined."""
-    return option is None or callable(find(class_of(option).__mro__, name)[1])
+    found = [(option, find(class_of(option).__mro__, name)[1]) for option in choice.all_options()]
+    needed = [method for option, method in found if method is not None or not (option is None or is_number(option))]
+    return bool(needed) and all(map(callable, needed))
 
 
 def has_attribute(owner: Any, name: str) -> Any:

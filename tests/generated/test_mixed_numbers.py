@@ -145,7 +145,7 @@ def observe(function, args):
         return type(error)
 
 
-@pytest.mark.parametrize("seed", range(FIRST_SEED, FIRST_SEED + PROGRAMS))
+@pytest.mark.parametrize("seed", [*range(FIRST_SEED, FIRST_SEED + PROGRAMS), 1333])  # some of its types lack a method
 def test_agrees_with_python(seed, tmp_path, monkeypatch):
     monkeypatch.setenv("DY2STATIC_TEST_GAIN", "1")
     rng, data = random.Random(seed), np.random.default_rng(seed)
