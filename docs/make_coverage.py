@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops import implementation, lookup
-from dy2static.ops.host_table import HOSTED, KNOWN_ONLY
+from dy2static.ops.host.catalogue import HOSTED, KNOWN_ONLY
 
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")

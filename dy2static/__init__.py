@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from dy2static import debug, nn, optim
-    from dy2static.api import convert, ignore_module, not_to_static, to_static
     from dy2static.autodiff.functions import grad, value_and_grad
-    from dy2static.diagnostics import set_code_level, set_verbosity
+    from dy2static.common.diagnostics import set_code_level, set_verbosity
+    from dy2static.common.errors import ConversionError
     from dy2static.eager import Tensor, no_grad, to_tensor
-    from dy2static.errors import ConversionError
     from dy2static.export.onnx import export_onnx
     from dy2static.export.saving import load, save
     from dy2static.ir.program import Program
     from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard
     from dy2static.ir.spec import InputSpec
     from dy2static.ops import host_op
-    from dy2static.static_function import StaticFunction, enable_to_static
+    from dy2static.static_function.decorator import convert, ignore_module, not_to_static, to_static
+    from dy2static.static_function.function import StaticFunction, enable_to_static
     from dy2static.transformers import transform
 
 __all__ = [
@@ -54,12 +54,12 @@ __all__ = [
 
 # Each part loads when one of its names is first used, so a program pays only for those that it needs.
 _PARTS = {
-    "api": ("convert", "ignore_module", "not_to_static", "to_static"),
+    "static_function.decorator": ("convert", "ignore_module", "not_to_static", "to_static"),
     "autodiff.functions": ("grad", "value_and_grad"),
     "debug": ("debug",),
-    "diagnostics": ("set_code_level", "set_verbosity"),
+    "common.diagnostics": ("set_code_level", "set_verbosity"),
     "eager": ("Tensor", "no_grad", "to_tensor"),
-    "errors": ("ConversionError",),
+    "common.errors": ("ConversionError",),
     "export.onnx": ("export_onnx",),
     "export.saving": ("load", "save"),
     "ir.program": ("Program",),
@@ -68,7 +68,7 @@ _PARTS = {
     "nn": ("nn",),
     "ops": ("host_op",),
     "optim": ("optim",),
-    "static_function": ("StaticFunction", "enable_to_static"),
+    "static_function.function": ("StaticFunction", "enable_to_static"),
     "transformers": ("transform",),
 }
 

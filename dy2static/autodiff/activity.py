@@ -11,8 +11,8 @@ from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.ufuncs import is_flat_in
 from dy2static.ir import primitives
-from dy2static.ir.aliases import flows, loop_state, reachable, written_operands
-from dy2static.ir.passes.queries import is_array
+from dy2static.ir.analysis.aliases import flows, loop_state, reachable, written_operands
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import OBJECT, ListType, TensorType
 

@@ -12,13 +12,13 @@ from dy2static.autodiff.emitting import store, when
 from dy2static.autodiff.markers import IDLE
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import number, operands_if
+from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.types import BOOL, computed_type
-from dy2static.ops.broadcasting import insert_axes
-from dy2static.ops.integers import smaller
-from dy2static.ops.symbols import Array, Symbol, axis_length, elementwise, emit, shape_of, to_value
-from dy2static.ops.tracing import current
-from dy2static.ops.views import span
+from dy2static.ops.core.broadcasting import insert_axes
+from dy2static.ops.core.integers import smaller
+from dy2static.ops.core.symbols import Array, Symbol, axis_length, elementwise, emit, shape_of, to_value
+from dy2static.ops.core.tracing import current
+from dy2static.ops.numpy.views import span
 
 
 def annihilated(g: Any, gradient: Any) -> Any:

@@ -7,15 +7,16 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from dy2static.autodiff.markers import Boxed, alias
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, TensorType, type_of
 from dy2static.ops import Symbol
-from dy2static.ops.boxes import Model
-from dy2static.staging import attributes, containers, items
-from dy2static.staging.choices import Choice, Forwarding, is_number, resolve
-from dy2static.staging.containers import Layout
-from dy2static.staging.session import current
+from dy2static.ops.core.boxes import Model
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.objects import Layout
+from dy2static.staging.attempt.session import current
+from dy2static.staging.python import attributes, items
+from dy2static.staging.values.choices import Choice, Forwarding, is_number, resolve
 
 _CONTAINERS = (tuple, list, dict)
 
@@ -39,7 +40,7 @@ class Arguments:
     def pass_on_changes(self) -> None:
         """What the function has stored in the copy is stored in the argument."""
         for original, copy, initial in self._copies:
-            now = containers.parts(copy) or {}
+            now = objects.parts(copy) or {}
             if list(now)[: len(initial)] != list(initial):
                 raise ConversionError(
                     "The function removes items from an argument that it is differentiated by.",
@@ -65,17 +66,17 @@ class Arguments:
                 f"`{label}` is a Layer, and a gradient is taken with respect to floats and arrays.",
                 "call `backward()` on the loss, which gives each parameter its `grad`.",
             )
-        if not isinstance(part, _CONTAINERS) and not containers.is_record(part):
+        if not isinstance(part, _CONTAINERS) and not objects.is_record(part):
             return self._source(part, label), next
         is_record = not isinstance(part, _CONTAINERS)
-        contents = attributes.fields_of(part) if is_record else containers.parts(part) or {}
+        contents = attributes.fields_of(part) if is_record else objects.parts(part) or {}
         layout = Layout.of(part, contents)
         watched = [
             self._watch(x, f"{label}.{key}" if is_record else f"{label}[{key!r}]") for key, x in contents.items()
         ]
         copy = layout.make([nest for nest, _ in watched])
-        if containers.is_mutable(copy):
-            self._copies.append((part, copy, containers.parts(copy) or {}))
+        if objects.is_mutable(copy):
+            self._copies.append((part, copy, objects.parts(copy) or {}))
         return copy, lambda gradients: layout.make([rebuild(gradients) for _, rebuild in watched])
 
     def _source(self, leaf: Any, label: str) -> Symbol:

@@ -6,14 +6,14 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn, cast
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.program import Block, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
-from dy2static.ops.broadcasting import unwrap_0d
-from dy2static.ops.layout import is_contiguous
-from dy2static.ops.symbols import (
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.layout import is_contiguous
+from dy2static.ops.core.symbols import (
     Array,
     Number,
     Shape,
@@ -26,7 +26,7 @@ from dy2static.ops.symbols import (
     to_value,
     wrap,
 )
-from dy2static.ops.tracing import Tracer, current, tracing
+from dy2static.ops.core.tracing import Tracer, current, tracing
 
 
 class _Emitter:

@@ -6,9 +6,9 @@ They then count as the loop's invariants, and their memory keeps one name.
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import is_reference, loop_state
+from dy2static.ir.analysis.aliases import is_reference, loop_state
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.passes.cloning import substitute
-from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Op, Value
 
 

@@ -13,18 +13,19 @@ from typing import Any, NamedTuple
 from dy2static.autodiff.arguments import Arguments
 from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.staged import Mark, backward, differentiating, is_cut_off
-from dy2static.errors import ConversionError
-from dy2static.function_spec import FunctionSpec
+from dy2static.common.errors import ConversionError
 from dy2static.ir.types import Kind, TensorType, type_of
-from dy2static.ops import Symbol, tracing
-from dy2static.ops.broadcasting import unwrap_0d
-from dy2static.program_cache import ProgramCache
-from dy2static.staging import containers
-from dy2static.staging.choices import resolve
-from dy2static.staging.containers import Layout
-from dy2static.staging.session import Session, current
-from dy2static.staging.sources import Source
-from dy2static.static_function import StaticFunction
+from dy2static.ops import Symbol
+from dy2static.ops.core import tracing
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.objects import Layout
+from dy2static.staging.attempt.session import Session, current
+from dy2static.staging.values.choices import resolve
+from dy2static.static_function.function import StaticFunction
+from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.program_cache import ProgramCache
 from dy2static.transformers import generated_source
 from dy2static.transformers.source import position_of
 
@@ -135,7 +136,7 @@ def _refusing_at(function: types.FunctionType | None) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        if function is not None and not containers.is_own_module(function.__globals__.get("__name__", "")):
+        if function is not None and not objects.is_own_module(function.__globals__.get("__name__", "")):
             error.position = error.position or current().locate() or position_of(function.__code__)
         raise
 
@@ -206,6 +207,6 @@ def _as_recorded(nest: Any) -> Any:
         return nest._as_recorded()
     if not isinstance(nest, (tuple, list, dict)):
         return nest
-    parts = containers.parts(nest) or {}
+    parts = objects.parts(nest) or {}
     recorded = dict(zip(parts, map(_as_recorded, parts.values())))
-    return nest if containers.same_parts(parts, recorded) else Layout.of(nest, parts).make(list(recorded.values()))
+    return nest if objects.same_parts(parts, recorded) else Layout.of(nest, parts).make(list(recorded.values()))

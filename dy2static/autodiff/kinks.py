@@ -15,17 +15,17 @@ from dy2static.autodiff import rules
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.markers import ROUGH, is_marked, is_stop
 from dy2static.autodiff.memory import Memory
-from dy2static.autodiff.recall import Recall
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.formulas import FORMULAS
 from dy2static.autodiff.rules.step import Step, is_complex
 from dy2static.autodiff.rules.ufuncs import EXTREMES, formula_name, is_flat_in
+from dy2static.autodiff.tape import Recall
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import name_of, number, operands_if
+from dy2static.ir.analysis.queries import name_of, number, operands_if
 from dy2static.ir.program import Op, Value
-from dy2static.ops.casting import cast
-from dy2static.ops.symbols import Shape, shape_of, to_value, wrap
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.symbols import Shape, shape_of, to_value, wrap
 
 _PIECEWISE_LINEAR = frozenset(
     str.split("add subtract negative positive conjugate where maximum minimum fmax fmin absolute fabs")

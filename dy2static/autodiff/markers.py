@@ -6,9 +6,9 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
-from dy2static.ops.boxes import Box
-from dy2static.ops.symbols import Symbol, elementwise, tensor_of, to_value
-from dy2static.ops.tracing import current
+from dy2static.ops.core.boxes import Box
+from dy2static.ops.core.symbols import Symbol, elementwise, tensor_of, to_value
+from dy2static.ops.core.tracing import current
 
 _STOP = "@STOP"
 # These two mark the test of a `where`.

@@ -6,12 +6,12 @@ from collections import ChainMap, defaultdict
 from collections.abc import Iterator, MutableMapping, Sequence
 from typing import TypeAlias
 
+from dy2static.common.threads import lazy
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import is_array, maybe_undefined
 from dy2static.ir.passes.cloning import free_values
-from dy2static.ir.passes.queries import is_array, maybe_undefined
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import Dim
-from dy2static.threads import lazy
 
 # A constant, an integer of the Program, or an axis of the first array that has this length.
 Length: TypeAlias = "int | Value | tuple[Value, int]"

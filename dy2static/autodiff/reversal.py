@@ -13,23 +13,23 @@ from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import add_into, compact, into, list_item, store
 from dy2static.autodiff.markers import name_as_gradient
 from dy2static.autodiff.memory import Memory, may_copy
-from dy2static.autodiff.recall import Recall
 from dy2static.autodiff.region import Region, is_loop
 from dy2static.autodiff.rules.lists import item_by_item
 from dy2static.autodiff.rules.step import Step, refuse
 from dy2static.autodiff.rules.writes import for_source, undo_write
 from dy2static.autodiff.shadows import LIST_WRITES, Shadows
+from dy2static.autodiff.tape import Recall
 from dy2static.ir import primitives
-from dy2static.ir.aliases import loop_state, written_operands
+from dy2static.ir.analysis.aliases import loop_state, written_operands
+from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import constant
-from dy2static.ir.passes.queries import is_array, number
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import PYTHON_INT, Dim, ListType, TensorType, accepts, computed_type
-from dy2static.ops.arrays import copy_of, reshaped
-from dy2static.ops.broadcasting import shapes_equal, unwrap_0d
-from dy2static.ops.integers import minus, plus
-from dy2static.ops.symbols import Number, Shape, Symbol, emit, emit_write, shape_of, tensor_of, to_value, wrap
-from dy2static.ops.tracing import current
+from dy2static.ops.core.arrays import copy_of, reshaped
+from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
+from dy2static.ops.core.integers import minus, plus
+from dy2static.ops.core.symbols import Number, Shape, Symbol, emit, emit_write, shape_of, tensor_of, to_value, wrap
+from dy2static.ops.core.tracing import current
 
 
 class _Forward(NamedTuple):

@@ -12,8 +12,8 @@ from pathlib import Path
 from dy2static.cli import commands
 from dy2static.cli.options import parser
 from dy2static.cli.sources import names_function
-from dy2static.errors import ConversionError
-from dy2static.export.examples import UnknownArgument
+from dy2static.common.errors import ConversionError
+from dy2static.export.capture.examples import UnknownArgument
 from dy2static.ir.printer import printable
 
 _PACKAGE_FOLDER = str(Path(__file__).parent.parent) + os.sep

@@ -12,9 +12,9 @@ import numpy as np
 from dy2static.debug.checking import Trial
 from dy2static.debug.listing import variable_rows
 from dy2static.export.documents import Contents
-from dy2static.export.literals import encode_number
-from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, nodes
-from dy2static.ir.aliases import Aliases
+from dy2static.export.format.literals import encode_number
+from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, nodes
+from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.naming import assign_names, op_name
 from dy2static.ir.printer import printable
 from dy2static.ir.program import Role, Value

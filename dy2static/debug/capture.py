@@ -14,8 +14,8 @@ from typing import Any
 from dy2static.debug import graphs
 from dy2static.debug.graphs import STYLES, label
 from dy2static.eager.tape import Step, recording
-from dy2static.export.files import PathLike
-from dy2static.ops.boxes import Box, Model
+from dy2static.export.format.files import PathLike
+from dy2static.ops.core.boxes import Box, Model
 
 
 @contextlib.contextmanager

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from dy2static.debug.rows import read_rows
-from dy2static.export.files import PathLike, blaming
+from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.format.files import PathLike, blaming
+from dy2static.export.format.structure import Slot
 from dy2static.export.running import by_name
-from dy2static.export.snapshot import Snapshot
-from dy2static.export.structure import Slot
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import DTYPES, PYTHON_CLASSES, Dim, Kind, TensorType, array_type

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from dy2static.export.files import PathLike, write_atomically
+from dy2static.export.format.files import PathLike, write_atomically
 from dy2static.ir.printer import printable
 
 FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".pdf": "pdf", ".png": "png"}

@@ -8,7 +8,7 @@ from typing import Any
 
 from dy2static.debug.subjects import as_block, as_program, roles
 from dy2static.debug.training import gradient_ops
-from dy2static.export.files import PathLike, write_atomically
+from dy2static.export.format.files import PathLike, write_atomically
 from dy2static.ir.naming import op_name, own_values
 from dy2static.ir.printer import format_call, format_constant, format_position, printable
 from dy2static.ir.program import Block, Constant, Op, Program, Value

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dy2static.export.files import PathLike
+from dy2static.export.format.files import PathLike
 from dy2static.ir.program import Value
 from dy2static.ir.types import Dim, DType, TensorType, shapes_may_agree
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from dy2static.export.snapshot import Loaded
+from dy2static.export.capture.saved_function import Loaded
 from dy2static.ir.naming import assign_names
 from dy2static.ir.program import Block, Program, Value
-from dy2static.ops.boxes import Model
+from dy2static.ops.core.boxes import Model
 
 
 def as_program(given: Any) -> Program:

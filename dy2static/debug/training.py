@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dy2static.ir.aliases import Aliases, written_operands
+from dy2static.ir.analysis.aliases import Aliases, written_operands
 from dy2static.ir.program import Block, Op, Program, Value
 
 

@@ -17,7 +17,7 @@ from dy2static.eager.history import Tracked, edge_of, link, memory_of, needs_gra
 from dy2static.eager.mode import mode
 from dy2static.eager.pullbacks import Call
 from dy2static.ir.host import Operand, fill
-from dy2static.ops.hosting import leaves, map_leaves
+from dy2static.ops.core.hosting import leaves, map_leaves
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

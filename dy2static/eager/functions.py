@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ops.hosting import leaves, rebuilt
+from dy2static.ops.core.hosting import leaves, rebuilt
 
 ARITHMETIC = str.split("add sub mul truediv floordiv mod pow matmul and or xor lshift rshift")
 

@@ -10,9 +10,9 @@ from typing import Any, Self
 import numpy as np
 
 from dy2static.autodiff.markers import Boxed
+from dy2static.common.errors import ConversionError, Position
 from dy2static.eager import tape
 from dy2static.eager.tape import Edge, Leaf, Memory, Node, Pullback, Version
-from dy2static.errors import ConversionError, Position
 
 
 class Tracked(Boxed):

@@ -10,8 +10,8 @@ import types
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from dy2static.ops.boxes import Box, Model
-from dy2static.ops.tracing import active, current
+from dy2static.ops.core.boxes import Box, Model
+from dy2static.ops.core.tracing import active, current
 
 IN_SET = "{}"  # in a name, for the key that a set's member lacks
 _HOLD_NOTHING = (int, float, str, types.NoneType)

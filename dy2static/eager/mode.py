@@ -8,7 +8,7 @@ from typing import Any
 
 from dy2static.autodiff.staged import open_gradients
 from dy2static.eager.decorating import within
-from dy2static.ops import tracing
+from dy2static.ops.core import tracing
 
 
 class _Mode(threading.local):

@@ -14,15 +14,15 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static import ops
-from dy2static.autodiff.pairs import split
-from dy2static.errors import ConversionError, Position
+from dy2static.autodiff.vjp import split
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.builder import Builder
 from dy2static.ir.host import Operand, fill
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import type_of
-from dy2static.ops.hosting import leaves
-from dy2static.ops.tracing import tracing
+from dy2static.ops.core.hosting import leaves
+from dy2static.ops.core.tracing import tracing
 from dy2static.runtime.interpreter import compile_program
 
 Gradient = Callable[[Sequence[Any], list[Any]], Sequence[Any]]

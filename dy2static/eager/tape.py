@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from dy2static.errors import Position
+from dy2static.common.errors import Position
 
 # From a gradient or None for each output, to a gradient or None for each input.
 Pullback = Callable[[list[Any]], Sequence[Any]]

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.eager import calls, functions, history, staged, staged_backward, tape
+from dy2static.eager import calls, functions, history, tape
 from dy2static.eager.conversions import check_conversion
 from dy2static.eager.history import Tracked, memory_of, needs_gradient
 from dy2static.eager.mode import no_grad
-from dy2static.eager.notes import marks_of
+from dy2static.eager.staged import backward, tensors
+from dy2static.eager.staged.state import marks_of
 from dy2static.ir.types import DTYPES, DType
-from dy2static.ops.boxes import unboxed
-from dy2static.ops.hosting import leaves
-from dy2static.ops.standins import StandIn
-from dy2static.ops.tracing import active, current
+from dy2static.ops.core.boxes import unboxed
+from dy2static.ops.core.hosting import leaves
+from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.tracing import active, current
 
 _OPERANDS = (Tracked, int, float, complex, np.generic, np.ndarray, list, tuple, StandIn)
 _METHODS = """all any argmax argmin argpartition argsort astype choose clip compress conj conjugate copy cumprod cumsum
@@ -36,7 +37,7 @@ class Tensor(Tracked):
     def __new__(cls, data: Any, dtype: Any = None, stop_gradient: bool = True) -> Tensor:
         """The same as `to_tensor`."""
         if active():
-            made: Tensor = staged.made(cls, staged.new_array(data, dtype))
+            made: Tensor = tensors.made(cls, tensors.new_array(data, dtype))
         else:
             made = cls._of(np.array(data, dtype, order="C"))
             if made._data.dtype not in DTYPES:
@@ -47,18 +48,18 @@ class Tensor(Tracked):
 
     @staticmethod
     def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return staged.call(function, args, kwargs) if active() else calls.call(function, args, kwargs)
+        return tensors.call(function, args, kwargs) if active() else calls.call(function, args, kwargs)
 
-    _load = staticmethod(staged.load)
-    _as_recorded = staged.as_recorded
+    _load = staticmethod(tensors.load)
+    _as_recorded = tensors.as_recorded
 
     def _holding(self, data: Any) -> Any:
-        return staged.made(type(self), data, marks_of(self))
+        return tensors.made(type(self), data, marks_of(self))
 
     @property
     def name(self) -> str | None:
         """A label for drawings."""
-        return self._name or (staged.name_of(self) if active() else None)
+        return self._name or (tensors.name_of(self) if active() else None)
 
     @name.setter
     def name(self, name: str | None) -> None:
@@ -71,14 +72,14 @@ class Tensor(Tracked):
     @property
     def stop_gradient(self) -> bool:
         """Whether gradients stop here. Setting it to False makes this Tensor a leaf, which collects them in `grad`."""
-        return staged.stops_gradient(self) if active() else not needs_gradient(self)
+        return tensors.stops_gradient(self) if active() else not needs_gradient(self)
 
     @stop_gradient.setter
     def stop_gradient(self, stop: bool) -> None:
         if not stop and self.dtype.kind != "f":
             raise TypeError(f"only a Tensor of real floats can have a gradient, not one of {self.dtype}")
         if active():
-            staged.set_stop_gradient(self, bool(stop))
+            tensors.set_stop_gradient(self, bool(stop))
         elif not stop and not needs_gradient(self):
             history.make_leaf(self)
         elif stop and self._role == "leaf":
@@ -90,18 +91,18 @@ class Tensor(Tracked):
     @property
     def _is_parameter(self) -> bool:
         """Whether it is a leaf, or was one before it was frozen."""
-        return (staged.leaf_of(self) if active() else self._leaf) is not None
+        return (tensors.leaf_of(self) if active() else self._leaf) is not None
 
     @property
     def grad(self) -> Tensor | None:
         """The sum of the gradients that have reached this leaf, or None. Later ones leave it as it is."""
         if active():
-            return staged.gradient_of(self)  # type: ignore[no-any-return]
+            return tensors.gradient_of(self)  # type: ignore[no-any-return]
         return self._of(self._leaf.lend()) if self._leaf is not None and self._leaf.is_set else None
 
     @grad.setter
     def grad(self, gradient: Any) -> None:
-        leaf = staged.leaf_of(self) if active() else self._leaf
+        leaf = tensors.leaf_of(self) if active() else self._leaf
         if leaf is None:
             if gradient is not None:
                 raise RuntimeError("only a leaf has a `grad`: set `stop_gradient` to False first")
@@ -109,7 +110,7 @@ class Tensor(Tracked):
             leaf.clear()
         elif not leaf.holds(unboxed(gradient)):  # as after `t.grad *= 2`
             values = np.empty_like(leaf.values, order="C")
-            tensor = staged.made(type(self), values) if active() else self._of(values)
+            tensor = tensors.made(type(self), values) if active() else self._of(values)
             tensor[...] = gradient.detach() if isinstance(gradient, Tensor) else gradient
             leaf.replace(values)
 
@@ -122,7 +123,7 @@ class Tensor(Tracked):
     def backward(self, grad_tensor: Any = None, retain_graph: bool = False) -> None:
         """Add the gradient of this Tensor's sum, weighted by `grad_tensor`, to the `grad` of every leaf under it."""
         if active():
-            return staged_backward.backward(self, grad_tensor, retain_graph)
+            return backward.backward(self, grad_tensor, retain_graph)
         if not needs_gradient(self):
             raise RuntimeError(functions.NO_HISTORY)
         seed = np.ones(self.shape, self.dtype) if grad_tensor is None else np.asarray(unboxed(grad_tensor), self.dtype)
@@ -133,7 +134,7 @@ class Tensor(Tracked):
     def detach(self) -> Tensor:
         """A Tensor that shares this one's memory, and needs no gradient."""
         if active():
-            return staged.detach(self)  # type: ignore[no-any-return]
+            return tensors.detach(self)  # type: ignore[no-any-return]
         memory_of(self)
         return history.view_of(self, self._data, detached=True)  # type: ignore[no-any-return]
 
@@ -152,7 +153,7 @@ class Tensor(Tracked):
 
     def numpy(self) -> Any:
         """A copy of the values, as an ndarray."""
-        return staged.new_array(self, None) if active() else np.array(self._data)
+        return tensors.new_array(self, None) if active() else np.array(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         check_conversion(self, to_array=True, copy=copy)
@@ -172,7 +173,7 @@ class Tensor(Tracked):
         return np.asarray(self._data).__dlpack_device__()
 
     def __bool__(self) -> bool:
-        return staged.truth(self) if active() else bool(self._data)
+        return tensors.truth(self) if active() else bool(self._data)
 
     def __int__(self) -> int:
         return int(self._data)
@@ -196,7 +197,7 @@ class Tensor(Tracked):
         return f"Tensor({values}, dtype={self.dtype}, stop_gradient={self.stop_gradient})"
 
     def __copy__(self) -> Any:
-        return staged.copy_of(self) if active() else _restore(*self.__reduce__()[1])
+        return tensors.copy_of(self) if active() else _restore(*self.__reduce__()[1])
 
     def __reduce__(self) -> Any:
         """A copy has the values and `grad` but no history, and is a leaf if this is."""

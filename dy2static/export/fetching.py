@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, is_reference
+from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.builder import Builder
 from dy2static.ir.host import BUILD
 from dy2static.ir.naming import assign_names, op_name, own_values

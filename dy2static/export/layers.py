@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from dy2static.common.errors import ConversionError
 from dy2static.eager import Tensor
-from dy2static.errors import ConversionError
-from dy2static.export.binding import admit
+from dy2static.export.capture.binding import admit
+from dy2static.export.capture.saved_function import Loaded, SavedLayer, Snapshot, roles_in
 from dy2static.export.loaded import LoadedFunction
-from dy2static.export.snapshot import Loaded, SavedLayer, Snapshot, roles_in
 from dy2static.ir.program import Program
 from dy2static.nn.layer import Layer
 

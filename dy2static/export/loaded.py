@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from dy2static.eager.history import Tracked
-from dy2static.eager.programs import TapedProgram
+from dy2static.eager.staged.programs import TapedProgram
 from dy2static.export import documents
-from dy2static.export.binding import Binder, admit, admit_on_devices
-from dy2static.export.snapshot import Loaded, Snapshot
-from dy2static.export.structure import Slot, build, nodes
+from dy2static.export.capture.binding import Binder, admit, admit_on_devices
+from dy2static.export.capture.saved_function import Loaded, Snapshot
+from dy2static.export.format.structure import Slot, build, nodes
 from dy2static.ir.program import Program
 from dy2static.ir.sharding import is_device_array
-from dy2static.ops import tracing
-from dy2static.ops.boxes import Box, unboxed
-from dy2static.program_cache import BACKENDS
-from dy2static.staging.session import current
-from dy2static.staging.sources import Source
+from dy2static.ops.core import tracing
+from dy2static.ops.core.boxes import Box, unboxed
+from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.session import current
+from dy2static.static_function.program_cache import BACKENDS
 
 
 class LoadedFunction(Loaded):

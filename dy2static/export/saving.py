@@ -7,11 +7,11 @@ import os
 from typing import Any
 
 from dy2static.export import documents
-from dy2static.export.files import PathLike, blaming
+from dy2static.export.capture.saved_function import take_in_both_modes
+from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.layers import LoadedLayer
 from dy2static.export.loaded import LoadedFunction
-from dy2static.export.snapshot import take_in_both_modes
-from dy2static.program_cache import BACKENDS
+from dy2static.static_function.program_cache import BACKENDS
 
 
 def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.folding import note_folded
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, accepts, type_of
 
 BUILD = "build"  # the call that makes the Python object which a staged value stands for

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 
 
 def require_apart(written: Sequence[Any], others: Sequence[Any]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir import functions
 from dy2static.ir.program import Primitive, Role, Value
 from dy2static.ir.types import (

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Protocol
 
-from dy2static.errors import Position
+from dy2static.common.errors import Position
 from dy2static.ir.folding import Folded
 from dy2static.ir.sharding import Sharding
 from dy2static.ir.types import Dim, DType, Extent, TensorType, Type

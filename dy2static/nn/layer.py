@@ -12,8 +12,8 @@ import numpy as np
 
 from dy2static.eager import Tensor, no_grad, to_tensor
 from dy2static.eager.holders import IN_SET, UnnamedPart, held_parts
-from dy2static.ops.boxes import Model
-from dy2static.ops.tracing import active
+from dy2static.ops.core.boxes import Model
+from dy2static.ops.core.tracing import active
 
 
 class Layer(Model):

@@ -1,15 +1,15 @@
 """The NumPy API on symbolic values, composed of the IR primitives."""
 
 from dy2static.ops import operators  # importing it gives Symbol its special methods
-from dy2static.ops.arrays import length, row
 from dy2static.ops.attributes import Flat, get_attribute, set_attribute
-from dy2static.ops.casting import truth
-from dy2static.ops.declared import host_op
-from dy2static.ops.grids import subscript_implementation
-from dy2static.ops.hosting import function_named, host_call
-from dy2static.ops.integers import as_index, logical_not, select
+from dy2static.ops.core.arrays import length, row
+from dy2static.ops.core.casting import truth
+from dy2static.ops.core.hosting import function_named, host_call
+from dy2static.ops.core.integers import as_index, logical_not, select
+from dy2static.ops.core.symbols import Symbol, require, to_value, wrap
+from dy2static.ops.host.host_op import host_op
 from dy2static.ops.lookup import implementation
-from dy2static.ops.symbols import Symbol, require, to_value, wrap
+from dy2static.ops.numpy.grids import subscript_implementation
 
 __all__ = [
     "Flat",

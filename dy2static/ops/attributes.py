@@ -8,14 +8,14 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static.ir.program import Role
-from dy2static.ops import float_errors, indexing, lookup, python_numbers, selecting, views
-from dy2static.ops.arrays import asarray, copy_of, flat, type_name
-from dy2static.ops.casting import to_python_number
-from dy2static.ops.integers import size_of
-from dy2static.ops.layout import is_contiguous, require_c_order
-from dy2static.ops.standins import ArrayLike, HostObject, Opaque, StandIn
-from dy2static.ops.strides import strides_of
-from dy2static.ops.symbols import (
+from dy2static.ops import lookup
+from dy2static.ops.core import float_errors
+from dy2static.ops.core.arrays import asarray, copy_of, flat, type_name
+from dy2static.ops.core.casting import to_python_number
+from dy2static.ops.core.integers import size_of
+from dy2static.ops.core.layout import is_contiguous, require_c_order
+from dy2static.ops.core.standins import ArrayLike, HostObject, Opaque, StandIn
+from dy2static.ops.core.symbols import (
     Array,
     Symbol,
     concrete,
@@ -25,7 +25,10 @@ from dy2static.ops.symbols import (
     require_writeable,
     shape_of,
 )
-from dy2static.ops.tracing import current, refuse
+from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.numpy import indexing, selecting, views
+from dy2static.ops.numpy.strides import strides_of
+from dy2static.ops.python import arithmetic
 
 
 class Flat(ArrayLike):
@@ -134,7 +137,7 @@ def _number_attribute(x: Symbol, name: str) -> Any:
     if name == "bit_count":
         return lambda: to_python_number(np.bitwise_count(number), int)
     if name == "bit_length":
-        return lambda: python_numbers.bit_length(number)
+        return lambda: arithmetic.bit_length(number)
     return x.refuse_use(f"its attribute `{name}`")
 
 

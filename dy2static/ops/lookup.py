@@ -11,21 +11,23 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.threads import quietly
 from dy2static.ir import functions
 from dy2static.ir.folding import note_folded
-from dy2static.ops import error_state, float_errors, probing, ufuncs
-from dy2static.ops.arrays import from_constant
-from dy2static.ops.host_table import HOSTED, KNOWN_ONLY, Shapes
-from dy2static.ops.hosting import function_named, is_plain, leaves, rebuilt
-from dy2static.ops.symbols import wrap
-from dy2static.ops.table import ALWAYS_STAGED, NATIVE, NoLowering
-from dy2static.ops.tracing import active, current, refuse
-from dy2static.threads import quietly
+from dy2static.ops.core import error_state, float_errors, ufuncs
+from dy2static.ops.core.arrays import from_constant
+from dy2static.ops.core.hosting import function_named, is_plain, leaves, rebuilt
+from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE, NoLowering
+from dy2static.ops.core.symbols import wrap
+from dy2static.ops.core.tracing import active, current, refuse
+from dy2static.ops.host import probing
+from dy2static.ops.host.catalogue import HOSTED, KNOWN_ONLY, Shapes
 
 _DEFINITIONS = (
-    "callbacks correlation creation einsum grids histograms inquiries joining linalg methods pointwise products "
-    "python_builtins python_cmath python_math quantiles reductions reporting sampled selecting sets special "
-    "ufunc_methods views"
+    "numpy.calculus numpy.callbacks numpy.correlation numpy.creation numpy.einsum numpy.grids numpy.histograms "
+    "numpy.inquiries numpy.joining numpy.linalg numpy.methods numpy.pointwise numpy.products numpy.quantiles "
+    "numpy.reductions numpy.selecting numpy.sets numpy.special numpy.testing numpy.ufunc_methods numpy.views "
+    "python.builtins python.cmath python.math"
 )
 _POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
 _MODULES = (
@@ -59,7 +61,8 @@ def _load(modules: str) -> None:
 def definition(name: str) -> Callable[..., Any] | None:
     """The function that `implements` entered under a name. They load on first use, to keep importing quick."""
     is_polynomial = name.startswith(("numpy.poly1d", "numpy.polynomial."))
-    _load("random" if name.startswith("numpy.random.") else "polynomials" if is_polynomial else _DEFINITIONS)
+    is_random = name.startswith("numpy.random.")
+    _load("numpy.random" if is_random else "numpy.polynomials" if is_polynomial else _DEFINITIONS)
     return NATIVE.get(name)
 
 

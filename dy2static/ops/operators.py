@@ -12,13 +12,14 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
-from dy2static.ops import attributes, float_errors, indexing, lookup, powers, products, python_numbers, ufuncs
-from dy2static.ops.arrays import SEQUENCES, asarray, copy_of, length, row
-from dy2static.ops.boxes import Box
-from dy2static.ops.casting import to_python_number, truth
-from dy2static.ops.integers import COMPARISONS, as_index
-from dy2static.ops.standins import ArrayLike, RunTimeList
-from dy2static.ops.symbols import (
+from dy2static.ops import attributes, lookup
+from dy2static.ops.core import float_errors, ufuncs
+from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
+from dy2static.ops.core.boxes import Box
+from dy2static.ops.core.casting import to_python_number, truth
+from dy2static.ops.core.integers import COMPARISONS, as_index
+from dy2static.ops.core.standins import ArrayLike, RunTimeList
+from dy2static.ops.core.symbols import (
     Symbol,
     class_of,
     concrete,
@@ -29,7 +30,9 @@ from dy2static.ops.symbols import (
     sample,
     shape_of,
 )
-from dy2static.ops.tracing import current
+from dy2static.ops.core.tracing import current
+from dy2static.ops.numpy import indexing, powers, products
+from dy2static.ops.python import arithmetic
 
 _ARITHMETIC = {
     "add": "add",
@@ -72,7 +75,7 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
     if class_of(a) is complex and class_of(b) is np.float64 and function not in COMPARISONS:
         b = to_python_number(b, float)  # it is a subclass of float, so `complex` answers first
     if is_python_number(a) and is_python_number(b):
-        return python_numbers.binary(function, a, b)
+        return arithmetic.binary(function, a, b)
     if function == "matmul":
         return products.matmul(a, b, out=out)
     if function == "power":
@@ -100,7 +103,7 @@ def _is_operand(x: Symbol, other: Any) -> bool:
 
 
 def _install_binary(method: str, function: str) -> None:
-    checked = functools.partial(float_errors.checked, function, python_numbers.OPERATORS[function])
+    checked = functools.partial(float_errors.checked, function, arithmetic.OPERATORS[function])
 
     def forward(x: Symbol, other: Any) -> Any:
         return checked(functools.partial(_binary, function), x, other)
@@ -122,7 +125,7 @@ def _install_binary(method: str, function: str) -> None:
 def _install_unary(method: str, function: str) -> None:
     def unary(x: Symbol) -> Any:
         if is_python_number(x):
-            return python_numbers.unary(function, x)
+            return arithmetic.unary(function, x)
         staged = functools.partial(ufuncs.call, getattr(np, function))
         return float_errors.checked(function, getattr(operator, method), staged, x)
 

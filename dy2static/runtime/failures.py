@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from types import FrameType, TracebackType
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.program import Op
 
 _FRAME_MAKER = compile("frame = current_frame()", "<frame>", "exec")

@@ -9,47 +9,37 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from dy2static import diagnostics, ops
-from dy2static.errors import ConversionError
+from dy2static import ops
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError
+from dy2static.common.threads import with_more_frames
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Program, Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, TensorType
 from dy2static.ir.verifier import InvalidProgram, verify
-from dy2static.ops.tracing import tracing
+from dy2static.ops.core.tracing import tracing
 from dy2static.runtime.failures import traceback_through
-from dy2static.staging import (
-    attributes,
-    containers,
-    demand,
-    error_state,
-    exporting,
-    final_checks,
-    joins,
-    memory_order,
-    outside,
-    places,
-    pools,
-    prelude,
-    records,
-    rows,
-    watching,
-)
-from dy2static.staging.branches import split
-from dy2static.staging.calls import MAX_FRAMES, convert_call
-from dy2static.staging.exporting import Restorer
-from dy2static.staging.forms import Handle, Tensor
-from dy2static.staging.heap import check_unseen_changes
-from dy2static.staging.lists import Growing, GrowingList, item_signature
-from dy2static.staging.operators import PythonFlowOperators, StagingOperators
-from dy2static.staging.plan import Generalised, History, Plan, pool_site
-from dy2static.staging.raising import is_about_stand_in, run_path
-from dy2static.staging.session import Session, run_prelude
-from dy2static.staging.signals import Interruption, Refusal, Signal
-from dy2static.staging.sources import Guards, Source
-from dy2static.staging.text import Text
-from dy2static.staging.unpacking import count_to_iterate, is_augmented
-from dy2static.threads import with_more_frames
+from dy2static.staging import prelude
+from dy2static.staging.attempt import objects, specialization
+from dy2static.staging.attempt.guards import Guards, Source
+from dy2static.staging.attempt.plan import Generalised, History, Plan, pool_site
+from dy2static.staging.attempt.session import Session, run_prelude
+from dy2static.staging.attempt.signals import Interruption, Refusal, Signal
+from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
+from dy2static.staging.checks import finish, memory_order
+from dy2static.staging.control.branches import split
+from dy2static.staging.control.raise_ import is_about_stand_in, run_path
+from dy2static.staging.hooks import PythonFlowOperators, StagingOperators
+from dy2static.staging.python import attributes, error_state
+from dy2static.staging.python.calls import MAX_FRAMES, convert_call
+from dy2static.staging.state import loading, variables
+from dy2static.staging.state.snapshots import check_unseen_changes
+from dy2static.staging.state.text import Text
+from dy2static.staging.values import joins, materializing, pools, records, rows, watching
+from dy2static.staging.values.abstract_values import Handle, Tensor
+from dy2static.staging.values.lists import Growing, GrowingList, item_signature
+from dy2static.staging.values.materializing import Restorer
 from dy2static.transformers import NO_VALUE
 
 MAX_ATTEMPTS = 1000
@@ -91,17 +81,17 @@ class _Stager(Session):
 
     call = staticmethod(convert_call)
     split = staticmethod(split)
-    concrete = staticmethod(demand.concrete)
+    concrete = staticmethod(specialization.concrete)
     count_to_iterate = staticmethod(count_to_iterate)
-    find_in_classes = staticmethod(places.find)
+    find_in_classes = staticmethod(variables.find)
     bound_special = staticmethod(attributes.special)
-    load = staticmethod(outside.load)
+    load = staticmethod(loading.load)
     new_pooled = staticmethod(pools.new_pooled)
     new_record = staticmethod(records.new_record)
     fit_item = staticmethod(joins.fit_item)
-    materialize = staticmethod(exporting.materialize)
+    materialize = staticmethod(materializing.materialize)
     watched = staticmethod(watching.watched)
-    replay = staticmethod(exporting.replay)
+    replay = staticmethod(materializing.replay)
 
     def __init__(self, request: Request, plan: Plan) -> None:
         guards = Guards.for_parameters(request.arguments)
@@ -186,7 +176,7 @@ def _search(request: Request) -> Staged | BaseException:
 
 def _attempt(session: _Stager, request: Request) -> Restorer:
     def run() -> Any:
-        arguments = {name: outside.load(Source.parameter(name, value)) for name, value in request.arguments.items()}
+        arguments = {name: loading.load(Source.parameter(name, value)) for name, value in request.arguments.items()}
         try:
             result = request.invoke(convert_call(request.function), arguments)
         except Exception as error:
@@ -195,10 +185,10 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
                     raise _RaisesAtOnce(error.with_traceback(traceback_through(session.locate()))) from None
             raise
         check_unseen_changes()
-        return exporting.export(None if result is NO_VALUE else result, is_result=True)
+        return materializing.export(None if result is NO_VALUE else result, is_result=True)
 
     reached_end, exported = run_path(run)
-    restorer, session.program.body.yields = exported if reached_end else exporting.export(None)
+    restorer, session.program.body.yields = exported if reached_end else materializing.export(None)
     try:
         verify(session.program)
     except InvalidProgram as fault:
@@ -208,7 +198,7 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
             "pass it on in a variable, a list, a dict or an attribute of a plain class.",
         )
     remove_dead_code(session.program)
-    final_checks.finish(session)
+    finish.finish(session)
     return restorer
 
 
@@ -216,7 +206,7 @@ def _raises_at_once(session: Session, error: Exception) -> bool:
     if session.signal or isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
         return False
     acts = any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in session.program.body.walk())
-    return not acts and not containers.holds_stand_in(error) and error.__context__ is None
+    return not acts and not objects.holds_stand_in(error) and error.__context__ is None
 
 
 def _change_plan(session: Session, refusal: Refusal) -> bool:
@@ -227,17 +217,17 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
         return True
     if refusal.final:
         return False
-    tests = [demand.needs_of(session, condition) for condition in session.conditions]
+    tests = [specialization.needs_of(session, condition) for condition in session.conditions]
     deciding = {key for needs in tests if not needs.data for key in needs.pins}
     enclosing = [loop for loop in session.loops_at_refusal if loop.can_unroll]
-    short = [loop for loop in session.loops if loop.counted and loop.is_within(demand.SHORT_LOOP)]
+    short = [loop for loop in session.loops if loop.counted and loop.is_within(specialization.SHORT_LOOP)]
     every_pin = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
     if refusal.error.reason == rows.MOVED.reason and session.given_rows - plan.by_reference:
         plan.hold_by_reference(session.given_rows)
     elif deciding - plan.pinned:
         plan.pinned |= deciding
     elif loops := [loop for loop in enclosing[-1:] or short if loop.site not in plan.unrolled]:
-        demand.unroll(session, loops, refusal.error)
+        specialization.unroll(session, loops, refusal.error)
     elif every_pin - plan.pinned:
         plan.pinned |= every_pin
     elif session.has_handled:

@@ -11,9 +11,9 @@ from typing import Any, TypeVar, cast
 
 import gast
 
-from dy2static import diagnostics
-from dy2static.errors import ConversionError
-from dy2static.threads import Turns, with_more_frames
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError
+from dy2static.common.threads import Turns, with_more_frames
 from dy2static.transformers import syntax
 from dy2static.transformers.emit import emit, function_text
 from dy2static.transformers.operators import PythonOperators

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 import gast
 
-from dy2static import diagnostics
-from dy2static.threads import quietly
+from dy2static.common import diagnostics
+from dy2static.common.threads import quietly
 from dy2static.transformers.accesses import HookAccesses
 from dy2static.transformers.branches import LowerAsserts, LowerMatches
 from dy2static.transformers.comprehensions import LowerComprehensions

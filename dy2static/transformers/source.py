@@ -17,8 +17,8 @@ from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
 
-from dy2static.errors import ConversionError, Position
-from dy2static.threads import quietly
+from dy2static.common.errors import ConversionError, Position
+from dy2static.common.threads import quietly
 
 FUTURE_FLAGS = functools.reduce(
     operator.or_, (getattr(__future__, name).compiler_flag for name in ("annotations", "barry_as_FLUFL"))

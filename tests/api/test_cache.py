@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dy2static import InputSpec, set_verbosity, to_static
-from dy2static.program_cache import MAX_PROGRAMS
+from dy2static.static_function.program_cache import MAX_PROGRAMS
 
 
 def descend(x, rate, steps=3):

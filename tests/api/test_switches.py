@@ -7,7 +7,7 @@ import pytest
 
 import dy2static
 from dy2static import ConversionError, enable_to_static, ignore_module, not_to_static, set_code_level, to_static
-from dy2static.staging import calls
+from dy2static.staging.python import calls
 
 SCALE = 2.0
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from dy2static import InputSpec, to_static
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import is_array, name_of
 from dy2static.ir.host import to_python
 from dy2static.ir.passes import optimize
-from dy2static.ir.passes.queries import is_array, name_of
 from dy2static.ir.verifier import verify
 from dy2static.runtime import interpreter
 

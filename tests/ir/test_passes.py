@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import is_array, is_static, name_of
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import clone_program
-from dy2static.ir.passes.queries import is_array, is_static, name_of
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import FLOAT64, PYTHON_BOOL, PYTHON_INT, array_type
 from dy2static.ir.verifier import verify

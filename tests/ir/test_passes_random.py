@@ -9,8 +9,8 @@ import runpy
 import pytest
 
 from dy2static import ConversionError
-from dy2static.ir.passes.inequalities import Inequalities, Linear
-from dy2static.ir.passes.scopes import Scopes
+from dy2static.ir.analysis.inequalities import Inequalities, Linear
+from dy2static.ir.analysis.scopes import Scopes
 from tests.ir.passes_harness import assert_equivalent, optimized, staged
 from tests.ir.random_programs import arguments_of, source_of
 

@@ -9,7 +9,7 @@ import pytest
 
 from dy2static import to_static
 from dy2static.runtime.native import callbacks
-from dy2static.runtime.native.shortcuts import sorts
+from dy2static.runtime.native.library import sorts
 from tests.native.comparing import assert_alike, assert_matches_numpy
 
 RNG = np.random.default_rng(0)

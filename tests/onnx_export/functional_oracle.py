@@ -4,7 +4,7 @@ import copy
 
 import numpy as np
 
-from dy2static.ir.aliases import written_operands
+from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.functional import functionalize
 from dy2static.ir.verifier import verify
 from dy2static.runtime.interpreter import compile_program

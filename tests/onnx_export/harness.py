@@ -14,9 +14,9 @@ import onnx
 import onnxruntime
 
 from dy2static import InputSpec
+from dy2static.export.capture.saved_function import take_snapshot
+from dy2static.export.format.structure import OneOf, nodes
 from dy2static.export.onnx import export_onnx
-from dy2static.export.snapshot import take_snapshot
-from dy2static.export.structure import OneOf, nodes
 
 TOLERANCE = {2: 1e-2, 4: 2e-5, 8: 1e-11}  # by the byte width of the real part
 ROOT = Path(__file__).parents[2]

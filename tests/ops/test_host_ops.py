@@ -8,7 +8,7 @@ import pytest
 
 from dy2static import ConversionError, InputSpec, host_op, to_static
 from dy2static.ops import function_named
-from dy2static.ops.host_table import HOSTED
+from dy2static.ops.host.catalogue import HOSTED
 from tests.ops.oracle import assert_like_numpy, outcome
 
 VECTOR = np.array([0.2, 0.45, 0.9])

@@ -16,10 +16,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dy2static import diagnostics, threads, to_static
+from dy2static import to_static
+from dy2static.common import diagnostics, threads
 from dy2static.ir.builder import Builder
-from dy2static.ops import tracing, ufuncs
-from dy2static.staging import sources
+from dy2static.ops.core import tracing, ufuncs
+from dy2static.staging.attempt import guards
 from dy2static.transformers import emit, pipeline
 
 X = np.arange(3.0)
@@ -168,7 +169,7 @@ def test_child_that_is_forked_meanwhile_compiles(meanwhile, monkeypatch, owner, 
 
 
 @pytest.mark.parametrize("change", [lambda state: state.update(count=state["count"] + 1), dict.popitem])
-@pytest.mark.parametrize(("owner", "name"), [(Builder, "append"), (sources.Source, "item")])
+@pytest.mark.parametrize(("owner", "name"), [(Builder, "append"), (guards.Source, "item")])
 def test_unrelated_change_by_another_thread_does_not_fail_a_call(monkeypatch, change, owner, name):
     def busy(*args, **kwargs):
         on_another_thread(lambda: change(state))

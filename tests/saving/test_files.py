@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, InputSpec, debug, load, save
-from dy2static.export import archive
+from dy2static.export.format import archive
 from tests.saving.mutating import HEADER, joined, split
 
 WEIGHTS = np.arange(3.0)

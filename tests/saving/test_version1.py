@@ -11,11 +11,11 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, Shard, debug, load
-from dy2static.export import known
-from dy2static.export.preconditions import UNCONDITIONAL, Preconditions
+from dy2static.export.format import allowlist
+from dy2static.export.format.preconditions import UNCONDITIONAL, Preconditions
 from dy2static.ir.primitives import PRIMITIVES
 from dy2static.ir.strictness import _attr_hints
-from dy2static.ops.hosting import function_named
+from dy2static.ops.core.hosting import function_named
 from tests.conformance.run import difference
 from tests.saving.version1 import models
 
@@ -79,7 +79,7 @@ def test_every_function_that_a_file_may_call_is_still_known():
     names = [prefix + name for prefix, _, rest in (line.partition(":") for line in lines) for name in rest.split()]
     assert len(names) > 700
     for name in (each.replace("+", " ") for each in names):
-        if known.host_function(name) is None:
+        if allowlist.host_function(name) is None:
             with pytest.raises(AttributeError):  # only NumPy itself may take one away
                 function_named(name)
 

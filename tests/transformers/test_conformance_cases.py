@@ -2,7 +2,7 @@
 
 import pytest
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.transformers import transform
 from tests.conformance import run
 

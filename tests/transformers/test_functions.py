@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from dy2static import diagnostics
-from dy2static.errors import ConversionError
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError
 from dy2static.transformers import PythonOperators, generated_source, original_of, rebind, transform
 
 

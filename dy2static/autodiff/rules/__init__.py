@@ -8,7 +8,7 @@ from __future__ import annotations
 from dy2static.autodiff.rules import definitions, folds, hosted, linalg, lists, spectra, ufuncs, views
 from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse
 from dy2static.ir.naming import op_name
-from dy2static.ops.broadcasting import unwrap_0d
+from dy2static.ops.core.broadcasting import unwrap_0d
 
 __all__ = ["definitions", "folds", "gradients", "hosted", "linalg", "lists", "spectra", "ufuncs", "views"]
 

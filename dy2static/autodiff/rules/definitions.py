@@ -20,10 +20,10 @@ from dy2static.autodiff.rules.step import RULES, Gradients, Step, refuse, rule
 from dy2static.autodiff.rules.ufuncs import for_radicand
 from dy2static.ir.host import fill
 from dy2static.ir.types import TensorType
-from dy2static.ops.arrays import asarray, reshaped
-from dy2static.ops.casting import cast
-from dy2static.ops.symbols import is_array, shape_of, to_value
-from dy2static.ops.tracing import current
+from dy2static.ops.core.arrays import asarray, reshaped
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.symbols import is_array, shape_of, to_value
+from dy2static.ops.core.tracing import current
 
 Definition = Callable[..., Any]
 

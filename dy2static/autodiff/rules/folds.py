@@ -13,14 +13,14 @@ from dy2static.autodiff.rules.ufuncs import under_root
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
 from dy2static.autodiff.terms import Term
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import name_of
+from dy2static.ir.analysis.queries import name_of
 from dy2static.ir.program import Value
-from dy2static.ops.arrays import copy_of, permuted, reshaped
-from dy2static.ops.broadcasting import unwrap_0d
-from dy2static.ops.casting import cast
-from dy2static.ops.integers import minus, plus, product
-from dy2static.ops.symbols import Array, Number, Shape, axis_length, elementwise, emit, shape_of
-from dy2static.ops.views import span
+from dy2static.ops.core.arrays import copy_of, permuted, reshaped
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.integers import minus, plus, product
+from dy2static.ops.core.symbols import Array, Number, Shape, axis_length, elementwise, emit, shape_of
+from dy2static.ops.numpy.views import span
 
 
 def _flipped(x: Array, axis: int) -> Array:

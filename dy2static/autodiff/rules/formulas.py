@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.autodiff.terms import Term, apply, where
-from dy2static.ops.symbols import Symbol, tensor_of
+from dy2static.ops.core.symbols import Symbol, tensor_of
 
 
 def _special(name: str, *operands: Any) -> Any:

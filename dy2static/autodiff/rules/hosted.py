@@ -10,8 +10,8 @@ import numpy as np
 
 from dy2static.autodiff.rules.calls import Call, hosted, staged
 from dy2static.autodiff.rules.views import added_along
-from dy2static.ops.arrays import reshaped
-from dy2static.ops.symbols import Array
+from dy2static.ops.core.arrays import reshaped
+from dy2static.ops.core.symbols import Array
 
 # Rearrangements
 

@@ -9,7 +9,7 @@ from dy2static.autodiff.markers import rough, stop_gradient
 from dy2static.autodiff.rules.calls import Call, staged
 from dy2static.autodiff.rules.folds import products_of_others
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, is_used, on_matrices, per_matrix, require_for
-from dy2static.ops.symbols import Array
+from dy2static.ops.core.symbols import Array
 
 # Linear systems. A right-hand side with one axis is a vector, and any other a stack of matrices.
 

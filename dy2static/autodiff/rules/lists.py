@@ -9,12 +9,12 @@ from dy2static.autodiff.rules.step import Gradients, Sparse, Step, refuse, rule
 from dy2static.autodiff.rules.views import at_index
 from dy2static.ir import primitives
 from dy2static.ir.host import Operand
-from dy2static.ops.arrays import item_type
-from dy2static.ops.broadcasting import unwrap_0d
-from dy2static.ops.casting import cast
-from dy2static.ops.integers import plus
-from dy2static.ops.symbols import Number, Symbol, axis_length, emit
-from dy2static.ops.views import span
+from dy2static.ops.core.arrays import item_type
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.integers import plus
+from dy2static.ops.core.symbols import Number, Symbol, axis_length, emit
+from dy2static.ops.numpy.views import span
 
 _JOINERS = "array stack concatenate vstack hstack column_stack"
 

@@ -11,11 +11,11 @@ import numpy as np
 from dy2static.autodiff.emitting import in_memory
 from dy2static.autodiff.rules.calls import Call, hosted, staged
 from dy2static.autodiff.rules.step import refuse
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ops import require
-from dy2static.ops.broadcasting import insert_axes
-from dy2static.ops.symbols import Array, tensor_of
+from dy2static.ops.core.broadcasting import insert_axes
+from dy2static.ops.core.symbols import Array, tensor_of
 
 
 def on_matrices(*names: str, **formulas: Callable[[Call], Any]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 
 from dy2static.autodiff.rules.calls import Call
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, on_matrices, require_for
-from dy2static.ops.symbols import Array
+from dy2static.ops.core.symbols import Array
 
 _ROUNDING = 16  # in units of the last place
 _SMALLEST_GAP = 1e-12  # of the largest value. Dividing by less leaves too few digits.

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, NoReturn, TypeAlias
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Op
 from dy2static.ir.types import TensorType
-from dy2static.ops.symbols import Shape, Symbol
+from dy2static.ops.core.symbols import Shape, Symbol
 
 
 class Step(abc.ABC):

@@ -13,13 +13,13 @@ from dy2static.autodiff.markers import IDLE, ROUGH, is_marked, rough
 from dy2static.autodiff.rules.formulas import ANALYTIC, FORMULAS
 from dy2static.autodiff.rules.step import RULES, Gradients, Step, is_complex, refuse, require_real
 from dy2static.autodiff.terms import Term, where
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import name_of, number
 from dy2static.ir.naming import op_name
-from dy2static.ir.passes.queries import name_of, number
 from dy2static.ir.program import Constant, Op
-from dy2static.ops.casting import cast
-from dy2static.ops.symbols import is_array, require
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.symbols import is_array, require
 
 _MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
 _POWERS = ("power", "float_power")

@@ -11,14 +11,24 @@ from typing import Any
 from dy2static.autodiff.emitting import add, add_into, in_memory, repeat, store, total, zeros
 from dy2static.autodiff.rules.step import Box, Gradients, Sparse, Step, rule
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import number
+from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Value
-from dy2static.ops.arrays import permuted, reshaped, row
-from dy2static.ops.broadcasting import insert_axes
-from dy2static.ops.casting import cast
-from dy2static.ops.integers import plus, same
-from dy2static.ops.symbols import Array, Number, Symbol, axis_length, elementwise, emit, emit_write, is_array, shape_of
-from dy2static.ops.views import span
+from dy2static.ops.core.arrays import permuted, reshaped, row
+from dy2static.ops.core.broadcasting import insert_axes
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.integers import plus, same
+from dy2static.ops.core.symbols import (
+    Array,
+    Number,
+    Symbol,
+    axis_length,
+    elementwise,
+    emit,
+    emit_write,
+    is_array,
+    shape_of,
+)
+from dy2static.ops.numpy.views import span
 
 
 def at_index(x: Array, axis: int, index: Number) -> Array:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import importlib.util
 from typing import Any
 
-from dy2static.export.files import PathLike, write_atomically
-from dy2static.export.snapshot import take_snapshot
+from dy2static.export.capture.saved_function import take_snapshot
+from dy2static.export.format.files import PathLike, write_atomically
 
 __all__ = ["export_onnx"]
 

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
+from dy2static.export.capture.saved_function import take_snapshot
 from dy2static.export.onnx import elementwise, folds, recipes
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.graph import Inexpressible, Wire
 from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.reduced import any_of
-from dy2static.export.snapshot import take_snapshot
 from dy2static.ir import memory_checks
 from dy2static.ir.builder import constant
 from dy2static.ir.functional import functionalize
@@ -25,7 +25,7 @@ from dy2static.ir.passes import optimize
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.spec import InputSpec, type_spec
 from dy2static.ir.types import COMPLEX128, DTYPES, FLOAT64, INT64, ListType, TensorType
-from dy2static.ops.hosting import leaves, map_leaves
+from dy2static.ops.core.hosting import leaves, map_leaves
 
 
 @dataclass(frozen=True)

@@ -15,15 +15,15 @@ from pathlib import PurePath
 
 import numpy as np
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.export.onnx import arrays, complexes, elementwise, folds, hosted, lists, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Inexpressible, Operand, Wire, select
 from dy2static.export.onnx.reduced import any_of
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import always_fails, is_array, operands_if
 from dy2static.ir.functional import updates
-from dy2static.ir.passes.queries import always_fails, is_array, operands_if
 from dy2static.ir.program import Block, Constant, Op, Primitive, Role, Value
 from dy2static.ir.types import INT64, Dim, ListType, TensorType, Type
 

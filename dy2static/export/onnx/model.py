@@ -8,7 +8,9 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from dy2static.errors import ConversionError
+from dy2static.common.errors import ConversionError
+from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
@@ -16,8 +18,6 @@ from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.promotion import with_one_dtype_each
 from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.ties import settle_unseen_ties
-from dy2static.export.snapshot import Snapshot
-from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.ir.builder import constant
 from dy2static.ir.functional import Functional, functionalize
 from dy2static.ir.passes import optimize

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from dy2static.export.snapshot import Snapshot
-from dy2static.export.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes.cloning import clone_program

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import flows, is_reference, loop_state, reachable
-from dy2static.ir.passes.queries import defined_within
+from dy2static.ir.analysis.aliases import flows, is_reference, loop_state, reachable
+from dy2static.ir.analysis.queries import defined_within
 from dy2static.ir.program import Program, Value
 
 

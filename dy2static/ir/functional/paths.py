@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import name_of, number
 from dy2static.ir.builder import identity
 from dy2static.ir.functional import updates
-from dy2static.ir.passes.queries import name_of, number
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import BOOL
 

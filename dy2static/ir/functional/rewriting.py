@@ -14,9 +14,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, is_reference, loop_state
+from dy2static.ir.analysis.aliases import Aliases, is_reference, loop_state
+from dy2static.ir.analysis.queries import always_fails
 from dy2static.ir.builder import Builder
 from dy2static.ir.functional import updates
 from dy2static.ir.functional.origins import sole_origins
@@ -24,7 +25,6 @@ from dy2static.ir.functional.paths import is_same_index, stopping_blocks
 from dy2static.ir.functional.sharing import Fact, May, Sharing
 from dy2static.ir.functional.views import Reference, lengths_of, reshape_is_view, written_back
 from dy2static.ir.passes import remove_dead_code
-from dy2static.ir.passes.queries import always_fails
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import ListType, Type, accepts
 

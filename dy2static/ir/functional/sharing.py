@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from dy2static.errors import Position
+from dy2static.common.errors import Position
 from dy2static.ir.program import Value
 from dy2static.ir.types import ListType
 

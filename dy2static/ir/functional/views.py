@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import is_static
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional import updates
-from dy2static.ir.passes.queries import is_static
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import INT64
 

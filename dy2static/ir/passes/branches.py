@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import name_of
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.passes.cloning import substitute
-from dy2static.ir.passes.queries import name_of
 from dy2static.ir.program import Op, Program
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import defined_within
+from dy2static.ir.analysis.queries import defined_within
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import Dim, Extent, TensorType, Type
 

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, flows, is_reference, loop_state
+from dy2static.ir.analysis.aliases import Aliases, flows, is_reference, loop_state
 from dy2static.ir.program import Block, Op, Program, Role, Value
 
 

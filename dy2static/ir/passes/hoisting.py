@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, is_reference, written_within
+from dy2static.ir.analysis.aliases import Aliases, is_reference, written_within
+from dy2static.ir.analysis.knowledge import reads_memory
+from dy2static.ir.analysis.queries import CHEAP, is_total, may_stop, maybe_undefined, name_of, number
 from dy2static.ir.builder import constant, is_scalar
-from dy2static.ir.passes.knowledge import reads_memory
-from dy2static.ir.passes.queries import CHEAP, is_total, may_stop, maybe_undefined, name_of, number
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_BOOL
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import count_uses, is_array, is_fresh
 from dy2static.ir.passes.cloning import substitute
-from dy2static.ir.passes.queries import count_uses, is_array, is_fresh
 from dy2static.ir.program import Block, Op, Program, Role, Value
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from dy2static import diagnostics
-from dy2static.ir.aliases import Aliases
+from dy2static.common import diagnostics
+from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.passes.branches import merge_branches
 from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.passes.dead_code import remove_dead_code

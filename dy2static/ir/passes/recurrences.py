@@ -10,12 +10,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, written_within
+from dy2static.ir.analysis.affine import Affine, combined
+from dy2static.ir.analysis.aliases import Aliases, written_within
+from dy2static.ir.analysis.queries import may_stop
 from dy2static.ir.builder import constant
-from dy2static.ir.passes.affine import Affine, combined
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.passes.hoisting import if_it_runs
-from dy2static.ir.passes.queries import may_stop
 from dy2static.ir.program import Op, Program, Value
 
 

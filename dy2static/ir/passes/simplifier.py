@@ -10,13 +10,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, loop_state, written_operands, written_within
+from dy2static.ir.analysis import induction
+from dy2static.ir.analysis.aliases import Aliases, loop_state, written_operands, written_within
+from dy2static.ir.analysis.inequalities import Linear
+from dy2static.ir.analysis.knowledge import Knowledge
+from dy2static.ir.analysis.queries import always_fails, count_uses, is_array, is_static, name_of
+from dy2static.ir.analysis.ranges import HIGHEST, LOWEST, is_index
 from dy2static.ir.builder import as_tuple, constant, is_scalar
-from dy2static.ir.passes import induction
-from dy2static.ir.passes.inequalities import Linear
-from dy2static.ir.passes.knowledge import Knowledge
-from dy2static.ir.passes.queries import always_fails, count_uses, is_array, is_static, name_of
-from dy2static.ir.passes.ranges import HIGHEST, LOWEST, is_index
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, Dim, Extent, ListType, TensorType, Type, accepts
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.cloning import Repeater
 from dy2static.ir.passes.hoisting import test_for_a_pass
-from dy2static.ir.passes.queries import is_array, number
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import Extent
 

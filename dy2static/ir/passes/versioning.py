@@ -10,13 +10,13 @@ from __future__ import annotations
 import functools
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.affine import Affine, Terms
+from dy2static.ir.analysis.queries import is_array, name_of
+from dy2static.ir.analysis.ranges import HIGHEST, LONGEST_AXIS
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functions import OVERFLOW_TESTS
-from dy2static.ir.passes.affine import Affine, Terms
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.passes.hoisting import under_test
-from dy2static.ir.passes.queries import is_array, name_of
-from dy2static.ir.passes.ranges import HIGHEST, LONGEST_AXIS
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import INT64
 

@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import number
 from dy2static.ir.passes.cloning import free_values
-from dy2static.ir.passes.queries import number
 from dy2static.ir.program import Block, Op, Value
 from dy2static.runtime.native.facts import Facts
 

@@ -8,8 +8,8 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import loop_state
-from dy2static.ir.passes.queries import defined_within
+from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.queries import defined_within
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable

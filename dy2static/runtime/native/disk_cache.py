@@ -13,7 +13,7 @@ import stat
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from dy2static import diagnostics
+from dy2static.common import diagnostics
 
 # Each shard keeps to its own share of 256 MiB, so that storing an entry never lists the whole cache.
 SHARDS = 32

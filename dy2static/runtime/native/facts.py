@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TypeAlias
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, flows
-from dy2static.ir.passes.queries import is_fresh
+from dy2static.ir.analysis.aliases import Aliases, flows
+from dy2static.ir.analysis.queries import is_fresh
 from dy2static.ir.program import Constant, Op, Program, Role, Value
 from dy2static.ir.types import INT64, Dim, Extent, ListType, TensorType
 from dy2static.runtime.native.support.layouts import Order

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import written_operands
+from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, written_within
+from dy2static.ir.analysis.aliases import Aliases, written_within
+from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.builder import Builder, constant
-from dy2static.ir.passes.queries import number, operands_if
 from dy2static.ir.program import Block, Op, Program, Value
 
 _WIDEST_BORDER = 1 / 8  # of an axis

@@ -7,11 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import number
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
-from dy2static.ir.passes.queries import number
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import FLOAT64, INT64, Dim, Kind
 from dy2static.runtime.native import arithmetic

@@ -14,10 +14,10 @@ from dy2static.runtime.native.emitter import WORD, Int, Val, Variable
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.expressions import array_of, held
 from dy2static.runtime.native.kernels.loops import copy_array
+from dy2static.runtime.native.library import emit_host
 from dy2static.runtime.native.products import emit_matmul
 from dy2static.runtime.native.reshapes import emit_reshape
 from dy2static.runtime.native.scipy_errors import may_report
-from dy2static.runtime.native.shortcuts import emit_host
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.tables import record_bytes

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import is_reference, written_operands
+from dy2static.ir.analysis.aliases import is_reference, written_operands
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts, Length, is_array, reduced_axes

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from dy2static import diagnostics
-from dy2static.ir.aliases import Aliases, is_reference
+from dy2static.common import diagnostics
+from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.program import Program, Role, Value
@@ -18,9 +18,9 @@ from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD, Emitter
+from dy2static.runtime.native.library.selections import mark_partial_sorts
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
-from dy2static.runtime.native.shortcuts.selections import mark_partial_sorts
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
     MOST_SHORT_AXES,

@@ -18,7 +18,7 @@ from jax import lax
 from jax.experimental import io_callback
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import is_array
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64, OBJECT, Dim, DType, Extent, ListType, TensorType, Type
 from dy2static.runtime.interpreter import evaluate

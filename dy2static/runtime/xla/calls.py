@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.host import fits, to_python
 from dy2static.ir.program import Op, Program
 from dy2static.ir.sharding import is_device_array

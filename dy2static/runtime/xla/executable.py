@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from dy2static import diagnostics
+from dy2static.common import diagnostics
 from dy2static.ir import primitives
 from dy2static.ir.program import Op, Role
 from dy2static.ir.types import TensorType

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import number, operands_if
+from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.program import Op, Value
 from dy2static.runtime.xla import ufuncs
 from dy2static.runtime.xla.context import Context

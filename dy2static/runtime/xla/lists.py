@@ -8,7 +8,7 @@ from typing import Any
 import jax.numpy as jnp
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import operands_if
+from dy2static.ir.analysis.queries import operands_if
 from dy2static.ir.types import INT64, DType, ListType
 from dy2static.runtime.xla.context import Context
 from dy2static.runtime.xla.indexing import block_at, with_block

@@ -13,7 +13,7 @@ import numpy as np
 from jax import lax
 
 from dy2static.ir import primitives
-from dy2static.ir.passes.queries import number
+from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Op, Role
 from dy2static.runtime.xla.context import FIRST_ROOM, Overflow, Status
 from dy2static.runtime.xla.layouts import Axis, Layout, Unsettled, longest, pack_all, unpack_all

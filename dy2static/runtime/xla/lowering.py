@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import is_reference
+from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import OBJECT, TensorType

@@ -7,14 +7,14 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from dy2static import diagnostics
-from dy2static.errors import ConversionError, Position
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
-from dy2static.ir.aliases import Aliases, is_reference, written_operands, written_within
+from dy2static.ir.analysis.aliases import Aliases, is_reference, written_operands, written_within
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.passes import optimize
-from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
 from dy2static.ir.warned import WARN

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dy2static.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases, flows, loop_state, reachable
+from dy2static.ir.analysis.aliases import Aliases, flows, loop_state, reachable
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional.views import lengths_of
-from dy2static.ir.passes.queries import is_array
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, ListType, TensorType, array_type
 from dy2static.runtime.xla.identities import HEADER, NO_MEMORY

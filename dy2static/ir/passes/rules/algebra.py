@@ -8,9 +8,9 @@ import operator
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import is_approximate, is_array, is_static, name_of, number, operands_if
+from dy2static.ir.analysis.ranges import is_index
 from dy2static.ir.builder import constant, identity, is_scalar
-from dy2static.ir.passes.queries import is_approximate, is_array, is_static, name_of, number, operands_if
-from dy2static.ir.passes.ranges import is_index
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import BOOL

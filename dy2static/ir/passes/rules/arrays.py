@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import is_reference
+from dy2static.ir.analysis.aliases import is_reference
+from dy2static.ir.analysis.queries import is_array, name_of, number, operands_if
 from dy2static.ir.host import Operand
 from dy2static.ir.memory_checks import require_apart
-from dy2static.ir.passes.queries import is_array, name_of, number, operands_if
 from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op

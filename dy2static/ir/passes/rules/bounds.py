@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import name_of, number
+from dy2static.ir.analysis.ranges import OPPOSITE, is_index
 from dy2static.ir.builder import constant
 from dy2static.ir.functions import OVERFLOW_TESTS
-from dy2static.ir.passes.queries import name_of, number
-from dy2static.ir.passes.ranges import OPPOSITE, is_index
 from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op

@@ -3,9 +3,17 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import loop_state
+from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.queries import (
+    CHEAP,
+    alternatives,
+    always_fails,
+    defined_within,
+    name_of,
+    number,
+    operands_if,
+)
 from dy2static.ir.builder import identity, is_scalar
-from dy2static.ir.passes.queries import CHEAP, alternatives, always_fails, defined_within, name_of, number, operands_if
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import BOOL

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.knowledge import Whole
+from dy2static.ir.analysis.queries import CHEAP, count_uses, is_array, name_of
 from dy2static.ir.builder import constant
-from dy2static.ir.passes.knowledge import Whole
-from dy2static.ir.passes.queries import CHEAP, count_uses, is_array, name_of
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op, Program, Value
 from dy2static.ir.types import INT64, DType, array_type

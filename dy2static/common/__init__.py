@@ -1,0 +1,1 @@
+"""What every layer needs: the error that users see, logging, and thread safety."""

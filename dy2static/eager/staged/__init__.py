@@ -1,0 +1,1 @@
+"""Tensors in a function that is staged."""

@@ -1,0 +1,107 @@
+"""Finds the Tensors in a value that leaves a compiled function, and has each run list those that it makes."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dy2static import ops
+from dy2static.autodiff.staged import reached
+from dy2static.eager.history import Tracked
+from dy2static.eager.staged.programs import Place, Results, is_inexact
+from dy2static.eager.staged.state import STORED, Notes, as_bits, refuse_at
+from dy2static.ir.program import Value
+from dy2static.staging.values.abstract_values import Compound, Either, Exact, Form
+from dy2static.staging.values.lists import Growing
+from dy2static.staging.values.materializing import Restorer
+from dy2static.staging.values.pools import WithPools
+
+# Keys that are no object's id: for the Tensors that `restore` has made, and for the item of a list that it is at.
+_RESTORED, _INDEX = 0, 1
+
+
+@dataclass(eq=False)
+class _Result(Compound):
+    """A Tensor.
+
+    `places` are those among the values that carry its array. If a store through another view may have left bits out
+    of its history, `stored` is the bit that says so.
+    """
+
+    places: Sequence[int] = ()
+    stored: int = 0
+
+    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
+        array, *marks = self.parts
+        options = [next(data) for _ in self.places]
+        chosen = array.restore(iter(options), made)
+        bits, *words = (part.restore(data, made) for part in marks)
+        tensor = self.layout.cls._of(chosen, (as_bits(*words) if words else bits) | self.stored)
+        if self.identity is not None and made.setdefault(self.identity, tensor) is not tensor:
+            return made[self.identity]
+        at = next(at for at, each in zip(self.places, options) if each is chosen)
+        made.setdefault(_RESTORED, {})[tensor] = Place(at, made.get(_INDEX))
+        return tensor
+
+
+@dataclass(eq=False)
+class _Results(Growing):
+    """A list of any length, whose items hold Tensors."""
+
+    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
+        rows = zip(*[next(data) for _ in self.types()])
+        made.setdefault(_RESTORED, {})
+        items = [self.item.restore(iter(row), made | {_INDEX: at}) for at, row in enumerate(rows)]
+        return collections.deque(items, self.limit) if self.cls is collections.deque else self.cls(items)
+
+
+def restore(restorer: Restorer, data: Sequence[Any]) -> tuple[Any, Results]:
+    """What a survey's restorer gives, and the Tensors in it."""
+    made: dict[int, Any] = {_RESTORED: {}}
+    return restorer.form.restore(map(data.__getitem__, restorer.order), made), made[_RESTORED]
+
+
+class Survey:
+    """`arrays` has the place of each value that carries a Tensor's array, and whether that may need a gradient."""
+
+    def __init__(self, notes: Notes, values: Sequence[Value], restorer: Restorer) -> None:
+        self._notes, self._values, self._places = notes, values, iter(restorer.order)
+        self.arrays: dict[int, bool] = {}
+        self._found = 0
+        self.restorer = Restorer(self._visit(restorer.form), restorer.order)
+
+    def _visit(self, form: Form) -> Form:
+        if isinstance(form, WithPools):
+            for _ in form.types()[len(form.value.types()) :]:
+                next(self._places)
+            return replace(form, value=self._visit(form.value))
+        if isinstance(form, Either):
+            next(self._places)
+            return replace(form, options=list(map(self._visit, form.options)))
+        if type(form) is Growing and form.item.types() and not isinstance(form.item, Growing):
+            before, item = self._found, self._visit(form.item)
+            return form if self._found == before else _Results(**vars(replace(form, item=item)))
+        if isinstance(form, Compound) and not issubclass(form.layout.cls, Tracked):
+            return replace(form, parts=list(map(self._visit, form.parts)))
+        places = [next(self._places) for _ in form.types()]
+        return self._tensor(form, places) if isinstance(form, Compound) else form
+
+    def _tensor(self, form: Compound, places: list[int]) -> Form:
+        if form.identity in self._notes.origins:
+            reason = "A leaf that the compiled function made cannot leave it, since its `grad` would stay behind."
+            refuse_at(None, reason, "return its `.grad` or `.detach()`, or make the leaf outside.")
+        self._found += 1
+        array, bits, *_ = form.parts
+        places = places[: len(array.types())]
+        inexact = [place for place in places if is_inexact(self._values[place])]
+        stored = STORED if self._notes.stores and inexact and self._is_active(inexact) else 0
+        has_history = bool(stored) or not isinstance(bits, Exact) or bool(bits.value)
+        for place in places:
+            self.arrays[place] = self.arrays.get(place, False) or (has_history and place in inexact)
+        return _Result(form.layout, form.parts, identity=form.identity, places=places, stored=stored)
+
+    def _is_active(self, places: list[int]) -> bool:
+        sources = [ops.Symbol(origin.value) for origin in self._notes.sources if origin.source]
+        return any(reached([ops.Symbol(self._values[place]) for place in places], sources))

@@ -1,0 +1,93 @@
+"""The calls of host ops as JSON, and back."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from dy2static.export.format import allowlist, literals, structure_codec
+from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields
+from dy2static.export.format.results import structure_of
+from dy2static.export.format.structure import Assembler
+from dy2static.ir.host import BUILD, HostCall, Operand
+from dy2static.ir.program import Value
+from dy2static.ops.core.hosting import function_named, leaves
+from dy2static.ops.host.probing import _parameter_names
+from dy2static.staging.values.materializing import Restorer
+
+# For the functions that have no signature to ask in some releases of NumPy.
+_PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
+_RETAINING = (BUILD, "raise", "numpy.poly1d", "numpy.polynomial.")
+
+
+def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
+    function = call.function
+    if isinstance(function, (Restorer, Assembler)):
+        structure = function.structure if isinstance(function, Assembler) else structure_of(function)
+        node = {"function": BUILD, "structure": structure_codec.encode(structure, arrays)}
+    elif name := allowlist.host_name(call.name, function):
+        node = {"function": name}
+    else:
+        raise _refusal(call)
+    node["args"] = literals.encode(call.args, arrays)
+    optional = {
+        "kwargs": {key: literals.encode(part, arrays) for key, part in call.kwargs.items()},
+        "effects": call.effects,
+        "writes": list(call.writes),
+    }
+    return node | {key: part for key, part in optional.items() if part}
+
+
+def _refusal(call: HostCall) -> Unsavable:
+    if call.name.startswith("store "):
+        what = f"a store to `{call.name.removeprefix('store ')}`, which is outside the function"
+        return Unsavable(what, "return the value instead, or write it into an array that exists already.")
+    return Unsavable(f"a call of `{call.name}`", "do that outside the function that is saved.")
+
+
+def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostCall:
+    name, args, kwargs, effects, writes, structure = fields(
+        node, "a call", "function args", kwargs={}, effects=False, writes=[], structure=None
+    )
+    function: Callable[..., Any] | None = allowlist.host_function(expect(name, str, "the name of a function"))
+    if name == BUILD:
+        function = Assembler(structure_codec.decode(structure, [operand.type for operand in operands], arrays))
+    if function is None:
+        raise ValueError(f"it calls {name!r}, which is not a function that this release lets a saved Program call")
+    call = HostCall(
+        name,
+        function,
+        literals.decode(expect(args, list, "the arguments of a call"), arrays),
+        {key: literals.decode(part, arrays) for key, part in expect(kwargs, dict, "the keywords of a call").items()},
+        expect(effects, bool, "`effects`"),
+        tuple(expect(index, int, "an operand") for index in expect(writes, list, "`writes`")),
+        retains=effects and name.startswith(_RETAINING),
+    )
+    # The optimiser trusts `writes`: an index that it has checked must not change behind its back.
+    for target in leaves(list(_targets(call))):
+        if not (target is None or target is False or (type(target) is Operand and target.index in call.writes)):
+            raise ValueError(f"its call of {name!r} may write to an array that it does not declare")
+    return call
+
+
+def _targets(call: HostCall) -> Iterator[Any]:
+    """The arguments that the function writes to, or that allow it to. One that names a dtype does neither."""
+    for name, argument in (*zip(_positional_names(call), call.args), *call.kwargs.items()):
+        is_shuffled = name == "x" and call.name.endswith(".shuffle")
+        is_target = is_shuffled or name in ("out", "output") or name.startswith("overwrite")
+        if is_target and not (inspect.isclass(argument) or isinstance(argument, (np.dtype, str))):
+            yield argument
+
+
+def _positional_names(call: HostCall) -> tuple[str, ...]:
+    owner, _, name = call.name.rpartition(".")
+    if " " in call.name:
+        return _parameter_names(function_named(call.name.removeprefix("try ").removesuffix(" as complex")))
+    if isinstance(call.function, np.ufunc):
+        return ("",) * call.function.nin + ("out",) * call.function.nout
+    if name in _PLACES_OF_OUT and owner != "text":
+        return ("",) * _PLACES_OF_OUT[name] + ("out",)
+    return _parameter_names(vars(np).get(name, call.function) if owner == "numpy.ndarray" else call.function)

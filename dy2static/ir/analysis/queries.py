@@ -1,0 +1,131 @@
+"""Small questions that passes ask about ops and values."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import flows, reachable
+from dy2static.ir.folding import APPROXIMATE
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
+from dy2static.ir.types import Extent, TensorType
+
+# About one instruction each: computing them again costs less than storing and loading their results.
+_CHEAP_NAMES = """cast where add subtract multiply negative positive square absolute fabs sign conjugate copysign
+    maximum minimum fmax fmin equal not_equal less less_equal greater greater_equal floor ceil trunc rint isnan isinf
+    isfinite logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor invert left_shift
+    right_shift add_overflows subtract_overflows multiply_overflows"""
+CHEAP = frozenset(_CHEAP_NAMES.split())
+
+
+def name_of(op: Op | None) -> str:
+    """An elementwise op's function, or else the primitive."""
+    if op is None:
+        return ""
+    return str(op.attrs["function"]) if op.primitive is primitives.elementwise else op.primitive.name
+
+
+def is_approximate(op: Op) -> bool:
+    """Whether the op is a math function, whose last bits depend on what computes it."""
+    name = name_of(op)
+    is_listed = (
+        name in APPROXIMATE or name.startswith("scipy.") or (name == "absolute" and op.operands[0].dtype.kind == "c")
+    )
+    return is_listed and op.result.dtype.kind in "fc"
+
+
+def operands_if(value: Value, name: str) -> Sequence[Value]:
+    """The operands of the op that made `value`, if it has this name; otherwise none."""
+    return value.op.operands if value.op is not None and name_of(value.op) == name else ()
+
+
+def is_array(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.type.is_array
+
+
+def number(value: Value) -> Any:
+    """A scalar constant as a Python number; None for anything else."""
+    is_known = isinstance(value, Constant) and isinstance(value.type, TensorType) and not value.type.is_array
+    return value.data.item() if isinstance(value, Constant) and is_known else None
+
+
+def always_fails(op: Op) -> bool:
+    return op.primitive is primitives.check and number(op.operands[0]) is False
+
+
+def may_stop(op: Op) -> bool:
+    """Whether the op, or one in its blocks, may raise or never end."""
+    if op.primitive.role in (Role.CHECK, Role.HOST) or op.primitive is primitives.while_:
+        return True
+    return any(may_stop(inner) for block in op.blocks for inner in block.ops)
+
+
+def is_static(shape: Sequence[Extent]) -> bool:
+    return all(isinstance(extent, int) for extent in shape)
+
+
+def is_fresh(value: Value) -> bool:
+    """Whether an array is new, C-ordered memory."""
+    op = value.op
+    if op is None or op.primitive in (primitives.undefined, primitives.list_get):
+        return False
+    return op.primitive.role in (Role.PURE, Role.CHECK, Role.HOST)
+
+
+def is_total(op: Op) -> bool:
+    """Whether the op is valid on any operands of its operands' types, so that no check need come before it."""
+    shapes = [value.tensor.shape for value in op.operands if is_array(value)]
+    if op.primitive is primitives.elementwise:
+        may_raise = name_of(op).startswith("scipy.") or (name_of(op) == "power" and op.result.dtype.kind in "iu")
+        return len(set(shapes)) <= 1 and not may_raise
+    if op.primitive is primitives.slice_:
+        return len(op.operands) == 1
+    if op.primitive is primitives.broadcast:
+        pairs = zip(shapes[0], op.result.tensor.shape)
+        return all(given == wanted or (given == 1 and isinstance(wanted, int)) for given, wanted in pairs)
+    if op.primitive in (primitives.reduce, primitives.arg_extreme, primitives.matmul):
+        return all(is_static(shape) and 0 not in shape for shape in shapes) or op.attrs.get("function") == "add"
+    return op.primitive.name in {"cast", "dim", "transpose", "complex_part", "reinterpret", "copy", "pack", "scan"}
+
+
+def defined_within(block: Block) -> set[Value]:
+    values = set(block.params)
+    for op in block.walk():
+        values.update(op.results, *(inner.params for inner in op.blocks))
+    return values
+
+
+def alternatives(value: Value, among: set[Value]) -> set[Value]:
+    """The values that this one may be, looking through the results of branches that are `among` some."""
+    seen, pending, found = {value}, [value], set()
+    while pending:
+        value = pending.pop()
+        if value in among and value.op is not None and value.op.primitive is primitives.if_:
+            choices = {block.yields[value.op.results.index(value)] for block in value.op.blocks}
+            pending += choices - seen
+            seen |= choices
+        else:
+            found.add(value)
+    return found
+
+
+def maybe_undefined(program: Program) -> set[Value]:
+    """The values that may hold nothing yet. Their types' dimensions say nothing until something reads them."""
+    edges: dict[Value, list[Value]] = defaultdict(list)
+    starts = []
+    for op in program.body.walk():
+        if op.primitive is primitives.undefined:
+            starts.append(op.result)
+        for source, destination in flows(op):
+            edges[source].append(destination)
+    return reachable(starts, edges)
+
+
+def count_uses(program: Program) -> Counter[Value]:
+    """Asking for an array's length does not count."""
+    blocks = program.blocks
+    uses = Counter(value for block in blocks for value in block.yields)
+    uses.update(v for block in blocks for op in block.ops if op.primitive is not primitives.dim for v in op.operands)
+    return uses

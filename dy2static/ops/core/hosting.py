@@ -1,0 +1,111 @@
+"""Emits calls from a Program back into Python."""
+
+from __future__ import annotations
+
+import enum
+import importlib
+import numbers
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir import primitives
+from dy2static.ir.host import HostCall, Operand
+from dy2static.ir.program import Block, Value
+from dy2static.ir.types import TensorType, Type
+from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.symbols import Symbol, observer, require_writeable, to_value
+from dy2static.ops.core.tracing import current
+
+_IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
+
+
+def leaves(nest: Any) -> Iterator[Any]:
+    """Everything inside nested tuples, lists, dicts and slices."""
+    if isinstance(nest, (tuple, list, dict, slice)):
+        parts = (nest.start, nest.stop, nest.step) if isinstance(nest, slice) else nest
+        for part in parts.values() if isinstance(parts, dict) else parts:
+            yield from leaves(part)
+    else:
+        yield nest
+
+
+def map_leaves(change: Callable[[Any], Any], nest: Any) -> Any:
+    """A copy of the nest, made of plain containers, with each leaf changed."""
+    if isinstance(nest, (tuple, list)):
+        return (tuple if isinstance(nest, tuple) else list)(map_leaves(change, part) for part in nest)
+    if isinstance(nest, dict):
+        return {key: map_leaves(change, part) for key, part in nest.items()}
+    if isinstance(nest, slice):
+        return slice(*map_leaves(change, (nest.start, nest.stop, nest.step)))
+    return change(nest)
+
+
+def is_plain(leaf: Any) -> bool:
+    """Whether a value is data that cannot change or run the user's code."""
+    if isinstance(leaf, StandIn):
+        return False
+    return leaf is None or leaf is ... or isinstance(leaf, _IMMUTABLE) or type(leaf) is np.ndarray
+
+
+def function_named(name: str) -> Callable[..., Any]:
+    """The function of a host call with a qualified name, such as "numpy.random.Generator.normal"."""
+    package, *path = name.split(".")
+    found: Any = importlib.import_module(package)
+    for part in path:
+        found = getattr(found, part)
+    function: Callable[..., Any] = found
+    return function
+
+
+def host_call(
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+    result_types: Sequence[Type],
+    *,
+    effects: bool = False,
+    writes: Sequence[Symbol] = (),
+    retains: bool = False,
+) -> list[Value]:
+    """Emit `function(*args, **kwargs)`, in which every stand-in becomes an operand."""
+    watching = observer.get()
+    for written in writes:
+        require_writeable(written)
+        if watching:
+            watching.writing(written, computes=True)
+    if watching:
+        watching.hosted(name)
+    places: dict[Value, int] = {}
+
+    def template(leaf: Any) -> Any:
+        if isinstance(leaf, StandIn):
+            return Operand(places.setdefault(leaf.as_operand(), len(places)))
+        return leaf
+
+    templates = map_leaves(template, tuple(args)), map_leaves(template, dict(kwargs))
+    written_places = tuple(places[to_value(written)] for written in writes)
+    call = HostCall(name, function, *templates, effects, written_places, retains)
+    return current().builder.append(primitives.host, list(places), result_types, call=call)
+
+
+def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *result_types: TensorType) -> Any:
+    """The result of a pure host call, or a tuple of several."""
+    results = tuple(map(Symbol, host_call(name, function_named(name), args, kwargs, result_types)))
+    return results[0] if len(results) == 1 else results
+
+
+def rebuilt(sequence: tuple[Any, ...] | list[Any], parts: Iterable[Any]) -> Any:
+    """A tuple, named tuple or list of the class of `sequence`."""
+    return getattr(sequence, "_make", type(sequence))(parts)
+
+
+def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:
+    """`quick` when it is known to be right, and otherwise what the slow but exact host call gives."""
+    builder, value = current().builder, to_value(quick)
+    with builder.inside(Block()) as otherwise:
+        otherwise.yields = host_call(name, function_named(name), args, {}, [value.type])
+    (result,) = builder.append(primitives.if_, [to_value(is_right)], [value.type], [Block(yields=[value]), otherwise])
+    return Symbol(result)

@@ -1,0 +1,117 @@
+"""Objects that stand in, while staging, for values that only a run can give."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, ClassVar, NoReturn
+
+from dy2static.ir.program import Value
+from dy2static.ops.core.tracing import refuse
+
+
+class StandIn:
+    """Anything that Python would answer from the object itself, and so get wrong, is refused instead."""
+
+    __slots__ = ()
+
+    @property
+    def python_type(self) -> type:
+        """The class of the real value."""
+        self.refuse_use("asking for its type")
+
+    def as_operand(self) -> Value:
+        """One value that a host call sees as the real thing."""
+        self.refuse_use("passing it to this function")
+
+    def as_index(self) -> Any:
+        """`operator.index` of the real value."""
+        self.refuse_use("using it as an integer")
+
+    def apply(self, function: Callable[[Any], Any]) -> Any:
+        """The result of `function` on the real value. A choice between values stages it for each."""
+        return function(self)
+
+    def describe(self) -> str:
+        return f"a {self.python_type.__name__} that depends on the data"
+
+    def refuse_use(self, use: str) -> NoReturn:
+        refuse(
+            f"This is {self.describe()}, and {use} cannot be compiled.",
+            "return the value and do this outside the compiled function.",
+        )
+
+    def __bool__(self) -> bool:
+        self.refuse_use("testing it here")
+
+    def __eq__(self, other: object) -> Any:
+        self.refuse_use("comparing it")
+
+    def __hash__(self) -> int:
+        self.refuse_use("using it as a key")
+
+    def __repr__(self) -> str:
+        self.refuse_use("turning it into text here")
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        self.refuse_use("pickling it")
+
+
+class Opaque(StandIn):
+    """A Python object, such as a random generator or a formatted string, that only host calls look inside."""
+
+    __slots__ = ("_python_type", "value")
+
+    def __init__(self, value: Value, python_type: type) -> None:
+        self.value, self._python_type = value, python_type
+
+    @property
+    def python_type(self) -> type:
+        return self._python_type
+
+    def as_operand(self) -> Value:
+        return self.value
+
+
+class HostObject(Opaque):
+    """An object of NumPy's. What its methods return is found from `example`, a real one that is like it."""
+
+    __slots__ = ("example",)
+    STAND_INS: ClassVar[dict[type, type[HostObject]]] = {}  # by the real class
+
+    def __init__(self, value: Value, python_type: type, example: Any) -> None:
+        super().__init__(value, python_type)
+        self.example = example
+
+    def attribute(self, name: str) -> Any:
+        """A field or a bound method."""
+        raise NotImplementedError
+
+
+class ArrayLike(StandIn):
+    """Something other than an array or a list that NumPy makes an array of."""
+
+    __slots__ = ()
+
+    def as_array(self, *, is_cast: bool) -> Any:
+        """With `is_cast`, the dtype that NumPy would choose does not matter."""
+        raise NotImplementedError
+
+
+class RunTimeList(StandIn):
+    """A list whose length depends on the data. `len` of it is `length()`."""
+
+    __slots__ = ()
+
+    @property
+    def python_type(self) -> type:
+        return list
+
+    def length(self) -> Any:
+        raise NotImplementedError
+
+    def columns(self) -> Any:
+        """The IR list that holds the items, if they are numbers or arrays.
+
+        If they are tuples or lists, a tuple with the columns of each place. None if no item is ever added.
+        """
+        raise NotImplementedError

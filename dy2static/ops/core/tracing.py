@@ -1,0 +1,84 @@
+"""What NumPy calls on symbolic values record into, and how they refuse."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NoReturn, Protocol
+
+from dy2static.common.errors import ConversionError
+from dy2static.ir.builder import Builder
+from dy2static.ir.program import Value
+
+
+class Tracer(Protocol):
+    """The staging in progress, as much of it as the NumPy API needs."""
+
+    builder: Builder
+
+    def concrete(self, value: Value, purpose: str, *, or_missing: bool = False) -> Any:
+        """The value itself, which is needed now `purpose` ("as an axis").
+
+        If only a run can tell, this refuses, or with `or_missing` gives a marker.
+        """
+
+    def refuse(self, reason: str, fix: str) -> NoReturn:
+        """End with a `ConversionError` at the user's line, which the user's own handlers never see."""
+
+    def note_read_only_write(self) -> None:
+        """The Program being built is right only while its read-only inputs are read-only."""
+
+    def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
+        """A value that is one or the other as `test` says. Each use of it is staged for both."""
+
+    def repeat(self, sequence: Any, count: Any) -> Any:
+        """`sequence * count`, for a symbolic integer."""
+
+    def call(self, function: Any) -> Callable[..., Any]:
+        """What to call in place of a user's function so that it is staged."""
+
+    def count_to_iterate(self, length: Any) -> int:
+        """How many items an `__iter__` gives. It calls this directly, so that unpacking can be told from its frame."""
+
+    def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
+        """`[function(index) for index in range(count)]`, as a list or a `RunTimeList`."""
+
+    def materialize(self, value: Any) -> Value:
+        """The real object, at run time, for a container or an instance."""
+
+    def watched(self, name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
+        """The function and arguments of a host call that fails if it assigns something that the Program reads."""
+
+    def list_of(self, items: Value) -> Any:
+        """What user code holds for a new IR list."""
+
+
+_current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+
+
+@contextlib.contextmanager
+def tracing(tracer: Tracer | None) -> Iterator[None]:
+    token = _current.set(tracer)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def active() -> Tracer | None:
+    return _current.get()
+
+
+def current() -> Tracer:
+    tracer = _current.get()
+    if tracer is None:
+        raise ConversionError(
+            "A symbolic value was used after its function had been compiled.",
+            "return the value from the compiled function instead of keeping it elsewhere.",
+        )
+    return tracer
+
+
+def refuse(reason: str, fix: str) -> NoReturn:
+    current().refuse(reason, fix)

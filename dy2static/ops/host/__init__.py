@@ -1,0 +1,1 @@
+"""Functions that a Program leaves to Python."""

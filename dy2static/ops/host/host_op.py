@@ -1,0 +1,104 @@
+"""`host_op`: a user's own function, which a Program calls without looking inside."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.spec import InputSpec, spec_type, type_spec
+from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
+from dy2static.ops.core import error_state
+from dy2static.ops.core.hosting import host_call, is_plain, map_leaves, rebuilt
+from dy2static.ops.core.standins import Opaque
+from dy2static.ops.core.symbols import Symbol, is_array
+from dy2static.ops.core.tracing import active, current
+
+
+def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
+    """Declare a function that compiled code calls as it is, on real arrays, every time it runs.
+
+    `result` is what the function returns: None, an `InputSpec` for an array, a class such as `float` or
+    `np.float32` for a number, or a tuple of these. It may also be a function that gives one of those when it is
+    called with the same arguments, each array replaced by its `InputSpec`. Every result is checked, and an array
+    is copied.
+
+    A `pure` function has no side effects, and gives equal results for equal arguments. `writes` holds the
+    positions of the array arguments that it changes; the others are read-only during the call. It must change
+    nothing else that the compiled function reads.
+    """
+    if not _is_rule(result):
+        _result_types(result)
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            args = tuple(arg if at in writes else _read_only(arg) for at, arg in enumerate(args))
+            return function(*args, **{key: _read_only(arg) for key, arg in kwargs.items()})
+
+        @functools.wraps(function)
+        def declared(*args: Any, **kwargs: Any) -> Any:
+            if active() is None:
+                return function(*args, **kwargs)
+            stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
+            written = [args[at] for at in writes if at < len(args) and args[at] is not None]
+            types = _result_types(stated)
+            args, kwargs = _passed(args), {key: _passed(arg) for key, arg in kwargs.items()}
+            call, state = run, error_state.followed()
+            if state and state.requests():
+                call, args = functools.partial(error_state.call_under, np.errstate, run), (state.options(), *args)
+            if not pure:
+                call, args = current().watched(f"The host op `{name}`", call, args)
+            values = host_call(name, call, args, kwargs, types, effects=not pure, writes=written, retains=not pure)
+            if isinstance(stated, tuple):
+                return rebuilt(stated, map(Symbol, values))
+            return Symbol(values[0]) if values else None
+
+        return declared
+
+    return declare
+
+
+def _is_rule(result: Any) -> bool:
+    return callable(result) and not isinstance(result, type)
+
+
+def _passed(argument: Any) -> Any:
+    """An argument as a host call takes it. Anything that can change is the real object, not a copy."""
+    if type(argument) is tuple:
+        return tuple(map(_passed, argument))
+    is_value = type(argument) is Symbol or is_plain(argument)
+    return argument if is_value else Opaque(current().materialize(argument), object)
+
+
+def _read_only(argument: Any) -> Any:
+    if type(argument) is tuple:
+        return tuple(map(_read_only, argument))
+    if type(argument) is not np.ndarray:
+        return argument
+    view = argument.view()
+    view.flags.writeable = False
+    return view
+
+
+def _spec_of(leaf: Any) -> Any:
+    return type_spec(leaf.value.tensor) if is_array(leaf) else leaf
+
+
+def _result_types(stated: Any) -> list[TensorType]:
+    if isinstance(stated, tuple) and len(stated) > 1:
+        return [_result_type(part) for part in stated]
+    return [] if stated is None else [_result_type(stated)]
+
+
+def _result_type(stated: Any) -> TensorType:
+    if isinstance(stated, InputSpec):
+        return spec_type(stated, {}).with_new_dims()  # nothing checks that lengths of one name agree
+    if isinstance(stated, type) and stated in PYTHON_DTYPES:
+        return TensorType(PYTHON_DTYPES[stated], kind=Kind.PYTHON)
+    if isinstance(stated, type) and issubclass(stated, np.generic) and np.dtype(stated) in DTYPES:
+        return TensorType(np.dtype(stated))
+    raise TypeError(f"the result of a host op is an InputSpec, a number's class or a tuple of several, not {stated!r}")

@@ -1,0 +1,56 @@
+"""Functions, such as `eigvals`, whose results are real or complex according to the data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.types import DType
+from dy2static.ops.core.hosting import function_named, leaves, rebuilt
+from dy2static.ops.core.layout import in_unknown_order
+from dy2static.ops.core.symbols import Symbol, tensor_of
+from dy2static.ops.core.tracing import current
+from dy2static.ops.host.catalogue import REAL_OR_COMPLEX
+
+_COMPLEX: dict[DType, DType] = {np.dtype(real): np.dtype(real.upper()) for real in "fd"}
+
+
+def widened(example: Any) -> tuple[Any, ...]:
+    """Whether the results are real, and then each of them as complex numbers."""
+    results = list(leaves(example))
+    as_complex = (x.astype(_COMPLEX[x.dtype]) if getattr(x, "dtype", None) in _COMPLEX else x for x in results)
+    return np.isrealobj(results[0]), *as_complex
+
+
+def _call_widened(name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    return widened(function_named(name)(*args, **kwargs))
+
+
+# What a Program calls in place of each function, by the name of that host op.
+WIDENED: dict[str, Callable[..., Any]] = {
+    f"{name} as complex": functools.partial(_call_widened, name) for name in REAL_OR_COMPLEX
+}
+
+
+def may_vary(name: str, operands: list[Symbol], example: Any) -> bool:
+    """`example` is what the function gave for made-up data, in which a matrix has real eigenvalues."""
+    if name not in REAL_OR_COMPLEX:
+        return False
+    dtypes = [tensor_of(result).dtype for result in leaves(example)]
+    if name.startswith("numpy.linalg.") and dtypes[0].kind == "c":  # as always from NumPy 2.5 on
+        return False
+    is_given_complex = any(x.value.dtype.kind == "c" for x in operands)
+    return is_given_complex == (name == "numpy.poly") and all(dtype.char in "fdFD" for dtype in dtypes)
+
+
+def narrowed(example: Any, is_real: Any, *results: Any) -> Any:
+    """What the function itself returns, given what its widened form does."""
+    parts = [either(is_real, result, lambda x: in_unknown_order(x.real.copy())) for result in results]
+    return rebuilt(example, parts) if isinstance(example, tuple) else parts[0]
+
+
+def either(is_real: Any, x: Any, real_part: Callable[[Any], Any]) -> Any:
+    return current().real_or_complex(is_real, lambda: real_part(x), lambda: x)

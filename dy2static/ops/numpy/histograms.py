@@ -1,0 +1,73 @@
+"""`histogram`, whose cost in NumPy is mostly Python unless the data is large."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
+from dy2static.ops.core.broadcasting import shapes_equal
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.hosting import leaves
+from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
+from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.symbols import Array, flag, is_array, require, require_as, shape_of, tensor_of
+from dy2static.ops.core.ufuncs import choose
+from dy2static.ops.numpy import creation
+from dy2static.ops.numpy.indexing import Selection
+
+
+@implements("histogram")
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+    x = asarray(a)
+    if isinstance(bins, str) or x.dtype.kind not in "iuf":
+        raise NoLowering
+    bins = as_operand(bins)
+    if tensor_of(bins).ndim == 1 and weights is None and bins.dtype.kind in "iuf":
+        counts, edges = _between_edges(flat(x), bins), bins
+    elif not is_array(bins) and tensor_of(bins).dtype.kind in "iu":
+        counts, edges = _in_equal_bins(x, as_index(bins), range, weights)
+    else:
+        raise NoLowering
+    return counts / cast(edges[1:] - edges[:-1], FLOAT64) / counts.sum() if flag(density) else counts, edges
+
+
+def _between_edges(x: Array, edges: Array) -> Array:
+    require(~np.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
+    ordered = np.sort(x)
+    return np.diff(np.concatenate([ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1:], "right")]))
+
+
+def _in_equal_bins(data: Array, count: Any, given_ends: Any, weights: Any) -> tuple[Array, Array]:
+    leave_to_numpy_if_narrow(*leaves(given_ends))
+    ends = [] if given_ends is None else list(map(as_numpy, given_ends))
+    amounts = np.int64(1) if weights is None else asarray(weights)
+    is_double = all(x.dtype.kind in "iu" or x.dtype == FLOAT64 for x in (data, *ends))
+    if not is_double or any(x.ndim for x in ends) or (weights is not None and amounts.dtype != FLOAT64):
+        raise NoLowering
+    if weights is not None:
+        require(shapes_equal(shape_of(amounts), shape_of(data)), ValueError, "weights should have the same shape as a.")
+        amounts = flat(amounts)
+    require(count > 0, ValueError, "`bins` must be positive, when an integer")
+
+    x = cast(flat(data), FLOAT64)
+    if given_ends is None:
+        ends = [choose(x.size > 0, x.min(initial=np.inf), 0), choose(x.size > 0, x.max(initial=-np.inf), 1)]
+    first, last = (cast(end, FLOAT64) for end in ends)
+    require(~(first > last), ValueError, "max must be larger than min in range parameter.")
+    message = f"{'supplied' if given_ends is not None else 'autodetected'} range of [{{}}, {{}}] is not finite"
+    require(np.isfinite(first) & np.isfinite(last), ValueError, message, first, last)
+    margin = 0.5 * (first == last)
+    first, last = first - margin, last + margin
+    edges = creation.linspace(first, last, count + 1)
+    require_as(np.all(edges[:-1] < edges[1:]), np.histogram, [1.0, np.nextafter(1.0, 2)])
+
+    is_inside = (x >= first) & (x <= last)
+    x = choose(is_inside, x, first)
+    guess = np.clip(cast((x - first) / (last - first) * count, INT64), 0, count - 1)  # rounding can put it one off
+    index = guess - (x < edges[guess]) + ((x >= edges[guess + 1]) & (guess < count - 1))
+    counts = creation.zeros(count, amounts.dtype)
+    Selection(counts, [index]).write(choose(is_inside, amounts, 0), "add")
+    return counts, edges

@@ -1,0 +1,50 @@
+"""Questions about a value's shape and dtype, which its type answers."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static.ops.core.arrays import as_axes, as_operand
+from dy2static.ops.core.hosting import is_plain
+from dy2static.ops.core.integers import product
+from dy2static.ops.core.registry import implements
+from dy2static.ops.core.standins import RunTimeList
+from dy2static.ops.core.symbols import Number, Shape, sample, shape_of, tensor_of
+
+
+@implements("shape")
+def shape(a: Any) -> Shape:
+    return shape_of(as_operand(a))
+
+
+@implements("ndim")
+def ndim(a: Any) -> int:
+    return tensor_of(as_operand(a)).ndim
+
+
+@implements("size")
+def size(a: Any, axis: Any = None) -> Number:
+    lengths = shape(a)
+    return product(lengths[each] for each in as_axes(axis, len(lengths)))
+
+
+@implements("isscalar")
+def isscalar(element: Any) -> bool:
+    return np.isscalar(sample(element))
+
+
+@implements("iterable")
+def iterable(y: Any) -> bool:
+    return isinstance(y, RunTimeList) or np.iterable(sample(y))
+
+
+def _from_samples(name: str) -> None:
+    @implements(name)
+    def ask(*args: Any, **kwargs: Any) -> Any:
+        return getattr(np, name)(*(x if is_plain(x) else sample(as_operand(x)) for x in args), **kwargs)
+
+
+for _name in ("can_cast", "common_type", "iscomplexobj", "isrealobj", "result_type", "finfo", "iinfo"):
+    _from_samples(_name)

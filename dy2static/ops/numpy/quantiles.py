@@ -1,0 +1,107 @@
+"""Medians and quantiles, read from sorted rows."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from dy2static.common.errors import ConversionError
+from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ops.core.arrays import as_axes, as_operand, asarray, permuted, reshaped
+from dy2static.ops.core.broadcasting import insert_axes, unwrap_0d
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.control import warn_if
+from dy2static.ops.core.integers import product
+from dy2static.ops.core.layout import in_unknown_order
+from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.symbols import flag, is_array, require, require_as, sample, shape_of, tensor_of
+from dy2static.ops.core.ufuncs import choose
+from dy2static.ops.numpy import creation, views
+from dy2static.ops.numpy.joining import join
+from dy2static.ops.numpy.reductions import EMPTY_MEAN
+
+
+class _Rows:
+    """The elements along some axes, in order. `count` is how many of each row count, and NaN comes after those."""
+
+    def __init__(self, a: Any, axis: Any, *, skips_nan: bool) -> None:
+        x = asarray(a)
+        self._axes = sorted(as_axes(axis, x.ndim))
+        if not self._axes or x.dtype.kind in "bc" or x.dtype == np.float16:
+            raise NoLowering
+        lengths = shape_of(x)
+        kept = [each for each in range(x.ndim) if each not in self._axes]
+        self._shape = tuple(lengths[each] for each in kept)
+        self.length = product(lengths[each] for each in self._axes)
+        x = permuted(x, [*kept, *self._axes])
+        self._ordered = np.sort(x if len(self._axes) == 1 else reshaped(x, (*self._shape, self.length)))
+        self.dtype, self.count = x.dtype, self.length
+        if skips_nan and x.dtype.kind == "f":
+            self.count = np.sum(~np.isnan(self._ordered), -1)
+        if (self.length > 0) is not True:  # so that there is always an element to read
+            spare = creation.zeros((*self._shape, 1), x.dtype)
+            self._ordered = join([self._ordered, spare], len(kept))
+
+    def at(self, rank: Any) -> Any:
+        """The element of each row at `rank`, which is one number or an array that ends in the rows' shape."""
+        rank = np.maximum(rank, 0)
+        if not is_array(rank):
+            return unwrap_0d(views.along(self._ordered, len(self._shape), rank))
+        places = [
+            insert_axes(creation.iota(length), range(1, len(self._shape) - axis))
+            for axis, length in enumerate(self._shape)
+        ]
+        return self._ordered[(*places, rank)]
+
+    def finish(self, result: Any, keepdims: Any) -> Any:
+        """The result, with NaN for the rows that are empty or hold one."""
+        is_defined = self.count > 0
+        if self.dtype.kind == "f" and self.count is self.length:
+            is_defined = is_defined & ~np.isnan(self.at(self.count - 1))
+        warn_if(self.length == 0, EMPTY_MEAN)
+        if self.count is not self.length:
+            warn_if((self.count == 0) & (self.length > 0), "All-NaN slice encountered")
+        result = result if is_defined is True else choose(is_defined, result, np.nan)
+        leading = tensor_of(result).ndim - len(self._shape)
+        return insert_axes(asarray(result), [leading + each for each in self._axes]) if flag(keepdims) else result
+
+
+def _median(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    rows = _Rows(a, axis, skips_nan=name.startswith("nan"))
+    dtype = rows.dtype if rows.dtype.kind == "f" else FLOAT64
+    low, high = (cast(rows.at(rank), dtype) for rank in ((rows.count - 1) // 2, rows.count // 2))
+    return rows.finish(choose(rows.count % 2 == 1, low, (low + high) / 2), keepdims)
+
+
+def _quantile(name: str, a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+    x, given, function = asarray(a), as_operand(q), getattr(np, name)
+    whole = 100 if name.endswith("percentile") else 1
+    if method != "linear" or tensor_of(given).ndim > 1 or tensor_of(given).dtype.kind not in "iuf":
+        raise NoLowering
+    dtype = function(np.ones(1, x.dtype), sample(given) * 0).dtype  # the rules differ between versions
+    if dtype.kind != "f" or (x.dtype.kind == "f" and dtype != x.dtype):  # then a NaN may change the dtype
+        raise NoLowering
+    rows = _Rows(x, axis, skips_nan=name.startswith("nan"))
+    share = cast(given / whole, FLOAT64)
+    require_as(np.all((share >= 0) & (share <= 1)), function, [0.0], -1.0)
+    if name.startswith("nan") and is_array(share):
+        reason = f"`{name}` of nothing gives one NaN for several quantiles, so its result has no fixed rank."
+        require(x.size > 0, ConversionError, reason, fix="test for the empty array with `if`.")
+    require_as(rows.length > 0, function, [], 0.5)
+
+    share = insert_axes(share, range(1, x.ndim - len(as_axes(axis, x.ndim)) + 1)) if is_array(share) else share
+    place = share * (rows.count - 1)
+    rank = cast(np.floor(place), INT64)
+    low, high = rows.at(rank), rows.at(np.minimum(rank + 1, rows.count - 1))
+    gap, beyond = high - low, place - rank
+    # From the nearer end, so that the result never passes the other.
+    between = choose(beyond < 0.5, low + gap * cast(beyond, dtype), high - gap * cast(1 - beyond, dtype))
+    result = rows.finish(cast(between, dtype), keepdims)
+    return in_unknown_order(result) if is_array(share) and result.ndim > 1 else result
+
+
+for _prefix in ("", "nan"):
+    for _name, _function in (("median", _median), ("quantile", _quantile), ("percentile", _quantile)):
+        implements(_prefix + _name)(functools.partial(_function, _prefix + _name))

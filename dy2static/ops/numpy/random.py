@@ -1,0 +1,192 @@
+"""Random numbers: host ops with effects, which draw from the real generator in the order of the source."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, array_type
+from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, row
+from dy2static.ops.core.broadcasting import common_shape
+from dy2static.ops.core.casting import as_dtype
+from dy2static.ops.core.hosting import function_named, host_call
+from dy2static.ops.core.integers import as_index, at_least_zero
+from dy2static.ops.core.layout import in_unknown_order
+from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.standins import Opaque, RunTimeList
+from dy2static.ops.core.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
+from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.numpy import creation, random_choice
+
+_REALS = str.split(
+    """beta chisquare exponential f gamma gumbel laplace logistic lognormal noncentral_chisquare noncentral_f normal
+    pareto power random random_sample rayleigh standard_cauchy standard_exponential standard_gamma standard_normal
+    standard_t triangular uniform vonmises wald weibull"""
+)
+_COUNTS = str.split("binomial geometric hypergeometric logseries negative_binomial poisson zipf integers randint")
+# For draws of vectors: their dtype, and the parameter that is as long as one.
+_VECTORS = {
+    "dirichlet": (FLOAT64, "alpha"),
+    "multivariate_normal": (FLOAT64, "mean"),
+    "multinomial": (INT64, "pvals"),
+    "multivariate_hypergeometric": (INT64, "colors"),
+}
+_NOT_PARAMETERS = ("self", "size", "dtype", "out", "method", "endpoint")
+_GENERATORS = ("Generator", "RandomState", "SeedSequence", "MT19937", "PCG64", "PCG64DXSM", "Philox", "SFC64")
+
+
+def _array_of(dtype: DType, shape: Shape) -> TensorType:
+    return array_type(dtype, tuple(to_value(length).extent for length in shape))
+
+
+def _operand(given: dict[str, Any], name: str) -> Any:
+    """A parameter as a number or an array, which is then also what is passed."""
+    given[name] = as_operand(given[name])
+    return given[name]
+
+
+def _size(given: dict[str, Any]) -> Shape | None:
+    if given.get("size") is not None:
+        given["size"] = as_shape(given["size"])
+    size: Shape | None = given.get("size")
+    return size
+
+
+def _elementwise_draw(owner: type, name: str, given: dict[str, Any]) -> TensorType:
+    size = _size(given)
+    names = [each for each, value in given.items() if each not in _NOT_PARAMETERS and value is not None]
+    shape = common_shape([shape_of(_operand(given, each)) for each in names]) if size is None else size
+    dtype = as_dtype(given["dtype"]) if "dtype" in given else FLOAT64 if name in _REALS else INT64
+    if size is not None or shape:
+        return _array_of(dtype, shape)
+    if name in ("integers", "randint"):
+        options = {"dtype": given["dtype"]} if "dtype" in given else {}
+        return tensor_of(getattr(owner(np.random.PCG64(0)), name)(1, **options))
+    return tensor_of(0.0 if name in _REALS else 0)
+
+
+def _vector_draw(owner: type, name: str, given: dict[str, Any]) -> TensorType:
+    dtype, parameter = _VECTORS[name]
+    *batch, width = shape_of(_operand(given, parameter)) or (1,)
+    size = _size(given)
+    if size is None:
+        size = common_shape([tuple(batch), shape_of(_operand(given, "n")) if "n" in given else ()])
+    return _array_of(dtype, (*size, width))
+
+
+def _choice(owner: type, name: str, given: dict[str, Any]) -> TensorType:
+    pool, size = tensor_of(_operand(given, "a")), _size(given)
+    if not pool.shape:
+        if size is not None:
+            return _array_of(INT64, size)
+        return tensor_of(
+            owner(np.random.PCG64(0)).choice(1, replace=concrete(given.get("replace", True), "as `replace`"))
+        )
+    axis = as_axis(given.get("axis", 0), pool.ndim)
+    lengths = shape_of(given["a"])
+    shape = (*lengths[:axis], *(size or ()), *lengths[axis + 1 :])
+    return TensorType(pool.dtype) if size is None and not shape else _array_of(pool.dtype, shape)
+
+
+def _permutation(owner: type, name: str, given: dict[str, Any]) -> TensorType:
+    x = _operand(given, "x")
+    return tensor_of(x) if is_array(x) else _array_of(INT64, (at_least_zero(as_index(x)),))
+
+
+def _nothing(owner: type, name: str, given: dict[str, Any]) -> None:
+    return None
+
+
+def _shuffle_list(items: Any, shuffle: Callable[[Any], None]) -> None:
+    """A list is shuffled with the same draws as an array of its length."""
+    staged = current().call
+    order = creation.arange(staged(len)(items))
+    shuffle(order)
+    before = staged(list)(items)
+    current().collect(
+        order.size,
+        lambda at: staged(operator.setitem)(items, at, staged(operator.getitem)(before, row(order, at))) or 0,
+    )
+
+
+_RULES: dict[str, Callable[[type, str, dict[str, Any]], TensorType | None]] = {
+    **dict.fromkeys(_REALS + _COUNTS, _elementwise_draw),
+    **dict.fromkeys(_VECTORS, _vector_draw),
+    "choice": _choice,
+    "permutation": _permutation,
+    "permuted": _permutation,
+    "shuffle": _nothing,
+    "seed": _nothing,
+}
+
+
+def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
+    function, name = function_named(path), path.rpartition(".")[2]
+    if name in ("rand", "randn"):
+        receiver = args[: path.count("RandomState")]
+        shape = as_shape(args[len(receiver) :])
+        result = _array_of(FLOAT64, shape) if shape else tensor_of(0.0)
+        return Symbol(host_call(path, function, (*receiver, *shape), kwargs, [result], effects=True)[0])
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    given = bound.arguments
+    if name == "shuffle" and isinstance(given["x"], (list, RunTimeList)):
+        _shuffle_list(given["x"], functools.partial(_draw, path, owner, *[given["self"]] if "self" in given else []))
+        return None
+    if name == "choice":
+        receiver = (given["self"],) if "self" in given else ()
+
+        def draw(method: str, *parameters: Any, **options: Any) -> Any:
+            return _draw(path.removesuffix(name) + method, owner, *receiver, *parameters, **options)
+
+        with contextlib.suppress(NoLowering):
+            return random_choice.choice(draw, owner, *args[len(receiver) :], **kwargs)
+    result_type = _RULES[name](owner, name, given)
+    target = given["x"] if name == "shuffle" else given.get("out")
+    writes = [] if target is None else [target]
+    if writes and not is_array(target):
+        refuse(f"`{name}` can write only to an array in compiled code.", "make it an array.")
+    types = [] if result_type is None or writes else [result_type]
+    results = host_call(path, function, bound.args, bound.kwargs, types, effects=True, writes=writes)
+    if not results:
+        return given.get("out")
+    drawn = Symbol(results[0])
+    return in_unknown_order(drawn) if name.startswith(("choice", "permut")) and tensor_of(drawn).ndim > 1 else drawn
+
+
+def _construct(name: str, made: type, *args: Any, **kwargs: Any) -> Opaque:
+    path = f"numpy.random.{name}"
+    return Opaque(host_call(path, function_named(path), args, kwargs, [OBJECT], effects=True)[0], made)
+
+
+def _spawn(owner: type, parent: Any, n_children: Any) -> list[Opaque]:
+    count, path = concrete(as_index(n_children), "as the number of children"), f"numpy.random.{owner.__name__}.spawn"
+    (made,) = host_call(path, function_named(path), (parent, count), {}, [OBJECT], effects=True)
+    pick = functools.partial(host_call, "operator.getitem", operator.getitem, kwargs={}, result_types=[OBJECT])
+    return [Opaque(pick((Opaque(made, list), at))[0], owner) for at in range(count)]
+
+
+def _enter(name: str, function: Callable[..., Any]) -> None:
+    implements(name, module="numpy.random", always_staged=True)(function)
+
+
+for _prefix, _owner in (
+    ("", np.random.RandomState),
+    ("RandomState.", np.random.RandomState),
+    ("Generator.", np.random.Generator),
+):
+    for _name in (*_RULES, "rand", "randn"):
+        if hasattr(_owner, _name):
+            _enter(_prefix + _name, functools.partial(_draw, f"numpy.random.{_prefix}{_name}", _owner))
+for _name in ("ranf", "sample"):
+    _enter(_name, functools.partial(_draw, "numpy.random.random_sample", np.random.RandomState))
+for _name in _GENERATORS:
+    _enter(_name, functools.partial(_construct, _name, getattr(np.random, _name)))
+for _parent in (np.random.Generator, np.random.SeedSequence):
+    _enter(f"{_parent.__name__}.spawn", functools.partial(_spawn, _parent))
+_enter("default_rng", functools.partial(_construct, "default_rng", np.random.Generator))

@@ -1,0 +1,71 @@
+"""`choice` with replacement, as the simpler draws that NumPy makes for it, so that the stream is the same."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, asarray, flat, reshaped
+from dy2static.ops.core.casting import cast, to_python_number
+from dy2static.ops.core.integers import as_index, product
+from dy2static.ops.core.registry import NoLowering
+from dy2static.ops.core.symbols import Array, Number, axis_length, flag, is_array, require_as, shape_of, tensor_of
+from dy2static.ops.core.tracing import current
+
+
+def choice(
+    draw: Callable[..., Any],
+    owner: type,
+    a: Any,
+    size: Any = None,
+    replace: Any = True,
+    p: Any = None,
+    axis: Any = 0,
+    shuffle: Any = True,
+) -> Any:
+    """`draw(name, ...)` stages another method of the same generator, whose class is `owner`."""
+    if not flag(replace):
+        raise NoLowering
+    are_words = isinstance(a, (list, tuple)) and size is None and {type(item) for item in a} == {str}
+    pool: Any = len(a) if are_words else as_operand(a)
+    rank = tensor_of(pool).ndim
+    is_legacy = owner is np.random.RandomState
+    if (rank > 1 and is_legacy) or (not rank and tensor_of(pool).dtype.kind not in "iu"):
+        raise NoLowering
+    lengths = None if size is None else as_shape(size)
+    if lengths == ():
+        raise NoLowering
+    axis = as_axis(axis, rank) if rank else 0
+    count = axis_length(pool, axis) if rank else as_index(pool)
+    example = owner(np.random.PCG64(0)).choice
+    require_as((count > 0) | (product(lengths or ()) == 0), example, [] if rank else 0)
+
+    if p is None:
+        index = draw("randint" if is_legacy else "integers", 0, count, size=lengths)
+    else:
+        bounds = _upper_bounds(asarray(p), count, example)
+        drawn = draw("random", size=lengths)
+        index = np.searchsorted(bounds, flat(drawn) if is_array(drawn) else drawn, side="right")
+        index = reshaped(index, shape_of(drawn)) if is_array(drawn) else index
+    if rank:
+        return np.take(pool, index, axis)
+    if are_words:
+        return current().call(operator.getitem)(tuple(map(np.str_, a)), index)
+    return cast(index, INT64) if is_array(index) else to_python_number(index, int)
+
+
+def _upper_bounds(p: Array, count: Number, example: Callable[..., Any]) -> Array:
+    """Where each option's share of the unit interval ends. `example` raises NumPy's own errors."""
+    if p.ndim != 1 or p.dtype.kind == "c":
+        raise NoLowering
+    require_as(p.size == count, example, 2, None, True, [1.0])
+    running = np.cumsum(p, dtype=FLOAT64)
+    total = np.sum(p, dtype=FLOAT64)
+    slack = np.finfo(p.dtype if p.dtype.kind == "f" else FLOAT64).eps ** 0.5
+    for holds, bad in ((total == total, [np.nan, 1]), (~np.any(p < 0), [-1, 2]), (abs(total - 1) <= slack, [1, 1])):
+        require_as(holds, example, 2, None, True, bad)
+    return running / running[-1]

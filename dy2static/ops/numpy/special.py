@@ -1,0 +1,83 @@
+"""The functions of `scipy.special` and `scipy.stats` that are not ufuncs and are hot in models."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from dy2static.ir.functions import ufunc_named
+from dy2static.ir.types import FLOAT64
+from dy2static.ops.core.arrays import as_numpy, asarray
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.symbols import Array, flag
+from dy2static.ops.core.ufuncs import choose
+
+
+def _floats(a: Any) -> Array:
+    x = asarray(a)
+    if x.dtype.kind != "f" or not x.ndim:
+        raise NoLowering
+    return x
+
+
+def _finite_peak(x: Array, axis: Any, **options: Any) -> Array:
+    peak = x.max(axis, keepdims=True, **options)
+    return choose(np.isfinite(peak), peak, 0)
+
+
+@implements("softmax", module="scipy.special")
+def softmax(x: Any, axis: Any = None) -> Array:
+    x = _floats(x)
+    weights = np.exp(x - x.max(axis, keepdims=True))
+    return weights / weights.sum(axis, keepdims=True)
+
+
+@implements("log_softmax", module="scipy.special")
+def log_softmax(x: Any, axis: Any = None) -> Array:
+    x = _floats(x)
+    shifted = x - _finite_peak(x, axis)
+    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+
+
+@implements("logsumexp", module="scipy.special")
+def logsumexp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    x = _floats(a)
+    peak = _finite_peak(x, axis, initial=-np.inf)
+    # The largest terms are counted apart, so that `log1p` keeps the digits of small ones.
+    is_peak = x == peak
+    count = cast(is_peak.sum(axis, keepdims=True), x.dtype)
+    rest = (np.exp(x - peak) - cast(is_peak, x.dtype)).sum(axis, keepdims=True)  # zero for each, with its curvature
+    result = np.log1p(rest + (count - 1)) + peak
+    return result if flag(keepdims) else result.squeeze(tuple(range(x.ndim)) if axis is None else axis)[()]
+
+
+def _special(name: str, x: Any) -> Any:
+    return ufunc_named(f"scipy.special.{name}")(x)
+
+
+_ROOT_OF_TAU = math.sqrt(math.tau)
+# Each takes the standard score, or for `ppf` the probability, and then the mean and the standard deviation.
+_NORMAL: dict[str, Callable[[Any, Any, Any], Any]] = {
+    "cdf": lambda z, loc, scale: _special("ndtr", z),
+    "sf": lambda z, loc, scale: _special("ndtr", -z),
+    "pdf": lambda z, loc, scale: np.exp(-z * z / 2) / _ROOT_OF_TAU / scale,
+    "logpdf": lambda z, loc, scale: -z * z / 2 - math.log(_ROOT_OF_TAU) - np.log(scale),
+    "ppf": lambda q, loc, scale: _special("ndtri", q) * scale + loc,
+}
+
+
+def _of_normal(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Any:
+    x, loc, scale = operands = list(map(as_numpy, (x, loc, scale)))
+    if any(each.dtype.kind not in "if" for each in operands) or (name == "ppf" and x.dtype != FLOAT64):
+        raise NoLowering
+    result = _NORMAL[name](x if name == "ppf" else cast((x - loc) / scale, FLOAT64), loc, scale)
+    return choose(scale > 0, result, np.nan)
+
+
+for _name in _NORMAL:
+    implements(_name, module="scipy.stats.norm")(functools.partial(_of_normal, _name))

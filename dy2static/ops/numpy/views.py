@@ -1,0 +1,504 @@
+"""Functions that rearrange an array without copying it."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
+
+from dy2static.common.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.types import Dim
+from dy2static.ops.core.arrays import (
+    SEQUENCES,
+    as_axes,
+    as_axis,
+    as_integers,
+    as_operand,
+    as_shape,
+    asarray,
+    copy_of,
+    flat,
+    items_of,
+    permuted,
+    reshaped,
+)
+from dy2static.ops.core.broadcasting import (
+    common_shape,
+    drop_axes,
+    insert_axes,
+    same_shape,
+    shape_text,
+    stretch,
+    stretches_to,
+    unwrap_0d,
+    with_rank,
+)
+from dy2static.ops.core.casting import as_dtype, store_as, to_python_number
+from dy2static.ops.core.integers import (
+    all_of,
+    as_index,
+    at_least_zero,
+    minus,
+    plus,
+    product,
+    quotient,
+    same,
+    select,
+    smaller,
+)
+from dy2static.ops.core.layout import copy_in, is_contiguous, order_letter
+from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.symbols import (
+    Array,
+    Number,
+    Shape,
+    Symbol,
+    axis_length,
+    class_of,
+    concrete,
+    emit_view,
+    flag,
+    is_array,
+    is_python_number,
+    known_if_possible,
+    require,
+    shape_of,
+    tensor_of,
+)
+from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.numpy.resized_views import resized_view
+
+_MOST_PIECES = 16
+
+
+def read_only(x: Array) -> Array:
+    return Symbol(x.value, False)
+
+
+def along(x: Array, axis: int, key: Any) -> Array:
+    """`x` indexed by `key` on one axis."""
+    return x[(*[slice(None)] * axis, key)]
+
+
+def span(x: Array, axis: int, start: Number, length: Number, step: Number = 1) -> Array:
+    """A range of one axis that is known to be in bounds."""
+    axes = tuple("range" if each == axis else "all" for each in range(x.ndim))
+    return emit_view(primitives.slice_, x, start, step, length, axes=axes)
+
+
+def new_view(x: Array, original: Any) -> Any:
+    """What NumPy returns as another object even when nothing moved, and as a scalar for a scalar."""
+    if x is original:
+        return x[...]
+    return x if is_array(original) or is_python_number(original) else unwrap_0d(x)
+
+
+def is_fortran(order: Any, x: Array) -> bool:
+    """Whether elements are to be taken in Fortran's order. Orders that follow the memory are refused."""
+    order = order_letter(order, "C")
+    if order in "AK" and x.ndim > 1:
+        refuse(
+            f"Order {order!r} depends on the array's memory layout, which is not fixed.",
+            "name the order it is in.",
+        )
+    return bool(order == "F" and x.ndim > 1)
+
+
+def _resolve_shape(old: Shape, new: Shape) -> Shape:
+    """The new shape, with its -1 filled in and its size checked."""
+    unknown = [at for at, length in enumerate(new) if type(length) is int and length < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    given = [length for at, length in enumerate(new) if at not in unknown]
+    reason = "A length in the new shape is negative, and only a literal -1 can be left for `reshape` to work out."
+    require(all_of(length >= 0 for length in given), ConversionError, reason, fix="compute the length yourself.")
+    # Lengths on both sides cancel, so that `x.reshape(len(x), -1)` has a known second length.
+    rest = list(old)
+    others: list[Number] = []
+    shared: list[Number] = []
+    for length in given:
+        match = next((at for at, each in enumerate(rest) if type(each) is Symbol and same(each, length)), None)
+        (others if match is None else shared).append(length)
+        if match is not None:
+            del rest[match]
+    size, divisor = product(rest), math.prod(sorted(others, key=lambda length: type(length) is int))
+    missing = 0 if not unknown or same(divisor, 0) else quotient(size, divisor)
+    if unknown:
+        holds = all_of([divisor != 0, missing * divisor == size, *(length != 0 for length in shared)])
+    else:
+        holds = True if same(size, divisor) else product(old) == math.prod(shared, start=divisor)
+    if holds is not True:
+        shown = ["newaxis" if at in unknown else length for at, length in enumerate(new)]
+        shown = shown[1:] if unknown == [0] and len(new) > 1 else shown
+        text = shape_text(tuple(shown)) if len(new) == 1 else f"({','.join(['{}'] * len(shown))})"
+        require(holds, ValueError, f"cannot reshape array of size {{}} into shape {text}", product(old), *shown)
+    return tuple(missing if at in unknown else at_least_zero(length) for at, length in enumerate(new))
+
+
+@implements("reshape")
+def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+    if (shape is None and newshape is None) or (copy is not None and not flag(copy)):
+        raise NoLowering
+    if newshape is not None:
+        np.reshape(0, newshape=1)  # type: ignore[call-overload]  # later versions of NumPy raise
+    x, order = asarray(a), order_letter(order, "C")
+    if order == "K":
+        raise ValueError("order 'K' is not permitted for reshaping")
+    old = shape_of(x)
+    new = _resolve_shape(old, as_integers(newshape if shape is None else shape))
+    old_ones, new_ones = ([at for at, length in enumerate(each) if same(length, 1)] for each in (old, new))
+    if same_shape(*(tuple(length for length in each if not same(length, 1)) for each in (old, new))):
+        result = x if same_shape(old, new) else insert_axes(drop_axes(x, old_ones), new_ones)
+    elif is_fortran(order, x) or order == "F":
+        result = _maybe_copied(reshaped(x.T, new[::-1]).T, x.T)
+    else:
+        result = _maybe_copied(reshaped(x, new), x)
+    return copy_in("F" if order == "F" else "C", result) if flag(copy) else new_view(result, a)
+
+
+def _maybe_copied(result: Array, source: Array) -> Array:
+    """A copy of a read-only array is writeable, and only a run can tell whether a reshape made one."""
+    return Symbol(result.value, None) if source.writeable is False and not is_contiguous(source.value) else result
+
+
+def contiguous(x: Array, shape: Shape) -> Array:
+    """A view of `x` with this shape if it is C-contiguous, and otherwise a copy."""
+    options = {} if is_contiguous(x.value) else {"contiguous": True}
+    return _maybe_copied(emit_view(primitives.reshape, x, *shape, **options), x)
+
+
+@implements("ravel ndarray.ravel")
+def ravel(a: Any, order: Any = "C") -> Array:
+    x = asarray(a)
+    return contiguous(x.T if is_fortran(order, x) else x, (x.size,))
+
+
+@implements("ndarray.flatten")
+def flatten(a: Any, order: Any = "C") -> Array:
+    x = asarray(a)
+    return copy_of(flat(x.T if is_fortran(order, x) else x))
+
+
+@implements("transpose permute_dims")
+def transpose(a: Any, axes: Any = None) -> Array:
+    x = asarray(a)
+    axes = range(x.ndim)[::-1] if axes is None else concrete(as_integers(axes), "as an axis")
+    if len(axes) != x.ndim:
+        raise ValueError("axes don't match array")
+    order = [as_axis(axis, x.ndim) for axis in axes]
+    if len(set(order)) < x.ndim:
+        raise ValueError("repeated axis in transpose")
+    return new_view(permuted(x, order), a)
+
+
+@implements("matrix_transpose linalg.matrix_transpose")
+def matrix_transpose(x: Any, /) -> Array:
+    x = asarray(x)
+    if x.ndim < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
+    return swapaxes(x, -1, -2)
+
+
+@implements("swapaxes ndarray.swapaxes")
+def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+    x = asarray(a)
+    first, second = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    return transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
+
+
+@implements("moveaxis")
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    x = asarray(a)
+    sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
+    if len(sources) != len(destinations):
+        raise ValueError("`source` and `destination` arguments must have the same number of elements")
+    moved, staying = dict(zip(destinations, sources)), (axis for axis in range(x.ndim) if axis not in sources)
+    return transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
+
+
+@implements("rollaxis")
+def rollaxis(a: Array, axis: Any, start: Any = 0) -> Array:
+    marked = np.empty(range(a.ndim))  # each axis is as long as its number
+    return transpose(a, np.rollaxis(marked, *concrete((axis, start), "as an axis")).shape)
+
+
+@implements("squeeze ndarray.squeeze")
+def squeeze(a: Any, axis: Any = None) -> Array:
+    x = asarray(a)
+    extents = x.value.tensor.shape
+    if axis is None:
+        require(
+            all_of(axis_length(x, at) != 1 for at, extent in enumerate(extents) if isinstance(extent, Dim)),
+            ConversionError,
+            "`squeeze` met an axis of length 1 that is longer on other calls, so its result has no fixed rank.",
+            fix="name the axes to remove, as in `squeeze(axis=0)`.",
+        )
+        axes = tuple(at for at, extent in enumerate(extents) if extent == 1)
+    else:
+        axes = () if not extents and concrete(axis, "as an axis") in (0, -1) else as_axes(axis, x.ndim)
+        message = "cannot select an axis to squeeze out which has size not equal to one"
+        require(all_of(axis_length(x, at) == 1 for at in axes), ValueError, message)
+    return drop_axes(x, axes) if is_array(a) else new_view(drop_axes(x, axes), a)
+
+
+@implements("expand_dims")
+def expand_dims(a: Any, axis: Any) -> Array:
+    x = asarray(a)
+    return new_view(insert_axes(x, as_axes(axis, x.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1))), x)
+
+
+def one_or_tuple(arrays: list[Array]) -> Any:
+    return arrays[0] if len(arrays) == 1 else tuple(arrays)
+
+
+@implements("atleast_1d")
+def atleast_1d(*arrays: Any) -> Any:
+    return one_or_tuple([with_rank(asarray(x), 1) for x in arrays])
+
+
+@implements("atleast_2d")
+def atleast_2d(*arrays: Any) -> Any:
+    return one_or_tuple([with_rank(asarray(x), 2) for x in arrays])
+
+
+@implements("atleast_3d")
+def atleast_3d(*arrays: Any) -> Any:
+    return one_or_tuple([x if x.ndim > 2 else insert_axes(x, [2]) for x in map(atleast_2d, arrays)])
+
+
+@implements("broadcast_to", always_staged=True)
+def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
+    x, lengths = asarray(array), as_shape(shape)
+    given = shape_of(x)
+    message = f"operands could not be broadcast together: {shape_text(given)} and requested shape {shape_text(lengths)}"
+    require(stretches_to(given, lengths), ValueError, message, *given, *lengths)
+    return read_only(_stretched(x, lengths))
+
+
+def _stretched(x: Array, shape: Shape) -> Array:
+    view = new_view(stretch(x, shape), x)
+    if not same_shape(shape_of(x), shape):  # NumPy's copy of it has the repeated axes last in memory
+        current().builder.order_followed[view.value] = None
+    return view
+
+
+def _broadcast_shape(shapes: list[Shape]) -> Shape:
+    return common_shape(shapes, complaint="shape mismatch: objects cannot be broadcast to a single shape:")
+
+
+@implements("broadcast_arrays")
+def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
+    arrays = list(map(asarray, args))
+    shape = _broadcast_shape(list(map(shape_of, arrays)))
+    return tuple(x if same_shape(shape_of(x), shape) else overlapping(_stretched(x, shape)) for x in arrays)
+
+
+def overlapping(x: Array) -> Array:
+    """A view whose elements share memory. What writing to one does depends on NumPy's order, so it is refused."""
+    return Symbol(x.value, None)
+
+
+@implements("broadcast_shapes")
+def broadcast_shapes(*args: Any) -> Shape:
+    return _broadcast_shape(list(map(as_shape, args)))
+
+
+@implements("flip")
+def flip(m: Any, axis: Any = None) -> Array:
+    x = asarray(m)
+    for each in as_axes(axis, x.ndim):
+        x = span(x, each, minus(axis_length(x, each), 1), axis_length(x, each), step=-1)
+    return unwrap_0d(x)
+
+
+@implements("flipud")
+def flipud(m: Any) -> Array:
+    return flip(_of_rank(m, 1, "Input must be >= 1-d."), 0)
+
+
+@implements("fliplr")
+def fliplr(m: Any) -> Array:
+    return flip(_of_rank(m, 2, "Input must be >= 2-d."), 1)
+
+
+def _of_rank(a: Any, least: int, complaint: str) -> Array:
+    x = asarray(a)
+    if x.ndim < least:
+        raise ValueError(complaint)
+    return x
+
+
+@implements("rot90")
+def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
+    x = asarray(m)
+    first, second = axes = concrete(tuple(axes), "as an axis")
+    np.rot90(np.empty([0] * x.ndim), 0, axes)
+    turns = concrete(k, "as the number of turns") % 4
+    if turns % 2:
+        return swapaxes(flip(x, second if turns == 1 else first), first, second)
+    return flip(x, axes) if turns else x[...]
+
+
+def diagonal_view(a: Any, offset: Any, axis1: Any, axis2: Any) -> Array:
+    x = _of_rank(a, 2, "diag requires an array of at least two dimensions")
+    axes = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
+    if axes[0] == axes[1]:
+        raise ValueError("axis1 and axis2 cannot be the same")
+    x = permuted(x, [*(axis for axis in range(x.ndim) if axis not in axes), *axes])
+    offset = as_index(offset)
+    top, left = at_least_zero(-offset), at_least_zero(offset)
+    rows, columns = shape_of(x)[-2:]
+    count = at_least_zero(smaller(minus(rows, top), minus(columns, left)))
+    if not (same(rows, count) and same(columns, count)):
+        x = span(span(x, x.ndim - 2, top, count), x.ndim - 1, left, count)
+    return emit_view(primitives.diagonal, x)
+
+
+@implements("diagonal ndarray.diagonal")
+def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+    return read_only(diagonal_view(a, offset, axis1, axis2))
+
+
+def _complex_part(x: Any, part: str) -> Any:
+    return emit_view(primitives.complex_part, x, part=part) if type(x) is Symbol else getattr(x, part)
+
+
+@implements("real")
+def real(val: Any) -> Any:
+    x = as_operand(val)
+    return _complex_part(x, "real") if tensor_of(x).dtype.kind == "c" else x
+
+
+@implements("imag")
+def imag(val: Any) -> Any:
+    x = as_operand(val)
+    if tensor_of(x).dtype.kind == "c":
+        return _complex_part(x, "imag")
+    return read_only(np.zeros_like(x)) if is_array(x) else class_of(x)(0)
+
+
+@implements("ndarray.view")
+def view(a: Any, dtype: Any = None) -> Any:
+    if dtype is None or dtype is np.ndarray:
+        return new_view(asarray(a), a)
+    dtype = as_dtype(dtype)
+    is_resized = dtype.itemsize != a.dtype.itemsize
+    if (is_resized and not a.ndim) or dtype.kind == "b":
+        refuse(f"A view of {a.value.type} as {dtype} cannot be compiled.", "take the view outside the function.")
+    return resized_view(a, dtype) if is_resized else emit_view(primitives.reinterpret, a, dtype=dtype)
+
+
+@implements("lib.stride_tricks.sliding_window_view")
+def sliding_window_view(
+    x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+) -> Array:
+    x, widths = asarray(x), as_integers(window_shape)
+    given = list(window_shape) if isinstance(window_shape, SEQUENCES) else [window_shape] * len(widths)
+    require(all_of(width >= 0 for width in widths), ValueError, "`window_shape` cannot contain negative values")
+    axes = range(x.ndim) if axis is None else normalize_axis_tuple(concrete(axis, "as an axis"), x.ndim, None, True)
+    if len(axes) != len(widths):
+        raise ValueError(f"Must provide matching length window_shape and axis; got {len(widths)} and {len(axes)}.")
+    for each, width, as_given in zip(axes, widths, given):
+        length = axis_length(x, each)
+        _require_in_range_of(as_given, length)
+        require(width <= length, ValueError, "window shape cannot be larger than input array shape")
+        x = emit_view(primitives.windows, x, at_least_zero(plus(minus(length, width), 1)), width, axis=each)
+    return overlapping(x) if flag(writeable) else read_only(x)
+
+
+def _require_in_range_of(option: Any, length: Number) -> None:
+    """NumPy combines the two, and so raises if the option's type cannot hold the length."""
+    if issubclass(class_of(option), np.integer):
+        store_as(length, tensor_of(option).dtype)
+
+
+def _split_axis(ary: Any, axis: Any) -> tuple[Array, int]:
+    if not is_array(ary) and not same(axis, 0):
+        raise NoLowering  # NumPy measures a list along its first axis only
+    x = asarray(ary)
+    axis = concrete(axis, "as an axis")
+    if not -x.ndim <= axis < x.ndim:
+        raise IndexError("tuple index out of range")
+    return x, axis % x.ndim
+
+
+def _is_count(sections: Any) -> bool:
+    return not isinstance(sections, SEQUENCES) and not (is_array(sections) and sections.ndim)
+
+
+@implements("array_split")
+def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    x, axis = _split_axis(ary, axis)
+    if is_array(indices_or_sections) and isinstance(next(iter(indices_or_sections.value.tensor.shape), 0), Dim):
+        cuts = np.concatenate([[0], indices_or_sections, [axis_length(x, axis)]])
+        pieces: list[Array] = current().collect(cuts.size - 1, lambda at: along(x, axis, slice(cuts[at], cuts[at + 1])))
+        return pieces
+    if not _is_count(indices_or_sections):
+        edges = [None, *items_of(indices_or_sections), None]
+        return [along(x, axis, slice(*pair)) for pair in itertools.pairwise(edges)]
+    count = _number_of_sections(indices_or_sections)
+    require(count > 0, ValueError, "number sections must be larger than 0.")
+    each, extra = divmod(axis_length(x, axis), count)
+    return _pieces(count, lambda at: span(x, axis, at * each + smaller(extra, at), select(at < extra, each + 1, each)))
+
+
+@implements("split")
+def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+    if not _is_count(indices_or_sections):
+        return array_split(ary, indices_or_sections, axis)
+    x, axis = _split_axis(ary, axis)
+    count, length = _number_of_sections(indices_or_sections), axis_length(x, axis)
+    _require_in_range_of(indices_or_sections, length)
+    if class_of(indices_or_sections) is not int:  # NumPy's own integers give 0 for a division by zero
+        require(count != 0, ValueError, "number sections must be larger than 0.")
+    require(length % count == 0, ValueError, "array split does not result in an equal division")
+    require(count > 0, ValueError, "number sections must be larger than 0.")
+    each = quotient(length, count)
+    return _pieces(count, lambda at: span(x, axis, at * each, each))
+
+
+def _number_of_sections(sections: Any) -> Number:
+    return to_python_number(known_if_possible(sections, "as the number of sections"), int)
+
+
+def _pieces(count: Number, piece: Callable[[Number], Array]) -> list[Array]:
+    """Many pieces go in a list that grows, so that a loop over them stays a loop."""
+    if type(count) is int and count <= _MOST_PIECES:
+        return list(map(piece, range(count)))
+    pieces: list[Array] = current().collect(count, piece)
+    return pieces
+
+
+@implements("hsplit")
+def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    x = _of_rank(ary, 1, "hsplit only works on arrays of 1 or more dimensions")
+    return split(x, indices_or_sections, min(x.ndim - 1, 1))
+
+
+@implements("vsplit")
+def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    return split(_of_rank(ary, 2, "vsplit only works on arrays of 2 or more dimensions"), indices_or_sections, 0)
+
+
+@implements("dsplit")
+def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+    return split(_of_rank(ary, 3, "dsplit only works on arrays of 3 or more dimensions"), indices_or_sections, 2)
+
+
+@implements("unstack")
+def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+    return tuple(moveaxis(_of_rank(x, 1, "Input array must be at least 1-d."), axis, 0))
+
+
+@implements("trim_zeros")
+def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+    if not is_array(filt) or filt.ndim != 1 or trim.lower() not in ("f", "b", "fb", "bf"):
+        raise NoLowering
+    kept = np.flatnonzero(filt)
+    start = kept.min(initial=filt.size) if "f" in trim.lower() else None
+    return filt[start : kept.max(initial=-1) + 1 if "b" in trim.lower() else None]

@@ -1,0 +1,1 @@
+"""Python's own numbers, and the builtins and modules that work on them."""

@@ -1,0 +1,44 @@
+"""Native code for the host calls that are hot in loops. What is unusual at run time still goes to Python."""
+
+from __future__ import annotations
+
+from dy2static.ir.program import Op
+from dy2static.runtime.native.frame import Frame
+from dy2static.runtime.native.library import convolutions, draws, fourier, scalars, searches, solves, sorts
+from dy2static.runtime.native.library.calls import Call, NoShortcut
+from dy2static.runtime.native.values import Carried
+
+_SHORTCUTS = {
+    name: shortcut
+    for part in (convolutions, draws, fourier, scalars, searches, solves, sorts)
+    for name, shortcut in part.SHORTCUTS.items()
+}
+
+
+def emit_host(frame: Frame, op: Op) -> None:
+    code, shortcut = frame.code, _SHORTCUTS.get(op.attrs["call"].name)
+    try:
+        if shortcut is None:
+            raise NoShortcut
+        call = Call(frame, op)
+        attempt = shortcut(call)
+        assert call.knows_results
+    except NoShortcut:
+        frame.evaluate_in_python(op)
+        return
+    frame.shown.update(op.results)  # each may have to stand in for an array from Python
+    results, done = [Carried(frame.values, result) for result in op.results], code.name()
+    with code.when(True):
+        made = attempt()
+        for carried, thing in zip(results, made if isinstance(made, list) else [made], strict=True):
+            carried.set(thing)
+        code.leave(f"br label {done}")
+    if call.may_decline:
+        code.place(call.declined)
+        with code.when(True):
+            frame.evaluate_in_python(op)
+            for carried, result in zip(results, op.results):
+                carried.set(frame.values[result])
+    code.place(done)
+    for carried, result in zip(results, op.results):
+        carried.bind(result)

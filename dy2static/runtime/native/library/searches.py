@@ -1,0 +1,103 @@
+"""Searches in sorted vectors, and interpolation between their entries."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dy2static.ir.program import Value
+from dy2static.ir.types import FLOAT64, INT64, DType
+from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.emitter import Int, Val, Variable
+from dy2static.runtime.native.facts import is_array
+from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.library.calls import Call, Shortcut
+from dy2static.runtime.native.values import Held
+
+_TOGETHER = 4  # keys
+
+
+def _entry(call: Call, vector: Value, index: Int, dtype: DType) -> Val:
+    number = arithmetic.load(call.code, vector.dtype, array_of(call.frame.values, vector).address([index]))
+    return arithmetic.cast(call.code, number, vector.dtype, dtype)[0]
+
+
+def _positions(call: Call, table: Value, keys: Sequence[Val], dtype: DType, side: str) -> list[Val]:
+    """The searches take the same number of steps and no branches, so the CPU works on all at once."""
+    code = call.code
+
+    def comes_before(a: Val, b: Val) -> Val:
+        """NaN comes last."""
+        (less,) = arithmetic.apply(code, "less", (dtype, dtype), ((a,), (b,)))
+        return less | code.compare("uno", b, b) & code.compare("ord", a, a) if dtype.kind == "f" else less
+
+    length = code.lift(call.frame.values.shape(table)[0])
+    ranges = [(Variable(code, "i64", 0), Variable(code, "i64", length)) for _ in keys]
+    for _ in code.loop(0, 64 - code.intrinsic("i64", "ctlz.i64", length, code.lift(False))):
+        for key, (low, high) in zip(keys, ranges):
+            bottom, top = low.value, high.value
+            middle = code.minimum((bottom + top) // 2, length - 1)
+            entry = _entry(call, table, middle, dtype)
+            is_after = comes_before(entry, key) if side == "left" else ~comes_before(key, entry)
+            low.value = code.select(is_after, middle + 1, bottom, is_unpredictable=True)
+            high.value = code.select(is_after, top, middle, is_unpredictable=True)
+    return [high.value for _, high in ranges]
+
+
+def _for_each(call: Call, keys: Value, dtype: DType, answers: Callable[[list[Val]], list[Val]]) -> Held:
+    """The answer for a key, or for each of a vector of them."""
+    if not is_array(keys):
+        return tuple(answers([call.scalar(keys, dtype)]))
+    code, (count,) = call.code, call.frame.values.shape(keys)
+    result = call.new_result([count])
+    call.frame.spend(count * 32)
+    for first in code.loop(0, count, _TOGETHER):
+        places = [code.minimum(first + lane, count - 1) for lane in range(_TOGETHER)]
+        for place, answer in zip(places, answers([_entry(call, keys, place, dtype) for place in places])):
+            code.store(answer, result.address([place]))
+    return result
+
+
+def _search(call: Call) -> Callable[[], Held]:
+    table = call.tensor(call.arguments["a"], "iuf", range(1, 2))
+    keys = call.tensor(call.arguments["v"], "iuf", range(2))
+    side, dtype = call.option("side", "left", "right"), np.promote_types(table.dtype, keys.dtype)
+    call.require_default("sorter")
+    call.require_results((INT64, keys.tensor.ndim))
+    return lambda: _for_each(call, keys, dtype, lambda found: _positions(call, table, found, dtype, side))
+
+
+def _interpolate(call: Call) -> Callable[[], Held]:
+    code, keys = call.code, call.tensor(call.arguments["x"], "iuf", range(2))
+    xs, ys = (call.tensor(call.arguments[name], "iuf", range(1, 2)) for name in ("xp", "fp"))
+    for name in ("left", "right", "period"):
+        call.require_default(name)
+    call.require_results((FLOAT64, keys.tensor.ndim))
+
+    def between(x: Val, after: Val, last: Int) -> Val:
+        ends = code.maximum(after - 1, 0), code.minimum(after, last)
+        (x0, x1), (y0, y1) = ([_entry(call, vector, end, FLOAT64) for end in ends] for vector in (xs, ys))
+        slope = code.binary("fdiv", code.binary("fsub", y1, y0), code.binary("fsub", x1, x0))
+        on_line = code.binary("fadd", code.binary("fmul", slope, code.binary("fsub", x, x0)), y0)
+        y = code.select(code.compare("eq", *ends) | code.compare("oeq", x, x0), y0, on_line)
+        call.decline_if(code.compare("uno", x, y))
+        return y
+
+    def attempt() -> Held:
+        (length,), (other_length,) = map(call.frame.values.shape, (xs, ys))
+        call.decline_if(code.compare("ne", length, other_length) | (length < 1))
+        for index in code.loop(1, length):
+            call.decline_if(code.compare("ugt", *(_entry(call, xs, index + n, FLOAT64) for n in (-1, 0))))
+        call.frame.spend(length)
+
+        def answers(found: list[Val]) -> list[Val]:
+            positions = _positions(call, xs, found, FLOAT64, "right")
+            return [between(x, after, length - 1) for x, after in zip(found, positions)]
+
+        return _for_each(call, keys, FLOAT64, answers)
+
+    return attempt
+
+
+SHORTCUTS: dict[str, Shortcut] = {"numpy.searchsorted": _search, "numpy.interp": _interpolate}

@@ -1,0 +1,1 @@
+"""What can be checked or guarded only once the whole Program is there."""

@@ -1,0 +1,434 @@
+"""Iterators that can give their i-th item for a symbolic i, so that a loop over them need not unroll."""
+
+from __future__ import annotations
+
+import abc
+import collections
+import functools
+import operator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir.types import TensorType, type_of
+from dy2static.ops.core.boxes import Box
+from dy2static.ops.core.standins import ArrayLike
+from dy2static.staging.attempt.plan import Site
+from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.prelude import iterators, protocols
+from dy2static.staging.state.snapshots import refuse_iterator
+from dy2static.staging.state.text import Text
+from dy2static.staging.values.choices import Choice, readable
+from dy2static.staging.values.dicts import TableView
+from dy2static.staging.values.lists import GrowingList
+from dy2static.staging.values.special_methods import (
+    class_name,
+    find,
+    is_custom,
+    is_staged,
+    may_be_custom,
+    special_method,
+)
+
+ENDLESS = 2**63 - 1
+LONG_SEQUENCE = 16  # a loop over more numbers than this is staged over an array of them
+_SPENT = -1
+_COLLECTIONS: tuple[type, ...] = (
+    str,
+    bytes,
+    dict,
+    set,
+    frozenset,
+    type({}.keys()),
+    type({}.values()),
+    type({}.items()),
+)
+
+
+def known(number: Any, purpose: str) -> Any:
+    return current().concrete(number.value, purpose) if isinstance(number, ops.Symbol) else number
+
+
+def smaller(a: Any, b: Any) -> Any:
+    return ops.select(a < b, a, b)
+
+
+def larger(a: Any, b: Any) -> Any:
+    return ops.select(a > b, a, b)
+
+
+class SymbolicRange(ArrayLike):
+    """A `range` with a symbolic bound."""
+
+    __slots__ = ("count", "start", "step")
+
+    def __init__(self, start: Any, step: Any, count: Any) -> None:
+        self.start, self.step, self.count = start, step, count
+
+    @staticmethod
+    def between(start: Any, stop: Any, step: Any) -> SymbolicRange:
+        ops.require(step != 0, ValueError, "range() arg 3 must not be zero")
+        if type(step) is int and step == 1:
+            count = stop if type(start) is int and start == 0 else stop - start
+        else:
+            count = start - stop if type(step) is int and step == -1 else -((start - stop) // step)
+        is_length = isinstance(count, ops.Symbol) and count.value.op and count.value.op.primitive.name in _LENGTHS
+        return SymbolicRange(start, step, count if is_length else larger(count, 0))
+
+    @property
+    def python_type(self) -> type:
+        return range
+
+    def at(self, index: Any) -> Any:
+        return _plus(self.start, index if type(self.step) is int and self.step == 1 else index * self.step)
+
+    def as_array(self, *, is_cast: bool) -> Any:
+        reason = "This range is empty, so NumPy makes of it a float64 vector, unlike what it makes of others."
+        ops.require(is_cast or self.count > 0, ConversionError, reason, fix="pass a `dtype`.")
+        return self.at(current().call(np.arange)(self.count))
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is not slice:
+            index = ops.as_index(key)
+            index = ops.select(index < 0, index + self.count, index)
+            ops.require((index >= 0) & (index < self.count), IndexError, "range object index out of range")
+            return self.at(index)
+        step = 1 if key.step is None else ops.as_index(key.step)
+        ops.require(step != 0, ValueError, "slice step cannot be zero")
+        low = ops.select(step < 0, -1, 0)
+        high = self.count + low
+
+        def bound(given: Any, forward: Any, backward: Any) -> Any:
+            if given is None:
+                return ops.select(step < 0, backward, forward)
+            index = ops.as_index(given)
+            return smaller(larger(ops.select(index < 0, index + self.count, index), low), high)
+
+        places = SymbolicRange.between(bound(key.start, low, high), bound(key.stop, high, low), step)
+        return SymbolicRange(self.at(places.start), self.step * step, places.count)
+
+    def __iter__(self) -> Iterator[Any]:
+        return Items(lambda: self.count, self.at)
+
+
+_LENGTHS = ("dim", "list_length")
+
+
+def _plus(offset: Any, index: Any) -> Any:
+    return index if type(offset) is int and offset == 0 else offset + index
+
+
+class Walk(abc.ABC):
+    """An iterator. `sites` are those of the growing lists that it reads."""
+
+    drawn = 0
+    can_stage = True
+    draws_are_pure = True
+    sites: frozenset[Site] = frozenset()
+
+    @abc.abstractmethod
+    def remaining(self) -> Any:
+        """How many items are left."""
+
+    @abc.abstractmethod
+    def ahead(self, steps: Any) -> Any:
+        """The item that many steps from now."""
+
+    @abc.abstractmethod
+    def draw(self) -> Any: ...
+
+    @abc.abstractmethod
+    def refers_to(self) -> Sequence[Any]: ...
+
+    def spend(self) -> None:
+        """How far it has been advanced now depends on the data."""
+        self.drawn = _SPENT
+        for part in self.refers_to():
+            if isinstance(part, Walk):
+                part.spend()
+
+    def check_unchanged(self, goes_on: Any) -> None:
+        """Call after a pass of a loop, for the iterators that object to a change in what they run over."""
+        for part in self.refers_to():
+            if isinstance(part, Walk):
+                part.check_unchanged(goes_on)
+
+    def check_not_spent(self) -> None:
+        if self.drawn == _SPENT:
+            refuse_iterator()
+
+    def __iter__(self) -> Walk:
+        return self
+
+    def __next__(self) -> Any:
+        self.check_not_spent()
+        item = self.draw()
+        self.drawn += 1
+        return item
+
+
+class Items(Walk):
+    def __init__(self, length: Callable[[], Any], at: Callable[[Any], Any], subject: Any = None) -> None:
+        self._length, self._at, self._subject = length, at, subject
+        if isinstance(subject, GrowingList):
+            self.sites = subject.form.sites
+        elif isinstance(subject, (list, tuple)):
+            self.can_stage = len(subject) > LONG_SEQUENCE and number_class(subject) is not None
+
+    def remaining(self) -> Any:
+        self.check_not_spent()
+        return larger(self._length() - self.drawn, 0) if self.drawn else self._length()
+
+    def ahead(self, steps: Any) -> Any:
+        return self._at(_plus(self.drawn, steps))
+
+    def draw(self) -> Any:
+        if self.drawn >= known(self._length(), "as the number of items to iterate over"):
+            raise StopIteration
+        return self._at(self.drawn)
+
+    def refers_to(self) -> Sequence[Any]:
+        return [self._subject]
+
+
+class _OfFixedSize(Items):
+    """The items of a dict or deque, which must not change its size meanwhile."""
+
+    def __init__(self, view: TableView | GrowingList, complaint: str) -> None:
+        self._view, self._count, self._complaint = view, view.length(), complaint
+        super().__init__(lambda: self._count, view.at)
+
+    def check_unchanged(self, goes_on: Any) -> None:
+        is_same = ops.logical_not(goes_on) | (self._view.length() == self._count)
+        ops.require(is_same, RuntimeError, self._complaint)
+
+    def ahead(self, steps: Any) -> Any:
+        self.check_unchanged(True)
+        return super().ahead(steps)
+
+
+class Combined(Walk):
+    """`zip`, `enumerate` and `map`: `combine` of the next item of each of several walks."""
+
+    def __init__(self, combine: Callable[..., Any], parts: Sequence[Walk], *, pure: bool = True) -> None:
+        self._combine, self._parts = combine, parts
+        self.can_stage = all(part.can_stage for part in parts) and len(set(parts)) == len(parts) > 0
+        self.draws_are_pure = pure and all(part.draws_are_pure for part in parts)
+        self.sites = frozenset().union(*(part.sites for part in parts))
+
+    def remaining(self) -> Any:
+        counts = [part.remaining() for part in self._parts]
+        return functools.reduce(smaller, [count for count in counts if count is not ENDLESS] or counts)
+
+    def ahead(self, steps: Any) -> Any:
+        return self._combine(*[part.ahead(steps) for part in self._parts])
+
+    def draw(self) -> Any:
+        if not self._parts:
+            raise StopIteration
+        return self._combine(*[next(part) for part in self._parts])
+
+    def refers_to(self) -> Sequence[Any]:
+        return [self._combine, *self._parts]
+
+
+class Plain(Walk):
+    """Any other iterable, whose items can only be drawn one by one."""
+
+    can_stage = False
+
+    def __init__(self, iterable: Iterable[Any]) -> None:
+        self._iterator = start(iterable)
+        self.draws_are_pure = isinstance(iterable, _COLLECTIONS)
+
+    def remaining(self) -> Any:
+        raise NotImplementedError
+
+    def ahead(self, steps: Any) -> Any:
+        raise NotImplementedError
+
+    def draw(self) -> Any:
+        return advance(self._iterator)
+
+    def refers_to(self) -> Sequence[Any]:
+        return [self._iterator]
+
+
+def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
+    """A sequence's length, and its item at an index that is in bounds. None if it is not a builtin sequence."""
+    if isinstance(sequence, ops.Symbol):
+        if not sequence.value.tensor.ndim:
+            iter(np.zeros(()) if sequence.value.tensor.is_array else sequence.python_type(0))  # raises Python's error
+        return lambda: ops.length(sequence), functools.partial(ops.row, sequence)
+    if isinstance(sequence, Box):
+        box: Any = sequence
+        return box.__len__, box.__getitem__
+    if type(sequence) is range:
+        try:
+            count = len(sequence)
+        except OverflowError:
+            count = ENDLESS
+        sequence = SymbolicRange(sequence.start, sequence.step, count)
+    if isinstance(sequence, SymbolicRange):
+        return lambda: sequence.count, sequence.at
+    if isinstance(sequence, GrowingList):
+        return sequence.length, sequence.in_turn
+    if isinstance(sequence, Text):
+        count = sequence.length()
+        return lambda: count, sequence.__getitem__
+    base: Any = list if isinstance(sequence, list) else tuple
+    if isinstance(sequence, (list, tuple)) and not is_staged(sequence, "__iter__"):
+        item = functools.partial(base.__getitem__, sequence)
+        return functools.partial(base.__len__, sequence), (
+            lambda i: pick(item(slice(None)), i) if isinstance(i, ops.Symbol) else item(i)
+        )
+    return None
+
+
+def has_own_iter(iterable: Any) -> bool:
+    """Whether the user's code gives its items."""
+    if not is_custom(iterable):
+        return False
+    return is_staged(iterable, "__iter__" if find(type(iterable), "__iter__")[0] else "__getitem__")
+
+
+def start(iterable: Any) -> Any:
+    """`iter(iterable)`."""
+    if not has_own_iter(iterable):
+        return iter(iterable)
+    if not (method := special_method(iterable, "__iter__")):
+        return run_prelude(protocols.indexed, iterable)
+    iterator = readable(method())
+    if not find(type(iterator), "__next__")[0]:
+        raise TypeError(f"iter() returned non-iterator of type '{class_name(iterator)}'")
+    return iterator
+
+
+def advance(iterator: Any) -> Any:
+    """`next(iterator)`."""
+    method = special_method(iterator, "__next__")
+    return method() if method else next(iterator)
+
+
+def own_iterator(iterable: Any) -> Any:
+    """For an object whose items the user's code gives, an iterator that a loop can stage and C code may draw from."""
+    if not has_own_iter(iterable):
+        return iterable
+    iterator = start(iterable)
+    return run_prelude(iterators.drawn, iterator) if is_custom(iterator) else iterator
+
+
+def unpackable(value: Any, *nesting: Any) -> Any:
+    """What Python may unpack in place of `value`. `nesting` is as for the hook `iterable`."""
+    if isinstance(value, Choice) and may_be_custom(value):
+        value = value.apply(lambda option: tuple(unpackable(option)))
+    if has_own_iter(value):
+        value = Plain(value)
+    if not nesting or not isinstance(value, (tuple, list, Iterator)):
+        return value
+    items = list(value)
+    for place, *inner in nesting:
+        if -len(items) <= place < len(items):
+            items[place] = unpackable(items[place], *inner)
+    return items
+
+
+def own_mapping(mapping: Any) -> Any:
+    """What Python may take as the operand of `**` in place of `mapping`."""
+    is_mapping = is_custom(mapping) and find(type(mapping), "keys")[0]
+    is_read_by_key = is_mapping and (not isinstance(mapping, dict) or is_staged(mapping, "__iter__"))
+    return run_prelude(protocols.to_dict, mapping) if is_read_by_key else mapping
+
+
+def walk(iterable: Any) -> Walk:
+    iterable = readable(iterable)
+    if isinstance(iterable, Walk):
+        return iterable
+    if isinstance(iterable, TableView):
+        return _OfFixedSize(iterable, "dictionary changed size during iteration")
+    if isinstance(iterable, GrowingList) and iterable.python_type is collections.deque:
+        return _OfFixedSize(iterable, "deque mutated during iteration")
+    if access := indexing(iterable):
+        return Items(*access, iterable)
+    plain = Plain(iterable)
+    (iterator,) = plain.refers_to()
+    return iterator if isinstance(iterator, Walk) else plain
+
+
+def backwards(sequence: Any) -> Any:
+    sequence = readable(sequence)
+    if method := special_method(sequence, "__reversed__"):
+        return method()
+    if is_staged(sequence, "__getitem__") and not find(type(sequence), "__reversed__")[0]:
+        return run_prelude(protocols.backwards, sequence, current().call(len)(sequence))
+    sequence = current().call(list)(sequence) if isinstance(sequence, TableView) else sequence
+    access = indexing(sequence)
+    if access is None:
+        return reversed(sequence)
+    length, at = access
+    count = length()
+
+    def item(index: Any) -> Any:
+        place = count - 1 - index
+        reason = "This list shrinks while a loop runs over it in reverse."
+        ops.require(length() is count or place < length(), ConversionError, reason, fix="count down in a `while` loop.")
+        return at(place)
+
+    return Items(lambda: count, item, sequence)
+
+
+def counting(start: Any = 0, step: Any = 1) -> Walk:
+    """`itertools.count`."""
+    start, step = ops.as_index(start), ops.as_index(step)
+    return Items(lambda: ENDLESS, SymbolicRange(start, step, ENDLESS).at)
+
+
+def frozen_items(iterable: Any) -> Any:
+    """The items as they are now, whatever is later stored in the iterable."""
+    if isinstance(iterable, ops.Symbol):
+        return current().call(np.copy)(iterable) if iterable.value.tensor.ndim == 1 else iterable  # rows are views
+    if isinstance(iterable, GrowingList):
+        return iterable.copy()
+    return iterable if isinstance(iterable, (range, SymbolicRange)) else tuple(unpackable(iterable))
+
+
+def crossed(iterables: Sequence[Any]) -> Walk:
+    """`itertools.product`."""
+    fixed = list(map(frozen_items, iterables))
+    parts = [walk(each) for each in fixed]
+    counts = [len(each) if isinstance(each, tuple) else part.remaining() for each, part in zip(fixed, parts)]
+
+    def item(index: Any) -> tuple[Any, ...]:
+        places = []
+        for count in reversed(counts[1:]):
+            index, place = divmod(index, count)
+            places.append(place)
+        return tuple(part.ahead(place) for part, place in zip(parts, reversed([*places, index])))
+
+    total = functools.reduce(operator.mul, counts, 1)
+    product = Items(lambda: total, item, tuple(fixed))
+    product.can_stage = all(part.can_stage for part in parts)
+    return product
+
+
+def number_class(items: Sequence[Any]) -> type | None:
+    """The one class of all the items, if they are numbers or NumPy scalars."""
+    classes = set()
+    for item in items:
+        tensor = item.value.type if isinstance(item, ops.Symbol) else type_of(item)
+        if not isinstance(tensor, TensorType) or tensor.is_array or (type(item) is int and abs(item) > ENDLESS):
+            return None
+        classes.add(item.python_type if isinstance(item, ops.Symbol) else type(item))
+    return classes.pop() if len(classes) == 1 else None
+
+
+def pick(items: Sequence[Any], index: Any) -> Any:
+    """`items[index]` for a symbolic index that is in bounds and not negative."""
+    cls = number_class(items)
+    if cls is None:
+        return items[known(index, "as an index into a list or tuple")]
+    item = ops.row(current().call(np.array)(list(items)), index)
+    return item if issubclass(cls, np.generic) else ops.get_attribute(item, "item")()

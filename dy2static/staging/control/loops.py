@@ -1,0 +1,164 @@
+"""Decides whether a loop is staged, peeled or unrolled."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from dy2static import ops
+from dy2static.staging.attempt.plan import Loop, Site
+from dy2static.staging.attempt.session import MAX_STEPS, current
+from dy2static.staging.control import iterators
+from dy2static.staging.control.branches import branch
+from dy2static.staging.control.fixed_point import LoopBody, stage_loop
+from dy2static.staging.control.truth import truth
+from dy2static.staging.state.snapshots import refuse_iterator
+from dy2static.staging.values.choices import Choice, readable
+from dy2static.staging.values.generators import StagedGenerator
+from dy2static.staging.values.joins import Join
+from dy2static.transformers import State
+
+Thunk = Callable[[], Any]
+
+# A loop this short unrolls, as long as its nest stays this small.
+TINY_LOOP, TINY_NEST = 4, 16
+GUESSED_OPS = 1500
+MAX_PEELS = 2
+SIDES = ("after a pass of the loop", "if the loop makes no pass")
+
+
+def _nothing() -> None:
+    pass
+
+
+def _goes_on(stop: Thunk | None) -> Any:
+    return True if stop is None else ops.logical_not(truth(stop()))
+
+
+def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | None) -> None:
+    session = current()
+    site = session.site()
+
+    def step(index: None = None) -> Any:
+        body()
+        return branch(_goes_on(stop), lambda: truth(test()), lambda: False)
+
+    def run(go: Any, peels: int) -> None:
+        if go is not False and not stage_loop(loop, go, LoopBody(step, state, stop), may_peel=peels < MAX_PEELS):
+            branch(go, lambda: run(step(), peels + 1), _nothing, state, Join(SIDES, lenient=True))
+
+    go = truth(test())
+    with _unrolling() as begin_pass:
+        while go is True and site in session.plan.unrolled:
+            begin_pass(site)
+            go = step()
+    loop = Loop(site, ops.to_value(go), counted=False)
+    run(go, 0)
+
+
+def convert_for(iterable: Any, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
+    iterable = iterators.own_iterator(readable(iterable))
+    if isinstance(iterable, Choice):
+        iterable.apply(lambda option: convert_for(option, body, state, stop))
+    elif isinstance(iterable, StagedGenerator) and iterable.can_push:
+
+        def emit(item: Any) -> Any:
+            body(item)
+            return stop is not None and stop()
+
+        iterable.push(emit)
+    else:
+        _loop_over(iterators.walk(iterable), body, state, stop)
+
+
+def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
+    session = current()
+    site = session.site()
+    count = items.remaining() if items.can_stage else None
+    if isinstance(count, ops.Symbol) or (count and site not in session.plan.unrolled and not _is_tiny(count)):
+        return _stage_for(site, items, count, body, state, stop)
+    if count and count > MAX_STEPS and stop is None:
+        session.refuse_size(session.plan.unrolled.get(site))
+    with _unrolling(count or 1) as begin_pass:
+        return _unroll(functools.partial(begin_pass, site), items, body, state, stop)
+
+
+@contextlib.contextmanager
+def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
+    session = current()
+    plan, ops_before = session.plan, session.builder.op_count
+
+    def begin_pass(site: Site) -> None:
+        if site in plan.guessed - plan.too_big and session.builder.op_count - ops_before > GUESSED_OPS:
+            plan.too_big.add(site)
+            del plan.unrolled[site]
+            session.restart("unrolling a loop makes many ops, and there is another way")
+        session.count_step(session.plan.unrolled.get(site))
+        session.unrolled_places[-1] += 1
+
+    session.unrolled_nest *= count
+    session.unrolled_places.append(0)
+    try:
+        yield begin_pass
+    finally:
+        session.unrolled_places.pop()
+        session.unrolled_nest //= count
+
+
+def _is_tiny(count: int) -> bool:
+    return count == 1 or (count <= TINY_LOOP and count * current().unrolled_nest <= TINY_NEST)
+
+
+def _unroll(
+    begin_pass: Thunk, items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
+) -> None:
+    go: Any = True
+    for item in items:
+        begin_pass()
+
+        def step(item: Any = item) -> None:
+            LoopBody.clear_flags(stop)
+            body(item)
+
+        branch(go, step, _nothing, state)
+        go = _goes_on(stop)
+        if go is False:
+            break
+        if go is not True and not items.draws_are_pure:
+            refuse_iterator()
+    if isinstance(go, ops.Symbol):
+        items.spend()
+
+
+def _stage_for(
+    site: Site, items: iterators.Walk, count: Any, body: Callable[[Any], None], state: State | None, stop: Thunk | None
+) -> None:
+    session = current()
+    resizes = site in session.plan.resizes_its_list
+    loop = Loop(site, ops.to_value(count), counted=True)
+
+    def run(count: Any, peels: int) -> None:
+        def step(index: Any) -> Any:
+            index = index + peels if peels else index
+            resized_before = len(session.resized_lists)
+            body(items.ahead(index))
+            items.check_unchanged(_goes_on(stop))
+            if resizes:
+                return _goes_on(stop) & (index + 1 < items.remaining())
+            if any(items.sites & sites for sites in session.resized_lists[resized_before:]):
+                session.plan.resizes_its_list.add(site)
+                session.restart("a loop changes the length of the list that it runs over")
+            return _goes_on(stop)
+
+        def peel() -> None:
+            run(ops.select(step(0), count - 1, 0), peels + 1)
+
+        if type(count) is int and count == 0:
+            return
+        if not stage_loop(loop, count, LoopBody(step, state, stop), may_peel=peels < MAX_PEELS):
+            branch(count > 0, peel, _nothing, state, Join(SIDES, lenient=True))
+
+    run(ops.select(count > 0, iterators.ENDLESS, 0) if resizes else count, 0)
+    items.spend()

@@ -1,0 +1,107 @@
+"""The ways through a staged statement, and how the state at their ends becomes one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from dy2static.ir.program import Block, Value
+from dy2static.staging.attempt.guards import exact_keys
+from dy2static.staging.attempt.session import current
+from dy2static.staging.control.raise_ import run_path
+from dy2static.staging.state.snapshots import Contents, Holder, Slot, Snapshot, check_unseen_changes
+from dy2static.staging.values.abstract_values import ABSENT, Form
+from dy2static.staging.values.describing import Describer, loosen
+from dy2static.staging.values.joins import Join
+
+Fact = tuple[Value, bool]  # a test, and its outcome on the path
+
+
+@dataclass
+class Path:
+    block: Block
+    fact: Fact | None
+    describe: Describer
+    changes: dict[Holder, Contents]
+    slot_forms: dict[Slot, Form]
+    reached_end: bool = True
+    result: Any = None
+    result_form: Form = ABSENT
+
+
+@contextlib.contextmanager
+def _inside(block: Block, fact: Fact | None) -> Iterator[None]:
+    with current().inside(block):
+        if fact:
+            current().assume(*fact)
+        yield
+
+
+def stage_path(snapshot: Snapshot, function: Callable[[], Any], fact: Fact | None = None) -> Path:
+    """Stage `function` in a block of its own, and roll back what it changed."""
+    with _inside(block := Block(), fact):
+        reached_end, result = run_path(function)
+        path = note_path(snapshot, block, fact, reached_end=reached_end)
+        path.result, path.result_form = result, path.describe(result) if reached_end else ABSENT
+    snapshot.roll_back(path.changes)
+    return path
+
+
+def note_path(snapshot: Snapshot, block: Block, fact: Fact | None = None, *, reached_end: bool = True) -> Path:
+    """A path that ends here, in `block`, which is the current one."""
+    check_unseen_changes()
+    changes, describe = snapshot.changes(), Describer(snapshot.outlives)
+    slots = snapshot.changed_slots(changes) if reached_end else {}
+    return Path(block, fact, describe, changes, {slot: describe(value) for slot, value in slots.items()}, reached_end)
+
+
+class Merge:
+    """Has each path's block yield values of `types`, from which `resume` restores the state at that path's end."""
+
+    def __init__(self, snapshot: Snapshot, paths: Sequence[Path], join: Join) -> None:
+        self._snapshot, self._reshaped = snapshot, _reshaped_alike(paths)
+        # A variable that one path gives up and the others leave alone simply keeps its value.
+        changed = dict.fromkeys(slot for path in paths for slot, form in path.slot_forms.items() if form is not ABSENT)
+        self._slots = [slot for slot in changed if slot.key in self._reshaped.get(slot.holder, [slot.key])]
+        given = [self._forms_on(path) for path in paths]
+        labels = [*(slot.label for slot in self._slots), "the result"]
+        self._forms = [
+            functools.reduce(functools.partial(join, label=label), forms or [ABSENT])
+            for label, *forms in zip(labels, *given)
+        ]
+        if not all(path.fact for path in paths):  # unlike a branch's sides, they may agree on a value made within
+            self._forms = list(map(loosen, self._forms))
+        self.types = [carried for form in self._forms for carried in form.types()]
+        for path, forms in zip(paths, given):
+            with current().inside(path.block):
+                path.block.yields = [value for form, own in zip(self._forms, forms) for value in form.flatten(own)]
+
+    def _forms_on(self, path: Path) -> list[Form]:
+        snapshot = self._snapshot
+        snapshot.check_joinable({holder: now for holder, now in path.changes.items() if holder not in self._reshaped})
+        with _inside(path.block, path.fact):
+            forms = [path.slot_forms.get(slot) or path.describe(snapshot.entry_value(slot)) for slot in self._slots]
+        return [*forms, path.result_form]
+
+    def resume(self, carried: Sequence[Value]) -> Any:
+        """Go on from the merged state. Gives the paths' result."""
+        remaining = iter(carried)
+        *values, result = [form.rebuild(remaining) for form in self._forms]
+        for holder, contents in self._reshaped.items():
+            holder.write(contents)
+        self._snapshot.assign(dict(zip(self._slots, values)))
+        return result
+
+
+def _reshaped_alike(paths: Sequence[Path]) -> dict[Holder, Contents]:
+    """The containers that every path leaves with the same keys or length, whatever they had before."""
+    first, *others = [path.changes for path in paths] or [{}]
+    return {
+        holder: contents
+        for holder, contents in first.items()
+        if isinstance(holder.subject, (dict, list, set))
+        and all(holder in other and exact_keys(other[holder]) == exact_keys(contents) for other in others)
+    }

@@ -1,0 +1,1 @@
+"""The meaning of Python's calls, attributes, subscripts, operators and builtins."""

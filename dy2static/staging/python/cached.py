@@ -1,0 +1,178 @@
+"""Calls of functions under `functools.cache` and `lru_cache`.
+
+A result that the cache has is an outside value like any other. One that it lacks is computed while staging only if
+nothing could tell that from computing it in its turn. Otherwise the Program makes the call.
+"""
+
+from __future__ import annotations
+
+import functools
+import gc
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir.program import Block, Role
+from dy2static.ir.types import TensorType
+from dy2static.ops.core.hosting import leaves
+from dy2static.ops.core.tracing import tracing
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.plan import History
+from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.signals import PathEnded
+from dy2static.staging.control.paths import Path
+from dy2static.staging.control.rehearsals import has_effects, rehearse
+from dy2static.staging.state.text import Text
+from dy2static.staging.values.choices import Unusable, resolve_nested
+
+CachedFunction = functools._lru_cache_wrapper
+
+
+def _entries(function: Any) -> dict[Any, Any]:
+    """The dict in which the function keeps its results. No public interface can look there without calling it."""
+    return [held for held in gc.get_referents(function) if type(held) is dict and held is not vars(function)][-1]
+
+
+@dataclass(frozen=True)
+class _Call:
+    text: str
+    args: tuple[Any, ...] = field(compare=False)
+    kwargs: dict[str, Any] = field(compare=False)
+
+    def __call__(self, function: Any) -> Any:
+        return function(*self.args, **self.kwargs)
+
+    def key_in(self, function: Any) -> Any:
+        """The key under which `function` keeps the result."""
+        alike = functools.lru_cache(None, function.cache_parameters()["typed"])(lambda *args, **kwargs: None)
+        self(alike)
+        return next(iter(_entries(alike)))
+
+
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if function.cache_parameters()["maxsize"] == 0:
+        return _uncached(function)(*args, **kwargs)
+    return resolve_nested((args, kwargs), lambda given: _call(function, *given))
+
+
+def _uncached(function: Any) -> Callable[..., Any]:
+    session = current()
+    wrapped: Callable[..., Any] = session.call(session.load(Source.constant(function, "").attribute("__wrapped__")))
+    return wrapped
+
+
+def _known(function: Any, part: Any) -> Any:
+    if type(part) is tuple:
+        return tuple(_known(function, each) for each in part)
+    if isinstance(part, Text):
+        return part.known()
+    known = current().concrete(part.value, "for a cached function") if isinstance(part, ops.Symbol) else part
+    if not all(objects.is_value(each) or isinstance(each, tuple) for each in objects.reachable(known)):
+        reason = f"`{getattr(function, '__qualname__', 'A function')}` is cached, and takes only numbers and strings."
+        current().refuse(reason, "call it outside the compiled function, and pass in its result.")
+    return known
+
+
+def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    session = current()
+    args, kwargs = _known(function, args), {name: _known(function, part) for name, part in kwargs.items()}
+    made = _Call(repr((args, kwargs)), args, kwargs)
+    name = f"{getattr(function, '__name__', 'function')}(...)"
+    entries, key = Source.constant(_entries(function), name), made.key_in(function)
+    if key not in entries.value and not _is_first_effect():
+        before = session.ledger.data_loads
+        rehearsal = rehearse(lambda: _uncached(function)(*args, **kwargs))
+        if not _can_run_early(rehearsal, reads_data=session.ledger.data_loads != before):
+            session.guards.require("{1} not in {0}", entries, key)
+            return _call_in_turn(function, made, rehearsal)
+    session.guards.require("{1} in {0}", entries, key)  # so the guards themselves never run the function
+    with tracing(None):
+        result = Source.constant(function, name).through(name, made)
+    loads = session.ledger.data_loads
+    loaded = session.load(result)
+    session.ledger.data_loads = loads  # a cached function may call others, or itself, and still run early
+    return loaded
+
+
+def _is_first_effect() -> bool:
+    """Whether every run gets here, and has done nothing yet that could be seen."""
+    session = current()
+    return not session.is_nested and not _has(session.program.body, Role.WRITE, Role.HOST, Role.CHECK)
+
+
+def _has(block: Block, *roles: Role) -> bool:
+    return any(op.primitive.role in roles for op in block.walk())
+
+
+def _reads_arrays(block: Block) -> bool:
+    inputs = current().input_sources
+    used = [*block.yields, *(operand for op in block.walk() for operand in op.operands)]
+    return any(value in inputs and isinstance(value.type, TensorType) and value.type.is_array for value in used)
+
+
+def _can_run_early(rehearsal: Path, *, reads_data: bool) -> bool:
+    session = current()
+    if not rehearsal.reached_end or has_effects(rehearsal):
+        return False
+    ledger = session.ledger
+    # Only `cache_info` could tell from here on. A saved Program cannot make the call, nor any Program give a dict.
+    is_in_branch = len(session.builder.open_blocks) - 1 > len(session.open_loops)
+    is_for_saving = type(session.history) is not History  # which is that of a function's calls
+    if is_in_branch and not (ledger.is_rehearsing or is_for_saving) and _can_be_given(rehearsal.result):
+        return False
+    # What it reads could change before its turn, either in this call or, if this one skips it, in a later one.
+    has_stored = ledger.overlay or any(twin.changed for twin in ledger.twins.values())
+    return not reads_data or not (session.is_nested or has_stored or _reads_arrays(rehearsal.block))
+
+
+def _can_be_given(result: Any) -> bool:
+    """Whether a host op can give it."""
+    if type(result) is tuple:
+        return all(map(_can_be_given, result))
+    return isinstance(result, ops.Symbol) or objects.is_value(result)
+
+
+def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
+    """The rehearsal gives the types of the results. The next call finds them in the cache, and is staged again."""
+    changes_objects = any(holder.subject is not None for holder in rehearsal.changes)
+    if changes_objects or (_has(rehearsal.block, Role.WRITE) and _reads_arrays(rehearsal.block)):
+        _refuse(function, "changes a container or an array outside it when it first runs")
+    if not _can_be_given(rehearsal.result):
+        _refuse(function, "gives more than arrays, numbers, strings and tuples of them when it first runs")
+    overlay = current().ledger.overlay
+    for stores in rehearsal.changes.values():
+        for key in [key for key, value in stores.items() if key not in overlay or overlay[key] is not value]:
+            overlay[key] = Unusable(_refusal(function, "assigns to this when it first runs"))
+    parts = list(leaves(rehearsal.result))
+    symbols = [part for part in parts if isinstance(part, ops.Symbol)]
+
+    def rebuilt(part: Any, results: Any) -> Any:
+        if type(part) is tuple:
+            return tuple([rebuilt(each, results) for each in part])
+        return ops.Symbol(next(results), None) if isinstance(part, ops.Symbol) else part  # a copy, so not for writing
+
+    def run() -> Any:
+        found = [real for real, part in zip(leaves(made(function)), parts) if isinstance(part, ops.Symbol)]
+        return found[0] if len(found) == 1 else found
+
+    types = [symbol.value.tensor.with_new_dims() for symbol in symbols]
+    name = f"{objects.module_of(function)}.{getattr(function, '__qualname__', 'function')}"
+    results = ops.host_call(name, run, (), {}, types, effects=True, retains=True)
+    if not rehearsal.reached_end:
+        raise PathEnded
+    return rebuilt(rehearsal.result, iter(results))
+
+
+def _refusal(function: Any, why: str) -> ConversionError:
+    return ConversionError(
+        f"`{getattr(function, '__qualname__', 'A function')}` is cached, and {why}.",
+        "call it first of all in the compiled function, or outside it, if it does not matter when it runs.",
+    )
+
+
+def _refuse(function: Any, why: str) -> NoReturn:
+    error = _refusal(function, why)
+    current().refuse(error.reason, error.fix)

@@ -1,0 +1,479 @@
+"""Decides what each call in staged code means: inline it, translate it, run it now, or refuse it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import datetime
+import enum
+import functools
+import inspect
+import itertools
+import operator
+import re
+import sys
+import time
+import types
+import weakref
+from collections.abc import Callable
+from dataclasses import FrozenInstanceError
+from typing import Any, NoReturn
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.staging import prelude
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.prelude import iterators
+from dy2static.staging.prelude import objects as prelude_objects
+from dy2static.staging.prelude import tables as prelude_tables
+from dy2static.staging.python import (
+    attributes,
+    builtin_calls,  # noqa: F401 - it fills the registry
+    cached,
+    error_state,
+    generated_methods,
+    handover,
+    items,
+    iteration,  # noqa: F401 - so does this
+)
+from dy2static.staging.python.comparing import compare_records
+from dy2static.staging.state.loading import Compiled, load, numpy_implementation
+from dy2static.staging.state.text import TEXT_METHODS, build_text, is_known
+from dy2static.staging.state.variables import defines, find
+from dy2static.staging.values import boxes, promotion
+from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
+from dy2static.staging.values.generators import StagedGenerator
+from dy2static.staging.values.lists import new_list
+from dy2static.staging.values.materializing import replay_unseen_changes
+from dy2static.staging.values.registry import IMPLEMENTATIONS
+from dy2static.staging.values.special_methods import is_custom, is_users_class
+from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
+
+MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
+
+# Their functions give the same result for the same arguments and change nothing else, so they run while staging.
+# The first group looks at the classes of its arguments, and so would misread a stand-in.
+_VALUE_MODULES = frozenset({"enum", "fractions", "decimal", "statistics", "re", "string", "textwrap", "json"})
+_PURE_MODULES = _VALUE_MODULES | {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect"}
+_PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
+_IMPURE_BUILTINS = frozenset(
+    {
+        "open",
+        "input",
+        "exec",
+        "eval",
+        "compile",
+        "id",
+        "globals",
+        "locals",
+        "dir",
+        "breakpoint",
+        "__import__",
+    }
+)
+_DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
+# They call what they are given, rather than hold on to it.
+_HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
+
+_GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
+
+left_as_python: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
+ignored_modules: set[str] = set()
+
+
+def convert_call(function: Any) -> Callable[..., Any]:
+    """What to call in place of `function`."""
+    return handover.adapted(function, _convert(function))
+
+
+def _convert(function: Any) -> Callable[..., Any]:
+    if implementation := IMPLEMENTATIONS.get(id(function)):
+        _guard_identity(function)
+        return implementation
+    if isinstance(function, StandIn):
+        return _call_stand_in(function)
+    if implementation := numpy_implementation(function):
+        call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
+        call = functools.partial(promotion.call, function, call)
+        if getattr(function, "__name__", "") == "at":
+            return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
+        return call
+    if isinstance(function, Compiled):
+        return convert_call(function.dygraph_function)
+    if isinstance(function, types.MethodType):
+        return functools.partial(convert_call(function.__func__), function.__self__)
+    if type(function) is functools.partial:
+        return functools.partial(convert_call(function.func), *function.args, **function.keywords)
+    if isinstance(function, types.FunctionType):
+        return _convert_function(original_of(function) or function)
+    if isinstance(function, type):
+        return _convert_class(function)
+    if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
+        return _convert_builtin(function)
+    if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
+        return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
+    if objects.is_own(type(function)) or not defines(type(function), "__call__"):
+        return functools.partial(_call_numpy, function)
+    if isinstance(function, _GETTERS):
+        return _spell_out_getter(function)
+    if is_users_class(type(function)):
+        return convert_call(attributes.special(function, "__call__"))
+    return _unknown(function)
+
+
+def _guard_identity(function: Any) -> None:
+    """Call unless the function's own code is what gets staged. Until then only its class is guarded."""
+    if isinstance(function, types.FunctionType) and (source := current().ledger.source_of(function)):
+        current().guards.require_identity(source)
+
+
+def _spell_out_getter(getter: Any) -> Callable[..., Any]:
+    maker, args = getter.__reduce__()
+    if isinstance(getter, operator.methodcaller):
+        name, *given = getattr(maker, "args", ()) + args
+        return lambda owner: convert_call(attributes.get_attribute(owner, name))(
+            *given, **getattr(maker, "keywords", {})
+        )
+
+    def get(owner: Any, key: Any) -> Any:
+        if maker is operator.itemgetter:
+            return items.get_item(owner, key)
+        return functools.reduce(attributes.get_attribute, key.split("."), owner)
+
+    return lambda owner: get(owner, *args) if len(args) == 1 else tuple([get(owner, key) for key in args])
+
+
+def _bound(descriptor: Any, owner: Any) -> Any:
+    is_staged = isinstance(owner, StandIn)
+    return attributes.get_attribute(owner, descriptor.__name__) if is_staged else descriptor.__get__(owner)
+
+
+def _call_numpy(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    result = resolve_nested((args, kwargs), lambda given: implementation(*given[0], **given[1]))
+    is_numbers = type(result) is list and all(isinstance(part, ops.Symbol) for part in result)  # as from `tolist`
+    return new_list(result) if is_numbers and not any(result is given for given in args) else result
+
+
+def _call_stand_in(function: StandIn) -> Callable[..., Any]:
+    if isinstance(function, Forwarding):
+        return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
+    if callable(function):
+        return functools.partial(_call_numpy, function)
+    source = current().ledger.source_of(function)
+    if source is None or not callable(source.value):
+        if isinstance(function, Opaque):
+            function.refuse_use("calling it")
+        raise TypeError(f"'{function.python_type.__name__}' object is not callable")
+    if isinstance(source.value, cached.CachedFunction):
+        current().guards.require_identity(source)
+        return functools.partial(cached.call, source.value)
+    if isinstance(source.value, _GETTERS) and all(map(objects.is_value, source.value.__reduce__()[1])):
+        current().guards.require_identity(source)
+        return _spell_out_getter(source.value)
+    return _unknown(source.value)
+
+
+# Python functions
+
+
+def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
+    session = current()
+    if code_role(function.__code__):
+        if session.ledger.is_outside(function) and function.__closure__:
+            _refuse_call(function, "is a closure that was made by the result of `transform`")
+        is_generator = inspect.isgeneratorfunction(function)
+        return functools.partial(
+            _inline, functools.partial(_call_local_generator, function) if is_generator else function
+        )
+    if error_state.is_decorated(function):
+        _guard_code(function)
+        return functools.partial(error_state.call_decorated, function)
+    if special := _convert_library_function(function):
+        _guard_identity(function)
+        return special
+    return _from_source(function)
+
+
+def _from_source(function: types.FunctionType) -> Callable[..., Any]:
+    return functools.partial(_run_as_python if _stays_python(function) else _inline, _rewritten(function))
+
+
+def _convert_library_function(function: types.FunctionType) -> Callable[..., Any] | None:
+    """None for a function that is staged from its source."""
+    if function is collections.Counter.update:
+        return functools.partial(run_prelude, prelude_tables.update)
+    package, name = objects.package_of(function), function.__name__.strip("_")
+    if objects.is_own_module(objects.module_of(function)) and not prelude.owns(function.__globals__):
+        return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
+    if package == "functools" and hasattr(function, "dispatch"):
+        return functools.partial(_dispatch_on_class, function)
+    if package == "functools" and hasattr(function, "__wrapped__"):
+        return _unknown(function)
+    if generated_methods.is_generated(function):
+        if name in COMPARISONS:
+            return functools.partial(compare_records, name)
+        spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
+        return functools.partial(spelled_out.get(name, _call_library), function)
+    if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
+        return _unknown(function)
+    if package == "collections":
+        return functools.partial(_call_mixin, function)
+    is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
+    return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
+
+
+def _call_mixin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    """The methods of `UserDict`, `Mapping` and the like call the special methods of their receiver."""
+    if args and is_custom(args[0]) and objects.is_record(args[0]):
+        return _from_source(function)(*args, **kwargs)
+    return _call_library(function, *args, **kwargs)
+
+
+def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A `functools.singledispatch` function."""
+
+    def call(value: Any) -> Any:
+        source = Source.constant(function, function.__name__)
+        chosen = source.then(source.label, "{}.dispatch({})", convert_call(type)(value))
+        return convert_call(load(chosen))(value, *args, **kwargs)
+
+    return resolve(first, call)
+
+
+def _stays_python(function: types.FunctionType) -> bool:
+    module = str(function.__globals__.get("__name__"))
+    return function in left_as_python or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+
+
+def _guard_code(function: types.FunctionType) -> Source:
+    session = current()
+    source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
+    if not prelude.owns(function.__globals__):
+        session.guards.require("{}.__code__ is {}", source, function.__code__)
+    if not source.is_constant:
+        session.guards.require("{}.__globals__ is {}", source, function.__globals__)
+    return source
+
+
+def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
+    session, source = current(), _guard_code(function)
+    if function not in session.plan.rewritten:
+        try:
+            operators = session.python_flow_operators if _stays_python(function) else session.operators
+            session.plan.rewritten[function] = rebind(function, operators)
+        except ConversionError:
+            if not _stays_python(function):
+                raise
+            _guard_identity(function)
+            return functools.partial(_call_library, function)
+    rewritten = session.plan.rewritten[function]
+    for index, name in enumerate(function.__code__.co_freevars):
+        load(source.then(name, "{}.__closure__[{}]", index))
+    if inspect.isgeneratorfunction(function) and not _stays_python(function):
+        return functools.partial(_call_generator, rewritten, source)
+    has_defaults = function.__defaults__ or function.__kwdefaults__
+    return functools.partial(_call_with_defaults, rewritten, source) if has_defaults else rewritten
+
+
+def _call_generator(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
+    real = _call_with_defaults(rewritten, original, *args, **kwargs)
+    pushing = rebind_pushing(original.value, current().operators)
+    return _generator(
+        real, pushing, pushing and functools.partial(_call_with_defaults, pushing, original, *args, **kwargs)
+    )
+
+
+def _call_local_generator(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
+    defaults = (*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values())
+    is_definite = not any(isinstance(default, Forwarding) for default in defaults)
+    pushing = rebind_pushing(function, current().operators) if is_definite else None
+    return _generator(function(*args, **kwargs), pushing, pushing and functools.partial(pushing, *args, **kwargs))
+
+
+def _generator(real: Any, pushing: types.FunctionType | None, call: Any) -> Any:
+    if pushing is None:
+        return real
+    code = pushing.__code__
+    name = code.co_varnames[code.co_argcount + code.co_kwonlyargcount - 1]
+    return StagedGenerator(real, lambda emit: _inline(call, **{name: emit}))
+
+
+def _call_with_defaults(rewritten: types.FunctionType, original: Source, /, *args: Any, **kwargs: Any) -> Any:
+    """Defaults are outside values too. Only those that the call uses are loaded."""
+    code, defaults = rewritten.__code__, list(original.value.__defaults__ or ())
+    for back in range(-len(defaults), 0):
+        position = code.co_argcount + back
+        if position >= len(args) and (position < code.co_posonlyargcount or code.co_varnames[position] not in kwargs):
+            defaults[back] = load(original.attribute("__defaults__").item(back))
+    rewritten.__defaults__ = tuple(defaults)
+    unset = [name for name in original.value.__kwdefaults__ or () if name not in kwargs]
+    rewritten.__kwdefaults__ = {name: load(original.attribute("__kwdefaults__").item(name)) for name in unset}
+    return rewritten(*args, **kwargs)
+
+
+def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    session = current()
+    session.count_step()
+    with contextlib.suppress(ValueError):
+        sys._getframe(MAX_FRAMES + session.depth)
+        session.refuse(
+            "This recursion does not end while compiling: its depth depends on the data, or is over the limit.",
+            "write it as a loop, with a list as the stack.",
+        )
+    # `if argument is None` stays Python in the callee, so it has to be given a definite option.
+    for key, argument in (*enumerate(args), *kwargs.items()):
+        if isinstance(argument, Unusable) and argument.may_be_none:
+            argument.refuse_use("passing it on")
+        if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
+
+            def call_with(option: Any, key: Any = key) -> Any:
+                if isinstance(key, str):
+                    return _inline(function, *args, **{**kwargs, key: option})
+                return _inline(function, *args[:key], option, *args[key + 1 :], **kwargs)
+
+            return argument.apply(call_with)
+    return function(*args, **kwargs)
+
+
+def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    session = current()
+    session.python_flow_depth += 1
+    try:
+        return _inline(function, *args, **kwargs)
+    finally:
+        session.python_flow_depth -= 1
+
+
+# Classes
+
+
+def _convert_class(cls: type) -> Callable[..., Any]:
+    if issubclass(cls, (bytearray, memoryview)):  # a snapshot would not see them change
+        return _unknown(cls)
+    if is_users_class(cls) and not objects.is_value_class(cls):
+        return functools.partial(_construct, cls)
+    if issubclass(cls, enum.Enum):
+        return functools.partial(_enum_member, cls)
+    if issubclass(cls, (BaseException, tuple)) or objects.package_of(cls) in _PURE_MODULES:
+        return functools.partial(_call_library, cls)
+    if cls.__module__ == "contextlib":
+        return functools.partial(_construct, cls)
+    return cls if objects.is_own(cls) else _unknown(cls)
+
+
+def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    definer, _ = find(cls.__mro__, "_missing_")
+    is_plain = definer is enum.Enum
+    if is_plain and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
+        return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
+    if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
+        return run_prelude(prelude_objects.member_or_missing, cls, args[0])
+    return _call_library(cls, *args, **kwargs)
+
+
+def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if find(type(cls).__mro__, "__call__")[0] is not type:
+        _refuse_call(cls, "has a metaclass with its own `__call__`")
+    if defines(cls, "__del__"):
+        _refuse_call(cls, "has a `__del__`, which would run once, while compiling")
+    new = attributes.get_attribute(cls, "__new__")
+    is_custom = not isinstance(new, types.BuiltinFunctionType)
+    made = convert_call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)
+    if cls not in type(made).__mro__:
+        return made
+    if find(type(made).__mro__, "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
+        convert_call(attributes.special(made, "__init__"))(*args, **kwargs)
+    return made if is_custom else current().new_record(made, current().list_site())
+
+
+# Functions written in C, and libraries
+
+
+def _convert_builtin(function: Any) -> Callable[..., Any]:
+    owner, name = function.__self__, function.__name__
+    if isinstance(owner, StandIn):
+        return convert_call(attributes.get_attribute(owner, name))
+    if name in ("__setattr__", "__delattr__", "__getattribute__"):
+        return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
+    if owner is dict and name == "fromkeys":
+        return functools.partial(run_prelude, prelude_tables.from_keys)
+    if owner is itertools.chain:
+        return functools.partial(run_prelude, iterators.from_iterable)
+    if owner is None or isinstance(owner, (types.ModuleType, type)):
+        package = objects.package_of(owner) if isinstance(owner, type) else objects.package_of(function)
+        is_pure = package in _PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
+        return functools.partial(_call_library, function) if is_pure or name == "maketrans" else _unknown(function)
+    if isinstance(owner, (*items.CONTAINERS, tuple, frozenset)):
+        return functools.partial(items.call_method, owner, getattr(objects.builtin_base(type(owner)), name))
+    if type(owner) is str and name in (*TEXT_METHODS, "format_map"):
+        return functools.partial(_call_text_method, getattr(str, name), owner)
+    if isinstance(owner, datetime.date) and name in ("timestamp", "astimezone", "strftime"):
+        attributes.get_attribute(time, "tzname")  # which guards the local time zone
+    if current().ledger.is_outside(owner) or not (objects.is_value(owner) or _is_inert(owner)):
+        return _unknown(function)
+    return functools.partial(_call_library, function)
+
+
+def _is_inert(owner: Any) -> bool:
+    """An object that staged code made, and whose methods reach nothing else."""
+    return objects.is_record(owner) or objects.package_of(type(owner)) in _PURE_MODULES
+
+
+def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kwargs: Any) -> Any:
+    return build_text(method, text, *([convert_call(list)(*args)] if method is str.join else args), **kwargs)
+
+
+def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Run now what is known to be pure."""
+    package = objects.package_of(function)
+    if package in _VALUE_MODULES and not is_known((args, kwargs)):
+        _refuse_call(function, "cannot take a value that depends on the data, or an outside object")
+    is_of_pattern = isinstance(getattr(function, "__self__", None), re.Pattern)
+    calls_back = (is_of_pattern or package == "re") and any(map(callable, (*args, *kwargs.values())))
+    if package in _HIGHER_ORDER_MODULES or is_of_pattern:
+        args = tuple(map(_as_callback, args))
+        kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
+    elif isinstance(function, types.FunctionType) and package not in ("functools", "typing"):
+        args = tuple(map(attributes.detached, args)) if function.__name__ != "__init__" else args
+    elif package == "operator":
+        return _call_numpy(function, *args, **kwargs)
+    try:
+        result = function(*args, **kwargs)
+    except (TypeError, AttributeError) as error:
+        if isinstance(error, FrozenInstanceError) or not (calls_back or objects.holds_stand_in((args, kwargs))):
+            raise
+        _refuse_call(function, f"cannot take a value that depends on the data ({error})")
+    replay_unseen_changes((args, kwargs))
+    is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines")
+    return new_list(result) if is_new_list else attributes.adopt(result)
+
+
+def _as_callback(argument: Any) -> Any:
+    return convert_call(argument) if callable(argument) and not isinstance(argument, StandIn) else argument
+
+
+def _unknown(function: Any) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if _is_vouched_for(function):
+            return _call_library(function, *args, **kwargs)
+        _refuse_call(function, "is not a function that the compiler knows, and it has no Python source to convert")
+
+    return call
+
+
+def _is_vouched_for(function: Any) -> bool:
+    """Whether the user has said that it, or the function that calls it, may run while staging."""
+    module = str(getattr(function, "__module__", ""))
+    return current().python_flow_depth > 0 or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+
+
+def _refuse_call(function: Any, why: str) -> NoReturn:
+    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", type(function).__name__)
+    qualified = name if module in (None, "builtins", "__main__") else f"{module}.{name}"
+    current().refuse(
+        f"`{qualified}` {why}.",
+        "call it outside the compiled function, or declare its result with `dy2static.host_op`.",
+    )

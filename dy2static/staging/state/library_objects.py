@@ -1,0 +1,170 @@
+"""Outside containers whose class is a library's: `os.environ`, an `np.load` file, a sparse matrix, a config parser.
+
+Their contents are not all in their attributes. So the guards put each question to the real object on every call, and
+the answer is an outside value like any other.
+"""
+
+from __future__ import annotations
+
+import collections.abc
+import copy
+import functools
+import operator
+import types
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.ops.core.hosting import leaves, map_leaves
+from dy2static.ops.core.standins import Opaque
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.session import current
+from dy2static.staging.state.text import Text
+from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
+
+# Methods that change nothing, of mappings, sequences and config parsers.
+_READERS = frozenset(
+    {"get", "items", "index", "count", "getint", "getfloat", "getboolean", "has_option", "has_section", "options"}
+    | {"sections", "defaults", "__getitem__", "__contains__", "__len__"}
+)
+
+
+def is_library_container(obj: Any) -> bool:
+    """Those of `collections` keep all in their attributes, and are staged like the user's own."""
+    cls = type(obj)
+    if not objects.is_record(obj) or not objects.is_library_module(cls.__module__):
+        return cls is types.MappingProxyType
+    if (package := objects.package_of(cls)) in ("numpy", "scipy"):
+        return any(hasattr(cls, name) for name in ("__getitem__", "__iter__", "__add__"))
+    return package != "collections" and isinstance(obj, (collections.abc.Mapping, collections.abc.Sequence))
+
+
+@dataclass(frozen=True)
+class _Question:
+    """`function(obj, *args)`. Two are the same if they are written the same, so `1` is not `1.0`."""
+
+    text: str
+    function: Callable[..., Any] = field(compare=False)
+    args: tuple[Any, ...] = field(compare=False)
+
+    def __call__(self, obj: Any) -> Any:
+        try:
+            return self.function(obj, *self.args)
+        except Exception as error:
+            return _Raised(repr(error), error.with_traceback(None))
+
+
+@dataclass(frozen=True)
+class _Raised:
+    text: str
+    error: Exception = field(compare=False)
+
+
+def _call_method(obj: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return getattr(obj, name)(*args, **kwargs)
+
+
+def _is_made_afresh(first: Any, second: Any) -> bool:
+    if isinstance(first, np.ndarray):
+        return not np.may_share_memory(first, second)
+    return type(first) in (list, dict, set) and first is not second
+
+
+class OutsideObject(Opaque):
+    """An outside object whose contents staging cannot see, such as a file or an iterator."""
+
+    __slots__ = ()
+
+    def describe(self) -> str:
+        return f"a {self.python_type.__name__} from outside the function"
+
+    def __iter__(self) -> Iterator[Any]:
+        self.refuse_use("iterating over it")
+
+
+class LibraryObject(OutsideObject):
+    __slots__ = ()
+
+    def _ask(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
+        session = current()
+        source = session.ledger.source_of(self) or self.refuse_use("reading one that the data chooses")
+        session.ledger.asked.append(source)
+        question = _Question(text, function, args)
+        answer = source.through(text.replace("$", source.label, 1), question)
+        if isinstance(answer.value, _Raised):
+            session.guards.require_type(answer)
+            session.guards.require("{} == {}", answer, answer.value)
+            raise copy.copy(answer.value.error)
+        loaded = session.load(answer)
+        return session.call(copy.copy)(loaded) if _is_made_afresh(answer.value, question(source.value)) else loaded
+
+    def _known(self, part: Any) -> Any:
+        if isinstance(part, Text):
+            return part.known()
+        if isinstance(part, ops.Symbol) and not part.value.tensor.is_array:
+            return current().concrete(part.value, f"to read {self.describe()}")
+        if not objects.is_value(part) and not objects.is_definition(part):
+            self.refuse_use("reading it with anything but numbers and strings")
+        return part
+
+    def _call(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        def ask(given: Any) -> Any:
+            args, kwargs = map_leaves(self._known, given)
+            written = ", ".join([*map(repr, args), *(f"{key}={part!r}" for key, part in kwargs.items())])
+            text = f"$[{written}]" if name == "__getitem__" else f"$.{name}({written})"
+            return self._ask(text, _call_method, name, args, kwargs)
+
+        if not hasattr(self.python_type, name):
+            self.refuse_use(f"its method `{name}`")
+        if name == "get" and len(args) == 2 and not kwargs and not all(map(objects.is_value, leaves(args[1]))):
+            return self[args[0]] if args[0] in self else args[1]
+        return resolve_nested((args, kwargs), ask)
+
+    def attribute(self, name: str) -> Any:
+        """One that its class defines."""
+        if not callable(getattr(self.python_type, name)):
+            return self._ask(f"$.{name}", getattr, name)
+        if name in ("keys", "values", "items") and issubclass(self.python_type, collections.abc.Mapping):
+            return functools.partial(self._view, name)
+        return functools.partial(self._call, name) if name in _READERS else self.refuse_use(f"its method `{name}`")
+
+    def _view(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs:
+            return self._call(name, *args, **kwargs)
+        return getattr({key: None if name == "keys" else self[key] for key in self}, name)()
+
+    def keys(self) -> Any:
+        """For `**mapping`."""
+        return self.attribute("keys")()
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._call("__getitem__", key)
+
+    def __contains__(self, key: Any) -> Any:
+        return self._call("__contains__", key)
+
+    def length(self) -> Any:
+        return self._ask("len($)", len)
+
+    def __bool__(self) -> bool:
+        return bool(self._ask("bool($)", bool))
+
+    def __iter__(self) -> Iterator[Any]:
+        items: tuple[Any, ...] = self._ask("tuple($)", tuple)
+        return iter(items)
+
+    def change(self, function: Callable[..., Any], *args: Any) -> None:
+        """Call `function(real, *args)` at this point of every run."""
+        if current().ledger.source_of(self) is None:
+            self.refuse_use("changing one that the data chooses")
+        current().replay(self, function, *args)
+
+    def __delitem__(self, key: Any) -> None:
+        self.change(operator.delitem, key)
+
+
+for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):
+    setattr(LibraryObject, f"__{_name}__", lambda self, *others: self.refuse_use("computing with it"))

@@ -1,0 +1,221 @@
+"""Globals, closure cells and attributes of outside objects: read under a guard, written by replay."""
+
+from __future__ import annotations
+
+import importlib.util
+import operator
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import CellType, FunctionType
+from typing import Any, cast
+
+import numpy as np
+
+from dy2static.ops import Symbol
+from dy2static.ops.core.standins import Opaque
+from dy2static.staging import prelude
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import ENTRY, FIELD, MISSING, SLOT, Source
+from dy2static.staging.attempt.session import current
+from dy2static.staging.values.choices import Choice, readable
+from dy2static.staging.values.materializing import call_at_run_time, publish
+from dy2static.staging.values.special_methods import is_users_class
+from dy2static.transformers import UNBOUND
+
+# What writes a name, and what deletes it.
+Writers = tuple[Callable[[Any, str, Any], None], Callable[[Any, str], None]]
+_ITEMS: Writers = (operator.setitem, operator.delitem)
+_ATTRIBUTES: Writers = (object.__setattr__, object.__delattr__)
+_CLASS_ATTRIBUTES: Any = (type.__setattr__, type.__delattr__)
+
+
+@dataclass(frozen=True)
+class Place:
+    """`name` within `holder`, which `template` reads. The holder is `owner` itself, or its `__dict__`."""
+
+    owner: Any
+    holder: Source
+    name: str
+    label: str
+    template: str
+    writers: Writers
+
+    @property
+    def key(self) -> tuple[int, str]:
+        return (id(self.owner), self.name)
+
+    @property
+    def source(self) -> Source:
+        return self.holder.then(self.label, self.template, self.name, MISSING)
+
+    @property
+    def namespace(self) -> Source | None:
+        """The dict that holds it, if a program can get at that."""
+        if self.template == FIELD and self.writers is _ATTRIBUTES:
+            return self.holder.then(f"vars({self.holder.label})", "{}.__dict__")
+        return self.holder if self.template == ENTRY else None
+
+    def mirror(self) -> Any:
+        """The copy of its namespace, if the function also uses that as a dict. All then goes through the copy."""
+        session, namespace = current(), self.namespace
+        if namespace and (id(namespace.value) in session.ledger.loaded or id(namespace.value) in session.plan.mirrored):
+            return readable(session.load(namespace))
+        return None
+
+    def load(self) -> Any:
+        """Its value when the call began; `UNBOUND` if it had none."""
+        current().ledger.read_places[self.key] = self
+        value = current().load(self.source)
+        return UNBOUND if value is MISSING else value
+
+    def get(self) -> Any:
+        if (mirror := self.mirror()) is not None:
+            return dict.get(mirror, self.name, UNBOUND)
+        ledger = current().ledger
+        ledger.data_loads += self.key in ledger.overlay
+        return ledger.overlay[self.key] if self.key in ledger.overlay else self.load()
+
+    def store(self, value: Any) -> None:
+        """Storing `UNBOUND` deletes it."""
+        session = current()
+        is_deletion = value is UNBOUND
+        given = [self.name] if is_deletion else [self.name, value]
+        if (mirror := self.mirror()) is not None:
+            session.call(dict.pop if is_deletion else dict.__setitem__)(mirror, *given)
+            return
+        held = session.ledger.overlay.get(self.key, session.loaded_by_key.get(self.source.key))
+        if held is value and isinstance(value, Symbol):  # `self.weights += step` has done its work in place
+            return
+        if loaded := session.ledger.loaded.get(id(self.owner)):
+            session.ledger.twins[id(loaded[1])].changed = True
+        publish(value)
+        holder = Opaque(session.object_input(self.holder), object)
+        call_at_run_time(f"store {self.label}", self.writers[is_deletion], [holder, *given], effects=True, retains=True)
+        session.ledger.places[self.key] = self
+        session.ledger.overlay[self.key] = value
+
+
+def global_place(namespace: dict[str, Any], name: str, label: str) -> Place:
+    return Place(namespace, Source.constant(namespace, "globals()"), name, label, ENTRY, _ITEMS)
+
+
+def class_place(cls: type, name: str) -> Place:
+    return Place(cls, Source.constant(cls, cls.__name__), name, f"{cls.__name__}.{name}", FIELD, _CLASS_ATTRIBUTES)
+
+
+def field_place(owner: Source, name: str, *, is_slot: bool) -> Place:
+    real, label = owner.value, f"{owner.label}.{name}"
+    lookup = type(real).__getattribute__
+    if is_slot or not (isinstance(lookup, FunctionType) or isinstance(real, threading.local)):
+        return Place(real, owner, name, label, SLOT if is_slot else FIELD, _ATTRIBUTES)
+    # The guards must run no code of the user's, and a store must reach the calling thread's own attributes.
+    return Place(real, owner.through(f"vars({owner.label})", objects.namespace), name, label, ENTRY, _ITEMS)
+
+
+def _cell_place(cell: CellType, name: str) -> Place:
+    source = current().ledger.source_of(cell) or Source.constant(cell, name)
+    return Place(cell, source, "cell_contents", name, SLOT, _ATTRIBUTES)
+
+
+def find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
+    """The first of the classes that has the attribute, and the attribute as it is there. Guards keep that true."""
+    session = current()
+    guards, overlay = session.guards, session.ledger.overlay
+    if classes:
+        guard_bases(classes[0])
+    for cls in classes:
+        attribute = vars(cls).get(name, MISSING)
+        if (id(cls), name) in overlay:
+            attribute = MISSING if overlay[id(cls), name] is UNBOUND else overlay[id(cls), name]
+        elif not objects.can_change(cls):
+            pass
+        elif attribute is MISSING or hasattr(type(attribute), "__get__") or hasattr(type(attribute), "__set__"):
+            guards.require_entry(cls, name, attribute, f"{cls.__name__}.{name}")
+        else:  # plain data, whose value is guarded if it is read
+            guards.require_type(class_place(cls, name).source)
+        if attribute is not MISSING:
+            return cls, attribute
+    return None, None
+
+
+def defines(cls: type, name: str) -> bool:
+    return find(cls.__mro__, name)[0] is not None
+
+
+def guard_bases(cls: type) -> None:
+    """Python lets no class change its bases from `object` alone."""
+    session = current()
+    if id(cls) not in session.ledger.classes and cls.__bases__ != (object,) and is_users_class(cls):
+        session.ledger.classes[id(cls)] = cls
+        session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
+
+
+def guard_print_options(shown: Any) -> None:
+    """Call before values are turned into text while staging."""
+    if any(isinstance(part, np.generic) for part in objects.reachable(shown)):
+        options = Source.constant(np.get_printoptions, "").then("np.get_printoptions()", "{}()")
+        current().load(options.item("legacy"))
+
+
+def imported(module: str, package: str | None = None) -> Any:
+    """The module that an `import` gives, for as long as `sys.modules` has that one."""
+    name = importlib.util.resolve_name(module, package)
+    importlib.import_module(name)
+    return current().load(Source.constant(sys.modules, "sys.modules").then(name, ENTRY, name, MISSING))
+
+
+class OutsideVariable:
+    """The global, builtin or free variable that `lambda: name` reads."""
+
+    def __init__(self, thunk: FunctionType) -> None:
+        self._thunk = thunk
+        self._is_global = bool(thunk.__code__.co_names)
+        self._name = (thunk.__code__.co_names or thunk.__code__.co_freevars)[0]
+
+    def _place(self) -> Place | None:
+        """None for a cell of the staged code's own, or a name of the prelude's."""
+        if self._is_global:
+            namespace = self._thunk.__globals__
+            return None if prelude.owns(namespace) else global_place(namespace, self._name, self._name)
+        return _cell_place(self._cell, self._name) if current().ledger.is_outside(self._cell) else None
+
+    @property
+    def _cell(self) -> CellType:
+        assert self._thunk.__closure__
+        return self._thunk.__closure__[0]
+
+    def _raise_unbound(self) -> None:
+        """Raise Python's own NameError, though the real name is bound until the Program runs."""
+        cells = None if self._is_global else (CellType(),)
+        FunctionType(self._thunk.__code__, {"__builtins__": {}}, closure=cells)()
+
+    @property
+    def value(self) -> Any:
+        place = self._place()
+        value = place.get() if place else self._thunk()
+        if value is UNBOUND and place and self._is_global:
+            value = global_place(cast(Any, self._thunk).__builtins__, self._name, self._name).get()
+        if value is UNBOUND and place and place.key in current().ledger.overlay:
+            self._raise_unbound()
+        return self._thunk() if value is UNBOUND else readable(value)  # Python's own NameError
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        if place := self._place():
+            place.store(value)
+        else:
+            self._cell.cell_contents = value
+
+    @value.deleter
+    def value(self) -> None:
+        place = self._place()
+        if place is None or isinstance(value := place.get(), Choice):
+            reason = f"`del {self._name}` removes a name of another function's, or one that the data has changed."
+            current().refuse_finally(reason, "assign None instead, and test for None where it is read.")
+        return self._raise_unbound() if value is UNBOUND else place.store(UNBOUND)
+
+    def assign(self, value: Any) -> Any:
+        self.value = value
+        return value

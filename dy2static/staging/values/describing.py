@@ -1,0 +1,120 @@
+"""Gives the exact form of a value, as it is at this moment."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir.types import TensorType, type_of
+from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.objects import Layout
+from dy2static.staging.attempt.session import current
+from dy2static.staging.values.abstract_values import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
+from dy2static.staging.values.choices import Choice, Unreadable, Unusable
+from dy2static.staging.values.dicts import Table
+from dy2static.staging.values.lists import GrowingList
+from dy2static.staging.values.records import POOLED
+from dy2static.transformers import NO_VALUE, UNBOUND
+
+
+class Describer:
+    """Describes the values of one path. `outlives` says whether an object means the same after the block."""
+
+    def __init__(self, outlives: Callable[[Any], bool]) -> None:
+        self._outlives = outlives
+        self._seen: dict[int, Exact | None] = {}
+
+    def __call__(self, value: Any) -> Form:
+        if value is NO_VALUE:
+            return ABSENT
+        if isinstance(value, Choice):
+            return self.choice(value)
+        if isinstance(value, Unusable):
+            return Broken(value.error, may_be_none=value.may_be_none)
+        if isinstance(value, ops.Symbol):
+            return Exact(value, Tensor(value.value.tensor, value.writeable), lasting=False)
+        if objects.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
+            return self.constant(value)
+        if id(value) in current().ledger.twins:
+            return self.twin(value)
+        if isinstance(value, Opaque):
+            return Exact(value, Handle(value.python_type, type(value)), lasting=False)
+        if isinstance(pooled := current().ledger.pooled.get(id(value), value), POOLED):
+            return Exact(value, pooled.reference, lasting=False)
+        if isinstance(value, (GrowingList, Table)):
+            return Exact(value, value.form, lasting=False)
+        return self.container(value)
+
+    def choice(self, choice: Choice) -> Form:
+        options = choice.options()
+        forms = [self(option) for option in options.values()]
+        return forms[0] if len(forms) == 1 else Exact(choice, Either(forms, list(options)), lasting=False)
+
+    def constant(self, value: Any) -> Exact:
+        number = type_of(value)
+        fits = isinstance(number, TensorType) and (type(value) is not int or -(2**63) <= value < 2**63)
+        return Exact(value, Tensor(number) if fits and isinstance(number, TensorType) else None, lasting=True)
+
+    def twin(self, obj: Any) -> Form:
+        if isinstance(obj, Opaque):
+            return Exact(obj, Handle(obj.python_type, type(obj)), lasting=True)
+        return Exact(obj, None, lasting=True) if current().ledger.is_outside(obj) else self.container(obj)
+
+    def container(self, obj: Any) -> Form:
+        lasting = objects.is_definition(obj) or id(obj) in current().ledger.twins or self._outlives(obj)
+        contents = objects.parts(obj)
+        if contents is None or (id(obj) in self._seen and self._seen[id(obj)] is None):  # opaque, or within itself
+            return Exact(obj, None, lasting)
+        if earlier := self._seen.get(id(obj)):
+            if isinstance(earlier.inside, Compound):
+                self.share(earlier.inside, obj)
+            return earlier
+        self._seen[id(obj)] = None
+        ledger = current().ledger
+        inside = Compound(Layout.of(obj, contents), [self(part) for part in contents.values()], ledger.sites_of(obj))
+        inside.outer_sites = ledger.outer_sites.get(id(obj), frozenset())
+        inside.record_sites = ledger.record_sites.get(id(obj), (obj, frozenset()))[1]
+        if not objects.is_mutable(obj):
+            del self._seen[id(obj)]
+            return Exact(obj, inside, all(isinstance(part, Exact) and part.lasting for part in inside.parts))
+        if lasting or id(obj) in ledger.frozen:
+            self.share(inside, obj)
+        exact = self._seen[id(obj)] = Exact(obj, inside, lasting)
+        return exact
+
+    def share(self, form: Compound, obj: Any) -> None:
+        form.shared = [obj]
+
+
+def kind_of(obj: Any) -> str:
+    """What a message calls an object, which is never by the name of a class of the compiler's."""
+    if isinstance(obj, Iterator):
+        return "An iterator or generator"
+    name = (obj.python_type if isinstance(obj, StandIn) else type(obj)).__name__
+    return f"An {name}" if name[0] in "aeiouAEIOU" else f"A {name}"
+
+
+def loosen(form: Form) -> Form:
+    """The form that carries a described value out of its block."""
+    if isinstance(form, Exact):
+        if form.lasting:
+            return form
+        if form.inside is None:
+            return Broken(
+                ConversionError(
+                    f"{kind_of(form.value)} that is made under a test on the data cannot be used after it.",
+                    "make it before the `if` or the loop, or use it inside.",
+                    current().locate(),
+                )
+            )
+        return loosen(form.inside)
+    if isinstance(form, Compound):
+        return replace(form, parts=[loosen(part) for part in form.parts])
+    if isinstance(form, Either):
+        options = [loosen(option) for option in form.options]
+        return next((option.absorbing(options) for option in options if isinstance(option, Broken)), Either(options))
+    return form

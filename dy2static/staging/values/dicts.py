@@ -1,0 +1,301 @@
+"""Dicts and sets whose keys depend on the data. Each is a hash table that is held in growing lists."""
+
+from __future__ import annotations
+
+import collections
+import enum
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, NoReturn
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir.program import Value
+from dy2static.ir.types import INT64, PYTHON_INT, ListType, Type
+from dy2static.ops.core.integers import all_of
+from dy2static.ops.core.standins import StandIn
+from dy2static.staging import prelude
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.plan import pool_site
+from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
+from dy2static.staging.attempt.unpacking import is_augmented
+from dy2static.staging.prelude import tables as spelled_out
+from dy2static.staging.values.abstract_values import ABSENT, Exact, Tensor
+from dy2static.staging.values.choices import Choice, resolve
+from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
+
+CLASSES = (dict, set, collections.defaultdict, collections.Counter)
+SET_ALGEBRA = ("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
+_DICT_METHODS = ("get", "setdefault", "pop", "popitem", "clear", "update", "most_common", "total")
+_SET_METHODS = ("add", "discard", "remove", "clear", "update", *SET_ALGEBRA)
+_PARTS = {"keys": 0, "values": 1, "items": slice(None)}
+_OF_THE_PRELUDE = ("_entries", "_slots", "_has_item_type", "_scramble", "_same_key", "_check_findable")
+_UNCHECKED = {"_entry": "_entries.at", "_put_entry": "_entries.put", "_slot": "_slots.at", "_put_slot": "_slots.put"}
+_MULTIPLIER = np.int64(0x5851F42D4C957F2D)  # odd, with well-mixed bits
+
+
+@dataclass(eq=False)
+class TableForm(Growing):
+    """`item` is the form of a pair of key and value, and `limit` a defaultdict's factory. The slots come last."""
+
+    def types(self) -> list[Type]:
+        return [*super().types(), ListType(PYTHON_INT)]
+
+    def rebuild(self, values: Iterator[Value]) -> Any:
+        return Table(self, [next(values) for _ in self.types()])
+
+    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
+        *columns, slots = [next(data) for _ in self.types()]
+        contents = dict(self.item.restore(iter(row), made) for row in zip(*columns))
+        table = objects.Layout(self.cls, tuple(contents), self.limit).make(list(contents.values()))
+        return made.setdefault(id(slots), table)
+
+    def holds(self, given: Exact) -> bool:
+        return isinstance(given.inside, TableForm) and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
+
+
+def new_table(made: Any) -> Any:
+    """A dict or set that the code has just made: itself, unless the plan says that those made here grow."""
+    session = current()
+    if type(made) not in CLASSES:
+        return made
+    site = session.list_site()
+    if id(session.new_record(made, site)) in session.ledger.pooled:
+        return made
+    if pool_site(site) in session.plan.pools:
+        return session.new_pooled(made, site)
+    if site not in session.plan.growing:
+        session.ledger.note_sites(made, frozenset([site]))
+        return made
+    form = TableForm(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None))
+    table = Table(form, form.new_columns())
+    table.take_all(made)
+    return table
+
+
+def entries_of(table: Any) -> list[tuple[Any, Any]]:
+    return list((objects.parts(table) or {}).items())
+
+
+class TableView(StandIn):
+    """The keys, values or items of a table, which a loop can run over."""
+
+    __slots__ = ("_name", "_table")
+
+    def __init__(self, table: Table, name: str) -> None:
+        self._table, self._name = table, name
+
+    @property
+    def python_type(self) -> type:
+        return type(getattr({}, self._name)())
+
+    def length(self) -> Any:
+        return self._table._entries.length()
+
+    def at(self, index: Any) -> Any:
+        entry = self._table._entries.in_turn(index)
+        if not self._table._has_item_type:  # so it stays empty
+            ops.require(False, IndexError, "the table is empty")
+        return entry[_PARTS[self._name]]
+
+    def __iter__(self) -> NoReturn:
+        self.refuse_use("unpacking it, or passing it to this function")
+
+
+class Table(TableView):
+    __slots__ = ("_entries", "_slots", "form", "is_aliased", "values")
+
+    def __init__(self, form: TableForm, values: list[Value]) -> None:
+        super().__init__(self, "keys")
+        self.form, self.values, self.is_aliased = form, values, True
+        self._entries = GrowingList(Growing(form.item, form.sites), values[:-1], MAX_NESTING)
+        self._slots = GrowingList(Growing(Tensor(PYTHON_INT), frozenset()), values[-1:], MAX_NESTING)
+
+    @property
+    def python_type(self) -> type:
+        return self.form.cls
+
+    @property
+    def _has_item_type(self) -> bool:
+        return self.form.item is not ABSENT
+
+    def describe(self) -> str:
+        return f"a {self.form.cls.__name__} whose keys depend on the data"
+
+    def as_operand(self) -> Value:
+        return current().materialize(self)
+
+    def attribute(self, name: str) -> Any:
+        if name in _OF_THE_PRELUDE:
+            return getattr(self, name)
+        if name in _UNCHECKED:
+            return operator.attrgetter(_UNCHECKED[name])(self)
+        getattr(self.form.cls, name)
+        if name == "default_factory":
+            return self.form.limit
+        if name in _PARTS:
+            return functools.partial(TableView, self, name)
+        if name in ("copy", "__getitem__", "__contains__"):
+            return getattr(self, name)
+        if name not in (_SET_METHODS if self.form.cls is set else _DICT_METHODS):
+            self.refuse_use(f"its `{name}`")
+        return functools.partial(run_prelude, getattr(spelled_out, name), self)
+
+    def at(self, index: Any) -> Any:
+        if self.form.cls is set:
+            current().refuse(
+                "The order of a set whose members depend on the data is not known to compiled code.",
+                "if the order does not matter, loop over `sorted(...)` of it, or use a dict, which keeps its order.",
+            )
+        return super().at(index)
+
+    def take_all(self, made: Any) -> None:
+        for key, value in entries_of(made):
+            run_prelude(spelled_out.append, self, key, value)
+
+    def copy(self) -> Any:
+        empty = objects.Layout(self.form.cls, (), self.form.limit).make([])
+        return run_prelude(spelled_out.filled, new_table(empty), self)
+
+    def keys(self) -> NoReturn:
+        self.refuse_use("unpacking it with `**`")
+
+    def __getitem__(self, key: Any) -> Any:
+        self._check_is_dict("is not subscriptable")
+        return run_prelude(spelled_out.load, self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._check_is_dict("does not support item assignment")
+        run_prelude(spelled_out.store, self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        self._check_is_dict("doesn't support item deletion")
+        run_prelude(spelled_out.discard if self.form.cls is collections.Counter else spelled_out.remove, self, key)
+
+    def __contains__(self, key: Any) -> Any:
+        return run_prelude(spelled_out.holds, self, key)
+
+    def __eq__(self, other: object) -> Any:
+        if self.form.cls is collections.Counter:  # for which a count of 0 is the same as none
+            self.refuse_use("comparing it")
+        return resolve(other, lambda each: self._is_same_kind(each) and run_prelude(spelled_out.equal, self, each))
+
+    def __ne__(self, other: object) -> Any:
+        return ops.logical_not(self == other)
+
+    def __le__(self, other: Any) -> Any:
+        return self._on_sets(spelled_out.issuperset, other, self)
+
+    def __ge__(self, other: Any) -> Any:
+        return self._on_sets(spelled_out.issuperset, self, other)
+
+    def __hash__(self) -> int:
+        raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
+
+    def _check_is_dict(self, complaint: str) -> None:
+        if self.form.cls is set:
+            raise TypeError(f"'set' object {complaint}")
+
+    def _is_same_kind(self, other: Any) -> bool:
+        cls = other.python_type if isinstance(other, StandIn) else type(other)
+        return issubclass(cls, (set, frozenset) if self.form.cls is set else dict)
+
+    def _on_sets(self, function: Callable[..., Any], left: Any, right: Any) -> Any:
+        if any((each.python_type if isinstance(each, StandIn) else type(each)) is not set for each in (left, right)):
+            self.refuse_use("this operator")
+        return run_prelude(function, left, right)
+
+    def _scramble(self, key: Any) -> Any:
+        """A Python int that is the same for equal keys."""
+        with np.errstate(all="ignore"):
+            return current().call(int)(_mixed_in(_MULTIPLIER, key) >> 32)
+
+    def _same_key(self, stored: Any, key: Any) -> Any:
+        def same(a: Any, b: Any) -> Any:
+            pair = (a, b)
+            if type(a) is type(b) is tuple:  # part by part, since each may be a choice
+                return len(a) == len(b) and all_of(current().call(bool)(self._same_key(*each)) for each in zip(a, b))
+            if isinstance(a, GrowingList) or isinstance(b, GrowingList):
+                are_tuples = all(isinstance(each, (tuple, GrowingTuple)) for each in pair)
+                return are_tuples and run_prelude(spelled_out.same_parts, self, *(pair if type(a) is tuple else (b, a)))
+            return _outline(a) == _outline(b) and current().call(prelude.same)(*map(_widened, pair))
+
+        return resolve(stored, lambda a: resolve(key, functools.partial(same, a)))
+
+    def _check_findable(self, key: Any) -> None:
+        reason = "A NaN is used as a key, which Python would find again only by its identity."
+        for part in objects.reachable(key):
+            if isinstance(part, GrowingTuple):
+                run_prelude(prelude.call_on_each, self._check_findable, part)
+            if isinstance(part, Choice):
+                part.apply(self._check_findable)
+            if isinstance(part, ops.Symbol) and part.value.dtype.kind == "f":
+                ops.require(part == part, ConversionError, reason, fix="count NaNs apart from the other keys.")
+
+
+def _define_operator(name: str, function: Callable[..., Any]) -> None:
+    def in_place(self: Table, left: Any, right: Any) -> Any:
+        if function is spelled_out.union:
+            return self._on_sets(spelled_out.filled, left, right)
+        return run_prelude(spelled_out.replace_all, left, self._on_sets(function, left, right))
+
+    def reflected(self: Table, other: Any) -> Any:
+        return in_place(self, other, self) if is_augmented() else self._on_sets(function, other, self)
+
+    setattr(Table, f"__{name}__", lambda self, other: self._on_sets(function, self, other))
+    setattr(Table, f"__i{name}__", lambda self, other: in_place(self, self, other))
+    setattr(Table, f"__r{name}__", reflected)
+
+
+for _name, _method in zip(("or", "and", "sub", "xor"), SET_ALGEBRA):
+    _define_operator(_name, getattr(spelled_out, _method))
+
+
+def _widened(key: Any) -> Any:
+    """`np.float32(0.1) == 0.1`, but their hashes differ."""
+    cls = key.python_type if isinstance(key, StandIn) else type(key)
+    return current().call(float)(key) if issubclass(cls, (np.float16, np.float32)) else key
+
+
+def _outline(key: Any) -> Any:
+    """Keys with different outlines are unequal, though NumPy would compare a number with a tuple item by item."""
+    if isinstance(key, tuple):
+        return [_outline(part) for part in key]
+    return isinstance(key, (ops.Symbol, np.number, np.bool_, *objects.NUMBERS))
+
+
+def _mixed(key: Any, state: Any) -> Any:
+    if isinstance(key, tuple):
+        return functools.reduce(_mixed_in, key, state)
+    if isinstance(key, GrowingTuple):
+        return run_prelude(prelude.fold, _mixed_in, key, state)
+    cls = key.python_type if isinstance(key, StandIn) else type(key)
+    if cls.__hash__ is None:
+        raise TypeError(f"unhashable type: '{cls.__name__}'")
+    if issubclass(cls, (int, float, np.integer, np.floating, np.bool_)):
+        return (state ^ _bits(key, cls)) * _MULTIPLIER
+    if not (key is None or issubclass(cls, (str, enum.Enum))):
+        current().refuse(
+            f"A {cls.__name__} cannot be a key of a dict or set whose keys depend on the data.",
+            "use numbers, strings and tuples of them.",
+        )
+    return state  # there are few such keys, so they may share their slots
+
+
+def _mixed_in(state: Any, part: Any) -> Any:
+    return resolve(part, lambda definite: _mixed(definite, state))
+
+
+def _bits(number: Any, cls: type) -> Any:
+    """An int64 that is the same for an int and for the float that equals it."""
+    call = current().call
+    if not issubclass(cls, (float, np.floating)):
+        return number.astype(INT64) if issubclass(cls, np.generic) else call(np.int64)(number)
+    number = call(np.float64)(number)
+    number = ops.select(abs(number) < 2.0**63, number, np.float64(0))
+    whole = np.trunc(number)
+    return whole.astype(INT64) ^ ((number - whole) * 2.0**52).astype(INT64)

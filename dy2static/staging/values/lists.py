@@ -1,0 +1,441 @@
+"""Lists whose length depends on the data, and outside lists that are only appended to."""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn, cast
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir import primitives
+from dy2static.ir.builder import constant
+from dy2static.ir.program import Primitive, Value
+from dy2static.ir.types import PYTHON_BOOL, DType, ListType, Type
+from dy2static.ops.core.standins import RunTimeList
+from dy2static.staging import prelude
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.plan import Site, pool_site
+from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
+from dy2static.staging.values import promotion
+from dy2static.staging.values.abstract_values import (
+    ABSENT,
+    Compound,
+    DimKey,
+    Either,
+    Exact,
+    Form,
+    Tensor,
+    number_options,
+    object_operand,
+)
+from dy2static.staging.values.choices import Choice, Forwarding
+from dy2static.staging.values.registry import implements
+
+_SPELLED_OUT: dict[str, Callable[..., Any]] = {
+    "extend": prelude.extend,
+    "clear": prelude.clear,
+    "reverse": prelude.reverse,
+    "index": prelude.index,
+    "count": prelude.count,
+    "remove": prelude.remove,
+    "extendleft": prelude.extend_left,
+    "rotate": prelude.rotate,
+}
+
+
+@dataclass(eq=False)
+class Growing(Form):
+    """A list or deque held as one IR list, a column, for each value that carries an item."""
+
+    item: Form
+    sites: frozenset[Site]
+    cls: type = list
+    limit: Any = None  # a deque's `maxlen`
+
+    def inner(self) -> Sequence[Form]:
+        return [self.item]
+
+    def new_columns(self) -> list[Value]:
+        columns: list[Any] = self.types()
+        return [current().builder.emit(primitives.list_new, item=column.item) for column in columns]
+
+    def types(self) -> list[Type]:
+        carried: list[Any] = self.item.types() or [PYTHON_BOOL]  # some column has to hold the length
+        return [ListType(item_type) for item_type in carried]
+
+    def flatten_exact(self, given: Exact) -> list[Value]:
+        given.value.is_aliased = True
+        return list(given.value.values)
+
+    def rebuild(self, values: Iterator[Value]) -> GrowingList:
+        return (GrowingTuple if self.cls is tuple else GrowingList)(self, [next(values) for _ in self.types()])
+
+    def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
+        columns = [next(data) for _ in self.types()]
+        items = restored_items(self.item, columns, made)
+        if self.cls is collections.deque:
+            return collections.deque(items, self.limit)
+        return items if self.cls is list else self.cls(items)
+
+    def signature(self, dim_key: DimKey) -> Hashable:
+        return (self.cls, self.limit, item_signature(self.item), self.sites)
+
+    def holds(self, given: Exact) -> bool:
+        return type(given.inside) is Growing and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
+
+
+def restored_items(item: Form, columns: list[Any], made: dict[int, Any]) -> list[Any]:
+    """The real items, at run time, from the data of their columns."""
+    if isinstance(item, Tensor) and item.writeable is not False:
+        return cast(list[Any], columns[0])
+    if isinstance(item, Either) and number_options(item) == item.options:
+        tags, *payloads = columns
+        return [payloads[tag][place] for place, tag in enumerate(tags)]
+    return [item.restore(iter(row), made) for row in zip(*columns)]
+
+
+def item_signature(item: Form) -> Hashable:
+    return item.signature(lambda dim: None)
+
+
+def new_list(made: Any, site: Site | None = None) -> Any:
+    """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
+    session = current()
+    if type(made) not in (list, collections.deque) or session.ledger.sites_of(made):
+        return made
+    site = site or session.list_site()
+    if pool_site(site) in session.plan.pools:
+        return session.new_pooled(made, site)
+    if site not in session.plan.growing:
+        session.ledger.note_sites(made, frozenset([site]))
+        return made
+    form = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
+    grown = GrowingList(form, form.new_columns())
+    grown.take_all(made)
+    return grown
+
+
+class GrowingList(RunTimeList):
+    __slots__ = ("_loop_depth", "_surrendered", "_values", "form", "is_aliased")
+
+    def __init__(self, form: Growing, values: list[Value], loop_depth: int | None = None) -> None:
+        """Unrolling the loops from `loop_depth` inwards, by default those not yet open, could make it known."""
+        self.form, self._values = form, values
+        self._loop_depth = len(current().open_loops) if loop_depth is None else loop_depth
+        self._surrendered: ConversionError | None = None
+        self.is_aliased = values[0].op is None or values[0].op.primitive is not primitives.list_new
+
+    @property
+    def values(self) -> list[Value]:
+        if self._surrendered:
+            current().refuse(self._surrendered.reason, self._surrendered.fix)
+        return self._values
+
+    def surrender(self, error: ConversionError) -> tuple[list[Value], Value]:
+        """The columns and their length, for the last time: any later use is refused with `error`."""
+        columns, length = self.values, ops.to_value(self.length())
+        if self.is_aliased or len(current().open_loops) > self._loop_depth or id(self) in current().ledger.twins:
+            current().refuse(error.reason, error.fix)
+        self._surrendered = error
+        return columns, length
+
+    @property
+    def python_type(self) -> type:
+        return self.form.cls
+
+    def describe(self) -> str:
+        return "a list whose length depends on the data"
+
+    def as_operand(self) -> Value:
+        return current().materialize(self)
+
+    def length(self) -> Any:
+        return ops.wrap(current().builder.emit(primitives.list_length, self.values[-1]))  # not a tag, which may die
+
+    def take_all(self, made: Any) -> None:
+        for item in made:
+            self.append(item)
+
+    def as_tuple(self) -> Any:
+        """For a list that nothing else holds."""
+        return GrowingTuple(replace(self.form, cls=tuple), self.values)
+
+    def columns(self, dtype: DType | None = None) -> Any:
+        """`dtype` is that of the array that they are for, if the path has settled it."""
+        item = self.form.item
+        if not isinstance(item, Growing) and getattr(item, "cls", None) in (list, tuple):  # they lie in a pool
+            return run_prelude(prelude.mapped, prelude.to_list, self).columns(dtype)
+        if dtype is None and any(
+            isinstance(part, Either) and promotion.promotable_options(part) for part in item.walk()
+        ):
+            dtype = promotion.array_dtype(self)
+        return None if item is ABSENT else self._columns_of(item, iter(self.values), dtype)
+
+    def _columns_of(self, form: Form, values: Iterator[Value], dtype: DType | None) -> Any:
+        if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
+            return tuple(self._columns_of(part, values, dtype) for part in form.parts)
+        number = form.item if isinstance(form, Growing) else form
+        if dtype is not None and isinstance(number, Either) and promotion.promotable_options(number):
+            return promotion.promoted_column(number, [next(values) for _ in form.types()], dtype)
+        if not isinstance(form, (Tensor, Growing)):
+            self.refuse_use("making an array of items like these")
+        return next(values)
+
+    def attribute(self, name: str) -> Any:
+        if name == "maxlen" and self.form.cls is not list:
+            return self.form.limit
+        getattr(self.form.cls, name)
+        if self.form.limit is not None and (name in ("insert", "copy") or id(self) in current().ledger.twins):
+            self.refuse_use(f"`{name}` on a bounded deque")
+        if name in _SPELLED_OUT:
+            return functools.partial(run_prelude, _SPELLED_OUT[name], self)
+        if name not in ("append", "appendleft", "copy", "insert", "pop", "popleft", "sort"):
+            self.refuse_use(f"its `{name}`")
+        return getattr(self, name)
+
+    def at(self, index: Any) -> Any:
+        """The item at an index that is in bounds and not negative."""
+        session = current()
+        values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
+        item = self.form.item.rebuild(iter(values))
+        for obj in _copied_parts(item):
+            session.ledger.freeze(obj)
+            session.ledger.outer_sites[id(obj)] = self.form.sites
+        return item
+
+    def in_turn(self, index: Any) -> Any:
+        """The same, for what reads no item twice."""
+        item = self.at(index)
+        current().ledger.copies.take_once(_copied_parts(item))
+        return item
+
+    def put(self, index: Any, item: Any) -> None:
+        """Replace the item at such an index."""
+        self._store(primitives.list_set, index, item)
+
+    def append(self, item: Any) -> None:
+        self._store(primitives.list_insert, self.length(), item)
+        self._trim(0)
+
+    def appendleft(self, item: Any) -> None:
+        self._store(primitives.list_insert, 0, item)
+        self._trim(-1)
+
+    def _trim(self, end: int) -> None:
+        if self.form.limit is not None:
+            run_prelude(prelude.trim, self, self.form.limit, end)
+
+    def insert(self, index: Any, item: Any) -> None:
+        index, length = ops.as_index(index), self.length()
+        index = ops.select(index < 0, index + length, index)
+        self._store(primitives.list_insert, ops.select(index < 0, 0, ops.select(index > length, length, index)), item)
+
+    def pop(self, index: Any = -1) -> Any:
+        empty = "pop from empty list" if self.form.cls is list else "pop from an empty deque"
+        ops.require(self.length() > 0, IndexError, empty)
+        index = self._checked(index, "pop index out of range")
+        item = self.in_turn(index)
+        self._delete(index)
+        return item
+
+    def popleft(self) -> Any:
+        return self.pop(0)
+
+    def copy(self) -> Any:
+        return run_prelude(prelude.to_list if self.form.cls is list else prelude.to_deque, self)
+
+    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
+        run_prelude(prelude.sort, self, key, reverse)
+
+    def __getitem__(self, index: Any) -> Any:
+        if type(index) is slice and self.form.cls is collections.deque:
+            raise TypeError("sequence index must be integer, not 'slice'")
+        if type(index) is slice:
+            return self.like(run_prelude(prelude.sliced, self, index))
+        return self.at(self._checked(index, f"{self.form.cls.__name__} index out of range"))
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        if type(index) is slice and self.form.cls is list:
+            run_prelude(prelude.replace_slice, self, index, run_prelude(prelude.to_list, item))
+        else:
+            self.put(self._checked(index, "list assignment index out of range"), item)
+
+    def __delitem__(self, index: Any) -> None:
+        if type(index) is slice and self.form.cls is list:
+            run_prelude(prelude.delete_slice, self, index)
+        else:
+            self._delete(self._checked(index, "list assignment index out of range"))
+
+    def __len__(self) -> int:
+        return int(current().concrete(ops.to_value(self.length()), "as the number of items to take from a list"))
+
+    def __iter__(self) -> Iterator[Any]:
+        indices = range(count_to_iterate(self.length()))
+        return iter([self.in_turn(index) for index in indices])
+
+    def __add__(self, other: Any) -> Any:
+        return self.like(run_prelude(prelude.joined, self, other)) if self._is_same_kind(other) else NotImplemented
+
+    def __radd__(self, other: Any) -> Any:
+        if isinstance(other, (list, collections.deque)) and is_augmented():
+            run_prelude(prelude.extend, other, self)
+            return other
+        return self.like(run_prelude(prelude.joined, other, self)) if self._is_same_kind(other) else NotImplemented
+
+    def __iadd__(self, other: Any) -> GrowingList:
+        run_prelude(prelude.extend, self, other)
+        return self
+
+    def __mul__(self, count: Any) -> Any:
+        return self.like(run_prelude(prelude.repeated, self, count))
+
+    __rmul__ = __mul__
+
+    def __imul__(self, count: Any) -> Any:
+        return run_prelude(prelude.repeat_in_place, self, count) if self.form.cls is not tuple else self * count
+
+    def __eq__(self, other: object) -> Any:
+        return run_prelude(prelude.lists_equal, self, other) if self._is_same_kind(other) else False
+
+    def __lt__(self, other: Any) -> Any:
+        return self._ordered(other, operator.lt)
+
+    def __le__(self, other: Any) -> Any:
+        return self._ordered(other, operator.le)
+
+    def __gt__(self, other: Any) -> Any:
+        return self._ordered(other, operator.gt)
+
+    def __ge__(self, other: Any) -> Any:
+        return self._ordered(other, operator.ge)
+
+    def __ne__(self, other: object) -> Any:
+        return ops.logical_not(self == other)
+
+    def __hash__(self) -> int:
+        raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
+
+    def _is_same_kind(self, other: Any) -> bool:
+        return issubclass(other.python_type if isinstance(other, GrowingList) else type(other), self.form.cls)
+
+    def like(self, items: Any) -> Any:
+        """A new list, as an object of this one's class."""
+        if self.form.cls is tuple and isinstance(items, GrowingList):
+            return items.as_tuple()
+        return (
+            items if self.form.cls is list else current().call(self.form.cls)(items, *filter(None, [self.form.limit]))
+        )
+
+    def _ordered(self, other: Any, holds: Any) -> Any:
+        return run_prelude(prelude.lists_ordered, self, other, holds) if self._is_same_kind(other) else NotImplemented
+
+    def _checked(self, index: Any, message: str) -> Any:
+        index, length = ops.as_index(index), self.length()
+        index = ops.select(index < 0, index + length, index)
+        ops.require((index >= 0) & (index < length), IndexError, message)
+        return index
+
+    def carriers(self, item: Any) -> Sequence[Value]:
+        """What each column is to hold of an item."""
+        values = self.form.item.flatten(current().fit_item(self.form, item))
+        session = current()
+        ledger, loops = session.ledger, session.ledger.loop_snapshots
+        is_nested = len(loops) > self._loop_depth + 1 or self.is_aliased  # a loop over a list may then run again
+        for obj in _copied_parts(item):
+            source = ledger.outer_sites.get(id(obj), frozenset())
+            repeats = bool(loops and loops[-1][0].holds(obj)) or bool(source and is_nested)
+            is_copy = id(obj) in ledger.frozen
+            ledger.copies.store(obj, self.form.sites, source, session.site(), is_copy=is_copy, repeats=repeats)
+            ledger.freeze(obj)
+        return values or [constant(False)]
+
+    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+        session, values = current(), self.carriers(item)
+        for column, value in zip(self.values, values):
+            session.builder.emit_all(primitive, column, value, ops.to_value(index))
+            session.stored[column].append(value)
+        self._changed("insert" if primitive is primitives.list_insert else "__setitem__", index, item)
+
+    def _delete(self, index: Any) -> None:
+        for column in self.values:
+            current().builder.emit_all(primitives.list_delete, column, ops.to_value(index))
+        self._changed("__delitem__", index)
+
+    def _changed(self, method: str, *args: Any) -> None:
+        session = current()
+        for column in self.values:
+            session.causes.setdefault(column, []).extend(session.open_loops[self._loop_depth :])
+        if method != "__setitem__":
+            session.resized_lists.append(self.form.sites)
+        session.replay(self, getattr(self.form.cls, method), *args)
+
+
+class GrowingTuple(GrowingList):
+    """A tuple whose length depends on the data."""
+
+    __slots__ = ()
+
+    def describe(self) -> str:
+        return "a tuple whose length depends on the data"
+
+    def __iadd__(self, other: Any) -> Any:
+        return self + other
+
+    def __setitem__(self, index: Any, item: Any) -> None:
+        raise TypeError("'tuple' object does not support item assignment")
+
+    def __delitem__(self, index: Any) -> None:
+        raise TypeError("'tuple' object doesn't support item deletion")
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+
+def _copied_parts(item: Any) -> Iterator[Any]:
+    """A growing list holds the parts of a container, not the container, so a later change to it would be lost."""
+    for obj in objects.reachable(item):
+        if isinstance(obj, Choice):
+            yield from _copied_parts(tuple(obj.all_options()))
+        elif objects.parts(obj) is not None and objects.is_mutable(obj):
+            yield obj
+
+
+@implements(prelude.in_turn)
+def _in_turn(items: Any, place: Any) -> Any:
+    if isinstance(items, GrowingList):
+        return items.in_turn(ops.as_index(place))
+    return current().call(operator.getitem)(items, place)
+
+
+class OnlyAppended(Forwarding):
+    """An outside list, such as a log, that has not been read. Its contents need no guards."""
+
+    __slots__ = ("_site",)
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    @property
+    def python_type(self) -> type:
+        return list
+
+    def append(self, item: Any) -> None:
+        current().replay(self, list.append, item)
+
+    def as_operand(self) -> Value:
+        return object_operand(self)
+
+    def refuse_use(self, use: str) -> NoReturn:
+        current().plan.only_appended[self._site] = False
+        current().restart("an outside list is read as well as appended to")
+
+    def apply(self, function: Callable[[Any], Any]) -> NoReturn:
+        self.refuse_use("reading it")
+
+    def __iter__(self) -> NoReturn:
+        self.refuse_use("reading it")

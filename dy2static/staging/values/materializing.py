@@ -1,0 +1,212 @@
+"""Hands staged values to Python at run time: as results, as arguments of host calls, and by stores outside."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from dy2static import ops
+from dy2static.common.errors import ConversionError
+from dy2static.ir.host import BUILD
+from dy2static.ir.naming import TYPE_OUTPUT
+from dy2static.ir.program import Value
+from dy2static.ir.types import OBJECT, Type
+from dy2static.ops.core.boxes import Box
+from dy2static.ops.core.hosting import map_leaves
+from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.object_table import Twin
+from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.signals import Refusal
+from dy2static.staging.values import numbers, watching
+from dy2static.staging.values.abstract_values import Broken, Compound, Either, Exact, Form, Handle, object_operand
+from dy2static.staging.values.choices import Choice, Unreadable, is_number
+from dy2static.staging.values.describing import Describer, kind_of, loosen
+from dy2static.staging.values.dicts import Table
+from dy2static.staging.values.lists import Growing, GrowingList
+from dy2static.staging.values.pools import PooledList, WithPools, references_in
+from dy2static.staging.values.rows import Row
+
+
+class _Exporter(Describer):
+    """Describes a value so that its form can restore it, with no object of the staging left in the form."""
+
+    def __init__(self) -> None:
+        super().__init__(lambda obj: False)
+
+    def __call__(self, value: Any) -> Form:
+        form = super().__call__(value)
+        if isinstance(form, Broken):
+            error = form.error
+            current().send(Refusal(ConversionError(error.reason, error.fix, error.position or current().locate())))
+        if isinstance(form, Exact) and form.inside is None and not form.lasting:
+            current().refuse(
+                f"{kind_of(value)} made by compiled code cannot leave it.",
+                "return or store arrays, numbers, strings, and containers or records of them.",
+            )
+        if isinstance(form, Exact) and isinstance(form.inside, Compound) and objects.is_mutable(value):
+            form.inside.identity = id(value)
+        return form
+
+    def choice(self, choice: Choice) -> Form:
+        for option in choice.options().values():
+            if isinstance(option, Unreadable):
+                return self(choice.refusing(option, option))
+        form = super().choice(choice)
+        if isinstance(form, Exact) and isinstance(form.inside, Either) and is_number(choice):
+            options = [option for option in form.inside.options if isinstance(option, Exact)]
+            payloads = [option.value.value.dtype for option in options if not option.lasting]
+            for option in options:  # some output has to hold a constant, for those who run the Program itself
+                option.lasting = option.lasting and any(numbers.holds_exactly(each, option.value) for each in payloads)
+        return form
+
+    def twin(self, obj: Any) -> Form:
+        return Exact(obj, Handle(object), lasting=False)
+
+    def container(self, obj: Any) -> Form:
+        form = super().container(obj)
+        if isinstance(form, Exact) and isinstance(inside := form.inside, Compound):
+            inside.layout = replace(inside.layout, keys=map_leaves(_real_key, inside.layout.keys))
+        return form
+
+    def share(self, form: Compound, obj: Any) -> None:
+        pass
+
+
+def _real_key(key: Any) -> Any:
+    if not (isinstance(key, Box) and isinstance(key._data, StandIn)):
+        return key
+    source = current().ledger.source_of(key)
+    if source is None:
+        current().refuse("A Tensor that compiled code has made cannot leave it as a key.", "return a list of pairs.")
+    current().guards.require_identity(source)
+    return source.value
+
+
+@dataclass(frozen=True, eq=False)
+class Restorer:
+    """Builds the real value from the data of the values that `export` gave. `order` repeats those that recur."""
+
+    form: Form
+    order: tuple[int, ...]
+
+    def __call__(self, *data: Any) -> Any:
+        return self.form.restore(map(data.__getitem__, self.order), {})
+
+
+def _keep_identities(described: Form) -> None:
+    """Stage again if the copies in growing lists could turn one object into two."""
+    ledger = current().ledger
+    lists = [part for part in described.walk() if isinstance(part, Growing) and _copied_layouts(part)]
+    held = {layout for each in lists for layout in _copied_layouts(each)}
+    beside = (part.inside for part in described.walk() if isinstance(part, Exact) and id(part.value) in ledger.frozen)
+    is_also_beside = any(isinstance(part, Compound) and part.layout in held for part in beside)
+    if is_also_beside or ledger.copies.may_repeat([each.sites for each in lists]):
+        current().hold_by_reference(frozenset().union(*(each.sites for each in lists)))
+
+
+def _copied_layouts(items: Growing) -> list[objects.Layout]:
+    layouts = [part.layout for part in items.item.walk() if isinstance(part, Compound)]
+    return [layout for layout in layouts if not issubclass(layout.cls, (tuple, frozenset, slice, Box))]
+
+
+def export(value: Any, *, is_result: bool = False) -> tuple[Restorer, list[Value]]:
+    described = _Exporter()(value)
+    if is_result:
+        _keep_identities(described)
+    form = loosen(described)
+    own = form.flatten(described)
+    extra = set(own).difference(each for each, is_extra in zip(own, form.only_for_types()) if not is_extra)
+    for each in extra:
+        each.name = each.name or TYPE_OUTPUT
+    form, carried = WithPools.around(form, own)
+    places = {each: place for place, each in enumerate(sorted(dict.fromkeys(carried), key=extra.__contains__))}
+    return Restorer(form, tuple(places[each] for each in carried)), list(places)
+
+
+def stand_ins(values: Sequence[Value]) -> tuple[Any, ...]:
+    """Arguments that make a host call take these values, of any type, as operands."""
+    return tuple(Opaque(value, object) for value in values)
+
+
+def materialize(value: Any) -> Value:
+    """The real object at run time."""
+    if id(value) in current().ledger.twins:
+        return object_operand(value)
+    restorer, values = export(value)
+    (built,) = ops.host_call(BUILD, restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
+    return built
+
+
+def as_argument(value: Any) -> Any:
+    """A value as `ops.host_call` can take it."""
+    if id(value) not in current().ledger.twins and (
+        isinstance(value, (ops.Symbol, Opaque)) or objects.is_value(value) or objects.is_definition(value)
+    ):
+        return value
+    return Opaque(materialize(value), object)
+
+
+def call_at_run_time(
+    name: str,
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any] | None = None,
+    result_types: Sequence[Type] = (),
+    **traits: Any,
+) -> list[Value]:
+    given = [*args, *(kwargs or {}).values()]
+    passed = [as_argument(value) for value in given]
+    operands, named = passed[: len(args)], dict(zip(kwargs or {}, passed[len(args) :]))
+    if not traits.get("retains") and watching.may_run_users_code(given):  # one that retains them only stores them
+        twins = current().ledger.twins
+        copies = tuple(real for real, value in zip(passed, given) if real is not value and id(value) not in twins)
+        function, operands = watching.Watched(function), [watching.reads(), copies, *operands]
+    results: list[Value] = ops.host_call(name, function, tuple(operands), named, result_types, **traits)
+    return results
+
+
+def publish(value: Any) -> None:
+    """Prepare to store a value outside. Later changes to the containers in it must then reach the stored ones."""
+    session = current()
+    ledger = session.ledger
+    if id(value) in ledger.twins:
+        return replay_unseen_changes(value)  # `self.log += [x]` has changed it in place, just now
+    if isinstance(value, Table):
+        value.refuse_use("storing it outside the function")
+    if id(value) in ledger.pooled:
+        reason = f"The data chooses this {type(value).__name__}, which changes, so it cannot be stored outside."
+        session.refuse(reason, "return it instead.")
+    contents = objects.parts(value)
+    for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
+        publish(part)
+    if isinstance(value, GrowingList) or (contents is not None and objects.is_mutable(value)):
+        is_nest = isinstance(value, GrowingList) and (isinstance(value.form.item, Growing) or references_in(value.form))
+        if not (session.is_nested or id(value) in ledger.frozen or is_nest or isinstance(value, (Row, PooledList))):
+            ledger.twins[id(value)] = Twin(value, None, materialize(value))
+            ledger.watch(value)
+        elif isinstance(value, StandIn):
+            value.refuse_use("storing it outside the function here")
+        else:
+            ledger.freeze(value)
+    return None
+
+
+def replay_unseen_changes(root: Any) -> None:
+    """Call straight after unstaged code was given `root`: it may have changed the copy of an outside object."""
+    ledger = current().ledger
+    for obj in objects.reachable(root):
+        if id(obj) in ledger.twins and id(obj) not in ledger.frozen and ledger.has_changed(obj):
+            ledger.accept(obj)
+            replay(obj, objects.refill, objects.parts(obj))
+
+
+def replay(obj: Any, function: Callable[..., Any], *args: Any) -> None:
+    """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
+    twin = current().ledger.twins.get(id(obj))
+    if twin is not None:
+        twin.changed = True
+        for argument in args:
+            publish(argument)
+        call_at_run_time(function.__name__.strip("_"), function, [obj, *args], effects=True, retains=True)

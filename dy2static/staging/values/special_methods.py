@@ -1,0 +1,121 @@
+"""Finds the special methods, such as `__add__`, that staging must call itself because Python would run them unseen."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+from dy2static import ops
+from dy2static.ops.core.standins import StandIn
+from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.session import current
+from dy2static.staging.values.choices import Choice
+
+_HEAP_TYPE = 1 << 9
+_IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
+
+
+def is_users_class(cls: type) -> bool:
+    package = cls.__module__.partition(".")[0]
+    is_library = package in sys.stdlib_module_names or package in ("numpy", "scipy") or objects.is_own(cls)
+    return objects.is_python_class(cls) and not is_library
+
+
+def _is_staged_class(cls: type) -> bool:
+    """The user's, or one such as `UserDict` or `Sequence`, whose methods read attributes and call the user's."""
+    is_record = objects.is_python_class(cls) and objects.builtin_base(cls) is object
+    return (is_record and cls.__module__.partition(".")[0] in ("collections", "argparse")) or is_users_class(cls)
+
+
+def is_custom(obj: Any) -> bool:
+    """Whether its class may have special methods that are to be staged."""
+    cls = type(obj)
+    if cls is ops.Symbol or not cls.__flags__ & _HEAP_TYPE:
+        return False
+    known = current().custom_classes
+    if id(cls) not in known:
+        known[id(cls)] = cls, not issubclass(cls, StandIn) and any(map(_is_staged_class, cls.__mro__))
+    return known[id(cls)][1]
+
+
+def may_be_custom(value: Any) -> bool:
+    return any(map(is_custom, value.all_options())) if isinstance(value, Choice) else is_custom(value)
+
+
+def class_of(value: Any) -> type:
+    return value.python_type if isinstance(value, StandIn) else type(value)
+
+
+def find(cls: type, name: str) -> tuple[type | None, Any]:
+    """The class from which `cls` has this attribute, and the attribute. Guards keep that true, and so its absence."""
+    return current().find_in_classes(cls.__mro__, name)
+
+
+def is_staged(obj: Any, name: str) -> bool:
+    holder, method = find(type(obj), name) if is_custom(obj) else (None, None)
+    return holder is not None and method is not None and not isinstance(method, _IN_C) and _is_staged_class(holder)
+
+
+def special_method(obj: Any, name: str) -> Callable[..., Any] | None:
+    """What to call for this method of `obj`. None if there is none, or if Python may run it as it is."""
+    return current().call(current().bound_special(obj, name)) if is_staged(obj, name) else None
+
+
+def overrides(obj: Any, *names: str) -> bool:
+    """Whether one of these methods of `obj` is written by hand, unlike those of a dataclass or a named tuple."""
+    return any(is_staged(obj, name) and not _is_generated(*find(type(obj), name)) for name in names)
+
+
+def _is_generated(holder: Any, method: Any) -> bool:
+    if not isinstance(method, types.FunctionType) or not is_users_class(holder):
+        return False
+    package = objects.package_of(method)
+    return method.__code__.co_filename == "<string>" or package in ("collections", "dataclasses", "enum", "reprlib")
+
+
+def any_overrides(value: Any, *names: str) -> bool:
+    """The same for `value` and all that it holds."""
+    of_each_class = {id(type(part)): part for part in objects.reachable(value) if is_custom(part)}
+    return any(overrides(part, *names) for part in of_each_class.values())
+
+
+def checked(result: Any, cls: type, complaint: str) -> Any:
+    """The result of a special method that must give an instance of `cls`. `complaint` has a `{}` for another class."""
+    if isinstance(result, Choice):
+        return result.apply(lambda option: checked(option, cls, complaint))
+    if not issubclass(class_of(result), cls):
+        raise TypeError(complaint.format(class_name(result)))
+    return result
+
+
+def class_name(value: Any) -> str:
+    """As Python's own messages give it."""
+    cls = class_of(value)
+    is_bare = objects.is_python_class(cls) or cls.__module__ == "builtins"
+    return cls.__name__ if is_bare else f"{cls.__module__}.{cls.__name__}"
+
+
+def as_index(value: Any) -> Any:
+    """`operator.index`."""
+    method = special_method(value, "__index__")
+    return ops.as_index(checked(method(), int, "__index__ returned non-int (type {})") if method else value)
+
+
+def as_indices(key: Any) -> Any:
+    """The subscript of a sequence or an array, with a number for each object that has an `__index__` of the user's."""
+    if type(key) is slice:
+        return slice(*map(as_indices, (key.start, key.stop, key.step)))
+    if type(key) is tuple:
+        return tuple(map(as_indices, key))
+    return as_index(key) if is_staged(key, "__index__") and not isinstance(key, int) else key
+
+
+def item_getter(container: Any) -> Callable[..., Any] | None:
+    """What to call for `container[key]`, if that is the user's code."""
+    if isinstance(container, type) and not find(type(container), "__getitem__")[0]:
+        holder, _ = find(container, "__class_getitem__")
+        is_users = holder and is_users_class(holder)
+        return current().call(current().call(getattr)(container, "__class_getitem__")) if is_users else None
+    return special_method(container, "__getitem__")

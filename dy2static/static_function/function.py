@@ -1,0 +1,210 @@
+"""What `to_static` gives: a callable that runs Programs in place of the function."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import inspect
+import os
+import sys
+import types
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from dy2static.common.errors import ConversionError
+from dy2static.ir.program import Program, Role
+from dy2static.ops.core import tracing
+from dy2static.ops.core.boxes import Model
+from dy2static.staging.state.loading import Compiled
+from dy2static.static_function import dispatch
+from dy2static.static_function.dispatch import MISS
+from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.program_cache import CacheInfo, ProgramCache
+from dy2static.transformers import generated_source
+
+_INTERNAL_FILES = (str(Path(__file__).parents[1]) + os.sep, os.path.dirname(np.__file__) + os.sep, "<dy2static")
+_enabled = True
+
+
+def enable_to_static(enable_to_static_bool: bool) -> None:
+    """With False, every decorated function runs as plain Python, which helps when debugging."""
+    global _enabled
+    if not isinstance(enable_to_static_bool, bool):
+        raise TypeError(f"enable_to_static takes True or False, not {enable_to_static_bool!r}")
+    _enabled = enable_to_static_bool
+
+
+def _without_own_frames(error: Exception) -> types.TracebackType | None:
+    """Skip to the user's first frame. A fault of the compiler's own, which has none, keeps its frames."""
+    traceback, file = error.__traceback__, ""
+    while traceback and (file := traceback.tb_frame.f_code.co_filename).startswith(_INTERNAL_FILES):
+        traceback = traceback.tb_next
+    is_bad_call = isinstance(error, ConversionError) or file in (__file__, dispatch.__file__)
+    return traceback if traceback or is_bad_call else error.__traceback__
+
+
+class StaticFunction(Compiled):
+    """A function that is staged into a Program on its first call, and again whenever none fits."""
+
+    _bound: tuple[Any, ...] = ()
+
+    def __init__(self, function: types.FunctionType, input_spec: Any, backend: str, full_graph: bool) -> None:
+        functools.update_wrapper(self, function)
+        self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
+        self._rolled_back = False
+        self._instance_caches: dict[int, tuple[ProgramCache, object]] = {}  # each with a weak reference
+        self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
+
+    def _new_cache(self, *, is_method: bool) -> ProgramCache:
+        return ProgramCache(FunctionSpec(self._function, self._input_spec, is_method=is_method), *self._options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if not _enabled or self._rolled_back:
+            return self._function(*args, **kwargs)
+        cache = self._cache
+        try:
+            result = cache.fast(*args, **kwargs)
+            if result is not MISS:
+                cache.hits += 1
+                return result
+            if tracer := tracing.active():
+                return tracer.call(self._function)(*args, **kwargs)
+            return cache.call(args, kwargs)
+        except Exception as error:
+            error.__traceback__ = _without_own_frames(error)
+            raise
+
+    @property
+    def dygraph_function(self) -> Callable[..., Any]:  # type: ignore[override]
+        """The undecorated function."""
+        return self._function
+
+    @property
+    def function_spec(self) -> FunctionSpec:
+        return self._cache.spec
+
+    @property
+    def code(self) -> str:
+        """The Python that the function is rewritten to."""
+        return generated_source(self._function)
+
+    @property
+    def program(self) -> Program:
+        """The Program that was used last. Before any call, it is built from `input_spec`."""
+        latest = self._cache.latest
+        if latest is None and not can_call_with(self, self.function_spec.input_spec or ()):
+            raise ValueError(f"`{self._function.__name__}` has no Program yet: call it first, or give it an input_spec")
+        return latest or self.get_program()
+
+    def get_program(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The Program for these arguments, which may be values or `InputSpec`s, without running it."""
+        return self._cache.program_for(
+            (*self._bound, *(args or (not kwargs and self.function_spec.input_spec) or ())), kwargs
+        )
+
+    def cache_info(self) -> CacheInfo:
+        return self._cache.info()
+
+    def cache_clear(self) -> None:
+        self._cache.clear()
+
+    def explain(self) -> str:
+        """A report on the latest Program: its inputs, its size, and each call that it makes back into Python."""
+        program = self.program
+        ops = list(program.body.walk())
+        lines = [f"{program.name}: {len(ops)} ops in {len(program.blocks)} blocks, on the {self._options[0]} back end"]
+        lines += [f"input {value.name}: {value.type}" for value in program.inputs]
+        lines += [f"reads {value.name}: {value.type}" for value in program.captured]
+        hosted = [
+            f"host op {op.attrs['call'].name}\n{op.position or ''}" for op in ops if op.primitive.role is Role.HOST
+        ]
+        return "\n".join([*lines, *(dict.fromkeys(hosted) or ["no host ops"])])
+
+    def rollback(self) -> Callable[..., Any]:
+        """Stop compiling: from now on calls run as plain Python. Gives the undecorated function."""
+        self._rolled_back = True
+        self.cache_clear()
+        return self.dygraph_function
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._cache = self._new_cache(is_method=True)
+
+    def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
+        return self if instance is None else BoundStaticFunction(self, instance)
+
+    def _cache_of(self, instance: Any) -> ProgramCache:
+        """A cache holds nothing of its instance, which is an argument like any other, and goes when it does."""
+        caches = self._instance_caches
+        key = id(instance) if type(instance).__weakrefoffset__ else 0  # those that cannot be watched share one
+        if key not in caches:
+            # A callback written in Python would swallow a Ctrl-C that arrived in it.
+            watch = key and weakref.ref(instance, functools.partial(caches.pop, key))
+            caches.setdefault(key, (self._new_cache(is_method=True), watch))
+        return caches[key][0]
+
+    def __reduce__(self) -> Any:
+        name = self._function.__qualname__
+        found: Any = functools.reduce(
+            lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else (StaticFunction, (self._function, self._input_spec, *self._options))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<StaticFunction {self._function.__qualname__}>"
+
+
+def can_call_with(static: StaticFunction, args: Any) -> bool:
+    try:
+        inspect.signature(static.dygraph_function, follow_wrapped=False).bind(*args)
+    except TypeError:
+        return False
+    return True
+
+
+class BoundStaticFunction(StaticFunction):
+    """A decorated method together with its instance."""
+
+    def __init__(self, unbound: StaticFunction, instance: Any) -> None:
+        vars(self).update(vars(unbound))
+        self.__func__, self.__self__, self._bound = unbound, instance, (instance,)
+        self.__wrapped__ = types.MethodType(unbound._function, instance)
+        self._cache = unbound._cache_of(instance)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return StaticFunction.__call__(self, self.__self__, *args, **kwargs)
+
+    @property
+    def dygraph_function(self) -> Callable[..., Any]:  # type: ignore[override]
+        return self.__wrapped__
+
+    def rollback(self) -> Callable[..., Any]:
+        self.__func__.rollback()
+        if isinstance(self.__self__, Model) and vars(self.__self__).get("forward") is self:
+            del self.__self__.forward
+        return super().rollback()
+
+    def __get__(self, instance: Any, owner: type | None = None) -> StaticFunction:
+        return self
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, BoundStaticFunction)
+            and other.__func__ is self.__func__
+            and other.__self__ is self.__self__
+        )
+
+    def __hash__(self) -> int:
+        return hash((self.__func__, id(self.__self__)))
+
+    def __reduce__(self) -> Any:
+        return BoundStaticFunction, (self.__func__, self.__self__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
+        return BoundStaticFunction(self.__func__, copy.deepcopy(self.__self__, memo))

@@ -1,0 +1,209 @@
+"""The Programs of one function, each with the guards that say which calls it serves."""
+
+from __future__ import annotations
+
+import functools
+import importlib
+import threading
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError
+from dy2static.common.threads import Turns, lazy
+from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.host import fits
+from dy2static.ir.program import Program, Role
+from dy2static.ir.spec import InputSpec
+from dy2static.ops.core.hosting import leaves
+from dy2static.runtime.failures import traceback_through
+from dy2static.staging.attempt.plan import History
+from dy2static.staging.stage import Request, Staged, stage
+from dy2static.static_function import dispatch, function_spec, past_call
+from dy2static.static_function.dispatch import MISS
+from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.program_tools import LazyTools
+from dy2static.transformers.source import position_of
+
+MAX_PROGRAMS = 64
+MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
+BACKENDS = {
+    "native": "dy2static.runtime.native",
+    "numpy": "dy2static.runtime.interpreter",
+    "xla": "dy2static.runtime.xla",
+}
+RUN_EAGERLY: Any = object()
+
+Program.tools = LazyTools()
+
+
+class CacheInfo(NamedTuple):
+    hits: int
+    misses: int
+    currsize: int
+
+
+class Entry:
+    """A Program, or the refusal to make one. Its code is compiled when it is first called."""
+
+    def __init__(self, function: Any, staged: Staged, compile_program: Any, arguments: dict[str, Any]) -> None:
+        self._function, self.staged, self._compile = function, staged, compile_program
+        self.call = past_call.introduce(staged, arguments)
+        self.compiled: Callable[..., Any] | None = None
+        self._turns = Turns()
+
+    @property
+    def dispatch(self) -> Callable[..., Any]:
+        return self.compiled or self._turns.take(self._compile_once)
+
+    def _compile_once(self) -> Callable[..., Any]:
+        self.compiled = self.compiled or self._dispatcher()
+        return self.compiled
+
+    def _dispatcher(self) -> Callable[..., Any]:
+        program = self.staged.program
+        if self.staged.refusal is not None:
+            return dispatch.dispatcher(self._function, self.staged, self._choose_eager)
+        if self.staged.taped:
+            for_tensors = functools.partial(self._compile, for_tensors=True)
+            return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, for_tensors))
+        return dispatch.dispatcher(self._function, self.staged, self._compile(program))
+
+    def _choose_eager(self, *inputs: Any) -> Any:
+        lengths: dict[Any, int] = {}
+        params = self.staged.program.body.params
+        return RUN_EAGERLY if all(fits(data, p.type, lengths) for data, p in zip(inputs, params)) else NotImplemented
+
+    @lazy
+    def has_effects(self) -> bool:
+        program = self.staged.program
+        calls = (op.attrs["call"] for op in program.body.walk() if op.primitive.role is Role.HOST)
+        return any(call.effects for call in calls) or not Aliases(program).written.isdisjoint(program.body.params)
+
+
+def _always_miss(*args: Any, **kwargs: Any) -> Any:
+    return MISS
+
+
+class ProgramCache:
+    """The most recently used entry comes first. `fast` is its dispatcher, which callers try first."""
+
+    def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
+        self.spec, self._backend, self._full_graph = spec, backend, full_graph
+        self._compile_program = importlib.import_module(BACKENDS[backend]).compile_program
+        self._function: Any = spec.dygraph_function
+        self._takes_device_arrays = backend == "xla"
+        self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
+        self._warned: set[str] = set()
+        self._turns = Turns()
+        self.clear()
+
+    def clear(self) -> None:
+        self.fast: Callable[..., Any] = _always_miss
+        self._entries: tuple[Entry, ...] = ()
+        self._history = History()
+        self.hits = self._misses = 0
+
+    def info(self) -> CacheInfo:
+        return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
+
+    @property
+    def latest_entry(self) -> Entry | None:
+        return next((entry for entry in self._entries if entry.staged.refusal is None), None)
+
+    @property
+    def latest(self) -> Program | None:
+        return entry.staged.program if (entry := self.latest_entry) else None
+
+    def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Serve a call that `fast` has missed."""
+        for entry in self._entries:
+            if entry.compiled and (result := self._run(entry, args, kwargs)) is not MISS:
+                self.hits += 1
+                return result
+        for _ in range(MAX_TRIES):
+            result = self._run(self._entry_for(args, kwargs, may_refuse=self._full_graph), args, kwargs)
+            if result is not MISS:
+                return result
+            self._history.is_contended = True
+        if threading.active_count() > 1 and not any(isinstance(each, InputSpec) for each in leaves((args, kwargs))):
+            diagnostics.log(1, f"running {self._function.__name__} as Python: other threads change what it reads")
+            return self._function(*args, **kwargs)
+        reason = f"Something that `{self._function.__name__}` reads changes every time it is read, or is a spec."
+        raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
+
+    def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+        return self._entry_for(args, kwargs, may_refuse=True).staged.program
+
+    def _run(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        try:
+            result = entry.dispatch(*args, **kwargs)
+        except ConversionError as error:
+            if self._full_graph or entry.has_effects:
+                raise
+            self._warn(error)
+            result = RUN_EAGERLY
+        if result is not MISS:
+            self._promote(entry)
+        return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
+
+    def _promote(self, entry: Entry) -> None:
+        # Racing threads may lose an entry's place, or the entry; either costs only time.
+        self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
+        if self._full_graph and entry.compiled:
+            self.fast = entry.compiled
+
+    def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> Entry:
+        arguments = dispatch.bind(self._function, args, kwargs)
+        function_spec.check_arguments(self.spec, arguments)
+        entry = self._turns.take(self._find_or_build, arguments)
+        refusal = entry.staged.refusal
+        if refusal is not None and may_refuse:
+            raise refusal.with_traceback(traceback_through(refusal.position))
+        if refusal is not None:
+            self._warn(refusal)
+        return entry
+
+    def _find_or_build(self, arguments: dict[str, Any]) -> Entry:
+        entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
+        if entry is None:
+            entry = self._build(arguments)
+        else:
+            self.hits += 1
+        if entry.staged.refusal is None or not self._full_graph:
+            self._promote(entry)
+        return entry
+
+    def _build(self, arguments: dict[str, Any]) -> Entry:
+        name = self._function.__name__
+        why = "; ".join(self._differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
+        diagnostics.log(1, f"building a Program for {name}: {why}")
+        self._misses += 1
+        start = time.perf_counter()
+        invoke = functools.partial(function_spec.invoke, self.spec)
+        specs = function_spec.specs_by_source(self.spec)
+        staged = stage(
+            Request(self._function, name, arguments, invoke, specs, self._history, self._takes_device_arrays)
+        )
+        diagnostics.log(2, f"staged {name} in {time.perf_counter() - start:.3f} s")
+        if staged.refusal is None:
+            diagnostics.dump(name, "program.txt", staged.program.__str__)
+        else:
+            staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
+        return Entry(self._function, staged, self._compile, arguments)
+
+    def _compile(self, program: Program, *, for_tensors: bool = False) -> Any:
+        if self._takes_device_arrays:
+            return self._compile_program(program, for_tensors=for_tensors)
+        if program.shardings and self._backend == "native":
+            raise ValueError(f'`{self._function.__name__}` has a DistributedInputSpec, which needs `backend="xla"`')
+        return self._compile_program(program)
+
+    def _warn(self, refusal: ConversionError) -> None:
+        position = refusal.position or position_of(self._function.__code__)
+        if (place := f"{position.file}:{position.line}") not in self._warned:
+            self._warned.add(place)
+            message = f"`{self._function.__name__}` runs as plain Python, because it cannot be compiled. {refusal}"
+            warnings.warn_explicit(message, UserWarning, position.file, position.line)
