@@ -37,7 +37,7 @@ from dy2static.staging.state import loading, variables
 from dy2static.staging.state.snapshots import check_unseen_changes
 from dy2static.staging.state.text import Text
 from dy2static.staging.values import joins, materializing, pools, records, rows, watching
-from dy2static.staging.values.abstract_values import Handle, Tensor
+from dy2static.staging.values.abstract_values import AbstractTensor, Handle
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature
 from dy2static.staging.values.materializing import Restorer
 from dy2static.transformers import NO_VALUE
@@ -118,7 +118,7 @@ class _Stager(Session):
 
     def list_of(self, items: Value) -> Any:
         assert isinstance(items.type, ListType) and isinstance(items.type.item, TensorType)
-        site, item = self.list_site(), Tensor(items.type.item)
+        site, item = self.list_site(), AbstractTensor(items.type.item)
         sites = frozenset([site])
         if pool_site(site) in self.plan.pools:
             pooled = self.new_pooled([], site)
@@ -128,7 +128,7 @@ class _Stager(Session):
             self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
         return GrowingList(Growing(item, sites), [items])
 
-    def text_form(self) -> Any:
+    def text_aval(self) -> Any:
         return Handle(str, Text)
 
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:

@@ -13,7 +13,7 @@ from dy2static.ir.sharding import is_device_array
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import DTYPES, Dim, TensorType
 from dy2static.staging.stage import Staged
-from dy2static.staging.values.abstract_values import Compound, Form, Tensor
+from dy2static.staging.values.abstract_values import AbstractTensor, AbstractValue, Compound
 from dy2static.staging.values.materializing import Restorer
 
 MISS: Any = object()
@@ -60,17 +60,17 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
     return _define(function, body, dict(guards.constants), guards.prefix)
 
 
-def _needs_no_restoring(form: Form) -> bool:
-    return isinstance(form, Tensor) and form.writeable is not False
+def _needs_no_restoring(aval: AbstractValue) -> bool:
+    return isinstance(aval, AbstractTensor) and aval.writeable is not False
 
 
 def _result(restorer: Restorer | None, out: str, name: Callable[[Any], str]) -> str:
     if restorer is None:
         return out
-    form = restorer.form
-    if _needs_no_restoring(form):
+    aval = restorer.aval
+    if _needs_no_restoring(aval):
         return f"{out}[0]"
-    is_flat = isinstance(form, Compound) and form.layout.cls is tuple and all(map(_needs_no_restoring, form.parts))
+    is_flat = isinstance(aval, Compound) and aval.layout.cls is tuple and all(map(_needs_no_restoring, aval.parts))
     return out if is_flat and len(set(restorer.order)) == len(restorer.order) else f"{name(restorer)}(*{out})"
 
 

@@ -98,10 +98,10 @@ def introduce(staged: Staged, arguments: dict[str, Any]) -> PastCall:
 
 def _output_names(result: Restorer | None) -> list[str]:
     """The keys or fields of a result that has a name for each of its values."""
-    if result is None or not isinstance(form := result.form, Compound) or issubclass(form.layout.cls, Box):
+    if result is None or not isinstance(aval := result.aval, Compound) or issubclass(aval.layout.cls, Box):
         return []
-    keys = getattr(form.layout.cls, "_fields", form.layout.keys)
-    carrying = [(key, len(part.types())) for key, part in zip(keys, form.parts) if part.types()]
+    keys = getattr(aval.layout.cls, "_fields", aval.layout.keys)
+    carrying = [(key, len(part.types())) for key, part in zip(keys, aval.parts) if part.types()]
     if not all(isinstance(key, str) and key and count == 1 for key, count in carrying):
         return []
     by_place = {place: key for place, (key, _) in reversed(list(zip(result.order, carrying)))}

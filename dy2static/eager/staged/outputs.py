@@ -13,7 +13,7 @@ from dy2static.eager.history import Tracked
 from dy2static.eager.staged.programs import Place, Results, is_inexact
 from dy2static.eager.staged.state import STORED, Notes, as_bits, refuse_at
 from dy2static.ir.program import Value
-from dy2static.staging.values.abstract_values import Compound, Either, Exact, Form
+from dy2static.staging.values.abstract_values import AbstractValue, Compound, Either, Exact
 from dy2static.staging.values.lists import Growing
 from dy2static.staging.values.materializing import Restorer
 from dy2static.staging.values.pools import WithPools
@@ -60,7 +60,7 @@ class _Results(Growing):
 def restore(restorer: Restorer, data: Sequence[Any]) -> tuple[Any, Results]:
     """What a survey's restorer gives, and the Tensors in it."""
     made: dict[int, Any] = {_RESTORED: {}}
-    return restorer.form.restore(map(data.__getitem__, restorer.order), made), made[_RESTORED]
+    return restorer.aval.restore(map(data.__getitem__, restorer.order), made), made[_RESTORED]
 
 
 class Survey:
@@ -70,37 +70,37 @@ class Survey:
         self._notes, self._values, self._places = notes, values, iter(restorer.order)
         self.arrays: dict[int, bool] = {}
         self._found = 0
-        self.restorer = Restorer(self._visit(restorer.form), restorer.order)
+        self.restorer = Restorer(self._visit(restorer.aval), restorer.order)
 
-    def _visit(self, form: Form) -> Form:
-        if isinstance(form, WithPools):
-            for _ in form.types()[len(form.value.types()) :]:
+    def _visit(self, aval: AbstractValue) -> AbstractValue:
+        if isinstance(aval, WithPools):
+            for _ in aval.types()[len(aval.value.types()) :]:
                 next(self._places)
-            return replace(form, value=self._visit(form.value))
-        if isinstance(form, Either):
+            return replace(aval, value=self._visit(aval.value))
+        if isinstance(aval, Either):
             next(self._places)
-            return replace(form, options=list(map(self._visit, form.options)))
-        if type(form) is Growing and form.item.types() and not isinstance(form.item, Growing):
-            before, item = self._found, self._visit(form.item)
-            return form if self._found == before else _Results(**vars(replace(form, item=item)))
-        if isinstance(form, Compound) and not issubclass(form.layout.cls, Tracked):
-            return replace(form, parts=list(map(self._visit, form.parts)))
-        places = [next(self._places) for _ in form.types()]
-        return self._tensor(form, places) if isinstance(form, Compound) else form
+            return replace(aval, options=list(map(self._visit, aval.options)))
+        if type(aval) is Growing and aval.item.types() and not isinstance(aval.item, Growing):
+            before, item = self._found, self._visit(aval.item)
+            return aval if self._found == before else _Results(**vars(replace(aval, item=item)))
+        if isinstance(aval, Compound) and not issubclass(aval.layout.cls, Tracked):
+            return replace(aval, parts=list(map(self._visit, aval.parts)))
+        places = [next(self._places) for _ in aval.types()]
+        return self._tensor(aval, places) if isinstance(aval, Compound) else aval
 
-    def _tensor(self, form: Compound, places: list[int]) -> Form:
-        if form.identity in self._notes.origins:
+    def _tensor(self, aval: Compound, places: list[int]) -> AbstractValue:
+        if aval.identity in self._notes.origins:
             reason = "A leaf that the compiled function made cannot leave it, since its `grad` would stay behind."
             refuse_at(None, reason, "return its `.grad` or `.detach()`, or make the leaf outside.")
         self._found += 1
-        array, bits, *_ = form.parts
+        array, bits, *_ = aval.parts
         places = places[: len(array.types())]
         inexact = [place for place in places if is_inexact(self._values[place])]
         stored = STORED if self._notes.stores and inexact and self._is_active(inexact) else 0
         has_history = bool(stored) or not isinstance(bits, Exact) or bool(bits.value)
         for place in places:
             self.arrays[place] = self.arrays.get(place, False) or (has_history and place in inexact)
-        return _Result(form.layout, form.parts, identity=form.identity, places=places, stored=stored)
+        return _Result(aval.layout, aval.parts, identity=aval.identity, places=places, stored=stored)
 
     def _is_active(self, places: list[int]) -> bool:
         sources = [ops.Symbol(origin.value) for origin in self._notes.sources if origin.source]

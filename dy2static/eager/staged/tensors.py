@@ -84,8 +84,8 @@ def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
     def array_of(leaf: Any) -> Any:
         if isinstance(leaf, Tracked) or not box_class(leaf):
             return unboxed(leaf)
-        arrays = leaf.form.item.parts[0]
-        return GrowingList(replace(leaf.form, item=arrays), leaf.values[: len(arrays.types())])
+        arrays = leaf.aval.item.parts[0]
+        return GrowingList(replace(leaf.aval, item=arrays), leaf.values[: len(arrays.types())])
 
     return resolve_nested(map_leaves(array_of, arguments), use)
 

@@ -192,7 +192,7 @@ def _trim_outputs(staged: Staged) -> Structure:
         body.yields = [body.yields[place] for place in used]
         remove_dead_code(staged.program)
     places = {old: new for new, old in enumerate(used)}
-    return structure_of(Restorer(restorer.form, tuple(places.get(place, -1) for place in restorer.order)))
+    return structure_of(Restorer(restorer.aval, tuple(places.get(place, -1) for place in restorer.order)))
 
 
 def _name_outputs(program: Program, result: Structure) -> None:

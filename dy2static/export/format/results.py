@@ -14,11 +14,11 @@ from dy2static.export.format.structure import KIND_OF_CLASS, Fixed, Nest, OneOf,
 from dy2static.ir.types import Kind
 from dy2static.ops.core.boxes import Box
 from dy2static.staging.values import abstract_values
-from dy2static.staging.values.dicts import TableForm
+from dy2static.staging.values.dicts import AbstractTable
 from dy2static.staging.values.lists import Growing
 from dy2static.staging.values.materializing import Restorer
 from dy2static.staging.values.pools import WithPools
-from dy2static.staging.values.rows import RowForm
+from dy2static.staging.values.rows import AbstractRow
 
 _TABLE_KINDS: dict[type, str] = {dict: "dict", set: "set", collections.Counter: "counter"}
 
@@ -34,7 +34,7 @@ def kind_of(cls: type) -> str | None:
 
 
 def structure_of(restorer: Restorer) -> Structure:
-    return _Walk(iter(restorer.order)).form(restorer.form)
+    return _Walk(iter(restorer.order)).aval(restorer.aval)
 
 
 class _Walk:
@@ -44,51 +44,51 @@ class _Walk:
         self._order = order
         self._identities: set[int | None] = set()
 
-    def form(self, form: abstract_values.Form) -> Structure:
-        if isinstance(form, abstract_values.Tensor) and form.writeable is False and form.type.is_array:
+    def aval(self, aval: abstract_values.AbstractValue) -> Structure:
+        if isinstance(aval, abstract_values.AbstractTensor) and aval.writeable is False and aval.type.is_array:
             return Slot(next(self._order), "read_only")
-        if isinstance(form, (abstract_values.Tensor, abstract_values.Handle)):
+        if isinstance(aval, (abstract_values.AbstractTensor, abstract_values.Handle)):
             return Slot(next(self._order))
-        if isinstance(form, abstract_values.Either):
-            return OneOf(Slot(next(self._order)), [self.form(option) for option in form.options])
-        if isinstance(form, abstract_values.Compound):
-            return self._compound(form)
-        if isinstance(form, RowForm):
-            return self._row(form)
-        if type(form) is Growing and form.limit is None:
-            columns = [next(self._order) for _ in form.types()]
-            return Rows(KIND_OF_CLASS[form.cls], Slot(columns[0]), _Walk(iter(columns)).form(form.item))
-        if type(form) is TableForm and form.cls in _TABLE_KINDS:
-            columns = [next(self._order) for _ in form.types()]
-            pair = _Walk(iter(columns)).form(form.item)
-            item = pair.parts[0] if form.cls is set and isinstance(pair, Nest) else pair
-            return Rows(_TABLE_KINDS[form.cls], Slot(columns[0]), item)
-        if isinstance(form, WithPools):
+        if isinstance(aval, abstract_values.Either):
+            return OneOf(Slot(next(self._order)), [self.aval(option) for option in aval.options])
+        if isinstance(aval, abstract_values.Compound):
+            return self._compound(aval)
+        if isinstance(aval, AbstractRow):
+            return self._row(aval)
+        if type(aval) is Growing and aval.limit is None:
+            columns = [next(self._order) for _ in aval.types()]
+            return Rows(KIND_OF_CLASS[aval.cls], Slot(columns[0]), _Walk(iter(columns)).aval(aval.item))
+        if type(aval) is AbstractTable and aval.cls in _TABLE_KINDS:
+            columns = [next(self._order) for _ in aval.types()]
+            pair = _Walk(iter(columns)).aval(aval.item)
+            item = pair.parts[0] if aval.cls is set and isinstance(pair, Nest) else pair
+            return Rows(_TABLE_KINDS[aval.cls], Slot(columns[0]), item)
+        if isinstance(aval, WithPools):
             raise Unsavable("containers or objects that change inside a list or dict that grows")
-        if form.types():
-            raise Unsavable(f"a {getattr(form, 'cls', object).__name__} whose size depends on the data")
-        return self._constant(form.restore(iter(()), {}))
+        if aval.types():
+            raise Unsavable(f"a {getattr(aval, 'cls', object).__name__} whose size depends on the data")
+        return self._constant(aval.restore(iter(()), {}))
 
-    def _row(self, form: RowForm) -> Structure:
-        arrays = [(next(self._order), each.kind is Kind.PYTHON) for each in form.carried]
+    def _row(self, aval: AbstractRow) -> Structure:
+        arrays = [(next(self._order), each.kind is Kind.PYTHON) for each in aval.carried]
         if len(arrays) == 1:
             return Slot(arrays[0][0], "list_of_numbers" if arrays[0][1] else "list_of_scalars")
         tags, *payloads = (Slot(index, "number" if is_python else "slot") for index, is_python in arrays)
         return Rows("list", tags, OneOf(tags, payloads))
 
-    def _compound(self, form: abstract_values.Compound) -> Structure:
-        cls, kind = form.layout.cls, kind_of(form.layout.cls)
+    def _compound(self, aval: abstract_values.Compound) -> Structure:
+        cls, kind = aval.layout.cls, kind_of(aval.layout.cls)
         if issubclass(cls, Box):  # a Tensor is saved as its array
-            array = self.form(form.parts[0])
-            for _ in form.types()[len(form.parts[0].types()) :]:
+            array = self.aval(aval.parts[0])
+            for _ in aval.types()[len(aval.parts[0].types()) :]:
                 next(self._order)
             return Slot(array.index, "tensor") if isinstance(array, Slot) else array
-        if kind is None or (cls is collections.deque and form.layout.setting is not None):
+        if kind is None or (cls is collections.deque and aval.layout.setting is not None):
             raise Unsavable(f"an object of the class `{cls.__name__}`")
-        if form.identity is not None and form.identity in self._identities:
+        if aval.identity is not None and aval.identity in self._identities:
             raise Unsavable(f"the same {cls.__name__} in two places")
-        self._identities.add(form.identity)
-        parts = dict(zip(getattr(cls, "_fields", form.layout.keys), map(self.form, form.parts)))
+        self._identities.add(aval.identity)
+        parts = dict(zip(getattr(cls, "_fields", aval.layout.keys), map(self.aval, aval.parts)))
         if kind == "exception":
             arguments, base = parts.pop("args"), known_base(cls)
             if not isinstance(arguments, Nest):

@@ -136,11 +136,11 @@ class Session(abc.ABC):
         """`sequence * count`, for a count that is not known."""
 
     @abc.abstractmethod
-    def text_form(self) -> Any:
+    def text_aval(self) -> Any:
         """The form that carries any string."""
 
     @abc.abstractmethod
-    def fit_item(self, form: Any, item: Any) -> Any:
+    def fit_item(self, aval: Any, item: Any) -> Any:
         """The form of an item, once a growing list of this form can hold it."""
 
     @abc.abstractmethod

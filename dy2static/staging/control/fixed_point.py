@@ -17,7 +17,15 @@ from dy2static.staging.attempt.specialization import SHORT_LOOP, unroll
 from dy2static.staging.control.overflow_prediction import certain_refusal
 from dy2static.staging.control.raise_ import run_path
 from dy2static.staging.state.snapshots import Slot, Snapshot, check_unseen_changes
-from dy2static.staging.values.abstract_values import ABSENT, Compound, Either, Exact, Form, Tensor, number_options
+from dy2static.staging.values.abstract_values import (
+    ABSENT,
+    AbstractTensor,
+    AbstractValue,
+    Compound,
+    Either,
+    Exact,
+    number_options,
+)
 from dy2static.staging.values.choices import Choice
 from dy2static.staging.values.describing import Describer, loosen
 from dy2static.staging.values.joins import Join, find_broken
@@ -27,7 +35,7 @@ from dy2static.transformers import State
 MAX_PASSES = 12
 SIDES = ("before a pass of the loop", "after it")
 
-Forms = dict[Slot, Form]
+Avals = dict[Slot, AbstractValue]
 
 
 @dataclass(frozen=True)
@@ -50,7 +58,7 @@ class LoopBody:
 class _Pass:
     block: Block
     go_on: Any
-    ends: Forms
+    ends: Avals
     passed_through: set[Slot]
 
 
@@ -77,92 +85,92 @@ class _Solver:
     def __init__(self, loop: Loop, body: LoopBody, snapshot: Snapshot, visit: Hashable) -> None:
         self._loop, self._body, self._snapshot, self._visit = loop, body, snapshot, visit
         self._describe_entry = Describer(snapshot.outlives)
-        self._entry: Forms = {}
+        self._entry: Avals = {}
         self._passes = 0
         self._own_dims: set[Dim] = set()
-        self._forms = {slot: _expect_to_vary(self._entry_form(slot)) for slot in snapshot.live_variables()}
+        self._avals = {slot: _expect_to_vary(self._entry_aval(slot)) for slot in snapshot.live_variables()}
 
     def solve(self, may_peel: bool) -> _Pass | None:
         session = current()
-        least = dict(self._forms)
+        least = dict(self._avals)
         # What the same loop settled on in the enclosing loop's previous pass. Without it, a nest costs 2^depth.
         earlier = session.loop_guesses.get(self._visit, {})
-        guess = {slot: form for old, form in earlier.items() if (slot := self._snapshot.slot_like(old))}
-        least |= {slot: self._entry_form(slot) for slot, form in guess.items() if self._new_numbers(slot, form)}
-        self._forms = self._joined(least, guess, may_peel)
+        guess = {slot: aval for old, aval in earlier.items() if (slot := self._snapshot.slot_like(old))}
+        least |= {slot: self._entry_aval(slot) for slot, aval in guess.items() if self._new_numbers(slot, aval)}
+        self._avals = self._joined(least, guess, may_peel)
         for _ in range(MAX_PASSES):
             self._passes += 1
             latest = self._stage_pass(may_peel)
             if latest is None:
                 return None
-            forms, ends = dict(least if guess else self._forms), dict(latest.ends)
+            avals, ends = dict(least if guess else self._avals), dict(latest.ends)
             for slot, end in latest.ends.items() if self._passes == 1 and not guess else ():
                 if others := self._new_numbers(slot, end):
-                    forms[slot], ends[slot] = self._entry_form(slot), Either(list(others))
-            joined = self._joined(forms, ends, may_peel)
+                    avals[slot], ends[slot] = self._entry_aval(slot), Either(list(others))
+            joined = self._joined(avals, ends, may_peel)
             wrong = any(
-                self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._forms[s]}) for s in guess
+                self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._avals[s]}) for s in guess
             )
             guess = {}
             if wrong:
-                self._forms = least
-            elif may_peel and any(self._is_new_mismatch(slot, form, latest) for slot, form in joined.items()):
+                self._avals = least
+            elif may_peel and any(self._is_new_mismatch(slot, aval, latest) for slot, aval in joined.items()):
                 return None
-            elif self._signature(joined) == self._signature(self._forms):
-                session.loop_guesses[self._visit] = {s: form for s, form in joined.items() if _is_portable(form)}
+            elif self._signature(joined) == self._signature(self._avals):
+                session.loop_guesses[self._visit] = {s: aval for s, aval in joined.items() if _is_portable(aval)}
                 return latest
             else:
-                self._forms = joined
-        pool_nested(form for form in self._forms.values() if depth(form) > DEEPEST_COPY)
+                self._avals = joined
+        pool_nested(aval for aval in self._avals.values() if depth(aval) > DEEPEST_COPY)
         session.refuse(
             "The variables of this loop change their types or structure on every pass.",
             "keep each variable's structure the same; a list can grow, but a tuple cannot.",
         )
 
-    def _new_numbers(self, slot: Slot, end: Form) -> list[Tensor]:
+    def _new_numbers(self, slot: Slot, end: AbstractValue) -> list[AbstractTensor]:
         """The other types that a constant gives way to, as in `total = 0`. It may then not vary in its own."""
-        entry = self._entry_form(slot)
-        if not (isinstance(entry, Exact) and entry.lasting and isinstance(entry.inside, Tensor)):
+        entry = self._entry_aval(slot)
+        if not (isinstance(entry, Exact) and entry.lasting and isinstance(entry.inside, AbstractTensor)):
             return []
         own, options = entry.inside.type, number_options(end)
         if all(option.type.dtype == own.dtype for option in options):
             return []
         return [option for option in options if option.type != own]
 
-    def _is_new_mismatch(self, slot: Slot, form: Form, latest: _Pass) -> bool:
-        broken = find_broken(form)
-        inherited = find_broken(latest.ends.get(slot, ABSENT)) or find_broken(self._entry_form(slot))
+    def _is_new_mismatch(self, slot: Slot, aval: AbstractValue, latest: _Pass) -> bool:
+        broken = find_broken(aval)
+        inherited = find_broken(latest.ends.get(slot, ABSENT)) or find_broken(self._entry_aval(slot))
         return broken is not None and broken.mismatch and not inherited
 
-    def _entry_form(self, slot: Slot) -> Form:
+    def _entry_aval(self, slot: Slot) -> AbstractValue:
         if slot not in self._entry:
             self._entry[slot] = self._describe_entry(self._snapshot.entry_value(slot))
         return self._entry[slot]
 
-    def _joined(self, forms: Forms, ends: Forms, may_peel: bool) -> Forms:
+    def _joined(self, avals: Avals, ends: Avals, may_peel: bool) -> Avals:
         join = Join(SIDES, mismatch=True)
         join.may_peel = may_peel
         if self._passes > MAX_PASSES * 2 // 3:  # a string that is still new on every pass is being built up
             join.max_texts = 1
-        joined = forms | {s: join(forms.get(s) or self._entry_form(s), end, s.label) for s, end in ends.items()}
+        joined = avals | {s: join(avals.get(s) or self._entry_aval(s), end, s.label) for s, end in ends.items()}
         self._own_dims.update(join.dims.values())
         current().causes.update((dim, [self._loop]) for dim in join.dims.values())
         return joined
 
-    def _signature(self, forms: dict[Any, Form]) -> Hashable:
+    def _signature(self, avals: dict[Any, AbstractValue]) -> Hashable:
         numbers: dict[Dim, int] = {}
 
         def dim_key(dim: Dim) -> Hashable:
             return numbers.setdefault(dim, len(numbers)) if dim in self._own_dims else dim
 
-        ordered = sorted(forms.items(), key=lambda entry: hash(entry[0]))
-        return tuple((slot, form.signature(dim_key)) for slot, form in ordered)
+        ordered = sorted(avals.items(), key=lambda entry: hash(entry[0]))
+        return tuple((slot, aval.signature(dim_key)) for slot, aval in ordered)
 
     def _stage_pass(self, may_peel: bool) -> _Pass | None:
         """None if the pass gives a dict a new name as a key, which only the first is likely to do."""
         session, snapshot = current(), self._snapshot
         index = [Value(PYTHON_INT)] if self._loop.counted else []
-        state = [Value(carried) for form in self._forms.values() for carried in form.types()]
+        state = [Value(carried) for aval in self._avals.values() for carried in aval.types()]
         block = Block(index + state)
         session.causes.update((param, [self._loop]) for param in block.params)
         session.open_loops.append(self._loop)
@@ -177,7 +185,7 @@ class _Solver:
             peels = may_peel and self._loop.can_unroll and snapshot.adds_names(changes)
             if reached_end and not peels:
                 snapshot.check_joinable(changes)
-                values = snapshot.changed_slots(changes) | {slot: snapshot.value(slot) for slot in self._forms}
+                values = snapshot.changed_slots(changes) | {slot: snapshot.value(slot) for slot in self._avals}
             describe = Describer(snapshot.outlives)
             ends = {slot: describe(value) for slot, value in values.items()}
         session.loop_visits.pop()
@@ -189,16 +197,16 @@ class _Solver:
 
     def _rebuilt(self, carried: list[Value]) -> dict[Slot, Any]:
         remaining = iter(carried)
-        return {slot: form.rebuild(remaining) for slot, form in self._forms.items()}
+        return {slot: aval.rebuild(remaining) for slot, aval in self._avals.items()}
 
     def emit(self, start: Any, last: _Pass) -> None:
-        session, forms = current(), self._forms.items()
+        session, avals = current(), self._avals.items()
         with session.inside(last.block):
-            ends = [value for slot, form in forms for value in form.flatten(last.ends.get(slot, ABSENT))]
+            ends = [value for slot, aval in avals for value in aval.flatten(last.ends.get(slot, ABSENT))]
             last.block.yields = [ops.to_value(last.go_on), *ends]
-        initial = [value for slot, form in forms for value in form.flatten(self._entry_form(slot))]
+        initial = [value for slot, aval in avals for value in aval.flatten(self._entry_aval(slot))]
         primitive = primitives.for_ if self._loop.counted else primitives.while_
-        types = [carried for _, form in forms for carried in form.types()]
+        types = [carried for _, aval in avals for carried in aval.types()]
         results = session.builder.append(primitive, [ops.to_value(start), *initial], types, [last.block])
         is_short = self._loop.is_within(SHORT_LOOP)
         if is_short and (error := certain_refusal(session.builder.open_blocks[-1].ops[-1])):
@@ -206,27 +214,27 @@ class _Solver:
             session.restart("a Python number in a short loop outgrows its type")
         session.causes.update((result, [self._loop]) for result in results)
         values, runs = self._rebuilt(results), not isinstance(start, ops.Symbol)
-        for slot, form in forms:
+        for slot, aval in avals:
             if slot in last.passed_through:
                 values[slot] = self._snapshot.entry_value(slot)
-            elif isinstance(form, Either) and runs:
-                values[slot] = form.narrowed(values[slot], last.ends.get(slot, ABSENT))
+            elif isinstance(aval, Either) and runs:
+                values[slot] = aval.narrowed(values[slot], last.ends.get(slot, ABSENT))
         self._snapshot.assign(values)
 
 
-def _expect_to_vary(form: Form) -> Form:
+def _expect_to_vary(aval: AbstractValue) -> AbstractValue:
     """A number that the loop assigns is carried from the start, which usually saves staging the body twice."""
-    if isinstance(form, Exact) and isinstance(form.inside, Tensor):
-        return form.inside
-    return loosen(form)
+    if isinstance(aval, Exact) and isinstance(aval.inside, AbstractTensor):
+        return aval.inside
+    return loosen(aval)
 
 
-def _is_portable(form: Form) -> bool:
+def _is_portable(aval: AbstractValue) -> bool:
     """Whether a form names nothing of the pass that made it."""
-    if isinstance(form, Tensor):
-        return not any(isinstance(extent, Dim) for extent in form.type.shape)
-    if isinstance(form, Compound):
-        return not form.shared and all(map(_is_portable, form.parts))
-    if isinstance(form, Either):
-        return all(map(_is_portable, form.options))
-    return isinstance(form, Exact) and form.lasting and objects.parts(form.value) is None and not callable(form.value)
+    if isinstance(aval, AbstractTensor):
+        return not any(isinstance(extent, Dim) for extent in aval.type.shape)
+    if isinstance(aval, Compound):
+        return not aval.shared and all(map(_is_portable, aval.parts))
+    if isinstance(aval, Either):
+        return all(map(_is_portable, aval.options))
+    return isinstance(aval, Exact) and aval.lasting and objects.parts(aval.value) is None and not callable(aval.value)

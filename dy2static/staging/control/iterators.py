@@ -174,7 +174,7 @@ class Items(Walk):
     def __init__(self, length: Callable[[], Any], at: Callable[[Any], Any], subject: Any = None) -> None:
         self._length, self._at, self._subject = length, at, subject
         if isinstance(subject, GrowingList):
-            self.sites = subject.form.sites
+            self.sites = subject.aval.sites
         elif isinstance(subject, (list, tuple)):
             self.can_stage = len(subject) > LONG_SEQUENCE and number_class(subject) is not None
 

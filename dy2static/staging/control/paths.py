@@ -13,7 +13,7 @@ from dy2static.staging.attempt.guards import exact_keys
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.raise_ import run_path
 from dy2static.staging.state.snapshots import Contents, Holder, Slot, Snapshot, check_unseen_changes
-from dy2static.staging.values.abstract_values import ABSENT, Form
+from dy2static.staging.values.abstract_values import ABSENT, AbstractValue
 from dy2static.staging.values.describing import Describer, loosen
 from dy2static.staging.values.joins import Join
 
@@ -26,10 +26,10 @@ class Path:
     fact: Fact | None
     describe: Describer
     changes: dict[Holder, Contents]
-    slot_forms: dict[Slot, Form]
+    slot_avals: dict[Slot, AbstractValue]
     reached_end: bool = True
     result: Any = None
-    result_form: Form = ABSENT
+    result_aval: AbstractValue = ABSENT
 
 
 @contextlib.contextmanager
@@ -45,7 +45,7 @@ def stage_path(snapshot: Snapshot, function: Callable[[], Any], fact: Fact | Non
     with _inside(block := Block(), fact):
         reached_end, result = run_path(function)
         path = note_path(snapshot, block, fact, reached_end=reached_end)
-        path.result, path.result_form = result, path.describe(result) if reached_end else ABSENT
+        path.result, path.result_aval = result, path.describe(result) if reached_end else ABSENT
     snapshot.roll_back(path.changes)
     return path
 
@@ -64,32 +64,32 @@ class Merge:
     def __init__(self, snapshot: Snapshot, paths: Sequence[Path], join: Join) -> None:
         self._snapshot, self._reshaped = snapshot, _reshaped_alike(paths)
         # A variable that one path gives up and the others leave alone simply keeps its value.
-        changed = dict.fromkeys(slot for path in paths for slot, form in path.slot_forms.items() if form is not ABSENT)
+        changed = dict.fromkeys(slot for path in paths for slot, aval in path.slot_avals.items() if aval is not ABSENT)
         self._slots = [slot for slot in changed if slot.key in self._reshaped.get(slot.holder, [slot.key])]
-        given = [self._forms_on(path) for path in paths]
+        given = [self._avals_on(path) for path in paths]
         labels = [*(slot.label for slot in self._slots), "the result"]
-        self._forms = [
-            functools.reduce(functools.partial(join, label=label), forms or [ABSENT])
-            for label, *forms in zip(labels, *given)
+        self._avals = [
+            functools.reduce(functools.partial(join, label=label), avals or [ABSENT])
+            for label, *avals in zip(labels, *given)
         ]
         if not all(path.fact for path in paths):  # unlike a branch's sides, they may agree on a value made within
-            self._forms = list(map(loosen, self._forms))
-        self.types = [carried for form in self._forms for carried in form.types()]
-        for path, forms in zip(paths, given):
+            self._avals = list(map(loosen, self._avals))
+        self.types = [carried for aval in self._avals for carried in aval.types()]
+        for path, avals in zip(paths, given):
             with current().inside(path.block):
-                path.block.yields = [value for form, own in zip(self._forms, forms) for value in form.flatten(own)]
+                path.block.yields = [value for aval, own in zip(self._avals, avals) for value in aval.flatten(own)]
 
-    def _forms_on(self, path: Path) -> list[Form]:
+    def _avals_on(self, path: Path) -> list[AbstractValue]:
         snapshot = self._snapshot
         snapshot.check_joinable({holder: now for holder, now in path.changes.items() if holder not in self._reshaped})
         with _inside(path.block, path.fact):
-            forms = [path.slot_forms.get(slot) or path.describe(snapshot.entry_value(slot)) for slot in self._slots]
-        return [*forms, path.result_form]
+            avals = [path.slot_avals.get(slot) or path.describe(snapshot.entry_value(slot)) for slot in self._slots]
+        return [*avals, path.result_aval]
 
     def resume(self, carried: Sequence[Value]) -> Any:
         """Go on from the merged state. Gives the paths' result."""
         remaining = iter(carried)
-        *values, result = [form.rebuild(remaining) for form in self._forms]
+        *values, result = [aval.rebuild(remaining) for aval in self._avals]
         for holder, contents in self._reshaped.items():
             holder.write(contents)
         self._snapshot.assign(dict(zip(self._slots, values)))

@@ -203,7 +203,7 @@ class _Handling:
             fails, make_error = failure_test(op)
             test.yields = [ops.to_value(fails)]
             with session.inside(path.block):
-                path.result_form = Describer(self._snapshot.outlives)(make_error())
+                path.result_aval = Describer(self._snapshot.outlives)(make_error())
         return test
 
     def _raise_in_body(self, error: BaseException) -> None:

@@ -339,7 +339,7 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     if isinstance(value, (ops.Symbol, Box)):
         return copy.copy(value)
     if isinstance(value, GrowingList):
-        if hook == "__deepcopy__" and references_in(value.form):  # which of them are one list would be lost
+        if hook == "__deepcopy__" and references_in(value.aval):  # which of them are one list would be lost
             value.refuse_use("a deep copy of the lists in it")
         return value.like(run_prelude(prelude.mapped, copy.deepcopy, value)) if hook == "__deepcopy__" else value.copy()
     if isinstance(value, dicts.Table) and hook == "__copy__":

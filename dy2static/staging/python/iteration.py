@@ -60,7 +60,7 @@ class Spread:
 
     @staticmethod
     def arguments(rows: Any, function: Any) -> Any:
-        item = rows.form.item if isinstance(rows, GrowingList) and function is zip else None
+        item = rows.aval.item if isinstance(rows, GrowingList) and function is zip else None
         is_row = isinstance(item, Compound) and issubclass(item.layout.cls, (tuple, list))
         return [Spread(rows, len(item.parts))] if is_row else rows  # type: ignore[union-attr]
 

@@ -35,7 +35,7 @@ from dy2static.staging.attempt.plan import Generalised
 from dy2static.staging.attempt.session import current
 from dy2static.staging.state import effects
 from dy2static.staging.state.library_objects import LibraryObject, OutsideObject, is_library_container
-from dy2static.staging.values.abstract_values import Tensor
+from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.choices import Unusable
 from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, item_signature, new_list
 
@@ -360,8 +360,8 @@ def _load_growing_numbers(source: Source) -> GrowingList | None:
     if key in session.plan.pinned or not (session.history.varies(key, state) or source.key in session.plan.growing):
         return None
     number: Any = type_of(value[0])
-    item = session.plan.growing.setdefault(source.key, Tensor(number))
-    if item_signature(item) != item_signature(Tensor(number)):
+    item = session.plan.growing.setdefault(source.key, AbstractTensor(number))
+    if item_signature(item) != item_signature(AbstractTensor(number)):
         return None
     session.guards.require("classes({}) <= {}", source, classes)
     with session.builder.outermost():

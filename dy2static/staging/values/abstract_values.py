@@ -30,25 +30,25 @@ from dy2static.transformers import NO_VALUE
 DimKey = Callable[[Dim], Hashable]
 
 
-class Form(abc.ABC):
+class AbstractValue(abc.ABC):
     def types(self) -> list[Type]:
         """The types of the IR values that carry it."""
         return []
 
-    def inner(self) -> Sequence[Form]:
+    def inner(self) -> Sequence[AbstractValue]:
         return ()
 
     def only_for_types(self) -> list[bool]:
         """For each of those values, whether all that it adds is the type of a number that another one holds."""
-        marks = [mark for form in self.inner() for mark in form.only_for_types()] if self.types() else []
+        marks = [mark for aval in self.inner() for mark in aval.only_for_types()] if self.types() else []
         return marks + [False] * (len(self.types()) - len(marks))
 
-    def walk(self) -> Iterator[Form]:
+    def walk(self) -> Iterator[AbstractValue]:
         yield self
-        for form in self.inner():
-            yield from form.walk()
+        for aval in self.inner():
+            yield from aval.walk()
 
-    def flatten(self, given: Form) -> list[Value]:
+    def flatten(self, given: AbstractValue) -> list[Value]:
         """Those values, for one of the paths that were joined."""
         if not isinstance(given, Exact) or not self.types():
             return [placeholder(carried) for carried in self.types()]
@@ -59,7 +59,7 @@ class Form(abc.ABC):
     def flatten_exact(self, given: Exact) -> list[Value]:
         raise NotImplementedError
 
-    def flatten_choice(self, choice: Choice, options: Sequence[tuple[int, Form]]) -> list[Value]:
+    def flatten_choice(self, choice: Choice, options: Sequence[tuple[int, AbstractValue]]) -> list[Value]:
         (number, option), *rest = options
         if not rest:
             return self.flatten(option)
@@ -87,7 +87,7 @@ class Form(abc.ABC):
         """As an option of an `Either`, whether this is the one that `given` was joined into."""
         return False
 
-    def carries(self, given: Form) -> bool:
+    def carries(self, given: AbstractValue) -> bool:
         """Whether nothing of a described value is lost, in any of its parts."""
         if isinstance(given, Exact) and isinstance(given.inside, Either):
             return all(map(self.carries, given.inside.options))
@@ -103,7 +103,7 @@ def placeholder(carried: Type) -> Value:
     return current().builder.emit(primitives.undefined, type=carried)
 
 
-class _Absent(Form):
+class _Absent(AbstractValue):
     """No value: the path has left by a jump, or nothing reads the variable."""
 
     def rebuild(self, values: Iterator[Value]) -> Any:
@@ -120,17 +120,17 @@ ABSENT = _Absent()
 
 
 @dataclass(eq=False)
-class Exact(Form):
+class Exact(AbstractValue):
     """One object on every path, so that nothing is carried. `inside` is its structure, if it has any.
 
     It is `lasting` if it means the same outside the block that described it.
     """
 
     value: Any
-    inside: Form | None
+    inside: AbstractValue | None
     lasting: bool
 
-    def inner(self) -> Sequence[Form]:
+    def inner(self) -> Sequence[AbstractValue]:
         return [self.inside] if self.inside else []
 
     def rebuild(self, values: Iterator[Value]) -> Any:
@@ -150,7 +150,7 @@ class Exact(Form):
 
 
 @dataclass(eq=False)
-class Broken(Form):
+class Broken(AbstractValue):
     """The paths' values cannot be joined. `mismatch` says that arrays differ in dtype or rank."""
 
     error: ConversionError
@@ -163,7 +163,7 @@ class Broken(Form):
     def signature(self, dim_key: DimKey) -> Hashable:
         return ("broken", self.may_be_none)
 
-    def absorbing(self, others: Iterable[Form]) -> Broken:
+    def absorbing(self, others: Iterable[AbstractValue]) -> Broken:
         """This, standing for other options as well."""
         nones = (
             other.value is None if isinstance(other, Exact) else getattr(other, "may_be_none", False)
@@ -176,7 +176,7 @@ class Broken(Form):
 
 
 @dataclass(eq=False)
-class Tensor(Form):
+class AbstractTensor(AbstractValue):
     type: TensorType
     writeable: bool | None = True
 
@@ -197,13 +197,13 @@ class Tensor(Form):
         return (self.type.dtype, self.type.kind, shape, self.writeable)
 
     def holds(self, given: Exact) -> bool:
-        if not isinstance(given.inside, Tensor):
+        if not isinstance(given.inside, AbstractTensor):
             return False
         other = given.inside.type
         return (other.kind, other.dtype, other.ndim) == (self.type.kind, self.type.dtype, self.type.ndim)
 
     def carries_exact(self, given: Exact) -> bool:
-        shape = given.inside.type.shape if isinstance(given.inside, Tensor) else ()
+        shape = given.inside.type.shape if isinstance(given.inside, AbstractTensor) else ()
         return self.holds(given) and all(isinstance(own, Dim) or own == n for own, n in zip(self.type.shape, shape))
 
 
@@ -220,7 +220,7 @@ def _copied(value: Value) -> Value:
 
 
 @dataclass(eq=False)
-class Handle(Form):
+class Handle(AbstractValue):
     """An opaque object. `wrapper` is the class of its stand-in."""
 
     python_type: type
@@ -259,21 +259,21 @@ def object_operand(obj: Any) -> Value:
 
 
 @dataclass(eq=False)
-class Compound(Form):
+class Compound(AbstractValue):
     """A container or record. `shared` holds the objects that it copies while other references may remain."""
 
     layout: Layout
-    parts: list[Form]
+    parts: list[AbstractValue]
     sites: frozenset[Hashable] = frozenset()
     shared: list[Any] = field(default_factory=list)
     identity: int | None = None
     outer_sites: frozenset[Hashable] = frozenset()  # of the growing lists that it was read from
     record_sites: frozenset[Hashable] = frozenset()
 
-    def inner(self) -> Sequence[Form]:
+    def inner(self) -> Sequence[AbstractValue]:
         return self.parts
 
-    def joined(self, other: Compound, parts: list[Form]) -> Compound:
+    def joined(self, other: Compound, parts: list[AbstractValue]) -> Compound:
         origins = (self.outer_sites | other.outer_sites, self.record_sites | other.record_sites)
         return Compound(self.layout, parts, self.sites | other.sites, [*self.shared, *other.shared], None, *origins)
 
@@ -313,13 +313,13 @@ class Compound(Form):
 
 
 @dataclass(eq=False)
-class Either(Form):
+class Either(AbstractValue):
     """One of several forms, told apart by a tag. In a described `Choice`, `numbers` holds each option's tag."""
 
-    options: list[Form]
+    options: list[AbstractValue]
     numbers: Sequence[int] = ()
 
-    def inner(self) -> Sequence[Form]:
+    def inner(self) -> Sequence[AbstractValue]:
         return self.options
 
     def types(self) -> list[Type]:
@@ -342,7 +342,7 @@ class Either(Form):
 
         return [constant(place), *self._flatten_options({place: given}, payload)]
 
-    def flatten_choice(self, choice: Choice, options: Sequence[tuple[int, Form]]) -> list[Value]:
+    def flatten_choice(self, choice: Choice, options: Sequence[tuple[int, AbstractValue]]) -> list[Value]:
         places = {self._place_of(option): (number, option) for number, option in options}
         if len(places) < len(options):
             return super().flatten_choice(choice, options)
@@ -355,20 +355,20 @@ class Either(Form):
     def carries_exact(self, given: Exact) -> bool:
         return any(option.carries(given) for option in self.options)
 
-    def _flatten_options(self, given: dict[int, Form], payload: Callable[[TensorType], Value]) -> list[Value]:
+    def _flatten_options(self, given: dict[int, AbstractValue], payload: Callable[[TensorType], Value]) -> list[Value]:
         values = []
         for place, option in enumerate(self.options):
-            if isinstance(option, Tensor) and not option.type.is_array:
+            if isinstance(option, AbstractTensor) and not option.type.is_array:
                 values.append(payload(option.type))
             else:
                 values += option.flatten(given.get(place, ABSENT))
         return values
 
-    def narrowed(self, choice: Choice, given: Form) -> Any:
+    def narrowed(self, choice: Choice, given: AbstractValue) -> Any:
         """A value of this form that is known to come from the path that `given` describes."""
         return choice.among(set(map(self._place_of, options_of(given)))) if isinstance(given, Exact) else choice
 
-    def _place_of(self, given: Form) -> int:
+    def _place_of(self, given: AbstractValue) -> int:
         """The option that holds `given` most exactly, or else the one that stands for unreadable values."""
         assert isinstance(given, Exact)
 
@@ -401,13 +401,13 @@ class Either(Form):
         return ("either", *(option.signature(dim_key) for option in self.options))
 
 
-def number_options(form: Form) -> list[Tensor]:
+def number_options(aval: AbstractValue) -> list[AbstractTensor]:
     """The form of each type that a number may have. Empty if it may be anything else."""
-    options = [loose.inside if isinstance(loose, Exact) else loose for loose in options_of(form)]
-    found = [option for option in options if isinstance(option, Tensor) and not option.type.is_array]
+    options = [loose.inside if isinstance(loose, Exact) else loose for loose in options_of(aval)]
+    found = [option for option in options if isinstance(option, AbstractTensor) and not option.type.is_array]
     return found if len(found) == len(options) else []
 
 
-def options_of(form: Form) -> list[Form]:
-    structure = form.inside if isinstance(form, Exact) else form
-    return list(structure.options) if isinstance(structure, Either) else [form]
+def options_of(aval: AbstractValue) -> list[AbstractValue]:
+    structure = aval.inside if isinstance(aval, Exact) else aval
+    return list(structure.options) if isinstance(structure, Either) else [aval]

@@ -13,7 +13,7 @@ from dy2static.staging.values.lists import GrowingList
 
 def box_class(value: Any) -> type[Box] | None:
     """The class of a box, or of the boxes in a list whose length depends on the data."""
-    item = value.form.item if isinstance(value, GrowingList) else None
+    item = value.aval.item if isinstance(value, GrowingList) else None
     cls = item.layout.cls if isinstance(item, Compound) else type(value)
     return cls if issubclass(cls, Box) else None
 

@@ -13,7 +13,16 @@ from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
-from dy2static.staging.values.abstract_values import ABSENT, Broken, Compound, Either, Exact, Form, Handle, Tensor
+from dy2static.staging.values.abstract_values import (
+    ABSENT,
+    AbstractTensor,
+    AbstractValue,
+    Broken,
+    Compound,
+    Either,
+    Exact,
+    Handle,
+)
 from dy2static.staging.values.choices import Choice, Unreadable, Unusable
 from dy2static.staging.values.dicts import Table
 from dy2static.staging.values.lists import GrowingList
@@ -28,7 +37,7 @@ class Describer:
         self._outlives = outlives
         self._seen: dict[int, Exact | None] = {}
 
-    def __call__(self, value: Any) -> Form:
+    def __call__(self, value: Any) -> AbstractValue:
         if value is NO_VALUE:
             return ABSENT
         if isinstance(value, Choice):
@@ -36,7 +45,7 @@ class Describer:
         if isinstance(value, Unusable):
             return Broken(value.error, may_be_none=value.may_be_none)
         if isinstance(value, ops.Symbol):
-            return Exact(value, Tensor(value.value.tensor, value.writeable), lasting=False)
+            return Exact(value, AbstractTensor(value.value.tensor, value.writeable), lasting=False)
         if objects.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
             return self.constant(value)
         if id(value) in current().ledger.twins:
@@ -46,25 +55,25 @@ class Describer:
         if isinstance(pooled := current().ledger.pooled.get(id(value), value), POOLED):
             return Exact(value, pooled.reference, lasting=False)
         if isinstance(value, (GrowingList, Table)):
-            return Exact(value, value.form, lasting=False)
+            return Exact(value, value.aval, lasting=False)
         return self.container(value)
 
-    def choice(self, choice: Choice) -> Form:
+    def choice(self, choice: Choice) -> AbstractValue:
         options = choice.options()
-        forms = [self(option) for option in options.values()]
-        return forms[0] if len(forms) == 1 else Exact(choice, Either(forms, list(options)), lasting=False)
+        avals = [self(option) for option in options.values()]
+        return avals[0] if len(avals) == 1 else Exact(choice, Either(avals, list(options)), lasting=False)
 
     def constant(self, value: Any) -> Exact:
         number = type_of(value)
         fits = isinstance(number, TensorType) and (type(value) is not int or -(2**63) <= value < 2**63)
-        return Exact(value, Tensor(number) if fits and isinstance(number, TensorType) else None, lasting=True)
+        return Exact(value, AbstractTensor(number) if fits and isinstance(number, TensorType) else None, lasting=True)
 
-    def twin(self, obj: Any) -> Form:
+    def twin(self, obj: Any) -> AbstractValue:
         if isinstance(obj, Opaque):
             return Exact(obj, Handle(obj.python_type, type(obj)), lasting=True)
         return Exact(obj, None, lasting=True) if current().ledger.is_outside(obj) else self.container(obj)
 
-    def container(self, obj: Any) -> Form:
+    def container(self, obj: Any) -> AbstractValue:
         lasting = objects.is_definition(obj) or id(obj) in current().ledger.twins or self._outlives(obj)
         contents = objects.parts(obj)
         if contents is None or (id(obj) in self._seen and self._seen[id(obj)] is None):  # opaque, or within itself
@@ -86,8 +95,8 @@ class Describer:
         exact = self._seen[id(obj)] = Exact(obj, inside, lasting)
         return exact
 
-    def share(self, form: Compound, obj: Any) -> None:
-        form.shared = [obj]
+    def share(self, aval: Compound, obj: Any) -> None:
+        aval.shared = [obj]
 
 
 def kind_of(obj: Any) -> str:
@@ -98,23 +107,23 @@ def kind_of(obj: Any) -> str:
     return f"An {name}" if name[0] in "aeiouAEIOU" else f"A {name}"
 
 
-def loosen(form: Form) -> Form:
+def loosen(aval: AbstractValue) -> AbstractValue:
     """The form that carries a described value out of its block."""
-    if isinstance(form, Exact):
-        if form.lasting:
-            return form
-        if form.inside is None:
+    if isinstance(aval, Exact):
+        if aval.lasting:
+            return aval
+        if aval.inside is None:
             return Broken(
                 ConversionError(
-                    f"{kind_of(form.value)} that is made under a test on the data cannot be used after it.",
+                    f"{kind_of(aval.value)} that is made under a test on the data cannot be used after it.",
                     "make it before the `if` or the loop, or use it inside.",
                     current().locate(),
                 )
             )
-        return loosen(form.inside)
-    if isinstance(form, Compound):
-        return replace(form, parts=[loosen(part) for part in form.parts])
-    if isinstance(form, Either):
-        options = [loosen(option) for option in form.options]
+        return loosen(aval.inside)
+    if isinstance(aval, Compound):
+        return replace(aval, parts=[loosen(part) for part in aval.parts])
+    if isinstance(aval, Either):
+        options = [loosen(option) for option in aval.options]
         return next((option.absorbing(options) for option in options if isinstance(option, Broken)), Either(options))
-    return form
+    return aval

@@ -24,7 +24,7 @@ from dy2static.staging.attempt.plan import pool_site
 from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
 from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.prelude import tables as spelled_out
-from dy2static.staging.values.abstract_values import ABSENT, Exact, Tensor
+from dy2static.staging.values.abstract_values import ABSENT, AbstractTensor, Exact
 from dy2static.staging.values.choices import Choice, resolve
 from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
 
@@ -39,7 +39,7 @@ _MULTIPLIER = np.int64(0x5851F42D4C957F2D)  # odd, with well-mixed bits
 
 
 @dataclass(eq=False)
-class TableForm(Growing):
+class AbstractTable(Growing):
     """`item` is the form of a pair of key and value, and `limit` a defaultdict's factory. The slots come last."""
 
     def types(self) -> list[Type]:
@@ -55,7 +55,10 @@ class TableForm(Growing):
         return made.setdefault(id(slots), table)
 
     def holds(self, given: Exact) -> bool:
-        return isinstance(given.inside, TableForm) and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
+        return isinstance(given.inside, AbstractTable) and (given.inside.cls, given.inside.limit) == (
+            self.cls,
+            self.limit,
+        )
 
 
 def new_table(made: Any) -> Any:
@@ -71,8 +74,10 @@ def new_table(made: Any) -> Any:
     if site not in session.plan.growing:
         session.ledger.note_sites(made, frozenset([site]))
         return made
-    form = TableForm(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None))
-    table = Table(form, form.new_columns())
+    aval = AbstractTable(
+        session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None)
+    )
+    table = Table(aval, aval.new_columns())
     table.take_all(made)
     return table
 
@@ -107,24 +112,24 @@ class TableView(StandIn):
 
 
 class Table(TableView):
-    __slots__ = ("_entries", "_slots", "form", "is_aliased", "values")
+    __slots__ = ("_entries", "_slots", "aval", "is_aliased", "values")
 
-    def __init__(self, form: TableForm, values: list[Value]) -> None:
+    def __init__(self, aval: AbstractTable, values: list[Value]) -> None:
         super().__init__(self, "keys")
-        self.form, self.values, self.is_aliased = form, values, True
-        self._entries = GrowingList(Growing(form.item, form.sites), values[:-1], MAX_NESTING)
-        self._slots = GrowingList(Growing(Tensor(PYTHON_INT), frozenset()), values[-1:], MAX_NESTING)
+        self.aval, self.values, self.is_aliased = aval, values, True
+        self._entries = GrowingList(Growing(aval.item, aval.sites), values[:-1], MAX_NESTING)
+        self._slots = GrowingList(Growing(AbstractTensor(PYTHON_INT), frozenset()), values[-1:], MAX_NESTING)
 
     @property
     def python_type(self) -> type:
-        return self.form.cls
+        return self.aval.cls
 
     @property
     def _has_item_type(self) -> bool:
-        return self.form.item is not ABSENT
+        return self.aval.item is not ABSENT
 
     def describe(self) -> str:
-        return f"a {self.form.cls.__name__} whose keys depend on the data"
+        return f"a {self.aval.cls.__name__} whose keys depend on the data"
 
     def as_operand(self) -> Value:
         return current().materialize(self)
@@ -134,19 +139,19 @@ class Table(TableView):
             return getattr(self, name)
         if name in _UNCHECKED:
             return operator.attrgetter(_UNCHECKED[name])(self)
-        getattr(self.form.cls, name)
+        getattr(self.aval.cls, name)
         if name == "default_factory":
-            return self.form.limit
+            return self.aval.limit
         if name in _PARTS:
             return functools.partial(TableView, self, name)
         if name in ("copy", "__getitem__", "__contains__"):
             return getattr(self, name)
-        if name not in (_SET_METHODS if self.form.cls is set else _DICT_METHODS):
+        if name not in (_SET_METHODS if self.aval.cls is set else _DICT_METHODS):
             self.refuse_use(f"its `{name}`")
         return functools.partial(run_prelude, getattr(spelled_out, name), self)
 
     def at(self, index: Any) -> Any:
-        if self.form.cls is set:
+        if self.aval.cls is set:
             current().refuse(
                 "The order of a set whose members depend on the data is not known to compiled code.",
                 "if the order does not matter, loop over `sorted(...)` of it, or use a dict, which keeps its order.",
@@ -158,7 +163,7 @@ class Table(TableView):
             run_prelude(spelled_out.append, self, key, value)
 
     def copy(self) -> Any:
-        empty = objects.Layout(self.form.cls, (), self.form.limit).make([])
+        empty = objects.Layout(self.aval.cls, (), self.aval.limit).make([])
         return run_prelude(spelled_out.filled, new_table(empty), self)
 
     def keys(self) -> NoReturn:
@@ -174,13 +179,13 @@ class Table(TableView):
 
     def __delitem__(self, key: Any) -> None:
         self._check_is_dict("doesn't support item deletion")
-        run_prelude(spelled_out.discard if self.form.cls is collections.Counter else spelled_out.remove, self, key)
+        run_prelude(spelled_out.discard if self.aval.cls is collections.Counter else spelled_out.remove, self, key)
 
     def __contains__(self, key: Any) -> Any:
         return run_prelude(spelled_out.holds, self, key)
 
     def __eq__(self, other: object) -> Any:
-        if self.form.cls is collections.Counter:  # for which a count of 0 is the same as none
+        if self.aval.cls is collections.Counter:  # for which a count of 0 is the same as none
             self.refuse_use("comparing it")
         return resolve(other, lambda each: self._is_same_kind(each) and run_prelude(spelled_out.equal, self, each))
 
@@ -194,15 +199,15 @@ class Table(TableView):
         return self._on_sets(spelled_out.issuperset, self, other)
 
     def __hash__(self) -> int:
-        raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
+        raise TypeError(f"unhashable type: '{self.aval.cls.__name__}'")
 
     def _check_is_dict(self, complaint: str) -> None:
-        if self.form.cls is set:
+        if self.aval.cls is set:
             raise TypeError(f"'set' object {complaint}")
 
     def _is_same_kind(self, other: Any) -> bool:
         cls = other.python_type if isinstance(other, StandIn) else type(other)
-        return issubclass(cls, (set, frozenset) if self.form.cls is set else dict)
+        return issubclass(cls, (set, frozenset) if self.aval.cls is set else dict)
 
     def _on_sets(self, function: Callable[..., Any], left: Any, right: Any) -> Any:
         if any((each.python_type if isinstance(each, StandIn) else type(each)) is not set for each in (left, right)):

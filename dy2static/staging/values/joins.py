@@ -14,13 +14,13 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, pooling
 from dy2static.staging.values.abstract_values import (
     ABSENT,
+    AbstractTensor,
+    AbstractValue,
     Broken,
     Compound,
     Either,
     Exact,
-    Form,
     Handle,
-    Tensor,
     number_options,
     options_of,
 )
@@ -28,7 +28,7 @@ from dy2static.staging.values.choices import Unreadable
 from dy2static.staging.values.describing import Describer, loosen
 from dy2static.staging.values.lists import Growing, item_signature
 from dy2static.staging.values.pools import Reference
-from dy2static.staging.values.rows import RowForm
+from dy2static.staging.values.rows import AbstractRow
 
 MAX_OPTIONS = 32
 SHORT_ROW = 8  # lists up to this long keep a type for each place
@@ -53,7 +53,7 @@ class Join:
         self.max_texts = MAX_OPTIONS // 2  # more strings than this are carried as an object, not by number
         self.dims: dict[tuple[Extent, Extent], Dim] = {}  # lengths that are equal on both paths stay equal
 
-    def __call__(self, a: Form, b: Form, label: str) -> Form:
+    def __call__(self, a: AbstractValue, b: AbstractValue, label: str) -> AbstractValue:
         if a is ABSENT or b is ABSENT:
             return loosen(b if a is ABSENT else a)
         if isinstance(a, Exact) and isinstance(b, Exact) and a.holds(b):
@@ -69,7 +69,7 @@ class Join:
                 self._add(options, option, label, apart)
         texts = [option for option in options if isinstance(option, Exact) and type(option.value) is str]
         if len(texts) > self.max_texts:
-            options = [*(option for option in options if option not in texts), current().text_form()]
+            options = [*(option for option in options if option not in texts), current().text_aval()]
         if len(options) > MAX_OPTIONS:
             reason = f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays."
             return self._broken(reason).absorbing(options)
@@ -77,7 +77,7 @@ class Join:
             options = [option for _, option in sorted(zip(found, options), key=lambda pair: str(pair[0].type))]
         return loosen(options[0] if len(options) == 1 else Either(options))
 
-    def _add(self, options: list[Form], new: Form, label: str, apart: bool) -> None:
+    def _add(self, options: list[AbstractValue], new: AbstractValue, label: str, apart: bool) -> None:
         if isinstance(new, Exact) and any(isinstance(old, Exact) and old.holds(new) for old in options):
             return
         kind = _structure(new)
@@ -97,12 +97,12 @@ class Join:
                 return None
         return options.append(new)
 
-    def _merge(self, old: Form, new: Form, label: str) -> Form | None:
+    def _merge(self, old: AbstractValue, new: AbstractValue, label: str) -> AbstractValue | None:
         """One option for both, or None to keep them apart."""
         a, b = _structure(old), _structure(new)
         if isinstance(a, Broken) or isinstance(b, Broken):
             return next(each for each in (a, b) if isinstance(each, Broken)).absorbing([old, new])
-        if isinstance(a, Tensor) and isinstance(b, Tensor):
+        if isinstance(a, AbstractTensor) and isinstance(b, AbstractTensor):
             return self._tensors(a, b, label)
         for handle, other in ((a, new), (b, old)):
             if isinstance(handle, Handle) and (
@@ -119,13 +119,13 @@ class Join:
             return _lists(a, b)
         return None
 
-    def _tensors(self, a: Tensor, b: Tensor, label: str) -> Form | None:
+    def _tensors(self, a: AbstractTensor, b: AbstractTensor, label: str) -> AbstractValue | None:
         x, y = a.type, b.type
         if not (x.is_array or y.is_array):
-            return Tensor(x) if x == y else None
+            return AbstractTensor(x) if x == y else None
         if (x.is_array, x.dtype, x.ndim) == (y.is_array, y.dtype, y.ndim):
             shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
-            return Tensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
+            return AbstractTensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
         if self._keeps_apart:
             current().keeps_complex_apart = True
             return None
@@ -144,71 +144,71 @@ class Join:
         return Broken(ConversionError(reason[0].upper() + reason[1:], fix, current().locate()), mismatch)
 
 
-def _structure(form: Form) -> Form | None:
-    return form.inside if isinstance(form, Exact) else form
+def _structure(aval: AbstractValue) -> AbstractValue | None:
+    return aval.inside if isinstance(aval, Exact) else aval
 
 
-def _is_same_tensor(a: Form | None, b: Form | None) -> bool:
-    if not (isinstance(a, Tensor) and isinstance(b, Tensor)):
+def _is_same_tensor(a: AbstractValue | None, b: AbstractValue | None) -> bool:
+    if not (isinstance(a, AbstractTensor) and isinstance(b, AbstractTensor)):
         return False
     return (a.type.dtype, a.type.kind, a.type.ndim) == (b.type.dtype, b.type.kind, b.type.ndim)
 
 
-def _array_sort(form: Form) -> Hashable:
-    structure = _structure(form)
-    if isinstance(structure, Tensor) and structure.type.is_array:
+def _array_sort(aval: AbstractValue) -> Hashable:
+    structure = _structure(aval)
+    if isinstance(structure, AbstractTensor) and structure.type.is_array:
         return structure.type.dtype, structure.type.ndim
     return None
 
 
-def _is_number_and_array(*forms: Form) -> bool:
-    return {s.type.kind for s in map(_structure, forms) if isinstance(s, Tensor)} == {Kind.PYTHON, Kind.ARRAY}
+def _is_number_and_array(*avals: AbstractValue) -> bool:
+    return {s.type.kind for s in map(_structure, avals) if isinstance(s, AbstractTensor)} == {Kind.PYTHON, Kind.ARRAY}
 
 
-def _rank(form: Form) -> int:
-    structure = _structure(form)
-    return structure.type.ndim if isinstance(structure, Tensor) else 0
+def _rank(aval: AbstractValue) -> int:
+    structure = _structure(aval)
+    return structure.type.ndim if isinstance(structure, AbstractTensor) else 0
 
 
-def _is_lasting_object(form: Form) -> bool:
-    return isinstance(form, Exact) and form.lasting and objects.is_mutable(form.value)
+def _is_lasting_object(aval: AbstractValue) -> bool:
+    return isinstance(aval, Exact) and aval.lasting and objects.is_mutable(aval.value)
 
 
-def _lists(a: Compound | Growing, b: Compound | Growing) -> Form | None:
-    if isinstance(a, RowForm) or isinstance(b, RowForm):
+def _lists(a: Compound | Growing, b: Compound | Growing) -> AbstractValue | None:
+    if isinstance(a, AbstractRow) or isinstance(b, AbstractRow):
         return a if a.signature(id) == b.signature(id) else None
     fixed = [side for side in (a, b) if isinstance(side, Compound)]
     is_table = bool(fixed) and fixed[0].layout.cls in dicts.CLASSES
     if pooling.class_of(a) != pooling.class_of(b) or not (a.sites and b.sites) or (is_table and len(fixed) == 2):
         return None
-    known = [part for side in fixed for part in (_entry_forms(side) if is_table else side.parts)]
+    known = [part for side in fixed for part in (_entry_avals(side) if is_table else side.parts)]
     grow(a.sites | b.sites, known)
     if isinstance(a, Growing) and isinstance(b, Growing) and item_signature(a.item) == item_signature(b.item):
         return replace(a, sites=a.sites | b.sites)
     return None
 
 
-def _entry_forms(table: Compound) -> list[Form]:
+def _entry_avals(table: Compound) -> list[AbstractValue]:
     describe, pair = Describer(lambda obj: False), objects.Layout(tuple, (0, 1))
     return [Compound(pair, [describe(key), value]) for key, value in zip(table.layout.keys, table.parts)]
 
 
-def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False) -> Form:
+def grow(sites: frozenset[Site], items: Iterable[AbstractValue], *, as_rows: bool = False) -> AbstractValue:
     """Stage again, with the lists made at `sites` able to grow and to hold these items.
 
     If they already can, this gives the form of their items; if no list could, a `Broken` form.
     """
     plan = current().plan
     join = Join(("for one item", "for another"))
-    item: Form = ABSENT
-    forms = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
+    item: AbstractValue = ABSENT
+    avals = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
     by_reference = not sites.isdisjoint(plan.by_reference)
     if by_reference:
-        pooling.pool_nested(forms)
-    row = None if by_reference else _row_form([_structure(form) for form in forms], sites, join, needed=as_rows)
-    for form in [] if row else forms:
-        item = join(item, _as_item(form), "an item of this list or dict")
-    if not row and pooling.needs_references(forms, item):
+        pooling.pool_nested(avals)
+    row = None if by_reference else _row_aval([_structure(aval) for aval in avals], sites, join, needed=as_rows)
+    for aval in [] if row else avals:
+        item = join(item, _as_item(aval), "an item of this list or dict")
+    if not row and pooling.needs_references(avals, item):
         current().hold_by_reference(sites)
     item = row or pooling.with_long_tuples(item, min(sites, key=hash, default=None))
     if pooling.depth(item) > pooling.DEEPEST_ITEM:
@@ -222,7 +222,9 @@ def grow(sites: frozenset[Site], items: Iterable[Form], *, as_rows: bool = False
     return item
 
 
-def _row_form(items: list[Form | None], sites: frozenset[Site], join: Join, *, needed: bool) -> RowForm | None:
+def _row_aval(
+    items: list[AbstractValue | None], sites: frozenset[Site], join: Join, *, needed: bool
+) -> AbstractRow | None:
     """For items that are lists of numbers, and are long, uneven or changed in place."""
     fixed = [item for item in items if isinstance(item, Compound) and item.layout.cls is list]
     growing = [item for item in items if isinstance(item, Growing) and item.cls is list]
@@ -230,28 +232,28 @@ def _row_form(items: list[Form | None], sites: frozenset[Site], join: Join, *, n
     is_short = len(lengths) <= 1 and max(lengths, default=0) <= SHORT_ROW
     if len(fixed) + len(growing) < len(items) or (is_short and not growing and not needed):
         return None
-    number: Form = ABSENT
-    for form in (*(item.item for item in growing), *(part for item in fixed for part in item.parts)):
-        number = join(number, _as_item(form), "a number in this list")
+    number: AbstractValue = ABSENT
+    for aval in (*(item.item for item in growing), *(part for item in fixed for part in item.parts)):
+        number = join(number, _as_item(aval), "a number in this list")
     if not number_options(number):
         return None
     for item in growing:
-        if not isinstance(item, RowForm) and item_signature(item.item) != item_signature(number):
+        if not isinstance(item, AbstractRow) and item_signature(item.item) != item_signature(number):
             grow(item.sites, [number])  # so that its columns can become the row's arrays as they are
-    return RowForm(number, sites)
+    return AbstractRow(number, sites)
 
 
-def _as_item(form: Form) -> Form:
+def _as_item(aval: AbstractValue) -> AbstractValue:
     """The form without any object of this attempt in it, so that the plan can keep it."""
-    structure = _structure(form)
+    structure = _structure(aval)
     if isinstance(structure, Compound):
         return Compound(structure.layout, [_as_item(part) for part in structure.parts])
     if isinstance(structure, Either):
         return Either([_as_item(option) for option in structure.options])
-    if isinstance(structure, Tensor):
-        return Tensor(structure.type.with_new_dims(), structure.writeable)
-    if structure is None and isinstance(form, Exact) and objects.is_value(form.value):
-        return form
+    if isinstance(structure, AbstractTensor):
+        return AbstractTensor(structure.type.with_new_dims(), structure.writeable)
+    if structure is None and isinstance(aval, Exact) and objects.is_value(aval.value):
+        return aval
     if structure is None or isinstance(structure, Growing):
         return Broken(
             ConversionError(
@@ -263,10 +265,10 @@ def _as_item(form: Form) -> Form:
     return structure
 
 
-def find_broken(form: Form) -> Broken | None:
-    if isinstance(form, Broken):
-        return form
-    inner = form.parts if isinstance(form, Compound) else form.options if isinstance(form, Either) else []
+def find_broken(aval: AbstractValue) -> Broken | None:
+    if isinstance(aval, Broken):
+        return aval
+    inner = aval.parts if isinstance(aval, Compound) else aval.options if isinstance(aval, Either) else []
     return next(filter(None, map(find_broken, inner)), None)
 
 
@@ -278,7 +280,7 @@ def grow_to_hold(sites: frozenset[Site], items: Iterable[Any]) -> None:
         current().refuse(item.error.reason, item.error.fix)
 
 
-def fit_item(form: Growing, item: Any) -> Form:
+def fit_item(aval: Growing, item: Any) -> AbstractValue:
     """Describe an item for a growing list, having made sure that the list can hold it."""
-    grow_to_hold(form.sites, [item])
+    grow_to_hold(aval.sites, [item])
     return Describer(lambda obj: False)(item)

@@ -24,12 +24,12 @@ from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.values import promotion
 from dy2static.staging.values.abstract_values import (
     ABSENT,
+    AbstractTensor,
+    AbstractValue,
     Compound,
     DimKey,
     Either,
     Exact,
-    Form,
-    Tensor,
     number_options,
     object_operand,
 )
@@ -49,15 +49,15 @@ _SPELLED_OUT: dict[str, Callable[..., Any]] = {
 
 
 @dataclass(eq=False)
-class Growing(Form):
+class Growing(AbstractValue):
     """A list or deque held as one IR list, a column, for each value that carries an item."""
 
-    item: Form
+    item: AbstractValue
     sites: frozenset[Site]
     cls: type = list
     limit: Any = None  # a deque's `maxlen`
 
-    def inner(self) -> Sequence[Form]:
+    def inner(self) -> Sequence[AbstractValue]:
         return [self.item]
 
     def new_columns(self) -> list[Value]:
@@ -89,9 +89,9 @@ class Growing(Form):
         return type(given.inside) is Growing and (given.inside.cls, given.inside.limit) == (self.cls, self.limit)
 
 
-def restored_items(item: Form, columns: list[Any], made: dict[int, Any]) -> list[Any]:
+def restored_items(item: AbstractValue, columns: list[Any], made: dict[int, Any]) -> list[Any]:
     """The real items, at run time, from the data of their columns."""
-    if isinstance(item, Tensor) and item.writeable is not False:
+    if isinstance(item, AbstractTensor) and item.writeable is not False:
         return cast(list[Any], columns[0])
     if isinstance(item, Either) and number_options(item) == item.options:
         tags, *payloads = columns
@@ -99,7 +99,7 @@ def restored_items(item: Form, columns: list[Any], made: dict[int, Any]) -> list
     return [item.restore(iter(row), made) for row in zip(*columns)]
 
 
-def item_signature(item: Form) -> Hashable:
+def item_signature(item: AbstractValue) -> Hashable:
     return item.signature(lambda dim: None)
 
 
@@ -114,18 +114,18 @@ def new_list(made: Any, site: Site | None = None) -> Any:
     if site not in session.plan.growing:
         session.ledger.note_sites(made, frozenset([site]))
         return made
-    form = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
-    grown = GrowingList(form, form.new_columns())
+    aval = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
+    grown = GrowingList(aval, aval.new_columns())
     grown.take_all(made)
     return grown
 
 
 class GrowingList(RunTimeList):
-    __slots__ = ("_loop_depth", "_surrendered", "_values", "form", "is_aliased")
+    __slots__ = ("_loop_depth", "_surrendered", "_values", "aval", "is_aliased")
 
-    def __init__(self, form: Growing, values: list[Value], loop_depth: int | None = None) -> None:
+    def __init__(self, aval: Growing, values: list[Value], loop_depth: int | None = None) -> None:
         """Unrolling the loops from `loop_depth` inwards, by default those not yet open, could make it known."""
-        self.form, self._values = form, values
+        self.aval, self._values = aval, values
         self._loop_depth = len(current().open_loops) if loop_depth is None else loop_depth
         self._surrendered: ConversionError | None = None
         self.is_aliased = values[0].op is None or values[0].op.primitive is not primitives.list_new
@@ -146,7 +146,7 @@ class GrowingList(RunTimeList):
 
     @property
     def python_type(self) -> type:
-        return self.form.cls
+        return self.aval.cls
 
     def describe(self) -> str:
         return "a list whose length depends on the data"
@@ -163,11 +163,11 @@ class GrowingList(RunTimeList):
 
     def as_tuple(self) -> Any:
         """For a list that nothing else holds."""
-        return GrowingTuple(replace(self.form, cls=tuple), self.values)
+        return GrowingTuple(replace(self.aval, cls=tuple), self.values)
 
     def columns(self, dtype: DType | None = None) -> Any:
         """`dtype` is that of the array that they are for, if the path has settled it."""
-        item = self.form.item
+        item = self.aval.item
         if not isinstance(item, Growing) and getattr(item, "cls", None) in (list, tuple):  # they lie in a pool
             return run_prelude(prelude.mapped, prelude.to_list, self).columns(dtype)
         if dtype is None and any(
@@ -176,21 +176,21 @@ class GrowingList(RunTimeList):
             dtype = promotion.array_dtype(self)
         return None if item is ABSENT else self._columns_of(item, iter(self.values), dtype)
 
-    def _columns_of(self, form: Form, values: Iterator[Value], dtype: DType | None) -> Any:
-        if isinstance(form, Compound) and issubclass(form.layout.cls, (tuple, list)):
-            return tuple(self._columns_of(part, values, dtype) for part in form.parts)
-        number = form.item if isinstance(form, Growing) else form
+    def _columns_of(self, aval: AbstractValue, values: Iterator[Value], dtype: DType | None) -> Any:
+        if isinstance(aval, Compound) and issubclass(aval.layout.cls, (tuple, list)):
+            return tuple(self._columns_of(part, values, dtype) for part in aval.parts)
+        number = aval.item if isinstance(aval, Growing) else aval
         if dtype is not None and isinstance(number, Either) and promotion.promotable_options(number):
-            return promotion.promoted_column(number, [next(values) for _ in form.types()], dtype)
-        if not isinstance(form, (Tensor, Growing)):
+            return promotion.promoted_column(number, [next(values) for _ in aval.types()], dtype)
+        if not isinstance(aval, (AbstractTensor, Growing)):
             self.refuse_use("making an array of items like these")
         return next(values)
 
     def attribute(self, name: str) -> Any:
-        if name == "maxlen" and self.form.cls is not list:
-            return self.form.limit
-        getattr(self.form.cls, name)
-        if self.form.limit is not None and (name in ("insert", "copy") or id(self) in current().ledger.twins):
+        if name == "maxlen" and self.aval.cls is not list:
+            return self.aval.limit
+        getattr(self.aval.cls, name)
+        if self.aval.limit is not None and (name in ("insert", "copy") or id(self) in current().ledger.twins):
             self.refuse_use(f"`{name}` on a bounded deque")
         if name in _SPELLED_OUT:
             return functools.partial(run_prelude, _SPELLED_OUT[name], self)
@@ -202,10 +202,10 @@ class GrowingList(RunTimeList):
         """The item at an index that is in bounds and not negative."""
         session = current()
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
-        item = self.form.item.rebuild(iter(values))
+        item = self.aval.item.rebuild(iter(values))
         for obj in _copied_parts(item):
             session.ledger.freeze(obj)
-            session.ledger.outer_sites[id(obj)] = self.form.sites
+            session.ledger.outer_sites[id(obj)] = self.aval.sites
         return item
 
     def in_turn(self, index: Any) -> Any:
@@ -227,8 +227,8 @@ class GrowingList(RunTimeList):
         self._trim(-1)
 
     def _trim(self, end: int) -> None:
-        if self.form.limit is not None:
-            run_prelude(prelude.trim, self, self.form.limit, end)
+        if self.aval.limit is not None:
+            run_prelude(prelude.trim, self, self.aval.limit, end)
 
     def insert(self, index: Any, item: Any) -> None:
         index, length = ops.as_index(index), self.length()
@@ -236,7 +236,7 @@ class GrowingList(RunTimeList):
         self._store(primitives.list_insert, ops.select(index < 0, 0, ops.select(index > length, length, index)), item)
 
     def pop(self, index: Any = -1) -> Any:
-        empty = "pop from empty list" if self.form.cls is list else "pop from an empty deque"
+        empty = "pop from empty list" if self.aval.cls is list else "pop from an empty deque"
         ops.require(self.length() > 0, IndexError, empty)
         index = self._checked(index, "pop index out of range")
         item = self.in_turn(index)
@@ -247,26 +247,26 @@ class GrowingList(RunTimeList):
         return self.pop(0)
 
     def copy(self) -> Any:
-        return run_prelude(prelude.to_list if self.form.cls is list else prelude.to_deque, self)
+        return run_prelude(prelude.to_list if self.aval.cls is list else prelude.to_deque, self)
 
     def sort(self, *, key: Any = None, reverse: bool = False) -> None:
         run_prelude(prelude.sort, self, key, reverse)
 
     def __getitem__(self, index: Any) -> Any:
-        if type(index) is slice and self.form.cls is collections.deque:
+        if type(index) is slice and self.aval.cls is collections.deque:
             raise TypeError("sequence index must be integer, not 'slice'")
         if type(index) is slice:
             return self.like(run_prelude(prelude.sliced, self, index))
-        return self.at(self._checked(index, f"{self.form.cls.__name__} index out of range"))
+        return self.at(self._checked(index, f"{self.aval.cls.__name__} index out of range"))
 
     def __setitem__(self, index: Any, item: Any) -> None:
-        if type(index) is slice and self.form.cls is list:
+        if type(index) is slice and self.aval.cls is list:
             run_prelude(prelude.replace_slice, self, index, run_prelude(prelude.to_list, item))
         else:
             self.put(self._checked(index, "list assignment index out of range"), item)
 
     def __delitem__(self, index: Any) -> None:
-        if type(index) is slice and self.form.cls is list:
+        if type(index) is slice and self.aval.cls is list:
             run_prelude(prelude.delete_slice, self, index)
         else:
             self._delete(self._checked(index, "list assignment index out of range"))
@@ -297,7 +297,7 @@ class GrowingList(RunTimeList):
     __rmul__ = __mul__
 
     def __imul__(self, count: Any) -> Any:
-        return run_prelude(prelude.repeat_in_place, self, count) if self.form.cls is not tuple else self * count
+        return run_prelude(prelude.repeat_in_place, self, count) if self.aval.cls is not tuple else self * count
 
     def __eq__(self, other: object) -> Any:
         return run_prelude(prelude.lists_equal, self, other) if self._is_same_kind(other) else False
@@ -318,17 +318,17 @@ class GrowingList(RunTimeList):
         return ops.logical_not(self == other)
 
     def __hash__(self) -> int:
-        raise TypeError(f"unhashable type: '{self.form.cls.__name__}'")
+        raise TypeError(f"unhashable type: '{self.aval.cls.__name__}'")
 
     def _is_same_kind(self, other: Any) -> bool:
-        return issubclass(other.python_type if isinstance(other, GrowingList) else type(other), self.form.cls)
+        return issubclass(other.python_type if isinstance(other, GrowingList) else type(other), self.aval.cls)
 
     def like(self, items: Any) -> Any:
         """A new list, as an object of this one's class."""
-        if self.form.cls is tuple and isinstance(items, GrowingList):
+        if self.aval.cls is tuple and isinstance(items, GrowingList):
             return items.as_tuple()
         return (
-            items if self.form.cls is list else current().call(self.form.cls)(items, *filter(None, [self.form.limit]))
+            items if self.aval.cls is list else current().call(self.aval.cls)(items, *filter(None, [self.aval.limit]))
         )
 
     def _ordered(self, other: Any, holds: Any) -> Any:
@@ -342,7 +342,7 @@ class GrowingList(RunTimeList):
 
     def carriers(self, item: Any) -> Sequence[Value]:
         """What each column is to hold of an item."""
-        values = self.form.item.flatten(current().fit_item(self.form, item))
+        values = self.aval.item.flatten(current().fit_item(self.aval, item))
         session = current()
         ledger, loops = session.ledger, session.ledger.loop_snapshots
         is_nested = len(loops) > self._loop_depth + 1 or self.is_aliased  # a loop over a list may then run again
@@ -350,7 +350,7 @@ class GrowingList(RunTimeList):
             source = ledger.outer_sites.get(id(obj), frozenset())
             repeats = bool(loops and loops[-1][0].holds(obj)) or bool(source and is_nested)
             is_copy = id(obj) in ledger.frozen
-            ledger.copies.store(obj, self.form.sites, source, session.site(), is_copy=is_copy, repeats=repeats)
+            ledger.copies.store(obj, self.aval.sites, source, session.site(), is_copy=is_copy, repeats=repeats)
             ledger.freeze(obj)
         return values or [constant(False)]
 
@@ -371,8 +371,8 @@ class GrowingList(RunTimeList):
         for column in self.values:
             session.causes.setdefault(column, []).extend(session.open_loops[self._loop_depth :])
         if method != "__setitem__":
-            session.resized_lists.append(self.form.sites)
-        session.replay(self, getattr(self.form.cls, method), *args)
+            session.resized_lists.append(self.aval.sites)
+        session.replay(self, getattr(self.aval.cls, method), *args)
 
 
 class GrowingTuple(GrowingList):

@@ -20,7 +20,15 @@ from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import Refusal
 from dy2static.staging.values import numbers, watching
-from dy2static.staging.values.abstract_values import Broken, Compound, Either, Exact, Form, Handle, object_operand
+from dy2static.staging.values.abstract_values import (
+    AbstractValue,
+    Broken,
+    Compound,
+    Either,
+    Exact,
+    Handle,
+    object_operand,
+)
 from dy2static.staging.values.choices import Choice, Unreadable, is_number
 from dy2static.staging.values.describing import Describer, kind_of, loosen
 from dy2static.staging.values.dicts import Table
@@ -35,42 +43,42 @@ class _Exporter(Describer):
     def __init__(self) -> None:
         super().__init__(lambda obj: False)
 
-    def __call__(self, value: Any) -> Form:
-        form = super().__call__(value)
-        if isinstance(form, Broken):
-            error = form.error
+    def __call__(self, value: Any) -> AbstractValue:
+        aval = super().__call__(value)
+        if isinstance(aval, Broken):
+            error = aval.error
             current().send(Refusal(ConversionError(error.reason, error.fix, error.position or current().locate())))
-        if isinstance(form, Exact) and form.inside is None and not form.lasting:
+        if isinstance(aval, Exact) and aval.inside is None and not aval.lasting:
             current().refuse(
                 f"{kind_of(value)} made by compiled code cannot leave it.",
                 "return or store arrays, numbers, strings, and containers or records of them.",
             )
-        if isinstance(form, Exact) and isinstance(form.inside, Compound) and objects.is_mutable(value):
-            form.inside.identity = id(value)
-        return form
+        if isinstance(aval, Exact) and isinstance(aval.inside, Compound) and objects.is_mutable(value):
+            aval.inside.identity = id(value)
+        return aval
 
-    def choice(self, choice: Choice) -> Form:
+    def choice(self, choice: Choice) -> AbstractValue:
         for option in choice.options().values():
             if isinstance(option, Unreadable):
                 return self(choice.refusing(option, option))
-        form = super().choice(choice)
-        if isinstance(form, Exact) and isinstance(form.inside, Either) and is_number(choice):
-            options = [option for option in form.inside.options if isinstance(option, Exact)]
+        aval = super().choice(choice)
+        if isinstance(aval, Exact) and isinstance(aval.inside, Either) and is_number(choice):
+            options = [option for option in aval.inside.options if isinstance(option, Exact)]
             payloads = [option.value.value.dtype for option in options if not option.lasting]
             for option in options:  # some output has to hold a constant, for those who run the Program itself
                 option.lasting = option.lasting and any(numbers.holds_exactly(each, option.value) for each in payloads)
-        return form
+        return aval
 
-    def twin(self, obj: Any) -> Form:
+    def twin(self, obj: Any) -> AbstractValue:
         return Exact(obj, Handle(object), lasting=False)
 
-    def container(self, obj: Any) -> Form:
-        form = super().container(obj)
-        if isinstance(form, Exact) and isinstance(inside := form.inside, Compound):
+    def container(self, obj: Any) -> AbstractValue:
+        aval = super().container(obj)
+        if isinstance(aval, Exact) and isinstance(inside := aval.inside, Compound):
             inside.layout = replace(inside.layout, keys=map_leaves(_real_key, inside.layout.keys))
-        return form
+        return aval
 
-    def share(self, form: Compound, obj: Any) -> None:
+    def share(self, aval: Compound, obj: Any) -> None:
         pass
 
 
@@ -88,14 +96,14 @@ def _real_key(key: Any) -> Any:
 class Restorer:
     """Builds the real value from the data of the values that `export` gave. `order` repeats those that recur."""
 
-    form: Form
+    aval: AbstractValue
     order: tuple[int, ...]
 
     def __call__(self, *data: Any) -> Any:
-        return self.form.restore(map(data.__getitem__, self.order), {})
+        return self.aval.restore(map(data.__getitem__, self.order), {})
 
 
-def _keep_identities(described: Form) -> None:
+def _keep_identities(described: AbstractValue) -> None:
     """Stage again if the copies in growing lists could turn one object into two."""
     ledger = current().ledger
     lists = [part for part in described.walk() if isinstance(part, Growing) and _copied_layouts(part)]
@@ -115,14 +123,14 @@ def export(value: Any, *, is_result: bool = False) -> tuple[Restorer, list[Value
     described = _Exporter()(value)
     if is_result:
         _keep_identities(described)
-    form = loosen(described)
-    own = form.flatten(described)
-    extra = set(own).difference(each for each, is_extra in zip(own, form.only_for_types()) if not is_extra)
+    aval = loosen(described)
+    own = aval.flatten(described)
+    extra = set(own).difference(each for each, is_extra in zip(own, aval.only_for_types()) if not is_extra)
     for each in extra:
         each.name = each.name or TYPE_OUTPUT
-    form, carried = WithPools.around(form, own)
+    aval, carried = WithPools.around(aval, own)
     places = {each: place for place, each in enumerate(sorted(dict.fromkeys(carried), key=extra.__contains__))}
-    return Restorer(form, tuple(places[each] for each in carried)), list(places)
+    return Restorer(aval, tuple(places[each] for each in carried)), list(places)
 
 
 def stand_ins(values: Sequence[Value]) -> tuple[Any, ...]:
@@ -182,7 +190,7 @@ def publish(value: Any) -> None:
     for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
         publish(part)
     if isinstance(value, GrowingList) or (contents is not None and objects.is_mutable(value)):
-        is_nest = isinstance(value, GrowingList) and (isinstance(value.form.item, Growing) or references_in(value.form))
+        is_nest = isinstance(value, GrowingList) and (isinstance(value.aval.item, Growing) or references_in(value.aval))
         if not (session.is_nested or id(value) in ledger.frozen or is_nest or isinstance(value, (Row, PooledList))):
             ledger.twins[id(value)] = Twin(value, None, materialize(value))
             ledger.watch(value)

@@ -9,10 +9,10 @@ from typing import Any
 from dy2static.staging.attempt.plan import Maker, Site, pool_site
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, records
-from dy2static.staging.values.abstract_values import Compound, Either, Form
+from dy2static.staging.values.abstract_values import AbstractValue, Compound, Either
 from dy2static.staging.values.lists import Growing
 from dy2static.staging.values.pools import Reference
-from dy2static.staging.values.rows import RowForm
+from dy2static.staging.values.rows import AbstractRow
 
 Collection = Compound | Growing | Reference
 
@@ -21,24 +21,24 @@ DEEPEST_ITEM = 16
 TUPLE_LENGTHS = 2  # tuples of more lengths than this, in one place of a list's items, are taken to grow
 
 
-def class_of(form: Collection) -> tuple[type, object]:
+def class_of(aval: Collection) -> tuple[type, object]:
     """With a deque's limit, a defaultdict's factory or a record's fields."""
-    if not isinstance(form, Compound):
-        return form.cls, form.limit
-    return form.layout.cls, form.layout.keys if records.is_changeable(form.layout) else form.layout.setting
+    if not isinstance(aval, Compound):
+        return aval.cls, aval.limit
+    return aval.layout.cls, aval.layout.keys if records.is_changeable(aval.layout) else aval.layout.setting
 
 
-def _sites(form: Collection) -> frozenset[Site]:
-    return (form.record_sites or form.sites) if isinstance(form, Compound) else form.sites
+def _sites(aval: Collection) -> frozenset[Site]:
+    return (aval.record_sites or aval.sites) if isinstance(aval, Compound) else aval.sites
 
 
-def can_pool(form: Form | None) -> bool:
+def can_pool(aval: AbstractValue | None) -> bool:
     """Not what comes from outside, whose changes must be replayed."""
-    if isinstance(form, RowForm):
+    if isinstance(aval, AbstractRow):
         return True
-    if not isinstance(form, Collection) or {type(site) for site in _sites(form)} != {Maker}:
+    if not isinstance(aval, Collection) or {type(site) for site in _sites(aval)} != {Maker}:
         return False
-    return not isinstance(form, Compound) or _is_copy(form)
+    return not isinstance(aval, Compound) or _is_copy(aval)
 
 
 def share_pool(sites: Iterable[Site]) -> None:
@@ -53,14 +53,14 @@ def share_pool(sites: Iterable[Site]) -> None:
         session.restart("a container or record is held by reference")
 
 
-def _pool(*forms: Collection) -> None:
-    for form in forms:
-        if isinstance(form, RowForm):
-            current().hold_by_reference(form.sites)
-    share_pool(site for form in forms for site in _sites(form))
+def _pool(*avals: Collection) -> None:
+    for aval in avals:
+        if isinstance(aval, AbstractRow):
+            current().hold_by_reference(aval.sites)
+    share_pool(site for aval in avals for site in _sites(aval))
 
 
-def join_references(a: Any, b: Any) -> Form | None:
+def join_references(a: Any, b: Any) -> AbstractValue | None:
     """One of them is a reference. None keeps them apart."""
     if not (isinstance(a, Collection) and isinstance(b, Collection)) or class_of(a) != class_of(b):
         return None
@@ -71,7 +71,7 @@ def join_references(a: Any, b: Any) -> Form | None:
     return reference if isinstance(other, Reference) or reference.takes(other) else None
 
 
-def pool_nested(items: Iterable[Form]) -> None:
+def pool_nested(items: Iterable[AbstractValue]) -> None:
     """Give a pool to whatever these items hold that could have one."""
     for item in items:
         for part in item.walk():
@@ -81,7 +81,7 @@ def pool_nested(items: Iterable[Form]) -> None:
                 _pool(part)
 
 
-def needs_references(items: Iterable[Form], joined: Form) -> bool:
+def needs_references(items: Iterable[AbstractValue], joined: AbstractValue) -> bool:
     """Whether items nest on and on, or hold what grows, what differs in size, or a copy of what lies in a pool."""
     if any(isinstance(part, Growing) for item in items for part in item.walk()) or depth(joined) > DEEPEST_COPY:
         return True
@@ -93,11 +93,11 @@ def needs_references(items: Iterable[Form], joined: Form) -> bool:
     return False
 
 
-def depth(form: Form) -> int:
-    return 1 + max(map(depth, form.inner()), default=0)
+def depth(aval: AbstractValue) -> int:
+    return 1 + max(map(depth, aval.inner()), default=0)
 
 
-def with_long_tuples(item: Form, site: Site) -> Form:
+def with_long_tuples(item: AbstractValue, site: Site) -> AbstractValue:
     """The form, with a reference wherever tuples of like items keep coming in new lengths (`path + (step,)`)."""
     if isinstance(item, Compound):
         return Compound(item.layout, [with_long_tuples(part, (site, place)) for place, part in enumerate(item.parts)])
@@ -114,8 +114,8 @@ def with_long_tuples(item: Form, site: Site) -> Form:
     return Either([*others, Reference(maker, tuple)]) if others else Reference(maker, tuple)
 
 
-def _is_copy(form: Form) -> bool:
+def _is_copy(aval: AbstractValue) -> bool:
     """Whether it holds the parts of something that could lie in a pool."""
-    if not isinstance(form, Compound):
-        return isinstance(form, RowForm)
-    return form.layout.cls in (list, collections.deque, *dicts.CLASSES) or records.is_changeable(form.layout)
+    if not isinstance(aval, Compound):
+        return isinstance(aval, AbstractRow)
+    return aval.layout.cls in (list, collections.deque, *dicts.CLASSES) or records.is_changeable(aval.layout)

@@ -23,16 +23,16 @@ from dy2static.staging.attempt.plan import Site, pool_site
 from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
 from dy2static.staging.prelude import pools as spelled_out
 from dy2static.staging.values import dicts
-from dy2static.staging.values.abstract_values import ABSENT, Compound, DimKey, Exact, Form, Tensor
+from dy2static.staging.values.abstract_values import ABSENT, AbstractTensor, AbstractValue, Compound, DimKey, Exact
 from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
 
 Pool = frozenset[Site]
 
-_SPAN = Compound(Layout(tuple, (0, 1, 2)), [Tensor(PYTHON_INT)] * 3)
+_SPAN = Compound(Layout(tuple, (0, 1, 2)), [AbstractTensor(PYTHON_INT)] * 3)
 
 
 @dataclass(eq=False)
-class Reference(Form):
+class Reference(AbstractValue):
     """`site` is one of those that make the pool's members."""
 
     site: Site
@@ -64,7 +64,7 @@ class Reference(Form):
         other = given.inside
         return other.signature(id) == self.signature(id) if isinstance(other, Reference) else self.takes(other)
 
-    def takes(self, other: Form | None) -> bool:
+    def takes(self, other: AbstractValue | None) -> bool:
         """A tuple cannot change, so a copy of it may enter the pool at any time."""
         return isinstance(other, Compound) and other.layout.cls is self.cls is tuple
 
@@ -80,7 +80,7 @@ class Reference(Form):
     def storage(self, *, of_slots: bool = False) -> list[GrowingList]:
         """The pool's spans and items. A table has a second pair, for the slots of its index."""
         item, role = current().plan.growing.get(self.site, ABSENT), (self.sites, of_slots)
-        items = Growing(Tensor(PYTHON_INT), frozenset()) if of_slots else Growing(item, self.sites)
+        items = Growing(AbstractTensor(PYTHON_INT), frozenset()) if of_slots else Growing(item, self.sites)
         return [pool_list(Growing(_SPAN, frozenset()), ("spans", role)), pool_list(items, role)]
 
     def contents(self, items: list[Growing], columns: list[Any], number: int, made: dict[int, Any]) -> dict[Any, Any]:
@@ -91,13 +91,13 @@ class Reference(Form):
         return dict(restored if self.cls in dicts.CLASSES else enumerate(restored))
 
 
-def pool_list(form: Growing, role: Hashable) -> GrowingList:
+def pool_list(aval: Growing, role: Hashable) -> GrowingList:
     """One of a pool's lists, which is made on first use."""
     session = current()
-    if (form.sites, role) not in session.pools:
+    if (aval.sites, role) not in session.pools:
         with session.builder.outermost():
-            session.pools[form.sites, role] = GrowingList(form, form.new_columns(), MAX_NESTING)
-    stored: GrowingList = session.pools[form.sites, role]
+            session.pools[aval.sites, role] = GrowingList(aval, aval.new_columns(), MAX_NESTING)
+    stored: GrowingList = session.pools[aval.sites, role]
     return stored
 
 
@@ -112,27 +112,27 @@ class PooledList(GrowingList):
     def __init__(self, reference: Reference, number: Any, *, of_slots: bool = False) -> None:
         self.reference, self.number = reference, number
         self._spans, self._items = reference.storage(of_slots=of_slots)
-        form = replace(self._items.form, cls=reference.cls, limit=reference.limit)
-        super().__init__(form, [ops.to_value(number)], MAX_NESTING)
+        aval = replace(self._items.aval, cls=reference.cls, limit=reference.limit)
+        super().__init__(aval, [ops.to_value(number)], MAX_NESTING)
 
     @property
     def values(self) -> list[Value]:
         self.refuse_use("this use")
 
     def describe(self) -> str:
-        return f"a {self.form.cls.__name__} inside a list or dict that grows"
+        return f"a {self.aval.cls.__name__} inside a list or dict that grows"
 
     def length(self) -> Any:
         return self._spans.at(self.number)[1]
 
     def columns(self, dtype: DType | None = None) -> Any:
-        return run_prelude(prelude.to_list, self).columns(dtype) if self.form.item is not ABSENT else None
+        return run_prelude(prelude.to_list, self).columns(dtype) if self.aval.item is not ABSENT else None
 
     def as_tuple(self) -> Any:
         return PooledTuple(replace(self.reference, cls=tuple), self.number)
 
     def at(self, index: Any) -> Any:
-        if self.form.item is ABSENT:  # nothing is stored anywhere, so no run gets here
+        if self.aval.item is ABSENT:  # nothing is stored anywhere, so no run gets here
             ops.require(False, IndexError, "list index out of range")
         return self._items.at(self._spans.at(self.number)[0] + index)
 
@@ -151,7 +151,7 @@ class PooledList(GrowingList):
 
     def _resize(self, change: Any, *arguments: Any) -> None:
         run_prelude(change, _Carriers(self._items.values), self._spans, self.number, *arguments)
-        current().resized_lists.append(self.form.sites)
+        current().resized_lists.append(self.aval.sites)
 
 
 class PooledTuple(PooledList, GrowingTuple):
@@ -165,7 +165,7 @@ class PooledTable(dicts.Table):
         dicts.TableView.__init__(self, self, "keys")
         self.reference, self.number, as_list = reference, number, Reference(reference.site, list)
         self._entries, self._slots = PooledList(as_list, number), PooledList(as_list, number, of_slots=True)
-        self.form = dicts.TableForm(self._entries.form.item, reference.sites, reference.cls, reference.limit)
+        self.aval = dicts.AbstractTable(self._entries.aval.item, reference.sites, reference.cls, reference.limit)
 
 
 class _Carriers:
@@ -191,46 +191,46 @@ class _Carriers:
         self.put(self.count(), item, primitives.list_insert)
 
 
-def references_in(form: Form) -> list[Reference]:
-    return [part for part in form.walk() if isinstance(part, Reference)]
+def references_in(aval: AbstractValue) -> list[Reference]:
+    return [part for part in aval.walk() if isinstance(part, Reference)]
 
 
 @dataclass(eq=False)
-class WithPools(Form):
+class WithPools(AbstractValue):
     """A value that leaves the Program, after the lists of the pools that it refers to."""
 
-    value: Form
+    value: AbstractValue
     storage: list[list[Growing]]
     places: dict[Reference, int]  # of each reference's pool in `storage`
 
     @staticmethod
-    def around(form: Form, carried: list[Value]) -> tuple[Form, list[Value]]:
+    def around(aval: AbstractValue, carried: list[Value]) -> tuple[AbstractValue, list[Value]]:
         """A form and its values, with all that is needed to make the real objects."""
         numbers: dict[tuple[int, ...], int] = {}
         storage: list[list[GrowingList]] = []
-        places, pending = {}, references_in(form)
+        places, pending = {}, references_in(aval)
         while pending:
             lists = (reference := pending.pop()).storage()
             places[reference] = numbers.setdefault(tuple(map(id, lists)), len(numbers))
             if places[reference] == len(storage):
                 storage.append(lists)
-                pending += [inner for each in lists for inner in references_in(each.form)]
-        forms = [[each.form for each in lists] for lists in storage]
-        inner = (part for each in itertools.chain(*forms) for part in each.walk())
+                pending += [inner for each in lists for inner in references_in(each.aval)]
+        avals = [[each.aval for each in lists] for lists in storage]
+        inner = (part for each in itertools.chain(*avals) for part in each.walk())
         if any(isinstance(part, Compound) and issubclass(part.layout.cls, Box) for part in inner):
             reason = "Tensors inside a container or object that the data chooses cannot leave the compiled function."
             current().refuse(reason, "stack them first, or keep one flat list.")
         columns = [column for each in itertools.chain(*storage) for column in each.values]
-        return WithPools(form, forms, places) if forms else form, [*columns, *carried]
+        return WithPools(aval, avals, places) if avals else aval, [*columns, *carried]
 
     def types(self) -> list[Type]:
-        return [carried for form in (*itertools.chain(*self.storage), self.value) for carried in form.types()]
+        return [carried for aval in (*itertools.chain(*self.storage), self.value) for carried in aval.types()]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         raise NotImplementedError
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
-        columns = [[[next(data) for _ in form.types()] for form in forms] for forms in self.storage]
+        columns = [[[next(data) for _ in aval.types()] for aval in avals] for avals in self.storage]
         members = made[id(_Members)] = _Members(self, columns, made)
         restored = self.value.restore(data, made)
         members.fill()
@@ -243,15 +243,15 @@ class WithPools(Form):
 class _Members:
     """Makes the real objects of pools. They are filled last, since they may hold one another, to any depth."""
 
-    def __init__(self, form: WithPools, columns: list[Any], made: dict[int, Any]) -> None:
-        self._form, self._columns, self._made = form, columns, made
+    def __init__(self, aval: WithPools, columns: list[Any], made: dict[int, Any]) -> None:
+        self._aval, self._columns, self._made = aval, columns, made
         self._objects: dict[tuple[int, int], Any] = {}
         self._empty: list[tuple[Any, Reference, int]] = []
 
     def real_object(self, reference: Reference, number: int) -> Any:
         if reference.cls is tuple:
             return tuple(self._contents(reference, number).values())
-        key = (self._form.places[reference], number)
+        key = (self._aval.places[reference], number)
         if key not in self._objects:
             self._objects[key] = Layout(reference.cls, (), reference.limit).make([])
             self._empty.append((self._objects[key], reference, number))
@@ -263,5 +263,5 @@ class _Members:
             objects.refill(obj, self._contents(reference, number))
 
     def _contents(self, reference: Reference, number: int) -> dict[Any, Any]:
-        place = self._form.places[reference]
-        return reference.contents(self._form.storage[place], self._columns[place], number, self._made)
+        place = self._aval.places[reference]
+        return reference.contents(self._aval.storage[place], self._columns[place], number, self._made)

@@ -30,7 +30,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.values import numbers
-from dy2static.staging.values.abstract_values import Either, Form, Tensor, number_options
+from dy2static.staging.values.abstract_values import AbstractTensor, AbstractValue, Either, number_options
 from dy2static.staging.values.choices import Choice, is_number, resolve, resolve_nested
 
 FEW_CHOICES = 2  # this many in one sequence are still resolved one by one
@@ -122,12 +122,12 @@ def _is_real_array(part: Any) -> bool:
     return all(type(option) is ops.Symbol and option.value.dtype.kind != "c" for option in options)
 
 
-def promotable_options(form: Form) -> list[Tensor]:
+def promotable_options(aval: AbstractValue) -> list[AbstractTensor]:
     """The form of each type that a number may have, or of each dtype that a real array may have."""
-    options = form.options if isinstance(form, Either) else [form]
-    arrays = [each for each in options if isinstance(each, Tensor) and each.type.dtype.kind != "c"]
+    options = aval.options if isinstance(aval, Either) else [aval]
+    arrays = [each for each in options if isinstance(each, AbstractTensor) and each.type.dtype.kind != "c"]
     shapes = {replace(each, type=each.type.with_dtype(FLOAT64)).signature(lambda dim: None) for each in arrays}
-    return number_options(form) or (arrays if len(arrays) == len(options) and len(shapes) == 1 else [])
+    return number_options(aval) or (arrays if len(arrays) == len(options) and len(shapes) == 1 else [])
 
 
 def _promoted(sequence: Any, function: Callable[[Any], Any]) -> Any:
@@ -184,13 +184,13 @@ def _alternatives(sequence: Any) -> Iterator[list[DType]]:
             options = leaf.options().values() if isinstance(leaf, Choice) else [leaf]
             yield [ops.to_value(option).dtype for option in options]
         return
-    pending: list[Form] = [sequence.form.item]  # type: ignore[attr-defined]
+    pending: list[AbstractValue] = [sequence.aval.item]  # type: ignore[attr-defined]
     while pending:
-        form = pending.pop()
-        if tensors := promotable_options(form) or ([form] if isinstance(form, Tensor) else []):
+        aval = pending.pop()
+        if tensors := promotable_options(aval) or ([aval] if isinstance(aval, AbstractTensor) else []):
             yield [tensor.type.dtype for tensor in tensors]
-        elif not isinstance(form, Either):
-            pending += form.inner()
+        elif not isinstance(aval, Either):
+            pending += aval.inner()
 
 
 def _joint_dtypes(sequence: Any) -> list[DType]:

@@ -59,7 +59,7 @@ class RecordReference(Reference):
 
     def contents(self, items: list[Growing], columns: list[Any], number: int, made: dict[int, Any]) -> dict[Any, Any]:
         fields = zip(self.limit, items, columns)
-        return {name: form.item.restore((part[number] for part in parts), made) for name, form, parts in fields}
+        return {name: aval.item.restore((part[number] for part in parts), made) for name, aval, parts in fields}
 
 
 @dataclass(frozen=True, eq=False)

@@ -25,7 +25,7 @@ MOVED = ConversionError(
 
 
 @dataclass(eq=False)
-class RowForm(Growing):
+class AbstractRow(Growing):
     """`item` is the form of the numbers, and `sites` are those of the outer list."""
 
     @property
@@ -69,12 +69,12 @@ class RowForm(Growing):
         return ("row", item_signature(self.item), self.sites)
 
     def holds(self, given: Exact) -> bool:
-        return isinstance(given.inside, RowForm) and item_signature(given.inside.item) == item_signature(self.item)
+        return isinstance(given.inside, AbstractRow) and item_signature(given.inside.item) == item_signature(self.item)
 
 
 class Row(GrowingList):
     __slots__ = ()
-    form: RowForm
+    aval: AbstractRow
 
     def describe(self) -> str:
         return "a list of numbers inside a list that grows"
@@ -87,14 +87,14 @@ class Row(GrowingList):
 
     def at(self, index: Any) -> Any:
         elements = [current().builder.emit(primitives.item, array, ops.to_value(index)) for array in self.values]
-        return self.form.item.rebuild(map(numbers.as_type, elements, self.form.carried))
+        return self.aval.item.rebuild(map(numbers.as_type, elements, self.aval.carried))
 
     def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
         if primitive is not primitives.list_set:
             self._delete(index)
-        for array, value in zip(self.values, self.form.carriers(item)):
+        for array, value in zip(self.values, self.aval.carriers(item)):
             current().builder.emit_all(primitives.set_item, array, value, ops.to_value(index))
 
     def _delete(self, index: Any) -> NoReturn:
-        current().hold_by_reference(self.form.sites)
+        current().hold_by_reference(self.aval.sites)
         self.refuse_use("changing its length")
