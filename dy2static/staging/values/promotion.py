@@ -123,7 +123,7 @@ def _is_real_array(part: Any) -> bool:
 
 
 def promotable_options(aval: AbstractValue) -> list[AbstractTensor]:
-    """The form of each type that a number may have, or of each dtype that a real array may have."""
+    """The abstract value of each type that a number may have, or of each dtype that a real array may have."""
     options = aval.options if isinstance(aval, Either) else [aval]
     arrays = [each for each in options if isinstance(each, AbstractTensor) and each.type.dtype.kind != "c"]
     shapes = {replace(each, type=each.type.with_dtype(FLOAT64)).signature(lambda dim: None) for each in arrays}
