@@ -14,7 +14,7 @@ from dy2static.ops.core.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.core.casting import to_python_number
 from dy2static.ops.core.integers import size_of
 from dy2static.ops.core.layout import is_contiguous, require_c_order
-from dy2static.ops.core.standins import ArrayLike, HostObject, Opaque, StandIn
+from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, StandIn
 from dy2static.ops.core.symbols import (
     Array,
     Symbol,
@@ -31,7 +31,7 @@ from dy2static.ops.numpy.strides import strides_of
 from dy2static.ops.python import arithmetic
 
 
-class Flat(ArrayLike):
+class Flat(ArrayConvertible):
     """`array.flat`."""
 
     __slots__ = ("_array",)

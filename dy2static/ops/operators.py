@@ -18,7 +18,7 @@ from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.casting import to_python_number, truth
 from dy2static.ops.core.integers import COMPARISONS, as_index
-from dy2static.ops.core.standins import ArrayLike, RunTimeList
+from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
     Symbol,
     class_of,
@@ -90,7 +90,7 @@ def _on_sequence(function: str, x: Symbol, items: Any, **options: Any) -> Any:
 
 def _is_operand(x: Symbol, other: Any) -> bool:
     """Whether `x` takes something that is not a plain number, or else leaves the operator to it."""
-    if isinstance(other, (RunTimeList, ArrayLike)):
+    if isinstance(other, (RunTimeList, ArrayConvertible)):
         return is_array(x)
     if isinstance(other, (*SEQUENCES, int, float, complex)):
         return not is_python_number(x)

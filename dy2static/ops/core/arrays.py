@@ -18,7 +18,7 @@ from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.hosting import call_named, is_plain, leaves
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, size_of
 from dy2static.ops.core.layout import following, in_unknown_order
-from dy2static.ops.core.standins import ArrayLike, RunTimeList, StandIn
+from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     Array,
     Number,
@@ -46,7 +46,7 @@ SEQUENCES = (tuple, list, range, collections.deque)
 def asarray(x: Any, dtype: Any = None) -> Array:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     dtype = None if dtype is None else as_dtype(dtype)
-    x = x.as_array(is_cast=dtype is not None) if isinstance(x, ArrayLike) else x
+    x = x.as_array(is_cast=dtype is not None) if isinstance(x, ArrayConvertible) else x
     if type(x) is Symbol:
         if is_array(x):
             return x if dtype is None else cast(x, dtype)
@@ -167,7 +167,7 @@ def _from_parts(parts: list[Any], dtype: DType | None) -> Array:
     if not parts:
         return from_constant(np.empty(0, dtype))
     parts = [
-        asarray(part, dtype) if isinstance(part, (*SEQUENCES, RunTimeList, ArrayLike)) else as_operand(part)
+        asarray(part, dtype) if isinstance(part, (*SEQUENCES, RunTimeList, ArrayConvertible)) else as_operand(part)
         for part in parts
     ]
     parts = list(map(unwrap_0d, parts))

@@ -24,7 +24,7 @@ from dy2static.ops.core.control import branch
 from dy2static.ops.core.hosting import host_call, is_plain, leaves, map_leaves
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.layout import base_of
-from dy2static.ops.core.standins import ArrayLike, Opaque, RunTimeList
+from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, is_array, is_python_number, observed, observer, tensor_of
 from dy2static.ops.core.tracing import current
 
@@ -51,7 +51,9 @@ def checked(name: str, function: Callable[..., Any], staged: Callable[..., Any],
     state, stage = error_state.followed(), functools.partial(staged, *args, **kwargs)
     if state is None or observer.get() or not state.requests() or error_state.is_suspended():
         return stage()
-    if not all(is_plain(x) or isinstance(x, (Symbol, RunTimeList, ArrayLike, Opaque)) for x in leaves((args, kwargs))):
+    if not all(
+        is_plain(x) or isinstance(x, (Symbol, RunTimeList, ArrayConvertible, Opaque)) for x in leaves((args, kwargs))
+    ):
         return stage()  # it calls back, so what it does is checked step by step
     call = _Call(state, name, function, args, kwargs)
     with np.errstate(all="call", call=call.suspect), observed(call):
@@ -117,7 +119,7 @@ class _Call:
 def _as_argument(leaf: Any) -> Any:
     if isinstance(leaf, RunTimeList):
         return Opaque(current().materialize(leaf), list)
-    return asarray(leaf) if isinstance(leaf, ArrayLike) else leaf
+    return asarray(leaf) if isinstance(leaf, ArrayConvertible) else leaf
 
 
 def _trial(function: Any, options: dict[str, Any], on_copies: bool, args: Any, kwargs: Any) -> tuple[bool, str]:

@@ -87,7 +87,7 @@ class HostObject(Opaque):
         raise NotImplementedError
 
 
-class ArrayLike(StandIn):
+class ArrayConvertible(StandIn):
     """Something other than an array or a list that NumPy makes an array of."""
 
     __slots__ = ()

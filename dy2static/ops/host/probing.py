@@ -25,7 +25,7 @@ from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import SEQUENCES, asarray
 from dy2static.ops.core.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
 from dy2static.ops.core.layout import in_order, in_unknown_order
-from dy2static.ops.core.standins import ArrayLike, HostObject, Opaque, RunTimeList
+from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.core.ufuncs import into
@@ -112,7 +112,7 @@ def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
 def _read_leaf(leaf: Any) -> Any:
     if isinstance(leaf, (Symbol, HostObject)) or is_plain(leaf):
         return leaf
-    if not isinstance(leaf, (*SEQUENCES, RunTimeList, ArrayLike)):
+    if not isinstance(leaf, (*SEQUENCES, RunTimeList, ArrayConvertible)):
         refuse_operand(leaf)
     return asarray(leaf)
 

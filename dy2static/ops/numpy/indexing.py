@@ -27,7 +27,7 @@ from dy2static.ops.core.integers import (
     within,
 )
 from dy2static.ops.core.layout import following, is_same_view, true_positions
-from dy2static.ops.core.standins import ArrayLike, RunTimeList, StandIn
+from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     INT64_MAX,
     Array,
@@ -125,7 +125,7 @@ def _read_entry(entry: Any) -> Any:
     if isinstance(entry, RunTimeList) and getattr(getattr(entry.columns(), "type", None), "item", None) is not None:
         dtype = entry.columns().type.item.dtype
         entry = asarray(entry, dtype if dtype.kind in "iu" else None)
-    elif isinstance(entry, ArrayLike):
+    elif isinstance(entry, ArrayConvertible):
         entry = entry.as_array(is_cast=True)
     elif isinstance(entry, (*SEQUENCES, RunTimeList, np.ndarray, bool, np.bool_)):
         entry = asarray(entry)
@@ -280,7 +280,7 @@ def get_item(x: Array, key: Any) -> Any:
 
 def as_stored(values: Any, dtype: DType) -> Any:
     """What an assignment of `values` stores, before broadcasting."""
-    if isinstance(values, (*SEQUENCES, RunTimeList, ArrayLike)):
+    if isinstance(values, (*SEQUENCES, RunTimeList, ArrayConvertible)):
         return asarray(values, dtype)
     return store_as(values if values is None or isinstance(values, str) else as_operand(values), dtype)
 

@@ -42,7 +42,7 @@ from dy2static.ops.core.integers import (
 )
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, NoLowering, implements
-from dy2static.ops.core.standins import ArrayLike, RunTimeList
+from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
     Array,
     Number,
@@ -249,7 +249,7 @@ def on_axis(a: Any, axis: Any) -> tuple[Array, int]:
 
 
 def _is_integer(x: Any) -> bool:
-    is_many = isinstance(x, (*SEQUENCES, slice, RunTimeList, ArrayLike)) or is_array(x)
+    is_many = isinstance(x, (*SEQUENCES, slice, RunTimeList, ArrayConvertible)) or is_array(x)
     return not is_many and tensor_of(x).dtype.kind in "iu"
 
 

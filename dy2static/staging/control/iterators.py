@@ -15,7 +15,7 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.standins import ArrayLike
+from dy2static.ops.core.standins import ArrayConvertible
 from dy2static.staging.attempt.plan import Site
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.prelude import iterators, protocols
@@ -60,7 +60,7 @@ def larger(a: Any, b: Any) -> Any:
     return ops.select(a > b, a, b)
 
 
-class SymbolicRange(ArrayLike):
+class SymbolicRange(ArrayConvertible):
     """A `range` with a symbolic bound."""
 
     __slots__ = ("count", "start", "step")

@@ -14,7 +14,7 @@ from dy2static import ops
 from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.core.boxes import Box, unboxed
 from dy2static.ops.core.hosting import leaves, map_leaves
-from dy2static.ops.core.standins import ArrayLike, StandIn
+from dy2static.ops.core.standins import ArrayConvertible, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING
@@ -39,7 +39,7 @@ from dy2static.staging.values.materializing import replay
 from dy2static.staging.values.special_methods import as_indices, find, is_staged, item_getter, special_method
 
 CONTAINERS = (list, dict, set, collections.deque)
-_INDEXED = (list, tuple, str, bytes, range, collections.deque, ops.Symbol, ArrayLike, GrowingList, Text)
+_INDEXED = (list, tuple, str, bytes, range, collections.deque, ops.Symbol, ArrayConvertible, GrowingList, Text)
 _READERS = frozenset(
     {"copy", "count", "index", "get", "items", "keys", "values", "union", "intersection", "difference"}
     | {"symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__contains__", "__iter__"}
