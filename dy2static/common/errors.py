@@ -34,3 +34,10 @@ class ConversionError(Exception):
     def __str__(self) -> str:
         parts = (self.reason, self.position, self.fix and f"Fix: {self.fix}")
         return "\n".join(str(part) for part in parts if part)
+
+
+class Unsupported(Exception):
+    """A composition, definition or target's rule does not cover these arguments, so the next way is tried.
+
+    It is raised before anything is written. It may say what is lacking and what to do instead, for when no way is left.
+    """

@@ -17,7 +17,7 @@ from dy2static.ir.folding import note_folded
 from dy2static.ops.core import error_state, float_errors, ufuncs
 from dy2static.ops.core.arrays import from_constant
 from dy2static.ops.core.hosting import function_named, is_plain, leaves, rebuilt
-from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE, NoLowering
+from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE, Unsupported
 from dy2static.ops.core.symbols import wrap
 from dy2static.ops.core.tracing import active, current, refuse
 from dy2static.ops.host import probing
@@ -158,7 +158,7 @@ def named(name: str) -> Callable[..., Any] | None:
         if native is not None and signature is not None and _accepts(signature, args, kwargs):
             try:
                 return native(*args, **kwargs)
-            except NoLowering:
+            except Unsupported:
                 pass
         if name in KNOWN_ONLY:
             refuse(f"`{name}` cannot be compiled for these arguments.", "call it outside the compiled function.")

@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported
 from dy2static.export.onnx import elementwise
 from dy2static.export.onnx.complexes import Parts
-from dy2static.export.onnx.graph import Inexpressible, Wire
+from dy2static.export.onnx.graph import Wire
 from dy2static.ir import primitives
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Op, Primitive, Value
@@ -148,7 +149,7 @@ def reinterpret(op: Op, x: Parts) -> Parts:
     if before == after:
         return x
     if before.kind not in "biu" or after.kind not in "biu":
-        raise Inexpressible(f"the bits of {before} seen as {after}")
+        raise Unsupported(f"the bits of {before} seen as {after}")
     return (x[0].to(after),)
 
 

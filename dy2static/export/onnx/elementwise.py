@@ -10,9 +10,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported
 from dy2static.export.onnx import complexes, integers, reals
 from dy2static.export.onnx.complexes import Parts
-from dy2static.export.onnx.graph import Inexpressible, Wire, select
+from dy2static.export.onnx.graph import Wire, select
 from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
 
 COMPARISONS: dict[str, Callable[..., Wire]] = {
@@ -95,7 +96,7 @@ def _of_complexes(function: str, operands: list[Parts]) -> Parts:
         return complexes.FUNCTIONS[function](*operands)
     if function in complexes.DOUBLE_FUNCTIONS:
         return complexes.DOUBLE_FUNCTIONS[function](*(tuple(x.to(FLOAT64) for x in z) for z in operands))
-    raise Inexpressible(f"`{function}` of complex numbers", "write it in terms of `.real` and `.imag`.")
+    raise Unsupported(f"`{function}` of complex numbers", "write it in terms of `.real` and `.imag`.")
 
 
 def _of_reals(function: str, operands: list[Wire]) -> Wire:
@@ -108,5 +109,5 @@ def _of_reals(function: str, operands: list[Wire]) -> Wire:
         return reals.DOUBLE_FUNCTIONS[function](*(x.to(FLOAT64) for x in operands))
     table = _FLOAT if first.dtype.kind == "f" else _INTEGER
     if function not in table or first.dtype != last.dtype:
-        raise Inexpressible(f"`{function}` of {'floats' if first.dtype.kind == 'f' else 'integers'}")
+        raise Unsupported(f"`{function}` of {'floats' if first.dtype.kind == 'f' else 'integers'}")
     return table[function](*operands)

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported
 from dy2static.export.onnx import complexes, elementwise, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import widened
-from dy2static.export.onnx.graph import Inexpressible, Wire, select
+from dy2static.export.onnx.graph import Wire, select
 from dy2static.export.onnx.reduced import any_of, over
 from dy2static.ir.functions import ufunc_named
 from dy2static.ir.types import BOOL, FLOAT64, INT64, Extent, TensorType
@@ -23,7 +24,7 @@ _EXTREMES = {"maximum": "ReduceMax", "fmax": "ReduceMax", "minimum": "ReduceMin"
 
 def _real(x: Parts, what: str) -> Wire:
     if x[1:]:
-        raise Inexpressible(f"{what} of complex numbers", "apply it to `abs(z)` or `z.real`.")
+        raise Unsupported(f"{what} of complex numbers", "apply it to `abs(z)` or `z.real`.")
     return x[0]
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir.types import BOOL, INT64, DType
 
 Operand: TypeAlias = "Wire | float"
@@ -19,10 +20,6 @@ _LARGEST_LOCAL_CONSTANT = 64  # elements; larger ones are stored once, in the ou
 _MOST_STORED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
 _DEEPEST_NESTING = 30  # protobuf reads messages 100 deep, and each graph in a graph takes three
 _FOLDED = {"Add": np.add, "Sub": np.subtract, "Mul": np.multiply}
-
-
-class Inexpressible(Exception):
-    """Says what ONNX cannot do, and perhaps what to do instead. Whoever knows the user's line adds it."""
 
 
 def _is_small(x: Wire) -> bool:
@@ -237,7 +234,7 @@ class Graph:
         self, inputs: Sequence[onnx.ValueInfoProto], build: Callable[[], Sequence[Wire]]
     ) -> tuple[onnx.GraphProto, list[Wire]]:
         if len(self._scopes) > _DEEPEST_NESTING:
-            raise Inexpressible(f"branches and loops nested more than {_DEEPEST_NESTING} deep")
+            raise Unsupported(f"branches and loops nested more than {_DEEPEST_NESTING} deep")
         self._scopes.append(_Scope())
         wires = build()
         unused = {name for node in self._scopes[-1].nodes for name in node.output}
@@ -262,7 +259,7 @@ class Graph:
         if key not in scope.known:
             self._stored_bytes += wire.data.nbytes
             if self._stored_bytes > _MOST_STORED_BYTES:
-                raise Inexpressible("2 GB or more of arrays in one file", "pass the largest as arguments.")
+                raise Unsupported("2 GB or more of arrays in one file", "pass the largest as arguments.")
             scope.known[key] = next(self._names)
             scope.constants[scope.known[key]] = wire.data
         return str(scope.known[key])

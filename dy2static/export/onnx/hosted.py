@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, Unsupported
 from dy2static.export.capture.saved_function import take_snapshot
 from dy2static.export.onnx import elementwise, folds, recipes
 from dy2static.export.onnx.complexes import Parts
-from dy2static.export.onnx.graph import Inexpressible, Wire
+from dy2static.export.onnx.graph import Wire
 from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.reduced import any_of
 from dy2static.ir import memory_checks
@@ -72,7 +72,7 @@ def _argsort(
 
 def _joined(op: Op, arrays: Parts, axis: int, *, is_new: bool) -> Parts:
     if axis is None or not arrays[0].is_sequence:
-        raise Inexpressible(f"`{op.attrs['call'].name}` with these arguments")
+        raise Unsupported(f"`{op.attrs['call'].name}` with these arguments")
     whole = tuple(part.then("ConcatFromSequence", axis=axis, new_axis=int(is_new)) for part in arrays)
     return elementwise.cast(whole, op.result.dtype)
 
@@ -126,8 +126,8 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Provided 
         if call.name.startswith("numpy.random."):
             fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
         if call.name == BUILD:
-            raise Inexpressible("a call that takes a Python object, such as `print` or `sorted`")
-        raise Inexpressible(f"`{call.name}`, which runs in Python", *fixes)
+            raise Unsupported("a call that takes a Python object, such as `print` or `sorted`")
+        raise Unsupported(f"`{call.name}`, which runs in Python", *fixes)
     if direct and (arguments := _bound(direct, op, *call.args, **call.kwargs)):
         _, first, *options = arguments
         if isinstance(first, Operand) and not any(isinstance(leaf, Operand) for leaf in leaves(options)):
@@ -136,7 +136,7 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Provided 
             return result if isinstance(result, Provided) else [result]
     if recipe and (arguments := _bound(recipe, *call.args, **call.kwargs)):
         return _staged(op, recipe, arguments)
-    raise Inexpressible(f"`{call.name}` with these arguments")
+    raise Unsupported(f"`{call.name}` with these arguments")
 
 
 def _bound(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Any]:
@@ -161,12 +161,12 @@ def _staged(op: Op, recipe: Callable[..., Any], arguments: list[Any]) -> Replace
         if isinstance(value.type, ListType) and isinstance(value.type.item, TensorType) and not _item_rank(op):
             return InputSpec([None], value.type.item.dtype, label)
         if not isinstance(value.type, TensorType) or (value.dtype.kind == "c" and ".fft." not in name):
-            raise Inexpressible(f"`{name}` of {value.type}")
+            raise Unsupported(f"`{name}` of {value.type}")
         return type_spec(value.type, label)
 
     try:
         snapshot = take_snapshot(recipe, map_leaves(as_spec, arguments), numbers_as_inputs=False)
     except (NotImplementedError, ConversionError) as error:
-        raise Inexpressible(f"`{name}` with these arguments") from error
+        raise Unsupported(f"`{name}` with these arguments") from error
     body = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False)).program.body
     return Replacement(body, [values[str(param.name)] for param in body.params])

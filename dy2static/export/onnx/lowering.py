@@ -15,11 +15,11 @@ from pathlib import PurePath
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position, Unsupported
 from dy2static.export.onnx import arrays, complexes, elementwise, folds, hosted, lists, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
-from dy2static.export.onnx.graph import Graph, Inexpressible, Operand, Wire, select
+from dy2static.export.onnx.graph import Graph, Operand, Wire, select
 from dy2static.export.onnx.reduced import any_of
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import always_fails, is_array, operands_if
@@ -52,7 +52,7 @@ _COMPUTATIONS: dict[Primitive, Callable[..., Parts]] = {
 def element_type(type: Type) -> TensorType:
     element = type.item if isinstance(type, ListType) else type
     if not isinstance(element, TensorType):
-        raise Inexpressible("a Python object, such as a string or a random generator", "use arrays and numbers.")
+        raise Unsupported("a Python object, such as a string or a random generator", "use arrays and numbers.")
     return element
 
 
@@ -60,7 +60,7 @@ def element_type(type: Type) -> TensorType:
 def refusing_at(position: Position | None) -> Iterator[None]:
     try:
         yield
-    except Inexpressible as error:
+    except Unsupported as error:
         what, fix = (*error.args, "compute it outside the exported function, and pass the result in.")[:2]
         raise ConversionError(f"ONNX cannot express {what}.", fix, position) from None
 
@@ -141,7 +141,7 @@ class Lowering:
             return [(index,) for index in arrays.nonzero(op, *operands[0])]
         if op.primitive in (primitives.undefined, primitives.empty, primitives.list_new):
             return [self._placeholder(op.result.type, _flat(operands))]
-        raise Inexpressible(f"`{op.primitive.name}`")
+        raise Unsupported(f"`{op.primitive.name}`")
 
     def _elementwise(self, op: Op, function: str, operands: list[Parts]) -> Parts:
         if op.result.dtype.kind == "c" and function in complexes.OF_FINITE_NUMBERS:

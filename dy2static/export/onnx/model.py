@@ -8,12 +8,12 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, Unsupported
 from dy2static.export.capture.saved_function import Snapshot
 from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
-from dy2static.export.onnx.graph import Graph, Inexpressible, Wire, describe
+from dy2static.export.onnx.graph import Graph, Wire, describe
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.promotion import with_one_dtype_each
 from dy2static.export.onnx.raising import with_raises_as_checks
@@ -87,7 +87,7 @@ def _packed(parts: Parts, value: Value) -> Wire:
     if not parts[1:]:
         return parts[0]
     if parts[0].is_sequence:
-        raise Inexpressible("a list of complex arrays as a result", "return `np.stack` of it.")
+        raise Unsupported("a list of complex arrays as a result", "return `np.stack` of it.")
     return parts[0].graph.joined([part.then("Unsqueeze", [-1]) for part in parts], -1)
 
 
@@ -107,7 +107,7 @@ def _outputs(snapshot: Snapshot, functional: Functional) -> dict[str, Value]:
             raise ConversionError(reason, "pass it in, and give its `_after` output to the next run.", position)
         leaves.append((f"{param.name}_after", final))
     if not leaves:
-        raise Inexpressible("a function that never gives an array or a number", "return what it computes.")
+        raise Unsupported("a function that never gives an array or a number", "return what it computes.")
     taken, outputs = {value.name for value in functional.program.inputs}, {}
     for place, (name, value) in enumerate(leaves):
         name = name or f"output_{place}"
@@ -128,12 +128,12 @@ def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> It
             yield from _leaves(part, program, (*path, key))
     elif isinstance(result, Rows):
         if result.kind not in ("list", "tuple", "deque"):
-            raise Inexpressible(f"a {result.kind} whose keys depend on the data", "return its contents as lists.")
+            raise Unsupported(f"a {result.kind} whose keys depend on the data", "return its contents as lists.")
         yield from _leaves(result.item, program, path)
     elif isinstance(result, OneOf):
         fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
-        raise Inexpressible("a result whose structure or type depends on the data", fix)
+        raise Unsupported("a result whose structure or type depends on the data", fix)
     elif isinstance(result, Fixed) and result.value is not None:
         if type(result.value) is int and not -(2**63) <= result.value < 2**63:
-            raise Inexpressible("an integer that does not fit in 64 bits", "return it as a float.")
+            raise Unsupported("an integer that does not fit in 64 bits", "return it as a float.")
         yield name, constant(result.value)

@@ -17,7 +17,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import INT64, Kind
-from dy2static.ops.core.registry import NoLowering
+from dy2static.ops.core.registry import Unsupported
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import (
     INT64_MAX,
@@ -252,7 +252,7 @@ def leave_to_numpy_if_narrow(*options: Any) -> None:
     """For functions that NumPy writes with arithmetic on an option, which wraps around or raises in such a type."""
     for option in options:
         if issubclass(class_of(option), (np.unsignedinteger, np.int8, np.int16)):
-            raise NoLowering
+            raise Unsupported
 
 
 def widen(x: Number) -> Number:

@@ -7,15 +7,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported as Unsupported
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 NATIVE: dict[str, Callable[..., Any]] = {}
 # What is staged even when every argument is known, because its result can be large or it calls back.
 ALWAYS_STAGED: set[str] = set()
-
-
-class NoLowering(Exception):
-    """These arguments need NumPy itself. It is raised before anything is written, and the call becomes a host op."""
 
 
 def implements(names: str, *, module: str = "numpy", always_staged: bool = False) -> Callable[[Function], Function]:

@@ -12,7 +12,7 @@ from dy2static.ops.core.arrays import as_axes, as_axis, as_operand, asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.integers import as_index, larger
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, axis_length, concrete, is_array, require, shape_of, tensor_of
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
@@ -51,7 +51,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     axes = as_axes(axis, x.ndim)
     is_even = len(steps) in (1, len(axes)) and not any(tensor_of(step).ndim for step in steps)
     if not is_even or x.dtype == BOOL or concrete(edge_order, "as `edge_order`") != 1:
-        raise NoLowering
+        raise Unsupported
     x = x if x.dtype.kind in "fc" else cast(x, FLOAT64)
     message = (
         "Shape of array too small to calculate a numerical gradient, at least (edge_order + 1) elements are required."
@@ -70,7 +70,7 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
     heights = asarray(y)
     if not heights.ndim:
-        raise NoLowering
+        raise Unsupported
     along = as_axis(axis, heights.ndim)
     if x is not None and asarray(x).ndim == 1:
         dx = insert_axes(diff(x), [other for other in range(heights.ndim) if other != along])
@@ -83,10 +83,10 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
 def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
     amounts = np.int64(1) if weights is None else asarray(weights)
     if not (is_array(x) and x.ndim == 1 and np.can_cast(x.dtype, INT64)):
-        raise NoLowering
+        raise Unsupported
     if weights is not None:
         if amounts.ndim != 1 or not np.can_cast(amounts.dtype, FLOAT64):
-            raise NoLowering
+            raise Unsupported
         require(amounts.size == x.size, ValueError, "The weights and list don't have the same length.")
         reason = "`bincount` of nothing gives integers even with weights, so its result has no fixed dtype."
         require(x.size > 0, ConversionError, reason, fix="test for the empty array with `if`.")

@@ -11,7 +11,7 @@ from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import with_rank
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
-from dy2static.ops.core.registry import NoLowering, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Array, class_of, flag
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
@@ -21,11 +21,11 @@ def _as_rows(a: Any, rowvar: Any, *, turns_one_row: bool) -> Array:
     """One row for each variable."""
     x = asarray(a)
     if x.dtype.kind == "c" or x.ndim not in (1, 2):
-        raise NoLowering
+        raise Unsupported
     if x.ndim == 1 or flag(rowvar):
         return with_rank(cast(x, FLOAT64), 2)
     if not turns_one_row and (x.shape[0] != 1) is not True:
-        raise NoLowering
+        raise Unsupported
     return cast(x, FLOAT64).T
 
 
@@ -34,7 +34,7 @@ def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
     rows = _as_rows(m, rowvar, turns_one_row=numpy_is_at_least("2.2"))
     if y is not None:
         if (rows.shape[0] > 0) is not True:  # NumPy then ignores `y`
-            raise NoLowering
+            raise Unsupported
         rows = np.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
     centred = rows - rows.mean(1, keepdims=True)
     result = centred @ centred.T * np.divide(1, np.maximum(rows.shape[1] - lost, 0))
@@ -45,7 +45,7 @@ def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
 @implements("cov")
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Array:
     if ddof is not None and class_of(ddof) is not int:
-        raise NoLowering
+        raise Unsupported
     return views.squeeze(_covariance(m, y, rowvar, int(not flag(bias)) if ddof is None else ddof))
 
 

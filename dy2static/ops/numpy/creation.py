@@ -15,7 +15,7 @@ from dy2static.ops.core.broadcasting import fit, insert_axes, unwrap_0d, with_ra
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
 from dy2static.ops.core.integers import as_index, at_least_zero, leave_to_numpy_if_narrow, same, select
 from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, order_letter, resolved_order
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
     Number,
@@ -133,7 +133,7 @@ def array(
         if x is not object:
             raise ValueError("Unable to avoid copy while creating an array as requested.")
         if order not in "KA" and not contiguity(x.T if order == "F" else x):
-            raise NoLowering
+            raise Unsupported
     elif x is object and copy is not None:
         x = copy_in(resolved_order(order, x), x)
     elif is_array(object) and x is not object:  # it has been cast
@@ -182,7 +182,7 @@ def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
 def require_array(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
     letters = {name[0].upper() for name in requirements or ()}
     if not letters <= {"C", "F", "A", "E"} or letters >= {"C", "F"}:
-        raise NoLowering
+        raise Unsupported
     return as_array(a, dtype, next(iter(letters & {"C", "F"}), None))
 
 
@@ -208,7 +208,7 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Arr
 def astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
     dtype = as_dtype(dtype)
     if casting == "same_value":
-        raise NoLowering
+        raise Unsupported
     if casting != "unsafe":
         np.empty(0, a.dtype).astype(dtype, casting=casting)
     return array(a, dtype, copy=flag(copy) or None, order=order) if is_array(a) else cast(a, dtype)
@@ -249,7 +249,7 @@ def arange(
     joint = np.result_type(INT64, *(tensor_of(x).dtype for x in numbers))
     dtype = joint if dtype is None else as_dtype(dtype)
     if any(map(is_array, numbers)) or dtype.kind in "bc" or dtype == np.float16 or joint.kind == "c":
-        raise NoLowering
+        raise Unsupported
     leave_to_numpy_if_narrow(*numbers)
     if joint.kind == "i":
         require_as(step != 0, np.arange, 0, class_of(stop)(1), class_of(step)(0))
@@ -306,7 +306,7 @@ def logspace(
     start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
 ) -> Array:
     if is_array(as_operand(base)):
-        raise NoLowering
+        raise Unsupported
     return asarray(np.power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
 
 
@@ -334,7 +334,7 @@ def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Array:
 def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Array:
     leave_to_numpy_if_narrow(k)
     if any(issubclass(class_of(option), (float, np.floating)) for option in (N, M, k)):
-        raise NoLowering
+        raise Unsupported
     rows, columns = (at_least_zero(as_index(length)) for length in (N, N if M is None else M))
     row, column = _column_less_row(rows, columns, k)
     return cast(row >= column, as_dtype(dtype))

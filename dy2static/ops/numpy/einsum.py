@@ -13,7 +13,7 @@ from dy2static.ops.core.arrays import asarray, permuted
 from dy2static.ops.core.broadcasting import common_shape, insert_axes, stretch, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.layout import base_of, in_order, in_unknown_order, resolved_order
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, axis_length, concrete, require, shape_of
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.numpy import views
@@ -94,7 +94,7 @@ def _multiplied(a: _Term, b: _Term, needed: set[str]) -> _Term:
 @implements("einsum")
 def einsum(*arguments: Any, out: Any = None, optimize: Any = False, order: Any = "K") -> Any:
     if len(arguments) < 2:
-        raise NoLowering
+        raise Unsupported
     subscripts, operands = _as_subscripts(arguments)
     arrays = list(map(asarray, operands))
     rank = np.ndim(np.einsum(subscripts, *(np.ones([1] * x.ndim) for x in arrays)))  # NumPy checks the subscripts

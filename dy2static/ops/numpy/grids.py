@@ -16,7 +16,7 @@ from dy2static.ops.core.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, joint_dtype, to_python_number
 from dy2static.ops.core.integers import all_of, product
 from dy2static.ops.core.layout import following, in_unknown_order
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
     class_of,
@@ -107,7 +107,7 @@ def mask_indices(n: Any, mask_func: Any, k: Any = 0) -> Any:
 def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
     index, lengths = as_operand(indices), as_shape(shape)
     if tensor_of(index).dtype.kind not in "biu" or order not in ("C", "F") or not lengths:
-        raise NoLowering
+        raise Unsupported
     index, size = cast(index, INT64), product(lengths)
     if is_array(index):
         require(
@@ -128,10 +128,10 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]
 @implements("ravel_multi_index")
 def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
     if not isinstance(multi_index, (tuple, list)):
-        raise NoLowering
+        raise Unsupported
     coordinates, lengths = list(map(as_operand, multi_index)), as_shape(dims)
     if not 0 < len(lengths) == len(coordinates) or any(tensor_of(x).dtype.kind not in "biu" for x in coordinates):
-        raise NoLowering
+        raise Unsupported
     require_as(math.prod(lengths, start=1.0) < 2.0**63, np.ravel_multi_index, (0, 0), (2**32, 2**32))
     index, is_inside = np.int64(0), np.True_
     for coordinate, length in zip((cast(x, INT64) for x in coordinates), lengths):

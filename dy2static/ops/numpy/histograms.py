@@ -12,7 +12,7 @@ from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.hosting import leaves
 from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, flag, is_array, require, require_as, shape_of, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
@@ -23,14 +23,14 @@ from dy2static.ops.numpy.indexing import Selection
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
     x = asarray(a)
     if isinstance(bins, str) or x.dtype.kind not in "iuf":
-        raise NoLowering
+        raise Unsupported
     bins = as_operand(bins)
     if tensor_of(bins).ndim == 1 and weights is None and bins.dtype.kind in "iuf":
         counts, edges = _between_edges(flat(x), bins), bins
     elif not is_array(bins) and tensor_of(bins).dtype.kind in "iu":
         counts, edges = _in_equal_bins(x, as_index(bins), range, weights)
     else:
-        raise NoLowering
+        raise Unsupported
     return counts / cast(edges[1:] - edges[:-1], FLOAT64) / counts.sum() if flag(density) else counts, edges
 
 
@@ -46,7 +46,7 @@ def _in_equal_bins(data: Array, count: Any, given_ends: Any, weights: Any) -> tu
     amounts = np.int64(1) if weights is None else asarray(weights)
     is_double = all(x.dtype.kind in "iu" or x.dtype == FLOAT64 for x in (data, *ends))
     if not is_double or any(x.ndim for x in ends) or (weights is not None and amounts.dtype != FLOAT64):
-        raise NoLowering
+        raise Unsupported
     if weights is not None:
         require(shapes_equal(shape_of(amounts), shape_of(data)), ValueError, "weights should have the same shape as a.")
         amounts = flat(amounts)

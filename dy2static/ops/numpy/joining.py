@@ -41,7 +41,7 @@ from dy2static.ops.core.integers import (
     same,
 )
 from dy2static.ops.core.layout import following, may_overlap
-from dy2static.ops.core.registry import NATIVE, NoLowering, implements
+from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
     Array,
@@ -121,11 +121,11 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Array:
     if out is not None and dtype is not None:
-        raise NoLowering
+        raise Unsupported
     if isinstance(arrays, RunTimeList):
         return into(out, _join_list("concatenate", arrays, axis=axis, dtype=dtype, casting=casting))
     if is_array(arrays) and arrays.ndim and isinstance(arrays.value.tensor.shape[0], Dim):
-        raise NoLowering
+        raise Unsupported
     parts = list(map(as_operand, _parts(arrays)))
     if not parts:
         raise ValueError("need at least one array to concatenate")
@@ -179,11 +179,11 @@ def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, cas
 def _stacker(name: str, prepare: Callable[[Any], Array], axis: int) -> None:
     def stack_prepared(tup: Any, **options: Any) -> Array:
         if options.keys() - ({"dtype", "casting"} if name in ("vstack", "hstack") else set()):
-            raise NoLowering
+            raise Unsupported
         if isinstance(tup, RunTimeList):
             return _join_list(name, tup, **options)
         if is_array(tup) and tup.ndim and isinstance(tup.value.tensor.shape[0], Dim):
-            raise NoLowering
+            raise Unsupported
         parts = list(map(prepare, _parts(tup)))
         return concatenate(parts, min(axis, parts[0].ndim - 1) if parts else 0, **options)
 
@@ -256,7 +256,7 @@ def _is_integer(x: Any) -> bool:
 @implements("delete")
 def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
     if not _is_integer(obj):
-        raise NoLowering
+        raise Unsupported
     x, axis = on_axis(arr, axis)
     length = axis_length(x, axis)
     index = as_index(checked_index(as_index(obj), length, axis))
@@ -270,7 +270,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     x, axis = on_axis(arr, axis)
     if not _is_integer(obj) or (x.ndim > 1 and tensor_of(as_operand(values)).ndim > 1):
-        raise NoLowering
+        raise Unsupported
     index, length = as_index(obj), axis_length(x, axis)
     message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
     require((index >= -length) & (index <= length), IndexError, message, index, length)
@@ -310,7 +310,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         shape = tuple(Dim() if at == axis else extent for at, extent in enumerate(x.value.tensor.shape))
         return call_named("numpy.repeat", [x, counts, axis], {}, array_type(x.dtype, shape))
     if not _is_integer(counts):
-        raise NoLowering
+        raise Unsupported
     (count,) = as_shape(counts)
     return _repeated(x, [1] * x.ndim, [count if at == axis else 1 for at in range(x.ndim)])
 
@@ -346,7 +346,7 @@ for _module in ("numpy.fft", "scipy.fft"):
 def _pairs(given: Any, rank: int) -> list[tuple[Any, Any]]:
     """A (before, after) pair for each axis, from any of the short ways to write them."""
     if isinstance(given, (dict, RunTimeList)):
-        raise NoLowering
+        raise Unsupported
 
     def nested(part: Any) -> Any:
         return list(map(nested, part)) if isinstance(part, SEQUENCES) or tensor_of(part).ndim else unwrap_0d(part)
@@ -376,7 +376,7 @@ def _source_index(mode: str, index: Array, length: Number) -> Array:
 @implements("pad")
 def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
-        raise NoLowering
+        raise Unsupported
     if mode != "constant" and constant_values is not None:
         raise ValueError(f"unsupported keyword arguments for mode '{mode}': {{'constant_values'}}")
     result = x = asarray(array)

@@ -10,7 +10,7 @@ import numpy as np
 from dy2static.ir.types import FLOAT64, Dim
 from dy2static.ops.core.arrays import as_axes, asarray, items_of
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.registry import NoLowering, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Array, concrete, require
 from dy2static.ops.host import probing
 from dy2static.ops.host.catalogue import Shapes
@@ -62,7 +62,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any 
 def matrix_power(a: Any, n: Any) -> Array:
     x, n = asarray(a), concrete(n, "as the power of a matrix")
     if x.ndim < 2 or type(n) is not int or n < 0:
-        raise NoLowering
+        raise Unsupported
     require(x.shape[-1] == x.shape[-2], np.linalg.LinAlgError, "Last 2 dimensions of the array must be square")
     if n == 0:
         return creation.full(x.shape, creation.eye(x.shape[-1], dtype=x.dtype))
@@ -80,7 +80,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
     shapes = [x.value.tensor.shape for x in factors]
     are_matrices = len(shapes) > 2 and all(len(shape) == 2 for shape in shapes)
     if not are_matrices or out is not None or any(isinstance(extent, Dim) for shape in shapes for extent in shape):
-        raise NoLowering  # NumPy finds the cheapest order for each call
+        raise Unsupported  # NumPy finds the cheapest order for each call
 
     @functools.cache
     def cheapest(first: int, end: int) -> tuple[int, int]:
@@ -100,7 +100,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 @implements("linalg.outer")
 def outer(x1: Any, x2: Any, /) -> Array:
     if asarray(x1).ndim != 1 or asarray(x2).ndim != 1:
-        raise NoLowering
+        raise Unsupported
     return products.outer(x1, x2)
 
 

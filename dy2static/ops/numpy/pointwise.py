@@ -11,7 +11,7 @@ from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
-from dy2static.ops.core.registry import NoLowering, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Array, Symbol, class_of, concrete, flag, is_python_number, shape_of, tensor_of
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.host.real_or_complex import either
@@ -55,7 +55,7 @@ def _between_numbers(x: Any, low: Any, high: Any) -> Any:
 def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
     x, decimals = as_numpy(a), as_index(concrete(decimals, "as the number of decimals"))
     if x.dtype.kind in "bc" or abs(decimals) > 22:
-        raise NoLowering
+        raise Unsupported
     if x.dtype.kind in "iu" and decimals >= 0:
         return into(out, copy_of(x) if x.ndim and numpy_is_at_least("2.4") else unwrap_0d(x))
     scale = 10.0 ** abs(decimals)
@@ -104,7 +104,7 @@ def array_equiv(a1: Any, a2: Any) -> Any:
     a, b = as_numpy(a1), as_numpy(a2)
     pairs = zip(shape_of(a)[::-1], shape_of(b)[::-1])
     if all_of(any_of([left == right, left == 1, right == 1]) for left, right in pairs) is not True:
-        raise NoLowering
+        raise Unsupported
     return truth(np.all(a == b))
 
 
@@ -133,7 +133,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
 def _real_operand(x: Any) -> Any:
     x = as_numpy(x)
     if x.dtype.kind == "c":
-        raise NoLowering
+        raise Unsupported
     return x
 
 
@@ -186,7 +186,7 @@ def polyval(p: Any, x: Any) -> Any:
     coefficients, points = asarray(p), as_numpy(x)
     count = coefficients.value.tensor.shape[:1]
     if not count or not isinstance(count[0], int) or not 0 < count[0] <= 32:
-        raise NoLowering
+        raise Unsupported
     result = unwrap_0d(creation.zeros_like(points))
     for coefficient in coefficients:
         result = result * points + coefficient

@@ -23,7 +23,7 @@ from dy2static.ops.core.broadcasting import (
 from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
     Shape,
@@ -135,7 +135,7 @@ def vdot(a: Any, b: Any, /) -> Any:
 def vecdot(a: Any, b: Any, /, *, axis: Any = -1) -> Any:
     a, b = asarray(a), asarray(b)
     if not a.ndim or not b.ndim:
-        raise NoLowering
+        raise Unsupported
     a, b = np.moveaxis(_conjugate(a), axis, -1), np.moveaxis(b, axis, -1)
     require(a.shape[-1] == b.shape[-1], ValueError, "vecdot: Input operand 1 has a mismatch in its core dimension 0")
     return np.sum(a * b, -1, joint_dtype(a, b))
@@ -145,7 +145,7 @@ def vecdot(a: Any, b: Any, /, *, axis: Any = -1) -> Any:
 def matvec(a: Any, b: Any, /) -> Array:
     a, b = asarray(a), asarray(b)
     if a.ndim < 2 or not b.ndim:
-        raise NoLowering
+        raise Unsupported
     return matmul(a, b[..., None])[..., 0]
 
 
@@ -153,7 +153,7 @@ def matvec(a: Any, b: Any, /) -> Array:
 def vecmat(a: Any, b: Any, /) -> Array:
     a, b = asarray(a), asarray(b)
     if b.ndim < 2 or not a.ndim:
-        raise NoLowering
+        raise Unsupported
     return matmul(_conjugate(a)[..., None, :], b)[..., 0, :]
 
 
@@ -189,11 +189,11 @@ def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axi
         axisa = axisb = axisc = axis
     a, b = asarray(a), asarray(b)
     if not a.ndim or not b.ndim:
-        raise NoLowering
+        raise Unsupported
     a, b = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
     are_triples = all_of([axis_length(a, 0) == 3, axis_length(b, 0) == 3])
     if are_triples is not True and known_if_possible(are_triples, "as the length of the vectors in `cross`") is False:
-        raise NoLowering
+        raise Unsupported
     reason = "The vectors in `cross` do not have three components, so its result has no fixed rank."
     require(are_triples, ConversionError, reason, fix="give the vectors' axis a fixed length.")
     ax, ay, az, bx, by, bz = (row(x, component) for x in (a, b) for component in range(3))

@@ -15,7 +15,7 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.layout import in_unknown_order
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import flag, is_array, require, require_as, sample, shape_of, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
@@ -30,7 +30,7 @@ class _Rows:
         x = asarray(a)
         self._axes = sorted(as_axes(axis, x.ndim))
         if not self._axes or x.dtype.kind in "bc" or x.dtype == np.float16:
-            raise NoLowering
+            raise Unsupported
         lengths = shape_of(x)
         kept = [each for each in range(x.ndim) if each not in self._axes]
         self._shape = tuple(lengths[each] for each in kept)
@@ -79,10 +79,10 @@ def _quantile(name: str, a: Any, q: Any, axis: Any = None, *, method: Any = "lin
     x, given, function = asarray(a), as_operand(q), getattr(np, name)
     whole = 100 if name.endswith("percentile") else 1
     if method != "linear" or tensor_of(given).ndim > 1 or tensor_of(given).dtype.kind not in "iuf":
-        raise NoLowering
+        raise Unsupported
     dtype = function(np.ones(1, x.dtype), sample(given) * 0).dtype  # the rules differ between versions
     if dtype.kind != "f" or (x.dtype.kind == "f" and dtype != x.dtype):  # then a NaN may change the dtype
-        raise NoLowering
+        raise Unsupported
     rows = _Rows(x, axis, skips_nan=name.startswith("nan"))
     share = cast(given / whole, FLOAT64)
     require_as(np.all((share >= 0) & (share <= 1)), function, [0.0], -1.0)

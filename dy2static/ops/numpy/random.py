@@ -18,7 +18,7 @@ from dy2static.ops.core.casting import as_dtype
 from dy2static.ops.core.hosting import function_named, host_call
 from dy2static.ops.core.integers import as_index, at_least_zero
 from dy2static.ops.core.layout import in_unknown_order
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import Opaque, RunTimeList
 from dy2static.ops.core.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
 from dy2static.ops.core.tracing import current, refuse
@@ -144,7 +144,7 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
         def draw(method: str, *parameters: Any, **options: Any) -> Any:
             return _draw(path.removesuffix(name) + method, owner, *receiver, *parameters, **options)
 
-        with contextlib.suppress(NoLowering):
+        with contextlib.suppress(Unsupported):
             return random_choice.choice(draw, owner, *args[len(receiver) :], **kwargs)
     result_type = _RULES[name](owner, name, given)
     target = given["x"] if name == "shuffle" else given.get("out")

@@ -12,7 +12,7 @@ from dy2static.ir.types import FLOAT64, INT64
 from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, asarray, flat, reshaped
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.integers import as_index, product
-from dy2static.ops.core.registry import NoLowering
+from dy2static.ops.core.registry import Unsupported
 from dy2static.ops.core.symbols import Array, Number, axis_length, flag, is_array, require_as, shape_of, tensor_of
 from dy2static.ops.core.tracing import current
 
@@ -29,16 +29,16 @@ def choice(
 ) -> Any:
     """`draw(name, ...)` stages another method of the same generator, whose class is `owner`."""
     if not flag(replace):
-        raise NoLowering
+        raise Unsupported
     are_words = isinstance(a, (list, tuple)) and size is None and {type(item) for item in a} == {str}
     pool: Any = len(a) if are_words else as_operand(a)
     rank = tensor_of(pool).ndim
     is_legacy = owner is np.random.RandomState
     if (rank > 1 and is_legacy) or (not rank and tensor_of(pool).dtype.kind not in "iu"):
-        raise NoLowering
+        raise Unsupported
     lengths = None if size is None else as_shape(size)
     if lengths == ():
-        raise NoLowering
+        raise Unsupported
     axis = as_axis(axis, rank) if rank else 0
     count = axis_length(pool, axis) if rank else as_index(pool)
     example = owner(np.random.PCG64(0)).choice
@@ -61,7 +61,7 @@ def choice(
 def _upper_bounds(p: Array, count: Number, example: Callable[..., Any]) -> Array:
     """Where each option's share of the unit interval ends. `example` raises NumPy's own errors."""
     if p.ndim != 1 or p.dtype.kind == "c":
-        raise NoLowering
+        raise Unsupported
     require_as(p.size == count, example, 2, None, True, [1.0])
     running = np.cumsum(p, dtype=FLOAT64)
     total = np.sum(p, dtype=FLOAT64)

@@ -15,7 +15,7 @@ from dy2static.ops.core.broadcasting import fit, insert_axes, shapes_equal, unwr
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.integers import product, same
-from dy2static.ops.core.registry import NoLowering, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import (
     Array,
     axis_length,
@@ -46,7 +46,7 @@ def _folded_dtype(ufunc: np.ufunc, source: DType, requested: str | None, out: st
 
 def _in_working_dtype(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Array:
     if functions.name_of(ufunc) not in functions.FOLDS:
-        raise NoLowering
+        raise Unsupported
     requested = None if dtype is None else as_dtype(dtype).str
     return cast(x, _folded_dtype(ufunc, x.dtype, requested, None if out is None else out.dtype.str))
 
@@ -214,7 +214,7 @@ def _mean(x: Array, axis: Any, dtype: Any, keepdims: Any, where: Any) -> tuple[A
 def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
     x = asarray(a)
     if dtype is not None:
-        raise NoLowering
+        raise Unsupported
     if x.dtype.kind not in "fc":
         return mean(x, axis, None, out, keepdims)
     result, count = _mean(x, axis, None, keepdims, ~np.isnan(x))
@@ -259,7 +259,7 @@ def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, **options: Any
 ) -> Any:
     if options.keys() - {"where", "correction"}:
-        raise NoLowering
+        raise Unsupported
     variance = var(a, axis, dtype, None, ddof, keepdims, **options)
     return into(out, cast(np.sqrt(variance), variance.dtype))
 
@@ -283,7 +283,7 @@ def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) ->
 def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
     x = asarray(a)
     if flag(returned):
-        raise NoLowering
+        raise Unsupported
     if weights is None:
         return mean(x, axis, keepdims=keepdims)
     w = asarray(weights)
@@ -296,7 +296,7 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
         require(w.size == axis_length(x, weighted), ValueError, message)
         w = insert_axes(w, [other for other in range(x.ndim) if other != weighted])
     else:
-        raise NoLowering
+        raise Unsupported
     dtype = np.result_type(x.dtype, w.dtype, *[FLOAT64] * (x.dtype.kind in "biu"))
     scale = total(w, axis, dtype, None, keepdims)
     require(np.all(scale != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
@@ -328,7 +328,7 @@ _arg_extreme("argmin", np.inf)
 def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
     x = asarray(array)
     if not x.ndim or axis is None or isinstance(axis, tuple):
-        raise NoLowering
+        raise Unsupported
     x = _in_working_dtype(ufunc, x, dtype, out)
     return _store(out, emit(primitives.scan, x, function=ufunc.__name__, axis=as_axis(axis, x.ndim)), ufunc)
 

@@ -15,7 +15,7 @@ from dy2static.ops.core.casting import cast, convert, joint_dtype
 from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.integers import same, select
 from dy2static.ops.core.layout import following, in_unknown_order, is_new, may_overlap
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
     Number,
@@ -66,7 +66,7 @@ def argwhere(a: Any) -> Array:
 def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     tests, choices = list(map(as_operand, items_of(condlist))), list(map(as_operand, items_of(choicelist)))
     if not tests or len(tests) != len(choices) or any(tensor_of(test).dtype != BOOL for test in tests):
-        raise NoLowering
+        raise Unsupported
     result = as_operand(default)
     dtype = joint_dtype(*choices, result)
     for test, choice in zip(tests[::-1], choices[::-1]):
@@ -77,7 +77,7 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
 def _positions(indices: Any, length: Number, mode: Any) -> Any:
     """The indices of `take` and `put`, as int64."""
     if mode not in ("raise", "wrap", "clip"):
-        raise NoLowering
+        raise Unsupported
     index = asarray(indices, INT64) if isinstance(indices, SEQUENCES) else unwrap_0d(as_operand(indices))
     if is_array(index):
         np.empty(0, index.dtype).astype(INT64, casting="same_kind")
@@ -111,7 +111,7 @@ def take_along_axis(arr: Array, indices: Array, axis: Any = -1) -> Array:
 @implements("put_along_axis")
 def put_along_axis(arr: Array, indices: Array, values: Any, axis: Any) -> None:
     if axis is None and arr.ndim != 1:
-        raise NoLowering
+        raise Unsupported
     arr[_key_along_axis(arr, indices, as_axis(axis or 0, arr.ndim))] = values
 
 

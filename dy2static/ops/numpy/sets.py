@@ -10,7 +10,7 @@ from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import joint_dtype
 from dy2static.ops.core.integers import smaller
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, flag, require
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
@@ -32,7 +32,7 @@ def _precedes(a: Any, b: Any) -> Any:
 def unique(ar: Any, *, return_counts: Any = False) -> Any:
     x = flat(ar)
     if x.dtype.kind == "c":
-        raise NoLowering
+        raise Unsupported
     ordered = np.sort(x)
     first = creation.ones(smaller(x.size, 1), bool)
     starts = np.flatnonzero(join([first, _precedes(ordered[:-1], ordered[1:])], 0, x.size))
@@ -47,7 +47,7 @@ def isin(element: Any, test_elements: Any, *, invert: Any = False) -> Array:
     x, known = asarray(element), flat(test_elements)
     may_round = joint_dtype(x, known).kind == "f" and "f" not in (x.dtype.kind, known.dtype.kind)
     if may_round or not (_are_few(x) or _are_few(known)):
-        raise NoLowering
+        raise Unsupported
     found = np.any(insert_axes(x, [x.ndim]) == known, -1)
     return asarray(~found if flag(invert) else found)
 
@@ -61,7 +61,7 @@ def union1d(ar1: Any, ar2: Any) -> Array:
 def intersect1d(ar1: Any, ar2: Any) -> Array:
     x, other = flat(ar1), flat(ar2)
     if x.dtype != other.dtype:
-        raise NoLowering
+        raise Unsupported
     return unique(x[isin(x, other)])
 
 
@@ -75,7 +75,7 @@ def setdiff1d(ar1: Any, ar2: Any) -> Array:
 def digitize(x: Any, bins: Any, right: Any = False) -> Any:
     points, edges = as_numpy(x), asarray(bins)
     if edges.ndim != 1 or not _are_few(edges) or joint_dtype(points, edges).kind == "c":
-        raise NoLowering
+        raise Unsupported
     earlier, later = edges[:-1], edges[1:]
     rises = np.any(earlier < later)
     require(~(rises & np.any(earlier > later)), ValueError, "bins must be monotonically increasing or decreasing")

@@ -13,7 +13,7 @@ from dy2static.ir.functions import ufunc_named
 from dy2static.ir.types import FLOAT64
 from dy2static.ops.core.arrays import as_numpy, asarray
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, flag
 from dy2static.ops.core.ufuncs import choose
 
@@ -21,7 +21,7 @@ from dy2static.ops.core.ufuncs import choose
 def _floats(a: Any) -> Array:
     x = asarray(a)
     if x.dtype.kind != "f" or not x.ndim:
-        raise NoLowering
+        raise Unsupported
     return x
 
 
@@ -74,7 +74,7 @@ _NORMAL: dict[str, Callable[[Any, Any, Any], Any]] = {
 def _of_normal(name: str, x: Any, /, loc: Any = 0, scale: Any = 1) -> Any:
     x, loc, scale = operands = list(map(as_numpy, (x, loc, scale)))
     if any(each.dtype.kind not in "if" for each in operands) or (name == "ppf" and x.dtype != FLOAT64):
-        raise NoLowering
+        raise Unsupported
     result = _NORMAL[name](x if name == "ppf" else cast((x - loc) / scale, FLOAT64), loc, scale)
     return choose(scale > 0, result, np.nan)
 

@@ -12,7 +12,7 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.hosting import host_call
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, Number, Symbol, is_array, require_writeable
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import indexing
@@ -21,7 +21,7 @@ from dy2static.ops.numpy import indexing
 @implements("ufunc.outer")
 def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
     if ufunc.nin != 2 or ufunc.signature:
-        raise NoLowering
+        raise Unsupported
     a, b = as_numpy(a), as_numpy(b)
     return ufuncs.call(ufunc, insert_axes(a, range(a.ndim, a.ndim + b.ndim)) if a.ndim else a, b, **options)
 

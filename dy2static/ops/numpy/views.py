@@ -52,7 +52,7 @@ from dy2static.ops.core.integers import (
     smaller,
 )
 from dy2static.ops.core.layout import copy_in, is_contiguous, order_letter
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
     Number,
@@ -143,7 +143,7 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
 @implements("reshape")
 def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Array:
     if (shape is None and newshape is None) or (copy is not None and not flag(copy)):
-        raise NoLowering
+        raise Unsupported
     if newshape is not None:
         np.reshape(0, newshape=1)  # type: ignore[call-overload]  # later versions of NumPy raise
     x, order = asarray(a), order_letter(order, "C")
@@ -419,7 +419,7 @@ def _require_in_range_of(option: Any, length: Number) -> None:
 
 def _split_axis(ary: Any, axis: Any) -> tuple[Array, int]:
     if not is_array(ary) and not same(axis, 0):
-        raise NoLowering  # NumPy measures a list along its first axis only
+        raise Unsupported  # NumPy measures a list along its first axis only
     x = asarray(ary)
     axis = concrete(axis, "as an axis")
     if not -x.ndim <= axis < x.ndim:
@@ -498,7 +498,7 @@ def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
 @implements("trim_zeros")
 def trim_zeros(filt: Any, trim: str = "fb") -> Array:
     if not is_array(filt) or filt.ndim != 1 or trim.lower() not in ("f", "b", "fb", "bf"):
-        raise NoLowering
+        raise Unsupported
     kept = np.flatnonzero(filt)
     start = kept.min(initial=filt.size) if "f" in trim.lower() else None
     return filt[start : kept.max(initial=-1) + 1 if "b" in trim.lower() else None]

@@ -10,7 +10,7 @@ import numpy as np
 
 from dy2static.ops.core.casting import float_to_int, to_python_number, truth
 from dy2static.ops.core.hosting import call_named, call_unless
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     Number,
@@ -66,7 +66,7 @@ def complex_(real: Any = 0, imag: Any = None) -> Number:
     if imag is None:
         return to_python_number(real, complex)
     if "c" in (tensor_of(real).dtype.kind, tensor_of(imag).dtype.kind):
-        raise NoLowering
+        raise Unsupported
     # Through memory, since `real + 1j * imag` loses infinities and signed zeros.
     whole = np.empty_like(real if type(real) is Symbol else imag, complex, shape=())
     whole.real[...], whole.imag[...] = to_python_number(real, float), to_python_number(imag, float)

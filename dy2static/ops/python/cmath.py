@@ -8,14 +8,14 @@ from typing import Any
 from dy2static.ops.core.casting import to_python_number
 from dy2static.ops.core.hosting import call_unless
 from dy2static.ops.core.integers import all_of
-from dy2static.ops.core.registry import NoLowering, implements
+from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Number, Symbol, python_op
 from dy2static.ops.numpy import views
 
 
 def _as_complex(z: Any) -> Number:
     if type(z) is not Symbol:
-        raise NoLowering
+        raise Unsupported
     return to_python_number(z, complex)
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.library import convolutions, draws, fourier, scalars, searches, solves, sorts
-from dy2static.runtime.native.library.calls import Call, NoShortcut
+from dy2static.runtime.native.library.calls import Call
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
@@ -19,11 +20,11 @@ def emit_host(frame: Frame, op: Op) -> None:
     code, shortcut = frame.code, _SHORTCUTS.get(op.attrs["call"].name)
     try:
         if shortcut is None:
-            raise NoShortcut
+            raise Unsupported
         call = Call(frame, op)
         attempt = shortcut(call)
         assert call.knows_results
-    except NoShortcut:
+    except Unsupported:
         frame.evaluate_in_python(op)
         return
     frame.shown.update(op.results)  # each may have to stand in for an array from Python

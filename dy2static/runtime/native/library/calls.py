@@ -8,6 +8,7 @@ from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall, fill
 from dy2static.ir.program import Op, Value
@@ -18,17 +19,13 @@ from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array, Held, c_strides
 
-# Looks at a call without emitting anything. Gives the function that emits its results, or raises `NoShortcut`.
+# Looks at a call without emitting anything. Gives the function that emits its results, or raises `Unsupported`.
 Shortcut: TypeAlias = "Callable[[Call], Callable[[], Held | list[Held]]]"
-
-
-class NoShortcut(Exception):
-    """This form of a call is left to Python."""
 
 
 def require(condition: object) -> None:
     if not condition:
-        raise NoShortcut
+        raise Unsupported
 
 
 class Call:
@@ -42,7 +39,7 @@ class Call:
             signature = inspect.signature(self.host.function)
             bound = signature.bind(*fill(self.host.args, op.operands), **fill(dict(self.host.kwargs), op.operands))
         except (TypeError, ValueError):
-            raise NoShortcut from None
+            raise Unsupported from None
         bound.apply_defaults()
         self.arguments: dict[str, Any] = bound.arguments
 
@@ -76,7 +73,7 @@ class Call:
         if isinstance(argument, (float, np.ndarray, np.generic)) or (type(argument) is int and abs(argument) < 2**63):
             argument = constant(argument)
         if not isinstance(argument, Value) or not _is_plain(type_ := argument.type):
-            raise NoShortcut
+            raise Unsupported
         require(type_.dtype.kind in kinds and type_.dtype != arithmetic.HALF and type_.ndim in ranks)
         return argument
 
