@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import loop_state
 from dy2static.ir.analysis.inequalities import Linear
@@ -87,7 +88,7 @@ def _is_part_of(value: Value, array: Value) -> bool:
     """As a list of indices that shrinks on each pass is."""
     while value is not array and value.op is not None and name_of(value.op) in REARRANGING:
         value = value.op.operands[0]
-    return value is array
+    return value is array and is_on("shrinking_indices")
 
 
 def _assume_test(loop: Op, known: Knowledge) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from dy2static.common import diagnostics
+from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.passes.branches import merge_branches
 from dy2static.ir.passes.cloning import clone_program
@@ -22,7 +23,7 @@ RULES = algebra.rules + bounds.rules + arrays.rules + masks.rules + control.rule
 
 
 def simplify(program: Program, aliases: Aliases) -> bool:
-    simplifier = Simplifier(program, aliases, RULES)
+    simplifier = Simplifier(program, aliases, [(name, rule) for name, rule in RULES if is_on(rule.__name__)])
     has_changed = simplifier.run()
     if simplifier.has_dims and not has_changed:
         remove_dead_code(program)  # the lengths that it asked for in case
@@ -59,7 +60,7 @@ def optimize(
         for _ in range(rounds):
             is_settled = True
             for run in PASSES:
-                if run(program, aliases):
+                if is_on(run.__name__) and run(program, aliases):
                     is_settled = False
                     remove_dead_code(program)
                     aliases = Aliases(program, inputs_overlap=inputs_overlap)
@@ -72,6 +73,8 @@ def optimize(
 
     program = clone_program(program)
     settle(_MOST_ROUNDS)
-    if versions_loops and version_loops(program):  # last, for the checks that nothing else could remove
+    if (
+        versions_loops and is_on("version_loops") and version_loops(program)
+    ):  # last, for the checks that nothing else could remove
         settle(1)
     return program

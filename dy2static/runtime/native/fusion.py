@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.program import Block, Op, Role, Value
@@ -153,7 +154,7 @@ class _Demand:
 
 def inlined_arrays(block: Block, facts: Facts) -> set[Value]:
     """The block's arrays that have no loop nest of their own: each is read once, or is cheap to compute again."""
-    return _Inliner(block, facts).inlined
+    return _Inliner(block, facts).inlined if is_on("inline_arrays") else set()
 
 
 class _Inliner:

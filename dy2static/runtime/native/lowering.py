@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.analysis.queries import number
@@ -42,7 +43,7 @@ snapshot = Primitive("copy", Role.PURE, primitives.copy.infer, primitives.copy.e
 
 def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bool) -> Facts:
     """Rewrite `program` in place. `orders` has an entry for each array input."""
-    if any(op.primitive is primitives.concatenate for op in program.body.walk()):
+    if is_on("halos") and any(op.primitive is primitives.concatenate for op in program.body.walk()):
         share_rolls(program, Aliases(program, inputs_overlap=inputs_overlap))
         remove_dead_code(program)
     _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
@@ -93,7 +94,8 @@ class _Lowering:
         }
 
     def block(self, block: Block) -> None:
-        self._interiors |= overwritten_interiors(block, self._facts)
+        if is_on("borders"):
+            self._interiors |= overwritten_interiors(block, self._facts)
         ops, block.ops = block.ops, []
         with self._builder.inside(block):
             for op in ops:
@@ -191,7 +193,13 @@ class _Lowering:
         fill, size = op.operands[0], math.prod(e if isinstance(e, int) else math.inf for e in op.result.tensor.shape)
         is_large = size * fill.dtype.itemsize >= UNTOUCHED_ZEROS_FROM
         is_stored = op.result in self._shown or not self._facts.aliases.is_immutable(op.result)
-        if is_large and is_stored and isinstance(fill, Constant) and not any(fill.data.tobytes()):
+        if (
+            is_large
+            and is_stored
+            and isinstance(fill, Constant)
+            and is_on("untouched_zeros")
+            and not any(fill.data.tobytes())
+        ):
             op.primitive = zeros
         return False
 
@@ -200,7 +208,7 @@ class _Lowering:
         m, k, n = (math.inf if isinstance(e, Dim) else e for e in (*a.tensor.shape[-2:], b.tensor.shape[-1]))
         is_small = m * k * n <= _SMALL_PRODUCT or min(m * k, k * n) <= _SMALL_MATRIX
         is_quicker_inline = is_small or a.dtype.kind in "biu" or (a.dtype.kind == "f" and 1 in (m, n))
-        if a.dtype == arithmetic.HALF or not is_quicker_inline:
+        if a.dtype == arithmetic.HALF or not is_quicker_inline or not is_on("inline_products"):
             return False
         lengths, leading = [*self._lengths(a), self._lengths(b)[-1]], ("all",) * (a.tensor.ndim - 2)
         factors = []

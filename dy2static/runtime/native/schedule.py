@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference, written_operands
 from dy2static.ir.program import Block, Op, Role, Value
@@ -218,7 +219,7 @@ class _Placer:
             reads_its_result = any(a.base in nest.made and a.base_reach is Reach.POINT for a in new.reads)
             folds_alike = nest.reduced == new.reduced or not nest.reduced or not new.reduced
             fits = (nest.shape == new.shape or reads_its_result) and folds_alike
-            if fits and not _clashes(nest, new, self._facts, Reach.POINT):
+            if fits and not _clashes(nest, new, self._facts, Reach.POINT) and is_on("join_nests"):
                 nest.absorb(new)
                 return position
         return None
@@ -245,6 +246,7 @@ def _shares_rows(kernel: Kernel, new: Nest, facts: Facts) -> bool:
     return (
         new.shape[:1] not in ((), (1,))
         and points > _FITS_CACHE
+        and is_on("tile_rows")
         and len(nests) < _MOST_OPS // 4
         and any(access.base in nest.made for nest in kernel.nests for access in new.reads)
         and not any(_clashes(nest, new, facts, Reach.ROW) for nest in kernel.nests)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.common import diagnostics
+from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.cloning import Cloner
@@ -92,7 +93,8 @@ class _Variants:
             array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
             for place, array in enumerate(filter(is_reference, program.body.params))
         }
-        mark_partial_sorts(program)
+        if is_on("partial_sorts"):
+            mark_partial_sorts(program)
         facts = lower(program, orders, inputs_overlap=overlap)
         diagnostics.dump(program.name, "native.txt", lambda: str(program))
         code = Emitter()
@@ -101,7 +103,11 @@ class _Variants:
         lines = text.count("\n")
         diagnostics.dump(program.name, "ll", lambda: text)
         emitted = time.perf_counter()
-        effort = Effort.FULL if has_scalar_loop and lines <= _LONGEST_OPTIMISED else Effort.USUAL
+        effort = (
+            Effort.FULL
+            if has_scalar_loop and is_on("scalar_pipeline") and lines <= _LONGEST_OPTIMISED
+            else Effort.USUAL
+        )
         symbols = code.symbols | support.functions()
         if "parallel_for" in code.globals:
             symbols["parallel_for"] = threads.parallel_for_address()
@@ -123,7 +129,9 @@ class _ShortAxes(Cloner):
         super().__init__()
         self._length = signature % (1 << SHORT_AXES_SHIFT) >> SHORT_LENGTH_SHIFT
         extents = [extent for param in filter(is_reference, program.body.params) for extent in param.tensor.shape]
-        dims = [extent for extent in extents if isinstance(extent, Dim)][:MOST_SHORT_AXES]
+        dims = [extent for extent in extents if isinstance(extent, Dim)][
+            : MOST_SHORT_AXES if is_on("short_axes") else 0
+        ]
         self._fixed = {dim for place, dim in enumerate(dims) if signature >> (SHORT_AXES_SHIFT + place) & 1}
         self.program = (
             Program(program.name, self.block(program.body), folded=program.folded) if self._fixed else program

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir.types import BOOL
 from dy2static.runtime.native.kernels.expressions import Apply, Load, Node, Scalar
 from dy2static.runtime.native.kernels.folds import Fold
@@ -18,7 +19,7 @@ def deciding_mask(nodes: Sequence[Node], stores: Sequence[tuple[Node, Load]], fo
             equal = _without(mask, nodes)
             changes = any(not _is_same_place(equal[node] or mask, place) for node, place in stores)
             if not changes and all(equal[fold.node] is None and fold.ignores_zeros for fold in folds):
-                return mask
+                return mask if is_on("skipping") else None
     return None
 
 
