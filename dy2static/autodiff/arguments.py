@@ -100,7 +100,7 @@ class Arguments:
 def _expect_to_vary(number: float) -> None:
     """Make an outside float an input now, as its next value would, rather than compile the function twice."""
     session = current()
-    keys = [(key, "float") for key, loaded in session.loaded_by_key.items() if loaded is number]
+    keys = [(key, "float") for key, loaded in session.inputs.loaded_by_key.items() if loaded is number]
     if fixed := [key for key in keys if not session.history.varies(key, marshal.dumps(number, 2))]:
         for key in fixed:
             session.history.varies(key, None)

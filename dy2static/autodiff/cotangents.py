@@ -126,8 +126,8 @@ class Cotangents:
         if self.has_shadow(value):
             shadow = self.buffer(value)
             return shadow if isinstance(value.type, ListType) else unwrap_0d(shadow)
-        ledger = self._innermost
-        terms, parts = ledger.terms.pop(value, []), ledger.parts.pop(value, [])
+        object_table = self._innermost
+        terms, parts = object_table.terms.pop(value, []), object_table.parts.pop(value, [])
         if parts and (whole := tiled(parts, value.tensor.shape)) is not None:
             terms.append(whole)
         else:
@@ -135,9 +135,9 @@ class Cotangents:
             terms += views
             for part in parts:
                 part.add_to(self._own_buffer(value))
-        terms += (factors.total(self._recall.shape(value)) for factors in ledger.factors.pop(value, []))
-        if value in ledger.buffers:
-            terms.append(unwrap_0d(ledger.buffers.pop(value)))
+        terms += (factors.total(self._recall.shape(value)) for factors in object_table.factors.pop(value, []))
+        if value in object_table.buffers:
+            terms.append(unwrap_0d(object_table.buffers.pop(value)))
         return functools.reduce(add, terms) if terms else None
 
     def take_or_zero(self, value: Value) -> Any:
@@ -183,8 +183,8 @@ class Cotangents:
                 first = functools.reduce(add, terms)
                 home.buffers[value] = copy_of(first) if is_array(first) else in_memory(first)
         if self._memory.is_written(value):
-            for ledger in self._ledgers.values():
-                if terms := ledger.terms.pop(value, []):
-                    with into(ledger.block):
+            for object_table in self._ledgers.values():
+                if terms := object_table.terms.pop(value, []):
+                    with into(object_table.block):
                         add_into(home.buffers[value], functools.reduce(add, terms))
         return home.buffers[value]

@@ -33,7 +33,7 @@ def differentiating() -> Iterator[Mark]:
     session = current()
     block, token = session.builder.open_blocks[-1], open_gradients.set(open_gradients.get() + 1)
     try:
-        yield Mark(block, block.ops[-1] if block.ops else None, len(session.open_loops))
+        yield Mark(block, block.ops[-1] if block.ops else None, len(session.loops.open))
     finally:
         open_gradients.reset(token)
 
@@ -41,7 +41,7 @@ def differentiating() -> Iterator[Mark]:
 def _stretches(since: Mark | None) -> list[Stretch]:
     session = current()
     since, blocks = since or Mark(session.program.body, None, 0), session.builder.open_blocks
-    if since.block not in blocks or since.loops != len(session.open_loops):
+    if since.block not in blocks or since.loops != len(session.loops.open):
         session.refuse(
             "A gradient is taken under a loop of what was computed before the loop, or after a branch or loop of "
             "what was begun within it.",

@@ -132,7 +132,7 @@ class _Stager(Session):
         return Handle(str, Text)
 
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
-        sources = [self.input_sources[value] for value in self.program.body.params]
+        sources = [self.inputs.sources[value] for value in self.program.body.params]
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
         staged = Staged(self.guards, inputs, keys, self.program, result, refusal)
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
@@ -181,7 +181,7 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
             result = request.invoke(convert_call(request.function), arguments)
         except Exception as error:
             if _raises_at_once(session, error):
-                with session.at_origin_of(error):
+                with session.stack.at_origin_of(error):
                     raise _RaisesAtOnce(error.with_traceback(traceback_through(session.locate()))) from None
             raise
         check_unseen_changes()
@@ -220,7 +220,7 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
     tests = [specialization.needs_of(session, condition) for condition in session.conditions]
     deciding = {key for needs in tests if not needs.data for key in needs.pins}
     enclosing = [loop for loop in session.loops_at_refusal if loop.can_unroll]
-    short = [loop for loop in session.loops if loop.counted and loop.is_within(specialization.SHORT_LOOP)]
+    short = [loop for loop in session.loops.staged if loop.counted and loop.is_within(specialization.SHORT_LOOP)]
     every_pin = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
     if refusal.error.reason == rows.MOVED.reason and session.given_rows - plan.by_reference:
         plan.hold_by_reference(session.given_rows)
@@ -230,7 +230,7 @@ def _change_plan(session: Session, refusal: Refusal) -> bool:
         specialization.unroll(session, loops, refusal.error)
     elif every_pin - plan.pinned:
         plan.pinned |= every_pin
-    elif session.has_handled:
+    elif session.exceptions.has_handled:
         plan.handles_nothing = True
     elif session.keeps_complex_apart:
         plan.real_only = True

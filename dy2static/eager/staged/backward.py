@@ -95,11 +95,11 @@ def _periods(output: ops.Symbol) -> Iterator[tuple[Mark, list[Origin]]]:
         op = steps[place][1] if place >= 0 else None
         changed = [by_value[root] for root in aliases.written_by(op) if root in by_value] if op else []
         if written and (op is None or (not changed and _computes_history(op))):
-            yield Mark(*steps[end], len(session.open_loops)), list(written)
+            yield Mark(*steps[end], len(session.loops.open)), list(written)
             written = {}
         if op is None or not changed:
             continue
-        mark = Mark(*steps[place], len(session.open_loops))
+        mark = Mark(*steps[place], len(session.loops.open))
         earlier = _earlier_history(output, mark, [op for _, op in steps[place + 1 :]], by_value)
         if not earlier and not written:
             yield mark, origins
@@ -108,8 +108,8 @@ def _periods(output: ops.Symbol) -> Iterator[tuple[Mark, list[Origin]]]:
             _refuse_earlier("a loop or branch that also updates parameters")
         end = end if written else place
         written.update(dict.fromkeys(changed))
-    start = Mark(blocks[0], None, len(session.open_loops))
-    if session.open_loops and _earlier_history(output, start, [op for _, op in steps], by_value):
+    start = Mark(blocks[0], None, len(session.loops.open))
+    if session.loops.open and _earlier_history(output, start, [op for _, op in steps], by_value):
         _refuse_earlier("an earlier pass of this loop, or before it")
     yield start, origins
 
@@ -119,7 +119,7 @@ def _since_loop_began() -> list[Block]:
     session = current()
     blocks = session.builder.open_blocks
     bodies = [place for place, block in enumerate(blocks) if block.params or not place]
-    return blocks[bodies[-1] :] if len(bodies) > len(session.open_loops) else blocks[-1:]
+    return blocks[bodies[-1] :] if len(bodies) > len(session.loops.open) else blocks[-1:]
 
 
 def _computes_history(op: Op) -> bool:

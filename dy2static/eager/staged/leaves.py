@@ -63,11 +63,11 @@ class StagedLeaf:
 
     def lend(self) -> Any:
         view = stop_gradient(self._present())
-        self._lent[view.value] = len(current().open_loops)
+        self._lent[view.value] = len(current().loops.open)
         return view
 
     def holds(self, data: Any) -> bool:
-        return type(data) is ops.Symbol and self._lent.get(data.value) == len(current().open_loops)
+        return type(data) is ops.Symbol and self._lent.get(data.value) == len(current().loops.open)
 
     def clear(self) -> None:
         self._lent.clear()
@@ -106,5 +106,5 @@ class StagedLeaf:
         array = emitting.in_memory(gradient)
         emit_write(primitives.list_set, self._cell, array, 0)
         if self.source is not None:
-            arguments = [Opaque(current().object_input(self.source), Leaf), array]
+            arguments = [Opaque(current().inputs.of_object(self.source), Leaf), array]
             ops.host_call(f"store {self.source.label}", Leaf.replace, arguments, {}, [], effects=True, retains=True)

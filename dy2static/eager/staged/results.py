@@ -82,7 +82,7 @@ def _name_parameters(notes: Notes, program: Program) -> None:
     """A Layer is loaded before its sublayers, so its names win."""
     captured, taken = set(program.captured), set[str]()
     unnamed = {id(o.source.value): o.value for o in notes.origins.values() if o.source and o.value in captured}
-    for source, _ in current().ledger.loaded.values():
+    for source, _ in current().objects.loaded.values():
         if isinstance(source.value, Model) and unnamed:
             tensors: dict[str, Any] = {}
             with tracing(None), contextlib.suppress(UnnamedPart):

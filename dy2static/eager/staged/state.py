@@ -111,9 +111,9 @@ class Notes:
 
 def notes() -> Notes:
     session = current()
-    session.tensors = session.tensors or Notes()
-    found: Notes = session.tensors
-    return found
+    if not isinstance(session.tensors, Notes):
+        session.tensors = Notes()
+    return session.tensors
 
 
 def is_recording() -> bool:

@@ -43,7 +43,7 @@ _CONVERSIONS = (int, float, complex, bool, round)
 
 def load(source: Source) -> Any:
     session, real = current(), source.value
-    if earlier := session.ledger.loaded.get(id(real)):
+    if earlier := session.objects.loaded.get(id(real)):
         session.guards.require("{} is {}", source, earlier[0])
         return earlier[1]
     session.guards.require_type(source)
@@ -53,8 +53,8 @@ def load(source: Source) -> Any:
         notes().add(Origin(base, base._data.value, real._role, source))
         return loading.register(source, made(type(real), saved_views.retaken(real, base._data), marks_of(base)))
     array = replace(source.then(source.label, "{}._data"), is_argument=source.is_argument)
-    if source.key in session.specs:
-        session.specs = {**session.specs, array.key: session.specs[source.key]}
+    if source.key in session.inputs.specs:
+        session.inputs.specs = {**session.inputs.specs, array.key: session.inputs.specs[source.key]}
     tensor = real._of(_symbol(session.load(array)))
     notes().add(Origin(tensor, tensor._data.value, real._role, source))
     return loading.register(source, tensor)
@@ -202,7 +202,7 @@ def _note_store(array: ops.Symbol, target: Any, operands: list[Any], marks: Mark
         notes().with_history.add(base_of(array.value))
         notes().stored_in.add(base_of(array.value))
         # From now on it matters only whether there is a history, and a change could not follow every alias.
-        is_fixed = origin or id(target) in session.ledger.frozen or id(target) in session.ledger.twins
+        is_fixed = origin or id(target) in session.objects.frozen or id(target) in session.objects.twins
         if not is_fixed and type(target._history) is int and not target._history:
             set_marks(target, marks)
             _note_history(target)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from dy2static.common.errors import Position
 from dy2static.ir.program import Value
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.copies import Copies
@@ -29,7 +28,7 @@ class Twin:
 
 
 @dataclass
-class Ledger:
+class ObjectTable:
     twins: dict[int, Twin] = field(default_factory=dict)
     loaded: dict[int, tuple[Source, Any]] = field(default_factory=dict)  # by the id of the real object
     tuple_sources: dict[int, tuple[Any, Source]] = field(default_factory=dict)  # by the id of the copy
@@ -51,7 +50,10 @@ class Ledger:
     data_loads: int = 0  # of anything but code, each time it is read
     is_rehearsing: bool = False
     copies: Copies = field(default_factory=Copies)
-    loop_snapshots: list[tuple[Any, Position | None]] = field(default_factory=list)
+    custom_classes: dict[int, tuple[type, bool]] = field(default_factory=dict)  # whether special methods are staged
+    has_custom_keys: bool = False
+    admitted_tables: set[int] = field(default_factory=set)  # copies of outside dicts and sets, with checked keys
+    pool_lists: dict[Hashable, Any] = field(default_factory=dict)
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

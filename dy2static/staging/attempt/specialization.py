@@ -56,7 +56,7 @@ def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> 
             pending += session.causes[item]
             if through_loops and isinstance(item, Value):
                 pending += _handed_on(item)
-                is_carried = item not in session.input_sources and (item.op is None or item.op.primitive in _LOOPS)
+                is_carried = item not in session.inputs.sources and (item.op is None or item.op.primitive in _LOOPS)
                 needs.data |= is_carried and is_reference(item)  # what is written to it does not show
         elif isinstance(item, Dim) or item.op is None or not _is_computable(item.op):
             needs.data = True

@@ -34,10 +34,10 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
     built = [op for op in session.program.body.walk() if op.primitive.role is Role.HOST and op.attrs["call"].retains]
     # What is read-only while staging is handed out read-only.
     handed_out = aliases.roots_of([*session.program.body.yields, *(value for op in built for value in op.operands)])
-    for value, source in session.input_sources.items():
+    for value, source in session.inputs.sources.items():
         if isinstance(value.type, TensorType) and value.type.is_array:
             is_read_only = isinstance(source.value, np.ndarray) and not source.value.flags.writeable
-            if is_read_only and (session.wrote_read_only or value in handed_out):
+            if is_read_only and (session.inputs.wrote_read_only or value in handed_out):
                 session.guards.require("not {}.flags.writeable", source)
             elif value in aliases.written and not is_read_only:
                 session.guards.require("getattr({}, {}, {}).writeable", source, "flags", np.empty(0).flags)
@@ -46,7 +46,7 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
 def _guard_distinct(session: Session) -> None:
     """Staging took the objects that it met separately to be separate. A change or a comparison could show it."""
     groups = collections.defaultdict(list)
-    for twin in session.ledger.twins.values():
+    for twin in session.objects.twins.values():
         if twin.source:
             matters = twin.changed or twin.compared or is_record(twin.source.value)
             groups[type(twin.source.value)].append((twin.source, matters))

@@ -60,7 +60,7 @@ def _refusing_checks(block: Block) -> Iterator[Op]:
 
 def _spell(session: Session, value: Value, parts: list[Any], depth: int) -> str | None:
     """A Python number as a template of the guards. It appends what fills that to `parts`."""
-    op, source = value.op, session.input_sources.get(value)
+    op, source = value.op, session.inputs.sources.get(value)
     if value.tensor.kind is not Kind.PYTHON or not depth:
         return None
     if isinstance(value, Constant) or (source and value in session.causes):

@@ -32,7 +32,7 @@ def is_contiguous(array: Value) -> bool | None:
     is_reversed = op and op.primitive is primitives.transpose and op.attrs["axes"] == (*range(array.tensor.ndim),)[::-1]
     if op and is_reversed and (inner := op.operands[0].op) and inner.attrs == op.attrs:
         return is_contiguous(inner.operands[0])
-    source = session.input_sources.get(op.operands[0] if op and is_reversed else array)
+    source = session.inputs.sources.get(op.operands[0] if op and is_reversed else array)
     keeps_guards = type(session.history) is History  # a Program that is staged to be saved has its own kind
     if source is None or type(source.value) is not np.ndarray or not keeps_guards:
         return None
@@ -129,7 +129,7 @@ def _guard_c_order(session: Session, roots: Iterable[Value], aliases: Aliases | 
         if value in seen or not isinstance(value.type, TensorType) or sum(e != 1 for e in value.type.shape) < 2:
             continue
         seen.add(value)
-        op, given = value.op, session.input_sources.get(value)
+        op, given = value.op, session.inputs.sources.get(value)
         if given:
             inputs.append(given)
         elif (followed := overrides.get(value, _operands_followed(op) if op else ())) is None:

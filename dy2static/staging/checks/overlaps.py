@@ -22,11 +22,11 @@ from dy2static.staging.values import watching
 
 
 def check(session: Session, aliases: Aliases) -> None:
-    stored = [place for place in session.ledger.places.values() if isinstance(place, Place)]
+    stored = [place for place in session.objects.places.values() if isinstance(place, Place)]
     _guard_namespaces(session, stored)
     _check_library_objects(session, stored, aliases)
     watching.list_reads(session)
-    if session.ledger.decimal_settings not in (None, decimal_settings(decimal.getcontext)):
+    if session.objects.decimal_settings not in (None, decimal_settings(decimal.getcontext)):
         session.refuse_finally(
             "This function leaves the `decimal` context changed.",
             "change the context before the call, or only within `with decimal.localcontext()`.",
@@ -35,9 +35,9 @@ def check(session: Session, aliases: Aliases) -> None:
 
 def _guard_namespaces(session: Session, stored: list[Place]) -> None:
     """A dict that is changed must not turn out to be the `vars` of an object that is read, nor the other way round."""
-    twins = [twin for twin in session.ledger.twins.values() if twin.source and isinstance(twin.source.value, dict)]
+    twins = [twin for twin in session.objects.twins.values() if twin.source and isinstance(twin.source.value, dict)]
     tables = {id(twin.source.value): twin.source for twin in twins if twin.source}
-    places = [*stored, *session.ledger.read_places.values()] if any(twin.changed for twin in twins) else stored
+    places = [*stored, *session.objects.read_places.values()] if any(twin.changed for twin in twins) else stored
     namespaces = {id(found.value): found for place in places if (found := place.namespace)}
     if tables and (others := [source for key, source in namespaces.items() if key not in tables]):
         sources = [*tables.values(), *others]
@@ -59,14 +59,14 @@ def _are_apart(obj: Any, *arrays: Any) -> bool:
 
 
 def _check_library_objects(session: Session, stored: list[Place], aliases: Aliases) -> None:
-    asked: dict[Any, Source] = {source.key: source for source in session.ledger.asked}
+    asked: dict[Any, Source] = {source.key: source for source in session.objects.asked}
     if not asked:
         return
-    twins = [twin for twin in session.ledger.twins.values() if twin.source and twin.changed]
+    twins = [twin for twin in session.objects.twins.values() if twin.source and twin.changed]
     changed = {id(twin.source.value) for twin in twins if twin.source} | {id(place.owner) for place in stored}
     for place in stored:
         changed.update(map(id, gc.get_referents(vars(place.owner)) if isinstance(place.owner, type) else ()))
-    written = [source for value, source in session.input_sources.items() if value in aliases.written]
+    written = [source for value, source in session.inputs.sources.items() if value in aliases.written]
     for source in asked.values():
         arrays = written if objects.package_of(type(source.value)) in ("numpy", "scipy") else []
         is_shared = any(isinstance(twin.staged, LibraryObject) for twin in twins)  # as a parser's sections are

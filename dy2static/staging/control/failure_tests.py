@@ -31,8 +31,8 @@ def error_class(op: Op) -> type[BaseException] | None:
         return None if op.attrs["error"] is ConversionError else op.attrs["error"]
     if op.primitive is primitives.check_index:
         return IndexError
-    if op in current().raised_by:
-        return type(current().raised_by[op])
+    if op in current().exceptions.raised_by:
+        return type(current().exceptions.raised_by[op])
     call = op.attrs["call"] if op.primitive is primitives.host else None
     if call and call.name == float_errors.RAISE:
         return FloatingPointError
@@ -45,8 +45,8 @@ def error_class(op: Op) -> type[BaseException] | None:
 def failure_test(op: Op) -> tuple[Any, Callable[[], BaseException]]:
     """Stage whether the op is about to fail. Also gives what stages the exception, for the path on which it does."""
     session = current()
-    if op in session.raised_by:
-        return True, lambda: session.raised_by[op]
+    if op in session.exceptions.raised_by:
+        return True, lambda: session.exceptions.raised_by[op]
     if op.primitive is primitives.host:
         call, cls = op.attrs["call"], error_class(op)
         assert cls is not None

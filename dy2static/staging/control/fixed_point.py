@@ -66,16 +66,16 @@ def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> boo
     """Emit the loop. False if the first pass should be peeled, since it changes a dtype, a rank or a dict's keys."""
     session = current()
     session.conditions.append(ops.to_value(start))
-    session.loops.append(loop)
+    session.loops.staged.append(loop)
     check_unseen_changes()
-    enclosing = session.loop_visits[-1]
-    visit = (enclosing[0], loop.site, len(enclosing)) if session.open_loops else object()
+    enclosing = session.loops.visits[-1]
+    visit = (enclosing[0], loop.site, len(enclosing)) if session.loops.open else object()
     enclosing.append(visit)
     with Snapshot([body.step], body.state).opened() as snapshot:
         solver = _Solver(loop, body, snapshot, visit)
-        session.ledger.loop_snapshots.append((snapshot, session.locate()))
+        session.loops.snapshots.append((snapshot, session.locate()))
         last = solver.solve(may_peel)
-        session.ledger.loop_snapshots.pop()
+        session.loops.snapshots.pop()
     if last is not None:
         solver.emit(start, last)
     return last is not None
@@ -94,7 +94,7 @@ class _Solver:
         session = current()
         least = dict(self._avals)
         # What the same loop settled on in the enclosing loop's previous pass. Without it, a nest costs 2^depth.
-        earlier = session.loop_guesses.get(self._visit, {})
+        earlier = session.loops.guesses.get(self._visit, {})
         guess = {slot: aval for old, aval in earlier.items() if (slot := self._snapshot.slot_like(old))}
         least |= {slot: self._entry_aval(slot) for slot, aval in guess.items() if self._new_numbers(slot, aval)}
         self._avals = self._joined(least, guess, may_peel)
@@ -117,7 +117,7 @@ class _Solver:
             elif may_peel and any(self._is_new_mismatch(slot, aval, latest) for slot, aval in joined.items()):
                 return None
             elif self._signature(joined) == self._signature(self._avals):
-                session.loop_guesses[self._visit] = {s: aval for s, aval in joined.items() if _is_portable(aval)}
+                session.loops.guesses[self._visit] = {s: aval for s, aval in joined.items() if _is_portable(aval)}
                 return latest
             else:
                 self._avals = joined
@@ -173,8 +173,8 @@ class _Solver:
         state = [Value(carried) for aval in self._avals.values() for carried in aval.types()]
         block = Block(index + state)
         session.causes.update((param, [self._loop]) for param in block.params)
-        session.open_loops.append(self._loop)
-        session.loop_visits.append([self._visit])
+        session.loops.open.append(self._loop)
+        session.loops.visits.append([self._visit])
         with session.inside(block):
             snapshot.assign(starts := self._rebuilt(state))
             self._body.clear_flags(self._body.stop)
@@ -188,8 +188,8 @@ class _Solver:
                 values = snapshot.changed_slots(changes) | {slot: snapshot.value(slot) for slot in self._avals}
             describe = Describer(snapshot.outlives)
             ends = {slot: describe(value) for slot, value in values.items()}
-        session.loop_visits.pop()
-        session.open_loops.pop()
+        session.loops.visits.pop()
+        session.loops.open.pop()
         snapshot.roll_back(changes)
         kept = [slot for slot, value in values.items() if value is starts.get(slot)]
         same = {slot for slot in kept if isinstance(values[slot], (ops.Symbol, Choice))}

@@ -185,7 +185,11 @@ def _is_marked(op: Op) -> bool:
     """Whether staging has noted something about the op that a copy of it would lose."""
     session = current()
     awaited = {value for value, _ in (*session.assumed_constant, *session.builder.needing_c_order)}
-    return bool(op.intercepts) or op in session.protected or any(each.name or each in awaited for each in op.results)
+    return (
+        bool(op.intercepts)
+        or op in session.exceptions.protected
+        or any(each.name or each in awaited for each in op.results)
+    )
 
 
 def _is_speculated(op: Op) -> bool:

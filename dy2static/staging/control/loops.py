@@ -39,7 +39,7 @@ def _goes_on(stop: Thunk | None) -> Any:
 
 def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | None) -> None:
     session = current()
-    site = session.site()
+    site = session.stack.site()
 
     def step(index: None = None) -> Any:
         body()
@@ -75,7 +75,7 @@ def convert_for(iterable: Any, body: Callable[[Any], None], state: State | None,
 
 def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
     session = current()
-    site = session.site()
+    site = session.stack.site()
     count = items.remaining() if items.can_stage else None
     if isinstance(count, ops.Symbol) or (count and site not in session.plan.unrolled and not _is_tiny(count)):
         return _stage_for(site, items, count, body, state, stop)
@@ -96,19 +96,19 @@ def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
             del plan.unrolled[site]
             session.restart("unrolling a loop makes many ops, and there is another way")
         session.count_step(session.plan.unrolled.get(site))
-        session.unrolled_places[-1] += 1
+        session.loops.unrolled_iterations[-1] += 1
 
-    session.unrolled_nest *= count
-    session.unrolled_places.append(0)
+    session.loops.unrolled_nest *= count
+    session.loops.unrolled_iterations.append(0)
     try:
         yield begin_pass
     finally:
-        session.unrolled_places.pop()
-        session.unrolled_nest //= count
+        session.loops.unrolled_iterations.pop()
+        session.loops.unrolled_nest //= count
 
 
 def _is_tiny(count: int) -> bool:
-    return count == 1 or (count <= TINY_LOOP and count * current().unrolled_nest <= TINY_NEST)
+    return count == 1 or (count <= TINY_LOOP and count * current().loops.unrolled_nest <= TINY_NEST)
 
 
 def _unroll(
@@ -142,12 +142,12 @@ def _stage_for(
     def run(count: Any, peels: int) -> None:
         def step(index: Any) -> Any:
             index = index + peels if peels else index
-            resized_before = len(session.resized_lists)
+            resized_before = len(session.loops.resized_lists)
             body(items.ahead(index))
             items.check_unchanged(_goes_on(stop))
             if resizes:
                 return _goes_on(stop) & (index + 1 < items.remaining())
-            if any(items.sites & sites for sites in session.resized_lists[resized_before:]):
+            if any(items.sites & sites for sites in session.loops.resized_lists[resized_before:]):
                 session.plan.resizes_its_list.add(site)
                 session.restart("a loop changes the length of the list that it runs over")
             return _goes_on(stop)

@@ -36,7 +36,7 @@ def run_path(function: Callable[[], Any]) -> tuple[bool, Any]:
         raise
     except BaseException as error:
         session.pass_interruption(error)
-        with session.at_origin_of(error):
+        with session.stack.at_origin_of(error):
             stage_raise(error)
         reached, result = False, None
     else:
@@ -70,8 +70,8 @@ def stage_raise(error: BaseException) -> None:
         call_at_run_time("raise", _raise, [error, *chain], effects=True, retains=True)
         if chain == [None]:  # a handler's copy of the exception would lose the others
             op = session.builder.open_blocks[-1].ops[-1]
-            session.raised_by[op] = error
-            session.show_to_watchers(op)
+            session.exceptions.raised_by[op] = error
+            session.exceptions.show_to_watchers(op)
 
 
 def is_about_stand_in(error: BaseException) -> bool:
@@ -149,7 +149,7 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
             yield
     except (ConversionError, RecursionError, TypeError, AttributeError) as error:
         if isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
-            with current().at_origin_of(error):
+            with current().stack.at_origin_of(error):
                 stage_raise(error)  # the handler must not take staging's trouble for the function's
             raise PathEnded from None
         raise

@@ -13,13 +13,13 @@ from dy2static.staging.state.snapshots import Snapshot
 
 def rehearse(call: Callable[[], Any], *reached: Any) -> Path:
     """`reached` holds the staged code's own objects that the call can change."""
-    ledger = current().ledger
-    outer, ledger.is_rehearsing = ledger.is_rehearsing, True
+    object_table = current().objects
+    outer, object_table.is_rehearsing = object_table.is_rehearsing, True
     try:
         with Snapshot(reached, None).opened() as snapshot:
             return stage_path(snapshot, call)
     finally:
-        ledger.is_rehearsing = outer
+        object_table.is_rehearsing = outer
 
 
 def has_effects(rehearsal: Path) -> bool:

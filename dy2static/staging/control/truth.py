@@ -75,7 +75,7 @@ def identical(left: Any, right: Any) -> Any:
         same = sources[0].value is sources[1].value
         session.guards.require("{} is {}" if same else "{} is not {}", sources[0], sources[1])
         return same
-    a, b = (session.ledger.pooled.get(id(side), side) for side in (left, right))
+    a, b = (session.objects.pooled.get(id(side), side) for side in (left, right))
     if isinstance(a, POOLED) and isinstance(b, POOLED) and a.reference.cls is not tuple:
         return a.reference.signature(id) == b.reference.signature(id) and a.number == b.number
     if _may_be_another(left) or _may_be_another(right):
@@ -92,8 +92,8 @@ def _class_of(value: Any) -> type:
 def _source_of(value: Any) -> Any:
     session = current()
     if isinstance(value, ops.Symbol):
-        return session.input_sources.get(value.value)
-    return session.ledger.source_of(value) or session.ledger.tuple_sources.get(id(value), (None, None))[1]
+        return session.inputs.sources.get(value.value)
+    return session.objects.source_of(value) or session.objects.tuple_sources.get(id(value), (None, None))[1]
 
 
 def _is_number(value: Any) -> bool:
@@ -105,11 +105,11 @@ def _may_be_another(value: Any) -> bool:
     if isinstance(value, (ops.Symbol, GrowingList)):
         carrier = value.value if isinstance(value, ops.Symbol) else value.values[0]
         if carrier.op is None:
-            return _is_number(value) or carrier not in current().input_sources
+            return _is_number(value) or carrier not in current().inputs.sources
         is_passed_on = carrier.op.primitive.name == "list_get" or carrier.op.attrs.get("contiguous")
         return bool(_is_number(value) or carrier.op.primitive.role is Role.CONTROL or is_passed_on)
     if isinstance(value, tuple) and not _source_of(value):  # a join builds it anew
         return objects.holds_stand_in(value)
     if isinstance(value, (Opaque, SymbolicRange, TableView)):
         return True
-    return id(value) in current().ledger.frozen and objects.parts(value) is not None
+    return id(value) in current().objects.frozen and objects.parts(value) is not None

@@ -44,24 +44,24 @@ class Attempt(NamedTuple):
 def convert_try(statement: Callable[[], Any], state: State | None) -> None:
     """Most bodies cannot fail at run time in a way that matters, so each is first staged as it stands."""
     session = current()
-    site = session.site()
+    site = session.stack.site()
     if site in session.plan.handled and not session.plan.handles_nothing:
-        session.has_handled = True
+        session.exceptions.has_handled = True
         _Handling(site, statement, state).stage()
     else:
         _run(statement, Attempt(site))
 
 
 def _run(statement: Callable[[], Any], attempt: Attempt) -> None:
-    current().next_attempt = attempt  # the statement's first act is to take it
+    current().exceptions.next_try = attempt  # the statement's first act is to take it
     statement()
 
 
 def _take_attempt() -> Attempt | None:
     """None for a `try` that cannot be run again, such as one around a `yield`."""
     session = current()
-    attempt: Attempt | None = session.next_attempt
-    session.next_attempt = None
+    attempt: Attempt | None = session.exceptions.next_try
+    session.exceptions.next_try = None
     return attempt
 
 
@@ -69,7 +69,8 @@ def _reaches(op: Op, caught: Classes) -> bool:
     """Whether the op's failure comes to what catches these with nothing else run on the way."""
     cls = error_class(op)
     return (
-        bool(cls and issubclass(cls, caught) and not issubclass(cls, op.intercepts)) and op not in current().protected
+        bool(cls and issubclass(cls, caught) and not issubclass(cls, op.intercepts))
+        and op not in current().exceptions.protected
     )
 
 
@@ -95,7 +96,7 @@ def catching(types: Callable[[], Any]) -> Context:
 @contextlib.contextmanager
 def _catching(attempt: Attempt | None, body: Context, types: Callable[[], Any]) -> Iterator[None]:
     session, recorded = current(), list[Op]()
-    session.open_tries += bool(attempt)
+    session.exceptions.open_tries += bool(attempt)
     try:
         with raise_.catching(types):
             try:
@@ -105,7 +106,7 @@ def _catching(attempt: Attempt | None, body: Context, types: Callable[[], Any]) 
                 if recorded and session.signal is None:
                     _handle_if_reached(attempt, recorded, raise_.exception_classes(types()))
     finally:
-        session.open_tries -= bool(attempt)
+        session.exceptions.open_tries -= bool(attempt)
 
 
 class Protection:
@@ -131,9 +132,9 @@ class Protection:
                 yield
         finally:
             has_effects = any(map(_is_effect, recorded))
-            if has_effects or session.open_tries:  # a handler further out could read what it assigns
+            if has_effects or session.exceptions.open_tries:  # a handler further out could read what it assigns
                 _handle_if_reached(self._attempt, self._protected, (BaseException,))
-            session.protected.update(self._protected)
+            session.exceptions.protected.update(self._protected)
             raise_.intercept(self._protected, (BaseException,) if has_effects else ())
 
 
@@ -186,12 +187,12 @@ class _Handling:
                 with session.inside(leaving := Block()):
                     noted[op] = note_path(self._snapshot, leaving)
 
-        session.op_watchers.append(note)
+        session.exceptions.watchers.append(note)
         try:
             with raise_.recording() as recorded:
                 yield
         finally:
-            session.op_watchers.remove(note)
+            session.exceptions.watchers.remove(note)
             reaching = [op for op in recorded if op in noted and _reaches(op, caught)]
             self._failures = {op: noted[op] for op in reaching[:MAX_EXITS]}
 

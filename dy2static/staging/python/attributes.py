@@ -66,15 +66,15 @@ def fields_of(owner: Any) -> dict[str, Any]:
     """A frozen copy of all of a record's attributes."""
     session = current()
     slots, names = set(objects.slots(type(owner))), list(objects.fields(owner))
-    if session.ledger.is_outside(owner):
+    if session.objects.is_outside(owner):
         if (place := place_of(owner, "")) and place.namespace:
             if (mirror := place.mirror()) is None:
                 session.guards.require_keys("{}", place.namespace, place.namespace.value)
             names = list(place.namespace.value if mirror is None else mirror)
-        names += [*slots, *(name for holder, name in session.ledger.overlay if holder == id(owner))]
+        names += [*slots, *(name for holder, name in session.objects.overlay if holder == id(owner))]
     values = {name: own_field(owner, name, is_slot=name in slots) for name in dict.fromkeys(names)}
     found = {name: readable(value) for name, value in values.items() if not is_unset(value)}
-    session.ledger.freeze(found)
+    session.objects.freeze(found)
     return found
 
 
@@ -83,21 +83,21 @@ def _namespace_of(owner: Any) -> Any:
     session = current()
     if (place := place_of(owner, "")) and place.namespace:
         return session.load(place.namespace)
-    is_copy = any(id(owner) in each for each in (session.ledger.pooled, session.ledger.twins, session.ledger.frozen))
+    is_copy = any(id(owner) in each for each in (session.objects.pooled, session.objects.twins, session.objects.frozen))
     may_lack_some = any(isinstance(part, Choice) for part in objects.fields(owner).values())
     return fields_of(owner) if is_copy or may_lack_some else objects.namespace(owner)
 
 
 def detached(value: Any) -> Any:
     """For a record that is outside or in a pool, a copy that unstaged code can read."""
-    if pooled := current().ledger.pooled.get(id(value)):
+    if pooled := current().objects.pooled.get(id(value)):
         found = {name: pooled.read(name) for name in pooled.reference.limit}
-    elif current().ledger.is_outside(value) and objects.is_record(value):
+    elif current().objects.is_outside(value) and objects.is_record(value):
         found = fields_of(value)
     else:
         return value
     copy = Layout(type(value), tuple(found)).make(list(found.values()))
-    current().ledger.freeze(copy)
+    current().objects.freeze(copy)
     return copy
 
 
@@ -147,7 +147,7 @@ def _look_up(owner: Any, name: str) -> Any:
 def _check_unnoticed(getattribute: Any) -> None:
     """Staging's own `isinstance` asks a real object for its `__class__`, which must then leave no trace."""
     session = current()
-    if not session.ledger.is_rehearsing:
+    if not session.objects.is_rehearsing:
         rehearsal = rehearse(lambda: session.call(getattribute)("__class__"), getattribute)
         if has_effects(rehearsal):
             session.refuse(
@@ -210,7 +210,7 @@ def _of_module(module: Any, name: str) -> Any:
     value = getattr(module, name, MISSING)  # which imports a submodule on first use
     if name not in vars(module) and value is not MISSING and place.get() is UNBOUND:
         return session.load(Source.constant(module, module.__name__).attribute(name))
-    if objects.is_value(value) and place.key not in session.ledger.overlay and objects.is_numeric_module(module):
+    if objects.is_value(value) and place.key not in session.objects.overlay and objects.is_numeric_module(module):
         session.guards.require_identity(place.source)  # quicker than comparing `np.pi` by its value
         return value
     return place.get()
@@ -287,7 +287,7 @@ def _bind_partially(function: Any, args: Any, keywords: Any, instance: Any, owne
 def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
     if name == "__dict__" and not isinstance(owner, type):
         return _namespace_of(owner)
-    if not source_of(owner) and id(owner) not in current().ledger.pooled:
+    if not source_of(owner) and id(owner) not in current().objects.pooled:
         value = descriptor.__get__(owner)
     else:
         value = own_field(owner, name, is_slot=True)
@@ -325,7 +325,7 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
             return readable(value)
         is_computed = defines(owner.python_type, "__getattr__") or not objects.has_namespace(owner.python_type)
         if cls is None and is_computed:
-            current().ledger.asked.append(source)
+            current().objects.asked.append(source)
             value = current().load(source.attribute(name))
         if cls is None:
             return _no_attribute(owner, name) if value is MISSING or not is_computed else value
@@ -430,20 +430,20 @@ def _store_field(owner: Any, name: str, value: Any, *, is_slot: bool = False) ->
     is_fixed = isinstance(owner, type) and not objects.is_python_class(owner)
     if not is_fixed and (place := place_of(owner, name, is_slot=is_slot)):
         return _store_in(place, owner, value)
-    if pooled := session.ledger.pooled.get(id(owner)):
+    if pooled := session.objects.pooled.get(id(owner)):
         if value is UNBOUND:
             _refuse_store(owner, name)
         pooled.write(name, value)
         return None
     has_room = is_slot or (objects.has_namespace(type(owner)) and not is_fixed)
-    is_unseen = not objects.is_record(owner) and (session.is_nested or id(owner) in session.ledger.twins)
+    is_unseen = not objects.is_record(owner) and (session.is_nested or id(owner) in session.objects.twins)
     if has_room and (is_unseen or (value is UNBOUND and isinstance(objects.fields(owner).get(name), Choice))):
         _refuse_store(owner, name)
     check_not_frozen(owner)
     base = objects.builtin_base(type(owner))
     change: Any = base.__delattr__ if value is UNBOUND else base.__setattr__
     change(owner, name, *_given(value))
-    session.ledger.accept(owner)
+    session.objects.accept(owner)
     return replay(owner, change, name, *_given(value))
 
 

@@ -257,11 +257,11 @@ def _is_among(value: Any, classes: Any, check: str) -> Any:
     definer, _ = find(type(classes).__mro__, check)
     if definer and is_users_class(definer) and not (is_instance and cls is classes):
         return truth(session.call(attributes.special(classes, check))(value))
-    source = session.ledger.source_of(value) if is_instance else None
+    source = session.objects.source_of(value) if is_instance else None
     may_pose = is_instance and find(cls.__mro__, "__class__")[0] is not object
     may_look_inside = may_pose or definer not in (type, abc.ABCMeta)
-    if source and may_look_inside and (isinstance(value, Opaque) or session.ledger.is_outside(value)):
-        if any(holder == id(source.value) for holder, _ in session.ledger.overlay) and definer is not type:
+    if source and may_look_inside and (isinstance(value, Opaque) or session.objects.is_outside(value)):
+        if any(holder == id(source.value) for holder, _ in session.objects.overlay) and definer is not type:
             session.refuse("This tests an object whose attributes have just changed.", "test with `hasattr` instead.")
         answer = source.through(f"isinstance({source.label}, ...)", isinstance, classes)
     elif is_instance and may_look_inside and not isinstance(value, (StandIn, StagedGenerator)):

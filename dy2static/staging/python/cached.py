@@ -83,17 +83,17 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     name = f"{getattr(function, '__name__', 'function')}(...)"
     entries, key = Source.constant(_entries(function), name), made.key_in(function)
     if key not in entries.value and not _is_first_effect():
-        before = session.ledger.data_loads
+        before = session.objects.data_loads
         rehearsal = rehearse(lambda: _uncached(function)(*args, **kwargs))
-        if not _can_run_early(rehearsal, reads_data=session.ledger.data_loads != before):
+        if not _can_run_early(rehearsal, reads_data=session.objects.data_loads != before):
             session.guards.require("{1} not in {0}", entries, key)
             return _call_in_turn(function, made, rehearsal)
     session.guards.require("{1} in {0}", entries, key)  # so the guards themselves never run the function
     with tracing(None):
         result = Source.constant(function, name).through(name, made)
-    loads = session.ledger.data_loads
+    loads = session.objects.data_loads
     loaded = session.load(result)
-    session.ledger.data_loads = loads  # a cached function may call others, or itself, and still run early
+    session.objects.data_loads = loads  # a cached function may call others, or itself, and still run early
     return loaded
 
 
@@ -108,7 +108,7 @@ def _has(block: Block, *roles: Role) -> bool:
 
 
 def _reads_arrays(block: Block) -> bool:
-    inputs = current().input_sources
+    inputs = current().inputs.sources
     used = [*block.yields, *(operand for op in block.walk() for operand in op.operands)]
     return any(value in inputs and isinstance(value.type, TensorType) and value.type.is_array for value in used)
 
@@ -117,14 +117,14 @@ def _can_run_early(rehearsal: Path, *, reads_data: bool) -> bool:
     session = current()
     if not rehearsal.reached_end or has_effects(rehearsal):
         return False
-    ledger = session.ledger
+    object_table = session.objects
     # Only `cache_info` could tell from here on. A saved Program cannot make the call, nor any Program give a dict.
-    is_in_branch = len(session.builder.open_blocks) - 1 > len(session.open_loops)
+    is_in_branch = len(session.builder.open_blocks) - 1 > len(session.loops.open)
     is_for_saving = type(session.history) is not History  # which is that of a function's calls
-    if is_in_branch and not (ledger.is_rehearsing or is_for_saving) and _can_be_given(rehearsal.result):
+    if is_in_branch and not (object_table.is_rehearsing or is_for_saving) and _can_be_given(rehearsal.result):
         return False
     # What it reads could change before its turn, either in this call or, if this one skips it, in a later one.
-    has_stored = ledger.overlay or any(twin.changed for twin in ledger.twins.values())
+    has_stored = object_table.overlay or any(twin.changed for twin in object_table.twins.values())
     return not reads_data or not (session.is_nested or has_stored or _reads_arrays(rehearsal.block))
 
 
@@ -142,7 +142,7 @@ def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
         _refuse(function, "changes a container or an array outside it when it first runs")
     if not _can_be_given(rehearsal.result):
         _refuse(function, "gives more than arrays, numbers, strings and tuples of them when it first runs")
-    overlay = current().ledger.overlay
+    overlay = current().objects.overlay
     for stores in rehearsal.changes.values():
         for key in [key for key, value in stores.items() if key not in overlay or overlay[key] is not value]:
             overlay[key] = Unusable(_refusal(function, "assigns to this when it first runs"))

@@ -126,7 +126,7 @@ def _convert(function: Any) -> Callable[..., Any]:
 
 def _guard_identity(function: Any) -> None:
     """Call unless the function's own code is what gets staged. Until then only its class is guarded."""
-    if isinstance(function, types.FunctionType) and (source := current().ledger.source_of(function)):
+    if isinstance(function, types.FunctionType) and (source := current().objects.source_of(function)):
         current().guards.require_identity(source)
 
 
@@ -162,7 +162,7 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
         return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
     if callable(function):
         return functools.partial(_call_numpy, function)
-    source = current().ledger.source_of(function)
+    source = current().objects.source_of(function)
     if source is None or not callable(source.value):
         if isinstance(function, Opaque):
             function.refuse_use("calling it")
@@ -182,7 +182,7 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
 def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
     session = current()
     if code_role(function.__code__):
-        if session.ledger.is_outside(function) and function.__closure__:
+        if session.objects.is_outside(function) and function.__closure__:
             _refuse_call(function, "is a closure that was made by the result of `transform`")
         is_generator = inspect.isgeneratorfunction(function)
         return functools.partial(
@@ -250,7 +250,7 @@ def _stays_python(function: types.FunctionType) -> bool:
 
 def _guard_code(function: types.FunctionType) -> Source:
     session = current()
-    source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
+    source = session.objects.source_of(function) or Source.constant(function, function.__qualname__)
     if not prelude.owns(function.__globals__):
         session.guards.require("{}.__code__ is {}", source, function.__code__)
     if not source.is_constant:
@@ -318,7 +318,7 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     session = current()
     session.count_step()
     with contextlib.suppress(ValueError):
-        sys._getframe(MAX_FRAMES + session.depth)
+        sys._getframe(MAX_FRAMES + session.stack.depth)
         session.refuse(
             "This recursion does not end while compiling: its depth depends on the data, or is over the limit.",
             "write it as a loop, with a list as the stack.",
@@ -340,11 +340,11 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     session = current()
-    session.python_flow_depth += 1
+    session.stack.python_flow_depth += 1
     try:
         return _inline(function, *args, **kwargs)
     finally:
-        session.python_flow_depth -= 1
+        session.stack.python_flow_depth -= 1
 
 
 # Classes
@@ -412,7 +412,7 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
         return functools.partial(_call_text_method, getattr(str, name), owner)
     if isinstance(owner, datetime.date) and name in ("timestamp", "astimezone", "strftime"):
         attributes.get_attribute(time, "tzname")  # which guards the local time zone
-    if current().ledger.is_outside(owner) or not (objects.is_value(owner) or _is_inert(owner)):
+    if current().objects.is_outside(owner) or not (objects.is_value(owner) or _is_inert(owner)):
         return _unknown(function)
     return functools.partial(_call_library, function)
 
@@ -467,7 +467,9 @@ def _unknown(function: Any) -> Callable[..., Any]:
 def _is_vouched_for(function: Any) -> bool:
     """Whether the user has said that it, or the function that calls it, may run while staging."""
     module = str(getattr(function, "__module__", ""))
-    return current().python_flow_depth > 0 or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+    return current().stack.python_flow_depth > 0 or any(
+        f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules
+    )
 
 
 def _refuse_call(function: Any, why: str) -> NoReturn:

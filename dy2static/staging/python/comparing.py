@@ -55,9 +55,9 @@ def _may_be_one_nan(*pair: Any) -> bool:
     if a.type != b.type or a.dtype.kind not in "fc":
         return False
     # A loop around this line may yet store one that is older, and come back. The search itself stores nothing.
-    loops = [snapshot for snapshot, position in session.ledger.loop_snapshots if position != session.locate()]
+    loops = [snapshot for snapshot, position in session.loops.snapshots if position != session.locate()]
     is_new = (
-        value.op and value not in session.ledger.copies.numbers and not (loops and loops[-1].holds(number))
+        value.op and value not in session.objects.copies.numbers and not (loops and loops[-1].holds(number))
         for number, value in zip(pair, (a, b))
     )
     return not any(is_new) and not all(isinstance(value, Constant) for value in (a, b))
@@ -72,7 +72,7 @@ def compare_records(name: str, left: Any, right: Any) -> Any:
 
 
 def _compare(name: str, left: Any, right: Any) -> Any:
-    current().ledger.note_compared(left, right)
+    current().objects.note_compared(left, right)
     if not (is_custom(left) or is_custom(right)):
         return _compare_builtins(name, left, right, getattr(operator, name))
     attempts = [Attempt(left, f"__{name}__", right), Attempt(right, f"__{_SWAPPED[name]}__", left)]

@@ -56,7 +56,7 @@ class _Followed(ErrorState):
     def outer_modes(self, *, exact: bool = False) -> Modes:
         if exact:
             self._session.guards.require("{}() == {}", Source.constant(_callers_modes, self.label), self._callers)
-        stored = self._session.ledger.overlay.get(_KEY)
+        stored = self._session.objects.overlay.get(_KEY)
         if stored is not None and type(stored) is not str:
             error_state.refuse_varying_state()
         return self._callers if stored is None else dict(zip(self._callers, stored.split()))
@@ -64,12 +64,12 @@ class _Followed(ErrorState):
     def set_outer_modes(self, modes: Modes) -> None:
         if self._session.takes_device_arrays:
             self._session.refuse("`np.seterr` cannot be run by XLA, or saved.", "use `with np.errstate(...)`.")
-        self._session.ledger.places[_KEY] = self
-        self._session.ledger.overlay[_KEY] = " ".join(modes[kind] for kind in self._callers)
+        self._session.objects.places[_KEY] = self
+        self._session.objects.overlay[_KEY] = " ".join(modes[kind] for kind in self._callers)
 
     def callers_handler(self) -> Any:
         source = Source.constant(np.geterrcall, "np.geterrcall").then("np.geterrcall()", "{}()")
-        return Opaque(self._session.object_input(source), object)
+        return Opaque(self._session.inputs.of_object(source), object)
 
     def callers_special_modes(self) -> Modes:
         geterr = ops.function_named("scipy.special.geterr")
@@ -90,7 +90,7 @@ def is_decorated(function: types.FunctionType) -> bool:
 
 def call_decorated(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     session = current()
-    source = session.ledger.source_of(function) or Source.constant(function, function.__qualname__)
+    source = session.objects.source_of(function) or Source.constant(function, function.__qualname__)
     cells = {
         name: source.then(source.label, "{}.__closure__[{}].cell_contents", place)
         for place, name in enumerate(_DECORATED.co_freevars)

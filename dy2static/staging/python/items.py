@@ -83,7 +83,7 @@ def _grow_if_placed_by_data(container: Any, place: Any, *added: Any) -> None:
 
 def _grow(container: Any, *added: Any) -> None:
     check_not_frozen(container)
-    if sites := current().ledger.sites_of(container):
+    if sites := current().objects.sites_of(container):
         grow_to_hold(sites, [*container, *added])
 
 
@@ -107,10 +107,10 @@ def _real_key(key: Any) -> Any:
         return _real_key(key.known("as a key"))
     if isinstance(key, ops.Symbol) and not key.value.tensor.is_array:
         return concrete(key.value, "as a key")
-    if objects.inherits_from_object(key, "__hash__") and id(key) in current().ledger.frozen:
+    if objects.inherits_from_object(key, "__hash__") and id(key) in current().objects.frozen:
         reason = f"This {type(key).__name__} is a key by its identity, which depends on the data."
         current().refuse(reason, "use a number of its own as the key.")
-    if source := current().ledger.source_of(key):
+    if source := current().objects.source_of(key):
         current().guards.require_identity(source)
     return tuple(map(_real_key, key)) if type(key) is tuple else key
 
@@ -169,7 +169,7 @@ def _sequence_item(items: Any, index: Any) -> Any:
     if not is_numbers and (place := _known(index)) is not MISSING:
         return items[place]
     if not is_numbers and len(items) > MAX_OPTIONS:
-        if sites := current().ledger.sites_of(items):
+        if sites := current().objects.sites_of(items):
             grow(sites, map(Describer(lambda obj: False), items))
         return items[concrete(index.value, f"as an index into more than {MAX_OPTIONS} items that are not numbers")]
     name = "string" if isinstance(items, str) else objects.builtin_base(type(items)).__name__
@@ -202,13 +202,13 @@ def _grow_if_keyed_by_data(table: Any, key: Any) -> None:
     """Call before an entry may be added or removed. A dict that is only read is searched where it is."""
     if isinstance(table, (dict, set)) and _is_data_key(key):
         session = current()
-        session.hold_by_reference(session.ledger.outer_sites.get(id(table), frozenset()))
-        if sites := session.ledger.sites_of(table):
+        session.hold_by_reference(session.objects.outer_sites.get(id(table), frozenset()))
+        if sites := session.objects.sites_of(table):
             grow_to_hold(sites, dicts.entries_of(table))
 
 
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
-    if pooled := current().ledger.pooled.get(id(table)):
+    if pooled := current().objects.pooled.get(id(table)):
         return pooled.read(key) if type(key) is str and key in table else _dict_item(detached(table), key)
     if find(type(table), "__missing__")[0]:
         _grow_if_keyed_by_data(table, key)
@@ -243,11 +243,11 @@ def set_item(container: Any, key: Any, value: Any) -> None:
 
 
 def _store(container: Any, key: Any, value: Any) -> Any:
-    if pooled := current().ledger.pooled.get(id(container)):
+    if pooled := current().objects.pooled.get(id(container)):
         return pooled.write(key, value)
     if isinstance(container, (list, collections.deque)) and isinstance(key, ops.Symbol):
         check_not_frozen(container)
-        sites = current().ledger.sites_of(container)
+        sites = current().objects.sites_of(container)
         is_numbers = (
             sites and iterators.number_class(container) is not None and iterators.number_class([value]) is not None
         )
@@ -283,9 +283,9 @@ def change(container: Any, function: Callable[..., Any], *args: Any, **kwargs: A
         return function(container, *args, **kwargs)
     check_not_frozen(container)
     result = function(container, *args, **kwargs)
-    ledger = current().ledger
-    if id(container) in ledger.twins:
-        ledger.accept(container)
+    object_table = current().objects
+    if id(container) in object_table.twins:
+        object_table.accept(container)
         if function in (operator.setitem, list.append):
             replay(container, function, *args)
         else:
@@ -307,7 +307,7 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
     container = detached(container) if name in ("get", "copy") else container
     if method is dict.__getitem__ and len(args) == 1:  # which calls `__missing__`
         return _dict_item(container, *args)
-    source = session.ledger.source_of(container)
+    source = session.objects.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
         session.plan.only_appended[source.key] = True
         session.restart("an outside list is appended to")

@@ -140,7 +140,7 @@ def _iter(iterable: Any, *sentinel: Any) -> Any:
 
 @implements(next)
 def _next(iterator: Any, default: Any = NOTHING, /) -> Any:
-    snapshots = current().ledger.snapshots
+    snapshots = current().objects.snapshots
     if isinstance(iterator, StagedGenerator) and iterator.can_push:
         return run_prelude(prelude.first, iterator, default)
     if snapshots and snapshots[-1].holds(iterator) and not objects.is_record(iterator):

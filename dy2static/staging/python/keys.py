@@ -45,7 +45,7 @@ def _has_own_methods(key: Any) -> bool:
     """Check its `__hash__`, and those of its parts, on the way."""
     if not is_custom(key) and not isinstance(key, (tuple, frozenset)):
         return False
-    is_outside = current().ledger.is_outside(key)
+    is_outside = current().objects.is_outside(key)
     own = [name for name in ("__hash__", "__eq__") if (is_staged if is_outside else overrides)(key, name)]
     in_parts = [_has_own_methods(part) for part in _parts(key)]
     if "__hash__" in own:
@@ -83,11 +83,11 @@ def admit(new: Iterable[Any], stored: Iterable[Any] = ()) -> None:
     """Call before the real dict or set `stored` is given, or is searched for, the keys `new`."""
     session = current()
     unchecked = new = [key for key in new if not _depends_on_data(key)]
-    if id(stored) in session.ledger.twins and id(stored) not in session.admitted_tables:
-        session.admitted_tables.add(id(stored))
+    if id(stored) in session.objects.twins and id(stored) not in session.objects.admitted_tables:
+        session.objects.admitted_tables.add(id(stored))
         unchecked = [*new, *stored]
-    session.has_custom_keys |= bool([key for key in unchecked if _has_own_methods(key)])
-    if not session.has_custom_keys:
+    session.objects.has_custom_keys |= bool([key for key in unchecked if _has_own_methods(key)])
+    if not session.objects.has_custom_keys:
         return
     by_hash = collections.defaultdict(list)
     for key in stored:

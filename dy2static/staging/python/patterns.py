@@ -22,7 +22,7 @@ _PURPOSE = "by a `match` with class or sequence patterns"
 def matchable(subject: Any, literals: Sequence[Any], names: Sequence[Callable[[], Any]]) -> Any:
     """The subject in a state that Python's own matching gets right. `names` load what the patterns name."""
     named = [iterators.known(load(), _PURPOSE) for load in names]
-    if named and current().ledger.overlay:
+    if named and current().objects.overlay:
         current().refuse(
             "These patterns name outside values, after the function has assigned to outside names or attributes.",
             "test with `if` and `isinstance` instead.",
@@ -60,5 +60,5 @@ def _prepare(value: Any, classes: tuple[type, ...]) -> Any:
     if objects.same_parts(contents, prepared):
         return value
     copy = Layout.of(value, contents).make(list(prepared.values()))
-    current().ledger.freeze(copy)
+    current().objects.freeze(copy)
     return copy

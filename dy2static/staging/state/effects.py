@@ -73,7 +73,7 @@ def _from_users_line(function: Callable[..., Any]) -> Callable[..., Any]:
     position = current().locate()
     while position:
         place = {"co_filename": position.file, "co_name": position.function, "co_firstlineno": position.line}
-        relay = types.FunctionType(_RELAY.replace(**place), current().globals_of(position.file))  # type: ignore[arg-type]
+        relay = types.FunctionType(_RELAY.replace(**place), current().stack.globals_of(position.file))  # type: ignore[arg-type]
         function, position = functools.partial(relay, function), position.caller
     return function
 

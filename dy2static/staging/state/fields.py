@@ -19,11 +19,11 @@ from dy2static.transformers import UNBOUND, code_role
 
 def source_of(owner: Any) -> Source | None:
     """None for an object that staged code made or copied, whose attributes are read from itself."""
-    ledger = current().ledger
-    if id(owner) in ledger.originals:
-        return ledger.originals[id(owner)][1]
-    if ledger.is_outside(owner) or isinstance(owner, Opaque):
-        return ledger.source_of(owner)
+    object_table = current().objects
+    if id(owner) in object_table.originals:
+        return object_table.originals[id(owner)][1]
+    if object_table.is_outside(owner) or isinstance(owner, Opaque):
+        return object_table.source_of(owner)
     if isinstance(owner, enum.Enum):
         return Source.constant(owner, str(owner._name_))
     if isinstance(owner, types.FunctionType):
@@ -47,7 +47,7 @@ def place_of(owner: Any, name: str, *, is_slot: bool = False) -> Place | None:
 
 def own_field(owner: Any, name: str, *, is_slot: bool = False) -> Any:
     """`UNBOUND` if it has none. If that depends on the path, a choice with that option."""
-    if pooled := current().ledger.pooled.get(id(owner)):
+    if pooled := current().objects.pooled.get(id(owner)):
         return pooled.read(name) if name in pooled.reference.limit else UNBOUND
     if place := place_of(owner, name, is_slot=is_slot):
         return place.get()
@@ -66,12 +66,12 @@ def when_settled(owner: Any, name: str, use: Callable[[], Any]) -> Any:
 
 def _stored_field(owner: Any, name: str) -> Any:
     """What staged code has put in the attribute, if anything."""
-    ledger = current().ledger
-    if id(owner) in ledger.pooled or not objects.is_record(owner):
+    object_table = current().objects
+    if id(owner) in object_table.pooled or not objects.is_record(owner):
         return None
-    if not ledger.is_outside(owner):
+    if not object_table.is_outside(owner):
         return objects.fields(owner).get(name)
-    return ledger.overlay.get((id(owner), name))
+    return object_table.overlay.get((id(owner), name))
 
 
 def is_unset(value: Any) -> bool:

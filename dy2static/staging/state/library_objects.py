@@ -90,8 +90,8 @@ class LibraryObject(OutsideObject):
 
     def _ask(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
         session = current()
-        source = session.ledger.source_of(self) or self.refuse_use("reading one that the data chooses")
-        session.ledger.asked.append(source)
+        source = session.objects.source_of(self) or self.refuse_use("reading one that the data chooses")
+        session.objects.asked.append(source)
         question = _Question(text, function, args)
         answer = source.through(text.replace("$", source.label, 1), question)
         if isinstance(answer.value, _Raised):
@@ -158,7 +158,7 @@ class LibraryObject(OutsideObject):
 
     def change(self, function: Callable[..., Any], *args: Any) -> None:
         """Call `function(real, *args)` at this point of every run."""
-        if current().ledger.source_of(self) is None:
+        if current().objects.source_of(self) is None:
             self.refuse_use("changing one that the data chooses")
         current().replay(self, function, *args)
 

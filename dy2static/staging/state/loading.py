@@ -54,11 +54,11 @@ class Compiled:
 
 def load(source: Source) -> Any:
     session = current()
-    if source.key not in session.loaded_by_key:
-        session.loaded_by_key[source.key] = _load(source)
-    loaded = session.loaded_by_key[source.key]
-    session.ledger.data_loads += not (callable(source.value) or isinstance(source.value, _CODE))
-    for snapshot in session.ledger.snapshots:  # a block reaches a global without its closure showing that
+    if source.key not in session.inputs.loaded_by_key:
+        session.inputs.loaded_by_key[source.key] = _load(source)
+    loaded = session.inputs.loaded_by_key[source.key]
+    session.objects.data_loads += not (callable(source.value) or isinstance(source.value, _CODE))
+    for snapshot in session.objects.snapshots:  # a block reaches a global without its closure showing that
         snapshot.include(loaded)
     return loaded
 
@@ -78,8 +78,8 @@ def _load(source: Source) -> Any:
         guards.require_type(source)
         reason = f"`{source.label}` is a JAX array, which only the XLA back end takes."
         return Unusable(ConversionError(reason, 'pass `np.asarray` of it, or use `backend="xla"`.'))
-    if source.key in session.specs or (isinstance(value, InputSpec) and source.is_argument):
-        return _load_specified(source, session.specs.get(source.key, value))
+    if source.key in session.inputs.specs or (isinstance(value, InputSpec) and source.is_argument):
+        return _load_specified(source, session.inputs.specs.get(source.key, value))
     if (isinstance(value, (np.ndarray, np.generic)) and not isinstance(value, str)) or is_device_array(value):
         return _load_numpy(source)
     if type(value) in (int, float, complex):
@@ -112,16 +112,16 @@ def _load(source: Source) -> Any:
         return _with_attributes_of(source, functools.partial(function, *args, **keywords))
     if isinstance(value, (tuple, frozenset, slice)):
         copied = _copy(source)
-        session.ledger.tuple_sources[id(copied)] = (copied, source)
+        session.objects.tuple_sources[id(copied)] = (copied, source)
         return copied
-    if earlier := session.ledger.loaded.get(id(value)):
+    if earlier := session.objects.loaded.get(id(value)):
         guards.require("{} is {}", source, earlier[0])
         return earlier[1]
     return _load_mutable(source)
 
 
 def _with_attributes_of(source: Source, staged: Any) -> Any:
-    current().ledger.originals.setdefault(id(staged), (staged, source))
+    current().objects.originals.setdefault(id(staged), (staged, source))
     return staged
 
 
@@ -147,30 +147,32 @@ def decimal_settings(getcontext: Callable[[], decimal.Context]) -> tuple[Any, ..
 def _guard_decimal_context() -> None:
     """Call before a `Decimal` is first used, since their arithmetic is done while staging."""
     session = current()
-    if session.ledger.decimal_settings is None:
+    if session.objects.decimal_settings is None:
         settings = Source.constant(decimal.getcontext, "").through("decimal.getcontext()", decimal_settings)
         session.guards.require("{} == {}", settings, settings.value)
-        session.ledger.decimal_settings = settings.value
+        session.objects.decimal_settings = settings.value
 
 
 def _load_specified(source: Source, spec: InputSpec) -> Any:
     session = current()
-    if spec.name is not None and (first := session.named_inputs.setdefault(spec.name, source)) is not source:
+    if spec.name is not None and (first := session.inputs.named.setdefault(spec.name, source)) is not source:
         session.guards.require("{} is {}", source, first)
         return load(first)
-    tensor = spec_type(spec, session.named_dims)
+    tensor = spec_type(spec, session.inputs.named_dims)
     given = type_of(source.value)
     return _input(source, given if isinstance(given, TensorType) and not given.ndim else tensor, spec)
 
 
 def _input(source: Source, tensor: TensorType, spec: InputSpec | None = None) -> Any:
     session = current()
-    value = session.add_input(source, tensor, spec.name if spec else None)
+    value = session.inputs.add(source, tensor, spec.name if spec else None)
     sharding = sharding_of(spec) or sharding_of(source.value)
     if sharding and tensor.is_array:
         session.program.shardings[value] = sharding
     if session.takes_device_arrays and tensor.is_array:
-        is_stated = source.key in session.specs and sharding_of(spec)  # then the call spreads an array that is whole
+        is_stated = source.key in session.inputs.specs and sharding_of(
+            spec
+        )  # then the call spreads an array that is whole
         session.guards.require("sharding_of({}) in {}", source, (sharding, None) if is_stated else (sharding,))
     return ops.Symbol(value, not isinstance(source.value, np.ndarray) or source.value.flags.writeable)
 
@@ -220,7 +222,7 @@ def _extent(source: Source, axis: int, length: int) -> Extent:
     if not session.history.varies(key, length) or key in session.plan.pinned:
         return length
     # Lengths that have been equal on both calls are taken to be one, which the Program's entry then checks.
-    dim = session.shared_dims.setdefault((session.history.first(key), length), Dim())
+    dim = session.inputs.shared_dims.setdefault((session.history.first(key), length), Dim())
     session.causes.setdefault(dim, []).append(Generalised(key))
     return dim
 
@@ -248,7 +250,7 @@ def _load_method(source: Source) -> Any:
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
     if is_library_container(value) or (session.plan.asks_by_key and type(value) in _SHARED_BY_THREADS):
-        return register(source, LibraryObject(session.object_input(source), type(value)))
+        return register(source, LibraryObject(session.inputs.of_object(source), type(value)))
     if isinstance(value, dict) and id(value) not in session.plan.mirrored and _holds_stored_names(value):
         session.plan.mirrored.add(id(value))
         session.restart("the namespace of an object or a module is also used as a dict")
@@ -256,7 +258,7 @@ def _load_mutable(source: Source) -> Any:
     if isinstance(value, (types.FunctionType, types.CellType)) or (objects.is_record(value) and not is_opaque):
         return register(source, value)
     if is_opaque or objects.parts(value) is None:
-        return register(source, OutsideObject(session.object_input(source), type(value)))
+        return register(source, OutsideObject(session.inputs.of_object(source), type(value)))
     if type(value) is list and session.plan.only_appended.get(source.key):
         return register(source, OnlyAppended(source.key))
     if type(value) is list and (grown := _load_growing_numbers(source)) is not None:
@@ -265,14 +267,14 @@ def _load_mutable(source: Source) -> Any:
 
 
 def _holds_stored_names(table: dict[Any, Any]) -> bool:
-    namespaces = (getattr(place, "namespace", None) for place in current().ledger.places.values())
+    namespaces = (getattr(place, "namespace", None) for place in current().objects.places.values())
     return any(namespace and namespace.value is table for namespace in namespaces)
 
 
 def register(source: Source, staged: Any) -> Any:
-    ledger = current().ledger
-    ledger.loaded[id(source.value)] = (source, staged)
-    ledger.twins[id(staged)] = Twin(staged, source)
+    object_table = current().objects
+    object_table.loaded[id(source.value)] = (source, staged)
+    object_table.twins[id(staged)] = Twin(staged, source)
     return staged
 
 
@@ -280,12 +282,12 @@ def _mirror(source: Source, copy: Callable[[Source], Any]) -> Any:
     session = current()
     reason = f"`{source.label}` contains itself."
     cycle = Unusable(ConversionError(reason, "pass only the parts that the function uses."))
-    session.ledger.loaded[id(source.value)] = (source, cycle)
+    session.objects.loaded[id(source.value)] = (source, cycle)
     copied = session.copying(functools.partial(copy, source))
     with session.builder.outermost():
         mirror = register(source, new_list(copied, source.key))
-    session.ledger.watch(mirror)
-    for snapshot in session.ledger.snapshots:
+    session.objects.watch(mirror)
+    for snapshot in session.objects.snapshots:
         snapshot.include(mirror)
     return mirror
 
@@ -340,7 +342,7 @@ def _copy_unguarded(source: Source) -> Any:
         if type(part) is tuple:
             part = _copy_unguarded(source.item(key))
         elif type(part) in (list, dict):
-            earlier = current().ledger.loaded.get(id(part))
+            earlier = current().objects.loaded.get(id(part))
             if earlier:
                 current().guards.require("{} is {}", source.item(key), earlier[0])
             part = earlier[1] if earlier else _mirror(source.item(key), _copy_unguarded)
@@ -365,7 +367,7 @@ def _load_growing_numbers(source: Source) -> GrowingList | None:
         return None
     session.guards.require("classes({}) <= {}", source, classes)
     with session.builder.outermost():
-        real = Opaque(session.object_input(source), list)
+        real = Opaque(session.inputs.of_object(source), list)
         columns = ops.host_call("list", list, (real,), {}, [ListType(number)], effects=True)
     session.causes[columns[0]] = [Generalised(key)]
     return GrowingList(Growing(item, frozenset([source.key])), columns)

@@ -108,7 +108,7 @@ class _Container(Holder):
 
     def write(self, contents: Contents) -> None:
         objects.refill(self.subject, contents)
-        current().ledger.accept(self.subject)
+        current().objects.accept(self.subject)
 
     def label(self, key: Any) -> str:
         is_attribute = objects.is_record(self.subject)
@@ -118,9 +118,9 @@ class _Container(Holder):
         if objects.is_record(self.subject) or list(before) == list(after):
             return
         session = current()
-        if isinstance(self.subject, (list, deque)) and (sites := session.ledger.sites_of(self.subject)):
+        if isinstance(self.subject, (list, deque)) and (sites := session.objects.sites_of(self.subject)):
             grow_to_hold(sites, [*before.values(), *after.values()])
-        elif (sites := session.ledger.sites_of(self.subject)) and _suits_a_table([*before.values(), *after.values()]):
+        elif (sites := session.objects.sites_of(self.subject)) and _suits_a_table([*before.values(), *after.values()]):
             grow_to_hold(sites, [*before.items(), *after.items()])
         what = "length" if isinstance(self.subject, (list, deque)) else "keys"
         session.refuse(
@@ -133,23 +133,23 @@ def _suits_a_table(values: list[Any]) -> bool:
     """Whether the values are all numbers or of one type, and no unrolling would make the keys known."""
     classes = {v.python_type if isinstance(v, Symbol) else type(v) for v in values if not is_number(v)}
     classes |= {float for v in values if is_number(v)}
-    return len(classes) <= 1 and not any(loop.is_within(SHORT_LOOP) for loop in current().open_loops[-1:])
+    return len(classes) <= 1 and not any(loop.is_within(SHORT_LOOP) for loop in current().loops.open[-1:])
 
 
 class _Overlay(Holder):
     """The stores made so far to globals and to the attributes of outside objects."""
 
     def read(self) -> Contents:
-        return dict(current().ledger.overlay)
+        return dict(current().objects.overlay)
 
     def write(self, contents: Contents) -> None:
-        current().ledger.overlay = dict(contents)
+        current().objects.overlay = dict(contents)
 
     def label(self, key: Any) -> str:
-        return f"`{current().ledger.places[key].label}`"
+        return f"`{current().objects.places[key].label}`"
 
     def default(self, key: Any) -> Any:
-        return current().ledger.places[key].load()
+        return current().objects.places[key].load()
 
 
 class _Iterator(Holder):
@@ -202,7 +202,7 @@ class Snapshot:
     @contextlib.contextmanager
     def opened(self) -> Iterator[Snapshot]:
         """While it is open, it also takes in the outside containers that are loaded for the first time."""
-        snapshots = current().ledger.snapshots
+        snapshots = current().objects.snapshots
         snapshots.append(self)
         try:
             yield self
@@ -210,10 +210,10 @@ class Snapshot:
             snapshots.pop()
 
     def include(self, *roots: Any) -> None:
-        pending, ledger = list(roots), current().ledger
+        pending, object_table = list(roots), current().objects
         while pending:
             obj = pending.pop()
-            if id(obj) not in self._objects and not objects.is_value(obj) and not ledger.is_outside(obj):
+            if id(obj) not in self._objects and not objects.is_value(obj) and not object_table.is_outside(obj):
                 self._objects[id(obj)] = obj
                 pending.extend(self._enter(obj))
 
@@ -228,7 +228,7 @@ class Snapshot:
         if isinstance(obj, types.FunctionType):
             cells = []
             for name, cell in zip(obj.__code__.co_freevars, obj.__closure__ or ()):
-                if id(cell) not in self._objects and not current().ledger.is_outside(cell):
+                if id(cell) not in self._objects and not current().objects.is_outside(cell):
                     self._objects[id(cell)] = cell
                     cells.append(_Cell(cell, name))
             return [*self._add(*cells), obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
@@ -249,7 +249,7 @@ class Snapshot:
 
     def outlives(self, obj: Any) -> bool:
         """Whether an object means the same after the block: it is older, or a function of older things."""
-        if self.holds(obj) or current().ledger.is_outside(obj) or objects.is_definition(obj):
+        if self.holds(obj) or current().objects.is_outside(obj) or objects.is_definition(obj):
             return True
         if isinstance(obj, types.MethodType):
             return self.outlives(obj.__self__) and self.outlives(obj.__func__)
@@ -341,12 +341,12 @@ _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items())
 def check_not_frozen(obj: Any) -> None:
     """Call before an object changes. A frozen list can grow instead, since growing lists keep their identity."""
     session = current()
-    if id(obj) not in session.ledger.frozen:
+    if id(obj) not in session.objects.frozen:
         return
-    if sites := session.ledger.outer_sites.get(id(obj)):
+    if sites := session.objects.outer_sites.get(id(obj)):
         grow(sites, [], as_rows=True)
     keep_identity(obj)
-    if (sites := session.ledger.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
+    if (sites := session.objects.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
         grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
     session.refuse(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",
@@ -357,15 +357,15 @@ def check_not_frozen(obj: Any) -> None:
 def keep_identity(obj: Any) -> None:
     """If this is a copy, or has one, stage again with a reference in its place, where that can be."""
     session = current()
-    if id(obj) in session.ledger.frozen:
-        session.hold_by_reference(session.ledger.outer_sites.get(id(obj), frozenset()))
-        share_pool(session.ledger.record_sites.get(id(obj), (obj, ()))[1])
+    if id(obj) in session.objects.frozen:
+        session.hold_by_reference(session.objects.outer_sites.get(id(obj), frozenset()))
+        share_pool(session.objects.record_sites.get(id(obj), (obj, ()))[1])
 
 
 def check_unseen_changes() -> None:
     """Refuse if code that staging does not see has changed a frozen object or the copy of an outside one."""
     session = current()
-    for obj in session.ledger.unseen_changes():
+    for obj in session.objects.unseen_changes():
         check_not_frozen(obj)
         session.refuse(
             f"A {type(obj).__name__} from outside the compiled function is changed in a way that cannot be replayed.",

@@ -83,8 +83,8 @@ class Text(Opaque):
 
 
 def _is_fixed(value: Any) -> bool:
-    ledger = current().ledger
-    return not any(isinstance(part, StandIn) or ledger.is_outside(part) for part in objects.reachable(value))
+    object_table = current().objects
+    return not any(isinstance(part, StandIn) or object_table.is_outside(part) for part in objects.reachable(value))
 
 
 def is_known(value: Any) -> bool:

@@ -60,22 +60,24 @@ class Place:
     def mirror(self) -> Any:
         """The copy of its namespace, if the function also uses that as a dict. All then goes through the copy."""
         session, namespace = current(), self.namespace
-        if namespace and (id(namespace.value) in session.ledger.loaded or id(namespace.value) in session.plan.mirrored):
+        if namespace and (
+            id(namespace.value) in session.objects.loaded or id(namespace.value) in session.plan.mirrored
+        ):
             return readable(session.load(namespace))
         return None
 
     def load(self) -> Any:
         """Its value when the call began; `UNBOUND` if it had none."""
-        current().ledger.read_places[self.key] = self
+        current().objects.read_places[self.key] = self
         value = current().load(self.source)
         return UNBOUND if value is MISSING else value
 
     def get(self) -> Any:
         if (mirror := self.mirror()) is not None:
             return dict.get(mirror, self.name, UNBOUND)
-        ledger = current().ledger
-        ledger.data_loads += self.key in ledger.overlay
-        return ledger.overlay[self.key] if self.key in ledger.overlay else self.load()
+        object_table = current().objects
+        object_table.data_loads += self.key in object_table.overlay
+        return object_table.overlay[self.key] if self.key in object_table.overlay else self.load()
 
     def store(self, value: Any) -> None:
         """Storing `UNBOUND` deletes it."""
@@ -85,16 +87,16 @@ class Place:
         if (mirror := self.mirror()) is not None:
             session.call(dict.pop if is_deletion else dict.__setitem__)(mirror, *given)
             return
-        held = session.ledger.overlay.get(self.key, session.loaded_by_key.get(self.source.key))
+        held = session.objects.overlay.get(self.key, session.inputs.loaded_by_key.get(self.source.key))
         if held is value and isinstance(value, Symbol):  # `self.weights += step` has done its work in place
             return
-        if loaded := session.ledger.loaded.get(id(self.owner)):
-            session.ledger.twins[id(loaded[1])].changed = True
+        if loaded := session.objects.loaded.get(id(self.owner)):
+            session.objects.twins[id(loaded[1])].changed = True
         publish(value)
-        holder = Opaque(session.object_input(self.holder), object)
+        holder = Opaque(session.inputs.of_object(self.holder), object)
         call_at_run_time(f"store {self.label}", self.writers[is_deletion], [holder, *given], effects=True, retains=True)
-        session.ledger.places[self.key] = self
-        session.ledger.overlay[self.key] = value
+        session.objects.places[self.key] = self
+        session.objects.overlay[self.key] = value
 
 
 def global_place(namespace: dict[str, Any], name: str, label: str) -> Place:
@@ -115,14 +117,14 @@ def field_place(owner: Source, name: str, *, is_slot: bool) -> Place:
 
 
 def _cell_place(cell: CellType, name: str) -> Place:
-    source = current().ledger.source_of(cell) or Source.constant(cell, name)
+    source = current().objects.source_of(cell) or Source.constant(cell, name)
     return Place(cell, source, "cell_contents", name, SLOT, _ATTRIBUTES)
 
 
 def find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
     """The first of the classes that has the attribute, and the attribute as it is there. Guards keep that true."""
     session = current()
-    guards, overlay = session.guards, session.ledger.overlay
+    guards, overlay = session.guards, session.objects.overlay
     if classes:
         guard_bases(classes[0])
     for cls in classes:
@@ -147,8 +149,8 @@ def defines(cls: type, name: str) -> bool:
 def guard_bases(cls: type) -> None:
     """Python lets no class change its bases from `object` alone."""
     session = current()
-    if id(cls) not in session.ledger.classes and cls.__bases__ != (object,) and is_users_class(cls):
-        session.ledger.classes[id(cls)] = cls
+    if id(cls) not in session.objects.classes and cls.__bases__ != (object,) and is_users_class(cls):
+        session.objects.classes[id(cls)] = cls
         session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
 
 
@@ -179,7 +181,7 @@ class OutsideVariable:
         if self._is_global:
             namespace = self._thunk.__globals__
             return None if prelude.owns(namespace) else global_place(namespace, self._name, self._name)
-        return _cell_place(self._cell, self._name) if current().ledger.is_outside(self._cell) else None
+        return _cell_place(self._cell, self._name) if current().objects.is_outside(self._cell) else None
 
     @property
     def _cell(self) -> CellType:
@@ -197,7 +199,7 @@ class OutsideVariable:
         value = place.get() if place else self._thunk()
         if value is UNBOUND and place and self._is_global:
             value = global_place(cast(Any, self._thunk).__builtins__, self._name, self._name).get()
-        if value is UNBOUND and place and place.key in current().ledger.overlay:
+        if value is UNBOUND and place and place.key in current().objects.overlay:
             self._raise_unbound()
         return self._thunk() if value is UNBOUND else readable(value)  # Python's own NameError
 

@@ -215,7 +215,7 @@ def read_only(array: Any) -> Any:
 
 
 def _copied(value: Value) -> Value:
-    current().ledger.copies.numbers.add(value)
+    current().objects.copies.numbers.add(value)
     return value
 
 
@@ -249,11 +249,11 @@ class Handle(AbstractValue):
 
 def object_operand(obj: Any) -> Value:
     """The real object behind a twin, an opaque stand-in or a constant."""
-    twin = current().ledger.twins.get(id(obj))
+    twin = current().objects.twins.get(id(obj))
     if twin is None:
         return obj.value if isinstance(obj, Opaque) else Constant(OBJECT, obj)
     if twin.source is not None:
-        return current().object_input(twin.source)
+        return current().inputs.of_object(twin.source)
     assert twin.value is not None
     return twin.value
 
@@ -286,15 +286,15 @@ class Compound(AbstractValue):
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         made = self.layout.make([part.rebuild(values) for part in self.parts])
-        ledger = current().ledger
+        object_table = current().objects
         if self.sites:
-            ledger.note_sites(made, self.sites)
+            object_table.note_sites(made, self.sites)
         if self.outer_sites:
-            ledger.outer_sites[id(made)] = self.outer_sites
+            object_table.outer_sites[id(made)] = self.outer_sites
         if self.record_sites:
-            ledger.record_sites[id(made)] = (made, self.record_sites)
+            object_table.record_sites[id(made)] = (made, self.record_sites)
         for obj in (made, *self.shared) if self.shared else ():
-            ledger.freeze(obj)
+            object_table.freeze(obj)
         return made
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:

@@ -48,11 +48,11 @@ class Describer:
             return Exact(value, AbstractTensor(value.value.tensor, value.writeable), lasting=False)
         if objects.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
             return self.constant(value)
-        if id(value) in current().ledger.twins:
+        if id(value) in current().objects.twins:
             return self.twin(value)
         if isinstance(value, Opaque):
             return Exact(value, Handle(value.python_type, type(value)), lasting=False)
-        if isinstance(pooled := current().ledger.pooled.get(id(value), value), POOLED):
+        if isinstance(pooled := current().objects.pooled.get(id(value), value), POOLED):
             return Exact(value, pooled.reference, lasting=False)
         if isinstance(value, (GrowingList, Table)):
             return Exact(value, value.aval, lasting=False)
@@ -71,10 +71,10 @@ class Describer:
     def twin(self, obj: Any) -> AbstractValue:
         if isinstance(obj, Opaque):
             return Exact(obj, Handle(obj.python_type, type(obj)), lasting=True)
-        return Exact(obj, None, lasting=True) if current().ledger.is_outside(obj) else self.container(obj)
+        return Exact(obj, None, lasting=True) if current().objects.is_outside(obj) else self.container(obj)
 
     def container(self, obj: Any) -> AbstractValue:
-        lasting = objects.is_definition(obj) or id(obj) in current().ledger.twins or self._outlives(obj)
+        lasting = objects.is_definition(obj) or id(obj) in current().objects.twins or self._outlives(obj)
         contents = objects.parts(obj)
         if contents is None or (id(obj) in self._seen and self._seen[id(obj)] is None):  # opaque, or within itself
             return Exact(obj, None, lasting)
@@ -83,14 +83,16 @@ class Describer:
                 self.share(earlier.inside, obj)
             return earlier
         self._seen[id(obj)] = None
-        ledger = current().ledger
-        inside = Compound(Layout.of(obj, contents), [self(part) for part in contents.values()], ledger.sites_of(obj))
-        inside.outer_sites = ledger.outer_sites.get(id(obj), frozenset())
-        inside.record_sites = ledger.record_sites.get(id(obj), (obj, frozenset()))[1]
+        object_table = current().objects
+        inside = Compound(
+            Layout.of(obj, contents), [self(part) for part in contents.values()], object_table.sites_of(obj)
+        )
+        inside.outer_sites = object_table.outer_sites.get(id(obj), frozenset())
+        inside.record_sites = object_table.record_sites.get(id(obj), (obj, frozenset()))[1]
         if not objects.is_mutable(obj):
             del self._seen[id(obj)]
             return Exact(obj, inside, all(isinstance(part, Exact) and part.lasting for part in inside.parts))
-        if lasting or id(obj) in ledger.frozen:
+        if lasting or id(obj) in object_table.frozen:
             self.share(inside, obj)
         exact = self._seen[id(obj)] = Exact(obj, inside, lasting)
         return exact

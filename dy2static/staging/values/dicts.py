@@ -67,12 +67,12 @@ def new_table(made: Any) -> Any:
     if type(made) not in CLASSES:
         return made
     site = session.list_site()
-    if id(session.new_record(made, site)) in session.ledger.pooled:
+    if id(session.new_record(made, site)) in session.objects.pooled:
         return made
     if pool_site(site) in session.plan.pools:
         return session.new_pooled(made, site)
     if site not in session.plan.growing:
-        session.ledger.note_sites(made, frozenset([site]))
+        session.objects.note_sites(made, frozenset([site]))
         return made
     aval = AbstractTable(
         session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None)

@@ -14,7 +14,11 @@ class StagedGenerator:
     def __init__(self, real: Any, push: Callable[[Callable[[Any], Any]], None]) -> None:
         session = current()
         self._real, self._push = real, push
-        self._block, self._loops, self._site = session.builder.open_blocks[-1], len(session.open_loops), session.site()
+        self._block, self._loops, self._site = (
+            session.builder.open_blocks[-1],
+            len(session.loops.open),
+            session.stack.site(),
+        )
         self._is_used_up = False
         self.drawn = 0
 
@@ -22,7 +26,7 @@ class StagedGenerator:
     def can_push(self) -> bool:
         """A generator is used up once, so a block that may run many times cannot do that."""
         session = current()
-        is_here = self._block in session.builder.open_blocks and self._loops == len(session.open_loops)
+        is_here = self._block in session.builder.open_blocks and self._loops == len(session.loops.open)
         return is_here and not (self.drawn or self._is_used_up) and self._site not in session.plan.drawn_one_by_one
 
     def push(self, emit: Callable[[Any], Any]) -> None:

@@ -106,13 +106,13 @@ def item_signature(item: AbstractValue) -> Hashable:
 def new_list(made: Any, site: Site | None = None) -> Any:
     """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
     session = current()
-    if type(made) not in (list, collections.deque) or session.ledger.sites_of(made):
+    if type(made) not in (list, collections.deque) or session.objects.sites_of(made):
         return made
     site = site or session.list_site()
     if pool_site(site) in session.plan.pools:
         return session.new_pooled(made, site)
     if site not in session.plan.growing:
-        session.ledger.note_sites(made, frozenset([site]))
+        session.objects.note_sites(made, frozenset([site]))
         return made
     aval = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
     grown = GrowingList(aval, aval.new_columns())
@@ -126,7 +126,7 @@ class GrowingList(RunTimeList):
     def __init__(self, aval: Growing, values: list[Value], loop_depth: int | None = None) -> None:
         """Unrolling the loops from `loop_depth` inwards, by default those not yet open, could make it known."""
         self.aval, self._values = aval, values
-        self._loop_depth = len(current().open_loops) if loop_depth is None else loop_depth
+        self._loop_depth = len(current().loops.open) if loop_depth is None else loop_depth
         self._surrendered: ConversionError | None = None
         self.is_aliased = values[0].op is None or values[0].op.primitive is not primitives.list_new
 
@@ -139,7 +139,7 @@ class GrowingList(RunTimeList):
     def surrender(self, error: ConversionError) -> tuple[list[Value], Value]:
         """The columns and their length, for the last time: any later use is refused with `error`."""
         columns, length = self.values, ops.to_value(self.length())
-        if self.is_aliased or len(current().open_loops) > self._loop_depth or id(self) in current().ledger.twins:
+        if self.is_aliased or len(current().loops.open) > self._loop_depth or id(self) in current().objects.twins:
             current().refuse(error.reason, error.fix)
         self._surrendered = error
         return columns, length
@@ -190,7 +190,7 @@ class GrowingList(RunTimeList):
         if name == "maxlen" and self.aval.cls is not list:
             return self.aval.limit
         getattr(self.aval.cls, name)
-        if self.aval.limit is not None and (name in ("insert", "copy") or id(self) in current().ledger.twins):
+        if self.aval.limit is not None and (name in ("insert", "copy") or id(self) in current().objects.twins):
             self.refuse_use(f"`{name}` on a bounded deque")
         if name in _SPELLED_OUT:
             return functools.partial(run_prelude, _SPELLED_OUT[name], self)
@@ -204,14 +204,14 @@ class GrowingList(RunTimeList):
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
         item = self.aval.item.rebuild(iter(values))
         for obj in _copied_parts(item):
-            session.ledger.freeze(obj)
-            session.ledger.outer_sites[id(obj)] = self.aval.sites
+            session.objects.freeze(obj)
+            session.objects.outer_sites[id(obj)] = self.aval.sites
         return item
 
     def in_turn(self, index: Any) -> Any:
         """The same, for what reads no item twice."""
         item = self.at(index)
-        current().ledger.copies.take_once(_copied_parts(item))
+        current().objects.copies.take_once(_copied_parts(item))
         return item
 
     def put(self, index: Any, item: Any) -> None:
@@ -344,14 +344,16 @@ class GrowingList(RunTimeList):
         """What each column is to hold of an item."""
         values = self.aval.item.flatten(current().fit_item(self.aval, item))
         session = current()
-        ledger, loops = session.ledger, session.ledger.loop_snapshots
+        object_table, loops = session.objects, session.loops.snapshots
         is_nested = len(loops) > self._loop_depth + 1 or self.is_aliased  # a loop over a list may then run again
         for obj in _copied_parts(item):
-            source = ledger.outer_sites.get(id(obj), frozenset())
+            source = object_table.outer_sites.get(id(obj), frozenset())
             repeats = bool(loops and loops[-1][0].holds(obj)) or bool(source and is_nested)
-            is_copy = id(obj) in ledger.frozen
-            ledger.copies.store(obj, self.aval.sites, source, session.site(), is_copy=is_copy, repeats=repeats)
-            ledger.freeze(obj)
+            is_copy = id(obj) in object_table.frozen
+            object_table.copies.store(
+                obj, self.aval.sites, source, session.stack.site(), is_copy=is_copy, repeats=repeats
+            )
+            object_table.freeze(obj)
         return values or [constant(False)]
 
     def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
@@ -369,9 +371,9 @@ class GrowingList(RunTimeList):
     def _changed(self, method: str, *args: Any) -> None:
         session = current()
         for column in self.values:
-            session.causes.setdefault(column, []).extend(session.open_loops[self._loop_depth :])
+            session.causes.setdefault(column, []).extend(session.loops.open[self._loop_depth :])
         if method != "__setitem__":
-            session.resized_lists.append(self.aval.sites)
+            session.loops.resized_lists.append(self.aval.sites)
         session.replay(self, getattr(self.aval.cls, method), *args)
 
 

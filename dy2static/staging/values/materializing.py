@@ -85,7 +85,7 @@ class _Exporter(Describer):
 def _real_key(key: Any) -> Any:
     if not (isinstance(key, Box) and isinstance(key._data, StandIn)):
         return key
-    source = current().ledger.source_of(key)
+    source = current().objects.source_of(key)
     if source is None:
         current().refuse("A Tensor that compiled code has made cannot leave it as a key.", "return a list of pairs.")
     current().guards.require_identity(source)
@@ -105,12 +105,14 @@ class Restorer:
 
 def _keep_identities(described: AbstractValue) -> None:
     """Stage again if the copies in growing lists could turn one object into two."""
-    ledger = current().ledger
+    object_table = current().objects
     lists = [part for part in described.walk() if isinstance(part, Growing) and _copied_layouts(part)]
     held = {layout for each in lists for layout in _copied_layouts(each)}
-    beside = (part.inside for part in described.walk() if isinstance(part, Exact) and id(part.value) in ledger.frozen)
+    beside = (
+        part.inside for part in described.walk() if isinstance(part, Exact) and id(part.value) in object_table.frozen
+    )
     is_also_beside = any(isinstance(part, Compound) and part.layout in held for part in beside)
-    if is_also_beside or ledger.copies.may_repeat([each.sites for each in lists]):
+    if is_also_beside or object_table.copies.may_repeat([each.sites for each in lists]):
         current().hold_by_reference(frozenset().union(*(each.sites for each in lists)))
 
 
@@ -140,7 +142,7 @@ def stand_ins(values: Sequence[Value]) -> tuple[Any, ...]:
 
 def materialize(value: Any) -> Value:
     """The real object at run time."""
-    if id(value) in current().ledger.twins:
+    if id(value) in current().objects.twins:
         return object_operand(value)
     restorer, values = export(value)
     (built,) = ops.host_call(BUILD, restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
@@ -149,7 +151,7 @@ def materialize(value: Any) -> Value:
 
 def as_argument(value: Any) -> Any:
     """A value as `ops.host_call` can take it."""
-    if id(value) not in current().ledger.twins and (
+    if id(value) not in current().objects.twins and (
         isinstance(value, (ops.Symbol, Opaque)) or objects.is_value(value) or objects.is_definition(value)
     ):
         return value
@@ -168,7 +170,7 @@ def call_at_run_time(
     passed = [as_argument(value) for value in given]
     operands, named = passed[: len(args)], dict(zip(kwargs or {}, passed[len(args) :]))
     if not traits.get("retains") and watching.may_run_users_code(given):  # one that retains them only stores them
-        twins = current().ledger.twins
+        twins = current().objects.twins
         copies = tuple(real for real, value in zip(passed, given) if real is not value and id(value) not in twins)
         function, operands = watching.Watched(function), [watching.reads(), copies, *operands]
     results: list[Value] = ops.host_call(name, function, tuple(operands), named, result_types, **traits)
@@ -178,12 +180,12 @@ def call_at_run_time(
 def publish(value: Any) -> None:
     """Prepare to store a value outside. Later changes to the containers in it must then reach the stored ones."""
     session = current()
-    ledger = session.ledger
-    if id(value) in ledger.twins:
+    object_table = session.objects
+    if id(value) in object_table.twins:
         return replay_unseen_changes(value)  # `self.log += [x]` has changed it in place, just now
     if isinstance(value, Table):
         value.refuse_use("storing it outside the function")
-    if id(value) in ledger.pooled:
+    if id(value) in object_table.pooled:
         reason = f"The data chooses this {type(value).__name__}, which changes, so it cannot be stored outside."
         session.refuse(reason, "return it instead.")
     contents = objects.parts(value)
@@ -191,28 +193,30 @@ def publish(value: Any) -> None:
         publish(part)
     if isinstance(value, GrowingList) or (contents is not None and objects.is_mutable(value)):
         is_nest = isinstance(value, GrowingList) and (isinstance(value.aval.item, Growing) or references_in(value.aval))
-        if not (session.is_nested or id(value) in ledger.frozen or is_nest or isinstance(value, (Row, PooledList))):
-            ledger.twins[id(value)] = Twin(value, None, materialize(value))
-            ledger.watch(value)
+        if not (
+            session.is_nested or id(value) in object_table.frozen or is_nest or isinstance(value, (Row, PooledList))
+        ):
+            object_table.twins[id(value)] = Twin(value, None, materialize(value))
+            object_table.watch(value)
         elif isinstance(value, StandIn):
             value.refuse_use("storing it outside the function here")
         else:
-            ledger.freeze(value)
+            object_table.freeze(value)
     return None
 
 
 def replay_unseen_changes(root: Any) -> None:
     """Call straight after unstaged code was given `root`: it may have changed the copy of an outside object."""
-    ledger = current().ledger
+    object_table = current().objects
     for obj in objects.reachable(root):
-        if id(obj) in ledger.twins and id(obj) not in ledger.frozen and ledger.has_changed(obj):
-            ledger.accept(obj)
+        if id(obj) in object_table.twins and id(obj) not in object_table.frozen and object_table.has_changed(obj):
+            object_table.accept(obj)
             replay(obj, objects.refill, objects.parts(obj))
 
 
 def replay(obj: Any, function: Callable[..., Any], *args: Any) -> None:
     """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
-    twin = current().ledger.twins.get(id(obj))
+    twin = current().objects.twins.get(id(obj))
     if twin is not None:
         twin.changed = True
         for argument in args:

@@ -94,10 +94,10 @@ class Reference(AbstractValue):
 def pool_list(aval: Growing, role: Hashable) -> GrowingList:
     """One of a pool's lists, which is made on first use."""
     session = current()
-    if (aval.sites, role) not in session.pools:
+    if (aval.sites, role) not in session.objects.pool_lists:
         with session.builder.outermost():
-            session.pools[aval.sites, role] = GrowingList(aval, aval.new_columns(), MAX_NESTING)
-    stored: GrowingList = session.pools[aval.sites, role]
+            session.objects.pool_lists[aval.sites, role] = GrowingList(aval, aval.new_columns(), MAX_NESTING)
+    stored: GrowingList = session.objects.pool_lists[aval.sites, role]
     return stored
 
 
@@ -151,7 +151,7 @@ class PooledList(GrowingList):
 
     def _resize(self, change: Any, *arguments: Any) -> None:
         run_prelude(change, _Carriers(self._items.values), self._spans, self.number, *arguments)
-        current().resized_lists.append(self.aval.sites)
+        current().loops.resized_lists.append(self.aval.sites)
 
 
 class PooledTuple(PooledList, GrowingTuple):

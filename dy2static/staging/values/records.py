@@ -38,16 +38,16 @@ class RecordReference(Reference):
     """`limit` has the names of the fields."""
 
     def flatten_exact(self, given: Exact) -> list[Value]:
-        return [ops.to_value(current().ledger.pooled[id(given.value)].number)]
+        return [ops.to_value(current().objects.pooled[id(given.value)].number)]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
         return self.occupy(Layout(self.cls, ()).make([]), ops.wrap(next(values)))
 
     def occupy(self, obj: Any, number: Any) -> Any:
-        ledger = current().ledger
+        object_table = current().objects
         objects.refill(obj, {name: _InPool() for name in self.limit})
-        ledger.pooled[id(obj)] = PooledRecord(self, number)
-        ledger.freeze(obj)
+        object_table.pooled[id(obj)] = PooledRecord(self, number)
+        object_table.freeze(obj)
         return obj
 
     def storage(self, *, of_slots: bool = False) -> list[GrowingList]:
@@ -94,11 +94,13 @@ class _InPool(StandIn):
 def new_record(made: Any, site: Site) -> Any:
     """Call when a record is complete. If those made here lie in a pool, its fields move there."""
     session, contents = current(), objects.parts(made) or {}
-    ledger = session.ledger
-    if not is_changeable(Layout.of(made, contents)) or any(id(made) in each for each in (ledger.frozen, ledger.twins)):
+    object_table = session.objects
+    if not is_changeable(Layout.of(made, contents)) or any(
+        id(made) in each for each in (object_table.frozen, object_table.twins)
+    ):
         return made
     if pool_site(site) not in session.plan.pools:
-        ledger.record_sites[id(made)] = (made, frozenset([site]))
+        object_table.record_sites[id(made)] = (made, frozenset([site]))
         return made
     reference = RecordReference(pool_site(site), type(made), tuple(contents))
     reference.occupy(made, reference.storage()[0].length())

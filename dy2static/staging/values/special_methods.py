@@ -34,7 +34,7 @@ def is_custom(obj: Any) -> bool:
     cls = type(obj)
     if cls is ops.Symbol or not cls.__flags__ & _HEAP_TYPE:
         return False
-    known = current().custom_classes
+    known = current().objects.custom_classes
     if id(cls) not in known:
         known[id(cls)] = cls, not issubclass(cls, StandIn) and any(map(_is_staged_class, cls.__mro__))
     return known[id(cls)][1]

@@ -14,14 +14,14 @@ from dy2static.common.errors import ConversionError
 from dy2static.ops.core.standins import Opaque, RunTimeList
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source, Step, evaluator
-from dy2static.staging.attempt.object_table import Ledger
+from dy2static.staging.attempt.object_table import ObjectTable
 from dy2static.staging.attempt.session import Session, current
 from dy2static.staging.values.choices import Choice
 
 _TEXT_METHODS = ("__str__", "__repr__", "__format__")
 # An outside value that the Program relies on: what reads it, and from what.
 Read = tuple[Any, ...]
-Lister = Callable[[Ledger], list[Read]]
+Lister = Callable[[ObjectTable], list[Read]]
 
 
 def may_run_users_code(arguments: Any) -> bool:
@@ -52,7 +52,7 @@ def reads(lister: Lister | None = None) -> Opaque:
     """An input that holds a `Read` for each outside value. `list_reads` fills it in once they are all known."""
     session, lister = current(), lister or _all_used
     source = Source((), "what the function reads", lister, _variable(session, lister))
-    return Opaque(session.object_input(source), object)
+    return Opaque(session.inputs.of_object(source), object)
 
 
 def _variable(session: Session, lister: Lister) -> str:
@@ -65,20 +65,20 @@ def _of_places(places: Iterable[Any]) -> list[Read]:
     return [(evaluator(place.template), place.holder, place.name, None) for place in named]
 
 
-def _variables_read(ledger: Ledger) -> list[Read]:
-    return [(place.label, *read) for place in ledger.read_places.values() for read in _of_places([place])]
+def _variables_read(object_table: ObjectTable) -> list[Read]:
+    return [(place.label, *read) for place in object_table.read_places.values() for read in _of_places([place])]
 
 
-def _all_used(ledger: Ledger) -> list[Read]:
-    twins = ledger.twins.values()
+def _all_used(object_table: ObjectTable) -> list[Read]:
+    twins = object_table.twins.values()
     held = [(objects.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
-    return [*_of_places((ledger.read_places | ledger.places).values()), *held]
+    return [*_of_places((object_table.read_places | object_table.places).values()), *held]
 
 
 def list_reads(session: Session) -> None:
     for lister in (_variables_read, _all_used):
-        if any(source.key is lister for source in session.input_sources.values()):
-            listed = "".join(f"({', '.join(map(session.guards.name, read))}), " for read in lister(session.ledger))
+        if any(source.key is lister for source in session.inputs.sources.values()):
+            listed = "".join(f"({', '.join(map(session.guards.name, read))}), " for read in lister(session.objects))
             session.guards.steps.append(Step(_variable(session, lister), f"({listed})", "what the function reads"))
 
 

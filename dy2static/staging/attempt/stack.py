@@ -1,0 +1,87 @@
+"""Where in the user's code staging is, read from Python's own stack."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import traceback
+from collections.abc import Hashable, Iterator
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any
+
+from dy2static.common.errors import Position
+from dy2static.staging import prelude
+from dy2static.staging.attempt.plan import Site
+from dy2static.transformers import code_role
+
+_OWN_FOLDER = str(Path(__file__).parents[2]) + os.sep  # Layers and optimisers are staged from source too
+
+
+class Stack:
+    """The frames of rewritten code above `root`. `lines` keeps the line of each instruction, by the code's id."""
+
+    def __init__(self, root: FrameType, lines: dict[int, tuple[CodeType, list[int]]]) -> None:
+        self._root, self._lines = root, lines
+        self.depth = sum(1 for _ in traceback.walk_stack(root))
+        self.python_flow_depth = 0
+        self.steps = 0  # calls and unrolled iterations so far
+        self._located: tuple[Hashable, Position | None] = (None, None)
+        self._raising_frames: list[tuple[FrameType, int]] = []
+
+    def _frames(self) -> Iterator[tuple[FrameType, int]]:
+        """The frames of the staged function and its callees, with their lines, innermost first."""
+        yield from self._raising_frames
+        frame: FrameType | None = sys._getframe(2)
+        while frame is not None and frame is not self._root:
+            if code_role(frame.f_code):
+                yield frame, self._line_of(frame)
+            frame = frame.f_back
+
+    def _line_of(self, frame: FrameType) -> int:
+        """`f_lineno` scans the code's table from its start, which is slow in a long function."""
+        code = frame.f_code
+        if id(code) not in self._lines:
+            lines = [line or 0 for start, end, line in code.co_lines() for _ in range(start, end, 2)]
+            self._lines[id(code)] = code, lines
+        return self._lines[id(code)][1][frame.f_lasti // 2]
+
+    def site(self) -> Site:
+        return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
+
+    def locate(self) -> Position | None:
+        """One instruction often makes many ops, and the stack is long, so the last answer is kept."""
+        frame, line = next(self._frames(), (None, 0))
+        moment = frame and (id(frame), id(frame.f_code), frame.f_lasti, line, self.steps, len(self._raising_frames))
+        if moment != self._located[0]:
+            self._located = moment, self._position()
+        return self._located[1]
+
+    def _position(self) -> Position | None:
+        calls, in_function = [], False
+        for frame, line in self._frames():
+            code = frame.f_code
+            if not prelude.owns(frame.f_globals):
+                if not in_function:
+                    calls.append((code.co_filename, line, code.co_name))
+                in_function = code_role(code) == "block"
+        position = None
+        users_calls = [call for call in calls if not call[0].startswith(_OWN_FOLDER)]
+        for file, line, function in reversed(users_calls or calls):
+            position = Position(file, line, function, position)
+        return position
+
+    def globals_of(self, file: str) -> dict[str, Any]:
+        """The module of a file that `locate` has just named."""
+        return next(frame.f_globals for frame, _ in self._frames() if frame.f_code.co_filename == file)
+
+    @contextlib.contextmanager
+    def at_origin_of(self, error: BaseException) -> Iterator[None]:
+        """Locate at the line that raised `error`, whose frames have ended."""
+        frames = [entry for entry in traceback.walk_tb(error.__traceback__) if code_role(entry[0].f_code)]
+        self._raising_frames = frames[::-1]
+        try:
+            yield
+        finally:
+            self._raising_frames = []
