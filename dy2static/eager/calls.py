@@ -12,12 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager import functions, history
 from dy2static.eager.history import Tracked, edge_of, link, memory_of, needs_gradient, view_of
 from dy2static.eager.mode import mode
 from dy2static.eager.pullbacks import Call
 from dy2static.ir.host import Operand, fill
-from dy2static.ops.core.hosting import leaves, map_leaves
 
 
 def call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -49,7 +49,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
             operands.append(leaf)
         return Operand(places[id(leaf)])
 
-    template = map_leaves(template_leaf, (args, kwargs))
+    template = map_leaves(template_leaf, (args, kwargs), plain=True)
     tensors = [operand for operand in operands if isinstance(operand, Tracked)]
     for tensor in tensors:
         memory_of(tensor)
@@ -67,7 +67,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
     given, named = fill(template, data)
     returned = function(*given, **named)
-    result = functions.map_results(functools.partial(_wrap, tensors, [operands[place] for place in targets]), returned)
+    result = map_leaves(functools.partial(_wrap, tensors, [operands[place] for place in targets]), returned)
 
     if not wanted:
         for place in overwritten:

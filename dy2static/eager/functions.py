@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ops.core.hosting import leaves, rebuilt
+from dy2static.common.trees import leaves
 
 ARITHMETIC = str.split("add sub mul truediv floordiv mod pow matmul and or xor lshift rshift")
 
@@ -78,10 +78,3 @@ def written(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[st
     elif len(args) > 2 and "out" in (names := _parameters(function)[: len(args)]):
         targets = args[names.index("out")]
     return [target for target in leaves(targets) if target is not None and target is not ...]
-
-
-def map_results(change: Callable[[Any], Any], result: Any) -> Any:
-    """A NumPy function's result, with each array or number in it changed."""
-    if isinstance(result, (tuple, list)):
-        return rebuilt(result, [map_results(change, part) for part in result])
-    return change(result)

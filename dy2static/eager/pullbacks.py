@@ -16,12 +16,12 @@ import numpy as np
 from dy2static import ops
 from dy2static.autodiff.vjp import split
 from dy2static.common.errors import ConversionError, Position
+from dy2static.common.trees import leaves
 from dy2static.ir.builder import Builder
 from dy2static.ir.host import Operand, fill
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import type_of
-from dy2static.ops.core.hosting import leaves
 from dy2static.ops.core.tracing import tracing
 from dy2static.runtime.interpreter import compile_program
 

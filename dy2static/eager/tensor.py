@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves
 from dy2static.eager import calls, functions, history, tape
 from dy2static.eager.conversions import check_conversion
 from dy2static.eager.history import Tracked, memory_of, needs_gradient
@@ -16,7 +17,6 @@ from dy2static.eager.staged import backward, tensors
 from dy2static.eager.staged.state import marks_of
 from dy2static.ir.types import DTYPES, DType
 from dy2static.ops.core.boxes import unboxed
-from dy2static.ops.core.hosting import leaves
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.tracing import active, current
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import CONTAINERS, map_leaves
 from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, accepts, type_of
 
 BUILD = "build"  # the call that makes the Python object which a staged value stands for
@@ -73,16 +74,8 @@ class HostCall:
 
 
 def fill(template: Any, operands: Sequence[Any]) -> Any:
-    """A copy of nested tuples, lists, dicts and slices, with each `Operand` replaced."""
-    if type(template) is Operand:
-        return operands[template.index]
-    if type(template) in (tuple, list):
-        return type(template)([fill(part, operands) for part in template])
-    if type(template) is dict:
-        return {key: fill(part, operands) for key, part in template.items()}
-    if type(template) is slice:
-        return slice(*fill((template.start, template.stop, template.step), operands))
-    return template
+    """A copy of a tree, with each `Operand` replaced."""
+    return map_leaves(lambda leaf: operands[leaf.index] if type(leaf) is Operand else leaf, template, CONTAINERS)
 
 
 def to_python(data: Any, type: Type) -> Any:

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.threads import quietly
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import functions
 from dy2static.ir.folding import note_folded
 from dy2static.ops.core import error_state, float_errors, ufuncs
 from dy2static.ops.core.arrays import from_constant
-from dy2static.ops.core.hosting import function_named, is_plain, leaves, rebuilt
+from dy2static.ops.core.hosting import function_named, is_plain
 from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE, Unsupported
 from dy2static.ops.core.symbols import wrap
 from dy2static.ops.core.tracing import active, current, refuse
@@ -121,7 +122,7 @@ def method_of(x: Any, name: str) -> Callable[..., Any] | None:
 
     def method(*args: Any, **kwargs: Any) -> Any:
         if staged is None or (is_known and _are_known(args, kwargs)):
-            return _from_known(getattr(x, name)(*args, **kwargs))
+            return map_leaves(_from_known, getattr(x, name)(*args, **kwargs))
         return staged(x, *args, **kwargs)
 
     return method
@@ -151,7 +152,7 @@ def named(name: str) -> Callable[..., Any] | None:
             if _are_known(args, kwargs) and not (name in _STATISTICS and _is_undefined(function, args, kwargs)):
                 if not kwargs and (tracer := active()):
                     note_folded(tracer.builder.program.folded, name, args)
-                return _from_known(function(*args, **kwargs))
+                return map_leaves(_from_known, function(*args, **kwargs))
         return float_errors.checked(name, original, lower, *args, **kwargs) if may_repeat else lower(*args, **kwargs)
 
     def lower(*args: Any, **kwargs: Any) -> Any:
@@ -199,6 +200,4 @@ def _is_undefined(statistic: Callable[..., Any], args: tuple[Any, ...], kwargs: 
 
 def _from_known(result: Any) -> Any:
     """User code holds no real ndarray while staging."""
-    if isinstance(result, (tuple, list)):
-        return rebuilt(result, map(_from_known, result))
     return wrap(from_constant(result).value, result.flags.writeable) if isinstance(result, np.ndarray) else result

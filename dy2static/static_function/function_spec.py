@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import collections
 import inspect
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import Path, entries, map_leaves, paths
 from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, renamed
 from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops.core.boxes import unboxed
 
-Path = tuple[Any, ...]  # a parameter's name, then the indices and keys that lead into its argument
 _Kind = inspect.Parameter
 
 
@@ -26,7 +26,7 @@ class SpecMismatch(ConversionError, ValueError, TypeError):
 
 @dataclass(frozen=True)
 class _Leaf:
-    path: Path
+    path: Path  # starts with a parameter's name
     spec: InputSpec
 
 
@@ -38,8 +38,9 @@ def _source_key(path: Path) -> Hashable:
     return path[0] if len(path) == 1 else (_source_key(path[:-1]), path[-1])
 
 
-def _entries(nest: Any) -> Any:
-    return nest.items() if isinstance(nest, dict) else enumerate(nest)
+def _specs_in(nests: Mapping[Path, Any]) -> list[_Leaf]:
+    found = (each for start, nest in nests.items() for each in paths(nest, start))
+    return [_Leaf(path, leaf) for path, leaf in found if isinstance(leaf, InputSpec)]
 
 
 class FunctionSpec:
@@ -54,16 +55,16 @@ class FunctionSpec:
             raise TypeError(f"input_spec is a list or tuple with an entry for each argument, not {input_spec!r}")
         self.dygraph_function = function
         self._signature = inspect.signature(function, follow_wrapped=False)
-        offset, entries = int(is_method), list(input_spec or ())
-        if len(entries) > len(self.args_name[offset:]) and not self._variadic:
+        offset, listed = int(is_method), list(input_spec or ())
+        if len(listed) > len(self.args_name[offset:]) and not self._variadic:
             raise ValueError(
-                f"input_spec has {len(entries)} entries, but `{function.__name__}` takes only "
+                f"input_spec has {len(listed)} entries, but `{function.__name__}` takes only "
                 f"{len(self.args_name[offset:])} positional arguments"
             )
-        self._nests = {self._path_of(offset + index): nest for index, nest in enumerate(entries)}
-        names = self._names()
-        self._nests = {path: self._named(path, nest, names) for path, nest in self._nests.items()}
-        self._leaves = [leaf for path, nest in self._nests.items() for leaf in self._walk(path, nest)]
+        self._nests = {self._path_of(offset + index): nest for index, nest in enumerate(listed)}
+        named = iter(self._named_specs())
+        self._nests = map_leaves(lambda leaf: next(named) if isinstance(leaf, InputSpec) else leaf, self._nests)
+        self._leaves = _specs_in(self._nests)
         self.input_spec = None if input_spec is None else list(self._nests.values())
         self._check_shared_names()
 
@@ -89,34 +90,19 @@ class FunctionSpec:
         named = self.args_name
         return (named[position],) if position < len(named) else (self._variadic, position - len(named))
 
-    def _walk(self, path: Path, nest: Any) -> Iterator[_Leaf]:
-        if isinstance(nest, InputSpec):
-            yield _Leaf(path, nest)
-        elif isinstance(nest, (list, tuple, dict)):
-            for key, part in _entries(nest):
-                yield from self._walk((*path, key), part)
-
-    def _names(self) -> dict[Path, str]:
-        """A name for each spec. Made-up names that would clash are spelled with their whole paths."""
-        leaves = [leaf for path, nest in self._nests.items() for leaf in self._walk(path, nest)]
+    def _named_specs(self) -> list[InputSpec]:
+        """Each spec, with a name. Made-up names that would clash are spelled with their whole paths."""
+        leaves = _specs_in(self._nests)
 
         def short(path: Path) -> str:
             return f"{short(path[:-1])}_{path[-1]}" if type(path[-1]) is int else str(path[-1])
 
         counts = collections.Counter(leaf.spec.name or short(leaf.path) for leaf in leaves)
-        return {
-            leaf.path: leaf.spec.name
-            or (short(leaf.path) if counts[short(leaf.path)] == 1 else "_".join(map(str, leaf.path)))
-            for leaf in leaves
-        }
 
-    def _named(self, path: Path, nest: Any, names: Mapping[Path, str]) -> Any:
-        if isinstance(nest, InputSpec):
-            return renamed(nest, names[path])
-        if not isinstance(nest, (list, tuple, dict)):
-            return nest
-        parts = {key: self._named((*path, key), part, names) for key, part in _entries(nest)}
-        return parts if isinstance(nest, dict) else getattr(nest, "_make", type(nest))(parts.values())
+        def made_up(path: Path) -> str:
+            return short(path) if counts[short(path)] == 1 else "_".join(map(str, path))
+
+        return [renamed(leaf.spec, leaf.spec.name or made_up(leaf.path)) for leaf in leaves]
 
     def _check_shared_names(self) -> None:
         first: dict[str | None, _Leaf] = {}
@@ -153,7 +139,7 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
     def check(path: Path, nest: Any, given: Any) -> None:
         if isinstance(nest, InputSpec):
             return check_leaf(path, nest, given)
-        if not any(spec._walk(path, nest)):
+        if not _specs_in({path: nest}):
             return None
         if isinstance(nest, dict):
             if not isinstance(given, dict) or not set(nest) <= set(given):
@@ -162,7 +148,7 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
         elif not isinstance(given, (list, tuple)) or len(given) < len(nest):
             came = f"it has {len(given)}" if isinstance(given, (list, tuple)) else f"it is {_describe(given)}"
             raise mismatch(path, f"a list or tuple of {len(nest)} items", came)
-        for key, part in _entries(nest):
+        for key, part in entries(nest):
             check((*path, key), part, given[key])
         return None
 

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import Turns, lazy
+from dy2static.common.trees import leaves
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Role
 from dy2static.ir.spec import InputSpec
-from dy2static.ops.core.hosting import leaves
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.stage import Request, Staged, stage

@@ -11,11 +11,12 @@ import numpy as np
 from dy2static.autodiff.emitting import total
 from dy2static.autodiff.rules.step import RULES, Gradients, Sparse, Step, refuse, require_real
 from dy2static.autodiff.rules.views import spread
+from dy2static.common.trees import leaves
 from dy2static.ir.host import Operand, fill
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.hosting import function_named, leaves
+from dy2static.ops.core.hosting import function_named
 from dy2static.ops.core.symbols import Array, Shape, shape_of, tensor_of
 from dy2static.ops.lookup import implementation
 

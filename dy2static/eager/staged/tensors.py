@@ -16,6 +16,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop, stop_gradient
 from dy2static.autodiff.staged import open_gradients
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
@@ -24,7 +25,6 @@ from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.eager.staged.state import STORED, Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
 from dy2static.ir.program import Role
 from dy2static.ops.core.boxes import unboxed
-from dy2static.ops.core.hosting import leaves, map_leaves
 from dy2static.ops.core.layout import base_of
 from dy2static.ops.core.symbols import is_array, is_python_number, tensor_of
 from dy2static.ops.lookup import qualified_name
@@ -87,7 +87,7 @@ def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:
         arrays = leaf.aval.item.parts[0]
         return GrowingList(replace(leaf.aval, item=arrays), leaf.values[: len(arrays.types())])
 
-    return resolve_nested(map_leaves(array_of, arguments), use)
+    return resolve_nested(map_leaves(array_of, arguments, plain=True), use)
 
 
 def with_history_of(marks: Marks, operand: Any) -> Any:
@@ -165,7 +165,7 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
     result = implementation(*args, **kwargs)
     if isinstance(result, GrowingList):
         return run_prelude(prelude.mapped, wrap, result)
-    return functions.map_results(wrap, result)
+    return map_leaves(wrap, result)
 
 
 def _gives_tensors(function: Callable[..., Any]) -> bool:

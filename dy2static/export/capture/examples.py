@@ -8,12 +8,12 @@ from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from dy2static.common import trees
 from dy2static.eager import Tensor
 from dy2static.export.capture.arguments import leaves
 from dy2static.ir.program import Value
 from dy2static.ir.sharding import DistributedInputSpec, Sharding
 from dy2static.ir.spec import InputSpec, type_spec
-from dy2static.ops.core import hosting
 from dy2static.ops.core.boxes import Box, Model
 from dy2static.staging.attempt.guards import Source
 from dy2static.static_function.decorator import to_static
@@ -52,7 +52,7 @@ def example_call(fn: Any, input_spec: Any) -> Example:
     spec = FunctionSpec(function, stated, is_method=bool(bound))
     layer = next((each for each in (fn, *bound) if isinstance(each, Model)), None)
     listed_specs, latest = spec.input_spec or [], _latest_call(static)
-    if any(isinstance(leaf, Box) for leaf in hosting.leaves(latest)) if latest else layer is not None:
+    if any(isinstance(leaf, Box) for leaf in trees.leaves(latest)) if latest else layer is not None:
         listed_specs = map_nest(_as_tensor, listed_specs)
     leading = [*bound, *listed_specs]
     args: list[Any] = []

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves
 from dy2static.export.format import allowlist, literals, structure_codec
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields
 from dy2static.export.format.results import structure_of
 from dy2static.export.format.structure import Assembler
 from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.program import Value
-from dy2static.ops.core.hosting import function_named, leaves
+from dy2static.ops.core.hosting import function_named
 from dy2static.ops.host.probing import _parameter_names
 from dy2static.staging.values.materializing import Restorer
 

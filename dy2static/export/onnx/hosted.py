@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError, Unsupported
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.export.capture.saved_function import take_snapshot
 from dy2static.export.onnx import elementwise, folds, recipes
 from dy2static.export.onnx.complexes import Parts
@@ -25,7 +26,6 @@ from dy2static.ir.passes import optimize
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.spec import InputSpec, type_spec
 from dy2static.ir.types import COMPLEX128, DTYPES, FLOAT64, INT64, ListType, TensorType
-from dy2static.ops.core.hosting import leaves, map_leaves
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, Dim, DType, ListType, TensorType, array_type
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import as_dtype, cast, store_as
-from dy2static.ops.core.hosting import call_named, is_plain, leaves
+from dy2static.ops.core.hosting import call_named, is_plain
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, size_of
 from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn

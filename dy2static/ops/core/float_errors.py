@@ -13,6 +13,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static.common.threads import quietly
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive
@@ -21,7 +22,7 @@ from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.casting import cast, truth
 from dy2static.ops.core.control import branch
-from dy2static.ops.core.hosting import host_call, is_plain, leaves, map_leaves
+from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.layout import base_of
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList

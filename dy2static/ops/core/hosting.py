@@ -5,11 +5,12 @@ from __future__ import annotations
 import enum
 import importlib
 import numbers
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Block, Value
@@ -19,27 +20,6 @@ from dy2static.ops.core.symbols import Symbol, observer, require_writeable, to_v
 from dy2static.ops.core.tracing import current
 
 _IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
-
-
-def leaves(nest: Any) -> Iterator[Any]:
-    """Everything inside nested tuples, lists, dicts and slices."""
-    if isinstance(nest, (tuple, list, dict, slice)):
-        parts = (nest.start, nest.stop, nest.step) if isinstance(nest, slice) else nest
-        for part in parts.values() if isinstance(parts, dict) else parts:
-            yield from leaves(part)
-    else:
-        yield nest
-
-
-def map_leaves(change: Callable[[Any], Any], nest: Any) -> Any:
-    """A copy of the nest, made of plain containers, with each leaf changed."""
-    if isinstance(nest, (tuple, list)):
-        return (tuple if isinstance(nest, tuple) else list)(map_leaves(change, part) for part in nest)
-    if isinstance(nest, dict):
-        return {key: map_leaves(change, part) for key, part in nest.items()}
-    if isinstance(nest, slice):
-        return slice(*map_leaves(change, (nest.start, nest.stop, nest.step)))
-    return change(nest)
 
 
 def is_plain(leaf: Any) -> bool:
@@ -85,9 +65,9 @@ def host_call(
             return Operand(places.setdefault(leaf.as_operand(), len(places)))
         return leaf
 
-    templates = map_leaves(template, tuple(args)), map_leaves(template, dict(kwargs))
+    args, kwargs = map_leaves(template, (tuple(args), dict(kwargs)), plain=True)
     written_places = tuple(places[to_value(written)] for written in writes)
-    call = HostCall(name, function, *templates, effects, written_places, retains)
+    call = HostCall(name, function, args, kwargs, effects, written_places, retains)
     return current().builder.append(primitives.host, list(places), result_types, call=call)
 
 
@@ -95,11 +75,6 @@ def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *resul
     """The result of a pure host call, or a tuple of several."""
     results = tuple(map(Symbol, host_call(name, function_named(name), args, kwargs, result_types)))
     return results[0] if len(results) == 1 else results
-
-
-def rebuilt(sequence: tuple[Any, ...] | list[Any], parts: Iterable[Any]) -> Any:
-    """A tuple, named tuple or list of the class of `sequence`."""
-    return getattr(sequence, "_make", type(sequence))(parts)
 
 
 def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import TUPLES, map_leaves, rebuilt
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
 from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
 from dy2static.ops.core import error_state
-from dy2static.ops.core.hosting import host_call, is_plain, map_leaves, rebuilt
+from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.standins import Opaque
 from dy2static.ops.core.symbols import Symbol, is_array
 from dy2static.ops.core.tracing import active, current
@@ -36,8 +37,8 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
         name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            args = tuple(arg if at in writes else _read_only(arg) for at, arg in enumerate(args))
-            return function(*args, **{key: _read_only(arg) for key, arg in kwargs.items()})
+            args = tuple(arg if at in writes else map_leaves(_read_only, arg, TUPLES) for at, arg in enumerate(args))
+            return function(*args, **{key: map_leaves(_read_only, arg, TUPLES) for key, arg in kwargs.items()})
 
         @functools.wraps(function)
         def declared(*args: Any, **kwargs: Any) -> Any:
@@ -46,7 +47,10 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
             stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
             written = [args[at] for at in writes if at < len(args) and args[at] is not None]
             types = _result_types(stated)
-            args, kwargs = _passed(args), {key: _passed(arg) for key, arg in kwargs.items()}
+            args, kwargs = (
+                map_leaves(_passed, args, TUPLES),
+                {key: map_leaves(_passed, arg, TUPLES) for key, arg in kwargs.items()},
+            )
             call, state = run, error_state.followed()
             if state and state.requests():
                 call, args = functools.partial(error_state.call_under, np.errstate, run), (state.options(), *args)
@@ -68,15 +72,11 @@ def _is_rule(result: Any) -> bool:
 
 def _passed(argument: Any) -> Any:
     """An argument as a host call takes it. Anything that can change is the real object, not a copy."""
-    if type(argument) is tuple:
-        return tuple(map(_passed, argument))
     is_value = type(argument) is Symbol or is_plain(argument)
     return argument if is_value else Opaque(current().materialize(argument), object)
 
 
 def _read_only(argument: Any) -> Any:
-    if type(argument) is tuple:
-        return tuple(map(_read_only, argument))
     if type(argument) is not np.ndarray:
         return argument
     view = argument.view()

@@ -19,11 +19,12 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import quietly
+from dy2static.common.trees import entries, leaves, map_leaves, rebuilt
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
 from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import SEQUENCES, asarray
-from dy2static.ops.core.hosting import function_named, host_call, is_plain, leaves, map_leaves, rebuilt
+from dy2static.ops.core.hosting import function_named, host_call, is_plain
 from dy2static.ops.core.layout import in_order, in_unknown_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
@@ -250,9 +251,8 @@ def _emit(
     if is_flat and len(example) > 1 and not isinstance(example, dict):
         return rebuilt(example, results_for(example))
     whole = Opaque(emit([OBJECT])[0], type(example))
-    keys = example if isinstance(example, dict) else range(len(example))
-    parts = {key: _emit("operator.getitem", operator.getitem, (whole, key), {}, example[key], restore) for key in keys}
-    return parts if isinstance(example, dict) else rebuilt(example, parts.values())
+    emit_part = functools.partial(_emit, "operator.getitem", operator.getitem)
+    return rebuilt(example, [emit_part((whole, key), {}, part, restore) for key, part in entries(example)])
 
 
 def _is_plainly_c_ordered(example: np.ndarray[Any, Any], result: Value) -> bool:

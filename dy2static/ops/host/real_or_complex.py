@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves, rebuilt
 from dy2static.ir.types import DType
-from dy2static.ops.core.hosting import function_named, leaves, rebuilt
+from dy2static.ops.core.hosting import function_named
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.symbols import Symbol, tensor_of
 from dy2static.ops.core.tracing import current

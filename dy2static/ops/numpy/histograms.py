@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves
 from dy2static.ir.types import FLOAT64, INT64
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.hosting import leaves
 from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, flag, is_array, require, require_as, shape_of, tensor_of

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import Dim, array_type
@@ -29,7 +30,7 @@ from dy2static.ops.core.arrays import (
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, stretch, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as
 from dy2static.ops.core.control import warn_if
-from dy2static.ops.core.hosting import call_named, leaves
+from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import (
     all_of,
     as_index,

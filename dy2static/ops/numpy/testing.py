@@ -5,9 +5,10 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from dy2static.common.trees import leaves
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
-from dy2static.ops.core.hosting import function_named, host_call, is_plain, leaves
+from dy2static.ops.core.hosting import function_named, host_call, is_plain
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.ops.core.symbols import refuse_operand

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import TUPLES, leaves
 from dy2static.ir import primitives
 from dy2static.ir.host import SETERR, HostCall, Operand, fill, to_python
 from dy2static.ir.program import Constant, Op
@@ -103,7 +104,7 @@ def _python_class(stated: Type) -> type | None:
 
 def _varies(template: Any) -> bool:
     """Whether an argument holds an operand, or is a container that the function might change."""
-    return any(map(_varies, template)) if type(template) is tuple else type(template) in (Operand, list, dict, slice)
+    return any(type(leaf) in (Operand, list, dict, slice) for leaf in leaves(template, TUPLES))
 
 
 def _references(results: tuple[Any]) -> int:

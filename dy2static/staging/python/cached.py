@@ -14,9 +14,9 @@ from typing import Any, NoReturn
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import TUPLES, leaves, map_leaves
 from dy2static.ir.program import Block, Role
 from dy2static.ir.types import TensorType
-from dy2static.ops.core.hosting import leaves
 from dy2static.ops.core.tracing import tracing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
@@ -130,9 +130,7 @@ def _can_run_early(rehearsal: Path, *, reads_data: bool) -> bool:
 
 def _can_be_given(result: Any) -> bool:
     """Whether a host op can give it."""
-    if type(result) is tuple:
-        return all(map(_can_be_given, result))
-    return isinstance(result, ops.Symbol) or objects.is_value(result)
+    return all(isinstance(part, ops.Symbol) or objects.is_value(part) for part in leaves(result, TUPLES))
 
 
 def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
@@ -149,9 +147,7 @@ def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
     parts = list(leaves(rehearsal.result))
     symbols = [part for part in parts if isinstance(part, ops.Symbol)]
 
-    def rebuilt(part: Any, results: Any) -> Any:
-        if type(part) is tuple:
-            return tuple([rebuilt(each, results) for each in part])
+    def given(part: Any) -> Any:
         return ops.Symbol(next(results), None) if isinstance(part, ops.Symbol) else part  # a copy, so not for writing
 
     def run() -> Any:
@@ -160,10 +156,10 @@ def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
 
     types = [symbol.value.tensor.with_new_dims() for symbol in symbols]
     name = f"{objects.module_of(function)}.{getattr(function, '__qualname__', 'function')}"
-    results = ops.host_call(name, run, (), {}, types, effects=True, retains=True)
+    results = iter(ops.host_call(name, run, (), {}, types, effects=True, retains=True))
     if not rehearsal.reached_end:
         raise PathEnded
-    return rebuilt(rehearsal.result, iter(results))
+    return map_leaves(given, rehearsal.result)
 
 
 def _refusal(function: Any, why: str) -> ConversionError:

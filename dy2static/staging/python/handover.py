@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops import Symbol
-from dy2static.ops.core.hosting import leaves, map_leaves
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
@@ -280,7 +280,7 @@ def as_numbers(value: Any) -> Any:
     """`value`, in which each object that acts as a number is replaced by one that C code may convert."""
     if not any(is_custom(leaf) and overrides(leaf, *_NUMERIC) for leaf in leaves(value)):
         return value
-    return map_leaves(_as_number, value)
+    return map_leaves(_as_number, value, plain=True)
 
 
 def _as_number(obj: Any) -> Any:

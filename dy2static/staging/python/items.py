@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.core.boxes import Box, unboxed
-from dy2static.ops.core.hosting import leaves, map_leaves
 from dy2static.ops.core.standins import ArrayConvertible, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
@@ -140,7 +140,7 @@ def _is_sequence(container: Any) -> bool:
 def _get_item(container: Any, key: Any) -> Any:
     key = _for_sequence(container, key)
     if isinstance(container, (StandIn, list, tuple)) and any(isinstance(leaf, Box) for leaf in leaves(key)):
-        return get_item(container, map_leaves(unboxed, key))
+        return get_item(container, map_leaves(unboxed, key, plain=True))
     if isinstance(container, StandIn):
         if not hasattr(container, "__getitem__"):
             container.refuse_use("indexing it")

@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
-from dy2static.ops.core.hosting import leaves, map_leaves
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops.core.standins import Opaque
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current

@@ -21,11 +21,11 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.sharding import is_device_array, is_jax_tracer, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import DTYPES, Dim, Extent, ListType, TensorType, array_type, computed_type, type_of
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.hosting import leaves, map_leaves
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, Source

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dy2static.common.trees import leaves
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.hosting import leaves
 from dy2static.staging.values.abstract_values import Compound
 from dy2static.staging.values.lists import GrowingList
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static import ops
+from dy2static.common import trees
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
@@ -290,11 +291,11 @@ def resolve(value: Any, function: Callable[[Any], Any]) -> Any:
 
 def resolve_nested(value: Any, function: Callable[[Any], Any]) -> Any:
     """The same, for choices anywhere within tuples, lists, dicts and slices."""
-    path = _path_to_choice(value, depth=4)
-    if path is None:
+    found = trees.find(Forwarding, value)
+    if found is None:
         return function(value)
-    choice = functools.reduce(lambda outer, key: _items(outer)[key], path, value)
-    return choice.apply(lambda option: resolve_nested(_replaced(value, path, option), function))
+    path, choice = found
+    return choice.apply(lambda option: resolve_nested(trees.replaced(value, path, option), function))
 
 
 def resolve_key(key: Any, function: Callable[[Any], Any]) -> Any:
@@ -310,27 +311,5 @@ def resolve_key(key: Any, function: Callable[[Any], Any]) -> Any:
 def as_position(key: Any) -> Any:
     """An index or slice of a sequence, to which it is all one what kind of integer a choice holds."""
     if type(key) is slice:
-        return slice(*map(as_position, _items(key)))
+        return trees.map_leaves(as_position, key, (slice,))
     return key.as_index() if isinstance(key, Choice) and all(map(_fits_an_index, key.all_options())) else key
-
-
-def _items(container: Any) -> Any:
-    return (container.start, container.stop, container.step) if type(container) is slice else container
-
-
-def _path_to_choice(value: Any, depth: int) -> tuple[Any, ...] | None:
-    if isinstance(value, Forwarding):
-        return ()
-    if depth and type(value) in (tuple, list, dict, slice):
-        for key, part in value.items() if type(value) is dict else enumerate(_items(value)):
-            if (path := _path_to_choice(part, depth - 1)) is not None:
-                return (key, *path)
-    return None
-
-
-def _replaced(value: Any, path: tuple[Any, ...], option: Any) -> Any:
-    if not path:
-        return option
-    copy: Any = dict(value) if type(value) is dict else list(_items(value))
-    copy[path[0]] = _replaced(copy[path[0]], path[1:], option)
-    return slice(*copy) if type(value) is slice else type(value)(copy)

@@ -8,12 +8,12 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import map_leaves
 from dy2static.ir.host import BUILD
 from dy2static.ir.naming import TYPE_OUTPUT
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.hosting import map_leaves
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.object_table import Twin

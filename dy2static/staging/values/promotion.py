@@ -17,12 +17,12 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import FLOAT64, INT64, PYTHON_INT, DType, TensorType
 from dy2static.ops.core.casting import as_dtype, cast, store_as
-from dy2static.ops.core.hosting import leaves, map_leaves
 from dy2static.ops.core.integers import all_of, any_of
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.ops.core.ufuncs import choose
@@ -97,7 +97,7 @@ def stored_as(dtype: Any, nest: Any) -> Any:
         return leaf.apply(lambda number: cast(store_as(number, as_dtype(dtype)), as_dtype(dtype))) if is_mixed else leaf
 
     has_choice = type(nest) in (tuple, list) and any(isinstance(leaf, Choice) for leaf in leaves(nest))
-    return map_leaves(stored, nest) if has_choice and not isinstance(dtype, Choice) else nest
+    return map_leaves(stored, nest, plain=True) if has_choice and not isinstance(dtype, Choice) else nest
 
 
 def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
+from dy2static.common.trees import map_leaves
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
@@ -105,11 +106,11 @@ def as_index(value: Any) -> Any:
 
 def as_indices(key: Any) -> Any:
     """The subscript of a sequence or an array, with a number for each object that has an `__index__` of the user's."""
-    if type(key) is slice:
-        return slice(*map(as_indices, (key.start, key.stop, key.step)))
-    if type(key) is tuple:
-        return tuple(map(as_indices, key))
-    return as_index(key) if is_staged(key, "__index__") and not isinstance(key, int) else key
+
+    def as_number(part: Any) -> Any:
+        return as_index(part) if is_staged(part, "__index__") and not isinstance(part, int) else part
+
+    return map_leaves(as_number, key, (tuple, slice))
 
 
 def item_getter(container: Any) -> Callable[..., Any] | None:
