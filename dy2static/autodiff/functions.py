@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from dy2static.autodiff.arguments import Arguments
 from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.staged import Mark, backward, differentiating, is_cut_off
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import Kind, TensorType, type_of
 from dy2static.ops import Symbol
@@ -136,7 +137,7 @@ def _refusing_at(function: types.FunctionType | None) -> Iterator[None]:
     try:
         yield
     except ConversionError as error:
-        if function is not None and not objects.is_own_module(function.__globals__.get("__name__", "")):
+        if function is not None and not own_code.is_own_module(function.__globals__.get("__name__", "")):
             error.position = error.position or current().locate() or position_of(function.__code__)
         raise
 

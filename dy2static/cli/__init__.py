@@ -7,16 +7,14 @@ import sys
 import traceback
 from argparse import Namespace
 from collections.abc import Sequence
-from pathlib import Path
 
 from dy2static.cli import commands
 from dy2static.cli.options import parser
 from dy2static.cli.sources import names_function
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.export.capture.examples import UnknownArgument
 from dy2static.ir.printer import printable
-
-_PACKAGE_FOLDER = str(Path(__file__).parent.parent) + os.sep
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,12 +53,12 @@ def _one_line(error: Exception) -> str:
         where = f"{error.position.file}:{error.position.line}: " if error.position else ""
         return f"{where}{error.reason}" + (f" Fix: {error.fix}" if error.fix else "")
     frames = traceback.extract_tb(error.__traceback__)
-    if frames[-1].filename.startswith(_PACKAGE_FOLDER) and isinstance(error, (ValueError, TypeError, ImportError)):
+    if frames[-1].filename.startswith(own_code.FOLDER) and isinstance(error, (ValueError, TypeError, ImportError)):
         return str(error)
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, SyntaxError):
         return f"{error.filename}:{error.lineno}: SyntaxError: {error.msg}"
-    libraries = (_PACKAGE_FOLDER, sys.prefix, sys.base_prefix, "<")
+    libraries = (own_code.FOLDER, sys.prefix, sys.base_prefix, "<")
     users = [f"{frame.filename}:{frame.lineno}: " for frame in frames if not frame.filename.startswith(libraries)]
     return f"{''.join(users[-1:])}{type(error).__name__}: {error}"

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common import own_code
 from dy2static.eager import functions
 from dy2static.eager.history import Tracked, needs_gradient
 from dy2static.eager.mode import mode
@@ -38,7 +39,7 @@ def check_conversion(tensor: Tracked, *, to_array: bool, copy: bool | None = Non
         if _module(frame).startswith("numpy.testing"):
             return
         frame, level = frame.f_back, level + 1
-    if _module(frame).startswith("dy2static."):
+    if own_code.is_within(_module(frame), own_code.PACKAGE):
         return
     expression = running(frame)
     if expression.op.startswith("STORE_"):

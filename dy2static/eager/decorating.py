@@ -1,4 +1,4 @@
-"""Turns a context manager into a decorator. It is a module of its own because staging reads it as a user's code."""
+"""Turns a context manager into a decorator. It is a module of its own because it is staged from source."""
 
 from __future__ import annotations
 
@@ -7,6 +7,10 @@ import inspect
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any
+
+from dy2static.common import own_code
+
+own_code.stage_from_source(__name__)
 
 
 def within(context: Callable[[], AbstractContextManager[Any]], function: Callable[..., Any]) -> Callable[..., Any]:

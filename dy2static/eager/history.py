@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from dy2static.autodiff.markers import Boxed
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
 from dy2static.eager import tape
 from dy2static.eager.tape import Edge, Leaf, Memory, Node, Pullback, Version
@@ -100,8 +101,7 @@ def caller() -> Position | None:
     """The line that has called into the eager runtime."""
     frame: FrameType | None = sys._getframe(1)
     while frame is not None:
-        module = frame.f_globals.get("__name__", "dy2static.")
-        if not module.startswith("dy2static."):
+        if not own_code.is_within(frame.f_globals.get("__name__", __name__), own_code.PACKAGE):
             return Position(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name)
         frame = frame.f_back
     return None

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.eager import Tensor
 from dy2static.export.capture.binding import admit
@@ -13,6 +14,8 @@ from dy2static.export.capture.saved_function import Loaded, SavedLayer, Snapshot
 from dy2static.export.loaded import LoadedFunction
 from dy2static.ir.program import Program
 from dy2static.nn.layer import Layer
+
+own_code.stage_from_source(__name__)
 
 
 class LoadedLayer(Layer, Loaded):

@@ -1,5 +1,6 @@
 """Layers and losses. They are ordinary NumPy code, which runs eagerly or is staged like a user's."""
 
+from dy2static.common import own_code
 from dy2static.nn import functional
 from dy2static.nn.activations import GELU, LeakyReLU, LogSoftmax, ReLU, Sigmoid, Silu, Softmax, Softplus, Tanh
 from dy2static.nn.containers import LayerList, Sequential
@@ -7,6 +8,8 @@ from dy2static.nn.layer import Layer
 from dy2static.nn.layers import Conv2D, Dropout, Embedding, Flatten, Linear, LSTMCell
 from dy2static.nn.losses import BCEWithLogitsLoss, CrossEntropyLoss, L1Loss, MSELoss, NLLLoss
 from dy2static.nn.normalization import BatchNorm, LayerNorm
+
+own_code.stage_from_source(__name__)
 
 __all__ = [
     "GELU",

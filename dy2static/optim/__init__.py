@@ -3,6 +3,7 @@
 All their state is in arrays that are updated in place, so a compiled training step serves every iteration.
 """
 
+from dy2static.common import own_code
 from dy2static.optim import lr
 from dy2static.optim.lr import (
     CosineAnnealingDecay,
@@ -15,6 +16,8 @@ from dy2static.optim.lr import (
     PolynomialDecay,
 )
 from dy2static.optim.optimizers import SGD, Adam, Momentum
+
+own_code.stage_from_source(__name__)
 
 __all__ = [
     "SGD",

@@ -10,7 +10,6 @@ from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from dy2static import ops
-from dy2static.ops.core.error_state import Scope
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
@@ -85,11 +84,10 @@ class PythonFlowOperators(PythonOperators):
         return patterns.matchable(value, literals, names)
 
     def context(self, manager: Any) -> Any:
-        if type(manager) in (contextlib.nullcontext, Scope) or type(manager).__module__.startswith("dy2static.eager"):
-            return manager
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")
-        if not find(type(manager), "__enter__")[0]:
+        cls = type(manager)
+        if cls is contextlib.nullcontext or objects.is_own(cls) or not find(cls, "__enter__")[0]:
             return manager
         enter, leave = (convert_call(attributes.get_attribute(manager, name)) for name in ("__enter__", "__exit__"))
         return raise_.Managed(enter, leave)

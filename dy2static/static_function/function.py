@@ -10,11 +10,11 @@ import sys
 import types
 import weakref
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Program, Role
 from dy2static.ops.core import tracing
@@ -26,7 +26,7 @@ from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
 from dy2static.transformers import generated_source
 
-_INTERNAL_FILES = (str(Path(__file__).parents[1]) + os.sep, os.path.dirname(np.__file__) + os.sep, "<dy2static")
+_INTERNAL_FILES = (own_code.FOLDER, os.path.dirname(np.__file__) + os.sep, "<dy2static")
 _enabled = True
 
 

@@ -11,6 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common import own_code
+
+own_code.stage_from_source(__name__)
+
 _ALWAYS_NEEDS_POINTS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # `interp`, also with nothing to interpolate
 
 

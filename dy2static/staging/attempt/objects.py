@@ -19,21 +19,13 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.own_code import is_own_module
 from dy2static.common.threads import lazy
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import StandIn
 from dy2static.transformers import UNBOUND
 
 _HEAP_TYPE, _IMMUTABLE_TYPE = 1 << 9, 1 << 8
-
-# The parts of this package that are ordinary NumPy code, and are staged as a user's is.
-_STAGED_FROM_SOURCE = (
-    "dy2static.nn",
-    "dy2static.optim",
-    "dy2static.export.onnx.recipes",
-    "dy2static.eager.decorating",
-    "dy2static.export.layers",
-)
 
 NUMBERS = (bool, int, float, complex)
 # Objects that never change and hold nothing that could.
@@ -69,10 +61,6 @@ def is_definition(obj: object) -> bool:
 def is_own(obj: Any) -> bool:
     """Whether the compiler itself defines this function or class."""
     return is_own_module(str(getattr(obj, "__module__", "")))
-
-
-def is_own_module(name: str) -> bool:
-    return name.partition(".")[0] == "dy2static" and not name.startswith(_STAGED_FROM_SOURCE)
 
 
 def module_of(obj: Any) -> str:

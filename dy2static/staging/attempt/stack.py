@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import sys
 import traceback
 from collections.abc import Hashable, Iterator
-from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 
+from dy2static.common import own_code
 from dy2static.common.errors import Position
 from dy2static.staging import prelude
 from dy2static.staging.attempt.plan import Site
 from dy2static.transformers import code_role
-
-_OWN_FOLDER = str(Path(__file__).parents[2]) + os.sep  # Layers and optimisers are staged from source too
 
 
 class Stack:
@@ -67,7 +64,7 @@ class Stack:
                     calls.append((code.co_filename, line, code.co_name))
                 in_function = code_role(code) == "block"
         position = None
-        users_calls = [call for call in calls if not call[0].startswith(_OWN_FOLDER)]
+        users_calls = [call for call in calls if not call[0].startswith(own_code.FOLDER)]  # nor a Layer's lines
         for file, line, function in reversed(users_calls or calls):
             position = Position(file, line, function, position)
         return position

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from types import FunctionType, MethodType, TracebackType
 from typing import Any, NoReturn
 
+from dy2static import ops
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
@@ -91,7 +93,7 @@ def is_about_stand_in(error: BaseException) -> bool:
     if any(isinstance(part, StandIn) and not isinstance(part, Symbol) for part in at_hand):
         return True
     # A symbol does all that a number does unless C tests its class. `ops` gives NumPy examples in its place.
-    is_direct = not is_users and not str(frame.f_globals.get("__name__")).startswith("dy2static.ops")
+    is_direct = not is_users and not own_code.is_within(str(frame.f_globals.get("__name__")), ops.__name__)
     return is_direct and any(isinstance(part, Symbol) for part in at_hand) and all(part is not None for part in at_hand)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from dy2static import ops
+from dy2static.common import own_code
 from dy2static.ops.core.standins import HostObject, Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, Source
@@ -124,7 +125,7 @@ def _is_read_directly(owner: Any, name: str) -> bool:
     if isinstance(owner, type):
         return not objects.can_change(owner)
     if isinstance(owner, types.ModuleType):
-        return objects.is_own_module(owner.__name__)
+        return own_code.is_own_module(owner.__name__)
     if isinstance(owner, functools.partial) and name in ("func", "args", "keywords"):
         return True
     return not (objects.is_record(owner) or is_users_class(type(owner)) or source_of(owner))

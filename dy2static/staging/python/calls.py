@@ -19,7 +19,8 @@ from collections.abc import Callable
 from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn
 
-from dy2static import ops
+from dy2static import ops, staging
+from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
@@ -206,8 +207,9 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
     if function is collections.Counter.update:
         return functools.partial(run_prelude, prelude_tables.update)
     package, name = objects.package_of(function), function.__name__.strip("_")
-    if objects.is_own_module(objects.module_of(function)) and not prelude.owns(function.__globals__):
-        return functools.partial(_call_numpy, function) if "staging" not in function.__module__ else function
+    if own_code.is_own_module(objects.module_of(function)) and not prelude.owns(function.__globals__):
+        takes_choices = own_code.is_within(function.__module__, staging.__name__)
+        return function if takes_choices else functools.partial(_call_numpy, function)
     if package == "functools" and hasattr(function, "dispatch"):
         return functools.partial(_dispatch_on_class, function)
     if package == "functools" and hasattr(function, "__wrapped__"):
@@ -245,7 +247,7 @@ def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) 
 
 def _stays_python(function: types.FunctionType) -> bool:
     module = str(function.__globals__.get("__name__"))
-    return function in left_as_python or any(f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules)
+    return function in left_as_python or any(own_code.is_within(module, ignored) for ignored in ignored_modules)
 
 
 def _guard_code(function: types.FunctionType) -> Source:
@@ -468,7 +470,7 @@ def _is_vouched_for(function: Any) -> bool:
     """Whether the user has said that it, or the function that calls it, may run while staging."""
     module = str(getattr(function, "__module__", ""))
     return current().stack.python_flow_depth > 0 or any(
-        f"{module}.".startswith(f"{ignored}.") for ignored in ignored_modules
+        own_code.is_within(module, ignored) for ignored in ignored_modules
     )
 
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from dy2static import ops
+from dy2static.common import own_code
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops import Symbol
 from dy2static.ops.core.standins import StandIn
@@ -263,8 +265,8 @@ def _takes_numbers(function: Any, owner: Any, name: str) -> bool:
     package, module = objects.package_of(function), objects.module_of(function)
     if name in _NUMBERS_AT and (package == "itertools" or isinstance(owner, _SEQUENCES)):
         return True
-    if package == "dy2static":  # the methods of arrays, but not a user's `host_op`
-        return module.startswith("dy2static.ops") and module != "dy2static.ops.host.host_op"
+    if package == own_code.PACKAGE:  # the methods of arrays, but not a user's `host_op`
+        return own_code.is_within(module, ops.__name__) and module != ops.host_op.__module__
     return package in ("numpy", "scipy", "math", "cmath", "fractions") and function is not math.prod
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
+from dy2static.common import own_code
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
@@ -27,7 +28,7 @@ def source_of(owner: Any) -> Source | None:
     if isinstance(owner, enum.Enum):
         return Source.constant(owner, str(owner._name_))
     if isinstance(owner, types.FunctionType):
-        is_outside = not code_role(owner.__code__) and not objects.is_own_module(objects.module_of(owner))
+        is_outside = not code_role(owner.__code__) and not own_code.is_own_module(objects.module_of(owner))
         return Source.constant(owner, owner.__name__) if is_outside else None
     if isinstance(owner, (type, types.ModuleType)):
         return Source.constant(owner, owner.__name__)
