@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator, Sequence
 
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import Memory
-from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.ufuncs import is_flat_in
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, loop_state, reachable, written_operands
+from dy2static.ir.analysis.aliases import flows, is_loop, loop_state, reachable, written_operands
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import OBJECT, ListType, TensorType

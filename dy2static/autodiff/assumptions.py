@@ -11,12 +11,12 @@ from dy2static.autodiff.region import Region
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
+from dy2static.ir.analysis.memory import base_of, is_new
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.memory_checks import require_apart, require_contiguous
 from dy2static.ir.program import Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.hosting import host_call
-from dy2static.ops.core.layout import base_of, is_new
 from dy2static.ops.core.standins import Opaque
 
 

@@ -16,12 +16,13 @@ from typing import Any
 from dy2static.autodiff.emitting import add, add_into, in_memory, into, zero_gradient, zeros
 from dy2static.autodiff.memory import Memory, may_copy
 from dy2static.autodiff.products import Factors, Product
-from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import Sparse
 from dy2static.autodiff.rules.views import shifted, tiled
 from dy2static.autodiff.shadows import ONE_TO_ONE, Shadows
 from dy2static.autodiff.tape import Recall
 from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of

@@ -8,11 +8,11 @@ from typing import Any, NoReturn, cast
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.program import Block, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
 from dy2static.ops.core.broadcasting import unwrap_0d
-from dy2static.ops.core.layout import is_contiguous
 from dy2static.ops.core.symbols import (
     Array,
     Number,

@@ -14,9 +14,9 @@ from collections.abc import Iterator
 from dy2static.autodiff.region import Region
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, flows, written_operands
+from dy2static.ir.analysis.memory import is_contiguous, is_new
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op, Role, Value
-from dy2static.ops.core.layout import is_contiguous, is_new
 
 
 def may_copy(op: Op) -> bool:

@@ -2,23 +2,16 @@
 
 from __future__ import annotations
 
-from collections import ChainMap, defaultdict
-from collections.abc import Iterator, MutableMapping, Sequence
-from typing import TypeAlias
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 from dy2static.common.threads import lazy
-from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import is_array, maybe_undefined
+from dy2static.ir.analysis.aliases import is_loop
+from dy2static.ir.analysis.lengths import Lengths
+from dy2static.ir.analysis.queries import maybe_undefined
+from dy2static.ir.naming import own_values
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program, Value
-from dy2static.ir.types import Dim
-
-# A constant, an integer of the Program, or an axis of the first array that has this length.
-Length: TypeAlias = "int | Value | tuple[Value, int]"
-
-
-def is_loop(op: Op) -> bool:
-    return op.primitive in (primitives.for_, primitives.while_)
 
 
 class Region:
@@ -36,10 +29,10 @@ class Region:
         self.start = {op: number for number, op in enumerate(self.ops)}
         self.end: dict[Op, int] = {}
         self.undefined = maybe_undefined(self.program)
-        self.lengths: dict[Value, tuple[Length, ...]] = {}
+        self.lengths = Lengths(self.top, trusted=lambda value: value not in self.undefined).shapes
         self._homes: dict[Value | Op, Block] = {}
         self._owners: dict[Block, Op] = {}
-        self._survey(self.top, ChainMap())
+        self._survey(self.top)
 
     @lazy
     def users(self) -> dict[Value, list[Op]]:
@@ -85,31 +78,10 @@ class Region:
         owner = self.owner(self.home(value))
         return owner is not None and self.start[op] <= self.start[owner] <= self.end[op]
 
-    def _survey(self, block: Block, outer: ChainMap[Dim, Length]) -> None:
-        known = outer.new_child()
-        self._note(block.params, block, known, ())
+    def _survey(self, block: Block) -> None:
+        self._homes.update(dict.fromkeys([*own_values(block), *block.ops], block))
         for op in block.ops:
-            self._homes[op] = block
             for inner in op.blocks:
                 self._owners[inner] = op
-                self._survey(inner, known)
+                self._survey(inner)
             self.end[op] = max([self.start[op], *(self.end[inner.ops[-1]] for inner in op.blocks if inner.ops)])
-            self._note(op.results, block, known, () if op.blocks else op.operands)
-
-    def _note(
-        self, values: Sequence[Value], block: Block, known: MutableMapping[Dim, Length], operands: Sequence[Value]
-    ) -> None:
-        for value in values:
-            self._homes[value] = block
-            if not is_array(value):
-                continue
-            lengths: list[Length] = []
-            for axis, extent in enumerate(value.tensor.shape):
-                if isinstance(extent, int):
-                    lengths.append(extent)
-                    continue
-                given = (operand for operand in operands if operand._extent is extent)
-                lengths.append(known.get(extent) or next(given, (value, axis)))
-                if value not in self.undefined:
-                    known[extent] = lengths[-1]
-            self.lengths[value] = tuple(lengths)

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dy2static.autodiff.memory import Memory
-from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.region import Region
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.aliases import is_loop, loop_state
 from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number, operands_if
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Op, Role, Value

@@ -16,10 +16,10 @@ from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import list_item, list_length, new_list, push, repeat, zeros
 from dy2static.autodiff.memory import Memory, handed_on, may_copy
-from dy2static.autodiff.region import Region, is_loop
+from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import refuse
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, is_reference, loop_state
+from dy2static.ir.analysis.aliases import flows, is_loop, is_reference, loop_state
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import Kind, ListType, TensorType, Type
 from dy2static.ops.core.arrays import item_type

@@ -17,11 +17,11 @@ from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.reversal import Reversal
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ops.core.arrays import copy_of
-from dy2static.ops.core.layout import is_new
 from dy2static.ops.core.symbols import emit, to_value
 
 # The ops of a block from an index on.

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from dy2static.debug import graphs
-from dy2static.debug.elision import Plumbing, base_of
+from dy2static.debug.elision import Plumbing
 from dy2static.debug.graphs import STYLES, label
 from dy2static.debug.listing import name_of
 from dy2static.debug.subjects import as_block, as_program, roles
@@ -16,6 +16,7 @@ from dy2static.debug.training import gradient_ops
 from dy2static.export.format.files import PathLike
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import loop_state, written_operands
+from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.naming import op_name
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.printer import format_position, format_settings

@@ -7,14 +7,7 @@ from collections.abc import Callable
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
-from dy2static.ir.program import Constant, Op, Program, Role, Value
-
-
-def base_of(value: Value) -> Value:
-    """The array that a view is a view of."""
-    while value.op is not None and value.op.primitive.role is Role.VIEW and is_reference(value):
-        value = value.op.operands[0]
-    return value
+from dy2static.ir.program import Constant, Op, Program, Value
 
 
 def _only_passes_on(op: Op) -> bool:

@@ -143,7 +143,6 @@ def _fold(
     data = [operand.data for operand in operands if isinstance(operand, Constant)]
     if len(data) < len(operands):
         return None
-    assert primitive.evaluate is not None
     try:
         with np.errstate(all="ignore"):
             results = as_tuple(primitive.evaluate(*data, **attrs))

@@ -85,17 +85,20 @@ class Role(enum.Enum):
 
 @dataclass(frozen=True, eq=False)
 class Primitive:
-    """One kind of op.
+    """One kind of op. `primitives.record` makes these.
 
-    `infer(*values, **attrs)` gives the result types, or raises `TypeError` for operands that do not fit.
-    `evaluate(*data, **attrs)` is its meaning in NumPy, with every number held as a NumPy scalar. Both give
-    one result bare, none as None, and several as a tuple. Control and host ops state their own result types.
+    `infer(*values, **attrs)` gives the result types, and so their lengths, or raises `TypeError` for operands that do
+    not fit. It is None for control and host ops, which state their own. `evaluate(*data, **attrs)` is the meaning in
+    NumPy, with every number held as a NumPy scalar. Both give one result bare, none as None, and several as a tuple.
+    `requires(need, *values, **attrs)` emits the checks that make the op safe in a Program from elsewhere, and may give
+    operands to use instead. It is None if any operands of the right types are safe.
     """
 
     name: str
     role: Role
-    infer: Callable[..., Any] | None = None
-    evaluate: Callable[..., Any] | None = None
+    infer: Callable[..., Any] | None
+    evaluate: Callable[..., Any]
+    requires: Callable[..., Sequence[Value] | None] | None
 
     def __repr__(self) -> str:
         return self.name

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ir import functions, primitives
 from dy2static.ir.host import HostCall, fill
+from dy2static.ir.primitives.record import require
 from dy2static.ir.program import Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import (
     DTYPES,
-    INT64,
     PYTHON_CLASSES,
     Dim,
     Kind,
@@ -31,17 +30,12 @@ MAX_RANK = 64
 MAX_ELEMENTS = 1 << 48  # more than any memory holds, and few enough that sizes in bytes never overflow
 
 
-def _require(condition: object, complaint: str) -> None:
-    if not condition:
-        raise TypeError(complaint)
-
-
 def check_interface(program: Program) -> None:
     params = program.body.params
-    _require(not any(isinstance(param.type, ListType) for param in params), "a list cannot be an input")
+    require(not any(isinstance(param.type, ListType) for param in params), "a list cannot be an input")
     for part, whole in ((program.captured, params), (program.parameters, program.captured)):
-        _require(len(set(part)) == len(part) and set(part) <= set(whole), "captured values are distinct inputs")
-    _require(all(value.tensor.is_array for value in program.parameters), "parameters are arrays")
+        require(len(set(part)) == len(part) and set(part) <= set(whole), "captured values are distinct inputs")
+    require(all(value.tensor.is_array for value in program.parameters), "parameters are arrays")
 
 
 def check_values(values: Iterable[Value]) -> None:
@@ -50,37 +44,29 @@ def check_values(values: Iterable[Value]) -> None:
         if isinstance(value, Constant) and not isinstance(value.type, ObjectType):
             actual, stated = type_of(value.data), value.tensor
             held = TensorType(stated.dtype) if stated.kind is Kind.PYTHON else stated
-            _require(actual == held, f"a constant {stated} holds {actual}")
+            require(actual == held, f"a constant {stated} holds {actual}")
 
 
 def _check_type(checked: Type) -> None:
     if isinstance(checked, ListType):
-        _require(isinstance(checked.item, (TensorType, ObjectType)), "lists hold no lists")
+        require(isinstance(checked.item, (TensorType, ObjectType)), "lists hold no lists")
         _check_type(checked.item)
     elif isinstance(checked, TensorType):
         lengths = [extent for extent in checked.shape if not isinstance(extent, Dim)]
-        _require(checked.dtype in (PYTHON_CLASSES if checked.kind is Kind.PYTHON else DTYPES), "no such dtype")
-        _require(checked.ndim <= (MAX_RANK if checked.is_array else 0), f"{checked} has too many axes")
-        _require(all(type(length) is int and length >= 0 for length in lengths), f"{checked} has a negative length")
-        _require(math.prod(filter(None, lengths)) <= MAX_ELEMENTS, f"{checked} is too large")
+        require(checked.dtype in (PYTHON_CLASSES if checked.kind is Kind.PYTHON else DTYPES), "no such dtype")
+        require(checked.ndim <= (MAX_RANK if checked.is_array else 0), f"{checked} has too many axes")
+        require(all(type(length) is int and length >= 0 for length in lengths), f"{checked} has a negative length")
+        require(math.prod(filter(None, lengths)) <= MAX_ELEMENTS, f"{checked} is too large")
 
 
 def check_op(op: Op) -> None:
     check_values([*op.operands, *op.results])
     hints = _attr_hints(op.primitive)
     for name, attr in op.attrs.items():
-        _require(name in hints, f"there is no attr {name!r}")
-        _require(_is_instance(attr, hints[name]), f"its {name} cannot be {attr!r}")
+        require(name in hints, f"there is no attr {name!r}")
+        require(_is_instance(attr, hints[name]), f"its {name} cannot be {attr!r}")
     if op.primitive.role is Role.HOST:
         _check_call(op.attrs["call"], op.operands)
-    if op.attrs.get("function") is not None:
-        _check_function(op.attrs["function"], op.operands if op.primitive is primitives.elementwise else None)
-    _require(op.attrs.get("kind") is not Kind.ARRAY, "a number is not an array")
-    _require(op.attrs.get("part", "real") in ("real", "imag"), "no such part")
-    if op.primitive is primitives.concatenate:
-        _require(0 <= op.attrs["axis"] < op.operands[1].tensor.ndim, "no such axis")
-    if op.primitive is primitives.windows:
-        _require(0 <= op.attrs["axis"] < op.operands[0].tensor.ndim, "no such axis")
 
 
 @functools.cache
@@ -99,13 +85,15 @@ def _is_instance(attr: Any, hint: Any) -> bool:
         return any(_is_instance(attr, option) for option in arguments)
     if origin is tuple:
         return type(attr) is tuple and all(_is_instance(part, arguments[0]) for part in attr)
+    if origin is typing.Literal:
+        return type(attr) is str and attr in arguments
     if origin is type:
         return isinstance(attr, type) and issubclass(attr, arguments[0])
     if hint is np.dtype:
         return isinstance(attr, np.dtype) and attr in DTYPES
     if isinstance(attr, (TensorType, ListType)):
         _check_type(attr)
-    return type(attr) is hint
+    return type(attr) is hint and attr is not Kind.ARRAY  # a `kind` is that of a number
 
 
 def _check_call(call: HostCall, operands: Sequence[Value]) -> None:
@@ -113,16 +101,4 @@ def _check_call(call: HostCall, operands: Sequence[Value]) -> None:
         fill((call.args, dict(call.kwargs)), dict(enumerate(operands)))  # type: ignore[arg-type]
     except KeyError as missing:
         raise TypeError(f"it has no operand {missing}") from None
-    _require(all(0 <= at < len(operands) and operands[at].tensor.is_array for at in call.writes), "it writes arrays")
-
-
-def _check_function(name: str, operands: Sequence[Value] | None) -> None:
-    """`operands` is None where the function combines two values of one dtype."""
-    if operands is not None and name in functions.OVERFLOW_TESTS:
-        _require([(o.dtype, o.tensor.is_array) for o in operands] == [(INT64, False)] * 2, "needs two int64 scalars")
-    elif operands is None or name != "where":
-        # Asking NumPy for just any attribute could import a submodule.
-        _require(name.startswith("scipy.special.") or name in vars(np), "no such function")
-        ufunc = functions.ufunc_named(name)
-        shape = (ufunc.nin, ufunc.nout, ufunc.signature)
-        _require(shape == (2 if operands is None else len(operands), 1, None), f"{name} is not elementwise on these")
+    require(all(0 <= at < len(operands) and operands[at].tensor.is_array for at in call.writes), "it writes arrays")

@@ -7,13 +7,14 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.program import Role
 from dy2static.ops import lookup
 from dy2static.ops.core import float_errors
 from dy2static.ops.core.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.core.casting import to_python_number
 from dy2static.ops.core.integers import size_of
-from dy2static.ops.core.layout import is_contiguous, require_c_order
+from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, StandIn
 from dy2static.ops.core.symbols import (
     Array,

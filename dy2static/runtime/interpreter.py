@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.host import SETERR, fits, to_python
+from dy2static.ir.host import SETERR, HostCall, Operand, fits, to_python
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import Kind, TensorType
 from dy2static.runtime.failures import at_user_line
@@ -39,9 +39,21 @@ def evaluate(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
         visible = [to_python(data, value.type) for data, value in zip(operands, op.operands)]
         results: Sequence[Any] = op.attrs["call"].invoke(visible, [result.type for result in op.results])
         return results
-    assert op.primitive.evaluate is not None
     data = op.primitive.evaluate(*operands, **op.attrs)
-    return data if op.primitive is primitives.nonzero else [data] * len(op.results)
+    return data if isinstance(data, tuple) and op.primitive is not primitives.list_get else [data] * len(op.results)
+
+
+def as_host_op(op: Op) -> Op:
+    """An op with the same results that calls the NumPy meaning. Like any host op's, they are checked and made new."""
+
+    def call(*operands: Any) -> Any:
+        results = evaluate(op, list(map(_from_python, operands, op.operands)))
+        return results[0] if len(results) == 1 else results
+
+    attrs = {"call": HostCall(op.primitive.name, call, tuple(map(Operand, range(len(op.operands)))))}
+    hosted = Op(primitives.host, op.operands, attrs, (), position=op.position)
+    hosted.results, hosted.intercepts = op.results, op.intercepts
+    return hosted
 
 
 def _from_python(data: Any, param: Value) -> Any:

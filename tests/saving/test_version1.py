@@ -12,8 +12,7 @@ import pytest
 
 from dy2static import ConversionError, Shard, debug, load
 from dy2static.export.format import allowlist
-from dy2static.export.format.preconditions import UNCONDITIONAL, Preconditions
-from dy2static.ir.primitives import PRIMITIVES
+from dy2static.export.format.program_codec import OPS
 from dy2static.ir.strictness import _attr_hints
 from dy2static.ops.core.hosting import function_named
 from tests.conformance.run import difference
@@ -90,13 +89,9 @@ def test_the_manual_lists_each_op_with_its_attrs_and_the_files_hold_them():
         name: set(re.findall(r"`(\w+)`", attrs))
         for name, attrs in re.findall(r"^\| `(\w+)` \|[^|]*\|([^|]*)\|", table, re.M)
     }
-    assert listed == {name: set(_attr_hints(primitive)) for name, primitive in PRIMITIVES.items()}
+    assert listed == {name: set(_attr_hints(primitive)) for name, primitive in OPS.items()}
     held = {op.primitive.name for path in FOLDER.glob("*.d2s") for op in debug.load_program(path).body.walk()}
-    assert held == set(PRIMITIVES), "add a new file with the new op, and leave the old files as they are"
-
-
-def test_each_op_says_what_it_takes_for_granted():
-    assert [name for name in PRIMITIVES if name not in UNCONDITIONAL and not hasattr(Preconditions, name)] == []
+    assert held == set(OPS), "add a new file with the new op, and leave the old files as they are"
 
 
 def test_pickled_layers_and_optimisers():

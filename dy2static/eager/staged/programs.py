@@ -116,7 +116,6 @@ class Differentiated:
 
     def _unset(self, at: int) -> Any:
         """What stands for an optional result that this run did not give."""
-        assert primitives.undefined.evaluate is not None
         return primitives.undefined.evaluate(type=self._yields[at].type)
 
 

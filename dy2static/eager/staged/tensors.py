@@ -23,9 +23,9 @@ from dy2static.eager.mode import mode
 from dy2static.eager.staged import saved_views
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.eager.staged.state import STORED, Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
+from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.program import Role
 from dy2static.ops.core.boxes import unboxed
-from dy2static.ops.core.layout import base_of
 from dy2static.ops.core.symbols import is_array, is_python_number, tensor_of
 from dy2static.ops.lookup import qualified_name
 from dy2static.staging import prelude

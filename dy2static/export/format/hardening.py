@@ -6,16 +6,19 @@ type inferred afresh, every stated run-time length forgotten, and a check for al
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
-from dy2static.common.errors import Position
-from dy2static.export.format.preconditions import Preconditions
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.builder import Builder, as_tuple, constant
-from dy2static.ir.program import Block, Constant, Op, Program, Value
-from dy2static.ir.types import Dim, ListType, TensorType, Type
+from dy2static.ir.primitives.record import Conditions
+from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Value
+from dy2static.ir.strictness import MAX_ELEMENTS
+from dy2static.ir.types import FLOAT64, PYTHON_INT, Dim, ListType, TensorType, Type
 from dy2static.ir.verifier import InvalidProgram, verify, verify_strictly
 
 
@@ -89,7 +92,7 @@ class _Hardener:
             # An undefined array has no memory at all, and nothing proves that it is never read.
             operands = [constant(0 if isinstance(extent, Dim) else extent) for extent in attrs["type"].shape]
             primitive, attrs = primitives.empty, {"dtype": attrs["type"].dtype}
-        operands = list(Preconditions(self._builder, primitive).enforce(operands, attrs))
+        operands = self._guarded(primitive, operands, attrs)
         types = [(_of_any_lengths if primitive is primitives.host else _unclaimed)(each.type) for each in op.results]
         if primitive.infer is not None:
             inferred = as_tuple(primitive.infer(*operands, **attrs))
@@ -106,5 +109,80 @@ class _Hardener:
             self._builder.length(result, axis) if isinstance(extent, Dim) else constant(extent)
             for axis, extent in enumerate(stated.type.shape)
         ]
-        Preconditions(self._builder, primitives.reshape).enforce([result, *lengths], {})
+        self._guarded(primitives.reshape, [result, *lengths], {})
         return self._builder.emit(primitives.reshape, result, *lengths)
+
+    def _guarded(self, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]) -> Sequence[Value]:
+        need: Conditions = _Conditions(self._builder, primitive.name)
+        return (primitive.requires and primitive.requires(need, *operands, **attrs)) or operands
+
+
+class _Conditions:
+    """Emits what an op's `requires` asks for. The optimiser removes the checks that it can prove, which is most."""
+
+    def __init__(self, builder: Builder, name: str) -> None:
+        self._builder, self._name = builder, name
+
+    def length(self, array_or_list: Value, axis: int) -> Value:
+        if isinstance(array_or_list.type, ListType):
+            return self._builder.emit(primitives.list_length, array_or_list)
+        return self._builder.length(array_or_list, axis)
+
+    def each_item(self, items: Value, demand: Callable[[Value], None]) -> None:
+        body = Block([Value(PYTHON_INT)], yields=[constant(True)])
+        with self._builder.inside(body):
+            demand(self._builder.emit(primitives.list_get, items, body.params[0]))
+        self._builder.append(primitives.for_, [self.length(items, 0)], [], [body])
+
+    def is_shape(self, lengths: Sequence[Value]) -> None:
+        for length in lengths:
+            if isinstance(length, Constant) and not 0 <= length.data <= MAX_ELEMENTS:
+                raise InvalidProgram(f"`{self._name}` is given the length {length.data}")
+            self.holds("an impossible length", self.at_most(0, length), self.at_most(length, MAX_ELEMENTS))
+        if len(lengths) > 1:  # in floats, which cannot wrap around; an empty axis does not excuse the others
+            sizes = [self._builder.emit(primitives.cast, self.compute("maximum", n, 1), dtype=FLOAT64) for n in lengths]
+            size = functools.reduce(functools.partial(self.compute, "multiply"), sizes)
+            self.holds("too large a shape", self.at_most(size, constant(float(MAX_ELEMENTS))))
+
+    def is_index(self, index: Value, length: Value) -> None:
+        self.holds("an index out of bounds", self.at_most(0, index), self.compute("less", index, length))
+
+    def checked_indices(self, array: Value, indices: Sequence[Value]) -> list[Value]:
+        emit, shape = self._builder.emit, self.shape(array)
+        return [emit(primitives.check_index, index, shape[axis], axis=axis) for axis, index in enumerate(indices)]
+
+    def same_shape(self, values: Sequence[Value]) -> None:
+        by_shape = {v.type.shape: v for v in values if isinstance(v.type, TensorType) and v.type.is_array}
+        first, *others = list(by_shape.values()) or [constant(0)]
+        for other in others:
+            self.equal_lengths(self.shape(first), self.shape(other))
+
+    def equal_lengths(self, left: Sequence[Value], right: Sequence[Value]) -> None:
+        self.holds("shapes that differ", *map(self.equal, left, right))
+
+    def holds(self, fault: str, *tests: Value) -> None:
+        message = f"The Program is not valid: `{self._name}` was given {fault}."
+        for test in tests:
+            self._builder.emit_all(primitives.check, test, error=ConversionError, message=message)
+
+    def shape(self, array: Value) -> list[Value]:
+        return [self._builder.length(array, axis) for axis in range(array.tensor.ndim)]
+
+    def compute(self, function: str, *operands: Value | int) -> Value:
+        values = [constant(operand) if isinstance(operand, int) else operand for operand in operands]
+        return self._builder.emit(primitives.elementwise, *values, function=function)
+
+    def product(self, lengths: Sequence[Value]) -> Value:
+        return functools.reduce(functools.partial(self.compute, "multiply"), lengths or [constant(1)])
+
+    def equal(self, a: Value, b: Value | int) -> Value:
+        return constant(True) if isinstance(b, Value) and a.extent is b.extent else self.compute("equal", a, b)
+
+    def at_most(self, a: Value | int, b: Value | int) -> Value:
+        return self.compute("less_equal", a, b)
+
+    def either(self, a: Value, b: Value) -> Value:
+        for known, other in ((a, b), (b, a)):
+            if isinstance(known, Constant):
+                return known if known.data else other
+        return self.compute("logical_or", a, b)

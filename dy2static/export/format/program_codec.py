@@ -1,4 +1,4 @@
-"""A Program as JSON, and back. Ops and attrs are written as they are found, so a new primitive needs nothing here."""
+"""A Program as JSON, and back. Ops and attrs are written as they are found."""
 
 from __future__ import annotations
 
@@ -12,11 +12,11 @@ import numpy as np
 from dy2static.common.errors import ConversionError, Position
 from dy2static.export.format import allowlist, host_codec, literals
 from dy2static.export.format.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
+from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall, to_python
 from dy2static.ir.naming import assign_names, op_name
-from dy2static.ir.primitives import PRIMITIVES
-from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Value
 from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
 from dy2static.ir.types import (
     OBJECT,
@@ -31,6 +31,11 @@ from dy2static.ir.types import (
     array_type,
 )
 
+# The ops of the format. Every later version must read one that is added here.
+_OP_NAMES = """if for while host undefined check check_index elementwise cast full empty iota copy pack concatenate dim
+    slice transpose broadcast reshape diagonal windows complex_part reinterpret item set_item write gather scatter
+    nonzero reduce arg_extreme scan matmul list_new list_length list_get list_set list_insert list_delete list_stack"""
+OPS = {op.name: op for op in vars(primitives).values() if isinstance(op, Primitive) and op.name in _OP_NAMES.split()}
 _NUMBERS = {f"python.{cls.__name__}": TensorType(dtype, kind=Kind.PYTHON) for cls, dtype in PYTHON_DTYPES.items()}
 _ARRAY = re.compile(r"(\w+)\[((?:\??[0-9]{1,19},)*\??[0-9]{1,19})?\]")
 
@@ -86,6 +91,9 @@ class Encoder:
         return {"params": params, "ops": ops, "yields": list(map(self._operand, block.yields))}
 
     def _op(self, op: Op) -> dict[str, Any]:
+        if op.primitive.name not in OPS:
+            reason = f"A saved Program cannot hold `{op.primitive.name}`, which is not an op of the format."
+            raise ConversionError(reason, "compute this with other ops, or outside the function.", op.position)
         try:
             attrs = {name: self._attr(attr) for name, attr in op.attrs.items()}  # first: they refuse more clearly
             members = {
@@ -177,7 +185,7 @@ class Decoder:
         name, at, results, operands, attrs, intercepts, blocks = fields(
             node, "an op", "op", at=None, results={}, operands=[], attrs={}, intercepts=[], blocks=[]
         )
-        op = Op(pick(PRIMITIVES, name, "op"), self._use(operands), {}, ())
+        op = Op(pick(OPS, name, "op"), self._use(operands), {}, ())
         op.position = None if at is None else pick(self._positions, at, "position")
         op.attrs = {key: self._attr(attr, op) for key, attr in expect(attrs, dict, "the attrs of an op").items()}
         op.intercepts = tuple(

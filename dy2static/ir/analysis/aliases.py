@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.program import Constant, Op, Program, Role, Value
 from dy2static.ir.types import OBJECT, ListType, TensorType
+
+LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
 
 
 def is_reference(value: Value) -> bool:
@@ -30,6 +33,10 @@ def written_within(op: Op) -> Iterator[Value]:
             yield from written_operands(inner)
 
 
+def is_loop(op: Op) -> bool:
+    return op.primitive in (primitives.for_, primitives.while_)
+
+
 def loop_state(loop: Op) -> list[Value]:
     """The parameters of a loop's body, less a `for` loop's index."""
     return loop.blocks[0].params[loop.primitive is primitives.for_ :]
@@ -40,7 +47,7 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
     if op.primitive is primitives.if_:
         for block in op.blocks:
             yield from zip(block.yields, op.results)
-    elif op.blocks:
+    elif is_loop(op):
         (body,) = op.blocks
         state = loop_state(op)
         for sources in (op.operands[1:], body.yields[1:]):
@@ -178,7 +185,7 @@ class Aliases:
                 self._contents[value] = by_group[self.group(value)]
         for items, contents in self._contents.items():
             self._unite(items, contents)
-            if items.op is not None and items.op.primitive.role is Role.HOST:
+            if items in self._origins and items.op is not None and items.op.primitive is not primitives.list_new:
                 self._link(items, contents)
         for op in ops:
             if op.operands and op.operands[0] in self._contents:
@@ -187,3 +194,6 @@ class Aliases:
                     self._link(op.operands[1], contents)
                 elif op.primitive is primitives.list_get and is_reference(op.result):
                     self._link(contents, op.result)
+                elif op.primitive.role is Role.WRITE and op.primitive not in LIST_WRITES:
+                    reason = f"`{op.primitive.name}` changes a list, and what that then holds is not known."
+                    raise ConversionError(reason, "compose it of the primitives on lists.", op.position)

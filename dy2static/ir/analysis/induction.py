@@ -10,7 +10,7 @@ from dy2static.ir.analysis.aliases import loop_state
 from dy2static.ir.analysis.inequalities import Linear
 from dy2static.ir.analysis.knowledge import Knowledge, consequences
 from dy2static.ir.analysis.queries import name_of, number
-from dy2static.ir.analysis.ranges import OPPOSITE, REARRANGING, is_index
+from dy2static.ir.analysis.ranges import OPPOSITE, is_index, rearranges
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Op, Value
 
@@ -86,7 +86,7 @@ def enter_body(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
 
 def _is_part_of(value: Value, array: Value) -> bool:
     """As a list of indices that shrinks on each pass is."""
-    while value is not array and value.op is not None and name_of(value.op) in REARRANGING:
+    while value is not array and value.op is not None and rearranges(value.op):
         value = value.op.operands[0]
     return value is array and is_on("shrinking_indices")
 

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.analysis.inequalities import Linear
-from dy2static.ir.analysis.queries import is_approximate, is_array, is_fresh, maybe_undefined, name_of, number
+from dy2static.ir.analysis.memory import is_contiguous
+from dy2static.ir.analysis.queries import is_approximate, is_array, maybe_undefined, name_of, number
 from dy2static.ir.analysis.ranges import OPPOSITE, Ranges, is_index
 from dy2static.ir.analysis.scopes import Scopes
 from dy2static.ir.builder import constant, identity
@@ -40,12 +41,6 @@ def reads_memory(op: Op) -> bool:
     if op.primitive is primitives.reshape:
         return not is_contiguous(op.operands[0])
     return op.primitive.role is not Role.VIEW
-
-
-def is_contiguous(array: Value) -> bool:
-    if array.op is not None and array.op.primitive is primitives.reshape:
-        return is_contiguous(array.op.operands[0])
-    return is_fresh(array)
 
 
 class Whole(NamedTuple):

@@ -66,14 +66,6 @@ def is_static(shape: Sequence[Extent]) -> bool:
     return all(isinstance(extent, int) for extent in shape)
 
 
-def is_fresh(value: Value) -> bool:
-    """Whether an array is new, C-ordered memory."""
-    op = value.op
-    if op is None or op.primitive in (primitives.undefined, primitives.list_get):
-        return False
-    return op.primitive.role in (Role.PURE, Role.CHECK, Role.HOST)
-
-
 def is_total(op: Op) -> bool:
     """Whether the op is valid on any operands of its operands' types, so that no check need come before it."""
     shapes = [value.tensor.shape for value in op.operands if is_array(value)]

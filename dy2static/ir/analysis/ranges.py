@@ -9,6 +9,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.inequalities import Inequalities, Linear
+from dy2static.ir.analysis.memory import is_view
 from dy2static.ir.analysis.queries import is_array, name_of, number
 from dy2static.ir.analysis.scopes import Scopes
 from dy2static.ir.program import Constant, Op, Value
@@ -20,9 +21,6 @@ LOWEST, HIGHEST = -(2**63), 2**63 - 1
 LONGEST_AXIS = 2**53
 _MOST_TERMS = 4
 
-# Each element of the result is one of the first operand's.
-REARRANGING = frozenset({"slice", "transpose", "broadcast", "reshape", "diagonal", "windows", "gather", "copy"})
-
 OPPOSITE = {"less": "greater_equal", "less_equal": "greater", "equal": "not_equal"}
 OPPOSITE |= {opposite: relation for relation, opposite in OPPOSITE.items()}
 
@@ -30,6 +28,12 @@ OPPOSITE |= {opposite: relation for relation, opposite in OPPOSITE.items()}
 def is_index(value: Value) -> bool:
     """Whether it is an int64 scalar."""
     return isinstance(value.type, TensorType) and not value.type.is_array and value.type.dtype == INT64
+
+
+def rearranges(op: Op) -> bool:
+    """Whether each element of the result is one of the first operand's."""
+    is_move = is_view(op) or op.primitive in (primitives.gather, primitives.copy)
+    return is_move and op.result.dtype == op.operands[0].dtype
 
 
 @functools.cache
@@ -164,7 +168,7 @@ class Ranges(Inequalities):
     def describe_elements(self, op: Op) -> Span | None:
         """The span of an op's int64 array result, where it follows from its operands'."""
         name = name_of(op)
-        if name in REARRANGING or name == "full":
+        if rearranges(op) or name == "full":
             return self.span(op.operands[0])
         if name == "iota":
             return Linear(), self.form(op.operands[0]) - 1

@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases, is_reference, loop_state
+from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, loop_state
 from dy2static.ir.analysis.queries import always_fails
 from dy2static.ir.builder import Builder
 from dy2static.ir.functional import updates
@@ -169,7 +169,7 @@ class _Rewriter:
             self._position = op.position
             if op.primitive is primitives.if_:
                 self._branch(op)
-            elif op.blocks:
+            elif is_loop(op):
                 self._loop(op)
             elif op.primitive is primitives.dim:
                 self._bind(op.results, self._copy(op, [self._peek(op.operands[0])]))
@@ -221,7 +221,7 @@ class _Rewriter:
         if target is None or self._puts_back(op, target):
             return  # with no target, the array has no value, so this is never reached
         if op.primitive is not primitives.write:
-            contents = self._builder.emit(updates.UPDATE_FOR[op.primitive], *operands, **op.attrs)
+            contents = self._builder.emit(updates.in_place_of(op.primitive), *operands, **op.attrs)
         elif operands[1].tensor.is_array or (target.views and target.views[-1].primitive in updates.UPDATE_FOR):
             contents = operands[1]
         else:

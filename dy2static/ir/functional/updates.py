@@ -17,24 +17,22 @@ def _on_a_copy(name: str, write: Primitive) -> Primitive:
     """Takes the operands and attrs of `write`."""
 
     def evaluate(target: Any, *operands: Any, **attrs: Any) -> Any:
-        assert write.evaluate is not None
         changed = target.copy()
         write.evaluate(changed, *operands, **attrs)
         return changed
 
-    return Primitive(name, Role.PURE, _same_type, evaluate)
+    return Primitive(name, Role.PURE, _same_type, evaluate, None)
 
 
 def _through(name: str, view: Primitive) -> Primitive:
     """Takes the array, a scalar or an array of the view's shape, and then the other operands and attrs of `view`."""
 
     def evaluate(target: Any, source: Any, *operands: Any, **attrs: Any) -> Any:
-        assert view.evaluate is not None
         changed = target.copy()
         view.evaluate(changed, *operands, **attrs)[...] = source
         return changed
 
-    return Primitive(name, Role.PURE, _same_type, evaluate)
+    return Primitive(name, Role.PURE, _same_type, evaluate, None)
 
 
 with_item = _on_a_copy("with_item", primitives.set_item)
@@ -54,3 +52,7 @@ UPDATE_FOR = {
     primitives.list_insert: list_with_inserted,
     primitives.list_delete: list_without,
 }
+
+
+def in_place_of(write: Primitive) -> Primitive:
+    return UPDATE_FOR.get(write) or UPDATE_FOR.setdefault(write, _on_a_copy(write.name, write))

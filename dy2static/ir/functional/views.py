@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import keeps_contiguous
 from dy2static.ir.analysis.queries import is_static
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional import updates
@@ -24,18 +25,7 @@ class Reference:
     @property
     def keeps_c_order(self) -> bool:
         """Whether the array is certain to be C-contiguous if its base is."""
-        return all(map(_keeps_c_order, self.views))
-
-
-def _keeps_c_order(view: Op) -> bool:
-    if view.primitive is not primitives.slice_:
-        return view.primitive in (primitives.reshape, primitives.reinterpret)
-    parts = primitives.slice_parts(view.attrs["axes"], view.operands[1:])
-    kept = [(entry, bounds) for entry, bounds in parts if entry != "new"]
-    while kept and kept[0][0] == "index":
-        del kept[0]
-    has_unit_step = not kept or kept[0][0] == "all" or kept[0][1][1].extent == 1
-    return has_unit_step and all(entry == "all" for entry, _ in kept[1:])
+        return all(map(keeps_contiguous, self.views))
 
 
 def reshape_is_view(reshape: Op, operand: Reference, *, base_is_contiguous: bool) -> bool | None:
@@ -52,18 +42,15 @@ def reshape_is_view(reshape: Op, operand: Reference, *, base_is_contiguous: bool
     # With the shapes and steps known, the strides are: where a slice starts does not bear on them.
     sample = base = np.empty(np.array(shapes[0], INT64), operand.base.dtype)
     for view in chain:
-        assert view.primitive.evaluate is not None
         sample = view.primitive.evaluate(sample, *_sample_operands(view), **view.attrs)
     return np.may_share_memory(sample, base)
 
 
-def _ranges(view: Op) -> list[Sequence[Value]]:
-    parts = primitives.slice_parts(view.attrs["axes"], view.operands[1:]) if view.primitive is primitives.slice_ else []
-    return [bounds for entry, bounds in parts if entry == "range"]
-
-
 def _has_known_steps(view: Op) -> bool:
-    return all(isinstance(step, Constant) for _, step, _ in _ranges(view))
+    if view.primitive is not primitives.slice_:
+        return all(isinstance(operand.extent, int) for operand in view.operands[1:])
+    parts = primitives.slice_parts(view.attrs["axes"], view.operands[1:])
+    return all(isinstance(bounds[1], Constant) for entry, bounds in parts if entry == "range")
 
 
 def _sample_operands(view: Op) -> list[Any]:
@@ -103,7 +90,7 @@ def written_back(builder: Builder, view: Op, viewed: Value, operands: Sequence[V
     lengths = lengths_of(builder, viewed)
     if view.primitive is primitives.reshape:
         return builder.emit(primitives.reshape, contents, *lengths)
-    # Diagonals and windows: the same view of the elements' numbers says where each goes.
+    # Any other view: the same view of the elements' numbers says where each goes.
     size = lengths[0]
     for length in lengths[1:]:
         size = builder.emit(primitives.elementwise, size, length, function="multiply")

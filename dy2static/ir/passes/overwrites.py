@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.analysis.queries import count_uses, is_array, is_fresh
+from dy2static.ir.analysis.memory import is_new
+from dy2static.ir.analysis.queries import count_uses, is_array
 from dy2static.ir.passes.cloning import substitute
 from dy2static.ir.program import Block, Op, Program, Role, Value
 
@@ -31,7 +32,7 @@ def rebind_overwritten(program: Program, aliases: Aliases) -> bool:
                     continue
             if op.blocks or op.primitive.role is not Role.PURE:
                 unshared.difference_update(_may_refer_to(op))
-            unshared.update(value for value in op.results if is_array(value) and is_fresh(value))
+            unshared.update(value for value in op.results if is_array(value) and is_new(value))
             kept.append(op)
         block.ops, block.yields = kept, [newest.get(value, value) for value in block.yields]
         return bool(newest)

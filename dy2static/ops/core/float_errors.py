@@ -15,6 +15,7 @@ import numpy as np
 from dy2static.common.threads import quietly
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive
 from dy2static.ir.types import FLOAT64, OBJECT, PYTHON_BOOL
@@ -24,7 +25,6 @@ from dy2static.ops.core.casting import cast, truth
 from dy2static.ops.core.control import branch
 from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
-from dy2static.ops.core.layout import base_of
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, is_array, is_python_number, observed, observer, tensor_of
 from dy2static.ops.core.tracing import current

@@ -1,4 +1,4 @@
-"""What the ops that made an array say about its memory."""
+"""The memory order that NumPy would give an array, and overlap, as far as staging can tell."""
 
 from __future__ import annotations
 
@@ -9,41 +9,13 @@ import numpy as np
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import written_operands
+from dy2static.ir.analysis.memory import base_of, is_contiguous, is_new
 from dy2static.ir.builder import identity
-from dy2static.ir.program import Role, Value
+from dy2static.ir.program import Value
 from dy2static.ops.core.symbols import Array, Symbol, concrete, emit, is_array
 from dy2static.ops.core.tracing import current, refuse
 
 _LOOK_BACK = 200
-
-
-def base_of(value: Value) -> Value:
-    while value.op is not None and value.op.primitive.role is Role.VIEW:
-        value = value.op.operands[0]
-    return value
-
-
-def is_new(value: Value) -> bool:
-    """Whether the op that gave the array allocated it."""
-    op = value.op
-    return (
-        op is not None
-        and op.primitive.role not in (Role.VIEW, Role.CONTROL)
-        and op.primitive is not primitives.list_get
-    )
-
-
-def is_contiguous(value: Value) -> bool:
-    """Whether the array is certain to be C-contiguous."""
-    op = value.op
-    if op is None or op.primitive.role is not Role.VIEW:
-        return is_new(value) or not value.tensor.shape
-    if op.primitive is primitives.reshape:
-        return op.attrs.get("contiguous", False) or is_contiguous(op.operands[0])
-    if op.primitive is primitives.slice_:
-        axes = [entry for entry in op.attrs["axes"] if entry != "new"]
-        return axes == ["index"] * axes.count("index") + ["all"] * axes.count("all") and is_contiguous(op.operands[0])
-    return False
 
 
 def contiguity(x: Array) -> bool | None:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ir.analysis.memory import base_of
 from dy2static.ops.core.arrays import asarray, permuted
 from dy2static.ops.core.broadcasting import common_shape, insert_axes, stretch, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype
-from dy2static.ops.core.layout import base_of, in_order, in_unknown_order, resolved_order
+from dy2static.ops.core.layout import in_order, in_unknown_order, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, axis_length, concrete, require, shape_of
 from dy2static.ops.core.ufuncs import into

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.types import BOOL, INT64
 from dy2static.ops.core import ufuncs
 from dy2static.ops.core.arrays import SEQUENCES, as_axis, as_operand, asarray, copy_of, flat, items_of
@@ -14,7 +15,7 @@ from dy2static.ops.core.broadcasting import fit, unwrap_0d, with_rank
 from dy2static.ops.core.casting import cast, convert, joint_dtype
 from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.integers import same, select
-from dy2static.ops.core.layout import following, in_unknown_order, is_new, may_overlap
+from dy2static.ops.core.layout import following, in_unknown_order, may_overlap
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,

@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.types import Dim
 from dy2static.ops.core.arrays import (
     SEQUENCES,
@@ -51,7 +52,7 @@ from dy2static.ops.core.integers import (
     select,
     smaller,
 )
-from dy2static.ops.core.layout import copy_in, is_contiguous, order_letter
+from dy2static.ops.core.layout import copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,

@@ -12,12 +12,12 @@ import numpy as np
 
 from dy2static.common.trees import TUPLES, leaves
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.host import SETERR, HostCall, Operand, fill, to_python
 from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
-from dy2static.runtime.native.facts import is_array
 
 
 def as_interpreted(type: Type) -> Type:

@@ -9,11 +9,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import loop_state
-from dy2static.ir.analysis.queries import defined_within
+from dy2static.ir.analysis.queries import defined_within, is_array
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
-from dy2static.runtime.native.facts import Facts, is_array
+from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.kernels.expressions import held
 from dy2static.runtime.native.kernels.tasks import emit_kernel

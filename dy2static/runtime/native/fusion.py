@@ -12,10 +12,13 @@ from typing import NamedTuple
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import written_operands
+from dy2static.ir.analysis.lengths import Length
+from dy2static.ir.analysis.memory import record_of
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
-from dy2static.runtime.native.facts import Facts, Length, is_array, reduced_axes
+from dy2static.runtime.native.facts import Facts, reduced_axes
 from dy2static.runtime.native.lowering import snapshot
 from dy2static.runtime.native.scipy_errors import may_report
 
@@ -25,6 +28,9 @@ _MOST_COPIES, _MOST_COPIED_COST = 64, 256  # of one op, in unrolled folds
 _DEEPEST = 32  # of a chain of inlined ops, which bounds recursion
 
 _FOLDING = (primitives.reduce, primitives.arg_extreme)
+_POINTWISE = frozenset({"elementwise", "cast", "copy", "full", "iota", "gather", "pack"})
+_SWEEPING = frozenset({"reduce", "arg_extreme", "scan", "nonzero", "write", "scatter"})
+IN_NESTS = _POINTWISE | _SWEEPING
 
 
 class Reach(enum.IntEnum):
@@ -70,13 +76,12 @@ def unrolled_length(op: Op, facts: Facts) -> int:
 
 def is_pointwise(op: Op, facts: Facts) -> bool:
     """Whether each element of the op's result can be computed alone."""
-    is_simple = op.primitive.name in ("elementwise", "cast", "copy", "full", "iota", "gather", "pack")
+    is_simple = op.primitive.name in _POINTWISE
     return (is_array(op.result) if is_simple else unrolled_length(op, facts) > 0) and has_code(op)
 
 
 def runs_in_nest(op: Op, facts: Facts) -> bool:
-    is_loop = op.primitive.name in ("reduce", "arg_extreme", "scan", "nonzero", "write", "scatter")
-    return has_code(op) if is_loop else is_pointwise(op, facts)
+    return has_code(op) if op.primitive.name in _SWEEPING else is_pointwise(op, facts)
 
 
 def nest_shape(op: Op, facts: Facts) -> tuple[Length, ...]:
@@ -203,8 +208,8 @@ class _Inliner:
 
     def _stretches(self, view: Op) -> bool:
         shapes = zip(self._facts.shape(view.operands[0]), self._facts.shape(view.result))
-        is_broadcast = view.primitive is primitives.broadcast
-        return view.primitive is primitives.windows or (is_broadcast and any(a == 1 != b for a, b in shapes))
+        is_unstretched = view.primitive is primitives.broadcast and not any(a == 1 != b for a, b in shapes)
+        return record_of(view).repeats_elements and not is_unstretched
 
     def _ask(self, array: Value, demand: _Demand, *, repeats: bool) -> None:
         earlier = self._demands.get(array, _Demand(0, 0))

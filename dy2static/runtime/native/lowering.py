@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.analysis.queries import number
+from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
@@ -18,7 +19,7 @@ from dy2static.ir.types import FLOAT64, INT64, Dim, Kind
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
-from dy2static.runtime.native.facts import Facts, is_array, split_axes
+from dy2static.runtime.native.facts import Facts, split_axes
 from dy2static.runtime.native.halos import share_rolls
 from dy2static.runtime.native.support.layouts import Order
 from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
@@ -31,14 +32,12 @@ _WORTH_PACKING = 8  # uses of a strided vector, from which it is copied first
 
 
 def _raise_for_index(_holds: Any, index: Any, length: Any, *, axis: int) -> None:
-    assert primitives.check_index.evaluate is not None
     primitives.check_index.evaluate(index, length, axis=axis)
 
 
-check_indices = Primitive("check_indices", Role.CHECK, evaluate=_raise_for_index)  # (holds, indices, length)
-zeros = Primitive("zeros", Role.PURE)  # a `full` of zeros, which the allocator can provide
-# Computes the same as `copy`, but is never fused into what reads it.
-snapshot = Primitive("copy", Role.PURE, primitives.copy.infer, primitives.copy.evaluate)
+check_indices = Primitive("check_indices", Role.CHECK, None, _raise_for_index, None)  # (holds, indices, length)
+zeros = replace(primitives.full, name="zeros")  # which the allocator can provide
+snapshot = replace(primitives.copy)  # never fused into what reads it
 
 
 def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bool) -> Facts:

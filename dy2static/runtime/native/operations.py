@@ -9,6 +9,7 @@ import numpy as np
 
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType, TensorType
+from dy2static.runtime.interpreter import as_host_op
 from dy2static.runtime.native import arithmetic, fusion
 from dy2static.runtime.native.emitter import WORD, Int, Val, Variable
 from dy2static.runtime.native.frame import Frame
@@ -30,7 +31,9 @@ _BYTES_PER_CYCLE = 8  # that a list's items move
 
 def emit_op(frame: Frame, op: Op) -> None:
     rule = _RULES.get(op.primitive.name)
-    if rule is None or not fusion.has_code(op):
+    if rule is None and op.primitive.name not in fusion.IN_NESTS:
+        frame.evaluate_in_python(as_host_op(op))
+    elif rule is None or not fusion.has_code(op):
         frame.evaluate_in_python(op)
     elif (result := rule(frame, op)) is not None:
         frame.values.held[op.result] = result

@@ -9,12 +9,16 @@ from dataclasses import dataclass, field
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference, written_operands
+from dy2static.ir.analysis.lengths import Length
+from dy2static.ir.analysis.memory import record_of
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import fusion
-from dy2static.runtime.native.facts import Facts, Length, is_array, reduced_axes
+from dy2static.runtime.native.facts import Facts, reduced_axes
 from dy2static.runtime.native.fusion import Access, Reach
 
 _MOST_OPS = 48  # in one nest or kernel, which keeps registers enough and compile time linear
+_ONLY_INDEXING = (primitives.item, primitives.set_item, primitives.dim, primitives.matmul)
 _NESTS_TRIED = 8
 _FITS_CACHE = 8192  # points, up to which nothing is gained by going through nests a few rows at a time
 
@@ -74,19 +78,21 @@ def schedule(block: Block, facts: Facts) -> Schedule:
     for step in reversed(steps):
         if isinstance(step.work, Kernel):
             _choose_storage(step.work, needed_later)
-        elif step.work.primitive.name not in ("item", "set_item", "dim", "matmul"):
+        elif step.work.primitive not in _ONLY_INDEXING:
             work = step.work
-            shown.update(sources([*work.operands, *(v for inner in work.blocks for v in _given_away(inner))], facts))
+            shown.update(
+                sources([*work.operands, *(v for inner in work.blocks for v in _given_away(inner, facts))], facts)
+            )
         needed_later |= step.needs
     return Schedule(steps, inlined, shown)
 
 
-def _given_away(block: Block) -> Iterator[Value]:
+def _given_away(block: Block, facts: Facts) -> Iterator[Value]:
     yield from block.yields
     for op in block.ops:
-        yield from (value for inner in op.blocks for value in _given_away(inner))
-        is_plain = op.primitive.role in (Role.PURE, Role.VIEW, Role.WRITE) and fusion.has_code(op)
-        if not is_plain or op.primitive.name in ("list_insert", "list_set", "reshape"):
+        yield from (value for inner in op.blocks for value in _given_away(inner, facts))
+        is_plain_view = op.primitive.role is Role.VIEW and op.primitive is not primitives.reshape
+        if not (is_plain_view or op.primitive in _ONLY_INDEXING or fusion.runs_in_nest(op, facts)):
             yield from op.operands
 
 
@@ -154,7 +160,7 @@ def _nest_of(op: Op, facts: Facts, inlined: set[Value]) -> Nest:
 
 
 def repeats_elements(array: Value, facts: Facts) -> bool:
-    return any(view.primitive in (primitives.windows, primitives.broadcast) for view in facts.views(array))
+    return any(record_of(view).repeats_elements for view in facts.views(array))
 
 
 class _Placer:

@@ -7,12 +7,13 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import Dim, TensorType, Type
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
-from dy2static.runtime.native.facts import Facts, Length
+from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.support.layouts import Order, Record
 from dy2static.runtime.native.tables import Table
 

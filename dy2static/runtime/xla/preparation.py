@@ -15,12 +15,13 @@ from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, HostCall, Operand
 from dy2static.ir.passes import optimize
-from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
+from dy2static.ir.primitives.record import bare
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
 from dy2static.ir.warned import WARN
 from dy2static.runtime.xla import tagging
 
-unfailed = Primitive("unfailed", Role.CHECK)  # whether the run has got this far without an error
+unfailed = bare("unfailed", Role.CHECK)  # whether the run has got this far without an error
 _SIZED = (primitives.full, primitives.empty, primitives.iota, primitives.reshape, primitives.host)
 
 

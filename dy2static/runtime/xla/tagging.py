@@ -14,11 +14,12 @@ from dy2static.ir.analysis.aliases import Aliases, flows, loop_state, reachable
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional.views import lengths_of
-from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
+from dy2static.ir.primitives.record import bare
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import INT64, ListType, TensorType, array_type
 from dy2static.runtime.xla.identities import HEADER, NO_MEMORY
 
-_NEW_TAG, _VIEW_TAG = Primitive("new_tag", Role.PURE), Primitive("view_tag", Role.PURE)
+_NEW_TAG, _VIEW_TAG = bare("new_tag", Role.PURE), bare("view_tag", Role.PURE)
 _LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
 
 

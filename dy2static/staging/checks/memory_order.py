@@ -13,10 +13,11 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
+from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import Aliases, flows, is_reference
+from dy2static.ir.primitives.record import Layout
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import TensorType
-from dy2static.ops.core import layout
 from dy2static.staging.attempt.guards import Source, has_c_order
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import Session, current
@@ -26,9 +27,9 @@ from dy2static.staging.attempt.signals import Refusal
 def is_contiguous(array: Value) -> bool | None:
     """Whether NumPy's array is C-contiguous on every call that the guards let through. None if that is not known."""
     session, op = current(), array.op
-    if layout.is_contiguous(array):
-        base = layout.base_of(array)
-        return not layout.is_new(base) or _guard_c_order(session, [base], None) or None
+    if memory.is_contiguous(array):
+        base = memory.base_of(array)
+        return not memory.is_new(base) or _guard_c_order(session, [base], None) or None
     is_reversed = op and op.primitive is primitives.transpose and op.attrs["axes"] == (*range(array.tensor.ndim),)[::-1]
     if op and is_reversed and (inner := op.operands[0].op) and inner.attrs == op.attrs:
         return is_contiguous(inner.operands[0])
@@ -79,7 +80,7 @@ def _exposed_reshapes(session: Session, aliases: Aliases) -> list[Op]:
         value = reshape.operands[0]
         while value.op and uses[value] == 1 and blocks[value.op] is blocks[reshape]:
             if value.op.primitive.role is not Role.VIEW:
-                return layout.is_new(value)
+                return memory.is_new(value)
             value = value.op.operands[0]
         return False
 
@@ -153,10 +154,7 @@ def _hands_on(op: Op) -> bool:
 
 def _operands_followed(op: Op) -> Sequence[Value] | None:
     """The result is in C order if these are. None if it need not be even then."""
-    if op.primitive is primitives.transpose:
-        moved = [axis for axis in op.attrs["axes"] if op.operands[0].tensor.shape[axis] != 1]
-        return op.operands if moved == sorted(moved) else None
-    if op.primitive is primitives.windows and op.attrs["axis"] < op.result.tensor.ndim - 2:
+    if memory.is_view(op) and memory.record_of(op).layout(op) is Layout.ANY:
         return None
     is_one_stack = op.primitive is primitives.matmul and op.result.tensor.ndim <= 3
     return () if is_one_stack or op.attrs.get("contiguous") else op.operands

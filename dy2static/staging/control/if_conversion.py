@@ -98,7 +98,7 @@ class _Side:
         known, op = self.constants.get(value, value), value.op
         if isinstance(known, Constant):
             return known.data
-        if not (depth and op and op.primitive.evaluate and _is_speculated(op) and all(map(is_scalar, op.operands))):
+        if not (depth and op and _is_speculated(op) and all(map(is_scalar, op.operands))):
             return None
         operands = [self.folded(operand, depth - 1) for operand in op.operands]
         with np.errstate(all="ignore"):

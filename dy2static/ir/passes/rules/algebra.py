@@ -45,7 +45,6 @@ def fold_constants(s: Simplifier, op: Op) -> Outcome:
         math.prod(np.array(result.shape).tolist()) > _LARGEST_FOLDED or not s.is_private(op.result)
     ):
         return None
-    assert op.primitive.evaluate is not None
     try:
         with np.errstate(all="ignore"):
             folded = op.primitive.evaluate(*data, **op.attrs)

@@ -6,10 +6,10 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import Dim
 from dy2static.runtime.native import arithmetic, fusion
-from dy2static.runtime.native.facts import is_array
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels import overlap
 from dy2static.runtime.native.kernels.expressions import Expressions, Load

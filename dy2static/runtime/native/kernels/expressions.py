@@ -10,15 +10,18 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from dy2static.ir import functions, primitives
+from dy2static.ir.analysis.memory import source_index
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Int, Val
-from dy2static.runtime.native.facts import is_array, reduced_axes, split_axes
+from dy2static.runtime.native.facts import reduced_axes, split_axes
 from dy2static.runtime.native.values import Array, Held, Values, c_strides
 
 _BASIC = ("add", "subtract", "multiply", "divide")
+_OF_OTHER_DTYPE = (primitives.complex_part, primitives.reinterpret)
 
 
 class Index(NamedTuple):
@@ -28,13 +31,15 @@ class Index(NamedTuple):
     steps: tuple[Int, ...]
     picks: tuple[tuple[Node, Int], ...] = ()
 
-    def times(self, factor: Int) -> Index:
-        picks = tuple((node, own * factor) for node, own in self.picks if factor != 0)
-        return Index(self.offset * factor, tuple(step * factor for step in self.steps), picks)
-
-    def plus(self, other: Index) -> Index:
+    def __add__(self, other: Index | Int) -> Index:  # type: ignore[override]
+        if not isinstance(other, Index):
+            return self._replace(offset=self.offset + other)
         steps = tuple(map(operator.add, self.steps, other.steps))
         return Index(self.offset + other.offset, steps, self.picks + other.picks)
+
+    def __mul__(self, factor: Int) -> Index:  # type: ignore[override]
+        picks = tuple((node, own * factor) for node, own in self.picks if factor != 0)
+        return Index(self.offset * factor, tuple(step * factor for step in self.steps), picks)
 
     @property
     def axes(self) -> frozenset[int]:
@@ -148,7 +153,7 @@ class Expressions:
         return place
 
     def place_in(self, array: Array, dtype: DType, indices: Sequence[Index]) -> Load:
-        index = functools.reduce(Index.plus, map(Index.times, indices, array.strides), self._zero)
+        index = sum(map(operator.mul, indices, array.strides), self._zero)
         within_rows = [each.axes for each, stride in zip(indices, array.strides) if stride == dtype.itemsize]
         spaced = index.axes.difference(*within_rows) if within_rows else frozenset()
         return Load(dtype, index.axes, array.data, index, spaced)
@@ -196,34 +201,21 @@ class Expressions:
         if value in inlined:
             return self.compute(op, indices)
         node = self.element(op.operands[0], self._source_indices(op, indices))
-        if op.primitive in (primitives.complex_part, primitives.reinterpret):
+        if op.primitive in _OF_OTHER_DTYPE:
             return self._convert(op.attrs.get("part", "reinterpret"), node, value.dtype)
         return node
 
     def _source_indices(self, view: Op, indices: Sequence[Index]) -> list[Index]:
-        values, name, source = self._values, view.primitive.name, list(indices)
-        if name == "slice":
-            own, source = iter(indices), []
-            for entry, operands in primitives.slice_parts(view.attrs["axes"], view.operands[1:]):
-                bounds = [values.integer(operand) for operand in operands[:2]]
-                index = self._zero if entry == "index" else next(own)
-                if entry != "new":
-                    scaled = index.times(bounds[1]) if entry == "range" else index
-                    source.append(scaled.plus(self._constant(bounds[0])) if bounds else scaled)
-        elif name == "transpose":
-            for index, axis in zip(indices, view.attrs["axes"]):
-                source[axis] = index
-        elif name == "broadcast":
+        values, source = self._values, list(indices)
+        if view.primitive is primitives.broadcast:
             for axis, (before, after) in enumerate(zip(values.shape(view.operands[0]), values.shape(view.result))):
                 if isinstance(before, int):
-                    source[axis] = source[axis].times(int(before != 1))
+                    source[axis] *= int(before != 1)
                 elif before is not after:
-                    source[axis] = source[axis].times(values.code.convert("zext", before.differs(1), "i64"))
-        elif name == "diagonal":
-            source.append(source[-1])
-        elif name == "windows":
-            within = source.pop()
-            source[view.attrs["axis"]] = source[view.attrs["axis"]].plus(within)
+                    source[axis] *= values.code.convert("zext", before.differs(1), "i64")
+        elif view.primitive not in _OF_OTHER_DTYPE:
+            mapped = source_index(view, indices, list(map(values.integer, view.operands[1:])))
+            return [each if isinstance(each, Index) else self._constant(each) for each in mapped]
         return source
 
     def _constant(self, offset: Int) -> Index:

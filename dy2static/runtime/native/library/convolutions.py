@@ -40,7 +40,7 @@ def _slide(call: Call, *, reverses: bool) -> Callable[[], Held]:
         result, extents = call.new_result([count]), [count, width]
         nest = Expressions(values, extents)
         output, tap = nest.point
-        sample = nest.add(nest.place_in(padded, dtype, [output.plus(tap)]))
+        sample = nest.add(nest.place_in(padded, dtype, [output + tap]))
         product = nest.apply("multiply", sample, nest.cast(nest.add(nest.place_in(weights, v.dtype, [tap])), dtype))
         total = reduction(code, "add", product, nest.place_in(result, dtype, [output]))
         frame.spend(math.prod(extents) // 4)

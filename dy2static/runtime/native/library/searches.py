@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int, Val, Variable
-from dy2static.runtime.native.facts import is_array
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.library.calls import Call, Shortcut
 from dy2static.runtime.native.values import Held
