@@ -6,7 +6,7 @@ They then count as the loop's invariants, and their memory keeps one name.
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import is_reference, loop_state
+from dy2static.ir.analysis.aliases import is_loop, is_reference, loop_state
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.passes.cloning import substitute
 from dy2static.ir.program import Block, Op, Value
@@ -19,7 +19,7 @@ def bypass_fixed_state(ops: list[Op]) -> list[Op]:
         kept.append(op)
         for block in op.blocks:
             _bypass_within(block)
-        if op.blocks and op.primitive is not primitives.if_:
+        if is_loop(op):
             kept += (_view_as(result, initial, op) for result, initial in _bypass(op, lists=False).items())
     return kept
 
@@ -28,7 +28,7 @@ def _bypass_within(block: Block) -> None:
     for op in block.ops:
         for inner in op.blocks:
             _bypass_within(inner)
-        if op.blocks and op.primitive is not primitives.if_ and (replacements := _bypass(op, lists=True)):
+        if is_loop(op) and (replacements := _bypass(op, lists=True)):
             substitute(block, replacements)
 
 

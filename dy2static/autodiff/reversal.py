@@ -17,10 +17,10 @@ from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.lists import item_by_item
 from dy2static.autodiff.rules.step import Step, refuse
 from dy2static.autodiff.rules.writes import for_source, undo_write
-from dy2static.autodiff.shadows import LIST_WRITES, Shadows
+from dy2static.autodiff.shadows import Shadows
 from dy2static.autodiff.tape import Recall
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import is_loop, loop_state, written_operands
+from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state, written_operands
 from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Op, Value

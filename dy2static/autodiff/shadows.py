@@ -19,14 +19,13 @@ from dy2static.autodiff.memory import Memory, handed_on, may_copy
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import refuse
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, is_loop, is_reference, loop_state
+from dy2static.ir.analysis.aliases import LIST_WRITES, flows, is_loop, is_reference, loop_state
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import Kind, ListType, TensorType, Type
 from dy2static.ops.core.arrays import item_type
 from dy2static.ops.core.symbols import Symbol, shape_of, to_value
 from dy2static.ops.core.tracing import current
 
-LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
 # What is added to one of these views is added once to each element that it shows.
 ONE_TO_ONE = (primitives.slice_, primitives.transpose, primitives.diagonal, primitives.reshape, primitives.complex_part)
 

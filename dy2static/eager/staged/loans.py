@@ -13,7 +13,7 @@ from dy2static.eager.mode import mode
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.eager.tape import IS_NEW
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, reachable, written_operands
+from dy2static.ir.analysis.aliases import flows, is_loop, reachable, written_operands
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of
@@ -50,10 +50,9 @@ class _Uses:
                 self._referrers[source].append(referrer)
             if op.primitive is primitives.host and op.attrs["call"].retains:
                 self.handed_out.update(op.operands)
-            is_loop = bool(op.blocks) and op.primitive is not primitives.if_
             for inner in op.blocks:
-                self._visit(inner, loops | {op} if is_loop else loops)
-            if is_loop:
+                self._visit(inner, loops | {op} if is_loop(op) else loops)
+            if is_loop(op):
                 self._carried.update(op.blocks[0].yields)
             elif op.primitive in (primitives.list_insert, primitives.list_set):
                 self._carried.add(op.operands[1])

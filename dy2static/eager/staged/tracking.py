@@ -16,7 +16,7 @@ from dy2static.autodiff.activity import is_continuous
 from dy2static.autodiff.markers import is_stop
 from dy2static.eager.staged.state import WORD_BITS, as_bits
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases, is_reference, loop_state, written_operands
+from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, loop_state, written_operands
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import clone_program, free_values
@@ -130,9 +130,8 @@ class _Tracker:
             self._shadows.update((each, self._new(each, _NONE if is_stop(each) else bits)) for each in results)
 
     def _control(self, op: Op) -> None:
-        is_loop = op.primitive is not primitives.if_
         types = {at: self._type(result) for at, result in enumerate(op.results) if is_continuous(result)}
-        if is_loop:
+        if is_loop(op):
             state = loop_state(op)
             for at, type_ in types.items():
                 op.operands.append(self._shadow(op.operands[1 + at], type_))
@@ -141,7 +140,7 @@ class _Tracker:
             ops, block.ops = block.ops, []
             with self._builder.inside(block):
                 self._follow(ops)
-                block.yields += [self._shadow(block.yields[is_loop + at], type_) for at, type_ in types.items()]
+                block.yields += [self._shadow(block.yields[is_loop(op) + at], type_) for at, type_ in types.items()]
         self._builder.open_blocks[-1].ops.append(op)
         for at, type_ in types.items():
             op.results.append(self._shadows.setdefault(op.results[at], Value(type_, op)))

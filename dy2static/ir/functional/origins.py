@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, is_reference, loop_state, reachable
+from dy2static.ir.analysis.aliases import flows, is_loop, is_reference, loop_state, reachable
 from dy2static.ir.analysis.queries import defined_within
 from dy2static.ir.program import Program, Value
 
@@ -14,7 +14,7 @@ def sole_origins(program: Program) -> dict[Value, Value]:
     """For each result or loop state that is one earlier array or list whenever it has a value: that one."""
     origins: dict[Value, Value] = {}
     for op in program.body.walk():
-        state = [] if not op.blocks or op.primitive is primitives.if_ else loop_state(op)
+        state = loop_state(op) if is_loop(op) else []
         joined = [value for value in (*state, *op.results) if op.blocks and is_reference(value)]
         if not joined:
             continue

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases, flows, is_reference, loop_state
+from dy2static.ir.analysis.aliases import Aliases, flows, is_loop, is_reference, loop_state
 from dy2static.ir.program import Block, Op, Program, Role, Value
 
 
@@ -49,7 +49,7 @@ class _Liveness:
                 self._writes[self._aliases.group(op.operands[0])].append(op)
             for source, destination in flows(op):
                 self._needs[destination].append(source)
-            if op.blocks and op.primitive is not primitives.if_:
+            if is_loop(op):
                 self._needs[op].append(op.blocks[0].yields[0])
                 for param, result in zip(loop_state(op), op.results):
                     self._needs[param].append(result)

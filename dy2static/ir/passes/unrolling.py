@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases, is_loop
 from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.cloning import Repeater
@@ -21,7 +21,7 @@ def unroll_loops(program: Program, aliases: Aliases) -> bool:
     for block in reversed(program.blocks):
         kept: list[Op] = []
         for op in block.ops:
-            passes = _passes_to_unroll(op) if op.blocks and op.primitive is not primitives.if_ else 0
+            passes = _passes_to_unroll(op) if is_loop(op) else 0
             if passes:
                 before, test = test_for_a_pass(op)
                 kept += before

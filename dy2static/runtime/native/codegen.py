@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.aliases import is_loop, loop_state
 from dy2static.ir.analysis.queries import defined_within, is_array
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.runtime.native import fusion
@@ -74,7 +74,7 @@ class _Blocks:
                 continue
             if work.primitive is primitives.if_:
                 self._branch(work)
-            elif work.blocks:
+            elif is_loop(work):
                 (body,) = work.blocks
                 inside = set(
                     sources([*body.yields, *(v for op in body.ops for v in fusion.values_used(op))], self._facts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import is_reference
+from dy2static.ir.analysis.aliases import is_loop, is_reference
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import OBJECT, TensorType
@@ -60,7 +60,7 @@ class Lowering:
         c = self.context
         if op.primitive is primitives.if_:
             return self._branches.lower(op, operands[0])
-        if op.blocks:
+        if is_loop(op):
             return operands[1:] if c.is_dead else self._loops.lower(op, operands[0], operands[1:])
         if c.is_dead:  # the shapes may no longer fit, and only the arrays that the caller sees still matter
             return operands[:1] if op.primitive in updates.UPDATE_FOR.values() else _placeholders(op)

@@ -10,7 +10,7 @@ from typing import Any
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
-from dy2static.ir.analysis.aliases import Aliases, is_reference, written_operands, written_within
+from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, written_operands, written_within
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, HostCall, Operand
@@ -173,7 +173,7 @@ def _settle_retained(block: Block, aliases: Aliases, written_later: set[Value], 
             carried = aliases.roots_of(filter(is_reference, inner.yields))
             own = {result for each in inner.walk() for result in each.results} - carried
             own = own if not any(isinstance(x.type, ListType) for x in written_within(op)) else set()
-            again = set() if op.primitive is primitives.if_ else written - own
+            again = written - own if is_loop(op) else set()
             found += _settle_retained(inner, aliases, written_later | again, inputs)
         written_later |= written
     return found

@@ -10,7 +10,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases, flows, loop_state, reachable
+from dy2static.ir.analysis.aliases import LIST_WRITES, Aliases, flows, is_loop, loop_state, reachable
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functional.views import lengths_of
@@ -20,7 +20,6 @@ from dy2static.ir.types import INT64, ListType, TensorType, array_type
 from dy2static.runtime.xla.identities import HEADER, NO_MEMORY
 
 _NEW_TAG, _VIEW_TAG = bare("new_tag", Role.PURE), bare("view_tag", Role.PURE)
-_LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def add_tags(program: Program, wanted: Iterable[Value]) -> Tags:
         for source, destination in pairs:
             sources[destination].append(source)
         joined = [pair for pair in pairs if isinstance(pair[0].type, ListType)]  # a change to one is a change to both
-        if op.blocks and op.primitive is not primitives.if_:
+        if is_loop(op):
             joined += zip(loop_state(op), op.results)
         for one, other in joined:
             sources[one].append(other)
@@ -88,7 +87,7 @@ class _Tagger:
                 self._position = op.position
                 if op.blocks:
                     self._control(op, in_loop=in_loop)
-                elif op.primitive in _LIST_WRITES and op.operands[0] in self._followed:
+                elif op.primitive in LIST_WRITES and op.operands[0] in self._followed:
                     *references, index = op.operands
                     self._builder.emit_all(op.primitive, *map(self._of, references), index)
                 else:
@@ -130,15 +129,14 @@ class _Tagger:
 
     def _control(self, op: Op, *, in_loop: bool) -> None:
         places = [at for at, result in enumerate(op.results) if result in self._followed]
-        is_loop = op.primitive is not primitives.if_
-        if is_loop:
+        if is_loop(op):
             state = [loop_state(op)[at] for at in places]
             op.operands += [self._of(op.operands[1 + at]) for at in places]
             self._tags.update({value: Value(_tag_type(value)) for value in state})
             op.blocks[0].params += map(self._of, state)
         for block in op.blocks:
-            self.block(block, in_loop=in_loop or is_loop)
-            block.yields += [self._of(block.yields[is_loop + at]) for at in places]
+            self.block(block, in_loop=in_loop or is_loop(op))
+            block.yields += [self._of(block.yields[is_loop(op) + at]) for at in places]
         self._tags.update({op.results[at]: Value(_tag_type(op.results[at]), op) for at in places})
         op.results += [self._of(op.results[at]) for at in places]
 

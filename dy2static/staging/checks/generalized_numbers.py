@@ -11,6 +11,7 @@ from typing import Any
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.ir.types import Kind
 from dy2static.ops.core.symbols import TOO_BIG
@@ -54,7 +55,7 @@ def _refusing_checks(block: Block) -> Iterator[Op]:
         if op.primitive is primitives.check:
             if op.attrs["error"] is ConversionError and op.attrs["message"] != TOO_BIG:
                 yield op
-        elif op.blocks and op.primitive is not primitives.if_:
+        elif is_loop(op):
             yield from _refusing_checks(op.blocks[0])
 
 
