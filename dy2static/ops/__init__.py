@@ -1,6 +1,6 @@
 """The NumPy API on symbolic values, composed of the IR primitives."""
 
-from dy2static.ops import operators  # importing it gives Symbol its special methods
+from dy2static.ops import operators  # it enters the rules for Symbol's special methods
 from dy2static.ops.attributes import Flat, get_attribute, set_attribute
 from dy2static.ops.core.arrays import length, row
 from dy2static.ops.core.casting import truth

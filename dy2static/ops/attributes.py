@@ -18,6 +18,8 @@ from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, StandIn
 from dy2static.ops.core.symbols import (
     Array,
+    Integer,
+    Result,
     Symbol,
     concrete,
     is_array,
@@ -25,6 +27,7 @@ from dy2static.ops.core.symbols import (
     python_op,
     require_writeable,
     shape_of,
+    xp,
 )
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy import indexing, selecting, views
@@ -44,7 +47,7 @@ class Flat(ArrayConvertible):
     def python_type(self) -> type:
         return np.flatiter
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Result:
         picked = indexing.get_item(flat(self._array), key)
         return copy_of(picked) if is_array(picked) else picked
 
@@ -56,21 +59,21 @@ class Flat(ArrayConvertible):
     def as_array(self, *, is_cast: bool) -> Array:
         return Symbol(views.ravel(self._array).value, None)  # where NumPy's is a copy, it is read-only
 
-    def length(self) -> Any:
+    def length(self) -> Integer:
         return size_of(self._array)
 
     def __len__(self) -> int:
         return int(concrete(self.length(), "as a length"))
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Result]:
         return (self[index] for index in range(len(self)))
 
 
-def _assign_flat(x: Any, key: Any, values: Any) -> None:
+def _assign_flat(x: np.ndarray[Any, Any], key: Any, values: Any) -> None:
     x.flat[key] = values
 
 
-_PROPERTIES: dict[str, Callable[[Any], Any]] = {
+_PROPERTIES: dict[str, Callable[[Symbol], Any]] = {
     "shape": shape_of,
     "ndim": lambda x: x.value.tensor.ndim,
     "dtype": lambda x: x.value.dtype,
@@ -104,7 +107,7 @@ def get_attribute(x: StandIn, name: str) -> Any:
         if name == "numerator":
             return x
         if not is_array(x) and not hasattr(np.ndarray, name):
-            return _number_attribute(x.item(), name)  # type: ignore[attr-defined]
+            return _number_attribute(x.item(), name)
         if name.startswith("__"):
             found = getattr(x, name) if name in vars(Symbol) and name not in _NEED_THE_VALUE else None
         elif callable(getattr(np.ndarray, name)):
@@ -124,7 +127,7 @@ def _no_attribute(x: StandIn, name: str) -> NoReturn:
 
 def _number_attribute(x: Symbol, name: str) -> Any:
     cls = x.python_type
-    number: Any = to_python_number(x, int) if cls is bool else x
+    number = to_python_number(x, int) if cls is bool else x
     if name in ("real", "numerator"):
         return views.real(number)
     if name == "imag":
@@ -136,7 +139,7 @@ def _number_attribute(x: Symbol, name: str) -> Any:
     if name == "is_integer":
         return lambda: cls is not float or python_op("isfinite", x) & (python_op("floor", x) == x)
     if name == "bit_count":
-        return lambda: to_python_number(np.bitwise_count(number), int)
+        return lambda: to_python_number(xp.bitwise_count(number), int)
     if name == "bit_length":
         return lambda: arithmetic.bit_length(number)
     return x.refuse_use(f"its attribute `{name}`")

@@ -1,11 +1,10 @@
-"""Gives `Symbol` its operators, and its part in Python's and NumPy's protocols."""
+"""The rules for Symbol's special methods: what each operator and subscript stages."""
 
 from __future__ import annotations
 
 import functools
 import numbers
 import operator
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,17 @@ from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops import attributes, lookup
 from dy2static.ops.core import float_errors, ufuncs
+from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.casting import to_python_number, truth
 from dy2static.ops.core.integers import COMPARISONS, as_index
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
+    RULES,
+    Result,
     Symbol,
     class_of,
-    concrete,
     emit,
     is_array,
     is_python_number,
@@ -53,7 +54,7 @@ _ARITHMETIC = {
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 
 
-def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, out: Symbol | None = None) -> Any:
+def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, out: Out = None) -> Result:
     if isinstance(other, Box):
         return NotImplemented if out is None else other._call(getattr(np, function), (x, other), {"out": out})
     if type(other) is not Symbol and type(other) not in PYTHON_DTYPES and not isinstance(other, np.generic):
@@ -88,7 +89,7 @@ def _on_sequence(function: str, x: Symbol, items: Any, **options: Any) -> Any:
     return current().call(np.asarray)(items).apply(lambda array: _binary(function, x, array, **options))
 
 
-def _is_operand(x: Symbol, other: Any) -> bool:
+def _is_operand(x: Symbol, other: object) -> bool:
     """Whether `x` takes something that is not a plain number, or else leaves the operator to it."""
     if isinstance(other, (RunTimeList, ArrayConvertible)):
         return is_array(x)
@@ -102,43 +103,33 @@ def _is_operand(x: Symbol, other: Any) -> bool:
     return False
 
 
-def _install_binary(method: str, function: str) -> None:
+def _enter_binary(method: str, function: str) -> None:
     checked = functools.partial(float_errors.checked, function, arithmetic.OPERATORS[function])
 
-    def forward(x: Symbol, other: Any) -> Any:
+    def forward(x: Symbol, other: object) -> Result:
         return checked(functools.partial(_binary, function), x, other)
 
-    def reflected(x: Symbol, other: Any) -> Any:
+    def reflected(x: Symbol, other: object) -> Result:
         return checked(lambda *_: _binary(function, x, other, reflected=True), other, x)
 
-    def in_place(x: Symbol, other: Any) -> Any:
+    def in_place(x: Symbol, other: object) -> Result:
         staged = functools.partial(_binary, function, out=x if is_array(x) else None)
         return float_errors.checked(function, getattr(operator, f"i{method}"), staged, x, other)
 
-    setattr(Symbol, f"__{method}__", forward)
-    if function not in COMPARISONS:
-        setattr(Symbol, f"__r{method}__", reflected)
-        if function != "divmod":
-            setattr(Symbol, f"__i{method}__", in_place)
+    RULES.update({method: forward, f"r{method}": reflected, f"i{method}": in_place})
 
 
-def _install_unary(method: str, function: str) -> None:
-    def unary(x: Symbol) -> Any:
+def _enter_unary(method: str, function: str) -> None:
+    def unary(x: Symbol) -> Result:
         if is_python_number(x):
             return arithmetic.unary(function, x)
         staged = functools.partial(ufuncs.call, getattr(np, function))
         return float_errors.checked(function, getattr(operator, method), staged, x)
 
-    setattr(Symbol, f"__{method}__", unary)
+    RULES[method] = unary
 
 
-def _special(method: Callable[..., Any]) -> Callable[..., Any]:
-    setattr(Symbol, f"_{method.__name__}__", method)
-    return method
-
-
-@_special
-def _getitem(x: Symbol, key: Any) -> Any:
+def _getitem(x: Symbol, key: object) -> Result:
     if is_python_number(x):
         operator.getitem(sample(x), 0)
     if is_array(x):
@@ -149,106 +140,26 @@ def _getitem(x: Symbol, key: Any) -> Any:
         raise IndexError("invalid index to scalar variable.") from None
 
 
-@_special
-def _setitem(x: Symbol, key: Any, values: Any) -> None:
+def _setitem(x: Symbol, key: object, values: object) -> None:
     if not is_array(x):
         operator.setitem(sample(x), 0, 0)
     float_errors.checked("setitem", operator.setitem, indexing.set_item, x, key, values)
 
 
-@_special
-def _delitem(x: Symbol, key: Any) -> None:
-    operator.delitem(sample(x), 0)
-
-
-@_special
-def _contains(x: Symbol, element: Any) -> bool:
-    iter(sample(x))
-    return bool(np.any(x == element))
-
-
-@_special
-def _len(x: Symbol) -> int:
-    return int(concrete(length(x), "as a length"))
-
-
-@_special
-def _iter(x: Symbol) -> Iterator[Any]:
-    iter(sample(x))
-    count = current().count_to_iterate(length(x))
-    return (row(x, index) for index in range(count))
-
-
-@_special
-def _index(x: Symbol) -> int:
-    return int(concrete(as_index(x), "as a Python int"))
-
-
-@_special
-def _int(x: Symbol) -> int:
-    return int(concrete(x, "as a Python int"))
-
-
-@_special
-def _float(x: Symbol) -> float:
-    return float(concrete(x, "as a Python float"))
-
-
-@_special
-def _complex(x: Symbol) -> complex:
-    return complex(concrete(x, "as a Python complex"))
-
-
-@_special
-def _bool(x: Symbol) -> bool:
-    return bool(concrete(truth(x), "as a Python bool"))
-
-
-@_special
-def _hash(x: Symbol) -> int:
-    return hash(sample(x) if is_array(x) else concrete(x, "as a key"))
-
-
-@_special
-def _format(x: Symbol, specification: str) -> str:
-    x.refuse_use("turning it into text here")
-
-
-@_special
-def _copy(x: Symbol) -> Any:
-    return copy_of(x) if is_array(x) else x
-
-
-@_special
-def _deepcopy(x: Symbol, memo: Any) -> Any:
-    return _copy(x)
-
-
-@_special
-def _array(x: Symbol, dtype: Any = None, copy: Any = None) -> Any:
-    x.refuse_use("turning it into a real ndarray")
-
-
-@_special
-def _array_ufunc(x: Symbol, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
-    return lookup.required(ufunc if method == "__call__" else getattr(ufunc, method))(*args, **kwargs)
-
-
-@_special
-def _array_function(x: Symbol, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-    return lookup.required(function)(*args, **kwargs)
-
-
-@_special
-def _getattr(x: Symbol, name: str) -> Any:
-    if name.startswith("_") or name in Symbol.__slots__:
-        raise AttributeError(name)
-    return attributes.get_attribute(x, name)
-
-
+RULES.update(
+    getitem=_getitem,
+    setitem=_setitem,
+    getattr=attributes.get_attribute,
+    len=length,
+    row=row,
+    index=as_index,
+    bool=truth,
+    copy=lambda x: copy_of(x) if is_array(x) else x,
+    call=lambda function, args, kwargs: lookup.required(function)(*args, **kwargs),
+)
 for _method, _function in _ARITHMETIC.items():
-    _install_binary(_method, _function)
+    _enter_binary(_method, _function)
 for _function, _test in COMPARISONS.items():
-    _install_binary(_test.__name__, _function)
+    _enter_binary(_test.__name__, _function)
 for _method, _function in _UNARY.items():
-    _install_unary(_method, _function)
+    _enter_unary(_method, _function)

@@ -14,6 +14,7 @@ from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, Dim, DType, ListType, TensorType, array_type
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.hosting import call_named, is_plain
@@ -22,7 +23,8 @@ from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Integer,
+    Result,
     Shape,
     Symbol,
     axis_length,
@@ -44,7 +46,7 @@ from dy2static.ops.core.tracing import current
 SEQUENCES = (tuple, list, range, collections.deque)
 
 
-def asarray(x: Any, dtype: Any = None) -> Array:
+def asarray(x: ArrayLike, dtype: DTypeLike = None) -> Array:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     dtype = None if dtype is None else as_dtype(dtype)
     x = x.as_array(is_cast=dtype is not None) if isinstance(x, ArrayConvertible) else x
@@ -65,7 +67,7 @@ def asarray(x: Any, dtype: Any = None) -> Array:
     return _from_parts(list(x), dtype)
 
 
-def from_constant(data: np.ndarray[Any, Any]) -> Array:
+def from_constant(data: Any) -> Array:
     """A new array with these contents."""
     if not data.ndim:
         return emit(primitives.full, data[()])
@@ -73,7 +75,7 @@ def from_constant(data: np.ndarray[Any, Any]) -> Array:
     return copied if data.flags.c_contiguous else in_unknown_order(copied)
 
 
-def as_operand(x: Any) -> Any:
+def as_operand(x: ArrayLike) -> Result:
     """A number as it is, so that it stays weak, and anything else as an array."""
     if type(x) is Symbol or is_python_number(x):
         return x
@@ -83,7 +85,7 @@ def as_operand(x: Any) -> Any:
     return asarray(x)
 
 
-def as_numpy(x: Any) -> Any:
+def as_numpy(x: ArrayLike) -> Result:
     """A NumPy scalar or an array: like `asarray`, but a scalar is not put in memory."""
     x = as_operand(x)
     return cast(x, tensor_of(x).dtype)
@@ -93,13 +95,13 @@ def copy_of(x: Array) -> Array:
     return emit(primitives.copy, x)
 
 
-def flat(x: Any) -> Array:
+def flat(x: ArrayLike) -> Array:
     """The elements as a vector, for reading: it may or may not share memory with `x`."""
     x = asarray(x)
     return x if x.ndim == 1 else emit_view(primitives.reshape, x, size_of(x))
 
 
-def reshaped(x: Array, shape: Sequence[Number]) -> Array:
+def reshaped(x: Array, shape: Sequence[Integer]) -> Array:
     """`x` with a shape that is known to have the same size."""
     return emit_view(primitives.reshape, x, *shape)
 
@@ -108,7 +110,7 @@ def permuted(x: Array, axes: Sequence[int]) -> Array:
     return x if list(axes) == sorted(axes) else emit_view(primitives.transpose, x, axes=tuple(axes))
 
 
-def length(x: Symbol) -> Number:
+def length(x: Symbol) -> Integer:
     """`len(x)`."""
     if not is_array(x):
         raise TypeError(f"object of type '{type_name(x)}' has no len()")
@@ -117,7 +119,7 @@ def length(x: Symbol) -> Number:
     return axis_length(x, 0)
 
 
-def row(x: Symbol, index: Number) -> Any:
+def row(x: Symbol, index: Integer) -> Result:
     """`x[index]`, for an index that is in bounds and not negative."""
     rank = x.value.tensor.ndim
     if rank == 1:
@@ -136,11 +138,11 @@ def items_of(sequence: Any) -> list[Any]:
     return list(sequence)
 
 
-def as_axis(axis: Any, rank: int) -> int:
+def as_axis(axis: Axes, rank: int) -> int:
     return normalize_axis_index(concrete(axis, "as an axis"), rank)
 
 
-def as_axes(axes: Any, rank: int) -> tuple[int, ...]:
+def as_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     """One axis, several, or None for all, counted from the start."""
     return tuple(range(rank)) if axes is None else tuple(normalize_axis_tuple(concrete(axes, "as an axis"), rank))
 
@@ -151,7 +153,7 @@ def as_integers(numbers: Any) -> Shape:
     return tuple(map(as_index, items_of(numbers) if is_many else [numbers]))
 
 
-def as_shape(shape: Any) -> Shape:
+def as_shape(shape: ShapeLike) -> Shape:
     if any(class_of(leaf) is bool for leaf in leaves(shape)):
         raise TypeError("an integer is required")
     lengths = as_integers(shape)
@@ -208,7 +210,7 @@ def _from_run_time_list(items: RunTimeList, dtype: DType | None) -> Array:
     return stack_columns(columns, count, dtype)
 
 
-def stack_columns(columns: Any, count: Number, dtype: DType | None, joiner: str = "numpy.array") -> Array:
+def stack_columns(columns: Any, count: Integer, dtype: DType | None, joiner: str = "numpy.array") -> Array:
     """The `count` items of a run-time list as one array. `joiner` does it where only NumPy can check them."""
     if not isinstance(columns, Value):
         parts = [stack_columns(column, count, dtype) for column in columns]

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Sequence, Sized
 
 from dy2static.ir import primitives
 from dy2static.ops.core.integers import all_of, any_of, same, select
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Boolean,
+    Integer,
+    Operand,
+    Result,
     Shape,
     Symbol,
     emit,
@@ -21,7 +23,7 @@ from dy2static.ops.core.symbols import (
 )
 
 
-def shape_text(shape: Shape) -> str:
+def shape_text(shape: Sized) -> str:
     """How NumPy's messages show a shape, with a `{}` for each length."""
     return "({},)" if len(shape) == 1 else f"({','.join(['{}'] * len(shape))})"
 
@@ -30,11 +32,11 @@ def same_shape(a: Shape, b: Shape) -> bool:
     return len(a) == len(b) and all(map(same, a, b))
 
 
-def shapes_equal(a: Shape, b: Shape) -> Number:
+def shapes_equal(a: Shape, b: Shape) -> Boolean:
     return len(a) == len(b) and all_of(left == right for left, right in zip(a, b))
 
 
-def unwrap_0d(x: Any) -> Any:
+def unwrap_0d(x: Operand) -> Result:
     """The element of an array with no axes; anything else as it is."""
     return emit(primitives.item, x) if is_array(x) and not x.value.tensor.shape else x
 
@@ -59,7 +61,7 @@ def with_rank(x: Array, rank: int) -> Array:
     return insert_axes(x, range(rank - tensor_of(x).ndim))
 
 
-def stretch(x: Array, shape: Shape) -> Array:
+def stretch(x: Result, shape: Shape) -> Result:
     """A view of an array that is known to broadcast to `shape`. A scalar stays as it is."""
     if not is_array(x):
         return x
@@ -73,7 +75,7 @@ def common_shape(
     complaint: str = "operands could not be broadcast together with shapes",
 ) -> Shape:
     rank = max(map(len, shapes), default=0)
-    result: list[Number] = [1] * rank
+    result: list[Integer] = [1] * rank
     conditions = []
     for shape in shapes:
         for axis, length in enumerate(shape, rank - len(shape)):
@@ -90,7 +92,7 @@ def common_shape(
     return tuple(result)
 
 
-def broadcast_together(operands: Sequence[Any]) -> list[Any]:
+def broadcast_together(operands: Sequence[Operand]) -> list[Result]:
     """Scalars, and arrays of one shape, as the elementwise primitive takes them."""
     operands = list(map(unwrap_0d, operands))
     if len({x.value.tensor.shape for x in operands if is_array(x)}) <= 1:
@@ -99,13 +101,15 @@ def broadcast_together(operands: Sequence[Any]) -> list[Any]:
     return [stretch(x, shape) for x in operands]
 
 
-def stretches_to(given: Shape, shape: Shape) -> Number:
+def stretches_to(given: Shape, shape: Shape) -> Boolean:
     """Whether `given` broadcasts to `shape` itself."""
     pairs = zip(reversed(given), reversed(shape))
     return len(given) <= len(shape) and all_of(same(a, b) or any_of([a == b, a == 1]) for a, b in pairs)
 
 
-def fit(source: Any, shape: Shape, complaint: str = "could not broadcast input array from shape % into shape %") -> Any:
+def fit(
+    source: Operand, shape: Shape, complaint: str = "could not broadcast input array from shape % into shape %"
+) -> Result:
     """What an assignment to an array of `shape` reads: a scalar, or a view of that shape."""
     source = unwrap_0d(source)
     given = shape_of(source)

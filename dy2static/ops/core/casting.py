@@ -11,13 +11,16 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
+from dy2static.ops.core.arguments import DTypeLike
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.integers import all_of, bounds, limits, same, size_of, widen, within
 from dy2static.ops.core.symbols import (
     TOO_BIG,
     TOO_BIG_FIX,
-    Array,
+    Integer,
     Number,
+    Operand,
+    Result,
     Symbol,
     class_of,
     concrete,
@@ -33,23 +36,23 @@ from dy2static.ops.core.symbols import (
 from dy2static.ops.core.tracing import refuse
 
 
-def as_dtype(spelling: Any) -> DType:
+def as_dtype(spelling: DTypeLike) -> DType:
     dtype: DType = np.dtype(concrete(spelling, "as a dtype"))
     if dtype not in DTYPES:
         refuse(f"Arrays of dtype {dtype} cannot be compiled.", "do this step outside the compiled function.")
     return dtype
 
 
-def promotion_key(x: Any) -> Any:
+def promotion_key(x: Operand) -> Any:
     """What `np.result_type` should see for `x`: Python numbers are weak."""
     return class_of(x)() if is_python_number(x) else tensor_of(x).dtype
 
 
-def joint_dtype(*operands: Any) -> DType:
+def joint_dtype(*operands: Operand) -> DType:
     return np.result_type(*map(promotion_key, operands))
 
 
-def cast(x: Any, dtype: DType) -> Any:
+def cast(x: Operand, dtype: DType) -> Result:
     """A NumPy scalar or array of `dtype`, which is `x` itself if it is one already."""
     if type(x) is int and not within(bounds(x), limits(INT64)):
         return np.array(x).astype(dtype)[()]
@@ -63,12 +66,12 @@ def _warn_if_discarding(source: DType, target: DType) -> None:
         warn_if(True, "Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
 
 
-def convert(x: Any, dtype: DType) -> Any:
+def convert(x: Operand, dtype: DType) -> Result:
     """An operand in `dtype`. Unlike anything of NumPy's, a Python number must fit."""
     return store_as(x, dtype) if is_python_number(x) else cast(x, dtype)
 
 
-def store_as(x: Any, dtype: DType) -> Any:
+def store_as(x: Any, dtype: DType) -> Result:
     """What `array[i] = x` stores, for a scalar `x`. An array is cast."""
     if type(x) is not Symbol:
         holder = np.empty(1, dtype)
@@ -92,7 +95,7 @@ def store_as(x: Any, dtype: DType) -> Any:
     return cast(x, dtype)
 
 
-def float_to_int(x: Number) -> Number:
+def float_to_int(x: Number) -> Integer:
     """`int(x)` of a float scalar."""
     x = x if tensor_of(x).dtype == FLOAT64 else emit(primitives.cast, x, dtype=FLOAT64)
     magnitude = elementwise("absolute", x)
@@ -102,12 +105,12 @@ def float_to_int(x: Number) -> Number:
     return emit(primitives.cast, x, dtype=INT64, kind=Kind.PYTHON)
 
 
-def only_element(x: Symbol, error: type[Exception], message: str) -> Number:
+def only_element(x: Symbol, error: type[Exception], message: str) -> Result:
     require(size_of(x) == 1, error, message)
     return emit(primitives.item, x, *[0] * x.value.tensor.ndim)
 
 
-def to_python_number(x: Number, cls: type) -> Number:
+def to_python_number(x: Number, cls: type) -> Result:
     """`int(x)`, `float(x)` or `complex(x)`."""
     if type(x) is not Symbol:
         return cls(x)
@@ -122,14 +125,13 @@ def to_python_number(x: Number, cls: type) -> Number:
     return emit(primitives.cast, x, dtype=np.dtype(cls), kind=Kind.PYTHON)
 
 
-def truth(x: Any) -> Number:
+def truth(x: object) -> bool | Symbol:
     """`bool(x)`, as a bool or a Python-bool Symbol."""
     if type(x) is not Symbol:
         return bool(x)
     if is_array(x):
-        array: Array = x
-        size = array.size
+        size = x.size
         require_as(size <= 1, bool, np.ones(2))
         require_as(size > 0, bool, np.ones(0))
-        x = emit(primitives.item, array, *[0] * array.ndim) if same(size, 1) else array.any()
+        x = emit(primitives.item, x, *[0] * x.ndim) if same(size, 1) else x.any()
     return x if x.python_type is bool else emit(primitives.cast, x, dtype=BOOL, kind=Kind.PYTHON)

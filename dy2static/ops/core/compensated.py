@@ -6,31 +6,31 @@ import functools
 import math
 
 from dy2static.ops.core.integers import select
-from dy2static.ops.core.symbols import Number, python_op
+from dy2static.ops.core.symbols import Real, python_op
 
 _SCALE = 2.0**600
 
 
-def exact_product(a: Number, b: Number) -> tuple[Number, Number]:
+def exact_product(a: Real, b: Real) -> tuple[Real, Real]:
     """`a * b` and its rounding error, by Dekker's method. Nothing may overflow or underflow."""
     (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     rounded = a * b
     return rounded, a_high * b_high - rounded + a_high * b_low + a_low * b_high + a_low * b_low
 
 
-def _halves(x: Number) -> tuple[Number, Number]:
+def _halves(x: Real) -> tuple[Real, Real]:
     spread = x * (2.0**27 + 1)
     high = spread - (spread - x)
     return high, x - high
 
 
-def _exact_sum(a: Number, b: Number) -> tuple[Number, Number]:
+def _exact_sum(a: Real, b: Real) -> tuple[Real, Real]:
     rounded = a + b
     part = rounded - a
     return rounded, (a - (rounded - part)) + (b - part)
 
 
-def length(sides: list[Number]) -> Number:
+def length(sides: list[Real]) -> Real:
     """The root of the sum of the squares of floats that are not negative: an estimate, and one Newton step."""
     if len(sides) == 1:
         return sides[0]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from dy2static.ir import primitives, warned
 from dy2static.ir.builder import constant
@@ -11,11 +10,13 @@ from dy2static.ir.host import HostCall
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core import error_state
-from dy2static.ops.core.symbols import Number, Symbol, is_array, observer, to_value
+from dy2static.ops.core.symbols import Boolean, Integer, Symbol, is_array, observer, to_value
 from dy2static.ops.core.tracing import current
 
 
-def branch(test: Any, stage: Callable[[], Sequence[Value] | None], otherwise: Sequence[Value] = ()) -> Sequence[Value]:
+def branch(
+    test: Boolean, stage: Callable[[], Sequence[Value] | None], otherwise: Sequence[Value] = ()
+) -> Sequence[Value]:
     """`stage() if test else otherwise`."""
     if type(test) is not Symbol:
         return (stage() or ()) if test else otherwise
@@ -26,7 +27,7 @@ def branch(test: Any, stage: Callable[[], Sequence[Value] | None], otherwise: Se
     return builder.append(primitives.if_, [test.value], types, [taken, Block(yields=list(otherwise))])
 
 
-def in_turn(target: Symbol, count: Number, step: Callable[[Number], object]) -> None:
+def in_turn(target: Symbol, count: Integer, step: Callable[[Integer], object]) -> None:
     """`for index in range(count): step(index)`, for writes to `target` that read what the earlier ones wrote."""
     if watching := observer.get():
         watching.writing(target, computes=True)
@@ -36,7 +37,7 @@ def in_turn(target: Symbol, count: Number, step: Callable[[Number], object]) -> 
     builder.append(primitives.for_, [to_value(count)], [], [body])
 
 
-def warn_if(test: Any, message: str, category: type[Warning] = RuntimeWarning) -> None:
+def warn_if(test: Boolean, message: str, category: type[Warning] = RuntimeWarning) -> None:
     """Give a warning of NumPy's on each run in which `test` holds, for any element."""
     builder = current().builder
     if error_state.followed() and not error_state.is_suspended() and (position := builder.locate()):

@@ -17,7 +17,7 @@ from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.builder import constant
-from dy2static.ir.program import Primitive
+from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import FLOAT64, OBJECT, PYTHON_BOOL
 from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import asarray
@@ -26,7 +26,18 @@ from dy2static.ops.core.control import branch
 from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
-from dy2static.ops.core.symbols import Symbol, is_array, is_python_number, observed, observer, tensor_of
+from dy2static.ops.core.symbols import (
+    Boolean,
+    Operand,
+    Result,
+    Symbol,
+    is_array,
+    is_python_number,
+    observed,
+    observer,
+    tensor_of,
+    xp,
+)
 from dy2static.ops.core.tracing import current
 
 RAISE = "raise FloatingPointError"
@@ -47,7 +58,9 @@ _SILENT = tuple(
 )
 
 
-def checked(name: str, function: Callable[..., Any], staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def checked(
+    name: str, function: Callable[..., Any], staged: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Result:
     """Call `staged`, which stands for `function`, and stage what the error state asks for that call."""
     state, stage = error_state.followed(), functools.partial(staged, *args, **kwargs)
     if state is None or observer.get() or not state.requests() or error_state.is_suspended():
@@ -72,19 +85,21 @@ class _Call:
         self._may_underflow = "under" in state.requests()
         self._block = current().builder.open_blocks[-1]
         self._given = {base_of(x.value) for x in leaves(self._arguments) if is_array(x)}
-        self._tests: list[Any] = []
-        self._verdict: Sequence[Any] | None = None
+        self._tests: list[Boolean] = []
+        self._verdict: Sequence[Value] | None = None
 
     def suspect(self, *event: Any) -> None:
         self._tests.append(True)
 
-    def computed(self, primitive: Primitive, operands: Sequence[Any], function: str | None, result: Any) -> None:
+    def computed(
+        self, primitive: Primitive, operands: Sequence[Operand], function: str | None, result: Operand
+    ) -> None:
         if self._verdict is None and not is_python_number(result):
             with np.errstate(all="ignore"), observed(None):
                 test = _may_fail(primitive, operands, function, result, self._may_underflow)
-                self.suspect_if(test if test is False else truth(np.any(test)))
+                self.suspect_if(test if test is False else truth(xp.any(test)))
 
-    def suspect_if(self, test: Any) -> None:
+    def suspect_if(self, test: Boolean) -> None:
         is_nested = current().builder.open_blocks[-1] is not self._block
         self._tests.append(test is not False if is_nested else test)
 
@@ -107,7 +122,7 @@ class _Call:
         else:
             _raise_if(*self._verdict)
 
-    def _repeat(self, *, on_copies: bool) -> list[Any]:
+    def _repeat(self, *, on_copies: bool) -> list[Value]:
         options = self._state.options()
         arguments = (options, on_copies, *map_leaves(_as_argument, self._arguments))
         name = f"{self._name} under np.errstate"
@@ -135,7 +150,7 @@ def _trial(function: Any, options: dict[str, Any], on_copies: bool, args: Any, k
     return False, ""
 
 
-def _raise_if(failed: Any, message: Any) -> None:
+def _raise_if(failed: Value, message: Value) -> None:
     if failed.op is not None:
         branch(Symbol(failed), lambda: host_call(RAISE, _raise, [Opaque(message, str)], {}, [], effects=True))
 
@@ -144,7 +159,9 @@ def _raise(message: str) -> NoReturn:
     raise FloatingPointError(message)
 
 
-def _may_fail(primitive: Primitive, operands: Sequence[Any], function: str | None, result: Any, under: bool) -> Any:
+def _may_fail(
+    primitive: Primitive, operands: Sequence[Operand], function: str | None, result: Operand, under: bool
+) -> Result:
     """A bool, or an array of them."""
     kind = tensor_of(result).dtype.kind
     if primitive is primitives.cast:
@@ -156,47 +173,47 @@ def _may_fail(primitive: Primitive, operands: Sequence[Any], function: str | Non
     if primitive is primitives.elementwise:
         return _floats_may_fail(function, operands, result, under)
     if primitive in (primitives.reduce, primitives.scan):
-        return (under and function == "multiply") or ~np.isfinite(result)
+        return (under and function == "multiply") or ~xp.isfinite(result)
     if primitive is primitives.matmul:
-        tests = [~np.isfinite(result), *(map(_is_faint, operands) if under else ())]
-        return any_of(truth(np.any(test)) for test in tests)
+        tests = [~xp.isfinite(result), *(map(_is_faint, operands) if under else ())]
+        return any_of(truth(xp.any(test)) for test in tests)
     return False
 
 
-def _cast_may_fail(x: Any, result: Any, under: bool) -> Any:
+def _cast_may_fail(x: Operand, result: Operand, under: bool) -> Result:
     source, target = tensor_of(x).dtype, tensor_of(result).dtype
     if source.kind in "fc" and target.kind in "iu":
         low, high = map(float, limits(target))
-        wide = cast(np.real(x), FLOAT64)
+        wide = cast(xp.real(x), FLOAT64)
         return ~((wide >= low) & (wide < high))
     is_narrowed = target.kind in "fc" and not np.can_cast(source, target)
     if not is_narrowed or (source.kind in "iu" and target != np.float16):
         return False
-    overflows = ~np.isfinite(result) & np.isfinite(x)
+    overflows = ~xp.isfinite(result) & xp.isfinite(x)
     return overflows | _has_vanished(result, x) if under else overflows
 
 
-def _integers_may_fail(function: str | None, operands: Sequence[Any], result: Any) -> Any:
+def _integers_may_fail(function: str | None, operands: Sequence[Operand], result: Operand) -> Result:
     dtype = tensor_of(result).dtype
     if function in _INTEGER_DIVISIONS:
-        by_zero = np.equal(operands[-1], 0)
-        return by_zero | np.equal(operands[-1], -1) & np.equal(operands[0], limits(dtype)[0])
+        by_zero = xp.equal(operands[-1], 0)
+        return by_zero | xp.equal(operands[-1], -1) & xp.equal(operands[0], limits(dtype)[0])
     if function not in _WRAPPING or is_array(result):
         return False
     estimate = getattr(np, function)(*(cast(x, FLOAT64) for x in operands))
     return abs(estimate - cast(result, FLOAT64)) > 2.0 ** (8 * dtype.itemsize - 1)
 
 
-def _floats_may_fail(function: str | None, operands: Sequence[Any], result: Any, under: bool) -> Any:
-    test, is_complex = ~np.isfinite(result), any(tensor_of(x).dtype.kind == "c" for x in operands)
+def _floats_may_fail(function: str | None, operands: Sequence[Operand], result: Operand, under: bool) -> Result:
+    test, is_complex = ~xp.isfinite(result), any(tensor_of(x).dtype.kind == "c" for x in operands)
     if function == "absolute" and not is_complex:
         return False
     if function in _ARITHMETIC and not is_complex:
         first, last = operands[0], operands[-1]
-        is_new_nan = np.isnan(result) & ~np.isnan(first) & ~np.isnan(last)
-        test = is_new_nan | test & np.isfinite(first) & np.isfinite(last)
+        is_new_nan = xp.isnan(result) & ~xp.isnan(first) & ~xp.isnan(last)
+        test = is_new_nan | test & xp.isfinite(first) & xp.isfinite(last)
         may_round_away = under and function in ("multiply", "divide", "square")
-        return test | _has_vanished(result, first) & np.not_equal(last, 0) if may_round_away else test
+        return test | _has_vanished(result, first) & xp.not_equal(last, 0) if may_round_away else test
     if under and function in ("logaddexp", "logaddexp2"):
         return True
     for x in operands if under else ():
@@ -204,13 +221,13 @@ def _floats_may_fail(function: str | None, operands: Sequence[Any], result: Any,
     return test | _has_vanished(result, operands[0]) if under else test
 
 
-def _has_vanished(result: Any, operand: Any) -> Any:
-    return (np.abs(result) <= np.finfo(tensor_of(result).dtype).tiny) & np.not_equal(operand, 0)
+def _has_vanished(result: Operand, operand: Operand) -> Result:
+    return (xp.abs(result) <= np.finfo(tensor_of(result).dtype).tiny) & xp.not_equal(operand, 0)
 
 
-def _is_faint(x: Any) -> Any:
+def _is_faint(x: Operand) -> Result:
     """Whether a product with its like underflows."""
     dtype = tensor_of(x).dtype
     if dtype.kind == "c":
-        return _is_faint(np.real(x)) | _is_faint(np.imag(x))
-    return dtype.kind == "f" and (np.abs(x) < np.sqrt(np.finfo(dtype).tiny)) & np.not_equal(x, 0)
+        return _is_faint(xp.real(x)) | _is_faint(xp.imag(x))
+    return dtype.kind == "f" and (xp.abs(x) < np.sqrt(np.finfo(dtype).tiny)) & xp.not_equal(x, 0)

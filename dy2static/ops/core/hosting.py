@@ -16,7 +16,7 @@ from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import TensorType, Type
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Symbol, observer, require_writeable, to_value
+from dy2static.ops.core.symbols import Boolean, Number, Result, Symbol, observer, require_writeable, to_value
 from dy2static.ops.core.tracing import current
 
 _IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
@@ -71,13 +71,13 @@ def host_call(
     return current().builder.append(primitives.host, list(places), result_types, call=call)
 
 
-def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *result_types: TensorType) -> Any:
+def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *result_types: TensorType) -> Result:
     """The result of a pure host call, or a tuple of several."""
     results = tuple(map(Symbol, host_call(name, function_named(name), args, kwargs, result_types)))
     return results[0] if len(results) == 1 else results
 
 
-def call_unless(is_right: Any, quick: Any, name: str, *args: Any) -> Any:
+def call_unless(is_right: Boolean, quick: Number, name: str, *args: Any) -> Result:
     """`quick` when it is known to be right, and otherwise what the slow but exact host call gives."""
     builder, value = current().builder, to_value(quick)
     with builder.inside(Block()) as otherwise:

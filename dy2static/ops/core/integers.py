@@ -24,7 +24,11 @@ from dy2static.ops.core.symbols import (
     INT64_MIN,
     TOO_BIG,
     TOO_BIG_FIX,
+    Boolean,
+    Integer,
     Number,
+    Operand,
+    Result,
     Symbol,
     class_of,
     elementwise,
@@ -43,7 +47,7 @@ Range = tuple[int, int]
 
 _LONGEST_AXIS = 2**53
 _SEARCH_DEPTH = 6
-COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+COMPARISONS: dict[str, Callable[[Any, Any], Result]] = {
     "less": operator.lt,
     "less_equal": operator.le,
     "greater": operator.gt,
@@ -60,7 +64,7 @@ _MONOTONIC: dict[str, Callable[[int, int], int]] = {
 }
 
 
-def bounds(x: Number) -> Range:
+def bounds(x: Integer | Boolean) -> Range:
     """The least and the greatest value that an integer or bool can have."""
     return _bounds(x.value, _SEARCH_DEPTH) if type(x) is Symbol else (int(x), int(x))
 
@@ -109,14 +113,14 @@ def _bounds(value: Value, depth: int) -> Range:
     return found if within(found, widest) else widest
 
 
-def same(a: Number, b: Number) -> bool:
+def same(a: object, b: object) -> bool:
     """Whether two numbers are certain to be equal."""
     if type(a) is Symbol or type(b) is Symbol:
-        return type(a) is type(b) and a.value is b.value
+        return type(a) is Symbol and type(b) is Symbol and a.value is b.value
     return bool(a == b)
 
 
-def _operands_of(x: Number, function: str) -> list[Number] | None:
+def _operands_of(x: Integer, function: str) -> list[Result] | None:
     op = x.value.op if type(x) is Symbol else None
     if op is None or op.primitive is not primitives.elementwise or op.attrs["function"] != function:
         return None
@@ -124,13 +128,13 @@ def _operands_of(x: Number, function: str) -> list[Number] | None:
     return operands if all(map(is_python_number, operands)) else None
 
 
-def _split_offset(x: Number) -> tuple[Number, int]:
+def _split_offset(x: Integer) -> tuple[Integer, int]:
     """`x` as something plus a known int."""
     operands = _operands_of(x, "add")
     return (operands[0], operands[1]) if operands and type(operands[1]) is int else (x, 0)
 
 
-def plus(a: Number, b: Number) -> Number:
+def plus(a: Integer, b: Integer) -> Integer:
     if type(a) is not Symbol:
         return plus(b, a) if type(b) is Symbol else a + b
     if type(b) is Symbol:
@@ -141,7 +145,7 @@ def plus(a: Number, b: Number) -> Number:
     return python_op("add", base, offset + b) if offset + b else base
 
 
-def minus(a: Number, b: Number) -> Number:
+def minus(a: Integer, b: Integer) -> Integer:
     if type(b) is not Symbol and b != INT64_MIN:
         return plus(a, -b)
     (left, left_offset), (right, right_offset) = _split_offset(a), _split_offset(b)
@@ -150,33 +154,33 @@ def minus(a: Number, b: Number) -> Number:
     return python_op("subtract", a, b)
 
 
-def times(a: Number, b: Number) -> Number:
+def times(a: Integer, b: Integer) -> Integer:
     if type(a) is not Symbol:
         return times(b, a) if type(b) is Symbol else a * b
     return 0 if same(b, 0) else a if same(b, 1) else python_op("multiply", a, b)
 
 
-def product(lengths: Iterable[Number]) -> Number:
+def product(lengths: Iterable[Integer]) -> Integer:
     """The known factors are gathered into one, so that their order does not matter."""
-    return functools.reduce(times, sorted(lengths, key=lambda length: type(length) is not Symbol), 1)
+    return functools.reduce(times, [1, *sorted(lengths, key=lambda length: type(length) is not Symbol)])
 
 
-def quotient(a: Number, b: Number) -> Number:
+def quotient(a: Integer, b: Integer) -> Integer:
     """`a // b`, or anything when a run-time `b` is zero."""
     if type(a) is not Symbol and type(b) is not Symbol:
         return a // b
-    left, right = _operands_of(a, "multiply") or (None, None)
-    divides = type(b) is type(right) is int and right % b == 0
-    if divides and within(bounds_of("multiply", bounds(left), bounds(right)), limits(INT64)):
-        return times(left, right // b)
+    factors = _operands_of(a, "multiply") or []
+    divides = factors and type(b) is type(factors[1]) is int and factors[1] % b == 0
+    if divides and within(bounds_of("multiply", *map(bounds, factors)), limits(INT64)):
+        return times(factors[0], factors[1] // b)
     return a if same(b, 1) else python_op("floor_divide", a, b)
 
 
-def size_of(x: Any) -> Number:
+def size_of(x: Operand) -> Integer:
     return product(shape_of(x))
 
 
-def compare(function: str, a: Number, b: Number) -> Number:
+def compare(function: str, a: Integer, b: Integer) -> Boolean:
     """One of `COMPARISONS` on Python ints."""
     test = COMPARISONS[function]
     if same(a, b):
@@ -186,17 +190,17 @@ def compare(function: str, a: Number, b: Number) -> Number:
     return answers.pop() if len(answers) == 1 else python_op(function, a, b)
 
 
-def larger(a: Number, b: Number) -> Number:
+def larger(a: Integer, b: Integer) -> Integer:
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
     return a if a_low >= b_high or same(a, b) else b if b_low >= a_high else python_op("maximum", a, b)
 
 
-def smaller(a: Number, b: Number) -> Number:
+def smaller(a: Integer, b: Integer) -> Integer:
     (a_low, a_high), (b_low, b_high) = bounds(a), bounds(b)
     return a if a_high <= b_low or same(a, b) else b if b_high <= a_low else python_op("minimum", a, b)
 
 
-def at_least_zero(x: Number) -> Number:
+def at_least_zero(x: Integer) -> Integer:
     """`max(x, 0)`. Shortening a length twice gives the same value as shortening it once by the sum."""
     base, offset = _split_offset(x)
     clamped = _operands_of(base, "maximum")
@@ -205,7 +209,7 @@ def at_least_zero(x: Number) -> Number:
     return larger(x, 0)
 
 
-def select(test: Number, a: Number, b: Number) -> Number:
+def select(test: Boolean, a: Number, b: Number) -> Result:
     """`a if test else b`, for scalars of one type."""
     if type(test) is not Symbol:
         return a if test else b
@@ -214,22 +218,22 @@ def select(test: Number, a: Number, b: Number) -> Number:
     return elementwise("where", test, a, b)
 
 
-def logical_not(x: Number) -> Number:
+def logical_not(x: Number) -> Boolean:
     if type(x) is not Symbol:
         return np.logical_not(x) if isinstance(x, np.generic) else not x
     return python_op("logical_not", x) if is_python_number(x) else elementwise("logical_not", x)
 
 
-def all_of(tests: Iterable[Number]) -> Number:
+def all_of(tests: Iterable[Boolean]) -> Boolean:
     return _combine("logical_and", True, tests)
 
 
-def any_of(tests: Iterable[Number]) -> Number:
+def any_of(tests: Iterable[Boolean]) -> Boolean:
     return _combine("logical_or", False, tests)
 
 
-def _combine(function: str, neutral: bool, tests: Iterable[Number]) -> Number:
-    result: Number = neutral
+def _combine(function: str, neutral: bool, tests: Iterable[Boolean]) -> Boolean:
+    result: Boolean = neutral
     for test in tests:
         if type(test) is Symbol:
             result = test if result is neutral else python_op(function, result, test)
@@ -238,7 +242,7 @@ def _combine(function: str, neutral: bool, tests: Iterable[Number]) -> Number:
     return result
 
 
-def as_index(x: Any) -> Number:
+def as_index(x: Any) -> Integer:
     """`operator.index`: an int or a Python-int Symbol."""
     if type(x) is not Symbol:
         return x.as_index() if isinstance(x, StandIn) else operator.index(x)
@@ -248,14 +252,14 @@ def as_index(x: Any) -> Number:
     return widen(emit(primitives.item, x) if is_array(x) else x)
 
 
-def leave_to_numpy_if_narrow(*options: Any) -> None:
+def leave_to_numpy_if_narrow(*options: object) -> None:
     """For functions that NumPy writes with arithmetic on an option, which wraps around or raises in such a type."""
     for option in options:
         if issubclass(class_of(option), (np.unsignedinteger, np.int8, np.int16)):
             raise Unsupported
 
 
-def widen(x: Number) -> Number:
+def widen(x: Number) -> Integer:
     """An integer or bool scalar as a Python int."""
     if tensor_of(x).dtype == np.uint64:
         require(elementwise("less_equal", x, np.uint64(INT64_MAX)), ConversionError, TOO_BIG, fix=TOO_BIG_FIX)

@@ -12,7 +12,7 @@ from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.analysis.memory import base_of, is_contiguous, is_new
 from dy2static.ir.builder import identity
 from dy2static.ir.program import Value
-from dy2static.ops.core.symbols import Array, Symbol, concrete, emit, is_array
+from dy2static.ops.core.symbols import Array, Operand, Result, Symbol, concrete, emit, is_array
 from dy2static.ops.core.tracing import current, refuse
 
 _LOOK_BACK = 200
@@ -34,14 +34,14 @@ def _may_share(a: Value, b: Value) -> bool:
     return a is b or not (all(are_own) and (is_new(a) or is_new(b)))
 
 
-def following(result: Any, *models: Array) -> Any:
+def following(result: Result, *models: Operand) -> Result:
     """Note that NumPy gives this new array the memory order of `models`, or C order if there are none."""
     if is_array(result):
         current().builder.order_followed[result.value] = [x.value for x in models if is_array(x)]
     return result
 
 
-def in_unknown_order(result: Any) -> Any:
+def in_unknown_order(result: Result) -> Result:
     """Note that NumPy's array for this new one need not be C-contiguous, whatever the operands are."""
     if is_array(result):
         current().builder.order_followed[base_of(result.value)] = None
@@ -84,7 +84,7 @@ def copy_in(order: str, x: Array) -> Array:
     return copied if order == "K" else following(copied)
 
 
-def in_order(order: str, result: Any) -> Any:
+def in_order(order: str, result: Result) -> Result:
     """A result that nothing else refers to, in the order that was asked for."""
     if order == "K" or not is_array(result) or result.ndim < 2:
         return result

@@ -1,11 +1,18 @@
-"""The symbolic number or array, and how ops on it are emitted."""
+"""The symbolic number or array, and how ops on it are emitted.
+
+    y = x * 2.0    # x is Symbol(%0): appends `%1 = multiply %0, 2.0` to the Program, and y is Symbol(%1)
+    n = y.shape[0] # an int if the length is fixed, and otherwise a Symbol
+
+Numbers that are known while staging stay Python's or NumPy's own, so most types here are "a Symbol or the real thing".
+"""
 
 from __future__ import annotations
 
 import contextlib
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any, NoReturn, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias, TypeGuard, cast, final
 
 import numpy as np
 
@@ -14,27 +21,62 @@ from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Primitive, Value
-from dy2static.ir.types import PYTHON_CLASSES, PYTHON_DTYPES, Dim, Kind, TensorType, type_of
+from dy2static.ir.types import PYTHON_CLASSES, PYTHON_DTYPES, Dim, DType, Kind, TensorType, type_of
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.tracing import current, refuse
-
-# Known numbers stay Python's own, so most of this package takes "a Symbol or the real thing".
-Array: TypeAlias = Any
-Number: TypeAlias = Any
-Shape: TypeAlias = "tuple[Number, ...]"
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
 TOO_BIG = "A Python int does not fit in 64 bits."
 TOO_BIG_FIX = "compute this outside the compiled function, or reduce it, as with `%`, before it grows."
 
+# The rules for what Symbol's special methods stage. They need the whole NumPy API, so `ops.operators` enters them.
+RULES: dict[str, _Staged] = {}
+_Staged: TypeAlias = "Callable[..., Result]"
+_Binary: TypeAlias = "Callable[[Symbol, object], Result]"
 
+
+def _unary(name: str) -> Callable[[Symbol], Result]:
+    return lambda x: RULES[name](x)
+
+
+def _binary(name: str) -> _Binary:
+    return lambda x, other: RULES[name](x, other)
+
+
+def _arithmetic(name: str) -> tuple[_Binary, _Binary, _Binary]:
+    return _binary(name), _binary(f"r{name}"), _binary(f"i{name}")
+
+
+@final
 class Symbol(StandIn):
-    """A Python number, NumPy scalar or ndarray that only a run can give. `operators` adds its special methods.
+    """A Python number, NumPy scalar or ndarray that only a run can give.
 
     `writeable` is None when writes are refused: it depends on the path taken, or the elements overlap.
     """
 
     __slots__ = ("value", "writeable")
+
+    # What this package uses of the attributes that `__getattr__` answers as the real value would.
+    dtype: DType
+    shape: Shape
+    size: Integer
+    ndim: int
+    itemsize: int
+    T: Array
+    mT: Array
+    real: Result
+    imag: Result
+    all: _Staged
+    any: _Staged
+    astype: _Staged
+    copy: _Staged
+    item: _Staged
+    max: _Staged
+    min: _Staged
+    ravel: _Staged
+    reshape: _Staged
+    squeeze: _Staged
+    sum: _Staged
 
     def __init__(self, value: Value, writeable: bool | None = True) -> None:
         self.value, self.writeable = value, writeable
@@ -53,15 +95,112 @@ class Symbol(StandIn):
     def describe(self) -> str:
         return f"a value of type {self.value.type} that depends on the data"
 
+    __add__, __radd__, __iadd__ = _arithmetic("add")
+    __sub__, __rsub__, __isub__ = _arithmetic("sub")
+    __mul__, __rmul__, __imul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("truediv")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floordiv")
+    __mod__, __rmod__, __imod__ = _arithmetic("mod")
+    __pow__, __rpow__, __ipow__ = _arithmetic("pow")
+    __lshift__, __rlshift__, __ilshift__ = _arithmetic("lshift")
+    __rshift__, __rrshift__, __irshift__ = _arithmetic("rshift")
+    __and__, __rand__, __iand__ = _arithmetic("and")
+    __or__, __ror__, __ior__ = _arithmetic("or")
+    __xor__, __rxor__, __ixor__ = _arithmetic("xor")
+    __matmul__, __rmatmul__, __imatmul__ = _arithmetic("matmul")
+    __divmod__, __rdivmod__ = _binary("divmod"), _binary("rdivmod")
+    __lt__, __le__, __gt__, __ge__ = _binary("lt"), _binary("le"), _binary("gt"), _binary("ge")
+    __eq__, __ne__ = _binary("eq"), _binary("ne")  # type: ignore[assignment]  # as for an ndarray, no bool
+    __neg__, __pos__, __abs__, __invert__ = _unary("neg"), _unary("pos"), _unary("abs"), _unary("invert")
+    __getitem__, __copy__ = _binary("getitem"), _unary("copy")
 
-def wrap(value: Value, writeable: bool | None = True) -> Any:
+    def __deepcopy__(self, memo: object) -> Result:
+        return self.__copy__()
+
+    def __setitem__(self, key: object, values: object) -> None:
+        RULES["setitem"](self, key, values)
+
+    def __delitem__(self, key: object) -> None:
+        operator.delitem(sample(self), 0)
+
+    def __contains__(self, element: object) -> bool:
+        iter(sample(self))
+        return bool(np.any(self == element))
+
+    def __len__(self) -> int:
+        return int(concrete(RULES["len"](self), "as a length"))
+
+    def __iter__(self) -> Iterator[Result]:
+        iter(sample(self))
+        count = current().count_to_iterate(RULES["len"](self))
+        return (RULES["row"](self, index) for index in range(count))
+
+    def __index__(self) -> int:
+        return int(concrete(RULES["index"](self), "as a Python int"))
+
+    def __int__(self) -> int:
+        return int(concrete(self, "as a Python int"))
+
+    def __float__(self) -> float:
+        return float(concrete(self, "as a Python float"))
+
+    def __complex__(self) -> complex:
+        return complex(concrete(self, "as a Python complex"))
+
+    def __bool__(self) -> bool:
+        return bool(concrete(RULES["bool"](self), "as a Python bool"))
+
+    def __hash__(self) -> int:
+        return hash(sample(self) if is_array(self) else concrete(self, "as a key"))
+
+    def __format__(self, specification: str) -> str:
+        self.refuse_use("turning it into text here")
+
+    def __array__(self, dtype: object = None, copy: object = None) -> Any:
+        self.refuse_use("turning it into a real ndarray")
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        return RULES["call"](ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)
+
+    def __array_function__(self, function: object, types: object, args: object, kwargs: object) -> Any:
+        return RULES["call"](function, args, kwargs)
+
+    if not TYPE_CHECKING:  # so that a misspelt attribute is an error
+
+        def __getattr__(self, name: str) -> Any:
+            if name.startswith("_") or name in Symbol.__slots__:
+                raise AttributeError(name)
+            return RULES["getattr"](self, name)
+
+
+# Only a Symbol's IR type tells an array from a scalar, or an int from a float. These say which is meant.
+Array: TypeAlias = Symbol  # staged code holds no real ndarray
+Integer: TypeAlias = int | Symbol
+Real: TypeAlias = float | Symbol
+Boolean: TypeAlias = bool | np.bool_ | Symbol
+Number: TypeAlias = complex | np.number[Any] | np.bool_ | Symbol
+Operand: TypeAlias = Number | Array
+Shape: TypeAlias = tuple[Integer, ...]
+# What an op gives. It is checked as a Symbol, but may have been folded to a number, whose class depends on the op.
+Result: TypeAlias = Symbol | Any
+
+
+class _Dispatched(Protocol):
+    def __getattr__(self, name: str) -> _Staged: ...
+
+
+# NumPy, for calls on Symbols. It hands them back to this package, whereas its stubs say that they give ndarrays.
+xp = cast(_Dispatched, np)
+
+
+def wrap(value: Value, writeable: bool | None = True) -> Result:
     """What user code holds for `value`: a Symbol, or the number itself if it is known."""
     if isinstance(value, Constant) and not value.tensor.is_array:
         return value.data.item() if value.tensor.kind is Kind.PYTHON else value.data
     return Symbol(value, writeable)
 
 
-def to_value(x: Any) -> Value:
+def to_value(x: object) -> Value:
     """The IR value of a Symbol, a number, a NumPy scalar or an ndarray."""
     if type(x) is Symbol:
         return x.value
@@ -71,14 +210,14 @@ def to_value(x: Any) -> Value:
     return constant(x)
 
 
-def tensor_of(x: Any) -> TensorType:
+def tensor_of(x: object) -> TensorType:
     tensor = x.value.type if type(x) is Symbol else type_of(x)
     if not isinstance(tensor, TensorType):
         refuse_operand(x)
     return tensor
 
 
-def refuse_operand(x: Any) -> NoReturn:
+def refuse_operand(x: object) -> NoReturn:
     if isinstance(x, StandIn):
         x.refuse_use("passing it to NumPy")
     held = f" of {x.dtype}" if isinstance(x, np.ndarray) else ""
@@ -88,29 +227,29 @@ def refuse_operand(x: Any) -> NoReturn:
     )
 
 
-def is_array(x: Any) -> bool:
+def is_array(x: object) -> TypeGuard[Array]:
     return type(x) is Symbol and x.value.tensor.is_array
 
 
-def is_python_number(x: Any) -> bool:
+def is_python_number(x: object) -> bool:
     return x.value.tensor.kind is Kind.PYTHON if type(x) is Symbol else type(x) in PYTHON_DTYPES
 
 
-def class_of(x: Any) -> type:
+def class_of(x: object) -> type:
     return x.python_type if type(x) is Symbol else type(x)
 
 
-def shape_of(x: Any) -> Shape:
+def shape_of(x: Operand) -> Shape:
     """The lengths of the axes, as ints and Python-int Symbols."""
     extents = tensor_of(x).shape
     return tuple(axis_length(x, axis) if isinstance(extent, Dim) else extent for axis, extent in enumerate(extents))
 
 
-def axis_length(x: Symbol, axis: int) -> Number:
-    return as_python(wrap(current().builder.length(x.value, axis)))
+def axis_length(x: Operand, axis: int) -> Integer:
+    return as_python(wrap(current().builder.length(to_value(x), axis)))
 
 
-def as_python(x: Number) -> Number:
+def as_python(x: Number) -> Result:
     """A scalar that has the dtype of a Python number, as that number."""
     return x if is_python_number(x) else emit(primitives.cast, x, dtype=tensor_of(x).dtype, kind=Kind.PYTHON)
 
@@ -118,11 +257,13 @@ def as_python(x: Number) -> Number:
 class Observer(Protocol):
     """Is told of each op that is asked for, also of one that is folded or shared."""
 
-    def computed(self, primitive: Primitive, operands: Sequence[Any], function: str | None, result: Any) -> None: ...
+    def computed(
+        self, primitive: Primitive, operands: Sequence[Operand], function: str | None, result: Result
+    ) -> None: ...
 
     def hosted(self, name: str) -> None: ...
 
-    def suspect_if(self, test: Any) -> None: ...
+    def suspect_if(self, test: Boolean) -> None: ...
 
     def writing(self, target: Symbol, *, computes: bool) -> None: ...
 
@@ -139,29 +280,29 @@ def observed(by: Observer | None) -> Iterator[None]:
         observer.reset(token)
 
 
-def emit(primitive: Primitive, *operands: Any, **attrs: Any) -> Any:
+def emit(primitive: Primitive, *operands: Operand, **attrs: Any) -> Result:
     result = wrap(current().builder.emit(primitive, *map(to_value, operands), **attrs))
     if watching := observer.get():
         watching.computed(primitive, operands, attrs.get("function"), result)
     return result
 
 
-def emit_view(primitive: Primitive, x: Symbol, *operands: Any, **attrs: Any) -> Any:
+def emit_view(primitive: Primitive, x: Symbol, *operands: Operand, **attrs: Any) -> Result:
     return wrap(current().builder.emit(primitive, x.value, *map(to_value, operands), **attrs), x.writeable)
 
 
-def emit_write(primitive: Primitive, target: Symbol, *operands: Any, **attrs: Any) -> None:
+def emit_write(primitive: Primitive, target: Symbol, *operands: Operand, **attrs: Any) -> None:
     if watching := observer.get():
         watching.writing(target, computes=attrs.get("function") is not None and target.value.dtype.kind != "b")
     current().builder.emit_all(primitive, target.value, *map(to_value, operands), **attrs)
 
 
-def elementwise(function: str, *operands: Any) -> Any:
+def elementwise(function: str, *operands: Operand) -> Result:
     """The primitive itself: the operands already have the right dtypes and one shape."""
     return emit(primitives.elementwise, *operands, function=function)
 
 
-def python_op(function: str, *operands: Number) -> Number:
+def python_op(function: str, *operands: Number) -> Result:
     """The same on scalars, giving a Python number."""
     return emit(primitives.elementwise, *operands, function=function, kind=Kind.PYTHON)
 
@@ -175,18 +316,18 @@ def concrete(x: Any, purpose: str) -> Any:
     return type(x)(concrete(part, purpose) for part in x) if type(x) in (tuple, list) else x
 
 
-def known_if_possible(x: Any, purpose: str) -> Any:
+def known_if_possible(x: Operand, purpose: str) -> Result:
     """The real number, if compiling for each value of the arguments' numbers and lengths tells it. Otherwise `x`."""
     found = current().concrete(x.value, purpose, or_missing=True) if type(x) is Symbol else x
     return found if isinstance(found, (int, float, np.generic)) else x
 
 
-def flag(x: Any) -> bool:
+def flag(x: object) -> bool:
     """An option such as `keepdims`, which decides what is emitted."""
     return bool(concrete(x, "as an option of a NumPy function"))
 
 
-def require(holds: Any, error: type[Exception], message: str | None, *details: Any, fix: str = "") -> None:
+def require(holds: Boolean, error: type[Exception], message: str | None, *details: object, fix: str = "") -> None:
     """Raise `error` unless `holds`: now if that is known, and otherwise when the Program runs."""
     if type(holds) is not Symbol and holds:
         return
@@ -202,7 +343,7 @@ def require(holds: Any, error: type[Exception], message: str | None, *details: A
         raise error() if message is None else error(message)
 
 
-def require_as(holds: Any, failing: Callable[..., Any], *example: Any) -> None:
+def require_as(holds: Boolean, failing: Callable[..., Any], *example: object) -> None:
     """Unless `holds`, raise what `failing(*example)` raises, if anything: that differs between versions."""
     if holds is True:
         return
@@ -216,7 +357,7 @@ def require_as(holds: Any, failing: Callable[..., Any], *example: Any) -> None:
     require(holds, kind, message)
 
 
-def require_writeable(x: Any, role: str = "assignment destination") -> None:
+def require_writeable(x: object, role: str = "assignment destination") -> None:
     if type(x) is not Symbol:
         refuse_operand(x)
     if x.writeable is None:
@@ -229,7 +370,7 @@ def require_writeable(x: Any, role: str = "assignment destination") -> None:
         raise ValueError(f"{role} is read-only")
 
 
-def sample(x: Any) -> Any:
+def sample(x: object) -> Any:
     """A tiny real value of the type of `x`. Python and NumPy answer from it whatever depends on types alone."""
     if type(x) is not Symbol:
         return x

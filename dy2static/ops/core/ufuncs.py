@@ -9,6 +9,7 @@ import numpy as np
 
 from dy2static.ir import functions, primitives
 from dy2static.ir.types import BOOL, INT64, PYTHON_DTYPES, DType, computed_type
+from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Order, Out
 from dy2static.ops.core.arrays import as_operand, asarray
 from dy2static.ops.core.broadcasting import (
     broadcast_together,
@@ -25,6 +26,8 @@ from dy2static.ops.core.integers import COMPARISONS, bounds, limits, within
 from dy2static.ops.core.layout import in_order, resolved_order
 from dy2static.ops.core.symbols import (
     Array,
+    Operand,
+    Result,
     Symbol,
     class_of,
     elementwise,
@@ -35,6 +38,7 @@ from dy2static.ops.core.symbols import (
     require_writeable,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.tracing import refuse
 
@@ -62,13 +66,13 @@ def call(
     /,
     *args: Any,
     out: Any = None,
-    where: Any = True,
-    dtype: Any = None,
-    casting: Any = "same_kind",
+    where: ArrayLike = True,
+    dtype: DTypeLike = None,
+    casting: str = "same_kind",
     signature: Any = None,
-    order: Any = "K",
-    subok: Any = True,
-) -> Any:
+    order: Order = "K",
+    subok: object = True,
+) -> Result:
     """`ufunc(*args)`."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
         raise TypeError(
@@ -98,7 +102,7 @@ def call(
     return results[0] if ufunc.nout == 1 else tuple(results)
 
 
-def require_output(target: Any) -> None:
+def require_output(target: object) -> None:
     if not is_array(target) and not isinstance(target, np.ndarray):
         raise TypeError("return arrays must be of ArrayType")
     require_writeable(target, "output array")
@@ -109,7 +113,7 @@ def _hashable(given: Any) -> Any:
     return given.str if isinstance(given, np.dtype) else given
 
 
-def _promotion_types(inputs: list[Any]) -> list[Any]:
+def _promotion_types(inputs: list[Result]) -> list[Any]:
     if all(map(is_python_number, inputs)):
         return [np.asarray(x).dtype if type(x) is int else PYTHON_DTYPES[class_of(x)] for x in inputs]
     return [class_of(x) if is_python_number(x) and class_of(x) is not bool else tensor_of(x).dtype for x in inputs]
@@ -122,7 +126,7 @@ def _resolve(ufunc: np.ufunc, given: tuple[Any, ...], signature: Any, casting: A
     return tuple(map(as_dtype, ufunc.resolve_dtypes(dtypes, casting=casting, **options)))
 
 
-def _comparable(*pair: Any) -> list[Any]:
+def _comparable(*pair: Result) -> list[Result]:
     """Integers compare exactly, even with a Python int that their dtype cannot hold."""
     operands = list(pair)
     for place, (x, other) in enumerate((pair, pair[::-1])):
@@ -137,13 +141,13 @@ def _comparable(*pair: Any) -> list[Any]:
     return operands
 
 
-def _compute(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...], where: Any) -> list[Any]:
+def _compute(ufunc: np.ufunc, operands: list[Result], dtypes: tuple[DType, ...], where: ArrayLike) -> list[Result]:
     name = name_of(ufunc)
     if name == "divmod":
         return [elementwise(part, *operands) for part in ("floor_divide", "remainder")]
     if name == "modf":
         (x,), whole = operands, elementwise("trunc", *operands)
-        return [elementwise("copysign", choose(np.isinf(x), 0, x - whole), x), whole]
+        return [elementwise("copysign", choose(xp.isinf(x), 0, x - whole), x), whole]
     if ufunc.nout > 1:
         shape = next((x.value.tensor.shape for x in operands if is_array(x)), ())
         return list(call_named(qualified_name(ufunc), operands, {}, *(computed_type(each, shape) for each in dtypes)))
@@ -152,7 +156,7 @@ def _compute(ufunc: np.ufunc, operands: list[Any], dtypes: tuple[DType, ...], wh
     return [elementwise(name, *operands)]
 
 
-def _power(base: Any, exponent: Any, where: Any) -> Any:
+def _power(base: Result, exponent: Result, where: ArrayLike) -> Result:
     if type(exponent) is not Symbol and exponent == 2:
         return elementwise("square", base)
     if type(exponent) is not Symbol and exponent == 0.5 and tensor_of(base).dtype.kind == "f" and _TAKES_ROOTS:
@@ -167,13 +171,13 @@ def _power(base: Any, exponent: Any, where: Any) -> Any:
         exponent = elementwise("multiply", exponent, scale)
     if tensor_of(exponent).dtype.kind == "i" and bounds(exponent)[0] < 0:
         negative = exponent < 0 if where is True else (exponent < 0) & where
-        require(~np.any(negative), ValueError, "Integers to negative integer powers are not allowed.")
+        require(~xp.any(negative), ValueError, "Integers to negative integer powers are not allowed.")
         if where is not True:
             exponent = elementwise("maximum", exponent, tensor_of(exponent).dtype.type(0))
     return elementwise("power", base, exponent)
 
 
-def _deliver(result: Any, target: Array | None, where: Any) -> Any:
+def _deliver(result: Operand, target: Out, where: ArrayLike) -> Result:
     if where is not True:
         mask = as_operand(where)
         np.empty(0, tensor_of(mask).dtype).astype(BOOL, casting="safe")
@@ -191,20 +195,20 @@ def _deliver(result: Any, target: Array | None, where: Any) -> Any:
     return target
 
 
-def assign(target: Array, source: Any) -> None:
+def assign(target: Array, source: Operand) -> None:
     """Cast and broadcast `source` into `target`, which is known to be writeable."""
     source = fit(cast(unwrap_0d(source), target.dtype), shape_of(target))
     emit_write(primitives.write if target.ndim else primitives.set_item, target, source)
 
 
-def choose(test: Any, a: Any, b: Any) -> Any:
+def choose(test: ArrayLike, a: ArrayLike, b: ArrayLike) -> Result:
     """`np.where`, except that scalars give a scalar."""
     a, b = as_operand(a), as_operand(b)
     dtype = joint_dtype(a, b)
     return elementwise("where", *broadcast_together([cast(as_operand(test), BOOL), cast(a, dtype), cast(b, dtype)]))
 
 
-def refuse_out(out: Array, result: Any) -> NoReturn:
+def refuse_out(out: Array, result: Operand) -> NoReturn:
     have = tensor_of(result).dtype
     refuse(
         f"`out` has dtype {out.dtype} and the result {have}, which can change how NumPy computes it.",
@@ -212,7 +216,7 @@ def refuse_out(out: Array, result: Any) -> NoReturn:
     )
 
 
-def into(out: Array | None, result: Any) -> Any:
+def into(out: Out, result: Operand) -> Result:
     """The `out=` of a function that is not a ufunc, which takes exactly the result's shape."""
     if out is None:
         return result
@@ -221,7 +225,7 @@ def into(out: Array | None, result: Any) -> Any:
     return out
 
 
-def require_fit(out: Array, result: Any) -> None:
+def require_fit(out: Array, result: Operand) -> None:
     require_output(out)
     have, want = tensor_of(result).dtype, out.dtype
     is_same_sort = have.kind == want.kind or have.kind + want.kind in ("iu", "ui")

@@ -8,12 +8,24 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import BOOL, FLOAT64, INT64
+from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_axis, as_operand, asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.integers import as_index, larger
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, axis_length, concrete, is_array, require, shape_of, tensor_of
+from dy2static.ops.core.symbols import (
+    Array,
+    Integer,
+    Result,
+    axis_length,
+    concrete,
+    is_array,
+    require,
+    shape_of,
+    tensor_of,
+    xp,
+)
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
 from dy2static.ops.numpy.joining import join
@@ -25,7 +37,9 @@ def _neighbours(x: Array, axis: int, distance: int = 1) -> tuple[Array, Array]:
 
 
 @implements("diff")
-def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = None) -> Array:
+def diff(
+    a: ArrayLike, n: Integer = 1, axis: Integer = -1, prepend: ArrayLike | None = None, append: ArrayLike | None = None
+) -> Any:
     order = concrete(n, "as the order of a difference")
     if order == 0:
         return a
@@ -38,7 +52,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
     parts = [asarray(part) for part in (prepend, x, append) if part is not None]
     if len(parts) > 1:
         edge = [1 if at == axis else length for at, length in enumerate(shape_of(x))]
-        x = np.concatenate([part if part.ndim else views.broadcast_to(part, edge) for part in parts], axis)
+        x = xp.concatenate([part if part.ndim else views.broadcast_to(part, edge) for part in parts], axis)
     for _ in range(order):
         later, earlier = _neighbours(x, axis)
         x = later != earlier if x.dtype == BOOL else later - earlier
@@ -46,7 +60,7 @@ def diff(a: Any, n: Any = 1, axis: Any = -1, prepend: Any = None, append: Any = 
 
 
 @implements("gradient")
-def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: Integer = 1) -> Any:
     x, steps = asarray(f), list(map(as_operand, varargs)) or [1.0]
     axes = as_axes(axis, x.ndim)
     is_even = len(steps) in (1, len(axes)) and not any(tensor_of(step).ndim for step in steps)
@@ -60,14 +74,14 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: Any = 1) -> An
     for each, step in zip(axes, steps * len(axes)):
         length = axis_length(x, each)
         require(length >= 2, ValueError, message)
-        first, last = (np.subtract(*_neighbours(views.span(x, each, at, 2), each)) / step for at in (0, length - 2))
-        middle = np.subtract(*_neighbours(x, each, 2)) / (2.0 * step)
+        first, last = (xp.subtract(*_neighbours(views.span(x, each, at, 2), each)) / step for at in (0, length - 2))
+        middle = xp.subtract(*_neighbours(x, each, 2)) / (2.0 * step)
         slopes.append(join([cast(part, x.dtype) for part in (first, middle, last)], each, length))
     return views.one_or_tuple(slopes)
 
 
 @implements("trapezoid")
-def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
+def trapezoid(y: ArrayLike, x: ArrayLike | None = None, dx: Any = 1.0, axis: Integer = -1) -> Result:
     heights = asarray(y)
     if not heights.ndim:
         raise Unsupported
@@ -76,11 +90,11 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: Any = -1) -> Any:
         dx = insert_axes(diff(x), [other for other in range(heights.ndim) if other != along])
     elif x is not None:
         dx = diff(x, axis=axis)
-    return (dx * np.add(*_neighbours(heights, along)) / 2.0).sum(axis)
+    return (dx * xp.add(*_neighbours(heights, along)) / 2.0).sum(axis)
 
 
 @implements("bincount")
-def bincount(x: Any, /, weights: Any = None, minlength: Any = 0) -> Array:
+def bincount(x: ArrayLike, /, weights: ArrayLike | None = None, minlength: Integer = 0) -> Array:
     amounts = np.int64(1) if weights is None else asarray(weights)
     if not (is_array(x) and x.ndim == 1 and np.can_cast(x.dtype, INT64)):
         raise Unsupported

@@ -8,23 +8,26 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import BOOL
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.arrays import as_axis, as_integers, asarray, flat, items_of, reshaped, row
 from dy2static.ops.core.casting import as_dtype
 from dy2static.ops.core.integers import product, smaller
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, require, shape_of
+from dy2static.ops.core.symbols import Array, Integer, Result, require, shape_of
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy import creation, grids, views
 
 
 @implements("fromfunction", always_staged=True)
-def fromfunction(function: Any, shape: Any, *, dtype: Any = float, like: Any = None, **kwargs: Any) -> Any:
+def fromfunction(
+    function: Any, shape: ShapeLike, *, dtype: DTypeLike = float, like: object = None, **kwargs: Any
+) -> Any:
     return current().call(function)(*grids.indices(shape, dtype), **kwargs)
 
 
 @implements("apply_along_axis", always_staged=True)
-def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Array:
+def apply_along_axis(func1d: Any, axis: Integer, arr: ArrayLike, *args: Any, **kwargs: Any) -> Result:
     x = asarray(arr)
     axis = as_axis(axis, x.ndim)
     x = views.moveaxis(x, axis, -1)
@@ -32,7 +35,7 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     count = product(outer)
     require(count > 0, ValueError, "Cannot apply_along_axis when any iteration dimensions are 0")
 
-    def apply(index: Any) -> Any:
+    def apply(index: Integer) -> Result:
         key = grids.unravel_index(index, outer) if len(outer) > 1 else (index,) * len(outer)
         return current().call(np.asarray)(current().call(func1d)(x[key], *args, **kwargs))
 
@@ -48,13 +51,13 @@ def apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any
     return apply(0).apply(apply_to_the_rest)
 
 
-def _store(output: Any, index: Any, result: Any) -> None:
+def _store(output: Any, index: Integer, result: Any) -> None:
     """The types of the output and of the result may depend on the path taken."""
     current().call(operator.setitem)(output, index, result)
 
 
 @implements("apply_over_axes", always_staged=True)
-def apply_over_axes(func: Any, a: Any, axes: Any) -> Array:
+def apply_over_axes(func: Any, a: ArrayLike, axes: Axes) -> Array:
     x = asarray(a)
     for each in as_integers(axes):
         axis = as_axis(each, x.ndim)
@@ -67,10 +70,10 @@ def apply_over_axes(func: Any, a: Any, axes: Any) -> Array:
 
 
 @implements("piecewise", always_staged=True)
-def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
+def piecewise(x: ArrayLike, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -> Array:
     points = asarray(x)
-    masks = asarray(condlist, BOOL)
-    masks = items_of(masks if masks.ndim > points.ndim else masks[None])
+    tests = asarray(condlist, BOOL)
+    masks = items_of(tests if tests.ndim > points.ndim else tests[None])
     if len(funclist) == len(masks) + 1:
         masks.append(~asarray(masks).any(0))
     if len(funclist) != len(masks):
@@ -78,7 +81,7 @@ def piecewise(x: Any, condlist: Any, funclist: Any, *args: Any, **kwargs: Any) -
         raise ValueError(f"with {count} condition(s), either {count} or {count + 1} functions are expected")
     result = creation.zeros_like(points)
 
-    def fill(mask: Any, piece: Any) -> None:
+    def fill(mask: Array, piece: Any) -> None:
         picked = points[mask]
 
         def compute(_: Any) -> int:
@@ -117,7 +120,7 @@ def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
         results = current().call(vectorized.pyfunc)(*positional, **values)
         return results if isinstance(results, tuple) else (results,)
 
-    def new_output(dtype: Any) -> Array:
+    def new_output(dtype: DTypeLike) -> Array:
         return following(creation.empty(product(shape), dtype), *arrays)
 
     if vectorized.otypes is None:  # NumPy makes one more call, on its own scalars, to learn the dtypes
@@ -127,7 +130,7 @@ def call_vectorized(vectorized: Any, /, *args: Any, **kwargs: Any) -> Any:
     else:
         outputs = [new_output(as_dtype(dtype)) for dtype in vectorized.otypes]
 
-    def compute(index: Any) -> int:
+    def compute(index: Integer) -> int:
         for output, result in zip(outputs, apply([row(x, index).item() for x in vectors]), strict=True):
             _store(output, index, result)
         return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64, DType
+from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, flat
 from dy2static.ops.core.broadcasting import fit, insert_axes, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
@@ -18,7 +20,9 @@ from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, 
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Integer,
+    Operand,
+    Result,
     Shape,
     Symbol,
     class_of,
@@ -31,35 +35,44 @@ from dy2static.ops.core.symbols import (
     sample,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import views
 
 
-def _laid_out(order: Any, shape: Shape, make: Callable[[Shape], Array]) -> Array:
+def _laid_out(order: Order, shape: Shape, make: Callable[[Shape], Array]) -> Array:
     return make(shape[::-1]).T if order_letter(order) == "F" and len(shape) > 1 else make(shape)
 
 
-def _like(model: Any, order: Any, make: Callable[[str], Array]) -> Array:
+def _like(model: Operand, order: Order, make: Callable[[str], Array]) -> Array:
     letter = resolved_order(order, model)
     made = make(letter)
     return following(made, model) if letter == "K" and made.ndim == tensor_of(model).ndim else made
 
 
 @implements("empty", always_staged=True)
-def empty(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Array:
+def empty(
+    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
+) -> Array:
     return _laid_out(order, as_shape(shape), lambda lengths: emit(primitives.empty, *lengths, dtype=as_dtype(dtype)))
 
 
 @implements("ndarray", always_staged=True)
-def ndarray(shape: Any, dtype: Any = None) -> Array:
+def ndarray(shape: ShapeLike, dtype: DTypeLike = None) -> Array:
     return empty(shape, dtype)
 
 
 @implements("full", always_staged=True)
 def full(
-    shape: Any, fill_value: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None
+    shape: ShapeLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "C",
+    *,
+    device: object = None,
+    like: object = None,
 ) -> Array:
     lengths, fill = as_shape(shape), unwrap_0d(as_operand(fill_value))
     dtype = tensor_of(fill).dtype if dtype is None else as_dtype(dtype)
@@ -70,25 +83,29 @@ def full(
 
 
 @implements("zeros", always_staged=True)
-def zeros(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Array:
+def zeros(
+    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
+) -> Array:
     return full(shape, 0, as_dtype(dtype), order)
 
 
 @implements("ones", always_staged=True)
-def ones(shape: Any, dtype: Any = None, order: Any = "C", *, device: Any = None, like: Any = None) -> Array:
+def ones(
+    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
+) -> Array:
     return full(shape, 1, as_dtype(dtype), order)
 
 
 @implements("full_like")
 def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: Any = "K",
-    subok: Any = True,
-    shape: Any = None,
+    a: ArrayLike,
+    fill_value: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: object = True,
+    shape: ShapeLike | None = None,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Array:
     x = as_operand(a)
     shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
@@ -97,7 +114,13 @@ def full_like(
 
 @implements("empty_like")
 def empty_like(
-    prototype: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+    prototype: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: object = True,
+    shape: ShapeLike | None = None,
+    *,
+    device: object = None,
 ) -> Array:
     x = as_operand(prototype)
     shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
@@ -106,7 +129,13 @@ def empty_like(
 
 def _filled_like(fill: int) -> Callable[..., Array]:
     def filled_like(
-        a: Any, dtype: Any = None, order: Any = "K", subok: Any = True, shape: Any = None, *, device: Any = None
+        a: ArrayLike,
+        dtype: DTypeLike = None,
+        order: Order = "K",
+        subok: object = True,
+        shape: ShapeLike | None = None,
+        *,
+        device: object = None,
     ) -> Array:
         return full_like(a, fill, dtype, order, subok, shape)
 
@@ -119,14 +148,14 @@ ones_like = implements("ones_like")(_filled_like(1))
 
 @implements("array", always_staged=True)
 def array(
-    object: Any,
-    dtype: Any = None,
+    object: ArrayLike,
+    dtype: DTypeLike = None,
     *,
-    copy: Any = True,
-    order: Any = "K",
-    subok: Any = False,
-    ndmin: Any = 0,
-    like: Any = None,
+    copy: Flag = True,
+    order: Order = "K",
+    subok: object = False,
+    ndmin: Integer = 0,
+    like: object = None,
 ) -> Array:
     x, order = asarray(object, dtype), order_letter(order)
     if copy is not None and not flag(copy):
@@ -140,7 +169,7 @@ def array(
         x = in_order(resolved_order(order, object), x)
     elif order in "CF":
         x = _contiguous(order, x)
-    return with_rank(x, as_index(concrete(ndmin, "as a rank")))
+    return with_rank(x, operator.index(concrete(ndmin, "as a rank")))
 
 
 def _contiguous(order: str, x: Array) -> Array:
@@ -156,30 +185,36 @@ def _contiguous(order: str, x: Array) -> Array:
 
 @implements("asarray asanyarray", always_staged=True)
 def as_array(
-    a: Any, dtype: Any = None, order: Any = None, *, device: Any = None, copy: Any = None, like: Any = None
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = None,
+    *,
+    device: object = None,
+    copy: Flag = None,
+    like: object = None,
 ) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
 @implements("ascontiguousarray")
-def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None, *, like: object = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
 @implements("asfortranarray")
-def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Array:
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None, *, like: object = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements("asarray_chkfinite")
-def asarray_chkfinite(a: Any, dtype: Any = None, order: Any = None) -> Array:
+def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: Order = None) -> Array:
     x = as_array(a, dtype, order)
-    require(np.isfinite(x).all(), ValueError, "array must not contain infs or NaNs")
+    require(xp.isfinite(x).all(), ValueError, "array must not contain infs or NaNs")
     return x
 
 
 @implements("require")
-def require_array(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
+def require_array(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> Array:
     letters = {name[0].upper() for name in requirements or ()}
     if not letters <= {"C", "F", "A", "E"} or letters >= {"C", "F"}:
         raise Unsupported
@@ -187,12 +222,12 @@ def require_array(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
 
 
 @implements("copy")
-def copy(a: Any, order: Any = "K", subok: Any = False) -> Array:
+def copy(a: ArrayLike, order: Order = "K", subok: object = False) -> Array:
     return array(a, order=order)
 
 
 @implements("fromiter", always_staged=True)
-def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Array:
+def fromiter(iter: Any, dtype: DTypeLike, count: Integer = -1, *, like: object = None) -> Array:
     count, staged = as_index(count), current().call
     if isinstance(iter, Iterator) and type(count) is int and count >= 0:  # it may be endless
         iter = staged(itertools.islice)(iter, count)
@@ -205,7 +240,9 @@ def fromiter(iter: Any, dtype: Any, count: Any = -1, *, like: Any = None) -> Arr
 
 
 @implements("ndarray.astype")
-def astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok: Any = True, copy: Any = True) -> Any:
+def astype(
+    a: Result, dtype: DTypeLike, order: Order = "K", casting: Any = "unsafe", subok: object = True, copy: Flag = True
+) -> Result:
     dtype = as_dtype(dtype)
     if casting == "same_value":
         raise Unsupported
@@ -215,13 +252,13 @@ def astype(a: Any, dtype: Any, order: Any = "K", casting: Any = "unsafe", subok:
 
 
 @implements("astype")
-def astype_function(x: Any, dtype: Any, /, *, copy: Any = True, device: Any = None) -> Any:
+def astype_function(x: Result, dtype: DTypeLike, /, *, copy: Flag = True, device: object = None) -> Result:
     np.astype(sample(x), x.dtype)
     return astype(x, dtype, copy=copy)
 
 
 def _scalar_class(dtype: DType) -> Callable[..., Any]:
-    def construct(x: Any, /) -> Any:
+    def construct(x: Operand, /) -> Result:
         x = unwrap_0d(as_operand(x) if type(x) is Symbol else asarray(x, dtype))
         return cast(convert(x, dtype), dtype)
 
@@ -232,13 +269,19 @@ for _code in "?bhilqBHILQefdFD":
     implements(np.dtype(_code).type.__name__)(_scalar_class(np.dtype(_code)))
 
 
-def iota(length: Number) -> Array:
+def iota(length: Integer) -> Array:
     return emit(primitives.iota, length)
 
 
 @implements("arange", always_staged=True)
 def arange(
-    start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None, like: Any = None
+    start: Any = None,
+    stop: Any = None,
+    step: Any = None,
+    dtype: DTypeLike = None,
+    *,
+    device: object = None,
+    like: object = None,
 ) -> Array:
     if stop is None:
         start, stop = None, start
@@ -259,7 +302,7 @@ def arange(
         steps = to_python_number((stop - start) / step, float)
         require(steps == steps, ValueError, "arange: cannot compute length")
         require(abs(steps) < 2.0**62, ValueError, "Maximum allowed size exceeded")
-        count = at_least_zero(-to_python_number(np.floor(-steps), int))
+        count = at_least_zero(-to_python_number(xp.floor(-steps), int))
     # NumPy stores the first two elements, and continues by their difference.
     first, second = (cast(x, dtype) if joint.kind == "i" else store_as(x, dtype) for x in (start, start + step))
     with np.errstate(all="ignore"):
@@ -271,15 +314,15 @@ def arange(
 
 @implements("linspace", always_staged=True)
 def linspace(
-    start: Any,
-    stop: Any,
-    num: Any = 50,
-    endpoint: Any = True,
-    retstep: Any = False,
-    dtype: Any = None,
-    axis: Any = 0,
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Integer = 50,
+    endpoint: Flag = True,
+    retstep: Flag = False,
+    dtype: DTypeLike = None,
+    axis: Integer = 0,
     *,
-    device: Any = None,
+    device: object = None,
 ) -> Any:
     num, endpoint = as_index(num), flag(endpoint)
     require(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
@@ -294,7 +337,7 @@ def linspace(
     if endpoint:
         result = choose(index == select(num > 1, intervals, -1), stop, result)
     if dtype is not None:
-        result = cast(np.floor(result) if as_dtype(dtype).kind in "iu" else result, as_dtype(dtype))
+        result = cast(xp.floor(result) if as_dtype(dtype).kind in "iu" else result, as_dtype(dtype))
     result = result if same(axis, 0) else views.moveaxis(result, 0, axis)
     if not flag(retstep):
         return result
@@ -303,14 +346,20 @@ def linspace(
 
 @implements("logspace", always_staged=True)
 def logspace(
-    start: Any, stop: Any, num: Any = 50, endpoint: Any = True, base: Any = 10.0, dtype: Any = None, axis: Any = 0
+    start: ArrayLike,
+    stop: ArrayLike,
+    num: Integer = 50,
+    endpoint: Flag = True,
+    base: ArrayLike = 10.0,
+    dtype: DTypeLike = None,
+    axis: Integer = 0,
 ) -> Array:
     if is_array(as_operand(base)):
         raise Unsupported
-    return asarray(np.power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
+    return asarray(xp.power(base, linspace(start, stop, num, endpoint, axis=axis)), dtype)
 
 
-def _column_less_row(rows: Any, columns: Any, k: Any) -> tuple[Array, Array]:
+def _column_less_row(rows: Integer, columns: Integer | None, k: Integer) -> tuple[Array, Array]:
     """Each row's index plus `k`, as a column, and each column's index."""
     rows, columns = as_shape((rows, rows if columns is None else columns))
     shifted = iota(rows) if same(k, 0) else iota(rows) + k
@@ -319,19 +368,28 @@ def _column_less_row(rows: Any, columns: Any, k: Any) -> tuple[Array, Array]:
 
 @implements("eye", always_staged=True)
 def eye(
-    N: Any, M: Any = None, k: Any = 0, dtype: Any = float, order: Any = "C", *, device: Any = None, like: Any = None
+    N: Integer,
+    M: Integer | None = None,
+    k: Integer = 0,
+    dtype: DTypeLike = float,
+    order: Order = "C",
+    *,
+    device: object = None,
+    like: object = None,
 ) -> Array:
     row, column = _column_less_row(N, M, as_index(k))
     return as_array(row == column, as_dtype(dtype), order)
 
 
 @implements("identity", always_staged=True)
-def identity(n: Any, dtype: Any = None, *, like: Any = None) -> Array:
+def identity(n: Integer, dtype: DTypeLike = None, *, like: object = None) -> Array:
     return eye(n, dtype=dtype)
 
 
 @implements("tri", always_staged=True)
-def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = None) -> Array:
+def tri(
+    N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike = float, *, like: object = None
+) -> Array:
     leave_to_numpy_if_narrow(k)
     if any(issubclass(class_of(option), (float, np.floating)) for option in (N, M, k)):
         raise Unsupported
@@ -340,7 +398,7 @@ def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = float, *, like: Any = No
     return cast(row >= column, as_dtype(dtype))
 
 
-def _triangle_mask(x: Array, k: Any) -> Array:
+def _triangle_mask(x: Array, k: Integer) -> Array:
     if not x.ndim:
         raise TypeError("tri() missing 1 required positional argument: 'N'")
     lengths = shape_of(x)[-2:]
@@ -348,19 +406,19 @@ def _triangle_mask(x: Array, k: Any) -> Array:
 
 
 @implements("tril")
-def tril(m: Any, k: Any = 0) -> Array:
+def tril(m: ArrayLike, k: Integer = 0) -> Array:
     x = asarray(m)
     return choose(_triangle_mask(x, k), x, x.dtype.type(0))
 
 
 @implements("triu")
-def triu(m: Any, k: Any = 0) -> Array:
+def triu(m: ArrayLike, k: Integer = 0) -> Array:
     x = asarray(m)
     return choose(_triangle_mask(x, k - 1), x.dtype.type(0), x)
 
 
 @implements("diag")
-def diag(v: Any, k: Any = 0) -> Array:
+def diag(v: ArrayLike, k: Integer = 0) -> Array:
     x = asarray(v)
     if x.ndim == 2:
         return views.diagonal(x, k)
@@ -376,5 +434,5 @@ def diag(v: Any, k: Any = 0) -> Array:
 
 
 @implements("diagflat")
-def diagflat(v: Any, k: Any = 0) -> Array:
+def diagflat(v: ArrayLike, k: Integer = 0) -> Array:
     return diag(flat(v), k)

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.analysis.memory import base_of
+from dy2static.ops.core.arguments import Order, Out
 from dy2static.ops.core.arrays import asarray, permuted
 from dy2static.ops.core.broadcasting import common_shape, insert_axes, stretch, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.layout import in_order, in_unknown_order, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, axis_length, concrete, require, shape_of
+from dy2static.ops.core.symbols import Array, Result, axis_length, concrete, require, shape_of
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.products import contract
@@ -93,7 +94,7 @@ def _multiplied(a: _Term, b: _Term, needed: set[str]) -> _Term:
 
 
 @implements("einsum")
-def einsum(*arguments: Any, out: Any = None, optimize: Any = False, order: Any = "K") -> Any:
+def einsum(*arguments: Any, out: Out = None, optimize: object = False, order: Order = "K") -> Result:
     if len(arguments) < 2:
         raise Unsupported
     subscripts, operands = _as_subscripts(arguments)
@@ -114,7 +115,9 @@ def einsum(*arguments: Any, out: Any = None, optimize: Any = False, order: Any =
         for label, length in zip(term.labels, shape_of(term.array)):
             lengths[label].append((length,))
     joint = {label: common_shape(found)[0] for label, found in lengths.items()}
-    result, *rest = (_Term(stretch(term.array, tuple(map(joint.get, term.labels))), term.labels) for term in terms)
+    result, *rest = (
+        _Term(stretch(term.array, tuple(map(joint.__getitem__, term.labels))), term.labels) for term in terms
+    )
     while rest:
         nearest = max(range(len(rest)), key=lambda at: len(set(rest[at].labels) & set(result.labels)))
         other = rest.pop(nearest)

@@ -11,6 +11,7 @@ import numpy as np
 
 from dy2static.ir.types import INT64
 from dy2static.ops import lookup
+from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, copy_of, flat, stacked
 from dy2static.ops.core.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, joint_dtype, to_python_number
@@ -19,6 +20,8 @@ from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
+    Integer,
+    Result,
     class_of,
     concrete,
     flag,
@@ -27,6 +30,7 @@ from dy2static.ops.core.symbols import (
     require_as,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy import creation, views
@@ -44,7 +48,7 @@ def _full_grid(vectors: list[Array]) -> list[Array]:
 
 
 @implements("meshgrid", always_staged=True)
-def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "xy") -> tuple[Array, ...]:
+def meshgrid(*xi: ArrayLike, copy: Flag = True, sparse: Flag = False, indexing: str = "xy") -> tuple[Array, ...]:
     if indexing not in ("xy", "ij"):
         raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
     order = list(range(len(xi)))
@@ -55,7 +59,7 @@ def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: str = "x
 
 
 @implements("indices", always_staged=True)
-def indices(dimensions: Any, dtype: Any = int, sparse: Any = False) -> Any:
+def indices(dimensions: ShapeLike, dtype: DTypeLike = int, sparse: Flag = False) -> Any:
     vectors = [cast(creation.iota(length), as_dtype(dtype)) for length in as_shape(dimensions)]
     if flag(sparse):
         return tuple(_open_grid(vectors))
@@ -67,11 +71,11 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     vectors = [asarray(x, INT64 if isinstance(x, (tuple, list)) and not x else None) for x in args]
     if any(x.ndim != 1 for x in vectors):
         raise ValueError("Cross index must be 1 dimensional")
-    return tuple(_open_grid([np.flatnonzero(x) if x.dtype == bool else x for x in vectors]))
+    return tuple(_open_grid([xp.flatnonzero(x) if x.dtype == bool else x for x in vectors]))
 
 
 @implements("diag_indices", always_staged=True)
-def diag_indices(n: Any, ndim: Any = 2) -> tuple[Array, ...]:
+def diag_indices(n: Integer, ndim: Integer = 2) -> tuple[Array, ...]:
     return (lookup.required(np.arange)(n),) * int(concrete(ndim, "as a rank"))
 
 
@@ -88,10 +92,10 @@ def diag_indices_from(arr: Array) -> tuple[Array, ...]:
     return diag_indices(arr.shape[0], arr.ndim)
 
 
-def _triangle_indices_from(name: str, arr: Array, k: Any = 0) -> Any:
+def _triangle_indices_from(name: str, arr: Array, k: Integer = 0) -> Any:
     if arr.ndim != 2:
         raise ValueError("input array must be 2-d")
-    return np.nonzero(getattr(creation, name)(creation.ones(arr.shape, bool), k))
+    return xp.nonzero(getattr(creation, name)(creation.ones(arr.shape, bool), k))
 
 
 for _name in ("tril", "triu"):
@@ -99,19 +103,19 @@ for _name in ("tril", "triu"):
 
 
 @implements("mask_indices", always_staged=True)
-def mask_indices(n: Any, mask_func: Any, k: Any = 0) -> Any:
-    return np.nonzero(current().call(mask_func)(creation.ones((n, n), int), k) != 0)
+def mask_indices(n: Integer, mask_func: Any, k: Integer = 0) -> Any:
+    return xp.nonzero(current().call(mask_func)(creation.ones((n, n), int), k) != 0)
 
 
 @implements("unravel_index")
-def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]:
+def unravel_index(indices: ArrayLike, shape: ShapeLike, order: Order = "C") -> tuple[Any, ...]:
     index, lengths = as_operand(indices), as_shape(shape)
     if tensor_of(index).dtype.kind not in "biu" or order not in ("C", "F") or not lengths:
         raise Unsupported
     index, size = cast(index, INT64), product(lengths)
     if is_array(index):
         require(
-            np.all((index >= 0) & (index < size)), ValueError, "index is out of bounds for array with size {}", size
+            xp.all((index >= 0) & (index < size)), ValueError, "index is out of bounds for array with size {}", size
         )
     else:
         require(
@@ -126,21 +130,22 @@ def unravel_index(indices: Any, shape: Any, order: Any = "C") -> tuple[Any, ...]
 
 
 @implements("ravel_multi_index")
-def ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+def ravel_multi_index(multi_index: Any, dims: ShapeLike) -> Result:
     if not isinstance(multi_index, (tuple, list)):
         raise Unsupported
     coordinates, lengths = list(map(as_operand, multi_index)), as_shape(dims)
     if not 0 < len(lengths) == len(coordinates) or any(tensor_of(x).dtype.kind not in "biu" for x in coordinates):
         raise Unsupported
     require_as(math.prod(lengths, start=1.0) < 2.0**63, np.ravel_multi_index, (0, 0), (2**32, 2**32))
-    index, is_inside = np.int64(0), np.True_
+    index: Result = np.int64(0)
+    is_inside: Result = np.True_
     for coordinate, length in zip((cast(x, INT64) for x in coordinates), lengths):
         index, is_inside = index * length + coordinate, is_inside & (coordinate >= 0) & (coordinate < length)
-    require(np.all(is_inside), ValueError, "invalid entry in coordinates array")
+    require(xp.all(is_inside), ValueError, "invalid entry in coordinates array")
     return index
 
 
-def _coordinates(key: slice) -> Array:
+def _coordinates(key: slice) -> Result:
     """A slice as a range of numbers. An imaginary step is a number of points."""
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
     if issubclass(class_of(step), (complex, np.complexfloating)):
@@ -172,8 +177,8 @@ def _joined(as_columns: bool, key: Any) -> Array:
     parts = [_coordinates(entry) if isinstance(entry, slice) else as_operand(entry) for entry in entries]
     arrays = [with_rank(asarray(part, joint_dtype(*parts)), 1) for part in parts]
     if as_columns:
-        return np.concatenate([insert_axes(x, [1]) if x.ndim == 1 else x for x in arrays], -1)
-    return np.concatenate(arrays)
+        return xp.concatenate([insert_axes(x, [1]) if x.ndim == 1 else x for x in arrays], -1)
+    return xp.concatenate(arrays)
 
 
 _SUBSCRIPTED: list[tuple[Any, Callable[[Any], Any]]] = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,7 +32,9 @@ from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     INT64_MAX,
     Array,
-    Number,
+    Integer,
+    Operand,
+    Result,
     Shape,
     Symbol,
     axis_length,
@@ -55,7 +58,7 @@ _BAD_INDEX = (
 _BAD_VALUES = "shape mismatch: value array of shape % could not be broadcast to indexing result of shape %"
 
 
-def checked_index(index: Any, length: Number, axis: int) -> Any:
+def checked_index(index: Integer, length: Integer, axis: int) -> Result:
     """An int64 index or array of indices, counted from the start."""
     if type(index) is int and type(length) is int:
         message = f"index {index} is out of bounds for axis {axis} with size {length}"
@@ -66,7 +69,7 @@ def checked_index(index: Any, length: Number, axis: int) -> Any:
     return emit(primitives.check_index, index, length, axis=axis)
 
 
-def resolve_slice(key: slice, length: Number) -> tuple[Number, Number, Number]:
+def resolve_slice(key: slice, length: Integer) -> tuple[Integer, Integer, Integer]:
     """The start, step and length of what a slice takes from an axis."""
     start, stop, step = (None if part is None else _slice_bound(part) for part in (key.start, key.stop, key.step))
     step = 1 if step is None else step
@@ -82,7 +85,7 @@ def resolve_slice(key: slice, length: Number) -> tuple[Number, Number, Number]:
     return first, step, span if same(stride, 1) else at_least_zero(plus(quotient(minus(span, 1), stride), 1))
 
 
-def _slice_bound(bound: Any) -> Number:
+def _slice_bound(bound: Any) -> Integer:
     try:
         index = as_index(bound)
     except TypeError:
@@ -90,7 +93,7 @@ def _slice_bound(bound: Any) -> Number:
     return index if type(index) is Symbol else max(min(index, 2**62), -(2**62))
 
 
-def _unit_range(start: Number, stop: Number, length: Number) -> tuple[Number, Number]:
+def _unit_range(start: Integer | None, stop: Integer | None, length: Integer) -> tuple[Integer, Integer]:
     """The start and length of `[start:stop]`, written so that `[2:]`, `[1:-1]` and `[:-2]` have one length."""
     start = 0 if start is None else start
     if stop is None and type(start) is int and start < 0:
@@ -106,15 +109,15 @@ def _unit_range(start: Number, stop: Number, length: Number) -> tuple[Number, Nu
     return first, at_least_zero(minus(end, first))
 
 
-def _reversed_unit_range(start: Number, stop: Number, length: Number) -> tuple[Number, Number]:
+def _reversed_unit_range(start: Integer | None, stop: Integer | None, length: Integer) -> tuple[Integer, Integer]:
     first = minus(length, 1) if start is None else _clamp(start, length, -1)
     return first, at_least_zero(minus(first, -1 if stop is None else _clamp(stop, length, -1)))
 
 
-def _clamp(bound: Number, length: Number, lowest: int) -> Number:
+def _clamp(bound: Integer, length: Integer, lowest: int) -> Integer:
     is_negative = bound < 0
-    from_start = None if is_negative is True else smaller(bound, plus(length, lowest))
-    from_end = None if is_negative is False else larger(plus(length, bound), lowest)
+    from_start = 0 if is_negative is True else smaller(bound, plus(length, lowest))
+    from_end = 0 if is_negative is False else larger(plus(length, bound), lowest)
     return select(is_negative, from_end, from_start)
 
 
@@ -166,7 +169,7 @@ def _read_key(x: Array, key: Any) -> list[Any]:
     return [range(rank - used) if entry is ... else entry for entry in entries]
 
 
-def _element_indices(x: Array, entries: list[Any]) -> list[Number] | None:
+def _element_indices(x: Array, entries: list[Any]) -> list[Integer] | None:
     """The checked indices, if the key names one element."""
     for entry in entries:
         if type(entry) is not int and (type(entry) is not Symbol or entry.value.tensor.shape or _is_mask(entry)):
@@ -181,7 +184,7 @@ class Selection:
     view: Array
     indices: list[Array]
     position: int = 0
-    source: Array = None  # the view before its picked axes were moved to the front
+    sources: Sequence[Array] = ()  # the view before its picked axes were moved to the front
 
     @property
     def shape(self) -> Shape:
@@ -189,17 +192,17 @@ class Selection:
         return rest[: self.position] + picked + rest[self.position :]
 
     def read(self) -> Array:
-        gathered = following(emit(primitives.gather, self.view, *self.indices), self.source, *self.indices)
+        gathered = following(emit(primitives.gather, self.view, *self.indices), *self.sources, *self.indices)
         return permuted(gathered, _rotation(gathered.ndim, self.indices[0].ndim, self.position))
 
-    def aligned(self, values: Any) -> Any:
+    def aligned(self, values: Operand) -> Result:
         """A scalar, or the values with the index arrays' axes first."""
         values = fit(values, self.shape, _BAD_VALUES)
         if not is_array(values):
             return values
         return permuted(values, _rotation(values.ndim, self.position, self.indices[0].ndim))
 
-    def write(self, values: Any, function: str | None = None) -> None:
+    def write(self, values: Operand, function: str | None = None) -> None:
         emit_write(primitives.scatter, self.view, self.aligned(values), *self.indices, function=function)
 
 
@@ -210,7 +213,7 @@ def _rotation(rank: int, first: int, second: int) -> list[int]:
 
 def _select(x: Array, entries: list[Any]) -> Selection:
     axes: list[str] = []
-    operands: list[Number] = []
+    operands: list[Integer] = []
     picks: dict[int, Array] = {}  # by axis of the view
     picking_entries: list[int] = []  # an integer counts as an index array when NumPy places the new axes
     position = axis = 0
@@ -249,7 +252,9 @@ def _select(x: Array, entries: list[Any]) -> Selection:
     complaint = "shape mismatch: indexing arrays could not be broadcast together with shapes"
     shape = common_shape([shape_of(index) for index in picks.values()], IndexError, complaint)
     are_adjacent = picking_entries[-1] - picking_entries[0] < len(picking_entries)
-    return Selection(view, [stretch(index, shape) for index in picks.values()], position if are_adjacent else 0, source)
+    return Selection(
+        view, [stretch(index, shape) for index in picks.values()], position if are_adjacent else 0, [source]
+    )
 
 
 def _require_mask_shape(mask: Array, x: Array, first_axis: int) -> None:
@@ -266,7 +271,7 @@ def selection_of(x: Array, key: Any) -> Selection:
     return _select(x, _read_key(x, key))
 
 
-def get_item(x: Array, key: Any) -> Any:
+def get_item(x: Array, key: Any) -> Result:
     entries = _read_key(x, key)
     indices = _element_indices(x, entries)
     if indices is not None:
@@ -278,7 +283,7 @@ def get_item(x: Array, key: Any) -> Any:
     return copy_of(selection.view) if any(map(is_array, entries)) else selection.view
 
 
-def as_stored(values: Any, dtype: DType) -> Any:
+def as_stored(values: Any, dtype: DType) -> Result:
     """What an assignment of `values` stores, before broadcasting."""
     if isinstance(values, (*SEQUENCES, RunTimeList, ArrayConvertible)):
         return asarray(values, dtype)
@@ -293,8 +298,9 @@ def set_item(x: Array, key: Any, values: Any) -> None:
     if indices is not None:
         emit_write(primitives.set_item, x, as_element(values, dtype), *indices)
         return
-    if any(map(is_array, entries)) and isinstance(values, (Symbol, np.generic)):
-        values = values if is_python_number(values) else cast(values, dtype)
+    is_numpys = isinstance(values, (Symbol, np.generic)) and not is_python_number(values)
+    if is_numpys and any(map(is_array, entries)):
+        values = cast(values, dtype)
     values = unwrap_0d(as_stored(values, dtype))
     is_one_mask = bool(entries) and _is_mask(entries[0]) and all(type(entry) is range for entry in entries[1:])
     if is_one_mask and not is_array(values) and x.ndim:
@@ -313,7 +319,7 @@ def set_item(x: Array, key: Any, values: Any) -> None:
     selection.write(values)
 
 
-def as_element(values: Any, dtype: DType) -> Number:
+def as_element(values: Any, dtype: DType) -> Result:
     values = as_stored(values, dtype) if not isinstance(values, SEQUENCES) else store_as(_sampled(values), dtype)
     if not is_array(values):
         return values
@@ -325,7 +331,7 @@ def _sampled(sequence: Any) -> list[Any]:
     return [sample(part) for part in sequence]
 
 
-def _require_masked_values(values: Array, count: Number) -> None:
+def _require_masked_values(values: Array, count: Integer) -> None:
     if values.ndim > 1:
         raise TypeError(
             "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "

@@ -6,26 +6,27 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_operand
 from dy2static.ops.core.hosting import is_plain
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import RunTimeList
-from dy2static.ops.core.symbols import Number, Shape, sample, shape_of, tensor_of
+from dy2static.ops.core.symbols import Integer, Shape, sample, shape_of, tensor_of
 
 
 @implements("shape")
-def shape(a: Any) -> Shape:
+def shape(a: ArrayLike) -> Shape:
     return shape_of(as_operand(a))
 
 
 @implements("ndim")
-def ndim(a: Any) -> int:
+def ndim(a: ArrayLike) -> int:
     return tensor_of(as_operand(a)).ndim
 
 
 @implements("size")
-def size(a: Any, axis: Any = None) -> Number:
+def size(a: ArrayLike, axis: Axes = None) -> Integer:
     lengths = shape(a)
     return product(lengths[each] for each in as_axes(axis, len(lengths)))
 
@@ -36,7 +37,7 @@ def isscalar(element: Any) -> bool:
 
 
 @implements("iterable")
-def iterable(y: Any) -> bool:
+def iterable(y: ArrayLike) -> bool:
     return isinstance(y, RunTimeList) or np.iterable(sample(y))
 
 

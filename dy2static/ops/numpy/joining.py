@@ -12,6 +12,7 @@ from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import Dim, array_type
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Out, ShapeLike
 from dy2static.ops.core.arrays import (
     SEQUENCES,
     ListOperand,
@@ -46,7 +47,9 @@ from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Integer,
+    Result,
+    Symbol,
     axis_length,
     concrete,
     emit,
@@ -54,6 +57,7 @@ from dy2static.ops.core.symbols import (
     require,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
@@ -66,14 +70,14 @@ def _parts(arrays: Any) -> list[Any]:
     return list(arrays)
 
 
-def _in_one_dtype(parts: list[Any], dtype: Any, casting: Any) -> list[Any]:
+def _in_one_dtype(parts: list[Result], dtype: DTypeLike, casting: Any) -> list[Result]:
     dtype = joint_dtype(*parts) if dtype is None else as_dtype(dtype)
     for part in filter(is_array, parts):
         np.empty(0, part.dtype).astype(dtype, casting=casting)
     return [convert(part, dtype) for part in parts]
 
 
-def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
+def _join_list(name: str, items: RunTimeList, **options: Any) -> Result:
     """Join a list whose length depends on the data. NumPy does it if the items' lengths may differ."""
     columns = items.columns()
     if not isinstance(columns, Value):
@@ -82,10 +86,10 @@ def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
     item = item_type(columns)
     options = {key: concrete(option, f"as `{key}`") for key, option in options.items()}
     is_end_to_end = name == "concatenate" and options["axis"] == 0 and options["dtype"] is None
-    are_alike = not any(isinstance(extent, Dim) for extent in item.shape)
-    if are_alike and ((is_end_to_end and item.ndim) or (name == "vstack" and not options)):
+    fixed = tuple(extent for extent in item.shape if not isinstance(extent, Dim))
+    if fixed == item.shape and ((is_end_to_end and item.ndim) or (name == "vstack" and not options)):
         require(items.length() > 0, ValueError, "need at least one array to concatenate")
-        first, *rest = item.shape if is_end_to_end else (1,) * (2 - item.ndim) + item.shape
+        first, *rest = fixed if is_end_to_end else (1,) * (2 - item.ndim) + fixed
         return reshaped(stack_columns(columns, items.length(), None), (items.length() * first, *rest))
 
     def shape_for(count: int, open_length: int) -> Any:
@@ -97,20 +101,20 @@ def _join_list(name: str, items: RunTimeList, **options: Any) -> Array:
     return call_named(f"numpy.{name}", [ListOperand(columns)], options, array_type(one.dtype, shape))
 
 
-def join(parts: list[Array], axis: int, total: Number = None) -> Array:
+def join(parts: list[Array], axis: int, total: Integer | None = None) -> Array:
     """Concatenate arrays of one dtype whose other lengths are known to agree."""
     if total is None:
         total = functools.reduce(plus, (axis_length(part, axis) for part in parts))
     return emit(primitives.concatenate, total, *parts, axis=axis)
 
 
-def _join_into(out: Array | None, parts: list[Array], axis: int) -> Array:
+def _join_into(out: Out, parts: list[Array], axis: int) -> Array:
     """NumPy stores each part in turn, so one that overlaps `out` is read after the earlier ones are written."""
     joined = join(parts, axis)
     if not is_array(out) or not any(may_overlap(out, part) for part in parts[1:]):
         return into(out, joined)
     require_fit(out, joined)
-    start = 0
+    start: Integer = 0
     for part in parts:
         assign(views.span(out, axis, start, axis_length(part, axis)), part)
         start = plus(start, axis_length(part, axis))
@@ -119,7 +123,7 @@ def _join_into(out: Array | None, parts: list[Array], axis: int) -> Array:
 
 @implements("concatenate")
 def concatenate(
-    arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
+    arrays: Any, /, axis: Axes = 0, out: Out = None, *, dtype: DTypeLike = None, casting: Any = "same_kind"
 ) -> Array:
     if out is not None and dtype is not None:
         raise Unsupported
@@ -156,11 +160,13 @@ def concatenate(
 
 
 @implements("stack")
-def stack(arrays: Any, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind") -> Array:
+def stack(
+    arrays: Any, axis: Integer = 0, out: Out = None, *, dtype: DTypeLike = None, casting: Any = "same_kind"
+) -> Array:
     if isinstance(arrays, RunTimeList) or is_array(arrays):
-        count = arrays.shape[0] if is_array(arrays) else arrays.length()
+        count = arrays.length() if isinstance(arrays, RunTimeList) else arrays.shape[0]
         require(count > 0, ValueError, "need at least one array to stack")
-        whole = arrays if is_array(arrays) else stack_columns(arrays.columns(), count, None, "numpy.stack")
+        whole = arrays if type(arrays) is Symbol else stack_columns(arrays.columns(), count, None, "numpy.stack")
         (whole,) = _in_one_dtype([whole], dtype, casting)
         return into(out, whole if same(axis, 0) and whole is not arrays else copy_of(views.moveaxis(whole, 0, axis)))
     parts = list(map(as_operand, _parts(arrays)))
@@ -191,7 +197,7 @@ def _stacker(name: str, prepare: Callable[[Any], Array], axis: int) -> None:
     implements(name)(stack_prepared)
 
 
-def _as_column(a: Any) -> Array:
+def _as_column(a: ArrayLike) -> Array:
     x = views.atleast_1d(a)
     return insert_axes(x, [1]) if x.ndim == 1 else x
 
@@ -203,7 +209,7 @@ _stacker("column_stack", _as_column, 1)
 
 
 @implements("row_stack")
-def row_stack(tup: Any, **options: Any) -> Array:
+def row_stack(tup: Any, **options: Any) -> Result:
     stacked_rows = NATIVE["numpy.vstack"](tup, **options)
     warn_if(True, "`row_stack` alias is deprecated. Use `np.vstack` directly.", DeprecationWarning)
     return stacked_rows
@@ -239,23 +245,23 @@ def block(arrays: Any) -> Array:
 
 
 @implements("append")
-def append(arr: Any, values: Any, axis: Any = None) -> Array:
+def append(arr: ArrayLike, values: ArrayLike, axis: Axes = None) -> Array:
     return concatenate([asarray(arr), asarray(values)], axis)
 
 
-def on_axis(a: Any, axis: Any) -> tuple[Array, int]:
+def on_axis(a: ArrayLike, axis: Axes) -> tuple[Array, int]:
     """An array and an axis of it, where None means all its elements in a row."""
     x = flat(a) if axis is None else asarray(a)
     return x, 0 if axis is None else as_axis(axis, x.ndim)
 
 
-def _is_integer(x: Any) -> bool:
+def _is_integer(x: object) -> bool:
     is_many = isinstance(x, (*SEQUENCES, slice, RunTimeList, ArrayConvertible)) or is_array(x)
     return not is_many and tensor_of(x).dtype.kind in "iu"
 
 
 @implements("delete")
-def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
+def delete(arr: ArrayLike, obj: Any, axis: Axes = None) -> Array:
     if not _is_integer(obj):
         raise Unsupported
     x, axis = on_axis(arr, axis)
@@ -268,7 +274,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Array:
 
 
 @implements("insert")
-def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
+def insert(arr: ArrayLike, obj: Any, values: ArrayLike, axis: Axes = None) -> Array:
     x, axis = on_axis(arr, axis)
     if not _is_integer(obj) or (x.ndim > 1 and tensor_of(as_operand(values)).ndim > 1):
         raise Unsupported
@@ -281,11 +287,11 @@ def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Array:
     return join(parts, axis, plus(length, axis_length(new, axis)))
 
 
-def _with_length(x: Array, axis: int, length: Number) -> tuple[Number, ...]:
+def _with_length(x: Array, axis: int, length: Integer) -> tuple[Integer, ...]:
     return tuple(length if at == axis else each for at, each in enumerate(shape_of(x)))
 
 
-def _repeated(x: Array, outer: list[Number], inner: list[Number], *models: Array) -> Array:
+def _repeated(x: Array, outer: list[Integer], inner: list[Integer], *models: Array) -> Array:
     """Each axis `outer` times over, with each element `inner` times in a row."""
     lengths = list(zip(outer, shape_of(x), inner))
     spread = [(at, length) for triple in lengths for at, length in enumerate(triple) if at == 1 or not same(length, 1)]
@@ -295,7 +301,7 @@ def _repeated(x: Array, outer: list[Number], inner: list[Number], *models: Array
 
 
 @implements("tile", always_staged=True)
-def tile(A: Any, reps: Any) -> Array:
+def tile(A: ArrayLike, reps: ShapeLike) -> Array:
     leave_to_numpy_if_narrow(*leaves(reps))
     counts = as_shape(reps)
     x = with_rank(asarray(A), len(counts))
@@ -304,7 +310,7 @@ def tile(A: Any, reps: Any) -> Array:
 
 
 @implements("repeat ndarray.repeat", always_staged=True)
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axes = None) -> Array:
     x, axis = on_axis(with_rank(asarray(a), 1), axis)
     counts = unwrap_0d(as_operand(repeats))
     if is_array(counts):
@@ -317,7 +323,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
 
 
 @implements("roll")
-def roll(a: Any, shift: Any, axis: Any = None) -> Array:
+def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
     x = asarray(a)
     if axis is None:
         return roll(x, shift, 0) if x.ndim == 1 else reshaped(roll(flat(x), shift, 0), shape_of(x))
@@ -333,7 +339,7 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     return copy_of(x) if result is x else result
 
 
-def _half_turn(sign: int, x: Any, axes: Any = None) -> Array:
+def _half_turn(sign: int, x: ArrayLike, axes: Axes = None) -> Array:
     x = asarray(x)
     axes = range(x.ndim) if axes is None else concrete(as_integers(axes), "as an axis")
     return roll(x, [sign * (shape_of(x)[axis] // 2) for axis in axes], axes)
@@ -363,19 +369,19 @@ def _pairs(given: Any, rank: int) -> list[tuple[Any, Any]]:
     return [(numbers[before], numbers[after]) for before, after in places]
 
 
-def _source_index(mode: str, index: Array, length: Number) -> Array:
+def _source_index(mode: str, index: Array, length: Integer) -> Array:
     """The element that each place of a padded axis repeats."""
     if mode == "edge":
-        return np.clip(index, 0, length - 1)
+        return xp.clip(index, 0, length - 1)
     if mode == "wrap":
         return index % length
     last = 2 * length - (2 if mode == "reflect" else 1)
     index = index % larger(last + (mode == "symmetric"), 1)
-    return np.minimum(index, last - index)
+    return xp.minimum(index, last - index)
 
 
 @implements("pad")
-def pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
+def pad(array: ArrayLike, pad_width: Any, mode: Any = "constant", *, constant_values: Any = None) -> Array:
     if mode not in ("constant", "edge", "wrap", "reflect", "symmetric"):
         raise Unsupported
     if mode != "constant" and constant_values is not None:

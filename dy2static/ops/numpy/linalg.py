@@ -8,24 +8,25 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, Dim
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Out
 from dy2static.ops.core.arrays import as_axes, asarray, items_of
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
-from dy2static.ops.core.symbols import Array, concrete, require
+from dy2static.ops.core.symbols import Array, Integer, Result, concrete, require, xp
 from dy2static.ops.host import probing
 from dy2static.ops.host.catalogue import Shapes
 from dy2static.ops.numpy import creation, products, reductions, views
 
 
-def _inexact(a: Any) -> Array:
+def _inexact(a: ArrayLike) -> Array:
     x = asarray(a)
     return x if x.dtype.kind in "fc" else cast(x, FLOAT64)
 
 
-def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
+def _vector_norm(x: Array, order: float | str | None, axes: tuple[int, ...], keepdims: Flag) -> Result:
     total = functools.partial(reductions.total, axis=axes, keepdims=keepdims)
     if order is None or order == 2:
-        return np.sqrt(total(reductions.squared_magnitude(x)))
+        return xp.sqrt(total(reductions.squared_magnitude(x)))
     if isinstance(order, str):
         raise ValueError(f"Invalid norm order '{order}' for vectors")
     magnitude = abs(x)
@@ -39,7 +40,7 @@ def _vector_norm(x: Array, order: Any, axes: tuple[int, ...], keepdims: Any) -> 
 
 
 @implements("linalg.norm")
-def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
+def norm(x: ArrayLike, ord: Any = None, axis: Axes = None, keepdims: Flag = False) -> Result:
     x, order = _inexact(x), concrete(ord, "as the order of a norm")
     axes = as_axes(axis, x.ndim)
     if len(axes) == 1 or (axis is None and order is None):
@@ -53,13 +54,13 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> An
 
 
 @implements("linalg.vector_norm")
-def vector_norm(x: Any, /, *, axis: Any = None, keepdims: Any = False, ord: Any = 2) -> Any:
+def vector_norm(x: ArrayLike, /, *, axis: Axes = None, keepdims: Flag = False, ord: Any = 2) -> Result:
     x = _inexact(x)
     return _vector_norm(x, concrete(ord, "as the order of a norm"), as_axes(axis, x.ndim), keepdims)
 
 
 @implements("linalg.matrix_power")
-def matrix_power(a: Any, n: Any) -> Array:
+def matrix_power(a: ArrayLike, n: Integer) -> Array:
     x, n = asarray(a), concrete(n, "as the power of a matrix")
     if x.ndim < 2 or type(n) is not int or n < 0:
         raise Unsupported
@@ -73,13 +74,13 @@ def matrix_power(a: Any, n: Any) -> Array:
 
 
 @implements("linalg.multi_dot")
-def multi_dot(arrays: Any, *, out: Any = None) -> Any:
+def multi_dot(arrays: Any, *, out: Out = None) -> Result:
     factors = list(map(asarray, items_of(arrays)))
     if len(factors) == 2:
         return products.dot(factors[0], factors[1], out)
-    shapes = [x.value.tensor.shape for x in factors]
-    are_matrices = len(shapes) > 2 and all(len(shape) == 2 for shape in shapes)
-    if not are_matrices or out is not None or any(isinstance(extent, Dim) for shape in shapes for extent in shape):
+    shapes = [[extent for extent in x.value.tensor.shape if not isinstance(extent, Dim)] for x in factors]
+    are_fixed_matrices = all(len(shape) == x.ndim == 2 for shape, x in zip(shapes, factors))
+    if len(factors) < 2 or not are_fixed_matrices or out is not None:
         raise Unsupported  # NumPy finds the cheapest order for each call
 
     @functools.cache
@@ -98,27 +99,27 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Any:
 
 
 @implements("linalg.outer")
-def outer(x1: Any, x2: Any, /) -> Array:
+def outer(x1: ArrayLike, x2: ArrayLike, /) -> Array:
     if asarray(x1).ndim != 1 or asarray(x2).ndim != 1:
         raise Unsupported
     return products.outer(x1, x2)
 
 
 @implements("linalg.cross")
-def cross(x1: Any, x2: Any, /, *, axis: Any = -1) -> Array:
+def cross(x1: ArrayLike, x2: ArrayLike, /, *, axis: Integer = -1) -> Array:
     return products.cross(x1, x2, axis=axis)
 
 
 @implements("linalg.tensordot")
-def tensordot(x1: Any, x2: Any, /, *, axes: Any = 2) -> Array:
+def tensordot(x1: ArrayLike, x2: ArrayLike, /, *, axes: Axes = 2) -> Array:
     return products.tensordot(x1, x2, axes)
 
 
 @implements("linalg.diagonal")
-def diagonal(x: Any, /, *, offset: Any = 0) -> Array:
+def diagonal(x: ArrayLike, /, *, offset: Integer = 0) -> Array:
     return views.diagonal(x, offset, -2, -1)
 
 
 @implements("linalg.trace")
-def trace(x: Any, /, *, offset: Any = 0, dtype: Any = None) -> Any:
+def trace(x: ArrayLike, /, *, offset: Integer = 0, dtype: DTypeLike = None) -> Result:
     return reductions.trace(x, offset, -2, -1, dtype)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import Kind, ListType, TensorType
+from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Order, Out, ShapeLike
 from dy2static.ops.core.arrays import asarray, flat, row
 from dy2static.ops.core.casting import only_element, to_python_number
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, is_array, require_writeable
+from dy2static.ops.core.symbols import Array, Result, Symbol, is_array, require_writeable, xp
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.ufuncs import assign
 from dy2static.ops.numpy import creation, indexing, views
@@ -25,40 +26,40 @@ def _spread(numbers: tuple[Any, ...]) -> Any:
 
 
 @implements("ndarray.reshape")
-def reshape(a: Any, /, *shape: Any, order: Any = "C", copy: Any = None) -> Any:
+def reshape(a: Symbol, /, *shape: ShapeLike, order: Order = "C", copy: Flag | None = None) -> Result:
     if not shape:
         raise TypeError("reshape() takes exactly 1 argument (0 given)")
     return views.reshape(a, _spread(shape), order, copy=copy)
 
 
 @implements("ndarray.transpose")
-def transpose(a: Any, /, *axes: Any) -> Any:
+def transpose(a: Symbol, /, *axes: Axes) -> Result:
     return views.transpose(a, _spread(axes) if axes else None)
 
 
 @implements("ndarray.copy")
-def copy(a: Any, /, order: Any = "C") -> Any:
+def copy(a: Symbol, /, order: Order = "C") -> Result:
     return creation.array(a, order=order) if is_array(a) else a
 
 
 @implements("ndarray.conj ndarray.conjugate")
-def conjugate(a: Any, /) -> Any:
-    return np.conjugate(a) if a.dtype.kind == "c" else a
+def conjugate(a: Symbol, /) -> Result:
+    return xp.conjugate(a) if a.dtype.kind == "c" else a
 
 
 @implements("ndarray.fill")
-def fill(a: Any, /, value: Any) -> None:
+def fill(a: Symbol, /, value: Any) -> None:
     x = asarray(a)
     require_writeable(x)
     assign(x, indexing.as_element(value, x.dtype))
 
 
-def _python_class(a: Any) -> type:
+def _python_class(a: Symbol) -> type:
     return type(a.dtype.type(0).item())
 
 
 @implements("ndarray.item")
-def item(a: Any, /, *index: Any) -> Any:
+def item(a: Symbol, /, *index: Any) -> Result:
     key = _spread(index)
     if isinstance(key, tuple) and len(key) > 1:
         if len(key) != a.ndim:
@@ -71,7 +72,7 @@ def item(a: Any, /, *index: Any) -> Any:
     return to_python_number(a, _python_class(a))
 
 
-def _nested_lists(a: Any) -> Any:
+def _nested_lists(a: Symbol) -> Any:
     if not a.ndim:
         return item(a)
     length = a.shape[0]
@@ -81,7 +82,7 @@ def _nested_lists(a: Any) -> Any:
 
 
 @implements("ndarray.tolist")
-def tolist(a: Any, /) -> Any:
+def tolist(a: Symbol, /) -> Any:
     if a.ndim != 1 or (type(a.size) is int and a.size <= _LONGEST_UNROLLED_LIST):
         return _nested_lists(a)
     number = TensorType(np.dtype(_python_class(a)), kind=Kind.PYTHON)
@@ -90,13 +91,13 @@ def tolist(a: Any, /) -> Any:
 
 
 @implements("ndarray.compress")
-def compress(a: Any, /, condition: Any, axis: Any = None, out: Any = None) -> Array:
-    return np.compress(condition, a, axis, out)
+def compress(a: Symbol, /, condition: ArrayLike, axis: Axes = None, out: Out = None) -> Array:
+    return xp.compress(condition, a, axis, out)
 
 
 def _in_place(name: str) -> None:
     @implements(f"ndarray.{name}")
-    def in_place(a: Any, /, *args: Any, **kwargs: Any) -> None:
+    def in_place(a: Symbol, /, *args: Any, **kwargs: Any) -> None:
         x = asarray(a)
         require_writeable(x, f"{name} array")
         assign(x, getattr(np, name)(x, *args, **kwargs))

@@ -7,12 +7,26 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops.core import ufuncs
+from dy2static.ops.core.arguments import ArrayLike, Flag, Out
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
-from dy2static.ops.core.symbols import Array, Symbol, class_of, concrete, flag, is_python_number, shape_of, tensor_of
+from dy2static.ops.core.symbols import (
+    Integer,
+    Operand,
+    Real,
+    Result,
+    Symbol,
+    class_of,
+    concrete,
+    flag,
+    is_python_number,
+    shape_of,
+    tensor_of,
+    xp,
+)
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.host.real_or_complex import either
 from dy2static.ops.numpy import creation, views
@@ -21,9 +35,17 @@ _CLIP_KEEPS_SIGNS = bool(np.signbit(np.clip([-0.0] * 2, 0, 1)).all())  # NumPy 2
 
 
 @implements("clip ndarray.clip")
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
+def clip(
+    a: ArrayLike,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Out = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+) -> Result:
     x = as_numpy(a)
-    ends = [min if a_min is None else a_min, max if a_max is None else a_max]
+    ends: list[Any] = [min if a_min is None else a_min, max if a_max is None else a_max]
     if x.dtype.kind in "iu" and numpy_is_at_least("2.1"):  # a Python int beyond the dtype's range clips nothing
         for at, (tighten, limit) in enumerate(zip((larger, smaller), limits(x.dtype))):
             ends[at] = tighten(ends[at], limit) if class_of(ends[at]) is int else ends[at]
@@ -39,53 +61,57 @@ def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: 
     return ufuncs.call(steps[-1][0], x, steps[-1][1], out=out)
 
 
-def _is_one_number(x: Any) -> bool:
+def _is_one_number(x: Operand) -> bool:
     return all(extent == 1 for extent in tensor_of(x).shape)
 
 
-def _between_numbers(x: Any, low: Any, high: Any) -> Any:
+def _between_numbers(x: Operand, low: Operand, high: Operand) -> Result:
     """NumPy then leaves alone what equals a bound, so a zero keeps its sign."""
     clipped = ufuncs.call(np.minimum, ufuncs.call(np.maximum, x, low), high)
     if all(type(end) is not Symbol and end != 0 for end in (low, high)):
         return clipped
-    return choose((clipped == x) & (np.signbit(clipped) != np.signbit(x)), x, clipped)
+    return choose((clipped == x) & (xp.signbit(clipped) != xp.signbit(x)), x, clipped)
 
 
 @implements("round around ndarray.round")
-def round_(a: Any, decimals: Any = 0, out: Any = None) -> Any:
+def round_(a: ArrayLike, decimals: Integer = 0, out: Out = None) -> Result:
     x, decimals = as_numpy(a), as_index(concrete(decimals, "as the number of decimals"))
     if x.dtype.kind in "bc" or abs(decimals) > 22:
         raise Unsupported
     if x.dtype.kind in "iu" and decimals >= 0:
         return into(out, copy_of(x) if x.ndim and numpy_is_at_least("2.4") else unwrap_0d(x))
     scale = 10.0 ** abs(decimals)
-    rounded = np.rint(x) if not decimals else np.rint(x * scale) / scale if decimals > 0 else np.rint(x / scale) * scale
+    rounded = xp.rint(x) if not decimals else xp.rint(x * scale) / scale if decimals > 0 else xp.rint(x / scale) * scale
     return into(out, cast(rounded, x.dtype))
 
 
 @implements("fix")
-def fix(x: Any, out: Any = None) -> Any:
+def fix(x: ArrayLike, out: Out = None) -> Result:
     return ufuncs.call(np.trunc, x, out=out)
 
 
 @implements("isclose")
-def isclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
+def isclose(
+    a: ArrayLike, b: ArrayLike, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False
+) -> Result:
     x, y = as_operand(a), as_operand(b)
     if class_of(y) in (bool, int):
         y = to_python_number(y, float)
     elif not is_python_number(y):
         y = cast(y, joint_dtype(y, 1.0))
-    close = np.less_equal(abs(np.subtract(x, y)), atol + rtol * abs(y)) & np.isfinite(y) | np.equal(x, y)
-    return close | np.isnan(x) & np.isnan(y) if flag(equal_nan) else close
+    close = xp.less_equal(abs(xp.subtract(x, y)), atol + rtol * abs(y)) & xp.isfinite(y) | xp.equal(x, y)
+    return close | xp.isnan(x) & xp.isnan(y) if flag(equal_nan) else close
 
 
 @implements("allclose")
-def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: Any = False) -> Any:
-    return truth(np.all(isclose(a, b, rtol, atol, equal_nan)))
+def allclose(
+    a: ArrayLike, b: ArrayLike, rtol: Operand = 1e-05, atol: Operand = 1e-08, equal_nan: Flag = False
+) -> Result:
+    return truth(xp.all(isclose(a, b, rtol, atol, equal_nan)))
 
 
 @implements("array_equal")
-def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
+def array_equal(a1: ArrayLike, a2: ArrayLike, equal_nan: Flag = False) -> Result:
     if a1 is None or a2 is None:
         return False
     a, b = as_numpy(a1), as_numpy(a2)
@@ -95,31 +121,33 @@ def array_equal(a1: Any, a2: Any, equal_nan: Any = False) -> Any:
     if agree is not True:  # compare what overlaps, which cannot fail
         overlap = tuple(slice(smaller(*pair)) for pair in zip(shape_of(a), shape_of(b)))
         a, b = a[overlap], b[overlap]
-    equal = (a == b) | np.isnan(a) & np.isnan(b) if flag(equal_nan) else a == b
-    return all_of([agree, truth(np.all(equal))])
+    equal = (a == b) | xp.isnan(a) & xp.isnan(b) if flag(equal_nan) else a == b
+    return all_of([agree, truth(xp.all(equal))])
 
 
 @implements("array_equiv")
-def array_equiv(a1: Any, a2: Any) -> Any:
+def array_equiv(a1: ArrayLike, a2: ArrayLike) -> Result:
     a, b = as_numpy(a1), as_numpy(a2)
     pairs = zip(shape_of(a)[::-1], shape_of(b)[::-1])
     if all_of(any_of([left == right, left == 1, right == 1]) for left, right in pairs) is not True:
         raise Unsupported
-    return truth(np.all(a == b))
+    return truth(xp.all(a == b))
 
 
 @implements("nan_to_num")
-def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+def nan_to_num(
+    x: ArrayLike, copy: Flag = True, nan: Real = 0.0, posinf: Real | None = None, neginf: Real | None = None
+) -> Result:
     x = as_operand(x)
     result = creation.array(x, copy=flag(copy)) if np.iscomplexobj(x) or not flag(copy) else None
     source = as_numpy(x) if result is None else result
     if source.dtype.kind not in "fc":
         return unwrap_0d(creation.array(source, copy=flag(copy) or None))
 
-    def cleaned(part: Any) -> Any:
+    def cleaned(part: Result) -> Result:
         largest = np.finfo(part.dtype).max
         high, low = largest if posinf is None else posinf, -largest if neginf is None else neginf
-        for test, value in ((np.isnan(part), nan), (part == np.inf, high), (part == -np.inf, low)):
+        for test, value in ((xp.isnan(part), nan), (part == np.inf, high), (part == -np.inf, low)):
             part = choose(test, cast(as_operand(value), part.dtype), part)
         return part
 
@@ -130,7 +158,7 @@ def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neg
     return unwrap_0d(result)
 
 
-def _real_operand(x: Any) -> Any:
+def _real_operand(x: ArrayLike) -> Result:
     x = as_numpy(x)
     if x.dtype.kind == "c":
         raise Unsupported
@@ -138,51 +166,51 @@ def _real_operand(x: Any) -> Any:
 
 
 @implements("isposinf")
-def isposinf(x: Any, out: Any = None) -> Any:
+def isposinf(x: ArrayLike, out: Out = None) -> Result:
     return ufuncs.call(np.equal, _real_operand(x), np.inf, out=out)
 
 
 @implements("isneginf")
-def isneginf(x: Any, out: Any = None) -> Any:
+def isneginf(x: ArrayLike, out: Out = None) -> Result:
     return ufuncs.call(np.equal, _real_operand(x), -np.inf, out=out)
 
 
 @implements("isreal")
-def isreal(x: Any) -> Any:
-    return np.imag(as_operand(x)) == 0
+def isreal(x: ArrayLike) -> Result:
+    return xp.imag(as_operand(x)) == 0
 
 
 @implements("iscomplex")
-def iscomplex(x: Any) -> Any:
-    return np.imag(as_numpy(x)) != 0
+def iscomplex(x: ArrayLike) -> Result:
+    return xp.imag(as_numpy(x)) != 0
 
 
 @implements("real_if_close")
-def real_if_close(a: Any, tol: Any = 100) -> Array:
+def real_if_close(a: ArrayLike, tol: Real = 100) -> Result:
     x = asarray(a)
     if x.dtype.kind != "c":
         return x
     limit = choose(tol > 1, np.finfo(x.dtype).eps * tol, tol)
-    return either(truth(np.all(abs(x.imag) < limit)), x, views.real)
+    return either(truth(xp.all(abs(x.imag) < limit)), x, views.real)
 
 
 @implements("angle")
-def angle(z: Any, deg: Any = False) -> Any:
+def angle(z: ArrayLike, deg: Flag = False) -> Result:
     x = as_numpy(z)
-    radians = np.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
+    radians = xp.arctan2(x.imag if x.dtype.kind == "c" else 0, x.real)
     return radians * (180 / np.pi) if flag(deg) else radians
 
 
 @implements("sinc")
-def sinc(x: Any) -> Any:
+def sinc(x: ArrayLike) -> Result:
     scaled = np.pi * as_numpy(x)
     square = scaled * scaled  # near zero the quotient's derivatives cancel, and the series' do not
     series = 1 + square * (-1 / 6 + square * (1 / 120 + square * (-1 / 5040 + square / 362880)))
-    return choose(abs(scaled) < 0.1, series, np.sin(scaled) / scaled)
+    return choose(abs(scaled) < 0.1, series, xp.sin(scaled) / scaled)
 
 
 @implements("polyval")
-def polyval(p: Any, x: Any) -> Any:
+def polyval(p: ArrayLike, x: ArrayLike) -> Result:
     coefficients, points = asarray(p), as_numpy(x)
     count = coefficients.value.tensor.shape[:1]
     if not count or not isinstance(count[0], int) or not 0 < count[0] <= 32:

@@ -9,12 +9,22 @@ import numpy as np
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import BOOL
 from dy2static.ops.core import ufuncs
+from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import as_operand
 from dy2static.ops.core.integers import select
-from dy2static.ops.core.symbols import Symbol, class_of, is_array, known_if_possible, require, tensor_of
+from dy2static.ops.core.symbols import (
+    Operand,
+    Result,
+    Symbol,
+    class_of,
+    is_array,
+    known_if_possible,
+    require,
+    tensor_of,
+)
 
 
-def power(a: Any, b: Any, out: Any) -> Any:
+def power(a: Any, b: Any, out: Out) -> Result:
     a, b = as_operand(a), as_operand(b)
     dtype = tensor_of(a).dtype
     if is_array(a) and dtype == BOOL and type(b) is Symbol and class_of(b) is int:
@@ -29,7 +39,7 @@ def power(a: Any, b: Any, out: Any) -> Any:
     return ufuncs.call(np.power, a, b, out=out)
 
 
-def _with_positive_root(a: Any, b: Any) -> Any:
+def _with_positive_root(a: Operand, b: Operand) -> Result:
     """Scalars go to C's `pow`, which unlike a square root drops the sign of zero and of minus infinity."""
     is_root = b == 0.5
     if type(is_root) is not Symbol and not is_root:

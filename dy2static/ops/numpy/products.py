@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
+from dy2static.ops.core.arguments import ArrayLike, Axes, Out
 from dy2static.ops.core.arrays import as_axes, as_numpy, as_operand, asarray, flat, permuted, reshaped, row
 from dy2static.ops.core.broadcasting import (
     common_shape,
@@ -26,6 +26,8 @@ from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
+    Integer,
+    Result,
     Shape,
     axis_length,
     concrete,
@@ -34,6 +36,7 @@ from dy2static.ops.core.symbols import (
     require,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.ufuncs import into
 
@@ -41,7 +44,7 @@ _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
 
 @implements("matmul linalg.matmul")
-def matmul(a: Any, b: Any, /, out: Any = None) -> Any:
+def matmul(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     a, b = as_operand(a), as_operand(b)
     for number, x in enumerate((a, b)):
         if not tensor_of(x).ndim:
@@ -97,7 +100,7 @@ def contract(a: Array, b: Array, summed: Sequence[Sequence[int]], shared: Sequen
     return _as_shape(drop_axes(result, absent), batch + kept[0] + kept[1])
 
 
-def _contract_pair(a: Array, b: Array, axis_of_b: int) -> Any:
+def _contract_pair(a: Array, b: Array, axis_of_b: int) -> Result:
     left, right = shape_of(a), shape_of(b)
     shapes = f"{shape_text(left)} and {shape_text(right)}"
     message = f"shapes {shapes} not aligned: {{}} (dim {a.ndim - 1}) != {{}} (dim {axis_of_b})"
@@ -106,9 +109,9 @@ def _contract_pair(a: Array, b: Array, axis_of_b: int) -> Any:
 
 
 @implements("dot ndarray.dot")
-def dot(a: Any, b: Any, out: Any = None) -> Any:
+def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Result:
     a, b = as_numpy(a), as_numpy(b)
-    result = _contract_pair(a, b, max(b.ndim - 2, 0)) if a.ndim and b.ndim else np.multiply(a, b)
+    result = _contract_pair(a, b, max(b.ndim - 2, 0)) if a.ndim and b.ndim else xp.multiply(a, b)
     if out is not None and out.dtype != result.dtype:
         raise ValueError(
             "output array is not acceptable (must have the right datatype, number of dimensions, and be a C-Array)"
@@ -117,32 +120,32 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
 
 
 @implements("inner")
-def inner(a: Any, b: Any, /) -> Any:
+def inner(a: ArrayLike, b: ArrayLike, /) -> Result:
     a, b = as_numpy(a), as_numpy(b)
-    return _contract_pair(a, b, b.ndim - 1) if a.ndim and b.ndim else np.multiply(a, b)
+    return _contract_pair(a, b, b.ndim - 1) if a.ndim and b.ndim else xp.multiply(a, b)
 
 
 def _conjugate(x: Array) -> Array:
-    return np.conjugate(x) if x.dtype.kind == "c" else x
+    return xp.conjugate(x) if x.dtype.kind == "c" else x
 
 
 @implements("vdot")
-def vdot(a: Any, b: Any, /) -> Any:
+def vdot(a: ArrayLike, b: ArrayLike, /) -> Result:
     return dot(_conjugate(flat(a)), flat(b))
 
 
 @implements("vecdot linalg.vecdot")
-def vecdot(a: Any, b: Any, /, *, axis: Any = -1) -> Any:
+def vecdot(a: ArrayLike, b: ArrayLike, /, *, axis: Integer = -1) -> Result:
     a, b = asarray(a), asarray(b)
     if not a.ndim or not b.ndim:
         raise Unsupported
-    a, b = np.moveaxis(_conjugate(a), axis, -1), np.moveaxis(b, axis, -1)
+    a, b = xp.moveaxis(_conjugate(a), axis, -1), xp.moveaxis(b, axis, -1)
     require(a.shape[-1] == b.shape[-1], ValueError, "vecdot: Input operand 1 has a mismatch in its core dimension 0")
-    return np.sum(a * b, -1, joint_dtype(a, b))
+    return xp.sum(a * b, -1, joint_dtype(a, b))
 
 
 @implements("matvec")
-def matvec(a: Any, b: Any, /) -> Array:
+def matvec(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = asarray(a), asarray(b)
     if a.ndim < 2 or not b.ndim:
         raise Unsupported
@@ -150,7 +153,7 @@ def matvec(a: Any, b: Any, /) -> Array:
 
 
 @implements("vecmat")
-def vecmat(a: Any, b: Any, /) -> Array:
+def vecmat(a: ArrayLike, b: ArrayLike, /) -> Array:
     a, b = asarray(a), asarray(b)
     if b.ndim < 2 or not a.ndim:
         raise Unsupported
@@ -158,12 +161,12 @@ def vecmat(a: Any, b: Any, /) -> Array:
 
 
 @implements("outer")
-def outer(a: Any, b: Any, out: Any = None) -> Array:
-    return np.multiply(insert_axes(flat(a), [1]), flat(b), out=out)
+def outer(a: ArrayLike, b: ArrayLike, out: Out = None) -> Array:
+    return xp.multiply(insert_axes(flat(a), [1]), flat(b), out=out)
 
 
 @implements("tensordot")
-def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
+def tensordot(a: ArrayLike, b: ArrayLike, axes: Axes = 2) -> Array:
     a, b, axes = asarray(a), asarray(b), concrete(axes, "as an axis")
     left, right = (range(-axes, 0), range(axes)) if isinstance(axes, (int, np.integer)) else axes
     left, right = as_axes(left, a.ndim), as_axes(right, b.ndim)
@@ -173,10 +176,10 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> Array:
 
 
 @implements("kron")
-def kron(a: Any, b: Any) -> Any:
+def kron(a: ArrayLike, b: ArrayLike) -> Result:
     a, b = as_numpy(a), as_numpy(b)
     if not a.ndim or not b.ndim:
-        return np.multiply(a, b)
+        return xp.multiply(a, b)
     rank = max(a.ndim, b.ndim)
     a, b = with_rank(a, rank), with_rank(b, rank)
     spread = insert_axes(a, range(1, 2 * rank, 2)) * insert_axes(b, range(0, 2 * rank, 2))
@@ -184,18 +187,25 @@ def kron(a: Any, b: Any) -> Any:
 
 
 @implements("cross")
-def cross(a: Any, b: Any, axisa: Any = -1, axisb: Any = -1, axisc: Any = -1, axis: Any = None) -> Array:
+def cross(
+    a: ArrayLike,
+    b: ArrayLike,
+    axisa: Integer = -1,
+    axisb: Integer = -1,
+    axisc: Integer = -1,
+    axis: Integer | None = None,
+) -> Array:
     if axis is not None:
         axisa = axisb = axisc = axis
     a, b = asarray(a), asarray(b)
     if not a.ndim or not b.ndim:
         raise Unsupported
-    a, b = np.moveaxis(a, axisa, 0), np.moveaxis(b, axisb, 0)
+    a, b = xp.moveaxis(a, axisa, 0), xp.moveaxis(b, axisb, 0)
     are_triples = all_of([axis_length(a, 0) == 3, axis_length(b, 0) == 3])
     if are_triples is not True and known_if_possible(are_triples, "as the length of the vectors in `cross`") is False:
         raise Unsupported
     reason = "The vectors in `cross` do not have three components, so its result has no fixed rank."
     require(are_triples, ConversionError, reason, fix="give the vectors' axis a fixed length.")
     ax, ay, az, bx, by, bz = (row(x, component) for x in (a, b) for component in range(3))
-    result = following(np.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -1))
-    return result if result.ndim == 1 or same(axisc, -1) else np.moveaxis(result, -1, axisc)
+    result = following(xp.stack([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx], -1))
+    return result if result.ndim == 1 or same(axisc, -1) else xp.moveaxis(result, -1, axisc)

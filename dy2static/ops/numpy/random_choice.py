@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ops.core.arguments import ArrayLike, Flag, ShapeLike
 from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, asarray, flat, reshaped
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.integers import as_index, product
 from dy2static.ops.core.registry import Unsupported
-from dy2static.ops.core.symbols import Array, Number, axis_length, flag, is_array, require_as, shape_of, tensor_of
+from dy2static.ops.core.symbols import Array, Integer, axis_length, flag, is_array, require_as, shape_of, tensor_of, xp
 from dy2static.ops.core.tracing import current
 
 
@@ -21,11 +22,11 @@ def choice(
     draw: Callable[..., Any],
     owner: type,
     a: Any,
-    size: Any = None,
-    replace: Any = True,
-    p: Any = None,
-    axis: Any = 0,
-    shuffle: Any = True,
+    size: ShapeLike | None = None,
+    replace: Flag = True,
+    p: ArrayLike | None = None,
+    axis: Integer = 0,
+    shuffle: Flag = True,
 ) -> Any:
     """`draw(name, ...)` stages another method of the same generator, whose class is `owner`."""
     if not flag(replace):
@@ -49,23 +50,23 @@ def choice(
     else:
         bounds = _upper_bounds(asarray(p), count, example)
         drawn = draw("random", size=lengths)
-        index = np.searchsorted(bounds, flat(drawn) if is_array(drawn) else drawn, side="right")
+        index = xp.searchsorted(bounds, flat(drawn) if is_array(drawn) else drawn, side="right")
         index = reshaped(index, shape_of(drawn)) if is_array(drawn) else index
     if rank:
-        return np.take(pool, index, axis)
+        return xp.take(pool, index, axis)
     if are_words:
         return current().call(operator.getitem)(tuple(map(np.str_, a)), index)
     return cast(index, INT64) if is_array(index) else to_python_number(index, int)
 
 
-def _upper_bounds(p: Array, count: Number, example: Callable[..., Any]) -> Array:
+def _upper_bounds(p: Array, count: Integer, example: Callable[..., Any]) -> Array:
     """Where each option's share of the unit interval ends. `example` raises NumPy's own errors."""
     if p.ndim != 1 or p.dtype.kind == "c":
         raise Unsupported
     require_as(p.size == count, example, 2, None, True, [1.0])
-    running = np.cumsum(p, dtype=FLOAT64)
-    total = np.sum(p, dtype=FLOAT64)
+    running = xp.cumsum(p, dtype=FLOAT64)
+    total = xp.sum(p, dtype=FLOAT64)
     slack = np.finfo(p.dtype if p.dtype.kind == "f" else FLOAT64).eps ** 0.5
-    for holds, bad in ((total == total, [np.nan, 1]), (~np.any(p < 0), [-1, 2]), (abs(total - 1) <= slack, [1, 1])):
+    for holds, bad in ((total == total, [np.nan, 1]), (~xp.any(p < 0), [-1, 2]), (abs(total - 1) <= slack, [1, 1])):
         require_as(holds, example, 2, None, True, bad)
     return running / running[-1]

@@ -10,6 +10,7 @@ import numpy as np
 
 from dy2static.ir import functions, primitives
 from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Out
 from dy2static.ops.core.arrays import as_axes, as_axis, as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.core.broadcasting import fit, insert_axes, shapes_equal, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, store_as
@@ -18,6 +19,11 @@ from dy2static.ops.core.integers import product, same
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import (
     Array,
+    Integer,
+    Number,
+    Operand,
+    Real,
+    Result,
     axis_length,
     concrete,
     elementwise,
@@ -27,6 +33,7 @@ from dy2static.ops.core.symbols import (
     require,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.ufuncs import choose, into, refuse_out
 from dy2static.ops.numpy import creation, views
@@ -44,25 +51,25 @@ def _folded_dtype(ufunc: np.ufunc, source: DType, requested: str | None, out: st
     return ufunc.resolve_dtypes((target.dtype, source, None), reduction=True, casting="unsafe")[0]
 
 
-def _in_working_dtype(ufunc: np.ufunc, x: Array, dtype: Any, out: Any) -> Array:
+def _in_working_dtype(ufunc: np.ufunc, x: Array, dtype: DTypeLike, out: Out) -> Array:
     if functions.name_of(ufunc) not in functions.FOLDS:
         raise Unsupported
     requested = None if dtype is None else as_dtype(dtype).str
     return cast(x, _folded_dtype(ufunc, x.dtype, requested, None if out is None else out.dtype.str))
 
 
-def _reduced_axes(axis: Any, rank: int) -> tuple[int, ...]:
+def _reduced_axes(axis: Axes, rank: int) -> tuple[int, ...]:
     axis = concrete(axis, "as an axis")
     if isinstance(axis, list):
         raise TypeError("'list' object cannot be interpreted as an integer")
     return () if not rank and axis in (0, -1) else tuple(sorted(as_axes(axis, rank)))
 
 
-def keep_axes(result: Any, axes: tuple[int, ...], keepdims: Any) -> Any:
+def keep_axes(result: Operand, axes: tuple[int, ...], keepdims: Flag) -> Result:
     return insert_axes(asarray(result), axes) if axes and flag(keepdims) else result
 
 
-def _store(out: Any, result: Any, ufunc: np.ufunc) -> Any:
+def _store(out: Out, result: Result, ufunc: np.ufunc) -> Result:
     """NumPy keeps partial results in `out`. Sums and products wrap around alike in any width; extremes do not."""
     if out is None:
         return result
@@ -77,14 +84,14 @@ def _store(out: Any, result: Any, ufunc: np.ufunc) -> Any:
 @implements("ufunc.reduce")
 def fold(
     ufunc: np.ufunc,
-    array: Any,
-    axis: Any = 0,
-    dtype: Any = None,
-    out: Any = None,
-    keepdims: Any = False,
-    initial: Any = None,
-    where: Any = True,
-) -> Any:
+    array: ArrayLike,
+    axis: Axes = 0,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: Flag = False,
+    initial: Number | None = None,
+    where: ArrayLike = True,
+) -> Result:
     source = asarray(array)
     x = _in_working_dtype(ufunc, source, dtype, out)
     name, axes = ufunc.__name__, _reduced_axes(axis, x.ndim)
@@ -96,7 +103,7 @@ def fold(
                 f"reduction operation '{name}' does not have an identity, so to use a where mask one has to specify "
                 "'initial'"
             )
-        neutral = np.array(ufunc.identity).astype(x.dtype)[()] if has_identity else start
+        neutral: Result = np.array(ufunc.identity).astype(x.dtype)[()] if has_identity else start
         x = asarray(choose(_mask_for(where, x), x, neutral))
     if not has_identity:
         for each in axes:
@@ -112,28 +119,28 @@ def fold(
     return _store(out, keep_axes(result, axes, keepdims), ufunc)
 
 
-def _mask_for(where: Any, x: Array) -> Any:
+def _mask_for(where: ArrayLike, x: Array) -> Result:
     mask = as_numpy(where)
     np.empty(0, tensor_of(mask).dtype).astype(BOOL, casting="safe")
     return fit(mask, shape_of(x))
 
 
-def _without_nans(a: Any, replacement: float) -> Array:
+def _without_nans(a: ArrayLike, replacement: float) -> Array:
     x = asarray(a)
-    return asarray(choose(np.isnan(x), replacement, x)) if x.dtype.kind in "fc" else x
+    return asarray(choose(xp.isnan(x), replacement, x)) if x.dtype.kind in "fc" else x
 
 
-def _total(names: str, ufunc: np.ufunc, prepare: Callable[[Any], Array] = asarray) -> Callable[..., Any]:
+def _total(names: str, ufunc: np.ufunc, prepare: Callable[[ArrayLike], Array] = asarray) -> Callable[..., Result]:
     @implements(names)
     def total(
-        a: Any,
-        axis: Any = None,
-        dtype: Any = None,
-        out: Any = None,
-        keepdims: Any = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axes = None,
+        dtype: DTypeLike = None,
+        out: Out = None,
+        keepdims: Flag = False,
+        initial: Number | None = None,
+        where: ArrayLike = True,
+    ) -> Result:
         return fold(ufunc, prepare(a), axis, dtype, out, keepdims, initial, where)
 
     return total
@@ -142,17 +149,24 @@ def _total(names: str, ufunc: np.ufunc, prepare: Callable[[Any], Array] = asarra
 def _extreme(names: str, ufunc: np.ufunc) -> None:
     @implements(names)
     def extreme(
-        a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, initial: Any = None, where: Any = True
-    ) -> Any:
+        a: ArrayLike,
+        axis: Axes = None,
+        out: Out = None,
+        keepdims: Flag = False,
+        initial: Number | None = None,
+        where: ArrayLike = True,
+    ) -> Result:
         result = fold(ufunc, a, axis, None, out, keepdims, initial, where)
         if ufunc in (np.fmax, np.fmin) and result.dtype.kind in "fc":
-            warn_if(np.isnan(result), f"All-NaN {'slice' if is_array(a) else 'axis'} encountered")
+            warn_if(xp.isnan(result), f"All-NaN {'slice' if is_array(a) else 'axis'} encountered")
         return result
 
 
 def _test(names: str, ufunc: np.ufunc) -> None:
     @implements(names)
-    def test(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True) -> Any:
+    def test(
+        a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: Flag = False, *, where: ArrayLike = True
+    ) -> Result:
         return fold(ufunc, a, axis, BOOL, out, keepdims, where=where)
 
 
@@ -169,39 +183,45 @@ _test("all ndarray.all", np.logical_and)
 
 
 @implements("ptp")
-def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def ptp(a: ArrayLike, axis: Axes = None, out: Out = None, keepdims: Flag = False) -> Result:
     x = asarray(a)
-    return np.subtract(np.max(x, axis, keepdims=keepdims), np.min(x, axis, keepdims=keepdims), out=out)
+    return xp.subtract(xp.max(x, axis, keepdims=keepdims), xp.min(x, axis, keepdims=keepdims), out=out)
 
 
 @implements("count_nonzero")
-def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def count_nonzero(a: ArrayLike, axis: Axes = None, *, keepdims: Flag = False) -> Result:
     count = total(asarray(a, BOOL), axis, keepdims=keepdims)
     is_python_int = axis is None and not flag(keepdims) and not numpy_is_at_least("2.3")
     return count.item() if is_python_int else count
 
 
-def _count(x: Array, axis: Any, keepdims: Any, where: Any) -> Any:
+def _count(x: Array, axis: Axes, keepdims: Flag, where: ArrayLike) -> Result:
     if where is True:
         return product(axis_length(x, each) for each in as_axes(axis, x.ndim))
     return total(views.broadcast_to(where, shape_of(x)), axis, keepdims=keepdims)
 
 
-def _divided(summed: Any, count: Any) -> Any:
+def _divided(summed: Operand, count: Integer) -> Result:
     dtype = tensor_of(summed).dtype
-    return cast(np.divide(summed, cast(count, dtype if dtype.kind in "fc" and dtype != np.float16 else FLOAT64)), dtype)
+    return cast(xp.divide(summed, cast(count, dtype if dtype.kind in "fc" and dtype != np.float16 else FLOAT64)), dtype)
 
 
 @implements("mean ndarray.mean")
 def mean(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False, *, where: Any = True
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    keepdims: Flag = False,
+    *,
+    where: ArrayLike = True,
+) -> Result:
     result, count = _mean(asarray(a), axis, dtype, keepdims, where)
     warn_if(count == 0, EMPTY_MEAN)
     return into(out, result)
 
 
-def _mean(x: Array, axis: Any, dtype: Any, keepdims: Any, where: Any) -> tuple[Any, Any]:
+def _mean(x: Array, axis: Axes, dtype: DTypeLike, keepdims: Flag, where: ArrayLike) -> tuple[Result, Result]:
     """The mean, and the number of elements in it."""
     is_half = dtype is None and x.dtype == np.float16
     working = dtype if dtype is not None else FLOAT64 if x.dtype.kind in "biu" else np.float32 if is_half else None
@@ -211,33 +231,35 @@ def _mean(x: Array, axis: Any, dtype: Any, keepdims: Any, where: Any) -> tuple[A
 
 
 @implements("nanmean")
-def nanmean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: Any = False) -> Any:
+def nanmean(
+    a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, out: Out = None, keepdims: Flag = False
+) -> Result:
     x = asarray(a)
     if dtype is not None:
         raise Unsupported
     if x.dtype.kind not in "fc":
         return mean(x, axis, None, out, keepdims)
-    result, count = _mean(x, axis, None, keepdims, ~np.isnan(x))
+    result, count = _mean(x, axis, None, keepdims, ~xp.isnan(x))
     warn_if(count == 0, "Mean of empty slice")
     return into(out, result)
 
 
-def squared_magnitude(x: Any) -> Any:
-    return np.square(x.real) + np.square(x.imag) if x.dtype.kind == "c" else np.square(x)
+def squared_magnitude(x: Result) -> Result:
+    return xp.square(x.real) + xp.square(x.imag) if x.dtype.kind == "c" else xp.square(x)
 
 
 @implements("var ndarray.var")
 def var(
-    a: Any,
-    axis: Any = None,
-    dtype: Any = None,
-    out: Any = None,
-    ddof: Any = 0,
-    keepdims: Any = False,
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    ddof: Real = 0,
+    keepdims: Flag = False,
     *,
-    where: Any = True,
-    correction: Any = None,
-) -> Any:
+    where: ArrayLike = True,
+    correction: Real | None = None,
+) -> Result:
     if correction is not None and not same(ddof, 0):
         raise ValueError("ddof and correction can't be provided simultaneously.")
     result, freedom = _variance(asarray(a), axis, dtype, ddof if correction is None else correction, keepdims, where)
@@ -245,42 +267,52 @@ def var(
     return into(out, result)
 
 
-def _variance(x: Array, axis: Any, dtype: Any, lost: Any, keepdims: Any, where: Any) -> tuple[Any, Any]:
+def _variance(
+    x: Array, axis: Axes, dtype: DTypeLike, lost: Real, keepdims: Flag, where: ArrayLike
+) -> tuple[Result, Result]:
     """The variance, and the degrees of freedom that are left."""
     dtype = FLOAT64 if dtype is None and x.dtype.kind in "biu" else dtype
     centre = _divided(total(x, axis, dtype, None, True, where=where), _count(x, axis, True, where))
     squares = total(squared_magnitude(x - centre), axis, dtype, None, keepdims, where=where)
-    freedom = np.maximum(cast(_count(x, axis, keepdims, where), INT64) - lost, 0)
+    freedom = xp.maximum(cast(_count(x, axis, keepdims, where), INT64) - lost, 0)
     return _divided(squares, freedom), freedom
 
 
 @implements("std ndarray.std")
 def std(
-    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: Any = 0, keepdims: Any = False, **options: Any
-) -> Any:
+    a: ArrayLike,
+    axis: Axes = None,
+    dtype: DTypeLike = None,
+    out: Out = None,
+    ddof: Real = 0,
+    keepdims: Flag = False,
+    **options: Any,
+) -> Result:
     if options.keys() - {"where", "correction"}:
         raise Unsupported
     variance = var(a, axis, dtype, None, ddof, keepdims, **options)
-    return into(out, cast(np.sqrt(variance), variance.dtype))
+    return into(out, cast(xp.sqrt(variance), variance.dtype))
 
 
 @implements("nanvar")
-def nanvar(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
+def nanvar(a: ArrayLike, axis: Axes = None, *, ddof: Real = 0, keepdims: Flag = False) -> Result:
     x = asarray(a)
     if x.dtype.kind not in "fc":
         return var(x, axis, ddof=ddof, keepdims=keepdims)
-    variance, freedom = _variance(x, axis, None, ddof, keepdims, ~np.isnan(x))
+    variance, freedom = _variance(x, axis, None, ddof, keepdims, ~xp.isnan(x))
     warn_if(freedom == 0, f"{NO_FREEDOM}.")
     return choose(freedom > 0, variance, np.nan)
 
 
 @implements("nanstd")
-def nanstd(a: Any, axis: Any = None, *, ddof: Any = 0, keepdims: Any = False) -> Any:
-    return np.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
+def nanstd(a: ArrayLike, axis: Axes = None, *, ddof: Real = 0, keepdims: Flag = False) -> Result:
+    return xp.sqrt(nanvar(a, axis, ddof=ddof, keepdims=keepdims))
 
 
 @implements("average")
-def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False, *, keepdims: Any = False) -> Any:
+def average(
+    a: ArrayLike, axis: Axes = None, weights: ArrayLike | None = None, returned: Flag = False, *, keepdims: Flag = False
+) -> Result:
     x = asarray(a)
     if flag(returned):
         raise Unsupported
@@ -299,13 +331,13 @@ def average(a: Any, axis: Any = None, weights: Any = None, returned: Any = False
         raise Unsupported
     dtype = np.result_type(x.dtype, w.dtype, *[FLOAT64] * (x.dtype.kind in "biu"))
     scale = total(w, axis, dtype, None, keepdims)
-    require(np.all(scale != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
-    return total(np.multiply(x, w, dtype=dtype), axis, keepdims=keepdims) / scale
+    require(xp.all(scale != 0), ZeroDivisionError, "Weights sum to zero, can't be normalized")
+    return total(xp.multiply(x, w, dtype=dtype), axis, keepdims=keepdims) / scale
 
 
 def _arg_extreme(name: str, losing: float) -> None:
     @implements(f"{name} ndarray.{name}")
-    def arg_extreme(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    def arg_extreme(a: ArrayLike, axis: Axes = None, out: Out = None, *, keepdims: Flag = False) -> Result:
         source = asarray(a)
         x, each = on_axis(with_rank(source, 1), axis)
         require(axis_length(x, each) > 0, ValueError, f"attempt to get {name} of an empty sequence")
@@ -313,10 +345,10 @@ def _arg_extreme(name: str, losing: float) -> None:
         return into(out, keep_axes(result, _reduced_axes(axis, source.ndim), keepdims))
 
     @implements(f"nan{name}")
-    def ignoring_nans(a: Any, axis: Any = None, out: Any = None, *, keepdims: Any = False) -> Any:
+    def ignoring_nans(a: ArrayLike, axis: Axes = None, out: Out = None, *, keepdims: Flag = False) -> Result:
         x = asarray(a)
         if x.dtype.kind in "fc":
-            require((x.size == 0) | ~np.any(np.all(np.isnan(x), axis)), ValueError, "All-NaN slice encountered")
+            require((x.size == 0) | ~xp.any(xp.all(xp.isnan(x), axis)), ValueError, "All-NaN slice encountered")
         return arg_extreme(_without_nans(x, losing), axis, out, keepdims=keepdims)
 
 
@@ -325,7 +357,7 @@ _arg_extreme("argmin", np.inf)
 
 
 @implements("ufunc.accumulate")
-def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None) -> Array:
+def accumulate(ufunc: np.ufunc, array: ArrayLike, axis: Axes = 0, dtype: DTypeLike = None, out: Out = None) -> Array:
     x = asarray(array)
     if not x.ndim or axis is None or isinstance(axis, tuple):
         raise Unsupported
@@ -333,16 +365,16 @@ def accumulate(ufunc: np.ufunc, array: Any, axis: Any = 0, dtype: Any = None, ou
     return _store(out, emit(primitives.scan, x, function=ufunc.__name__, axis=as_axis(axis, x.ndim)), ufunc)
 
 
-def _running(names: str, ufunc: np.ufunc, prepare: Callable[[Any], Array] = asarray) -> None:
+def _running(names: str, ufunc: np.ufunc, prepare: Callable[[ArrayLike], Array] = asarray) -> None:
     @implements(names)
-    def running(a: Any, axis: Any = None, dtype: Any = None, out: Any = None) -> Array:
+    def running(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, out: Out = None) -> Array:
         return accumulate(ufunc, *on_axis(with_rank(prepare(a), 1), axis), dtype, out)
 
 
 def _cumulative(name: str, ufunc: np.ufunc) -> None:
     @implements(name)
     def cumulative(
-        x: Any, /, *, axis: Any = None, dtype: Any = None, out: Any = None, include_initial: Any = False
+        x: ArrayLike, /, *, axis: Axes = None, dtype: DTypeLike = None, out: Out = None, include_initial: Flag = False
     ) -> Array:
         x = with_rank(asarray(x), 1)
         if axis is None and x.ndim > 1:
@@ -350,7 +382,7 @@ def _cumulative(name: str, ufunc: np.ufunc) -> None:
         x, axis = on_axis(x, axis)
         result = accumulate(ufunc, x, axis, dtype)
         if flag(include_initial):
-            result = np.pad(result, [(int(at == axis), 0) for at in range(x.ndim)], constant_values=ufunc.identity)
+            result = xp.pad(result, [(int(at == axis), 0) for at in range(x.ndim)], constant_values=ufunc.identity)
         return into(out, result)
 
 
@@ -363,5 +395,7 @@ _cumulative("cumulative_prod", np.multiply)
 
 
 @implements("trace ndarray.trace")
-def trace(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1, dtype: Any = None, out: Any = None) -> Any:
+def trace(
+    a: ArrayLike, offset: Integer = 0, axis1: Integer = 0, axis2: Integer = 1, dtype: DTypeLike = None, out: Out = None
+) -> Result:
     return total(views.diagonal(a, offset, axis1, axis2), -1, dtype, out)

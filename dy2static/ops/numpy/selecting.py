@@ -10,6 +10,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.types import BOOL, INT64
 from dy2static.ops.core import ufuncs
+from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Out
 from dy2static.ops.core.arrays import SEQUENCES, as_axis, as_operand, asarray, copy_of, flat, items_of
 from dy2static.ops.core.broadcasting import fit, unwrap_0d, with_rank
 from dy2static.ops.core.casting import cast, convert, joint_dtype
@@ -19,7 +20,8 @@ from dy2static.ops.core.layout import following, in_unknown_order, may_overlap
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Integer,
+    Result,
     Symbol,
     axis_length,
     flag,
@@ -29,6 +31,7 @@ from dy2static.ops.core.symbols import (
     sample,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.ufuncs import choose, into
@@ -37,7 +40,7 @@ from dy2static.ops.numpy.joining import on_axis
 
 
 @implements("nonzero ndarray.nonzero")
-def nonzero(a: Any) -> tuple[Array, ...]:
+def nonzero(a: ArrayLike) -> tuple[Array, ...]:
     mask = asarray(a, BOOL)
     if not mask.ndim:
         np.nonzero(sample(mask))
@@ -46,25 +49,25 @@ def nonzero(a: Any) -> tuple[Array, ...]:
 
 
 @implements("where")
-def where(condition: Any, /, *choices: Any) -> Any:
+def where(condition: ArrayLike, /, *choices: ArrayLike) -> Any:
     if len(choices) == 1:
         raise ValueError("either both or neither of x and y should be given")
     return asarray(choose(condition, *choices)) if choices else nonzero(condition)
 
 
 @implements("flatnonzero")
-def flatnonzero(a: Any) -> Array:
+def flatnonzero(a: ArrayLike) -> Array:
     return nonzero(flat(a))[0]
 
 
 @implements("argwhere")
-def argwhere(a: Any) -> Array:
+def argwhere(a: ArrayLike) -> Array:
     x = asarray(a)
-    return np.stack(nonzero(x)).T if x.ndim else argwhere(x[None])[:, :0]
+    return xp.stack(nonzero(x)).T if x.ndim else argwhere(x[None])[:, :0]
 
 
 @implements("select")
-def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
+def select_first(condlist: Any, choicelist: Any, default: ArrayLike = 0) -> Array:
     tests, choices = list(map(as_operand, items_of(condlist))), list(map(as_operand, items_of(choicelist)))
     if not tests or len(tests) != len(choices) or any(tensor_of(test).dtype != BOOL for test in tests):
         raise Unsupported
@@ -75,7 +78,7 @@ def select_first(condlist: Any, choicelist: Any, default: Any = 0) -> Array:
     return asarray(result)
 
 
-def _positions(indices: Any, length: Number, mode: Any) -> Any:
+def _positions(indices: ArrayLike, length: Integer, mode: str) -> Result:
     """The indices of `take` and `put`, as int64."""
     if mode not in ("raise", "wrap", "clip"):
         raise Unsupported
@@ -83,11 +86,11 @@ def _positions(indices: Any, length: Number, mode: Any) -> Any:
     if is_array(index):
         np.empty(0, index.dtype).astype(INT64, casting="same_kind")
     index = cast(index, INT64)
-    return index if mode == "raise" else index % length if mode == "wrap" else np.clip(index, 0, length - 1)
+    return index if mode == "raise" else index % length if mode == "wrap" else xp.clip(index, 0, length - 1)
 
 
 @implements("take ndarray.take")
-def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: Any = "raise") -> Any:
+def take(a: ArrayLike, indices: ArrayLike, axis: Axes = None, out: Out = None, mode: str = "raise") -> Result:
     x, axis = on_axis(a, axis)
     index = _positions(indices, axis_length(x, axis), mode)
     taken = views.along(x, axis, index)
@@ -104,20 +107,20 @@ def _key_along_axis(x: Array, indices: Array, axis: int) -> tuple[Array, ...]:
 
 
 @implements("take_along_axis")
-def take_along_axis(arr: Array, indices: Array, axis: Any = -1) -> Array:
+def take_along_axis(arr: Array, indices: Array, axis: Integer = -1) -> Array:
     x, axis = on_axis(arr, axis)
     return x[_key_along_axis(x, indices, axis)]
 
 
 @implements("put_along_axis")
-def put_along_axis(arr: Array, indices: Array, values: Any, axis: Any) -> None:
+def put_along_axis(arr: Array, indices: Array, values: ArrayLike, axis: Axes) -> None:
     if axis is None and arr.ndim != 1:
         raise Unsupported
     arr[_key_along_axis(arr, indices, as_axis(axis or 0, arr.ndim))] = values
 
 
 @implements("compress")
-def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array:
+def compress(condition: ArrayLike, a: ArrayLike, axis: Axes = None, out: Out = None) -> Array:
     mask = asarray(condition)
     if mask.ndim != 1:
         raise ValueError("condition must be a 1-d array")
@@ -125,18 +128,18 @@ def compress(condition: Any, a: Any, axis: Any = None, out: Any = None) -> Array
 
 
 @implements("extract")
-def extract(condition: Any, arr: Any) -> Array:
+def extract(condition: ArrayLike, arr: ArrayLike) -> Array:
     return take(arr, flatnonzero(condition))
 
 
-def _cycled(values: Array, count: Number) -> Array:
+def _cycled(values: Array, count: Integer) -> Array:
     """`count` elements of a vector that is not empty, from its start again when it runs out."""
     if same(values.size, 1):
         return values[0]
     return values if same(values.size, count) else values[creation.iota(count) % values.size]
 
 
-def _require_target(x: Any) -> None:
+def _require_target(x: object) -> None:
     if not is_array(x):
         raise TypeError("argument 1 must be numpy.ndarray")
     require_writeable(x)
@@ -150,36 +153,36 @@ def _write_flat(x: Array, index: Array, values: Array) -> None:
     x[key] = _cycled(values, index.size)
 
 
-def write_in_turn(x: Array, index: Array, values: Any) -> None:
+def write_in_turn(x: Array, index: Array, values: ArrayLike) -> None:
     """`x.flat[index] = values`. NumPy does not copy values that overlap `x`, so it reads what it has written."""
     values = asarray(values, x.dtype)
     if same(values.size, 0) or same(values.size, 1) or not may_overlap(x, values):
         _write_flat(x, index, flat(values))
         return
 
-    def step(at: Number) -> None:
+    def step(at: Integer) -> None:
         x[_coordinates(x, index[at])] = values[_coordinates(values, at % values.size)]
 
     in_turn(x, select(values.size > 0, index.size, 0), step)
 
 
-def _coordinates(x: Array, position: Number) -> tuple[Number, ...]:
+def _coordinates(x: Array, position: Integer) -> tuple[Integer, ...]:
     return grids.unravel_index(position, shape_of(x)) if x.ndim > 1 else (position,) * x.ndim
 
 
 @implements("put ndarray.put")
-def put(a: Array, ind: Any, v: Any, mode: Any = "raise") -> None:
+def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _require_target(a)
     _write_flat(a, flat(_positions(ind, a.size, mode)), flat(asarray(v, a.dtype)))
 
 
-def _safely_as(values: Any, x: Array) -> Array:
+def _safely_as(values: ArrayLike, x: Array) -> Array:
     if is_array(values):
         np.empty(0, values.dtype).astype(x.dtype, casting="safe")
     return flat(asarray(values, x.dtype))
 
 
-def _masked_positions(name: str, x: Array, mask: Any) -> Array:
+def _masked_positions(name: str, x: Array, mask: ArrayLike) -> Array:
     _require_target(x)
     mask = flat(mask)
     require(mask.size == x.size, ValueError, f"{name}: mask and data must be the same size")
@@ -187,21 +190,21 @@ def _masked_positions(name: str, x: Array, mask: Any) -> Array:
 
 
 @implements("putmask")
-def putmask(a: Array, /, mask: Any, values: Any) -> None:
+def putmask(a: Array, /, mask: ArrayLike, values: ArrayLike) -> None:
     index, values = _masked_positions("putmask", a, mask), _safely_as(values, a)
     index = index[: select(values.size > 0, index.size, 0)]
     _write_flat(a, index, values[index % values.size])
 
 
 @implements("place")
-def place(arr: Array, mask: Any, vals: Any) -> None:
+def place(arr: Array, mask: ArrayLike, vals: ArrayLike) -> None:
     index, values = _masked_positions("place", arr, mask), _safely_as(vals, arr)
     require((values.size > 0) | (index.size == 0), ValueError, "Cannot insert from an empty array!")
     write_in_turn(arr, index, views.ravel(vals) if may_overlap(arr, vals) else values)
 
 
 @implements("copyto")
-def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) -> None:
+def copyto(dst: Array, src: ArrayLike, casting: Any = "same_kind", where: ArrayLike = True) -> None:
     _require_target(dst)
     source = as_operand(src)
     np.copyto(np.empty(1, dst.dtype), np.empty(1, source.dtype) if is_array(source) else sample(source), casting)
@@ -211,7 +214,7 @@ def copyto(dst: Array, src: Any, casting: Any = "same_kind", where: Any = True) 
 
 
 @implements("fill_diagonal")
-def fill_diagonal(a: Array, val: Any, wrap: Any = False) -> None:
+def fill_diagonal(a: Array, val: ArrayLike, wrap: Flag = False) -> None:
     if a.ndim < 2:
         raise ValueError("array must be at least 2-d")
     require_writeable(a)

@@ -7,13 +7,14 @@ from typing import Any
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
+from dy2static.ops.core.arguments import ArrayLike, Flag, ShapeLike
 from dy2static.ops.core.arrays import as_shape, flat, items_of, permuted
 from dy2static.ops.core.broadcasting import drop_axes, insert_axes, stretch
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, larger, same
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Array, Number, axis_length, emit_view, flag, is_array, require, shape_of
+from dy2static.ops.core.symbols import Array, Integer, axis_length, emit_view, flag, is_array, require, shape_of
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.numpy import views
 
@@ -23,7 +24,7 @@ class Stride(StandIn):
 
     __slots__ = ("array", "axis", "step")
 
-    def __init__(self, array: Array, axis: int, step: Number = 1) -> None:
+    def __init__(self, array: Array, axis: int, step: Integer = 1) -> None:
         self.array, self.axis, self.step = array, axis, step
 
     @property
@@ -70,7 +71,9 @@ def _in_elements(x: Array, strides: list[Any]) -> tuple[Array, list[Any]]:
 
 
 @implements("lib.stride_tricks.as_strided")
-def as_strided(x: Any, shape: Any = None, strides: Any = None, subok: Any = False, writeable: Any = True) -> Array:
+def as_strided(
+    x: ArrayLike, shape: ShapeLike | None = None, strides: Any = None, subok: object = False, writeable: Flag = True
+) -> Array:
     if is_array(x) and shape is not None and strides is not None and is_contiguous(x.value):
         x, strides = _in_elements(x, items_of(strides))
     if not is_array(x) or not all(_is_own(stride, x) for stride in strides or ()):

@@ -7,19 +7,20 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops.core import ufuncs
+from dy2static.ops.core.arguments import ArrayLike
 from dy2static.ops.core.arrays import as_numpy, copy_of, flat, reshaped, row
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Number, Symbol, is_array, require_writeable
+from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, is_array, require_writeable
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import indexing
 
 
 @implements("ufunc.outer")
-def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
+def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Result:
     if ufunc.nin != 2 or ufunc.signature:
         raise Unsupported
     a, b = as_numpy(a), as_numpy(b)
@@ -27,7 +28,7 @@ def outer(ufunc: np.ufunc, a: Any, b: Any, /, **options: Any) -> Any:
 
 
 @implements("ufunc.at")
-def at(ufunc: np.ufunc, a: Array, indices: Any, /, *operands: Any) -> None:
+def at(ufunc: np.ufunc, a: Array, indices: ArrayLike, /, *operands: Any) -> None:
     if not is_array(a):
         raise TypeError("first operand must be array")
     require_writeable(a, "output array")
@@ -66,7 +67,7 @@ def _in_wider_dtype(ufunc: np.ufunc, selection: indexing.Selection, values: Any)
     if is_array(values):
         values = reshaped(copy_of(values), (indices[0].size, *view.shape[len(indices) :]))
 
-    def step(at: Number) -> None:
+    def step(at: Integer) -> None:
         key = tuple(row(index, at) for index in indices)
         total = ufuncs.call(ufunc, indexing.get_item(view, key), row(values, at) if is_array(values) else values)
         indexing.set_item(view, key, cast(total, view.dtype))
@@ -75,5 +76,5 @@ def _in_wider_dtype(ufunc: np.ufunc, selection: indexing.Selection, values: Any)
 
 
 @implements("ufunc.reduceat")
-def reduceat(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Any:
+def reduceat(ufunc: np.ufunc, *args: Any, **kwargs: Any) -> Result:
     return probing.call(f"{ufuncs.qualified_name(ufunc)}.reduceat", args, kwargs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.types import Dim
+from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import (
     SEQUENCES,
     as_axes,
@@ -56,7 +57,9 @@ from dy2static.ops.core.layout import copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Array,
-    Number,
+    Integer,
+    Operand,
+    Result,
     Shape,
     Symbol,
     axis_length,
@@ -70,6 +73,7 @@ from dy2static.ops.core.symbols import (
     require,
     shape_of,
     tensor_of,
+    xp,
 )
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy.resized_views import resized_view
@@ -81,25 +85,25 @@ def read_only(x: Array) -> Array:
     return Symbol(x.value, False)
 
 
-def along(x: Array, axis: int, key: Any) -> Array:
+def along(x: Array, axis: int, key: object) -> Array:
     """`x` indexed by `key` on one axis."""
     return x[(*[slice(None)] * axis, key)]
 
 
-def span(x: Array, axis: int, start: Number, length: Number, step: Number = 1) -> Array:
+def span(x: Array, axis: int, start: Integer, length: Integer, step: Integer = 1) -> Array:
     """A range of one axis that is known to be in bounds."""
     axes = tuple("range" if each == axis else "all" for each in range(x.ndim))
     return emit_view(primitives.slice_, x, start, step, length, axes=axes)
 
 
-def new_view(x: Array, original: Any) -> Any:
+def new_view(x: Array, original: object) -> Result:
     """What NumPy returns as another object even when nothing moved, and as a scalar for a scalar."""
     if x is original:
         return x[...]
     return x if is_array(original) or is_python_number(original) else unwrap_0d(x)
 
 
-def is_fortran(order: Any, x: Array) -> bool:
+def is_fortran(order: Order, x: Array) -> bool:
     """Whether elements are to be taken in Fortran's order. Orders that follow the memory are refused."""
     order = order_letter(order, "C")
     if order in "AK" and x.ndim > 1:
@@ -120,8 +124,8 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
     require(all_of(length >= 0 for length in given), ConversionError, reason, fix="compute the length yourself.")
     # Lengths on both sides cancel, so that `x.reshape(len(x), -1)` has a known second length.
     rest = list(old)
-    others: list[Number] = []
-    shared: list[Number] = []
+    others: list[Integer] = []
+    shared: list[Integer] = []
     for length in given:
         match = next((at for at, each in enumerate(rest) if type(each) is Symbol and same(each, length)), None)
         (others if match is None else shared).append(length)
@@ -136,13 +140,21 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
     if holds is not True:
         shown = ["newaxis" if at in unknown else length for at, length in enumerate(new)]
         shown = shown[1:] if unknown == [0] and len(new) > 1 else shown
-        text = shape_text(tuple(shown)) if len(new) == 1 else f"({','.join(['{}'] * len(shown))})"
+        text = shape_text(shown) if len(new) == 1 else f"({','.join(['{}'] * len(shown))})"
         require(holds, ValueError, f"cannot reshape array of size {{}} into shape {text}", product(old), *shown)
     return tuple(missing if at in unknown else at_least_zero(length) for at, length in enumerate(new))
 
 
 @implements("reshape")
-def reshape(a: Any, /, shape: Any = None, order: Any = "C", *, newshape: Any = None, copy: Any = None) -> Array:
+def reshape(
+    a: ArrayLike,
+    /,
+    shape: ShapeLike | None = None,
+    order: Order = "C",
+    *,
+    newshape: Any = None,
+    copy: Flag = None,
+) -> Array:
     if (shape is None and newshape is None) or (copy is not None and not flag(copy)):
         raise Unsupported
     if newshape is not None:
@@ -174,19 +186,19 @@ def contiguous(x: Array, shape: Shape) -> Array:
 
 
 @implements("ravel ndarray.ravel")
-def ravel(a: Any, order: Any = "C") -> Array:
+def ravel(a: ArrayLike, order: Order = "C") -> Array:
     x = asarray(a)
     return contiguous(x.T if is_fortran(order, x) else x, (x.size,))
 
 
 @implements("ndarray.flatten")
-def flatten(a: Any, order: Any = "C") -> Array:
+def flatten(a: ArrayLike, order: Order = "C") -> Array:
     x = asarray(a)
     return copy_of(flat(x.T if is_fortran(order, x) else x))
 
 
 @implements("transpose permute_dims")
-def transpose(a: Any, axes: Any = None) -> Array:
+def transpose(a: ArrayLike, axes: Axes = None) -> Array:
     x = asarray(a)
     axes = range(x.ndim)[::-1] if axes is None else concrete(as_integers(axes), "as an axis")
     if len(axes) != x.ndim:
@@ -198,7 +210,7 @@ def transpose(a: Any, axes: Any = None) -> Array:
 
 
 @implements("matrix_transpose linalg.matrix_transpose")
-def matrix_transpose(x: Any, /) -> Array:
+def matrix_transpose(x: ArrayLike, /) -> Array:
     x = asarray(x)
     if x.ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
@@ -206,14 +218,14 @@ def matrix_transpose(x: Any, /) -> Array:
 
 
 @implements("swapaxes ndarray.swapaxes")
-def swapaxes(a: Any, axis1: Any, axis2: Any) -> Array:
+def swapaxes(a: ArrayLike, axis1: Integer, axis2: Integer) -> Array:
     x = asarray(a)
     first, second = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     return transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
 
 
 @implements("moveaxis")
-def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Array:
     x = asarray(a)
     sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
     if len(sources) != len(destinations):
@@ -223,13 +235,13 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 
 @implements("rollaxis")
-def rollaxis(a: Array, axis: Any, start: Any = 0) -> Array:
+def rollaxis(a: Array, axis: Integer, start: Integer = 0) -> Array:
     marked = np.empty(range(a.ndim))  # each axis is as long as its number
     return transpose(a, np.rollaxis(marked, *concrete((axis, start), "as an axis")).shape)
 
 
 @implements("squeeze ndarray.squeeze")
-def squeeze(a: Any, axis: Any = None) -> Array:
+def squeeze(a: ArrayLike, axis: Axes = None) -> Array:
     x = asarray(a)
     extents = x.value.tensor.shape
     if axis is None:
@@ -248,7 +260,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 
 @implements("expand_dims")
-def expand_dims(a: Any, axis: Any) -> Array:
+def expand_dims(a: ArrayLike, axis: Axes) -> Array:
     x = asarray(a)
     return new_view(insert_axes(x, as_axes(axis, x.ndim + (len(axis) if isinstance(axis, (tuple, list)) else 1))), x)
 
@@ -258,22 +270,22 @@ def one_or_tuple(arrays: list[Array]) -> Any:
 
 
 @implements("atleast_1d")
-def atleast_1d(*arrays: Any) -> Any:
+def atleast_1d(*arrays: ArrayLike) -> Result:
     return one_or_tuple([with_rank(asarray(x), 1) for x in arrays])
 
 
 @implements("atleast_2d")
-def atleast_2d(*arrays: Any) -> Any:
+def atleast_2d(*arrays: ArrayLike) -> Result:
     return one_or_tuple([with_rank(asarray(x), 2) for x in arrays])
 
 
 @implements("atleast_3d")
-def atleast_3d(*arrays: Any) -> Any:
+def atleast_3d(*arrays: ArrayLike) -> Result:
     return one_or_tuple([x if x.ndim > 2 else insert_axes(x, [2]) for x in map(atleast_2d, arrays)])
 
 
 @implements("broadcast_to", always_staged=True)
-def broadcast_to(array: Any, shape: Any, subok: Any = False) -> Array:
+def broadcast_to(array: ArrayLike, shape: ShapeLike, subok: object = False) -> Array:
     x, lengths = asarray(array), as_shape(shape)
     given = shape_of(x)
     message = f"operands could not be broadcast together: {shape_text(given)} and requested shape {shape_text(lengths)}"
@@ -293,7 +305,7 @@ def _broadcast_shape(shapes: list[Shape]) -> Shape:
 
 
 @implements("broadcast_arrays")
-def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Array, ...]:
+def broadcast_arrays(*args: ArrayLike, subok: object = False) -> tuple[Array, ...]:
     arrays = list(map(asarray, args))
     shape = _broadcast_shape(list(map(shape_of, arrays)))
     return tuple(x if same_shape(shape_of(x), shape) else overlapping(_stretched(x, shape)) for x in arrays)
@@ -305,12 +317,12 @@ def overlapping(x: Array) -> Array:
 
 
 @implements("broadcast_shapes")
-def broadcast_shapes(*args: Any) -> Shape:
+def broadcast_shapes(*args: ShapeLike) -> Shape:
     return _broadcast_shape(list(map(as_shape, args)))
 
 
 @implements("flip")
-def flip(m: Any, axis: Any = None) -> Array:
+def flip(m: ArrayLike, axis: Axes = None) -> Array:
     x = asarray(m)
     for each in as_axes(axis, x.ndim):
         x = span(x, each, minus(axis_length(x, each), 1), axis_length(x, each), step=-1)
@@ -318,16 +330,16 @@ def flip(m: Any, axis: Any = None) -> Array:
 
 
 @implements("flipud")
-def flipud(m: Any) -> Array:
+def flipud(m: ArrayLike) -> Array:
     return flip(_of_rank(m, 1, "Input must be >= 1-d."), 0)
 
 
 @implements("fliplr")
-def fliplr(m: Any) -> Array:
+def fliplr(m: ArrayLike) -> Array:
     return flip(_of_rank(m, 2, "Input must be >= 2-d."), 1)
 
 
-def _of_rank(a: Any, least: int, complaint: str) -> Array:
+def _of_rank(a: ArrayLike, least: int, complaint: str) -> Array:
     x = asarray(a)
     if x.ndim < least:
         raise ValueError(complaint)
@@ -335,7 +347,7 @@ def _of_rank(a: Any, least: int, complaint: str) -> Array:
 
 
 @implements("rot90")
-def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
+def rot90(m: ArrayLike, k: Integer = 1, axes: Sequence[Integer] = (0, 1)) -> Array:
     x = asarray(m)
     first, second = axes = concrete(tuple(axes), "as an axis")
     np.rot90(np.empty([0] * x.ndim), 0, axes)
@@ -345,7 +357,7 @@ def rot90(m: Any, k: Any = 1, axes: Any = (0, 1)) -> Array:
     return flip(x, axes) if turns else x[...]
 
 
-def diagonal_view(a: Any, offset: Any, axis1: Any, axis2: Any) -> Array:
+def diagonal_view(a: ArrayLike, offset: Integer, axis1: Integer, axis2: Integer) -> Array:
     x = _of_rank(a, 2, "diag requires an array of at least two dimensions")
     axes = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     if axes[0] == axes[1]:
@@ -361,30 +373,30 @@ def diagonal_view(a: Any, offset: Any, axis1: Any, axis2: Any) -> Array:
 
 
 @implements("diagonal ndarray.diagonal")
-def diagonal(a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any = 1) -> Array:
+def diagonal(a: ArrayLike, offset: Integer = 0, axis1: Integer = 0, axis2: Integer = 1) -> Array:
     return read_only(diagonal_view(a, offset, axis1, axis2))
 
 
-def _complex_part(x: Any, part: str) -> Any:
+def _complex_part(x: Operand, part: str) -> Result:
     return emit_view(primitives.complex_part, x, part=part) if type(x) is Symbol else getattr(x, part)
 
 
 @implements("real")
-def real(val: Any) -> Any:
+def real(val: ArrayLike) -> Result:
     x = as_operand(val)
     return _complex_part(x, "real") if tensor_of(x).dtype.kind == "c" else x
 
 
 @implements("imag")
-def imag(val: Any) -> Any:
+def imag(val: ArrayLike) -> Result:
     x = as_operand(val)
     if tensor_of(x).dtype.kind == "c":
         return _complex_part(x, "imag")
-    return read_only(np.zeros_like(x)) if is_array(x) else class_of(x)(0)
+    return read_only(xp.zeros_like(x)) if is_array(x) else class_of(x)(0)
 
 
 @implements("ndarray.view")
-def view(a: Any, dtype: Any = None) -> Any:
+def view(a: Symbol, dtype: DTypeLike = None) -> Result:
     if dtype is None or dtype is np.ndarray:
         return new_view(asarray(a), a)
     dtype = as_dtype(dtype)
@@ -396,7 +408,7 @@ def view(a: Any, dtype: Any = None) -> Any:
 
 @implements("lib.stride_tricks.sliding_window_view")
 def sliding_window_view(
-    x: Any, window_shape: Any, axis: Any = None, *, subok: Any = False, writeable: Any = False
+    x: ArrayLike, window_shape: ShapeLike, axis: Axes = None, *, subok: object = False, writeable: Flag = False
 ) -> Array:
     x, widths = asarray(x), as_integers(window_shape)
     given = list(window_shape) if isinstance(window_shape, SEQUENCES) else [window_shape] * len(widths)
@@ -412,13 +424,13 @@ def sliding_window_view(
     return overlapping(x) if flag(writeable) else read_only(x)
 
 
-def _require_in_range_of(option: Any, length: Number) -> None:
+def _require_in_range_of(option: object, length: Integer) -> None:
     """NumPy combines the two, and so raises if the option's type cannot hold the length."""
     if issubclass(class_of(option), np.integer):
         store_as(length, tensor_of(option).dtype)
 
 
-def _split_axis(ary: Any, axis: Any) -> tuple[Array, int]:
+def _split_axis(ary: ArrayLike, axis: Axes) -> tuple[Array, int]:
     if not is_array(ary) and not same(axis, 0):
         raise Unsupported  # NumPy measures a list along its first axis only
     x = asarray(ary)
@@ -433,10 +445,10 @@ def _is_count(sections: Any) -> bool:
 
 
 @implements("array_split")
-def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def array_split(ary: ArrayLike, indices_or_sections: Any, axis: Integer = 0) -> list[Array]:
     x, axis = _split_axis(ary, axis)
     if is_array(indices_or_sections) and isinstance(next(iter(indices_or_sections.value.tensor.shape), 0), Dim):
-        cuts = np.concatenate([[0], indices_or_sections, [axis_length(x, axis)]])
+        cuts = xp.concatenate([[0], indices_or_sections, [axis_length(x, axis)]])
         pieces: list[Array] = current().collect(cuts.size - 1, lambda at: along(x, axis, slice(cuts[at], cuts[at + 1])))
         return pieces
     if not _is_count(indices_or_sections):
@@ -449,7 +461,7 @@ def array_split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array
 
 
 @implements("split")
-def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
+def split(ary: ArrayLike, indices_or_sections: Any, axis: Integer = 0) -> list[Array]:
     if not _is_count(indices_or_sections):
         return array_split(ary, indices_or_sections, axis)
     x, axis = _split_axis(ary, axis)
@@ -463,11 +475,11 @@ def split(ary: Any, indices_or_sections: Any, axis: Any = 0) -> list[Array]:
     return _pieces(count, lambda at: span(x, axis, at * each, each))
 
 
-def _number_of_sections(sections: Any) -> Number:
+def _number_of_sections(sections: Any) -> Integer:
     return to_python_number(known_if_possible(sections, "as the number of sections"), int)
 
 
-def _pieces(count: Number, piece: Callable[[Number], Array]) -> list[Array]:
+def _pieces(count: Integer, piece: Callable[[Integer], Array]) -> list[Array]:
     """Many pieces go in a list that grows, so that a loop over them stays a loop."""
     if type(count) is int and count <= _MOST_PIECES:
         return list(map(piece, range(count)))
@@ -476,30 +488,30 @@ def _pieces(count: Number, piece: Callable[[Number], Array]) -> list[Array]:
 
 
 @implements("hsplit")
-def hsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     x = _of_rank(ary, 1, "hsplit only works on arrays of 1 or more dimensions")
     return split(x, indices_or_sections, min(x.ndim - 1, 1))
 
 
 @implements("vsplit")
-def vsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return split(_of_rank(ary, 2, "vsplit only works on arrays of 2 or more dimensions"), indices_or_sections, 0)
 
 
 @implements("dsplit")
-def dsplit(ary: Any, indices_or_sections: Any) -> list[Array]:
+def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
     return split(_of_rank(ary, 3, "dsplit only works on arrays of 3 or more dimensions"), indices_or_sections, 2)
 
 
 @implements("unstack")
-def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
+def unstack(x: ArrayLike, /, *, axis: Integer = 0) -> tuple[Result, ...]:
     return tuple(moveaxis(_of_rank(x, 1, "Input array must be at least 1-d."), axis, 0))
 
 
 @implements("trim_zeros")
-def trim_zeros(filt: Any, trim: str = "fb") -> Array:
+def trim_zeros(filt: ArrayLike, trim: str = "fb") -> Array:
     if not is_array(filt) or filt.ndim != 1 or trim.lower() not in ("f", "b", "fb", "bf"):
         raise Unsupported
-    kept = np.flatnonzero(filt)
+    kept = xp.flatnonzero(filt)
     start = kept.min(initial=filt.size) if "f" in trim.lower() else None
     return filt[start : kept.max(initial=-1) + 1 if "b" in trim.lower() else None]

@@ -20,7 +20,11 @@ from dy2static.ops.core.symbols import (
     INT64_MIN,
     TOO_BIG,
     TOO_BIG_FIX,
+    Boolean,
+    Integer,
     Number,
+    Real,
+    Result,
     Symbol,
     class_of,
     elementwise,
@@ -56,7 +60,7 @@ _TOWER = (bool, int, float, complex)
 _EXACT_IN_A_FLOAT = (-(2**53), 2**53)
 
 
-def binary(function: str, a: Number, b: Number) -> Number:
+def binary(function: str, a: Result, b: Result) -> Result:
     """`a` and `b` under the operator that has this ufunc's name. At least one is a Symbol."""
     left, right = class_of(a), class_of(b)
     if left is right is int and function in COMPARISONS:
@@ -83,7 +87,7 @@ def binary(function: str, a: Number, b: Number) -> Number:
     return python_op(function, a, b)
 
 
-def unary(function: str, x: Symbol) -> Number:
+def unary(function: str, x: Symbol) -> Result:
     """ "negative", "positive", "absolute" or "invert"."""
     if x.python_type in (bool, int):
         x = to_python_number(x, int)
@@ -99,17 +103,17 @@ def unary(function: str, x: Symbol) -> Number:
     return result
 
 
-def require_no_overflow(result: Number, operands: list[Number], failing: Callable[..., Any], *example: Any) -> None:
+def require_no_overflow(result: Number, operands: list[Number], failing: Callable[..., Any], *example: object) -> None:
     """Python raises where finite operands give an infinite result."""
     unbounded = (logical_not(python_op("isfinite", x)) for x in operands)
     require_as(any_of([logical_not(python_op("isinf", result)), *unbounded]), failing, *example)
 
 
-def _require_fit(holds: Number) -> None:
+def _require_fit(holds: Boolean) -> None:
     require(holds, ConversionError, TOO_BIG, fix=TOO_BIG_FIX)
 
 
-def _on_ints(function: str, a: Number, b: Number) -> Number:
+def _on_ints(function: str, a: Integer, b: Integer) -> Number:
     if function in COMPARISONS:
         return integers.compare(function, a, b)
     if function in _UNCHECKED:
@@ -133,7 +137,7 @@ def _on_ints(function: str, a: Number, b: Number) -> Number:
     return result
 
 
-def _divide_ints(a: Number, b: Number) -> Number:
+def _divide_ints(a: Integer, b: Integer) -> Real:
     """Python rounds the exact quotient, so an int that a float cannot hold must not be rounded first."""
     x, y = to_python_number(a, float), to_python_number(b, float)
     rough = python_op("divide", x, y)
@@ -148,7 +152,7 @@ def _divide_ints(a: Number, b: Number) -> Number:
     return wrap(branch(is_long, corrected, [to_value(rough)])[0])
 
 
-def _lost(whole: Number, rounded: Number) -> Number:
+def _lost(whole: Integer, rounded: Real) -> Real:
     """What an int exceeds its nearest float by."""
     if type(whole) is int:
         return float(whole - int(rounded))
@@ -156,7 +160,7 @@ def _lost(whole: Number, rounded: Number) -> Number:
     return (to_python_number(integers.minus(whole, low), float) - rounded) + to_python_number(low, float)
 
 
-def _int_power(a: Number, b: Number) -> Number:
+def _int_power(a: Integer, b: Integer) -> Real:
     if type(b) is int and b < 0:
         return _float_power(to_python_number(a, float), float(b))
     if type(b) is int and b <= 3:
@@ -172,7 +176,7 @@ def _int_power(a: Number, b: Number) -> Number:
     return python_op("power", a, b)
 
 
-def _float_power(a: Number, b: Number) -> Number:
+def _float_power(a: Real, b: Real) -> Real:
     is_finite, is_real = power_domain(a, b)
     require_as(is_finite, operator.pow, 0.0, -1.0)
     reason = "A negative float to a fractional power is complex, but the compiled code expects a float."
@@ -180,7 +184,7 @@ def _float_power(a: Number, b: Number) -> Number:
     return real_power(a, b, operator.pow)
 
 
-def power_domain(a: Number, b: Number) -> tuple[Number, Number]:
+def power_domain(a: Real, b: Real) -> tuple[Boolean, Boolean]:
     """Whether `a ** b` of floats has no pole, and whether it is real."""
     is_negative, is_fraction = b < 0, python_op("floor", b) < b
     at_pole = is_negative is not False and all_of([is_negative, a == 0, b > -math.inf])
@@ -188,7 +192,7 @@ def power_domain(a: Number, b: Number) -> tuple[Number, Number]:
     return logical_not(at_pole), logical_not(is_complex)
 
 
-def real_power(a: Number, b: Number, function: Callable[[float, float], Any]) -> Number:
+def real_power(a: Real, b: Real, function: Callable[[float, float], Any]) -> Real:
     """`function(a, b)` within its domain."""
     is_root = b == 0.5  # NumPy takes a square root, which differs at -0.0 and minus infinity
     base = a if is_root is False else select(is_root, abs(a), a)
@@ -198,7 +202,7 @@ def real_power(a: Number, b: Number, function: Callable[[float, float], Any]) ->
     return result
 
 
-def bit_length(x: Number) -> Number:
+def bit_length(x: Integer) -> Integer:
     filled = abs(x)
     for shift in (1, 2, 4, 8, 16, 32):
         filled |= filled >> shift
@@ -213,7 +217,7 @@ def _complex_power(a: Number, b: Number) -> Number:
     return call_unless(python_op("isfinite", result), result, "operator.pow", a, b)
 
 
-def _compare_exactly(function: str, a: Number, b: Number) -> Number:
+def _compare_exactly(function: str, a: Result, b: Result) -> Boolean:
     """An int and a float, which Python compares without rounding the int."""
     whole, real = (a, b) if class_of(a) is int else (b, a)
 

@@ -6,14 +6,13 @@ import builtins
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from dy2static.ops.core.casting import float_to_int, to_python_number, truth
 from dy2static.ops.core.hosting import call_named, call_unless
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     Number,
+    Result,
     Symbol,
     class_of,
     concrete,
@@ -21,6 +20,7 @@ from dy2static.ops.core.symbols import (
     python_op,
     sample,
     tensor_of,
+    xp,
 )
 
 
@@ -52,33 +52,33 @@ _builtin("divmod")(divmod)
 
 
 @_builtin("int")
-def int_(x: Any, /, base: Any = None) -> Number:
+def int_(x: Number, /, base: Number | None = None) -> Number:
     return to_python_number(x, int) if base is None else int(sample(x), concrete(base, "as a base"))
 
 
 @_builtin("float")
-def float_(x: Any, /) -> Number:
+def float_(x: Number, /) -> Number:
     return to_python_number(x, float)
 
 
 @_builtin("complex")
-def complex_(real: Any = 0, imag: Any = None) -> Number:
+def complex_(real: Number = 0, imag: Number | None = None) -> Number:
     if imag is None:
         return to_python_number(real, complex)
     if "c" in (tensor_of(real).dtype.kind, tensor_of(imag).dtype.kind):
         raise Unsupported
     # Through memory, since `real + 1j * imag` loses infinities and signed zeros.
-    whole = np.empty_like(real if type(real) is Symbol else imag, complex, shape=())
+    whole = xp.empty_like(real if type(real) is Symbol else imag, complex, shape=())
     whole.real[...], whole.imag[...] = to_python_number(real, float), to_python_number(imag, float)
     return whole.item()
 
 
 @_builtin("round")
-def round_(number: Any, ndigits: Any = None) -> Number:
+def round_(number: Number, ndigits: Number | None = None) -> Number:
     example = round(sample(number), None if ndigits is None else 0)
     if ndigits is None:
         is_float = tensor_of(number).dtype.kind == "f"
-        return float_to_int(np.rint(number)) if is_float else to_python_number(number, int)
+        return float_to_int(xp.rint(number)) if is_float else to_python_number(number, int)
     if class_of(number) is float and type(ndigits) is int and 0 <= ndigits <= 22:
         # Python rounds the exact decimal expansion. Scaling agrees, except within rounding of a tie.
         scaled = number * 10.0**ndigits
@@ -87,11 +87,11 @@ def round_(number: Any, ndigits: Any = None) -> Number:
         return call_unless(is_clear, whole / 10.0**ndigits, "builtins.round", number, ndigits)
     if is_python_number(number):
         return call_named("builtins.round", (number, ndigits), {}, tensor_of(example))
-    return np.round(number, concrete(ndigits, "as the number of decimals"))
+    return xp.round(number, concrete(ndigits, "as the number of decimals"))
 
 
 @_builtin("pow")
-def pow_(base: Any, exp: Any, mod: Any = None) -> Any:
+def pow_(base: Number, exp: Number, mod: Number | None = None) -> Result:
     if mod is None:
         return base**exp
     return call_named("builtins.pow", (base, exp, mod), {}, tensor_of(pow(*map(sample, (base, exp, mod)))))

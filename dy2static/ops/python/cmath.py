@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from dy2static.ops.core.casting import to_python_number
 from dy2static.ops.core.hosting import call_unless
@@ -13,13 +12,13 @@ from dy2static.ops.core.symbols import Number, Symbol, python_op
 from dy2static.ops.numpy import views
 
 
-def _as_complex(z: Any) -> Number:
+def _as_complex(z: Number) -> Number:
     if type(z) is not Symbol:
         raise Unsupported
     return to_python_number(z, complex)
 
 
-def _of_one_complex(name: str, z: Any, /) -> Number:
+def _of_one_complex(name: str, z: Number, /) -> Number:
     z = _as_complex(z)
     result = python_op(name, z)
     return call_unless(all_of(python_op("isfinite", each) for each in (z, result)), result, f"cmath.{name}", z)
@@ -30,6 +29,6 @@ for _name in ("exp", "log", "sqrt", "sin", "cos", "sinh", "cosh"):
 
 
 @implements("phase", module="cmath")
-def phase(z: Any, /) -> Number:
+def phase(z: Number, /) -> Number:
     z = _as_complex(z)
     return python_op("arctan2", views.imag(z), views.real(z))
