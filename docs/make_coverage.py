@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ir.library import FUNCTIONS, record_of
 from dy2static.ops import implementation, lookup
-from dy2static.ops.host.catalogue import HOSTED, KNOWN_ONLY
 
+HOSTED = {name for name, record in FUNCTIONS.items() if record.shapes}
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")
 STATUSES = ("native", "host", "while compiling", "missing")
@@ -77,12 +78,12 @@ def status(function: Any) -> str:
     name = lookup.qualified_name(function)
     if name is None or implementation(function) is None:
         return "missing"
-    if name in KNOWN_ONLY:
+    if record_of(name).is_known_only:
         return "while compiling"
-    if name.startswith("numpy.ndarray.") and f"numpy.{function.__name__}" in HOSTED:
+    if record_of(name).is_method and f"numpy.{function.__name__}" in HOSTED:
         return status(getattr(np, function.__name__))
-    is_composed = lookup.definition(name) is not None or name not in HOSTED
-    calls_numpy = name.startswith("numpy.random.") or function.__name__ in DEFINED_AS_HOST.split()
+    is_composed = lookup.composition(name) is not None or name not in HOSTED
+    calls_numpy = record_of(name).is_random or function.__name__ in DEFINED_AS_HOST.split()
     return "native" if is_composed and not calls_numpy else "host"
 
 

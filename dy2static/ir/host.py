@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, Unsupported
 from dy2static.common.trees import CONTAINERS, map_leaves
+from dy2static.ir.library import LibraryFunction, record_of
 from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, accepts, type_of
 
 BUILD = "build"  # the call that makes the Python object which a staged value stands for
+RAISE, RAISE_FLOAT_ERROR = "raise", "raise FloatingPointError"
 SETERR = "numpy.seterr"  # it must not run under an `np.errstate`, which would take back what it sets
 
 
@@ -39,6 +42,22 @@ class HostCall:
     effects: bool = False
     writes: tuple[int, ...] = ()
     retains: bool = False
+    raises: type[Exception] | None = None  # what a handler can catch of it, beyond what its record says
+    stores: str | None = None  # the variable outside the function that it assigns
+
+    @property
+    def record(self) -> LibraryFunction:
+        return record_of(self.name)
+
+    def bind(self, function: Callable[..., Any], operands: Sequence[Any] | None = None) -> inspect.BoundArguments:
+        """The arguments by the parameters of `function`, with its defaults, and any `operands` in their places."""
+        args, kwargs = (self.args, self.kwargs) if operands is None else fill((self.args, dict(self.kwargs)), operands)
+        try:
+            bound = inspect.signature(function).bind(*args, **kwargs)
+        except (TypeError, ValueError):  # not every function written in C has a signature
+            raise Unsupported from None
+        bound.apply_defaults()
+        return bound
 
     def invoke(self, operands: Sequence[Any], result_types: Sequence[Type]) -> tuple[Any, ...]:
         """Call with operands as Python should see them. Array results are new, C-ordered and of the stated type."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
@@ -15,55 +14,27 @@ from dy2static.common.threads import quietly
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import functions
 from dy2static.ir.folding import note_folded
+from dy2static.ir.library import MODULES, Shapes, record_of
 from dy2static.ops.core import error_state, float_errors, ufuncs
 from dy2static.ops.core.arrays import from_constant
 from dy2static.ops.core.hosting import function_named, is_plain
-from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE, Unsupported
+from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE
 from dy2static.ops.core.symbols import wrap
 from dy2static.ops.core.tracing import active, current, refuse
 from dy2static.ops.host import probing
-from dy2static.ops.host.catalogue import HOSTED, KNOWN_ONLY, Shapes
 
-_DEFINITIONS = (
-    "numpy.calculus numpy.callbacks numpy.correlation numpy.creation numpy.einsum numpy.grids numpy.histograms "
-    "numpy.inquiries numpy.joining numpy.linalg numpy.methods numpy.pointwise numpy.products numpy.quantiles "
-    "numpy.reductions numpy.selecting numpy.sets numpy.special numpy.testing numpy.ufunc_methods numpy.views "
-    "python.builtins python.cmath python.math"
-)
-_POLYNOMIALS = "polynomial chebyshev legendre laguerre hermite hermite_e"
-_MODULES = (
-    *("numpy", "builtins", "math", "cmath", "numpy.linalg", "numpy.random", "numpy.fft", "numpy.lib.stride_tricks"),
-    *("numpy.lib.scimath", "scipy.special", "scipy.linalg", "scipy.fft", "scipy.signal", "scipy.ndimage"),
-    *("scipy.integrate", "scipy.spatial.distance", "scipy.spatial", "scipy.stats", "scipy.optimize"),
-    *("scipy.signal.windows", "numpy.testing", "numpy.polynomial"),
-    *(f"numpy.polynomial.{family}" for family in _POLYNOMIALS.split()),
-)
-# These have effects or call back, so NumPy must not repeat them to look for floating-point errors.
-_NOT_REPEATED = (
-    *("numpy.random.", "numpy.testing.", "numpy.set", "numpy.geterr", "numpy.errstate", "scipy.special.errstate"),
-    *("numpy.fromiter", "numpy.vectorize"),
-)
-_STATISTICS = frozenset(
-    f"numpy.{name}"
-    for name in str.split(
-        """average corrcoef cov mean median std var nanmax nanmean nanmedian nanmin nanpercentile nanquantile nanstd
-        nanvar"""
-    )
-)
 _UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
 
 
-@functools.cache
-def _load(modules: str) -> None:
-    for module in modules.split():
-        importlib.import_module(f"{__package__}.{module}")
-
-
-def definition(name: str) -> Callable[..., Any] | None:
+def composition(name: str) -> Callable[..., Any] | None:
     """The function that `implements` entered under a name. They load on first use, to keep importing quick."""
-    is_polynomial = name.startswith(("numpy.poly1d", "numpy.polynomial."))
-    is_random = name.startswith("numpy.random.")
-    _load("numpy.random" if is_random else "numpy.polynomials" if is_polynomial else _DEFINITIONS)
+    record = record_of(name)
+    if record.is_random:
+        from dy2static.ops.numpy import random  # noqa: F401
+    elif record.is_polynomial:
+        from dy2static.ops.numpy import polynomials  # noqa: F401
+    else:
+        from dy2static.ops import compositions  # noqa: F401
     return NATIVE.get(name)
 
 
@@ -85,7 +56,7 @@ def qualified_name(function: Any) -> str | None:
     if getattr(function, "__objclass__", None) is np.ndarray:
         return f"numpy.ndarray.{name}"
     home = owner.__name__ if inspect.ismodule(owner) else ""
-    for module in [home] if home in ("math", "cmath") else _MODULES:  # either may be patched with the other's
+    for module in [home] if home in ("math", "cmath") else MODULES:  # either may be patched with the other's
         if module in sys.modules and vars(sys.modules[module]).get(name) is function:
             return f"{module}.{name}"
     return None
@@ -102,7 +73,7 @@ def implementation(function: Any) -> Callable[..., Any] | None:
 
 
 def bound(name: str, receiver: Any) -> Callable[..., Any] | None:
-    function = definition(name)
+    function = composition(name)
     return function and (lambda *args, **kwargs: function(receiver, *args, **kwargs))
 
 
@@ -130,40 +101,29 @@ def method_of(x: Any, name: str) -> Callable[..., Any] | None:
 
 @functools.cache
 def named(name: str) -> Callable[..., Any] | None:
-    """The staged form of the function with this qualified name."""
-    function = function_named(name)
-    native = _native(name, function)
-    if native is None and name not in HOSTED and name not in KNOWN_ONLY:
+    """What stages the function with this qualified name."""
+    function, record = function_named(name), record_of(name)
+    composed = _composition(name, function)
+    if composed is None and record.shapes is None and not record.is_known_only:
         return None
-    is_method = name.startswith("numpy.ndarray.")
-    signature = None if native is None else inspect.signature(native)
-
-    may_repeat = name.startswith(("numpy.", "scipy.")) and not name.startswith(_NOT_REPEATED)
-    original = functools.partial(_call_method, name.rpartition(".")[2]) if is_method else function
+    original = functools.partial(_call_method, function.__name__) if record.is_method else function
+    lower = functools.partial(probing.composed_or_hosted, name, composed)
 
     def staged(*args: Any, **kwargs: Any) -> Any:
-        state = error_state.followed() if name.startswith(("scipy.special.", "scipy.stats.")) else None
-        if state and may_repeat and (modes := state.special_modes()):
+        state = error_state.followed() if record.follows_special_errstate else None
+        if state and record.is_repeatable and (modes := state.special_modes()):
             shapes = Shapes.COPIED if isinstance(function, np.ufunc) else None
             return probing.call(name, args, kwargs, shapes, modes)
-        if name not in ALWAYS_STAGED and not is_method:
-            if name.startswith("math."):
+        if name not in ALWAYS_STAGED and not record.is_method:
+            if record.takes_iterators:
                 args = tuple(current().call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
-            if _are_known(args, kwargs) and not (name in _STATISTICS and _is_undefined(function, args, kwargs)):
+            if _are_known(args, kwargs) and not (record.warns_if_undefined and _is_undefined(function, args, kwargs)):
                 if not kwargs and (tracer := active()):
                     note_folded(tracer.builder.program.folded, name, args)
                 return map_leaves(_from_known, function(*args, **kwargs))
-        return float_errors.checked(name, original, lower, *args, **kwargs) if may_repeat else lower(*args, **kwargs)
-
-    def lower(*args: Any, **kwargs: Any) -> Any:
-        if native is not None and signature is not None and _accepts(signature, args, kwargs):
-            try:
-                return native(*args, **kwargs)
-            except Unsupported:
-                pass
-        if name in KNOWN_ONLY:
-            refuse(f"`{name}` cannot be compiled for these arguments.", "call it outside the compiled function.")
-        return probing.call(name, args, kwargs)
+        if record.is_repeatable:
+            return float_errors.checked(name, original, lower, *args, **kwargs)
+        return lower(*args, **kwargs)
 
     return staged
 
@@ -172,19 +132,11 @@ def _call_method(name: str, receiver: Any, /, *args: Any, **kwargs: Any) -> Any:
     return getattr(receiver, name)(*args, **kwargs)
 
 
-def _native(name: str, function: Any) -> Callable[..., Any] | None:
-    found, owner = definition(name), getattr(function, "__self__", None)
+def _composition(name: str, function: Any) -> Callable[..., Any] | None:
+    found, owner = composition(name), getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return functools.partial(NATIVE[f"numpy.ufunc.{function.__name__}"], owner)
     return found or (functools.partial(ufuncs.call, function) if isinstance(function, np.ufunc) else None)
-
-
-def _accepts(signature: inspect.Signature, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    try:
-        signature.bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
 
 
 def _are_known(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:

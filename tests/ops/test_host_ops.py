@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, InputSpec, host_op, to_static
+from dy2static.ir.library import FUNCTIONS
 from dy2static.ops import function_named
-from dy2static.ops.host.catalogue import HOSTED
 from tests.ops.oracle import assert_like_numpy, outcome
 
 VECTOR = np.array([0.2, 0.45, 0.9])
@@ -32,6 +32,9 @@ ARGUMENTS = {
     "scipy.signal.sosfiltfilt": ([[1, 0.5, 0, 1, 0.2, 0]], np.linspace(0, 1, 12)),
     "scipy.signal.savgol_filter": (VECTOR, 3, 1),
 }
+
+
+HOSTED = [name for name, record in FUNCTIONS.items() if record.shapes]
 
 
 def exists(name):

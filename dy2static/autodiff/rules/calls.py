@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -27,9 +26,7 @@ class Call:
     def __init__(self, step: Step) -> None:
         self.step, self.g = step, step.cotangents[0]
         call = step.op.attrs["call"]
-        bound = inspect.signature(call.function).bind(*call.args, **call.kwargs)
-        bound.apply_defaults()
-        self.templates = bound.arguments
+        self.templates = call.bind(call.function).arguments
 
     def __getitem__(self, name: str) -> Any:
         template = self.templates[name]

@@ -107,4 +107,5 @@ class StagedLeaf:
         emit_write(primitives.list_set, self._cell, array, 0)
         if self.source is not None:
             arguments = [Opaque(current().inputs.of_object(self.source), Leaf), array]
-            ops.host_call(f"store {self.source.label}", Leaf.replace, arguments, {}, [], effects=True, retains=True)
+            label = self.source.label
+            ops.host_call(f"store {label}", Leaf.replace, arguments, {}, [], effects=True, retains=True, stores=label)

@@ -1,6 +1,7 @@
 """The closed tables of the functions and exception classes that a saved Program may name.
 
-A name from a file is only ever a key into these tables. Once a name is here, files may hold it, so it stays:
+A name from a file is only ever a key into these tables and the records of ir/library.py.
+Once a name is there, files may hold it, so it stays:
 tests/saving/version1/functions.txt lists them, and its test fails if one stops being known.
 """
 
@@ -11,20 +12,21 @@ import contextlib
 import functools
 import importlib
 import inspect
-import math
 import operator
 import string
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import memory_checks, warned
+from dy2static.ir.host import RAISE, HostCall
+from dy2static.ir.library import FUNCTIONS, SERIES, record_of
 from dy2static.ops.core.hosting import function_named
 from dy2static.ops.host import real_or_complex
-from dy2static.ops.host.catalogue import HOSTED, SERIES
-from dy2static.ops.lookup import definition
+from dy2static.ops.host.probing import parameter_names
+from dy2static.ops.lookup import composition
 from dy2static.staging.control import failure_tests, raise_
 from dy2static.staging.python import builtin_calls
 from dy2static.staging.state import text
@@ -37,34 +39,17 @@ EXCEPTIONS: dict[str, type[BaseException]] = {
     "AxisError": np.exceptions.AxisError,
 }
 
-# Besides what is always left to the host: what staging composes of primitives, except for unusual arguments.
-_COMPOSED = {
-    "builtins": "complex float int int.bit_length pow round",
-    "operator": "add getitem mul neg pow sub",
-    "numpy": """all amax amin angle any append arange argmax argmin around array array_equiv array_split average clip
-        column_stack concatenate cross cumprod cumsum dsplit dstack einsum hsplit hstack logspace max mean min
-        nancumprod nancumsum nanmax nanmean nanmin nanprod nansum pad polyval prod ptp real_if_close require reshape
-        round row_stack select sinc split stack std sum take take_along_axis trace trim_zeros unravel_index var vsplit
-        vstack array2string array_repr array_str poly1d""",
-    "numpy.testing": """assert_allclose assert_almost_equal assert_array_almost_equal assert_array_equal
-        assert_array_less assert_equal""",
-    "numpy.ndarray": "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view",
-    "numpy.linalg": "cross matrix_power multi_dot norm outer vecdot vector_norm",
-    "scipy.special": "log_softmax logsumexp softmax",
-}
-_SERIES = [f"numpy.polynomial.{name}" for name in SERIES]
 _POLYNOMIAL_FIELDS = ("c", "coef", "coefficients", "coeffs", "domain", "order", "window")
 # The classes whose methods a file may call on an object that it names itself.
-_OWNERS = {"numpy.random.Generator", "numpy.random.RandomState", "numpy.poly1d", *_SERIES}
-_MAKERS = ("basis", "fit", "fromroots")
-_BY_QUALIFIED_NAME = {
-    *_SERIES,
-    *(f"{series}.{method}" for series in _SERIES for method in (*_MAKERS, "convert", "degree", "roots")),
-    *(f"{owner}.{method}" for owner in ("numpy.poly1d", *_SERIES) for method in ("__call__", "deriv", "integ")),
-    *HOSTED,
-    *(f"{module}.{name}" for module, names in _COMPOSED.items() for name in names.split()),
-    *(f"math.{name}" for name, member in vars(math).items() if inspect.isbuiltin(member)),
+_OWNERS = {
+    "numpy.random.Generator",
+    "numpy.random.RandomState",
+    "numpy.poly1d",
+    *(f"numpy.polynomial.{name}" for name in SERIES),
 }
+_MAKERS = ("basis", "fit", "fromroots")
+# For the functions that have no signature to ask in some releases of NumPy.
+_PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
 _UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 
@@ -92,7 +77,7 @@ _ON_TEXT = (
 _OWN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
     name: (function, _NARROWED.get(function, function))
     for name, function in {
-        "raise": raise_._raise,
+        RAISE: raise_._raise,
         "print": print,
         warned.WARN: warned.warn,
         "list": list,
@@ -148,10 +133,10 @@ def host_function(name: str) -> Callable[..., Any] | None:
     """The function that a file means by this name. Beyond its operands, one can only print or draw numbers."""
     if name in _OWN:
         return _OWN[name][1]
-    if name.startswith(("try numpy.linalg.", "try scipy.linalg.")):
-        tried = host_function(name.removeprefix("try "))
+    if name.startswith("try ") and record_of(inner := name.removeprefix("try ")).raises_linalg_error:
+        tried = host_function(inner)
         return tried and functools.partial(failure_tests._try, tried)
-    if name in _BY_QUALIFIED_NAME or (name.startswith("numpy.random.") and definition(name)):
+    if (name in FUNCTIONS and FUNCTIONS[name].is_savable) or (record_of(name).is_random and composition(name)):
         with contextlib.suppress(AttributeError):  # some come only with other releases of Python or NumPy
             owner, _, method = name.rpartition(".")
             if owner in _OWNERS and method not in _MAKERS:
@@ -168,3 +153,23 @@ def host_name(name: str, function: Callable[..., Any]) -> str | None:
     if function in (found, getattr(found, "__wrapped__", None)):
         return name
     return next((key for key, functions in _OWN.items() if function in functions), None)
+
+
+def targets(call: HostCall) -> Iterator[Any]:
+    """The arguments that the function writes to, or that allow it to. One that names a dtype does neither."""
+    for name, argument in (*zip(_positional_names(call), call.args), *call.kwargs.items()):
+        is_shuffled = name == "x" and call.name.endswith(".shuffle")
+        is_target = is_shuffled or name in ("out", "output") or name.startswith("overwrite")
+        if is_target and not (inspect.isclass(argument) or isinstance(argument, (np.dtype, str))):
+            yield argument
+
+
+def _positional_names(call: HostCall) -> tuple[str, ...]:
+    owner, _, name = call.name.rpartition(".")
+    if " " in call.name:
+        return parameter_names(function_named(call.name.removeprefix("try ").removesuffix(" as complex")))
+    if isinstance(call.function, np.ufunc):
+        return ("",) * call.function.nin + ("out",) * call.function.nout
+    if name in _PLACES_OF_OUT and owner != "text":
+        return ("",) * _PLACES_OF_OUT[name] + ("out",)
+    return parameter_names(vars(np).get(name, call.function) if call.record.is_method else call.function)

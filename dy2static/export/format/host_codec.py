@@ -2,26 +2,18 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
-
-import numpy as np
 
 from dy2static.common.trees import leaves
 from dy2static.export.format import allowlist, literals, structure_codec
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields
 from dy2static.export.format.results import structure_of
 from dy2static.export.format.structure import Assembler
-from dy2static.ir.host import BUILD, HostCall, Operand
+from dy2static.ir.host import BUILD, RAISE, HostCall, Operand
+from dy2static.ir.library import record_of
 from dy2static.ir.program import Value
-from dy2static.ops.core.hosting import function_named
-from dy2static.ops.host.probing import _parameter_names
 from dy2static.staging.values.materializing import Restorer
-
-# For the functions that have no signature to ask in some releases of NumPy.
-_PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
-_RETAINING = (BUILD, "raise", "numpy.poly1d", "numpy.polynomial.")
 
 
 def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
@@ -43,8 +35,8 @@ def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
 
 
 def _refusal(call: HostCall) -> Unsavable:
-    if call.name.startswith("store "):
-        what = f"a store to `{call.name.removeprefix('store ')}`, which is outside the function"
+    if call.stores:
+        what = f"a store to `{call.stores}`, which is outside the function"
         return Unsavable(what, "return the value instead, or write it into an array that exists already.")
     return Unsavable(f"a call of `{call.name}`", "do that outside the function that is saved.")
 
@@ -65,30 +57,10 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
         {key: literals.decode(part, arrays) for key, part in expect(kwargs, dict, "the keywords of a call").items()},
         expect(effects, bool, "`effects`"),
         tuple(expect(index, int, "an operand") for index in expect(writes, list, "`writes`")),
-        retains=effects and name.startswith(_RETAINING),
+        retains=effects and (name in (BUILD, RAISE) or record_of(name).is_polynomial),
     )
     # The optimiser trusts `writes`: an index that it has checked must not change behind its back.
-    for target in leaves(list(_targets(call))):
+    for target in leaves(list(allowlist.targets(call))):
         if not (target is None or target is False or (type(target) is Operand and target.index in call.writes)):
             raise ValueError(f"its call of {name!r} may write to an array that it does not declare")
     return call
-
-
-def _targets(call: HostCall) -> Iterator[Any]:
-    """The arguments that the function writes to, or that allow it to. One that names a dtype does neither."""
-    for name, argument in (*zip(_positional_names(call), call.args), *call.kwargs.items()):
-        is_shuffled = name == "x" and call.name.endswith(".shuffle")
-        is_target = is_shuffled or name in ("out", "output") or name.startswith("overwrite")
-        if is_target and not (inspect.isclass(argument) or isinstance(argument, (np.dtype, str))):
-            yield argument
-
-
-def _positional_names(call: HostCall) -> tuple[str, ...]:
-    owner, _, name = call.name.rpartition(".")
-    if " " in call.name:
-        return _parameter_names(function_named(call.name.removeprefix("try ").removesuffix(" as complex")))
-    if isinstance(call.function, np.ufunc):
-        return ("",) * call.function.nin + ("out",) * call.function.nout
-    if name in _PLACES_OF_OUT and owner != "text":
-        return ("",) * _PLACES_OF_OUT[name] + ("out",)
-    return _parameter_names(vars(np).get(name, call.function) if owner == "numpy.ndarray" else call.function)

@@ -123,7 +123,7 @@ def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Provided 
         direct = None  # their recipes hold checks
     if direct is None and recipe is None:
         fixes = [] if op.results else ["leave it out of the function that is exported."]
-        if call.name.startswith("numpy.random."):
+        if call.record.is_random:
             fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
         if call.name == BUILD:
             raise Unsupported("a call that takes a Python object, such as `print` or `sorted`")

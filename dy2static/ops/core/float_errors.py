@@ -17,6 +17,8 @@ from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.builder import constant
+from dy2static.ir.host import RAISE_FLOAT_ERROR
+from dy2static.ir.library import record_of
 from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import FLOAT64, OBJECT, PYTHON_BOOL
 from dy2static.ops.core import error_state
@@ -40,22 +42,12 @@ from dy2static.ops.core.symbols import (
 )
 from dy2static.ops.core.tracing import current
 
-RAISE = "raise FloatingPointError"
-
 _EXACT = str.split(
     "where maximum minimum fmax fmin negative positive fabs copysign conjugate sign floor ceil trunc rint heaviside"
 )
 _ARITHMETIC = ("add", "subtract", "multiply", "divide", "square", "sqrt")  # an infinity or a NaN passes in silence
 _INTEGER_DIVISIONS = ("floor_divide", "remainder", "fmod", "reciprocal")
 _WRAPPING = ("add", "subtract", "multiply", "negative", "absolute")  # NumPy reports it for scalars
-# Host ops that do no arithmetic, or that set the error state themselves.
-_SILENT = tuple(
-    f"numpy.{name}"
-    for name in str.split(
-        """sort argsort partition argpartition searchsorted unique repeat ndarray. linalg.solve linalg.inv
-        linalg.cholesky linalg.eig linalg.svd linalg.qr"""
-    )
-)
 
 
 def checked(
@@ -104,7 +96,7 @@ class _Call:
         self._tests.append(test is not False if is_nested else test)
 
     def hosted(self, name: str) -> None:
-        if name.startswith(("numpy.", "scipy.", "operator.")) and not name.startswith(_SILENT):
+        if record_of(name).may_overflow:
             self.suspect()
 
     def writing(self, target: Symbol, *, computes: bool) -> None:
@@ -152,7 +144,8 @@ def _trial(function: Any, options: dict[str, Any], on_copies: bool, args: Any, k
 
 def _raise_if(failed: Value, message: Value) -> None:
     if failed.op is not None:
-        branch(Symbol(failed), lambda: host_call(RAISE, _raise, [Opaque(message, str)], {}, [], effects=True))
+        call = RAISE_FLOAT_ERROR, _raise, [Opaque(message, str)]
+        branch(Symbol(failed), lambda: host_call(*call, {}, [], effects=True, raises=FloatingPointError))
 
 
 def _raise(message: str) -> NoReturn:

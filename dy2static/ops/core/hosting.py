@@ -46,11 +46,10 @@ def host_call(
     kwargs: Mapping[str, Any],
     result_types: Sequence[Type],
     *,
-    effects: bool = False,
     writes: Sequence[Symbol] = (),
-    retains: bool = False,
+    **traits: Any,
 ) -> list[Value]:
-    """Emit `function(*args, **kwargs)`, in which every stand-in becomes an operand."""
+    """Emit `function(*args, **kwargs)`, in which every stand-in becomes an operand. `traits` are a `HostCall`'s."""
     watching = observer.get()
     for written in writes:
         require_writeable(written)
@@ -67,7 +66,7 @@ def host_call(
 
     args, kwargs = map_leaves(template, (tuple(args), dict(kwargs)), plain=True)
     written_places = tuple(places[to_value(written)] for written in writes)
-    call = HostCall(name, function, args, kwargs, effects, written_places, retains)
+    call = HostCall(name, function, args, kwargs, writes=written_places, **traits)
     return current().builder.append(primitives.host, list(places), result_types, call=call)
 
 

@@ -17,9 +17,10 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, Unsupported
 from dy2static.common.threads import quietly
 from dy2static.common.trees import entries, leaves, map_leaves, rebuilt
+from dy2static.ir.library import Shapes, record_of
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
 from dy2static.ops.core import error_state
@@ -31,15 +32,33 @@ from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operan
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.host import real_or_complex
-from dy2static.ops.host.catalogue import HOSTED, Shapes
 
 Sizes = dict[Extent, int]
+_Restore = Callable[[Any], Extent]  # from a length of the example to the result's extent
+_signature = functools.cache(inspect.signature)
 
-UNDER_SPECIAL_MODES = " under scipy.special.errstate"
 _SMALL = 8  # lengths up to this are probed as they are
 _MOST_ELEMENTS = 2**24
 _FILLS = ("ramp", "zeros", "ones")
 _BIN_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")  # the data sets the number of bins
+
+
+def composed_or_hosted(name: str, composition: Callable[..., Any] | None, /, *args: Any, **kwargs: Any) -> Any:
+    """Stage the call as primitives if the composition covers these arguments, and otherwise as a host op."""
+    if composition is not None and _accepts(composition, args, kwargs):
+        with contextlib.suppress(Unsupported):
+            return composition(*args, **kwargs)
+    if record_of(name).is_known_only:
+        refuse(f"`{name}` cannot be compiled for these arguments.", "call it outside the compiled function.")
+    return call(name, args, kwargs)
+
+
+def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
 
 
 def call(
@@ -51,14 +70,16 @@ def call(
 ) -> Any:
     """Stage the call of a pure function as a host op, which runs under any `special_modes` of `scipy.special`."""
     function = probe = function_named(name)
-    if ".linalg." in name and not name.endswith("multi_dot"):  # only a whole matrix can be made up to be regular
+    record, traits = record_of(name), {}
+    if record.takes_matrices:
         args = tuple(asarray(arg) if isinstance(arg, list) else arg for arg in args)
     args, kwargs, out = _read_arguments(function, args, kwargs)
     symbols = [leaf for leaf in leaves((args, kwargs)) if type(leaf) is Symbol]
-    shapes = shapes or HOSTED.get(name, Shapes.COMPUTED)
+    shapes = shapes or record.shapes or Shapes.COMPUTED
     if special_modes:
         under = functools.partial(error_state.call_under, function_named("scipy.special.errstate"), function)
-        name += UNDER_SPECIAL_MODES
+        name += " under scipy.special.errstate"
+        traits = {"effects": True, "raises": function_named("scipy.special.SpecialFunctionError")}  # it may warn
         function, probe = functools.partial(under, special_modes), functools.partial(under, {"all": "ignore"})
     failure: Exception | None = None
     for (sizes, restore), fill in itertools.product(_plans(shapes, symbols, (args, kwargs)), _FILLS):
@@ -68,24 +89,24 @@ def call(
         except Exception as error:
             failure = failure or error
             continue
-        if "histogram" in name:  # edges that were given come back as they are
+        if record.returns_edges:
             given = {id(dummies[symbol.value]): symbol for symbol in symbols if is_array(symbol)}
             example = map_leaves(functools.partial(_given_or_new, given), example)
         _require_new_results(name, example, dummies)
-        if real_or_complex.may_vary(name, symbols, example):
+        if real_or_complex.may_vary(record, symbols, example):
             label, widened = f"{name} as complex", real_or_complex.widened(example)
             results = _emit(label, real_or_complex.WIDENED[label], args, kwargs, widened, restore)
             return real_or_complex.narrowed(example, *results)
-        return into(out, _emit(name, function, args, kwargs, example, restore))
+        return into(out, _emit(name, function, args, kwargs, example, restore, **traits))
     assert failure is not None
-    _fail(name, function, args, kwargs, failure)
+    _fail(name, function, args, kwargs, failure, traits.get("raises"))
 
 
 def _read_arguments(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> tuple[Any, Any, Any]:
     """The arguments to pass on, and `out`. An option that decides the results' types becomes known."""
-    names = _parameter_names(function)
+    names = parameter_names(function)
     if "out" in names[: len(args)]:
         first = names.index("out")
         args, kwargs = args[:first], {**dict(zip(names[first:], args[first:])), **kwargs}
@@ -102,10 +123,9 @@ def _read_arguments(
     return positional, {name: read(name, argument) for name, argument in kwargs.items() if name != "out"}, out
 
 
-@functools.cache
-def _parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
+def parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
     with contextlib.suppress(ValueError):  # not every function written in C has a signature
-        parameters = inspect.signature(function).parameters.values()
+        parameters = _signature(function).parameters.values()
         return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
     return ()
 
@@ -118,8 +138,8 @@ def _read_leaf(leaf: Any) -> Any:
     return asarray(leaf)
 
 
-def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tuple[Sizes, Callable[[Any], Extent]]]:
-    """Lengths to try, each with a way from a length of the example to the result's extent."""
+def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tuple[Sizes, _Restore]]:
+    """Lengths to try, each with a way back from those of the example."""
     extents = list(dict.fromkeys(extent for symbol in symbols for extent in symbol.value.tensor.shape))
     static = sorted(extent for extent in extents if isinstance(extent, int))
     open_dims = [extent for extent in extents if isinstance(extent, Dim)]
@@ -222,14 +242,12 @@ def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> 
         )
 
 
-def _emit(
-    name: str, function: Callable[..., Any], args: Any, kwargs: Any, example: Any, restore: Callable[[Any], Extent]
-) -> Any:
+def _emit(name: str, function: Any, args: Any, kwargs: Any, example: Any, restore: _Restore, **traits: Any) -> Any:
     # An object may keep the array that it is made from, and so see later writes to it.
     stand_in = HostObject.STAND_INS.get(type(example))
     is_ordered = stand_in is not None or any(isinstance(leaf, HostObject) for leaf in leaves((args, kwargs)))
-    is_ordered |= name.endswith(UNDER_SPECIAL_MODES)  # it may warn
-    emit = functools.partial(host_call, name, function, args, kwargs, effects=is_ordered, retains=bool(stand_in))
+    traits = {"effects": is_ordered, "retains": bool(stand_in), **traits}
+    emit = functools.partial(host_call, name, function, args, kwargs, **traits)
     if stand_in:
         return stand_in(emit([OBJECT])[0], type(example), example)
 
@@ -261,9 +279,9 @@ def _is_plainly_c_ordered(example: np.ndarray[Any, Any], result: Value) -> bool:
     return example.flags.c_contiguous and not (is_hidden and example.ndim > 1)
 
 
-def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception) -> NoReturn:
+def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception, raises: Any) -> NoReturn:
     """No made-up data would do. The real call raises NumPy's own error, or else the guess was wrong."""
-    host_call(name, function, args, kwargs, [], effects=True)
+    host_call(name, function, args, kwargs, [], effects=True, raises=raises)
     reason = f"The type of what `{name}` returns could not be found without the data."
     require(False, ConversionError, reason, fix="wrap the call in a function declared with `host_op`.")
     raise error

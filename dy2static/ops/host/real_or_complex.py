@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import leaves, rebuilt
+from dy2static.ir.library import FUNCTIONS, LibraryFunction
 from dy2static.ir.types import DType
 from dy2static.ops.core.hosting import function_named
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.symbols import Symbol, tensor_of
 from dy2static.ops.core.tracing import current
-from dy2static.ops.host.catalogue import REAL_OR_COMPLEX
 
 _COMPLEX: dict[DType, DType] = {np.dtype(real): np.dtype(real.upper()) for real in "fd"}
 
@@ -32,19 +32,21 @@ def _call_widened(name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
 
 # What a Program calls in place of each function, by the name of that host op.
 WIDENED: dict[str, Callable[..., Any]] = {
-    f"{name} as complex": functools.partial(_call_widened, name) for name in REAL_OR_COMPLEX
+    f"{name} as complex": functools.partial(_call_widened, name)
+    for name, record in FUNCTIONS.items()
+    if record.real_or_complex_for
 }
 
 
-def may_vary(name: str, operands: list[Symbol], example: Any) -> bool:
+def may_vary(record: LibraryFunction, operands: list[Symbol], example: Any) -> bool:
     """`example` is what the function gave for made-up data, in which a matrix has real eigenvalues."""
-    if name not in REAL_OR_COMPLEX:
+    if not record.real_or_complex_for:
         return False
     dtypes = [tensor_of(result).dtype for result in leaves(example)]
-    if name.startswith("numpy.linalg.") and dtypes[0].kind == "c":  # as always from NumPy 2.5 on
-        return False
     is_given_complex = any(x.value.dtype.kind == "c" for x in operands)
-    return is_given_complex == (name == "numpy.poly") and all(dtype.char in "fdFD" for dtype in dtypes)
+    if record.is_complex_from_numpy_2_5 and dtypes[0].kind == "c":
+        return False
+    return is_given_complex == (record.real_or_complex_for == "complex") and all(d.char in "fdFD" for d in dtypes)
 
 
 def narrowed(example: Any, is_real: Any, *results: Any) -> Any:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import INT64
-from dy2static.ops import lookup
 from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, copy_of, flat, stacked
 from dy2static.ops.core.broadcasting import insert_axes, stretch, with_rank
@@ -33,6 +32,7 @@ from dy2static.ops.core.symbols import (
     xp,
 )
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, views
 
 
@@ -74,9 +74,13 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     return tuple(_open_grid([xp.flatnonzero(x) if x.dtype == bool else x for x in vectors]))
 
 
+def _arange(*args: Any) -> Any:
+    return probing.composed_or_hosted("numpy.arange", creation.arange, *args)
+
+
 @implements("diag_indices", always_staged=True)
 def diag_indices(n: Integer, ndim: Integer = 2) -> tuple[Array, ...]:
-    return (lookup.required(np.arange)(n),) * int(concrete(ndim, "as a rank"))
+    return (_arange(n),) * int(concrete(ndim, "as a rank"))
 
 
 def require_cube(x: Array) -> None:
@@ -150,7 +154,7 @@ def _coordinates(key: slice) -> Result:
     start, step = 0 if key.start is None else key.start, 1 if key.step is None else key.step
     if issubclass(class_of(step), (complex, np.complexfloating)):
         return creation.linspace(start, key.stop, to_python_number(abs(step), int))
-    return lookup.required(np.arange)(start, key.stop, step)
+    return _arange(start, key.stop, step)
 
 
 def _grid(is_sparse: bool, key: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ir.library import Shapes
 from dy2static.ir.types import FLOAT64, Dim
 from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Out
 from dy2static.ops.core.arrays import as_axes, asarray, items_of
@@ -14,7 +15,6 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Array, Integer, Result, concrete, require, xp
 from dy2static.ops.host import probing
-from dy2static.ops.host.catalogue import Shapes
 from dy2static.ops.numpy import creation, products, reductions, views
 
 

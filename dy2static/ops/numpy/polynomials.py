@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.ir.library import SERIES, Shapes
 from dy2static.ir.program import Value
 from dy2static.ops.core import float_errors
 from dy2static.ops.core.hosting import function_named
@@ -15,7 +16,6 @@ from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import HostObject
 from dy2static.ops.core.symbols import Symbol, is_array
 from dy2static.ops.host import probing
-from dy2static.ops.host.catalogue import SERIES, Shapes
 
 _FIELDS = ("c", "coef", "coefficients", "coeffs", "domain", "order", "window")
 _METHODS = ("convert", "degree", "deriv", "integ", "roots")

@@ -13,7 +13,7 @@ import numpy as np
 from dy2static.common.trees import TUPLES, leaves
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array
-from dy2static.ir.host import SETERR, HostCall, Operand, fill, to_python
+from dy2static.ir.host import HostCall, Operand, fill, to_python
 from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
@@ -55,7 +55,7 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
         raise at_user_line(op, failures.pop())  # held by no name here, or it and this frame would keep each other
 
     types = [operand.type for operand in op.operands if not isinstance(operand, Constant)]
-    may_warn = not (is_host and op.attrs["call"].name.startswith(("math.", "cmath.", SETERR)))
+    may_warn = not is_host or op.attrs["call"].record.follows_errstate
     return np.errstate(all="ignore")(callback) if may_warn else callback, types if is_host else list(
         map(as_interpreted, types)
     )

@@ -13,7 +13,7 @@ from dy2static.ir import memory_checks, primitives
 from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, written_operands, written_within
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.functional import functionalize
-from dy2static.ir.host import BUILD, HostCall, Operand
+from dy2static.ir.host import BUILD, RAISE, RAISE_FLOAT_ERROR, HostCall, Operand
 from dy2static.ir.passes import optimize
 from dy2static.ir.primitives.record import bare
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
@@ -115,7 +115,7 @@ def ordinary_host_ops(program: Program) -> Iterator[Op]:
     """All but those that make an exception and raise it."""
     for block in program.blocks:
         ops = [op for op in block.ops if op.primitive is primitives.host]
-        raises = [op for op in ops if op.attrs["call"].name.partition(" ")[0] == "raise"]
+        raises = [op for op in ops if op.attrs["call"].name in (RAISE, RAISE_FLOAT_ERROR)]
         yield from (op for op in ops if not raises or not _only_serves_raise(op, raises))
 
 
@@ -124,8 +124,8 @@ def _only_serves_raise(op: Op, raises: list[Op]) -> bool:
 
 
 def _may_run_users_code(op: Op) -> bool:
-    name: str = op.attrs["call"].name
-    return name != WARN and not name.startswith(("numpy.", "scipy.", "math."))
+    call: HostCall = op.attrs["call"]
+    return call.name != WARN and call.record.runs_users_code
 
 
 def _assumed_contiguous(program: Program, aliases: Aliases) -> dict[int, Position | None]:

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -16,10 +16,9 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
+from dy2static.ir.host import RAISE_FLOAT_ERROR, HostCall
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, Type
-from dy2static.ops.core import float_errors
-from dy2static.ops.host import probing
 from dy2static.staging.attempt.session import current
 from dy2static.staging.state.text import Text, build_text, concatenate
 from dy2static.staging.values.abstract_values import placeholder
@@ -33,13 +32,11 @@ def error_class(op: Op) -> type[BaseException] | None:
         return IndexError
     if op in current().exceptions.raised_by:
         return type(current().exceptions.raised_by[op])
-    call = op.attrs["call"] if op.primitive is primitives.host else None
-    if call and call.name == float_errors.RAISE:
-        return FloatingPointError
-    if call and call.name.endswith(probing.UNDER_SPECIAL_MODES):
-        return cast(type[BaseException], ops.function_named("scipy.special.SpecialFunctionError"))
-    is_linalg = call and call.name.startswith(("numpy.linalg.", "scipy.linalg.")) and not (call.effects or call.writes)
-    return np.linalg.LinAlgError if is_linalg else None
+    if op.primitive is not primitives.host:
+        return None
+    call: HostCall = op.attrs["call"]
+    is_linalg = call.record.raises_linalg_error and not (call.effects or call.writes)
+    return call.raises or (np.linalg.LinAlgError if is_linalg else None)
 
 
 def failure_test(op: Op) -> tuple[Any, Callable[[], BaseException]]:
@@ -50,9 +47,11 @@ def failure_test(op: Op) -> tuple[Any, Callable[[], BaseException]]:
     if op.primitive is primitives.host:
         call, cls = op.attrs["call"], error_class(op)
         assert cls is not None
-        if call.name == float_errors.RAISE:
+        if call.name == RAISE_FLOAT_ERROR:
             return True, lambda: cls(Text(op.operands[0], str))
-        trial = dataclasses.replace(call, name=f"try {call.name}", function=functools.partial(_try, call.function))
+        trial = HostCall(
+            f"try {call.name}", functools.partial(_try, call.function), call.args, call.kwargs, call.effects
+        )
         failed, message = session.builder.append(primitives.host, op.operands, [PYTHON_BOOL, OBJECT], call=trial)
         return ops.wrap(failed), lambda: cls(Text(message, str))
     first, *others = map(ops.wrap, op.operands)

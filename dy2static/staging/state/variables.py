@@ -94,7 +94,8 @@ class Place:
             session.objects.twins[id(loaded[1])].changed = True
         publish(value)
         holder = Opaque(session.inputs.of_object(self.holder), object)
-        call_at_run_time(f"store {self.label}", self.writers[is_deletion], [holder, *given], effects=True, retains=True)
+        name, writer = f"store {self.label}", self.writers[is_deletion]
+        call_at_run_time(name, writer, [holder, *given], effects=True, retains=True, stores=self.label)
         session.objects.places[self.key] = self
         session.objects.overlay[self.key] = value
 

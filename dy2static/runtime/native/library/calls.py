@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
@@ -10,7 +9,7 @@ import numpy as np
 
 from dy2static.common.errors import Unsupported
 from dy2static.ir.builder import constant
-from dy2static.ir.host import HostCall, fill
+from dy2static.ir.host import HostCall
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import DType, ListType, TensorType, Type
 from dy2static.runtime.native import arithmetic
@@ -35,13 +34,7 @@ class Call:
         self.knows_results = False
         self._owners: list[Val | None] = []
         self.host: HostCall = op.attrs["call"]
-        try:
-            signature = inspect.signature(self.host.function)
-            bound = signature.bind(*fill(self.host.args, op.operands), **fill(dict(self.host.kwargs), op.operands))
-        except (TypeError, ValueError):
-            raise Unsupported from None
-        bound.apply_defaults()
-        self.arguments: dict[str, Any] = bound.arguments
+        self.arguments: dict[str, Any] = self.host.bind(self.host.function, op.operands).arguments
 
     def option(self, name: str, *allowed: Any) -> Any:
         """An argument that is one of these literals."""

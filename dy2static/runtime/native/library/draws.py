@@ -67,7 +67,7 @@ def _open(kind: type, generator: Any) -> tuple[Any, ...]:
 
 
 def _is_legacy(call: Call) -> bool:
-    return ".Generator." not in call.host.name
+    return call.host.name not in _OF_GENERATOR
 
 
 def _generator(call: Call) -> object:
@@ -171,11 +171,14 @@ def _integer_draw(call: Call) -> Callable[[], Held]:
     return attempt
 
 
-SHORTCUTS: dict[str, Shortcut] = {
-    **{
-        f"numpy.random.{owner}{method}": functools.partial(_real_draw, *draw)
-        for owner in ("", "RandomState.", "Generator.")
-        for method, draw in (_UNIFORM_DRAWS | (_GENERATOR_DRAWS if owner == "Generator." else _LEGACY_DRAWS)).items()
-    },
-    **{f"numpy.random.{name}": _integer_draw for name in ("Generator.integers", "RandomState.randint", "randint")},
+def _draws_of(owner: str, reals: dict[str, Any], integers: str) -> dict[str, Shortcut]:
+    shortcuts = {method: functools.partial(_real_draw, *draw) for method, draw in (_UNIFORM_DRAWS | reals).items()}
+    return {f"{owner}.{method}": shortcut for method, shortcut in [*shortcuts.items(), (integers, _integer_draw)]}
+
+
+_OF_GENERATOR = _draws_of("numpy.random.Generator", _GENERATOR_DRAWS, "integers")
+SHORTCUTS = {
+    **_OF_GENERATOR,
+    **_draws_of("numpy.random.RandomState", _LEGACY_DRAWS, "randint"),
+    **_draws_of("numpy.random", _LEGACY_DRAWS, "randint"),
 }

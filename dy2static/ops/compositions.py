@@ -1,0 +1,27 @@
+"""Importing this enters every composition but the random draws and the polynomials, which load slow parts of NumPy."""
+
+# ruff: noqa: F401
+from dy2static.ops.numpy import (
+    calculus,
+    callbacks,
+    correlation,
+    creation,
+    einsum,
+    grids,
+    histograms,
+    inquiries,
+    joining,
+    linalg,
+    methods,
+    pointwise,
+    products,
+    quantiles,
+    reductions,
+    selecting,
+    sets,
+    special,
+    testing,
+    ufunc_methods,
+    views,
+)
+from dy2static.ops.python import builtins, cmath, math
