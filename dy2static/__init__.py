@@ -13,10 +13,10 @@ if TYPE_CHECKING:
     from dy2static.eager import Tensor, no_grad, to_tensor
     from dy2static.export.onnx import export_onnx
     from dy2static.export.saving import load, save
-    from dy2static.ir.program import Program
     from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard
     from dy2static.ir.spec import InputSpec
     from dy2static.ops import host_op
+    from dy2static.programs.program import Program
     from dy2static.static_function.decorator import convert, ignore_module, not_to_static, to_static
     from dy2static.static_function.function import StaticFunction, enable_to_static
     from dy2static.transformers import transform
@@ -62,7 +62,7 @@ _PARTS = {
     "common.errors": ("ConversionError",),
     "export.onnx": ("export_onnx",),
     "export.saving": ("load", "save"),
-    "ir.program": ("Program",),
+    "programs.program": ("Program",),
     "ir.sharding": ("DistributedInputSpec", "ProcessMesh", "Replicate", "Shard"),
     "ir.spec": ("InputSpec",),
     "nn": ("nn",),

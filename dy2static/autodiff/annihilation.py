@@ -9,10 +9,10 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.autodiff.emitting import store, when
-from dy2static.autodiff.markers import IDLE
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number, operands_if
+from dy2static.ir.naming import IDLE
 from dy2static.ir.types import BOOL, computed_type
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.integers import smaller

@@ -13,7 +13,7 @@ import numpy as np
 
 from dy2static.autodiff import rules
 from dy2static.autodiff.activity import Activity
-from dy2static.autodiff.markers import ROUGH, is_marked, is_stop
+from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.formulas import FORMULAS
@@ -23,6 +23,7 @@ from dy2static.autodiff.tape import Recall
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import name_of, number, operands_if
+from dy2static.ir.naming import ROUGH, is_marked
 from dy2static.ir.program import Op, Value
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.symbols import Shape, shape_of, to_value, wrap

@@ -1,19 +1,15 @@
-"""The marks that gradients leave on a Program. They are names of values, so no back end has to know of them."""
+"""Puts on a Program the marks that gradients need, which `ir.naming` lists."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from dy2static.ir import primitives
+from dy2static.ir.naming import GRAD, ROUGH, STOP, is_marked
 from dy2static.ir.program import Value
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.symbols import Symbol, elementwise, tensor_of, to_value
 from dy2static.ops.core.tracing import current
-
-_STOP = "@STOP"
-# These two mark the test of a `where`.
-IDLE = "@IDLE"  # that a cotangent is zero
-ROUGH = "@ROUGH"  # that a gradient has no derivative to rely on
 
 
 class Boxed(Box):
@@ -43,7 +39,7 @@ def stop_gradient(x: Any) -> Any:
     """`x`, as a constant to differentiation. For an array, this is a view."""
     if type(x) is not Symbol:
         return x
-    return alias(alias(x, _STOP))  # the outer one is free to be renamed
+    return alias(alias(x, STOP))  # the outer one is free to be renamed
 
 
 def rough(test: Any, gradient: Any) -> Any:
@@ -54,13 +50,9 @@ def rough(test: Any, gradient: Any) -> Any:
 
 
 def name_as_gradient(gradient: Value, original: Value) -> Value:
-    gradient.name = f"{original.name or ''}@GRAD".removeprefix(_STOP)
+    gradient.name = f"{original.name or ''}{GRAD}".removeprefix(STOP)
     return gradient
 
 
-def is_marked(value: Value, mark: str | tuple[str, ...] = (_STOP, IDLE, ROUGH)) -> bool:
-    return value.name is not None and value.name.startswith(mark)
-
-
 def is_stop(value: Value) -> bool:
-    return is_marked(value, _STOP)
+    return is_marked(value, STOP)

@@ -12,7 +12,6 @@ from typing import Any
 
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
-from dy2static.autodiff.markers import is_marked
 from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rematerialization import Remaking
@@ -20,6 +19,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.naming import is_marked
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import Dim, ListType, TensorType, Type
 from dy2static.ops.core.arrays import copy_of

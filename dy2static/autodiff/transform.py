@@ -19,7 +19,7 @@ from dy2static.autodiff.reversal import Reversal
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.analysis.queries import is_array
-from dy2static.ir.naming import op_name
+from dy2static.ir.naming import GRAD, op_name
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.symbols import emit, to_value
@@ -74,7 +74,7 @@ def append_gradients(
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]
     for op in backward.walk():
         for result in op.results:
-            result.name = result.name or f"{op_name(op).rpartition('.')[2]}@GRAD"
+            result.name = result.name or f"{op_name(op).rpartition('.')[2]}{GRAD}"
     for block, start in stretches:
         block.ops[start:] = edits.applied(block.ops[start:])
     first, start = stretches[0]

@@ -17,6 +17,7 @@ from dy2static.common.errors import Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, written_operands
 from dy2static.ir.analysis.queries import count_uses, is_array
+from dy2static.ir.naming import GRAD
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.program import Block, Op, Program, Value
@@ -39,7 +40,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     """`sources` are parameters. `outputs` are yields, or parameters that stand for their final contents."""
     aliases, ahead, again = Aliases(program), Cloner(), Cloner()
     forward = Program(program.name, ahead.block(program.body), ahead.use(program.captured))
-    backward = Program(f"{program.name}@GRAD", again.block(program.body))
+    backward = Program(f"{program.name}{GRAD}", again.block(program.body))
     done, repeated = (list(filter(_has_effects, each.body.walk())) for each in (forward, backward))
     cotangents = [Value(_cotangent_type(output)) for output in outputs]
     with into(Block(), next((op.position for op in program.body.walk()), None) or Position(program.name, 0, "")):

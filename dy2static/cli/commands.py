@@ -21,10 +21,10 @@ from dy2static.debug.rows import read_number
 from dy2static.export import documents
 from dy2static.export.capture.saved_function import take_snapshot
 from dy2static.export.format import archive
-from dy2static.export.running import by_name
 from dy2static.ir.printer import printable
 from dy2static.ir.program import Program
 from dy2static.ops.core.boxes import Model
+from dy2static.programs.running import by_name
 
 
 def _function(options: Namespace) -> tuple[Any, Any]:

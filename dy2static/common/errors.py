@@ -36,6 +36,10 @@ class ConversionError(Exception):
         return "\n".join(str(part) for part in parts if part)
 
 
+class SpecMismatch(ConversionError, ValueError, TypeError):
+    """An argument does not fit its `InputSpec`. Unlike other refusals, it is the caller's own mistake."""
+
+
 class Unsupported(Exception):
     """A composition, definition or target's rule does not cover these arguments, so the next way is tried.
 

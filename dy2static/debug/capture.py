@@ -11,11 +11,12 @@ from pathlib import Path, PurePath
 from types import FrameType
 from typing import Any
 
-from dy2static.debug import graphs
-from dy2static.debug.graphs import STYLES, label
+from dy2static.debug import drawing
 from dy2static.eager.tape import Step, recording
 from dy2static.export.format.files import PathLike
 from dy2static.ops.core.boxes import Box, Model
+from dy2static.programs.drawing import graphs
+from dy2static.programs.drawing.graphs import STYLES, label
 
 
 @contextlib.contextmanager
@@ -24,19 +25,19 @@ def capture_forward_subgraph_guard(path: PathLike) -> Iterator[None]:
 
     The drawing is SVG unless `path` has another of the suffixes that `draw_block_graphviz` knows.
     """
-    target = Path(path) if Path(path).suffix.lower() in graphs.FORMATS else Path(f"{Path(path)}.svg")
-    graphs.render(graphs.new_graph(), graphs.format_of(target), 0)  # if Graphviz is missing, say so before the work
+    target = Path(path) if Path(path).suffix.lower() in drawing.FORMATS else Path(f"{Path(path)}.svg")
+    graphs.render(graphs.new_graph(), drawing.format_of(target), 0)  # if Graphviz is missing, say so before the work
     caller = sys._getframe(2)  # past `contextlib`, to the `with` statement
     with recording() as steps:
         try:
             yield
         except BaseException as error:
             try:
-                graphs.write(_draw(steps, _names_in(caller)), target, len(steps))
+                drawing.write(_draw(steps, _names_in(caller)), target, len(steps))
             except (OSError, ValueError) as failure:  # the user's own exception matters more
                 error.add_note(f"The ops could not be drawn either: {failure}")
             raise
-    graphs.write(_draw(steps, _names_in(caller)), target, len(steps))
+    drawing.write(_draw(steps, _names_in(caller)), target, len(steps))
 
 
 def _names_in(frame: FrameType) -> dict[int, str]:

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import SpecMismatch
 from dy2static.debug.feeds import default_feed, random_feed, read_feed
 from dy2static.debug.subjects import as_program
-from dy2static.debug.training import gradient_ops, updates
 from dy2static.export import documents
 from dy2static.export.format.files import PathLike
 from dy2static.ir.naming import find_values, op_name
 from dy2static.ir.printer import format_position
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import TensorType
-from dy2static.static_function.function_spec import SpecMismatch
+from dy2static.programs.training import gradient_ops, updates
 
 _MOST_NAMED = 8
 

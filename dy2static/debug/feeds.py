@@ -16,10 +16,10 @@ from dy2static.debug.rows import read_rows
 from dy2static.export.capture.saved_function import Snapshot
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.structure import Slot
-from dy2static.export.running import by_name
 from dy2static.ir.host import fits
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import DTYPES, PYTHON_CLASSES, Dim, Kind, TensorType, array_type
+from dy2static.programs.running import by_name
 
 _NUMPY_STARTS = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")
 

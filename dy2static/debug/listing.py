@@ -6,20 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from dy2static.debug.subjects import as_block, as_program, roles
-from dy2static.debug.training import gradient_ops
+from dy2static.debug.subjects import as_block, as_program
 from dy2static.export.format.files import PathLike, write_atomically
-from dy2static.ir.naming import op_name, own_values
-from dy2static.ir.printer import format_call, format_constant, format_position, printable
-from dy2static.ir.program import Block, Constant, Op, Program, Value
-
-
-def name_of(value: Value) -> str:
-    return format_constant(value) if isinstance(value, Constant) else printable(str(value.name))
+from dy2static.ir.naming import op_name, own_values, roles
+from dy2static.ir.printer import format_call, format_position, format_value
+from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.programs.training import gradient_ops
 
 
 def _names(values: Iterable[Value]) -> str:
-    return ", ".join(map(name_of, values))
+    return ", ".join(map(format_value, values))
 
 
 def pprint_program_codes(program: Any, show_backward: bool = False) -> str:
@@ -49,7 +45,7 @@ class _Listing:
         ops = [op for op in block.ops if op not in self._hidden]
         values = [value for value in own_values(block) if value.op not in self._hidden]
         lines = [f"// block {self._indices[block]}, parent {parent}", "// variables"]
-        lines += [f"{self._roles.get(value, 'var')} {name_of(value)}: {value.type}" for value in values]
+        lines += [f"{self._roles.get(value, 'var')} {format_value(value)}: {value.type}" for value in values]
         lines += ["// operators", *map(self._op, ops)]
         if hidden := len(block.ops) - len(ops):
             lines.append(f"// {hidden} more with show_backward=True")
@@ -58,7 +54,7 @@ class _Listing:
         return "\n".join(lines)
 
     def _op(self, op: Op) -> str:
-        text = f"{_names(op.results)} = " * bool(op.results) + format_call(op, name_of)
+        text = f"{_names(op.results)} = " * bool(op.results) + format_call(op, format_value)
         text += " else".join(f" block {self._indices[block]}" for block in op.blocks)
         return f"{text}  // {format_position(op)}" if op.position else text
 
@@ -67,13 +63,18 @@ def variable_rows(program: Program) -> Iterator[dict[str, Any]]:
     known = roles(program)
     for index, block in enumerate(program.blocks):
         for value in own_values(block):
-            yield {"name": name_of(value), "type": str(value.type), "role": known.get(value, "var"), "block": index}
+            yield {
+                "name": format_value(value),
+                "type": str(value.type),
+                "role": known.get(value, "var"),
+                "block": index,
+            }
 
 
 def op_rows(program: Program) -> Iterator[dict[str, Any]]:
     for index, block in enumerate(program.blocks):
         for op in block.ops:
-            inputs, outputs = list(map(name_of, op.operands)), list(map(name_of, op.results))
+            inputs, outputs = list(map(format_value, op.operands)), list(map(format_value, op.results))
             yield {"op": op_name(op), "inputs": inputs, "outputs": outputs, "block": index, "line": format_position(op)}
 
 

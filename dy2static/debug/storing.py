@@ -17,10 +17,10 @@ from dy2static.export import documents
 from dy2static.export.format import archive
 from dy2static.export.format.files import PathLike, write_atomically
 from dy2static.ir.host import fits
-from dy2static.ir.program import Program
 from dy2static.ir.spec import InputSpec, spec_type
 from dy2static.ir.types import array_type
 from dy2static.ops.core.boxes import unboxed
+from dy2static.programs.program import Program
 
 
 def save_program(program: Any, model_filename: PathLike = "__model__", is_text: bool = False) -> None:

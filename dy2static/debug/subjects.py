@@ -6,8 +6,9 @@ from typing import Any
 
 from dy2static.export.capture.saved_function import Loaded
 from dy2static.ir.naming import assign_names
-from dy2static.ir.program import Block, Program, Value
+from dy2static.ir.program import Block
 from dy2static.ops.core.boxes import Model
+from dy2static.programs.program import Program
 
 
 def as_program(given: Any) -> Program:
@@ -28,13 +29,3 @@ def as_block(given: Any) -> tuple[Program, Block]:
     if given.program is None:
         raise TypeError("expected one of a Program's `.blocks`")
     return as_program(given.program), given
-
-
-def roles(program: Program) -> dict[Value, str]:
-    """What the Program's inputs and outputs are to it. Any other value is a temporary."""
-    return {
-        **dict.fromkeys(program.outputs, "output"),
-        **dict.fromkeys(program.body.params, "input"),
-        **dict.fromkeys(program.captured, "captured"),
-        **dict.fromkeys(program.parameters, "parameter"),
-    }

@@ -14,14 +14,15 @@ from dy2static.common.errors import ConversionError
 from dy2static.export.capture.saved_function import ROLES, SavedLayer, Snapshot
 from dy2static.export.format import archive, generators, literals, structure_codec
 from dy2static.export.format.files import PathLike, blaming
-from dy2static.export.format.hardening import harden
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields, pick
 from dy2static.export.format.program_codec import Decoder, Encoder
 from dy2static.export.format.structure import OneOf, Rows, Slot, Structure, nodes
 from dy2static.ir.host import fits
-from dy2static.ir.program import Program, Value
+from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, type_of
 from dy2static.ir.verifier import InvalidProgram
+from dy2static.programs.hardening import harden
+from dy2static.programs.program import Program
 
 _Parameter = inspect.Parameter
 _PARAMETER_KINDS = {

@@ -9,11 +9,11 @@ from typing import Any
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.eager import Tensor
-from dy2static.export.capture.binding import admit
 from dy2static.export.capture.saved_function import Loaded, SavedLayer, Snapshot, roles_in
 from dy2static.export.loaded import LoadedFunction
-from dy2static.ir.program import Program
 from dy2static.nn.layer import Layer
+from dy2static.programs.inputs import admit
+from dy2static.programs.program import Program
 
 own_code.stage_from_source(__name__)
 

@@ -11,13 +11,14 @@ import numpy as np
 from dy2static.eager.history import Tracked
 from dy2static.eager.staged.programs import TapedProgram
 from dy2static.export import documents
-from dy2static.export.capture.binding import Binder, admit, admit_on_devices
+from dy2static.export.capture.binding import Binder
 from dy2static.export.capture.saved_function import Loaded, Snapshot
 from dy2static.export.format.structure import Slot, build, nodes
-from dy2static.ir.program import Program
 from dy2static.ir.sharding import is_device_array
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Box, unboxed
+from dy2static.programs.inputs import admit, admit_on_devices
+from dy2static.programs.program import Program
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 from dy2static.static_function.program_cache import BACKENDS

@@ -8,12 +8,31 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from dy2static.ir.program import Block, Op, Program, Value
 
-TYPE_OUTPUT = "@TYPE"  # names an output that only settles the type of a number among the others
+# Marks are the starts of names, so that they are saved with them and no back end has to know of them.
+TYPE_OUTPUT = "@TYPE"  # an output that only settles the type of a number among the others
+STOP = "@STOP"  # a constant to differentiation
+IDLE = "@IDLE"  # the test of a `where`, that a cotangent is zero
+ROUGH = "@ROUGH"  # the test of a `where`, that a gradient has no derivative to rely on
+GRAD = "@GRAD"  # this one follows a name, for a value of the backward pass
+
+
+def is_marked(value: Value, mark: str | tuple[str, ...] = (STOP, IDLE, ROUGH)) -> bool:
+    return value.name is not None and value.name.startswith(mark)
 
 
 def results_of(program: Program) -> list[Value]:
     """The outputs, with one for each number, whatever types it may have."""
-    return [value for value in program.outputs if not str(value.name).startswith(TYPE_OUTPUT)]
+    return [value for value in program.outputs if not is_marked(value, TYPE_OUTPUT)]
+
+
+def roles(program: Program) -> dict[Value, str]:
+    """What the Program's inputs and outputs are to it. Any other value is a temporary."""
+    return {
+        **dict.fromkeys(program.outputs, "output"),
+        **dict.fromkeys(program.body.params, "input"),
+        **dict.fromkeys(program.captured, "captured"),
+        **dict.fromkeys(program.parameters, "parameter"),
+    }
 
 
 def op_name(op: Op) -> str:

@@ -22,6 +22,10 @@ def format_constant(constant: Constant) -> str:
     return f"<{constant.type}>" if constant.type.is_array else str(constant.data)
 
 
+def format_value(value: Value) -> str:
+    return format_constant(value) if isinstance(value, Constant) else printable(str(value.name))
+
+
 def format_settings(op: Op) -> list[str]:
     """The attrs that say something which an op's name and its results' types do not."""
     implied = ("kind", "fix", "function" if op.primitive is primitives.elementwise else "")

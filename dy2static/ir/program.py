@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Protocol
+from typing import Any
 
 from dy2static.common.errors import Position
 from dy2static.ir.folding import Folded
@@ -149,16 +149,6 @@ class Block:
                 yield from block.walk()
 
 
-class ProgramTools(Protocol):
-    """What a Program offers by way of the layers that are built on it. The package installs them."""
-
-    def run(self, program: Program, feed: Any, fetch: Any) -> list[Any]: ...
-
-    def prune(self, program: Program, fetch: Any) -> Program: ...
-
-    def display(self, program: Program) -> dict[str, str]: ...
-
-
 @dataclass(eq=False)
 class Program:
     """A staged function: typed ops in nested blocks.
@@ -169,8 +159,6 @@ class Program:
     `shardings` has the body's parameters that are spread over several devices. `folded` has what NumPy made of
     constants while staging, for a back end with math functions of its own to agree with.
     """
-
-    tools: ClassVar[ProgramTools]
 
     name: str
     body: Block = field(default_factory=Block)
@@ -195,23 +183,3 @@ class Program:
         for block in blocks:
             block.program = self
         return blocks
-
-    def run(self, feed: Mapping[str, Any] | Sequence[Any], fetch: Any = None) -> list[Any]:
-        """Run every op, and give the values in `fetch`, which are `Value`s or names; by default, the outputs.
-
-        `feed` holds the inputs, by name or in order. By name it may also replace captured values. For a value of a
-        nested block, the result is a list with an item for each time that the block ran.
-        """
-        return self.tools.run(self, feed, fetch)
-
-    def prune(self, fetch: Any) -> Program:
-        """A new Program whose outputs are `fetch`, with only the inputs and ops that they need."""
-        return self.tools.prune(self, fetch)
-
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        return self.tools.display(self)
-
-    def __str__(self) -> str:
-        from dy2static.ir.printer import format_program  # the printer is built on this module
-
-        return format_program(self)

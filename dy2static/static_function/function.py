@@ -16,9 +16,10 @@ import numpy as np
 
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
-from dy2static.ir.program import Program, Role
+from dy2static.ir.program import Role
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Model
+from dy2static.programs.program import Program
 from dy2static.staging.state.loading import Compiled
 from dy2static.static_function import dispatch
 from dy2static.static_function.dispatch import MISS

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import SpecMismatch
 from dy2static.common.trees import Path, entries, map_leaves, paths
 from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, renamed
@@ -18,10 +18,6 @@ from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops.core.boxes import unboxed
 
 _Kind = inspect.Parameter
-
-
-class SpecMismatch(ConversionError, ValueError, TypeError):
-    """An argument does not fit its `InputSpec`. Unlike other refusals, it is the caller's own mistake."""
 
 
 @dataclass(frozen=True)

@@ -16,15 +16,15 @@ from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.host import fits
-from dy2static.ir.program import Program, Role
+from dy2static.ir.program import Role
 from dy2static.ir.spec import InputSpec
+from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.stage import Request, Staged, stage
 from dy2static.static_function import dispatch, function_spec, past_call
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
-from dy2static.static_function.program_tools import LazyTools
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
@@ -35,8 +35,6 @@ BACKENDS = {
     "xla": "dy2static.runtime.xla",
 }
 RUN_EAGERLY: Any = object()
-
-Program.tools = LazyTools()
 
 
 class CacheInfo(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from dy2static import InputSpec, convert, debug, nn, to_tensor
-from dy2static.debug import graphs
+from dy2static.programs.drawing import graphs
 
 needs_dot = pytest.mark.skipif(not shutil.which("dot"), reason="Graphviz's dot is not installed")
 

@@ -10,6 +10,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array, name_of
 from dy2static.ir.host import to_python
 from dy2static.ir.passes import optimize
+from dy2static.ir.printer import format_program
 from dy2static.ir.verifier import verify
 from dy2static.runtime import interpreter
 
@@ -105,10 +106,10 @@ def staged(function, arguments, dims):
 
 
 def optimized(program, *, inputs_overlap=False, versions_loops=False):
-    before = str(program)
+    before = format_program(program)
     result = optimize(program, inputs_overlap=inputs_overlap, versions_loops=versions_loops, after_pass=verify)
     verify(result)
-    assert str(program) == before
+    assert format_program(program) == before
     return result
 
 

@@ -11,6 +11,7 @@ from dy2static.ir.analysis.queries import is_array, is_static, name_of
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import clone_program
+from dy2static.ir.printer import format_program
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import FLOAT64, PYTHON_BOOL, PYTHON_INT, array_type
 from dy2static.ir.verifier import verify
@@ -400,7 +401,7 @@ def test_a_clone_shares_no_values_and_keeps_positions():
     program = staged(triangle, [X], "shared")
     next(program.body.walk()).intercepts = (IndexError,)
     clone = clone_program(program)
-    assert str(clone) == str(program)
+    assert format_program(clone) == format_program(program)
     assert next(clone.body.walk()).intercepts == (IndexError,)
     assert set(clone.body.walk()).isdisjoint(program.body.walk())
 

@@ -9,14 +9,14 @@ import numpy as np
 
 from dy2static.autodiff.annihilation import annihilated
 from dy2static.autodiff.emitting import conjugate, total
-from dy2static.autodiff.markers import IDLE, ROUGH, is_marked, rough
+from dy2static.autodiff.markers import rough
 from dy2static.autodiff.rules.formulas import ANALYTIC, FORMULAS
 from dy2static.autodiff.rules.step import RULES, Gradients, Step, is_complex, refuse, require_real
 from dy2static.autodiff.terms import Term, where
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import name_of, number
-from dy2static.ir.naming import op_name
+from dy2static.ir.naming import IDLE, ROUGH, is_marked, op_name
 from dy2static.ir.program import Constant, Op
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.symbols import is_array, require

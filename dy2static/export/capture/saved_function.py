@@ -25,8 +25,9 @@ from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.naming import assign_names
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import free_values
-from dy2static.ir.program import Program, Value
+from dy2static.ir.program import Value
 from dy2static.ir.sharding import is_device_array
+from dy2static.programs.program import Program
 from dy2static.staging.stage import Request, Staged, stage
 from dy2static.staging.values.materializing import Restorer
 from dy2static.static_function import dispatch, function_spec

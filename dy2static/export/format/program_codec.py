@@ -16,7 +16,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall, to_python
 from dy2static.ir.naming import assign_names, op_name
-from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Value
+from dy2static.ir.program import Block, Constant, Op, Primitive, Value
 from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
 from dy2static.ir.types import (
     OBJECT,
@@ -30,6 +30,7 @@ from dy2static.ir.types import (
     Type,
     array_type,
 )
+from dy2static.programs.program import Program
 
 # The ops of the format. Every later version must read one that is added here.
 _OP_NAMES = """if for while host undefined check check_index elementwise cast full empty iota copy pack concatenate dim

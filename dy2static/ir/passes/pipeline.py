@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 
 from dy2static.common import diagnostics
@@ -17,6 +18,7 @@ from dy2static.ir.passes.rules import algebra, arrays, bounds, control, masks
 from dy2static.ir.passes.simplifier import Simplifier
 from dy2static.ir.passes.unrolling import unroll_loops
 from dy2static.ir.passes.versioning import version_loops
+from dy2static.ir.printer import format_program
 from dy2static.ir.program import Program
 
 RULES = algebra.rules + bounds.rules + arrays.rules + masks.rules + control.rules
@@ -64,7 +66,7 @@ def optimize(
                     is_settled = False
                     remove_dead_code(program)
                     aliases = Aliases(program, inputs_overlap=inputs_overlap)
-                    diagnostics.dump(program.name, f"{run.__name__}.txt", program.__str__)
+                    diagnostics.dump(program.name, f"{run.__name__}.txt", functools.partial(format_program, program))
                 if after_pass is not None:
                     after_pass(program)
             if is_settled:

@@ -12,6 +12,7 @@ from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.cloning import Cloner
+from dy2static.ir.printer import format_program
 from dy2static.ir.program import Program, Role, Value
 from dy2static.ir.types import Dim, Extent, ListType
 from dy2static.runtime import interpreter
@@ -96,7 +97,7 @@ class _Variants:
         if is_on("partial_sorts"):
             mark_partial_sorts(program)
         facts = lower(program, orders, inputs_overlap=overlap)
-        diagnostics.dump(program.name, "native.txt", lambda: str(program))
+        diagnostics.dump(program.name, "native.txt", lambda: format_program(program))
         code = Emitter()
         has_scalar_loop = generate(program, facts, code, table)
         text = code.text()

@@ -16,6 +16,7 @@ from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, RAISE, RAISE_FLOAT_ERROR, HostCall, Operand
 from dy2static.ir.passes import optimize
 from dy2static.ir.primitives.record import bare
+from dy2static.ir.printer import format_program
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
 from dy2static.ir.warned import WARN
@@ -72,7 +73,7 @@ def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
             op.operands += to_publish.values()
     body.yields += [tags.of[outputs[at]] for at in shared]
     functional = functionalize(program)
-    diagnostics.dump(source.name, "xla.txt", functional.program.__str__)
+    diagnostics.dump(source.name, "xla.txt", lambda: format_program(functional.program))
     types, sizes = [value.type for value in source.body.yields], _size_inputs(functional.program)
     return Prepared(
         functional.program,

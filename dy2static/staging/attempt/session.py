@@ -13,10 +13,11 @@ from typing import Any, NoReturn, Protocol, TypeVar, cast
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.builder import Builder
-from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import Dim
 from dy2static.ops.core import tracing
+from dy2static.programs.program import Program
 from dy2static.staging.attempt.guards import Guards, Source
 from dy2static.staging.attempt.inputs import Inputs
 from dy2static.staging.attempt.object_table import ObjectTable

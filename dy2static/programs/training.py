@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dy2static.ir.analysis.aliases import Aliases, written_operands
+from dy2static.ir.naming import GRAD
 from dy2static.ir.program import Block, Op, Program, Value
 
 
@@ -26,7 +27,7 @@ def gradient_ops(program: Program) -> set[Op]:
     for op in reversed(ops):
         inner = [each for block in op.blocks for each in block.ops]
         values = (*op.operands, *op.results)
-        if found.issuperset(inner) if inner else any("@GRAD" in (value.name or "") for value in values):
+        if found.issuperset(inner) if inner else any(GRAD in (value.name or "") for value in values):
             found.add(op)
     return found
 

@@ -1,15 +1,11 @@
-"""The look that all drawings share, and their way to a file through Graphviz."""
+"""The look that all drawings share, and their way through Graphviz."""
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import Any
 
-from dy2static.export.format.files import PathLike, write_atomically
 from dy2static.ir.printer import printable
 
-FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".pdf": "pdf", ".png": "png"}
 MOST_LAID_OUT = 2000  # ops; Graphviz takes minutes over more
 _LONGEST_LINE = 48
 
@@ -57,13 +53,6 @@ def label(*lines: str) -> Any:
     return _package().nohtml("\\n".join(line.replace("\\", "\\\\").replace("&", "&amp;") for line in short))
 
 
-def format_of(path: PathLike) -> str:
-    suffix = Path(path).suffix.lower()
-    if suffix not in FORMATS:
-        raise ValueError(f"{os.fspath(path)}: the suffix of a drawing is one of {', '.join(FORMATS)}")
-    return FORMATS[suffix]
-
-
 def render(graph: Any, form: str, op_count: int) -> bytes:
     if form == "dot":
         return str(graph.source).encode()
@@ -78,7 +67,3 @@ def render(graph: Any, form: str, op_count: int) -> bytes:
             f"drawing as {form.upper()} needs Graphviz's `dot` program: `apt install graphviz` or "
             "`brew install graphviz`. A .dot file needs none."
         ) from None
-
-
-def write(graph: Any, path: PathLike, op_count: int) -> None:
-    write_atomically(path, [render(graph, format_of(path), op_count)])

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
@@ -21,11 +21,14 @@ from dy2static.ir.strictness import MAX_ELEMENTS
 from dy2static.ir.types import FLOAT64, PYTHON_INT, Dim, ListType, TensorType, Type
 from dy2static.ir.verifier import InvalidProgram, verify, verify_strictly
 
+P = TypeVar("P", bound=Program)
 
-def harden(program: Program) -> Program:
+
+def harden(program: P) -> P:
     """A copy that does the same if the Program is right, and otherwise raises rather than touch other memory."""
     verify_strictly(program)
-    copy = _Hardener(program).run()
+    copy = replace(program, body=Block())
+    _Hardener(program, copy).run()
     verify(copy)
     aliases = Aliases(copy)
     if any(isinstance(root, Constant) for root in aliases.written | aliases.escaping):
@@ -46,20 +49,19 @@ def _of_any_lengths(stated: Type) -> Type:
 
 
 class _Hardener:
-    def __init__(self, original: Program) -> None:
-        self._original, self._copy = original, replace(original, body=Block())
+    def __init__(self, original: Program, copy: Program) -> None:
+        self._original, self._copy = original, copy
         self._position: Position | None = None
         self._builder = Builder(self._copy, lambda: self._position)
         self._values: dict[Value, Value] = {}
 
-    def run(self) -> Program:
+    def run(self) -> None:
         original, copy = self._original, self._copy
         # The lengths of inputs are the exception: each call is checked against them.
         copy.body.params = self._define(original.body.params, [Value(param.type) for param in original.body.params])
         self._fill(copy.body, original.body)
         copy.captured, copy.parameters = self._use(original.captured), self._use(original.parameters)
         copy.shardings = dict(zip(self._use(original.shardings), original.shardings.values()))
-        return copy
 
     def _use(self, values: Iterable[Value]) -> list[Value]:
         return [self._values.get(value, value) for value in values]

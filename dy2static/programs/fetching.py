@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
@@ -15,8 +16,10 @@ from dy2static.ir.passes.cloning import Cloner, free_values
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import ListType
 
+P = TypeVar("P", bound=Program)
 
-def with_outputs(program: Program, fetch: Sequence[Value]) -> Program:
+
+def with_outputs(program: P, fetch: Sequence[Value]) -> P:
     """A copy that gives these values, as they are at the end of their blocks. A nested one comes as a list."""
     cloner = Cloner()
     copy = replace(program, body=cloner.block(program.body))
@@ -48,7 +51,7 @@ def _collected(program: Program, value: Value, home: Block) -> Value:
     return start.result
 
 
-def prune(program: Program, fetch: Sequence[Value]) -> Program:
+def prune(program: P, fetch: Sequence[Value]) -> P:
     """Writes and effects that come too late to change `fetch` go, and so do the inputs that nothing then reads."""
     pruned = with_outputs(program, fetch)
     body, aliases = pruned.body, Aliases(pruned)

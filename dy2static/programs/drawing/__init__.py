@@ -1,0 +1,1 @@
+"""Drawings through Graphviz."""
