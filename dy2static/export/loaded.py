@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.eager.history import Tracked
-from dy2static.eager.staged.programs import TapedProgram
+from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.export import documents
 from dy2static.export.capture.binding import Binder
 from dy2static.export.capture.saved_function import Loaded, Snapshot

@@ -390,3 +390,11 @@ def test_a_layer_on_the_tape():
 def test_loading_the_back_end_leaves_the_random_stream_alone():
     script = "import numpy as np; np.random.seed(0); import dy2static.runtime.xla; print(np.random.rand())"
     assert float(subprocess.check_output([sys.executable, "-c", script])) == np.random.RandomState(0).rand()
+
+
+def test_running_out_of_device_memory_is_a_memory_error():
+    def huge(x):
+        return np.ones((2**24, 2**24)) * x
+
+    with pytest.raises(MemoryError, match="RESOURCE_EXHAUSTED"):
+        on_xla(huge)(np.ones(1))

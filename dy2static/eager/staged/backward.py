@@ -16,7 +16,8 @@ from dy2static.autodiff.staged import Mark
 from dy2static.eager import functions, tape
 from dy2static.eager.history import Tracked
 from dy2static.eager.staged.programs import is_inexact
-from dy2static.eager.staged.state import STORED, Marks, Origin, marks_of, notes
+from dy2static.eager.staged.results import notes
+from dy2static.eager.staged.state import STORED, Marks, Origin, marks_of
 from dy2static.eager.staged.tensors import either, new_array
 from dy2static.eager.staged.tracking import track
 from dy2static.ir.analysis.aliases import Aliases

@@ -26,7 +26,20 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.stage import Staged
 
 
-def finish(notes: Notes, staged: Staged) -> Staged:
+class _Finishing(Notes):
+    def finish(self, staged: Staged) -> Staged:
+        return _finish(self, staged)
+
+
+def notes() -> Notes:
+    """Those of the present attempt. Staging calls their `finish` when it ends."""
+    session = current()
+    if not isinstance(session.tensors, Notes):
+        session.tensors = _Finishing()
+    return session.tensors
+
+
+def _finish(notes: Notes, staged: Staged) -> Staged:
     program = staged.program
     assert staged.result is not None
     loans = find_loans(notes.leaves, program) if notes.leaves else Loans()

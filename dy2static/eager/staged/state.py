@@ -1,4 +1,10 @@
-"""What one attempt at staging has learnt of the Tensors that it met."""
+"""The state that one staging attempt keeps about Tensors: the origins of their gradients, and the stores into them.
+
+Each origin gets a bit, and a staged Tensor carries the bits of the origins that it was computed from:
+
+    w, b = self.weight, self.bias       # 0b010, 0b100
+    y = x @ w + b                       # 0b110
+"""
 
 from __future__ import annotations
 
@@ -102,18 +108,6 @@ class Notes:
 
     def may_have_history(self, tensor: Tracked) -> bool:
         return type(tensor._history) is not int or bool(tensor._history or self.stores or open_gradients.get())
-
-    def finish(self, staged: Any) -> Any:
-        from dy2static.eager.staged import results  # it builds on these notes
-
-        return results.finish(self, staged)
-
-
-def notes() -> Notes:
-    session = current()
-    if not isinstance(session.tensors, Notes):
-        session.tensors = Notes()
-    return session.tensors
 
 
 def is_recording() -> bool:

@@ -22,7 +22,8 @@ from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
 from dy2static.eager.staged import saved_views
 from dy2static.eager.staged.leaves import StagedLeaf
-from dy2static.eager.staged.state import STORED, Marks, Origin, is_recording, marks_of, no_marks, notes, set_marks
+from dy2static.eager.staged.results import notes
+from dy2static.eager.staged.state import STORED, Marks, Origin, is_recording, marks_of, no_marks, set_marks
 from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.program import Role
 from dy2static.ops.core.boxes import unboxed

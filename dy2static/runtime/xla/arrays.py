@@ -15,8 +15,7 @@ from jax import lax
 from dy2static.ir.types import INT64, DType, Type
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla import intervals, ufuncs
-from dy2static.runtime.xla.context import Context
-from dy2static.runtime.xla.rules import rule
+from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.values import (
     Padded,
     Traced,

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 from jax import lax
@@ -13,24 +13,21 @@ from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ir.types import TensorType
 from dy2static.runtime.xla import intervals, ufuncs
-from dy2static.runtime.xla.context import Status
+from dy2static.runtime.xla.context import Context, LowerBlock, Status
 from dy2static.runtime.xla.layouts import Layout, Unsettled, pack_all, unpack_all
 from dy2static.runtime.xla.values import Padded, Traced
-
-if TYPE_CHECKING:
-    from dy2static.runtime.xla.lowering import Lowering
 
 _CHEAP = 2000  # elements computed in vain, for about the cost of a conditional
 
 
-class Branches:
-    def __init__(self, lowering: Lowering) -> None:
-        self._lowering, self._context = lowering, lowering.context
+class BranchLowering:
+    def __init__(self, context: Context, lower_block: LowerBlock) -> None:
+        self._context, self._lower_block = context, lower_block
         self._layouts: dict[Op, list[Layout]] = {}
 
     def lower(self, op: Op, test: Padded) -> list[Traced]:
         if self._context.is_dead or test.is_known:
-            return self._lowering.block(op.blocks[int(self._context.is_dead or not test.data)])
+            return self._lower_block(op.blocks[int(self._context.is_dead or not test.data)])
         if sum(map(self._cost, op.blocks)) <= _CHEAP:
             return self._selected(op, test)
         return self._conditional(op, test)
@@ -55,22 +52,22 @@ class Branches:
 
     def _selected(self, op: Op, test: Padded) -> list[Traced]:
         """Selecting from a whole array for one element's sake would be slow, so updates are guarded instead."""
-        c, lowering, outer = self._context, self._lowering, self._context.active
+        c, outer = self._context, self._context.active
         roots: dict[Value, int] = {}
-        guarded_before = set(lowering.guarded)
+        guarded_before = set(c.guarded)
         for place in range(len(op.results)):
             root, chain = _updates_behind(op, place)
-            if root is not None and root in lowering.values and root not in roots:
+            if root is not None and root in c.values and root not in roots:
                 roots[root] = place
-                lowering.guarded.update(chain)
-        before = {root: lowering.values[root] for root in roots}
+                c.guarded.update(chain)
+        before = {root: c.values[root] for root in roots}
         c.active = jnp.logical_and(outer, test.data)
-        if_true = lowering.block(op.blocks[0])
-        lowering.values.update({root: if_true[place] for root, place in roots.items()})
+        if_true = self._lower_block(op.blocks[0])
+        c.values.update({root: if_true[place] for root, place in roots.items()})
         c.active = jnp.logical_and(outer, ~test.data)
-        if_false = lowering.block(op.blocks[1])
-        lowering.values.update(before)
-        c.active, lowering.guarded = outer, guarded_before
+        if_false = self._lower_block(op.blocks[1])
+        c.values.update(before)
+        c.active, c.guarded = outer, guarded_before
         updated = set(roots.values())
         return [b if at in updated else _select(test, a, b) for at, (a, b) in enumerate(zip(if_true, if_false))]
 
@@ -81,7 +78,7 @@ class Branches:
 
         def side(block: Block) -> Any:
             c.status = entry
-            results = self._lowering.block(block)
+            results = self._lower_block(block)
             settled = self._layouts.setdefault(op, list(map(Layout.of, results)))
             self._layouts[op] = [layout.join(Layout.of(result)) for layout, result in zip(settled, results)]
             if statuses and self._layouts[op] != settled:

@@ -110,7 +110,7 @@ class XlaProgram:
         try:
             return run.caller.serve_during(launch) if run.caller else launch()
         except jax.errors.JaxRuntimeError as error:
-            if "RESOURCE_EXHAUSTED" in str(error) or "Out of memory" in str(error):
+            if error.error_code_string == "RESOURCE_EXHAUSTED":
                 raise MemoryError(str(error)) from None
             raise
 

@@ -6,17 +6,19 @@ import functools
 import math
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from dy2static.ir.program import Op
-from dy2static.runtime.xla.values import Padded, as_length
+from dy2static.ir.program import Op, Value
+from dy2static.runtime.xla.values import Padded, Traced, as_length
 
 FIRST_ROOM = 64
 _PLAUSIBLE_BOUND = 4096  # a bound beyond both this and every array so far says little of the length
+
+LowerBlock = Callable[..., list[Any]]  # takes a block and its arguments, and gives what it yields
 
 
 class Overflow(Exception):
@@ -27,7 +29,7 @@ class Overflow(Exception):
 
 
 @dataclass(frozen=True)
-class Site:
+class FailureSite:
     """A place where a run can fail. `explain` takes the recorded scalars, and raises or gives the error."""
 
     op: Op
@@ -42,7 +44,7 @@ class Site:
 
 @dataclass(frozen=True)
 class Status:
-    """XLA cannot raise. A run goes on to its end, with no further pass, write or effect, and reports what happened.
+    """XLA cannot raise. A run goes to its end with no further iteration, write or effect, and reports what happened.
 
     `record` holds the number of the first site that failed, from 1, and that site's details. None is no failure.
     """
@@ -88,7 +90,9 @@ class Context:
     is_dead: bool = False
     largest_axis: int = 0
     largest_array: int = 0
-    sites: list[Site] = field(default_factory=list)
+    values: dict[Value, Traced] = field(default_factory=dict)
+    guarded: set[Op] = field(default_factory=set)  # the updates that do nothing where their branch is not taken
+    sites: list[FailureSite] = field(default_factory=list)
     objects: list[Any] = field(default_factory=list)
     searched: dict[Op, tuple[Padded, ...]] = field(default_factory=dict)  # the shape of each `nonzero`'s mask
 
@@ -101,7 +105,7 @@ class Context:
             if holds:
                 return
             self.is_dead = True
-        self.sites.append(Site(self.op, explain, tuple(detail.dtype for detail in details)))
+        self.sites.append(FailureSite(self.op, explain, tuple(detail.dtype for detail in details)))
         words = [np.int64(len(self.sites)), *(word for detail in details for word in _to_words(detail))]
         fails = jnp.logical_and(self.active, ~holds)
         record = jnp.stack(words + [np.int64(0)] * (self.record_size - len(words)))
@@ -122,3 +126,15 @@ class Context:
                 weight = math.prod(highs[:at] + highs[at + 1 :])
                 self.require(count.data <= highs[at], functools.partial(Overflow, (self.op, at), weight), count.data)
         return tuple(map(as_length, counts, highs))
+
+
+Rule = TypeVar("Rule", bound=Callable[..., Any])
+
+# A rule takes the context, then the op's operands and attrs. It gives `NotImplemented` to leave the op to the host.
+RULES: dict[str, Callable[..., Any]] = {}
+
+
+def rule(function: Rule) -> Rule:
+    """Lower the primitive of the same name."""
+    RULES[function.__name__.rstrip("_")] = function
+    return function

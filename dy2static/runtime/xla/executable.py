@@ -15,7 +15,7 @@ from dy2static.ir.types import TensorType
 from dy2static.runtime.native import machine
 from dy2static.runtime.xla.context import Context, word_count
 from dy2static.runtime.xla.layouts import Layout, pack_all
-from dy2static.runtime.xla.lowering import Lowering
+from dy2static.runtime.xla.lowering import BlockLowering
 from dy2static.runtime.xla.opaque import already_opaque, hiding_with
 from dy2static.runtime.xla.preparation import Prepared
 from dy2static.runtime.xla.subnormals import keeping_subnormals
@@ -68,6 +68,6 @@ class Executable:
         given = dict(zip(self.traced, map(already_opaque, inputs)))
         given |= {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
         arguments = [whole(given[at]) if at in given else Padded(HANDLE.type(at)) for at in range(len(body.params))]
-        results = Lowering(context).block(body, arguments)
+        results = BlockLowering(context).block(body, arguments)
         self.context, self.layouts = context, list(map(Layout.of, results))
         return context.status.record, pack_all(self.layouts, results)

@@ -16,9 +16,8 @@ from jax import lax
 from dy2static.ir.functions import ufunc_named
 from dy2static.ir.types import DType
 from dy2static.runtime.xla import ufuncs
-from dy2static.runtime.xla.context import Context
+from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.opaque import opaque
-from dy2static.runtime.xla.rules import rule
 from dy2static.runtime.xla.values import TINY, Padded, between, common_length, conform, dense, filled, resized_along
 
 _FEW_TERMS = 8
@@ -54,7 +53,7 @@ def _widened(data: Any) -> Any:
 
 
 def _extreme(data: Any, function: str, axes: tuple[int, ...]) -> Any:
-    """In two passes, since XLA's own loses the NaNs of a large array."""
+    """In two sweeps, since XLA's own loses the NaNs of a large array."""
     is_nan = jnp.isnan(data)
     if function in ("fmax", "fmin"):
         data = jnp.where(is_nan, -np.inf if function == "fmax" else np.inf, data)

@@ -18,8 +18,7 @@ import numpy as np
 from dy2static.ir import primitives
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64
-from dy2static.runtime.xla.context import Context
-from dy2static.runtime.xla.rules import rule
+from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.values import Padded, whole
 
 HEADER = 4  # the entries before the strides

@@ -16,9 +16,8 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.program import Op, Value
 from dy2static.runtime.xla import ufuncs
-from dy2static.runtime.xla.context import Context
+from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.opaque import opaque
-from dy2static.runtime.xla.rules import rule
 from dy2static.runtime.xla.values import (
     TINY,
     Padded,
@@ -160,8 +159,9 @@ def with_slice(c: Context, x: Padded, source: Padded, *bounds: Padded, axes: tup
         starts.append(start)
         lengths_now.append(length)
     block = conform(source, lengths_now)
-    for axis, index in picks.items() if source.lengths else ():
-        block = take(block, index, axis)
+    if source.lengths:
+        for axis, index in picks.items():
+            block = take(block, index, axis)
     block = jnp.broadcast_to(block, [len(picks[at]) if at in picks else n.high for at, n in enumerate(lengths_now)])
     where = functools.reduce(jnp.logical_and, conditions) if conditions else None
     return Padded(with_block(x.data, block, starts, where), x.lengths)

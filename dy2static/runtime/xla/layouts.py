@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dy2static.ir.types import INT64, DType
-from dy2static.runtime.xla.values import Items, Padded, Traced, dense, known, live, resized
+from dy2static.runtime.xla.values import Padded, PaddedList, Traced, dense, known, live, resized
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ class Layout:
             return Padded(data, lengths, is_unset=any(axis.is_free for axis in self.axes))
         count, inner = self.axes[0].length(leaves), self.axes[1:]
         sizes = tuple(None if axis.is_exact else next(leaves) for axis in inner)
-        return Items(count, data, sizes, any(axis.is_free for axis in inner))
+        return PaddedList(count, data, sizes, any(axis.is_free for axis in inner))
 
     def trimmed(self, leaves: Iterator[Any]) -> Any:
         """From leaves that have been computed: an array without its padding, or a list of such."""

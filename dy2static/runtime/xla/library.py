@@ -15,7 +15,7 @@ from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla import callbacks
 from dy2static.runtime.xla.context import Context
 from dy2static.runtime.xla.layouts import Layout, unpack_all
-from dy2static.runtime.xla.values import Items, Padded, Traced, between, known, resized, whole
+from dy2static.runtime.xla.values import Padded, PaddedList, Traced, between, known, resized, whole
 
 Result = tuple[Any, Any]  # the data of one result or of several, and whether they are right
 
@@ -93,7 +93,7 @@ _FUNCTIONS: dict[str, Callable[..., Result]] = {
 }
 
 
-def _joined(c: Context, items: Items, name: str, axis: Any) -> Padded | None:
+def _joined(c: Context, items: PaddedList, name: str, axis: Any) -> Padded | None:
     """A list of arrays of one shape, stacked or joined along the first axis."""
     shape = items.data.shape
     if name not in ("array", "stack", "concatenate", "vstack") or axis != 0 or len(shape) < 2:
@@ -132,7 +132,7 @@ def _on_device(c: Context, operands: Sequence[Traced]) -> tuple[list[Padded], An
 
 def lower(c: Context, operands: Sequence[Traced]) -> Sequence[Traced]:
     call = c.op.attrs["call"]
-    if call.name.startswith("numpy.") and len(operands) == 1 and isinstance(items := operands[0], Items):
+    if call.name.startswith("numpy.") and len(operands) == 1 and isinstance(items := operands[0], PaddedList):
         name, axis = call.name.removeprefix("numpy."), call.kwargs.get("axis", 0)
         if len(call.args) == len(c.op.results) == 1 and (joined := _joined(c, items, name, axis)):
             return [joined]

@@ -1,4 +1,10 @@
-"""Lowers `for` and `while` to XLA's loop, whose state must keep its shapes."""
+"""Lowers `for` and `while` to XLA's loop, whose state must keep its shapes.
+
+    Before:  for i in range(8):         After:  rows, count = zeros((8, 3)), 0
+                 out.append(x * i)              while_loop: rows[count] = x * i; count += 1
+
+The body is traced again until the sizes that it starts with hold what it gives.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +12,7 @@ import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -15,12 +21,9 @@ from jax import lax
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Op, Role
-from dy2static.runtime.xla.context import FIRST_ROOM, Overflow, Status
+from dy2static.runtime.xla.context import FIRST_ROOM, Context, LowerBlock, Overflow, Status
 from dy2static.runtime.xla.layouts import Axis, Layout, Unsettled, longest, pack_all, unpack_all
 from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between
-
-if TYPE_CHECKING:
-    from dy2static.runtime.xla.lowering import Lowering
 
 _PLAUSIBLE_ELEMENTS = 2**23  # a loop that could store more, such as `range(10**9)`, mostly stops early
 _FIRST_LIST_ELEMENTS, _FIRST_LIST_ROWS = 2**15, 2048
@@ -32,7 +35,8 @@ Place = tuple[int, int]  # a value of the state, and one of its axes
 class _Plan:
     """What tracing the body has shown. It is kept, so that nested loops settle quickly.
 
-    A length that a pass makes larger gets that size. If the next makes it larger again, it has a `growth` per pass.
+    A length that an iteration makes larger gets that size. If the next makes it larger again,
+    it has a `growth` per iteration.
     """
 
     layouts: list[Layout]
@@ -41,9 +45,9 @@ class _Plan:
     growth: dict[Place, int] = field(default_factory=dict)
 
 
-class Loops:
-    def __init__(self, lowering: Lowering) -> None:
-        self._lowering, self._context = lowering, lowering.context
+class LoopLowering:
+    def __init__(self, context: Context, lower_block: LowerBlock) -> None:
+        self._context, self._lower_block = context, lower_block
         self._plans: dict[Op, _Plan] = {}
 
     def lower(self, op: Op, first: Padded, state: list[Traced]) -> Sequence[Traced]:
@@ -67,13 +71,13 @@ class Loops:
         inside, carried = self._with_growth(op, plan, bases, first.high if is_counted else HIGHEST)
         can_fail = False
 
-        def run_pass(current: Any) -> Any:
+        def run_iteration(current: Any) -> Any:
             nonlocal can_fail
             index, _, _, leaves = current
             c.status = clean = Status()
             values = unpack_all(inside, pack_all(inside, unpack_all(carried, leaves)))
             counter = [between(index, 0, first.high - 1)] if is_counted else []
-            go_on, *results = self._lowering.block(op.blocks[0], counter + values)
+            go_on, *results = self._lower_block(op.blocks[0], counter + values)
             self._settle(plan, inside, results)
             has_next = go_on.data & (index + 1 < first.data) if is_counted else go_on.data
             for place in plan.growth:
@@ -84,23 +88,25 @@ class Loops:
                 raise Unsettled
             return index + 1, go_on.data & c.status.ok, c.record, pack_all(carried, results)
 
-        def has_pass(current: Any) -> Any:
+        def has_iteration(current: Any) -> Any:
             index, flag, *_ = current
             return flag if not is_counted else (index < count) & flag if plan.may_leave else index < count
 
-        # After a failure a count may be anything, and a pass may never end.
+        # After a failure a count may be anything, and an iteration may never end.
         count = first.data if first.is_known or not is_counted else jnp.where(entry.ok, first.data, 0)
         initial = (np.int64(0), entry.ok if is_counted else entry.ok & first.data, c.record, pack_all(carried, state))
-        _, _, record, leaves = lax.while_loop(has_pass, run_pass, initial)
+        _, _, record, leaves = lax.while_loop(has_iteration, run_iteration, initial)
         c.status = Status(record[0] == 0, record) if can_fail else entry
         return unpack_all(carried, leaves)
 
-    def _with_growth(self, op: Op, plan: _Plan, bases: list[Layout], passes: int) -> tuple[list[Layout], list[Layout]]:
-        """The layouts at the start of a pass, and those that also hold what the pass adds."""
+    def _with_growth(
+        self, op: Op, plan: _Plan, bases: list[Layout], iterations: int
+    ) -> tuple[list[Layout], list[Layout]]:
+        """The layouts at the start of an iteration, and those that also hold what it adds."""
         inside, carried = list(bases), list(bases)
         for (at, axis), growth in plan.growth.items():
             base, weight = bases[at], _weight(bases[at], axis)
-            extra = (passes - 1) * growth
+            extra = (iterations - 1) * growth
             is_rows = base.rows is not None and axis == 0
             if extra * weight > _PLAUSIBLE_ELEMENTS:
                 guess = min(max(_FIRST_LIST_ELEMENTS // weight, 16), _FIRST_LIST_ROWS) if is_rows else FIRST_ROOM
@@ -113,7 +119,7 @@ class Loops:
 
     def _settle(self, plan: _Plan, inside: Sequence[Layout], results: Sequence[Traced]) -> None:
         is_settled = True
-        # Two masks that are one inside a pass would not be known as such in the next.
+        # Two masks that are one inside an iteration would not be known as such in the next.
         may_keep_mask = sum(isinstance(x, Padded) and not x.has_known_shape for x in results) == 1
         for at, (assumed, given) in enumerate(zip(inside, map(Layout.of, results))):
             axes = list(plan.layouts[at].axes)

@@ -14,34 +14,33 @@ from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import OBJECT, TensorType
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla import arrays, callbacks, folds, identities, indexing, library, lists  # noqa: F401  (they fill RULES)
-from dy2static.runtime.xla.branches import Branches
-from dy2static.runtime.xla.context import Context
-from dy2static.runtime.xla.loops import Loops
+from dy2static.runtime.xla.branches import BranchLowering
+from dy2static.runtime.xla.context import RULES, Context
+from dy2static.runtime.xla.loops import LoopLowering
 from dy2static.runtime.xla.opaque import already_opaque, is_opaque
-from dy2static.runtime.xla.rules import RULES
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, placeholder, whole
 
 _PICKS = (primitives.slice_, primitives.transpose, primitives.broadcast, primitives.reshape, primitives.item)
 
 
-class Lowering:
+class BlockLowering:
     def __init__(self, context: Context) -> None:
         self.context = context
-        self.values: dict[Value, Traced] = {}
-        self.guarded: set[Op] = set()  # the updates that do nothing where their branch is not taken
-        self._branches, self._loops = Branches(self), Loops(self)
+        self._branches, self._loops = BranchLowering(context, self.block), LoopLowering(context, self.block)
 
     def block(self, block: Block, arguments: Sequence[Traced] = ()) -> list[Any]:
         c, was_dead, outer = self.context, self.context.is_dead, self.context.op
         self._bind(block.params, arguments)
         for op in block.ops:
-            c.op, c.when = op, c.active if op in self.guarded else None
+            c.op, c.when = op, c.active if op in c.guarded else None
             self._bind(op.results, self._op(op, self.read(op.operands)))
         c.is_dead, c.op = was_dead, outer
         return self.read(block.yields)
 
     def read(self, values: Sequence[Value]) -> list[Any]:
-        return [self._constant(value) if isinstance(value, Constant) else self.values[value] for value in values]
+        return [
+            self._constant(value) if isinstance(value, Constant) else self.context.values[value] for value in values
+        ]
 
     def _constant(self, constant: Constant) -> Padded:
         if constant.type != OBJECT:
@@ -50,8 +49,8 @@ class Lowering:
         return Padded(HANDLE.type(-len(self.context.objects)))
 
     def _bind(self, values: Sequence[Value], traced: Sequence[Traced]) -> None:
-        self.values.update(zip(values, traced))
         c = self.context
+        c.values.update(zip(values, traced))
         for each in traced:
             c.largest_axis = max([c.largest_axis, *each.data.shape])
             c.largest_array = max(c.largest_array, each.data.size)

@@ -170,7 +170,7 @@ def _settle_retained(block: Block, aliases: Aliases, written_later: set[Value], 
             found.append(op)
         written = aliases.written_by(op)
         for inner in op.blocks:
-            # What a pass makes for itself is new on the next one, unless it is carried there.
+            # What an iteration makes for itself is new on the next one, unless it is carried there.
             carried = aliases.roots_of(filter(is_reference, inner.yields))
             own = {result for each in inner.walk() for result in each.results} - carried
             own = own if not any(isinstance(x.type, ListType) for x in written_within(op)) else set()

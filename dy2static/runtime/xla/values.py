@@ -49,7 +49,7 @@ class Padded:
 
 
 @dataclass(frozen=True, eq=False)
-class Items:
+class PaddedList:
     """A list, as the first `count` rows of `data`. `sizes` has each row's length along each axis where they differ."""
 
     count: Padded
@@ -58,7 +58,7 @@ class Items:
     has_held_nothing: bool = False
 
 
-Traced: TypeAlias = "Padded | Items"
+Traced: TypeAlias = "Padded | PaddedList"
 
 
 def known(number: int) -> Padded:
@@ -97,7 +97,9 @@ def placeholder(stated: Type) -> Traced:
     element = stated.item if isinstance(stated, ListType) else stated
     shape = [0 if isinstance(e, Dim) else e for e in element.shape] if isinstance(element, TensorType) else []
     if isinstance(stated, ListType):
-        return Items(known(0), jnp.zeros([0, *shape], dtype_of(stated)), (None,) * len(shape), has_held_nothing=True)
+        return PaddedList(
+            known(0), jnp.zeros([0, *shape], dtype_of(stated)), (None,) * len(shape), has_held_nothing=True
+        )
     return replace(whole(jnp.zeros(shape, dtype_of(stated))), is_unset=True)
 
 
