@@ -16,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import source_index
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64
 from dy2static.runtime.xla.context import Context, rule
@@ -52,26 +53,19 @@ def view_tag(c: Context, tag: Padded, *numbers: Padded, view: Op) -> Padded:
     memory, _, size, offset, *strides = tag.data
     count, itemsize = len(view.operands) - 1, view.result.dtype.itemsize
     operands, shape = [n.data for n in numbers[:count]], [n.data for n in numbers[count:-1]]
-    if view.primitive is primitives.slice_:
-        remaining, strides = iter(strides), []
-        for entry, bounds in primitives.slice_parts(view.attrs["axes"], operands):
-            stride = 0 if entry == "new" else next(remaining)
-            offset += bounds[0] * stride if bounds else 0
-            strides += [] if entry == "index" else [stride * bounds[1] if bounds else stride]
-    elif view.primitive is primitives.transpose:
-        strides = [strides[axis] for axis in view.attrs["axes"]]
-    elif view.primitive is primitives.broadcast:
+    if view.primitive is primitives.broadcast:
         strides = [stride * (has == wanted) for stride, has, wanted in zip(strides, shape, operands)]
-    elif view.primitive is primitives.diagonal:
-        strides = [*strides[:-2], strides[-2] + strides[-1]]
-    elif view.primitive is primitives.windows:
-        strides.append(strides[view.attrs["axis"]])
     elif view.primitive is primitives.complex_part:
         offset += itemsize * (view.attrs["part"] == "imag")
     elif view.primitive is primitives.reshape:
         is_view, strides = _reshaped(shape, strides, operands, itemsize if view.attrs.get("contiguous") else None)
         as_view = _tag(memory, False, size, offset, *strides)
         return whole(jnp.where(is_view, as_view, _new(numbers[-1].data, operands, itemsize)))
+    elif view.primitive is not primitives.reinterpret:
+        origin, *index = np.eye(view.result.tensor.ndim + 1, dtype=INT64)  # the first element, then a step on each axis
+        source = source_index(view, index, operands)
+        first, *steps = sum((each * stride for each, stride in zip(source, strides)), origin * 0)
+        offset, strides = offset + first, [step - first for step in steps]
     return whole(_tag(memory, False, size, offset, *strides))
 
 

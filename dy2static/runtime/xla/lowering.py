@@ -67,7 +67,8 @@ class BlockLowering:
             return self._folded(op, operands)
         if op.primitive is primitives.host:
             return library.lower(c, operands)
-        lowered = RULES[op.primitive.name](c, *operands, **op.attrs)
+        rule = RULES.get(op.primitive.name)
+        lowered = rule(c, *operands, **op.attrs) if rule else NotImplemented
         if lowered is NotImplemented:
             return callbacks.on_host(c, operands)
         if op.primitive in _PICKS and is_opaque(operands[0].data):
