@@ -15,8 +15,9 @@ from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.naming import IDLE
 from dy2static.ir.types import BOOL, computed_type
 from dy2static.ops.core.broadcasting import insert_axes
+from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import smaller
-from dy2static.ops.core.symbols import Array, Symbol, axis_length, elementwise, emit, shape_of, to_value
+from dy2static.ops.core.symbols import Array, Symbol, to_value
 from dy2static.ops.core.tracing import current
 from dy2static.ops.numpy.views import span
 

@@ -27,7 +27,8 @@ from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.broadcasting import unwrap_0d
-from dy2static.ops.core.symbols import Array, emit, is_array
+from dy2static.ops.core.emission import emit
+from dy2static.ops.core.symbols import Array, is_array
 
 
 @dataclass

@@ -26,7 +26,8 @@ from dy2static.ir.analysis.queries import name_of, number, operands_if
 from dy2static.ir.naming import ROUGH, is_marked
 from dy2static.ir.program import Op, Value
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.symbols import Shape, shape_of, to_value, wrap
+from dy2static.ops.core.emission import shape_of
+from dy2static.ops.core.symbols import Shape, to_value, wrap
 
 _PIECEWISE_LINEAR = frozenset(
     str.split("add subtract negative positive conjugate where maximum minimum fmax fmin absolute fabs")

@@ -8,7 +8,8 @@ from dy2static.ir import primitives
 from dy2static.ir.naming import GRAD, ROUGH, STOP, is_marked
 from dy2static.ir.program import Value
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.symbols import Symbol, elementwise, tensor_of, to_value
+from dy2static.ops.core.emission import elementwise
+from dy2static.ops.core.symbols import Symbol, tensor_of, to_value
 from dy2static.ops.core.tracing import current
 
 

@@ -15,8 +15,9 @@ from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import accepts
 from dy2static.ops.core.arrays import copy_of, item_type, permuted, reshaped
+from dy2static.ops.core.emission import emit
 from dy2static.ops.core.integers import product
-from dy2static.ops.core.symbols import Array, Shape, Symbol, emit
+from dy2static.ops.core.symbols import Array, Shape, Symbol
 
 _SMALLEST = 1024  # elements; a smaller matrix stays in the first cache
 

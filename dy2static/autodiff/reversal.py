@@ -27,8 +27,9 @@ from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import PYTHON_INT, Dim, ListType, TensorType, accepts, computed_type
 from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
+from dy2static.ops.core.emission import emit, emit_write, shape_of
 from dy2static.ops.core.integers import minus, plus
-from dy2static.ops.core.symbols import Number, Shape, Symbol, emit, emit_write, shape_of, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import Number, Shape, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
 
 

@@ -23,7 +23,8 @@ from dy2static.ir.analysis.aliases import LIST_WRITES, flows, is_loop, is_refere
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import Kind, ListType, TensorType, Type
 from dy2static.ops.core.arrays import item_type
-from dy2static.ops.core.symbols import Symbol, shape_of, to_value
+from dy2static.ops.core.emission import shape_of
+from dy2static.ops.core.symbols import Symbol, to_value
 from dy2static.ops.core.tracing import current
 
 # What is added to one of these views is added once to each element that it shows.

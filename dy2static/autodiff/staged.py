@@ -11,7 +11,8 @@ from typing import Any
 from dy2static.autodiff.transform import Stretch, append_gradients, depends_on
 from dy2static.ir import primitives
 from dy2static.ir.program import Block, Op
-from dy2static.ops.core.symbols import Symbol, emit, shape_of, tensor_of, to_value
+from dy2static.ops.core.emission import emit, shape_of
+from dy2static.ops.core.symbols import Symbol, tensor_of, to_value
 from dy2static.staging.attempt.session import current
 
 

@@ -23,8 +23,9 @@ from dy2static.ir.naming import is_marked
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import Dim, ListType, TensorType, Type
 from dy2static.ops.core.arrays import copy_of
+from dy2static.ops.core.emission import emit, emit_write
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Number, Shape, Symbol, emit, emit_write, to_value, wrap
+from dy2static.ops.core.symbols import Number, Shape, Symbol, to_value, wrap
 from dy2static.ops.core.tracing import current
 
 

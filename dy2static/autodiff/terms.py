@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from dy2static.ops.core.symbols import elementwise, tensor_of
+from dy2static.ops.core.emission import elementwise
+from dy2static.ops.core.symbols import tensor_of
 
 
 class Term(NDArrayOperatorsMixin):

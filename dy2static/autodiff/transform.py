@@ -22,7 +22,8 @@ from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.naming import GRAD, op_name
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ops.core.arrays import copy_of
-from dy2static.ops.core.symbols import emit, to_value
+from dy2static.ops.core.emission import emit
+from dy2static.ops.core.symbols import to_value
 
 # The ops of a block from an index on.
 Stretch = tuple[Block, int]

@@ -17,6 +17,7 @@ from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.casting import to_python_number, truth
+from dy2static.ops.core.emission import emit, shape_of
 from dy2static.ops.core.integers import COMPARISONS, as_index
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
@@ -24,12 +25,10 @@ from dy2static.ops.core.symbols import (
     Result,
     Symbol,
     class_of,
-    emit,
     is_array,
     is_python_number,
     refuse_operand,
     sample,
-    shape_of,
 )
 from dy2static.ops.core.tracing import current
 from dy2static.ops.numpy import indexing, powers, products

@@ -15,8 +15,9 @@ from dy2static.ir.host import Operand, fill
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.hosting import function_named
-from dy2static.ops.core.symbols import Array, Shape, shape_of, tensor_of
+from dy2static.ops.core.symbols import Array, Shape, tensor_of
 from dy2static.ops.lookup import implementation
 
 

@@ -22,7 +22,8 @@ from dy2static.ir.host import fill
 from dy2static.ir.types import TensorType
 from dy2static.ops.core.arrays import asarray, reshaped
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.symbols import is_array, shape_of, to_value
+from dy2static.ops.core.emission import shape_of
+from dy2static.ops.core.symbols import is_array, to_value
 from dy2static.ops.core.tracing import current
 
 Definition = Callable[..., Any]

@@ -18,8 +18,9 @@ from dy2static.ir.program import Value
 from dy2static.ops.core.arrays import copy_of, permuted, reshaped
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Array, Number, Shape, axis_length, elementwise, emit, shape_of
+from dy2static.ops.core.symbols import Array, Number, Shape
 from dy2static.ops.numpy.views import span
 
 

@@ -12,8 +12,9 @@ from dy2static.ir.host import Operand
 from dy2static.ops.core.arrays import item_type
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import axis_length, emit
 from dy2static.ops.core.integers import plus
-from dy2static.ops.core.symbols import Number, Symbol, axis_length, emit
+from dy2static.ops.core.symbols import Number, Symbol
 from dy2static.ops.numpy.views import span
 
 _JOINERS = "array stack concatenate vstack hstack column_stack"

@@ -19,7 +19,8 @@ from dy2static.ir.analysis.queries import name_of, number
 from dy2static.ir.naming import IDLE, ROUGH, is_marked, op_name
 from dy2static.ir.program import Constant, Op
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.symbols import is_array, require
+from dy2static.ops.core.emission import require
+from dy2static.ops.core.symbols import is_array
 
 _MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
 _POWERS = ("power", "float_power")

@@ -16,18 +16,9 @@ from dy2static.ir.program import Value
 from dy2static.ops.core.arrays import permuted, reshaped, row
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import axis_length, elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.integers import plus, same
-from dy2static.ops.core.symbols import (
-    Array,
-    Number,
-    Symbol,
-    axis_length,
-    elementwise,
-    emit,
-    emit_write,
-    is_array,
-    shape_of,
-)
+from dy2static.ops.core.symbols import Array, Number, Symbol, is_array
 from dy2static.ops.numpy.views import span
 
 

@@ -10,8 +10,9 @@ from dy2static.autodiff.rules.views import spread
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64
 from dy2static.ops.core.arrays import copy_of, reshaped
+from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.integers import product
-from dy2static.ops.core.symbols import Array, elementwise, emit, emit_write, is_array, shape_of
+from dy2static.ops.core.symbols import Array, is_array
 
 
 def undo_write(step: Step, buffer: Array) -> Any:

@@ -19,8 +19,8 @@ from dy2static.eager.tape import IS_NEW, IS_SET, Leaf
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.emission import emit_write
 from dy2static.ops.core.standins import Opaque
-from dy2static.ops.core.symbols import emit_write
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 

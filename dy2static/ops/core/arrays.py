@@ -17,6 +17,7 @@ from dy2static.ir.types import FLOAT64, Dim, DType, ListType, TensorType, array_
 from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import as_dtype, cast, store_as
+from dy2static.ops.core.emission import axis_length, emit, emit_view, require, shape_of
 from dy2static.ops.core.hosting import call_named, is_plain
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, size_of
 from dy2static.ops.core.layout import following, in_unknown_order
@@ -27,16 +28,11 @@ from dy2static.ops.core.symbols import (
     Result,
     Shape,
     Symbol,
-    axis_length,
     class_of,
     concrete,
-    emit,
-    emit_view,
     is_array,
     is_python_number,
     refuse_operand,
-    require,
-    shape_of,
     tensor_of,
     to_value,
     wrap,

@@ -13,6 +13,7 @@ from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
 from dy2static.ops.core.arguments import DTypeLike
 from dy2static.ops.core.control import warn_if
+from dy2static.ops.core.emission import elementwise, emit, require, require_as
 from dy2static.ops.core.integers import all_of, bounds, limits, same, size_of, widen, within
 from dy2static.ops.core.symbols import (
     TOO_BIG,
@@ -24,12 +25,8 @@ from dy2static.ops.core.symbols import (
     Symbol,
     class_of,
     concrete,
-    elementwise,
-    emit,
     is_array,
     is_python_number,
-    require,
-    require_as,
     sample,
     tensor_of,
 )

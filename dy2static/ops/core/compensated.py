@@ -5,8 +5,9 @@ from __future__ import annotations
 import functools
 import math
 
+from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.integers import select
-from dy2static.ops.core.symbols import Real, python_op
+from dy2static.ops.core.symbols import Real
 
 _SCALE = 2.0**600
 

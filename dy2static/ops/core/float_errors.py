@@ -25,21 +25,11 @@ from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.casting import cast, truth
 from dy2static.ops.core.control import branch
+from dy2static.ops.core.emission import observed, observer
 from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
-from dy2static.ops.core.symbols import (
-    Boolean,
-    Operand,
-    Result,
-    Symbol,
-    is_array,
-    is_python_number,
-    observed,
-    observer,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Boolean, Operand, Result, Symbol, is_array, is_python_number, tensor_of, xp
 from dy2static.ops.core.tracing import current
 
 _EXACT = str.split(

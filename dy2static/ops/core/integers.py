@@ -17,6 +17,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import INT64, Kind
+from dy2static.ops.core.emission import elementwise, emit, python_op, require, shape_of
 from dy2static.ops.core.registry import Unsupported
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import (
@@ -31,14 +32,9 @@ from dy2static.ops.core.symbols import (
     Result,
     Symbol,
     class_of,
-    elementwise,
-    emit,
     is_array,
     is_python_number,
-    python_op,
-    require,
     sample,
-    shape_of,
     tensor_of,
     wrap,
 )

@@ -21,6 +21,7 @@ from dy2static.ops.core.broadcasting import (
     unwrap_0d,
 )
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype
+from dy2static.ops.core.emission import elementwise, emit_write, require, require_writeable, shape_of
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import COMPARISONS, bounds, limits, within
 from dy2static.ops.core.layout import in_order, resolved_order
@@ -30,13 +31,8 @@ from dy2static.ops.core.symbols import (
     Result,
     Symbol,
     class_of,
-    elementwise,
-    emit_write,
     is_array,
     is_python_number,
-    require,
-    require_writeable,
-    shape_of,
     tensor_of,
     xp,
 )

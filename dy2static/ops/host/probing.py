@@ -25,10 +25,11 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, Extent, TensorType
 from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import SEQUENCES, asarray
+from dy2static.ops.core.emission import require
 from dy2static.ops.core.hosting import function_named, host_call, is_plain
 from dy2static.ops.core.layout import in_order, in_unknown_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, RunTimeList
-from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operand, require, tensor_of
+from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operand, tensor_of
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.host import real_or_complex

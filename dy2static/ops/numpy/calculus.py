@@ -12,20 +12,10 @@ from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_axis, as_operand, asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.integers import as_index, larger
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Result,
-    axis_length,
-    concrete,
-    is_array,
-    require,
-    shape_of,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Array, Integer, Result, concrete, is_array, tensor_of, xp
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
 from dy2static.ops.numpy.joining import join

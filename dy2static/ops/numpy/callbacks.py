@@ -11,10 +11,11 @@ from dy2static.ir.types import BOOL
 from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.arrays import as_axis, as_integers, asarray, flat, items_of, reshaped, row
 from dy2static.ops.core.casting import as_dtype
+from dy2static.ops.core.emission import require, shape_of
 from dy2static.ops.core.integers import product, smaller
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, Integer, Result, require, shape_of
+from dy2static.ops.core.symbols import Array, Integer, Result
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy import creation, grids, views
 

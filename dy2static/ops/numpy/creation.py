@@ -15,6 +15,7 @@ from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, Shap
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, flat
 from dy2static.ops.core.broadcasting import fit, insert_axes, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
+from dy2static.ops.core.emission import emit, require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, at_least_zero, leave_to_numpy_if_narrow, same, select
 from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, order_letter, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
@@ -27,13 +28,9 @@ from dy2static.ops.core.symbols import (
     Symbol,
     class_of,
     concrete,
-    emit,
     flag,
     is_array,
-    require,
-    require_as,
     sample,
-    shape_of,
     tensor_of,
     xp,
 )

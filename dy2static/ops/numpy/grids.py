@@ -14,23 +14,11 @@ from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, Shap
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, copy_of, flat, stacked
 from dy2static.ops.core.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, joint_dtype, to_python_number
+from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import all_of, product
 from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Result,
-    class_of,
-    concrete,
-    flag,
-    is_array,
-    require,
-    require_as,
-    shape_of,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Array, Integer, Result, class_of, concrete, flag, is_array, tensor_of, xp
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, views

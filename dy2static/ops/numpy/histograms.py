@@ -11,9 +11,10 @@ from dy2static.ir.types import FLOAT64, INT64
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, flag, is_array, require, require_as, shape_of, tensor_of
+from dy2static.ops.core.symbols import Array, flag, is_array, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
 from dy2static.ops.numpy.indexing import Selection

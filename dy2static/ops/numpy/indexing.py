@@ -13,6 +13,16 @@ from dy2static.ir.types import BOOL, INT64, DType
 from dy2static.ops.core.arrays import SEQUENCES, as_operand, asarray, copy_of, permuted
 from dy2static.ops.core.broadcasting import common_shape, fit, insert_axes, stretch, unwrap_0d
 from dy2static.ops.core.casting import cast, only_element, store_as
+from dy2static.ops.core.emission import (
+    axis_length,
+    elementwise,
+    emit,
+    emit_view,
+    emit_write,
+    require,
+    require_writeable,
+    shape_of,
+)
 from dy2static.ops.core.integers import (
     any_of,
     as_index,
@@ -37,17 +47,9 @@ from dy2static.ops.core.symbols import (
     Result,
     Shape,
     Symbol,
-    axis_length,
-    elementwise,
-    emit,
-    emit_view,
-    emit_write,
     is_array,
     is_python_number,
-    require,
-    require_writeable,
     sample,
-    shape_of,
 )
 from dy2static.ops.core.ufuncs import assign
 

@@ -8,11 +8,12 @@ import numpy as np
 
 from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_operand
+from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.hosting import is_plain
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import RunTimeList
-from dy2static.ops.core.symbols import Integer, Shape, sample, shape_of, tensor_of
+from dy2static.ops.core.symbols import Integer, Shape, sample, tensor_of
 
 
 @implements("shape")

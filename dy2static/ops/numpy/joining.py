@@ -31,6 +31,7 @@ from dy2static.ops.core.arrays import (
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, stretch, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as
 from dy2static.ops.core.control import warn_if
+from dy2static.ops.core.emission import axis_length, emit, require, shape_of
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import (
     all_of,
@@ -45,20 +46,7 @@ from dy2static.ops.core.integers import (
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Result,
-    Symbol,
-    axis_length,
-    concrete,
-    emit,
-    is_array,
-    require,
-    shape_of,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, concrete, is_array, tensor_of, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import checked_index

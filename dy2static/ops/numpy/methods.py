@@ -10,9 +10,10 @@ from dy2static.ir.types import Kind, ListType, TensorType
 from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Order, Out, ShapeLike
 from dy2static.ops.core.arrays import asarray, flat, row
 from dy2static.ops.core.casting import only_element, to_python_number
+from dy2static.ops.core.emission import require_writeable
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, Result, Symbol, is_array, require_writeable, xp
+from dy2static.ops.core.symbols import Array, Result, Symbol, is_array, xp
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.ufuncs import assign
 from dy2static.ops.numpy import creation, indexing, views

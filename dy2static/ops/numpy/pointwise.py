@@ -11,6 +11,7 @@ from dy2static.ops.core.arguments import ArrayLike, Flag, Out
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
+from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import (
@@ -23,7 +24,6 @@ from dy2static.ops.core.symbols import (
     concrete,
     flag,
     is_python_number,
-    shape_of,
     tensor_of,
     xp,
 )

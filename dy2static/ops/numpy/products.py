@@ -21,23 +21,11 @@ from dy2static.ops.core.broadcasting import (
     with_rank,
 )
 from dy2static.ops.core.casting import cast, joint_dtype
+from dy2static.ops.core.emission import axis_length, emit, require, shape_of
 from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Result,
-    Shape,
-    axis_length,
-    concrete,
-    emit,
-    known_if_possible,
-    require,
-    shape_of,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Array, Integer, Result, Shape, concrete, known_if_possible, tensor_of, xp
 from dy2static.ops.core.ufuncs import into
 
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"

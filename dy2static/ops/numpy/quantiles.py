@@ -13,10 +13,11 @@ from dy2static.ops.core.arrays import as_axes, as_operand, asarray, permuted, re
 from dy2static.ops.core.broadcasting import insert_axes, unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
+from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import flag, is_array, require, require_as, sample, shape_of, tensor_of
+from dy2static.ops.core.symbols import flag, is_array, sample, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

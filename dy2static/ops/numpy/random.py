@@ -15,12 +15,13 @@ from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, array_
 from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, row
 from dy2static.ops.core.broadcasting import common_shape
 from dy2static.ops.core.casting import as_dtype
+from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.hosting import function_named, host_call
 from dy2static.ops.core.integers import as_index, at_least_zero
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import Opaque, RunTimeList
-from dy2static.ops.core.symbols import Shape, Symbol, concrete, is_array, shape_of, tensor_of, to_value
+from dy2static.ops.core.symbols import Shape, Symbol, concrete, is_array, tensor_of, to_value
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy import creation, random_choice
 

@@ -15,6 +15,7 @@ from dy2static.ops.core.arrays import as_axes, as_axis, as_numpy, as_operand, as
 from dy2static.ops.core.broadcasting import fit, insert_axes, shapes_equal, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.control import warn_if
+from dy2static.ops.core.emission import axis_length, elementwise, emit, require, shape_of
 from dy2static.ops.core.integers import product, same
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import (
@@ -24,14 +25,9 @@ from dy2static.ops.core.symbols import (
     Operand,
     Real,
     Result,
-    axis_length,
     concrete,
-    elementwise,
-    emit,
     flag,
     is_array,
-    require,
-    shape_of,
     tensor_of,
     xp,
 )

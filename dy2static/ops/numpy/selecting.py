@@ -15,24 +15,11 @@ from dy2static.ops.core.arrays import SEQUENCES, as_axis, as_operand, asarray, c
 from dy2static.ops.core.broadcasting import fit, unwrap_0d, with_rank
 from dy2static.ops.core.casting import cast, convert, joint_dtype
 from dy2static.ops.core.control import in_turn
+from dy2static.ops.core.emission import axis_length, require, require_writeable, shape_of
 from dy2static.ops.core.integers import same, select
 from dy2static.ops.core.layout import following, in_unknown_order, may_overlap
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Result,
-    Symbol,
-    axis_length,
-    flag,
-    is_array,
-    require,
-    require_writeable,
-    sample,
-    shape_of,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, flag, is_array, sample, tensor_of, xp
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.numpy import creation, grids, indexing, views

@@ -9,9 +9,10 @@ import numpy as np
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import joint_dtype
+from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, flag, require
+from dy2static.ops.core.symbols import Array, flag
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

@@ -10,11 +10,12 @@ from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ops.core.arguments import ArrayLike, Flag, ShapeLike
 from dy2static.ops.core.arrays import as_shape, flat, items_of, permuted
 from dy2static.ops.core.broadcasting import drop_axes, insert_axes, stretch
+from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, larger, same
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Array, Integer, axis_length, emit_view, flag, is_array, require, shape_of
+from dy2static.ops.core.symbols import Array, Integer, flag, is_array
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.numpy import views
 

@@ -12,9 +12,10 @@ from dy2static.ops.core.arrays import as_numpy, copy_of, flat, reshaped, row
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import in_turn
+from dy2static.ops.core.emission import require_writeable
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, is_array, require_writeable
+from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, is_array
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import indexing
 

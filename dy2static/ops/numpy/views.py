@@ -41,6 +41,7 @@ from dy2static.ops.core.broadcasting import (
     with_rank,
 )
 from dy2static.ops.core.casting import as_dtype, store_as, to_python_number
+from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
 from dy2static.ops.core.integers import (
     all_of,
     as_index,
@@ -62,16 +63,12 @@ from dy2static.ops.core.symbols import (
     Result,
     Shape,
     Symbol,
-    axis_length,
     class_of,
     concrete,
-    emit_view,
     flag,
     is_array,
     is_python_number,
     known_if_possible,
-    require,
-    shape_of,
     tensor_of,
     xp,
 )

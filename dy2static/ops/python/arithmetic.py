@@ -14,6 +14,7 @@ from dy2static.ops.core import integers
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.compensated import exact_product
 from dy2static.ops.core.control import branch
+from dy2static.ops.core.emission import elementwise, python_op, require, require_as
 from dy2static.ops.core.hosting import call_named, call_unless
 from dy2static.ops.core.integers import COMPARISONS, all_of, any_of, bounds, limits, logical_not, select, within
 from dy2static.ops.core.symbols import (
@@ -27,10 +28,6 @@ from dy2static.ops.core.symbols import (
     Result,
     Symbol,
     class_of,
-    elementwise,
-    python_op,
-    require,
-    require_as,
     sample,
     tensor_of,
     to_value,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.ops.core.casting import float_to_int, to_python_number, truth
+from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.hosting import call_named, call_unless
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import RunTimeList, StandIn
@@ -17,7 +18,6 @@ from dy2static.ops.core.symbols import (
     class_of,
     concrete,
     is_python_number,
-    python_op,
     sample,
     tensor_of,
     xp,

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 
 from dy2static.ops.core.casting import to_python_number
+from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.hosting import call_unless
 from dy2static.ops.core.integers import all_of
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Number, Symbol, python_op
+from dy2static.ops.core.symbols import Number, Symbol
 from dy2static.ops.numpy import views
 
 

@@ -10,10 +10,11 @@ from typing import Any
 
 from dy2static.ops.core import compensated
 from dy2static.ops.core.casting import float_to_int, to_python_number
+from dy2static.ops.core.emission import python_op, require, require_as
 from dy2static.ops.core.integers import all_of, any_of, as_index, logical_not
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Boolean, Integer, Real, Symbol, class_of, python_op, require, require_as, sample
+from dy2static.ops.core.symbols import Boolean, Integer, Real, Symbol, class_of, sample
 from dy2static.ops.core.tracing import current
 from dy2static.ops.python.arithmetic import power_domain, real_power, require_no_overflow
 
