@@ -16,7 +16,7 @@ from dy2static.autodiff.transform import append_gradients
 from dy2static.common.errors import Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, written_operands
-from dy2static.ir.analysis.queries import count_uses, is_array
+from dy2static.ir.analysis.queries import count_uses, has_effects, is_array
 from dy2static.ir.naming import GRAD
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, substitute
@@ -41,7 +41,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     aliases, ahead, again = Aliases(program), Cloner(), Cloner()
     forward = Program(program.name, ahead.block(program.body), ahead.use(program.captured))
     backward = Program(f"{program.name}{GRAD}", again.block(program.body))
-    done, repeated = (list(filter(_has_effects, each.body.walk())) for each in (forward, backward))
+    done, repeated = (list(filter(has_effects, each.body.walk())) for each in (forward, backward))
     cotangents = [Value(_cotangent_type(output)) for output in outputs]
     with into(Block(), next((op.position for op in program.body.walk()), None) or Position(program.name, 0, "")):
         with into(backward.body):
@@ -83,12 +83,8 @@ def _seed(cotangent: Value, output: Value) -> Symbol:
     return Symbol(host_call("builtins.list", list, [Opaque(cotangent, list)], {}, [output.type])[0])
 
 
-def _has_effects(op: Op) -> bool:
-    return op.primitive is primitives.host and op.attrs["call"].effects
-
-
 def _is_costly(op: Op) -> bool:
-    is_pure_host = op.primitive is primitives.host and not _has_effects(op) and not written_operands(op)
+    is_pure_host = op.primitive is primitives.host and not has_effects(op) and not written_operands(op)
     return (is_pure_host or op.primitive is primitives.matmul) and all(
         isinstance(v.type, TensorType) for v in op.results
     )

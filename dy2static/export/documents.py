@@ -20,8 +20,8 @@ from dy2static.export.format.structure import OneOf, Rows, Slot, Structure, node
 from dy2static.ir.host import fits
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, type_of
-from dy2static.ir.verifier import InvalidProgram
-from dy2static.programs.hardening import harden
+from dy2static.ir.verification.hardening import harden
+from dy2static.ir.verification.verifier import InvalidProgram
 from dy2static.programs.program import Program
 
 _Parameter = inspect.Parameter

@@ -1,1 +1,4 @@
-"""The Program: its types, primitives, builder, printer, verifier and passes."""
+"""The Program. The loose modules say what one is, and build and print it.
+
+Each folder imports only those before it: `primitives`, `analysis`, `verification`, `passes`, `functional`.
+"""

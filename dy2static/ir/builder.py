@@ -125,9 +125,16 @@ class Builder:
             known = self._known[-1][extent] = self.emit(primitives.dim, array, axis=axis % array.tensor.ndim)
         return known
 
+    def dims(self, array: Value) -> list[Value]:
+        """Every length, read from the array itself and not from another that has the same extent."""
+        axes = enumerate(array.tensor.shape)
+        return [constant(e) if isinstance(e, int) else self.emit(primitives.dim, array, axis=axis) for axis, e in axes]
+
     def _note_lengths(self, operands: Sequence[Value], result_types: Sequence[Type]) -> None:
         dims = {e for t in result_types if isinstance(t, TensorType) for e in t.shape if isinstance(e, Dim)}
-        for operand in operands if dims else ():
+        if not dims:
+            return
+        for operand in operands:
             is_length = is_scalar(operand) and not isinstance(operand, Constant) and operand.extent in dims
             if is_length and self._recall(operand.extent) is None:
                 self._known[-1][operand.extent] = operand

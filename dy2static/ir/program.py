@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import enum
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self, TypeVar
 
 from dy2static.common.errors import Position
 from dy2static.ir.folding import Folded
@@ -128,6 +128,10 @@ class Op:
         (only,) = self.results
         return only
 
+    def walk(self) -> Iterator[Op]:
+        """This op, then every op in its blocks."""
+        return Block(ops=[self]).walk()
+
     def __repr__(self) -> str:
         return f"<{self.primitive.name} {self.attrs}>"
 
@@ -183,3 +187,14 @@ class Program:
         for block in blocks:
             block.program = self
         return blocks
+
+    def with_body(self, body: Block, copies: Mapping[Value, Value]) -> Self:
+        """A Program like this around a copy of its body. `copies` has what stands for each parameter there."""
+        captured, parameters, sharded = (
+            [copies.get(value, value) for value in each] for each in (self.captured, self.parameters, self.shardings)
+        )
+        shardings = dict(zip(sharded, self.shardings.values()))
+        return replace(self, body=body, captured=captured, parameters=parameters, shardings=shardings)
+
+
+AnyProgram = TypeVar("AnyProgram", bound=Program)  # for what keeps the class that users get

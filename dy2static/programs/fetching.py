@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from typing import TypeVar
+from collections.abc import Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
@@ -13,18 +11,14 @@ from dy2static.ir.host import BUILD
 from dy2static.ir.naming import assign_names, op_name, own_values
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, free_values
-from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
+from dy2static.ir.program import AnyProgram, Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import ListType
 
-P = TypeVar("P", bound=Program)
 
-
-def with_outputs(program: P, fetch: Sequence[Value]) -> P:
+def with_outputs(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
     """A copy that gives these values, as they are at the end of their blocks. A nested one comes as a list."""
     cloner = Cloner()
-    copy = replace(program, body=cloner.block(program.body))
-    copy.captured, copy.parameters = cloner.use(program.captured), cloner.use(program.parameters)
-    copy.shardings = dict(zip(cloner.use(program.shardings), program.shardings.values()))
+    copy = program.with_body(cloner.block(program.body), cloner.values)
     homes = {value: block for block in copy.blocks for value in own_values(block)}
     aliases, outputs = Aliases(copy), {}
     for value in dict.fromkeys(cloner.use(fetch)):
@@ -51,7 +45,7 @@ def _collected(program: Program, value: Value, home: Block) -> Value:
     return start.result
 
 
-def prune(program: P, fetch: Sequence[Value]) -> P:
+def prune(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
     """Writes and effects that come too late to change `fetch` go, and so do the inputs that nothing then reads."""
     pruned = with_outputs(program, fetch)
     body, aliases = pruned.body, Aliases(pruned)
@@ -72,13 +66,9 @@ def _reads(op: Op) -> list[Value]:
     return [*op.operands, *(value for block in op.blocks for value in free_values(block))]
 
 
-def _within(op: Op) -> Iterable[Op]:
-    return Block(ops=[op]).walk()
-
-
 def _has_effects(op: Op) -> bool:
     """Other than making an object or raising an exception."""
-    calls = (each.attrs["call"] for each in _within(op) if each.primitive.role is Role.HOST)
+    calls = (each.attrs["call"] for each in op.walk() if each.primitive.role is Role.HOST)
     return any(call.effects and call.name not in (BUILD, "raise") for call in calls)
 
 
@@ -99,12 +89,13 @@ def _slice(ops: Sequence[Op], outputs: Sequence[Value], forced: set[Op], aliases
 def _harmless_checks(body: Block, needed: Sequence[Op], unneeded_inputs: set[Value], aliases: Aliases) -> set[Op]:
     """The checks that come before a needed op, may guard it, and bring in no other input and no effect."""
     tainted, kept, checks = set(unneeded_inputs), set(needed), set()
-    for op in body.ops[: body.ops.index(needed[-1])] if needed else ():
+    end = body.ops.index(needed[-1]) if needed else 0
+    for op in body.ops[:end]:
         if op in kept:
             continue
         touched = {part for value in _reads(op) for part in (value, *aliases.read_roots(value))}
         if not tainted.isdisjoint(touched) or _has_effects(op) or not aliases.written_by(op).isdisjoint(body.params):
             tainted.update(op.results, aliases.written_by(op))
-        elif any(each.primitive.role is Role.CHECK or op_name(each) == "raise" for each in _within(op)):
+        elif any(each.primitive.role is Role.CHECK or op_name(each) == "raise" for each in op.walk()):
             checks.add(op)
     return checks

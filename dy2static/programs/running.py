@@ -11,9 +11,9 @@ import numpy as np
 from dy2static.ir.naming import assign_names, find_values, results_of, suggestion
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import Kind, TensorType
+from dy2static.ir.verification.hardening import harden
 from dy2static.ops.core.boxes import Box
 from dy2static.programs.fetching import with_outputs
-from dy2static.programs.hardening import harden
 from dy2static.programs.inputs import admit
 from dy2static.runtime.native import compile_program
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dy2static.ir.analysis.aliases import Aliases, written_operands
 from dy2static.ir.naming import GRAD
-from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.ir.program import Op, Program, Value
 
 
 def _stored_gradients(program: Program) -> set[Value]:
@@ -22,7 +22,7 @@ def gradient_ops(program: Program) -> set[Op]:
     ops, stored, found = list(program.body.walk()), _stored_gradients(program), set[Op]()
     for op in ops:
         if op in found or not stored.isdisjoint(op.operands[:1] if op.blocks else op.operands):
-            found.update(Block(ops=[op]).walk() if op not in found else ())
+            found.update(op.walk() if op not in found else ())
             stored.update(op.results)
     for op in reversed(ops):
         inner = [each for block in op.blocks for each in block.ops]

@@ -17,7 +17,7 @@ from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, TensorType
-from dy2static.ir.verifier import InvalidProgram, verify
+from dy2static.ir.verification.verifier import InvalidProgram, verify
 from dy2static.ops.core.tracing import tracing
 from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through

@@ -11,7 +11,7 @@ from dy2static.ir.analysis.queries import is_array, name_of
 from dy2static.ir.host import to_python
 from dy2static.ir.passes import optimize
 from dy2static.ir.printer import format_program
-from dy2static.ir.verifier import verify
+from dy2static.ir.verification.verifier import verify
 from dy2static.runtime import interpreter
 
 

@@ -14,7 +14,7 @@ from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.printer import format_program
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import FLOAT64, PYTHON_BOOL, PYTHON_INT, array_type
-from dy2static.ir.verifier import verify
+from dy2static.ir.verification.verifier import verify
 from tests.ir.passes_harness import assert_equivalent, names_in, names_in_loops, optimized, outcome, staged
 
 X = np.array([0.5, -1.0, 2.0, 0.0, -3.0, 4.0, 1.5, -0.5, 2.5])

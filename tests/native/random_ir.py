@@ -13,7 +13,7 @@ from dy2static.ir.builder import Builder, constant
 from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import PYTHON_INT, Dim, array_type, type_of
-from dy2static.ir.verifier import verify
+from dy2static.ir.verification.verifier import verify
 
 SMALL_LENGTHS = [0, 1, 1, 2, 3, 3, 4, 5, 8, 9, 17, 40]
 LARGE_LENGTHS = [1, 3, 70, 256, 333]

@@ -6,7 +6,7 @@ import numpy as np
 
 from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.functional import functionalize
-from dy2static.ir.verifier import verify
+from dy2static.ir.verification.verifier import verify
 from dy2static.runtime.interpreter import compile_program
 
 

@@ -13,7 +13,7 @@ import pytest
 from dy2static import ConversionError, Shard, debug, load
 from dy2static.export.format import allowlist
 from dy2static.export.format.program_codec import OPS
-from dy2static.ir.strictness import _attr_hints
+from dy2static.ir.verification.strictness import _attr_hints
 from dy2static.ops.core.hosting import function_named
 from tests.conformance.run import difference
 from tests.saving.version1 import models

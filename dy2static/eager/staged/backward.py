@@ -124,7 +124,7 @@ def _since_loop_began() -> list[Block]:
 
 
 def _computes_history(op: Op) -> bool:
-    return any(not notes().with_history.isdisjoint(each.results) for each in Block(ops=[op]).walk())
+    return any(not notes().with_history.isdisjoint(each.results) for each in op.walk())
 
 
 def _earlier_history(output: ops.Symbol, mark: Mark, later: list[Op], origins: dict[Value, Origin]) -> list[Value]:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TypeAlias
 
-from dy2static.ir.verifier import InvalidProgram
+from dy2static.ir.verification.verifier import InvalidProgram
 
 PathLike: TypeAlias = "str | os.PathLike[str]"
 

@@ -1,4 +1,4 @@
-"""Integers that change by the same amount on every pass of a `for` loop."""
+"""Integers that change by the same amount on every iteration of a `for` loop."""
 
 from __future__ import annotations
 

@@ -27,10 +27,7 @@ def written_operands(op: Op) -> list[Value]:
 
 def written_within(op: Op) -> Iterator[Value]:
     """The arrays and lists that the op or its blocks change."""
-    yield from written_operands(op)
-    for block in op.blocks:
-        for inner in block.walk():
-            yield from written_operands(inner)
+    return (value for each in op.walk() for value in written_operands(each))
 
 
 def is_loop(op: Op) -> bool:
@@ -69,7 +66,7 @@ def reachable(starts: Iterable[Value], edges: Mapping[Value, Sequence[Value]]) -
 class Aliases:
     """The roots of every array and list: the inputs and the allocating ops whose memory it may refer to.
 
-    All arrays that one op makes, on any pass of a loop, have the same root, so sharing a root means only
+    All arrays that one op makes, on any iteration of a loop, have the same root, so sharing a root means only
     "may". With `inputs_overlap`, every input array may be any other. Making this takes linear time, and the
     roots of a value, which may be many, are only listed when asked for.
     """
@@ -95,8 +92,8 @@ class Aliases:
         self.written = self.roots_of(value for op in ops for value in written_operands(op))
         retained = [v for op in ops if op.primitive.role is Role.HOST and op.attrs["call"].retains for v in op.operands]
         visible = [*inputs, *program.body.yields, *retained]
-        self._shown = {part for value in visible for part in self._with_items(value)}
-        self.escaping = self.roots_of(self._shown)
+        self._leaving = {part for value in visible for part in self._with_items(value)}
+        self.escaping = self.roots_of(self._leaving)
         self._mutable = reachable(self.written, self._destinations)
         self._visible = reachable(self.escaping, self._destinations)
 
@@ -129,10 +126,10 @@ class Aliases:
 
     def escapes_both_ways(self, view: Op) -> bool:
         """Whether memory may be seen from outside both through this view and by a way that does not pass it."""
-        if not self.escapes(view.result) or self._shown.isdisjoint(reachable([view.result], self._destinations)):
+        if not self.escapes(view.result) or self._leaving.isdisjoint(reachable([view.result], self._destinations)):
             return False
         around = reachable(self.roots(view.result), {**self._destinations, view.result: []})
-        return not self._shown.isdisjoint(around - {view.result})
+        return not self._leaving.isdisjoint(around - {view.result})
 
     def written_by(self, op: Op) -> set[Value]:
         """The roots that the op or its blocks may write."""

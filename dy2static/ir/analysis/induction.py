@@ -1,4 +1,4 @@
-"""What holds on every pass of a loop: bounds on its counters, and the test that let the pass begin."""
+"""What holds on every iteration of a loop: bounds on its counters, and the test that let the iteration begin."""
 
 from __future__ import annotations
 
@@ -14,19 +14,19 @@ from dy2static.ir.analysis.ranges import OPPOSITE, is_index, rearranges
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Op, Value
 
-_MOST_PASSES = 2**52  # Python would need years to make so many
+_MOST_ITERATIONS = 2**52  # Python would need years to make so many
 _DEEPEST_STEP = 6
 
 
 class Counter(NamedTuple):
-    """State that starts at `initial`, and that each pass changes by `least` to `most`."""
+    """State that starts at `initial`, and that each iteration changes by `least` to `most`."""
 
     initial: Linear
     least: int
     most: int
 
-    def after(self, passes: Linear, known: Knowledge) -> Linear:
-        low, high = self.initial + passes * self.least, self.initial + passes * self.most
+    def after(self, iterations: Linear, known: Knowledge) -> Linear:
+        low, high = self.initial + iterations * self.least, self.initial + iterations * self.most
         return low if low == high else known.ranges.between(low, high)
 
 
@@ -60,7 +60,7 @@ def find_counters(loop: Op, known: Knowledge) -> dict[Value, Counter]:
         steps = _steps(following, param) if is_index(param) else None
         if steps is not None:
             start = known.ranges.form(initial)
-            if all(known.ranges.fits(start + step * _MOST_PASSES) for step in steps):
+            if all(known.ranges.fits(start + step * _MOST_ITERATIONS) for step in steps):
                 counters[param] = Counter(start, *steps)
     return counters
 
@@ -70,14 +70,14 @@ def enter_body(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
     if loop.primitive is primitives.for_:
         count = ranges.form(loop.operands[0])
         ranges.assume(count - 1)
-        passes = ranges.forms[body.params[0]] = ranges.unknown(0, _MOST_PASSES - 1)
-        ranges.bound(passes, high=count - 1)
+        iterations = ranges.forms[body.params[0]] = ranges.unknown(0, _MOST_ITERATIONS - 1)
+        ranges.bound(iterations, high=count - 1)
     else:
         known.assume(loop.operands[0], True)
-        passes = ranges.unknown(0, _MOST_PASSES - 1)
+        iterations = ranges.unknown(0, _MOST_ITERATIONS - 1)
     known.carried.update(param for param in loop_state(loop) if param not in counters)
     for param, counter in counters.items():
-        ranges.forms[param] = counter.after(passes, known)
+        ranges.forms[param] = counter.after(iterations, known)
     _assume_test(loop, known)
     for param, initial, following in zip(loop_state(loop), loop.operands[1:], body.yields[1:]):
         if initial in ranges.spans and known.aliases.is_immutable(param) and _is_part_of(following, param):
@@ -85,7 +85,7 @@ def enter_body(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
 
 
 def _is_part_of(value: Value, array: Value) -> bool:
-    """As a list of indices that shrinks on each pass is."""
+    """As a list of indices that shrinks on each iteration is."""
     while value is not array and value.op is not None and rearranges(value.op):
         value = value.op.operands[0]
     return value is array and is_on("shrinking_indices")
@@ -117,12 +117,12 @@ def leave_loop(loop: Op, counters: dict[Value, Counter], known: Knowledge) -> No
         for result, last in zip(loop.results, body.yields[1:]):
             if number(last) is not None:
                 known.scopes.put(known.equals, result, last)
-    passes = known.ranges.unknown(0, _MOST_PASSES)
+    iterations = known.ranges.unknown(0, _MOST_ITERATIONS)
     if is_counted and known.ranges.proves(count := known.ranges.form(start)):
         if number(body.yields[0]):
-            passes = count
+            iterations = count
         else:
-            known.ranges.bound(passes, high=count)
+            known.ranges.bound(iterations, high=count)
     for param, result in zip(loop_state(loop), loop.results):
         if param in counters:
-            known.ranges.forms[result] = counters[param].after(passes, known)
+            known.ranges.forms[result] = counters[param].after(iterations, known)

@@ -8,6 +8,7 @@ from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, reachable
+from dy2static.ir.builder import is_scalar
 from dy2static.ir.folding import APPROXIMATE
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import Extent, TensorType
@@ -47,12 +48,15 @@ def is_array(value: Value) -> bool:
 
 def number(value: Value) -> Any:
     """A scalar constant as a Python number; None for anything else."""
-    is_known = isinstance(value, Constant) and isinstance(value.type, TensorType) and not value.type.is_array
-    return value.data.item() if isinstance(value, Constant) and is_known else None
+    return value.data.item() if isinstance(value, Constant) and is_scalar(value) else None
 
 
 def always_fails(op: Op) -> bool:
     return op.primitive is primitives.check and number(op.operands[0]) is False
+
+
+def has_effects(op: Op) -> bool:
+    return op.primitive.role is Role.HOST and op.attrs["call"].effects
 
 
 def may_stop(op: Op) -> bool:

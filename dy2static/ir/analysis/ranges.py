@@ -155,8 +155,10 @@ class Ranges(Inequalities):
         return None
 
     def _extreme(self, function: str, a: Linear, b: Linear) -> Linear:
+        if a == b:
+            return a
         extreme = self.one_of([a, b])
-        for operand in (a, b) if a != b else ():
+        for operand in (a, b):
             self.bound(extreme, **{"low" if function == "maximum" else "high": operand})
         return extreme
 

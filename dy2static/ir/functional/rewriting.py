@@ -20,10 +20,9 @@ from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, loop_s
 from dy2static.ir.analysis.queries import always_fails
 from dy2static.ir.builder import Builder
 from dy2static.ir.functional import updates
-from dy2static.ir.functional.origins import sole_origins
-from dy2static.ir.functional.paths import is_same_index, stopping_blocks
+from dy2static.ir.functional.paths import is_same_index, sole_origins, stopping_blocks
 from dy2static.ir.functional.sharing import Fact, May, Sharing
-from dy2static.ir.functional.views import Reference, lengths_of, reshape_is_view, written_back
+from dy2static.ir.functional.views import Reference, reshape_is_view, written_back
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import ListType, Type, accepts
@@ -62,7 +61,7 @@ class _Memory:
 
 @dataclass
 class _LoopSummary:
-    """What holds at the start of any pass. It only grows, and is kept, so that nested loops settle quickly."""
+    """What holds at the start of any iteration. It only grows, and is kept, so that nested loops settle quickly."""
 
     written: list[Value] = field(default_factory=list)
     sharing: Sharing = field(default_factory=Sharing)
@@ -225,7 +224,7 @@ class _Rewriter:
         elif operands[1].tensor.is_array or (target.views and target.views[-1].primitive in updates.UPDATE_FOR):
             contents = operands[1]
         else:
-            contents = self._builder.emit(primitives.full, operands[1], *lengths_of(self._builder, operands[0]))
+            contents = self._builder.emit(primitives.full, operands[1], *self._builder.dims(operands[0]))
         for view, viewed in reversed(list(zip(target.views, self._along(target)))):
             contents = written_back(self._builder, view, viewed, list(map(self._peek, view.operands[1:])), contents)
         self._advance(target.base, contents)
@@ -247,7 +246,7 @@ class _Rewriter:
     def _advance(self, base: Value, version: Value) -> None:
         if not accepts(base.type, version.type):
             (version,) = self._builder.append(
-                primitives.reshape, [version, *lengths_of(self._builder, self._memory.versions[base])], [base.type]
+                primitives.reshape, [version, *self._builder.dims(self._memory.versions[base])], [base.type]
             )
         self._memory.versions[base] = version
         self._written_at.setdefault(base, self._position)
@@ -330,24 +329,24 @@ class _Rewriter:
         state, starts = self._joined(op, loop_state(op)), self._joined(op, op.operands[1:])
         summary = self._loops.setdefault(op, _LoopSummary())
         summary.sharing.absorb(self._pass_on(starts, state, outer))
-        # What a `break` or `return` leaves behind, such as a second name for an array, never meets another pass.
+        # What a `break` or `return` leaves behind, such as a second name for an array, never meets another iteration.
         has_mutable_state = any(is_reference(value) and not self._aliases.is_immutable(value) for value in state)
         exits = stopping_blocks(op) if has_mutable_state else set()
         self._ruled_out = ruled_out | exits
         is_settled = False
         while not is_settled:
             count = len(summary.written)
-            body, at_end = self._pass(op, summary)
+            body, at_end = self._iteration(op, summary)
             is_settled = not summary.sharing.absorb(at_end) and len(summary.written) == count
         self._ruled_out = ruled_out
         if exits:
-            body, at_end = self._pass(op, summary)
+            body, at_end = self._iteration(op, summary)
         at_end.absorb(summary.sharing)
         operands = [*map(self._peek, [op.operands[0], *starts]), *map(outer.versions.__getitem__, summary.written)]
         after = at_end.passed_on(zip(state, self._joined(op, op.results)), outer.versions.__contains__)
         self._finish(op, operands, [body], summary.written, after)
 
-    def _pass(self, loop: Op, summary: _LoopSummary) -> tuple[Block, Sharing]:
+    def _iteration(self, loop: Op, summary: _LoopSummary) -> tuple[Block, Sharing]:
         """The body, and what may be true at its end. Any further bases that it writes are added to the summary."""
         (source,), outer = loop.blocks, self._memory
         state, yields = self._joined(loop, loop_state(loop)), self._joined(loop, source.yields[1:])

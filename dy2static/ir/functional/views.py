@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import keeps_contiguous
 from dy2static.ir.analysis.queries import is_static
-from dy2static.ir.builder import Builder, constant
+from dy2static.ir.builder import Builder
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import INT64
@@ -67,13 +67,6 @@ def _sample_operands(view: Op) -> list[Any]:
     return numbers
 
 
-def lengths_of(builder: Builder, array: Value) -> list[Value]:
-    return [
-        constant(extent) if isinstance(extent, int) else builder.emit(primitives.dim, array, axis=axis)
-        for axis, extent in enumerate(array.tensor.shape)
-    ]
-
-
 def written_back(builder: Builder, view: Op, viewed: Value, operands: Sequence[Value], contents: Value) -> Value:
     """`viewed` after `contents` was written to its view. `operands` are the view's, after the array.
 
@@ -87,7 +80,7 @@ def written_back(builder: Builder, view: Op, viewed: Value, operands: Sequence[V
         return builder.emit(primitives.reinterpret, contents, dtype=viewed.dtype)
     if view.primitive is primitives.broadcast:
         return contents  # one that stretches anything is read-only
-    lengths = lengths_of(builder, viewed)
+    lengths = builder.dims(viewed)
     if view.primitive is primitives.reshape:
         return builder.emit(primitives.reshape, contents, *lengths)
     # Any other view: the same view of the elements' numbers says where each goes.

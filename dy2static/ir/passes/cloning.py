@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import defined_within
-from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.program import AnyProgram, Block, Constant, Op, Value
 from dy2static.ir.types import Dim, Extent, TensorType, Type
 
 
@@ -75,12 +75,9 @@ def free_values(block: Block) -> list[Value]:
     return [value for value in dict.fromkeys(used) if value not in own and not isinstance(value, Constant)]
 
 
-def clone_program(program: Program) -> Program:
+def clone_program(program: AnyProgram) -> AnyProgram:
     cloner = Cloner()
-    body = cloner.block(program.body)
-    captured, parameters = cloner.use(program.captured), cloner.use(program.parameters)
-    shardings = dict(zip(cloner.use(program.shardings), program.shardings.values()))
-    return replace(program, body=body, captured=captured, parameters=parameters, shardings=shardings)
+    return program.with_body(cloner.block(program.body), cloner.values)
 
 
 def substitute(block: Block, replacements: Mapping[Value, Value]) -> None:

@@ -20,15 +20,7 @@ from dy2static.ir.primitives.record import (
     require_scalars,
 )
 from dy2static.ir.program import Value
-from dy2static.ir.types import (
-    INT64,
-    DType,
-    Kind,
-    TensorType,
-    Type,
-    array_type,
-    computed_type,
-)
+from dy2static.ir.types import INT64, DType, Kind, TensorType, Type, array_type, computed_type
 
 
 @functools.cache

@@ -7,25 +7,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
-from dy2static.ir.primitives.record import (
-    bare,
-    c_ordered,
-    checking,
-    common_shape,
-    pure,
-    require,
-    require_scalars,
-)
+from dy2static.ir.primitives.record import bare, c_ordered, checking, common_shape, pure, require, require_scalars
 from dy2static.ir.program import Role, Value
-from dy2static.ir.types import (
-    BOOL,
-    INT64,
-    Dim,
-    ListType,
-    TensorType,
-    Type,
-    computed_type,
-)
+from dy2static.ir.types import BOOL, INT64, Dim, ListType, TensorType, Type, computed_type
 
 # A loop's body yields whether to go on, then the next state. The results are the last state.
 if_ = bare("if", Role.CONTROL)  # (test), with two blocks that take nothing

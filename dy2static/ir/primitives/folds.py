@@ -9,23 +9,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import functions
-from dy2static.ir.primitives.record import (
-    Conditions,
-    as_array,
-    c_ordered,
-    pure,
-    require,
-)
+from dy2static.ir.primitives.record import Conditions, as_array, c_ordered, pure, require
 from dy2static.ir.program import Value
-from dy2static.ir.types import (
-    INT64,
-    DType,
-    Extent,
-    Type,
-    array_type,
-    computed_type,
-    shapes_may_agree,
-)
+from dy2static.ir.types import INT64, DType, Extent, Type, array_type, computed_type, shapes_may_agree
 
 
 def _without(shape: tuple[Extent, ...], axes: Sequence[int]) -> tuple[Extent, ...]:

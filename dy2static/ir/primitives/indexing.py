@@ -18,16 +18,7 @@ from dy2static.ir.primitives.record import (
     writing,
 )
 from dy2static.ir.program import Value
-from dy2static.ir.types import (
-    BOOL,
-    INT64,
-    Dim,
-    Extent,
-    TensorType,
-    Type,
-    array_type,
-    shapes_may_agree,
-)
+from dy2static.ir.types import BOOL, INT64, Dim, Extent, TensorType, Type, array_type, shapes_may_agree
 
 
 def _in_bounds(need: Conditions, x: Value, *indices: Value) -> None:

@@ -6,26 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ir.primitives.record import (
-    Conditions,
-    extents,
-    pure,
-    require,
-    require_scalars,
-    writing,
-)
+from dy2static.ir.primitives.record import Conditions, extents, pure, require, require_scalars, writing
 from dy2static.ir.program import Value
-from dy2static.ir.types import (
-    INT64,
-    PYTHON_INT,
-    DType,
-    ListType,
-    ObjectType,
-    TensorType,
-    Type,
-    accepts,
-    array_type,
-)
+from dy2static.ir.types import INT64, PYTHON_INT, DType, ListType, ObjectType, TensorType, Type, accepts, array_type
 
 
 def _item_type(items: Value, *indices: Value) -> TensorType | ObjectType:

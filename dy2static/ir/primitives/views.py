@@ -20,15 +20,7 @@ from dy2static.ir.primitives.record import (
     view,
 )
 from dy2static.ir.program import Constant, Op, Role, Value
-from dy2static.ir.types import (
-    INT64,
-    PYTHON_INT,
-    DType,
-    Extent,
-    TensorType,
-    Type,
-    array_type,
-)
+from dy2static.ir.types import INT64, PYTHON_INT, DType, Extent, TensorType, Type, array_type
 
 
 @of_role(Role.VIEW, lambda x, *, axis: np.int64(x.shape[axis]), requires=None)

@@ -57,9 +57,10 @@ class Drawing:
             if value not in self._latest and value not in self._captured:
                 self._latest[value] = self._value(graph, value)
         self._block(graph, block)
-        for value in dict.fromkeys(block.yields) if self._indices[block] == 0 else ():
-            if self._style(value) != "output" or isinstance(value, Constant):
-                self._edge(self._read(graph, value), self._value(graph, value, "output"))
+        if self._indices[block] == 0:
+            for value in dict.fromkeys(block.yields):
+                if self._style(value) != "output" or isinstance(value, Constant):
+                    self._edge(self._read(graph, value), self._value(graph, value, "output"))
         for source, target, style in self._edges:  # outside the clusters, which would claim any node that they name
             graph.edge(source, target, **style)
         return graph
@@ -146,14 +147,16 @@ class Drawing:
             ends, last = self._cluster(graph, block, node, title)
             for value, end, result in zip(block.yields[title == "body" :], ends[title == "body" :], op.results):
                 self._pass_on(value, end or node, results.get(result), "last" if title == "body" else title, end)
-            for result_node in results.values() if last != node else ():
-                self._edge(last, result_node, style="invis", weight="0")
+            if last != node:
+                for result_node in results.values():
+                    self._edge(last, result_node, style="invis", weight="0")
             for value, start, param in zip(initial, starts, loop_state(op)):
                 self._pass_on(value, start or node, self._latest[param], "first", start)
             changed = (each for each in before if self._latest[each] != before[each] and each not in self._captured)
             after |= {value: self._latest[value] for value in changed}
-        for result_node in results.values() if op.primitive is primitives.if_ and self._is_near(node) else ():
-            self._edge(node, result_node, style="dotted", color="#3b6fb6", arrowhead="none", weight="0")
+        if op.primitive is primitives.if_ and self._is_near(node):
+            for result_node in results.values():
+                self._edge(node, result_node, style="dotted", color="#3b6fb6", arrowhead="none", weight="0")
         self._latest = after | results
 
     def _cluster(self, graph: Any, block: Block, opener: str, title: str) -> tuple[list[str | None], str]:

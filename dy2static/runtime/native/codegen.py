@@ -52,7 +52,7 @@ class _Blocks:
         """Gives the yields, each with a reference of its own. The block holds one to each value in `given`."""
         plan = schedule(block, self._facts)
         self._values.inlined |= plan.inlined
-        self._frame.shown |= plan.shown
+        self._frame.escaping |= plan.escaping
         last_use = {value: number for number, step in enumerate(plan.steps) for value in step.needs}
         last_use |= dict.fromkeys(sources(block.yields, self._facts), len(plan.steps))
         owned: dict[Value, Val] = {}

@@ -22,7 +22,7 @@ _LARGEST_ON_STACK, _STACK_BUDGET = 1024, 32 << 10
 class Frame:
     def __init__(self, values: Values, context: Val) -> None:
         self.values, self.code, self.context = values, values.code, context
-        self.shown: set[Value] = set()  # arrays that must have an owner
+        self.escaping: set[Value] = set()  # arrays that must have an owner
         self.loops: list[set[Value]] = []  # for each open loop, the values that it defines
         self.inline_kernels = 0
         self.has_scalar_loop = False
@@ -141,7 +141,7 @@ class Frame:
         shape = tuple(room or self.values.shape(value))
         factors = [value.dtype.itemsize, *shape]
         size = math.prod(factor if isinstance(factor, int) else math.inf for factor in factors)
-        if size <= min(_LARGEST_ON_STACK, self._stack_left) and value not in self.shown and not zeroed:
+        if size <= min(_LARGEST_ON_STACK, self._stack_left) and value not in self.escaping and not zeroed:
             self._stack_left -= int(size)
             owner, data = None, self.code.reserve(f"[{size} x i8]", 32 if size >= 32 else 16)
         else:

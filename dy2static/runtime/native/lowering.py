@@ -77,7 +77,7 @@ class _Lowering:
     def __init__(self, program: Program, facts: Facts) -> None:
         self._facts, self._op = facts, Op(primitives.undefined, (), {}, ())
         self._builder = Builder(program, lambda: self._op.position)
-        self._emit = self._builder.emit
+        self._emit, self._lengths = self._builder.emit, self._builder.dims
         self._shown, self._folded = _perhaps_shown(program), program.folded
         self._interiors: dict[Value, list[range]] = {}
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
@@ -109,12 +109,6 @@ class _Lowering:
         assert value.op is not None
         op.result.op, value.op.results = value.op, op.results
         return True
-
-    def _lengths(self, array: Value) -> list[Value]:
-        return [
-            self._emit(primitives.dim, array, axis=axis) if isinstance(extent, Dim) else constant(extent)
-            for axis, extent in enumerate(array.tensor.shape)
-        ]
 
     def _apply(self, function: str, *operands: Value) -> Value:
         return self._emit(primitives.elementwise, *operands, function=function)

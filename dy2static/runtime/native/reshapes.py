@@ -39,7 +39,7 @@ def emit_reshape(frame: Frame, op: Op) -> None:
             retain(source.owner)
             result.set(Array(source.owner, source.data, shape, tuple(strides)))
         elif is_exact:
-            frame.shown.add(op.result)
+            frame.escaping.add(op.result)
             result.set(copy := frame.new_array(op.result))
             as_source = Array(None, copy.data, source.shape, c_strides(source.shape, dtype.itemsize))
             frame.spend(math.prod(shape))

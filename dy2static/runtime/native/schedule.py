@@ -63,7 +63,7 @@ class Step:
 class Schedule:
     steps: list[Step]
     inlined: set[Value]
-    shown: set[Value]  # the arrays that something other than a kernel or an item refers to
+    escaping: set[Value]  # the arrays that something other than a kernel or an item refers to
 
 
 def schedule(block: Block, facts: Facts) -> Schedule:
@@ -74,17 +74,15 @@ def schedule(block: Block, facts: Facts) -> Schedule:
             placer.place(op)
     steps = [Step(work, _needs(work, facts)) for work in _in_kernels(placer.in_order(), facts)]
     needed_later = set(sources(block.yields, facts))
-    shown = set(needed_later)
+    escaping = set(needed_later)
     for step in reversed(steps):
         if isinstance(step.work, Kernel):
             _choose_storage(step.work, needed_later)
         elif step.work.primitive not in _ONLY_INDEXING:
-            work = step.work
-            shown.update(
-                sources([*work.operands, *(v for inner in work.blocks for v in _given_away(inner, facts))], facts)
-            )
+            given = (value for inner in step.work.blocks for value in _given_away(inner, facts))
+            escaping.update(sources([*step.work.operands, *given], facts))
         needed_later |= step.needs
-    return Schedule(steps, inlined, shown)
+    return Schedule(steps, inlined, escaping)
 
 
 def _given_away(block: Block, facts: Facts) -> Iterator[Value]:
@@ -196,7 +194,7 @@ class _Placer:
             *(self._last_read.get(root, 0) for root in written),
         )
         if nest:
-            position = self._join(nest, earliest) or self._append(nest)
+            position = (not nest.is_closed and self._join(nest, earliest)) or self._append(nest)
         elif role in (Role.CONTROL, Role.HOST) or any(map(is_array, op.results)):
             position = self._append(op)
         else:
@@ -218,7 +216,7 @@ class _Placer:
     def _join(self, new: Nest, earliest: int) -> int | None:
         """Add to the nest that `new` depends on, or else to a recent one of its shape."""
         recent = range(len(self._places) - 2, earliest, -2)[:_NESTS_TRIED]
-        for position in () if new.is_closed else [earliest, *recent][1 - earliest % 2 :]:
+        for position in [earliest, *recent][1 - earliest % 2 :]:
             (nest,) = self._places[position]
             if not isinstance(nest, Nest) or nest.is_closed or len(nest.ops) >= _MOST_OPS:
                 continue

@@ -147,7 +147,7 @@ class Values:
 
 
 class Carried:
-    """The variables that take a value out of a branch, or from one pass of a loop to the next."""
+    """The variables that take a value out of a branch, or from one iteration of a loop to the next."""
 
     def __init__(self, values: Values, slot: Value) -> None:
         self._values, self._type, code = values, slot.type, values.code

@@ -13,7 +13,6 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, Aliases, flows, is_loop, loop_state, reachable
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, constant
-from dy2static.ir.functional.views import lengths_of
 from dy2static.ir.primitives.record import bare
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import INT64, ListType, TensorType, array_type
@@ -120,11 +119,11 @@ class _Tagger:
         if op.primitive is primitives.list_get:
             return builder.emit(primitives.list_get, self._of(op.operands[0]), op.operands[1])
         if op.primitive.role is not Role.VIEW:
-            operands = [self._number(in_loop=in_loop), *lengths_of(builder, result)]
+            operands = [self._number(in_loop=in_loop), *builder.dims(result)]
             return builder.append(_NEW_TAG, operands, [tag_type], itemsize=result.dtype.itemsize)[0]
         source, *bounds = op.operands
         number = self._number(in_loop=in_loop) if op.primitive is primitives.reshape else constant(NO_MEMORY)
-        operands = [self._of(source), *bounds, *lengths_of(builder, source), number]
+        operands = [self._of(source), *bounds, *builder.dims(source), number]
         return builder.append(_VIEW_TAG, operands, [tag_type], view=op)[0]
 
     def _control(self, op: Op, *, in_loop: bool) -> None:

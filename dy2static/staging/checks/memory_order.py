@@ -101,7 +101,7 @@ def _may_be_written_later(reshape: Op, body: Block, aliases: Aliases) -> bool:
 
 def _ops_after(op: Op, block: Block, makers: set[Op | None]) -> list[Op]:
     """The ops of the block that can run after `op` on the same memory, which `makers` allocate."""
-    place = next(place for place, each in enumerate(block.ops) if op in Block(ops=[each]).walk())
+    place = next(place for place, each in enumerate(block.ops) if op in each.walk())
     around, later = block.ops[place], list(Block(ops=block.ops[place + 1 :]).walk())
     for inner in around.blocks:
         inside = list(inner.walk())

@@ -97,7 +97,7 @@ def leave_early(block: Block, exits: Mapping[Op, Exit], handed: list[Type]) -> N
     Its own values are then placeholders. That for a loop's "go on" is False, so the loop ends.
     """
     session = current()
-    found = (place for place, op in enumerate(block.ops) if any(each in exits for each in Block(ops=[op]).walk()))
+    found = (place for place, op in enumerate(block.ops) if any(each in exits for each in op.walk()))
     place = next(found, None)
     if place is None:
         with session.inside(block):

@@ -10,7 +10,8 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from dy2static.ir.program import Op, Role
+from dy2static.ir.analysis.queries import has_effects
+from dy2static.ir.program import Role
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control import raise_
@@ -57,7 +58,7 @@ def _require_agreement(key: Any, name: str, staged: Callable[[], Any], real: Cal
     staged()  # the first call may fill a cache
     with Snapshot([staged], None).opened() as before, raise_.recording() as recorded:
         answer = staged()
-    if before.changes() or any(op.primitive.role is Role.WRITE or _has_effects(op) for op in recorded):
+    if before.changes() or any(op.primitive.role is Role.WRITE or has_effects(op) for op in recorded):
         why = "changes something"
     elif real() != answer:
         why = "reads something outside the function that the function has changed"
@@ -65,10 +66,6 @@ def _require_agreement(key: Any, name: str, staged: Callable[[], Any], real: Cal
         return answer
     reason = f"A dict, a set or a pattern calls `{name}` for this {type(key).__name__}, and that {why}."
     current().refuse(reason, "use a tuple of the numbers and strings that identify it in its place.")
-
-
-def _has_effects(op: Op) -> bool:
-    return bool(op.primitive.role is Role.HOST and op.attrs["call"].effects)
 
 
 def _staged_equality(stored: Any, key: Any) -> bool:

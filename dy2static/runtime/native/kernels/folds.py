@@ -149,7 +149,7 @@ def reduction(code: Emitter, function: str, node: Node, place: Load) -> Fold:
 
 
 class Held:
-    """A state that changes from pass to pass."""
+    """A state that changes from one iteration to the next."""
 
     def __init__(self, code: Emitter, initial: State) -> None:
         self._variables = [Variable(code, part.type, part) for part in initial]

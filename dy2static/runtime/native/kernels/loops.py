@@ -396,7 +396,9 @@ class Loops:
                         each.absorb(point)
                         if is_scan:
                             each.store(point)
-                for outer, own in zip(outers, under_way if not is_scan else []):
+                if is_scan:
+                    continue
+                for outer, own in zip(outers, under_way):
                     for each in own:
                         each.store(outer, first > 0)
 

@@ -27,7 +27,7 @@ def emit_host(frame: Frame, op: Op) -> None:
     except Unsupported:
         frame.evaluate_in_python(op)
         return
-    frame.shown.update(op.results)  # each may have to stand in for an array from Python
+    frame.escaping.update(op.results)  # each may have to stand in for an array from Python
     results, done = [Carried(frame.values, result) for result in op.results], code.name()
     with code.when(True):
         made = attempt()

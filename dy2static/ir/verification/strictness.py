@@ -14,17 +14,7 @@ import numpy as np
 from dy2static.ir.host import HostCall, fill
 from dy2static.ir.primitives.record import require
 from dy2static.ir.program import Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import (
-    DTYPES,
-    PYTHON_CLASSES,
-    Dim,
-    Kind,
-    ListType,
-    ObjectType,
-    TensorType,
-    Type,
-    type_of,
-)
+from dy2static.ir.types import DTYPES, PYTHON_CLASSES, Dim, Kind, ListType, ObjectType, TensorType, Type, type_of
 
 MAX_RANK = 64
 MAX_ELEMENTS = 1 << 48  # more than any memory holds, and few enough that sizes in bytes never overflow

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from dy2static.ir import primitives, strictness
+from dy2static.ir import primitives
 from dy2static.ir.builder import as_tuple
 from dy2static.ir.program import Block, Constant, Op, Program, Value
 from dy2static.ir.types import PYTHON_BOOL, PYTHON_INT, Type, accepts
+from dy2static.ir.verification import strictness
 
 
 class InvalidProgram(Exception):

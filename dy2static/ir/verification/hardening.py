@@ -9,26 +9,24 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, as_tuple, constant
 from dy2static.ir.primitives.record import Conditions
-from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Value
-from dy2static.ir.strictness import MAX_ELEMENTS
+from dy2static.ir.program import AnyProgram, Block, Constant, Op, Primitive, Program, Value
 from dy2static.ir.types import FLOAT64, PYTHON_INT, Dim, ListType, TensorType, Type
-from dy2static.ir.verifier import InvalidProgram, verify, verify_strictly
+from dy2static.ir.verification.strictness import MAX_ELEMENTS
+from dy2static.ir.verification.verifier import InvalidProgram, verify, verify_strictly
 
-P = TypeVar("P", bound=Program)
 
-
-def harden(program: P) -> P:
+def harden(program: AnyProgram) -> AnyProgram:
     """A copy that does the same if the Program is right, and otherwise raises rather than touch other memory."""
     verify_strictly(program)
-    copy = replace(program, body=Block())
-    _Hardener(program, copy).run()
+    copy = _Hardener().program(program)
     verify(copy)
     aliases = Aliases(copy)
     if any(isinstance(root, Constant) for root in aliases.written | aliases.escaping):
@@ -49,19 +47,17 @@ def _of_any_lengths(stated: Type) -> Type:
 
 
 class _Hardener:
-    def __init__(self, original: Program, copy: Program) -> None:
-        self._original, self._copy = original, copy
+    def __init__(self) -> None:
         self._position: Position | None = None
-        self._builder = Builder(self._copy, lambda: self._position)
+        self._builder = Builder(Program("hardened"), lambda: self._position)
         self._values: dict[Value, Value] = {}
 
-    def run(self) -> None:
-        original, copy = self._original, self._copy
+    def program(self, original: AnyProgram) -> AnyProgram:
+        body = self._builder.program.body
         # The lengths of inputs are the exception: each call is checked against them.
-        copy.body.params = self._define(original.body.params, [Value(param.type) for param in original.body.params])
-        self._fill(copy.body, original.body)
-        copy.captured, copy.parameters = self._use(original.captured), self._use(original.parameters)
-        copy.shardings = dict(zip(self._use(original.shardings), original.shardings.values()))
+        body.params = self._define(original.body.params, [Value(param.type) for param in original.body.params])
+        self._fill(body, original.body)
+        return original.with_body(body, self._values)
 
     def _use(self, values: Iterable[Value]) -> list[Value]:
         return [self._values.get(value, value) for value in values]
@@ -114,9 +110,9 @@ class _Hardener:
         self._guarded(primitives.reshape, [result, *lengths], {})
         return self._builder.emit(primitives.reshape, result, *lengths)
 
-    def _guarded(self, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]) -> Sequence[Value]:
+    def _guarded(self, primitive: Primitive, operands: list[Value], attrs: dict[str, Any]) -> list[Value]:
         need: Conditions = _Conditions(self._builder, primitive.name)
-        return (primitive.requires and primitive.requires(need, *operands, **attrs)) or operands
+        return list((primitive.requires and primitive.requires(need, *operands, **attrs)) or operands)
 
 
 class _Conditions:
@@ -154,7 +150,7 @@ class _Conditions:
         return [emit(primitives.check_index, index, shape[axis], axis=axis) for axis, index in enumerate(indices)]
 
     def same_shape(self, values: Sequence[Value]) -> None:
-        by_shape = {v.type.shape: v for v in values if isinstance(v.type, TensorType) and v.type.is_array}
+        by_shape = {v.tensor.shape: v for v in values if is_array(v)}
         first, *others = list(by_shape.values()) or [constant(0)]
         for other in others:
             self.equal_lengths(self.shape(first), self.shape(other))

@@ -1,0 +1,1 @@
+"""Checks that a Program is well formed, and makes one from elsewhere safe to run."""
