@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff import rules
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
+from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.formulas import FORMULAS
 from dy2static.autodiff.rules.step import Step, is_complex
 from dy2static.autodiff.rules.ufuncs import EXTREMES, formula_name, is_flat_in
@@ -23,8 +23,9 @@ from dy2static.autodiff.tape import Recall
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import name_of, number, operands_if
-from dy2static.ir.naming import ROUGH, is_marked
+from dy2static.ir.naming import ROUGH, is_marked, op_name
 from dy2static.ir.program import Op, Value
+from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.symbols import Shape, to_value, wrap
@@ -186,7 +187,7 @@ class Curvature:
             if not is_known and name_of(op) not in ("multiply", "divide"):
                 return op.result.dtype.type(np.nan)
             if is_known:
-                slope = Term(next(rules.gradients(_Local(op, index, seen)))[1])
+                slope = Term(unwrap_0d(next(RULES[op_name(op)](_Local(op, index, seen)))[1]))
             else:  # a scalar factor, whose gradient would be summed
                 slope = Term(seen(op.operands[1 - index]))
                 tangent = op.result.dtype.type(np.nan)

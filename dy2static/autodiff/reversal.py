@@ -6,7 +6,7 @@ import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dy2static.autodiff import kinks, rules
+from dy2static.autodiff import kinks
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.cotangents import Cotangents
 from dy2static.autodiff.edits import Edits
@@ -15,7 +15,7 @@ from dy2static.autodiff.markers import name_as_gradient
 from dy2static.autodiff.memory import Memory, may_copy
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.lists import item_by_item
-from dy2static.autodiff.rules.step import Step, refuse
+from dy2static.autodiff.rules.step import Rule, Step, refuse
 from dy2static.autodiff.rules.writes import for_source, undo_write
 from dy2static.autodiff.shadows import Shadows
 from dy2static.autodiff.tape import Recall
@@ -86,14 +86,23 @@ class Reversal:
     """Appends the backward run to `top`, and what that needs of the forward run to `edits`."""
 
     def __init__(
-        self, region: Region, memory: Memory, active: Activity, edits: Edits, top: Block, orders: int, *, is_open: bool
+        self,
+        region: Region,
+        memory: Memory,
+        active: Activity,
+        edits: Edits,
+        top: Block,
+        rule: Rule,
+        orders: int,
+        *,
+        is_open: bool,
     ) -> None:
         self._region, self._memory, self._active, self._edits, self._top = region, memory, active, edits, top
         self._shadows = Shadows(region, memory, active, edits)
         self._recall = Recall(region, memory, edits, top)
         self._owed = Cotangents(region, memory, self._shadows, self._recall, top, self._apply_rule)
         self._found: dict[Value, Any] = {}
-        self._orders = orders
+        self._rule, self._orders = rule, orders
         is_steep = kinks.steep_values(region, active, is_open=is_open)
         self._forward = _Forward(region, memory, active, self._recall, is_steep)
 
@@ -130,7 +139,7 @@ class Reversal:
 
     def _undo(self, op: Op) -> None:
         if any(map(self._active.has_active_memory, written_operands(op))):
-            if op.primitive is primitives.host:
+            if op.primitive not in (primitives.write, primitives.set_item, primitives.scatter, *LIST_WRITES):
                 refuse(op, "writes to an array and has no gradient rule")
             (self._undo_list_write if op.primitive in LIST_WRITES else self._undo_write)(op)
         elif any(result in self._active for result in op.results):
@@ -154,10 +163,12 @@ class Reversal:
 
     def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
         step = self._step(op, cotangents)
-        if step.wanted() and op.primitive is primitives.list_get and self._shadows.is_boxed(op.operands[0]):
+        if not step.wanted():
+            return
+        if op.primitive is primitives.list_get and self._shadows.is_boxed(op.operands[0]):
             add_into(self._recall.value(self._shadows.entry(op)), step.cotangent)
             return
-        for index, gradient in rules.gradients(step) if step.wanted() else ():
+        for index, gradient in self._rule(step):
             if self._shadows.is_boxed(op.operands[index]):
                 gradient.add_to(self._recall.value(self._shadows.entries(op, op.operands[index])))
             else:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static import definitions
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
@@ -16,14 +17,23 @@ from dy2static.autodiff.markers import alias, name_as_gradient
 from dy2static.autodiff.memory import Memory
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.reversal import Reversal
+from dy2static.autodiff.rules import RULES
+from dy2static.autodiff.rules.step import Gradients, Step, refuse
+from dy2static.autodiff.rules.ufuncs import for_radicand
+from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import is_array, operands_if
 from dy2static.ir.naming import GRAD, op_name
-from dy2static.ir.program import Block, Op, Role, Value
-from dy2static.ops.core.arrays import copy_of
-from dy2static.ops.core.emission import emit
-from dy2static.ops.core.symbols import to_value
+from dy2static.ir.passes.cloning import Cloner
+from dy2static.ir.passes.raising import without_warnings
+from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.ir.types import TensorType
+from dy2static.ops.core.arrays import as_numpy, asarray, copy_of, reshaped
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.emission import emit, shape_of
+from dy2static.ops.core.symbols import Symbol, tensor_of, to_value, wrap
+from dy2static.ops.core.tracing import current
 
 # The ops of a block from an index on.
 Stretch = tuple[Block, int]
@@ -69,7 +79,7 @@ def append_gradients(
     with edits.at_start():
         check_inputs(region, memory, active)
     with into(backward):
-        reversal = Reversal(region, memory, active, edits, backward, orders, is_open=is_open)
+        reversal = Reversal(region, memory, active, edits, backward, _gradients, orders, is_open=is_open)
         found = reversal.gradients(cotangents, sources)
         unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]
@@ -82,6 +92,53 @@ def append_gradients(
     first.ops[start:start] = edits.prologue()
     stretches[-1][0].ops += backward.ops
     return gradients
+
+
+def _gradients(step: Step) -> Gradients:
+    """The gradient of each wanted operand that has one, with a scalar for an array that has no axes."""
+    return ((index, unwrap_0d(gradient)) for index, gradient in RULES.get(op_name(step.op), _by_definition)(step))
+
+
+def _by_definition(step: Step) -> Gradients:
+    """Compute a library function again, by its definition, and differentiate that."""
+    op, wanted = step.op, step.wanted()
+    if op.primitive is not primitives.host or not definitions.is_defined(op.attrs["call"], for_gradient=True):
+        refuse(op)
+    if not all(isinstance(operand.type, TensorType) for operand in op.operands):
+        refuse(op, "has no gradient rule for a list whose length depends on the data")
+    operands = [to_value(alias(as_numpy(unwrap_0d(x)))) for x in step.operands(0)]
+    try:
+        program = definitions.expand(op, [value.type for value in operands], for_gradient=True)
+    except Unsupported:
+        refuse(op, "has no gradient rule with these arguments")
+    if any(g is not None for g in step.cotangents[len(program.outputs) :]):
+        refuse(op, "has no gradient rule for this one of its results")
+    block = current().builder.open_blocks[-1]
+    start, results = len(block.ops), _inline(without_warnings(program), operands, block)
+    pairs = [(result, g) for result, g in zip(results, step.cotangents) if g is not None]
+    is_open = step.is_steep()
+    if radicand := _radicand(results[0]):  # what a root gives at zero depends on the ops that read it
+        pairs, is_open = [(radicand, for_radicand(step))], True
+    # A definition for gradients alone need not add or drop axes of length 1.
+    outputs = [
+        to_value(reshaped(asarray(wrap(result)), shape_of(g) if tensor_of(g).ndim else ())) for result, g in pairs
+    ]
+    sources, cotangents = [operands[at] for at in wanted], [g for _, g in pairs]
+    found = append_gradients([(block, start)], outputs, cotangents, sources, orders=step.orders, is_open=is_open)
+    return zip(wanted, map(Symbol, found))
+
+
+def _inline(program: Program, arguments: list[Value], block: Block) -> list[Value]:
+    cloner = Cloner(dict(zip(program.body.params, arguments)))
+    for param, argument in zip(program.body.params, arguments):
+        cloner.dims.update(zip(param.tensor.shape, argument.tensor.shape))
+    block.ops += map(cloner.op, program.body.ops)
+    return cloner.use(program.outputs)
+
+
+def _radicand(result: Value) -> Value | None:
+    (root,) = operands_if(result, "copy") or [result]
+    return next(iter(operands_if(root, "sqrt") or []), None)
 
 
 def _is_allocation(op: Op) -> bool:

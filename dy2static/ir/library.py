@@ -1,6 +1,6 @@
 """One record for each function of NumPy, SciPy and the standard library that a Program may call.
 
-    _declare("numpy.linalg", "cholesky inv solve", Shapes.COPIED, may_overflow=False)
+    declare("numpy.linalg", "cholesky inv solve", Shapes.COPIED, may_overflow=False)
 
 makes those three host ops, which files may hold. A function has its module's traits, except where its line differs.
 """
@@ -89,29 +89,29 @@ def _of_module(name: str) -> LibraryFunction:
     return MODULES.get(name) or (_of_module(name.rpartition(".")[0]) if name else _UNKNOWN)
 
 
-def _declare(owner: str, names: str, shapes: Shapes | None = None, *, is_savable: bool = True, **traits: Any) -> None:
+def declare(owner: str, names: str, shapes: Shapes | None = None, *, is_savable: bool = True, **traits: Any) -> None:
     record = _of_module(owner)._replace(shapes=shapes, is_savable=is_savable, **traits)
     FUNCTIONS.update({f"{owner}.{name}": record for name in names.split()})
 
 
 def _declare_in_families(suffixes: str, shapes: Shapes, **traits: Any) -> None:
     for module, prefix in _FAMILIES.items():
-        _declare(module, " ".join(prefix + suffix for suffix in suffixes.split()), shapes, **traits)
+        declare(module, " ".join(prefix + suffix for suffix in suffixes.split()), shapes, **traits)
 
 
 # Host ops whose results copy their lengths from the operands
 
-_declare(
+declare(
     "numpy",
     """choose digitize gradient i0 interp isin lexsort nanargmax nanargmin percentile quantile ravel_multi_index
     trapezoid tril triu unwrap""",
     Shapes.COPIED,
 )
-_declare("numpy", "argpartition argsort partition searchsorted sort sort_complex", Shapes.COPIED, may_overflow=False)
-_declare("numpy", "median nanmedian nanpercentile nanquantile nanstd nanvar", Shapes.COPIED, warns_if_undefined=True)
-_declare("numpy.linalg", "cond det matrix_norm matrix_rank pinv slogdet", Shapes.COPIED)
-_declare("numpy.linalg", "cholesky eigh eigvalsh inv solve", Shapes.COPIED, may_overflow=False)
-_declare(
+declare("numpy", "argpartition argsort partition searchsorted sort sort_complex", Shapes.COPIED, may_overflow=False)
+declare("numpy", "median nanmedian nanpercentile nanquantile nanstd nanvar", Shapes.COPIED, warns_if_undefined=True)
+declare("numpy.linalg", "cond det matrix_norm matrix_rank pinv slogdet", Shapes.COPIED)
+declare("numpy.linalg", "cholesky eigh eigvalsh inv solve", Shapes.COPIED, may_overflow=False)
+declare(
     "numpy.linalg",
     "eig eigvals",
     Shapes.COPIED,
@@ -119,12 +119,12 @@ _declare(
     real_or_complex_for="real",
     is_complex_from_numpy_2_5=True,
 )
-_declare("numpy.fft", "fft ifft fft2 ifft2 fftn ifftn", Shapes.COPIED)
-_declare("numpy.lib.scimath", "power", Shapes.COPIED)
-_declare(
+declare("numpy.fft", "fft ifft fft2 ifft2 fftn ifftn", Shapes.COPIED)
+declare("numpy.lib.scimath", "power", Shapes.COPIED)
+declare(
     "numpy.lib.scimath", "arccos arcsin arctanh log log10 log2 logn sqrt", Shapes.COPIED, real_or_complex_for="real"
 )
-_declare(
+declare(
     "scipy.linalg",
     """cho_factor cho_solve cho_solve_banded cholesky cholesky_banded coshm cosm det eig eigvals expm inv lu_solve norm
     pinv pinvh sinhm sinm solve solve_banded solve_circulant solve_continuous_are solve_continuous_lyapunov
@@ -132,16 +132,16 @@ _declare(
     fractional_matrix_power""",
     Shapes.COPIED,
 )
-_declare("scipy.linalg", "logm sqrtm", Shapes.COPIED, real_or_complex_for="real")
-_declare(
+declare("scipy.linalg", "logm sqrtm", Shapes.COPIED, real_or_complex_for="real")
+declare(
     "scipy.special",
     """comb factorial factorial2 lambertw multigammaln perm polygamma sinc spherical_in spherical_jn spherical_kn
     spherical_yn zeta""",
     Shapes.COPIED,
 )
-_declare("scipy.fft", "dct dctn dst dstn fft fft2 fftn idct idctn idst idstn ifft ifft2 ifftn", Shapes.COPIED)
-_declare("scipy.integrate", "simpson trapezoid", Shapes.COPIED)
-_declare(
+declare("scipy.fft", "dct dctn dst dstn fft fft2 fftn idct idctn idst idstn ifft ifft2 ifftn", Shapes.COPIED)
+declare("scipy.integrate", "simpson trapezoid", Shapes.COPIED)
+declare(
     "scipy.ndimage",
     """binary_closing binary_dilation binary_erosion binary_fill_holes binary_opening convolve convolve1d correlate
     correlate1d distance_transform_edt gaussian_filter gaussian_filter1d gaussian_gradient_magnitude gaussian_laplace
@@ -149,62 +149,62 @@ _declare(
     sobel uniform_filter uniform_filter1d""",
     Shapes.COPIED,
 )
-_declare("scipy.spatial.distance", "cdist chebyshev cityblock cosine euclidean mahalanobis sqeuclidean", Shapes.COPIED)
-_declare("scipy.spatial", "distance_matrix", Shapes.COPIED)
-_declare("scipy.signal", "detrend", Shapes.COPIED)
-_declare("scipy.stats", "entropy gmean iqr kurtosis median_abs_deviation rankdata sem skew zscore", Shapes.COPIED)
-_declare("scipy.optimize", "nnls", Shapes.COPIED)
+declare("scipy.spatial.distance", "cdist chebyshev cityblock cosine euclidean mahalanobis sqeuclidean", Shapes.COPIED)
+declare("scipy.spatial", "distance_matrix", Shapes.COPIED)
+declare("scipy.signal", "detrend", Shapes.COPIED)
+declare("scipy.stats", "entropy gmean iqr kurtosis median_abs_deviation rankdata sem skew zscore", Shapes.COPIED)
+declare("scipy.optimize", "nnls", Shapes.COPIED)
 for _name in str.split("beta cauchy chi2 expon f gamma laplace logistic lognorm norm t uniform"):
-    _declare(f"scipy.stats.{_name}", "cdf isf logcdf logpdf logsf pdf ppf sf", Shapes.COPIED)
+    declare(f"scipy.stats.{_name}", "cdf isf logcdf logpdf logsf pdf ppf sf", Shapes.COPIED)
 for _name in ("binom", "poisson"):
-    _declare(f"scipy.stats.{_name}", "cdf logpmf pmf sf", Shapes.COPIED)
+    declare(f"scipy.stats.{_name}", "cdf logpmf pmf sf", Shapes.COPIED)
 _declare_in_families("val val2d val3d", Shapes.COPIED)
 
 # Host ops that compute their lengths from the operands' shapes
 
-_declare(
+declare(
     "numpy",
     """bartlett blackman convolve correlate ediff1d hamming hanning kaiser packbits polyadd polyder polyfit polyint
     polysub resize unpackbits vander geomspace tril_indices triu_indices diag diagflat tile tri tril_indices_from
     triu_indices_from""",
     Shapes.COMPUTED,
 )
-_declare("numpy", "corrcoef cov", Shapes.COMPUTED, warns_if_undefined=True)
-_declare("numpy", "histogram histogram2d histogram_bin_edges histogramdd", Shapes.COMPUTED, returns_edges=True)
-_declare("numpy", "poly", Shapes.COMPUTED, real_or_complex_for="complex")
-_declare("numpy.linalg", "tensorinv tensorsolve", Shapes.COMPUTED)
-_declare("numpy.linalg", "qr svd svdvals", Shapes.COMPUTED, may_overflow=False)
-_declare("numpy.fft", "fftfreq hfft ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
-_declare(
+declare("numpy", "corrcoef cov", Shapes.COMPUTED, warns_if_undefined=True)
+declare("numpy", "histogram histogram2d histogram_bin_edges histogramdd", Shapes.COMPUTED, returns_edges=True)
+declare("numpy", "poly", Shapes.COMPUTED, real_or_complex_for="complex")
+declare("numpy.linalg", "tensorinv tensorsolve", Shapes.COMPUTED)
+declare("numpy.linalg", "qr svd svdvals", Shapes.COMPUTED, may_overflow=False)
+declare("numpy.fft", "fftfreq hfft ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
+declare(
     "scipy.linalg",
     """block_diag circulant companion dft eigh eigh_tridiagonal eigvalsh eigvalsh_tridiagonal hadamard hankel
     hessenberg hilbert khatri_rao ldl lu lu_factor orthogonal_procrustes polar qr rq schur svd svdvals toeplitz""",
     Shapes.COMPUTED,
 )
-_declare("scipy.fft", "fftfreq irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
-_declare("scipy.integrate", "cumulative_trapezoid", Shapes.COMPUTED)
-_declare("scipy.optimize", "linear_sum_assignment", Shapes.COMPUTED)
-_declare("scipy.signal.windows", "blackman gaussian hamming hann kaiser tukey", Shapes.COMPUTED)
-_declare(
+declare("scipy.fft", "fftfreq irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
+declare("scipy.integrate", "cumulative_trapezoid", Shapes.COMPUTED)
+declare("scipy.optimize", "linear_sum_assignment", Shapes.COMPUTED)
+declare("scipy.signal.windows", "blackman gaussian hamming hann kaiser tukey", Shapes.COMPUTED)
+declare(
     "scipy.signal",
     """butter convolve convolve2d correlate correlate2d fftconvolve filtfilt firwin freqz get_window hilbert lfilter
     lfilter_zi medfilt periodogram resample savgol_filter sosfilt sosfiltfilt spectrogram stft welch""",
     Shapes.COMPUTED,
 )
-_declare("scipy.spatial.distance", "pdist squareform", Shapes.COMPUTED)
-_declare("scipy.special", "roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre", Shapes.COMPUTED)
+declare("scipy.spatial.distance", "pdist squareform", Shapes.COMPUTED)
+declare("scipy.special", "roots_chebyt roots_hermite roots_jacobi roots_laguerre roots_legendre", Shapes.COMPUTED)
 _declare_in_families("fit vander vander2d vander3d grid2d grid3d der", Shapes.COMPUTED)
 for _name, _prefix in list(_FAMILIES.items())[1:]:
-    _declare(_name, f"{_prefix}gauss", Shapes.COMPUTED)
-_declare("numpy.polynomial.chebyshev", "chebpts1 chebpts2", Shapes.COMPUTED)
-_declare("math", " ".join(name for name, member in vars(math).items() if type(member) is type(math.sin)))
-_declare(
+    declare(_name, f"{_prefix}gauss", Shapes.COMPUTED)
+declare("numpy.polynomial.chebyshev", "chebpts1 chebpts2", Shapes.COMPUTED)
+declare("math", " ".join(name for name, member in vars(math).items() if type(member) is type(math.sin)))
+declare(
     "math",
     """comb dist erf erfc factorial fma frexp fsum gamma isqrt lcm ldexp lgamma modf nextafter perm remainder sumprod
     ulp""",
     Shapes.COMPUTED,
 )
-_declare(
+declare(
     "cmath",
     """acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 phase polar rect sin sinh
     sqrt tan tanh""",
@@ -213,50 +213,50 @@ _declare(
 
 # Host ops whose lengths depend on the data
 
-_declare("numpy", "bincount delete insert intersect1d polydiv polymul setdiff1d setxor1d union1d", Shapes.FROM_DATA)
-_declare(
+declare("numpy", "bincount delete insert intersect1d polydiv polymul setdiff1d setxor1d union1d", Shapes.FROM_DATA)
+declare(
     "numpy", "repeat unique unique_all unique_counts unique_inverse unique_values", Shapes.FROM_DATA, may_overflow=False
 )
-_declare("numpy", "roots", Shapes.FROM_DATA, real_or_complex_for="real")
-_declare("numpy.linalg", "lstsq", Shapes.FROM_DATA)
-_declare("scipy.linalg", "lstsq null_space orth", Shapes.FROM_DATA)
-_declare("scipy.signal", "find_peaks", Shapes.FROM_DATA)
+declare("numpy", "roots", Shapes.FROM_DATA, real_or_complex_for="real")
+declare("numpy.linalg", "lstsq", Shapes.FROM_DATA)
+declare("scipy.linalg", "lstsq null_space orth", Shapes.FROM_DATA)
+declare("scipy.signal", "find_peaks", Shapes.FROM_DATA)
 _declare_in_families("add sub mul mulx div pow int fromroots companion line", Shapes.FROM_DATA)
 _declare_in_families("roots", Shapes.FROM_DATA, real_or_complex_for="real")
 
 # What ops/ composes of primitives, and leaves to the host for unusual arguments
 
-_declare("builtins", "complex float int int.bit_length pow round")
-_declare("operator", "add getitem mul neg pow sub", may_overflow=True)
-_declare(
+declare("builtins", "complex float int int.bit_length pow round")
+declare("operator", "add getitem mul neg pow sub", may_overflow=True)
+declare(
     "numpy",
     """all amax amin angle any append arange argmax argmin around array array_equiv array_split clip column_stack
     concatenate cross cumprod cumsum dsplit dstack einsum hsplit hstack logspace max min nancumprod nancumsum nanprod
     nansum pad polyval prod ptp real_if_close require reshape round row_stack select sinc split stack sum take
     take_along_axis trace trim_zeros unravel_index vsplit vstack array2string array_repr array_str""",
 )
-_declare("numpy", "average mean nanmax nanmean nanmin std var", warns_if_undefined=True)
-_declare("numpy.ndarray", "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view")
-_declare("numpy.linalg", "cross matrix_power norm outer vecdot vector_norm")
-_declare("numpy.linalg", "multi_dot", takes_matrices=False)
-_declare("scipy.special", "log_softmax logsumexp softmax")
+declare("numpy", "average mean nanmax nanmean nanmin std var", warns_if_undefined=True)
+declare("numpy.ndarray", "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view")
+declare("numpy.linalg", "cross matrix_power norm outer vecdot vector_norm")
+declare("numpy.linalg", "multi_dot", takes_matrices=False)
+declare("scipy.special", "log_softmax logsumexp softmax")
 
 # Objects, effects and settings
 
-_declare("numpy", "poly1d", is_polynomial=True)
-_declare("numpy.poly1d", "__call__ deriv integ")
-_declare("numpy.polynomial", " ".join(SERIES))
+declare("numpy", "poly1d", is_polynomial=True)
+declare("numpy.poly1d", "__call__ deriv integ")
+declare("numpy.polynomial", " ".join(SERIES))
 for _name in SERIES:
-    _declare(f"numpy.polynomial.{_name}", "__call__ basis convert degree deriv fit fromroots integ")
-    _declare(f"numpy.polynomial.{_name}", "roots", real_or_complex_for="real")
-_declare(
+    declare(f"numpy.polynomial.{_name}", "__call__ basis convert degree deriv fit fromroots integ")
+    declare(f"numpy.polynomial.{_name}", "roots", real_or_complex_for="real")
+declare(
     "numpy.testing",
     "assert_allclose assert_almost_equal assert_array_almost_equal assert_array_equal assert_array_less assert_equal",
 )
-_declare("numpy", "errstate fromiter geterr set_printoptions vectorize", is_savable=False, is_repeatable=False)
-_declare("numpy", "seterr", is_savable=False, is_repeatable=False, follows_errstate=False)
-_declare("scipy.special", "errstate", is_savable=False, is_repeatable=False)
-_declare(
+declare("numpy", "errstate fromiter geterr set_printoptions vectorize", is_savable=False, is_repeatable=False)
+declare("numpy", "seterr", is_savable=False, is_repeatable=False, follows_errstate=False)
+declare("scipy.special", "errstate", is_savable=False, is_repeatable=False)
+declare(
     "numpy",
     """base_repr binary_repr dtype format_float_positional format_float_scientific frombuffer isdtype issubdtype
     min_scalar_type mintypecode promote_types typename""",

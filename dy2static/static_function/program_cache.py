@@ -32,7 +32,7 @@ MAX_TRIES = 3  # of one call, when what it reads changes before its Program can 
 BACKENDS = {
     "native": "dy2static.runtime.native",
     "numpy": "dy2static.runtime.interpreter",
-    "xla": "dy2static.runtime.xla",
+    "xla": "dy2static.static_function.xla",
 }
 RUN_EAGERLY: Any = object()
 

@@ -14,7 +14,7 @@ from tests.ops.oracle import assert_like_numpy
 HEADER = """
 import cmath, math
 import numpy as np
-import scipy.fft, scipy.linalg, scipy.signal
+import scipy.fft, scipy.linalg, scipy.signal, scipy.spatial
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 from scipy import special
 from scipy.stats import norm

@@ -1,39 +1,28 @@
-"""The host ops that ONNX can express, by name: as nodes, or as the Program of a function in `recipes`."""
+"""The host ops that ONNX can express, by name: as nodes, or as the Program of their definition."""
 
 from __future__ import annotations
 
-import inspect
+import contextlib
+import functools
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
-from dy2static.common.errors import ConversionError, Unsupported
-from dy2static.common.trees import leaves, map_leaves
-from dy2static.export.capture.saved_function import take_snapshot
-from dy2static.export.onnx import elementwise, folds, recipes
+from dy2static import definitions
+from dy2static.common.errors import Unsupported
+from dy2static.common.trees import leaves
+from dy2static.export.onnx import elementwise, folds
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.graph import Wire
-from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.reduced import any_of
 from dy2static.ir import memory_checks
-from dy2static.ir.builder import constant
-from dy2static.ir.functional import functionalize
-from dy2static.ir.host import BUILD, Operand, fill
+from dy2static.ir.functional import Functional, functionalize
+from dy2static.ir.host import BUILD, Operand
 from dy2static.ir.passes import optimize
-from dy2static.ir.program import Block, Op, Value
-from dy2static.ir.spec import InputSpec, type_spec
-from dy2static.ir.types import COMPLEX128, DTYPES, FLOAT64, INT64, ListType, TensorType
-
-
-@dataclass(frozen=True)
-class Replacement:
-    """A block with no writes that computes the op's results from these values."""
-
-    body: Block
-    arguments: list[Value]
+from dy2static.ir.passes.raising import with_raises_as_checks, without_warnings
+from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.ir.types import COMPLEX128, FLOAT64, INT64, Dim, ListType, TensorType, Type, array_type
 
 
 @dataclass(frozen=True)
@@ -72,7 +61,7 @@ def _argsort(
 
 def _joined(op: Op, arrays: Parts, axis: int, *, is_new: bool) -> Parts:
     if axis is None or not arrays[0].is_sequence:
-        raise Unsupported(f"`{op.attrs['call'].name}` with these arguments")
+        raise Unsupported()
     whole = tuple(part.then("ConcatFromSequence", axis=axis, new_axis=int(is_new)) for part in arrays)
     return elementwise.cast(whole, op.result.dtype)
 
@@ -113,60 +102,38 @@ _DIRECT: dict[str, Callable[..., Parts | Provided]] = {
 }
 
 
-def lower(op: Op, read: Callable[[Value], Parts]) -> Sequence[Parts] | Provided | Replacement:
+def without_python(program: Program) -> Functional:
+    return functionalize(optimize(with_raises_as_checks(without_warnings(program)), inputs_overlap=False))
+
+
+def lower(op: Op, read: Callable[[Value], Parts], *, is_in_definition: bool) -> Sequence[Parts] | Provided | Block:
+    """The results, or a block with no writes that computes them from the operands."""
     call = op.attrs["call"]
     if call.function in (memory_checks.require_apart, memory_checks.require_contiguous):
         return []  # true of any values
-    direct, recipe = _DIRECT.get(call.name), recipes.RECIPES.get(call.name)
-    is_from_recipe = op.position is not None and op.position.file == recipes.__file__
-    if (call.name == "numpy.array" and not _item_rank(op)) or (call.name == "numpy.fft.fft" and not is_from_recipe):
-        direct = None  # their recipes hold checks
-    if direct is None and recipe is None:
+    direct = _DIRECT.get(call.name)
+    if (call.name == "numpy.array" and not _item_rank(op)) or (call.name == "numpy.fft.fft" and not is_in_definition):
+        direct = None  # their definitions hold checks
+    if direct is None and not definitions.is_defined(call):
         fixes = [] if op.results else ["leave it out of the function that is exported."]
         if call.record.is_random:
             fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
         if call.name == BUILD:
             raise Unsupported("a call that takes a Python object, such as `print` or `sorted`")
         raise Unsupported(f"`{call.name}`, which runs in Python", *fixes)
-    if direct and (arguments := _bound(direct, op, *call.args, **call.kwargs)):
-        _, first, *options = arguments
+    with contextlib.suppress(Unsupported):
+        if direct is None:
+            return without_python(definitions.expand(op, [_as_vector(x.type) for x in op.operands])).program.body
+        rule = functools.partial(direct, op)
+        first, *options = call.bind(rule).arguments.values()
         if isinstance(first, Operand) and not any(isinstance(leaf, Operand) for leaf in leaves(options)):
-            args, kwargs = fill((call.args, dict(call.kwargs)), list(map(read, op.operands)))
-            result = direct(op, *args, **kwargs)
+            bound = call.bind(rule, list(map(read, op.operands)))
+            result = rule(*bound.args, **bound.kwargs)
             return result if isinstance(result, Provided) else [result]
-    if recipe and (arguments := _bound(recipe, *call.args, **call.kwargs)):
-        return _staged(op, recipe, arguments)
     raise Unsupported(f"`{call.name}` with these arguments")
 
 
-def _bound(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> list[Any]:
-    """A value for each parameter, or nothing if the arguments do not fit."""
-    try:
-        bound = inspect.signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return []
-    bound.apply_defaults()
-    return list(bound.arguments.values())
-
-
-def _staged(op: Op, recipe: Callable[..., Any], arguments: list[Any]) -> Replacement:
-    name = op.attrs["call"].name
-    values: dict[str, Value] = {}
-
-    def as_spec(leaf: Any) -> Any:
-        if not isinstance(leaf, Operand) and not (isinstance(leaf, (np.ndarray, np.generic)) and leaf.dtype in DTYPES):
-            return leaf
-        label = f"operand{len(values)}"
-        value = values[label] = op.operands[leaf.index] if isinstance(leaf, Operand) else constant(leaf)
-        if isinstance(value.type, ListType) and isinstance(value.type.item, TensorType) and not _item_rank(op):
-            return InputSpec([None], value.type.item.dtype, label)
-        if not isinstance(value.type, TensorType) or (value.dtype.kind == "c" and ".fft." not in name):
-            raise Unsupported(f"`{name}` of {value.type}")
-        return type_spec(value.type, label)
-
-    try:
-        snapshot = take_snapshot(recipe, map_leaves(as_spec, arguments), numbers_as_inputs=False)
-    except (NotImplementedError, ConversionError) as error:
-        raise Unsupported(f"`{name}` with these arguments") from error
-    body = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False)).program.body
-    return Replacement(body, [values[str(param.name)] for param in body.params])
+def _as_vector(type: Type) -> Type:
+    """That is how a model holds a list of numbers."""
+    is_numbers = isinstance(type, ListType) and isinstance(type.item, TensorType) and not type.item.ndim
+    return array_type(type.item.dtype, (Dim(),)) if is_numbers else type

@@ -79,12 +79,12 @@ class Lowering:
         self.graph = graph
         self._parts: dict[Value, Parts] = {}
         self._checked = graph.constant(0)
-        self._call_site: Op | None = None  # while in a Program that stands for a host op: that op
+        self._expanding = ""  # the function whose definition is being lowered
 
     def block(self, block: Block, arguments: Sequence[Parts]) -> list[Parts]:
         self._parts.update(zip(block.params, arguments))
         for op in block.ops:
-            with refusing_at((self._call_site or op).position):
+            with refusing_at(op.position):
                 self._parts.update(zip(op.results, self._op(op)))
             if always_fails(op):
                 return [self._placeholder(value.type) for value in block.yields]
@@ -159,12 +159,11 @@ class Lowering:
         return [self._read(x if x in whole else (operands_if(x, "broadcast") or [x])[0]) for x in op.operands]
 
     def _check(self, op: Op, holds: Wire, error: type[Exception], message: str) -> None:
-        site = self._call_site or op
         label = f"{error.__name__}: {message}"
-        if any(issubclass(error, caught) or issubclass(caught, error) for caught in site.intercepts):
+        if any(issubclass(error, caught) or issubclass(caught, error) for caught in op.intercepts):
             label = f"ConversionError: the model cannot run the handler around this {label}"
-        if site.position:
-            label += f" ({PurePath(site.position.file).name}, line {site.position.line})"
+        if op.position:
+            label += f" ({PurePath(op.position.file).name}, line {op.position.line})"
         self.require(holds, label)
 
     def _checked_index(self, op: Op, index: Wire, length: Wire) -> Wire:
@@ -175,16 +174,16 @@ class Lowering:
         return counted + self._checked
 
     def _host(self, op: Op) -> Sequence[Parts]:
-        lowered = hosted.lower(op, self._read)
+        lowered = hosted.lower(op, self._read, is_in_definition=self._expanding == op.attrs["call"].name)
         if isinstance(lowered, hosted.Provided):
             self._check(op, lowered.holds, ConversionError, lowered.otherwise)
             return [lowered.result]
-        if not isinstance(lowered, hosted.Replacement):
+        if not isinstance(lowered, Block):
             return lowered
-        outer, self._call_site = self._call_site, self._call_site or op
-        results = self.block(lowered.body, list(map(self._read, lowered.arguments)))
-        self._call_site = outer
-        return [elementwise.cast(parts, result.dtype) for parts, result in zip(results, op.results)]
+        outer, self._expanding = self._expanding, op.attrs["call"].name
+        results = self.block(lowered, list(map(self._read, op.operands)))
+        self._expanding = outer
+        return results
 
     def _control(self, op: Op) -> list[Parts]:
         """The result of the latest check is one more result of the op, if it holds any."""

@@ -14,13 +14,12 @@ from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, St
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Wire, describe
+from dy2static.export.onnx.hosted import without_python
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.promotion import with_one_dtype_each
-from dy2static.export.onnx.raising import with_raises_as_checks
 from dy2static.export.onnx.ties import settle_unseen_ties
 from dy2static.ir.builder import constant
-from dy2static.ir.functional import Functional, functionalize
-from dy2static.ir.passes import optimize
+from dy2static.ir.functional import Functional
 from dy2static.ir.program import Program, Value
 from dy2static.ir.types import Dim, ListType, TensorType, Type
 
@@ -29,7 +28,7 @@ OPSET, IR_VERSION = 18, 8
 
 def build_model(snapshot: Snapshot) -> onnx.ModelProto:
     snapshot = with_one_dtype_each(snapshot)
-    functional = functionalize(optimize(with_raises_as_checks(snapshot.program), inputs_overlap=False))
+    functional = without_python(snapshot.program)
     program = functional.program
     settle_unseen_ties(program)
     last_line = next((op.position for op in reversed(snapshot.program.body.ops) if op.position), None)

@@ -19,6 +19,7 @@ class Cloner:
 
     def __init__(self, values: Mapping[Value, Value] | None = None) -> None:
         self.values = dict(values or {})
+        self.dims: dict[Extent, Extent] = {}  # likewise, for run-time dimensions
 
     def use(self, values: Iterable[Value]) -> list[Value]:
         return [self.values.get(value, value) for value in values]
@@ -37,7 +38,7 @@ class Cloner:
 
     def dim(self, dim: Dim) -> Extent:
         """What stands for a run-time dimension in the copy."""
-        return dim
+        return self.dims.get(dim, dim)
 
     def _define(self, value: Value, op: Op | None) -> Value:
         copy = self.values[value] = Value(self._type(value.type), op, value.name)
@@ -56,10 +57,10 @@ class Repeater(Cloner):
 
     def __init__(self, block: Block, arguments: Iterable[Value]) -> None:
         super().__init__(dict(zip(block.params, arguments)))
-        self._dims = {dim: dim for value in free_values(block) for dim in _dims_of(value)}
+        self.dims = {dim: dim for value in free_values(block) for dim in _dims_of(value)}
 
     def dim(self, dim: Dim) -> Extent:
-        return self._dims.setdefault(dim, Dim())
+        return self.dims.setdefault(dim, Dim())
 
 
 def _dims_of(value: Value) -> list[Dim]:

@@ -6,15 +6,22 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import ConversionError
 from dy2static.ir.types import FLOAT64
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import with_rank
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
-from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
+from dy2static.ops.core.emission import require
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
 from dy2static.ops.core.symbols import Array, class_of, flag
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
+
+
+def _assume(holds: Any, exception: str) -> None:
+    prefer_numpy_if(holds is not True)
+    require(holds, ConversionError, f"Only NumPy itself finds the covariance of {exception}.")
 
 
 def _as_rows(a: Any, rowvar: Any, *, turns_one_row: bool) -> Array:
@@ -24,8 +31,8 @@ def _as_rows(a: Any, rowvar: Any, *, turns_one_row: bool) -> Array:
         raise Unsupported
     if x.ndim == 1 or flag(rowvar):
         return with_rank(cast(x, FLOAT64), 2)
-    if not turns_one_row and (x.shape[0] != 1) is not True:
-        raise Unsupported
+    if not turns_one_row:
+        _assume(x.shape[0] != 1, "one row with `rowvar=False`")
     return cast(x, FLOAT64).T
 
 
@@ -33,8 +40,7 @@ def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
     """`lost` is the number of degrees of freedom that the means take."""
     rows = _as_rows(m, rowvar, turns_one_row=numpy_is_at_least("2.2"))
     if y is not None:
-        if (rows.shape[0] > 0) is not True:  # NumPy then ignores `y`
-            raise Unsupported
+        _assume(rows.shape[0] > 0, "no variables and a `y`")  # it then ignores `y`
         rows = np.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
     centred = rows - rows.mean(1, keepdims=True)
     result = centred @ centred.T * np.divide(1, np.maximum(rows.shape[1] - lost, 0))
@@ -45,7 +51,9 @@ def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
 @implements("cov")
 def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Array:
     if ddof is not None and class_of(ddof) is not int:
-        raise Unsupported
+        prefer_numpy_if(True)
+        require(ddof == np.floor(ddof), ValueError, "ddof must be integer")
+        ddof = cast(ddof, FLOAT64)
     return views.squeeze(_covariance(m, y, rowvar, int(not flag(bias)) if ddof is None else ddof))
 
 

@@ -13,7 +13,7 @@ from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
-from dy2static.ops.core.registry import Unsupported, implements
+from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Array, flag, is_array, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
@@ -28,7 +28,8 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
     bins = as_operand(bins)
     if tensor_of(bins).ndim == 1 and weights is None and bins.dtype.kind in "iuf":
         counts, edges = _between_edges(flat(x), bins), bins
-    elif not is_array(bins) and tensor_of(bins).dtype.kind in "iu":
+    elif not tensor_of(bins).ndim and tensor_of(bins).dtype.kind in "iu":
+        prefer_numpy_if(is_array(bins))
         counts, edges = _in_equal_bins(x, as_index(bins), range, weights)
     else:
         raise Unsupported

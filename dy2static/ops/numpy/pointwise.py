@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from dy2static.ops.core import ufuncs
 from dy2static.ops.core.arguments import ArrayLike, Flag, Out
-from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of
+from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of, row
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
+from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
-from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
 from dy2static.ops.core.symbols import (
     Integer,
     Operand,
@@ -213,9 +215,13 @@ def sinc(x: ArrayLike) -> Result:
 def polyval(p: ArrayLike, x: ArrayLike) -> Result:
     coefficients, points = asarray(p), as_numpy(x)
     count = coefficients.value.tensor.shape[:1]
-    if not count or not isinstance(count[0], int) or not 0 < count[0] <= 32:
+    if not count:
         raise Unsupported
+    is_short = isinstance(count[0], int) and 0 < count[0] <= 32
+    prefer_numpy_if(not is_short)
     result = unwrap_0d(creation.zeros_like(points))
-    for coefficient in coefficients:
-        result = result * points + coefficient
-    return result
+    if is_short:
+        return functools.reduce(lambda total, coefficient: total * points + coefficient, coefficients, result)
+    total = asarray(result + creation.zeros(coefficients.shape[1:], coefficients.dtype))
+    in_turn(total, coefficients.shape[0], lambda at: np.copyto(total, total * points + row(coefficients, at)))
+    return total

@@ -16,7 +16,7 @@ from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.layout import in_unknown_order
-from dy2static.ops.core.registry import Unsupported, implements
+from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import flag, is_array, sample, tensor_of
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
@@ -30,8 +30,9 @@ class _Rows:
     def __init__(self, a: Any, axis: Any, *, skips_nan: bool) -> None:
         x = asarray(a)
         self._axes = sorted(as_axes(axis, x.ndim))
-        if not self._axes or x.dtype.kind in "bc" or x.dtype == np.float16:
+        if x.dtype.kind in "bc":
             raise Unsupported
+        prefer_numpy_if(not self._axes or x.dtype == np.float16)
         lengths = shape_of(x)
         kept = [each for each in range(x.ndim) if each not in self._axes]
         self._shape = tuple(lengths[each] for each in kept)
@@ -69,40 +70,51 @@ class _Rows:
         return insert_axes(asarray(result), [leading + each for each in self._axes]) if flag(keepdims) else result
 
 
-def _median(name: str, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    rows = _Rows(a, axis, skips_nan=name.startswith("nan"))
+def _median(skips_nan: bool, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+    rows = _Rows(a, axis, skips_nan=skips_nan)
     dtype = rows.dtype if rows.dtype.kind == "f" else FLOAT64
     low, high = (cast(rows.at(rank), dtype) for rank in ((rows.count - 1) // 2, rows.count // 2))
     return rows.finish(choose(rows.count % 2 == 1, low, (low + high) / 2), keepdims)
 
 
-def _quantile(name: str, a: Any, q: Any, axis: Any = None, *, method: Any = "linear", keepdims: Any = False) -> Any:
+def _quantile(
+    name: str,
+    whole: int,
+    skips_nan: bool,
+    a: Any,
+    q: Any,
+    axis: Any = None,
+    *,
+    method: Any = "linear",
+    keepdims: Any = False,
+) -> Any:
     x, given, function = asarray(a), as_operand(q), getattr(np, name)
-    whole = 100 if name.endswith("percentile") else 1
-    if method != "linear" or tensor_of(given).ndim > 1 or tensor_of(given).dtype.kind not in "iuf":
+    if method != "linear" or tensor_of(given).dtype.kind not in "iuf":
         raise Unsupported
     dtype = function(np.ones(1, x.dtype), sample(given) * 0).dtype  # the rules differ between versions
-    if dtype.kind != "f" or (x.dtype.kind == "f" and dtype != x.dtype):  # then a NaN may change the dtype
-        raise Unsupported
-    rows = _Rows(x, axis, skips_nan=name.startswith("nan"))
+    may_change = x.dtype.kind == "f" and dtype != x.dtype  # with a NaN
+    prefer_numpy_if(tensor_of(given).ndim > 1 or dtype.kind != "f" or may_change)
+    rows = _Rows(x, axis, skips_nan=skips_nan)
     share = cast(given / whole, FLOAT64)
     require_as(np.all((share >= 0) & (share <= 1)), function, [0.0], -1.0)
-    if name.startswith("nan") and is_array(share):
+    if skips_nan and is_array(share):
         reason = f"`{name}` of nothing gives one NaN for several quantiles, so its result has no fixed rank."
         require(x.size > 0, ConversionError, reason, fix="test for the empty array with `if`.")
     require_as(rows.length > 0, function, [], 0.5)
 
-    share = insert_axes(share, range(1, x.ndim - len(as_axes(axis, x.ndim)) + 1)) if is_array(share) else share
+    if is_array(share):
+        share = insert_axes(share, range(share.ndim, share.ndim + x.ndim - len(as_axes(axis, x.ndim))))
     place = share * (rows.count - 1)
     rank = cast(np.floor(place), INT64)
     low, high = rows.at(rank), rows.at(np.minimum(rank + 1, rows.count - 1))
     gap, beyond = high - low, place - rank
     # From the nearer end, so that the result never passes the other.
     between = choose(beyond < 0.5, low + gap * cast(beyond, dtype), high - gap * cast(1 - beyond, dtype))
-    result = rows.finish(cast(between, dtype), keepdims)
+    result = rows.finish(cast(between, dtype) if dtype.kind == "f" else low, keepdims)
     return in_unknown_order(result) if is_array(share) and result.ndim > 1 else result
 
 
-for _prefix in ("", "nan"):
-    for _name, _function in (("median", _median), ("quantile", _quantile), ("percentile", _quantile)):
-        implements(_prefix + _name)(functools.partial(_function, _prefix + _name))
+for _prefix, _skips_nan in (("", False), ("nan", True)):
+    implements(f"{_prefix}median")(functools.partial(_median, _skips_nan))
+    for _name, _whole in ((f"{_prefix}quantile", 1), (f"{_prefix}percentile", 100)):
+        implements(_name)(functools.partial(_quantile, _name, _whole, _skips_nan))

@@ -14,7 +14,7 @@ from dy2static.ir.types import FLOAT64
 from dy2static.ops.core.arguments import ArrayLike, Axes, Flag
 from dy2static.ops.core.arrays import as_numpy, asarray
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.registry import Unsupported, implements
+from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Array, Operand, Result, flag, xp
 from dy2static.ops.core.ufuncs import choose
 
@@ -72,10 +72,11 @@ _NORMAL: dict[str, Callable[[Result, Result, Result], Result]] = {
 }
 
 
-def _of_normal(name: str, x: ArrayLike, /, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Result:
+def _of_normal(name: str, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1) -> Result:
     x, loc, scale = operands = list(map(as_numpy, (x, loc, scale)))
-    if any(each.dtype.kind not in "if" for each in operands) or (name == "ppf" and x.dtype != FLOAT64):
+    if any(each.dtype.kind == "c" for each in operands) or (name == "ppf" and x.dtype != FLOAT64):
         raise Unsupported
+    prefer_numpy_if(any(each.dtype.kind in "bu" for each in operands))
     result = _NORMAL[name](x if name == "ppf" else cast((x - loc) / scale, FLOAT64), loc, scale)
     return choose(scale > 0, result, np.nan)
 

@@ -17,6 +17,7 @@ import numpy as np
 from jax import lax
 from jax.experimental import io_callback
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op
@@ -187,6 +188,8 @@ def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Layout]:
 
 def call_back(c: Context, operands: Sequence[Traced], results: list[Layout]) -> tuple[Any, list[Any]]:
     """Whether the op ran without an error, and its results' leaves. Needing the status puts callbacks in order."""
+    if c.is_tentative:
+        raise Unsupported
     layouts, types = list(map(Layout.of, operands)), _leaf_types(results)
     shapes = [_narrow_type((), np.dtype(bool)), *itertools.starmap(_narrow_type, types)]
     words = map(_narrowed, pack_all(layouts, operands))

@@ -15,7 +15,7 @@ from dy2static.ir.sharding import is_device_array
 from dy2static.ir.types import DTYPES, OBJECT, Kind, ListType, TensorType, Type
 from dy2static.runtime.failures import at_user_line, traceback_through
 from dy2static.runtime.xla.callbacks import Run
-from dy2static.runtime.xla.context import Overflow
+from dy2static.runtime.xla.context import Expander, Overflow
 from dy2static.runtime.xla.executable import Executable
 from dy2static.runtime.xla.handover import Caller
 from dy2static.runtime.xla.identities import argument_tag, overlaps_itself
@@ -33,9 +33,9 @@ class XlaProgram:
     Given a JAX array it gives JAX arrays, unless they are `for_tensors`, which hold NumPy's.
     """
 
-    def __init__(self, program: Program, *, for_tensors: bool = False) -> None:
+    def __init__(self, program: Program, *, expand: Expander, for_tensors: bool = False) -> None:
         self._for_tensors = for_tensors or bool(program.parameters)
-        self._program, self._params = program, program.body.params
+        self._program, self._params, self._expand = program, program.body.params, expand
         self._tensors = [at for at, value in enumerate(self._params) if isinstance(value.type, TensorType)]
         self._placement = Placement(program) if program.shardings else None
         if self._placement and self._placement.spans_hosts:
@@ -85,7 +85,7 @@ class XlaProgram:
         return self._checked.setdefault(types, (self._prepared[on_device], on_device, reads_host_arrays))
 
     def _compile(self, prepared: Prepared, arguments: Sequence[Any]) -> Executable:
-        return Executable(prepared, {at: int(arguments[at]) for at in prepared.sizes}, {})
+        return Executable(prepared, self._expand, {at: int(arguments[at]) for at in prepared.sizes}, {})
 
     def _keep(self, key: Hashable, executable: Executable) -> Executable:
         recent = list(self._executables.items())[1 - MOST_EXECUTABLES :]

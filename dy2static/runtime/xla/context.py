@@ -12,8 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from dy2static.ir.program import Op, Value
+from dy2static.ir import primitives
+from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.ir.types import Type
 from dy2static.runtime.xla.values import Padded, Traced, as_length
+
+Expander = Callable[[Op, Sequence[Type]], Program]  # a library call's definition, for operands of these types
 
 FIRST_ROOM = 64
 _PLAUSIBLE_BOUND = 4096  # a bound beyond both this and every array so far says little of the length
@@ -57,6 +61,11 @@ def word_count(dtype: Any) -> int:
     return 2 if dtype.kind == "c" else 1
 
 
+def record_size(body: Block) -> int:
+    checks = (op for op in body.walk() if op.primitive is primitives.check)
+    return 1 + max([2, *(sum(word_count(x.dtype) for x in op.operands[1:]) for op in checks)])
+
+
 def _to_words(scalar: Any) -> list[Any]:
     if scalar.dtype.kind == "c":
         return _to_words(scalar.real) + _to_words(scalar.imag)
@@ -76,6 +85,7 @@ class Context:
 
     `active` is false where a branch that is computed in any case is not the one taken, and `when` is that for an
     update that must then leave its array as it is. Where `is_dead`, the block is certain to have failed.
+    `is_tentative` holds within a library function's definition, which never calls back: if it fails, NumPy is asked.
     """
 
     rooms: dict[Hashable, int]
@@ -88,6 +98,7 @@ class Context:
     active: Any = np.True_
     when: Any = None
     is_dead: bool = False
+    is_tentative: bool = False
     largest_axis: int = 0
     largest_array: int = 0
     values: dict[Value, Traced] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from dy2static.ir import primitives
 from dy2static.ir.program import Op, Role
 from dy2static.ir.types import TensorType
 from dy2static.runtime.native import machine
-from dy2static.runtime.xla.context import Context, word_count
+from dy2static.runtime.xla.context import Context, Expander, record_size
 from dy2static.runtime.xla.layouts import Layout, pack_all
 from dy2static.runtime.xla.lowering import BlockLowering
 from dy2static.runtime.xla.opaque import already_opaque, hiding_with
@@ -38,8 +38,10 @@ class Executable:
     context: Context
     layouts: list[Layout]
 
-    def __init__(self, prepared: Prepared, sizes: Mapping[int, Any], rooms: dict[Hashable, int]) -> None:
-        self.prepared, self._sizes, self.rooms = prepared, sizes, rooms
+    def __init__(
+        self, prepared: Prepared, expand: Expander, sizes: Mapping[int, Any], rooms: dict[Hashable, int]
+    ) -> None:
+        self.prepared, self._expand, self._sizes, self.rooms = prepared, expand, sizes, rooms
         params = prepared.program.body.params
         self.traced = [at for at, x in enumerate(params) if isinstance(x.type, TensorType) and at not in sizes]
         self.numbers = [
@@ -55,19 +57,18 @@ class Executable:
 
     def with_room(self, key: Hashable, room: int) -> Executable:
         diagnostics.log(1, f"compiling {self.prepared.program.name} again, with room for a length of {room}")
-        return Executable(self.prepared, self._sizes, self.rooms | {key: room})
+        return Executable(self.prepared, self._expand, self._sizes, self.rooms | {key: room})
 
     def _trace(self, token: Any, inputs: Sequence[Any]) -> Any:
         body = self.prepared.program.body
         ops = list(body.walk())
-        details = [sum(word_count(x.dtype) for x in op.operands[1:]) for op in ops if op.primitive is primitives.check]
         has_effects = any(op.primitive.role is Role.HOST and op.attrs["call"].effects for op in ops)
         room_factor = _ROOM_FACTOR_WITH_EFFECTS if has_effects else 1
-        context = Context(self.rooms, 1 + max([2, *details]), room_factor, token, Op(primitives.undefined, [], {}, []))
+        context = Context(self.rooms, record_size(body), room_factor, token, Op(primitives.undefined, [], {}, []))
         context.is_sharded = self.prepared.is_sharded
         given = dict(zip(self.traced, map(already_opaque, inputs)))
         given |= {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
         arguments = [whole(given[at]) if at in given else Padded(HANDLE.type(at)) for at in range(len(body.params))]
-        results = BlockLowering(context).block(body, arguments)
+        results = BlockLowering(context, self._expand).block(body, arguments)
         self.context, self.layouts = context, list(map(Layout.of, results))
         return context.status.record, pack_all(self.layouts, results)

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, is_reference
-from dy2static.ir.functional import updates
+from dy2static.ir.functional import functionalize, updates
+from dy2static.ir.passes import optimize
+from dy2static.ir.passes.raising import with_raises_as_checks
 from dy2static.ir.program import Block, Constant, Op, Role, Value
-from dy2static.ir.types import OBJECT, TensorType
+from dy2static.ir.types import OBJECT, TensorType, Type, accepts
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla import arrays, callbacks, folds, identities, indexing, library, lists  # noqa: F401  (they fill RULES)
 from dy2static.runtime.xla.branches import BranchLowering
-from dy2static.runtime.xla.context import RULES, Context
+from dy2static.runtime.xla.context import RULES, Context, Expander, Status, record_size
 from dy2static.runtime.xla.loops import LoopLowering
 from dy2static.runtime.xla.opaque import already_opaque, is_opaque
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, placeholder, whole
@@ -24,17 +28,22 @@ _PICKS = (primitives.slice_, primitives.transpose, primitives.broadcast, primiti
 
 
 class BlockLowering:
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, expand: Expander) -> None:
+        self.context, self._expand = context, expand
         self._branches, self._loops = BranchLowering(context, self.block), LoopLowering(context, self.block)
 
     def block(self, block: Block, arguments: Sequence[Traced] = ()) -> list[Any]:
         c, was_dead, outer = self.context, self.context.is_dead, self.context.op
+        results = self._run(block, arguments)
+        c.is_dead, c.op = was_dead, outer
+        return results
+
+    def _run(self, block: Block, arguments: Sequence[Traced]) -> list[Any]:
+        c = self.context
         self._bind(block.params, arguments)
         for op in block.ops:
             c.op, c.when = op, c.active if op in c.guarded else None
             self._bind(op.results, self._op(op, self.read(op.operands)))
-        c.is_dead, c.op = was_dead, outer
         return self.read(block.yields)
 
     def read(self, values: Sequence[Value]) -> list[Any]:
@@ -66,7 +75,7 @@ class BlockLowering:
         if _can_fold(op, operands):
             return self._folded(op, operands)
         if op.primitive is primitives.host:
-            return library.lower(c, operands)
+            return self._host(op, operands)
         rule = RULES.get(op.primitive.name)
         lowered = rule(c, *operands, **op.attrs) if rule else NotImplemented
         if lowered is NotImplemented:
@@ -74,6 +83,29 @@ class BlockLowering:
         if op.primitive in _PICKS and is_opaque(operands[0].data):
             already_opaque(lowered.data)
         return lowered if isinstance(lowered, list) else [lowered] * len(op.results)
+
+    def _host(self, op: Op, operands: list[Any]) -> Sequence[Traced]:
+        """By XLA's own rule for the function, or else by its definition, or else in Python."""
+        c, has_rule = self.context, op.attrs["call"].name in library.RULED
+        try:
+            results, is_right = library.by_rule(c, operands) if has_rule else self._by_definition(op, operands)
+        except Unsupported:
+            return callbacks.on_host(c, operands)
+        return library.confirmed(c, operands, results, is_right)
+
+    def _by_definition(self, op: Op, operands: list[Any]) -> tuple[list[Padded], Any]:
+        """Its errors, and its ways with infinities and NaN, need not be NumPy's, so such results do not count."""
+        library.require_fixed_shapes(operands)
+        types = [_with_shape(value.type, x.data.shape) for value, x in zip(op.operands, operands)]
+        program = optimize(with_raises_as_checks(self._expand(op, types)), inputs_overlap=False)
+        body = functionalize(program).program.body
+        c = replace(self.context, record_size=record_size(body), status=Status(), sites=[], is_tentative=True)
+        results = BlockLowering(c, self._expand)._run(body, operands)
+        library.require_fixed_shapes(results)
+        stated = [result.type for result in op.results]
+        if c.is_dead or not all(accepts(t, _with_shape(t, x.data.shape)) for t, x in zip(stated, results)):
+            raise Unsupported
+        return results, c.status.ok & library.is_finite(*(x.data for x in results))
 
     def _folded(self, op: Op, operands: list[Padded]) -> Sequence[Traced]:
         data = [x.data for x in operands]
@@ -85,6 +117,10 @@ class BlockLowering:
             if op.primitive.role in (Role.CHECK, Role.HOST):
                 self.context.require(np.False_, lambda: evaluate(op, data))
             return _placeholders(op)
+
+
+def _with_shape(stated: Type, shape: tuple[int, ...]) -> Type:
+    return replace(stated, shape=shape) if isinstance(stated, TensorType) else stated
 
 
 def _placeholders(op: Op) -> list[Traced]:

@@ -1,0 +1,66 @@
+"""Searching, sorting and rearranging."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static.common.errors import Unsupported
+from dy2static.definitions.registry import defines
+from dy2static.ops.numpy.sets import precedes
+
+
+@defines("numpy.array")
+def narrowed(numbers: Any, dtype: Any) -> Any:
+    """For a list of ints, which comes as a vector."""
+    if numbers.dtype.kind != "i" or np.dtype(dtype).kind not in "iu":
+        raise Unsupported
+    if not ((numbers >= np.iinfo(dtype).min) & (numbers <= np.iinfo(dtype).max)).all():
+        raise OverflowError("a number of the list is out of bounds for the dtype")
+    return numbers.astype(dtype)
+
+
+@defines("numpy.searchsorted")
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    keys = v.reshape(-1)
+    low, high = np.zeros(len(keys), np.int64), np.full(len(keys), len(a))
+    while (low < high).any():
+        middle = (low + high) // 2
+        found = a[np.minimum(middle, len(a) - 1)]
+        is_further = (precedes(found, keys) if side == "left" else ~precedes(keys, found)) & (low < high)
+        low, high = np.where(is_further, middle + 1, low), np.where(is_further, high, middle)
+    return low.reshape(v.shape)
+
+
+@defines("numpy.lexsort")
+def lexsort(keys: Any) -> Any:
+    if np.ndim(keys[0]) != 1:
+        raise Unsupported
+    order = np.arange(len(keys[0]))
+    for key in keys:
+        order = order[np.argsort(np.asarray(key)[order], kind="stable")]
+    return order
+
+
+@defines("numpy.unique_counts")
+def unique_counts(x: Any) -> Any:
+    return np.unique(x, return_counts=True, equal_nan=False)
+
+
+@defines("numpy.delete")
+def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+    arr, axis = (np.ravel(arr), 0) if axis is None else (arr, axis)
+    stays = np.ones(np.shape(arr)[axis], bool)
+    stays[obj] = False
+    return np.take(arr, np.flatnonzero(stays), axis)
+
+
+@defines("numpy.repeat")
+def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+    a, axis = (np.ravel(a), 0) if axis is None else (a, axis)
+    counts = np.broadcast_to(repeats, np.shape(a)[axis])
+    if (counts < 0).any():
+        raise ValueError("repeats may not contain negative values")
+    return np.take(a, np.searchsorted(np.cumsum(counts), np.arange(counts.sum()), "right"), axis)

@@ -1,0 +1,100 @@
+"""Fourier transforms, in terms of the plain one: `np.fft.fft(a, axis=-1)` of a length that is a power of two."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from dy2static.common.errors import Unsupported
+from dy2static.definitions.registry import defines
+
+_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}  # norms
+
+
+def _last_of_length(a: Any, n: Any, axis: int) -> Any:
+    a = np.moveaxis(np.asarray(a, np.complex128), axis, -1)
+    return a if n is None else np.concatenate([a, np.zeros((*a.shape[:-1], n))], -1)[..., :n]
+
+
+def _transformed(rows: Any) -> Any:
+    """Unless the length is a power of two, by Bluestein's convolution. ONNX's own loses three digits."""
+    n = rows.shape[-1]
+    if n & (n - 1) == 0:
+        return np.fft.fft(rows, axis=-1)
+    size = 1
+    while size < 2 * n:
+        size *= 2
+    chirp = np.exp(np.arange(n) ** 2 % (2 * n) / n * (-1j * np.pi))
+    kernel = np.concatenate([chirp, np.zeros(size - 2 * n + 1), chirp[:0:-1]]).conj()
+    spectrum = np.fft.fft(_last_of_length(rows * chirp, size, -1), axis=-1) * np.fft.fft(kernel, axis=-1)
+    return np.fft.fft(spectrum.conj(), axis=-1).conj()[..., :n] * chirp / size
+
+
+@defines("numpy.fft.fft", takes_complex=True)
+def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    rows = _last_of_length(a, n, axis)
+    n = rows.shape[-1]
+    if n < 1:
+        raise ValueError("Invalid number of FFT data points")
+    scale = np.sqrt(1 / n) if norm == "ortho" else 1 / n if norm == "forward" else 1.0
+    return np.moveaxis(scale * _transformed(rows), -1, axis)
+
+
+@defines("numpy.fft.ifft", takes_complex=True)
+def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    return np.fft.fft(np.conj(a), n, axis, _OPPOSITE[norm]).conj()
+
+
+@defines("numpy.fft.rfft")
+def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    whole = np.fft.fft(a, n, axis, norm)
+    return np.take(whole, np.arange(whole.shape[axis] // 2 + 1), axis)
+
+
+@defines("numpy.fft.irfft", takes_complex=True)
+def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+    n = 2 * (np.shape(a)[axis] - 1) if n is None else n
+    half = _last_of_length(a, n // 2 + 1, axis)
+    half[..., 1 : (n + 1) // 2] *= 2  # each stands for its mirror image too
+    return np.moveaxis(np.fft.ifft(half, n, -1, norm).real, -1, axis)
+
+
+def _along_each(
+    last: Any, others: Any, default_axes: Any, a: Any, s: Any = None, axes: Any = ..., norm: Any = None
+) -> Any:
+    """A transform over several axes. Only the last can be the real one."""
+    axes = default_axes if axes is ... else axes
+    if axes is None:
+        axes = range(-(np.ndim(a) if s is None else len(s)), 0)
+    if s is not None and -1 in s:
+        raise Unsupported
+    *steps, final = zip(s or [None] * len(axes), axes)
+    if last == "rfft":
+        a = np.fft.rfft(a, *final, norm)
+    for length, axis in steps:
+        a = getattr(np.fft, others)(a, length, axis, norm)
+    return a if last == "rfft" else getattr(np.fft, last)(a, *final, norm)
+
+
+for _last, _others in (("fft", "fft"), ("ifft", "ifft"), ("rfft", "fft"), ("irfft", "ifft")):
+    for _suffix, _axes in (("2", (-2, -1)), ("n", None)):
+        _names = (f"{package}.fft.{_last}{_suffix}" for package in ("numpy", "scipy"))
+        defines(*_names, takes_complex=True)(functools.partial(_along_each, _last, _others, _axes))
+
+
+def _frequency_step(n: Any, d: Any) -> Any:
+    if n == 0:
+        raise ZeroDivisionError("float division by zero")
+    return 1.0 / (n * d)
+
+
+@defines("numpy.fft.fftfreq")
+def fftfreq(n: Any, d: Any = 1.0) -> Any:
+    return ((np.arange(n) + n // 2) % n - n // 2) * _frequency_step(n, d)
+
+
+@defines("numpy.fft.rfftfreq")
+def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+    return np.arange(n // 2 + 1) * _frequency_step(n, d)
