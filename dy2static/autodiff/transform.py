@@ -117,7 +117,9 @@ def _by_definition(step: Step) -> Gradients:
     start, results = len(block.ops), _inline(without_warnings(program), operands, block)
     pairs = [(result, g) for result, g in zip(results, step.cotangents) if g is not None]
     is_open = step.is_steep()
-    if radicand := _radicand(results[0]):  # what a root gives at zero depends on the ops that read it
+    if len(op.results) == 1 and (
+        radicand := _radicand(results[0])
+    ):  # what a root gives at zero depends on the ops that read it
         pairs, is_open = [(radicand, for_radicand(step))], True
     # A definition for gradients alone need not add or drop axes of length 1.
     outputs = [
