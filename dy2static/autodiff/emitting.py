@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
@@ -18,9 +18,7 @@ from dy2static.ops.core.symbols import Array, Number, Shape, Symbol, is_array, t
 from dy2static.ops.core.tracing import Tracer, current, tracing
 
 
-class _Emitter:
-    """As much of a tracer as the rules need."""
-
+class _Emitter(Tracer):
     def __init__(self, block: Block, position: Position | None) -> None:
         self.builder = Builder(Program("gradient", block), lambda: position)
 
@@ -31,7 +29,7 @@ class _Emitter:
 @contextlib.contextmanager
 def into(block: Block, position: Position | None = None) -> Iterator[None]:
     """Append to `block`, at this line of the user's source or else at the present one."""
-    with tracing(cast(Tracer, _Emitter(block, position or current().builder.locate()))):
+    with tracing(_Emitter(block, position or current().builder.locate())):
         yield
 
 

@@ -22,12 +22,11 @@ from dy2static.ir.host import Operand, fill
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Block, Program, Value
 from dy2static.ir.types import type_of
-from dy2static.ops.core.tracing import tracing
+from dy2static.ops.core.tracing import Tracer, tracing
 from dy2static.runtime.interpreter import compile_program
 
 Gradient = Callable[[Sequence[Any], list[Any]], Sequence[Any]]
 
-_USE_OTHERS = "compute it with other functions, or `.detach()` its arguments if they need no gradient from it."
 _MOST_GRADIENTS = 4096
 _TAKE_ANY_FLOAT = frozenset(
     getattr(operator, f"{prefix}{name}") for name in ("add", "sub", "mul", "truediv") for prefix in ("", "i")
@@ -87,7 +86,7 @@ class Call:
 
 
 @dataclass
-class _Tracer:
+class _Tracer(Tracer):
     _call: Call
     read_data: bool = False  # whether the Program is right only for this call's data
     builder: Builder = field(init=False)
@@ -115,37 +114,12 @@ class _Tracer:
         body = replace(self.builder.program.body, yields=[value])
         return compile_program(Program("known", body))(*self._call.operands)[0]
 
-    def refuse(self, reason: str, fix: str = _USE_OTHERS) -> NoReturn:
+    def refuse(self, reason: str, fix: str) -> NoReturn:
         name = self._call.function.__name__
         raise ConversionError(f"`{name}` cannot be differentiated here. {reason}", fix, self._call.position)
 
-    def note_read_only_write(self) -> None:
-        pass
-
-    def repeat(self, sequence: Any, count: Any) -> Any:
-        return sequence * operator.index(count)
-
     def call(self, function: Any) -> Callable[..., Any]:
-        found = ops.implementation(function)
-        return found or self.refuse("It calls back into Python.", "write a loop, and `np.stack` its results.")
-
-    def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
-        return if_real() if self.concrete(ops.to_value(test), "to choose a dtype") else if_complex()
-
-    def count_to_iterate(self, length: Any) -> int:
-        return operator.index(length)
-
-    def collect(self, count: Any, function: Callable[[Any], Any]) -> Any:
-        return [function(index) for index in range(count)]
-
-    def materialize(self, value: Any) -> Value:
-        self.refuse("It takes an object.")
-
-    def watched(self, name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:
-        return function, args
-
-    def list_of(self, items: Value) -> Any:
-        self.refuse("It makes a list.")
+        return ops.implementation(function) or super().call(function)
 
 
 def _run_pair(forward: Any, backward: Any, operands: Sequence[Any], gradients: list[Any]) -> Sequence[Any]:

@@ -34,22 +34,6 @@ from dy2static.ops.core.tracing import current
 from dy2static.ops.numpy import indexing, powers, products
 from dy2static.ops.python import arithmetic
 
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "subtract",
-    "mul": "multiply",
-    "truediv": "divide",
-    "floordiv": "floor_divide",
-    "mod": "remainder",
-    "pow": "power",
-    "lshift": "left_shift",
-    "rshift": "right_shift",
-    "and": "bitwise_and",
-    "or": "bitwise_or",
-    "xor": "bitwise_xor",
-    "matmul": "matmul",
-    "divmod": "divmod",
-}
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
 
 
@@ -70,7 +54,7 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
             return emit(primitives.full, function == "not_equal", *shape_of(x)) if np.ndim(answer) else answer
         elif not _is_operand(x, other):
             return NotImplemented
-    pair: tuple[Any, Any] = (other, x) if reflected else (x, other)
+    pair: tuple[Result, Result] = (other, x) if reflected else (x, other)
     a, b = pair
     if class_of(a) is complex and class_of(b) is np.float64 and function not in COMPARISONS:
         b = to_python_number(b, float)  # it is a subclass of float, so `complex` answers first
@@ -156,9 +140,7 @@ RULES.update(
     copy=lambda x: copy_of(x) if is_array(x) else x,
     call=lambda function, args, kwargs: lookup.required(function)(*args, **kwargs),
 )
-for _method, _function in _ARITHMETIC.items():
-    _enter_binary(_method, _function)
-for _function, _test in COMPARISONS.items():
-    _enter_binary(_test.__name__, _function)
+for _function, _operator in arithmetic.OPERATORS.items():
+    _enter_binary(_operator.__name__.rstrip("_"), _function)
 for _method, _function in _UNARY.items():
     _enter_unary(_method, _function)
