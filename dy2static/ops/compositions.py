@@ -20,6 +20,7 @@ from dy2static.ops.numpy import (
     selecting,
     sets,
     special,
+    splitting,
     testing,
     ufunc_methods,
     views,

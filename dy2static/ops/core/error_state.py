@@ -131,7 +131,7 @@ def _changes(given: dict[str, Any], kinds: Iterable[str]) -> dict[str, str]:
     return {kind: mode for kind in kinds if (mode := given.get(kind) or given.get("all"))}
 
 
-class Scope:
+class Errstate:
     """An `errstate` in staged code, as a context manager or a decorator."""
 
     def __init__(self, change: Callable[[Settings], Settings]) -> None:
@@ -146,14 +146,14 @@ class Scope:
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def decorated(*args: Any, **kwargs: Any) -> Any:
-            with Scope(self._change):
+            with Errstate(self._change):
                 return current().call(function)(*args, **kwargs)
 
         return decorated
 
 
 @implements("errstate", always_staged=True)
-def errstate(**given: Any) -> Scope:
+def errstate(**given: Any) -> Errstate:
     has_handler, handler = "call" in given, given.pop("call", None)
     with np.errstate(**given):  # NumPy checks them
         modes = _changes(given, np.geterr())
@@ -165,14 +165,14 @@ def errstate(**given: Any) -> Scope:
         inner = replace(outer, modes={**outer.modes, **modes}, block=current().builder.open_blocks[-1])
         return replace(inner, handler=operand) if has_handler else inner
 
-    return Scope(change)
+    return Errstate(change)
 
 
 @implements("errstate", module="scipy.special", always_staged=True)
-def special_errstate(**given: Any) -> Scope:
+def special_errstate(**given: Any) -> Errstate:
     with function_named("scipy.special.errstate")(**given):
         modes = _changes(given, function_named("scipy.special.geterr")())
-    return Scope(lambda outer: replace(outer, special_modes={**outer.special_modes, **modes}))
+    return Errstate(lambda outer: replace(outer, special_modes={**outer.special_modes, **modes}))
 
 
 @implements("geterr", always_staged=True)

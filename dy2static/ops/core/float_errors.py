@@ -1,5 +1,9 @@
 """Honours a request to raise on floating-point errors, or to hand them to a handler.
 
+    Before:  with np.errstate(divide="raise"):    After:  z = divide(x, y)
+                 z = x / y                                if any(z is not finite, though x and y are):
+                                                              host: NumPy divides again, and raises
+
 Under such a request, each op of a call gets a cheap test that holds whenever NumPy could have met an error. Only
 then does NumPy repeat the call, so it decides what is reported and in which words.
 """
@@ -51,7 +55,7 @@ def checked(
         is_plain(x) or isinstance(x, (Symbol, RunTimeList, ArrayConvertible, Opaque)) for x in leaves((args, kwargs))
     ):
         return stage()  # it calls back, so what it does is checked step by step
-    call = _Call(state, name, function, args, kwargs)
+    call = _CheckedCall(state, name, function, args, kwargs)
     with np.errstate(all="call", call=call.suspect), observed(call):
         result = stage()
     with np.errstate(all="ignore"):
@@ -59,7 +63,7 @@ def checked(
     return result
 
 
-class _Call:
+class _CheckedCall:
     """Observes the ops of one call."""
 
     def __init__(self, state: error_state.ErrorState, name: str, function: Any, args: Any, kwargs: Any) -> None:
@@ -197,11 +201,13 @@ def _floats_may_fail(function: str | None, operands: Sequence[Operand], result: 
         test = is_new_nan | test & xp.isfinite(first) & xp.isfinite(last)
         may_round_away = under and function in ("multiply", "divide", "square")
         return test | _has_vanished(result, first) & xp.not_equal(last, 0) if may_round_away else test
-    if under and function in ("logaddexp", "logaddexp2"):
+    if not under:
+        return test
+    if function in ("logaddexp", "logaddexp2"):
         return True
-    for x in operands if under else ():
+    for x in operands:
         test = test | _is_faint(x)
-    return test | _has_vanished(result, operands[0]) if under else test
+    return test | _has_vanished(result, operands[0])
 
 
 def _has_vanished(result: Operand, operand: Operand) -> Result:

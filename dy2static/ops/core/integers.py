@@ -2,6 +2,8 @@
 
 It never checks for overflow, and it simplifies as it goes: a test whose answer follows from the operands' ranges
 emits nothing, and equal lengths come out as one value, so that the arrays that have them share a dimension.
+
+    Before:  minus(plus(n, 3), 1), compare("less", n, 0)    After:  add(n, 2), False    (n is a length)
 """
 
 from __future__ import annotations

@@ -1,4 +1,10 @@
-"""Calls of ufuncs: NumPy chooses the loop, and the casts, broadcasts and output are spelled out."""
+"""Calls of ufuncs: NumPy chooses the loop, and the casts, broadcasts and output are spelled out.
+
+    Before:  np.add(m, v, out=o)    After:  t = add(m, broadcast(cast(v, float64)))
+                                            write(o, t)
+
+Here `m` is a float64 matrix and `v` a vector of ints. Lengths that only a run can compare get a check.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""`einsum`, as diagonals, sums and products of two operands at a time."""
+"""`einsum`, as diagonals, sums and products of two operands at a time.
+
+    Before:  einsum("iij,jkl->ik", a, b)    After:  diagonal(a, 0, 0, 1).T @ b.sum(2)
+
+A repeated label is a diagonal, and a label that nothing later needs is summed first.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +42,7 @@ class _Term:
 
 
 def _as_subscripts(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """The form with a string, given either form."""
+    """The subscripts as a string, and the operands, however the call spelt them."""
     if isinstance(arguments[0], str):
         return arguments[0].replace(" ", ""), arguments[1:]
 

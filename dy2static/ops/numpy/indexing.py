@@ -1,4 +1,10 @@
-"""Reading and writing `x[key]`, for every kind of key."""
+"""Reading and writing `x[key]`, for every kind of key.
+
+    Before:  x[1:, None, rows]    After:  view = slice(x, range, new, all)
+                                          transpose(gather(transpose(view), check_index(rows)))
+
+Slices, integers and new axes make one view. Index arrays and masks then gather from it, or scatter into it.
+"""
 
 from __future__ import annotations
 

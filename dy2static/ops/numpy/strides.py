@@ -1,4 +1,9 @@
-"""`as_strided`, for strides that are multiples of the array's own, and so mean the same in any memory layout."""
+"""`as_strided`, for strides that are multiples of the array's own, and so mean the same in any memory layout.
+
+    Before:  as_strided(x, (n, 3), (2 * s, s))    After:  sliding_window_view(x, 3)[: 2 * n : 2]
+
+Here `s` is `x.strides[0]`, which is staged as a `Stride`, not as a number.
+"""
 
 from __future__ import annotations
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +24,6 @@ from dy2static.ops.core.arrays import (
     asarray,
     copy_of,
     flat,
-    items_of,
     permuted,
     reshaped,
 )
@@ -40,7 +38,7 @@ from dy2static.ops.core.broadcasting import (
     unwrap_0d,
     with_rank,
 )
-from dy2static.ops.core.casting import as_dtype, store_as, to_python_number
+from dy2static.ops.core.casting import as_dtype, store_as
 from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
 from dy2static.ops.core.integers import (
     all_of,
@@ -51,7 +49,6 @@ from dy2static.ops.core.integers import (
     product,
     quotient,
     same,
-    select,
     smaller,
 )
 from dy2static.ops.core.layout import copy_in, order_letter
@@ -68,14 +65,11 @@ from dy2static.ops.core.symbols import (
     flag,
     is_array,
     is_python_number,
-    known_if_possible,
     tensor_of,
     xp,
 )
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.numpy.resized_views import resized_view
-
-_MOST_PIECES = 16
 
 
 def read_only(x: Array) -> Array:
@@ -328,15 +322,15 @@ def flip(m: ArrayLike, axis: Axes = None) -> Array:
 
 @implements("flipud")
 def flipud(m: ArrayLike) -> Array:
-    return flip(_of_rank(m, 1, "Input must be >= 1-d."), 0)
+    return flip(of_rank(m, 1, "Input must be >= 1-d."), 0)
 
 
 @implements("fliplr")
 def fliplr(m: ArrayLike) -> Array:
-    return flip(_of_rank(m, 2, "Input must be >= 2-d."), 1)
+    return flip(of_rank(m, 2, "Input must be >= 2-d."), 1)
 
 
-def _of_rank(a: ArrayLike, least: int, complaint: str) -> Array:
+def of_rank(a: ArrayLike, least: int, complaint: str) -> Array:
     x = asarray(a)
     if x.ndim < least:
         raise ValueError(complaint)
@@ -355,7 +349,7 @@ def rot90(m: ArrayLike, k: Integer = 1, axes: Sequence[Integer] = (0, 1)) -> Arr
 
 
 def diagonal_view(a: ArrayLike, offset: Integer, axis1: Integer, axis2: Integer) -> Array:
-    x = _of_rank(a, 2, "diag requires an array of at least two dimensions")
+    x = of_rank(a, 2, "diag requires an array of at least two dimensions")
     axes = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
     if axes[0] == axes[1]:
         raise ValueError("axis1 and axis2 cannot be the same")
@@ -415,94 +409,16 @@ def sliding_window_view(
         raise ValueError(f"Must provide matching length window_shape and axis; got {len(widths)} and {len(axes)}.")
     for each, width, as_given in zip(axes, widths, given):
         length = axis_length(x, each)
-        _require_in_range_of(as_given, length)
+        require_in_range_of(as_given, length)
         require(width <= length, ValueError, "window shape cannot be larger than input array shape")
         x = emit_view(primitives.windows, x, at_least_zero(plus(minus(length, width), 1)), width, axis=each)
     return overlapping(x) if flag(writeable) else read_only(x)
 
 
-def _require_in_range_of(option: object, length: Integer) -> None:
+def require_in_range_of(option: object, length: Integer) -> None:
     """NumPy combines the two, and so raises if the option's type cannot hold the length."""
     if issubclass(class_of(option), np.integer):
         store_as(length, tensor_of(option).dtype)
-
-
-def _split_axis(ary: ArrayLike, axis: Axes) -> tuple[Array, int]:
-    if not is_array(ary) and not same(axis, 0):
-        raise Unsupported  # NumPy measures a list along its first axis only
-    x = asarray(ary)
-    axis = concrete(axis, "as an axis")
-    if not -x.ndim <= axis < x.ndim:
-        raise IndexError("tuple index out of range")
-    return x, axis % x.ndim
-
-
-def _is_count(sections: Any) -> bool:
-    return not isinstance(sections, SEQUENCES) and not (is_array(sections) and sections.ndim)
-
-
-@implements("array_split")
-def array_split(ary: ArrayLike, indices_or_sections: Any, axis: Integer = 0) -> list[Array]:
-    x, axis = _split_axis(ary, axis)
-    if is_array(indices_or_sections) and isinstance(next(iter(indices_or_sections.value.tensor.shape), 0), Dim):
-        cuts = xp.concatenate([[0], indices_or_sections, [axis_length(x, axis)]])
-        pieces: list[Array] = current().collect(cuts.size - 1, lambda at: along(x, axis, slice(cuts[at], cuts[at + 1])))
-        return pieces
-    if not _is_count(indices_or_sections):
-        edges = [None, *items_of(indices_or_sections), None]
-        return [along(x, axis, slice(*pair)) for pair in itertools.pairwise(edges)]
-    count = _number_of_sections(indices_or_sections)
-    require(count > 0, ValueError, "number sections must be larger than 0.")
-    each, extra = divmod(axis_length(x, axis), count)
-    return _pieces(count, lambda at: span(x, axis, at * each + smaller(extra, at), select(at < extra, each + 1, each)))
-
-
-@implements("split")
-def split(ary: ArrayLike, indices_or_sections: Any, axis: Integer = 0) -> list[Array]:
-    if not _is_count(indices_or_sections):
-        return array_split(ary, indices_or_sections, axis)
-    x, axis = _split_axis(ary, axis)
-    count, length = _number_of_sections(indices_or_sections), axis_length(x, axis)
-    _require_in_range_of(indices_or_sections, length)
-    if class_of(indices_or_sections) is not int:  # NumPy's own integers give 0 for a division by zero
-        require(count != 0, ValueError, "number sections must be larger than 0.")
-    require(length % count == 0, ValueError, "array split does not result in an equal division")
-    require(count > 0, ValueError, "number sections must be larger than 0.")
-    each = quotient(length, count)
-    return _pieces(count, lambda at: span(x, axis, at * each, each))
-
-
-def _number_of_sections(sections: Any) -> Integer:
-    return to_python_number(known_if_possible(sections, "as the number of sections"), int)
-
-
-def _pieces(count: Integer, piece: Callable[[Integer], Array]) -> list[Array]:
-    """Many pieces go in a list that grows, so that a loop over them stays a loop."""
-    if type(count) is int and count <= _MOST_PIECES:
-        return list(map(piece, range(count)))
-    pieces: list[Array] = current().collect(count, piece)
-    return pieces
-
-
-@implements("hsplit")
-def hsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
-    x = _of_rank(ary, 1, "hsplit only works on arrays of 1 or more dimensions")
-    return split(x, indices_or_sections, min(x.ndim - 1, 1))
-
-
-@implements("vsplit")
-def vsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
-    return split(_of_rank(ary, 2, "vsplit only works on arrays of 2 or more dimensions"), indices_or_sections, 0)
-
-
-@implements("dsplit")
-def dsplit(ary: ArrayLike, indices_or_sections: Any) -> list[Array]:
-    return split(_of_rank(ary, 3, "dsplit only works on arrays of 3 or more dimensions"), indices_or_sections, 2)
-
-
-@implements("unstack")
-def unstack(x: ArrayLike, /, *, axis: Integer = 0) -> tuple[Result, ...]:
-    return tuple(moveaxis(_of_rank(x, 1, "Input array must be at least 1-d."), axis, 0))
 
 
 @implements("trim_zeros")

@@ -1,4 +1,9 @@
-"""Operators between Python's own numbers, with Python's results and errors. Ints are checked int64."""
+"""Operators between Python's own numbers, with Python's results and errors. Ints are checked int64.
+
+    Before:  a // b    After:  check(b != 0, ZeroDivisionError); check(the result fits); floor_divide(a, b)
+
+A check that follows from the operands' ranges is left out.
+"""
 
 from __future__ import annotations
 
