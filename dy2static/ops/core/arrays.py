@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -143,10 +143,10 @@ def as_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     return tuple(range(rank)) if axes is None else tuple(normalize_axis_tuple(concrete(axes, "as an axis"), rank))
 
 
-def as_integers(numbers: Any) -> Shape:
+def as_integers(numbers: Any, read: Callable[[Any], Integer] = as_index) -> Shape:
     """One integer or a sequence of them, as a tuple."""
     is_many = isinstance(numbers, (*SEQUENCES, RunTimeList)) or (is_array(numbers) and numbers.ndim)
-    return tuple(map(as_index, items_of(numbers) if is_many else [numbers]))
+    return tuple(map(read, items_of(numbers) if is_many else [numbers]))
 
 
 def as_shape(shape: ShapeLike) -> Shape:

@@ -150,13 +150,14 @@ def _grid(is_sparse: bool, key: Any) -> Any:
         return _coordinates(key)
     vectors, numbers = [], [0]
     for each in key:
-        x = _coordinates(each)
         start, step = 0 if each.start is None else each.start, 1 if each.step is None else each.step
-        if not is_sparse and tensor_of(step).dtype.kind != "c":
-            require((each.stop - start) / step > -1, ValueError, "negative dimensions are not allowed")
-        is_stepped = x.dtype.kind == "f" and tensor_of(step).dtype.kind != "c"
-        vectors.append(creation.iota(x.size) * step + start if is_stepped else x)
-        numbers += [start, each.stop, abs(step) if tensor_of(step).dtype.kind == "c" else step]
+        is_stepped = tensor_of(step).dtype.kind != "c"
+        if is_stepped:
+            count = current().call(math.ceil)((each.stop - start) / step)
+            require(is_sparse or count >= 0, ValueError, "negative dimensions are not allowed")
+        x = _coordinates(each)
+        vectors.append(creation.iota(x.size) * step + start if is_stepped and x.dtype.kind == "f" else x)
+        numbers += [start, each.stop, step if is_stepped else abs(step)]
     dtype = joint_dtype(*numbers)
     vectors = [cast(x, dtype) for x in vectors]
     return tuple(_open_grid(vectors)) if is_sparse else stacked(_full_grid(vectors), 0)

@@ -29,9 +29,9 @@ from dy2static.ops.core.arrays import (
     stacked,
 )
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, stretch, unwrap_0d, with_rank
-from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as
+from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
 from dy2static.ops.core.control import warn_if
-from dy2static.ops.core.emission import axis_length, emit, require, shape_of
+from dy2static.ops.core.emission import axis_length, emit, require, require_as, shape_of
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import (
     all_of,
@@ -46,7 +46,7 @@ from dy2static.ops.core.integers import (
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, concrete, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, class_of, concrete, is_array, tensor_of, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import checked_index
@@ -310,12 +310,19 @@ def repeat(a: ArrayLike, repeats: ArrayLike, axis: Axes = None) -> Array:
     return _repeated(x, [1] * x.ndim, [count if at == axis else 1 for at in range(x.ndim)])
 
 
+def _as_shift(shift: Result) -> Integer:
+    if issubclass(class_of(shift), (float, np.floating)) or (is_array(shift) and shift.dtype.kind == "f"):
+        require_as(False, np.roll, [0, 0], 1.0)  # older releases take only integers
+        return to_python_number(shift, int)
+    return as_index(shift)
+
+
 @implements("roll")
 def roll(a: ArrayLike, shift: ShapeLike, axis: Axes = None) -> Array:
     x = asarray(a)
     if axis is None:
         return roll(x, shift, 0) if x.ndim == 1 else reshaped(roll(flat(x), shift, 0), shape_of(x))
-    shifts, axes = as_integers(shift), as_integers(axis)
+    shifts, axes = as_integers(shift, _as_shift), as_integers(axis)
     (count,) = np.broadcast_shapes(len(shifts), len(axes))
     result = x
     for at in range(count):

@@ -20,13 +20,13 @@ from dy2static.ops.core.broadcasting import (
     unwrap_0d,
     with_rank,
 )
-from dy2static.ops.core.casting import cast, joint_dtype
+from dy2static.ops.core.casting import cast, joint_dtype, truth
 from dy2static.ops.core.emission import axis_length, emit, require, shape_of
 from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Array, Integer, Result, Shape, concrete, known_if_possible, tensor_of, xp
-from dy2static.ops.core.ufuncs import into
+from dy2static.ops.core.ufuncs import choose, into
 
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
@@ -96,10 +96,23 @@ def _contract_pair(a: Array, b: Array, axis_of_b: int) -> Result:
     return unwrap_0d(contract(a, b, ([a.ndim - 1], [axis_of_b])))
 
 
+def _scaled(a: Result, b: Result) -> Result:
+    """The product with a scalar. BLAS adds it to zeros, and so gives no -0.0, and does nothing for a factor of 0."""
+    factor, x = (a, b) if b.ndim else (b, a)
+    if not 0 < x.ndim <= 2 or joint_dtype(a, b).char not in "fdFD":
+        return xp.multiply(a, b)
+    by_blas = x.size != 1
+    is_skipped = all_of([by_blas, truth(factor == 0)])
+    if is_skipped is not False:  # finite elements stay, for the factor's gradient
+        x = choose(is_skipped & ~xp.isfinite(x), x.dtype.type(0), x)
+    result = xp.multiply(factor, x)
+    return choose(by_blas, result + 0, result)
+
+
 @implements("dot ndarray.dot")
 def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Result:
     a, b = as_numpy(a), as_numpy(b)
-    result = _contract_pair(a, b, max(b.ndim - 2, 0)) if a.ndim and b.ndim else xp.multiply(a, b)
+    result = _contract_pair(a, b, max(b.ndim - 2, 0)) if a.ndim and b.ndim else _scaled(a, b)
     if out is not None and out.dtype != result.dtype:
         raise ValueError(
             "output array is not acceptable (must have the right datatype, number of dimensions, and be a C-Array)"
@@ -110,7 +123,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Result:
 @implements("inner")
 def inner(a: ArrayLike, b: ArrayLike, /) -> Result:
     a, b = as_numpy(a), as_numpy(b)
-    return _contract_pair(a, b, b.ndim - 1) if a.ndim and b.ndim else xp.multiply(a, b)
+    return _contract_pair(a, b, b.ndim - 1) if a.ndim and b.ndim else _scaled(a, b)
 
 
 def _conjugate(x: Array) -> Array:
