@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Time gradients through `while` loops against the forward run, both compiled.
+"""Time gradients through `while` loops against the forward pass, both compiled.
 
     python benchmarks/gradients.py [-k TEXT]
 
@@ -134,7 +134,7 @@ def main() -> None:
     parser.add_argument("-k", default="", metavar="TEXT", help="only the functions whose names hold this")
     wanted = parser.parse_args().k
     lines = [
-        "| Function | Forward, µs | Value and gradient, µs | Ratio | Arguments, bytes | Kept per pass, bytes |",
+        "| Function | Forward, µs | Value and gradient, µs | Ratio | Arguments, bytes | Kept per iteration, bytes |",
         "|---|--:|--:|--:|--:|--:|",
         *(row(function, args) for function, args in cases().items() if wanted in function.__name__),
     ]

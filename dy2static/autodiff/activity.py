@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
 from dy2static.autodiff.markers import is_stop
-from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.ufuncs import is_flat_in
@@ -27,7 +27,7 @@ class Activity:
     """All of one memory, at all times, is active or not."""
 
     def __init__(
-        self, region: Region, memory: Memory, sources: Sequence[Value], *, through_stops: bool = False
+        self, region: Region, memory: MemoryUse, sources: Sequence[Value], *, through_stops: bool = False
     ) -> None:
         self._region, self._memory = region, memory
         self._items: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))

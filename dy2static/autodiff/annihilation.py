@@ -8,13 +8,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from dy2static.autodiff.emitting import store, when
+from dy2static.autodiff.emitting import store
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.naming import IDLE
 from dy2static.ir.types import BOOL, computed_type
 from dy2static.ops.core.broadcasting import insert_axes
+from dy2static.ops.core.control import branch
 from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.symbols import Array, Symbol, to_value
@@ -54,7 +55,7 @@ def contracted(a: Array, b: Array, cotangent: int) -> Array:
         store(product, emit(primitives.matmul, *factors))
 
     edge = span(product, axis, 0, smaller(axis_length(product, axis), 1))
-    when(emit(primitives.reduce, elementwise("isnan", edge), function="logical_or", axes=tuple(range(a.ndim))), mend)
+    branch(emit(primitives.reduce, elementwise("isnan", edge), function="logical_or", axes=tuple(range(a.ndim))), mend)
     return product
 
 

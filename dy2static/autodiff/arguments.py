@@ -21,7 +21,7 @@ from dy2static.staging.values.choices import Choice, Forwarding, is_number, reso
 _CONTAINERS = (tuple, list, dict)
 
 
-class Arguments:
+class WatchedArgument:
     """`nest` is a copy of an argument that holds `sources`: its numbers and arrays, each under a name of its own.
 
     So the same array, should the function also reach it in another way, is there a constant.
@@ -34,7 +34,7 @@ class Arguments:
         self.nest, self._rebuild = self._watch(argument, label)
 
     def like(self, gradients: Iterator[Any]) -> Any:
-        """A nest of the same form, with the next gradient in the place of each source."""
+        """A nest of the same structure, with the next gradient in the place of each source."""
         return self._rebuild(gradients)
 
     def pass_on_changes(self) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from dy2static.autodiff.activity import Activity
-from dy2static.autodiff.memory import Memory, may_copy
+from dy2static.autodiff.memory import MemoryUse, may_copy
 from dy2static.autodiff.region import Region
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
@@ -29,7 +29,7 @@ def check_apart(written: Sequence[Value], inputs: Sequence[Value]) -> None:
         _check(require_apart, _operands(written), _operands(others))
 
 
-def check_inputs(region: Region, memory: Memory, active: Activity) -> None:
+def check_inputs(region: Region, memory: MemoryUse, active: Activity) -> None:
     read = {value for op in region.ops if op.primitive is not primitives.dim for value in op.operands}
     read.update(value for block in region.program.blocks for value in block.yields)
     inputs = [value for value in region.top.params if value in read and value not in region.undefined]

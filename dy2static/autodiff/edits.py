@@ -1,4 +1,4 @@
-"""Ops that the gradient adds to the forward run. They are held apart until the walk over it is done."""
+"""Ops that the gradient adds to the forward pass. They are held apart until the walk over it is done."""
 
 from __future__ import annotations
 

@@ -89,13 +89,6 @@ def choose(test: Number, if_true: Callable[[], Array], if_false: Callable[[], Ar
     return Symbol(builder.append(primitives.if_, [to_value(test)], [slot], blocks)[0])
 
 
-def when(test: Number, act: Callable[[], None]) -> None:
-    builder = current().builder
-    with builder.inside(Block()) as block:
-        act()
-    builder.append(primitives.if_, [to_value(test)], [], [block, Block()])
-
-
 def conjugate(x: Any) -> Any:
     return elementwise("conjugate", x) if tensor_of(x).dtype.kind == "c" else x
 

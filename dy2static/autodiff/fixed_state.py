@@ -1,4 +1,4 @@
-"""Takes out of a loop's state the arrays and lists that are only handed from pass to pass, as after `x += y`.
+"""Takes out of a loop's state the arrays and lists that are only handed on to the next iteration, as after `x += y`.
 
 They then count as the loop's invariants, and their memory keeps one name.
 """

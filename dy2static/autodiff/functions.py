@@ -10,7 +10,7 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from dy2static.autodiff.arguments import Arguments
+from dy2static.autodiff.arguments import WatchedArgument
 from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.staged import Mark, backward, differentiating, is_cut_off
 from dy2static.common import own_code
@@ -35,7 +35,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: b
     """A compiled function that gives the gradient of `fn`, whose result is one real number.
 
     `argnums` is the position of the argument to differentiate by, or a sequence of positions, which gives a tuple of
-    gradients. Such an argument is a float, a float array, or a nest of them, and its gradient has the same form.
+    gradients. Such an argument is a float, a float array, or a nest of them, and its gradient has the same structure.
     With `has_aux`, `fn` gives `(number, anything)`, and this gives `(gradient, anything)`.
     """
     return _compiled(_Task(fn, argnums, has_aux, "grad"))
@@ -148,7 +148,7 @@ def _stage(task: _Task, function: Any, call: inspect.BoundArguments, positions: 
         raise TypeError(f"argnums is {positions}, but `{task.name}` is called with {len(args)} positional arguments")
     positions = [position % len(args) for position in positions]
     labels = dict(enumerate(call.signature.parameters))
-    watched = {at: Arguments(args[at], labels.get(at, "args")) for at in dict.fromkeys(positions)}
+    watched = {at: WatchedArgument(args[at], labels.get(at, "args")) for at in dict.fromkeys(positions)}
     with differentiating() as start:
         result = current().call(function)(
             *(watched[at].nest if at in watched else x for at, x in enumerate(args)), **call.kwargs
@@ -157,8 +157,9 @@ def _stage(task: _Task, function: Any, call: inspect.BoundArguments, positions: 
         each.pass_on_changes()
     value = resolve(result, functools.partial(_first_of_pair, name=task.name)) if task.has_aux else result
     output = resolve(value, functools.partial(_as_number, name=task.name))
-    for each in watched.values() if current().tensors else ():
-        _require_a_way(output, each, start)
+    if current().tensors:
+        for each in watched.values():
+            _require_a_way(output, each, start)
     sources = [source for each in watched.values() for source in each.sources]
     found = backward([output], sources, since=start, is_recorded=bool(current().tensors))
     # A gradient is a Tensor if the value is, and depends on all that the value does.
@@ -184,7 +185,7 @@ def _as_number(value: Any, name: str) -> Any:
     return current().call(float)(unwrap_0d(value))  # one type, should there be several options
 
 
-def _require_a_way(output: Any, argument: Arguments, start: Mark) -> None:
+def _require_a_way(output: Any, argument: WatchedArgument, start: Mark) -> None:
     if is_cut_off(output, argument.sources, since=start):
         raise ConversionError(
             f"The gradient by `{argument.label}` would be zero, because every way from it to the result is through "

@@ -13,13 +13,13 @@ import numpy as np
 
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.markers import is_stop
-from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.formulas import FORMULAS
-from dy2static.autodiff.rules.step import Step, is_complex
+from dy2static.autodiff.rules.step import BackwardStep, is_complex
 from dy2static.autodiff.rules.ufuncs import EXTREMES, formula_name, is_flat_in
-from dy2static.autodiff.tape import Recall
+from dy2static.autodiff.tape import ForwardValues
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import name_of, number, operands_if
@@ -71,7 +71,7 @@ def _passes_infinity(op: Op) -> bool:
     return formula_name(op) in _PIECEWISE_LINEAR | {"multiply", "divide"}
 
 
-def rates(op: Op, region: Region, memory: Memory, active: Activity) -> dict[Value, float]:
+def rates(op: Op, region: Region, memory: MemoryUse, active: Activity) -> dict[Value, float]:
     """The results that have their kink where this op has, and how each grows with the distance from it."""
     sides = _sides(op, memory)
     kin = (*EXTREMES, "absolute", "fabs") if name_of(op) in (*EXTREMES, "absolute", "fabs") else (name_of(op),)
@@ -82,7 +82,7 @@ def rates(op: Op, region: Region, memory: Memory, active: Activity) -> dict[Valu
     return {other.result: EXTREMES.get(name_of(other), 1) for other in found}
 
 
-def _sides(op: Op, memory: Memory) -> set[Hashable]:
+def _sides(op: Op, memory: MemoryUse) -> set[Hashable]:
     """The two numbers that are equal at the kink."""
     spell = functools.partial(_spelling, memory)
     if name_of(op) in EXTREMES:
@@ -92,7 +92,7 @@ def _sides(op: Op, memory: Memory) -> set[Hashable]:
     return set(map(spell, operands_if(op.operands[0], "subtract"))) or {spell(op.operands[0]), 0}
 
 
-def _spelling(memory: Memory, value: Value, depth: int = _DEEPEST_SPELLING) -> Hashable:
+def _spelling(memory: MemoryUse, value: Value, depth: int = _DEEPEST_SPELLING) -> Hashable:
     """The same for an expression that is written twice."""
     op = value.op
     if op is not None and depth and op.primitive.name in _SPELLED and not any(map(memory.is_written, op.operands)):
@@ -101,7 +101,7 @@ def _spelling(memory: Memory, value: Value, depth: int = _DEEPEST_SPELLING) -> H
     return value if known is None else known
 
 
-class _Local(Step):
+class _Local(BackwardStep):
     """An elementwise op with a cotangent of one, so that its rule gives its slope by one operand."""
 
     def __init__(self, op: Op, index: int, seen: Callable[[Value], Any]) -> None:
@@ -127,8 +127,8 @@ class Curvature:
     It is followed through elementwise ops. It is NaN where other ops may add to it, and no zero slope prevents that.
     """
 
-    def __init__(self, kink: Op, region: Region, memory: Memory, active: Activity, recall: Recall) -> None:
-        self._rank, self._region, self._recall = kink.result.tensor.ndim, region, recall
+    def __init__(self, kink: Op, region: Region, memory: MemoryUse, active: Activity, values: ForwardValues) -> None:
+        self._rank, self._region, self._values = kink.result.tensor.ndim, region, values
         seeds = rates(kink, region, memory, active)
         self._tangents: dict[Value, Any] = {value: value.dtype.type(rate) for value, rate in seeds.items()}
         self._is_reached = is_reached = active.downstream(list(seeds))
@@ -144,7 +144,7 @@ class Curvature:
             if _is_nonlinear(op, is_reached):
                 self._is_curved = True
                 self._is_curved_afar |= not (is_near and self._near.issuperset(reached))
-        self._originals = recall.originals()
+        self._originals = values.originals()
 
     def of(self, cotangent: Any) -> Any:
         """None stands for zero."""
@@ -166,7 +166,7 @@ class Curvature:
             return None
         if value in self._near:
             assert op is not None
-            return self._chained(op, functools.partial(self._recall.seen_by, op), depth) if depth else unknown
+            return self._chained(op, functools.partial(self._values.seen_by, op), depth) if depth else unknown
         if self._region.holds(value):
             return unknown if self._is_reached(value) else None
         if op is not None and self._is_pointwise(op):

@@ -31,7 +31,7 @@ def handed_on(op: Op) -> Iterator[Value]:
         yield op.operands[1]
 
 
-class Memory:
+class MemoryUse:
     def __init__(self, region: Region) -> None:
         self._region, self.group = region, Aliases(region.program).group
         self._bases: dict[Value, Value] = {}

@@ -1,6 +1,10 @@
-"""Sums the thin matrix products that a loop owes to one matrix as a single product, after the loop.
+"""Sums the thin matrix products that a loop adds to one matrix's cotangent as a single product, after the loop.
 
-Adding each on its own would read and write the whole matrix on every pass.
+    Before:  for t in steps:                     After:  for t in steps:
+                 dw += outer(x[t], g[t])                     xs.append(x[t]); gs.append(g[t])
+                                                         dw = stack(xs).T @ stack(gs)
+
+Adding each on its own would read and write the whole matrix on every iteration.
 """
 
 from __future__ import annotations
@@ -56,13 +60,13 @@ class Factors:
         self._rows, self._cotangent = first.rows, first.cotangent
         self._lists = [new_list(factor.value.type) for factor in (first.left, first.right)]
 
-    def can_hold(self, owed: Product) -> bool:
-        factors = zip(self._lists, (owed.left, owed.right))
+    def can_hold(self, term: Product) -> bool:
+        factors = zip(self._lists, (term.left, term.right))
         fits = all(accepts(item_type(items.value), factor.value.type) for items, factor in factors)
-        return fits and owed.cotangent == self._cotangent
+        return fits and term.cotangent == self._cotangent
 
-    def add(self, owed: Product) -> None:
-        for items, factor in zip(self._lists, (owed.left, owed.right)):
+    def add(self, term: Product) -> None:
+        for items, factor in zip(self._lists, (term.left, term.right)):
             push(items, copy_of(factor))
 
     def total(self, shape: Shape) -> Array:

@@ -46,7 +46,7 @@ class Region:
         return self._homes.get(node, self.top)
 
     def holds(self, value: Value) -> bool:
-        """Whether this is a value of the forward run."""
+        """Whether this is a value of the forward pass."""
         return value in self._homes
 
     def define(self, value: Value, block: Block) -> Value:

@@ -1,4 +1,9 @@
-"""Which values of nested blocks the backward run computes again, so that they need no tape."""
+"""Rematerialisation: the values that the backward pass computes again, so that no iteration has to tape them.
+
+for i in range(n):
+    t = 2 * x[i]        # rematerialised from x and i
+    s = np.tanh(s + t)  # taped, since it depends on the iteration before
+"""
 
 from __future__ import annotations
 
@@ -6,7 +11,7 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
@@ -20,23 +25,23 @@ _LONGEST_CHEAP_CHAIN, _LONGEST_CHAIN = 6, 100
 _ASSUMED_LENGTH = 100
 
 
-class Counter(NamedTuple):
-    """An integer that a loop adds the same to on every pass."""
+class Induction(NamedTuple):
+    """An integer that a loop adds the same to on every iteration."""
 
     start: Value
     step: int
 
 
-def _counters(loop: Op) -> Iterator[tuple[Value, Counter]]:
+def _counters(loop: Op) -> Iterator[tuple[Value, Induction]]:
     (body,) = loop.blocks
     if loop.primitive is primitives.for_:
-        yield body.params[0], Counter(constant(0), 1)
+        yield body.params[0], Induction(constant(0), 1)
     for param, start, following in zip(loop_state(loop), loop.operands[1:], body.yields[1:]):
         for name, sign in (("add", 1), ("subtract", -1)):
             terms = operands_if(following, name)
             is_counted = terms and terms[0] is param and param.dtype == INT64 and not is_array(param)
             if is_counted and (step := number(terms[1])) is not None:
-                yield param, Counter(start, sign * step)
+                yield param, Induction(start, sign * step)
 
 
 def _is_cheap(op: Op) -> bool:
@@ -47,15 +52,15 @@ def _size(value: Value) -> int:
     return math.prod(extent if isinstance(extent, int) else _ASSUMED_LENGTH for extent in value.tensor.shape)
 
 
-class Remaking:
-    """Counters, views and loop invariants are made again. So is what is cheap, if that needs no more of the tapes."""
+class Rematerializer:
+    """Counters, views and loop invariants are rematerialised, and so is what is cheap and needs no more tape."""
 
-    def __init__(self, region: Region, memory: Memory) -> None:
+    def __init__(self, region: Region, memory: MemoryUse) -> None:
         self._region, self._memory = region, memory
         self.counters = dict(counter for op in region.ops if is_loop(op) for counter in _counters(op))
-        self._taped: dict[Value, frozenset[Value]] = {}  # for a value that is made again, what that needs
+        self._taped: dict[Value, frozenset[Value]] = {}  # for each such value, the taped ones that it needs
         self._chains: dict[Value, int] = {}
-        self._invariant_in: dict[Value, Op] = {}  # the innermost loop around the value, if it is the same on each pass
+        self._invariant_in: dict[Value, Op] = {}  # the innermost loop around the value, if that does not vary it
         for op in region.ops:
             if region.home(op) is not region.top and self._is_repeatable(op):
                 self._consider(op)
@@ -64,7 +69,7 @@ class Remaking:
         return value in self._taped
 
     def is_fixed_view(self, array: Value, loop: Op) -> bool:
-        """Whether the array is the same memory on every pass."""
+        """Whether the array is the same memory on every iteration."""
         while self._region.is_inside(array, loop):
             view = self._memory.view_op(array)
             if view is None or not all(self._is_invariant(bound, loop) for bound in view.operands[1:]):

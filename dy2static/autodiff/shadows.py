@@ -1,11 +1,11 @@
-"""Makes, in the forward run, the cotangents of lists and of shared memory.
+"""Makes, in the forward pass, the cotangents of lists and of shared memory.
 
 A shadow starts as zeros and goes wherever its original goes, through views, branches, loops and lists. So two
 shadows are the same memory exactly when their originals are.
 
-The backward run undoes the changes to a list on its shadow, for which it has to find that very list again. No tape can
+The backward pass undoes the changes to a list on its shadow, for which it has to find that very list again. No tape can
 hold one, so a list that is handed from block to block is *boxed*: its shadow's entries are all arrays, each op notes
-those that it touched, and the backward run goes straight to them.
+those that it touched, and the backward pass goes straight to them.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from dataclasses import replace
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import list_item, list_length, new_list, push, repeat, zeros
-from dy2static.autodiff.memory import Memory, handed_on, may_copy
+from dy2static.autodiff.memory import MemoryUse, handed_on, may_copy
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import refuse
 from dy2static.ir import primitives
@@ -27,12 +27,12 @@ from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.symbols import Symbol, to_value
 from dy2static.ops.core.tracing import current
 
-# What is added to one of these views is added once to each element that it shows.
+# What is added to one of these views is added once to each element that it covers.
 ONE_TO_ONE = (primitives.slice_, primitives.transpose, primitives.diagonal, primitives.reshape, primitives.complex_part)
 
 
 class Shadows:
-    def __init__(self, region: Region, memory: Memory, active: Activity, edits: Edits) -> None:
+    def __init__(self, region: Region, memory: MemoryUse, active: Activity, edits: Edits) -> None:
         self._region, self._memory, self._active, self._edits = region, memory, active, edits
         self._shadows: dict[Value, Value] = {}
         self.replaced: dict[Op, Value] = {}  # the entry of a shadow list that each write to it takes out
@@ -130,11 +130,12 @@ class Shadows:
 
     def _mirror_control(self, op: Op) -> None:
         places = [place for place, result in enumerate(op.results) if self.is_needed_for(result)]
-        for place in places if is_loop(op) else ():
-            (body,), param = op.blocks, loop_state(op)[place]
-            op.operands.append(self._handed_on(op.operands[1 + place]))
-            self._shadows[param] = self._region.define(Value(self._type_for(param)), body)
-            body.params.append(self._shadows[param])
+        if is_loop(op):
+            for place in places:
+                (body,), param = op.blocks, loop_state(op)[place]
+                op.operands.append(self._handed_on(op.operands[1 + place]))
+                self._shadows[param] = self._region.define(Value(self._type_for(param)), body)
+                body.params.append(self._shadows[param])
         for block in op.blocks:
             self._mirror_all(block.ops)
             block.yields += [self._handed_on(block.yields[is_loop(op) + place]) for place in places]

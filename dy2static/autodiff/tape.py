@@ -1,4 +1,8 @@
-"""Gives the backward run the values of the forward run: as they are, computed again, or from a tape.
+"""Gives the backward pass the values of the forward pass: as they are, rematerialised, or from a tape.
+
+    Forward:  for i in range(n):        Backward:  for i in reversed(range(n)):
+                  s = tanh(s)                          s = tape[i]
+                  tape.append(s)                       ds = ds * (1 - s * s)
 
 A tape is a list with an entry for each time that a nested block ran. Nothing is taken off it.
 """
@@ -12,9 +16,9 @@ from typing import Any
 
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
-from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region
-from dy2static.autodiff.rematerialization import Remaking
+from dy2static.autodiff.rematerialization import Rematerializer
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.lengths import Length
@@ -31,31 +35,31 @@ from dy2static.ops.core.tracing import current
 
 @dataclass
 class _Frame:
-    """A block of the backward run, which undoes one run of a forward block."""
+    """A block of the backward pass, which undoes one run of a forward block."""
 
     block: Block
     known: dict[Value, Any] = field(default_factory=dict)
-    turn: Number = None
+    iteration: Number = None
     place: Number = None  # on the forward block's tapes
 
 
-class Recall:
-    def __init__(self, region: Region, memory: Memory, edits: Edits, top: Block) -> None:
+class ForwardValues:
+    def __init__(self, region: Region, memory: MemoryUse, edits: Edits, top: Block) -> None:
         self._region, self._memory, self._edits = region, memory, edits
-        self._remaking = Remaking(region, memory)
+        self._rematerializer = Rematerializer(region, memory)
         self._frames = {region.top: _Frame(top)}
         self._snapshots: dict[tuple[Value, Block, int], Value] = {}
         self._dims: dict[tuple[Value, int], Value] = {}
 
     @contextlib.contextmanager
-    def undoing(self, forward: Block, backward: Block, turn: Number = None) -> Iterator[None]:
-        """For a loop's body, `turn` is the number of the pass that `backward` undoes."""
+    def undoing(self, forward: Block, backward: Block, iteration: Number = None) -> Iterator[None]:
+        """For a loop's body, `iteration` is the number of the one that `backward` undoes."""
         frame = self._frames[forward] = _Frame(backward)
         owner = self._region.owner(forward)
         assert owner is not None
-        frame.turn = turn
+        frame.iteration = iteration
         if not self._region.loops_around(owner, self._region.top):
-            frame.place = turn if is_loop(owner) else 0
+            frame.place = iteration if is_loop(owner) else 0
         yield
         del self._frames[forward]
 
@@ -67,10 +71,10 @@ class Recall:
         frame = self._frames[home]
         if value not in frame.known:
             with into(frame.block, value.op.position if value.op else None):
-                if counter := self._remaking.counters.get(value):
-                    frame.known[value] = plus(self.value(counter.start), product([frame.turn, counter.step]))
-                elif value.op is not None and self._remaking.applies_to(value):
-                    self._remake(value.op, frame)
+                if counter := self._rematerializer.counters.get(value):
+                    frame.known[value] = plus(self.value(counter.start), product([frame.iteration, counter.step]))
+                elif value.op is not None and self._rematerializer.applies_to(value):
+                    self._rematerialize(value.op, frame)
                 else:
                     frame.known[value] = self._load(value, home)
             if is_marked(value):
@@ -78,9 +82,9 @@ class Recall:
         return frame.known[value]
 
     def originals(self) -> dict[Value, Value]:
-        """The forward value that each recalled one stands for. Those of the top block stand for themselves."""
+        """The forward value that each backward one stands for. Those of the top block stand for themselves."""
         known = (pair for frame in self._frames.values() for pair in frame.known.items())
-        return {recalled.value: value for value, recalled in known if type(recalled) is Symbol}
+        return {backward.value: value for value, backward in known if type(backward) is Symbol}
 
     def seen_by(self, op: Op, value: Value) -> Any:
         """An operand or result, with the contents that it had when `op` ran."""
@@ -89,7 +93,7 @@ class Recall:
             return self.value(value)
         if value.op is not op:
             for loop in reversed(self._region.loops_around(op, self._region.top)):
-                if not memory.is_written_in(value, loop) and self._remaking.is_fixed_view(value, loop):
+                if not memory.is_written_in(value, loop) and self._rematerializer.is_fixed_view(value, loop):
                     return self._seen_throughout(loop, value)
         return self._snapshot(op, value)
 
@@ -127,7 +131,7 @@ class Recall:
         return self.value(self._dims[length])
 
     def _seen_throughout(self, loop: Op, value: Value) -> Any:
-        """One copy serves every pass."""
+        """One copy serves every iteration."""
         if not self._region.is_inside(value, loop):
             return self._snapshot(loop, value)
         view = value.op
@@ -143,7 +147,7 @@ class Recall:
             self._region.lengths[copied] = self._region.lengths[value]
         return self.value(self._snapshots[key])
 
-    def _remake(self, op: Op, frame: _Frame) -> None:
+    def _rematerialize(self, op: Op, frame: _Frame) -> None:
         if op.primitive is primitives.dim:
             frame.known[op.result] = self.shape(op.operands[0])[op.attrs["axis"]]
             return

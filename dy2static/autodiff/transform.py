@@ -14,11 +14,11 @@ from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import in_memory, into
 from dy2static.autodiff.fixed_state import bypass_fixed_state
 from dy2static.autodiff.markers import alias, name_as_gradient
-from dy2static.autodiff.memory import Memory
+from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.reversal import Reversal
 from dy2static.autodiff.rules import RULES
-from dy2static.autodiff.rules.step import Gradients, Step, refuse
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, refuse
 from dy2static.autodiff.rules.ufuncs import for_radicand
 from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
@@ -39,11 +39,13 @@ from dy2static.ops.core.tracing import current
 Stretch = tuple[Block, int]
 
 
-def _analyse(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> tuple[Region, Memory]:
+def _analyse(
+    stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]
+) -> tuple[Region, MemoryUse]:
     for block, start in stretches:
         block.ops[start:] = bypass_fixed_state(block.ops[start:])
     region = Region([op for block, start in stretches for op in block.ops[start:]], outputs, sources)
-    memory = Memory(region)
+    memory = MemoryUse(region)
     for source in sources:
         if source.dtype.kind not in "fc":
             raise TypeError(f"a gradient is taken with respect to floats, not {source.type}")
@@ -69,9 +71,9 @@ def append_gradients(
     orders: int = 0,
     is_open: bool = False,
 ) -> list[Value]:
-    """Differentiate ops that run in this order, and append the backward run to the last of their blocks.
+    """Differentiate ops that run in this order, and append the backward pass to the last of their blocks.
 
-    The ops keep their results and gain what the backward run needs. Each gradient is a new value of its source's type.
+    The ops keep their results and gain what the backward pass needs. Each gradient is a new value of its source's type.
     It may be differentiated `orders` more times. `is_open` says that the outputs go on to ops that are not in sight.
     """
     region, memory = _analyse(stretches, outputs, sources)
@@ -94,15 +96,15 @@ def append_gradients(
     return gradients
 
 
-def _gradients(step: Step) -> Gradients:
+def _gradients(step: BackwardStep) -> Gradients:
     """The gradient of each wanted operand that has one, with a scalar for an array that has no axes."""
     return ((index, unwrap_0d(gradient)) for index, gradient in RULES.get(op_name(step.op), _by_definition)(step))
 
 
-def _by_definition(step: Step) -> Gradients:
+def _by_definition(step: BackwardStep) -> Gradients:
     """Compute a library function again, by its definition, and differentiate that."""
     op, wanted = step.op, step.wanted()
-    if op.primitive is not primitives.host or not definitions.is_defined(op.attrs["call"], for_gradient=True):
+    if op.primitive is not primitives.host or not definitions.definition_of(op.attrs["call"], for_gradient=True):
         refuse(op)
     if not all(isinstance(operand.type, TensorType) for operand in op.operands):
         refuse(op, "has no gradient rule for a list whose length depends on the data")

@@ -1,4 +1,7 @@
-"""Splits a Program into one that runs forward and one that can later give its gradients.
+"""The vector-Jacobian product of a Program: one Program that runs forward, and one that later gives the gradients.
+
+    Before:  y = f(x)      After:  y, *residuals = forward(x)
+                                   dx = backward(*residuals, dy)
 
 Tapes never cross into Python. The backward Program runs the forward ops again, on copies of the inputs that they
 write, with the results of effects and of the costly ops at the top level handed over.
@@ -29,14 +32,12 @@ from dy2static.ops.core.standins import Opaque
 from dy2static.ops.core.symbols import Symbol
 
 
-class Pair(NamedTuple):
-    """`forward(*params)` gives `(*yields, *residuals)`, and `backward(*residuals, *cotangents)` the gradients."""
-
+class Vjp(NamedTuple):
     forward: Program
     backward: Program
 
 
-def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) -> Pair:
+def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) -> Vjp:
     """`sources` are parameters. `outputs` are yields, or parameters that stand for their final contents."""
     aliases, ahead, again = Aliases(program), Cloner(), Cloner()
     forward = Program(program.name, ahead.block(program.body), ahead.use(program.captured))
@@ -68,7 +69,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     residuals = {param: value for param, value in residuals.items() if param in used}
     backward.body.params = [*residuals, *cotangents]
     _yield_residuals(forward, list(residuals.values()), set(handed.values()))
-    return Pair(forward, backward)
+    return Vjp(forward, backward)
 
 
 def _cotangent_type(output: Value) -> Type:
@@ -103,7 +104,7 @@ def _yield_residuals(forward: Program, residuals: list[Value], made_here: set[Va
 def _keep_written_inputs(
     forward: Program, backward: Program, written: list[Value], residuals: dict[Value, Value]
 ) -> None:
-    """The forward run saves them as they were, and each backward run works on a copy of that."""
+    """The forward pass saves them as they were, and each backward pass works on a copy of that."""
     saving, copying = Block(), Block()
     with into(saving):
         check_apart([residuals[param] for param in written], forward.body.params)
@@ -125,7 +126,7 @@ def _outcome(op: Op) -> list[Value]:
 def _replay_effects(
     forward: Program, backward: Program, done: list[Op], repeated: list[Op], residuals: dict[Value, Value]
 ) -> None:
-    """The forward run logs what each effect gave or wrote, and the backward run reads that instead."""
+    """The forward pass logs what each effect gave or wrote, and the backward pass reads that instead."""
     added: dict[Op, Block] = {op: Block() for op in (*done, *repeated)}
     if any(map(_outcome, done)):
         opening, reopening, given = Block(), Block(), Value(OBJECT)
@@ -134,14 +135,14 @@ def _replay_effects(
         with into(reopening):
             (reader,) = host_call("builtins.iter", iter, [Opaque(given, list)], {}, [OBJECT], effects=True)
         forward.body.ops[:0], backward.body.ops[:0] = opening.ops, reopening.ops
-        for op, twin in zip(done, repeated):
+        for op, repeat in zip(done, repeated):
             if outcome := _outcome(op):
                 with into(added[op], op.position):
                     parts = [(Opaque(value, object), value.type != OBJECT) for value in outcome]
                     log = Opaque(residuals[given], list)
                     host_call(f"{__name__}.record", record, [log, *parts], {}, [], effects=True, retains=True)
-                with into(added[twin], op.position):
-                    _read_outcome(twin, reader)
+                with into(added[repeat], op.position):
+                    _read_outcome(repeat, reader)
     for block in forward.blocks:
         block.ops = [new for op in block.ops for new in (op, *(added[op].ops if op in added else ()))]
     for block in backward.blocks:

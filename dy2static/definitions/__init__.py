@@ -7,8 +7,8 @@ composed of primitives in ops/ needs none, since its composition serves.
 
 from dy2static.common.own_code import stage_from_source
 from dy2static.definitions import arrays, fourier, linalg, numerical  # noqa: F401  (they fill the table)
-from dy2static.definitions.expansion import expand, is_defined
+from dy2static.definitions.expansion import definition_of, expand
 
-__all__ = ["expand", "is_defined"]
+__all__ = ["definition_of", "expand"]
 
 stage_from_source(__name__)

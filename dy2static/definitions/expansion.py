@@ -14,7 +14,7 @@ import numpy as np
 
 from dy2static.common.errors import Unsupported
 from dy2static.common.trees import map_leaves
-from dy2static.definitions.registry import DEFINITIONS, Definition
+from dy2static.definitions.registry import DEFINITIONS, Defined
 from dy2static.ir import primitives
 from dy2static.ir.host import HostCall
 from dy2static.ir.program import Op, Program
@@ -30,12 +30,13 @@ from dy2static.staging.attempt.plan import History
 from dy2static.staging.stage import Request, stage
 
 
-def is_defined(call: HostCall, *, for_gradient: bool = False) -> bool:
+def definition_of(call: HostCall, *, for_gradient: bool = False) -> Defined | None:
     if call.effects or call.writes:
-        return False
-    if call.name in DEFINITIONS:
-        return for_gradient or not DEFINITIONS[call.name].is_for_gradients
-    return lookup.composition(call.name) is not None
+        return None
+    if defined := DEFINITIONS.get(call.name):
+        return defined if for_gradient or not defined.is_for_gradients else None
+    composition = lookup.composition(call.name)
+    return Defined(composition, takes_complex=True) if composition else None
 
 
 def expand(op: Op, types: Sequence[Type], *, for_gradient: bool = False) -> Program:
@@ -45,9 +46,9 @@ def expand(op: Op, types: Sequence[Type], *, for_gradient: bool = False) -> Prog
     """
     call: HostCall = op.attrs["call"]
     tensors = [each for each in types if isinstance(each, TensorType)]
-    if not is_defined(call, for_gradient=for_gradient) or len(tensors) < len(types):
+    definition = definition_of(call, for_gradient=for_gradient)
+    if definition is None or len(tensors) < len(types):
         raise Unsupported
-    definition = DEFINITIONS.get(call.name) or Definition(lookup.composition(call.name), takes_complex=True)
     if not definition.takes_complex and any(tensor.dtype.kind == "c" for tensor in tensors):
         raise Unsupported
 
@@ -58,7 +59,7 @@ def expand(op: Op, types: Sequence[Type], *, for_gradient: bool = False) -> Prog
         results = zip(found if isinstance(found, tuple) else [found], op.results)
         return [unwrap_0d(current().call(np.array)(result, stated.dtype)) for result, stated in results]
 
-    specs = dict(zip((f"operand{at}" for at in range(len(tensors))), _specs(tensors)))
+    specs = {f"operand{at}": _spec(tensor) for at, tensor in enumerate(tensors)}
     try:
         with np.errstate(all="ignore"), without_numpy():
             staged = stage(Request(definition.function, call.name, specs, invoke, {}, History()))
@@ -74,10 +75,9 @@ def expand(op: Op, types: Sequence[Type], *, for_gradient: bool = False) -> Prog
     return program
 
 
-def _specs(tensors: list[TensorType]) -> list[InputSpec]:
-    """Lengths that are known to be equal stay so."""
-    dims = {extent: f"n{id(extent)}" for tensor in tensors for extent in tensor.shape if isinstance(extent, Dim)}
-    return [InputSpec([dims.get(extent, extent) for extent in tensor.shape], tensor.dtype) for tensor in tensors]
+def _spec(tensor: TensorType) -> InputSpec:
+    """Lengths that are known to be equal get one name."""
+    return InputSpec([f"n{id(extent)}" if isinstance(extent, Dim) else extent for extent in tensor.shape], tensor.dtype)
 
 
 def _as_passed(x: Any, tensor: TensorType) -> Any:

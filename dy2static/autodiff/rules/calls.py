@@ -8,31 +8,28 @@ from typing import Any
 import numpy as np
 
 from dy2static.autodiff.emitting import total
-from dy2static.autodiff.rules.step import RULES, Gradients, Sparse, Step, refuse, require_real
+from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, Sparse, refuse, require_real
 from dy2static.autodiff.rules.views import spread
-from dy2static.common.trees import leaves
-from dy2static.ir.host import Operand, fill
+from dy2static.common.trees import leaves, map_leaves
+from dy2static.ir.host import Operand
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
-from dy2static.ops.core.hosting import function_named
 from dy2static.ops.core.symbols import Array, Shape, tensor_of
-from dy2static.ops.lookup import implementation
+from dy2static.ops.lookup import named
 
 
-class Call:
+class HostStep:
     """A host op's arguments, by the names of the function's parameters."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: BackwardStep) -> None:
         self.step, self.g = step, step.cotangents[0]
         call = step.op.attrs["call"]
         self.templates = call.bind(call.function).arguments
 
     def __getitem__(self, name: str) -> Any:
-        template = self.templates[name]
-        used = {leaf.index for leaf in leaves(template) if type(leaf) is Operand}
-        return fill(template, [self.step.operand(at) if at in used else None for at in range(max(used, default=0) + 1)])
+        return map_leaves(lambda x: self.step.operand(x.index) if type(x) is Operand else x, self.templates[name])
 
     def array(self, name: str) -> Array:
         return asarray(self[name])
@@ -49,13 +46,13 @@ class Call:
         return self.step.result()
 
 
-def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[Call], Any]) -> None:
+def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[HostStep], Any]) -> None:
     """Enter a formula for each parameter that has a gradient."""
 
-    def gradients(step: Step) -> Gradients:
+    def gradients(step: BackwardStep) -> Gradients:
         if not takes_complex:
             require_real(step.op)
-        call = Call(step)
+        call = HostStep(step)
         for name, template in call.templates.items():
             if any(type(leaf) is Operand and step.wants(leaf.index) for leaf in leaves(template)):
                 if name not in formulas or type(template) is not Operand:
@@ -66,7 +63,7 @@ def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[Call]
     RULES.update(dict.fromkeys(names, gradients))
 
 
-def _for_operand(step: Step, index: int, gradient: Any) -> Any:
+def _for_operand(step: BackwardStep, index: int, gradient: Any) -> Any:
     if isinstance(gradient, Sparse):
         return gradient
     return cast(_summed_to(gradient, step.shape(index)), step.op.operands[index].dtype)
@@ -86,6 +83,6 @@ def _summed_to(gradient: Any, shape: Shape) -> Any:
 
 def staged(name: str) -> Callable[..., Any]:
     """For a function that would not hand a call over to the symbolic arrays among its arguments."""
-    function = implementation(function_named(name))
+    function = named(name)
     assert function is not None
     return function

@@ -8,7 +8,7 @@ from typing import Any
 from dy2static.autodiff.annihilation import contracted, scaled
 from dy2static.autodiff.emitting import add_into, compact, conjugate, repeat, total
 from dy2static.autodiff.products import Product, is_worth_keeping
-from dy2static.autodiff.rules.step import Gradients, Step, require_real, rule
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, require_real, rule
 from dy2static.autodiff.rules.ufuncs import under_root
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
 from dy2static.autodiff.terms import Term
@@ -53,7 +53,7 @@ def _is_extreme(x: Array, extreme: Array, function: str) -> Array:
 
 
 @rule("reduce")
-def _reduce(step: Step) -> Gradients:
+def _reduce(step: BackwardStep) -> Gradients:
     function, axes, shape, g = step.op.attrs["function"], step.op.attrs["axes"], step.shape(0), step.cotangent
     if function == "add":
         yield 0, spread(g, axes, shape)
@@ -68,20 +68,20 @@ def _reduce(step: Step) -> Gradients:
 
 
 @rule("scan")
-def _scan(step: Step) -> Gradients:
+def _scan(step: BackwardStep) -> Gradients:
     function, axis, g = step.op.attrs["function"], step.op.attrs["axis"], step.cotangent
     if function == "add":
         yield 0, _flipped(emit(primitives.scan, _flipped(g, axis), function="add", axis=axis), axis)
     elif function == "multiply":
-        x, owed, last = conjugate(step.operand(0)), copy_of(g), minus(axis_length(g, axis), 1)
+        x, totals, last = conjugate(step.operand(0)), copy_of(g), minus(axis_length(g, axis), 1)
 
-        def pass_back(turn: Number) -> None:
-            place = minus(last, turn)
-            carried = scaled(*(unwrap_0d(at_index(each, axis, place)) for each in (owed, x)))
-            add_into(at_index(owed, axis, minus(place, 1)), carried)
+        def pass_back(iteration: Number) -> None:
+            place = minus(last, iteration)
+            carried = scaled(*(unwrap_0d(at_index(each, axis, place)) for each in (totals, x)))
+            add_into(at_index(totals, axis, minus(place, 1)), carried)
 
         repeat(last, pass_back)
-        yield 0, scaled(owed, _products_before(x, axis))
+        yield 0, scaled(totals, _products_before(x, axis))
     else:
         require_real(step.op)
         is_record = _is_extreme(step.operand(0), step.result(), function)
@@ -93,7 +93,7 @@ def _swapped(x: Array) -> Array:
     return permuted(x, [*range(x.ndim - 2), x.ndim - 1, x.ndim - 2])
 
 
-def _owed_to(step: Step, index: int, a: Array, b: Array) -> Any:
+def _gradient_of(step: BackwardStep, index: int, a: Array, b: Array) -> Any:
     """`a @ b`, in which the cotangent stands where the operand stood."""
     operand = step.op.operands[index]
     if step.is_steep() and step.op.result.tensor.shape[-2:] == (1, 1):  # a dot product under a root
@@ -113,10 +113,10 @@ def _product_for(operand: Value, a: Array, b: Array, cotangent: int) -> Array:
 
 
 @rule("matmul")
-def _matmul(step: Step) -> Gradients:
+def _matmul(step: BackwardStep) -> Gradients:
     g = step.cotangent
     g = g if 1 in g.value.tensor.shape[-2:] else compact(g)  # BLAS takes no other strides
     if step.wants(0):
-        yield 0, _owed_to(step, 0, g, _swapped(conjugate(step.operand(1))))
+        yield 0, _gradient_of(step, 0, g, _swapped(conjugate(step.operand(1))))
     if step.wants(1):
-        yield 1, _owed_to(step, 1, _swapped(conjugate(step.operand(0))), g)
+        yield 1, _gradient_of(step, 1, _swapped(conjugate(step.operand(0))), g)

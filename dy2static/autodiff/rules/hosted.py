@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff.rules.calls import Call, hosted, staged
+from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.views import added_along
 from dy2static.ops.core.arrays import reshaped
 from dy2static.ops.core.symbols import Array
@@ -16,7 +16,7 @@ from dy2static.ops.core.symbols import Array
 # Rearrangements
 
 
-def _reordered(call: Call, *, is_sorted: bool) -> Any:
+def _reordered(call: HostStep, *, is_sorted: bool) -> Any:
     """The element of each rank in the result comes from the element of that rank in the operand."""
     x, axis = call.array("a"), call.option("axis")
     flat, along = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
@@ -30,10 +30,10 @@ def _reordered(call: Call, *, is_sorted: bool) -> Any:
     return reshaped(whole, x.shape)
 
 
-def _by_positions(parameter: str) -> Callable[[Call], Array]:
+def _by_positions(parameter: str) -> Callable[[HostStep], Array]:
     """For a function that only picks elements of one argument: the same call on their positions says which."""
 
-    def formula(call: Call) -> Array:
+    def formula(call: HostStep) -> Array:
         x = call.array(parameter)
         arguments = {name: call[name] for name in call.templates}
         arguments[parameter] = reshaped(np.cumsum(np.ones_like(x, np.int64)) - 1, x.shape)
@@ -55,10 +55,9 @@ hosted("numpy.delete", arr=_by_positions("arr"))
 # Convolutions
 
 
-def _convolution(call: Call, parameter: str) -> Array:
+def _convolution(is_correlation: bool, parameter: str, call: HostStep) -> Array:
     """A correlation is a convolution with `v` reversed, and each mode gives a part of the full result."""
     a, v, mode = np.atleast_1d(call.array("a")), np.atleast_1d(call.array("v")), call.option("mode")
-    is_correlation = call.step.op.attrs["call"].name == "numpy.correlate"
     length = a.size + v.size - 1
     start = (length - call.g.size + (is_correlation and mode == "same" and a.size < v.size)) // 2
     full = staged("numpy.zeros")(length, call.g.dtype)
@@ -72,20 +71,17 @@ def _convolution(call: Call, parameter: str) -> Array:
     return reshaped(gradient, call.array(parameter).shape)
 
 
-hosted(
-    "numpy.convolve",
-    "numpy.correlate",
-    a=functools.partial(_convolution, parameter="a"),
-    v=functools.partial(_convolution, parameter="v"),
-)
+for _name, _is_correlation in (("numpy.convolve", False), ("numpy.correlate", True)):
+    _formula = functools.partial(_convolution, _is_correlation)
+    hosted(_name, a=functools.partial(_formula, "a"), v=functools.partial(_formula, "v"))
 
 
 # Fourier transforms
 
 
-def _fourier(call: Call, parameter: str) -> Array:
+def _fourier(name: str, parameter: str, call: HostStep) -> Array:
     """A transform's adjoint is the inverse transform, with the scaling on the other side."""
-    name, axis = call.step.op.attrs["call"].name.rpartition(".")[2], call.option("axis")
+    axis = call.option("axis")
     norm: Any = {"ortho": "ortho", "forward": "backward"}.get(call.option("norm"), "forward")
     g, given = np.moveaxis(call.g, axis, -1), call.step.shape(call.templates[parameter].index)[axis]
     whole: Array
@@ -101,9 +97,6 @@ def _fourier(call: Call, parameter: str) -> Array:
     return np.moveaxis(gradient, -1, axis)
 
 
-hosted(
-    *(f"{package}.fft.{name}" for package in ("numpy", "scipy") for name in ("fft", "ifft", "rfft", "irfft")),
-    takes_complex=True,
-    a=functools.partial(_fourier, parameter="a"),
-    x=functools.partial(_fourier, parameter="x"),
-)
+for _name in ("fft", "ifft", "rfft", "irfft"):
+    hosted(f"numpy.fft.{_name}", takes_complex=True, a=functools.partial(_fourier, _name, "a"))
+    hosted(f"scipy.fft.{_name}", takes_complex=True, x=functools.partial(_fourier, _name, "x"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from dy2static.autodiff.emitting import choose
 from dy2static.autodiff.markers import rough, stop_gradient
-from dy2static.autodiff.rules.calls import Call, staged
+from dy2static.autodiff.rules.calls import HostStep, staged
 from dy2static.autodiff.rules.folds import products_of_others
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, is_used, on_matrices, per_matrix, require_for
 from dy2static.ops.core.symbols import Array
@@ -14,19 +14,19 @@ from dy2static.ops.core.symbols import Array
 # Linear systems. A right-hand side with one axis is a vector, and any other a stack of matrices.
 
 
-def _as_columns(call: Call, x: Array) -> Array:
+def _as_columns(call: HostStep, x: Array) -> Array:
     return x[..., None] if call.array("b").ndim == 1 else x
 
 
-def _solve_for_b(call: Call) -> Array:
+def _solve_for_b(call: HostStep) -> Array:
     return np.linalg.solve(call.array("a").mT, _as_columns(call, call.g))
 
 
-def _like_b(call: Call, columns: Array) -> Array:
+def _like_b(call: HostStep, columns: Array) -> Array:
     return columns[..., 0] if call.array("b").ndim == 1 else columns
 
 
-def _solve_for_a(call: Call, for_b: Array) -> Array:
+def _solve_for_a(call: HostStep, for_b: Array) -> Array:
     """A column of the solution that is not finite adds nothing if it is left out."""
     solution = _as_columns(call, call.out)
     is_left_out = ~(_as_columns(call, call.g) != 0).any(-2, keepdims=True) & ~np.isfinite(solution)
@@ -40,17 +40,17 @@ on_matrices(
 )
 
 
-def _is_transposed(call: Call) -> bool:
+def _is_transposed(call: HostStep) -> bool:
     return call.option("trans") not in (0, "N")
 
 
-def _triangular_for_b(call: Call) -> Array:
+def _triangular_for_b(call: HostStep) -> Array:
     options = {name: call.option(name) for name in ("lower", "unit_diagonal")}
     solve = staged("scipy.linalg.solve_triangular")
     return solve(call.array("a"), call.g, trans=int(not _is_transposed(call)), check_finite=False, **options)
 
 
-def _triangular_for_a(call: Call) -> Array:
+def _triangular_for_a(call: HostStep) -> Array:
     whole = _solve_for_a(call, _as_columns(call, _triangular_for_b(call)))
     whole, skipped = whole.mT if _is_transposed(call) else whole, int(call.option("unit_diagonal"))
     return np.tril(whole, -skipped) if call.option("lower") else np.triu(whole, skipped)
@@ -59,13 +59,13 @@ def _triangular_for_a(call: Call) -> Array:
 on_matrices("scipy.linalg.solve_triangular", a=_triangular_for_a, b=_triangular_for_b)
 
 
-def _inv(call: Call) -> Array:
+def _inv(call: HostStep) -> Array:
     if "assume_a" in call.templates:
         call.option("assume_a", None, "general")
     return -(call.out.mT @ call.g @ call.out.mT)
 
 
-def _pinv(call: Call) -> Array:
+def _pinv(call: HostStep) -> Array:
     """Golub and Pereyra's formula, which holds while the rank stays the same and what is cut off is zero."""
     if "hermitian" in call.templates:
         call.option("hermitian", False)
@@ -94,7 +94,7 @@ on_matrices("numpy.linalg.inv", "scipy.linalg.inv", a=_inv)
 on_matrices("numpy.linalg.pinv", "scipy.linalg.pinv", a=_pinv)
 
 
-def _expm(call: Call) -> Array:
+def _expm(call: HostStep) -> Array:
     """The derivative of the exponential is a corner of the exponential of a block matrix."""
     a, size = call.array("A").mT.astype(call.g.dtype), call.g.shape[-1]
     largest = stop_gradient(np.abs(call.g).max((-2, -1), keepdims=True, initial=0))
@@ -106,7 +106,7 @@ def _expm(call: Call) -> Array:
 on_matrices("scipy.linalg.expm", A=_expm)
 
 
-def _slogdet(call: Call) -> Array | None:
+def _slogdet(call: HostStep) -> Array | None:
     a, g = call.array("a"), call.step.cotangents[1]
     if g is None:
         return None
@@ -114,7 +114,7 @@ def _slogdet(call: Call) -> Array | None:
     return per_matrix(g) * np.linalg.inv(np.where(is_left_out, identity_for(a), a)).mT
 
 
-def _det(call: Call) -> Array:
+def _det(call: HostStep) -> Array:
     """The cofactors, by way of the inverse unless a matrix has none, or its derivative would lose its digits."""
     a, limits = call.array("a"), np.finfo(call.out.dtype)
     is_singular = np.any(abs(call.out) < limits.tiny)
@@ -150,7 +150,7 @@ on_matrices("numpy.linalg.det", "scipy.linalg.det", a=_det)
 # Factorisations
 
 
-def _cholesky(call: Call) -> Array:
+def _cholesky(call: HostStep) -> Array:
     lower = call.option("lower") if "lower" in call.templates else not call.option("upper")
     factor, g = (call.out, call.g) if lower else (call.out.mT, call.g.mT)
     factor = np.tril(factor)  # `cho_factor` leaves the other triangle unspecified
@@ -162,7 +162,7 @@ def _cholesky(call: Call) -> Array:
 on_matrices("numpy.linalg.cholesky", "scipy.linalg.cholesky", "scipy.linalg.cho_factor", a=_cholesky)
 
 
-def _qr(call: Call) -> Array:
+def _qr(call: HostStep) -> Array:
     call.option("mode", "reduced")
     q, r = map(call.step.result, (0, 1))
     require_for("for a matrix that is not wider than it is tall", r.shape[-1] == r.shape[-2], call)

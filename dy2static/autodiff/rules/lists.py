@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.autodiff.emitting import add_to_item, list_item, list_length, repeat
-from dy2static.autodiff.rules.step import Gradients, Sparse, Step, refuse, rule
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, Sparse, refuse, rule
 from dy2static.autodiff.rules.views import at_index
 from dy2static.ir import primitives
 from dy2static.ir.host import Operand
@@ -28,13 +28,13 @@ def item_by_item(gradients: Symbol) -> Sparse:
 
 
 @rule("list_get")
-def _list_get(step: Step) -> Gradients:
+def _list_get(step: BackwardStep) -> Gradients:
     index = step.operand(1)
     yield 0, Sparse(lambda items: add_to_item(items, index, step.cotangent))
 
 
 @rule("list_stack", *(f"numpy.{name}" for name in _JOINERS.split()))
-def _join(step: Step) -> Gradients:
+def _join(step: BackwardStep) -> Gradients:
     op = step.op
     call = op.attrs.get("call")
     if call is not None and (call.args != (Operand(0),) or call.kwargs.get("axis", 0) is None):
@@ -61,6 +61,6 @@ def _join(step: Step) -> Gradients:
 
 
 @rule("numpy.ndarray.tolist")
-def _tolist(step: Step) -> Gradients:
+def _tolist(step: BackwardStep) -> Gradients:
     stacked = emit(primitives.list_stack, step.cotangent, *step.shape(0), dtype=item_type(step.op.result).dtype)
     yield 0, cast(stacked, step.op.operands[0].dtype)

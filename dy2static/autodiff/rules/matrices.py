@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.autodiff.emitting import in_memory
-from dy2static.autodiff.rules.calls import Call, hosted, staged
+from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.step import refuse
 from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
@@ -18,13 +18,13 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.symbols import Array, tensor_of
 
 
-def on_matrices(*names: str, **formulas: Callable[[Call], Any]) -> None:
+def on_matrices(*names: str, **formulas: Callable[[HostStep], Any]) -> None:
     """Enter formulas that give zeros, and not NaN, for a matrix of the stack that the result does not depend on."""
     guarded = {name: functools.partial(_unless_unused, formula, name) for name, formula in formulas.items()}
     hosted(*names, takes_complex=False, **guarded)
 
 
-def _unless_unused(formula: Callable[[Call], Any], parameter: str, call: Call) -> Array | None:
+def _unless_unused(formula: Callable[[HostStep], Any], parameter: str, call: HostStep) -> Array | None:
     gradient = formula(call)
     if gradient is None:
         return None
@@ -33,10 +33,10 @@ def _unless_unused(formula: Callable[[Call], Any], parameter: str, call: Call) -
     return np.where(is_unused & np.isnan(gradient), 0, gradient)
 
 
-def is_used(call: Call, rank: int) -> Any:
+def is_used(call: HostStep, rank: int) -> Any:
     """For each matrix of a stack with `rank` axes, whether any of its cotangents is not zero."""
-    owed = [in_memory(g) for g in call.step.cotangents if g is not None]
-    return functools.reduce(np.logical_or, (np.any(g != 0, tuple(range(rank, tensor_of(g).ndim))) for g in owed))
+    given = [in_memory(g) for g in call.step.cotangents if g is not None]
+    return functools.reduce(np.logical_or, (np.any(g != 0, tuple(range(rank, tensor_of(g).ndim))) for g in given))
 
 
 def per_matrix(x: Any) -> Array:
@@ -54,7 +54,7 @@ def in_triangle(gradient: Array, *, lower: bool) -> Array:
     return folded if lower else folded.mT
 
 
-def require_for(case: str, condition: Any, call: Call, fix: str = "") -> None:
+def require_for(case: str, condition: Any, call: HostStep, fix: str = "") -> None:
     if condition is False:
         refuse(call.step.op, f"has a gradient rule only {case}")
     require(condition, ConversionError, f"`{op_name(call.step.op)}` has a gradient rule only {case}.", fix=fix)

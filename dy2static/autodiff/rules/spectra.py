@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff.rules.calls import Call
+from dy2static.autodiff.rules.calls import HostStep
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, on_matrices, require_for
 from dy2static.ops.core.symbols import Array
 
@@ -40,15 +40,17 @@ def _over_gaps(matrix: Array, values: Array) -> Array:
     return np.where(are_close, 0, matrix) / np.where(are_close, 1, _gaps(values))
 
 
-def _require_determined(call: Call, values: Array, for_values: Any, owed: dict[int, Array], is_free: Any) -> None:
+def _require_determined(
+    call: HostStep, values: Array, for_values: Any, for_vectors: dict[int, Array], is_free: Any
+) -> None:
     """The vectors of a repeated value, or of one that `is_free`, are arbitrary, and must be left out of the result.
 
-    `owed` has the cotangents of the vectors, as columns, by their result's place. Zeros there prove nothing alone:
+    `for_vectors` has their cotangents, as columns, by their result's place. Zeros there prove nothing alone:
     those of `(vectors * log(values)) @ vectors.T` vanish at the identity, where the gradient hangs on their limit.
     """
     is_arbitrary = (_are_close(values) & ~identity_for(values)).any(-1) | is_free
-    if not any(map(call.step.readers, owed)):
-        is_used = functools.reduce(np.logical_or, ((g != 0).any(-2) for g in owed.values()))
+    if not any(map(call.step.readers, for_vectors)):
+        is_used = functools.reduce(np.logical_or, ((g != 0).any(-2) for g in for_vectors.values()))
         is_used = is_used | ~is_used.any(-1, keepdims=True)
         is_arbitrary = is_arbitrary & (is_used if for_values is None else is_used | (for_values != 0))
     require_for(
@@ -60,7 +62,7 @@ def _require_determined(call: Call, values: Array, for_values: Any, owed: dict[i
     )
 
 
-def _eigh(call: Call) -> Array:
+def _eigh(call: HostStep) -> Array:
     triangle = call.option("UPLO")
     for_values, for_vectors = (*call.step.cotangents, None)[:2]
     is_whole = len(call.step.cotangents) == 2
@@ -72,7 +74,7 @@ def _eigh(call: Call) -> Array:
     return in_triangle(inner @ vectors.mT, lower=triangle.upper() == "L")
 
 
-def _svd(call: Call) -> Array:
+def _svd(call: HostStep) -> Array:
     a = call.array("a" if "a" in call.templates else "x")
     if "hermitian" in call.templates:
         call.option("hermitian", False)
@@ -84,9 +86,9 @@ def _svd(call: Call) -> Array:
     if call.option("full_matrices"):
         require_for("with `full_matrices=False`, or for a square matrix", rows == columns, call)
     left, values, right = map(call.step.result, range(3))
-    owed = {at: g.mT if at else g for at, g in ((0, for_left), (2, for_right)) if g is not None}
-    has_room = (0 in owed and rows > columns) | (2 in owed and columns > rows)
-    _require_determined(call, values, for_values, owed, (values <= _resolution(values)) & has_room)
+    for_vectors = {at: g.mT if at else g for at, g in ((0, for_left), (2, for_right)) if g is not None}
+    has_room = (0 in for_vectors and rows > columns) | (2 in for_vectors and columns > rows)
+    _require_determined(call, values, for_values, for_vectors, (values <= _resolution(values)) & has_room)
     gradient = 0 if for_values is None else (left * _shared(for_values, values)[..., None, :]) @ right
     if for_left is not None:
         gradient = gradient + _by_vectors(left, for_left, values) @ right

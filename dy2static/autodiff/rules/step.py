@@ -14,8 +14,8 @@ from dy2static.ir.types import TensorType
 from dy2static.ops.core.symbols import Shape, Symbol
 
 
-class Step(abc.ABC):
-    """One op on the way back. A forward value is kept for the gradient only if the rule asks for it.
+class BackwardStep(abc.ABC):
+    """One op of the backward pass. A forward value is kept for the gradient only if the rule asks for it.
 
     `orders` is how many more times the gradient may be differentiated in its turn.
     """
@@ -71,7 +71,7 @@ class Step(abc.ABC):
         return [index for index in range(len(self.op.operands)) if self.wants(index)]
 
 
-class Box(NamedTuple):
+class Tile(NamedTuple):
     """A block of neighbouring elements that is known while compiling: (start, stop) on each axis that it cuts."""
 
     ranges: dict[int, tuple[int, int]]
@@ -83,11 +83,11 @@ class Sparse:
     """A gradient that touches only a part of its operand: `add_to` adds it to an array, or to a list's items."""
 
     add_to: Callable[[Symbol], None]
-    box: Box | None = None
+    tile: Tile | None = None
 
 
 Gradients: TypeAlias = "Iterator[tuple[int, Any]]"
-Rule: TypeAlias = "Callable[[Step], Gradients]"
+Rule: TypeAlias = "Callable[[BackwardStep], Gradients]"
 
 # By primitive, ufunc or host function. A rule yields (the index of an operand, its gradient), and is run only if
 # some operand is wanted.

@@ -11,7 +11,7 @@ from dy2static.autodiff.annihilation import annihilated
 from dy2static.autodiff.emitting import conjugate, total
 from dy2static.autodiff.markers import rough
 from dy2static.autodiff.rules.formulas import ANALYTIC, FORMULAS
-from dy2static.autodiff.rules.step import RULES, Gradients, Step, is_complex, refuse, require_real
+from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, is_complex, refuse, require_real
 from dy2static.autodiff.terms import Term, where
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
@@ -48,7 +48,7 @@ def _needs(formula: Callable[..., Any]) -> tuple[str, ...]:
     return formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
 
 
-def _elementwise(step: Step) -> Gradients:
+def _elementwise(step: BackwardStep) -> Gradients:
     op, name = step.op, formula_name(step.op)
     if op.primitive is primitives.host and op.operands[0].dtype != op.result.dtype:
         refuse(op)
@@ -85,7 +85,7 @@ def _has_finite_slope(op: Op, index: int) -> bool:
     return isinstance(factor, Constant) and bool(np.all(np.isfinite(factor.data) & (factor.data != 0)))
 
 
-def _through_mark(step: Step) -> Any:
+def _through_mark(step: BackwardStep) -> Any:
     """The rule for a `where` that an earlier gradient has made."""
     test, g = Term(step.operand(0)), Term(step.cotangent)
     if is_marked(step.op.operands[0], IDLE):
@@ -99,14 +99,14 @@ def _through_mark(step: Step) -> Any:
     return g.x
 
 
-def _modulus(step: Step) -> Any:
+def _modulus(step: BackwardStep) -> Any:
     dtype = step.op.operands[0].dtype
     g, size = Term(step.cotangent), Term(step.result())
     direction = Term(step.operand(0)) / Term(cast(where(size == 0, 1, size).x, dtype))
     return _at_singularities(step, 0, g, Term(annihilated(g.x, (Term(cast(g.x, dtype)) * direction).x))).x
 
 
-def _at_singularities(step: Step, index: int, g: Any, gradient: Any) -> Any:
+def _at_singularities(step: BackwardStep, index: int, g: Any, gradient: Any) -> Any:
     name = formula_name(step.op)
     if name in ("square", "multiply", "divide", *_POWERS, *_MAGNITUDES) and step.is_steep():
         gradient = under_root(g, gradient, is_square=name in ("square", *_POWERS) and index == 0 and step.orders > 0)
@@ -130,7 +130,7 @@ def under_root(g: Any, gradient: Any, *, is_square: bool) -> Any:
     return _rough(is_tip, gradient) if is_square else gradient
 
 
-def _at_zero_magnitude(step: Step, index: int, g: Any, gradient: Any) -> Any:
+def _at_zero_magnitude(step: BackwardStep, index: int, g: Any, gradient: Any) -> Any:
     """Near zero, `f(abs(x))` has the second derivative of `f`, which the slope of zero at the kink would hide."""
     is_kink, curvature = Term(step.result()) == 0, step.curvature()
     is_cone = is_kink & (g != 0) if name_of(step.op) == "hypot" or is_complex(step.op) else Term(np.False_)
@@ -142,7 +142,7 @@ def _at_zero_magnitude(step: Step, index: int, g: Any, gradient: Any) -> Any:
     return _rough(is_cone | (is_kink & ~is_known), gradient)
 
 
-def _at_tie(step: Step, index: int, gradient: Any) -> Any:
+def _at_tie(step: BackwardStep, index: int, gradient: Any) -> Any:
     """The same for an extreme. An unknown curvature counts as zero, as that of a shift or a rectifier is."""
     if (curvature := step.curvature()) is None:
         return gradient
@@ -153,7 +153,7 @@ def _at_tie(step: Step, index: int, gradient: Any) -> Any:
     return _rough(is_tie & ~is_known, gradient) if step.shares_kink() else gradient
 
 
-def _at_zero_root(step: Step, g: Any, gradient: Any, factor: float) -> Any:
+def _at_zero_root(step: BackwardStep, g: Any, gradient: Any, factor: float) -> Any:
     """L'Hôpital's rule gives the gradient where the root and its cotangent are both zero."""
     is_needed = step.orders or ("square" in map(formula_name, step.readers()) and not step.is_norm())
     if not is_needed or (curvature := step.curvature()) is None:
@@ -164,7 +164,7 @@ def _at_zero_root(step: Step, g: Any, gradient: Any, factor: float) -> Any:
     return _rough(is_kink & np.isfinite(limit) & (limit != 0), gradient) if step.orders else gradient
 
 
-def for_radicand(step: Step) -> Any:
+def for_radicand(step: BackwardStep) -> Any:
     """For an op that ends in a square root, the cotangent of what is under it."""
     g = Term(step.cotangent)
     return _at_zero_root(step, g, Term(annihilated(g.x, (g * 0.5 / Term(step.result())).x)), ROOTS["sqrt"]).x

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from dy2static.autodiff.emitting import add, add_into, in_memory, repeat, store, total, zeros
-from dy2static.autodiff.rules.step import Box, Gradients, Sparse, Step, rule
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, Sparse, Tile, rule
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Value
@@ -46,29 +46,29 @@ def added_along(axis: int, places: Array, gradient: Array) -> Sparse:
 
 
 @rule("copy", "cast", "reinterpret")
-def _copy(step: Step) -> Gradients:
+def _copy(step: BackwardStep) -> Gradients:
     yield 0, cast(step.cotangent, step.op.operands[0].dtype)
 
 
 @rule("complex_part")
-def _complex_part(step: Step) -> Gradients:
+def _complex_part(step: BackwardStep) -> Gradients:
     dtype = step.op.operands[0].dtype
     g = cast(step.cotangent, dtype)
     yield 0, g if step.op.attrs["part"] == "real" else elementwise("multiply", g, dtype.type(1j))
 
 
 @rule("full")
-def _full(step: Step) -> Gradients:
+def _full(step: BackwardStep) -> Gradients:
     yield 0, total(step.cotangent, range(step.op.result.tensor.ndim))
 
 
 @rule("pack")
-def _pack(step: Step) -> Gradients:
+def _pack(step: BackwardStep) -> Gradients:
     return ((index, row(step.cotangent, index)) for index in step.wanted())
 
 
 @rule("concatenate")
-def _concatenate(step: Step) -> Gradients:
+def _concatenate(step: BackwardStep) -> Gradients:
     axis, start = step.op.attrs["axis"], 0
     for index in range(1, max(step.wanted()) + 1):
         length = step.shape(index)[axis]
@@ -78,7 +78,7 @@ def _concatenate(step: Step) -> Gradients:
 
 
 @rule("slice")
-def _slice(step: Step) -> Gradients:
+def _slice(step: BackwardStep) -> Gradients:
     """A slice that takes every element is undone by another."""
     op, g = step.op, step.cotangent
     parts = primitives.slice_parts(op.attrs["axes"], op.operands[1:])
@@ -95,26 +95,26 @@ def _slice(step: Step) -> Gradients:
         return
     known = {axis: (*map(number, bounds), 1, 1)[:3] for axis, bounds in partial}
     is_plain = op.attrs["axes"].count("all") == len(parts) - len(partial)
-    box = None
+    tile = None
     if is_plain and all(None not in each and each[1] == 1 for each in known.values()):
-        box = Box({axis: (start, start + length) for axis, (start, _, length) in known.items()}, g)
+        tile = Tile({axis: (start, start + length) for axis, (start, _, length) in known.items()}, g)
     bounds = step.operands(1)
-    yield 0, Sparse(lambda buffer: add_into(emit(primitives.slice_, buffer, *bounds, **op.attrs), g), box)
+    yield 0, Sparse(lambda buffer: add_into(emit(primitives.slice_, buffer, *bounds, **op.attrs), g), tile)
 
 
 @rule("transpose")
-def _transpose(step: Step) -> Gradients:
+def _transpose(step: BackwardStep) -> Gradients:
     axes = step.op.attrs["axes"]
     yield 0, permuted(step.cotangent, [axes.index(axis) for axis in range(len(axes))])
 
 
 @rule("reshape")
-def _reshape(step: Step) -> Gradients:
+def _reshape(step: BackwardStep) -> Gradients:
     yield 0, reshaped(in_memory(step.cotangent), step.shape(0))
 
 
 @rule("broadcast")
-def _broadcast(step: Step) -> Gradients:
+def _broadcast(step: BackwardStep) -> Gradients:
     before, after = step.op.operands[0].tensor.shape, step.op.result.tensor.shape
     changed = [axis for axis, extent in enumerate(before) if extent != after[axis]]
     stretched = [axis for axis in changed if before[axis] == 1]
@@ -137,12 +137,12 @@ def _padded(g: Array, axis: int) -> Array:
 
 
 @rule("diagonal")
-def _diagonal(step: Step) -> Gradients:
+def _diagonal(step: BackwardStep) -> Gradients:
     yield 0, Sparse(lambda buffer: add_into(emit(primitives.diagonal, buffer), step.cotangent))
 
 
 @rule("windows")
-def _windows(step: Step) -> Gradients:
+def _windows(step: BackwardStep) -> Gradients:
     g, axis, (count, width) = step.cotangent, step.op.attrs["axis"], step.operands(1)
 
     def add_to(buffer: Symbol) -> None:
@@ -152,7 +152,7 @@ def _windows(step: Step) -> Gradients:
 
 
 @rule("item")
-def _item(step: Step) -> Gradients:
+def _item(step: BackwardStep) -> Gradients:
     g, indices = step.cotangent, step.operands(1)
 
     def add_to(buffer: Symbol) -> None:
@@ -164,15 +164,15 @@ def _item(step: Step) -> Gradients:
 
 
 @rule("gather")
-def _gather(step: Step) -> Gradients:
+def _gather(step: BackwardStep) -> Gradients:
     indices = step.operands(1)
     yield 0, Sparse(lambda buffer: emit_write(primitives.scatter, buffer, step.cotangent, *indices, function="add"))
 
 
 def tiled(parts: list[Sparse], extents: tuple[Any, ...]) -> Array | None:
     """Gradients of ranges that cover one axis exactly, as one array."""
-    boxes = [part.box for part in parts if part.box]
-    spans = [(axis, *cut, box.gradient) for box in boxes for axis, cut in box.ranges.items()]
+    tiles = [part.tile for part in parts if part.tile]
+    spans = [(axis, *cut, tile.gradient) for tile in tiles for axis, cut in tile.ranges.items()]
     spans.sort(key=lambda each: each[1])
     if len(spans) != len(parts) or len({axis for axis, *_ in spans}) != 1:
         return None
@@ -188,13 +188,15 @@ def tiled(parts: list[Sparse], extents: tuple[Any, ...]) -> Array | None:
 
 
 def shifted(parts: list[Sparse], extents: tuple[Any, ...]) -> tuple[list[Array], list[Sparse]]:
-    """Gives one gradient that goes to many large boxes, as in a stencil, as views of a padded copy; and the rest."""
+    """Gives one gradient that goes to many large tiles, as in a stencil, as views of a padded copy; and the rest."""
+    if not all(isinstance(extent, int) for extent in extents):
+        return [], parts
     groups: dict[Value, list[Sparse]] = defaultdict(list)
-    for part in parts if all(isinstance(extent, int) for extent in extents) else ():
-        shape = part.box.gradient.value.tensor.shape if part.box and is_array(part.box.gradient) else ()
+    for part in parts:
+        shape = part.tile.gradient.value.tensor.shape if part.tile and is_array(part.tile.gradient) else ()
         is_known = len(shape) == len(extents) and all(isinstance(extent, int) for extent in shape)
-        if part.box and is_known and 2 * math.prod(shape) > math.prod(extents):
-            groups[part.box.gradient.value].append(part)
+        if part.tile and is_known and 2 * math.prod(shape) > math.prod(extents):
+            groups[part.tile.gradient.value].append(part)
     groups = {gradient: group for gradient, group in groups.items() if len(group) > 1}
     views = [view for gradient, group in groups.items() for view in _shifts(Symbol(gradient), group, extents)]
     return views, [part for part in parts if not any(part in group for group in groups.values())]
@@ -205,7 +207,7 @@ def _shifts(gradient: Array, parts: list[Sparse], extents: tuple[int, ...]) -> l
         bounds = (bound for start, length in zip(starts, lengths) for bound in (start, 1, length))
         return emit(primitives.slice_, x, *bounds, axes=("range",) * x.ndim)
 
-    starts = [[part.box.ranges.get(axis, (0,))[0] for axis in range(len(extents))] for part in parts if part.box]
+    starts = [[part.tile.ranges.get(axis, (0,))[0] for axis in range(len(extents))] for part in parts if part.tile]
     latest = list(map(max, *starts))
     padded = zeros(tuple(map(operator.add, extents, latest)), gradient.dtype)
     store(window(padded, latest, shape_of(gradient)), gradient)

@@ -1,11 +1,11 @@
-"""The gradients of writes: what was owed to the region that is overwritten passes to the source."""
+"""The gradients of writes: the cotangent of the region that is overwritten passes to the source."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from dy2static.autodiff.emitting import store, total
-from dy2static.autodiff.rules.step import Step, refuse
+from dy2static.autodiff.rules.step import BackwardStep, refuse
 from dy2static.autodiff.rules.views import spread
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64
@@ -15,7 +15,7 @@ from dy2static.ops.core.integers import product
 from dy2static.ops.core.symbols import Array, is_array
 
 
-def undo_write(step: Step, buffer: Array) -> Any:
+def undo_write(step: BackwardStep, buffer: Array) -> Any:
     """Turn `buffer`, the cotangent of the target, into that before the write. Gives the source's, if wanted."""
     op, zero = step.op, buffer.dtype.type(0)
     if op.primitive is primitives.scatter:
@@ -30,7 +30,7 @@ def undo_write(step: Step, buffer: Array) -> Any:
     return for_source(step, gradient)
 
 
-def for_source(step: Step, gradient: Any) -> Any:
+def for_source(step: BackwardStep, gradient: Any) -> Any:
     """The gradient of a write's source, given that of the region written."""
     if not step.wants(1):
         return None
@@ -38,7 +38,7 @@ def for_source(step: Step, gradient: Any) -> Any:
     return total(gradient, range(gradient.ndim)) if is_spread else gradient
 
 
-def _undo_scatter(step: Step, buffer: Array) -> Array:
+def _undo_scatter(step: BackwardStep, buffer: Array) -> Array:
     function, indices, zero = step.op.attrs["function"], step.operands(2), buffer.dtype.type(0)
     if function not in (None, "add", "subtract"):
         refuse(step.op, f"with `{function}` has no gradient rule")
@@ -58,7 +58,7 @@ def _undo_scatter(step: Step, buffer: Array) -> Array:
 def _last_writers(target: Array, indices: list[Any]) -> Array:
     """Which of a scatter's writes no later one overwrites."""
     shape = shape_of(next(filter(is_array, indices)))
-    turns = reshaped(emit(primitives.iota, product(shape)), shape)
+    order = reshaped(emit(primitives.iota, product(shape)), shape)
     latest = emit(primitives.empty, *shape_of(target)[: len(indices)], dtype=INT64)
-    emit_write(primitives.scatter, latest, turns, *indices, function=None)
-    return elementwise("equal", emit(primitives.gather, latest, *indices), turns)
+    emit_write(primitives.scatter, latest, order, *indices, function=None)
+    return elementwise("equal", emit(primitives.gather, latest, *indices), order)

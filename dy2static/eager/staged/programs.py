@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from dy2static.autodiff.vjp import Pair, split
+from dy2static.autodiff.vjp import Vjp, split
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import lazy
 from dy2static.eager import history
@@ -48,7 +48,7 @@ class Differentiated:
     def __init__(self, program: Program, sources: Sequence[int], outputs: Sequence[int], compiler: Compiler) -> None:
         body = program.body
 
-        def split_for(places: Sequence[int]) -> Pair:
+        def split_for(places: Sequence[int]) -> Vjp:
             return split(program, [body.params[at] for at in sources], [body.yields[at] for at in places])
 
         self._refusals: dict[int, ConversionError] = {}

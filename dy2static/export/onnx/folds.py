@@ -12,8 +12,7 @@ from dy2static.common.errors import Unsupported
 from dy2static.export.onnx import complexes, elementwise, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import widened
-from dy2static.export.onnx.graph import Wire, select
-from dy2static.export.onnx.reduced import any_of, over
+from dy2static.export.onnx.graph import Wire, any_of, over, select
 from dy2static.ir.functions import ufunc_named
 from dy2static.ir.types import BOOL, FLOAT64, INT64, Extent, TensorType
 

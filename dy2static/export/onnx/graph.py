@@ -14,7 +14,7 @@ from onnx import helper, numpy_helper
 from dy2static.common.errors import Unsupported
 from dy2static.ir.types import BOOL, INT64, DType
 
-Operand: TypeAlias = "Wire | float"
+WireLike: TypeAlias = "Wire | float"
 
 _LARGEST_LOCAL_CONSTANT = 64  # elements; larger ones are stored once, in the outermost graph
 _MOST_STORED_BYTES = 2**31 - 2**26  # protobuf's limit, less room for the nodes
@@ -37,8 +37,8 @@ def _beyond_rewriting(op_type: str, a: Wire, b: Wire) -> Wire | None:
     return None
 
 
-def _operator(op_type: str, *, result: DType | None = None, swap: bool = False) -> Callable[[Wire, Operand], Wire]:
-    def apply(wire: Wire, other: Operand) -> Wire:
+def _operator(op_type: str, *, result: DType | None = None, swap: bool = False) -> Callable[[Wire, WireLike], Wire]:
+    def apply(wire: Wire, other: WireLike) -> Wire:
         left, right = (wire.like(other), wire) if swap else (wire, wire.like(other))
         if op_type in _FOLDED and wire.dtype == INT64 and _is_small(left) and _is_small(right):
             return wire.graph.constant(_FOLDED[op_type](left.data, right.data))
@@ -79,7 +79,7 @@ class Wire:
     def __abs__(self) -> Wire:
         return self.then("Abs")
 
-    def like(self, other: Operand) -> Wire:
+    def like(self, other: WireLike) -> Wire:
         return other if isinstance(other, Wire) else self.graph.constant(np.array(other, self.dtype))
 
     def then(self, op_type: str, *others: Any, dtype: DType | None = None, **attrs: Any) -> Wire:
@@ -103,17 +103,27 @@ class Wire:
     def length(self, axis: int) -> Wire:
         return self.shape().then("Gather", axis)
 
-    def reshaped(self, shape: Wire | Sequence[Operand]) -> Wire:
+    def reshaped(self, shape: Wire | Sequence[WireLike]) -> Wire:
         return self.then("Reshape", self.graph.vector(shape), allowzero=1)
 
-    def expanded(self, shape: Wire | Sequence[Operand]) -> Wire:
+    def expanded(self, shape: Wire | Sequence[WireLike]) -> Wire:
         return self.then("Expand", self.graph.vector(shape))
 
-    def sliced(self, start: Operand, stop: Operand, axis: int) -> Wire:
+    def sliced(self, start: WireLike, stop: WireLike, axis: int) -> Wire:
         return self.then("Slice", self.graph.vector([start]), self.graph.vector([stop]), [axis])
 
 
-def select(test: Wire, if_true: Operand, if_false: Operand) -> Wire:
+def over(op_type: str, x: Wire, axes: Sequence[int] | None = None) -> Wire:
+    """Axes that are named but left out crash ONNX Runtime 1.23 on an empty array."""
+    return x.then(op_type, *([] if axes is None else [list(axes)]), keepdims=0)
+
+
+def any_of(mask: Wire, axes: Sequence[int] | None = None) -> Wire:
+    """A sum, unlike a maximum, is defined for no elements."""
+    return over("ReduceSum", mask.to(np.float32), axes) > 0
+
+
+def select(test: Wire, if_true: WireLike, if_false: WireLike) -> Wire:
     """`np.where`, for any dtype. With two numbers, the result is int64."""
     sample = next((x for x in (if_true, if_false) if isinstance(x, Wire)), test.graph.constant(0))
     a, b = sample.like(if_true), sample.like(if_false)
@@ -157,7 +167,7 @@ class Graph:
         data = np.asarray(data)
         return Wire(self, "", data.dtype, data=data)
 
-    def vector(self, numbers: Wire | Sequence[Operand]) -> Wire:
+    def vector(self, numbers: Wire | Sequence[WireLike]) -> Wire:
         """Integers as one int64 vector."""
         if isinstance(numbers, Wire):
             return numbers
@@ -200,7 +210,7 @@ class Graph:
         return self.nodes("If", [test], results, then_branch=then_branch, else_branch=else_branch)
 
     def loop(
-        self, count: Operand | None, start: Wire | bool, state: Sequence[Wire], body: Callable[..., Sequence[Any]]
+        self, count: WireLike | None, start: Wire | bool, state: Sequence[Wire], body: Callable[..., Sequence[Any]]
     ) -> list[Wire]:
         """`body(index, *state)` gives whether to go on, the next state, and any values to stack as further results."""
         index, going, *params = map(self._fresh, [self.constant(0), self.constant(True), *state])

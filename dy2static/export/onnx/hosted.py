@@ -14,8 +14,7 @@ from dy2static.common.errors import Unsupported
 from dy2static.common.trees import leaves
 from dy2static.export.onnx import elementwise, folds
 from dy2static.export.onnx.complexes import Parts
-from dy2static.export.onnx.graph import Wire
-from dy2static.export.onnx.reduced import any_of
+from dy2static.export.onnx.graph import Wire, any_of
 from dy2static.ir import memory_checks
 from dy2static.ir.functional import Functional, functionalize
 from dy2static.ir.host import BUILD, Operand
@@ -114,7 +113,7 @@ def lower(op: Op, read: Callable[[Value], Parts], *, is_in_definition: bool) -> 
     direct = _DIRECT.get(call.name)
     if (call.name == "numpy.array" and not _item_rank(op)) or (call.name == "numpy.fft.fft" and not is_in_definition):
         direct = None  # their definitions hold checks
-    if direct is None and not definitions.is_defined(call):
+    if direct is None and not definitions.definition_of(call):
         fixes = [] if op.results else ["leave it out of the function that is exported."]
         if call.record.is_random:
             fixes = ["pass the random numbers in; for dropout, call the Layer's `eval()` first."]
@@ -135,5 +134,5 @@ def lower(op: Op, read: Callable[[Value], Parts], *, is_in_definition: bool) -> 
 
 def _as_vector(type: Type) -> Type:
     """That is how a model holds a list of numbers."""
-    is_numbers = isinstance(type, ListType) and isinstance(type.item, TensorType) and not type.item.ndim
-    return array_type(type.item.dtype, (Dim(),)) if is_numbers else type
+    item = type.item if isinstance(type, ListType) else None
+    return array_type(item.dtype, (Dim(),)) if isinstance(item, TensorType) and not item.ndim else type

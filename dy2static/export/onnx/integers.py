@@ -7,8 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dy2static.export.onnx.graph import Wire, select
-from dy2static.export.onnx.reduced import any_of
+from dy2static.export.onnx.graph import Wire, any_of, select
 
 
 def _truncated_quotient(a: Wire, b: Wire) -> Wire:

@@ -19,8 +19,7 @@ from dy2static.common.errors import ConversionError, Position, Unsupported
 from dy2static.export.onnx import arrays, complexes, elementwise, folds, hosted, lists, reals
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
-from dy2static.export.onnx.graph import Graph, Operand, Wire, select
-from dy2static.export.onnx.reduced import any_of
+from dy2static.export.onnx.graph import Graph, Wire, WireLike, any_of, select
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import always_fails, is_array, operands_if
 from dy2static.ir.functional import updates
@@ -109,7 +108,7 @@ class Lowering:
             self._parts[value] = self.constant(value.data)
         return self._parts[value]
 
-    def _placeholder(self, type: Type, shape: Sequence[Operand] = ()) -> Parts:
+    def _placeholder(self, type: Type, shape: Sequence[WireLike] = ()) -> Parts:
         element = element_type(type)
         dtypes = part_dtypes(element.dtype)
         if isinstance(type, ListType):

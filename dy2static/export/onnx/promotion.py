@@ -9,6 +9,7 @@ import numpy as np
 
 from dy2static.export.capture.saved_function import Snapshot
 from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
+from dy2static.export.onnx.lowering import element_type
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes.cloning import clone_program
@@ -33,9 +34,9 @@ def _promoted(result: Structure, builder: Builder) -> Structure:
     if not isinstance(result, OneOf) or len(found) < len(options):
         return result
     tag = outputs[result.tag.index]
-    ranks = {_element(option).ndim for option in found if not isinstance(option, Constant)}
+    ranks = {element_type(option.type).ndim for option in found if not isinstance(option, Constant)}
     if isinstance(tag.type, ListType):
-        if ranks - {_element(tag).ndim}:
+        if ranks - {element_type(tag.type).ndim}:
             return result
         outputs.append(_promote_column(builder, tag, found))
     elif len({option.tensor.ndim for option in found}) == 1:
@@ -53,16 +54,10 @@ def _value_of(option: Structure, outputs: Sequence[Value]) -> Value | None:
     return constant(option.value) if is_number and np.asarray(option.value).dtype.kind in "bifc" else None  # type: ignore[union-attr]
 
 
-def _element(value: Value) -> TensorType:
-    held = value.type.item if isinstance(value.type, ListType) else value.type
-    assert isinstance(held, TensorType)
-    return held
-
-
 def _common_dtype(options: Sequence[Value]) -> DType:
     """A constant, such as the 0 that a sum starts from, widens it only if it has to."""
     known = [option.data for option in options if isinstance(option, Constant)]
-    dtypes = [_element(option).dtype for option in options if not isinstance(option, Constant)]
+    dtypes = [element_type(option.type).dtype for option in options if not isinstance(option, Constant)]
     dtype = np.result_type(*dtypes or known)
     with np.errstate(all="ignore"):
         return np.result_type(dtype, *(each.dtype for each in known if each.real.astype(dtype) != each))
@@ -87,7 +82,7 @@ def _chosen(builder: Builder, tag: Value, options: Sequence[Value], dtype: DType
 def _promote_column(builder: Builder, tags: Value, options: Sequence[Value]) -> Value:
     """For the items of a list, which are numbers or rows of them."""
     dtype, body = _common_dtype(options), Block([index := Value(PYTHON_INT)], yields=[constant(True)])
-    column = builder.emit(primitives.list_new, item=computed_type(dtype, _element(tags).shape))
+    column = builder.emit(primitives.list_new, item=computed_type(dtype, element_type(tags.type).shape))
     with builder.inside(body):
         tag, *items = (
             each if isinstance(each, Constant) else builder.emit(primitives.list_get, each, index)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dy2static.export.onnx.graph import Operand, Wire, select
+from dy2static.export.onnx.graph import Wire, WireLike, select
 from dy2static.ir.types import BOOL
 
 # Pi as a sum, of which the first two terms have few enough bits that their multiples are exact.
@@ -169,7 +169,7 @@ def _ldexp(x: Wire, exponent: Wire) -> Wire:
 
 
 def _erf_near_zero(x: Wire) -> Wire:
-    total: Operand = 1
+    total: WireLike = 1
     for term in range(_ERF_TERMS, 0, -1):
         total = 1 + x * x * (1 / (term + 0.5)) * total
     return x * exp(-(x * x)) * total * (2 / math.sqrt(math.pi))

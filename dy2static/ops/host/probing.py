@@ -164,8 +164,9 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
         yield {extent: min(exact.get(extent, 64), 64) for extent in extents}, _unknown
     if not open_dims:
         yield exact, (lambda size: size) if is_settled else _unknown
+        return
     yield from (({**exact, **sizes}, _unknown) for sizes in _alike(symbols, open_dims))
-    for size in dict.fromkeys([5, *static, *_mentioned_lengths(arguments), 3, 64]) if open_dims else ():
+    for size in dict.fromkeys([5, *static, *_mentioned_lengths(arguments), 3, 64]):
         if 0 < size <= 4096:
             yield {**exact, **dict.fromkeys(open_dims, size)}, _unknown
             yield {**exact, **dict.fromkeys(open_dims, size + 1)}, _unknown
@@ -174,7 +175,7 @@ def _plans(shapes: Shapes, symbols: list[Symbol], arguments: Any) -> Iterator[tu
 def _alike(symbols: list[Symbol], open_dims: list[Dim]) -> Iterator[Sizes]:
     """For each operand whose shape is known: lengths that make the others end in that shape."""
     shapes = [symbol.value.tensor.shape for symbol in symbols]
-    for model in shapes if open_dims else ():
+    for model in shapes:
         if len(model) > 1 and set(model).isdisjoint(open_dims):
             pairs = (pair for shape in shapes for pair in zip(shape[::-1], model[::-1]))
             matched = {extent: length for extent, length in pairs if isinstance(length, int)}

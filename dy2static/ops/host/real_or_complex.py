@@ -50,7 +50,7 @@ def may_vary(record: LibraryFunction, operands: list[Symbol], example: Any) -> b
 
 
 def narrowed(example: Any, is_real: Any, *results: Any) -> Any:
-    """What the function itself returns, given what its widened form does."""
+    """What the function itself returns, given what its widened variant does."""
     parts = [either(is_real, result, lambda x: in_unknown_order(x.real.copy())) for result in results]
     return rebuilt(example, parts) if isinstance(example, tuple) else parts[0]
 

@@ -6,7 +6,7 @@ from dy2static.common.errors import Unsupported
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.library import convolutions, draws, fourier, scalars, searches, solves, sorts
-from dy2static.runtime.native.library.calls import Call
+from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
@@ -21,7 +21,7 @@ def emit_host(frame: Frame, op: Op) -> None:
     try:
         if shortcut is None:
             raise Unsupported
-        call = Call(frame, op)
+        call = NativeCall(frame, op)
         attempt = shortcut(call)
         assert call.knows_results
     except Unsupported:

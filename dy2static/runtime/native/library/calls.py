@@ -19,7 +19,7 @@ from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array, Held, c_strides
 
 # Looks at a call without emitting anything. Gives the function that emits its results, or raises `Unsupported`.
-Shortcut: TypeAlias = "Callable[[Call], Callable[[], Held | list[Held]]]"
+Shortcut: TypeAlias = "Callable[[NativeCall], Callable[[], Held | list[Held]]]"
 
 
 def require(condition: object) -> None:
@@ -27,7 +27,7 @@ def require(condition: object) -> None:
         raise Unsupported
 
 
-class Call:
+class NativeCall:
     def __init__(self, frame: Frame, op: Op) -> None:
         self.frame, self.code, self.op = frame, frame.code, op
         self.declined, self.may_decline = frame.code.name(), False

@@ -12,11 +12,11 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.kernels.expressions import Expressions, array_of
 from dy2static.runtime.native.kernels.folds import reduction
 from dy2static.runtime.native.kernels.loops import Body, Loops, copy_array
-from dy2static.runtime.native.library.calls import Call, Shortcut
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut
 from dy2static.runtime.native.values import Held
 
 
-def _slide(call: Call, *, reverses: bool) -> Callable[[], Held]:
+def _slide(call: NativeCall, *, reverses: bool) -> Callable[[], Held]:
     frame, code, values = call.frame, call.code, call.frame.values
     a, v = (call.tensor(call.arguments[name], "iuf", range(1, 2)) for name in "av")
     mode, dtype = call.option("mode", "full", "same", "valid"), np.promote_types(a.dtype, v.dtype)

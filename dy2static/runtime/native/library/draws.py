@@ -16,7 +16,7 @@ from dy2static.ir.types import FLOAT64, INT64, DType, ObjectType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.library import legacy_draws
-from dy2static.runtime.native.library.calls import Call, Shortcut, require
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.numpy_abi import capsule_pointer
 from dy2static.runtime.native.support.layouts import Buffer, Context
 from dy2static.runtime.native.values import Handle, Held
@@ -66,11 +66,11 @@ def _open(kind: type, generator: Any) -> tuple[Any, ...]:
     return capsule_pointer(bits.capsule, b"BitGenerator"), bits.lock.acquire, bits.lock.release, bits, generator
 
 
-def _is_legacy(call: Call) -> bool:
+def _is_legacy(call: NativeCall) -> bool:
     return call.host.name not in _OF_GENERATOR
 
 
-def _generator(call: Call) -> object:
+def _generator(call: NativeCall) -> object:
     """A value of the Program, or the global generator that a function of `np.random` is bound to."""
     generator: object = call.arguments.get("self", getattr(call.host.function, "__self__", None))
     require(not isinstance(generator, Value) or isinstance(generator.type, ObjectType))
@@ -78,7 +78,7 @@ def _generator(call: Call) -> object:
     return generator
 
 
-def _locked_state(call: Call, generator: object, count: Int) -> Val:
+def _locked_state(call: NativeCall, generator: object, count: Int) -> Val:
     """The `bitgen_t` of a generator, for so many draws. It stays locked until Python next gets to run."""
     frame, code = call.frame, call.code
     handle = frame.values[generator] if isinstance(generator, Value) else Handle(frame.values.immortal(generator))
@@ -92,7 +92,7 @@ def _locked_state(call: Call, generator: object, count: Int) -> Val:
     return frame.context[Context.GENERATOR_STATE]
 
 
-def _size(call: Call, dtype: DType) -> list[Value]:
+def _size(call: NativeCall, dtype: DType) -> list[Value]:
     size = call.arguments.get("size", call.arguments.get("args"))
     size = () if size is None else size
     lengths = [call.tensor(length, "i") for length in (size if isinstance(size, tuple) else (size,))]
@@ -100,7 +100,7 @@ def _size(call: Call, dtype: DType) -> list[Value]:
     return lengths
 
 
-def _filled(call: Call, size: Sequence[Value], dtype: DType, fill: Callable[[Val, Int], None]) -> Held:
+def _filled(call: NativeCall, size: Sequence[Value], dtype: DType, fill: Callable[[Val, Int], None]) -> Held:
     """The result, once `fill(data, count)` has drawn it."""
     frame, result = call.frame, call.op.result
     shape = [call.scalar(length, INT64).folded for length in size]
@@ -116,7 +116,7 @@ def _filled(call: Call, size: Sequence[Value], dtype: DType, fill: Callable[[Val
     return array
 
 
-def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[[], Held]:
+def _real_draw(name: str, parameters: dict[str, float], call: NativeCall) -> Callable[[], Held]:
     code, generator = call.code, _generator(call)
     dtype = np.dtype(call.option("dtype", None, *_SPELLINGS)) if name != "poisson" else INT64
     function = f"{name}_f" if dtype == np.float32 else name
@@ -150,7 +150,7 @@ def _real_draw(name: str, parameters: dict[str, float], call: Call) -> Callable[
     return attempt
 
 
-def _integer_draw(call: Call) -> Callable[[], Held]:
+def _integer_draw(call: NativeCall) -> Callable[[], Held]:
     code, generator, size, address = call.code, _generator(call), _size(call, INT64), _address("bounded_uint64_fill")
     ends = call.arguments["low"], call.arguments["high"]
     given = [call.tensor(end, "i") for end in ((0, ends[0]) if ends[1] is None else ends)]

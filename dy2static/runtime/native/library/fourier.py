@@ -14,7 +14,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
-from dy2static.runtime.native.library.calls import Call, Shortcut, require
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.numpy_abi import inner_loop
 from dy2static.runtime.native.values import Array, Held
 
@@ -29,14 +29,14 @@ def _ufunc(name: str, dtype: DType) -> np.ufunc:
     return ufunc
 
 
-def _complex_dtype(call: Call, dtype: DType) -> DType:
+def _complex_dtype(call: NativeCall, dtype: DType) -> DType:
     call.require_default("s")
     call.require_default("out")
     call.require_default("norm", "backward")
     return np.promote_types(dtype if dtype.kind in "fc" else FLOAT64, np.complex64)
 
 
-def _along(call: Call, ufunc: np.ufunc, dtype: DType, source: Array, target: Array, axis: int) -> None:
+def _along(call: NativeCall, ufunc: np.ufunc, dtype: DType, source: Array, target: Array, axis: int) -> None:
     """Transform one axis of a contiguous array. An inverse divides by the target's length."""
     code, real, shape = call.code, np.finfo(dtype).dtype, target.shape
     factor = arithmetic.constant(code, 1, real)
@@ -56,12 +56,12 @@ def _along(call: Call, ufunc: np.ufunc, dtype: DType, source: Array, target: Arr
         arithmetic.call_inner_loop(code, ufunc, (dtype, real), data, lengths, steps)
 
 
-def _decline_odd_sizes(call: Call, shape: tuple[Int, ...]) -> None:
+def _decline_odd_sizes(call: NativeCall, shape: tuple[Int, ...]) -> None:
     size = call.code.product(shape, _LONGEST + 1)
     call.decline_if((size < 1) | (size > _LONGEST))
 
 
-def _complex(name: str, most_axes: int, call: Call) -> Callable[[], Held]:
+def _complex(name: str, most_axes: int, call: NativeCall) -> Callable[[], Held]:
     values, a = call.frame.values, call.tensor(call.arguments["a"], "iufc", _RANKS)
     dtype, rank = _complex_dtype(call, a.dtype), a.tensor.ndim
     call.require_default("n")
@@ -83,7 +83,7 @@ def _complex(name: str, most_axes: int, call: Call) -> Callable[[], Held]:
     return attempt
 
 
-def _real(call: Call, *, is_inverse: bool) -> Callable[[], Held]:
+def _real(call: NativeCall, *, is_inverse: bool) -> Callable[[], Held]:
     frame, code, a = call.frame, call.code, call.tensor(call.arguments["a"], "c" if is_inverse else "iuf", _RANKS)
     spectrum, last = _complex_dtype(call, a.dtype), a.tensor.ndim - 1
     dtype, result_dtype = (spectrum, np.finfo(spectrum).dtype)[:: 1 if is_inverse else -1]

@@ -8,7 +8,7 @@ import functools
 import numpy as np
 
 from dy2static.runtime.native.emitter import WORD, Field, Val, Variable
-from dy2static.runtime.native.library.calls import Call
+from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.support.layouts import Context
 
 _BITGEN_WORDS = 5
@@ -29,7 +29,7 @@ def spare_offset() -> int | None:
     return None
 
 
-def draw(call: Call, name: str, state: Val, parameters: list[Val]) -> Val:
+def draw(call: NativeCall, name: str, state: Val, parameters: list[Val]) -> Val:
     code = call.code
     if name.endswith("exponential"):
         logarithm = code.call("double", "log", code.binary("fsub", call.real(1), _uniform(call, state)))
@@ -41,11 +41,11 @@ def draw(call: Call, name: str, state: Val, parameters: list[Val]) -> Val:
     return number
 
 
-def _uniform(call: Call, state: Val) -> Val:
+def _uniform(call: NativeCall, state: Val) -> Val:
     return call.code.call("double", state[_NEXT_DOUBLE], state[_BITS])
 
 
-def _normal(call: Call, state: Val) -> Val:
+def _normal(call: NativeCall, state: Val) -> Val:
     """Marsaglia's polar method, which makes two numbers at a time."""
     code, number = call.code, Variable(call.code, "double")
     kept = call.frame.context[Context.GENERATOR] + (spare_offset() or 0)

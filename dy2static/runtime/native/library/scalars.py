@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.kernels.expressions import array_of
-from dy2static.runtime.native.library.calls import Call, Shortcut, require
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.tables import record_bytes
 from dy2static.runtime.native.values import Handle, Held
@@ -20,13 +20,13 @@ _LARGEST_EXPONENT = 700.0
 _COMPLEX = np.dtype(complex)
 
 
-def _from_libm(name: str, call: Call) -> Callable[[], Held]:
+def _from_libm(name: str, call: NativeCall) -> Callable[[], Held]:
     x = call.tensor(call.arguments["x"], "iuf")
     call.require_results((FLOAT64, 0))
     return lambda: (call.code.call("double", name, call.scalar(x, FLOAT64)),)
 
 
-def _from_python(function: Callable[[float], float], call: Call) -> Callable[[], Held]:
+def _from_python(function: Callable[[float], float], call: NativeCall) -> Callable[[], Held]:
     """Python has its own formula for these, so its C function is called with nothing around it."""
     frame, x = call.frame, call.tensor(call.arguments["x"], "iuf")
     call.require_results((FLOAT64, 0))
@@ -40,7 +40,7 @@ def _from_python(function: Callable[[float], float], call: Call) -> Callable[[],
     return attempt
 
 
-def _complex_exp(call: Call) -> Callable[[], Held]:
+def _complex_exp(call: NativeCall) -> Callable[[], Held]:
     code, z = call.code, call.tensor(call.arguments["z"], "iufc")
     call.require_results((_COMPLEX, 0))
 
@@ -54,7 +54,7 @@ def _complex_exp(call: Call) -> Callable[[], Held]:
     return attempt
 
 
-def _whole_root(call: Call) -> Callable[[], Held]:
+def _whole_root(call: NativeCall) -> Callable[[], Held]:
     code, n = call.code, call.tensor(call.arguments["n"], "i")
     call.require_results((INT64, 0))
 
@@ -67,7 +67,7 @@ def _whole_root(call: Call) -> Callable[[], Held]:
     return attempt
 
 
-def _to_list(call: Call) -> Callable[[], Held]:
+def _to_list(call: NativeCall) -> Callable[[], Held]:
     frame, code = call.frame, call.code
     vector = call.tensor(call.arguments["self"], "biufc", range(1, 2))
     require(vector.dtype != np.uint64)

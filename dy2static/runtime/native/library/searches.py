@@ -12,18 +12,18 @@ from dy2static.ir.types import FLOAT64, INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int, Val, Variable
 from dy2static.runtime.native.kernels.expressions import array_of
-from dy2static.runtime.native.library.calls import Call, Shortcut
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut
 from dy2static.runtime.native.values import Held
 
 _TOGETHER = 4  # keys
 
 
-def _entry(call: Call, vector: Value, index: Int, dtype: DType) -> Val:
+def _entry(call: NativeCall, vector: Value, index: Int, dtype: DType) -> Val:
     number = arithmetic.load(call.code, vector.dtype, array_of(call.frame.values, vector).address([index]))
     return arithmetic.cast(call.code, number, vector.dtype, dtype)[0]
 
 
-def _positions(call: Call, table: Value, keys: Sequence[Val], dtype: DType, side: str) -> list[Val]:
+def _positions(call: NativeCall, table: Value, keys: Sequence[Val], dtype: DType, side: str) -> list[Val]:
     """The searches take the same number of steps and no branches, so the CPU works on all at once."""
     code = call.code
 
@@ -45,7 +45,7 @@ def _positions(call: Call, table: Value, keys: Sequence[Val], dtype: DType, side
     return [high.value for _, high in ranges]
 
 
-def _for_each(call: Call, keys: Value, dtype: DType, answers: Callable[[list[Val]], list[Val]]) -> Held:
+def _for_each(call: NativeCall, keys: Value, dtype: DType, answers: Callable[[list[Val]], list[Val]]) -> Held:
     """The answer for a key, or for each of a vector of them."""
     if not is_array(keys):
         return tuple(answers([call.scalar(keys, dtype)]))
@@ -59,7 +59,7 @@ def _for_each(call: Call, keys: Value, dtype: DType, answers: Callable[[list[Val
     return result
 
 
-def _search(call: Call) -> Callable[[], Held]:
+def _search(call: NativeCall) -> Callable[[], Held]:
     table = call.tensor(call.arguments["a"], "iuf", range(1, 2))
     keys = call.tensor(call.arguments["v"], "iuf", range(2))
     side, dtype = call.option("side", "left", "right"), np.promote_types(table.dtype, keys.dtype)
@@ -68,7 +68,7 @@ def _search(call: Call) -> Callable[[], Held]:
     return lambda: _for_each(call, keys, dtype, lambda found: _positions(call, table, found, dtype, side))
 
 
-def _interpolate(call: Call) -> Callable[[], Held]:
+def _interpolate(call: NativeCall) -> Callable[[], Held]:
     code, keys = call.code, call.tensor(call.arguments["x"], "iuf", range(2))
     xs, ys = (call.tensor(call.arguments[name], "iuf", range(1, 2)) for name in ("xp", "fp"))
     for name in ("left", "right", "period"):

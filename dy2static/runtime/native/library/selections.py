@@ -29,10 +29,13 @@ def mark_partial_sorts(program: Program) -> None:
     """Give each such sort its `places`."""
     ops = list(program.body.walk())
     sorts = [op for op in ops if op.primitive is primitives.host and op.attrs["call"].function in (np.sort, np.argsort)]
+    if not sorts:
+        return
     readers: dict[Value, list[Op | None]] = defaultdict(list)
-    for op in ops if sorts else ():
-        for operand in op.operands if op.primitive is not primitives.dim else ():
-            readers[operand].append(op)
+    for op in ops:
+        if op.primitive is not primitives.dim:
+            for operand in op.operands:
+                readers[operand].append(op)
     for value in (value for block in program.blocks for value in block.yields):
         readers[value].append(None)
     for op in sorts:

@@ -17,7 +17,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import WORD, Emitter, Int, Val, Variable
 from dy2static.runtime.native.kernels.expressions import array_of
-from dy2static.runtime.native.library.calls import Call, Shortcut, require
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.values import Array, Held
 
 _LARGEST = 40  # rows
@@ -52,7 +52,7 @@ def _size(code: Emitter, number: Val) -> Val:
     return code.intrinsic("double", "fabs.f64", number)
 
 
-def _define_elimination(call: Call) -> None:
+def _define_elimination(call: NativeCall) -> None:
     """`eliminate(matrix, rows, columns, least)` solves in place and gives the determinant; NaN for a smaller pivot."""
     code = call.code
 
@@ -92,7 +92,7 @@ def _define_elimination(call: Call) -> None:
         code.return_(determinant.value)
 
 
-def _operand(call: Call, name: str, ranks: range) -> Value:
+def _operand(call: NativeCall, name: str, ranks: range) -> Value:
     value = call.tensor(call.arguments[name], "iuf", ranks)
     require(all(not isinstance(extent, int) or 0 < extent <= _LARGEST for extent in value.tensor.shape[-2:]))
     return value
@@ -107,7 +107,9 @@ def _one(array: Array, index: Int) -> Array:
     return Array(None, array.address([index]), array.shape[1:], array.strides[1:]) if len(array.shape) == 3 else array
 
 
-def _fill(call: Call, matrix: _Matrix, source: Array, dtype: DType, rows: Int, first_column: Int) -> tuple[Int, Val]:
+def _fill(
+    call: NativeCall, matrix: _Matrix, source: Array, dtype: DType, rows: Int, first_column: Int
+) -> tuple[Int, Val]:
     """Copy a matrix, or a vector as one column. Gives the number of columns, and the sum of the elements' sizes."""
     code, columns = call.code, source.shape[1] if len(source.shape) == 2 else 1
     call.decline_if(code.compare("ne", source.shape[0], rows) | (rows > _LARGEST) | (columns > _LARGEST) | (rows < 1))
@@ -123,14 +125,14 @@ def _fill(call: Call, matrix: _Matrix, source: Array, dtype: DType, rows: Int, f
     return columns, total.value
 
 
-def _square(call: Call, source: Array, dtype: DType) -> tuple[_Matrix, Int, Val]:
+def _square(call: NativeCall, source: Array, dtype: DType) -> tuple[_Matrix, Int, Val]:
     """A copy of a square matrix, its number of rows, and the size that a pivot should be above."""
     matrix, rows = _Matrix(call.code), source.shape[1]
     _, total = _fill(call, matrix, source, dtype, rows, 0)
     return matrix, rows, call.code.binary("fmul", total, call.real(_SMALLEST_PIVOT))
 
 
-def _copy_out(call: Call, matrix: _Matrix, first_column: Int, target: Array) -> None:
+def _copy_out(call: NativeCall, matrix: _Matrix, first_column: Int, target: Array) -> None:
     code = call.code
     for row in code.loop(0, target.shape[0]):
         for column in code.loop(0, target.shape[1] if len(target.shape) == 2 else 1):
@@ -138,7 +140,7 @@ def _copy_out(call: Call, matrix: _Matrix, first_column: Int, target: Array) -> 
             arithmetic.store(code, number, target.address([row, column]))
 
 
-def _eliminate(call: Call, matrix: _Matrix, rows: Int, columns: Int, least: Val) -> Val:
+def _eliminate(call: NativeCall, matrix: _Matrix, rows: Int, columns: Int, least: Val) -> Val:
     """Gives the determinant."""
     if "eliminate" not in call.code.globals:
         _define_elimination(call)
@@ -147,7 +149,7 @@ def _eliminate(call: Call, matrix: _Matrix, rows: Int, columns: Int, least: Val)
     return determinant
 
 
-def _solve(call: Call, *, inverts: bool) -> Callable[[], Held]:
+def _solve(call: NativeCall, *, inverts: bool) -> Callable[[], Held]:
     code, values, a = call.code, call.frame.values, _operand(call, "a", range(2, 4))
     b = a if inverts else _operand(call, "b", range(1, 4))
     require((a.tensor.ndim == 3) == (b.tensor.ndim == 3))
@@ -171,7 +173,7 @@ def _solve(call: Call, *, inverts: bool) -> Callable[[], Held]:
     return attempt
 
 
-def _determinant(call: Call, *, as_logarithm: bool) -> Callable[[], Held | list[Held]]:
+def _determinant(call: NativeCall, *, as_logarithm: bool) -> Callable[[], Held | list[Held]]:
     code, a = call.code, _operand(call, "a", range(2, 3 if as_logarithm else 4))
     dtype = _result_dtype(a)
     call.require_results(*[(dtype, a.tensor.ndim - 2)] * (1 + as_logarithm))
@@ -200,7 +202,7 @@ def _determinant(call: Call, *, as_logarithm: bool) -> Callable[[], Held | list[
     return attempt
 
 
-def _cholesky(call: Call) -> Callable[[], Held]:
+def _cholesky(call: NativeCall) -> Callable[[], Held]:
     code, a = call.code, _operand(call, "a", range(2, 3))
     call.require_default("upper", False)
     call.require_results((_result_dtype(a), 2))

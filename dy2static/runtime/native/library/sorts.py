@@ -13,7 +13,7 @@ from dy2static.runtime.native.emitter import WORD, Flag
 from dy2static.runtime.native.frame import out_of_memory
 from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
-from dy2static.runtime.native.library.calls import Call, Shortcut, require
+from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.library.selections import select
 from dy2static.runtime.native.numpy_abi import sort_function
 from dy2static.runtime.native.values import Held
@@ -21,7 +21,7 @@ from dy2static.runtime.native.values import Held
 _NOT_GIVEN = vars(np)["_NoValue"]
 
 
-def _sort(call: Call, *, gives_order: bool) -> Callable[[], Held]:
+def _sort(call: NativeCall, *, gives_order: bool) -> Callable[[], Held]:
     frame, code, arguments = call.frame, call.code, call.arguments
     keys = call.tensor(arguments["a"], "biuf", range(1, 65))
     call.option("axis", -1, keys.tensor.ndim - 1)
