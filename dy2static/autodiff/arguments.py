@@ -101,7 +101,5 @@ def _expect_to_vary(number: float) -> None:
     """Make an outside float an input now, as its next value would, rather than compile the function twice."""
     session = current()
     keys = [(key, "float") for key, loaded in session.inputs.loaded_by_key.items() if loaded is number]
-    if fixed := [key for key in keys if not session.history.varies(key, marshal.dumps(number, 2))]:
-        for key in fixed:
-            session.history.varies(key, None)
-        session.restart("a float is differentiated by")
+    fixed = [key for key in keys if not session.history.varies(key, marshal.dumps(number, 2))]
+    session.decide(session.history.expected_to_vary.at(*fixed), can_wait=True)

@@ -13,7 +13,7 @@ from dy2static import ops
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.attempt.session import current, latest, run_prelude
 from dy2static.staging.attempt.signals import Signal
 from dy2static.staging.control import iterators, loops, raise_, try_
 from dy2static.staging.control.branches import branch
@@ -24,10 +24,9 @@ from dy2static.staging.python.calls import convert_call
 from dy2static.staging.python.iteration import Spread
 from dy2static.staging.state import text, variables
 from dy2static.staging.state.variables import OutsideVariable
-from dy2static.staging.values import dicts
 from dy2static.staging.values.choices import Choice
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.lists import new_list
+from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.special_methods import find, is_users_class
 from dy2static.transformers import UNBOUND, PythonOperators
 
@@ -39,13 +38,16 @@ class PythonFlowOperators(PythonOperators):
     """Sees every load, store and call, but leaves control flow to Python."""
 
     def call(self, function: Any) -> Any:
-        return convert_call(function)
+        call = convert_call(function)
+        if current().objects.outgrown:
+            return lambda *args, **kwargs: call(*map(latest, args), **kwargs)
+        return call
 
     def attrs(self, owner: Any) -> Any:
-        return attributes.Attributes(owner)
+        return attributes.Attributes(latest(owner))
 
     def items(self, container: Any) -> Any:
-        return items.Subscripts(container)
+        return items.Subscripts(latest(container))
 
     def read(self, thunk: Any) -> Any:
         return OutsideVariable(thunk).value
@@ -107,7 +109,7 @@ class PythonFlowOperators(PythonOperators):
         return identical(left, right)
 
     def in_(self, item: Any, container: Any) -> Any:
-        return items.contains(item, container)
+        return items.contains(item, latest(container))
 
     def not_(self, operand: Any) -> Any:
         return ops.logical_not(truth(operand))
@@ -119,8 +121,8 @@ class PythonFlowOperators(PythonOperators):
         new = [entry[0] for entry in entries] if isinstance(made, dict) else entries
         if not objects.holds_stand_in(new):
             keys.admit([*made, *new])
-            return dicts.new_table(super().new_table(made, *entries))
-        return run_prelude(filled, dicts.new_table(made), entries)
+            return new_table(super().new_table(made, *entries))
+        return run_prelude(filled, new_table(made), entries)
 
     def extended(self, made: Any, more: Any) -> Any:
         if isinstance(more, (StandIn, StagedGenerator, iterators.Walk)) or isinstance(made, StandIn):
@@ -141,16 +143,16 @@ class PythonFlowOperators(PythonOperators):
         return text.build_text(format, value, spec)
 
     def operand(self, first: Any, count: int) -> Any:
-        return operands.Operand(first, count)
+        return operands.Operand(latest(first), count)
 
     def in_place(self, name: str, left: Any, right: Any) -> Any:
-        return operands.in_place(name, left, right)
+        return operands.in_place(name, latest(left), latest(right))
 
     def updating(self, holder: Any) -> Any:
         return operands.Updating(holder)
 
     def iterable(self, value: Any, *nesting: Any) -> Any:
-        return iterators.unpackable(value, *nesting)
+        return iterators.unpackable(latest(value), *nesting)
 
     def iterables(self, values: Any, *nesting: Any) -> Any:
         return (iterators.unpackable(value, *nesting) for value in values)
@@ -189,7 +191,7 @@ class StagingOperators(PythonFlowOperators):
         loops.convert_while(test, body, state, stop)
 
     def convert_for(self, iterable: Any, body: Callable[[Any], None], state: Any, stop: Thunk | None) -> None:
-        loops.convert_for(iterable, body, state, stop)
+        loops.convert_for(latest(iterable), body, state, stop)
 
     def if_exp(self, test: Any, if_true: Thunk, if_false: Thunk) -> Any:
         return branch(truth(test), if_true, if_false)

@@ -7,7 +7,7 @@ import decimal
 import sys
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 from dy2static import ops
 from dy2static.common import diagnostics
@@ -22,9 +22,9 @@ from dy2static.ops.core.tracing import tracing
 from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging import prelude
-from dy2static.staging.attempt import objects, specialization
+from dy2static.staging.attempt import objects, remedies, specialization
 from dy2static.staging.attempt.guards import Guards, Source
-from dy2static.staging.attempt.plan import Generalised, History, Plan, pool_site
+from dy2static.staging.attempt.plan import EVERYWHERE, History, Plan, pool_site
 from dy2static.staging.attempt.session import Session, run_prelude
 from dy2static.staging.attempt.signals import Interruption, Refusal, Signal
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
@@ -37,7 +37,7 @@ from dy2static.staging.python.calls import MAX_FRAMES, convert_call
 from dy2static.staging.state import loading, variables
 from dy2static.staging.state.snapshots import check_unseen_changes
 from dy2static.staging.state.text import Text
-from dy2static.staging.values import joins, materializing, pools, records, rows, watching
+from dy2static.staging.values import joins, materializing, pools, watching
 from dy2static.staging.values.abstract_values import AbstractTensor, Handle
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature
 from dy2static.staging.values.materializing import Restorer
@@ -87,8 +87,6 @@ class _Stager(Session):
     find_in_classes = staticmethod(variables.find)
     bound_special = staticmethod(attributes.special)
     load = staticmethod(loading.load)
-    new_pooled = staticmethod(pools.new_pooled)
-    new_record = staticmethod(records.new_record)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(materializing.materialize)
     watched = staticmethod(watching.watched)
@@ -99,6 +97,9 @@ class _Stager(Session):
         super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
         self.takes_device_arrays = request.takes_device_arrays
         self.builder.contiguity = memory_order.is_contiguous
+
+    def refuse(self, reason: str, fix: str) -> NoReturn:
+        remedies.refuse(ConversionError(reason, fix))
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
@@ -122,7 +123,7 @@ class _Stager(Session):
         site, item = self.list_site(), AbstractTensor(items.type.item)
         sites = frozenset([site])
         if pool_site(site) in self.plan.pools:
-            pooled = self.new_pooled([], site)
+            pooled = pools.new_pooled([], site)
             run_prelude(prelude.extend, pooled, GrowingList(Growing(item, frozenset()), [items]))
             return pooled
         if item_signature(joins.grow(sites, [item])) != item_signature(item):
@@ -156,8 +157,9 @@ def stage(request: Request) -> Staged:
 
 
 def _search(request: Request) -> Staged | BaseException:
-    plan = Plan(asks_by_key=request.history.is_contended)
-    for _ in range(MAX_ATTEMPTS):
+    plan = Plan(request.name)
+    while plan.attempts < MAX_ATTEMPTS:
+        plan.attempts += 1
         session = _Stager(request, plan)
         try:
             with tracing(session), error_state.following(session), decimal.localcontext():
@@ -167,8 +169,11 @@ def _search(request: Request) -> Staged | BaseException:
         except Signal:
             if isinstance(session.signal, Interruption):
                 return session.signal.error
-            if isinstance(session.signal, Refusal) and not _change_plan(session, session.signal):
+            if isinstance(session.signal, Refusal) and not _adopt_remedy(session, session.signal):
                 return session.staged(refusal=session.signal.error)
+        except Exception:
+            if not session.is_scouting:  # whose Program need not be valid
+                raise
         finally:
             plan.work += session.builder.op_count // 4
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
@@ -189,54 +194,37 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
         return materializing.export(None if result is NO_VALUE else result, is_result=True)
 
     reached_end, exported = run_path(run)
+    session.end_scouting()
     restorer, session.program.body.yields = exported if reached_end else materializing.export(None)
     try:
         verify(session.program)
     except InvalidProgram as fault:
         diagnostics.log(2, f"the Program is not valid: {fault}")
-        session.refuse(
-            "A value that was made under a test on the data is used after it, by a way that staging cannot follow.",
-            "pass it on in a variable, a list, a dict or an attribute of a plain class.",
-        )
+        reason = "A value that was made under a test on the data is used after it, by a way that staging cannot follow."
+        fix = "pass it on in a variable, a list, a dict or an attribute of a plain class."
+        remedies.refuse_program(ConversionError(reason, fix))
     remove_dead_code(session.program)
     finish.finish(session)
     return restorer
 
 
 def _raises_at_once(session: Session, error: Exception) -> bool:
-    if session.signal or isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
+    if session.signal or session.is_scouting:
+        return False
+    if isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
         return False
     acts = any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in session.program.body.walk())
     return not acts and not objects.holds_stand_in(error) and error.__context__ is None
 
 
-def _change_plan(session: Session, refusal: Refusal) -> bool:
-    """Give up some generality that may have caused a refusal. False if there is none left."""
-    plan = session.plan
-    if plan.asks_by_key:
-        plan.asks_by_key = False
+def _adopt_remedy(session: Session, refusal: Refusal) -> bool:
+    """Whether there is reason to stage again."""
+    plan, place = session.plan, (refusal.error.reason, refusal.error.position)
+    if session.is_scouting:
+        plan.scouted_refusals.add(place)
         return True
-    if refusal.final:
-        return False
-    tests = [specialization.needs_of(session, condition) for condition in session.conditions]
-    deciding = {key for needs in tests if not needs.data for key in needs.pins}
-    enclosing = [loop for loop in session.loops_at_refusal if loop.can_unroll]
-    short = [loop for loop in session.loops.staged if loop.counted and loop.is_within(specialization.SHORT_LOOP)]
-    every_pin = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
-    if refusal.error.reason == rows.MOVED.reason and session.given_rows - plan.by_reference:
-        plan.hold_by_reference(session.given_rows)
-    elif deciding - plan.pinned:
-        plan.pinned |= deciding
-    elif loops := [loop for loop in enclosing[-1:] or short if loop.site not in plan.unrolled]:
-        specialization.unroll(session, loops, refusal.error)
-    elif every_pin - plan.pinned:
-        plan.pinned |= every_pin
-    elif session.exceptions.has_handled:
-        plan.handles_nothing = True
-    elif session.keeps_complex_apart:
-        plan.real_only = True
-        plan.forget_lists()
-    else:
-        return False
-    diagnostics.log(2, f"staging {session.program.name} again, more specialised, after: {refusal.error.reason}")
-    return True
+    # These two change what staging sees, so any refusal may come of them. One that a scout met too is no surprise.
+    general = [plan.copies_anyway] if session.asks_by_key else []
+    general += [plan.never_scouts] if plan.has_guessed and place not in plan.scouted_refusals else []
+    diagnostics.log(2, f"staging {plan.name}, attempt {plan.attempts}, is refused: {refusal.error.reason}")
+    return any(map(plan.adopt, [*(topic.at(EVERYWHERE) for topic in general), *refusal.remedies]))

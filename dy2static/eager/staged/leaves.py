@@ -55,7 +55,7 @@ class StagedLeaf:
 
     @property
     def makes_new_arrays(self) -> bool:
-        return self.key in current().plan.pinned
+        return self.key in current().plan.specialised
 
     @property
     def is_set(self) -> Any:

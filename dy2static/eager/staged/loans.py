@@ -152,9 +152,7 @@ def find_loans(leaves: Sequence[StagedLeaf], program: Program) -> Loans:
             loans.overwrites[program.body.params.index(memory)] = session.guards.name(source)
         if lends:
             loans.lends.append(session.guards.name(source))
-    if noticed:
-        session.plan.pinned |= noticed
-        session.restart("a gradient is kept while the next is computed")
+    session.decide(session.plan.specialised.at(*noticed))
     return loans
 
 

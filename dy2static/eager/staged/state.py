@@ -8,7 +8,6 @@ Each origin gets a bit, and a staged Tensor carries the bits of the origins that
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
@@ -21,13 +20,11 @@ from dy2static.eager.mode import mode
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.ir.program import Block, Value
 from dy2static.staging.attempt.guards import Source
-from dy2static.staging.attempt.plan import History
+from dy2static.staging.attempt.plan import EVERYWHERE
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.signals import Refusal
 
 WORD_BITS = 62
 STORED = 1  # the bit of no origin: a store may have given the memory a history that the other bits lack
-_word_counts: weakref.WeakKeyDictionary[History, int] = weakref.WeakKeyDictionary()  # of functions that need words
 
 # What a staged Tensor says of its history: `_history`, in which bits are shared if they run out, then its `_words`.
 Marks = tuple[Any, ...]
@@ -45,7 +42,7 @@ def set_marks(tensor: Tracked, marks: Marks = ()) -> None:
 
 
 def no_marks() -> Marks:
-    return (0,) * (1 + _word_counts.get(current().history, 0))
+    return (0,) * (1 + current().history.mark_words.get(EVERYWHERE, 0))
 
 
 def as_bits(words: Sequence[int]) -> int:
@@ -88,8 +85,7 @@ class Notes:
         if origin.role in ("leaf", "computed"):
             place, shift = divmod(self.bits_used, WORD_BITS)
             if place >= max(len(words), 1):
-                _word_counts[current().history] = 4 * place
-                current().restart("many Tensors need gradients")
+                current().decide(current().history.mark_words.at(EVERYWHERE, value=4 * place))
             bits, words = 1 << shift, [(at == place) << shift for at in range(len(words))]
             origin.bit, self.bits_used = 1 << self.bits_used, self.bits_used + 1
         set_marks(origin.tensor, (bits, *words))
@@ -118,4 +114,4 @@ def is_recording() -> bool:
 
 
 def refuse_at(position: Position | None, reason: str, fix: str) -> NoReturn:
-    current().send(Refusal(ConversionError(reason, fix, position), final=True))
+    current().reject(ConversionError(reason, fix, position))

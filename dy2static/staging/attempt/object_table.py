@@ -35,6 +35,7 @@ class ObjectTable:
     # For a partial or a function that stands for an outside one, by its id: whose attributes it has.
     originals: dict[int, tuple[Any, Source]] = field(default_factory=dict)
     list_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
+    outgrown: dict[int, Any] = field(default_factory=dict)  # what a scout uses for a list that has to grow
     record_sites: dict[int, tuple[Any, frozenset[Site]]] = field(default_factory=dict)
     outer_sites: dict[int, frozenset[Site]] = field(default_factory=dict)  # for a copy read from a growing list
     pooled: dict[int, Any] = field(default_factory=dict)  # for a record whose fields lie in a pool

@@ -1,17 +1,30 @@
-"""What one staging attempt hands to the next, and what one call's staging hands to the next call's."""
+"""What one staging attempt hands to the next, and what one call's staging hands to the next call's.
+
+    out = []                # attempt 1: a real list.    Attempt 2: an IR list of float64
+    for v in x:
+        if v > 0:
+            out.append(v)   # attempt 1 ends here, with `decide(plan.growing.at(site, value=float64))`
+
+An attempt for each decision would take quadratic time. So after the first few, an attempt goes on past the decisions
+that it can, and *scouts*: its Program is dropped, and only such decisions are kept, as guesses.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Set
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Hashable
+from dataclasses import dataclass
 from types import CodeType, FunctionType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
-from dy2static.common.errors import ConversionError
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.program import Constant, Value
 
 # A place in the generated code together with the calls that lead to it, or the key of an outside list's source.
 Site: TypeAlias = Hashable
+EVERYWHERE: Site = None  # for a decision on the whole function
+SHORT_LOOP = 256  # the most iterations that are unrolled when there is another way, or on a guess
+_Answer = TypeVar("_Answer")
 
 
 class Maker(NamedTuple):
@@ -51,38 +64,78 @@ class Generalised:
     is_numpy_scalar: bool = False  # which is compiled in only if there is no other way
 
 
-@dataclass
+class Unrolling(NamedTuple):
+    error: ConversionError  # to report if it makes too much code
+    is_optional: bool = False  # if so it is taken back instead
+
+
+class Topic(dict[Hashable, _Answer]):
+    """The decisions of one kind, by site. Only `Plan.adopt` adds one, and tells `then` which sites have changed."""
+
+    def __init__(self, why: str, then: Callable[[list[Hashable]], None] = lambda sites: None) -> None:
+        self.why, self.then = why, then
+
+    def at(self, *sites: Hashable, value: Any = True) -> Decision:
+        return Decision(self, sites, value)
+
+
+class Decision(NamedTuple):
+    topic: Topic[Any]
+    sites: Collection[Hashable]
+    value: Any = True
+
+    def new_sites(self) -> list[Hashable]:
+        return [site for site in self.sites if site not in self.topic or self.topic[site] != self.value]
+
+
 class Plan:
-    """Decisions that staging needed. Each only grows, but unrolling resets those on lists and may be undone once."""
+    """The decisions that staging has needed so far."""
 
-    unrolled: dict[Site, ConversionError] = field(default_factory=dict)  # with the reason for each
-    guessed: set[Site] = field(default_factory=set)  # long ones among those, unrolled although there was another way
-    too_big: set[Site] = field(default_factory=set)  # such guesses that were taken back
-    pinned: set[Hashable] = field(default_factory=set)
-    growing: dict[Site, Any] = field(default_factory=dict)  # the form of the items of lists made there
-    by_reference: set[Site] = field(default_factory=set)  # those among them whose items refer to what they hold
-    pools: dict[Site, frozenset[Site]] = field(default_factory=dict)  # for each site in a pool, all that share it
-    only_appended: dict[Site, bool] = field(default_factory=dict)  # False once the outside list is also read
-    resizes_its_list: set[Site] = field(default_factory=set)  # loops whose body changes the length of their list
-    drawn_one_by_one: set[Site] = field(default_factory=set)  # generators that a loop must not use up
-    handled: set[Site] = field(default_factory=set)  # `try` statements whose handlers a run can reach
-    mirrored: set[int] = field(default_factory=set)  # ids of namespaces that are also used as dicts, as by `vars`
-    asks_by_key: bool = False  # outside containers are not copied, since another thread is changing one
-    failed_copies: int = 0
-    handles_nothing: bool = False  # staging those handlers led to a refusal
-    real_only: bool = False  # so did keeping real and complex arrays apart
-    lines: dict[int, tuple[CodeType, list[int]]] = field(default_factory=dict)  # of each instruction, by the code's id
-    work: int = 0  # of all attempts so far
-    rewritten: dict[FunctionType, FunctionType] = field(default_factory=dict)
+    def __init__(self, name: str) -> None:
+        self.name = name
+        # None for a loop that proved too long to unroll by choice.
+        self.unrolled = Topic[Unrolling | None]("a loop is unrolled, or is no longer", self.forget_lists)
+        self.specialised = Topic[bool]("a number or a length is compiled in")
+        self.growing = Topic[Any]("a list grows, or holds a new type of item")  # the abstract value of its items
+        self.by_reference = Topic[bool]("a list holds lists that change", self._forget_items)
+        self.pools = Topic[frozenset[Site]]("a container or record is held by reference")  # all that share its pool
+        self.only_appended = Topic[bool]("an outside list is appended to, or is read as well")
+        self.resizes_its_list = Topic[bool]("a loop changes the length of the list that it runs over")
+        self.drawn_one_by_one = Topic[bool]("a generator is used again after a loop over it")
+        self.handled = Topic[bool]("a handler or a `finally` is reached by a failure at run time")
+        self.mirrored = Topic[bool]("the namespace of an object or a module is also used as a dict")  # by its id
+        self.failed_copies = Topic[bool]("a container has changed while it was being copied")  # by number
+        self.copies_anyway = Topic[bool]("containers are copied, although another thread changes one")
+        self.handles_nothing = Topic[bool]("handlers are left out")
+        self.real_only = Topic[bool]("results that may be complex are taken to be real", self.forget_lists)
+        self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
-    def hold_by_reference(self, sites: Set[Site]) -> None:
-        self.by_reference |= sites
+        self.attempts = self.work = 0
+        self.has_guessed = False
+        self.scouted_refusals: set[tuple[str, Position | None]] = set()
+        self.lines: dict[int, tuple[CodeType, list[int]]] = {}
+        self.rewritten: dict[FunctionType, FunctionType] = {}
+
+    def adopt(self, decision: Decision) -> bool:
+        """False if it changes nothing."""
+        if sites := decision.new_sites():
+            decision.topic.update(dict.fromkeys(sites, decision.value))
+            decision.topic.then(sites)
+            diagnostics.log(2, f"staging {self.name}, attempt {self.attempts}: {decision.topic.why}")
+        return bool(sites)
+
+    def forget_lists(self, sites: Collection[Site] = ()) -> None:
+        """They may have grown only for want of what is now known."""
+        for topic in (self.growing, self.by_reference, self.pools):
+            topic.clear()
+
+    def _forget_items(self, sites: Collection[Site]) -> None:
         for site in sites:
             self.growing.pop(site, None)
 
-    def forget_lists(self) -> None:
-        for decisions in (self.growing, self.by_reference, self.pools):
-            decisions.clear()
+    def _forget_guesses(self, sites: Collection[Site]) -> None:
+        self.forget_lists()
+        self.handled.clear()
 
 
 class History:
@@ -91,6 +144,8 @@ class History:
     def __init__(self) -> None:
         self._first: dict[Hashable, Hashable] = {}
         self._varied: set[Hashable] = set()
+        self.expected_to_vary = Topic[bool]("a float is differentiated by", self._varied.update)
+        self.mark_words = Topic[int]("many Tensors need gradients")
         self.is_contended = False  # whether something outside has changed while the function was being staged
 
     def varies(self, key: Hashable, value: Hashable) -> bool:

@@ -10,7 +10,6 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn, Protocol, TypeVar, cast
 
-from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.builder import Builder
 from dy2static.ir.program import Block, Constant, Op, Value
@@ -21,7 +20,7 @@ from dy2static.programs.program import Program
 from dy2static.staging.attempt.guards import Guards, Source
 from dy2static.staging.attempt.inputs import Inputs
 from dy2static.staging.attempt.object_table import ObjectTable
-from dy2static.staging.attempt.plan import Generalised, History, Loop, Maker, Plan, Site
+from dy2static.staging.attempt.plan import Decision, Generalised, History, Loop, Maker, Plan, Site, Unrolling
 from dy2static.staging.attempt.signals import Interruption, Refusal, Restart, Signal, is_interruption
 from dy2static.staging.attempt.stack import Stack
 from dy2static.transformers import PythonOperators
@@ -29,6 +28,9 @@ from dy2static.transformers import PythonOperators
 MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
+SIZE_LIMIT = f"the limit of {MAX_STEPS:,} inlined calls and unrolled iterations, or {MAX_OPS:,} ops"
+PLAIN_ATTEMPTS = 2  # they stop at their first decision, which for most functions is quickest
+SCOUTED_STEPS = 1000  # past its last decision; a loop may not end for a scout
 MAX_NESTING = 150
 MAX_FAILED_COPIES = 20
 _Staged = TypeVar("_Staged")
@@ -47,10 +49,14 @@ class _WatchedBuilder(Builder):
 
 @dataclass
 class Loops:
-    """The loops of the staged code. All but `staged` and `guesses` are about those around the current line."""
+    """The loops staged so far, and those around the current line."""
 
     staged: list[Loop] = field(default_factory=list)
+    # The results of those that carry only numbers and arrays of fixed types, and change no list.
+    plain: dict[Loop, list[Value]] = field(default_factory=dict)
     open: list[Loop] = field(default_factory=list)
+    unrolling: Unrolling | None = None  # of the innermost that the plan unrolls
+    list_changes: int = 0
     snapshots: list[tuple[Any, Position | None]] = field(default_factory=list)
     resized_lists: list[frozenset[Site]] = field(default_factory=list)
     unrolled_nest: int = 1  # the product of the counts of the unrolled ones
@@ -106,15 +112,15 @@ class Session(tracing.Tracer, abc.ABC):
         self.objects, self.loops, self.exceptions = ObjectTable(), Loops(), Exceptions()
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
-        self.takes_device_arrays = self.keeps_complex_apart = False
+        self.takes_device_arrays = self.keeps_complex_apart = self.is_scouting = False
+        self._last_step = MAX_STEPS
 
         # What would have to be unrolled, pinned or known for a value or a dimension to be known.
         self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
         self.stored: defaultdict[Value, list[Value]] = defaultdict(list)  # what has been put in each IR list
         self.conditions: list[Value] = []
         self.assumed_constant: list[tuple[Value, ConversionError]] = []
-        self.loops_at_refusal: list[Loop] = []
-        self.given_rows: set[Site] = set()  # growing lists into which another has been moved
+        self.remedies_for: dict[ConversionError, list[Decision]] = {}  # errors that are raised only on a use
         self._lists_made: Counter[tuple[Block, Site]] = Counter()
         self._facts: list[dict[Value, bool]] = [{}]
 
@@ -133,16 +139,8 @@ class Session(tracing.Tracer, abc.ABC):
         """The form that carries any string."""
 
     @abc.abstractmethod
-    def fit_item(self, aval: Any, item: Any) -> Any:
+    def fit_item(self, aval: Any, item: Any, *, can_wait: bool = False) -> Any:
         """The form of an item, once a growing list of this form can hold it."""
-
-    @abc.abstractmethod
-    def new_pooled(self, made: Any, site: Site) -> Any:
-        """What stands for a new list, set or dict that lies in a pool."""
-
-    @abc.abstractmethod
-    def new_record(self, made: Any, site: Site) -> Any:
-        """The same object, which now lies in a pool if it is a record and the plan says so."""
 
     @abc.abstractmethod
     def replay(self, obj: Any, function: Callable[..., Any], *args: Any) -> None:
@@ -159,20 +157,35 @@ class Session(tracing.Tracer, abc.ABC):
     # Ending the attempt
 
     def send(self, signal: Signal) -> NoReturn:
-        if self.signal is None:
-            self.signal, self.loops_at_refusal = signal, list(self.loops.open)
+        self.signal = self.signal or signal
         raise self.signal
 
-    def refuse(self, reason: str, fix: str) -> NoReturn:
-        self.send(Refusal(ConversionError(reason, fix, self.locate())))
+    def decide(self, *decisions: Decision, can_wait: bool = False) -> None:
+        """Stage again with these in the plan. It returns if they are there, or to scout if the caller `can_wait`."""
+        plan = self.plan
+        if not any(decision.new_sites() for decision in decisions):
+            return
+        if not can_wait:
+            self.end_scouting()
+        for decision in decisions:
+            plan.adopt(decision)
+        if not can_wait or plan.attempts <= PLAIN_ATTEMPTS or plan.never_scouts:
+            self.send(Restart())
+        self.is_scouting = plan.has_guessed = True
+        self._last_step = min(2 * self.stack.steps + SCOUTED_STEPS, MAX_STEPS)
+
+    def end_scouting(self) -> None:
+        """Call before what a scout could be wrong about."""
+        if self.is_scouting:
+            self.send(Restart())
+
+    def reject(self, error: ConversionError, *remedies: Decision) -> NoReturn:
+        """Refuse, unless one of the remedies is new. `remedies.py` has the usual ones."""
+        error.position = error.position or self.locate()
+        self.send(Refusal(error, remedies))
 
     def refuse_finally(self, reason: str, fix: str) -> NoReturn:
-        """Refuse something that no other plan would help with."""
-        self.send(Refusal(ConversionError(reason, fix, self.locate()), final=True))
-
-    def restart(self, why: str) -> NoReturn:
-        diagnostics.log(2, f"staging {self.program.name} again: {why}")
-        self.send(Restart())
+        self.reject(ConversionError(reason, fix))
 
     def pass_interruption(self, error: BaseException) -> None:
         """Call before staged code can handle an exception, and before one is compiled in."""
@@ -187,33 +200,28 @@ class Session(tracing.Tracer, abc.ABC):
         except (LookupError, RuntimeError) as error:
             if isinstance(error, RecursionError):
                 raise
-        self.plan.failed_copies += 1
-        if self.plan.failed_copies > MAX_FAILED_COPIES:
-            reason = "This container keeps changing while it is read, or one of its keys has changed its hash."
-            self.refuse_finally(reason, "read the items that are needed outside, and pass them as arguments.")
-        if not self.history.is_contended:
-            self.history.is_contended = self.plan.asks_by_key = True
-        self.restart("a container has changed while it was being copied")
+        if len(self.plan.failed_copies) < MAX_FAILED_COPIES:
+            self.history.is_contended = True
+            self.decide(self.plan.failed_copies.at(len(self.plan.failed_copies)))
+        reason = "This container keeps changing while it is read, or one of its keys has changed its hash."
+        return self.refuse_finally(reason, "read the items that are needed outside, and pass them as arguments.")
 
-    def hold_by_reference(self, sites: frozenset[Site]) -> None:
-        """Stage again, unless the lists made there already refer to the lists that they hold."""
-        if not sites <= self.plan.by_reference:
-            self.plan.hold_by_reference(sites)
-            self.restart("a list holds lists that change")
+    @property
+    def asks_by_key(self) -> bool:
+        """Whether outside containers are left uncopied, since another thread is changing one."""
+        return self.history.is_contended and not self.plan.copies_anyway
 
-    def count_step(self, cause: ConversionError | None = None) -> None:
-        """Count a call or an unrolled pass against the limit. `cause` is what made the loop unroll."""
+    def count_step(self) -> None:
+        """Count a call or an unrolled iteration against the limit."""
         self.stack.steps += 1
         self.plan.work += 1
-        if self.stack.steps > MAX_STEPS or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
-            self.refuse_size(cause)
+        if self.stack.steps > self._last_step or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
+            self.refuse_size(self.loops.unrolling)
 
-    def refuse_size(self, cause: ConversionError | None) -> NoReturn:
-        limit = f"the limit of {MAX_STEPS:,} inlined calls and unrolled passes, or {MAX_OPS:,} ops"
-        if cause is not None:
-            reason = f"{cause.reason} Unrolling the loop around it would pass {limit}."
-            self.send(Refusal(ConversionError(reason, cause.fix, cause.position), final=True))
-        self.refuse_finally(f"This passes {limit}.", "loop over a range or an array, which needs no unrolling.")
+    def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:
+        if unrolling:
+            self.reject(unrolling.error)
+        self.refuse_finally(f"This passes {SIZE_LIMIT}.", "loop over a range or an array, which needs no unrolling.")
 
     def note_read_only_write(self) -> None:
         self.inputs.wrote_read_only = True
@@ -223,6 +231,11 @@ class Session(tracing.Tracer, abc.ABC):
     @property
     def is_nested(self) -> bool:
         return len(self._facts) > 1
+
+    @property
+    def is_always_reached(self) -> bool:
+        """Whether no test stands between the function's start and this line."""
+        return not any(self._facts) and all(loop.can_unroll for loop in self.loops.open)
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:
@@ -280,6 +293,11 @@ def _without_negation(test: Value) -> tuple[Value, bool]:
 
 def current() -> Session:
     return cast(Session, tracing.current())
+
+
+def latest(obj: Any) -> Any:
+    """The object, unless a scout has replaced it. A real list cannot turn into a stand-in in place."""
+    return current().objects.outgrown.get(id(obj), obj)
 
 
 def run_prelude(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

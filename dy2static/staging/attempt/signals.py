@@ -5,9 +5,11 @@ from __future__ import annotations
 import dis
 import signal
 import traceback
+from collections.abc import Sequence
 from types import FrameType
 
 from dy2static.common.errors import ConversionError
+from dy2static.staging.attempt.plan import Decision
 from dy2static.transformers import code_role
 
 
@@ -16,11 +18,11 @@ class Signal(BaseException):
 
 
 class Refusal(Signal):
-    """This attempt cannot go on. Another plan may succeed, unless the refusal is `final`."""
+    """This attempt cannot go on. With one of the `remedies` another may; with none the refusal is final."""
 
-    def __init__(self, error: ConversionError, *, final: bool = False) -> None:
+    def __init__(self, error: ConversionError, remedies: Sequence[Decision]) -> None:
         super().__init__(error)
-        self.error, self.final = error, final
+        self.error, self.remedies = error, remedies
 
 
 class Restart(Signal):

@@ -1,85 +1,27 @@
-"""Finds a value that staging needs as a Python value, or what would have to change for it to be known."""
+"""Specialisation: makes a staged value known, where Python needs the value itself.
+
+Before:  for i in range(10):        After:  x = layers[0](x)
+             x = layers[i](x)               x = layers[1](x) ...
+"""
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from dy2static.common.errors import ConversionError
-from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.host import to_python
-from dy2static.ir.program import Constant, Op, Role, Value
-from dy2static.ir.types import Dim, ListType
+from dy2static.ir.program import Constant, Value
 from dy2static.runtime.interpreter import evaluate
+from dy2static.staging.attempt import remedies
+from dy2static.staging.attempt.dependencies import is_computable, needs_of
 from dy2static.staging.attempt.guards import MISSING
-from dy2static.staging.attempt.plan import Generalised, Loop
-from dy2static.staging.attempt.session import Session, current
+from dy2static.staging.attempt.plan import SHORT_LOOP, Decision, Loop, Unrolling
+from dy2static.staging.attempt.session import SIZE_LIMIT, current
 
-SHORT_LOOP = 256  # the most passes that are unrolled when there is another way, or on a guess
-FEW_PASSES = 32  # unrolling more than this on a guess is taken back if it makes many ops
-_LOOPS = (primitives.for_, primitives.while_)
-
-
-@dataclass
-class Needs:
-    """What a value depends on, besides constants."""
-
-    loops: list[Loop] = field(default_factory=list)
-    pins: set[Hashable] = field(default_factory=set)
-    data: bool = False
-    lists: bool = False  # which may have grown only because of the loops and pins
-
-
-def needs_of(session: Session, value: Value, *, through_loops: bool = False) -> Needs:
-    """`through_loops` also counts the data that branches and loops compute results or fill lists from."""
-    needs = Needs()
-    pending: list[Value | Dim | Loop | Generalised] = [value]
-    seen = set()
-    while pending:
-        item = pending.pop()
-        if item in seen or isinstance(item, Constant):
-            continue
-        seen.add(item)
-        needs.lists |= isinstance(item, Value) and isinstance(item.type, ListType)
-        if isinstance(item, Generalised):
-            needs.pins.add(item.key)
-            needs.data |= through_loops and item.is_numpy_scalar
-        elif isinstance(item, Loop) and item.can_unroll:
-            needs.loops.append(item)
-        elif isinstance(item, Loop):
-            pending.append(item.start)
-        elif session.causes.get(item):
-            pending += session.causes[item]
-            if through_loops and isinstance(item, Value):
-                pending += _handed_on(item)
-                is_carried = item not in session.inputs.sources and (item.op is None or item.op.primitive in _LOOPS)
-                needs.data |= is_carried and is_reference(item)  # what is written to it does not show
-        elif isinstance(item, Dim) or item.op is None or not _is_computable(item.op):
-            needs.data = True
-        elif item.op.primitive is primitives.dim and isinstance(item.extent, Dim) and item.extent in session.causes:
-            pending.append(item.extent)
-        else:
-            pending += item.op.operands
-            if through_loops and item.op.primitive in (primitives.list_get, primitives.list_stack):
-                pending += session.stored[item.op.operands[0]]
-    return needs
-
-
-def _handed_on(result: Value) -> list[Value]:
-    """What the blocks of a branch or a loop give as this result."""
-    op = result.op
-    return [block.yields[op.results.index(result) - len(op.results)] for block in op.blocks] if op else []
-
-
-def _is_computable(op: Op) -> bool:
-    if op.primitive.role is Role.HOST:
-        return not op.attrs["call"].effects
-    opaque = op.primitive in (primitives.empty, primitives.undefined) or op.primitive.role is Role.CONTROL
-    return not opaque and not any(isinstance(result.type, ListType) for result in op.results)
+FEW_ITERATIONS = 32  # unrolling more than this by choice is taken back if it makes many ops
 
 
 def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
@@ -93,28 +35,31 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         "pass it in as a Python value, or use an array where a list, tuple or dict is indexed by data.",
         session.locate(),
     )
-    needs = needs_of(session, value, through_loops=or_missing)
-    is_cheap = all(loop.is_within(SHORT_LOOP) and loop.site not in session.plan.too_big for loop in needs.loops)
+    plan, needs = session.plan, needs_of(value, through_loops=or_missing)
+    is_cheap = all(loop.is_within(SHORT_LOOP) and loop.site not in plan.unrolled for loop in needs.loops)
     if or_missing and (needs.data or not is_cheap):
         return MISSING
-    if or_missing:
-        session.plan.guessed |= {loop.site for loop in needs.loops if not loop.is_within(FEW_PASSES)}
-    if not needs.data and (needs.pins - session.plan.pinned or needs.loops):
-        session.plan.pinned |= needs.pins
-        if needs.lists:
-            session.plan.forget_lists()
-        unroll(session, needs.loops, error)
-        session.restart(f"a value is needed {purpose}")
-    known = MISSING if needs.data or needs.pins else _evaluate(value, error)
+    if not needs.data:
+        long = [loop for loop in needs.loops if or_missing and not loop.is_within(FEW_ITERATIONS)]
+        if needs.lists and needs.numbers - plan.specialised.keys():
+            session.end_scouting()
+            plan.forget_lists()
+        session.decide(
+            plan.specialised.at(*needs.numbers),
+            unrolling([loop for loop in needs.loops if loop not in long], error),
+            unrolling(long, error, is_optional=True),
+        )
+    known = MISSING if needs.data or needs.numbers else _evaluate(value, error)
     if known is MISSING and not or_missing:
-        session.refuse(error.reason, error.fix)
+        remedies.refuse(error)
     return known
 
 
-def unroll(session: Session, loops: list[Loop], cause: ConversionError) -> None:
-    if loops:
-        session.plan.unrolled.update((loop.site, cause) for loop in loops)
-        session.plan.forget_lists()  # some may have grown only because of these loops
+def unrolling(loops: list[Loop], cause: ConversionError, *, is_optional: bool = False) -> Decision:
+    """The decision to unroll loops that are known to be the cause of this error."""
+    reason = f"{cause.reason} Unrolling the loop around it would pass {SIZE_LIMIT}."
+    value = Unrolling(ConversionError(reason, cause.fix, cause.position), is_optional)
+    return current().plan.unrolled.at(*(loop.site for loop in loops), value=value)
 
 
 def _evaluate(value: Value, error: ConversionError) -> Any:
@@ -126,7 +71,7 @@ def _evaluate(value: Value, error: ConversionError) -> Any:
         if isinstance(item, Constant):
             known[item] = item.data
         elif item not in known:
-            if item.op is None or not _is_computable(item.op):
+            if item.op is None or not is_computable(item.op):
                 return MISSING
             if waiting := [operand for operand in item.op.operands if operand not in known]:
                 pending += waiting

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dis
 import sys
 import traceback
 from collections.abc import Hashable, Iterator
@@ -14,6 +15,8 @@ from dy2static.common.errors import Position
 from dy2static.staging import prelude
 from dy2static.staging.attempt.plan import Site
 from dy2static.transformers import code_role
+
+_CACHE = dis.opmap["CACHE"]
 
 
 class Stack:
@@ -45,7 +48,7 @@ class Stack:
         return self._lines[id(code)][1][frame.f_lasti // 2]
 
     def site(self) -> Site:
-        return tuple((id(frame.f_code), frame.f_lasti) for frame, _ in self._frames())
+        return tuple((id(frame.f_code), _instruction(frame)) for frame, _ in self._frames())
 
     def locate(self) -> Position | None:
         """One instruction often makes many ops, and the stack is long, so the last answer is kept."""
@@ -82,3 +85,11 @@ class Stack:
             yield
         finally:
             self._raising_frames = []
+
+
+def _instruction(frame: FrameType) -> int:
+    """`f_lasti` is past the instruction's cache while it calls Python code, but not while it calls C."""
+    place, code = frame.f_lasti, frame.f_code.co_code
+    while code[place] == _CACHE:
+        place -= 2
+    return place

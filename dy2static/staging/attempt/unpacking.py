@@ -12,8 +12,8 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ops.core.integers import bounds
+from dy2static.staging.attempt.dependencies import needs_of
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.specialization import needs_of
 from dy2static.transformers import code_role
 
 SHORT_SLICE = 8
@@ -37,7 +37,7 @@ def _count_now(length: Any) -> int:
     """A short slice such as `x[-2:]` is taken to be full, unless its length can be made known."""
     session, most = current(), bounds(length)[1]
     is_of_a_slice = length.value.op and length.value.op.primitive is primitives.elementwise
-    if most > SHORT_SLICE or not is_of_a_slice or not needs_of(session, length.value).data:
+    if most > SHORT_SLICE or not is_of_a_slice or not needs_of(length.value).data:
         return int(session.concrete(length.value, "as the number of items to iterate over"))
     reason = f"This has {{}} items, but the code that unpacks it was compiled for {most}."
     ops.require(length == most, ConversionError, reason, length, fix="index its items, or test its length first.")

@@ -10,20 +10,20 @@ from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.numpy.resized_views import stale_view
+from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.objects import is_record
 from dy2static.staging.attempt.session import Session
-from dy2static.staging.attempt.signals import Refusal
 from dy2static.staging.checks import generalized_numbers, memory_order, overlaps
 
 
 def finish(session: Session) -> None:
-    generalized_numbers.guard_or_pin(session)
+    generalized_numbers.guard_or_specialise(session)
     aliases = Aliases(session.program)
     for array, error in session.assumed_constant:
         if not aliases.is_immutable(array):
-            session.send(Refusal(error))
+            remedies.refuse_program(error)
     if stale := stale_view(session.program):
-        session.send(Refusal(stale))
+        remedies.refuse_program(stale)
     _guard_writeable(session, aliases)
     _guard_distinct(session)
     overlaps.check(session, aliases)

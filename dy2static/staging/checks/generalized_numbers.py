@@ -15,9 +15,9 @@ from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.ir.types import Kind
 from dy2static.ops.core.symbols import TOO_BIG
+from dy2static.staging.attempt.dependencies import needs_of
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import Session
-from dy2static.staging.attempt.specialization import needs_of
 
 _DEEPEST = 8
 _SPELLINGS = {
@@ -34,7 +34,7 @@ _SPELLINGS = {
 }
 
 
-def guard_or_pin(session: Session) -> None:
+def guard_or_specialise(session: Session) -> None:
     for check in _refusing_checks(session.program.body):
         parts: list[Any] = []
         template = _spell(session, check.operands[0], parts, _DEEPEST)
@@ -44,9 +44,8 @@ def guard_or_pin(session: Session) -> None:
         values = {f"a{at}": part.value if isinstance(part, Source) else part for at, part in enumerate(parts)}
         if eval(template.format(*values), values):
             session.guards.require(f"{{}}({template})", Source.constant(bool, sources[0].label), *parts)
-        elif pins := needs_of(session, check.operands[0]).pins - session.plan.pinned:
-            session.plan.pinned |= pins
-            session.restart(check.attrs["message"])
+        else:
+            session.decide(session.plan.specialised.at(*needs_of(check.operands[0]).numbers))
 
 
 def _refusing_checks(block: Block) -> Iterator[Op]:

@@ -18,10 +18,10 @@ from dy2static.ir.analysis.aliases import Aliases, flows, is_reference
 from dy2static.ir.primitives.record import Layout
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import TensorType
+from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.guards import Source, has_c_order
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import Session, current
-from dy2static.staging.attempt.signals import Refusal
 
 
 def is_contiguous(array: Value) -> bool | None:
@@ -46,7 +46,7 @@ def is_contiguous(array: Value) -> bool | None:
 def check(session: Session, aliases: Aliases) -> None:
     for array, error in session.builder.needing_c_order:
         if not _guard_c_order(session, aliases.roots(array), aliases):
-            session.send(Refusal(error))
+            remedies.refuse_program(error)
     for reshape in _exposed_reshapes(session, aliases):
         if not _guard_c_order(session, aliases.roots(reshape.operands[0]), aliases):
             reason = (
@@ -54,7 +54,7 @@ def check(session: Session, aliases: Aliases) -> None:
                 "in C order, and a write would show which."
             )
             fix = "add `.copy()` to the result if it is to be a copy, or to the array, where it is made, for a view."
-            session.send(Refusal(ConversionError(reason, fix, reshape.position)))
+            remedies.refuse_program(ConversionError(reason, fix, reshape.position))
 
 
 def _exposed_reshapes(session: Session, aliases: Aliases) -> list[Op]:

@@ -11,9 +11,9 @@ from dy2static.ir import primitives
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT, Dim
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.plan import Loop
+from dy2static.staging.attempt.plan import SHORT_LOOP, Loop
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.specialization import SHORT_LOOP, unroll
+from dy2static.staging.attempt.specialization import unrolling
 from dy2static.staging.control.overflow_prediction import certain_refusal
 from dy2static.staging.control.raise_ import run_path
 from dy2static.staging.state.snapshots import Slot, Snapshot, check_unseen_changes
@@ -86,7 +86,7 @@ class _Solver:
         self._loop, self._body, self._snapshot, self._visit = loop, body, snapshot, visit
         self._describe_entry = Describer(snapshot.outlives)
         self._entry: Avals = {}
-        self._passes = 0
+        self._passes, self._list_changes = 0, current().loops.list_changes
         self._own_dims: set[Dim] = set()
         self._avals = {slot: _expect_to_vary(self._entry_aval(slot)) for slot in snapshot.live_variables()}
 
@@ -195,6 +195,12 @@ class _Solver:
         same = {slot for slot in kept if isinstance(values[slot], (ops.Symbol, Choice))}
         return None if peels else _Pass(block, go_on if reached_end else False, ends, same)
 
+    def _is_plain(self, aval: AbstractValue) -> bool:
+        """Whether only its data would be better known if the loop were unrolled."""
+        if isinstance(aval, AbstractTensor):
+            return self._own_dims.isdisjoint(aval.type.shape)
+        return aval is ABSENT or isinstance(aval, Exact) or bool(number_options(aval))
+
     def _rebuilt(self, carried: list[Value]) -> dict[Slot, Any]:
         remaining = iter(carried)
         return {slot: aval.rebuild(remaining) for slot, aval in self._avals.items()}
@@ -210,8 +216,7 @@ class _Solver:
         results = session.builder.append(primitive, [ops.to_value(start), *initial], types, [last.block])
         is_short = self._loop.is_within(SHORT_LOOP)
         if is_short and (error := certain_refusal(session.builder.open_blocks[-1].ops[-1])):
-            unroll(session, [self._loop], error)
-            session.restart("a Python number in a short loop outgrows its type")
+            session.decide(unrolling([self._loop], error))
         session.causes.update((result, [self._loop]) for result in results)
         values, runs = self._rebuilt(results), not isinstance(start, ops.Symbol)
         for slot, aval in avals:
@@ -219,6 +224,10 @@ class _Solver:
                 values[slot] = self._snapshot.entry_value(slot)
             elif isinstance(aval, Either) and runs:
                 values[slot] = aval.narrowed(values[slot], last.ends.get(slot, ABSENT))
+        if self._list_changes == session.loops.list_changes and all(map(self._is_plain, self._avals.values())):
+            held = [each.value for each in values.values() if isinstance(each, ops.Symbol)]
+            held += [each.tag for each in values.values() if isinstance(each, Choice)]
+            session.loops.plain[self._loop] = [result for result in results if result in held]
         self._snapshot.assign(values)
 
 

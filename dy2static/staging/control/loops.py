@@ -51,7 +51,7 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
 
     go = truth(test())
     with _unrolling() as begin_pass:
-        while go is True and site in session.plan.unrolled:
+        while go is True and session.plan.unrolled.get(site):
             begin_pass(site)
             go = step()
     loop = Loop(site, ops.to_value(go), counted=False)
@@ -77,7 +77,7 @@ def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State 
     session = current()
     site = session.stack.site()
     count = items.remaining() if items.can_stage else None
-    if isinstance(count, ops.Symbol) or (count and site not in session.plan.unrolled and not _is_tiny(count)):
+    if isinstance(count, ops.Symbol) or (count and not session.plan.unrolled.get(site) and not _is_tiny(count)):
         return _stage_for(site, items, count, body, state, stop)
     if count and count > MAX_STEPS and stop is None:
         session.refuse_size(session.plan.unrolled.get(site))
@@ -88,14 +88,14 @@ def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State 
 @contextlib.contextmanager
 def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
     session = current()
-    plan, ops_before = session.plan, session.builder.op_count
+    unrolled, ops_before, outer = session.plan.unrolled, session.builder.op_count, session.loops.unrolling
 
     def begin_pass(site: Site) -> None:
-        if site in plan.guessed - plan.too_big and session.builder.op_count - ops_before > GUESSED_OPS:
-            plan.too_big.add(site)
-            del plan.unrolled[site]
-            session.restart("unrolling a loop makes many ops, and there is another way")
-        session.count_step(session.plan.unrolled.get(site))
+        unrolling = unrolled.get(site)
+        if unrolling and unrolling.is_optional and session.builder.op_count - ops_before > GUESSED_OPS:
+            session.decide(unrolled.at(site, value=None))
+        session.loops.unrolling = unrolling or outer
+        session.count_step()
         session.loops.unrolled_iterations[-1] += 1
 
     session.loops.unrolled_nest *= count
@@ -103,6 +103,7 @@ def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
     try:
         yield begin_pass
     finally:
+        session.loops.unrolling = outer
         session.loops.unrolled_iterations.pop()
         session.loops.unrolled_nest //= count
 
@@ -148,8 +149,7 @@ def _stage_for(
             if resizes:
                 return _goes_on(stop) & (index + 1 < items.remaining())
             if any(items.sites & sites for sites in session.loops.resized_lists[resized_before:]):
-                session.plan.resizes_its_list.add(site)
-                session.restart("a loop changes the length of the list that it runs over")
+                session.decide(session.plan.resizes_its_list.at(site), can_wait=True)
             return _goes_on(stop)
 
         def peel() -> None:

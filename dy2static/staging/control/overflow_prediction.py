@@ -14,7 +14,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Constant, Op, Role, Value
 from dy2static.runtime.interpreter import evaluate
-from dy2static.staging.attempt.specialization import SHORT_LOOP
+from dy2static.staging.attempt.plan import SHORT_LOOP
 
 _GROWING_FAST = ("multiply", "power", "left_shift")
 

@@ -18,9 +18,10 @@ from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Op
 from dy2static.ops import Symbol
 from dy2static.ops.core.standins import StandIn
+from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.signals import PathEnded, Refusal, Signal, origin
+from dy2static.staging.attempt.signals import PathEnded, Signal, origin
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.transformers import code_role
 
@@ -58,8 +59,7 @@ def _context_of(error: BaseException) -> BaseException | None:
 def stage_raise(error: BaseException) -> None:
     session = current()
     if isinstance(error, ConversionError):
-        error.position = error.position or session.locate()
-        session.send(Refusal(error))
+        remedies.refuse_program(error)
     if isinstance(error, (RecursionError, MemoryError)):
         session.refuse(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
     if is_about_stand_in(error):

@@ -10,7 +10,7 @@ from dy2static.ir.types import PYTHON_BOOL, Kind
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.control.iterators import SymbolicRange
 from dy2static.staging.state.snapshots import keep_identity
 from dy2static.staging.state.text import Text
@@ -25,7 +25,7 @@ _SIZED = (GrowingList, TableView, Text, SymbolicRange)
 
 def truth(value: Any) -> Any:
     """`bool(value)`, as a bool or a symbolic one."""
-    if type(value) is bool:
+    if type(value := latest(value)) is bool:
         return value
     if isinstance(value, ops.Symbol):
         return ops.truth(value)

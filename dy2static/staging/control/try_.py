@@ -78,8 +78,7 @@ def _handle_if_reached(attempt: Attempt | None, recorded: list[Op], caught: Clas
     session = current()
     is_open = attempt and not attempt.body and session.signal is None and not session.plan.handles_nothing
     if attempt and is_open and 0 < sum(_reaches(op, caught) for op in recorded) <= MAX_EXITS:
-        session.plan.handled.add(attempt.site)
-        session.restart("a handler or a `finally` is reached by a failure at run time")
+        session.decide(session.plan.handled.at(attempt.site), can_wait=True)
 
 
 def _body_of(attempt: Attempt | None, types: Callable[[], Any]) -> Context:

@@ -42,7 +42,8 @@ from dy2static.staging.state.variables import defines, find, guard_bases, import
 from dy2static.staging.values import boxes, dicts
 from dy2static.staging.values.choices import COMPARISONS, Forwarding, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.lists import GrowingList, new_list
+from dy2static.staging.values.lists import GrowingList
+from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.staging.values.pools import references_in
 from dy2static.staging.values.registry import implements, is_plain
@@ -134,8 +135,8 @@ def _table(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`dict`, `set`, `Counter` or `defaultdict`."""
     settings, given = (args[:1], args[1:]) if cls is collections.defaultdict else ((), args)
     if len(given) == 1 and items.has_data_keys(given[0], pairs=cls in (dict, collections.defaultdict)):
-        return run_prelude(prelude_tables.filled, dicts.new_table(cls(*settings)), *given, **kwargs)
-    return dicts.new_table(cls(*args, **kwargs))
+        return run_prelude(prelude_tables.filled, new_table(cls(*settings)), *given, **kwargs)
+    return new_table(cls(*args, **kwargs))
 
 
 for _class in dicts.CLASSES:
@@ -352,7 +353,7 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     if contents is None or customised:
         reason = f"Copying this {_class_of(value).__name__} cannot be compiled."
         current().refuse(reason, "copy it outside the compiled function, and pass the copy in.")
-    return dicts.new_table(new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()])))
+    return new_table(new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()])))
 
 
 @implements(copy.copy)

@@ -24,7 +24,7 @@ from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
-from dy2static.staging.attempt import objects
+from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.prelude import iterators
@@ -47,8 +47,9 @@ from dy2static.staging.state.variables import defines, find
 from dy2static.staging.values import boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.lists import new_list
+from dy2static.staging.values.making import new_list
 from dy2static.staging.values.materializing import replay_unseen_changes
+from dy2static.staging.values.records import new_record
 from dy2static.staging.values.registry import IMPLEMENTATIONS
 from dy2static.staging.values.special_methods import is_custom, is_users_class
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
@@ -388,7 +389,7 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
         return made
     if find(type(made).__mro__, "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
         convert_call(attributes.special(made, "__init__"))(*args, **kwargs)
-    return made if is_custom else current().new_record(made, current().list_site())
+    return made if is_custom else new_record(made, current().list_site())
 
 
 # Functions written in C, and libraries
@@ -461,7 +462,8 @@ def _unknown(function: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         if _is_vouched_for(function):
             return _call_library(function, *args, **kwargs)
-        _refuse_call(function, "is not a function that the compiler knows, and it has no Python source to convert")
+        why = "is not a function that the compiler knows, and it has no Python source to convert"
+        _refuse_call(function, why, remedies.refuse_line)
 
     return call
 
@@ -474,10 +476,8 @@ def _is_vouched_for(function: Any) -> bool:
     )
 
 
-def _refuse_call(function: Any, why: str) -> NoReturn:
+def _refuse_call(function: Any, why: str, refuse: Callable[[ConversionError], NoReturn] = remedies.refuse) -> NoReturn:
     module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", type(function).__name__)
     qualified = name if module in (None, "builtins", "__main__") else f"{module}.{name}"
-    current().refuse(
-        f"`{qualified}` {why}.",
-        "call it outside the compiled function, or declare its result with `dy2static.host_op`.",
-    )
+    fix = "call it outside the compiled function, or declare its result with `dy2static.host_op`."
+    refuse(ConversionError(f"`{qualified}` {why}.", fix))

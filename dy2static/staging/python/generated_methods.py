@@ -11,7 +11,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.python import attributes
-from dy2static.staging.values.lists import new_list
+from dy2static.staging.values.making import new_list
 
 
 def is_generated(function: types.FunctionType) -> bool:

@@ -18,7 +18,7 @@ from dy2static.ops.core.standins import ArrayConvertible, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING
-from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.attempt.session import current, latest, run_prelude
 from dy2static.staging.attempt.specialization import concrete
 from dy2static.staging.control import iterators
 from dy2static.staging.control.branches import branch
@@ -33,8 +33,9 @@ from dy2static.staging.values import boxes, dicts, promotion
 from dy2static.staging.values.choices import Choice, Forwarding, as_position, resolve, resolve_key, resolve_nested
 from dy2static.staging.values.describing import Describer
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.joins import MAX_OPTIONS, grow, grow_to_hold
-from dy2static.staging.values.lists import GrowingList, GrowingTuple, new_list
+from dy2static.staging.values.joins import MAX_OPTIONS, grow, grow_to_hold, outgrow
+from dy2static.staging.values.lists import GrowingList, GrowingTuple
+from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import replay
 from dy2static.staging.values.special_methods import as_indices, find, is_staged, item_getter, special_method
 
@@ -71,8 +72,8 @@ def _delete(container: Any, key: Any) -> None:
         return
     key = _for_sequence(container, key)
     _grow_if_placed_by_data(container, key)
-    _grow_if_keyed_by_data(container, key)
-    change(container, operator.delitem, as_key(container, key))
+    if not _grow_if_keyed_by_data(container, key):
+        change(container, operator.delitem, as_key(container, key))
 
 
 def _grow_if_placed_by_data(container: Any, place: Any, *added: Any) -> None:
@@ -198,20 +199,21 @@ def _is_data_key(key: Any) -> bool:
     return (is_scalar or isinstance(key, Text)) and _known(key) is MISSING
 
 
-def _grow_if_keyed_by_data(table: Any, key: Any) -> None:
+def _grow_if_keyed_by_data(table: Any, key: Any) -> bool:
     """Call before an entry may be added or removed. A dict that is only read is searched where it is."""
-    if isinstance(table, (dict, set)) and _is_data_key(key):
-        session = current()
-        session.hold_by_reference(session.objects.outer_sites.get(id(table), frozenset()))
-        if sites := session.objects.sites_of(table):
-            grow_to_hold(sites, dicts.entries_of(table))
+    if not (isinstance(table, (dict, set)) and _is_data_key(key)):
+        return False
+    session = current()
+    session.decide(session.plan.by_reference.at(*session.objects.outer_sites.get(id(table), ())))
+    return outgrow(table, dicts.entries_of(table))
 
 
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
     if pooled := current().objects.pooled.get(id(table)):
         return pooled.read(key) if type(key) is str and key in table else _dict_item(detached(table), key)
     if find(type(table), "__missing__")[0]:
-        _grow_if_keyed_by_data(table, key)
+        if _grow_if_keyed_by_data(table, key):
+            return latest(table)[key]
     elif _is_data_key(key):
         return run_prelude(prelude.look_up, table, key, prelude.NOTHING)
     key = as_key(table, key)
@@ -251,15 +253,16 @@ def _store(container: Any, key: Any, value: Any) -> Any:
         is_numbers = (
             sites and iterators.number_class(container) is not None and iterators.number_class([value]) is not None
         )
-        if sites and (is_numbers or _known(key) is MISSING):
-            grow_to_hold(sites, [*container, value])
+        if sites and (is_numbers or _known(key) is MISSING) and outgrow(container, [*container, value]):
+            return None
         key = concrete(key.value, "as an index into a list")
     elif type(container) is list and type(key) is slice:
         value = current().call(list)(value)
         if isinstance(value, GrowingList):
             _grow(container)
         _grow_if_placed_by_data(container, key)
-    _grow_if_keyed_by_data(container, key)
+    if _grow_if_keyed_by_data(container, key):
+        return set_item(latest(container), key, value)
     key = as_key(container, key)
     if not (isinstance(value, ops.Symbol) and _holds(container, key, value)):  # as after `weights[k] += step`
         change(container, operator.setitem, key, value)
@@ -309,8 +312,7 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
         return _dict_item(container, *args)
     source = session.objects.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
-        session.plan.only_appended[source.key] = True
-        session.restart("an outside list is appended to")
+        session.decide(session.plan.only_appended.at(source.key), can_wait=True)
     if isinstance(container, (dict, set)) and name in ("update", *dicts.SET_ALGEBRA) and len(args) == 1:
         if has_data_keys(args[0], pairs=isinstance(container, dict)):
             return run_prelude(getattr(prelude_tables, name), container, *args, **kwargs)
@@ -320,8 +322,8 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
         key, *rest = args
         if isinstance(key, Forwarding):
             return key.apply(lambda option: call_method(container, method, option, *rest, **kwargs))
-        if name in ("add", "discard", "remove", "setdefault", "pop"):
-            _grow_if_keyed_by_data(container, key)
+        if name in ("add", "discard", "remove", "setdefault", "pop") and _grow_if_keyed_by_data(container, key):
+            return latest(container).attribute(name)(*args, **kwargs)
         args = (as_key(container, key), *rest)
     if isinstance(container, (list, tuple, collections.deque)):
         if name == "extend" and len(args) == 1 and isinstance(args[0], (StandIn, StagedGenerator, iterators.Walk)):
@@ -338,7 +340,7 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
             ordered = session.call(sorted)(container, **kwargs)
             return change(container, operator.setitem, slice(None), list(ordered))
     if name == "copy":
-        return dicts.new_table(new_list(method(container)))
+        return new_table(new_list(method(container)))
     is_reader = name in _READERS or not objects.is_mutable(container)
     return method(container, *args, **kwargs) if is_reader else change(container, method, *args, **kwargs)
 

@@ -37,7 +37,8 @@ from dy2static.staging.state import effects
 from dy2static.staging.state.library_objects import LibraryObject, OutsideObject, is_library_container
 from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.choices import Unusable
-from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, item_signature, new_list
+from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, item_signature
+from dy2static.staging.values.making import new_list
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
 _ROUNDING = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
@@ -190,7 +191,7 @@ def _load_numpy(source: Source) -> Any:
     if tensor.is_array:
         extents = tuple(_extent(source, axis, length) for axis, length in enumerate(value.shape))
         return _input(source, array_type(tensor.dtype, extents))
-    if source.key in session.plan.pinned:
+    if source.key in session.plan.specialised:
         session.guards.require_type(source)
         session.guards.require("{}.dtype == {}", source, value.dtype)
         session.guards.require("{}.tolist() == {}", source, value.tolist())
@@ -219,7 +220,7 @@ def _way_to_pass(array: Any) -> str:
 def _extent(source: Source, axis: int, length: int) -> Extent:
     session = current()
     key = (source.key, source.value.dtype, source.value.ndim, axis)
-    if not session.history.varies(key, length) or key in session.plan.pinned:
+    if not session.history.varies(key, length) or key in session.plan.specialised:
         return length
     # Lengths that have been equal on both calls are taken to be one, which the Program's entry then checks.
     dim = session.inputs.shared_dims.setdefault((session.history.first(key), length), Dim())
@@ -231,7 +232,7 @@ def _load_number(source: Source) -> Any:
     session, value = current(), source.value
     key = (source.key, type(value).__name__)
     varies = session.history.varies(key, marshal.dumps(value, 2))
-    if not varies or key in session.plan.pinned or (type(value) is int and not -(2**63) <= value < 2**63):
+    if not varies or key in session.plan.specialised or (type(value) is int and not -(2**63) <= value < 2**63):
         session.guards.require_value(source)
         return value
     number = _input(source, type_of(value))  # type: ignore[arg-type]
@@ -249,11 +250,10 @@ def _load_method(source: Source) -> Any:
 
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
-    if is_library_container(value) or (session.plan.asks_by_key and type(value) in _SHARED_BY_THREADS):
+    if is_library_container(value) or (session.asks_by_key and type(value) in _SHARED_BY_THREADS):
         return register(source, LibraryObject(session.inputs.of_object(source), type(value)))
-    if isinstance(value, dict) and id(value) not in session.plan.mirrored and _holds_stored_names(value):
-        session.plan.mirrored.add(id(value))
-        session.restart("the namespace of an object or a module is also used as a dict")
+    if isinstance(value, dict) and _holds_stored_names(value):
+        session.decide(session.plan.mirrored.at(id(value)))
     is_opaque = isinstance(value, effects.OPAQUE_CLASSES)
     if isinstance(value, (types.FunctionType, types.CellType)) or (objects.is_record(value) and not is_opaque):
         return register(source, value)
@@ -359,10 +359,14 @@ def _load_growing_numbers(source: Source) -> GrowingList | None:
         return None
     state = marshal.dumps(value, 2) if len(value) > MANY_ITEMS else len(value)
     key = (source.key, "length")
-    if key in session.plan.pinned or not (session.history.varies(key, state) or source.key in session.plan.growing):
+    if key in session.plan.specialised or not (
+        session.history.varies(key, state) or source.key in session.plan.growing
+    ):
         return None
     number: Any = type_of(value[0])
-    item = session.plan.growing.setdefault(source.key, AbstractTensor(number))
+    if source.key not in session.plan.growing:  # nothing has seen the list yet, so this attempt can go on
+        session.plan.adopt(session.plan.growing.at(source.key, value=AbstractTensor(number)))
+    item = session.plan.growing[source.key]
     if item_signature(item) != item_signature(AbstractTensor(number)):
         return None
     session.guards.require("classes({}) <= {}", source, classes)

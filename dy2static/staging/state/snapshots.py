@@ -20,12 +20,12 @@ from dy2static.ir.program import Constant
 from dy2static.ops import Symbol
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.plan import SHORT_LOOP
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.specialization import SHORT_LOOP
 from dy2static.staging.values import numbers
 from dy2static.staging.values.choices import Choice, is_number
 from dy2static.staging.values.dicts import entries_of
-from dy2static.staging.values.joins import grow, grow_to_hold
+from dy2static.staging.values.joins import grow, grow_to_hold, outgrow
 from dy2static.staging.values.pooling import share_pool
 from dy2static.transformers import NO_VALUE, UNBOUND, PythonOperators, State
 
@@ -117,12 +117,13 @@ class _Container(Holder):
     def check_joinable(self, before: Contents, after: Contents) -> None:
         if objects.is_record(self.subject) or list(before) == list(after):
             return
-        session = current()
-        if isinstance(self.subject, (list, deque)) and (sites := session.objects.sites_of(self.subject)):
-            grow_to_hold(sites, [*before.values(), *after.values()])
-        elif (sites := session.objects.sites_of(self.subject)) and _suits_a_table([*before.values(), *after.values()]):
-            grow_to_hold(sites, [*before.items(), *after.items()])
-        what = "length" if isinstance(self.subject, (list, deque)) else "keys"
+        session, is_list = current(), isinstance(self.subject, (list, deque))
+        values = [*before.values(), *after.values()]
+        if (is_list or _suits_a_table(values)) and outgrow(
+            self.subject, values if is_list else [*before.items(), *after.items()]
+        ):
+            return
+        what = "length" if is_list else "keys"
         session.refuse(
             f"The {what} of this {type(self.subject).__name__} would depend on the data.",
             "give it all of its entries beforehand, or collect them in a plain list.",
@@ -281,7 +282,8 @@ class Snapshot:
 
     def changes(self) -> dict[Holder, Contents]:
         """The present contents of whatever has changed since the snapshot."""
-        now = ((holder, holder.read()) for holder in self._before)
+        outgrown = current().objects.outgrown
+        now = ((holder, holder.read()) for holder in self._before if id(holder.subject) not in outgrown)
         return {holder: after for holder, after in now if not objects.same_parts(self._before[holder], after)}
 
     def changed_slots(self, changes: dict[Holder, Contents]) -> dict[Slot, Any]:
@@ -358,7 +360,7 @@ def keep_identity(obj: Any) -> None:
     """If this is a copy, or has one, stage again with a reference in its place, where that can be."""
     session = current()
     if id(obj) in session.objects.frozen:
-        session.hold_by_reference(session.objects.outer_sites.get(id(obj), frozenset()))
+        session.decide(session.plan.by_reference.at(*session.objects.outer_sites.get(id(obj), frozenset())))
         share_pool(session.objects.record_sites.get(id(obj), (obj, ()))[1])
 
 

@@ -18,8 +18,9 @@ from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import INT64, PYTHON_INT, Kind, TensorType
 from dy2static.ops.core.standins import StandIn
+from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.signals import PathEnded, Refusal
+from dy2static.staging.attempt.signals import PathEnded
 from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.values import numbers
 from dy2static.staging.values.numbers import Chosen
@@ -95,8 +96,7 @@ class Unusable(Forwarding):
         self.error, self.may_be_none = error, may_be_none
 
     def refuse_use(self, use: str) -> NoReturn:
-        session, error = current(), self.error
-        session.send(Refusal(ConversionError(error.reason, error.fix, error.position or session.locate())))
+        remedies.refuse_use_of(self.error)
 
     def apply(self, function: Callable[[Any], Any]) -> NoReturn:
         self.refuse_use("using it")

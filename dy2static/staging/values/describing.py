@@ -12,7 +12,7 @@ from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
-from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.values.abstract_values import (
     ABSENT,
     AbstractTensor,
@@ -38,6 +38,7 @@ class Describer:
         self._seen: dict[int, Exact | None] = {}
 
     def __call__(self, value: Any) -> AbstractValue:
+        value = latest(value)
         if value is NO_VALUE:
             return ABSENT
         if isinstance(value, Choice):

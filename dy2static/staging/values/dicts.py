@@ -7,7 +7,7 @@ import enum
 import functools
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -20,7 +20,6 @@ from dy2static.ops.core.integers import all_of
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.plan import pool_site
 from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
 from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.prelude import tables as spelled_out
@@ -61,27 +60,6 @@ class AbstractTable(Growing):
         )
 
 
-def new_table(made: Any) -> Any:
-    """A dict or set that the code has just made: itself, unless the plan says that those made here grow."""
-    session = current()
-    if type(made) not in CLASSES:
-        return made
-    site = session.list_site()
-    if id(session.new_record(made, site)) in session.objects.pooled:
-        return made
-    if pool_site(site) in session.plan.pools:
-        return session.new_pooled(made, site)
-    if site not in session.plan.growing:
-        session.objects.note_sites(made, frozenset([site]))
-        return made
-    aval = AbstractTable(
-        session.plan.growing[site], frozenset([site]), type(made), getattr(made, "default_factory", None)
-    )
-    table = Table(aval, aval.new_columns())
-    table.take_all(made)
-    return table
-
-
 def entries_of(table: Any) -> list[tuple[Any, Any]]:
     return list((objects.parts(table) or {}).items())
 
@@ -112,13 +90,21 @@ class TableView(StandIn):
 
 
 class Table(TableView):
-    __slots__ = ("_entries", "_slots", "aval", "is_aliased", "values")
+    __slots__ = ("_aval", "_entries", "_slots", "is_aliased")
 
     def __init__(self, aval: AbstractTable, values: list[Value]) -> None:
         super().__init__(self, "keys")
-        self.aval, self.values, self.is_aliased = aval, values, True
+        self._aval, self.is_aliased = aval, True
         self._entries = GrowingList(Growing(aval.item, aval.sites), values[:-1], MAX_NESTING)
         self._slots = GrowingList(Growing(AbstractTensor(PYTHON_INT), frozenset()), values[-1:], MAX_NESTING)
+
+    @property
+    def aval(self) -> AbstractTable:
+        return replace(self._aval, item=self._entries.aval.item)
+
+    @property
+    def values(self) -> list[Value]:
+        return [*self._entries.values, *self._slots.values]
 
     @property
     def python_type(self) -> type:
@@ -164,7 +150,7 @@ class Table(TableView):
 
     def copy(self) -> Any:
         empty = objects.Layout(self.aval.cls, (), self.aval.limit).make([])
-        return run_prelude(spelled_out.filled, new_table(empty), self)
+        return run_prelude(spelled_out.filled, current().operators.new_table(empty), self)
 
     def keys(self) -> NoReturn:
         self.refuse_use("unpacking it with `**`")

@@ -40,8 +40,7 @@ class StagedGenerator:
         """The real generator, about to be advanced."""
         session = current()
         if self._is_used_up:
-            session.plan.drawn_one_by_one.add(self._site)
-            session.restart("a generator is used again after a loop over it")
+            session.decide(session.plan.drawn_one_by_one.at(self._site))
         self.drawn += 1
         session.count_step()
         return self._real

@@ -27,6 +27,7 @@ from dy2static.staging.values.abstract_values import (
 from dy2static.staging.values.choices import Unreadable
 from dy2static.staging.values.describing import Describer, loosen
 from dy2static.staging.values.lists import Growing, item_signature
+from dy2static.staging.values.making import empty_like
 from dy2static.staging.values.pools import Reference
 from dy2static.staging.values.rows import AbstractRow
 
@@ -193,7 +194,9 @@ def _entry_avals(table: Compound) -> list[AbstractValue]:
     return [Compound(pair, [describe(key), value]) for key, value in zip(table.layout.keys, table.parts)]
 
 
-def grow(sites: frozenset[Site], items: Iterable[AbstractValue], *, as_rows: bool = False) -> AbstractValue:
+def grow(
+    sites: frozenset[Site], items: Iterable[AbstractValue], *, as_rows: bool = False, can_wait: bool = False
+) -> AbstractValue:
     """Stage again, with the lists made at `sites` able to grow and to hold these items.
 
     If they already can, this gives the form of their items; if no list could, a `Broken` form.
@@ -209,7 +212,7 @@ def grow(sites: frozenset[Site], items: Iterable[AbstractValue], *, as_rows: boo
     for aval in [] if row else avals:
         item = join(item, _as_item(aval), "an item of this list or dict")
     if not row and pooling.needs_references(avals, item):
-        current().hold_by_reference(sites)
+        current().decide(current().plan.by_reference.at(*sites))
     item = row or pooling.with_long_tuples(item, min(sites, key=hash, default=None))
     if pooling.depth(item) > pooling.DEEPEST_ITEM:
         reason = "The items of this list or dict hold one another more and more deeply."
@@ -217,8 +220,7 @@ def grow(sites: frozenset[Site], items: Iterable[AbstractValue], *, as_rows: boo
     if broken := find_broken(item):
         return broken
     if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):
-        plan.growing.update(dict.fromkeys(sites, item))
-        current().restart("a list grows, or holds a new type of item")
+        current().decide(plan.growing.at(*sites, value=item), can_wait=can_wait)
     return item
 
 
@@ -272,15 +274,26 @@ def find_broken(aval: AbstractValue) -> Broken | None:
     return next(filter(None, map(find_broken, inner)), None)
 
 
-def grow_to_hold(sites: frozenset[Site], items: Iterable[Any]) -> None:
+def grow_to_hold(sites: frozenset[Site], items: Iterable[Any], *, can_wait: bool = False) -> AbstractValue:
     """Like `grow`, for values. It refuses if the lists cannot hold them."""
     describe = Describer(lambda obj: False)
-    item = grow(sites, [describe(item) for item in items])
+    item = grow(sites, [describe(item) for item in items], can_wait=can_wait)
     if isinstance(item, Broken):
         current().refuse(item.error.reason, item.error.fix)
+    return item
 
 
-def fit_item(aval: Growing, item: Any) -> AbstractValue:
+def outgrow(container: Any, items: Iterable[Any]) -> bool:
+    """The same for a real container. True for a scout, which goes on with `latest(container)` in its place."""
+    session = current()
+    if sites := session.objects.sites_of(container):
+        item = grow_to_hold(sites, items, can_wait=id(container) not in session.objects.twins)
+        if session.is_scouting:
+            session.objects.outgrown[id(container)] = empty_like(container, item, sites)
+    return id(container) in session.objects.outgrown
+
+
+def fit_item(aval: Growing, item: Any, *, can_wait: bool = False) -> AbstractValue:
     """Describe an item for a growing list, having made sure that the list can hold it."""
-    grow_to_hold(aval.sites, [item])
+    grow_to_hold(aval.sites, [item], can_wait=can_wait)
     return Describer(lambda obj: False)(item)

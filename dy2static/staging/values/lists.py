@@ -17,8 +17,8 @@ from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import PYTHON_BOOL, DType, ListType, Type
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.staging import prelude
-from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.plan import Site, pool_site
+from dy2static.staging.attempt import objects, remedies
+from dy2static.staging.attempt.plan import Site
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.values import promotion
@@ -103,23 +103,6 @@ def item_signature(item: AbstractValue) -> Hashable:
     return item.signature(lambda dim: None)
 
 
-def new_list(made: Any, site: Site | None = None) -> Any:
-    """A list or deque that the code has just made: itself, unless the plan says that those made here grow."""
-    session = current()
-    if type(made) not in (list, collections.deque) or session.objects.sites_of(made):
-        return made
-    site = site or session.list_site()
-    if pool_site(site) in session.plan.pools:
-        return session.new_pooled(made, site)
-    if site not in session.plan.growing:
-        session.objects.note_sites(made, frozenset([site]))
-        return made
-    aval = Growing(session.plan.growing[site], frozenset([site]), type(made), getattr(made, "maxlen", None))
-    grown = GrowingList(aval, aval.new_columns())
-    grown.take_all(made)
-    return grown
-
-
 class GrowingList(RunTimeList):
     __slots__ = ("_loop_depth", "_surrendered", "_values", "aval", "is_aliased")
 
@@ -133,14 +116,14 @@ class GrowingList(RunTimeList):
     @property
     def values(self) -> list[Value]:
         if self._surrendered:
-            current().refuse(self._surrendered.reason, self._surrendered.fix)
+            remedies.refuse_use_of(self._surrendered)
         return self._values
 
     def surrender(self, error: ConversionError) -> tuple[list[Value], Value]:
         """The columns and their length, for the last time: any later use is refused with `error`."""
         columns, length = self.values, ops.to_value(self.length())
         if self.is_aliased or len(current().loops.open) > self._loop_depth or id(self) in current().objects.twins:
-            current().refuse(error.reason, error.fix)
+            remedies.refuse_use_of(error)
         self._surrendered = error
         return columns, length
 
@@ -342,8 +325,12 @@ class GrowingList(RunTimeList):
 
     def carriers(self, item: Any) -> Sequence[Value]:
         """What each column is to hold of an item."""
-        values = self.aval.item.flatten(current().fit_item(self.aval, item))
         session = current()
+        can_wait = bool(self.aval.sites) and self.aval.sites.isdisjoint(session.plan.pools)
+        described = session.fit_item(self.aval, item, can_wait=can_wait)
+        if can_wait and session.is_scouting:
+            self._follow_plan()
+        values = self.aval.item.flatten(described)
         object_table, loops = session.objects, session.loops.snapshots
         is_nested = len(loops) > self._loop_depth + 1 or self.is_aliased  # a loop over a list may then run again
         for obj in _copied_parts(item):
@@ -355,6 +342,12 @@ class GrowingList(RunTimeList):
             )
             object_table.freeze(obj)
         return values or [constant(False)]
+
+    def _follow_plan(self) -> None:
+        """Take the type of item that a scout has decided on. It needs no contents."""
+        self.aval = replace(self.aval, item=current().plan.growing[next(iter(self.aval.sites))])
+        if self.aval.types() != [column.type for column in self._values]:
+            self._values = self.aval.new_columns()
 
     def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
         session, values = current(), self.carriers(item)
@@ -370,6 +363,7 @@ class GrowingList(RunTimeList):
 
     def _changed(self, method: str, *args: Any) -> None:
         session = current()
+        session.loops.list_changes += 1
         for column in self.values:
             session.causes.setdefault(column, []).extend(session.loops.open[self._loop_depth :])
         if method != "__setitem__":
@@ -433,8 +427,8 @@ class OnlyAppended(Forwarding):
         return object_operand(self)
 
     def refuse_use(self, use: str) -> NoReturn:
-        current().plan.only_appended[self._site] = False
-        current().restart("an outside list is read as well as appended to")
+        current().decide(current().plan.only_appended.at(self._site, value=False))
+        raise AssertionError("a list that is read has a copy, not this stand-in")
 
     def apply(self, function: Callable[[Any], Any]) -> NoReturn:
         self.refuse_use("reading it")

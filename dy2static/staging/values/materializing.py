@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static import ops
-from dy2static.common.errors import ConversionError
 from dy2static.common.trees import map_leaves
 from dy2static.ir.host import BUILD
 from dy2static.ir.naming import TYPE_OUTPUT
@@ -15,10 +14,9 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import Opaque, StandIn
-from dy2static.staging.attempt import objects
+from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.signals import Refusal
 from dy2static.staging.values import numbers, watching
 from dy2static.staging.values.abstract_values import (
     AbstractValue,
@@ -46,8 +44,7 @@ class _Exporter(Describer):
     def __call__(self, value: Any) -> AbstractValue:
         aval = super().__call__(value)
         if isinstance(aval, Broken):
-            error = aval.error
-            current().send(Refusal(ConversionError(error.reason, error.fix, error.position or current().locate())))
+            remedies.refuse_use_of(aval.error)
         if isinstance(aval, Exact) and aval.inside is None and not aval.lasting:
             current().refuse(
                 f"{kind_of(value)} made by compiled code cannot leave it.",
@@ -113,7 +110,7 @@ def _keep_identities(described: AbstractValue) -> None:
     )
     is_also_beside = any(isinstance(part, Compound) and part.layout in held for part in beside)
     if is_also_beside or object_table.copies.may_repeat([each.sites for each in lists]):
-        current().hold_by_reference(frozenset().union(*(each.sites for each in lists)))
+        current().decide(current().plan.by_reference.at(*frozenset().union(*(each.sites for each in lists))))
 
 
 def _copied_layouts(items: Growing) -> list[objects.Layout]:

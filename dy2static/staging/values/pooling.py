@@ -47,16 +47,16 @@ def share_pool(sites: Iterable[Site]) -> None:
     pools, growing = session.plan.pools, session.plan.growing
     merged = frozenset(sites.union(*(pools.get(site, ()) for site in sites)))
     if any(pools.get(site) != merged for site in merged):
-        pools.update(dict.fromkeys(merged, merged))
+        session.end_scouting()
         for site in [site for site, item in growing.items() if site in merged or any(map(_is_copy, item.walk()))]:
             del growing[site]  # what it was found to hold may be out of date
-        session.restart("a container or record is held by reference")
+        session.decide(pools.at(*merged, value=merged))
 
 
 def _pool(*avals: Collection) -> None:
     for aval in avals:
         if isinstance(aval, AbstractRow):
-            current().hold_by_reference(aval.sites)
+            current().decide(current().plan.by_reference.at(*aval.sites))
     share_pool(site for aval in avals for site in _sites(aval))
 
 
@@ -76,7 +76,7 @@ def pool_nested(items: Iterable[AbstractValue]) -> None:
     for item in items:
         for part in item.walk():
             if isinstance(part, Compound):
-                current().hold_by_reference(part.outer_sites)
+                current().decide(current().plan.by_reference.at(*part.outer_sites))
             if isinstance(part, Collection) and can_pool(part):
                 _pool(part)
 
@@ -110,7 +110,8 @@ def with_long_tuples(item: AbstractValue, site: Site) -> AbstractValue:
     if len(options) - len(others) <= TUPLE_LENGTHS or len(dtypes) > 1:
         return item
     maker = Maker(site)
-    current().plan.pools.setdefault(maker, frozenset([maker]))
+    if maker not in (plan := current().plan).pools:  # the caller decides on the item, and so stages again
+        plan.adopt(plan.pools.at(maker, value=frozenset([maker])))
     return Either([*others, Reference(maker, tuple)]) if others else Reference(maker, tuple)
 
 

@@ -165,7 +165,7 @@ class PooledTable(dicts.Table):
         dicts.TableView.__init__(self, self, "keys")
         self.reference, self.number, as_list = reference, number, Reference(reference.site, list)
         self._entries, self._slots = PooledList(as_list, number), PooledList(as_list, number, of_slots=True)
-        self.aval = dicts.AbstractTable(self._entries.aval.item, reference.sites, reference.cls, reference.limit)
+        self._aval = dicts.AbstractTable(self._entries.aval.item, reference.sites, reference.cls, reference.limit)
 
 
 class _Carriers:

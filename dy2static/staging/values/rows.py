@@ -18,11 +18,6 @@ from dy2static.staging.values.abstract_values import DimKey, Exact
 from dy2static.staging.values.choices import Unusable
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature, restored_items
 
-MOVED = ConversionError(
-    "This list of numbers is used by its own name after it was put in a list that grows, or is put there twice.",
-    "reach it through the outer list, or use a two-dimensional array.",
-)
-
 
 @dataclass(eq=False)
 class AbstractRow(Growing):
@@ -47,13 +42,18 @@ class AbstractRow(Growing):
     def _move(self, items: Any) -> list[Value]:
         """Copy a list into new arrays. The list itself would now miss changes, so it must not be used again."""
         builder = current().builder
-        current().given_rows |= self.sites
+        moved = ConversionError(
+            "This list of numbers is used by its own name after it was put in a list that grows, "
+            "or is put there twice.",
+            "reach it through the outer list, or use a two-dimensional array.",
+        )
+        current().remedies_for[moved] = [current().plan.by_reference.at(*self.sites)]
         if isinstance(items, GrowingList):
-            columns, length = items.surrender(MOVED)
+            columns, length = items.surrender(moved)
             pairs = zip(columns, self.carried)
             return [builder.emit(primitives.list_stack, column, length, dtype=each.dtype) for column, each in pairs]
         by_column = list(zip(*map(self.carriers, items)))
-        items[:] = [Unusable(MOVED)] * len(items)
+        items[:] = [Unusable(moved)] * len(items)
         if not by_column:
             return [builder.emit(primitives.empty, constant(0), dtype=each.dtype) for each in self.carried]
         return [builder.emit(primitives.pack, *column) for column in by_column]
@@ -96,5 +96,5 @@ class Row(GrowingList):
             current().builder.emit_all(primitives.set_item, array, value, ops.to_value(index))
 
     def _delete(self, index: Any) -> NoReturn:
-        current().hold_by_reference(self.aval.sites)
+        current().decide(current().plan.by_reference.at(*self.aval.sites))
         self.refuse_use("changing its length")
