@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -183,9 +184,12 @@ def _lists(a: Compound | Growing, b: Compound | Growing) -> AbstractValue | None
     if pooling.class_of(a) != pooling.class_of(b) or not (a.sites and b.sites) or (is_table and len(fixed) == 2):
         return None
     known = [part for side in fixed for part in (_entry_avals(side) if is_table else side.parts)]
-    grow(a.sites | b.sites, known)
+    sites, (cls, limit) = a.sites | b.sites, pooling.class_of(a)
+    item = grow(sites, known, can_wait=not is_table)
+    if current().is_scouting and cls in (list, deque):
+        return Growing(item, sites, cls, limit)
     if isinstance(a, Growing) and isinstance(b, Growing) and item_signature(a.item) == item_signature(b.item):
-        return replace(a, sites=a.sites | b.sites)
+        return replace(a, sites=sites)
     return None
 
 

@@ -69,6 +69,8 @@ class Growing(AbstractValue):
         return [ListType(item_type) for item_type in carried]
 
     def flatten_exact(self, given: Exact) -> list[Value]:
+        if current().is_scouting and not isinstance(given.inside, Growing):
+            return self.new_columns()
         given.value.is_aliased = True
         return list(given.value.values)
 

@@ -1,0 +1,115 @@
+"""How many attempts staging takes, and what a refusal blames."""
+
+import runpy
+import textwrap
+import zlib
+
+import numpy as np
+import pytest
+
+from dy2static import ConversionError, to_static
+from dy2static.staging import stage
+from dy2static.staging.values import joins
+
+X, KEYS = np.linspace(0, 1, 12), np.arange(12) % 5
+BLOCKS = {
+    "try": "try:\n    total += x[keys[3] + n]\nexcept IndexError:\n    total -= 1.0",
+    "list": "out = []\nfor v in x:\n    if v > n / 20:\n        out.append(v)\ntotal += out[-2] + len(out)",
+    "two types": "out = []\nif x[0] < n:\n    out.append(1.5)\nout.append(None)\ntotal += len(out)",
+    "joined lists": "out = []\nfor v in x:\n    out = out + [v]\ntotal += len(out)",
+    "dict": "seen = {}\nseen[keys[0] + n] = 2.0\ntotal += len(seen)",
+    "set": "seen = set()\nseen.add(keys[0] + n)\ntotal += len(seen)",
+}
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """The sessions of all attempts so far."""
+    sessions, attempt = [], stage._attempt
+    monkeypatch.setattr(
+        stage, "_attempt", lambda session, request: attempt(sessions.append(session) or session, request)
+    )
+    return sessions
+
+
+def written(folder, block, count, is_called, last=""):
+    body = "".join(f"n = {n}\n{'total += helper(x, keys, n)' if is_called else block}\n" for n in range(count)) + last
+    functions = {"helper(x, keys, n)": block, "run(x, keys)": body}
+    lines = ["import zlib"]
+    for header, text in functions.items():
+        lines += [f"def {header}:", textwrap.indent(f"total = x[0]\n{text}\nreturn total", "    ")]
+    (folder / "long.py").write_text("\n".join(lines))
+    return runpy.run_path(str(folder / "long.py"))["run"]
+
+
+@pytest.mark.parametrize("is_called", [False, True])
+@pytest.mark.parametrize("name", BLOCKS)
+def test_decisions_are_gathered_in_one_attempt(name, is_called, attempts, tmp_path):
+    run = written(tmp_path, BLOCKS[name], 8, is_called)
+    assert to_static(run, backend="numpy")(X, KEYS) == run(X, KEYS)
+    assert len(attempts) == 4
+
+
+@pytest.mark.parametrize("line", ["zlib.crc32(x)", "total += (x if total > 0 else x[None]).sum()"])
+def test_a_refusal_after_guesses_does_not_take_them_back(line, attempts, tmp_path):
+    run = written(tmp_path, BLOCKS["try" if "zlib" in line else "two types"], 8, False, line)
+    with pytest.raises(ConversionError, match=r"crc32|different rank"):
+        to_static(run, backend="numpy")(X, KEYS)
+    assert len(attempts) == 4
+
+
+def test_a_wrong_guess_is_taken_back(attempts, tmp_path, monkeypatch):
+    grow_to_hold = joins.grow_to_hold
+
+    def guess_wrongly(sites, items, **options):
+        return grow_to_hold(sites, [attempts[-1].call(np.zeros)(2)] if len(attempts) == 3 else items, **options)
+
+    monkeypatch.setattr(joins, "grow_to_hold", guess_wrongly)
+    run = written(tmp_path, BLOCKS["list"], 3, False)
+    assert to_static(run, backend="numpy")(X, KEYS) == run(X, KEYS)
+    assert attempts[-1].plan.never_scouts
+
+
+def after_loops(x, last):
+    total = 0.0
+    for i in range(200):
+        for j in range(200):
+            total += x[(i + j) % 12]
+    return last(x, total)
+
+
+@pytest.mark.parametrize(
+    ("last", "reason"),
+    [
+        (lambda x, total: zlib.crc32(x), "is not a function that the compiler knows"),
+        (lambda x, total: (x if total > 0 else x[None]).sum(), "different rank"),
+        (lambda x, total: x.sum(axis=int(total)), "is needed while compiling"),
+    ],
+)
+def test_a_refusal_leaves_loops_over_the_data_alone(last, reason, attempts):
+    with pytest.raises(ConversionError, match=reason) as caught:
+        to_static(after_loops, backend="numpy")(X, last)
+    assert len(attempts) == 1
+    assert "loop" not in caught.value.reason
+
+
+def test_a_refusal_does_not_blame_the_loop_around_it(attempts):
+    def run(x):
+        for _ in range(10**6):
+            zlib.crc32(x)
+
+    with pytest.raises(ConversionError, match="crc32") as caught:
+        to_static(run, backend="numpy")(X)
+    assert len(attempts) == 1
+    assert "loop" not in caught.value.reason
+
+
+def test_a_line_that_cannot_compile_is_ruled_out_by_unrolling(attempts):
+    def run(x):
+        count = 0
+        for i in range(10):
+            count += i
+        return zlib.crc32(x) if count > 100 else x.sum()
+
+    assert to_static(run, backend="numpy")(X) == run(X)
+    assert len(attempts) == 2
