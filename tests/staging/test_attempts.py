@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, to_static
+from dy2static.ir.types import array_type
 from dy2static.staging import stage
-from dy2static.staging.values import joins
+from dy2static.staging.attempt.plan import Plan
+from dy2static.staging.values.abstract_values import AbstractTensor
 
 X, KEYS = np.linspace(0, 1, 12), np.arange(12) % 5
 BLOCKS = {
@@ -59,12 +61,12 @@ def test_a_refusal_after_guesses_does_not_take_them_back(line, attempts, tmp_pat
 
 
 def test_a_wrong_guess_is_taken_back(attempts, tmp_path, monkeypatch):
-    grow_to_hold = joins.grow_to_hold
+    adopt, rows = Plan.adopt, AbstractTensor(array_type(X.dtype, (2,)))
 
-    def guess_wrongly(sites, items, **options):
-        return grow_to_hold(sites, [attempts[-1].call(np.zeros)(2)] if len(attempts) == 3 else items, **options)
+    def guess_wrongly(plan, decision):
+        return adopt(plan, decision._replace(value=rows) if plan.attempts == 3 else decision)
 
-    monkeypatch.setattr(joins, "grow_to_hold", guess_wrongly)
+    monkeypatch.setattr(Plan, "adopt", guess_wrongly)
     run = written(tmp_path, BLOCKS["list"], 3, False)
     assert to_static(run, backend="numpy")(X, KEYS) == run(X, KEYS)
     assert attempts[-1].plan.never_scouts

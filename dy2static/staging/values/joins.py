@@ -9,8 +9,8 @@ from typing import Any
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import Dim, Extent, Kind
-from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.plan import Site
+from dy2static.staging.attempt import objects, remedies
+from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Site
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, pooling
 from dy2static.staging.values.abstract_values import (
@@ -283,7 +283,11 @@ def grow_to_hold(sites: frozenset[Site], items: Iterable[Any], *, can_wait: bool
     describe = Describer(lambda obj: False)
     item = grow(sites, [describe(item) for item in items], can_wait=can_wait)
     if isinstance(item, Broken):
-        current().refuse(item.error.reason, item.error.fix)
+        plan = current().plan  # whose guess at the items may be what they clash with
+        remedies.refuse(
+            ConversionError(item.error.reason, item.error.fix),
+            Decision(plan.never_scouts, [EVERYWHERE] if plan.has_guessed else []),
+        )
     return item
 
 
