@@ -19,7 +19,7 @@ MATRIX = [InputSpec([None, 3], "float64")]
 
 
 def run_examples(heading):
-    lookup.definition("numpy.flipud")  # the package's own load now, so that the examples replace them
+    lookup.named("numpy.flip")  # the package's own load now, so that the examples replace them
     section, names = MANUAL.partition(f"## {heading}\n")[2].partition("\n## ")[0], {}
     for example in re.findall(r"^```py\n(.*?)^```", section, re.S | re.M):
         exec(example, names)
