@@ -5,6 +5,7 @@ These take a function rather than give a context manager, since Ctrl-C can arriv
 
 from __future__ import annotations
 
+import collections
 import ctypes
 import functools
 import os
@@ -34,17 +35,23 @@ class _ThisThread(threading.local):
 
 
 def quietly(function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-    """Call the function and ignore its warnings. `catch_warnings` would take every thread's, and undo their filters."""
+    """Call the function and ignore its warnings."""
+    return overheard(functools.partial(function, *args, **kwargs))[0]
+
+
+def overheard(function: Callable[[], T]) -> tuple[T, bool]:
+    """The same, and whether it gave any. `catch_warnings` would take every thread's, and undo their filters."""
     if getattr(sys.flags, "context_aware_warnings", False):  # then it is safe, and the filters are elsewhere
-        with warnings.catch_warnings(action="ignore"):
-            return function(*args, **kwargs)
+        with warnings.catch_warnings(action="always", record=True) as recorded:
+            return function(), bool(recorded)
     filters: Any = warnings.filters
     here = _ThisThread()
     ignore = ("ignore", here, Warning, None, 0)
-    here.match = re.compile("").match
+    heard: dict[str, bool] = collections.defaultdict(lambda: True)
+    here.match = heard.__getitem__  # it matches any text, and notes it
     try:
         filters.insert(0, ignore)
-        return function(*args, **kwargs)
+        return function(), bool(heard)
     finally:
         del here.match  # another thread may have copied the filters
         try:  # noqa: SIM105 - `suppress` could be interrupted

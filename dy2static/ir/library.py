@@ -38,7 +38,6 @@ class LibraryFunction(NamedTuple):
     is_repeatable: bool = False  # NumPy may run it again to look for floating-point errors
     may_overflow: bool = False  # or meet another floating-point error
     raises_linalg_error: bool = False
-    warns_if_undefined: bool = False  # as the mean of nothing does
 
 
 SERIES = ("Polynomial", "Chebyshev", "Legendre", "Laguerre", "Hermite", "HermiteE")  # the classes of `np.polynomial`
@@ -104,11 +103,10 @@ def _declare_in_families(suffixes: str, shapes: Shapes, **traits: Any) -> None:
 declare(
     "numpy",
     """choose digitize gradient i0 interp isin lexsort nanargmax nanargmin percentile quantile ravel_multi_index
-    trapezoid tril triu unwrap""",
+    trapezoid tril triu unwrap median nanmedian nanpercentile nanquantile nanstd nanvar""",
     Shapes.COPIED,
 )
 declare("numpy", "argpartition argsort partition searchsorted sort sort_complex", Shapes.COPIED, may_overflow=False)
-declare("numpy", "median nanmedian nanpercentile nanquantile nanstd nanvar", Shapes.COPIED, warns_if_undefined=True)
 declare("numpy.linalg", "cond det matrix_norm matrix_rank pinv slogdet", Shapes.COPIED)
 declare("numpy.linalg", "cholesky eigh eigvalsh inv solve", Shapes.COPIED, may_overflow=False)
 declare(
@@ -166,10 +164,9 @@ declare(
     "numpy",
     """bartlett blackman convolve correlate ediff1d hamming hanning kaiser packbits polyadd polyder polyfit polyint
     polysub resize unpackbits vander geomspace tril_indices triu_indices diag diagflat tile tri tril_indices_from
-    triu_indices_from""",
+    triu_indices_from corrcoef cov""",
     Shapes.COMPUTED,
 )
-declare("numpy", "corrcoef cov", Shapes.COMPUTED, warns_if_undefined=True)
 declare("numpy", "histogram histogram2d histogram_bin_edges histogramdd", Shapes.COMPUTED, returns_edges=True)
 declare("numpy", "poly", Shapes.COMPUTED, real_or_complex_for="complex")
 declare("numpy.linalg", "tensorinv tensorsolve", Shapes.COMPUTED)
@@ -233,9 +230,9 @@ declare(
     """all amax amin angle any append arange argmax argmin around array array_equiv array_split clip column_stack
     concatenate cross cumprod cumsum dsplit dstack einsum hsplit hstack logspace max min nancumprod nancumsum nanprod
     nansum pad polyval prod ptp real_if_close require reshape round row_stack select sinc split stack sum take
-    take_along_axis trace trim_zeros unravel_index vsplit vstack array2string array_repr array_str""",
+    take_along_axis trace trim_zeros unravel_index vsplit vstack array2string array_repr array_str average
+    mean nanmax nanmean nanmin std var""",
 )
-declare("numpy", "average mean nanmax nanmean nanmin std var", warns_if_undefined=True)
 declare("numpy.ndarray", "astype cumprod cumsum max mean min prod repeat round std sum take tolist var view")
 declare("numpy.linalg", "cross matrix_power norm outer vecdot vector_norm")
 declare("numpy.linalg", "multi_dot", takes_matrices=False)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.threads import quietly
+from dy2static.common.threads import overheard
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import functions
 from dy2static.ir.folding import note_folded
@@ -117,10 +117,13 @@ def named(name: str) -> Callable[..., Any] | None:
         if name not in ALWAYS_STAGED and not record.is_method:
             if record.takes_iterators:
                 args = tuple(current().call(list)(arg) if isinstance(arg, Iterator) else arg for arg in args)
-            if _are_known(args, kwargs) and not (record.warns_if_undefined and _is_undefined(function, args, kwargs)):
-                if not kwargs and (tracer := active()):
-                    note_folded(tracer.builder.program.folded, name, args)
-                return map_leaves(_from_known, function(*args, **kwargs))
+            if _are_known(args, kwargs):
+                call = functools.partial(function, *args, **kwargs)
+                result, has_warned = _try_out(call) if record.is_repeatable else (call(), False)
+                if not has_warned or record.is_known_only:  # otherwise the Program has to warn on every run
+                    if not kwargs and (tracer := active()):
+                        note_folded(tracer.builder.program.folded, name, args)
+                    return map_leaves(_from_known, call() if has_warned else result)
         if record.is_repeatable:
             return float_errors.checked(name, original, lower, *args, **kwargs)
         return lower(*args, **kwargs)
@@ -143,11 +146,12 @@ def _are_known(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
     return all(is_plain(leaf) and type(leaf) is not np.ndarray for leaf in leaves((args, kwargs)))
 
 
-def _is_undefined(statistic: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """NumPy may then warn, which the Program has to do on every run."""
-    with np.errstate(all="ignore"):
-        result = np.asarray(quietly(statistic, *args, **kwargs))
-    return result.dtype.kind in "fc" and not np.isfinite(result).all()
+def _try_out(call: Callable[[], Any]) -> tuple[Any, bool]:
+    """The result, and whether NumPy would have warned of anything but a floating-point error."""
+    errors: list[str] = []
+    with np.errstate(all="call", call=lambda kind, flag: errors.append(kind)):
+        result, has_warned = overheard(call)
+    return call() if errors and not has_warned else result, has_warned  # the real error state sees those
 
 
 def _from_known(result: Any) -> Any:

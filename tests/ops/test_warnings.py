@@ -24,6 +24,7 @@ def heard(function, x):
     [
         store_complex,
         lambda x: (x.mean(), np.nanmean(x), np.median(x), np.mean([])),
+        lambda x: x + np.polyfit([1, 1, 1], [1, 2, 3], 2)[0] + np.float64(np.complex128(1j)),
         lambda x: (x.std(ddof=1), np.nanvar(x), np.cov(x)),
         lambda x: (np.nanmax(x[:, None], 1), np.nanmedian(x), np.nanquantile(x, 0.5)),
     ],
