@@ -58,17 +58,12 @@ class Symbol(StandIn):
     mT: Array
     real: Result
     imag: Result
-    all: _Staged
-    any: _Staged
-    astype: _Staged
-    copy: _Staged
-    item: _Staged
-    max: _Staged
-    min: _Staged
-    ravel: _Staged
-    reshape: _Staged
-    squeeze: _Staged
-    sum: _Staged
+    if TYPE_CHECKING:
+
+        def _method(self, *args: Any, **kwargs: Any) -> Result: ...
+
+        all = any = max = mean = min = sum = _method
+        astype = copy = diagonal = item = ravel = reshape = searchsorted = squeeze = _method
 
     def __init__(self, value: Value, writeable: bool | None = True) -> None:
         self.value, self.writeable = value, writeable

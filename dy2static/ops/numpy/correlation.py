@@ -2,29 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-import numpy as np
-
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import FLOAT64
+from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import with_rank
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, class_of, flag
+from dy2static.ops.core.symbols import Array, Boolean, Real, Result, class_of, flag, xp
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
 
 
-def _assume(holds: Any, exception: str) -> None:
+def _assume(holds: Boolean, exception: str) -> None:
     prefer_numpy_if(holds is not True)
     require(holds, ConversionError, f"Only NumPy itself finds the covariance of {exception}.")
 
 
-def _as_rows(a: Any, rowvar: Any, *, turns_one_row: bool) -> Array:
+def _as_rows(a: ArrayLike, rowvar: Flag, *, turns_one_row: bool) -> Array:
     """One row for each variable."""
     x = asarray(a)
     if x.dtype.kind == "c" or x.ndim not in (1, 2):
@@ -36,32 +33,34 @@ def _as_rows(a: Any, rowvar: Any, *, turns_one_row: bool) -> Array:
     return cast(x, FLOAT64).T
 
 
-def _covariance(m: Any, y: Any, rowvar: Any, lost: Any) -> Array:
+def _covariance(m: ArrayLike, y: ArrayLike | None, rowvar: Flag, lost: Real) -> Array:
     """`lost` is the number of degrees of freedom that the means take."""
     rows = _as_rows(m, rowvar, turns_one_row=numpy_is_at_least("2.2"))
     if y is not None:
         _assume(rows.shape[0] > 0, "no variables and a `y`")  # it then ignores `y`
-        rows = np.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
+        rows = xp.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
     centred = rows - rows.mean(1, keepdims=True)
-    result = centred @ centred.T * np.divide(1, np.maximum(rows.shape[1] - lost, 0))
+    result = centred @ centred.T * xp.divide(1, xp.maximum(rows.shape[1] - lost, 0))
     warn_if(rows.shape[1] <= lost, NO_FREEDOM)
     return result
 
 
 @implements("cov")
-def cov(m: Any, y: Any = None, rowvar: Any = True, bias: Any = False, ddof: Any = None) -> Array:
+def cov(
+    m: ArrayLike, y: ArrayLike | None = None, rowvar: Flag = True, bias: Flag = False, ddof: Real | None = None
+) -> Array:
     if ddof is not None and class_of(ddof) is not int:
         prefer_numpy_if(True)
-        require(ddof == np.floor(ddof), ValueError, "ddof must be integer")
+        require(ddof == xp.floor(ddof), ValueError, "ddof must be integer")
         ddof = cast(ddof, FLOAT64)
     return views.squeeze(_covariance(m, y, rowvar, int(not flag(bias)) if ddof is None else ddof))
 
 
 @implements("corrcoef")
-def corrcoef(x: Any, y: Any = None, rowvar: Any = True) -> Any:
+def corrcoef(x: ArrayLike, y: ArrayLike | None = None, rowvar: Flag = True) -> Result:
     matrix = _covariance(x, y, rowvar, 1)
     squeezed = views.squeeze(matrix)
     if not squeezed.ndim:
         return squeezed / squeezed
-    spread = np.sqrt(matrix.diagonal())
-    return np.clip(matrix / spread[:, None] / spread, -1, 1)
+    spread = xp.sqrt(matrix.diagonal())
+    return xp.clip(matrix / spread[:, None] / spread, -1, 1)

@@ -8,20 +8,23 @@ import numpy as np
 
 from dy2static.common.trees import leaves
 from dy2static.ir.types import FLOAT64, INT64
+from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, flag, is_array, tensor_of
+from dy2static.ops.core.symbols import Array, Integer, flag, is_array, tensor_of, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
 from dy2static.ops.numpy.indexing import Selection
 
 
 @implements("histogram")
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None) -> Any:
+def histogram(
+    a: ArrayLike, bins: Any = 10, range: Any = None, density: Flag = None, weights: ArrayLike | None = None
+) -> tuple[Array, Array]:
     x = asarray(a)
     if isinstance(bins, str) or x.dtype.kind not in "iuf":
         raise Unsupported
@@ -37,12 +40,12 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None, we
 
 
 def _between_edges(x: Array, edges: Array) -> Array:
-    require(~np.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
-    ordered = np.sort(x)
-    return np.diff(np.concatenate([ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1:], "right")]))
+    require(~xp.any(edges[:-1] > edges[1:]), ValueError, "`bins` must increase monotonically, when an array")
+    ordered = xp.sort(x)
+    return xp.diff(xp.concatenate([ordered.searchsorted(edges[:-1]), ordered.searchsorted(edges[-1:], "right")]))
 
 
-def _in_equal_bins(data: Array, count: Any, given_ends: Any, weights: Any) -> tuple[Array, Array]:
+def _in_equal_bins(data: Array, count: Integer, given_ends: Any, weights: ArrayLike | None) -> tuple[Array, Array]:
     leave_to_numpy_if_narrow(*leaves(given_ends))
     ends = [] if given_ends is None else list(map(as_numpy, given_ends))
     amounts = np.int64(1) if weights is None else asarray(weights)
@@ -60,15 +63,15 @@ def _in_equal_bins(data: Array, count: Any, given_ends: Any, weights: Any) -> tu
     first, last = (cast(end, FLOAT64) for end in ends)
     require(~(first > last), ValueError, "max must be larger than min in range parameter.")
     message = f"{'supplied' if given_ends is not None else 'autodetected'} range of [{{}}, {{}}] is not finite"
-    require(np.isfinite(first) & np.isfinite(last), ValueError, message, first, last)
+    require(xp.isfinite(first) & xp.isfinite(last), ValueError, message, first, last)
     margin = 0.5 * (first == last)
     first, last = first - margin, last + margin
     edges = creation.linspace(first, last, count + 1)
-    require_as(np.all(edges[:-1] < edges[1:]), np.histogram, [1.0, np.nextafter(1.0, 2)])
+    require_as(xp.all(edges[:-1] < edges[1:]), np.histogram, [1.0, np.nextafter(1.0, 2)])
 
     is_inside = (x >= first) & (x <= last)
     x = choose(is_inside, x, first)
-    guess = np.clip(cast((x - first) / (last - first) * count, INT64), 0, count - 1)  # rounding can put it one off
+    guess = xp.clip(cast((x - first) / (last - first) * count, INT64), 0, count - 1)  # rounding can put it one off
     index = guess - (x < edges[guess]) + ((x >= edges[guess + 1]) & (guess < count - 1))
     counts = creation.zeros(count, amounts.dtype)
     Selection(counts, [index]).write(choose(is_inside, amounts, 0), "add")

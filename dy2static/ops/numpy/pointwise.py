@@ -223,5 +223,5 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Result:
     if is_short:
         return functools.reduce(lambda total, coefficient: total * points + coefficient, coefficients, result)
     total = asarray(result + creation.zeros(coefficients.shape[1:], coefficients.dtype))
-    in_turn(total, coefficients.shape[0], lambda at: np.copyto(total, total * points + row(coefficients, at)))
+    in_turn(total, coefficients.shape[0], lambda at: xp.copyto(total, total * points + row(coefficients, at)))
     return total

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
+from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import joint_dtype
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, flag
+from dy2static.ops.core.symbols import Array, Result, flag, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join
@@ -25,42 +26,42 @@ def _are_few(x: Array) -> bool:
     return type(x.size) is int and x.size <= _FEW
 
 
-def precedes(a: Any, b: Any) -> Any:
+def precedes(a: Result, b: Result) -> Result:
     """The order of a sort, in which NaN is last."""
-    return (a < b) | (np.isnan(b) & ~np.isnan(a)) if joint_dtype(a, b).kind == "f" else a < b
+    return (a < b) | (xp.isnan(b) & ~xp.isnan(a)) if joint_dtype(a, b).kind == "f" else a < b
 
 
-def _count_passed(edges: Array, points: Any, side: Any) -> Any:
+def _count_passed(edges: Array, points: Result, side: str) -> Result:
     """How many of the edges come before each point, or on the side "right" not after it."""
     if not _are_few(edges):
-        return np.searchsorted(np.sort(edges), points, side)
+        return xp.searchsorted(xp.sort(edges), points, side)
     points = views.expand_dims(points, -1)
-    return np.sum(precedes(edges, points) if side == "left" else ~precedes(points, edges), -1)
+    return xp.sum(precedes(edges, points) if side == "left" else ~precedes(points, edges), -1)
 
 
 @implements("unique")
 def unique(
-    ar: Any,
-    return_index: Any = False,
-    return_inverse: Any = False,
-    return_counts: Any = False,
+    ar: ArrayLike,
+    return_index: Flag = False,
+    return_inverse: Flag = False,
+    return_counts: Flag = False,
     *,
-    equal_nan: Any = True,
-) -> Any:
+    equal_nan: Flag = True,
+) -> Result:
     x, needs_order = flat(ar), flag(return_index) or flag(return_inverse)
     if x.dtype.kind == "c":
         raise Unsupported
     prefer_numpy_if(needs_order or not flag(equal_nan))
-    order: Any = np.argsort(x, kind="stable") if needs_order else None
-    ordered, first = x[order] if needs_order else np.sort(x), creation.ones(smaller(x.size, 1), bool)
-    is_first = join([first, (precedes if flag(equal_nan) else np.not_equal)(ordered[:-1], ordered[1:])], 0, x.size)
-    starts = np.flatnonzero(is_first)
+    order: Any = xp.argsort(x, kind="stable") if needs_order else None
+    ordered, first = x[order] if needs_order else xp.sort(x), creation.ones(smaller(x.size, 1), bool)
+    is_first = join([first, (precedes if flag(equal_nan) else xp.not_equal)(ordered[:-1], ordered[1:])], 0, x.size)
+    starts = xp.flatnonzero(is_first)
     results = [ordered[starts]]
     if flag(return_index):
         results.append(order[starts])
     if flag(return_inverse):
         inverse = creation.zeros(x.size, np.int64)
-        inverse[order] = np.cumsum(is_first) - 1
+        inverse[order] = xp.cumsum(is_first) - 1
         results.append(inverse.reshape(asarray(ar).shape))
     if flag(return_counts):
         results.append(join([starts[1:], creation.full(first.size, x.size)], 0, starts.size) - starts)
@@ -68,46 +69,46 @@ def unique(
 
 
 @implements("isin")
-def isin(element: Any, test_elements: Any, assume_unique: Any = False, invert: Any = False) -> Array:
+def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: Flag = False, invert: Flag = False) -> Array:
     x, known = asarray(element), flat(test_elements)
     may_round = joint_dtype(x, known).kind == "f" and "f" not in (x.dtype.kind, known.dtype.kind)
     are_few = _are_few(x) or _are_few(known)
     prefer_numpy_if(may_round or not are_few or flag(assume_unique))
     if may_round:
-        require(np.all(abs(x * 1.0) < 2**53), ConversionError, "Only NumPy itself compares such large integers.")
+        require(xp.all(abs(x * 1.0) < 2**53), ConversionError, "Only NumPy itself compares such large integers.")
     if are_few:
-        found = np.any(insert_axes(x, [x.ndim]) == known, -1)
+        found = xp.any(insert_axes(x, [x.ndim]) == known, -1)
     else:
-        found = (_count_passed(known, x, "right") > _count_passed(known, x, "left")) & ~np.isnan(x)
+        found = (_count_passed(known, x, "right") > _count_passed(known, x, "left")) & ~xp.isnan(x)
     return asarray(~found if flag(invert) else found)
 
 
 @implements("union1d")
-def union1d(ar1: Any, ar2: Any) -> Array:
-    return unique(np.concatenate([as_operand(ar1), as_operand(ar2)], None))
+def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
+    return unique(xp.concatenate([as_operand(ar1), as_operand(ar2)], None))
 
 
 @implements("intersect1d")
-def intersect1d(ar1: Any, ar2: Any) -> Array:
+def intersect1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     x, other = flat(ar1), flat(ar2)
     prefer_numpy_if(x.dtype != other.dtype)
     return unique(x[isin(x, other)])
 
 
 @implements("setdiff1d")
-def setdiff1d(ar1: Any, ar2: Any) -> Array:
+def setdiff1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     x = flat(ar1)
     return unique(x[isin(x, ar2, invert=True)])
 
 
 @implements("digitize")
-def digitize(x: Any, bins: Any, right: Any = False) -> Any:
+def digitize(x: ArrayLike, bins: ArrayLike, right: Flag = False) -> Result:
     points, edges = as_numpy(x), asarray(bins)
     if edges.ndim != 1 or joint_dtype(points, edges).kind == "c":
         raise Unsupported
     prefer_numpy_if(not _are_few(edges))
     earlier, later = edges[:-1], edges[1:]
-    rises = np.any(earlier < later)
-    require(~(rises & np.any(earlier > later)), ValueError, "bins must be monotonically increasing or decreasing")
+    rises = xp.any(earlier < later)
+    require(~(rises & xp.any(earlier > later)), ValueError, "bins must be monotonically increasing or decreasing")
     passed = _count_passed(edges, points, "left" if flag(right) else "right")
-    return choose(~rises & np.any(earlier != later), edges.size - passed, passed)
+    return choose(~rises & xp.any(earlier != later), edges.size - passed, passed)
