@@ -46,7 +46,7 @@ def asarray(x: ArrayLike, dtype: DTypeLike = None) -> Array:
     """`x` itself if it is an array of that dtype, and otherwise a new array."""
     dtype = None if dtype is None else as_dtype(dtype)
     x = x.as_array(is_cast=dtype is not None) if isinstance(x, ArrayConvertible) else x
-    if type(x) is Symbol:
+    if isinstance(x, (Symbol, np.complexfloating)):  # the cast of a known one may warn, on every run
         if is_array(x):
             return x if dtype is None else cast(x, dtype)
         if dtype is not None:
