@@ -92,3 +92,13 @@ def replaced(tree: Any, path: Path, new: Any) -> Any:
     parts = dict(entries(tree))
     parts[path[0]] = replaced(parts[path[0]], path[1:], new)
     return rebuilt(tree, parts.values())
+
+
+def varying(key: int | str, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[Any], Any]:
+    """The call as a function of one of its arguments, which `key` gives by place or by name."""
+
+    def call(argument: Any) -> Any:
+        given, named = replaced((args, kwargs), (int(isinstance(key, str)), key), argument)
+        return function(*given, **named)
+
+    return call

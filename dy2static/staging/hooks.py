@@ -143,7 +143,7 @@ class PythonFlowOperators(PythonOperators):
         return text.build_text(format, value, spec)
 
     def operand(self, first: Any, count: int) -> Any:
-        return operands.Operand(latest(first), count)
+        return operands.LeftOperand(latest(first), count)
 
     def in_place(self, name: str, left: Any, right: Any) -> Any:
         return operands.in_place(name, latest(left), latest(right))

@@ -15,8 +15,8 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
 from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.host import fits
-from dy2static.ir.program import Role
 from dy2static.ir.spec import InputSpec
 from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
@@ -76,9 +76,8 @@ class Entry:
 
     @lazy
     def has_effects(self) -> bool:
-        program = self.staged.program
-        calls = (op.attrs["call"] for op in program.body.walk() if op.primitive.role is Role.HOST)
-        return any(call.effects for call in calls) or not Aliases(program).written.isdisjoint(program.body.params)
+        program, body = self.staged.program, self.staged.program.body
+        return any(map(has_effects, body.walk())) or not Aliases(program).written.isdisjoint(body.params)
 
 
 def _always_miss(*args: Any, **kwargs: Any) -> Any:

@@ -36,7 +36,7 @@ from dy2static.staging.control import truth as staged_truth
 from dy2static.staging.state import loading
 from dy2static.staging.state.snapshots import check_not_frozen
 from dy2static.staging.values.boxes import box_class
-from dy2static.staging.values.choices import Choice, resolve, resolve_nested
+from dy2static.staging.values.choices import Choice, alternatives, resolve, resolve_nested
 from dy2static.staging.values.lists import GrowingList
 
 _CONVERSIONS = (int, float, complex, bool, round)
@@ -75,8 +75,7 @@ def made(cls: type[Tracked], data: Any, marks: Marks = ()) -> Any:
 
 def _note_history(tensor: Tracked) -> None:
     if type(tensor._history) is not int or tensor._history:
-        options = tensor._data.all_options() if isinstance(tensor._data, Choice) else [tensor._data]
-        notes().with_history.update(option.value for option in options if type(option) is ops.Symbol)
+        notes().with_history.update(each.value for each in alternatives(tensor._data) if type(each) is ops.Symbol)
 
 
 def _with_arrays(arguments: Any, use: Callable[[Any], Any]) -> Any:

@@ -27,6 +27,10 @@ class StandIn:
         """`operator.index` of the real value."""
         self.refuse_use("using it as an integer")
 
+    def attribute(self, name: str) -> Any:
+        """A field or a bound method of the real value."""
+        self.refuse_use(f"its attribute `{name}`")
+
     def apply(self, function: Callable[[Any], Any]) -> Any:
         """The result of `function` on the real value. A choice between values stages it for each."""
         return function(self)
@@ -81,10 +85,6 @@ class HostObject(Opaque):
     def __init__(self, value: Value, python_type: type, example: Any) -> None:
         super().__init__(value, python_type)
         self.example = example
-
-    def attribute(self, name: str) -> Any:
-        """A field or a bound method."""
-        raise NotImplementedError
 
 
 class ArrayConvertible(StandIn):

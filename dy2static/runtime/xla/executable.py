@@ -10,7 +10,8 @@ import jax
 
 from dy2static.common import diagnostics
 from dy2static.ir import primitives
-from dy2static.ir.program import Op, Role
+from dy2static.ir.analysis.queries import has_effects
+from dy2static.ir.program import Op
 from dy2static.ir.types import TensorType
 from dy2static.runtime.native import machine
 from dy2static.runtime.xla.context import Context, Expander, record_size
@@ -61,9 +62,7 @@ class Executable:
 
     def _trace(self, token: Any, inputs: Sequence[Any]) -> Any:
         body = self.prepared.program.body
-        ops = list(body.walk())
-        has_effects = any(op.primitive.role is Role.HOST and op.attrs["call"].effects for op in ops)
-        room_factor = _ROOM_FACTOR_WITH_EFFECTS if has_effects else 1
+        room_factor = _ROOM_FACTOR_WITH_EFFECTS if any(map(has_effects, body.walk())) else 1
         context = Context(self.rooms, record_size(body), room_factor, token, Op(primitives.undefined, [], {}, []))
         context.is_sharded = self.prepared.is_sharded
         given = dict(zip(self.traced, map(already_opaque, inputs)))

@@ -82,6 +82,9 @@ class SymbolicRange(ArrayConvertible):
     def python_type(self) -> type:
         return range
 
+    def attribute(self, name: str) -> Any:
+        return getattr(self, name) if name in ("start", "step") else super().attribute(name)
+
     def at(self, index: Any) -> Any:
         return _plus(self.start, index if type(self.step) is int and self.step == 1 else index * self.step)
 

@@ -1,4 +1,8 @@
-"""Attribute loads and stores in staged code. They follow Python's lookup rules, one guarded step at a time."""
+"""Attribute loads and stores in staged code. They follow Python's lookup rules, one guarded step at a time.
+
+Before:  self.scale * x     After:  guards: type(self) is Model, "scale" not in vars(Model), self.scale == 2.0
+                                    ops:    multiply(2.0, x)
+"""
 
 from __future__ import annotations
 
@@ -19,19 +23,17 @@ from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.rehearsals import has_effects, rehearse
-from dy2static.staging.state import effects
+from dy2static.staging.state import effects, variables
 from dy2static.staging.state.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import Compiled
 from dy2static.staging.state.snapshots import check_not_frozen
 from dy2static.staging.state.text import Text
-from dy2static.staging.state.variables import Place, class_place, defines, find, global_place
+from dy2static.staging.state.variables import Place, class_place, defines, global_place
 from dy2static.staging.values.choices import Choice, Forwarding, is_number, readable
-from dy2static.staging.values.dicts import Table
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.lists import GrowingList, OnlyAppended
 from dy2static.staging.values.materializing import replay
-from dy2static.staging.values.special_methods import class_name, class_of, is_users_class
+from dy2static.staging.values.special_methods import class_name, class_of, find, is_users_class
 from dy2static.transformers import UNBOUND
 
 # The descriptors for data that C keeps in the object itself.
@@ -115,7 +117,7 @@ def get_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, types.MethodType) and not hasattr(types.MethodType, name):
         return get_attribute(owner.__func__, name)
     if _is_read_directly(owner, name):
-        find(type(owner).__mro__, name)
+        find(type(owner), name)
         return adopt(getattr(owner, name))
     return when_settled(owner, name, lambda: _look_up(owner, name))
 
@@ -159,20 +161,21 @@ def _check_unnoticed(getattribute: Any) -> None:
 
 def special(owner: Any, name: str) -> Any:
     """The special method that Python would call, bound to `owner`. `MISSING` if its class has none."""
-    cls, attribute = find(type(owner).__mro__, name)
+    cls, attribute = find(type(owner), name)
     return MISSING if cls is None else _bind(cls, name, attribute, owner, type(owner))
 
 
 def _overriding(owner: Any, name: str) -> Any:
     """The same, or None if the usual one would run."""
-    cls, attribute = find(type(owner).__mro__, name)
-    is_plain = cls is None or (isinstance(attribute, types.WrapperDescriptorType) and attribute.__name__ == name)
-    return None if is_plain else special(owner, name)
+    cls, attribute = find(type(owner), name)
+    if cls is None or (isinstance(attribute, types.WrapperDescriptorType) and attribute.__name__ == name):
+        return None
+    return _bind(cls, name, attribute, owner, type(owner))
 
 
 def get_plainly(owner: Any, name: str) -> Any:
     """`object.__getattribute__(owner, name)`, or that of `type` or of modules."""
-    cls, attribute = find(type(owner).__mro__, name)
+    cls, attribute = find(type(owner), name)
     if not (cls and _is_data_descriptor(attribute) and defines(type(attribute), "__get__")):
         own: Callable[[Any, str], Any] = _of_module if isinstance(owner, types.ModuleType) else own_field
         if not is_unset(value := _of_class(owner, name) if isinstance(owner, type) else own(owner, name)):
@@ -198,7 +201,7 @@ def _of_class(cls: Any, name: str) -> Any:
     """What the class or one of its bases has under this name, or `UNBOUND`."""
     if issubclass(cls, enum.Enum) and name in cls.__members__:
         return cls.__members__[name]
-    found, attribute = find(cls.__mro__, name)
+    found, attribute = find(cls, name)
     return _bind(found, name, attribute, None, cls) if found else UNBOUND
 
 
@@ -219,7 +222,7 @@ def _of_module(module: Any, name: str) -> Any:
 
 def _of_super(proxy: Any, name: str) -> Any:
     heir, owner = proxy.__self_class__, proxy.__self__
-    cls, attribute = find(heir.__mro__[heir.__mro__.index(proxy.__thisclass__) + 1 :], name)
+    cls, attribute = variables.find(heir.__mro__[heir.__mro__.index(proxy.__thisclass__) + 1 :], name)
     if cls is None or name == "__class__":
         return getattr(proxy, name)
     return _bind(cls, name, attribute, None if owner is heir else owner, heir)
@@ -230,7 +233,7 @@ def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> A
     session, kind = current(), type(attribute)
     if kind is types.FunctionType:
         return attribute if instance is None else types.MethodType(attribute, instance)
-    definer, getter = find(kind.__mro__, "__get__")
+    definer, getter = find(kind, "__get__")
     if definer is None:
         return readable(class_place(cls, name).get()) if objects.can_change(cls) else adopt(attribute)
     if isinstance(attribute, Compiled):
@@ -248,7 +251,7 @@ def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> A
         return session.call(attribute.__func__.fget)(owner)
     if definer is classmethod:
         function = part("__func__")
-        return types.MethodType(function, owner) if callable(function) else functools.partial(_call, function, owner)
+        return types.MethodType(function, owner) if callable(function) else functools.partial(call, function, owner)
     if definer is functools.partialmethod:
         inner = attribute.func if isinstance(attribute.func, (staticmethod, classmethod)) else part("func")
         return _bind_partially(inner, part("args"), part("keywords"), instance, owner)
@@ -268,21 +271,21 @@ def _bind(cls: type, name: str, attribute: Any, instance: Any, owner: type) -> A
     bound = getter(attribute, instance, owner)
     if kind in (functools.partial, functools._lru_cache_wrapper):  # what they hold comes from outside
         loaded = class_place(cls, name).get()
-        return loaded if bound is attribute else functools.partial(_call, loaded, instance)
+        return loaded if bound is attribute else functools.partial(call, loaded, instance)
     return bound
 
 
-def _call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+def call(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     return current().call(function)(*args, **kwargs)
 
 
 def _bind_partially(function: Any, args: Any, keywords: Any, instance: Any, owner: type) -> Any:
     """What a `functools.partialmethod` gives."""
     if isinstance(function, (staticmethod, classmethod)):
-        return functools.partial(_call, _bind(owner, "", function, instance, owner), *args, **keywords)
+        return functools.partial(call, _bind(owner, "", function, instance, owner), *args, **keywords)
     if instance is not None:
-        return functools.partial(_call, function, instance, *args, **keywords)
-    return lambda self, /, *more, **named: _call(function, self, *args, *more, **(keywords | named))
+        return functools.partial(call, function, instance, *args, **keywords)
+    return lambda self, /, *more, **named: call(function, self, *args, *more, **(keywords | named))
 
 
 def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
@@ -296,30 +299,24 @@ def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
 
 
 def _of_stand_in(owner: StandIn, name: str) -> Any:
+    if isinstance(owner, Choice):
+        return _of_choice(owner, name)
     if name == "__class__" and not isinstance(owner, Forwarding):
         return owner.python_type
-    if isinstance(owner, OnlyAppended) and name == "append":
-        return owner.append
-    if isinstance(owner, Forwarding):
-        resolved = readable(owner)
-        if isinstance(resolved, Choice) and _is_method(resolved, name):
-            return lambda *args, **kwargs: resolved.apply(
-                lambda option: current().call(get_attribute(option, name))(*args, **kwargs)
-            )
-        return owner.apply(lambda option: get_attribute(option, name))
-    if isinstance(owner, (GrowingList, Table)):
-        return owner.attribute(name)
-    if isinstance(owner, Text) and (method := owner.method(name)):
-        return method
-    if owner.python_type is range and name in ("start", "step"):
-        return getattr(owner, name)
-    if isinstance(owner, Text) or not isinstance(owner, (ops.Symbol, Opaque)):
-        owner.refuse_use(f"its attribute `{name}`")
-    return _of_opaque(owner, name) if isinstance(owner, Opaque) else ops.get_attribute(owner, name)
+    if isinstance(owner, Opaque) and not isinstance(owner, Text):
+        return _of_opaque(owner, name)
+    return ops.get_attribute(owner, name) if isinstance(owner, ops.Symbol) else owner.attribute(name)
+
+
+def _of_choice(owner: Choice, name: str) -> Any:
+    resolved = readable(owner)
+    if isinstance(resolved, Choice) and _is_method(resolved, name):
+        return lambda *args, **kwargs: resolved.apply(lambda each: call(get_attribute(each, name), *args, **kwargs))
+    return owner.apply(lambda option: get_attribute(option, name))
 
 
 def _of_opaque(owner: Opaque, name: str) -> Any:
-    cls, attribute = find(owner.python_type.__mro__, name)
+    cls, attribute = find(owner.python_type, name)
     source = source_of(owner)
     if source and not (cls and _is_data_descriptor(attribute)):
         if not is_unset(value := own_field(owner, name)):
@@ -343,7 +340,7 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
 
 def _is_method(choice: Choice, name: str) -> bool:
     """Whether to put off the split until the call, since bound methods cannot be joined."""
-    found = [(option, find(class_of(option).__mro__, name)[1]) for option in choice.all_options()]
+    found = [(option, find(class_of(option), name)[1]) for option in choice.all_options()]
     needed = [method for option, method in found if method is not None or not (option is None or is_number(option))]
     return bool(needed) and all(map(callable, needed))
 
@@ -396,19 +393,19 @@ def _given(value: Any) -> tuple[Any, ...]:
 def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
     if not isinstance(owner, Opaque) and value is not UNBOUND:
         return ops.set_attribute(owner, name, value)
-    is_plain = isinstance(find(owner.python_type.__mro__, "__setattr__")[1], types.WrapperDescriptorType)
-    place = is_plain and not _is_data_descriptor(find(owner.python_type.__mro__, name)[1]) and place_of(owner, name)
+    is_plain = isinstance(find(owner.python_type, "__setattr__")[1], types.WrapperDescriptorType)
+    place = is_plain and not _is_data_descriptor(find(owner.python_type, name)[1]) and place_of(owner, name)
     return _store_in(place, owner, value) if place else _refuse_store(owner, name)
 
 
 def set_plainly(owner: Any, name: str, value: Any) -> None:
     """`object.__setattr__(owner, name, value)`, or that of `type`."""
     session = current()
-    cls, attribute = find(type(owner).__mro__, name)
+    cls, attribute = find(type(owner), name)
     if cls is None or not _is_data_descriptor(attribute):
         return _store_field(owner, name, value)
     method = "__delete__" if value is UNBOUND else "__set__"
-    definer, setter = find(type(attribute).__mro__, method)
+    definer, setter = find(type(attribute), method)
     if definer is None:
         raise AttributeError(method)
     if definer is property and (function := attribute.fdel if value is UNBOUND else attribute.fset):

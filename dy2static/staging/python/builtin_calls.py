@@ -38,7 +38,7 @@ from dy2static.staging.python import attributes, items
 from dy2static.staging.python.comparing import compare, same_item, sortable
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.text import Text, ask, build_text
-from dy2static.staging.state.variables import defines, find, guard_bases, imported
+from dy2static.staging.state.variables import defines, guard_bases, imported
 from dy2static.staging.values import boxes, dicts
 from dy2static.staging.values.choices import COMPARISONS, Forwarding, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
@@ -47,7 +47,7 @@ from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.staging.values.pools import references_in
 from dy2static.staging.values.registry import implements, is_plain
-from dy2static.staging.values.special_methods import is_users_class
+from dy2static.staging.values.special_methods import class_of, find, is_users_class
 from dy2static.transformers import UNBOUND
 
 implements(len)(lambda value, /: value.length() if isinstance(value, LibraryObject) else length(value))
@@ -62,7 +62,7 @@ implements(operator.contains)(lambda container, item: items.contains(item, conta
 implements(operator.getitem)(items.get_item)
 implements(operator.setitem)(items.set_item)
 implements(operator.index)(lambda value: resolve(value, ops.as_index))
-implements(operator.call)(lambda function, /, *args, **kwargs: current().call(function)(*args, **kwargs))
+implements(operator.call)(attributes.call)
 implements(importlib.import_module)(imported)
 implements(object.__getattribute__, type.__getattribute__)(attributes.get_plainly)
 implements(object.__setattr__, type.__setattr__)(attributes.set_plainly)
@@ -197,27 +197,17 @@ def _on_ordered(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A function of `heapq` or `bisect`. Those that change a list take it first."""
     given = (*args, *kwargs.values())
     if args and all(objects.is_value(each) or is_plain(each) for each in given):
-        result = (
-            items.change(args[0], function, *args[1:], **kwargs) if _changes(function) else function(*args, **kwargs)
-        )
+        if function.__name__.startswith(("heap", "insort")):
+            return items.change(args[0], function, *args[1:], **kwargs)
+        result = function(*args, **kwargs)
         return new_list(result) if function in (heapq.nsmallest, heapq.nlargest) else result
     return run_prelude(getattr(ordering, function.__name__), *args, **kwargs)
 
 
-def _changes(function: Any) -> bool:
-    return bool(function.__name__.startswith(("heap", "insort")))
-
-
 for _ordered in (
     *(heapq.heappush, heapq.heappop, heapq.heapreplace, heapq.heappushpop, heapq.heapify),
-    *(
-        heapq.nsmallest,
-        heapq.nlargest,
-        bisect.bisect_left,
-        bisect.bisect_right,
-        bisect.insort_left,
-        bisect.insort_right,
-    ),
+    *(heapq.nsmallest, heapq.nlargest),
+    *(bisect.bisect_left, bisect.bisect_right, bisect.insort_left, bisect.insort_right),
 ):
     implements(_ordered)(functools.partial(_on_ordered, _ordered))
 
@@ -225,15 +215,9 @@ for _ordered in (
 # Types and attributes
 
 
-def _class_of(value: Any) -> type:
-    if isinstance(value, StagedGenerator):
-        return types.GeneratorType
-    return value.python_type if isinstance(value, StandIn) else type(value)
-
-
 @implements(type)
 def _type(value: Any, /, *class_parts: Any) -> Any:
-    return type(value, *class_parts) if class_parts else resolve(value, _class_of)
+    return type(value, *class_parts) if class_parts else resolve(value, class_of)
 
 
 @implements(isinstance)
@@ -254,20 +238,21 @@ def _is_among(value: Any, classes: Any, check: str) -> Any:
     if isinstance(classes, (tuple, types.UnionType)):
         return _is_among_any(value, classes if isinstance(classes, tuple) else classes.__args__, check)
     is_instance = check == "__instancecheck__"
-    cls = _class_of(value) if is_instance else value
-    definer, _ = find(type(classes).__mro__, check)
+    cls = class_of(value) if is_instance else value
+    definer, _ = find(type(classes), check)
     if definer and is_users_class(definer) and not (is_instance and cls is classes):
         return truth(session.call(attributes.special(classes, check))(value))
     source = session.objects.source_of(value) if is_instance else None
-    may_pose = is_instance and find(cls.__mro__, "__class__")[0] is not object
+    may_pose = is_instance and find(cls, "__class__")[0] is not object
     may_look_inside = may_pose or definer not in (type, abc.ABCMeta)
     if source and may_look_inside and (isinstance(value, Opaque) or session.objects.is_outside(value)):
         if any(holder == id(source.value) for holder, _ in session.objects.overlay) and definer is not type:
             session.refuse("This tests an object whose attributes have just changed.", "test with `hasattr` instead.")
         answer = source.through(f"isinstance({source.label}, ...)", isinstance, classes)
     elif is_instance and may_look_inside and not isinstance(value, (StandIn, StagedGenerator)):
-        for name in dir(classes) if getattr(classes, "_is_protocol", False) else ():  # it asks for each of these
-            find(cls.__mro__, name)
+        if getattr(classes, "_is_protocol", False):
+            for name in dir(classes):  # it asks for each of these
+                find(cls, name)
         return isinstance(value, classes)
     else:
         if isinstance(cls, type):
@@ -287,14 +272,14 @@ def _is_among_any(value: Any, classes: tuple[Any, ...], check: str) -> Any:
 
 @implements(callable)
 def _callable(value: Any, /) -> Any:
-    return resolve(value, lambda x: defines(_class_of(x), "__call__"))
+    return resolve(value, lambda x: defines(class_of(x), "__call__"))
 
 
 def _with_name(owner: Any, name: Any, use: Callable[[Any, str], Any]) -> Any:
     def named(each: Any, option: Any) -> Any:
         known = option.known() if isinstance(option, Text) else option
         if not isinstance(known, str):
-            raise TypeError(f"attribute name must be string, not '{_class_of(known).__name__}'")
+            raise TypeError(f"attribute name must be string, not '{class_of(known).__name__}'")
         return use(each, known)
 
     return resolve(owner, lambda each: resolve(name, functools.partial(named, each)))
@@ -348,10 +333,10 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
     contents = objects.parts(attributes.detached(value))
     if contents is None and not isinstance(value, StandIn) and (objects.is_value(value) or callable(value)):
         return value
-    methods = (find(type(value).__mro__, name)[1] for name in (hook, *_PICKLING))
+    methods = (find(type(value), name)[1] for name in (hook, *_PICKLING))
     customised = any(isinstance(each, types.FunctionType) and _is_by_hand(value, each) for each in methods)
     if contents is None or customised:
-        reason = f"Copying this {_class_of(value).__name__} cannot be compiled."
+        reason = f"Copying this {class_of(value).__name__} cannot be compiled."
         current().refuse(reason, "copy it outside the compiled function, and pass the copy in.")
     return new_table(new_list(Layout.of(value, contents).make([copy_part(part) for part in contents.values()])))
 
@@ -376,7 +361,7 @@ def _deepcopy(x: Any) -> Any:
 @implements(dataclasses.fields)
 def _fields(class_or_instance: Any) -> Any:
     def loaded(record: Any) -> Any:
-        fields = dataclasses.fields(_class_of(record) if isinstance(record, StandIn) else record)
+        fields = dataclasses.fields(class_of(record) if isinstance(record, StandIn) else record)
         return tuple(current().load(Source.constant(field, f"the field {field.name}")) for field in fields)
 
     return resolve(class_or_instance, loaded)

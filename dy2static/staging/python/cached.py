@@ -37,7 +37,7 @@ def _entries(function: Any) -> dict[Any, Any]:
 
 
 @dataclass(frozen=True)
-class _Call:
+class _Arguments:
     text: str
     args: tuple[Any, ...] = field(compare=False)
     kwargs: dict[str, Any] = field(compare=False)
@@ -65,8 +65,6 @@ def _uncached(function: Any) -> Callable[..., Any]:
 
 
 def _known(function: Any, part: Any) -> Any:
-    if type(part) is tuple:
-        return tuple(_known(function, each) for each in part)
     if isinstance(part, Text):
         return part.known()
     known = current().concrete(part.value, "for a cached function") if isinstance(part, ops.Symbol) else part
@@ -78,8 +76,9 @@ def _known(function: Any, part: Any) -> Any:
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     session = current()
-    args, kwargs = _known(function, args), {name: _known(function, part) for name, part in kwargs.items()}
-    made = _Call(repr((args, kwargs)), args, kwargs)
+    known = functools.partial(map_leaves, functools.partial(_known, function), only=TUPLES)
+    args, kwargs = known(args), {name: known(part) for name, part in kwargs.items()}
+    made = _Arguments(repr((args, kwargs)), args, kwargs)
     name = f"{getattr(function, '__name__', 'function')}(...)"
     entries, key = Source.constant(_entries(function), name), made.key_in(function)
     if key not in entries.value and not _is_first_effect():
@@ -133,7 +132,7 @@ def _can_be_given(result: Any) -> bool:
     return all(isinstance(part, ops.Symbol) or objects.is_value(part) for part in leaves(result, TUPLES))
 
 
-def _call_in_turn(function: Any, made: _Call, rehearsal: Path) -> Any:
+def _call_in_turn(function: Any, made: _Arguments, rehearsal: Path) -> Any:
     """The rehearsal gives the types of the results. The next call finds them in the cache, and is staged again."""
     changes_objects = any(holder.subject is not None for holder in rehearsal.changes)
     if changes_objects or (_has(rehearsal.block, Role.WRITE) and _reads_arrays(rehearsal.block)):

@@ -1,4 +1,10 @@
-"""Decides what each call in staged code means: inline it, translate it, run it now, or refuse it."""
+"""Decides what each call in staged code means: inline it, translate it, run it now, or refuse it.
+
+helper(x)       rewritten from its source and inlined, under a guard on its code
+np.sum(x)       translated: its implementation in `ops` emits the ops
+"a,b".split()   run now, since it is pure and its arguments are known
+os.getpid()     refused: it has no source, and nothing is known of it
+"""
 
 from __future__ import annotations
 
@@ -22,6 +28,7 @@ from typing import Any, NoReturn
 from dy2static import ops, staging
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import varying
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
@@ -43,7 +50,7 @@ from dy2static.staging.python import (
 from dy2static.staging.python.comparing import compare_records
 from dy2static.staging.state.loading import Compiled, load, numpy_implementation
 from dy2static.staging.state.text import TEXT_METHODS, build_text, is_known
-from dy2static.staging.state.variables import defines, find
+from dy2static.staging.state.variables import defines
 from dy2static.staging.values import boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
@@ -51,7 +58,7 @@ from dy2static.staging.values.making import new_list
 from dy2static.staging.values.materializing import replay_unseen_changes
 from dy2static.staging.values.records import new_record
 from dy2static.staging.values.registry import IMPLEMENTATIONS
-from dy2static.staging.values.special_methods import is_custom, is_users_class
+from dy2static.staging.values.special_methods import find, is_custom, is_users_class
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
@@ -62,19 +69,7 @@ _VALUE_MODULES = frozenset({"enum", "fractions", "decimal", "statistics", "re", 
 _PURE_MODULES = _VALUE_MODULES | {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect"}
 _PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
-    {
-        "open",
-        "input",
-        "exec",
-        "eval",
-        "compile",
-        "id",
-        "globals",
-        "locals",
-        "dir",
-        "breakpoint",
-        "__import__",
-    }
+    {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "breakpoint", "__import__"}
 )
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
@@ -247,8 +242,11 @@ def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) 
 
 
 def _stays_python(function: types.FunctionType) -> bool:
-    module = str(function.__globals__.get("__name__"))
-    return function in left_as_python or any(own_code.is_within(module, ignored) for ignored in ignored_modules)
+    return function in left_as_python or _is_ignored(str(function.__globals__.get("__name__")))
+
+
+def _is_ignored(module: str) -> bool:
+    return any(own_code.is_within(module, ignored) for ignored in ignored_modules)
 
 
 def _guard_code(function: types.FunctionType) -> Source:
@@ -331,13 +329,7 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(argument, Unusable) and argument.may_be_none:
             argument.refuse_use("passing it on")
         if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
-
-            def call_with(option: Any, key: Any = key) -> Any:
-                if isinstance(key, str):
-                    return _inline(function, *args, **{**kwargs, key: option})
-                return _inline(function, *args[:key], option, *args[key + 1 :], **kwargs)
-
-            return argument.apply(call_with)
+            return argument.apply(varying(key, functools.partial(_inline, function), args, kwargs))
     return function(*args, **kwargs)
 
 
@@ -368,7 +360,7 @@ def _convert_class(cls: type) -> Callable[..., Any]:
 
 
 def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    definer, _ = find(cls.__mro__, "_missing_")
+    definer, _ = find(cls, "_missing_")
     is_plain = definer is enum.Enum
     if is_plain and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
         return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
@@ -378,7 +370,7 @@ def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if find(type(cls).__mro__, "__call__")[0] is not type:
+    if find(type(cls), "__call__")[0] is not type:
         _refuse_call(cls, "has a metaclass with its own `__call__`")
     if defines(cls, "__del__"):
         _refuse_call(cls, "has a `__del__`, which would run once, while compiling")
@@ -387,7 +379,7 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     made = convert_call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)
     if cls not in type(made).__mro__:
         return made
-    if find(type(made).__mro__, "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
+    if find(type(made), "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
         convert_call(attributes.special(made, "__init__"))(*args, **kwargs)
     return made if is_custom else new_record(made, current().list_site())
 
@@ -460,20 +452,13 @@ def _as_callback(argument: Any) -> Any:
 
 def _unknown(function: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
-        if _is_vouched_for(function):
+        # The user may have said that it, or the function that calls it, can run while staging.
+        if current().stack.python_flow_depth > 0 or _is_ignored(str(getattr(function, "__module__", ""))):
             return _call_library(function, *args, **kwargs)
         why = "is not a function that the compiler knows, and it has no Python source to convert"
         _refuse_call(function, why, remedies.refuse_line)
 
     return call
-
-
-def _is_vouched_for(function: Any) -> bool:
-    """Whether the user has said that it, or the function that calls it, may run while staging."""
-    module = str(getattr(function, "__module__", ""))
-    return current().stack.python_flow_depth > 0 or any(
-        own_code.is_within(module, ignored) for ignored in ignored_modules
-    )
 
 
 def _refuse_call(function: Any, why: str, refuse: Callable[[ConversionError], NoReturn] = remedies.refuse) -> NoReturn:

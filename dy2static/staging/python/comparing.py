@@ -20,7 +20,7 @@ from dy2static.staging.control.iterators import known
 from dy2static.staging.control.truth import identical, truth
 from dy2static.staging.prelude import protocols
 from dy2static.staging.python.attributes import detached, get_attribute
-from dy2static.staging.python.reflection import Attempt, builtin_method, first_answer
+from dy2static.staging.python.reflection import Candidate, builtin_method, first_answer
 from dy2static.staging.state.text import is_known
 from dy2static.staging.values.choices import COMPARISONS, is_number, resolve
 from dy2static.staging.values.special_methods import any_overrides, class_name, class_of, find, is_custom
@@ -75,9 +75,9 @@ def _compare(name: str, left: Any, right: Any) -> Any:
     current().objects.note_compared(left, right)
     if not (is_custom(left) or is_custom(right)):
         return _compare_builtins(name, left, right, getattr(operator, name))
-    attempts = [Attempt(left, f"__{name}__", right), Attempt(right, f"__{_SWAPPED[name]}__", left)]
+    candidates = [Candidate(left, f"__{name}__", right), Candidate(right, f"__{_SWAPPED[name]}__", left)]
     if class_of(left) is not class_of(right) and issubclass(class_of(right), class_of(left)):
-        attempts.reverse()
+        candidates.reverse()
 
     def otherwise() -> Any:
         if name in ("eq", "ne"):
@@ -85,20 +85,22 @@ def _compare(name: str, left: Any, right: Any) -> Any:
         types = f"'{class_name(left)}' and '{class_name(right)}'"
         raise TypeError(f"'{_SIGNS[name]}' not supported between instances of {types}")
 
-    return first_answer(attempts, _ask, otherwise)
+    return first_answer(candidates, _ask, otherwise)
 
 
-def _ask(attempt: Attempt) -> Any:
-    owner, name, other = attempt.owner, attempt.name.strip("_"), attempt.other
-    if find(type(owner), attempt.name)[0] is not object:
+def _ask(candidate: Candidate) -> Any:
+    (owner, method, other), name = candidate, candidate.name.strip("_")
+    if find(type(owner), method)[0] is not object:
         again = functools.partial(compare, name, right=other)
-        return _compare_builtins(name, owner, other, lambda a, b: builtin_method(Attempt(a, attempt.name, b), again))
+        return _compare_builtins(
+            name, owner, other, lambda a, b: builtin_method(Candidate(a, candidate.name, b), again)
+        )
     return inverse_of_equality(owner, other) if name == "ne" else NotImplemented
 
 
 def inverse_of_equality(owner: Any, other: Any) -> Any:
     """`object.__ne__`."""
-    equal = first_answer([Attempt(owner, "__eq__", other)], _ask, lambda: NotImplemented)
+    equal = first_answer([Candidate(owner, "__eq__", other)], _ask, lambda: NotImplemented)
     return resolve(equal, lambda answer: answer if answer is NotImplemented else ops.logical_not(truth(answer)))
 
 

@@ -1,4 +1,11 @@
-"""Prepares the user's objects for the builtins and library functions that would call their special methods."""
+"""Prepares the user's objects for the builtins and library functions that would call their special methods.
+
+C code would run those methods where staging cannot see what they read, so they are staged first:
+
+    Before:  abs(v)            After:  v.__abs__(), staged
+             tuple(rows)               tuple(an iterator that stages rows.__iter__)
+             range(n)                  range(an object whose __index__ stages n.__index__)
+"""
 
 from __future__ import annotations
 
@@ -16,15 +23,15 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common import own_code
-from dy2static.common.trees import leaves, map_leaves
-from dy2static.ops import Symbol
+from dy2static.common.trees import leaves, map_leaves, varying
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.control import iterators
-from dy2static.staging.python import keys, operands
+from dy2static.staging.python import items, keys, operands
 from dy2static.staging.python.comparing import Ranked, inverse_of_equality
+from dy2static.staging.state.variables import defines
 from dy2static.staging.values import dicts
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Choice
 from dy2static.staging.values.generators import StagedGenerator
@@ -82,8 +89,7 @@ def _is_users(function: Any) -> bool:
 def _spelled_out(spelling: Call, call: Call, /, *args: Any, **kwargs: Any) -> Any:
     for place, argument in enumerate(args):
         if isinstance(argument, Choice) and may_be_custom(argument):
-            again = functools.partial(_spelled_out, spelling, call, *args[:place])
-            return argument.apply(lambda option: again(option, *args[place + 1 :], **kwargs))  # noqa: B023
+            return argument.apply(varying(place, functools.partial(_spelled_out, spelling, call), args, kwargs))
     return spelling(call, *args, **kwargs) if any(map(is_custom, args)) else call(*args, **kwargs)
 
 
@@ -128,7 +134,7 @@ _SPELLINGS: dict[int, Any] = {
         (operator.inv, _ignoring_call(operands.unary, "invert")),
         (operator.concat, _ignoring_call(operands.binary, "add")),
         (operator.index, _ignoring_call(as_index)),
-        (operator.delitem, lambda call, container, key: current().operators.items(container).__delitem__(key)),
+        (operator.delitem, _ignoring_call(items.delete_item)),
         (operator.countOf, _ignoring_call(run_prelude, prelude.count)),
         (operator.length_hint, _length_hint),
         (divmod, _ignoring_call(operands.binary, "divmod")),
@@ -164,12 +170,12 @@ def _looking_inside(owner: Any, name: str, call: Call, /, *args: Any) -> Any:
         return run_prelude(prelude.index, *args)
     if name == "index" and len(args) == 1:
         return call(*args)
-    items = list((objects.parts(owner) or {}).values())
-    if name == "index" and args and any_overrides((items, args[0]), "__eq__"):
-        for item in items[slice(*args[1:], *[None] * (len(args) == 2))]:
+    held = list((objects.parts(owner) or {}).values())
+    if name == "index" and args and any_overrides((held, args[0]), "__eq__"):
+        for item in held[slice(*args[1:], *[None] * (len(args) == 2))]:
             if item is args[0] or keys.are_equal(item, args[0]):
                 break
-    elif name.startswith("__") and any_overrides(items, _LOOKING_INSIDE[name]):
+    elif name.startswith("__") and any_overrides(held, _LOOKING_INSIDE[name]):
         reason = f"`{name}` of this {type(owner).__name__} would call the methods of its items unseen."
         current().refuse(reason, "apply the operator or builtin to a plain copy, as in `repr(list(self))`.")
     return call(*args)
@@ -229,7 +235,7 @@ def _with_keys(table: Any, name: str, call: Call, /, *args: Any, **kwargs: Any) 
     is_spelled_out = cls in dicts.CLASSES and not name.startswith("is")  # then its loop may depend on the data
 
     def admitted(given: Any) -> Any:
-        if issubclass(cls, dict) and is_custom(given) and find(type(given), "keys")[0]:
+        if issubclass(cls, dict) and is_custom(given) and defines(type(given), "keys"):
             given = iterators.own_mapping(given)
         given = iterators.own_iterator(given)
         if is_spelled_out and isinstance(given, (iterators.Walk, StagedGenerator)):
@@ -251,7 +257,7 @@ def _with_keys(table: Any, name: str, call: Call, /, *args: Any, **kwargs: Any) 
 
 # Functions that take numbers
 
-_PLAIN = frozenset({Symbol, int, float, bool, str, type, types.NoneType})
+_PLAIN = frozenset({ops.Symbol, int, float, bool, str, type, types.NoneType})
 _NUMERIC = ("__index__", "__int__", "__float__", "__complex__")
 _NUMBERS_AT = {  # where other arguments are held on to
     **dict.fromkeys(("enumerate", "islice", "repeat", "combinations", "permutations"), slice(1, None)),

@@ -1,4 +1,11 @@
-"""Subscripts, `in`, and the methods of Python's own containers, in staged code."""
+"""Subscripts, `in`, and the methods of Python's own containers, in staged code.
+
+A real container stays real for as long as its keys are known. With `k` from the data:
+
+    Before:  table["a"]     After:  the item itself, and no op
+             table[k]               a search of the keys, staged from the prelude
+             table[k] = v           staging restarts, with `table` as a dict that grows at run time
+"""
 
 from __future__ import annotations
 
@@ -29,6 +36,7 @@ from dy2static.staging.python.attributes import adopt, detached, get_attribute
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.snapshots import check_not_frozen
 from dy2static.staging.state.text import Text, ask, is_known
+from dy2static.staging.state.variables import defines
 from dy2static.staging.values import boxes, dicts, promotion
 from dy2static.staging.values.choices import Choice, Forwarding, as_position, resolve, resolve_key, resolve_nested
 from dy2static.staging.values.describing import Describer
@@ -37,10 +45,13 @@ from dy2static.staging.values.joins import MAX_OPTIONS, grow, grow_to_hold, outg
 from dy2static.staging.values.lists import GrowingList, GrowingTuple
 from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import replay
-from dy2static.staging.values.special_methods import as_indices, find, is_staged, item_getter, special_method
+from dy2static.staging.values.special_methods import as_indices, is_staged, item_getter, special_method
 
 CONTAINERS = (list, dict, set, collections.deque)
-_INDEXED = (list, tuple, str, bytes, range, collections.deque, ops.Symbol, ArrayConvertible, GrowingList, Text)
+_SEQUENCES = (list, tuple, str, bytes, range, collections.deque, GrowingList, iterators.SymbolicRange, Text)
+_INDEXED = (*_SEQUENCES, ops.Symbol, ArrayConvertible)
+_STAGED_ITERABLES = (StandIn, StagedGenerator, iterators.Walk)  # their items are drawn by staged loops
+_EXTENDING = {"extend": prelude.extend, "extendleft": prelude.extend_left}
 _READERS = frozenset(
     {"copy", "count", "index", "get", "items", "keys", "values", "union", "intersection", "difference"}
     | {"symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__contains__", "__iter__"}
@@ -63,7 +74,11 @@ class Subscripts:
         set_item(self._container, key, value)
 
     def __delitem__(self, key: Any) -> None:
-        resolve(self._container, lambda container: resolve(key, functools.partial(_delete, container)))
+        delete_item(self._container, key)
+
+
+def delete_item(container: Any, key: Any) -> None:
+    resolve(container, lambda each: resolve(key, functools.partial(_delete, each)))
 
 
 def _delete(container: Any, key: Any) -> None:
@@ -130,12 +145,8 @@ def get_item(container: Any, key: Any) -> Any:
     if container is np.r_:
         resolve_all = promotion.join
     key = key if isinstance(container, (dict, dicts.Table)) else as_subscript(key)
-    key = as_position(key) if _is_sequence(container) else key
+    key = as_position(key) if isinstance(container, _SEQUENCES) else key
     return resolve_all(key, functools.partial(_get_item, container))
-
-
-def _is_sequence(container: Any) -> bool:
-    return isinstance(container, (list, tuple, str, range, collections.deque, GrowingList, iterators.SymbolicRange))
 
 
 def _get_item(container: Any, key: Any) -> Any:
@@ -211,7 +222,7 @@ def _grow_if_keyed_by_data(table: Any, key: Any) -> bool:
 def _dict_item(table: dict[Any, Any], key: Any) -> Any:
     if pooled := current().objects.pooled.get(id(table)):
         return pooled.read(key) if type(key) is str and key in table else _dict_item(detached(table), key)
-    if find(type(table), "__missing__")[0]:
+    if defines(type(table), "__missing__"):
         if _grow_if_keyed_by_data(table, key):
             return latest(table)[key]
     elif _is_data_key(key):
@@ -233,14 +244,12 @@ def set_item(container: Any, key: Any, value: Any) -> None:
         store = functools.partial(boxes.call, operator.setitem, operator.setitem, container)
         key = as_indices(as_subscript(key))
         resolve_key(key, lambda index: promotion.store(container, value, functools.partial(store, index)))
-    elif isinstance(container, LibraryObject):
-        container.change(operator.setitem, key, value)
-    elif isinstance(container, StandIn) and not isinstance(container, (GrowingList, dicts.Table)):
+    elif isinstance(container, StandIn) and not hasattr(container, "__setitem__"):
         container.refuse_use("assigning to an item of it")
     elif not isinstance(container, CONTAINERS):
         container[_for_sequence(container, key)] = value
     else:
-        key = as_position(key) if _is_sequence(container) else key
+        key = as_position(key) if isinstance(container, _SEQUENCES) else key
         resolve(key, lambda resolved: _store(container, _for_sequence(container, resolved), value))
 
 
@@ -301,7 +310,7 @@ def has_data_keys(given: Any, *, pairs: bool) -> bool:
     if isinstance(given, (list, tuple)):
         firsts = [pair[0] for pair in given if isinstance(pair, (list, tuple)) and pair] if pairs else given
         return objects.holds_stand_in(firsts)
-    return isinstance(given, (StandIn, StagedGenerator, iterators.Walk)) and not isinstance(given, LibraryObject)
+    return isinstance(given, _STAGED_ITERABLES) and not isinstance(given, LibraryObject)
 
 
 def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -326,16 +335,12 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
             return latest(container).attribute(name)(*args, **kwargs)
         args = (as_key(container, key), *rest)
     if isinstance(container, (list, tuple, collections.deque)):
-        if name == "extend" and len(args) == 1 and isinstance(args[0], (StandIn, StagedGenerator, iterators.Walk)):
-            return run_prelude(prelude.extend, container, *args)
-        if name in ("index", "count") and len(args) == 1 and not is_known((container, args)):
+        if name in _EXTENDING and len(args) == 1 and isinstance(args[0], _STAGED_ITERABLES):
+            return run_prelude(_EXTENDING[name], container, *args)
+        if name in ("index", "count", "remove") and len(args) == 1 and not is_known((container, args)):
             return run_prelude(getattr(prelude, name), container, *args)
         if name in ("pop", "insert", "rotate") and args:
             _grow_if_placed_by_data(container, args[0], *args[1:])
-        if name == "extendleft" and len(args) == 1 and isinstance(args[0], (StandIn, StagedGenerator, iterators.Walk)):
-            return run_prelude(prelude.extend_left, container, *args)
-        if name == "remove" and len(args) == 1 and not is_known((container, args)):
-            return run_prelude(prelude.remove, container, *args)
         if name == "sort" and not args:
             ordered = session.call(sorted)(container, **kwargs)
             return change(container, operator.setitem, slice(None), list(ordered))
@@ -360,11 +365,9 @@ def contains(item: Any, container: Any) -> Any:
     if iterators.has_own_iter(container) and not hasattr(type(container), "__contains__"):
         return run_prelude(prelude.contains, container, item)
     if isinstance(container, (dict, set, frozenset)):
-        return (
-            run_prelude(prelude.contains, container, item)
-            if _is_data_key(item)
-            else as_key(container, item) in container
-        )
+        if _is_data_key(item):
+            return run_prelude(prelude.contains, container, item)
+        return as_key(container, item) in container
     if isinstance(container, ValuesView) and not hasattr(container, "__contains__"):
         return contains(item, list(container))
     if isinstance(container, (list, tuple)) and any(part is item for part in container[:1]):

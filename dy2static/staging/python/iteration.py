@@ -82,9 +82,11 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
         for each, part in zip(iterables, parts):  # a few numbers must not make the loop unroll
             part.can_stage |= type(each) in (list, tuple) and iterators.number_class(each) is not None
     combined = iterators.Combined(lambda *each: each, parts)
-    if strict and not combined.can_stage:
+    if not strict:
+        return combined
+    if not combined.can_stage:
         return zip(*parts, strict=True)
-    for part in parts[1:] if strict else ():
+    for part in parts[1:]:
         same = part.remaining() == parts[0].remaining()
         if same is False:
             return zip(*parts, strict=True)

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from dy2static.common.trees import TUPLES, leaves
 from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.program import Role
 from dy2static.ops.core.standins import StandIn
@@ -73,7 +74,7 @@ def _staged_equality(stored: Any, key: Any) -> bool:
 
 
 def _depends_on_data(key: Any) -> bool:
-    return any(map(_depends_on_data, key)) if type(key) is tuple else isinstance(key, StandIn)
+    return any(isinstance(part, StandIn) for part in leaves(key, TUPLES))
 
 
 def admit(new: Iterable[Any], stored: Iterable[Any] = ()) -> None:

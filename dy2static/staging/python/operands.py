@@ -16,9 +16,9 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.unpacking import augmented
 from dy2static.staging.python import keys
 from dy2static.staging.python.comparing import compare
-from dy2static.staging.python.reflection import Attempt, builtin_method, first_answer
+from dy2static.staging.python.reflection import Candidate, builtin_method, first_answer
 from dy2static.staging.state import text
-from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Choice, resolve
+from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Choice, alternatives, resolve
 from dy2static.staging.values.special_methods import (
     as_index,
     class_name,
@@ -54,7 +54,7 @@ def in_place(name: str, left: Any, right: Any) -> Any:
 
 
 def _binary(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
-    if name == "mod" and any(type(each) is str for each in _options(left)):
+    if name == "mod" and any(type(each) is str for each in alternatives(left)):
         rest = functools.partial(_binary, name, right=right, is_in_place=is_in_place)
         return resolve(left, lambda a: text.build_text(operator.mod, a, right) if type(a) is str else rest(a))
     keys.admit_among(left, right)
@@ -63,36 +63,32 @@ def _binary(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
     return _FUNCTIONS[name, is_in_place](left, right)
 
 
-def _options(value: Any) -> list[Any]:
-    return value.all_options() if isinstance(value, Choice) else [value]
-
-
 def _dispatch(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
     if not (is_custom(left) or is_custom(right)):
         return _FUNCTIONS[name, is_in_place](left, right)
     forward, reflected, a, b = f"__{name}__", f"__r{name}__", class_of(left), class_of(right)
-    attempts = [Attempt(left, forward, right)]
+    candidates = [Candidate(left, forward, right)]
     if a is not b:
         goes_first = issubclass(b, a) and find(b, reflected)[1] is not find(a, reflected)[1]
-        attempts.insert(0 if goes_first else 1, Attempt(right, reflected, left))
+        candidates.insert(0 if goes_first else 1, Candidate(right, reflected, left))
     if is_in_place:
-        attempts.insert(0, Attempt(left, f"__i{name}__", right))
+        candidates.insert(0, Candidate(left, f"__i{name}__", right))
 
-    def joins_or_repeats(attempt: Attempt) -> bool:
-        is_sequence = name in ("add", "mul") and issubclass(class_of(attempt.owner), _SEQUENCES)
-        return is_sequence and not is_staged(attempt.owner, attempt.name)
+    def joins_or_repeats(candidate: Candidate) -> bool:
+        is_sequence = name in ("add", "mul") and issubclass(class_of(candidate.owner), _SEQUENCES)
+        return is_sequence and not is_staged(candidate.owner, candidate.name)
 
-    def ask(attempt: Attempt) -> Any:
-        if joins_or_repeats(attempt):  # Python tries these last
+    def ask(candidate: Candidate) -> Any:
+        if joins_or_repeats(candidate):  # Python tries these last
             return NotImplemented
-        if attempt.name == reflected:
-            return builtin_method(attempt, lambda number: binary(name, left, number))
-        return builtin_method(attempt, lambda number: binary(name, number, right))
+        if candidate.name == reflected:
+            return builtin_method(candidate, lambda number: binary(name, left, number))
+        return builtin_method(candidate, lambda number: binary(name, number, right))
 
     def otherwise() -> Any:
-        for attempt in filter(joins_or_repeats, attempts):
-            if hasattr(class_of(attempt.owner), attempt.name):
-                return _on_sequence(name, attempt)
+        for candidate in filter(joins_or_repeats, candidates):
+            if hasattr(class_of(candidate.owner), candidate.name):
+                return _on_sequence(name, candidate)
         for side in (left, right):
             if isinstance(side, StandIn) and not isinstance(side, Symbol):
                 side.refuse_use("this operator")
@@ -100,11 +96,11 @@ def _dispatch(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
         types = f"'{class_name(left)}' and '{class_name(right)}'"
         raise TypeError(f"unsupported operand type(s) for {sign or _SIGNS[name]}: {types}")
 
-    return first_answer(attempts, ask, otherwise)
+    return first_answer(candidates, ask, otherwise)
 
 
-def _on_sequence(name: str, attempt: Attempt) -> Any:
-    sequence, method, other = attempt
+def _on_sequence(name: str, candidate: Candidate) -> Any:
+    sequence, method, other = candidate
     if name == "mul" and is_custom(other):
         other = as_index(other)
     elif method == "__iadd__" and is_custom(other):
@@ -125,14 +121,14 @@ def unary(name: str, operand: Any) -> Any:
 def _compare(name: str, left: Any, right: Any) -> Any:
     if type(left) in _PLAIN and type(right) in _PLAIN:
         return getattr(operator, name)(left, right)
-    is_plain = all(isinstance(each, (StandIn, Box)) or objects.is_value(each) for each in _options(left))
+    is_plain = all(isinstance(each, (StandIn, Box)) or objects.is_value(each) for each in alternatives(left))
     if is_plain and not (may_be_custom(left) or may_be_custom(right)):
         return getattr(operator, name)(left, right)
     keys.admit_among(left, right)
     return compare(name, left, right)
 
 
-class Operand:
+class LeftOperand:
     """What `_jst.operand(value, count)` gives. It stands for the left operand of the next `count` operators."""
 
     __slots__ = ("count", "value")
@@ -142,11 +138,11 @@ class Operand:
 
 
 def _install(method: str, function: Callable[..., Any], name: str) -> None:
-    def apply(self: Operand, *others: Any) -> Any:
+    def apply(self: LeftOperand, *others: Any) -> Any:
         result = function(name, self.value, *others)
-        return Operand(result, self.count - 1) if self.count > 1 else result
+        return LeftOperand(result, self.count - 1) if self.count > 1 else result
 
-    setattr(Operand, f"__{method}__", apply)
+    setattr(LeftOperand, f"__{method}__", apply)
 
 
 for _name in BINARY_OPERATORS:
@@ -166,14 +162,14 @@ class Updating:
     def __init__(self, holder: Any) -> None:
         object.__setattr__(self, "holder", holder)
 
-    def __getattribute__(self, name: str) -> Operand:
-        return Operand(getattr(object.__getattribute__(self, "holder"), name))
+    def __getattribute__(self, name: str) -> LeftOperand:
+        return LeftOperand(getattr(object.__getattribute__(self, "holder"), name))
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(object.__getattribute__(self, "holder"), name, value)
 
-    def __getitem__(self, key: Any) -> Operand:
-        return Operand(object.__getattribute__(self, "holder")[key])
+    def __getitem__(self, key: Any) -> LeftOperand:
+        return LeftOperand(object.__getattribute__(self, "holder")[key])
 
     def __setitem__(self, key: Any, value: Any) -> None:
         object.__getattribute__(self, "holder")[key] = value

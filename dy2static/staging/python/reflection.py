@@ -11,34 +11,35 @@ from dy2static import ops
 from dy2static.ops.core.symbols import is_python_number
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
+from dy2static.staging.state.variables import defines
 from dy2static.staging.values.choices import Choice
 from dy2static.staging.values.special_methods import class_of, find, is_custom, special_method
 
 
-class Attempt(NamedTuple):
+class Candidate(NamedTuple):
     owner: Any
     name: str
     other: Any
 
 
-def first_answer(attempts: Sequence[Attempt], ask: Callable[[Attempt], Any], otherwise: Callable[[], Any]) -> Any:
+def first_answer(candidates: Sequence[Candidate], ask: Callable[[Candidate], Any], otherwise: Callable[[], Any]) -> Any:
     """`ask` stands in for the methods that are not the user's."""
-    if not attempts:
+    if not candidates:
         return otherwise()
 
     def go_on(result: Any) -> Any:
-        return first_answer(attempts[1:], ask, otherwise) if result is NotImplemented else result
+        return first_answer(candidates[1:], ask, otherwise) if result is NotImplemented else result
 
-    owner, name, other = attempts[0]
+    owner, name, other = candidates[0]
     method = special_method(owner, name)
-    result = method(other) if method else ask(attempts[0])
+    result = method(other) if method else ask(candidates[0])
     is_undecided = isinstance(result, Choice) and any(option is NotImplemented for option in result.all_options())
     return result.apply(go_on) if is_undecided else go_on(result)
 
 
-def builtin_method(attempt: Attempt, again: Callable[[Any], Any]) -> Any:
+def builtin_method(candidate: Candidate, again: Callable[[Any], Any]) -> Any:
     """Run a method that is not the user's. `again(number)` repeats the operator with a number in place of the owner."""
-    owner, name, other = attempt
+    owner, name, other = candidate
     base = objects.builtin_base(type(other))
     if is_custom(other) and isinstance(owner, ops.Symbol) and is_python_number(owner):
         if base in objects.NUMBERS:
@@ -46,14 +47,14 @@ def builtin_method(attempt: Attempt, again: Callable[[Any], Any]) -> Any:
         elif not issubclass(base, (list, tuple, str, bytes)):
             return NotImplemented
     elif is_custom(other) and base is object and issubclass(class_of(owner), (np.ndarray, np.generic)):
-        return _numpy_method(attempt, again)
+        return _numpy_method(candidate, again)
     method = getattr(type(owner), name, None) if find(type(owner), name)[0] else None
     return method(owner, other) if method else NotImplemented
 
 
-def _numpy_method(attempt: Attempt, again: Callable[[Any], Any]) -> Any:
+def _numpy_method(candidate: Candidate, again: Callable[[Any], Any]) -> Any:
     """NumPy leaves the operator to an object that asks for that. Else it applies it to each element, as a number."""
-    session, (owner, name, other) = current(), attempt
+    session, (owner, name, other) = current(), candidate
     cls, is_array, is_in_place = type(other), class_of(owner) is np.ndarray, name.startswith("__i")
     if is_in_place and not is_array:
         return NotImplemented
@@ -63,8 +64,8 @@ def _numpy_method(attempt: Attempt, again: Callable[[Any], Any]) -> Any:
         return NotImplemented
     if priority is not None and priority > (0 if is_array else np.float64().__array_priority__):
         return NotImplemented
-    is_sequence = find(cls, "__len__")[0] and find(cls, "__getitem__")[0]
-    if is_array or has_protocol or is_sequence or find(cls, "__array__")[0]:
+    is_sequence = defines(cls, "__len__") and defines(cls, "__getitem__")
+    if is_array or has_protocol or is_sequence or defines(cls, "__array__"):
         session.refuse(
             f"NumPy would make an array of this `{cls.__name__}`, or of what the operator gives for each element.",
             "write out which arrays are to be combined, or call the object's own method.",

@@ -162,6 +162,9 @@ class LibraryObject(OutsideObject):
             self.refuse_use("changing one that the data chooses")
         current().replay(self, function, *args)
 
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.change(operator.setitem, key, value)
+
     def __delitem__(self, key: Any) -> None:
         self.change(operator.delitem, key)
 

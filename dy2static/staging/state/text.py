@@ -49,10 +49,12 @@ class Text(Opaque):
     def length(self) -> Any:
         return ask(len, PYTHON_INT, self)
 
-    def method(self, name: str) -> Callable[..., Any] | None:
+    def attribute(self, name: str) -> Any:
         if name in TEXT_METHODS:
             return functools.partial(build_text, getattr(str, name), self)
-        return functools.partial(ask, getattr(str, name), _ANSWERS[name], self) if name in _ANSWERS else None
+        if name in _ANSWERS:
+            return functools.partial(ask, getattr(str, name), _ANSWERS[name], self)
+        return super().attribute(name)
 
     def __getitem__(self, key: Any) -> Any:
         return build_text(operator.getitem, self, key)

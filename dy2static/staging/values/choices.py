@@ -275,9 +275,14 @@ _NO_INDEX = Unreadable(
 )
 
 
+def alternatives(value: Any) -> list[Any]:
+    """All that the value may be: the options of a choice, or else the value itself."""
+    return value.all_options() if isinstance(value, Choice) else [value]
+
+
 def is_number(value: Any) -> bool:
     """Whether it is a Python number or a NumPy scalar on every path."""
-    return all(map(numbers.number_type, value.all_options() if isinstance(value, Choice) else [value]))
+    return all(map(numbers.number_type, alternatives(value)))
 
 
 def readable(value: Any) -> Any:

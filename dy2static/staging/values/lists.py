@@ -422,6 +422,9 @@ class OnlyAppended(Forwarding):
     def python_type(self) -> type:
         return list
 
+    def attribute(self, name: str) -> Any:
+        return self.append if name == "append" else super().attribute(name)
+
     def append(self, item: Any) -> None:
         current().replay(self, list.append, item)
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
-from dy2static.common.trees import leaves, map_leaves
+from dy2static.common.trees import leaves, map_leaves, varying
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Value
@@ -53,13 +53,7 @@ def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any
     joins_arrays = function in (*_JOINING, *_REDUCING) and dtype is None
     for key, operand in () if keeps_items else (*enumerate(args), *kwargs.items()):
         if _is_mixed(operand, with_arrays=joins_arrays and key == 0):
-
-            def call_with(promoted: Any, key: Any = key) -> Any:
-                if isinstance(key, str):
-                    return call(function, staged, *args, **{**kwargs, key: promoted})
-                return call(function, staged, *args[:key], promoted, *args[key + 1 :], **kwargs)
-
-            return _promoted(operand, call_with)
+            return _promoted(operand, varying(key, functools.partial(call, function, staged), args, kwargs))
     return staged(*args, **kwargs)
 
 

@@ -13,6 +13,7 @@ from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import Choice
+from dy2static.staging.values.generators import StagedGenerator
 
 _HEAP_TYPE = 1 << 9
 _IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
@@ -46,6 +47,8 @@ def may_be_custom(value: Any) -> bool:
 
 
 def class_of(value: Any) -> type:
+    if isinstance(value, StagedGenerator):
+        return types.GeneratorType
     return value.python_type if isinstance(value, StandIn) else type(value)
 
 
