@@ -102,3 +102,8 @@ def varying(key: int | str, function: Callable[..., Any], args: Any, kwargs: Any
         return function(*given, **named)
 
     return call
+
+
+def path_text(path: Path) -> str:
+    """For a path that starts with a variable's name, as in `batch['x'][0]`."""
+    return str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])

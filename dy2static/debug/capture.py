@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from dy2static.debug import drawing
-from dy2static.eager.tape import Step, recording
+from dy2static.eager.tape import TapeStep, recording
 from dy2static.export.format.files import PathLike
 from dy2static.ops.core.boxes import Box, Model
 from dy2static.programs.drawing import graphs
@@ -52,7 +52,7 @@ def _names_in(frame: FrameType) -> dict[int, str]:
     return names
 
 
-def _draw(steps: Sequence[Step], variables: dict[int, str]) -> Any:
+def _draw(steps: Sequence[TapeStep], variables: dict[int, str]) -> Any:
     graph = graphs.new_graph()
     numbers: dict[str, Iterator[int]] = defaultdict(itertools.count)
     names: dict[int, str] = {}

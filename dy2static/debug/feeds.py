@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.debug.rows import read_rows
-from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.capture.saved_function import SavedFunction
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.structure import Slot
 from dy2static.ir.host import fits
@@ -99,7 +99,7 @@ def _converted(array: Any, stated: TensorType) -> Any:
     return converted if is_exact else array
 
 
-def default_feed(saved: Snapshot) -> dict[str, Any]:
+def default_feed(saved: SavedFunction) -> dict[str, Any]:
     """The inputs that the function has default values for."""
     inputs, parameters = saved.program.inputs, saved.signature.parameters
     return {

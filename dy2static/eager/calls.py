@@ -16,7 +16,7 @@ from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager import functions, history
 from dy2static.eager.history import Tracked, edge_of, link, memory_of, needs_gradient, view_of
 from dy2static.eager.mode import mode
-from dy2static.eager.pullbacks import Call
+from dy2static.eager.pullbacks import EagerCall
 from dy2static.ir.host import Operand, fill
 
 
@@ -78,7 +78,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
     if made or changed:
         # What is gathered from takes no part in the gradient, and may be a large table.
         saved = saved or [x if function is operator.getitem and not at else x.copy() for at, x in enumerate(data)]
-        pullback = Call(function, template, saved, tuple(wanted), tuple(changed), tuple(made), history.caller())
+        pullback = EagerCall(function, template, saved, tuple(wanted), tuple(changed), tuple(made), history.caller())
         inputs = [edge_of(operands[place]) for place in wanted]
         link(inputs, [*(operands[place] for place in changed), *made.values()], pullback)
     return result

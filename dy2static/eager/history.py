@@ -13,11 +13,11 @@ from dy2static.autodiff.markers import Boxed
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
 from dy2static.eager import tape
-from dy2static.eager.tape import Edge, Leaf, Memory, Node, Pullback, Version
+from dy2static.eager.tape import Edge, Leaf, Pullback, Storage, TapeNode, Version
 
 
 class Tracked(Boxed):
-    """`_history` is a `Memory`. In staged code it is an int instead, with a bit for each Tensor that this one needs
+    """`_history` is a `Storage`. In staged code it is an int instead, with a bit for each Tensor that this one needs
     a gradient for. Results of compiled code and new constants keep their int until something asks for the memory.
     """
 
@@ -36,7 +36,7 @@ class Tracked(Boxed):
     def _role(self) -> str:
         """All that a Program may assume of the history."""
         history = self._history
-        if type(history) is not Memory:
+        if type(history) is not Storage:
             return "computed" if history else "constant"
         if history.version is None:
             return "constant"
@@ -57,15 +57,15 @@ def _left_behind(gradients: list[Any]) -> Sequence[Any]:
     )
 
 
-def memory_of(tensor: Tracked) -> Memory:
-    if type(tensor._history) is not Memory:
+def memory_of(tensor: Tracked) -> Storage:
+    if type(tensor._history) is not Storage:
         had_history = tensor._history
         if not tensor._data.flags.c_contiguous:
             tensor._data = tensor._data.copy()
-        tensor._history = Memory(tensor._data)
+        tensor._history = Storage(tensor._data)
         if had_history:
             link([], [tensor], _left_behind)
-    memory: Memory = tensor._history
+    memory: Storage = tensor._history
     return memory
 
 
@@ -83,7 +83,7 @@ def view_of(tensor: Tracked, part: Any, *, detached: bool = False) -> Any:
 
 def link(inputs: Sequence[Edge], outputs: Sequence[Tracked], pullback: Pullback) -> None:
     """Put a call on the tape, as what gave `outputs` their present contents."""
-    node = Node(inputs, list(map(edge_of, outputs)), pullback)
+    node = TapeNode(inputs, list(map(edge_of, outputs)), pullback)
     for place, output in enumerate(outputs):
         output._history.version = Version(node, place)
 
@@ -92,7 +92,7 @@ def make_leaf(tensor: Tracked) -> None:
     memory = memory_of(tensor)
     if tensor._detached or tensor._data is not memory.block or type(tensor._data) is not np.ndarray:
         tensor._data = np.array(tensor._data, order="C")
-        tensor._detached, tensor._history = False, Memory(tensor._data)
+        tensor._detached, tensor._history = False, Storage(tensor._data)
     tensor._leaf = tensor._leaf or Leaf(tensor._data)
     tensor._history.version = Version(tensor._leaf, 0)
 
@@ -110,5 +110,6 @@ def caller() -> Position | None:
 def note_step(name: str, inputs: Iterable[Any], outputs: Iterable[Any]) -> None:
     if tape.recorders.open:
         taken, given = (tuple(each for each in side if isinstance(each, Tracked)) for side in (inputs, outputs))
-        for steps in tape.recorders.open if given else ():
-            steps.append(tape.Step(name, taken, given, caller()))
+        if given:
+            for steps in tape.recorders.open:
+                steps.append(tape.TapeStep(name, taken, given, caller()))

@@ -47,7 +47,7 @@ def _cotangent(gradient: Any, output: Any) -> Any:
 
 
 @dataclass(eq=False, slots=True)
-class Call:
+class EagerCall:
     """`function` on `template` filled with `operands`. Its outputs are the operands that it `changed`, then the
     results that it `made`, and gradients are `wanted` for some of the operands.
     """
@@ -63,19 +63,19 @@ class Call:
     def __call__(self, gradients: list[Any]) -> Sequence[Any]:
         call = self._with_floats_as_operands() if self.function in _TAKE_ANY_FLOAT else self
         types = tuple(map(type_of, call.operands))
-        owed = tuple(place for place, each in enumerate(gradients) if each is not None)
-        key = (call.function, repr(call.template), types, call.wanted, call.changed, owed)
+        reached = tuple(place for place, each in enumerate(gradients) if each is not None)
+        key = (call.function, repr(call.template), types, call.wanted, call.changed, reached)
         gradient = _gradients.get(key)
         if gradient is None:
             tracer = _Tracer(call)
-            gradient = tracer.differentiate(owed)
+            gradient = tracer.differentiate(reached)
             if len(_gradients) >= _MOST_GRADIENTS:
                 _gradients.clear()
             if not tracer.read_data:
                 _gradients[key] = gradient
-        return gradient(call.operands, [gradients[place] for place in owed])
+        return gradient(call.operands, [gradients[place] for place in reached])
 
-    def _with_floats_as_operands(self) -> Call:
+    def _with_floats_as_operands(self) -> EagerCall:
         """A step size that changes from call to call should not be staged each time."""
         args, kwargs = self.template
         floats = [arg for arg in args if isinstance(arg, float)]
@@ -87,12 +87,12 @@ class Call:
 
 @dataclass
 class _Tracer(Tracer):
-    _call: Call
+    _call: EagerCall
     read_data: bool = False  # whether the Program is right only for this call's data
     builder: Builder = field(init=False)
 
-    def differentiate(self, owed: Sequence[int]) -> Gradient:
-        """`owed` has the places of the outputs that have a gradient. The others may well have no rule."""
+    def differentiate(self, reached: Sequence[int]) -> Gradient:
+        """`reached` has the places of the outputs that have a gradient. The others may well have no rule."""
         call = self._call
         program = Program(call.function.__name__, Block([Value(type_of(operand)) for operand in call.operands]))
         self.builder = Builder(program, lambda: call.position)
@@ -103,7 +103,7 @@ class _Tracer(Tracer):
             args, kwargs = fill(call.template, operands)
             results = list(leaves((ops.implementation(call.function) or call.function)(*args, **kwargs)))
             outputs = [*(operands[place] for place in call.changed), *(results[place] for place in call.made)]
-            program.body.yields = [ops.to_value(outputs[place]) for place in owed]
+            program.body.yields = [ops.to_value(outputs[place]) for place in reached]
         remove_dead_code(program)
         pair = split(program, [program.body.params[place] for place in call.wanted], program.body.yields)
         forward, backward = compile_program(pair.forward), compile_program(pair.backward)

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dy2static.common.errors import Position
+from dy2static.ir.memory_checks import overlaps_itself
 
 # From a gradient or None for each output, to a gradient or None for each input.
 Pullback = Callable[[list[Any]], Sequence[Any]]
@@ -27,7 +28,7 @@ _clock = itertools.count()
 _NONE: frozenset[int] = frozenset()
 
 
-class Region(NamedTuple):
+class ViewRegion(NamedTuple):
     """Where a view lies within a C-ordered block of memory."""
 
     shape: tuple[int, ...]
@@ -39,25 +40,20 @@ class Region(NamedTuple):
         return np.ndarray(self.shape, self.dtype, block, self.offset, self.strides)
 
     def add(self, block: Any, values: Any) -> None:
-        if not self._repeats_elements():
+        if overlaps_itself(self):
+            np.add.at(block.reshape(-1).view(self.dtype), self.flat_indices(), values)
+        else:
             self.of(block)[...] += values
-            return
-        steps = (index * stride for index, stride in zip(np.indices(self.shape, sparse=True), self.strides))
-        np.add.at(block.reshape(-1).view(self.dtype), (self.offset + sum(steps)) // self.dtype.itemsize, values)
 
-    def _repeats_elements(self) -> bool:
-        span = self.dtype.itemsize
-        for stride, length in sorted((abs(s), n) for s, n in zip(self.strides, self.shape) if n > 1):
-            if stride < span:
-                return True
-            span += stride * (length - 1)
-        return False
+    def flat_indices(self) -> Any:
+        steps = (index * stride for index, stride in zip(np.indices(self.shape, sparse=True), self.strides))
+        return np.asarray((self.offset + sum(steps)) // self.dtype.itemsize)
 
 
 class Version(NamedTuple):
     """The contents that a node's output left in a block of memory."""
 
-    node: Node
+    node: TapeNode
     place: int
 
 
@@ -65,12 +61,12 @@ class Edge(NamedTuple):
     """A part of a block of memory, or with no `region` all of it, at some time. With no `version` it is constant."""
 
     version: Version | None
-    region: Region | None
+    region: ViewRegion | None
     shape: tuple[int, ...]  # of the block
     dtype: Any
 
 
-class Node:
+class TapeNode:
     """One call. An output's `version` is the one that it overwrote.
 
     `passed` has the places of the outputs that a backward pass has used up. The node is freed when all are.
@@ -82,11 +78,11 @@ class Node:
         self.inputs, self.outputs, self.pullback = inputs, outputs, pullback
         self.time, self.passed = next(_clock), _NONE
 
-    def __lt__(self, other: Node) -> bool:
+    def __lt__(self, other: TapeNode) -> bool:
         return self.time > other.time
 
 
-class Leaf(Node):
+class Leaf(TapeNode):
     """Where gradients end up. Each is a new array, but compiled code reuses one that `is_lent` to nobody."""
 
     __slots__ = ("flags", "is_lent", "values")
@@ -129,7 +125,7 @@ def spent(gradients: list[Any]) -> Sequence[Any]:
     )
 
 
-class Memory:
+class Storage:
     """A C-ordered array, or a NumPy scalar, that Tensors are views of."""
 
     __slots__ = ("block", "version")
@@ -145,7 +141,7 @@ class Memory:
         block, region = self.block, None
         if view is not block:
             offset = view.__array_interface__["data"][0] - block.__array_interface__["data"][0]
-            region = Region(view.shape, view.dtype, offset if view.size else 0, view.strides)
+            region = ViewRegion(view.shape, view.dtype, offset if view.size else 0, view.strides)
         return Edge(self.version, region, block.shape, block.dtype)
 
 
@@ -153,8 +149,8 @@ class _Backward:
     """Holds the gradients found so far, as arrays that nothing else refers to. The latest node goes first."""
 
     def __init__(self) -> None:
-        self._gradients: dict[Node, list[Any]] = {}
-        self._pending: list[Node] = []
+        self._gradients: dict[TapeNode, list[Any]] = {}
+        self._pending: list[TapeNode] = []
 
     def add(self, edge: Edge, gradient: Any, *, is_own: bool = False) -> None:
         if edge.version is None or gradient is None:
@@ -182,16 +178,18 @@ class _Backward:
             if isinstance(node, Leaf):
                 leaves.append((node, blocks[0]))
                 continue
-            owed = {place for place, block in enumerate(blocks) if block is not None}
-            if not owed.isdisjoint(node.passed):
+            reached = {place for place, block in enumerate(blocks) if block is not None}
+            if not reached.isdisjoint(node.passed):
                 spent(blocks)
-            passed.append((node, owed))
+            passed.append((node, reached))
             for edge, gradient in zip(node.inputs, node.pullback(list(map(self._take, node.outputs, blocks)))):
                 self.add(edge, gradient)
         for leaf, gradient in leaves:
             leaf.add(gradient)
-        for node, owed in () if retain_graph else passed:
-            node.passed |= owed
+        if retain_graph:
+            return
+        for node, reached in passed:
+            node.passed |= reached
             if len(node.passed) == len(node.outputs):
                 node.inputs, node.pullback = (), spent
 
@@ -213,7 +211,7 @@ def backward(start: Edge, gradient: Any, *, retain_graph: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class TapeStep:
     """A call on Tensors, for drawing."""
 
     name: str
@@ -223,16 +221,16 @@ class Step:
 
 
 class _Recorders(threading.local):
-    open: tuple[list[Step], ...] = ()
+    open: tuple[list[TapeStep], ...] = ()
 
 
 recorders = _Recorders()
 
 
 @contextlib.contextmanager
-def recording() -> Iterator[list[Step]]:
+def recording() -> Iterator[list[TapeStep]]:
     """A list that gains a step for every call on Tensors in this thread, whether or not it needs a gradient."""
-    steps: list[Step] = []
+    steps: list[TapeStep] = []
     outer = recorders.open
     recorders.open = (*outer, steps)
     try:

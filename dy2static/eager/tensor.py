@@ -15,6 +15,7 @@ from dy2static.eager.history import Tracked, memory_of, needs_gradient
 from dy2static.eager.mode import no_grad
 from dy2static.eager.staged import backward, tensors
 from dy2static.eager.staged.state import marks_of
+from dy2static.ir.host import read_only
 from dy2static.ir.types import DTYPES, DType
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.standins import StandIn
@@ -159,9 +160,7 @@ class Tensor(Tracked):
         check_conversion(self, to_array=True, copy=copy)
         if copy is not False:
             return np.array(self._data, dtype)
-        view = np.asarray(self._data, dtype, copy=False).view()
-        view.flags.writeable = False
-        return view
+        return read_only(np.asarray(self._data, dtype, copy=False).view())
 
     def __dlpack__(self, **options: Any) -> Any:
         """Memory is shared, unless it has a history, which a write from outside would falsify."""

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
-from dy2static.export.capture.saved_function import ROLES, SavedLayer, Snapshot
-from dy2static.export.format import archive, generators, literals, structure_codec
+from dy2static.export.capture.saved_function import ROLES, SavedFunction, SavedLayer
+from dy2static.export.format import archive, generators, literals
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields, pick
 from dy2static.export.format.program_codec import Decoder, Encoder
-from dy2static.export.format.structure import OneOf, Rows, Slot, Structure, nodes
+from dy2static.export.format.structure import OneOf, Rows, Slot, Structure, decode_structure, encode_structure, nodes
 from dy2static.ir.host import fits
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, type_of
@@ -39,11 +39,11 @@ class Contents:
     """What a file holds. `hardened` has, for each of its Programs, the only form of it that may be run."""
 
     program: Program
-    snapshot: Snapshot | None
+    snapshot: SavedFunction | None
     hardened: Mapping[Program, Program]
 
 
-def write(path: PathLike, saved: Program | Snapshot, *, as_text: bool = False) -> None:
+def write(path: PathLike, saved: Program | SavedFunction, *, as_text: bool = False) -> None:
     document, arrays = encode(saved)
     try:
         decode(json.loads(json.dumps(document)), arrays)
@@ -58,7 +58,7 @@ def read(path: PathLike) -> Contents:
         return decode(*archive.read(path))
 
 
-def encode(saved: Program | Snapshot) -> tuple[dict[str, Any], list[Any]]:
+def encode(saved: Program | SavedFunction) -> tuple[dict[str, Any], list[Any]]:
     arrays = ArrayTable()
     document = _encode(saved, arrays)
     states = {key: literals.encode(generators.state_of(each), arrays) for key, each in arrays.generators.items()}
@@ -69,7 +69,7 @@ def decode(document: Any, arrays: Sequence[Any]) -> Contents:
     return _Reader(dict(enumerate(arrays))).contents(document)
 
 
-def take_apart(saved: Snapshot) -> tuple[str, dict[Any, Any]]:
+def take_apart(saved: SavedFunction) -> tuple[str, dict[Any, Any]]:
     """The document, and the very arrays and generators that it refers to, which `copy` and `pickle` keep shared."""
     arrays = ArrayTable()
     return json.dumps(_encode(saved, arrays)), {**dict(enumerate(arrays.arrays)), **arrays.generators}
@@ -79,7 +79,7 @@ def put_together(text: str, parts: dict[Any, Any]) -> Contents:
     return _Reader(parts).contents(json.loads(text))
 
 
-def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
+def _encode(saved: Program | SavedFunction, arrays: ArrayTable) -> dict[str, Any]:
     if isinstance(saved, Program):
         return {"program": Encoder(arrays).program(saved)}
     document = {"program": Encoder(arrays).program(saved.program), "function": _encode_function(saved, arrays)}
@@ -88,7 +88,7 @@ def _encode(saved: Program | Snapshot, arrays: ArrayTable) -> dict[str, Any]:
     return document
 
 
-def _encode_layer(layer: SavedLayer, present: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
+def _encode_layer(layer: SavedLayer, present: SavedFunction, arrays: ArrayTable) -> dict[str, Any]:
     node: dict[str, Any] = {"roles": layer.roles, "training": layer.training}
     used = _parameters_of(present)
     if not all(isinstance(held, np.ndarray) and used.get(name) is held for name, held in layer.state.items()):
@@ -104,11 +104,11 @@ def _encode_layer(layer: SavedLayer, present: Snapshot, arrays: ArrayTable) -> d
     return node
 
 
-def _parameters_of(saved: Snapshot) -> dict[str, Any]:
+def _parameters_of(saved: SavedFunction) -> dict[str, Any]:
     return {str(value.name): saved.state[str(value.name)] for value in saved.program.parameters}
 
 
-def _are_alike(first: Snapshot, second: Snapshot) -> bool:
+def _are_alike(first: SavedFunction, second: SavedFunction) -> bool:
     (ours, our_arrays), (theirs, their_arrays) = encode(first), encode(second)
     return json.dumps(ours) == json.dumps(theirs) and all(
         a is b or (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
@@ -139,13 +139,13 @@ class _Reader:
         self._hardened[program] = harden(program)
         return program
 
-    def _snapshot(self, program_node: Any, function: Any) -> Snapshot:
+    def _snapshot(self, program_node: Any, function: Any) -> SavedFunction:
         program = self._program(program_node)
         snapshot = _decode_function(function, program, self._arrays)
         program.read_captured = snapshot.state.copy
         return snapshot
 
-    def _layer(self, node: Any, present: Snapshot) -> SavedLayer:
+    def _layer(self, node: Any, present: SavedFunction) -> SavedLayer:
         roles, training, stored, *listed = fields(
             node, "the Layer", "roles training", state=None, other_mode=None, own_mode=None
         )
@@ -154,7 +154,7 @@ class _Reader:
         if stored is not None:
             state = {name: literals.decode(held, self._arrays) for name, held in expect(stored, dict, "state").items()}
         else:
-            for mode in (each for each in (present, other) if isinstance(each, Snapshot)):
+            for mode in (each for each in (present, other) if isinstance(each, SavedFunction)):
                 for name, array in _parameters_of(mode).items():
                     if state.setdefault(name, array) is not array:
                         raise ValueError(f"`{name}` is not the same array in both modes")
@@ -166,26 +166,26 @@ class _Reader:
             roles, {name: state[name] for name in roles}, expect(training, bool, "`training`"), other, own
         )
 
-    def _mode(self, node: Any) -> Snapshot | str | None:
+    def _mode(self, node: Any) -> SavedFunction | str | None:
         return (
             node if node is None or type(node) is str else self._snapshot(*fields(node, "a mode", "program function"))
         )
 
 
-def _encode_function(snapshot: Snapshot, arrays: ArrayTable) -> dict[str, Any]:
+def _encode_function(snapshot: SavedFunction, arrays: ArrayTable) -> dict[str, Any]:
     def parameter(each: inspect.Parameter) -> dict[str, Any]:
         default = {} if each.default is each.empty else {"default": literals.encode(each.default, arrays)}
-        structure = structure_codec.encode(snapshot.arguments[each.name], arrays)
+        structure = encode_structure(snapshot.arguments[each.name], arrays)
         return {"name": each.name, "kind": each.kind.name.lower(), **default, "structure": structure}
 
     return {
         "parameters": list(map(parameter, snapshot.signature.parameters.values())),
-        "result": structure_codec.encode(snapshot.result, arrays),
+        "result": encode_structure(snapshot.result, arrays),
         "state": {value.name: _encode_captured(snapshot, value, arrays) for value in snapshot.program.captured},
     }
 
 
-def _encode_captured(snapshot: Snapshot, value: Value, arrays: ArrayTable) -> Any:
+def _encode_captured(snapshot: SavedFunction, value: Value, arrays: ArrayTable) -> Any:
     try:
         return literals.encode(snapshot.state[str(value.name)], arrays)
     except Unsavable as error:
@@ -194,7 +194,7 @@ def _encode_captured(snapshot: Snapshot, value: Value, arrays: ArrayTable) -> An
         raise ConversionError(f"`{value.name}` is {error}, which cannot be saved.", fix, position) from None
 
 
-def _decode_function(node: Any, program: Program, arrays: Mapping[int, Any]) -> Snapshot:
+def _decode_function(node: Any, program: Program, arrays: Mapping[int, Any]) -> SavedFunction:
     listed, result, stored = fields(node, "the function", "parameters result state")
     inputs, parameters, arguments = program.inputs, [], {}
     if program.body.params != [*inputs, *program.captured]:
@@ -203,12 +203,12 @@ def _decode_function(node: Any, program: Program, arrays: Mapping[int, Any]) -> 
         name, kind, structure, default = fields(entry, "a parameter", "name kind structure", default=_Parameter.empty)
         default = literals.decode(default, arrays)
         parameters.append(_Parameter(name or "?", pick(_PARAMETER_KINDS, kind, "kind of parameter"), default=default))
-        arguments[name] = structure_codec.decode(structure, [value.type for value in inputs], arrays)
+        arguments[name] = decode_structure(structure, [value.type for value in inputs], arrays)
     _check_arguments(arguments, inputs)
     state = {name: literals.decode(held, arrays) for name, held in expect(stored, dict, "the state").items()}
     _check_state(state, program.captured)
-    result = structure_codec.decode(result, [value.type for value in program.outputs], arrays)
-    return Snapshot(program, state, inspect.Signature(parameters), arguments, result)
+    result = decode_structure(result, [value.type for value in program.outputs], arrays)
+    return SavedFunction(program, state, inspect.Signature(parameters), arguments, result)
 
 
 def _check_arguments(arguments: Mapping[str, Structure], inputs: list[Value]) -> None:

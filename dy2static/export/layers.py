@@ -9,7 +9,7 @@ from typing import Any
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
 from dy2static.eager import Tensor
-from dy2static.export.capture.saved_function import Loaded, SavedLayer, Snapshot, roles_in
+from dy2static.export.capture.saved_function import Loaded, SavedFunction, SavedLayer, roles_in
 from dy2static.export.loaded import LoadedFunction
 from dy2static.nn.layer import Layer
 from dy2static.programs.inputs import admit
@@ -21,7 +21,9 @@ own_code.stage_from_source(__name__)
 class LoadedLayer(Layer, Loaded):
     """Its parameters and buffers have the names that they had, and it starts in the mode that it was saved in."""
 
-    def __init__(self, saved: Snapshot, layer: SavedLayer, hardened: Mapping[Program, Program], backend: str) -> None:
+    def __init__(
+        self, saved: SavedFunction, layer: SavedLayer, hardened: Mapping[Program, Program], backend: str
+    ) -> None:
         super().__init__()
         self.training = self._saved_mode = layer.training
         self._has_mixed_modes = layer.own_mode is not None
@@ -76,8 +78,8 @@ class LoadedLayer(Layer, Loaded):
             raise ConversionError(reason, f"change that and save again, or call `{saved}()` if that mode will do.")
         return function
 
-    def _snapshot(self) -> Snapshot:
-        def in_mode(mode: bool) -> Snapshot | str:
+    def _snapshot(self) -> SavedFunction:
+        def in_mode(mode: bool) -> SavedFunction | str:
             function = self._modes[mode]
             return function if isinstance(function, str) else self._with_present_values(function, mode)
 
@@ -86,14 +88,14 @@ class LoadedLayer(Layer, Loaded):
         own = in_mode(training) if self._mode() is None else None
         return replace(present, layer=SavedLayer(roles_in(self), state, training, in_mode(not training), own))
 
-    def _with_present_values(self, function: LoadedFunction, mode: bool | None) -> Snapshot:
+    def _with_present_values(self, function: LoadedFunction, mode: bool | None) -> SavedFunction:
         saved, tensors = function._snapshot(), self._tensors(mode)
         params = {str(value.name): value for value in saved.program.captured if value.name in tensors}
         arrays = admit(list(params.values()), [tensors[name]._data for name in params])
         return replace(saved, state=saved.state | dict(zip(params, arrays)))
 
 
-def _attributes_in(saved: Snapshot, layer: SavedLayer) -> dict[str, str]:
+def _attributes_in(saved: SavedFunction, layer: SavedLayer) -> dict[str, str]:
     """A parameter keeps its name in the Program, unless another value has taken that."""
     names = {id(array): name for name, array in layer.state.items()}
     found = {}

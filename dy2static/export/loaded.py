@@ -2,46 +2,46 @@
 
 from __future__ import annotations
 
-import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from dy2static.common.trees import map_leaves
 from dy2static.eager.history import Tracked
 from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.export import documents
 from dy2static.export.capture.binding import Binder
-from dy2static.export.capture.saved_function import Loaded, Snapshot
+from dy2static.export.capture.saved_function import Loaded, SavedFunction
 from dy2static.export.format.structure import Slot, build, nodes
 from dy2static.ir.sharding import is_device_array
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Box, unboxed
 from dy2static.programs.inputs import admit, admit_on_devices
 from dy2static.programs.program import Program
+from dy2static.runtime import compiler_for
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
-from dy2static.static_function.program_cache import BACKENDS
 
 
 class LoadedFunction(Loaded):
     """It is called like the function that was saved. What that captured, it holds itself."""
 
-    def __init__(self, saved: Snapshot, hardened: Program, backend: str) -> None:
-        compile_program = importlib.import_module(BACKENDS[backend]).compile_program
+    def __init__(self, saved: SavedFunction, hardened: Program, backend: str) -> None:
+        compile_program = compiler_for(backend)
         self.__name__, self.__signature__ = saved.program.name, saved.signature
         self._saved, self._binder, self._backend = saved, Binder(saved), backend
         self._state = tuple(saved.state[str(value.name)] for value in saved.program.captured)
         self._run = compile_program(hardened)
         self._run_taped = TapedProgram(hardened, compile_program)
         slots = [node for node in nodes(saved.result) if isinstance(node, Slot)]
-        self._tensor_outputs = {slot.index for slot in slots if slot.form == "tensor"}
+        self._boxed = {slot.index for slot in slots if slot.form == "tensor"}
 
     @property
     def program(self) -> Program:
         return self._saved.program
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> SavedFunction:
         return self._saved
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -69,7 +69,7 @@ class LoadedFunction(Loaded):
             admitted = admit_on_devices(program, data) if self._backend == "xla" else admit(program.body.params, data)
             results = self._run_taped(*map(_reboxed, given, admitted))
         if tensors and not any(isinstance(each, Box) for each in inputs):
-            results = [each if at in self._tensor_outputs else _plain(each) for at, each in enumerate(results)]
+            results = [x if at in self._boxed else map_leaves(_plain, x, (list,)) for at, x in enumerate(results)]
         return build(self._saved.result, results)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -88,11 +88,8 @@ def _restored(text: str, parts: dict[Any, Any] | list[Any], backend: str) -> Loa
 
 def _plain(result: Any) -> Any:
     """What the Layer computed without its parameters is not a Tensor."""
-    if type(result) is list:
-        return list(map(_plain, result))
-    return (
-        result._data if isinstance(result, Tracked) and type(result._history) is int and not result._history else result
-    )
+    is_constant = isinstance(result, Tracked) and type(result._history) is int and not result._history
+    return result._data if is_constant else result
 
 
 def _reboxed(given: Any, data: Any) -> Any:

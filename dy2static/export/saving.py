@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from typing import Any
 
@@ -11,7 +10,7 @@ from dy2static.export.capture.saved_function import take_in_both_modes
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.layers import LoadedLayer
 from dy2static.export.loaded import LoadedFunction
-from dy2static.static_function.program_cache import BACKENDS
+from dy2static.runtime import compiler_for
 
 
 def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
@@ -29,9 +28,7 @@ def load(path: PathLike, *, backend: str = "native") -> Any:
     It needs none of the source and runs no code from the file. A fault in the file is a `ValueError` that names it.
     With `backend="xla"` the saved mesh and placements apply; the other back ends run it whole.
     """
-    if backend not in BACKENDS:
-        raise ValueError(f"the backend is one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
-    importlib.import_module(BACKENDS[backend])  # what it lacks is not the file's fault
+    compiler_for(backend)  # what it lacks is not the file's fault
     contents = documents.read(path)
     saved = contents.snapshot
     with blaming(path):

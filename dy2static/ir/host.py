@@ -97,6 +97,13 @@ def fill(template: Any, operands: Sequence[Any]) -> Any:
     return map_leaves(lambda leaf: operands[leaf.index] if type(leaf) is Operand else leaf, template, CONTAINERS)
 
 
+def read_only(array: Any) -> Any:
+    if type(array) is np.ndarray and array.flags.writeable:
+        array = array.view()
+        array.flags.writeable = False
+    return array
+
+
 def to_python(data: Any, type: Type) -> Any:
     """A value as user code should see it, given one whose numbers are all NumPy scalars."""
     if isinstance(type, ListType):

@@ -26,3 +26,13 @@ def require_contiguous(*arrays: Any) -> None:
             "The function that is differentiated both reshapes and writes to an array that is not C-contiguous.",
             "index the array itself and not a reshape of it, or `.copy()` a reshape that needs to see no write.",
         )
+
+
+def overlaps_itself(array: Any) -> bool:
+    """Whether two of its elements may lie in one place. It needs only a shape, strides and a dtype."""
+    reach = array.dtype.itemsize
+    for stride, length in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
+        if stride < reach:
+            return all(array.shape)
+        reach += stride * (length - 1)
+    return False

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 from dy2static.ops.core.boxes import Model
+from dy2static.runtime import compiler_for
 from dy2static.staging import prelude
 from dy2static.staging.python import calls
 from dy2static.static_function.function import BoundStaticFunction, StaticFunction, can_call_with
-from dy2static.static_function.program_cache import BACKENDS
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,8 +34,7 @@ def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native"
     `input_spec` has an `InputSpec`, or lists, tuples and dicts of them, for each leading argument. With
     `full_graph=False`, a function that cannot be compiled runs as plain Python, after one warning.
     """
-    if backend not in BACKENDS:
-        raise ValueError(f"the backend is one of {', '.join(map(repr, BACKENDS))}, not {backend!r}")
+    compiler_for(backend)  # a wrong name is reported at once
     decorate: Any = functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)
     if fn is None:
         return decorate

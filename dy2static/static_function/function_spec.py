@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import SpecMismatch
-from dy2static.common.trees import Path, entries, map_leaves, paths
+from dy2static.common.trees import Path, entries, map_leaves, path_text, paths
 from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, renamed
 from dy2static.ir.types import PYTHON_DTYPES
@@ -24,10 +24,6 @@ _Kind = inspect.Parameter
 class _Leaf:
     path: Path  # starts with a parameter's name
     spec: InputSpec
-
-
-def _label(path: Path) -> str:
-    return str(path[0]) + "".join(f"[{key!r}]" for key in path[1:])
 
 
 def _source_key(path: Path) -> Hashable:
@@ -106,8 +102,8 @@ class FunctionSpec:
             other = first.setdefault(leaf.spec.name, leaf)
             if len({(each.shape, each.dtype, sharding_of(each)) for each in (other.spec, leaf.spec)}) > 1:
                 raise ValueError(
-                    f"`{_label(other.path)}` and `{_label(leaf.path)}` are both named {leaf.spec.name!r}, so they "
-                    "are one input, but their specs differ"
+                    f"`{path_text(other.path)}` and `{path_text(leaf.path)}` are both named {leaf.spec.name!r}, so "
+                    "they are one input, but their specs differ"
                 )
 
 
@@ -128,7 +124,7 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
 
     def mismatch(path: Path, expected: str, came: str) -> SpecMismatch:
         reason = (
-            f"The argument `{_label(path)}` of `{spec.dygraph_function.__name__}` should be {expected}, but {came}."
+            f"The argument `{path_text(path)}` of `{spec.dygraph_function.__name__}` should be {expected}, but {came}."
         )
         return SpecMismatch(reason, "pass an argument that fits, or change `input_spec`.")
 
@@ -159,13 +155,13 @@ def check_arguments(spec: FunctionSpec, arguments: Mapping[str, Any]) -> None:
         first, first_path = inputs.setdefault(leaf.name, (given, path))
         if first is not given and not isinstance(given, InputSpec):
             raise mismatch(
-                path, f"the same array as `{_label(first_path)}`, as both are named {leaf.name!r}", "it is not"
+                path, f"the same array as `{path_text(first_path)}`, as both are named {leaf.name!r}", "it is not"
             )
         for name, length in zip(leaf.shape, getattr(given, "shape", ())):
             if isinstance(name, str) and isinstance(length, int):
                 known, where = lengths.setdefault(name, (length, path))
                 if known != length:
-                    expected = f"{known} long in the dimension {name!r}, as `{_label(where)}` is"
+                    expected = f"{known} long in the dimension {name!r}, as `{path_text(where)}` is"
                     raise mismatch(path, expected, f"it is {length} long, with shape {given.shape}")
 
     for path, nest in spec._nests.items():

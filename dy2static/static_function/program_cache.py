@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import importlib
 import threading
 import time
 import warnings
@@ -19,6 +18,7 @@ from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.host import fits
 from dy2static.ir.spec import InputSpec
 from dy2static.programs.program import Program
+from dy2static.runtime import compiler_for
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.stage import Request, Staged, stage
@@ -29,11 +29,6 @@ from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
-BACKENDS = {
-    "native": "dy2static.runtime.native",
-    "numpy": "dy2static.runtime.interpreter",
-    "xla": "dy2static.static_function.xla",
-}
 RUN_EAGERLY: Any = object()
 
 
@@ -43,7 +38,7 @@ class CacheInfo(NamedTuple):
     currsize: int
 
 
-class Entry:
+class CacheEntry:
     """A Program, or the refusal to make one. Its code is compiled when it is first called."""
 
     def __init__(self, function: Any, staged: Staged, compile_program: Any, arguments: dict[str, Any]) -> None:
@@ -89,7 +84,7 @@ class ProgramCache:
 
     def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
         self.spec, self._backend, self._full_graph = spec, backend, full_graph
-        self._compile_program = importlib.import_module(BACKENDS[backend]).compile_program
+        self._compile_program = compiler_for(backend)
         self._function: Any = spec.dygraph_function
         self._takes_device_arrays = backend == "xla"
         self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
@@ -99,7 +94,7 @@ class ProgramCache:
 
     def clear(self) -> None:
         self.fast: Callable[..., Any] = _always_miss
-        self._entries: tuple[Entry, ...] = ()
+        self._entries: tuple[CacheEntry, ...] = ()
         self._history = History()
         self.hits = self._misses = 0
 
@@ -107,7 +102,7 @@ class ProgramCache:
         return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
 
     @property
-    def latest_entry(self) -> Entry | None:
+    def latest_entry(self) -> CacheEntry | None:
         return next((entry for entry in self._entries if entry.staged.refusal is None), None)
 
     @property
@@ -134,7 +129,7 @@ class ProgramCache:
     def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         return self._entry_for(args, kwargs, may_refuse=True).staged.program
 
-    def _run(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def _run(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             result = entry.dispatch(*args, **kwargs)
         except ConversionError as error:
@@ -146,13 +141,13 @@ class ProgramCache:
             self._promote(entry)
         return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
 
-    def _promote(self, entry: Entry) -> None:
+    def _promote(self, entry: CacheEntry) -> None:
         # Racing threads may lose an entry's place, or the entry; either costs only time.
         self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
         if self._full_graph and entry.compiled:
             self.fast = entry.compiled
 
-    def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> Entry:
+    def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> CacheEntry:
         arguments = dispatch.bind(self._function, args, kwargs)
         function_spec.check_arguments(self.spec, arguments)
         entry = self._turns.take(self._find_or_build, arguments)
@@ -163,7 +158,7 @@ class ProgramCache:
             self._warn(refusal)
         return entry
 
-    def _find_or_build(self, arguments: dict[str, Any]) -> Entry:
+    def _find_or_build(self, arguments: dict[str, Any]) -> CacheEntry:
         entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
         if entry is None:
             entry = self._build(arguments)
@@ -173,7 +168,7 @@ class ProgramCache:
             self._promote(entry)
         return entry
 
-    def _build(self, arguments: dict[str, Any]) -> Entry:
+    def _build(self, arguments: dict[str, Any]) -> CacheEntry:
         name = self._function.__name__
         why = "; ".join(self._differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
         diagnostics.log(1, f"building a Program for {name}: {why}")
@@ -189,7 +184,7 @@ class ProgramCache:
             diagnostics.dump(name, "program.txt", staged.program.__str__)
         else:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
-        return Entry(self._function, staged, self._compile, arguments)
+        return CacheEntry(self._function, staged, self._compile, arguments)
 
     def _compile(self, program: Program, *, for_tensors: bool = False) -> Any:
         if self._takes_device_arrays:

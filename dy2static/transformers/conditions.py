@@ -60,7 +60,7 @@ class HookConditions(Pass):
     # Statements
 
     def visit_If(self, node: Node) -> Node:
-        if node in self.unit.pinned and node not in self.unit.plain:
+        if node in self.unit.stays_python and node not in self.unit.plain:
             node.test = self._python_test(node.test)
         elif node not in self.unit.plain:
             node.test = self._test(node.test)
@@ -71,7 +71,7 @@ class HookConditions(Pass):
 
     def visit_For(self, node: Node) -> Node:
         self.generic_visit(node)
-        if node in self.unit.pinned:
+        if node in self.unit.stays_python:
             node.iter = self.unit.hook("iterate", node.iter, node.iter)
         return node
 

@@ -16,9 +16,9 @@ def detect_control_flow(unit: Unit) -> None:
             for part in syntax.nodes_in(syntax.inner_slots(scope.node)):
                 _mark_suspending(part, unit.suspending)
         if scope.is_function:
-            _Detection(unit, scope).visit(scope.node.body, in_pinned_loop=False)
+            _Detection(unit, scope).visit(scope.node.body, in_python_loop=False)
         elif scope.is_class:  # a function cannot see the variables of a class body
-            unit.pinned.update(node for statement in scope.node.body for node in syntax.walk_scope(statement))
+            unit.stays_python.update(node for statement in scope.node.body for node in syntax.walk_scope(statement))
 
 
 def _mark_suspending(node: Node, marked: set[Node]) -> bool:
@@ -55,25 +55,25 @@ class _Detection:
             self.immovable.add(node)
         return found
 
-    def visit(self, block: list[Node], in_pinned_loop: bool) -> None:
+    def visit(self, block: list[Node], in_python_loop: bool) -> None:
         for node in block:
             jumps = self.exits.jumps(node)
-            pinned = (
+            stays_python = (
                 node in self.immovable
                 or (gast.Return in jumps and bool(self.immovable))
-                or (in_pinned_loop and bool(jumps - {gast.Return}))
+                or (in_python_loop and bool(jumps - {gast.Return}))
             )
-            if pinned:
-                self.unit.pinned.add(node)
+            if stays_python:
+                self.unit.stays_python.add(node)
             if isinstance(node, gast.If) and self._is_plain(node.test):
                 self.unit.plain.add(node)
             if isinstance(node, syntax.LOOPS):
                 self.untouched_parameters -= self.accesses.assigned(node)
-                self.visit(node.body, pinned)
-                self.visit(node.orelse, in_pinned_loop)
+                self.visit(node.body, stays_python)
+                self.visit(node.orelse, in_python_loop)
             else:
                 self.untouched_parameters -= self.accesses.bound_by(*syntax.header(node))
-                self.visit(syntax.inner_statements(node), in_pinned_loop)
+                self.visit(syntax.inner_statements(node), in_python_loop)
 
     def _is_plain(self, test: Node) -> bool:
         """Whether a test is made of constants, and of `is None` on parameters that still hold their argument."""

@@ -180,7 +180,7 @@ class _Lowering:
     def _loop(self, loop: Node, depth: int) -> list[Node]:
         outside, only_returns = self.flag_of, not self.exits.completes(loop) and syntax.is_endless(loop)
         self.flag_of = {kind: flag for kind, flag in outside.items() if kind is gast.Return}
-        if loop in self.unit.pinned:
+        if loop in self.unit.stays_python:
             loop.body = self._block(loop.body, depth + 1)
             self.flag_of = outside
             loop.orelse = self._block(loop.orelse, depth + 1)

@@ -29,7 +29,7 @@ class Liveness:
     def __init__(self, scope: Scope) -> None:
         self.scope, self.accesses = scope, Accesses(scope)
         self.before: dict[Node, Names] = {}
-        self.after: dict[Node, Names] = {}  # for a jump, where it lands; for a loop, also between its passes
+        self.after: dict[Node, Names] = {}  # for a jump, where it lands; for a loop, also between its iterations
         self._recording = True
         self._block(scope.node.body, frozenset(), _Targets())
 
@@ -67,7 +67,7 @@ class Liveness:
         return live
 
     def _probe(self, block: list[Node], live: Names, targets: _Targets) -> Names:
-        """What is live before a block, without recording it. Loops inside then need one pass rather than two."""
+        """What is live before a block, without recording it. Loops inside then need one sweep rather than two."""
         recording, self._recording = self._recording, False
         live = self._block(block, live, targets)
         self._recording = recording
@@ -101,7 +101,7 @@ class Liveness:
         head = self._through(body | exhausted, loop.test) if is_while else self._through(body, loop.target) | exhausted
         if self._recording:
             body = self._block(loop.body, head, targets._replace(on_break=live, on_continue=head))
-            # A `while` hands over from its test to its body as well, and the flags are read once a pass has ended.
+            # A `while` hands over from its test to its body as well, and the flags are read after an iteration.
             self.after[loop] |= head | (body if is_while else frozenset())
             if isinstance(last := loop.body[-1], gast.If) and isinstance(last.body[0], gast.Break):
                 self.after[loop] |= self.before[last]

@@ -86,7 +86,7 @@ class Unit:
         self.scopes: dict[Node, Scope] = {}
         self.suspending: set[Node] = set()  # nodes that hold a yield or an await
         self.plain: set[Node] = set()  # `if` statements whose test cannot be symbolic
-        self.pinned: set[Node] = set()  # statements that cannot move into another function
+        self.stays_python: set[Node] = set()  # statements that cannot move into another function
         self.bookkeeping: set[Node] = set()  # generated `try` statements, and the `if` that ends a loop on its flags
         self.flags: set[str] = set()
         self.labels: dict[str, str] = {}  # what error messages call a generated variable
@@ -122,7 +122,7 @@ class Unit:
         return isinstance(node, gast.Attribute) and getattr(node.value, "id", None) == self.operators
 
     def is_outlined(self, node: Node) -> bool:
-        stays = node in self.plain or node in self.pinned or node in self.bookkeeping
+        stays = node in self.plain or node in self.stays_python or node in self.bookkeeping
         return isinstance(node, (gast.If, gast.While, gast.For)) and not stays
 
     def functions(self) -> list[Scope]:

@@ -111,7 +111,7 @@ def _periods(output: ops.Symbol) -> Iterator[tuple[Mark, list[Origin]]]:
         written.update(dict.fromkeys(changed))
     start = Mark(blocks[0], None, len(session.loops.open))
     if session.loops.open and _earlier_history(output, start, [op for _, op in steps], by_value):
-        _refuse_earlier("an earlier pass of this loop, or before it")
+        _refuse_earlier("an earlier iteration of this loop, or before it")
     yield start, origins
 
 
@@ -149,6 +149,6 @@ def _earlier_history(output: ops.Symbol, mark: Mark, later: list[Op], origins: d
 def _refuse_earlier(where: str) -> None:
     current().refuse(
         f"`backward` would have to go back into what was computed in {where}.",
-        "call `backward` on the sum of the losses after the loop. If the gradient should stop at each pass, "
-        "compute the loss in that pass, and begin it by detaching what is carried over.",
+        "call `backward` on the sum of the losses after the loop. If the gradient should stop at each iteration, "
+        "compute the loss in that iteration, and begin it by detaching what is carried over.",
     )

@@ -1,4 +1,8 @@
-"""Makes sure that a Program never writes a new gradient over one that somebody has kept."""
+"""Makes sure that a Program never writes a new gradient over one that somebody has kept.
+
+old = w.grad; loss.backward(); use(old)     staged again, with a new array for each gradient of `w`
+return w.grad                               the array is marked as lent, so the next run works on a copy
+"""
 
 from __future__ import annotations
 
@@ -44,8 +48,9 @@ class _Uses:
     def _visit(self, block: Block, loops: frozenset[Op]) -> None:
         for op in block.ops:
             self.moments[op] = _Moment(len(self.moments), loops)
-            for operand in op.operands if op.primitive is not primitives.dim else ():
-                self.users[operand].append(op)
+            if op.primitive is not primitives.dim:
+                for operand in op.operands:
+                    self.users[operand].append(op)
             for source, referrer in _references(op):
                 self._referrers[source].append(referrer)
             if op.primitive is primitives.host and op.attrs["call"].retains:

@@ -1,4 +1,10 @@
-"""Finds the Tensors in a value that leaves a compiled function, and has each run list those that it makes."""
+"""Finds the Tensors in a value that leaves a compiled function, and has each run list those that it makes.
+
+    Before:  return loss, [h0, h1, ...]     After:  the same result, and where each Tensor's array is among the yields:
+                                                    {loss: (0, None), h0: (2, 0), h1: (2, 1), ...}
+
+The tape needs those places to hand each Tensor's gradient to the backward Program.
+"""
 
 from __future__ import annotations
 
@@ -10,7 +16,7 @@ from typing import Any
 from dy2static import ops
 from dy2static.autodiff.staged import reached
 from dy2static.eager.history import Tracked
-from dy2static.eager.staged.programs import Place, Results, is_inexact
+from dy2static.eager.staged.programs import Results, YieldPlace, is_inexact
 from dy2static.eager.staged.state import STORED, Notes, as_bits, refuse_at
 from dy2static.ir.program import Value
 from dy2static.staging.values.abstract_values import AbstractValue, Compound, Either, Exact
@@ -18,7 +24,8 @@ from dy2static.staging.values.lists import Growing
 from dy2static.staging.values.materializing import Restorer
 from dy2static.staging.values.pools import WithPools
 
-# Keys that are no object's id: for the Tensors that `restore` has made, and for the item of a list that it is at.
+# `made` is keyed by objects' ids, which are never 0 or 1. Under these two keys it also holds the Tensors restored
+# so far, and the index of the list item that is being restored.
 _RESTORED, _INDEX = 0, 1
 
 
@@ -42,7 +49,7 @@ class _Result(Compound):
         if self.identity is not None and made.setdefault(self.identity, tensor) is not tensor:
             return made[self.identity]
         at = next(at for at, each in zip(self.places, options) if each is chosen)
-        made.setdefault(_RESTORED, {})[tensor] = Place(at, made.get(_INDEX))
+        made.setdefault(_RESTORED, {})[tensor] = YieldPlace(at, made.get(_INDEX))
         return tensor
 
 

@@ -24,14 +24,14 @@ from dy2static.ir.types import Kind, ListType, TensorType
 Compiler = Callable[[Program], Callable[..., Any]]
 
 
-class Place(NamedTuple):
+class YieldPlace(NamedTuple):
     """Where a Tensor's array is among the yields, and if that yield is a list, in it."""
 
     at: int
     item: int | None = None
 
 
-Results = dict[Tracked, Place]  # the Tensors that a run has made
+Results = dict[Tracked, YieldPlace]  # the Tensors that a run has made
 
 
 def is_inexact(value: Value) -> bool:
@@ -81,10 +81,11 @@ class Differentiated:
 
         `bits` are the sources'. A source gets no gradient from a Tensor whose history lacks its bit.
         """
-        for tensor, (at, _) in tensors.items() if self._refusals else ():
-            if tensor._history and at in self._refusals:
-                tensor._history = 0
-                history.link([], [tensor], functools.partial(_refuse, self._refusals[at]))
+        if self._refusals:
+            for tensor, (at, _) in tensors.items():
+                if tensor._history and at in self._refusals:
+                    tensor._history = 0
+                    history.link([], [tensor], functools.partial(_refuse, self._refusals[at]))
         linked = [tensor for tensor, (at, _) in tensors.items() if tensor._history and at in self._outputs]
         found = [(self._outputs[tensors[tensor].at], tensors[tensor].item, tensor._history) for tensor in linked]
         # The caller may write to its arguments and results before the backward pass.
@@ -96,8 +97,8 @@ class Differentiated:
             reached = 0
             for (place, item, histories), gradient in zip(found, gradients):
                 if gradient is not None:
-                    owed, at = (given, place) if item is None else (given[place], item)
-                    owed[at] = gradient if owed[at] is None else owed[at] + gradient
+                    cotangents, at = (given, place) if item is None else (given[place], item)
+                    cotangents[at] = gradient if cotangents[at] is None else cotangents[at] + gradient
                     reached |= histories
             computed = self._backward(*kept, *cotangents_for(given, outputs))
             return [each if bit & reached else None for each, bit in zip(computed, bits)]
@@ -133,8 +134,9 @@ def settle_views(results: Results, inputs: Sequence[Tracked]) -> Results:
         else:
             own[result] = place
     for group in _overlapping([result for result in own if type(result._data) is np.ndarray]):
-        for result in group if len(group) > 1 and any(each._history for each in group) else ():
-            result._data.flags.writeable = False
+        if len(group) > 1 and any(each._history for each in group):
+            for result in group:
+                result._data.flags.writeable = False
     return own
 
 

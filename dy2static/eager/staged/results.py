@@ -15,7 +15,7 @@ from dy2static.eager.staged.loans import Loans, find_loans
 from dy2static.eager.staged.outputs import Survey, restore
 from dy2static.eager.staged.programs import Compiler, Differentiated, settle_views
 from dy2static.eager.staged.state import STORED, Notes, refuse_at
-from dy2static.eager.staged.stores import Store, find_stores, with_log
+from dy2static.eager.staged.stores import OutsideStore, find_stores, with_log
 from dy2static.eager.staged.tracking import with_tracking
 from dy2static.ir.analysis.aliases import Aliases, flows, reachable
 from dy2static.ir.program import Program, Role
@@ -120,7 +120,7 @@ class _Taped:
     bits: dict[int, int]  # of the sources, by their places among the Program's parameters
     tensors: list[str]  # the guards' variables for those, then for the Tensors that a result may be a view of
     outputs: list[int]
-    stores: list[Store]
+    stores: list[OutsideStore]
     writes_gradients: bool
     has_views: bool
     loans: Loans

@@ -7,18 +7,16 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from dy2static import ops
 from dy2static.autodiff.markers import stop_gradient
 from dy2static.eager.history import Tracked
 from dy2static.eager.mode import mode
-from dy2static.eager.tape import Memory
+from dy2static.eager.tape import Storage
 from dy2static.staging.attempt.session import current
 
 
 def is_view_of_state(tensor: Tracked) -> bool:
-    if type(tensor._history) is not Memory or id(tensor._data) in mode.saved_arrays:
+    if type(tensor._history) is not Storage or id(tensor._data) in mode.saved_arrays:
         return False
     return id(tensor._history.block) in mode.saved_arrays and tensor._data.dtype == tensor._history.block.dtype
 
@@ -33,6 +31,4 @@ def retaken(view: Tracked, base: ops.Symbol) -> Any:
         axes, own = list(zip(places.shape, places.strides)), list(zip(block.shape, block.strides))
         if sorted(axes) == sorted(own) and len(set(own)) == len(own):
             return whole.transpose(*map(own.index, axes))
-        steps = (index * stride for index, stride in zip(np.indices(places.shape), places.strides))
-        indices = np.asarray((places.offset + sum(steps)) // block.itemsize)
-        return ops.Symbol(whole.reshape(-1)[indices].value, False)
+        return ops.Symbol(whole.reshape(-1)[places.flat_indices()].value, False)

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
 from dy2static.common.errors import Position
 from dy2static.eager.staged.outputs import Survey, restore
-from dy2static.eager.staged.programs import Place, Results
+from dy2static.eager.staged.programs import Results, YieldPlace
 from dy2static.eager.staged.state import Notes
 from dy2static.ir import primitives
 from dy2static.ir.host import Operand
@@ -25,7 +25,7 @@ from dy2static.ops.core.symbols import Symbol
 from dy2static.staging.values.materializing import Restorer
 
 
-class Store(NamedTuple):
+class OutsideStore(NamedTuple):
     """An op that builds a value for Python to keep. The operands at `arrays` may need a gradient."""
 
     op: Op
@@ -39,7 +39,7 @@ class Log:
     lengths: collections.Counter[int] = field(default_factory=collections.Counter)  # of the lists, so far
 
 
-def find_stores(notes: Notes, program: Program) -> list[Store]:
+def find_stores(notes: Notes, program: Program) -> list[OutsideStore]:
     calls = [op for op in program.body.walk() if op.primitive is primitives.host and op.attrs["call"].retains]
     kept = {operand for op in calls for operand in op.operands}
     stores = []
@@ -47,11 +47,11 @@ def find_stores(notes: Notes, program: Program) -> list[Store]:
         if isinstance(restorer := op.attrs["call"].function, Restorer) and op.result in kept:
             survey = Survey(notes, op.operands, restorer)
             if arrays := [at for at, has_history in survey.arrays.items() if has_history]:
-                stores.append(Store(op, survey.restorer, arrays))
+                stores.append(OutsideStore(op, survey.restorer, arrays))
     return stores
 
 
-def with_log(program: Program, stores: list[Store]) -> Program:
+def with_log(program: Program, stores: list[OutsideStore]) -> Program:
     """A copy that also yields the lists, and last of all the `Log`."""
     cloner, opening, position = Cloner(), Block(), Position(program.name, 0, "")
     logged = Program(program.name, cloner.block(program.body), cloner.use(program.captured))
@@ -90,7 +90,7 @@ def _build(restorer: Restorer, places: dict[int, int], log: Log, *data: Any) -> 
     built, tensors = restore(restorer, data)
     for tensor, (at, index) in tensors.items():
         if at in places:
-            log.tensors[tensor] = Place(places[at], log.lengths[places[at]] + (index or 0))
+            log.tensors[tensor] = YieldPlace(places[at], log.lengths[places[at]] + (index or 0))
     for at, place in places.items():
         log.lengths[place] += len(data[at]) if type(data[at]) is list else 1
     return built

@@ -13,7 +13,7 @@ from dy2static.eager import history
 from dy2static.eager.history import Tracked, memory_of, needs_gradient
 from dy2static.eager.mode import mode
 from dy2static.eager.staged import tensors
-from dy2static.eager.staged.programs import Compiler, Differentiated, Place, Results, is_inexact, settle_views
+from dy2static.eager.staged.programs import Compiler, Differentiated, Results, YieldPlace, is_inexact, settle_views
 from dy2static.eager.staged.state import WORD_BITS, no_marks
 from dy2static.eager.staged.tracking import Tracking, with_tracking
 from dy2static.ir.passes.cloning import Repeater
@@ -58,7 +58,7 @@ class TapedProgram:
             if not isinstance(data, (np.ndarray, np.generic)):
                 return data
             tensor = tensors[0]._of(data, tracking.bits(results, at, item) if tracking else 0)
-            made[tensor] = Place(at, item)
+            made[tensor] = YieldPlace(at, item)
             return tensor
 
         given = tuple(map(boxed, results, range(self._count)))

@@ -148,9 +148,10 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
     args, kwargs = map_leaves(_constant, arrays) if is_stopped else arrays
     written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
     targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]
-    for array, target in targets if records else ():
-        if array.value.dtype.kind in "fc":
-            _note_store(array, target, operands, marks)
+    if records:
+        for array, target in targets:
+            if array.value.dtype.kind in "fc":
+                _note_store(array, target, operands, marks)
 
     def wrap(result: Any) -> Any:
         if type(result) is not ops.Symbol and not isinstance(result, np.generic):

@@ -1,5 +1,7 @@
 """Adds ops that find, on each run, which sources a value was computed from, as the tape would have it.
 
+    Before:  y = a * 2 if c else b      After:  y, y_bits = (a * 2, 0b01) if c else (b, 0b10)
+
 Each value has a shadow, an int with a bit for each source. Memory that is written has a cell instead, which its
 views share, and a list has a list of shadows. What nothing reads of them is dead code.
 """

@@ -60,7 +60,7 @@ def leaves(source: Source) -> Iterator[Source]:
         yield from leaves(part)
 
 
-class Arguments:
+class ArgumentSources:
     def __init__(self, values: dict[str, Any]) -> None:
         self.roots = [Source.parameter(name, value) for name, value in values.items()]
         every = [leaf for root in self.roots for leaf in leaves(root)]
@@ -71,7 +71,7 @@ class Arguments:
 class Matching:
     """The structure of each argument, and the inputs that its slots stand for."""
 
-    def __init__(self, arguments: Arguments, staged: Staged) -> None:
+    def __init__(self, arguments: ArgumentSources, staged: Staged) -> None:
         self._guards, self._params = staged.guards, dict(zip(staged.keys, staged.program.body.params))
         self._tests = {step.expression: step.label for step in staged.guards.steps if not step.target}
         loaded = {key: spec for key, spec in arguments.specs.items() if key in self._params}

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import SpecMismatch
-from dy2static.export.capture.saved_function import Snapshot
+from dy2static.common.trees import path_text
+from dy2static.export.capture.saved_function import SavedFunction
 from dy2static.export.format.literals import are_same
 from dy2static.export.format.results import kind_of
 from dy2static.export.format.structure import Fixed, Nest, Slot, Structure
@@ -21,7 +22,7 @@ _UNSET: Any = object()
 
 
 class Binder:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: SavedFunction) -> None:
         self._signature, self._arguments = snapshot.signature, snapshot.arguments
         self._inputs = snapshot.program.inputs
         kinds = {parameter.kind for parameter in self._signature.parameters.values()}
@@ -42,39 +43,35 @@ class Binder:
         if type(structure) is Slot:
             if found[structure.index] is not _UNSET and found[structure.index] is not given:
                 same = f"the same array as the other input named {self._inputs[structure.index].name!r}"
-                raise mismatch(_label(path), same, "it is not")
+                raise mismatch(path_text(path), same, "it is not")
             if structure.form == "c_ordered_slot" and isinstance(given, np.ndarray) and not has_c_order(given):
                 fix = (
                     "if its order is not meant to matter, pass `np.ascontiguousarray` of it, and copy any writes back."
                 )
-                raise mismatch(_label(path), "in C order", "it is not", fix)
+                raise mismatch(path_text(path), "in C order", "it is not", fix)
             found[structure.index] = given
         elif type(structure) is Nest:
             for (key, part), inner in zip(structure.parts.items(), _parts(structure, given, path)):
                 self._match(part, inner, (*path, key), found)
         elif type(structure) is Fixed and not are_same(structure.value, given):
             if structure.about:
-                reason = f"`{_label(path)}` was compiled in as {structure.about}, so it cannot be given again."
+                reason = f"`{path_text(path)}` was compiled in as {structure.about}, so it cannot be given again."
                 raise SpecMismatch(reason, "pass `...` in its place.")
             expected = f"{reprlib.repr(structure.value)}, which was compiled in"
-            raise mismatch(_label(path), expected, f"it is {reprlib.repr(given)}")
-
-
-def _label(path: tuple[Any, ...]) -> str:
-    return "".join([path[0], *(f"[{key!r}]" for key in path[1:])])
+            raise mismatch(path_text(path), expected, f"it is {reprlib.repr(given)}")
 
 
 def _parts(nest: Nest, given: Any, path: tuple[Any, ...]) -> list[Any]:
     """The class and the order of the keys count too, since the function may have looked at either."""
     cls = type(given)
     if kind_of(cls) != nest.kind or nest.name not in ("", cls.__name__):
-        raise mismatch(_label(path), f"a {nest.name or nest.kind}", f"it is {describe(given)}")
+        raise mismatch(path_text(path), f"a {nest.name or nest.kind}", f"it is {describe(given)}")
     parts = objects.parts(given) or {}
     keys = list(getattr(given, "_fields", parts))
     if nest.kind in ("tuple", "list"):
         if len(keys) != len(nest.parts):
-            raise mismatch(_label(path), f"a {nest.kind} of {len(nest.parts)} items", f"it has {len(keys)}")
+            raise mismatch(path_text(path), f"a {nest.kind} of {len(nest.parts)} items", f"it has {len(keys)}")
     elif len(keys) != len(nest.parts) or not all(map(are_same, nest.parts, keys)):
         expected = f"a {nest.name or nest.kind} with the keys {list(nest.parts)} in this order"
-        raise mismatch(_label(path), expected, f"it has {keys}")
+        raise mismatch(path_text(path), expected, f"it has {keys}")
     return list(parts.values())

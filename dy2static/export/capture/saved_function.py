@@ -1,4 +1,4 @@
-"""Turns a function into a `Snapshot`: a Program with all that it takes to call it without the source."""
+"""Turns a function into a `SavedFunction`: a Program with all that it takes to call it without the source."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.eager.mode import mode
-from dy2static.export.capture.arguments import Arguments, Matching, PresentValues
+from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
 from dy2static.export.capture.examples import Example, example_call
 from dy2static.export.format.literals import Unsavable, is_literal
 from dy2static.export.format.results import structure_of
@@ -38,7 +38,7 @@ ROLES = ("trainable", "frozen", "buffer")
 
 
 @dataclass(frozen=True, eq=False)
-class Snapshot:
+class SavedFunction:
     """The Program's parameters are its inputs, then its captured values, and each value has a name of its own.
 
     `state` has a copy of what each captured value holds, by name. `arguments` has the structure of each parameter
@@ -65,18 +65,18 @@ class SavedLayer:
     roles: dict[str, str]
     state: dict[str, Any]
     training: bool
-    other_mode: Snapshot | str | None = None
-    own_mode: Snapshot | str | None = None
+    other_mode: SavedFunction | str | None = None
+    own_mode: SavedFunction | str | None = None
 
 
 class Loaded:
     """What `load` gives. It has no source to stage, so it is its own snapshot."""
 
-    def _snapshot(self) -> Snapshot:
+    def _snapshot(self) -> SavedFunction:
         raise NotImplementedError
 
 
-def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = True) -> Snapshot:
+def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = True) -> SavedFunction:
     """Stage a function or Layer afresh, for `input_spec`, or else for its own specs or its latest call.
 
     With `numbers_as_inputs`, Python numbers among the arguments are inputs wherever staging can do without their
@@ -89,7 +89,7 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
     return _stage(example_call(fn, input_spec), numbers_as_inputs, {})
 
 
-def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
+def take_in_both_modes(fn: Any, input_spec: Any) -> SavedFunction:
     """`take_snapshot`, and for a Layer also what it does after `train()` and after `eval()`."""
     if isinstance(fn, Loaded):
         return take_snapshot(fn, input_spec)
@@ -101,7 +101,7 @@ def take_in_both_modes(fn: Any, input_spec: Any) -> Snapshot:
     state = {name: _copied(array, copies) for name, array in arrays.items()}
     present = _stage(example, True, copies, arrays.values())
 
-    def in_mode(training: bool) -> Snapshot | str:
+    def in_mode(training: bool) -> SavedFunction | str:
         try:
             with _switched(layer, training):
                 return _stage(example, True, copies, arrays.values())
@@ -129,11 +129,13 @@ def _switched(layer: Any, training: bool) -> Iterator[None]:
                 each._has_mixed_modes = True
 
 
-def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any], state: Iterable[Any] = ()) -> Snapshot:
+def _stage(
+    example: Example, numbers_as_inputs: bool, copies: dict[int, Any], state: Iterable[Any] = ()
+) -> SavedFunction:
     """`copies` is the memo for copying the state, so that snapshots which share it share their arrays too."""
     function, spec = example.spec.dygraph_function, example.spec
     given = dispatch.bind(function, example.args, example.kwargs)
-    arguments = Arguments({name: value for name, value in given.items() if name != example.own_self})
+    arguments = ArgumentSources({name: value for name, value in given.items() if name != example.own_self})
     history = PresentValues(arguments.keys if numbers_as_inputs else ())
     invoke = functools.partial(function_spec.invoke, spec)
     request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
@@ -155,8 +157,8 @@ def _stage(example: Example, numbers_as_inputs: bool, copies: dict[int, Any], st
 
 
 def _detach(
-    example: Example, staged: Staged, arguments: Arguments, variables: dict[str, Any], copies: dict[int, Any]
-) -> Snapshot:
+    example: Example, staged: Staged, arguments: ArgumentSources, variables: dict[str, Any], copies: dict[int, Any]
+) -> SavedFunction:
     program = staged.program
     data = {param: variables[variable] for param, variable in zip(program.body.params, staged.inputs)}
     matching = Matching(arguments, staged)
@@ -172,7 +174,7 @@ def _detach(
     program.shardings = {x: sharding for x, sharding in program.shardings.items() if x in program.body.params}
     _name_outputs(program, result)
     signature = _signature(example, matching.structures, variables, copies)
-    return Snapshot(program, state, signature, matching.structures, result)
+    return SavedFunction(program, state, signature, matching.structures, result)
 
 
 def roles_in(layer: Any) -> dict[str, str]:

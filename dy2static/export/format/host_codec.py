@@ -6,10 +6,10 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from dy2static.common.trees import leaves
-from dy2static.export.format import allowlist, literals, structure_codec
+from dy2static.export.format import allowlist, literals
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields
 from dy2static.export.format.results import structure_of
-from dy2static.export.format.structure import Assembler
+from dy2static.export.format.structure import Assembler, decode_structure, encode_structure
 from dy2static.ir.host import BUILD, RAISE, HostCall, Operand
 from dy2static.ir.library import record_of
 from dy2static.ir.program import Value
@@ -20,7 +20,7 @@ def encode(call: HostCall, arrays: ArrayTable) -> dict[str, Any]:
     function = call.function
     if isinstance(function, (Restorer, Assembler)):
         structure = function.structure if isinstance(function, Assembler) else structure_of(function)
-        node = {"function": BUILD, "structure": structure_codec.encode(structure, arrays)}
+        node = {"function": BUILD, "structure": encode_structure(structure, arrays)}
     elif name := allowlist.host_name(call.name, function):
         node = {"function": name}
     else:
@@ -47,7 +47,7 @@ def decode(node: Any, operands: list[Value], arrays: Mapping[int, Any]) -> HostC
     )
     function: Callable[..., Any] | None = allowlist.host_function(expect(name, str, "the name of a function"))
     if name == BUILD:
-        function = Assembler(structure_codec.decode(structure, [operand.type for operand in operands], arrays))
+        function = Assembler(decode_structure(structure, [operand.type for operand in operands], arrays))
     if function is None:
         raise ValueError(f"it calls {name!r}, which is not a function that this release lets a saved Program call")
     call = HostCall(

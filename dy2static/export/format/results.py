@@ -38,7 +38,7 @@ def structure_of(restorer: Restorer) -> Structure:
 
 
 class _Walk:
-    """Visits forms in the order in which they take their values."""
+    """Visits abstract values in the order in which they take their values."""
 
     def __init__(self, order: Iterator[int]) -> None:
         self._order = order

@@ -9,7 +9,7 @@ import onnx
 from onnx import helper
 
 from dy2static.common.errors import ConversionError, Unsupported
-from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.capture.saved_function import SavedFunction
 from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
@@ -26,7 +26,7 @@ from dy2static.ir.types import Dim, ListType, TensorType, Type
 OPSET, IR_VERSION = 18, 8
 
 
-def build_model(snapshot: Snapshot) -> onnx.ModelProto:
+def build_model(snapshot: SavedFunction) -> onnx.ModelProto:
     snapshot = with_one_dtype_each(snapshot)
     functional = without_python(snapshot.program)
     program = functional.program
@@ -90,12 +90,12 @@ def _packed(parts: Parts, value: Value) -> Wire:
     return parts[0].graph.joined([part.then("Unsqueeze", [-1]) for part in parts], -1)
 
 
-def _stored(lowering: Lowering, snapshot: Snapshot, captured: Sequence[Value]) -> list[Parts]:
+def _stored(lowering: Lowering, snapshot: SavedFunction, captured: Sequence[Value]) -> list[Parts]:
     held = {x: np.asarray(snapshot.state[str(x.name)], x.dtype) for x in filter(_is_tensor, captured)}
     return [lowering.constant(held[value]) if value in held else () for value in captured]
 
 
-def _outputs(snapshot: Snapshot, functional: Functional) -> dict[str, Value]:
+def _outputs(snapshot: SavedFunction, functional: Functional) -> dict[str, Value]:
     """The leaves of the result in order, then what each written argument holds afterwards."""
     body = functional.program.body
     leaves = list(_leaves(snapshot.result, functional.program, ()))

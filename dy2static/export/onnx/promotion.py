@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from dy2static.export.capture.saved_function import Snapshot
+from dy2static.export.capture.saved_function import SavedFunction
 from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure
 from dy2static.export.onnx.lowering import element_type
 from dy2static.ir import primitives
@@ -17,7 +17,7 @@ from dy2static.ir.program import Block, Constant, Value
 from dy2static.ir.types import PYTHON_INT, Dim, DType, ListType, TensorType, computed_type, type_of
 
 
-def with_one_dtype_each(snapshot: Snapshot) -> Snapshot:
+def with_one_dtype_each(snapshot: SavedFunction) -> SavedFunction:
     program = clone_program(snapshot.program)
     return replace(snapshot, program=program, result=_promoted(snapshot.result, Builder(program)))
 

@@ -51,10 +51,6 @@ def number(value: Value) -> Any:
     return value.data.item() if isinstance(value, Constant) and is_scalar(value) else None
 
 
-def has_effects(op: Op) -> bool:
-    return op.primitive is primitives.host and op.attrs["call"].effects
-
-
 def always_fails(op: Op) -> bool:
     return op.primitive is primitives.check and number(op.operands[0]) is False
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import TUPLES, map_leaves, rebuilt
+from dy2static.ir.host import read_only
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
 from dy2static.ir.types import DTYPES, PYTHON_DTYPES, Kind, TensorType
 from dy2static.ops.core import error_state
@@ -37,8 +38,8 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
         name = f"{getattr(function, '__module__', None)}.{getattr(function, '__qualname__', type(function).__name__)}"
 
         def run(*args: Any, **kwargs: Any) -> Any:
-            args = tuple(arg if at in writes else map_leaves(_read_only, arg, TUPLES) for at, arg in enumerate(args))
-            return function(*args, **{key: map_leaves(_read_only, arg, TUPLES) for key, arg in kwargs.items()})
+            args = tuple(arg if at in writes else map_leaves(read_only, arg, TUPLES) for at, arg in enumerate(args))
+            return function(*args, **{key: map_leaves(read_only, arg, TUPLES) for key, arg in kwargs.items()})
 
         @functools.wraps(function)
         def declared(*args: Any, **kwargs: Any) -> Any:
@@ -74,14 +75,6 @@ def _passed(argument: Any) -> Any:
     """An argument as a host call takes it. Anything that can change is the real object, not a copy."""
     is_value = type(argument) is Symbol or is_plain(argument)
     return argument if is_value else Opaque(current().materialize(argument), object)
-
-
-def _read_only(argument: Any) -> Any:
-    if type(argument) is not np.ndarray:
-        return argument
-    view = argument.view()
-    view.flags.writeable = False
-    return view
 
 
 def _spec_of(leaf: Any) -> Any:

@@ -14,7 +14,7 @@ from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ir.types import TensorType
 from dy2static.runtime.xla import intervals, ufuncs
 from dy2static.runtime.xla.context import Context, LowerBlock, Status
-from dy2static.runtime.xla.layouts import Layout, Unsettled, pack_all, unpack_all
+from dy2static.runtime.xla.layouts import Packing, Unsettled, pack_all, unpack_all
 from dy2static.runtime.xla.values import Padded, Traced
 
 _CHEAP = 2000  # elements computed in vain, for about the cost of a conditional
@@ -23,7 +23,7 @@ _CHEAP = 2000  # elements computed in vain, for about the cost of a conditional
 class BranchLowering:
     def __init__(self, context: Context, lower_block: LowerBlock) -> None:
         self._context, self._lower_block = context, lower_block
-        self._layouts: dict[Op, list[Layout]] = {}
+        self._layouts: dict[Op, list[Packing]] = {}
 
     def lower(self, op: Op, test: Padded) -> list[Traced]:
         if self._context.is_dead or test.is_known:
@@ -79,8 +79,8 @@ class BranchLowering:
         def side(block: Block) -> Any:
             c.status = entry
             results = self._lower_block(block)
-            settled = self._layouts.setdefault(op, list(map(Layout.of, results)))
-            self._layouts[op] = [layout.join(Layout.of(result)) for layout, result in zip(settled, results)]
+            settled = self._layouts.setdefault(op, list(map(Packing.of, results)))
+            self._layouts[op] = [layout.join(Packing.of(result)) for layout, result in zip(settled, results)]
             if statuses and self._layouts[op] != settled:
                 raise Unsettled
             statuses.append(c.status)
@@ -121,5 +121,5 @@ def _select(test: Padded, a: Traced, b: Traced) -> Traced:
         return b
     if isinstance(a, Padded) and isinstance(b, Padded) and not a.lengths:
         return intervals.bounded(jnp.where(test.data, a.data, b.data), "where", test, a, b)
-    layout = Layout.of(a).join(Layout.of(b))
+    layout = Packing.of(a).join(Packing.of(b))
     return layout.unpack(x if x is y else jnp.where(test.data, x, y) for x, y in zip(layout.pack(a), layout.pack(b)))

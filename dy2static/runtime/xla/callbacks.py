@@ -26,7 +26,7 @@ from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla.context import FIRST_ROOM, Context, Overflow
 from dy2static.runtime.xla.handover import Caller
 from dy2static.runtime.xla.identities import Identities
-from dy2static.runtime.xla.layouts import Axis, Layout, pack_all, unpack_all
+from dy2static.runtime.xla.layouts import Axis, Packing, pack_all, unpack_all
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, dtype_of
 
 _WORD = np.dtype(np.uint32)
@@ -60,7 +60,7 @@ class Run:
         np.copyto(self.objects[place], contents, where=_differs(contents, self._published[place]))
         self._published[place] = contents
 
-    def restored(self, layout: Layout, leaves: Iterator[Any], stated: Type, constants: Sequence[Any]) -> Any:
+    def restored(self, layout: Packing, leaves: Iterator[Any], stated: Type, constants: Sequence[Any]) -> Any:
         """A value as the interpreter would hold it, in memory of its own."""
 
         def restore(data: Any) -> Any:
@@ -113,8 +113,8 @@ def _widened(words: Any, shape: tuple[int, ...], dtype: DType) -> Any:
 @dataclass(frozen=True, eq=False)
 class _Callback:
     op: Op
-    operands: list[Layout]
-    results: list[Layout]
+    operands: list[Packing]
+    results: list[Packing]
     constants: list[Any]
 
     def __call__(self, token: Any, ok: Any, *words: Any) -> list[Any]:
@@ -148,7 +148,7 @@ class _Callback:
         return [leaf for layout, value in zip(self.results, results) for leaf in layout.padded(value)]
 
 
-def _leaf_types(layouts: Sequence[Layout]) -> list[tuple[tuple[int, ...], DType]]:
+def _leaf_types(layouts: Sequence[Packing]) -> list[tuple[tuple[int, ...], DType]]:
     return [leaf_type for layout in layouts for leaf_type in layout.leaf_types]
 
 
@@ -156,16 +156,16 @@ def _has_effects(op: Op) -> bool:
     return op.primitive is primitives.host and (op.attrs["call"].effects or "published" in op.attrs)
 
 
-def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Layout]:
+def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Packing]:
     """A run-time dimension that an operand does not give gets a guess."""
     op, given = c.op, dict[Extent, Axis]()
     for value, x in zip(op.operands, operands):
         if isinstance(x, Padded) and is_array(value):
-            given.update(zip(value.tensor.shape, Layout.of(x).axes))
+            given.update(zip(value.tensor.shape, Packing.of(x).axes))
         elif isinstance(x, Padded) and x.data.dtype == INT64 and 0 <= x.high <= max(c.largest_axis, x.low):
             given.setdefault(value.extent, Axis(x.high, x.is_known))
 
-    def layout(at: int, stated: Type) -> Layout:
+    def layout(at: int, stated: Type) -> Packing:
         if isinstance(stated, ListType):
             shape = (Dim(), *getattr(stated.item, "shape", ()))
         else:
@@ -181,16 +181,16 @@ def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Layout]:
             for axis, extent in enumerate(shape)
         ]
         axes = [replace(axis, is_free=False) for axis in axes]
-        return Layout(dtype_of(stated), tuple(axes), 0 if isinstance(stated, ListType) else None)
+        return Packing(dtype_of(stated), tuple(axes), 0 if isinstance(stated, ListType) else None)
 
     return [layout(at, result.type) for at, result in enumerate(op.results)]
 
 
-def call_back(c: Context, operands: Sequence[Traced], results: list[Layout]) -> tuple[Any, list[Any]]:
+def call_back(c: Context, operands: Sequence[Traced], results: list[Packing]) -> tuple[Any, list[Any]]:
     """Whether the op ran without an error, and its results' leaves. Needing the status puts callbacks in order."""
     if c.is_tentative:
         raise Unsupported
-    layouts, types = list(map(Layout.of, operands)), _leaf_types(results)
+    layouts, types = list(map(Packing.of, operands)), _leaf_types(results)
     shapes = [_narrow_type((), np.dtype(bool)), *itertools.starmap(_narrow_type, types)]
     words = map(_narrowed, pack_all(layouts, operands))
     call: Any = io_callback if _has_effects(c.op) else jax.pure_callback

@@ -10,6 +10,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir.host import fits, to_python
+from dy2static.ir.memory_checks import overlaps_itself
 from dy2static.ir.program import Op, Program
 from dy2static.ir.sharding import is_device_array
 from dy2static.ir.types import DTYPES, OBJECT, Kind, ListType, TensorType, Type
@@ -18,8 +19,8 @@ from dy2static.runtime.xla.callbacks import Run
 from dy2static.runtime.xla.context import Expander, Overflow
 from dy2static.runtime.xla.executable import Executable
 from dy2static.runtime.xla.handover import Caller
-from dy2static.runtime.xla.identities import argument_tag, overlaps_itself
-from dy2static.runtime.xla.layouts import Layout
+from dy2static.runtime.xla.identities import argument_tag
+from dy2static.runtime.xla.layouts import Packing
 from dy2static.runtime.xla.placement import Placement
 from dy2static.runtime.xla.preparation import Prepared, ordinary_host_ops, prepare
 
@@ -220,7 +221,7 @@ def _is_numpy_data(stated: Type) -> bool:
     return isinstance(stated, TensorType) and stated.kind is not Kind.PYTHON
 
 
-def _trimmed_on_device(layout: Layout, leaves: Iterator[Any]) -> Any:
+def _trimmed_on_device(layout: Packing, leaves: Iterator[Any]) -> Any:
     if layout.rows is None and all(axis.is_exact for axis in layout.axes):
         return next(leaves)
     with jax.enable_x64(True):

@@ -15,7 +15,7 @@ from dy2static.ir.program import Op
 from dy2static.ir.types import TensorType
 from dy2static.runtime.native import machine
 from dy2static.runtime.xla.context import Context, Expander, record_size
-from dy2static.runtime.xla.layouts import Layout, pack_all
+from dy2static.runtime.xla.layouts import Packing, pack_all
 from dy2static.runtime.xla.lowering import BlockLowering
 from dy2static.runtime.xla.opaque import already_opaque, hiding_with
 from dy2static.runtime.xla.preparation import Prepared
@@ -37,7 +37,7 @@ class Executable:
     """
 
     context: Context
-    layouts: list[Layout]
+    layouts: list[Packing]
 
     def __init__(
         self, prepared: Prepared, expand: Expander, sizes: Mapping[int, Any], rooms: dict[Hashable, int]
@@ -69,5 +69,5 @@ class Executable:
         given |= {at: body.params[at].dtype.type(n) for at, n in self._sizes.items()}
         arguments = [whole(given[at]) if at in given else Padded(HANDLE.type(at)) for at in range(len(body.params))]
         results = BlockLowering(context, self._expand).block(body, arguments)
-        self.context, self.layouts = context, list(map(Layout.of, results))
+        self.context, self.layouts = context, list(map(Packing.of, results))
         return context.status.record, pack_all(self.layouts, results)

@@ -17,6 +17,7 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import source_index
+from dy2static.ir.memory_checks import overlaps_itself
 from dy2static.ir.program import Op
 from dy2static.ir.types import INT64
 from dy2static.runtime.xla.context import Context, rule
@@ -125,12 +126,3 @@ def _view(memory: Any, like: Any, offset: int, strides: Sequence[int]) -> Any:
     interface = {"version": 3, "typestr": like.dtype.str, "shape": like.shape, "strides": tuple(strides)}
     interface["data"] = (address + offset, is_read_only)
     return np.asarray(SimpleNamespace(__array_interface__=interface, base=memory))
-
-
-def overlaps_itself(array: Any) -> bool:
-    reach = array.itemsize
-    for stride, length in sorted((abs(s), n) for s, n in zip(array.strides, array.shape) if n > 1):
-        if stride < reach:
-            return bool(array.size)
-        reach += stride * (length - 1)
-    return False

@@ -37,7 +37,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Layout:
+class Packing:
     """The data, then the length along each axis that is not exact.
 
     For a list, the first axis counts its items, there are at least `rows` rows, and other lengths are given per row.
@@ -48,12 +48,12 @@ class Layout:
     rows: int | None = None
 
     @staticmethod
-    def of(value: Traced) -> Layout:
+    def of(value: Traced) -> Packing:
         if isinstance(value, Padded):
-            return Layout(value.data.dtype, tuple(Axis(n.high, n.is_known, value.is_unset) for n in value.lengths))
+            return Packing(value.data.dtype, tuple(Axis(n.high, n.is_known, value.is_unset) for n in value.lengths))
         rows, *shape = value.data.shape
         inner = [Axis(size, sizes is None, value.has_held_nothing) for size, sizes in zip(shape, value.sizes)]
-        return Layout(value.data.dtype, (Axis(value.count.high, value.count.is_known), *inner), rows)
+        return Packing(value.data.dtype, (Axis(value.count.high, value.count.is_known), *inner), rows)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -66,7 +66,7 @@ class Layout:
         counts = [(per_row if at else (), INT64) for at, axis in enumerate(self.axes) if not axis.is_exact]
         return [(self.shape, self.dtype), *counts]
 
-    def join(self, other: Layout) -> Layout:
+    def join(self, other: Packing) -> Packing:
         rows = None if self.rows is None or other.rows is None else max(self.rows, other.rows)
         return replace(self, axes=tuple(map(Axis.join, self.axes, other.axes)), rows=rows)
 
@@ -128,11 +128,11 @@ def longest(value: Traced, axis: int) -> Any:
     return np.int64(value.data.shape[axis]) if sizes is None else jnp.max(sizes, initial=0)
 
 
-def pack_all(layouts: Sequence[Layout], values: Iterable[Traced]) -> list[Any]:
+def pack_all(layouts: Sequence[Packing], values: Iterable[Traced]) -> list[Any]:
     return [leaf for layout, value in zip(layouts, values) for leaf in layout.pack(value)]
 
 
-def unpack_all(layouts: Sequence[Layout], leaves: Iterable[Any]) -> list[Traced]:
+def unpack_all(layouts: Sequence[Packing], leaves: Iterable[Any]) -> list[Traced]:
     remaining = iter(leaves)
     return [layout.unpack(remaining) for layout in layouts]
 

@@ -14,7 +14,7 @@ from dy2static.common.errors import Unsupported
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla import callbacks
 from dy2static.runtime.xla.context import Context
-from dy2static.runtime.xla.layouts import Layout, unpack_all
+from dy2static.runtime.xla.layouts import Packing, unpack_all
 from dy2static.runtime.xla.values import Padded, PaddedList, Traced, between, known, resized, whole
 
 Result = tuple[Any, Any]  # the data of one result or of several, and whether they are right
@@ -149,7 +149,7 @@ def confirmed(c: Context, operands: Sequence[Traced], results: list[Padded], is_
     if c.is_tentative:
         c.require(is_right, None)
         return results
-    layouts = list(map(Layout.of, results))
+    layouts = list(map(Packing.of, results))
     succeeded, data = lax.cond(
         is_right, lambda: (True, [x.data for x in results]), lambda: callbacks.call_back(c, operands, layouts)
     )

@@ -12,7 +12,7 @@ from dy2static.ir.analysis.queries import operands_if
 from dy2static.ir.types import INT64, DType, ListType
 from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.indexing import block_at, with_block
-from dy2static.runtime.xla.layouts import Layout
+from dy2static.runtime.xla.layouts import Packing
 from dy2static.runtime.xla.values import (
     Padded,
     PaddedList,
@@ -54,8 +54,8 @@ def list_get(c: Context, items: PaddedList, index: Padded) -> Padded:
 
 def _with_room(items: PaddedList, value: Padded, rows: int) -> PaddedList:
     """The list in a buffer that can take `value` and has so many rows."""
-    layout, item = Layout.of(items), Layout.of(value)
-    layout = layout.join(Layout(item.dtype, (layout.axes[0], *item.axes), rows))
+    layout, item = Packing.of(items), Packing.of(value)
+    layout = layout.join(Packing(item.dtype, (layout.axes[0], *item.axes), rows))
     roomy = layout.unpack(iter(layout.pack(items)))
     assert isinstance(roomy, PaddedList)
     return replace(roomy, count=items.count)

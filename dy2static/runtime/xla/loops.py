@@ -22,7 +22,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Op, Role
 from dy2static.runtime.xla.context import FIRST_ROOM, Context, LowerBlock, Overflow, Status
-from dy2static.runtime.xla.layouts import Axis, Layout, Unsettled, longest, pack_all, unpack_all
+from dy2static.runtime.xla.layouts import Axis, Packing, Unsettled, longest, pack_all, unpack_all
 from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between
 
 _PLAUSIBLE_ELEMENTS = 2**23  # a loop that could store more, such as `range(10**9)`, mostly stops early
@@ -39,7 +39,7 @@ class _Plan:
     it has a `growth` per iteration.
     """
 
-    layouts: list[Layout]
+    layouts: list[Packing]
     may_leave: bool
     widened: set[Place] = field(default_factory=set)
     growth: dict[Place, int] = field(default_factory=dict)
@@ -54,7 +54,7 @@ class LoopLowering:
         is_counted = op.primitive is primitives.for_
         if first.high <= 0 if is_counted else first.is_known and not first.data:
             return state
-        (body,), starts, entry = op.blocks, list(map(Layout.of, state)), self._context.status
+        (body,), starts, entry = op.blocks, list(map(Packing.of, state)), self._context.status
         may_leave = (
             not is_counted or number(body.yields[0]) is not True or any(map(_must_not_follow_failure, body.walk()))
         )
@@ -67,7 +67,7 @@ class LoopLowering:
 
     def _emit(self, op: Op, plan: _Plan, first: Padded, state: list[Traced]) -> Sequence[Traced]:
         c, entry, is_counted = self._context, self._context.status, op.primitive is primitives.for_
-        bases = [layout.join(Layout.of(value)) for layout, value in zip(plan.layouts, state)]
+        bases = [layout.join(Packing.of(value)) for layout, value in zip(plan.layouts, state)]
         inside, carried = self._with_growth(op, plan, bases, first.high if is_counted else HIGHEST)
         can_fail = False
 
@@ -100,8 +100,8 @@ class LoopLowering:
         return unpack_all(carried, leaves)
 
     def _with_growth(
-        self, op: Op, plan: _Plan, bases: list[Layout], iterations: int
-    ) -> tuple[list[Layout], list[Layout]]:
+        self, op: Op, plan: _Plan, bases: list[Packing], iterations: int
+    ) -> tuple[list[Packing], list[Packing]]:
         """The layouts at the start of an iteration, and those that also hold what it adds."""
         inside, carried = list(bases), list(bases)
         for (at, axis), growth in plan.growth.items():
@@ -117,11 +117,11 @@ class LoopLowering:
                 inside[at] = replace(inside[at], rows=carried[at].shape[0])
         return inside, carried
 
-    def _settle(self, plan: _Plan, inside: Sequence[Layout], results: Sequence[Traced]) -> None:
+    def _settle(self, plan: _Plan, inside: Sequence[Packing], results: Sequence[Traced]) -> None:
         is_settled = True
         # Two masks that are one inside an iteration would not be known as such in the next.
         may_keep_mask = sum(isinstance(x, Padded) and not x.has_known_shape for x in results) == 1
-        for at, (assumed, given) in enumerate(zip(inside, map(Layout.of, results))):
+        for at, (assumed, given) in enumerate(zip(inside, map(Packing.of, results))):
             axes = list(plan.layouts[at].axes)
             if may_keep_mask and _is_thinned(results[at], assumed) and (at, 0) not in plan.widened:
                 given = replace(given, axes=(replace(given.axes[0], keeps_mask=True), *given.axes[1:]))
@@ -142,7 +142,7 @@ class LoopLowering:
             raise Unsettled
 
     def _require_room(
-        self, op: Op, place: Place, results: Sequence[Traced], goes_on: Any, *layouts: Sequence[Layout]
+        self, op: Op, place: Place, results: Sequence[Traced], goes_on: Any, *layouts: Sequence[Packing]
     ) -> None:
         at, axis = place
         inside, carried = (each[at] for each in layouts)
@@ -159,14 +159,14 @@ def _must_not_follow_failure(op: Op) -> bool:
     )
 
 
-def _is_thinned(result: Traced, assumed: Layout) -> bool:
+def _is_thinned(result: Traced, assumed: Packing) -> bool:
     first = result.lengths[0] if isinstance(result, Padded) and result.lengths else None
     return first is not None and first.mask is not None and first.high <= assumed.axes[0].capacity
 
 
-def _weight(layout: Layout, axis: int) -> int:
+def _weight(layout: Packing, axis: int) -> int:
     return math.prod(max(each.capacity, 1) for at, each in enumerate(layout.axes) if at != axis)
 
 
-def _sized(layout: Layout, axis: int, capacity: int) -> Layout:
+def _sized(layout: Packing, axis: int, capacity: int) -> Packing:
     return replace(layout, axes=(*layout.axes[:axis], Axis(capacity, is_exact=False), *layout.axes[axis + 1 :]))

@@ -17,6 +17,7 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
+from dy2static.ir.host import read_only
 from dy2static.ir.program import Block, Constant, Value
 from dy2static.ir.types import OBJECT, PYTHON_INT, Dim, TensorType, Type
 from dy2static.ops.core.standins import Opaque
@@ -205,13 +206,6 @@ class AbstractTensor(AbstractValue):
     def carries_exact(self, given: Exact) -> bool:
         shape = given.inside.type.shape if isinstance(given.inside, AbstractTensor) else ()
         return self.holds(given) and all(isinstance(own, Dim) or own == n for own, n in zip(self.type.shape, shape))
-
-
-def read_only(array: Any) -> Any:
-    if type(array) is np.ndarray and array.flags.writeable:
-        array = array.view()
-        array.flags.writeable = False
-    return array
 
 
 def _copied(value: Value) -> Value:
