@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from dy2static.debug import drawing
-from dy2static.eager.tape import TapeStep, recording
+from dy2static.eager.core.tape import TapeStep, recording
 from dy2static.export.format.files import PathLike
 from dy2static.ops.core.boxes import Box, Model
 from dy2static.programs.drawing import graphs

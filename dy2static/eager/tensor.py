@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import leaves
-from dy2static.eager import calls, functions, history, tape
-from dy2static.eager.conversions import check_conversion
-from dy2static.eager.history import Tracked, memory_of, needs_gradient
-from dy2static.eager.mode import no_grad
+from dy2static.eager.core import calls, functions, history, tape
+from dy2static.eager.core.conversions import check_conversion
+from dy2static.eager.core.history import Tracked, memory_of, needs_gradient
+from dy2static.eager.core.mode import no_grad
 from dy2static.eager.staged import backward, tensors
 from dy2static.eager.staged.state import marks_of
 from dy2static.ir.host import read_only

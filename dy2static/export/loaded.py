@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import map_leaves
-from dy2static.eager.history import Tracked
+from dy2static.eager.core.history import Tracked
 from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.export import documents
 from dy2static.export.capture.binding import Binder

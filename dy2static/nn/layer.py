@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from dy2static.eager import Tensor, no_grad, to_tensor
-from dy2static.eager.holders import IN_SET, UnnamedPart, held_parts
+from dy2static.eager.core.holders import IN_SET, UnnamedPart, held_parts
 from dy2static.ops.core.boxes import Model
 from dy2static.ops.core.tracing import active
 

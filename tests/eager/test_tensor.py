@@ -8,7 +8,7 @@ import pytest
 from scipy import special
 
 from dy2static import ConversionError, InputSpec, Tensor, no_grad, to_tensor
-from dy2static.eager.tape import recording
+from dy2static.eager.core.tape import recording
 from tests.eager.judges import assert_gradients, leaf
 
 

@@ -13,8 +13,8 @@ from typing import Any
 from dy2static import ops
 from dy2static.autodiff import staged as differentiation
 from dy2static.autodiff.staged import Mark
-from dy2static.eager import functions, tape
-from dy2static.eager.history import Tracked
+from dy2static.eager.core import functions, tape
+from dy2static.eager.core.history import Tracked
 from dy2static.eager.staged.programs import is_inexact
 from dy2static.eager.staged.results import notes
 from dy2static.eager.staged.state import STORED, Marks, Origin, marks_of

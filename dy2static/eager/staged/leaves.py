@@ -15,7 +15,7 @@ from dy2static import ops
 from dy2static.autodiff import emitting
 from dy2static.autodiff.markers import stop_gradient
 from dy2static.common.threads import lazy
-from dy2static.eager.tape import IS_NEW, IS_SET, Leaf
+from dy2static.eager.core.tape import IS_NEW, IS_SET, Leaf
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ops.core.broadcasting import unwrap_0d

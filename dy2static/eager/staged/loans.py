@@ -13,9 +13,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dy2static.autodiff.markers import is_stop
-from dy2static.eager.mode import mode
+from dy2static.eager.core.mode import mode
+from dy2static.eager.core.tape import IS_NEW
 from dy2static.eager.staged.leaves import StagedLeaf
-from dy2static.eager.tape import IS_NEW
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, is_loop, reachable, written_operands
 from dy2static.ir.program import Block, Op, Program, Role, Value

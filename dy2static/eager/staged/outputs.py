@@ -15,7 +15,7 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.autodiff.staged import reached
-from dy2static.eager.history import Tracked
+from dy2static.eager.core.history import Tracked
 from dy2static.eager.staged.programs import Results, YieldPlace, is_inexact
 from dy2static.eager.staged.state import STORED, Notes, as_bits, refuse_at
 from dy2static.ir.program import Value

@@ -13,9 +13,9 @@ from numpy.lib.array_utils import byte_bounds
 from dy2static.autodiff.vjp import Vjp, split
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import lazy
-from dy2static.eager import history
-from dy2static.eager.history import Tracked, edge_of, memory_of, needs_gradient
-from dy2static.eager.pullbacks import cotangents_for
+from dy2static.eager.core import history
+from dy2static.eager.core.history import Tracked, edge_of, memory_of, needs_gradient
+from dy2static.eager.core.pullbacks import cotangents_for
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.program import Program, Value

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static.autodiff.markers import is_stop
-from dy2static.eager import functions, history, tape
-from dy2static.eager.holders import UnnamedPart
+from dy2static.eager.core import functions, history, tape
+from dy2static.eager.core.holders import UnnamedPart
 from dy2static.eager.staged.loans import Loans, find_loans
 from dy2static.eager.staged.outputs import Survey, restore
 from dy2static.eager.staged.programs import Compiler, Differentiated, settle_views

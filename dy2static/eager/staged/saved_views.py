@@ -9,9 +9,9 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.autodiff.markers import stop_gradient
-from dy2static.eager.history import Tracked
-from dy2static.eager.mode import mode
-from dy2static.eager.tape import Storage
+from dy2static.eager.core.history import Tracked
+from dy2static.eager.core.mode import mode
+from dy2static.eager.core.tape import Storage
 from dy2static.staging.attempt.session import current
 
 

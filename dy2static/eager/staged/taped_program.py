@@ -9,9 +9,9 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.threads import lazy
-from dy2static.eager import history
-from dy2static.eager.history import Tracked, memory_of, needs_gradient
-from dy2static.eager.mode import mode
+from dy2static.eager.core import history
+from dy2static.eager.core.history import Tracked, memory_of, needs_gradient
+from dy2static.eager.core.mode import mode
 from dy2static.eager.staged import tensors
 from dy2static.eager.staged.programs import Compiler, Differentiated, Results, YieldPlace, is_inexact, settle_views
 from dy2static.eager.staged.state import WORD_BITS, no_marks

@@ -17,9 +17,9 @@ from dy2static import ops
 from dy2static.autodiff.markers import is_stop, stop_gradient
 from dy2static.autodiff.staged import open_gradients
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.eager import functions
-from dy2static.eager.history import Tracked
-from dy2static.eager.mode import mode
+from dy2static.eager.core import functions
+from dy2static.eager.core.history import Tracked
+from dy2static.eager.core.mode import mode
 from dy2static.eager.staged import saved_views
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.eager.staged.results import notes

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
-from dy2static.eager.mode import mode
+from dy2static.eager.core.mode import mode
 from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
 from dy2static.export.capture.examples import Example, example_call
 from dy2static.export.format.literals import Unsavable, is_literal

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from dy2static.common import own_code
-from dy2static.eager import functions
-from dy2static.eager.history import Tracked, needs_gradient
-from dy2static.eager.mode import mode
-from dy2static.eager.operands import UNKNOWN, Expression, running
+from dy2static.eager.core import functions
+from dy2static.eager.core.bytecode import UNKNOWN, Expression, running
+from dy2static.eager.core.history import Tracked, needs_gradient
+from dy2static.eager.core.mode import mode
 
 _TO_NUMBER = (float, complex)
 _TO_ARRAY = (np.array, np.asarray, np.asanyarray)

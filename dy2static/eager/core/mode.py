@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 from dy2static.autodiff.staged import open_gradients
-from dy2static.eager.decorating import within
+from dy2static.eager.core.decorating import within
 from dy2static.ops.core import tracing
 
 

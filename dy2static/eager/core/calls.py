@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.eager import functions, history
-from dy2static.eager.history import Tracked, edge_of, link, memory_of, needs_gradient, view_of
-from dy2static.eager.mode import mode
-from dy2static.eager.pullbacks import EagerCall
+from dy2static.eager.core import functions, history
+from dy2static.eager.core.history import Tracked, edge_of, link, memory_of, needs_gradient, view_of
+from dy2static.eager.core.mode import mode
+from dy2static.eager.core.pullbacks import EagerCall
 from dy2static.ir.host import Operand, fill
 
 

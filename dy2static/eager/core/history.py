@@ -12,8 +12,8 @@ import numpy as np
 from dy2static.autodiff.markers import Boxed
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
-from dy2static.eager import tape
-from dy2static.eager.tape import Edge, Leaf, Pullback, Storage, TapeNode, Version
+from dy2static.eager.core import tape
+from dy2static.eager.core.tape import Edge, Leaf, Pullback, Storage, TapeNode, Version
 
 
 class Tracked(Boxed):

@@ -1,0 +1,1 @@
+"""The tape, and what a Tensor does outside compiled code."""
