@@ -27,7 +27,7 @@ from dy2static.staging.stage import Staged
 
 
 class _Finishing(Notes):
-    def finish(self, staged: Staged) -> Staged:
+    def finish(self, staged: Any) -> Any:
         return _finish(self, staged)
 
 

@@ -28,7 +28,7 @@ from typing import Any, NoReturn
 from dy2static import ops, staging
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError
-from dy2static.common.trees import varying
+from dy2static.common.trees import entries, varying
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
@@ -325,7 +325,7 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
             "write it as a loop, with a list as the stack.",
         )
     # `if argument is None` stays Python in the callee, so it has to be given a definite option.
-    for key, argument in (*enumerate(args), *kwargs.items()):
+    for key, argument in (*entries(args), *entries(kwargs)):
         if isinstance(argument, Unusable) and argument.may_be_none:
             argument.refuse_use("passing it on")
         if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
