@@ -8,7 +8,7 @@ import pytest
 
 from dy2static import ConversionError, InputSpec, Tensor, no_grad, to_static, to_tensor
 from dy2static.eager.core.tape import recording
-from dy2static.eager.staged.programs import TapedProgram
+from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.runtime.interpreter import compile_program
 from tests.eager.judges import as_eager, assert_same, leaf
 
