@@ -19,9 +19,9 @@ from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Box, unboxed
 from dy2static.programs.inputs import admit, admit_on_devices
 from dy2static.programs.program import Program
-from dy2static.runtime import compiler_for
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
+from dy2static.static_function.program_cache import compiler_for
 
 
 class LoadedFunction(Loaded):

@@ -10,7 +10,7 @@ from dy2static.export.capture.saved_function import take_in_both_modes
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.layers import LoadedLayer
 from dy2static.export.loaded import LoadedFunction
-from dy2static.runtime import compiler_for
+from dy2static.static_function.program_cache import compiler_for
 
 
 def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, overload
 
 from dy2static.ops.core.boxes import Model
-from dy2static.runtime import compiler_for
 from dy2static.staging import prelude
 from dy2static.staging.python import calls
 from dy2static.static_function.function import BoundStaticFunction, StaticFunction, can_call_with
+from dy2static.static_function.program_cache import compiler_for
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import threading
 import time
 import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from dy2static.common import diagnostics
+from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
@@ -18,7 +19,6 @@ from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.host import fits
 from dy2static.ir.spec import InputSpec
 from dy2static.programs.program import Program
-from dy2static.runtime import compiler_for
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.stage import Request, Staged, stage
@@ -30,6 +30,14 @@ from dy2static.transformers.source import position_of
 MAX_PROGRAMS = 64
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
 RUN_EAGERLY: Any = object()
+_BACKENDS = {"native": ".runtime.native", "numpy": ".runtime.interpreter", "xla": ".static_function.xla"}
+
+
+def compiler_for(backend: str) -> Any:
+    """The `compile_program` of a back end, which is loaded on first use."""
+    if backend not in _BACKENDS:
+        raise ValueError(f"the backend is one of {', '.join(map(repr, _BACKENDS))}, not {backend!r}")
+    return importlib.import_module(_BACKENDS[backend], own_code.PACKAGE).compile_program
 
 
 class CacheInfo(NamedTuple):
