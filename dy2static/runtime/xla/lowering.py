@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from dy2static.common.errors import Unsupported
@@ -24,6 +25,7 @@ from dy2static.runtime.xla.loops import LoopLowering
 from dy2static.runtime.xla.opaque import already_opaque, is_opaque
 from dy2static.runtime.xla.values import HANDLE, Padded, Traced, placeholder, whole
 
+_MOST_EXPANDED_ON_CPU = 2048  # elements; for more, NumPy's own sorts and loops outweigh the cost of calling back
 _PICKS = (primitives.slice_, primitives.transpose, primitives.broadcast, primitives.reshape, primitives.item)
 
 
@@ -95,13 +97,13 @@ class BlockLowering:
 
     def _by_definition(self, op: Op, operands: list[Any]) -> tuple[list[Padded], Any]:
         """Its errors, and its ways with infinities and NaN, need not be NumPy's, so such results do not count."""
-        library.require_fixed_shapes(operands)
+        _require_worth_expanding(operands)
         types = [_with_shape(value.type, x.data.shape) for value, x in zip(op.operands, operands)]
         program = optimize(with_raises_as_checks(self._expand(op, types)), inputs_overlap=False)
         body = functionalize(program).program.body
         c = replace(self.context, record_size=record_size(body), status=Status(), sites=[], is_tentative=True)
         results = BlockLowering(c, self._expand)._run(body, operands)
-        library.require_fixed_shapes(results)
+        _require_worth_expanding(results)
         stated = [result.type for result in op.results]
         if c.is_dead or not all(accepts(t, _with_shape(t, x.data.shape)) for t, x in zip(stated, results)):
             raise Unsupported
@@ -117,6 +119,12 @@ class BlockLowering:
             if op.primitive.role in (Role.CHECK, Role.HOST):
                 self.context.require(np.False_, lambda: evaluate(op, data))
             return _placeholders(op)
+
+
+def _require_worth_expanding(values: Sequence[Any]) -> None:
+    library.require_fixed_shapes(values)
+    if jax.default_backend() == "cpu" and sum(x.data.size for x in values) > _MOST_EXPANDED_ON_CPU:
+        raise Unsupported
 
 
 def _with_shape(stated: Type, shape: tuple[int, ...]) -> Type:
