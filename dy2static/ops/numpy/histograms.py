@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.trees import leaves
 from dy2static.ir.types import FLOAT64, INT64
 from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import shapes_equal
-from dy2static.ops.core.casting import cast
+from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.emission import require, require_as, shape_of
-from dy2static.ops.core.integers import as_index, leave_to_numpy_if_narrow
+from dy2static.ops.core.integers import as_index
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Array, Integer, flag, is_array, tensor_of, xp
 from dy2static.ops.core.ufuncs import choose
@@ -46,11 +45,16 @@ def _between_edges(x: Array, edges: Array) -> Array:
 
 
 def _in_equal_bins(data: Array, count: Integer, given_ends: Any, weights: ArrayLike | None) -> tuple[Array, Array]:
-    leave_to_numpy_if_narrow(*leaves(given_ends))
-    ends = [] if given_ends is None else list(map(as_numpy, given_ends))
+    ends, precision = [], FLOAT64  # that in which NumPy spaces the edges
+    if given_ends is not None:
+        low, high = given_ends
+        ends, precision = [as_numpy(low), as_numpy(high)], joint_dtype(low, high, 0.0)
     amounts = np.int64(1) if weights is None else asarray(weights)
-    is_double = all(x.dtype.kind in "iu" or x.dtype == FLOAT64 for x in (data, *ends))
-    if not is_double or any(x.ndim for x in ends) or (weights is not None and amounts.dtype != FLOAT64):
+    is_wide = data.dtype.kind in "iu" or data.dtype == FLOAT64
+    if not is_wide or any(x.ndim for x in ends) or (weights is not None and amounts.dtype != FLOAT64):
+        raise Unsupported
+    prefer_numpy_if(any(x.dtype not in (FLOAT64, INT64, np.int32) for x in ends))
+    if precision != FLOAT64 and data.dtype.itemsize < 8:
         raise Unsupported
     if weights is not None:
         require(shapes_equal(shape_of(amounts), shape_of(data)), ValueError, "weights should have the same shape as a.")
@@ -60,13 +64,14 @@ def _in_equal_bins(data: Array, count: Integer, given_ends: Any, weights: ArrayL
     x = cast(flat(data), FLOAT64)
     if given_ends is None:
         ends = [choose(x.size > 0, x.min(initial=np.inf), 0), choose(x.size > 0, x.max(initial=-np.inf), 1)]
-    first, last = (cast(end, FLOAT64) for end in ends)
+    first, last = (cast(end, precision) for end in ends)
     require(~(first > last), ValueError, "max must be larger than min in range parameter.")
     message = f"{'supplied' if given_ends is not None else 'autodetected'} range of [{{}}, {{}}] is not finite"
     require(xp.isfinite(first) & xp.isfinite(last), ValueError, message, first, last)
-    margin = 0.5 * (first == last)
+    margin = 0.5 * cast(first == last, precision)
     first, last = first - margin, last + margin
-    edges = creation.linspace(first, last, count + 1)
+    edges = cast(creation.linspace(first, last, count + 1), FLOAT64)
+    first, last = cast(first, FLOAT64), cast(last, FLOAT64)
     require_as(xp.all(edges[:-1] < edges[1:]), np.histogram, [1.0, np.nextafter(1.0, 2)])
 
     is_inside = (x >= first) & (x <= last)
