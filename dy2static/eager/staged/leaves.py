@@ -58,7 +58,7 @@ class StagedLeaf:
         return self.key in current().plan.specialised
 
     @property
-    def is_set(self) -> Any:
+    def is_set(self) -> ops.Boolean:
         return self._flags[IS_SET]
 
     def lend(self) -> Any:
@@ -73,11 +73,11 @@ class StagedLeaf:
         self._lent.clear()
         self._flags[IS_SET] = False
 
-    def add(self, gradient: Any, is_reached: Any) -> None:
+    def add(self, gradient: Any, is_reached: ops.Boolean) -> None:
         present = self._present()
         self.replace(np.where(self.is_set, present + gradient, gradient), is_reached)
 
-    def replace(self, gradient: Any, test: Any = True) -> None:
+    def replace(self, gradient: Any, test: ops.Boolean = True) -> None:
         """`gradient` is a new array."""
         self._lent.clear()
         self.is_always_replaced |= test is True and len(current().builder.open_blocks) == 1

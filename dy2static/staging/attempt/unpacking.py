@@ -33,7 +33,7 @@ def is_augmented() -> bool:
     return frame is not None and frame.f_code is augmented.__code__
 
 
-def _count_now(length: Any) -> int:
+def _count_now(length: ops.Integer) -> int:
     """A short slice such as `x[-2:]` is taken to be full, unless its length can be made known."""
     session, most = current(), bounds(length)[1]
     is_of_a_slice = length.value.op and length.value.op.primitive is primitives.elementwise
@@ -44,7 +44,7 @@ def _count_now(length: Any) -> int:
     return int(most)
 
 
-def count_to_iterate(length: Any) -> int:
+def count_to_iterate(length: ops.Integer) -> int:
     """How many items an `__iter__`, which calls this directly, should give.
 
     The instruction that called it says how many names are being assigned, for nested and loop targets too.

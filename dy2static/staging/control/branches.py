@@ -23,14 +23,14 @@ Thunk = Callable[[], Any]
 SIDES = ("when the test is true", "when it is false")
 
 
-def split(test: Any, if_true: Thunk, if_false: Thunk, chosen: Sequence[Chosen | None] = ()) -> Any:
+def split(test: ops.Boolean, if_true: Thunk, if_false: Thunk, chosen: Sequence[Chosen | None] = ()) -> Any:
     """Stage a test of which option a choice holds. For a choice of numbers, `chosen` has that of each side."""
     keeps_apart = (bool(chosen) or current().keeps_complex_apart) and not current().plan.real_only
     return branch(test, if_true, if_false, join=Join(SIDES, lenient=True, keeps_apart=keeps_apart), chosen=chosen)
 
 
 def branch(
-    test: Any,
+    test: ops.Boolean,
     if_true: Thunk,
     if_false: Thunk,
     state: State | None = None,

@@ -52,11 +52,11 @@ def known(number: Any, purpose: str) -> Any:
     return current().concrete(number.value, purpose) if isinstance(number, ops.Symbol) else number
 
 
-def smaller(a: Any, b: Any) -> Any:
+def smaller(a: ops.Integer, b: ops.Integer) -> ops.Integer:
     return ops.select(a < b, a, b)
 
 
-def larger(a: Any, b: Any) -> Any:
+def larger(a: ops.Integer, b: ops.Integer) -> ops.Integer:
     return ops.select(a > b, a, b)
 
 
@@ -65,7 +65,7 @@ class SymbolicRange(ArrayConvertible):
 
     __slots__ = ("count", "start", "step")
 
-    def __init__(self, start: Any, step: Any, count: Any) -> None:
+    def __init__(self, start: ops.Integer, step: ops.Integer, count: ops.Integer) -> None:
         self.start, self.step, self.count = start, step, count
 
     @staticmethod
@@ -85,7 +85,7 @@ class SymbolicRange(ArrayConvertible):
     def attribute(self, name: str) -> Any:
         return getattr(self, name) if name in ("start", "step") else super().attribute(name)
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         return _plus(self.start, index if type(self.step) is int and self.step == 1 else index * self.step)
 
     def as_array(self, *, is_cast: bool) -> Any:
@@ -120,7 +120,7 @@ class SymbolicRange(ArrayConvertible):
 _LENGTHS = ("dim", "list_length")
 
 
-def _plus(offset: Any, index: Any) -> Any:
+def _plus(offset: ops.Integer, index: ops.Integer) -> ops.Integer:
     return index if type(offset) is int and offset == 0 else offset + index
 
 
@@ -374,7 +374,7 @@ def backwards(sequence: Any) -> Any:
     length, at = access
     count = length()
 
-    def item(index: Any) -> Any:
+    def item(index: ops.Integer) -> Any:
         place = count - 1 - index
         reason = "This list shrinks while a loop runs over it in reverse."
         ops.require(length() is count or place < length(), ConversionError, reason, fix="count down in a `while` loop.")
@@ -404,7 +404,7 @@ def crossed(iterables: Sequence[Any]) -> Walk:
     parts = [walk(each) for each in fixed]
     counts = [len(each) if isinstance(each, tuple) else part.remaining() for each, part in zip(fixed, parts)]
 
-    def item(index: Any) -> tuple[Any, ...]:
+    def item(index: ops.Integer) -> tuple[Any, ...]:
         places = []
         for count in reversed(counts[1:]):
             index, place = divmod(index, count)
@@ -428,7 +428,7 @@ def number_class(items: Sequence[Any]) -> type | None:
     return classes.pop() if len(classes) == 1 else None
 
 
-def pick(items: Sequence[Any], index: Any) -> Any:
+def pick(items: Sequence[Any], index: ops.Integer) -> Any:
     """`items[index]` for a symbolic index that is in bounds and not negative."""
     cls = number_class(items)
     if cls is None:

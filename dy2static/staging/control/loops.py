@@ -134,14 +134,19 @@ def _unroll(
 
 
 def _stage_for(
-    site: Site, items: iterators.Walk, count: Any, body: Callable[[Any], None], state: State | None, stop: Thunk | None
+    site: Site,
+    items: iterators.Walk,
+    count: ops.Integer,
+    body: Callable[[Any], None],
+    state: State | None,
+    stop: Thunk | None,
 ) -> None:
     session = current()
     resizes = site in session.plan.resizes_its_list
     loop = Loop(site, ops.to_value(count), counted=True)
 
-    def run(count: Any, peels: int) -> None:
-        def step(index: Any) -> Any:
+    def run(count: ops.Integer, peels: int) -> None:
+        def step(index: ops.Integer) -> Any:
             index = index + peels if peels else index
             resized_before = len(session.loops.resized_lists)
             body(items.ahead(index))

@@ -76,10 +76,10 @@ class TableView(StandIn):
     def python_type(self) -> type:
         return type(getattr({}, self._name)())
 
-    def length(self) -> Any:
+    def length(self) -> ops.Integer:
         return self._table._entries.length()
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         entry = self._table._entries.in_turn(index)
         if not self._table._has_item_type:  # so it stays empty
             ops.require(False, IndexError, "the table is empty")
@@ -136,7 +136,7 @@ class Table(TableView):
             self.refuse_use(f"its `{name}`")
         return functools.partial(run_prelude, getattr(spelled_out, name), self)
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         if self.aval.cls is set:
             current().refuse(
                 "The order of a set whose members depend on the data is not known to compiled code.",

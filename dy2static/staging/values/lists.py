@@ -139,7 +139,7 @@ class GrowingList(RunTimeList):
     def as_operand(self) -> Value:
         return current().materialize(self)
 
-    def length(self) -> Any:
+    def length(self) -> ops.Integer:
         return ops.wrap(current().builder.emit(primitives.list_length, self.values[-1]))  # not a tag, which may die
 
     def take_all(self, made: Any) -> None:
@@ -183,7 +183,7 @@ class GrowingList(RunTimeList):
             self.refuse_use(f"its `{name}`")
         return getattr(self, name)
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         """The item at an index that is in bounds and not negative."""
         session = current()
         values = [session.builder.emit(primitives.list_get, column, ops.to_value(index)) for column in self.values]
@@ -193,13 +193,13 @@ class GrowingList(RunTimeList):
             session.objects.outer_sites[id(obj)] = self.aval.sites
         return item
 
-    def in_turn(self, index: Any) -> Any:
+    def in_turn(self, index: ops.Integer) -> Any:
         """The same, for what reads no item twice."""
         item = self.at(index)
         current().objects.copies.take_once(_copied_parts(item))
         return item
 
-    def put(self, index: Any, item: Any) -> None:
+    def put(self, index: ops.Integer, item: Any) -> None:
         """Replace the item at such an index."""
         self._store(primitives.list_set, index, item)
 
@@ -319,7 +319,7 @@ class GrowingList(RunTimeList):
     def _ordered(self, other: Any, holds: Any) -> Any:
         return run_prelude(prelude.lists_ordered, self, other, holds) if self._is_same_kind(other) else NotImplemented
 
-    def _checked(self, index: Any, message: str) -> Any:
+    def _checked(self, index: ops.Integer, message: str) -> ops.Integer:
         index, length = ops.as_index(index), self.length()
         index = ops.select(index < 0, index + length, index)
         ops.require((index >= 0) & (index < length), IndexError, message)
@@ -351,14 +351,14 @@ class GrowingList(RunTimeList):
         if self.aval.types() != [column.type for column in self._values]:
             self._values = self.aval.new_columns()
 
-    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+    def _store(self, primitive: Primitive, index: ops.Integer, item: Any) -> None:
         session, values = current(), self.carriers(item)
         for column, value in zip(self.values, values):
             session.builder.emit_all(primitive, column, value, ops.to_value(index))
             session.stored[column].append(value)
         self._changed("insert" if primitive is primitives.list_insert else "__setitem__", index, item)
 
-    def _delete(self, index: Any) -> None:
+    def _delete(self, index: ops.Integer) -> None:
         for column in self.values:
             current().builder.emit_all(primitives.list_delete, column, ops.to_value(index))
         self._changed("__delitem__", index)
@@ -404,7 +404,7 @@ def _copied_parts(item: Any) -> Iterator[Any]:
 
 
 @implements(prelude.in_turn)
-def _in_turn(items: Any, place: Any) -> Any:
+def _in_turn(items: Any, place: ops.Integer) -> Any:
     if isinstance(items, GrowingList):
         return items.in_turn(ops.as_index(place))
     return current().call(operator.getitem)(items, place)

@@ -109,7 +109,7 @@ def new_pooled(made: Any, site: Site) -> Any:
 class PooledList(GrowingList):
     __slots__ = ("_items", "_spans", "number", "reference")
 
-    def __init__(self, reference: Reference, number: Any, *, of_slots: bool = False) -> None:
+    def __init__(self, reference: Reference, number: ops.Integer, *, of_slots: bool = False) -> None:
         self.reference, self.number = reference, number
         self._spans, self._items = reference.storage(of_slots=of_slots)
         aval = replace(self._items.aval, cls=reference.cls, limit=reference.limit)
@@ -122,7 +122,7 @@ class PooledList(GrowingList):
     def describe(self) -> str:
         return f"a {self.aval.cls.__name__} inside a list or dict that grows"
 
-    def length(self) -> Any:
+    def length(self) -> ops.Integer:
         return self._spans.at(self.number)[1]
 
     def columns(self, dtype: DType | None = None) -> Any:
@@ -131,22 +131,22 @@ class PooledList(GrowingList):
     def as_tuple(self) -> Any:
         return PooledTuple(replace(self.reference, cls=tuple), self.number)
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         if self.aval.item is ABSENT:  # nothing is stored anywhere, so no run gets here
             ops.require(False, IndexError, "list index out of range")
         return self._items.at(self._spans.at(self.number)[0] + index)
 
-    def put(self, index: Any, item: Any) -> None:
+    def put(self, index: ops.Integer, item: Any) -> None:
         self._items.put(self._spans.at(self.number)[0] + index, item)
 
     def append(self, item: Any) -> None:
         self._store(primitives.list_insert, None, item)
         self._trim(0)
 
-    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+    def _store(self, primitive: Primitive, index: ops.Integer, item: Any) -> None:
         self._resize(spelled_out.insert, index, _Carriers(self._items.carriers(item)))
 
-    def _delete(self, index: Any) -> None:
+    def _delete(self, index: ops.Integer) -> None:
         self._resize(spelled_out.delete, index)
 
     def _resize(self, change: Any, *arguments: Any) -> None:
@@ -161,7 +161,7 @@ class PooledTuple(PooledList, GrowingTuple):
 class PooledTable(dicts.Table):
     __slots__ = ("number", "reference")
 
-    def __init__(self, reference: Reference, number: Any) -> None:
+    def __init__(self, reference: Reference, number: ops.Integer) -> None:
         dicts.TableView.__init__(self, self, "keys")
         self.reference, self.number, as_list = reference, number, Reference(reference.site, list)
         self._entries, self._slots = PooledList(as_list, number), PooledList(as_list, number, of_slots=True)
@@ -176,14 +176,14 @@ class _Carriers:
     def __init__(self, values: Sequence[Value]) -> None:
         self._values = values
 
-    def count(self) -> Any:
+    def count(self) -> ops.Integer:
         return ops.wrap(current().builder.emit(primitives.list_length, self._values[-1]))
 
-    def get(self, place: Any) -> _Carriers:
+    def get(self, place: ops.Integer) -> _Carriers:
         emit = current().builder.emit
         return _Carriers([emit(primitives.list_get, column, ops.to_value(place)) for column in self._values])
 
-    def put(self, place: Any, item: _Carriers, primitive: Primitive = primitives.list_set) -> None:
+    def put(self, place: ops.Integer, item: _Carriers, primitive: Primitive = primitives.list_set) -> None:
         for column, value in zip(self._values, item._values):
             current().builder.emit_all(primitive, column, value, ops.to_value(place))
 

@@ -43,7 +43,7 @@ class RecordReference(Reference):
     def rebuild(self, values: Iterator[Value]) -> Any:
         return self.occupy(Layout(self.cls, ()).make([]), ops.wrap(next(values)))
 
-    def occupy(self, obj: Any, number: Any) -> Any:
+    def occupy(self, obj: Any, number: ops.Integer) -> Any:
         object_table = current().objects
         objects.refill(obj, {name: _InPool() for name in self.limit})
         object_table.pooled[id(obj)] = PooledRecord(self, number)

@@ -35,7 +35,7 @@ class AbstractRow(Growing):
     def flatten_exact(self, given: Exact) -> list[Value]:
         return list(given.value.values) if isinstance(given.value, Row) else self._move(given.value)
 
-    def carriers(self, number: Any) -> list[Value]:
+    def carriers(self, number: ops.Integer) -> list[Value]:
         (row,) = current().fit_item(self, [number]).inner()
         return self.item.flatten(*row.inner())
 
@@ -79,22 +79,22 @@ class Row(GrowingList):
     def describe(self) -> str:
         return "a list of numbers inside a list that grows"
 
-    def length(self) -> Any:
+    def length(self) -> ops.Integer:
         return ops.wrap(current().builder.length(self.values[-1], 0))
 
     def columns(self, dtype: DType | None = None) -> Any:
         return self.copy().columns(dtype)
 
-    def at(self, index: Any) -> Any:
+    def at(self, index: ops.Integer) -> Any:
         elements = [current().builder.emit(primitives.item, array, ops.to_value(index)) for array in self.values]
         return self.aval.item.rebuild(map(numbers.as_type, elements, self.aval.carried))
 
-    def _store(self, primitive: Primitive, index: Any, item: Any) -> None:
+    def _store(self, primitive: Primitive, index: ops.Integer, item: Any) -> None:
         if primitive is not primitives.list_set:
             self._delete(index)
         for array, value in zip(self.values, self.aval.carriers(item)):
             current().builder.emit_all(primitives.set_item, array, value, ops.to_value(index))
 
-    def _delete(self, index: Any) -> NoReturn:
+    def _delete(self, index: ops.Integer) -> NoReturn:
         current().decide(current().plan.by_reference.at(*self.aval.sites))
         self.refuse_use("changing its length")

@@ -101,7 +101,7 @@ def class_name(value: Any) -> str:
     return cls.__name__ if is_bare else f"{cls.__module__}.{cls.__name__}"
 
 
-def as_index(value: Any) -> Any:
+def as_index(value: Any) -> ops.Integer:
     """`operator.index`."""
     method = special_method(value, "__index__")
     return ops.as_index(checked(method(), int, "__index__ returned non-int (type {})") if method else value)
