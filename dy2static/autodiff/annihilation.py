@@ -18,7 +18,7 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.control import branch
 from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import smaller
-from dy2static.ops.core.symbols import Array, Symbol, to_value
+from dy2static.ops.core.symbols import Array, Result, Symbol, to_value
 from dy2static.ops.core.tracing import current
 from dy2static.ops.numpy.views import span
 
@@ -38,7 +38,7 @@ def scaled(g: Any, slope: Any) -> Any:
     return annihilated(g, elementwise("multiply", g, slope))
 
 
-def contracted(a: Array, b: Array, cotangent: int) -> Array:
+def contracted(a: Array, b: Array, cotangent: int) -> Result:
     """`a @ b`, where the factor at the place `cotangent` is one.
 
     A number that is not finite spoils a whole line of the forward product, so a finite result has left that line out.
@@ -59,7 +59,7 @@ def contracted(a: Array, b: Array, cotangent: int) -> Array:
     return product
 
 
-def _without_unused(values: Array, g: Array, axis: int) -> Array:
+def _without_unused(values: Array, g: Array, axis: int) -> Result:
     """With zero for each number that is not finite and meets only zeros of `g`, whose `axis` is not summed."""
     is_used = emit(primitives.reduce, (Term(g) != 0).x, function="logical_or", axes=(axis,))
     other = 2 * g.ndim - 3 - axis

@@ -14,7 +14,20 @@ from dy2static.ir.program import Block, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import elementwise, emit, emit_write
-from dy2static.ops.core.symbols import Array, Number, Shape, Symbol, is_array, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import (
+    Array,
+    Boolean,
+    Integer,
+    Number,
+    Operand,
+    Result,
+    Shape,
+    Symbol,
+    is_array,
+    tensor_of,
+    to_value,
+    wrap,
+)
 from dy2static.ops.core.tracing import Tracer, current, tracing
 
 
@@ -37,39 +50,39 @@ def zeros(shape: Shape, dtype: DType) -> Array:
     return emit(primitives.full, dtype.type(0), *shape)
 
 
-def zero_gradient(shape: Shape, dtype: DType) -> Any:
+def zero_gradient(shape: Shape, dtype: DType) -> Result:
     """The gradient of anything that has no axes is a scalar."""
     return zeros(shape, dtype) if shape else dtype.type(0)
 
 
-def in_memory(x: Any) -> Array:
+def in_memory(x: Result) -> Array:
     return x if is_array(x) else emit(primitives.full, x)
 
 
-def compact(x: Any) -> Any:
+def compact(x: Result) -> Result:
     """`x` in C order. The passes would take a plain copy away again."""
     op = x.value.op if is_array(x) else None
     is_strided = op is not None and op.primitive.role is Role.VIEW and not is_contiguous(x.value)
     return elementwise("positive", x) if is_strided else x
 
 
-def add(a: Any, b: Any) -> Any:
+def add(a: Operand, b: Operand) -> Result:
     return elementwise("add", a, b)
 
 
-def total(x: Array, axes: Sequence[int]) -> Any:
+def total(x: Array, axes: Sequence[int]) -> Result:
     return emit(primitives.reduce, x, function="add", axes=tuple(axes)) if axes else x
 
 
-def store(target: Array, source: Any) -> None:
+def store(target: Array, source: Operand) -> None:
     emit_write(primitives.write if tensor_of(target).ndim else primitives.set_item, target, source)
 
 
-def add_into(target: Array, gradient: Any) -> None:
+def add_into(target: Array, gradient: Operand) -> None:
     store(target, add(unwrap_0d(target), gradient))
 
 
-def repeat(count: Number, body: Callable[..., Sequence[Any] | None], *state: Number) -> list[Number]:
+def repeat(count: Integer, body: Callable[..., Sequence[Any] | None], *state: Number) -> list[Result]:
     """A counted loop over scalars. `body(index, *state)` gives the next state."""
     builder = current().builder
     types = [tensor_of(initial) for initial in state]
@@ -79,7 +92,7 @@ def repeat(count: Number, body: Callable[..., Sequence[Any] | None], *state: Num
     return list(map(wrap, builder.append(primitives.for_, [*map(to_value, (count, *state))], types, [block])))
 
 
-def choose(test: Number, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
+def choose(test: Boolean, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
     """A branch between two ways to compute an array."""
     builder, blocks = current().builder, [Block(), Block()]
     for block, compute in zip(blocks, (if_true, if_false)):
@@ -89,7 +102,7 @@ def choose(test: Number, if_true: Callable[[], Array], if_false: Callable[[], Ar
     return Symbol(builder.append(primitives.if_, [to_value(test)], [slot], blocks)[0])
 
 
-def conjugate(x: Any) -> Any:
+def conjugate(x: Result) -> Result:
     return elementwise("conjugate", x) if tensor_of(x).dtype.kind == "c" else x
 
 
@@ -99,19 +112,19 @@ def new_list(item: Type) -> Symbol:
     return Symbol(current().builder.emit(primitives.list_new, item=item))
 
 
-def list_length(items: Symbol) -> Number:
+def list_length(items: Symbol) -> Integer:
     return emit(primitives.list_length, items)
 
 
-def list_item(items: Symbol, index: Number) -> Any:
+def list_item(items: Symbol, index: Integer) -> Result:
     return emit(primitives.list_get, items, index)
 
 
-def push(items: Symbol, item: Any) -> None:
+def push(items: Symbol, item: Operand) -> None:
     emit_write(primitives.list_insert, items, item, list_length(items))
 
 
-def add_to_item(items: Symbol, index: Number, gradient: Any) -> None:
+def add_to_item(items: Symbol, index: Integer, gradient: Operand) -> None:
     item = list_item(items, index)
     if is_array(item):
         add_into(item, gradient)

@@ -21,7 +21,7 @@ from dy2static.ir.types import accepts
 from dy2static.ops.core.arrays import copy_of, item_type, permuted, reshaped
 from dy2static.ops.core.emission import emit
 from dy2static.ops.core.integers import product
-from dy2static.ops.core.symbols import Array, Shape, Symbol
+from dy2static.ops.core.symbols import Array, Integer, Shape, Symbol
 
 _SMALLEST = 1024  # elements; a smaller matrix stays in the first cache
 
@@ -73,7 +73,7 @@ class Factors:
         left, right = map(self._stacked, self._lists, shape)
         return contracted(permuted(left, [1, 0]), right, self._cotangent)
 
-    def _stacked(self, items: Symbol, length: object) -> Array:
+    def _stacked(self, items: Symbol, length: Integer) -> Array:
         count = list_length(items)
         dtype = item_type(items.value).dtype
         stacked = emit(primitives.list_stack, items, count, self._rows, length, dtype=dtype)

@@ -34,7 +34,7 @@ from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.emission import emit, emit_write, shape_of
 from dy2static.ops.core.integers import minus, plus
-from dy2static.ops.core.symbols import Number, Shape, Symbol, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import Integer, Shape, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
 
 
@@ -224,7 +224,7 @@ class Reversal:
         return [at for at, slot in enumerate(slots) if slot in self._active and not self._shadows.is_needed_for(slot)]
 
     @contextlib.contextmanager
-    def _undoing(self, forward: Block, backward: Block, iteration: Number = None) -> Iterator[None]:
+    def _undoing(self, forward: Block, backward: Block, iteration: Integer | None = None) -> Iterator[None]:
         with (
             self._values.undoing(forward, backward, iteration),
             self._cotangents.undoing(forward, backward),

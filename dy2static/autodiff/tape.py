@@ -29,7 +29,7 @@ from dy2static.ir.types import Dim, ListType, TensorType, Type
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.emission import emit, emit_write
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Number, Shape, Symbol, to_value, wrap
+from dy2static.ops.core.symbols import Integer, Number, Result, Shape, Symbol, to_value, wrap
 from dy2static.ops.core.tracing import current
 
 
@@ -39,8 +39,8 @@ class _Frame:
 
     block: Block
     known: dict[Value, Any] = field(default_factory=dict)
-    iteration: Number = None
-    place: Number = None  # on the forward block's tapes
+    iteration: Result | None = None
+    place: Result | None = None  # on the forward block's tapes
 
 
 class ForwardValues:
@@ -52,7 +52,7 @@ class ForwardValues:
         self._dims: dict[tuple[Value, int], Value] = {}
 
     @contextlib.contextmanager
-    def undoing(self, forward: Block, backward: Block, iteration: Number = None) -> Iterator[None]:
+    def undoing(self, forward: Block, backward: Block, iteration: Integer | None = None) -> Iterator[None]:
         """For a loop's body, `iteration` is the number of the one that `backward` undoes."""
         frame = self._frames[forward] = _Frame(backward)
         owner = self._region.owner(forward)
@@ -63,7 +63,7 @@ class ForwardValues:
         yield
         del self._frames[forward]
 
-    def value(self, value: Value) -> Any:
+    def value(self, value: Value) -> Result:
         """A number, or a reference to an array with the contents that it has when the region ends."""
         home = self._region.home(value)
         if home is self._region.top:
@@ -72,6 +72,7 @@ class ForwardValues:
         if value not in frame.known:
             with into(frame.block, value.op.position if value.op else None):
                 if counter := self._rematerializer.counters.get(value):
+                    assert frame.iteration is not None
                     frame.known[value] = plus(self.value(counter.start), product([frame.iteration, counter.step]))
                 elif value.op is not None and self._rematerializer.applies_to(value):
                     self._rematerialize(value.op, frame)
@@ -119,7 +120,7 @@ class ForwardValues:
         holder = length[0] if isinstance(length, tuple) else length
         return self._region.home(holder) is self._region.top and holder not in self._region.undefined
 
-    def _length(self, length: Length) -> Number:
+    def _length(self, length: Length) -> Integer:
         if not isinstance(length, tuple):
             return length if isinstance(length, int) else self.value(length)
         (array, axis), home = length, self._region.home(length[0])

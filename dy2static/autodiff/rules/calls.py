@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from dy2static.autodiff.emitting import total
 from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, Sparse, refuse, require_real
 from dy2static.autodiff.rules.views import spread
@@ -16,7 +14,7 @@ from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
-from dy2static.ops.core.symbols import Array, Shape, tensor_of
+from dy2static.ops.core.symbols import Array, Result, Shape, tensor_of, xp
 from dy2static.ops.lookup import named
 
 
@@ -42,7 +40,7 @@ class HostStep:
         return value
 
     @property
-    def out(self) -> Any:
+    def out(self) -> Result:
         return self.step.result()
 
 
@@ -63,13 +61,13 @@ def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[HostS
     RULES.update(dict.fromkeys(names, gradients))
 
 
-def _for_operand(step: BackwardStep, index: int, gradient: Any) -> Any:
+def _for_operand(step: BackwardStep, index: int, gradient: Result) -> Result:
     if isinstance(gradient, Sparse):
         return gradient
     return cast(_summed_to(gradient, step.shape(index)), step.op.operands[index].dtype)
 
 
-def _summed_to(gradient: Any, shape: Shape) -> Any:
+def _summed_to(gradient: Result, shape: Shape) -> Result:
     """Undo the broadcasting of a stack of matrices."""
     gradient = total(gradient, range(tensor_of(gradient).ndim - len(shape)))
     for axis, (length, given) in enumerate(zip(shape[:-2], shape_of(gradient))):
@@ -77,11 +75,11 @@ def _summed_to(gradient: Any, shape: Shape) -> Any:
             gradient = insert_axes(total(gradient, [axis]), [axis])
         elif type(length) is not int and given is not length:
             sums = spread(total(gradient, [axis]), (axis,), shape_of(gradient))
-            gradient = np.where(length == 1, sums, gradient)[(*[slice(None)] * axis, slice(length))]
+            gradient = xp.where(length == 1, sums, gradient)[(*[slice(None)] * axis, slice(length))]
     return gradient
 
 
-def staged(name: str) -> Callable[..., Any]:
+def staged(name: str) -> Callable[..., Result]:
     """For a function that would not hand a call over to the symbolic arrays among its arguments."""
     function = named(name)
     assert function is not None

@@ -20,7 +20,7 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Array, Number, Shape
+from dy2static.ops.core.symbols import Array, Integer, Shape
 from dy2static.ops.numpy.views import span
 
 
@@ -75,7 +75,7 @@ def _scan(step: BackwardStep) -> Gradients:
     elif function == "multiply":
         x, totals, last = conjugate(step.operand(0)), copy_of(g), minus(axis_length(g, axis), 1)
 
-        def pass_back(iteration: Number) -> None:
+        def pass_back(iteration: Integer) -> None:
             place = minus(last, iteration)
             carried = scaled(*(unwrap_0d(at_index(each, axis, place)) for each in (totals, x)))
             add_into(at_index(totals, axis, minus(place, 1)), carried)

@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.views import added_along
 from dy2static.ops.core.arrays import reshaped
-from dy2static.ops.core.symbols import Array
+from dy2static.ops.core.symbols import Array, xp
 
 # Rearrangements
 
@@ -20,12 +20,12 @@ def _reordered(call: HostStep, *, is_sorted: bool) -> Any:
     """The element of each rank in the result comes from the element of that rank in the operand."""
     x, axis = call.array("a"), call.option("axis")
     flat, along = (x.ravel(), 0) if axis is None else (x, axis % x.ndim)
-    g = call.g if is_sorted else np.take_along_axis(call.g, np.argsort(call.out, along, kind="stable"), along)
+    g = call.g if is_sorted else xp.take_along_axis(call.g, xp.argsort(call.out, along, kind="stable"), along)
     direction = {name: call.option(name) for name in call.step.op.attrs["call"].kwargs if name == "descending"}
-    gradient = added_along(along, np.argsort(flat, along, stable=True, **direction), g)
+    gradient = added_along(along, xp.argsort(flat, along, stable=True, **direction), g)
     if axis is not None:
         return gradient
-    whole = np.zeros_like(flat)
+    whole = xp.zeros_like(flat)
     gradient.add_to(whole)
     return reshaped(whole, x.shape)
 
@@ -36,9 +36,9 @@ def _by_positions(parameter: str) -> Callable[[HostStep], Array]:
     def formula(call: HostStep) -> Array:
         x = call.array(parameter)
         arguments = {name: call[name] for name in call.templates}
-        arguments[parameter] = reshaped(np.cumsum(np.ones_like(x, np.int64)) - 1, x.shape)
+        arguments[parameter] = reshaped(xp.cumsum(xp.ones_like(x, np.int64)) - 1, x.shape)
         picked = staged(call.step.op.attrs["call"].name)(**arguments)
-        gradient = np.zeros_like(x.ravel())
+        gradient = xp.zeros_like(x.ravel())
         np.add.at(gradient, picked.ravel(), call.g.ravel())
         return reshaped(gradient, x.shape)
 
@@ -57,7 +57,7 @@ hosted("numpy.delete", arr=_by_positions("arr"))
 
 def _convolution(is_correlation: bool, parameter: str, call: HostStep) -> Array:
     """A correlation is a convolution with `v` reversed, and each mode gives a part of the full result."""
-    a, v, mode = np.atleast_1d(call.array("a")), np.atleast_1d(call.array("v")), call.option("mode")
+    a, v, mode = xp.atleast_1d(call.array("a")), xp.atleast_1d(call.array("v")), call.option("mode")
     length = a.size + v.size - 1
     start = (length - call.g.size + (is_correlation and mode == "same" and a.size < v.size)) // 2
     full = staged("numpy.zeros")(length, call.g.dtype)
@@ -65,9 +65,9 @@ def _convolution(is_correlation: bool, parameter: str, call: HostStep) -> Array:
     step = -1 if is_correlation else 1
     other = v[::step] if parameter == "a" else a
     # A number that is not finite adds nothing if every result that it spoils is left out.
-    used = np.cumsum(np.pad(full != 0, (1, 0)))
-    is_left_out = (used[length - other.size + 1 :] == used[: other.size]) & ~np.isfinite(other)
-    gradient = np.correlate(full, np.where(is_left_out, 0, other))[:: 1 if parameter == "a" else step]
+    used = xp.cumsum(xp.pad(full != 0, (1, 0)))
+    is_left_out = (used[length - other.size + 1 :] == used[: other.size]) & ~xp.isfinite(other)
+    gradient = xp.correlate(full, xp.where(is_left_out, 0, other))[:: 1 if parameter == "a" else step]
     return reshaped(gradient, call.array(parameter).shape)
 
 
@@ -83,18 +83,18 @@ def _fourier(name: str, parameter: str, call: HostStep) -> Array:
     """A transform's adjoint is the inverse transform, with the scaling on the other side."""
     axis = call.option("axis")
     norm: Any = {"ortho": "ortho", "forward": "backward"}.get(call.option("norm"), "forward")
-    g, given = np.moveaxis(call.g, axis, -1), call.step.shape(call.templates[parameter].index)[axis]
+    g, given = xp.moveaxis(call.g, axis, -1), call.step.shape(call.templates[parameter].index)[axis]
     whole: Array
     if name == "rfft":
-        whole = np.fft.ifft(g, given if call.templates["n"] is None else call["n"], norm=norm).real
+        whole = xp.fft.ifft(g, given if call.templates["n"] is None else call["n"], norm=norm).real
     elif name == "irfft":
-        whole = np.fft.rfft(g, norm=norm)
+        whole = xp.fft.rfft(g, norm=norm)
         whole[..., 1 : (g.shape[-1] + 1) // 2] *= 2  # each of these stands for its mirror image too
     else:
-        whole = (np.fft.ifft if name == "fft" else np.fft.fft)(g, norm=norm)
+        whole = (xp.fft.ifft if name == "fft" else xp.fft.fft)(g, norm=norm)
     gradient = staged("numpy.zeros")((*g.shape[:-1], given), whole.dtype)
     gradient[..., : whole.shape[-1]] = whole[..., :given]
-    return np.moveaxis(gradient, -1, axis)
+    return xp.moveaxis(gradient, -1, axis)
 
 
 for _name in ("fft", "ifft", "rfft", "irfft"):

@@ -14,7 +14,7 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, emit
 from dy2static.ops.core.integers import plus
-from dy2static.ops.core.symbols import Number, Symbol
+from dy2static.ops.core.symbols import Integer, Symbol
 from dy2static.ops.numpy.views import span
 
 _JOINERS = "array stack concatenate vstack hstack column_stack"
@@ -47,7 +47,7 @@ def _join(step: BackwardStep) -> Gradients:
         g, axis = emit(primitives.reshape, g, g.size), 0
 
     def add_to(items: Symbol) -> None:
-        def add_next(index: Number, start: Number) -> list[Any]:
+        def add_next(index: Integer, start: Integer) -> list[Any]:
             if extra:
                 add_to_item(items, index, unwrap_0d(at_index(g, axis, index)))
                 return [start]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -15,31 +14,31 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ops import require
 from dy2static.ops.core.broadcasting import insert_axes
-from dy2static.ops.core.symbols import Array, tensor_of
+from dy2static.ops.core.symbols import Array, Boolean, Result, tensor_of, xp
 
 
-def on_matrices(*names: str, **formulas: Callable[[HostStep], Any]) -> None:
+def on_matrices(*names: str, **formulas: Callable[[HostStep], Result]) -> None:
     """Enter formulas that give zeros, and not NaN, for a matrix of the stack that the result does not depend on."""
     guarded = {name: functools.partial(_unless_unused, formula, name) for name, formula in formulas.items()}
     hosted(*names, takes_complex=False, **guarded)
 
 
-def _unless_unused(formula: Callable[[HostStep], Any], parameter: str, call: HostStep) -> Array | None:
+def _unless_unused(formula: Callable[[HostStep], Result], parameter: str, call: HostStep) -> Array | None:
     gradient = formula(call)
     if gradient is None:
         return None
     rank = gradient.ndim - (1 if parameter == "b" and call.array("b").ndim == 1 else 2)
     is_unused = insert_axes(in_memory(~is_used(call, rank)), range(rank, gradient.ndim))
-    return np.where(is_unused & np.isnan(gradient), 0, gradient)
+    return xp.where(is_unused & xp.isnan(gradient), 0, gradient)
 
 
-def is_used(call: HostStep, rank: int) -> Any:
+def is_used(call: HostStep, rank: int) -> Result:
     """For each matrix of a stack with `rank` axes, whether any of its cotangents is not zero."""
     given = [in_memory(g) for g in call.step.cotangents if g is not None]
-    return functools.reduce(np.logical_or, (np.any(g != 0, tuple(range(rank, tensor_of(g).ndim))) for g in given))
+    return functools.reduce(np.logical_or, (xp.any(g != 0, tuple(range(rank, tensor_of(g).ndim))) for g in given))
 
 
-def per_matrix(x: Any) -> Array:
+def per_matrix(x: Result) -> Array:
     return in_memory(x)[..., None, None]
 
 
@@ -50,11 +49,11 @@ def identity_for(x: Array) -> Array:
 
 def in_triangle(gradient: Array, *, lower: bool) -> Array:
     """Factorisations of symmetric matrices read one triangle, so that is where the gradient goes."""
-    folded = np.tril(gradient) + np.tril(gradient.mT, -1)
+    folded = xp.tril(gradient) + xp.tril(gradient.mT, -1)
     return folded if lower else folded.mT
 
 
-def require_for(case: str, condition: Any, call: HostStep, fix: str = "") -> None:
+def require_for(case: str, condition: Boolean, call: HostStep, fix: str = "") -> None:
     if condition is False:
         refuse(call.step.op, f"has a gradient rule only {case}")
     require(condition, ConversionError, f"`{op_name(call.step.op)}` has a gradient rule only {case}.", fix=fix)

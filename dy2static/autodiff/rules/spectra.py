@@ -9,7 +9,7 @@ import numpy as np
 
 from dy2static.autodiff.rules.calls import HostStep
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, on_matrices, require_for
-from dy2static.ops.core.symbols import Array
+from dy2static.ops.core.symbols import Array, Result, xp
 
 _ROUNDING = 16  # in units of the last place
 _SMALLEST_GAP = 1e-12  # of the largest value. Dividing by less leaves too few digits.
@@ -20,10 +20,10 @@ def _gaps(values: Array) -> Array:
     return values[..., None, :] - values[..., :, None]
 
 
-def _shared(g: Array, values: Array) -> Array:
+def _shared(g: Array, values: Array) -> Result:
     """Equal values share their cotangents, as a tie in `max` does, so the choice of their vectors does not matter."""
     ties = abs(_gaps(values)) <= _ROUNDING * np.finfo(values.dtype).eps * abs(values)[..., None]
-    return np.where(ties, g[..., None, :], 0).sum(-1) / ties.sum(-1, dtype=g.dtype)
+    return xp.where(ties, g[..., None, :], 0).sum(-1) / ties.sum(-1, dtype=g.dtype)
 
 
 def _resolution(values: Array) -> Array:
@@ -37,7 +37,7 @@ def _are_close(values: Array) -> Array:
 
 def _over_gaps(matrix: Array, values: Array) -> Array:
     are_close = _are_close(values)
-    return np.where(are_close, 0, matrix) / np.where(are_close, 1, _gaps(values))
+    return xp.where(are_close, 0, matrix) / xp.where(are_close, 1, _gaps(values))
 
 
 def _require_determined(
@@ -66,7 +66,7 @@ def _eigh(call: HostStep) -> Array:
     triangle = call.option("UPLO")
     for_values, for_vectors = (*call.step.cotangents, None)[:2]
     is_whole = len(call.step.cotangents) == 2
-    values, vectors = map(call.step.result, (0, 1)) if is_whole else np.linalg.eigh(call.array("a"), triangle)
+    values, vectors = map(call.step.result, (0, 1)) if is_whole else xp.linalg.eigh(call.array("a"), triangle)
     inner = 0 if for_values is None else vectors * _shared(for_values, values)[..., None, :]
     if for_vectors is not None:
         _require_determined(call, values, for_values, {1: for_vectors}, False)
@@ -80,7 +80,7 @@ def _svd(call: HostStep) -> Array:
         call.option("hermitian", False)
     for_left, for_values, for_right = call.step.cotangents if len(call.step.cotangents) == 3 else (None, call.g, None)
     if for_left is None and for_right is None:
-        left, values, right = np.linalg.svd(a, full_matrices=False)
+        left, values, right = xp.linalg.svd(a, full_matrices=False)
         return (left * _shared(for_values, values)[..., None, :]) @ right
     rows, columns = a.shape[-2:]
     if call.option("full_matrices"):
@@ -89,7 +89,7 @@ def _svd(call: HostStep) -> Array:
     for_vectors = {at: g.mT if at else g for at, g in ((0, for_left), (2, for_right)) if g is not None}
     has_room = (0 in for_vectors and rows > columns) | (2 in for_vectors and columns > rows)
     _require_determined(call, values, for_values, for_vectors, (values <= _resolution(values)) & has_room)
-    gradient = 0 if for_values is None else (left * _shared(for_values, values)[..., None, :]) @ right
+    gradient: Result = 0 if for_values is None else (left * _shared(for_values, values)[..., None, :]) @ right
     if for_left is not None:
         gradient = gradient + _by_vectors(left, for_left, values) @ right
     if for_right is not None:
@@ -101,9 +101,9 @@ def _by_vectors(vectors: Array, g: Array, values: Array) -> Array:
     """Singular vectors turn among themselves and, unless they fill their space, out of it."""
     inner, across = vectors.mT @ g, values[..., None, :]
     sums = across + values[..., :, None]
-    turn = _over_gaps(inner - inner.mT, values) * (across / np.where(sums == 0, 1, sums))
+    turn = _over_gaps(inner - inner.mT, values) * (across / xp.where(sums == 0, 1, sums))
     stays = (values <= _resolution(values))[..., None, :] | (vectors.shape[-1] == vectors.shape[-2])
-    return vectors @ turn + np.where(stays, 0, g - vectors @ inner) / np.where(stays, 1, across)
+    return vectors @ turn + xp.where(stays, 0, g - vectors @ inner) / xp.where(stays, 1, across)
 
 
 on_matrices("numpy.linalg.eigh", "numpy.linalg.eigvalsh", a=_eigh)

@@ -18,11 +18,11 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.integers import plus, same
-from dy2static.ops.core.symbols import Array, Number, Symbol, is_array
+from dy2static.ops.core.symbols import Array, Integer, Number, Symbol, is_array
 from dy2static.ops.numpy.views import span
 
 
-def at_index(x: Array, axis: int, index: Number) -> Array:
+def at_index(x: Array, axis: int, index: Integer) -> Array:
     return emit(primitives.slice_, x, index, axes=tuple("index" if each == axis else "all" for each in range(x.ndim)))
 
 
@@ -69,7 +69,8 @@ def _pack(step: BackwardStep) -> Gradients:
 
 @rule("concatenate")
 def _concatenate(step: BackwardStep) -> Gradients:
-    axis, start = step.op.attrs["axis"], 0
+    axis = step.op.attrs["axis"]
+    start: Integer = 0
     for index in range(1, max(step.wanted()) + 1):
         length = step.shape(index)[axis]
         if step.wants(index):
@@ -160,7 +161,7 @@ def _item(step: BackwardStep) -> Gradients:
 
     shape = step.op.operands[0].tensor.shape
     is_only = all(extent == 1 for extent in shape)
-    yield 0, emit(primitives.full, g, *shape) if is_only else Sparse(add_to)
+    yield 0, emit(primitives.full, g, *[1] * len(shape)) if is_only else Sparse(add_to)
 
 
 @rule("gather")
@@ -194,8 +195,8 @@ def shifted(parts: list[Sparse], extents: tuple[Any, ...]) -> tuple[list[Array],
     groups: dict[Value, list[Sparse]] = defaultdict(list)
     for part in parts:
         shape = part.tile.gradient.value.tensor.shape if part.tile and is_array(part.tile.gradient) else ()
-        is_known = len(shape) == len(extents) and all(isinstance(extent, int) for extent in shape)
-        if part.tile and is_known and 2 * math.prod(shape) > math.prod(extents):
+        known = [extent for extent in shape if isinstance(extent, int)]
+        if part.tile and len(known) == len(shape) == len(extents) and 2 * math.prod(known) > math.prod(extents):
             groups[part.tile.gradient.value].append(part)
     groups = {gradient: group for gradient, group in groups.items() if len(group) > 1}
     views = [view for gradient, group in groups.items() for view in _shifts(Symbol(gradient), group, extents)]
@@ -203,7 +204,7 @@ def shifted(parts: list[Sparse], extents: tuple[Any, ...]) -> tuple[list[Array],
 
 
 def _shifts(gradient: Array, parts: list[Sparse], extents: tuple[int, ...]) -> list[Array]:
-    def window(x: Array, starts: Iterable[int], lengths: Iterable[int]) -> Array:
+    def window(x: Array, starts: Iterable[int], lengths: Iterable[Integer]) -> Array:
         bounds = (bound for start, length in zip(starts, lengths) for bound in (start, 1, length))
         return emit(primitives.slice_, x, *bounds, axes=("range",) * x.ndim)
 

@@ -58,7 +58,7 @@ class StagedLeaf:
         return self.key in current().plan.specialised
 
     @property
-    def is_set(self) -> ops.Boolean:
+    def is_set(self) -> ops.Result:
         return self._flags[IS_SET]
 
     def lend(self) -> Any:

@@ -173,7 +173,9 @@ Result: TypeAlias = Symbol | Any
 
 
 class _Dispatched(Protocol):
-    def __getattr__(self, name: str) -> _Staged: ...
+    def __getattr__(self, name: str) -> _Dispatched: ...
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Result: ...
 
 
 # NumPy, for calls on Symbols. It hands them back to this package, whereas its stubs say that they give ndarrays.

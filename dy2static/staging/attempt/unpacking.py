@@ -6,7 +6,7 @@ import dis
 import sys
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, SupportsIndex
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
@@ -33,7 +33,7 @@ def is_augmented() -> bool:
     return frame is not None and frame.f_code is augmented.__code__
 
 
-def _count_now(length: ops.Integer) -> int:
+def _count_now(length: ops.Symbol) -> int:
     """A short slice such as `x[-2:]` is taken to be full, unless its length can be made known."""
     session, most = current(), bounds(length)[1]
     is_of_a_slice = length.value.op and length.value.op.primitive is primitives.elementwise
@@ -44,7 +44,7 @@ def _count_now(length: ops.Integer) -> int:
     return int(most)
 
 
-def count_to_iterate(length: ops.Integer) -> int:
+def count_to_iterate(length: SupportsIndex) -> int:
     """How many items an `__iter__`, which calls this directly, should give.
 
     The instruction that called it says how many names are being assigned, for nested and loop targets too.

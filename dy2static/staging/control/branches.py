@@ -42,7 +42,7 @@ def branch(
     outcome = session.outcome(test.value) if isinstance(test, ops.Symbol) else test
     if outcome is not None:
         return if_true() if outcome else if_false()
-    condition = test.value
+    condition = ops.to_value(test)
     session.conditions.append(condition)
     check_unseen_changes()
     with Snapshot([if_true, if_false], state).opened() as snapshot:

@@ -280,8 +280,8 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
     if isinstance(sequence, GrowingList):
         return sequence.length, sequence.in_turn
     if isinstance(sequence, Text):
-        count = sequence.length()
-        return lambda: count, sequence.__getitem__
+        length = sequence.length()
+        return lambda: length, sequence.__getitem__
     base: Any = list if isinstance(sequence, list) else tuple
     if isinstance(sequence, (list, tuple)) and not is_staged(sequence, "__iter__"):
         item = functools.partial(base.__getitem__, sequence)

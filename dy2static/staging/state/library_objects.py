@@ -146,7 +146,7 @@ class LibraryObject(OutsideObject):
     def __contains__(self, key: Any) -> Any:
         return self._call("__contains__", key)
 
-    def length(self) -> ops.Integer:
+    def length(self) -> ops.Result:
         return self._ask("len($)", len)
 
     def __bool__(self) -> bool:

@@ -46,7 +46,7 @@ class Text(Opaque):
         """The string itself, as for `layers[f"w{i}"]`."""
         return str(current().concrete(self.value, "as a string"))
 
-    def length(self) -> ops.Integer:
+    def length(self) -> ops.Result:
         return ask(len, PYTHON_INT, self)
 
     def attribute(self, name: str) -> Any:

@@ -139,7 +139,7 @@ class GrowingList(RunTimeList):
     def as_operand(self) -> Value:
         return current().materialize(self)
 
-    def length(self) -> ops.Integer:
+    def length(self) -> ops.Result:
         return ops.wrap(current().builder.emit(primitives.list_length, self.values[-1]))  # not a tag, which may die
 
     def take_all(self, made: Any) -> None:

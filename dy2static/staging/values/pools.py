@@ -122,7 +122,7 @@ class PooledList(GrowingList):
     def describe(self) -> str:
         return f"a {self.aval.cls.__name__} inside a list or dict that grows"
 
-    def length(self) -> ops.Integer:
+    def length(self) -> ops.Result:
         return self._spans.at(self.number)[1]
 
     def columns(self, dtype: DType | None = None) -> Any:
@@ -143,7 +143,7 @@ class PooledList(GrowingList):
         self._store(primitives.list_insert, None, item)
         self._trim(0)
 
-    def _store(self, primitive: Primitive, index: ops.Integer, item: Any) -> None:
+    def _store(self, primitive: Primitive, index: ops.Integer | None, item: Any) -> None:
         self._resize(spelled_out.insert, index, _Carriers(self._items.carriers(item)))
 
     def _delete(self, index: ops.Integer) -> None:

@@ -164,7 +164,7 @@ class _Promoted(RunTimeList):
     def as_operand(self) -> Value:
         return current().materialize(self._items)
 
-    def length(self) -> ops.Integer:
+    def length(self) -> ops.Result:
         return self._items.length()
 
     def columns(self) -> Any:
