@@ -54,7 +54,6 @@ __all__ = [
 
 # Each part loads when one of its names is first used, so a program pays only for those that it needs.
 _PARTS = {
-    "static_function.decorator": ("convert", "ignore_module", "not_to_static", "to_static"),
     "autodiff.functions": ("grad", "value_and_grad"),
     "debug": ("debug",),
     "common.diagnostics": ("set_code_level", "set_verbosity"),
@@ -68,7 +67,7 @@ _PARTS = {
     "nn": ("nn",),
     "ops": ("host_op",),
     "optim": ("optim",),
-    "static_function.function": ("StaticFunction", "enable_to_static"),
+    "static_function": ("StaticFunction", "convert", "enable_to_static", "ignore_module", "not_to_static", "to_static"),
     "transformers": ("transform",),
 }
 

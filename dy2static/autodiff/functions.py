@@ -21,7 +21,6 @@ from dy2static.ops.core import tracing
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
-from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import Session, current
 from dy2static.staging.values.choices import resolve
 from dy2static.static_function.function import StaticFunction
@@ -207,8 +206,4 @@ def _as_recorded(nest: Any) -> Any:
     """The results as code around the gradient should see them, which may be under `no_grad`."""
     if isinstance(nest, Boxed):
         return nest._as_recorded()
-    if not isinstance(nest, (tuple, list, dict)):
-        return nest
-    parts = objects.parts(nest) or {}
-    recorded = dict(zip(parts, map(_as_recorded, parts.values())))
-    return nest if objects.same_parts(parts, recorded) else Layout.of(nest, parts).make(list(recorded.values()))
+    return objects.map_parts(_as_recorded, nest) if isinstance(nest, (tuple, list, dict)) else nest

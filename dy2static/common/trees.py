@@ -16,7 +16,6 @@ Path = tuple[Any, ...]  # the indices and keys that lead from a tree to one of i
 Classes = tuple[type, ...]
 
 CONTAINERS = (tuple, list, dict, slice)
-SEQUENCES = (tuple, list)
 TUPLES = (tuple,)
 
 

@@ -272,7 +272,7 @@ def test_temp_folder_is_not_needed(monkeypatch, is_full):
 
 def test_child_that_is_forked_while_the_compiler_loads_compiles(tmp_path):
     (tmp_path / "forks.py").write_text(FORKS_DURING_IMPORT)
-    root = str(Path(threads.__file__).parents[1])
+    root = str(Path(threads.__file__).parents[2])
     done = subprocess.run([sys.executable, tmp_path / "forks.py"], env=os.environ | {"PYTHONPATH": root}, timeout=60)
     assert done.returncode == 6
 

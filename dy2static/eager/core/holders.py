@@ -26,7 +26,9 @@ def held_parts(members: Mapping[str, Any]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     seen: set[int] = set()
     for attribute, value in members.items():
-        for name, part in () if isinstance(value, (Model, Box, *_HOLD_NOTHING)) else _parts(attribute, value, seen):
+        if isinstance(value, (Model, Box, *_HOLD_NOTHING)):
+            continue
+        for name, part in _parts(attribute, value, seen):
             while name in found or name in members:  # the keys 1 and "1" are spelled alike
                 name += "'"
             found[name] = part

@@ -13,7 +13,7 @@ import re
 import sys
 import threading
 import types
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -227,6 +227,13 @@ class Layout:
             base.__init__(made, *contents["args"])
         refill(made, contents)
         return made
+
+
+def map_parts(change: Callable[[Any], Any], obj: Any) -> Any:
+    """A container or record of the same class with each part changed. It is `obj` itself if none is."""
+    contents = parts(obj) or {}
+    changed = {key: change(part) for key, part in contents.items()}
+    return obj if same_parts(contents, changed) else Layout.of(obj, contents).make(list(changed.values()))
 
 
 def reachable(obj: Any, skipped: Iterable[int] = ()) -> Iterator[Any]:

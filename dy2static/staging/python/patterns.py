@@ -10,7 +10,6 @@ from typing import Any
 from dy2static import ops
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control import iterators
 from dy2static.staging.python import attributes, keys
@@ -55,10 +54,7 @@ def _prepare(value: Any, classes: tuple[type, ...]) -> Any:
     if objects.is_record(value) and not isinstance(value, classes):
         return value
     value = attributes.detached(value)
-    contents = objects.parts(value) or {}
-    prepared = {key: _prepare(part, classes) for key, part in contents.items()}
-    if objects.same_parts(contents, prepared):
-        return value
-    copy = Layout.of(value, contents).make(list(prepared.values()))
-    current().objects.freeze(copy)
-    return copy
+    prepared = objects.map_parts(lambda part: _prepare(part, classes), value)
+    if prepared is not value:
+        current().objects.freeze(prepared)
+    return prepared
