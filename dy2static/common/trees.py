@@ -93,7 +93,7 @@ def replaced(tree: Any, path: Path, new: Any) -> Any:
     return rebuilt(tree, parts.values())
 
 
-def varying(key: int | str, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[Any], Any]:
+def varying(key: Any, function: Callable[..., Any], args: Any, kwargs: Any) -> Callable[[Any], Any]:
     """The call as a function of one of its arguments, which `key` gives by place or by name."""
 
     def call(argument: Any) -> Any:
