@@ -10,7 +10,7 @@ import numpy as np
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
 
-_OPPOSITE = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}  # norms
+_OPPOSITE: dict[Any, Any] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
 def _last_of_length(a: Any, n: Any, axis: int) -> Any:
@@ -33,7 +33,7 @@ def _transformed(rows: Any) -> Any:
 
 
 @defines("numpy.fft.fft", takes_complex=True)
-def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     rows = _last_of_length(a, n, axis)
     n = rows.shape[-1]
     if n < 1:
@@ -43,18 +43,18 @@ def fft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
 
 
 @defines("numpy.fft.ifft", takes_complex=True)
-def ifft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+def ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     return np.fft.fft(np.conj(a), n, axis, _OPPOSITE[norm]).conj()
 
 
 @defines("numpy.fft.rfft")
-def rfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     whole = np.fft.fft(a, n, axis, norm)
     return np.take(whole, np.arange(whole.shape[axis] // 2 + 1), axis)
 
 
 @defines("numpy.fft.irfft", takes_complex=True)
-def irfft(a: Any, n: Any = None, axis: int = -1, norm: str | None = None) -> Any:
+def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
     n = 2 * (np.shape(a)[axis] - 1) if n is None else n
     half = _last_of_length(a, n // 2 + 1, axis)
     half[..., 1 : (n + 1) // 2] *= 2  # each stands for its mirror image too

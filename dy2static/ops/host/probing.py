@@ -249,7 +249,7 @@ def _emit(name: str, function: Any, args: Any, kwargs: Any, example: Any, restor
     stand_in = HostObject.STAND_INS.get(type(example))
     is_ordered = stand_in is not None or any(isinstance(leaf, HostObject) for leaf in leaves((args, kwargs)))
     traits = {"effects": is_ordered, "retains": bool(stand_in), **traits}
-    emit = functools.partial(host_call, name, function, args, kwargs, **traits)
+    emit: Callable[..., list[Value]] = functools.partial(host_call, name, function, args, kwargs, **traits)
     if stand_in:
         return stand_in(emit([OBJECT])[0], type(example), example)
 

@@ -172,8 +172,9 @@ def _integer_draw(call: NativeCall) -> Callable[[], Held]:
 
 
 def _draws_of(owner: str, reals: dict[str, Any], integers: str) -> dict[str, Shortcut]:
-    shortcuts = {method: functools.partial(_real_draw, *draw) for method, draw in (_UNIFORM_DRAWS | reals).items()}
-    return {f"{owner}.{method}": shortcut for method, shortcut in [*shortcuts.items(), (integers, _integer_draw)]}
+    draws = (_UNIFORM_DRAWS | reals).items()
+    shortcuts = {f"{owner}.{method}": functools.partial(_real_draw, *draw) for method, draw in draws}
+    return {**shortcuts, f"{owner}.{integers}": _integer_draw}
 
 
 _OF_GENERATOR = _draws_of("numpy.random.Generator", _GENERATOR_DRAWS, "integers")
