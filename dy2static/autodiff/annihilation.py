@@ -18,8 +18,9 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.control import branch
 from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import smaller
-from dy2static.ops.core.symbols import Array, Result, Symbol, to_value
+from dy2static.ops.core.symbols import Result, Symbol, to_value
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array
 from dy2static.ops.numpy.views import span
 
 

@@ -31,7 +31,8 @@ from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import emit
-from dy2static.ops.core.symbols import Array, is_array
+from dy2static.ops.core.symbols import is_array
+from dy2static.ops.core.types import Array
 
 
 @dataclass

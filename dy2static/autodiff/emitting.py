@@ -14,21 +14,9 @@ from dy2static.ir.program import Block, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import elementwise, emit, emit_write
-from dy2static.ops.core.symbols import (
-    Array,
-    Boolean,
-    Integer,
-    Number,
-    Operand,
-    Result,
-    Shape,
-    Symbol,
-    is_array,
-    tensor_of,
-    to_value,
-    wrap,
-)
+from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import Tracer, current, tracing
+from dy2static.ops.core.types import Array, Boolean, Integer, Number, Operand, Shape
 
 
 class _Emitter(Tracer):

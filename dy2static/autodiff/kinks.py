@@ -28,7 +28,8 @@ from dy2static.ir.program import Op, Value
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
-from dy2static.ops.core.symbols import Shape, to_value, wrap
+from dy2static.ops.core.symbols import to_value, wrap
+from dy2static.ops.core.types import Shape
 
 _PIECEWISE_LINEAR = frozenset(
     str.split("add subtract negative positive conjugate where maximum minimum fmax fmin absolute fabs")

@@ -21,7 +21,8 @@ from dy2static.ir.types import accepts
 from dy2static.ops.core.arrays import copy_of, item_type, permuted, reshaped
 from dy2static.ops.core.emission import emit
 from dy2static.ops.core.integers import product
-from dy2static.ops.core.symbols import Array, Integer, Shape, Symbol
+from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.types import Array, Integer, Shape
 
 _SMALLEST = 1024  # elements; a smaller matrix stays in the first cache
 

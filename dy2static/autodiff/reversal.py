@@ -34,8 +34,9 @@ from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.emission import emit, emit_write, shape_of
 from dy2static.ops.core.integers import minus, plus
-from dy2static.ops.core.symbols import Integer, Shape, Symbol, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Integer, Shape
 
 
 class _Forward(NamedTuple):

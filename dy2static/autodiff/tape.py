@@ -29,8 +29,9 @@ from dy2static.ir.types import Dim, ListType, TensorType, Type
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.emission import emit, emit_write
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Integer, Number, Result, Shape, Symbol, to_value, wrap
+from dy2static.ops.core.symbols import Result, Symbol, to_value, wrap
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Integer, Number, Shape
 
 
 @dataclass

@@ -7,7 +7,8 @@ from dy2static.ops.core.casting import truth
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.hosting import function_named, host_call
 from dy2static.ops.core.integers import as_index, logical_not, select
-from dy2static.ops.core.symbols import Boolean, Integer, Result, Symbol, to_value, wrap
+from dy2static.ops.core.symbols import Result, Symbol, to_value, wrap
+from dy2static.ops.core.types import Boolean, Integer
 from dy2static.ops.host.host_op import host_op
 from dy2static.ops.lookup import implementation
 from dy2static.ops.numpy.grids import subscript_implementation

@@ -17,8 +17,9 @@ from dy2static.ops.core.emission import python_op, require_writeable, shape_of
 from dy2static.ops.core.integers import size_of
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, StandIn
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, concrete, is_array, is_python_number, xp
+from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array, is_python_number
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.numpy import indexing, selecting, views
 from dy2static.ops.numpy.strides import strides_of
 from dy2static.ops.python import arithmetic

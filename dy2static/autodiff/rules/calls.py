@@ -14,7 +14,8 @@ from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
-from dy2static.ops.core.symbols import Array, Result, Shape, tensor_of, xp
+from dy2static.ops.core.symbols import Result, tensor_of
+from dy2static.ops.core.types import Array, Shape, xp
 from dy2static.ops.lookup import named
 
 

@@ -20,7 +20,7 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, elementwise, emit, shape_of
 from dy2static.ops.core.integers import minus, plus, product
-from dy2static.ops.core.symbols import Array, Integer, Shape
+from dy2static.ops.core.types import Array, Integer, Shape
 from dy2static.ops.numpy.views import span
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.views import added_along
 from dy2static.ops.core.arrays import reshaped
-from dy2static.ops.core.symbols import Array, xp
+from dy2static.ops.core.types import Array, xp
 
 # Rearrangements
 

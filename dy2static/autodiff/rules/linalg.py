@@ -9,7 +9,8 @@ from dy2static.autodiff.markers import rough, stop_gradient
 from dy2static.autodiff.rules.calls import HostStep, staged
 from dy2static.autodiff.rules.folds import products_of_others
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, is_used, on_matrices, per_matrix, require_for
-from dy2static.ops.core.symbols import Array, Result, xp
+from dy2static.ops.core.symbols import Result
+from dy2static.ops.core.types import Array, xp
 
 # Linear systems. A right-hand side with one axis is a vector, and any other a stack of matrices.
 

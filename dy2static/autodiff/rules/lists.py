@@ -14,7 +14,8 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, emit
 from dy2static.ops.core.integers import plus
-from dy2static.ops.core.symbols import Integer, Symbol
+from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.types import Integer
 from dy2static.ops.numpy.views import span
 
 _JOINERS = "array stack concatenate vstack hstack column_stack"

@@ -14,7 +14,8 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ops import require
 from dy2static.ops.core.broadcasting import insert_axes
-from dy2static.ops.core.symbols import Array, Boolean, Result, tensor_of, xp
+from dy2static.ops.core.symbols import Result, tensor_of
+from dy2static.ops.core.types import Array, Boolean, xp
 
 
 def on_matrices(*names: str, **formulas: Callable[[HostStep], Result]) -> None:

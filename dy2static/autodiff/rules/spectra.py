@@ -9,7 +9,8 @@ import numpy as np
 
 from dy2static.autodiff.rules.calls import HostStep
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, on_matrices, require_for
-from dy2static.ops.core.symbols import Array, Result, xp
+from dy2static.ops.core.symbols import Result
+from dy2static.ops.core.types import Array, xp
 
 _ROUNDING = 16  # in units of the last place
 _SMALLEST_GAP = 1e-12  # of the largest value. Dividing by less leaves too few digits.

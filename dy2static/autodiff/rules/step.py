@@ -11,7 +11,8 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Op
 from dy2static.ir.types import TensorType
-from dy2static.ops.core.symbols import Shape, Symbol
+from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.types import Shape
 
 
 class BackwardStep(abc.ABC):

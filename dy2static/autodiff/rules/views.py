@@ -18,7 +18,8 @@ from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.integers import plus, same
-from dy2static.ops.core.symbols import Array, Integer, Number, Symbol, is_array
+from dy2static.ops.core.symbols import Symbol, is_array
+from dy2static.ops.core.types import Array, Integer, Number
 from dy2static.ops.numpy.views import span
 
 

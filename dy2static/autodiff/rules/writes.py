@@ -12,7 +12,8 @@ from dy2static.ir.types import INT64
 from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.integers import product
-from dy2static.ops.core.symbols import Array, is_array
+from dy2static.ops.core.symbols import is_array
+from dy2static.ops.core.types import Array
 
 
 def undo_write(step: BackwardStep, buffer: Array) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Array, Boolean, Integer, Operand
+from dy2static.ops.core.types import Array, Boolean, Integer, Operand
 
 ArrayLike: TypeAlias = Operand | np.ndarray[Any, Any] | Sequence[Any] | StandIn
 ShapeLike: TypeAlias = Integer | Sequence[Integer]

@@ -23,10 +23,7 @@ from dy2static.ops.core.integers import all_of, as_index, at_least_zero, size_of
 from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
     Result,
-    Shape,
     Symbol,
     class_of,
     concrete,
@@ -38,6 +35,7 @@ from dy2static.ops.core.symbols import (
     wrap,
 )
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array, Integer, Shape
 
 SEQUENCES = (tuple, list, range, collections.deque)
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence, Sized
 from dy2static.ir import primitives
 from dy2static.ops.core.emission import emit, emit_view, require, shape_of
 from dy2static.ops.core.integers import all_of, any_of, same, select
-from dy2static.ops.core.symbols import Array, Boolean, Integer, Operand, Result, Shape, Symbol, is_array, tensor_of
+from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of
+from dy2static.ops.core.types import Array, Boolean, Integer, Operand, Shape
 
 
 def shape_text(shape: Sized) -> str:

@@ -18,9 +18,6 @@ from dy2static.ops.core.integers import all_of, bounds, limits, same, size_of, w
 from dy2static.ops.core.symbols import (
     TOO_BIG,
     TOO_BIG_FIX,
-    Integer,
-    Number,
-    Operand,
     Result,
     Symbol,
     class_of,
@@ -31,6 +28,7 @@ from dy2static.ops.core.symbols import (
     tensor_of,
 )
 from dy2static.ops.core.tracing import refuse
+from dy2static.ops.core.types import Integer, Number, Operand
 
 
 def as_dtype(spelling: DTypeLike) -> DType:

@@ -7,7 +7,7 @@ import math
 
 from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.integers import select
-from dy2static.ops.core.symbols import Real
+from dy2static.ops.core.types import Real
 
 _SCALE = 2.0**600
 

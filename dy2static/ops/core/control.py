@@ -11,8 +11,9 @@ from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core import error_state
 from dy2static.ops.core.emission import observer
-from dy2static.ops.core.symbols import Boolean, Integer, Symbol, is_array, to_value
+from dy2static.ops.core.symbols import Symbol, is_array, to_value
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Boolean, Integer
 
 
 def branch(

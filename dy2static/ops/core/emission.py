@@ -20,21 +20,9 @@ from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.program import Primitive
 from dy2static.ir.types import Dim, Kind
-from dy2static.ops.core.symbols import (
-    Boolean,
-    Integer,
-    Number,
-    Operand,
-    Result,
-    Shape,
-    Symbol,
-    is_python_number,
-    refuse_operand,
-    tensor_of,
-    to_value,
-    wrap,
-)
+from dy2static.ops.core.symbols import Result, Symbol, is_python_number, refuse_operand, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Boolean, Integer, Number, Operand, Shape
 
 
 def shape_of(x: Operand) -> Shape:

@@ -33,8 +33,9 @@ from dy2static.ops.core.emission import observed, observer
 from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
-from dy2static.ops.core.symbols import Boolean, Operand, Result, Symbol, is_array, is_python_number, tensor_of, xp
+from dy2static.ops.core.symbols import Result, Symbol, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Boolean, Operand, xp
 
 _EXACT = str.split(
     "where maximum minimum fmax fmin negative positive fabs copysign conjugate sign floor ceil trunc rint heaviside"

@@ -17,8 +17,9 @@ from dy2static.ir.program import Block, Value
 from dy2static.ir.types import TensorType, Type
 from dy2static.ops.core.emission import observer, require_writeable
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Boolean, Number, Result, Symbol, to_value
+from dy2static.ops.core.symbols import Result, Symbol, to_value
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Boolean, Number
 
 _IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
 

@@ -27,10 +27,6 @@ from dy2static.ops.core.symbols import (
     INT64_MIN,
     TOO_BIG,
     TOO_BIG_FIX,
-    Boolean,
-    Integer,
-    Number,
-    Operand,
     Result,
     Symbol,
     class_of,
@@ -40,6 +36,7 @@ from dy2static.ops.core.symbols import (
     tensor_of,
     wrap,
 )
+from dy2static.ops.core.types import Boolean, Integer, Number, Operand
 
 Range = tuple[int, int]
 

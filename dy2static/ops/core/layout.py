@@ -13,8 +13,9 @@ from dy2static.ir.analysis.memory import base_of, is_contiguous, is_new
 from dy2static.ir.builder import identity
 from dy2static.ir.program import Value
 from dy2static.ops.core.emission import emit
-from dy2static.ops.core.symbols import Array, Operand, Result, Symbol, concrete, is_array
+from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Array, Operand
 
 _LOOK_BACK = 200
 

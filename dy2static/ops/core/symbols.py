@@ -1,13 +1,10 @@
-"""The symbolic number or array, and the types of what is computed from one.
-
-Numbers that are known while staging stay Python's or NumPy's own, so most types here are "a Symbol or the real thing".
-"""
+"""The symbolic number or array."""
 
 from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, TypeAlias, TypeGuard, cast, final
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias, TypeGuard, final
 
 import numpy as np
 
@@ -50,12 +47,12 @@ class Symbol(StandIn):
 
     # What this package uses of the attributes that `__getattr__` answers as the real value would.
     dtype: DType
-    shape: Shape
-    size: Integer
+    shape: tuple[int | Symbol, ...]
+    size: int | Symbol
     ndim: int
     itemsize: int
-    T: Array
-    mT: Array
+    T: Symbol
+    mT: Symbol
     real: Result
     imag: Result
     if TYPE_CHECKING:
@@ -160,26 +157,8 @@ class Symbol(StandIn):
             return RULES["getattr"](self, name)
 
 
-# Only a Symbol's IR type tells an array from a scalar, or an int from a float. These say which is meant.
-Array: TypeAlias = Symbol  # staged code holds no real ndarray
-Integer: TypeAlias = int | Symbol
-Real: TypeAlias = float | Symbol
-Boolean: TypeAlias = bool | np.bool_ | Symbol
-Number: TypeAlias = complex | np.number[Any] | np.bool_ | Symbol
-Operand: TypeAlias = Number | Array
-Shape: TypeAlias = tuple[Integer, ...]
 # What an op gives. It is checked as a Symbol, but may have been folded to a number, whose class depends on the op.
 Result: TypeAlias = Symbol | Any
-
-
-class _Dispatched(Protocol):
-    def __getattr__(self, name: str) -> _Dispatched: ...
-
-    def __call__(self, *args: Any, **kwargs: Any) -> Result: ...
-
-
-# NumPy, for calls on Symbols. It hands them back to this package, whereas its stubs say that they give ndarrays.
-xp = cast(_Dispatched, np)
 
 
 def wrap(value: Value, writeable: bool | None = True) -> Result:
@@ -216,7 +195,7 @@ def refuse_operand(x: object) -> NoReturn:
     )
 
 
-def is_array(x: object) -> TypeGuard[Array]:
+def is_array(x: object) -> TypeGuard[Symbol]:
     return type(x) is Symbol and x.value.tensor.is_array
 
 
@@ -237,7 +216,7 @@ def concrete(x: Any, purpose: str) -> Any:
     return type(x)(concrete(part, purpose) for part in x) if type(x) in (tuple, list) else x
 
 
-def known_if_possible(x: Operand, purpose: str) -> Result:
+def known_if_possible(x: object, purpose: str) -> Result:
     """The real number, if compiling for each value of the arguments' numbers and lengths tells it. Otherwise `x`."""
     found = current().concrete(x.value, purpose, or_missing=True) if type(x) is Symbol else x
     return found if isinstance(found, (int, float, np.generic)) else x

@@ -31,18 +31,9 @@ from dy2static.ops.core.emission import elementwise, emit_write, require, requir
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import COMPARISONS, bounds, limits, within
 from dy2static.ops.core.layout import in_order, resolved_order
-from dy2static.ops.core.symbols import (
-    Array,
-    Operand,
-    Result,
-    Symbol,
-    class_of,
-    is_array,
-    is_python_number,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import refuse
+from dy2static.ops.core.types import Array, Operand, xp
 
 with np.errstate(invalid="ignore"):
     _TAKES_ROOTS = bool(np.isnan(np.power([-np.inf] * 2, 0.5)).all())  # older releases leave it to C's `pow`

@@ -15,7 +15,8 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.integers import as_index, larger
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, concrete, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import Result, concrete, is_array, tensor_of
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
 from dy2static.ops.numpy.joining import join

@@ -15,8 +15,9 @@ from dy2static.ops.core.emission import require, shape_of
 from dy2static.ops.core.integers import product, smaller
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, Integer, Result
+from dy2static.ops.core.symbols import Result
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Array, Integer
 from dy2static.ops.numpy import creation, grids, views
 
 

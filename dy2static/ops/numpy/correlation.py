@@ -11,7 +11,8 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, Boolean, Real, Result, class_of, flag, xp
+from dy2static.ops.core.symbols import Result, class_of, flag
+from dy2static.ops.core.types import Array, Boolean, Real, xp
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
 

@@ -19,22 +19,9 @@ from dy2static.ops.core.emission import emit, require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, at_least_zero, leave_to_numpy_if_narrow, same, select
 from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, order_letter, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Operand,
-    Result,
-    Shape,
-    Symbol,
-    class_of,
-    concrete,
-    flag,
-    is_array,
-    sample,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, sample, tensor_of
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array, Integer, Operand, Shape, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import views
 

@@ -22,7 +22,8 @@ from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.layout import in_order, in_unknown_order, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Result, concrete
+from dy2static.ops.core.symbols import Result, concrete
+from dy2static.ops.core.types import Array
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.products import contract

@@ -18,8 +18,9 @@ from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import all_of, product
 from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, class_of, concrete, flag, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import Result, class_of, concrete, flag, is_array, tensor_of
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, views
 

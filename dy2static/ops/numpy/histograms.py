@@ -14,7 +14,8 @@ from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import as_index
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, Integer, flag, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import flag, is_array, tensor_of
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
 from dy2static.ops.numpy.indexing import Selection

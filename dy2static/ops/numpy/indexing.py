@@ -45,18 +45,8 @@ from dy2static.ops.core.integers import (
 )
 from dy2static.ops.core.layout import following, is_same_view, true_positions
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
-from dy2static.ops.core.symbols import (
-    INT64_MAX,
-    Array,
-    Integer,
-    Operand,
-    Result,
-    Shape,
-    Symbol,
-    is_array,
-    is_python_number,
-    sample,
-)
+from dy2static.ops.core.symbols import INT64_MAX, Result, Symbol, is_array, is_python_number, sample
+from dy2static.ops.core.types import Array, Integer, Operand, Shape
 from dy2static.ops.core.ufuncs import assign
 
 _BAD_INDEX = (

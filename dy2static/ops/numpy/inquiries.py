@@ -13,7 +13,8 @@ from dy2static.ops.core.hosting import is_plain
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import RunTimeList
-from dy2static.ops.core.symbols import Integer, Shape, sample, tensor_of
+from dy2static.ops.core.symbols import sample, tensor_of
+from dy2static.ops.core.types import Integer, Shape
 
 
 @implements("shape")

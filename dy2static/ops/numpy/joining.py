@@ -46,7 +46,8 @@ from dy2static.ops.core.integers import (
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, class_of, concrete, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, tensor_of
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import checked_index

@@ -14,7 +14,8 @@ from dy2static.ops.core.arrays import as_axes, asarray, items_of
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
-from dy2static.ops.core.symbols import Array, Integer, Result, concrete, xp
+from dy2static.ops.core.symbols import Result, concrete
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, products, reductions, views
 

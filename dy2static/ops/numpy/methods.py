@@ -13,8 +13,9 @@ from dy2static.ops.core.casting import only_element, to_python_number
 from dy2static.ops.core.emission import require_writeable
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.symbols import Array, Result, Symbol, is_array, xp
+from dy2static.ops.core.symbols import Result, Symbol, is_array
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array, xp
 from dy2static.ops.core.ufuncs import assign
 from dy2static.ops.numpy import creation, indexing, views
 

@@ -16,19 +16,8 @@ from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
-from dy2static.ops.core.symbols import (
-    Integer,
-    Operand,
-    Real,
-    Result,
-    Symbol,
-    class_of,
-    concrete,
-    flag,
-    is_python_number,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_python_number, tensor_of
+from dy2static.ops.core.types import Integer, Operand, Real, xp
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.host.real_or_complex import either
 from dy2static.ops.numpy import creation, views
@@ -38,13 +27,7 @@ _CLIP_KEEPS_SIGNS = bool(np.signbit(np.clip([-0.0] * 2, 0, 1)).all())  # NumPy 2
 
 @implements("clip ndarray.clip")
 def clip(
-    a: ArrayLike,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Out = None,
-    *,
-    min: Any = None,
-    max: Any = None,
+    a: ArrayLike, a_min: Any = None, a_max: Any = None, out: Out = None, *, min: Any = None, max: Any = None
 ) -> Result:
     x = as_numpy(a)
     ends: list[Any] = [min if a_min is None else a_min, max if a_max is None else a_max]

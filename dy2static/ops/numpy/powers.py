@@ -13,7 +13,8 @@ from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import as_operand
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import select
-from dy2static.ops.core.symbols import Operand, Result, Symbol, class_of, is_array, known_if_possible, tensor_of
+from dy2static.ops.core.symbols import Result, Symbol, class_of, is_array, known_if_possible, tensor_of
+from dy2static.ops.core.types import Operand
 
 
 def power(a: Any, b: Any, out: Out) -> Result:

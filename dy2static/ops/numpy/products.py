@@ -25,7 +25,8 @@ from dy2static.ops.core.emission import axis_length, emit, require, shape_of
 from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, Shape, concrete, known_if_possible, tensor_of, xp
+from dy2static.ops.core.symbols import Result, concrete, known_if_possible, tensor_of
+from dy2static.ops.core.types import Array, Integer, Shape, xp
 from dy2static.ops.core.ufuncs import choose, into
 
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"

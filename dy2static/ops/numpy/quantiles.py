@@ -17,7 +17,8 @@ from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import product
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Integer, Result, flag, is_array, sample, tensor_of, xp
+from dy2static.ops.core.symbols import Result, flag, is_array, sample, tensor_of
+from dy2static.ops.core.types import Integer, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

@@ -21,8 +21,9 @@ from dy2static.ops.core.integers import as_index, at_least_zero
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import Opaque, RunTimeList
-from dy2static.ops.core.symbols import Shape, Symbol, concrete, is_array, tensor_of, to_value
+from dy2static.ops.core.symbols import Symbol, concrete, is_array, tensor_of, to_value
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Shape
 from dy2static.ops.numpy import creation, random_choice
 
 _REALS = str.split(

@@ -15,8 +15,9 @@ from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.emission import axis_length, require_as, shape_of
 from dy2static.ops.core.integers import as_index, product
 from dy2static.ops.core.registry import Unsupported
-from dy2static.ops.core.symbols import Array, Integer, flag, is_array, tensor_of, xp
+from dy2static.ops.core.symbols import flag, is_array, tensor_of
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array, Integer, xp
 
 
 def choice(

@@ -18,19 +18,8 @@ from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import axis_length, elementwise, emit, require, shape_of
 from dy2static.ops.core.integers import product, same
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Number,
-    Operand,
-    Real,
-    Result,
-    concrete,
-    flag,
-    is_array,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, concrete, flag, is_array, tensor_of
+from dy2static.ops.core.types import Array, Integer, Number, Operand, Real, xp
 from dy2static.ops.core.ufuncs import choose, into, refuse_out
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join, on_axis

@@ -9,7 +9,8 @@ from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import Dim, DType, array_type
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.layout import require_c_order
-from dy2static.ops.core.symbols import Array, Symbol
+from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.types import Array
 
 _NAME = "numpy.ndarray.view"
 

@@ -19,8 +19,9 @@ from dy2static.ops.core.emission import axis_length, require, require_writeable,
 from dy2static.ops.core.integers import same, select
 from dy2static.ops.core.layout import following, in_unknown_order, may_overlap
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, flag, is_array, sample, tensor_of, xp
+from dy2static.ops.core.symbols import Result, Symbol, flag, is_array, sample, tensor_of
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.numpy import creation, grids, indexing, views
 from dy2static.ops.numpy.joining import on_axis

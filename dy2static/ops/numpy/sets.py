@@ -14,7 +14,8 @@ from dy2static.ops.core.casting import joint_dtype
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, Result, flag, xp
+from dy2static.ops.core.symbols import Result, flag
+from dy2static.ops.core.types import Array, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

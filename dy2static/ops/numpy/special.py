@@ -15,7 +15,8 @@ from dy2static.ops.core.arguments import ArrayLike, Axes, Flag
 from dy2static.ops.core.arrays import as_numpy, asarray
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
-from dy2static.ops.core.symbols import Array, Operand, Result, flag, xp
+from dy2static.ops.core.symbols import Result, flag
+from dy2static.ops.core.types import Array, Operand, xp
 from dy2static.ops.core.ufuncs import choose
 
 

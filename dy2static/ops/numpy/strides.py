@@ -20,8 +20,9 @@ from dy2static.ops.core.integers import all_of, as_index, at_least_zero, larger,
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Array, Integer, flag, is_array
+from dy2static.ops.core.symbols import flag, is_array
 from dy2static.ops.core.tracing import refuse
+from dy2static.ops.core.types import Array, Integer
 from dy2static.ops.numpy import views
 
 

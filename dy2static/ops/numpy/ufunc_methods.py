@@ -15,7 +15,8 @@ from dy2static.ops.core.control import in_turn
 from dy2static.ops.core.emission import require_writeable
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Array, Integer, Result, Symbol, is_array
+from dy2static.ops.core.symbols import Result, Symbol, is_array
+from dy2static.ops.core.types import Array, Integer
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import indexing
 

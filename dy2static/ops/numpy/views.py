@@ -40,35 +40,12 @@ from dy2static.ops.core.broadcasting import (
 )
 from dy2static.ops.core.casting import as_dtype, store_as
 from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
-from dy2static.ops.core.integers import (
-    all_of,
-    as_index,
-    at_least_zero,
-    minus,
-    plus,
-    product,
-    quotient,
-    same,
-    smaller,
-)
+from dy2static.ops.core.integers import all_of, as_index, at_least_zero, minus, plus, product, quotient, same, smaller
 from dy2static.ops.core.layout import copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import (
-    Array,
-    Integer,
-    Operand,
-    Result,
-    Shape,
-    Symbol,
-    class_of,
-    concrete,
-    flag,
-    is_array,
-    is_python_number,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.types import Array, Integer, Operand, Shape, xp
 from dy2static.ops.numpy.resized_views import resized_view
 
 
@@ -98,10 +75,7 @@ def is_fortran(order: Order, x: Array) -> bool:
     """Whether elements are to be taken in Fortran's order. Orders that follow the memory are refused."""
     order = order_letter(order, "C")
     if order in "AK" and x.ndim > 1:
-        refuse(
-            f"Order {order!r} depends on the array's memory layout, which is not fixed.",
-            "name the order it is in.",
-        )
+        refuse(f"Order {order!r} depends on the array's memory layout, which is not fixed.", "name the order it is in.")
     return bool(order == "F" and x.ndim > 1)
 
 
@@ -138,13 +112,7 @@ def _resolve_shape(old: Shape, new: Shape) -> Shape:
 
 @implements("reshape")
 def reshape(
-    a: ArrayLike,
-    /,
-    shape: ShapeLike | None = None,
-    order: Order = "C",
-    *,
-    newshape: Any = None,
-    copy: Flag = None,
+    a: ArrayLike, /, shape: ShapeLike | None = None, order: Order = "C", *, newshape: Any = None, copy: Flag = None
 ) -> Array:
     if (shape is None and newshape is None) or (copy is not None and not flag(copy)):
         raise Unsupported

@@ -26,10 +26,6 @@ from dy2static.ops.core.symbols import (
     INT64_MIN,
     TOO_BIG,
     TOO_BIG_FIX,
-    Boolean,
-    Integer,
-    Number,
-    Real,
     Result,
     Symbol,
     class_of,
@@ -38,6 +34,7 @@ from dy2static.ops.core.symbols import (
     to_value,
     wrap,
 )
+from dy2static.ops.core.types import Boolean, Integer, Number, Real
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "add": operator.add,

@@ -11,17 +11,8 @@ from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.hosting import call_named, call_unless
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import RunTimeList, StandIn
-from dy2static.ops.core.symbols import (
-    Number,
-    Result,
-    Symbol,
-    class_of,
-    concrete,
-    is_python_number,
-    sample,
-    tensor_of,
-    xp,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_python_number, sample, tensor_of
+from dy2static.ops.core.types import Number, xp
 
 
 def _builtin(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:

@@ -9,7 +9,8 @@ from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.hosting import call_unless
 from dy2static.ops.core.integers import all_of
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Number, Symbol
+from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.types import Number
 from dy2static.ops.numpy import views
 
 

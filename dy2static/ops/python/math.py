@@ -14,8 +14,9 @@ from dy2static.ops.core.emission import python_op, require, require_as
 from dy2static.ops.core.integers import all_of, any_of, as_index, logical_not
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
-from dy2static.ops.core.symbols import Boolean, Integer, Real, Symbol, class_of, sample
+from dy2static.ops.core.symbols import Symbol, class_of, sample
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Boolean, Integer, Real
 from dy2static.ops.python.arithmetic import power_domain, real_power, require_no_overflow
 
 in_math = functools.partial(implements, module="math")
