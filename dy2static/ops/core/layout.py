@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 
 from dy2static.common.errors import ConversionError
@@ -12,6 +10,7 @@ from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.analysis.memory import base_of, is_contiguous, is_new
 from dy2static.ir.builder import identity
 from dy2static.ir.program import Value
+from dy2static.ops.core.arguments import Order
 from dy2static.ops.core.emission import emit
 from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array
 from dy2static.ops.core.tracing import current, refuse
@@ -26,7 +25,7 @@ def contiguity(x: Array) -> bool | None:
     return ask(x.value) if ask else is_contiguous(x.value) or None
 
 
-def may_overlap(a: Array, b: Any) -> bool:
+def may_overlap(a: Array, b: object) -> bool:
     return is_array(b) and _may_share(base_of(a.value), base_of(b.value))
 
 
@@ -58,14 +57,14 @@ def require_c_order(x: Array, use: str) -> None:
     builder.needing_c_order.append((x.value, error))
 
 
-def order_letter(order: Any, default: str = "K") -> str:
+def order_letter(order: Order, default: str = "K") -> str:
     letter = default if order is None else order
     if not isinstance(letter, str) or letter.upper() not in ("C", "F", "A", "K"):
         np.empty(0).copy(concrete(order, "as a memory order"))  # NumPy raises its own error
     return str(letter).upper()
 
 
-def resolved_order(order: Any, *models: Any) -> str:
+def resolved_order(order: Order, *models: Operand) -> str:
     """ "C", "F" or "K". Order "A" is Fortran's if all of `models` are in that order only."""
     letter, matrices = order_letter(order), [x for x in models if is_array(x) and x.ndim > 1]
     if letter != "A":

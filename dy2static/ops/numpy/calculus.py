@@ -51,7 +51,7 @@ def diff(
 
 
 @implements("gradient")
-def gradient(f: ArrayLike, *varargs: Any, axis: Axes = None, edge_order: Integer = 1) -> Any:
+def gradient(f: ArrayLike, *varargs: ArrayLike, axis: Axes = None, edge_order: Integer = 1) -> Any:
     x, steps = asarray(f), list(map(as_operand, varargs)) or [1.0]
     axes = as_axes(axis, x.ndim)
     is_even = len(steps) in (1, len(axes)) and not any(tensor_of(step).ndim for step in steps)

@@ -83,7 +83,7 @@ def resolve_slice(key: slice, length: Integer) -> tuple[Integer, Integer, Intege
     return first, step, span if same(stride, 1) else at_least_zero(plus(quotient(minus(span, 1), stride), 1))
 
 
-def _slice_bound(bound: Any) -> Integer:
+def _slice_bound(bound: object) -> Integer:
     try:
         index = as_index(bound)
     except TypeError:
@@ -148,11 +148,11 @@ def _read_entry(entry: Any) -> Any:
     return entry if dtype == INT64 else cast(entry, INT64) if is_array(entry) else as_index(entry)
 
 
-def _is_mask(entry: Any) -> bool:
+def _is_mask(entry: object) -> bool:
     return is_array(entry) and entry.value.dtype == BOOL
 
 
-def _read_key(x: Array, key: Any) -> list[Any]:
+def _read_key(x: Array, key: object) -> list[Any]:
     """The entries of a key, followed by `...` if they leave axes over. `...` becomes the number of axes it spans."""
     entries = [_read_entry(entry) for entry in (key if isinstance(key, tuple) else (key,))]
     rank = x.value.tensor.ndim
@@ -265,11 +265,11 @@ def _require_mask_shape(mask: Array, x: Array, first_axis: int) -> None:
         require(length == given, IndexError, message, length, given)
 
 
-def selection_of(x: Array, key: Any) -> Selection:
+def selection_of(x: Array, key: object) -> Selection:
     return _select(x, _read_key(x, key))
 
 
-def get_item(x: Array, key: Any) -> Result:
+def get_item(x: Array, key: object) -> Result:
     entries = _read_key(x, key)
     indices = _element_indices(x, entries)
     if indices is not None:
@@ -288,7 +288,7 @@ def as_stored(values: Any, dtype: DType) -> Result:
     return store_as(values if values is None or isinstance(values, str) else as_operand(values), dtype)
 
 
-def set_item(x: Array, key: Any, values: Any) -> None:
+def set_item(x: Array, key: object, values: Any) -> None:
     require_writeable(x)
     entries = _read_key(x, key)
     dtype = x.value.dtype

@@ -50,7 +50,7 @@ def conjugate(a: Symbol, /) -> Result:
 
 
 @implements("ndarray.fill")
-def fill(a: Symbol, /, value: Any) -> None:
+def fill(a: Symbol, /, value: ArrayLike) -> None:
     x = asarray(a)
     require_writeable(x)
     assign(x, indexing.as_element(value, x.dtype))

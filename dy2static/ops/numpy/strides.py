@@ -41,7 +41,7 @@ class Stride(StandIn):
     def describe(self) -> str:
         return "one of an array's strides, which can only be multiplied and passed to `as_strided`"
 
-    def __mul__(self, factor: Any) -> Stride:
+    def __mul__(self, factor: Integer) -> Stride:
         return Stride(self.array, self.axis, self.step * as_index(factor))
 
     __rmul__ = __mul__

@@ -30,7 +30,7 @@ def outer(ufunc: np.ufunc, a: ArrayLike, b: ArrayLike, /, **options: Any) -> Res
 
 
 @implements("ufunc.at")
-def at(ufunc: np.ufunc, a: Array, indices: ArrayLike, /, *operands: Any) -> None:
+def at(ufunc: np.ufunc, a: Array, indices: ArrayLike, /, *operands: ArrayLike) -> None:
     if not is_array(a):
         raise TypeError("first operand must be array")
     require_writeable(a, "output array")
@@ -48,7 +48,7 @@ def at(ufunc: np.ufunc, a: Array, indices: ArrayLike, /, *operands: Any) -> None
         host_call(f"{ufuncs.qualified_name(ufunc)}.at", ufunc.at, (a, indices, *values), {}, [], writes=[a])
 
 
-def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Any) -> bool:
+def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Result) -> bool:
     """Whether casting the values first changes nothing. Integer sums wrap around alike in any width."""
     loop = ufunc.resolve_dtypes((a.dtype, values.dtype, None))
     if ufunc in (np.add, np.subtract) and a.dtype.kind + loop[2].kind in ("ii", "iu", "ui", "uu"):
@@ -58,7 +58,7 @@ def _works_in_own_dtype(ufunc: np.ufunc, a: Array, values: Any) -> bool:
     return ufunc is not np.power and all(dtype == a.dtype for dtype in loop)
 
 
-def _in_wider_dtype(ufunc: np.ufunc, selection: indexing.Selection, values: Any) -> None:
+def _in_wider_dtype(ufunc: np.ufunc, selection: indexing.Selection, values: Result) -> None:
     """NumPy computes each sum in the dtype of the values, and then rounds it into the array."""
     view = selection.view
     if not selection.indices:
