@@ -27,7 +27,8 @@ from dy2static.ops.core.emission import emit
 from dy2static.ops.core.registry import without_numpy
 from dy2static.ops.core.tracing import current
 from dy2static.staging.attempt.plan import History
-from dy2static.staging.stage import Request, stage
+from dy2static.staging.attempt.session import Request
+from dy2static.staging.stage import stage
 
 
 def definition_of(call: HostCall, *, for_gradient: bool = False) -> Defined | None:

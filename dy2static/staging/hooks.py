@@ -22,8 +22,9 @@ from dy2static.staging.prelude.tables import filled
 from dy2static.staging.python import attributes, classes, items, keys, operands, patterns
 from dy2static.staging.python.calls import convert_call
 from dy2static.staging.python.iteration import Spread
-from dy2static.staging.state import text, variables
+from dy2static.staging.state import variables
 from dy2static.staging.state.variables import OutsideVariable
+from dy2static.staging.values import text
 from dy2static.staging.values.choices import Choice
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.making import new_list, new_table

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextvars
 import decimal
 import sys
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -15,7 +15,6 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.threads import with_more_frames
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Role, Value
-from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, TensorType
 from dy2static.ir.verification.verifier import InvalidProgram, verify
 from dy2static.ops.core.tracing import tracing
@@ -24,9 +23,9 @@ from dy2static.runtime.failures import traceback_through
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies, specialization
 from dy2static.staging.attempt.guards import Guards, Source
-from dy2static.staging.attempt.plan import EVERYWHERE, History, Plan, pool_site
-from dy2static.staging.attempt.session import Session, run_prelude
-from dy2static.staging.attempt.signals import Interruption, Refusal, Signal
+from dy2static.staging.attempt.plan import EVERYWHERE, Plan, pool_site
+from dy2static.staging.attempt.session import Request, Session, run_prelude
+from dy2static.staging.attempt.signals import Raised, Refusal, Signal
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.checks import finish, memory_order
 from dy2static.staging.control.branches import split
@@ -34,29 +33,15 @@ from dy2static.staging.control.raise_ import is_about_stand_in, run_path
 from dy2static.staging.hooks import PythonFlowOperators, StagingOperators
 from dy2static.staging.python import attributes, error_state
 from dy2static.staging.python.calls import MAX_FRAMES, convert_call
-from dy2static.staging.state import loading, variables
+from dy2static.staging.state import loading
 from dy2static.staging.state.snapshots import check_unseen_changes
-from dy2static.staging.state.text import Text
 from dy2static.staging.values import joins, materializing, pools, watching
-from dy2static.staging.values.abstract_values import AbstractTensor, Handle
+from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature
 from dy2static.staging.values.materializing import Restorer
 from dy2static.transformers import NO_VALUE
 
 MAX_ATTEMPTS = 1000
-
-
-@dataclass(frozen=True)
-class Request:
-    """A function to stage. `invoke(function, values)` calls it with a value for each of its parameters."""
-
-    function: Callable[..., Any]
-    name: str
-    arguments: Mapping[str, Any]
-    invoke: Callable[[Callable[..., Any], dict[str, Any]], Any]
-    specs: Mapping[Hashable, InputSpec]
-    history: History
-    takes_device_arrays: bool = False
 
 
 @dataclass(frozen=True)
@@ -84,19 +69,12 @@ class _Stager(Session):
     split = staticmethod(split)
     concrete = staticmethod(specialization.concrete)
     count_to_iterate = staticmethod(count_to_iterate)
-    find_in_classes = staticmethod(variables.find)
     bound_special = staticmethod(attributes.special)
     load = staticmethod(loading.load)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(materializing.materialize)
     watched = staticmethod(watching.watched)
     replay = staticmethod(materializing.replay)
-
-    def __init__(self, request: Request, plan: Plan) -> None:
-        guards = Guards.for_parameters(request.arguments)
-        super().__init__(request.name, guards, plan, request.history, request.specs, sys._getframe(1))
-        self.takes_device_arrays = request.takes_device_arrays
-        self.builder.contiguity = memory_order.is_contiguous
 
     def refuse(self, reason: str, fix: str) -> NoReturn:
         remedies.refuse(ConversionError(reason, fix))
@@ -130,21 +108,11 @@ class _Stager(Session):
             self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
         return GrowingList(Growing(item, sites), [items])
 
-    def text_aval(self) -> Any:
-        return Handle(str, Text)
-
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
         sources = [self.inputs.sources[value] for value in self.program.body.params]
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
         staged = Staged(self.guards, inputs, keys, self.program, result, refusal)
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
-
-
-class _RaisesAtOnce(Signal):
-    """The function raises before it does anything that a Program would have to do first."""
-
-    def __init__(self, error: Exception) -> None:
-        self.error = error
 
 
 def stage(request: Request) -> Staged:
@@ -160,14 +128,13 @@ def _search(request: Request) -> Staged | BaseException:
     plan = Plan(request.name)
     while plan.attempts < MAX_ATTEMPTS:
         plan.attempts += 1
-        session = _Stager(request, plan)
+        session, unrolled = _Stager(request, plan, sys._getframe()), len(plan.unrolled)
+        session.builder.contiguity = memory_order.is_contiguous
         try:
             with tracing(session), error_state.following(session), decimal.localcontext():
                 return session.staged(_attempt(session, request))
-        except _RaisesAtOnce as raised:
-            return raised.error
         except Signal:
-            if isinstance(session.signal, Interruption):
+            if isinstance(session.signal, Raised):
                 return session.signal.error
             if isinstance(session.signal, Refusal) and not _adopt_remedy(session, session.signal):
                 return session.staged(refusal=session.signal.error)
@@ -176,6 +143,8 @@ def _search(request: Request) -> Staged | BaseException:
                 raise
         finally:
             plan.work += session.builder.op_count // 4
+            if session.is_scouting and len(plan.unrolled) > unrolled:  # it saw those loops as they were
+                plan.forget_lists()
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
     return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
 
@@ -188,7 +157,7 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
         except Exception as error:
             if _raises_at_once(session, error):
                 with session.stack.at_origin_of(error):
-                    raise _RaisesAtOnce(error.with_traceback(traceback_through(session.locate()))) from None
+                    session.send(Raised(error.with_traceback(traceback_through(session.locate()))))
             raise
         check_unseen_changes()
         return materializing.export(None if result is NO_VALUE else result, is_result=True)

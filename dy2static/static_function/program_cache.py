@@ -21,7 +21,8 @@ from dy2static.ir.spec import InputSpec
 from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
-from dy2static.staging.stage import Request, Staged, stage
+from dy2static.staging.attempt.session import Request
+from dy2static.staging.stage import Staged, stage
 from dy2static.static_function import dispatch, function_spec, past_call
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec

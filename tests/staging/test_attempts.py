@@ -11,6 +11,7 @@ from dy2static import ConversionError, to_static
 from dy2static.ir.types import array_type
 from dy2static.staging import stage
 from dy2static.staging.attempt.plan import Plan
+from dy2static.staging.values import choices
 from dy2static.staging.values.abstract_values import AbstractTensor
 
 X, KEYS = np.linspace(0, 1, 12), np.arange(12) % 5
@@ -19,6 +20,7 @@ BLOCKS = {
     "list": "out = []\nfor v in x:\n    if v > n / 20:\n        out.append(v)\ntotal += out[-2] + len(out)",
     "two types": "out = []\nif x[0] < n:\n    out.append(1.5)\nout.append(None)\ntotal += len(out)",
     "joined lists": "out = []\nfor v in x:\n    out = out + [v]\ntotal += len(out)",
+    "unrolled": "for i in range(6):\n    total += [np.sin, np.cos][i % 2](x[n])",
     "dict": "seen = {}\nseen[keys[0] + n] = 2.0\ntotal += len(seen)",
     "set": "seen = set()\nseen.add(keys[0] + n)\ntotal += len(seen)",
 }
@@ -37,7 +39,7 @@ def attempts(monkeypatch):
 def written(folder, block, count, is_called, last=""):
     body = "".join(f"n = {n}\n{'total += helper(x, keys, n)' if is_called else block}\n" for n in range(count)) + last
     functions = {"helper(x, keys, n)": block, "run(x, keys)": body}
-    lines = ["import zlib"]
+    lines = ["import zlib", "import numpy as np"]
     for header, text in functions.items():
         lines += [f"def {header}:", textwrap.indent(f"total = x[0]\n{text}\nreturn total", "    ")]
     (folder / "long.py").write_text("\n".join(lines))
@@ -115,3 +117,13 @@ def test_a_line_that_cannot_compile_is_ruled_out_by_unrolling(attempts):
 
     assert to_static(run, backend="numpy")(X) == run(X)
     assert len(attempts) == 2
+
+
+def test_a_call_is_not_staged_for_endless_combinations_of_types(monkeypatch):
+    monkeypatch.setattr(choices, "MAX_COMBINATIONS", 8)
+
+    def run(x):
+        return np.c_[tuple([v if v > 0.5 else 0 for v in (*x[:10],)])]
+
+    with pytest.raises(ConversionError, match="more than 8 combinations"):
+        to_static(run, backend="numpy")(X)

@@ -28,7 +28,8 @@ from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Value
 from dy2static.ir.sharding import is_device_array
 from dy2static.programs.program import Program
-from dy2static.staging.stage import Request, Staged, stage
+from dy2static.staging.attempt.session import Request
+from dy2static.staging.stage import Staged, stage
 from dy2static.staging.values.materializing import Restorer
 from dy2static.static_function import dispatch, function_spec
 from dy2static.static_function.past_call import introduce, load_variables

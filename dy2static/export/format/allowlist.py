@@ -29,7 +29,7 @@ from dy2static.ops.host.probing import parameter_names
 from dy2static.ops.lookup import composition
 from dy2static.staging.control import failure_tests, raise_
 from dy2static.staging.python import builtin_calls
-from dy2static.staging.state import text
+from dy2static.staging.values import text
 
 EXCEPTIONS: dict[str, type[BaseException]] = {
     **{cls.__name__: cls for cls in vars(builtins).values() if isinstance(cls, type) and issubclass(cls, Exception)},

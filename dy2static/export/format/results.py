@@ -47,7 +47,7 @@ class _Walk:
     def aval(self, aval: abstract_values.AbstractValue) -> Structure:
         if isinstance(aval, abstract_values.AbstractTensor) and aval.writeable is False and aval.type.is_array:
             return Slot(next(self._order), "read_only")
-        if isinstance(aval, (abstract_values.AbstractTensor, abstract_values.Handle)):
+        if isinstance(aval, (abstract_values.AbstractTensor, abstract_values.AbstractObject)):
             return Slot(next(self._order))
         if isinstance(aval, abstract_values.Either):
             return OneOf(Slot(next(self._order)), [self.aval(option) for option in aval.options])

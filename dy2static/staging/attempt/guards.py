@@ -127,7 +127,7 @@ def evaluator(template: str) -> Callable[..., Any]:
 
 
 @dataclass(frozen=True)
-class Step:
+class GuardLine:
     """Assigns `expression` to `target` or, without one, requires it to be true."""
 
     target: str | None
@@ -144,7 +144,7 @@ class Guards:
     """
 
     prefix: str
-    steps: list[Step] = field(default_factory=list)
+    steps: list[GuardLine] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
     _names: dict[Hashable, str] = field(default_factory=dict)
     _required: set[str] = field(default_factory=set)
@@ -172,14 +172,14 @@ class Guards:
         if ("source", part.key) not in self._names:
             expression = self._format(part.template, part.arguments)
             target = self._names["source", part.key] = f"{self.prefix}{len(self._names)}"
-            self.steps.append(Step(target, expression, part.label))
+            self.steps.append(GuardLine(target, expression, part.label))
         return self._names["source", part.key]
 
     def require(self, template: str, source: Source, *others: Any) -> None:
         expression = self._format(template, (source, *others))
         if expression not in self._required:
             self._required.add(expression)
-            self.steps.append(Step(None, expression, source.label))
+            self.steps.append(GuardLine(None, expression, source.label))
 
     def require_identity(self, source: Source) -> None:
         if source.template == ENTRY and source.arguments[0].is_constant:
@@ -198,7 +198,7 @@ class Guards:
             table = self._class_dicts.setdefault(id(holder), vars(holder)) if isinstance(holder, type) else holder
             key, within = self.name(name), self.name(table)
             test = f"{key} not in {within}" if value is MISSING else f"{within}[{key}] is {self.name(value)}"
-            self.steps.append(Step(None, test, label))
+            self.steps.append(GuardLine(None, test, label))
 
     def require_keys(self, template: str, source: Source, table: Iterable[Any]) -> None:
         """`template` gives the dict or set that is now `table`. It must keep its keys, in their order."""

@@ -8,6 +8,7 @@ import datetime
 import decimal
 import enum
 import fractions
+import operator
 import pathlib
 import re
 import sys
@@ -35,13 +36,14 @@ _VALUES = (
     *(np.generic, np.dtype, np.finfo, np.iinfo, fractions.Fraction, decimal.Decimal, pathlib.PurePath, re.Pattern),
     *(datetime.date, datetime.time, datetime.timedelta, types.UnionType, types.GenericAlias),
 )
+DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _STANDARD_PACKAGES = sys.stdlib_module_names | {"numpy"}
 _LIBRARY_PACKAGES = _STANDARD_PACKAGES | {"scipy"}
 _DEFINITIONS = (type, types.ModuleType, np.ufunc, types.MethodDescriptorType, types.WrapperDescriptorType)
 
 
 def is_value(obj: object) -> bool:
-    return is_value_class(type(obj))
+    return type(obj) in NUMBERS or is_value_class(type(obj))
 
 
 def is_value_class(cls: type) -> bool:
@@ -140,6 +142,8 @@ def fields(obj: object) -> dict[str, Any]:
 
 def parts(obj: Any) -> dict[Any, Any] | None:
     """What a container or record holds, by index, key or name. None for anything else."""
+    if type(obj) in (list, tuple):  # a snapshot reads thousands
+        return dict(enumerate(obj))
     if isinstance(obj, (tuple, list, collections.deque)):
         return dict(enumerate(builtin_base(type(obj)).__iter__(obj)))  # type: ignore[attr-defined]
     if isinstance(obj, dict):
@@ -159,7 +163,7 @@ def is_mutable(obj: object) -> bool:
 
 
 def same_parts(a: dict[Any, Any], b: dict[Any, Any]) -> bool:
-    return list(a) == list(b) and all(x is y for x, y in zip(a.values(), b.values()))
+    return list(a) == list(b) and all(map(operator.is_, a.values(), b.values()))
 
 
 def refill(obj: Any, contents: dict[Any, Any]) -> None:

@@ -35,7 +35,7 @@ class Maker(NamedTuple):
 
 
 def pool_site(site: Site) -> Site:
-    """All that one place in the code makes share a pool, or an unrolled loop would take an attempt for each pass."""
+    """All that one place in the code makes share a pool, or an unrolled loop would take an attempt per iteration."""
     return Maker(site.code) if isinstance(site, Maker) else site
 
 
@@ -51,9 +51,9 @@ class Loop:
     def can_unroll(self) -> bool:
         return isinstance(self.start, Constant)
 
-    def is_within(self, passes: int) -> bool:
-        """Whether it can unroll, and is not known to make more passes than this."""
-        return isinstance(self.start, Constant) and int(self.start.data) <= passes
+    def is_within(self, iterations: int) -> bool:
+        """Whether it can unroll, and is not known to make more iterations than this."""
+        return isinstance(self.start, Constant) and int(self.start.data) <= iterations
 
 
 @dataclass(frozen=True)
@@ -136,6 +136,7 @@ class Plan:
     def _forget_guesses(self, sites: Collection[Site]) -> None:
         self.forget_lists()
         self.handled.clear()
+        self.unrolled.clear()
 
 
 class History:

@@ -21,7 +21,7 @@ from dy2static.staging.attempt.guards import Guards, Source
 from dy2static.staging.attempt.inputs import Inputs
 from dy2static.staging.attempt.object_table import ObjectTable
 from dy2static.staging.attempt.plan import Decision, Generalised, History, Loop, Maker, Plan, Site, Unrolling
-from dy2static.staging.attempt.signals import Interruption, Refusal, Restart, Signal, is_interruption
+from dy2static.staging.attempt.signals import Raised, Refusal, Restart, Signal, is_interruption
 from dy2static.staging.attempt.stack import Stack
 from dy2static.transformers import PythonOperators
 
@@ -36,6 +36,19 @@ MAX_FAILED_COPIES = 20
 _Staged = TypeVar("_Staged")
 
 
+@dataclass(frozen=True)
+class Request:
+    """A function to stage. `invoke(function, values)` calls it with a value for each of its parameters."""
+
+    function: Callable[..., Any]
+    name: str
+    arguments: Mapping[str, Any]
+    invoke: Callable[[Callable[..., Any], dict[str, Any]], Any]
+    specs: Mapping[Hashable, InputSpec]
+    history: History
+    takes_device_arrays: bool = False
+
+
 class _WatchedBuilder(Builder):
     def __init__(self, session: Session) -> None:
         super().__init__(session.program, session.locate)
@@ -48,7 +61,7 @@ class _WatchedBuilder(Builder):
 
 
 @dataclass
-class Loops:
+class LoopState:
     """The loops staged so far, and those around the current line."""
 
     staged: list[Loop] = field(default_factory=list)
@@ -66,7 +79,7 @@ class Loops:
 
 
 @dataclass
-class Exceptions:
+class ExceptionState:
     """What `try` statements know of the ops that can fail."""
 
     next_try: Any = None  # how the one that is starting is to run
@@ -94,28 +107,20 @@ class Session(tracing.Tracer, abc.ABC):
     operators: PythonOperators
     python_flow_operators: PythonOperators  # for functions whose control flow is to stay Python
 
-    def __init__(
-        self,
-        name: str,
-        guards: Guards,
-        plan: Plan,
-        history: History,
-        specs: Mapping[Hashable, InputSpec],
-        root: FrameType,
-    ) -> None:
-        self.program = Program(name)
-        self.guards, self.plan, self.history = guards, plan, history
+    def __init__(self, request: Request, plan: Plan, root: FrameType) -> None:
+        self.program, self.guards = Program(request.name), Guards.for_parameters(request.arguments)
+        self.plan, self.history, self.takes_device_arrays = plan, request.history, request.takes_device_arrays
         self.stack = Stack(root, plan.lines)
         self.locate = self.stack.locate
         self.builder: Builder = _WatchedBuilder(self)
-        self.inputs = Inputs(self.program, guards, specs)
-        self.objects, self.loops, self.exceptions = ObjectTable(), Loops(), Exceptions()
+        self.inputs = Inputs(self.program, self.guards, request.specs)
+        self.objects, self.loops, self.exceptions = ObjectTable(), LoopState(), ExceptionState()
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
-        self.takes_device_arrays = self.keeps_complex_apart = self.is_scouting = False
+        self.keeps_complex_apart = self.is_scouting = False
         self._last_step = MAX_STEPS
 
-        # What would have to be unrolled, pinned or known for a value or a dimension to be known.
+        # What would have to be unrolled, specialised or known for a value or a dimension to be known.
         self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
         self.stored: defaultdict[Value, list[Value]] = defaultdict(list)  # what has been put in each IR list
         self.conditions: list[Value] = []
@@ -135,20 +140,12 @@ class Session(tracing.Tracer, abc.ABC):
         """What staged code sees in place of an outside value."""
 
     @abc.abstractmethod
-    def text_aval(self) -> Any:
-        """The form that carries any string."""
-
-    @abc.abstractmethod
     def fit_item(self, aval: Any, item: Any, *, can_wait: bool = False) -> Any:
-        """The form of an item, once a growing list of this form can hold it."""
+        """The abstract value of an item, once the growing list `aval` can hold it."""
 
     @abc.abstractmethod
     def replay(self, obj: Any, function: Callable[..., Any], *args: Any) -> None:
         """If `obj` has a real twin, call `function(twin, *args)` at this point of every run."""
-
-    @abc.abstractmethod
-    def find_in_classes(self, classes: Sequence[type], name: str) -> tuple[type | None, Any]:
-        """The first of the classes that has the attribute, and the attribute, under guards."""
 
     @abc.abstractmethod
     def bound_special(self, owner: Any, name: str) -> Any:
@@ -190,7 +187,7 @@ class Session(tracing.Tracer, abc.ABC):
     def pass_interruption(self, error: BaseException) -> None:
         """Call before staged code can handle an exception, and before one is compiled in."""
         if is_interruption(error):
-            self.signal = Interruption(error)
+            self.signal = Raised(error)
             raise self.signal
 
     def copying(self, copy: Callable[[], Any]) -> Any:
@@ -262,10 +259,10 @@ class Session(tracing.Tracer, abc.ABC):
         test, negated = _without_negation(test)
         return next((facts[test] != negated for facts in self._facts if test in facts), None)
 
-    # Where in the user's code staging is
+    # Sites and positions
 
     def list_site(self, field: str = "") -> Site:
-        """Lists that one line makes on different passes of an unrolled loop, or in turn, may hold different things."""
+        """Lists that one line makes in turn, or in different unrolled iterations, may hold different things."""
         code = (self.stack.site(), field)
         key = (self.builder.open_blocks[-1], (code, *self.loops.unrolled_iterations))
         self._lists_made[key] += 1

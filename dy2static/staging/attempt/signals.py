@@ -29,8 +29,8 @@ class Restart(Signal):
     """The plan has changed, so the function must be staged again from its start."""
 
 
-class Interruption(Signal):
-    """Ctrl-C or a signal's handler has raised `error`. It is for the caller, and no part of what the function does."""
+class Raised(Signal):
+    """`error` is for the caller as it is: Ctrl-C, or what the function raises before it has had any effect."""
 
     def __init__(self, error: BaseException) -> None:
         self.error = error

@@ -14,6 +14,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.host import to_python
 from dy2static.ir.program import Constant, Value
+from dy2static.ir.types import PYTHON_INT
 from dy2static.runtime.interpreter import evaluate
 from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.dependencies import is_computable, needs_of
@@ -48,6 +49,7 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
             plan.specialised.at(*needs.numbers),
             unrolling([loop for loop in needs.loops if loop not in long], error),
             unrolling(long, error, is_optional=True),
+            can_wait=not needs.numbers and all(loop in session.loops.open for loop in needs.loops),
         )
     known = MISSING if needs.data or needs.numbers else _evaluate(value, error)
     if known is MISSING and not or_missing:
@@ -70,6 +72,8 @@ def _evaluate(value: Value, error: ConversionError) -> Any:
         item = pending[-1]
         if isinstance(item, Constant):
             known[item] = item.data
+        elif item.op is None and item.type == PYTHON_INT and current().is_scouting:
+            known[item] = np.int64(0)  # a counter of a loop that is to be unrolled
         elif item not in known:
             if item.op is None or not is_computable(item.op):
                 return MISSING

@@ -1,4 +1,4 @@
-"""What can be checked or guarded only once the whole Program is there."""
+"""Runs the checks on a whole Program, and guards which inputs are writeable and which are distinct."""
 
 from __future__ import annotations
 

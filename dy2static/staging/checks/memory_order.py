@@ -120,9 +120,10 @@ def _guard_c_order(session: Session, roots: Iterable[Value], aliases: Aliases | 
     if any(overrides.get(root, ()) is None for root in roots):
         return False
     incoming = collections.defaultdict(list)
-    for control in session.program.body.walk() if aliases else ():
-        for source, destination in flows(control):
-            incoming[destination].append(source)
+    if aliases:
+        for control in session.program.body.walk():
+            for source, destination in flows(control):
+                incoming[destination].append(source)
     pending = [*roots, *(model for root in roots for model in overrides.get(root) or ())]
     seen, inputs = set(), list[Source]()
     while pending:

@@ -20,8 +20,8 @@ from dy2static.ir.host import RAISE_FLOAT_ERROR, HostCall
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, Type
 from dy2static.staging.attempt.session import current
-from dy2static.staging.state.text import Text, build_text, concatenate
 from dy2static.staging.values.abstract_values import placeholder
+from dy2static.staging.values.text import Text, build_text, concatenate
 
 
 def error_class(op: Op) -> type[BaseException] | None:
@@ -79,8 +79,8 @@ def _error(cls: type[BaseException], message: str | None, *details: Any) -> Base
     if message is None:
         return cls()
     first, *rest = message.split("{}", len(details))
-    shown = [build_text(str, detail) for detail in details]
-    return cls(build_text(concatenate, first, *itertools.chain(*zip(shown, rest))))
+    texts = [build_text(str, detail) for detail in details]
+    return cls(build_text(concatenate, first, *itertools.chain(*zip(texts, rest))))
 
 
 @dataclasses.dataclass(frozen=True)

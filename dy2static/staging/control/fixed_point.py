@@ -1,4 +1,9 @@
-"""Stages a loop's body until the forms of its state stop changing, then emits the loop."""
+"""Stages a loop's body until the abstract values that it carries stop changing, then emits the loop.
+
+y = np.zeros(0)                     First staging:  y is float64[0] before, and float64[1] after
+for v in x:                         Second:         y is float64[?] before and after: a fixed point
+    y = np.append(y, v)
+"""
 
 from __future__ import annotations
 
@@ -32,15 +37,15 @@ from dy2static.staging.values.joins import Join, find_broken
 from dy2static.staging.values.pooling import DEEPEST_COPY, depth, pool_nested
 from dy2static.transformers import State
 
-MAX_PASSES = 12
-SIDES = ("before a pass of the loop", "after it")
+MAX_ROUNDS = 12
+SIDES = ("before an iteration of the loop", "after it")
 
 Avals = dict[Slot, AbstractValue]
 
 
 @dataclass(frozen=True)
 class LoopBody:
-    """`step(index)` runs one pass and gives whether to go on. `stop` reads the flags of `break` and `return`."""
+    """`step(index)` runs one iteration and gives whether to go on. `stop` reads the flags of `break` and `return`."""
 
     step: Callable[[Any], Any]
     state: State | None
@@ -48,14 +53,14 @@ class LoopBody:
 
     @staticmethod
     def clear_flags(stop: Any) -> None:
-        """A pass runs only while every flag is false, which the joined values do not show."""
+        """An iteration runs only while every flag is false, which the joined values do not show."""
         for cell in getattr(stop, "__closure__", None) or ():
             if isinstance(cell.cell_contents, ops.Symbol):
                 cell.cell_contents = False
 
 
 @dataclass
-class _Pass:
+class _Iteration:
     block: Block
     go_on: Any
     ends: Avals
@@ -63,7 +68,7 @@ class _Pass:
 
 
 def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> bool:
-    """Emit the loop. False if the first pass should be peeled, since it changes a dtype, a rank or a dict's keys."""
+    """Emit the loop. False to peel the first iteration, which changes a dtype, a rank or a dict's keys."""
     session = current()
     session.conditions.append(ops.to_value(start))
     session.loops.staged.append(loop)
@@ -86,27 +91,28 @@ class _Solver:
         self._loop, self._body, self._snapshot, self._visit = loop, body, snapshot, visit
         self._describe_entry = Describer(snapshot.outlives)
         self._entry: Avals = {}
-        self._passes, self._list_changes = 0, current().loops.list_changes
+        self._rounds, self._list_changes = 0, current().loops.list_changes
         self._own_dims: set[Dim] = set()
         self._avals = {slot: _expect_to_vary(self._entry_aval(slot)) for slot in snapshot.live_variables()}
 
-    def solve(self, may_peel: bool) -> _Pass | None:
+    def solve(self, may_peel: bool) -> _Iteration | None:
         session = current()
         least = dict(self._avals)
-        # What the same loop settled on in the enclosing loop's previous pass. Without it, a nest costs 2^depth.
+        # Start from this loop's fixed point when the enclosing body was last staged, or a nest would cost 2^depth.
         earlier = session.loops.guesses.get(self._visit, {})
         guess = {slot: aval for old, aval in earlier.items() if (slot := self._snapshot.slot_like(old))}
         least |= {slot: self._entry_aval(slot) for slot, aval in guess.items() if self._new_numbers(slot, aval)}
         self._avals = self._joined(least, guess, may_peel)
-        for _ in range(MAX_PASSES):
-            self._passes += 1
-            latest = self._stage_pass(may_peel)
+        for _ in range(MAX_ROUNDS):
+            self._rounds += 1
+            latest = self._stage_iteration(may_peel)
             if latest is None:
                 return None
             avals, ends = dict(least if guess else self._avals), dict(latest.ends)
-            for slot, end in latest.ends.items() if self._passes == 1 and not guess else ():
-                if others := self._new_numbers(slot, end):
-                    avals[slot], ends[slot] = self._entry_aval(slot), Either(list(others))
+            if self._rounds == 1 and not guess:
+                for slot, end in latest.ends.items():
+                    if others := self._new_numbers(slot, end):
+                        avals[slot], ends[slot] = self._entry_aval(slot), Either(list(others))
             joined = self._joined(avals, ends, may_peel)
             wrong = any(
                 self._signature({0: joined.get(s, ABSENT)}) != self._signature({0: self._avals[s]}) for s in guess
@@ -123,7 +129,7 @@ class _Solver:
                 self._avals = joined
         pool_nested(aval for aval in self._avals.values() if depth(aval) > DEEPEST_COPY)
         session.refuse(
-            "The variables of this loop change their types or structure on every pass.",
+            "The variables of this loop change their types or structure on every iteration.",
             "keep each variable's structure the same; a list can grow, but a tuple cannot.",
         )
 
@@ -137,7 +143,7 @@ class _Solver:
             return []
         return [option for option in options if option.type != own]
 
-    def _is_new_mismatch(self, slot: Slot, aval: AbstractValue, latest: _Pass) -> bool:
+    def _is_new_mismatch(self, slot: Slot, aval: AbstractValue, latest: _Iteration) -> bool:
         broken = find_broken(aval)
         inherited = find_broken(latest.ends.get(slot, ABSENT)) or find_broken(self._entry_aval(slot))
         return broken is not None and broken.mismatch and not inherited
@@ -150,7 +156,7 @@ class _Solver:
     def _joined(self, avals: Avals, ends: Avals, may_peel: bool) -> Avals:
         join = Join(SIDES, mismatch=True)
         join.may_peel = may_peel
-        if self._passes > MAX_PASSES * 2 // 3:  # a string that is still new on every pass is being built up
+        if self._rounds > MAX_ROUNDS * 2 // 3:  # a string that is still new on every iteration is being built up
             join.max_texts = 1
         joined = avals | {s: join(avals.get(s) or self._entry_aval(s), end, s.label) for s, end in ends.items()}
         self._own_dims.update(join.dims.values())
@@ -166,8 +172,8 @@ class _Solver:
         ordered = sorted(avals.items(), key=lambda entry: hash(entry[0]))
         return tuple((slot, aval.signature(dim_key)) for slot, aval in ordered)
 
-    def _stage_pass(self, may_peel: bool) -> _Pass | None:
-        """None if the pass gives a dict a new name as a key, which only the first is likely to do."""
+    def _stage_iteration(self, may_peel: bool) -> _Iteration | None:
+        """None if the iteration gives a dict a new name as a key, which only the first is likely to do."""
         session, snapshot = current(), self._snapshot
         index = [Value(PYTHON_INT)] if self._loop.counted else []
         state = [Value(carried) for aval in self._avals.values() for carried in aval.types()]
@@ -193,7 +199,7 @@ class _Solver:
         snapshot.roll_back(changes)
         kept = [slot for slot, value in values.items() if value is starts.get(slot)]
         same = {slot for slot in kept if isinstance(values[slot], (ops.Symbol, Choice))}
-        return None if peels else _Pass(block, go_on if reached_end else False, ends, same)
+        return None if peels else _Iteration(block, go_on if reached_end else False, ends, same)
 
     def _is_plain(self, aval: AbstractValue) -> bool:
         """Whether only its data would be better known if the loop were unrolled."""
@@ -205,7 +211,7 @@ class _Solver:
         remaining = iter(carried)
         return {slot: aval.rebuild(remaining) for slot, aval in self._avals.items()}
 
-    def emit(self, start: Any, last: _Pass) -> None:
+    def emit(self, start: Any, last: _Iteration) -> None:
         session, avals = current(), self._avals.items()
         with session.inside(last.block):
             ends = [value for slot, aval in avals for value in aval.flatten(last.ends.get(slot, ABSENT))]
@@ -239,7 +245,7 @@ def _expect_to_vary(aval: AbstractValue) -> AbstractValue:
 
 
 def _is_portable(aval: AbstractValue) -> bool:
-    """Whether a form names nothing of the pass that made it."""
+    """Whether it names nothing of the iteration that made it."""
     if isinstance(aval, AbstractTensor):
         return not any(isinstance(extent, Dim) for extent in aval.type.shape)
     if isinstance(aval, Compound):

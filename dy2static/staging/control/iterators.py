@@ -16,14 +16,14 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import ArrayConvertible
+from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import Site
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.state.snapshots import refuse_iterator
-from dy2static.staging.state.text import Text
 from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.dicts import TableView
-from dy2static.staging.values.lists import GrowingList
+from dy2static.staging.values.lists import GrowingList, checked_index
 from dy2static.staging.values.special_methods import (
     class_name,
     find,
@@ -32,20 +32,12 @@ from dy2static.staging.values.special_methods import (
     may_be_custom,
     special_method,
 )
+from dy2static.staging.values.text import Text
 
 ENDLESS = 2**63 - 1
 LONG_SEQUENCE = 16  # a loop over more numbers than this is staged over an array of them
 _SPENT = -1
-_COLLECTIONS: tuple[type, ...] = (
-    str,
-    bytes,
-    dict,
-    set,
-    frozenset,
-    type({}.keys()),
-    type({}.values()),
-    type({}.items()),
-)
+_COLLECTIONS = (str, bytes, dict, set, frozenset, *objects.DICT_VIEWS)
 
 
 def known(number: Any, purpose: str) -> Any:
@@ -82,6 +74,9 @@ class SymbolicRange(ArrayConvertible):
     def python_type(self) -> type:
         return range
 
+    def length(self) -> Any:
+        return self.count
+
     def attribute(self, name: str) -> Any:
         return getattr(self, name) if name in ("start", "step") else super().attribute(name)
 
@@ -95,10 +90,7 @@ class SymbolicRange(ArrayConvertible):
 
     def __getitem__(self, key: Any) -> Any:
         if type(key) is not slice:
-            index = ops.as_index(key)
-            index = ops.select(index < 0, index + self.count, index)
-            ops.require((index >= 0) & (index < self.count), IndexError, "range object index out of range")
-            return self.at(index)
+            return self.at(checked_index(key, self.count, "range object index out of range"))
         step = 1 if key.step is None else ops.as_index(key.step)
         ops.require(step != 0, ValueError, "slice step cannot be zero")
         low = ops.select(step < 0, -1, 0)
@@ -132,13 +124,13 @@ class Walk(abc.ABC):
     draws_are_pure = True
     sites: frozenset[Site] = frozenset()
 
-    @abc.abstractmethod
     def remaining(self) -> Any:
-        """How many items are left."""
+        """How many items are left, if it `can_stage`."""
+        raise NotImplementedError
 
-    @abc.abstractmethod
     def ahead(self, steps: Any) -> Any:
         """The item that many steps from now."""
+        raise NotImplementedError
 
     @abc.abstractmethod
     def draw(self) -> Any: ...
@@ -154,7 +146,7 @@ class Walk(abc.ABC):
                 part.spend()
 
     def check_unchanged(self, goes_on: Any) -> None:
-        """Call after a pass of a loop, for the iterators that object to a change in what they run over."""
+        """Call after an iteration of a loop, for the iterators that object to a change in what they run over."""
         for part in self.refers_to():
             if isinstance(part, Walk):
                 part.check_unchanged(goes_on)
@@ -246,12 +238,6 @@ class Plain(Walk):
     def __init__(self, iterable: Iterable[Any]) -> None:
         self._iterator = start(iterable)
         self.draws_are_pure = isinstance(iterable, _COLLECTIONS)
-
-    def remaining(self) -> Any:
-        raise NotImplementedError
-
-    def ahead(self, steps: Any) -> Any:
-        raise NotImplementedError
 
     def draw(self) -> Any:
         return advance(self._iterator)

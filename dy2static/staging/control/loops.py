@@ -1,4 +1,9 @@
-"""Decides whether a loop is staged, peeled or unrolled."""
+"""Decides whether a loop is staged, peeled or unrolled.
+
+for v in x: body(v)     Staged:   one `for` op
+                        Peeled:   if len(x): body(x[0]), then a `for` op over the rest
+                        Unrolled: body(x[0]); body(x[1]); ...
+"""
 
 from __future__ import annotations
 
@@ -26,7 +31,7 @@ Thunk = Callable[[], Any]
 TINY_LOOP, TINY_NEST = 4, 16
 GUESSED_OPS = 1500
 MAX_PEELS = 2
-SIDES = ("after a pass of the loop", "if the loop makes no pass")
+SIDES = ("after an iteration of the loop", "if the loop makes no iteration")
 
 
 def _nothing() -> None:
@@ -50,9 +55,9 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
             branch(go, lambda: run(step(), peels + 1), _nothing, state, Join(SIDES, lenient=True))
 
     go = truth(test())
-    with _unrolling() as begin_pass:
+    with _unrolling() as begin_iteration:
         while go is True and session.plan.unrolled.get(site):
-            begin_pass(site)
+            begin_iteration(site)
             go = step()
     loop = Loop(site, ops.to_value(go), counted=False)
     run(go, 0)
@@ -81,8 +86,8 @@ def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State 
         return _stage_for(site, items, count, body, state, stop)
     if count and count > MAX_STEPS and stop is None:
         session.refuse_size(session.plan.unrolled.get(site))
-    with _unrolling(count or 1) as begin_pass:
-        return _unroll(functools.partial(begin_pass, site), items, body, state, stop)
+    with _unrolling(count or 1) as begin_iteration:
+        return _unroll(functools.partial(begin_iteration, site), items, body, state, stop)
 
 
 @contextlib.contextmanager
@@ -90,7 +95,7 @@ def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
     session = current()
     unrolled, ops_before, outer = session.plan.unrolled, session.builder.op_count, session.loops.unrolling
 
-    def begin_pass(site: Site) -> None:
+    def begin_iteration(site: Site) -> None:
         unrolling = unrolled.get(site)
         if unrolling and unrolling.is_optional and session.builder.op_count - ops_before > GUESSED_OPS:
             session.decide(unrolled.at(site, value=None))
@@ -101,7 +106,7 @@ def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
     session.loops.unrolled_nest *= count
     session.loops.unrolled_iterations.append(0)
     try:
-        yield begin_pass
+        yield begin_iteration
     finally:
         session.loops.unrolling = outer
         session.loops.unrolled_iterations.pop()
@@ -113,11 +118,11 @@ def _is_tiny(count: int) -> bool:
 
 
 def _unroll(
-    begin_pass: Thunk, items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
+    begin_iteration: Thunk, items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
 ) -> None:
     go: Any = True
     for item in items:
-        begin_pass()
+        begin_iteration()
 
         def step(item: Any = item) -> None:
             LoopBody.clear_flags(stop)

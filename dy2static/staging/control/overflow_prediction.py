@@ -20,7 +20,7 @@ _GROWING_FAST = ("multiply", "power", "left_shift")
 
 
 def certain_refusal(loop: Op) -> ConversionError | None:
-    """The error that a run is bound to meet within the loop's first passes, whatever the data."""
+    """The error that a run is bound to meet within the loop's first iterations, whatever the data."""
     (body,), (start, *initial) = loop.blocks, loop.operands
     is_counted = loop.primitive is primitives.for_
     go_on, *ends = body.yields

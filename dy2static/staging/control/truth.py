@@ -13,12 +13,12 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.control.iterators import SymbolicRange
 from dy2static.staging.state.snapshots import keep_identity
-from dy2static.staging.state.text import Text
 from dy2static.staging.values.choices import Choice, Forwarding, Unusable, resolve
 from dy2static.staging.values.dicts import TableView
 from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.records import POOLED
 from dy2static.staging.values.special_methods import as_index, checked, is_staged, special_method
+from dy2static.staging.values.text import Text
 
 _SIZED = (GrowingList, TableView, Text, SymbolicRange)
 
@@ -46,7 +46,7 @@ def length(value: Any) -> Any:
     if isinstance(value, Forwarding):
         return value.apply(length)
     if isinstance(value, _SIZED):
-        return value.count if isinstance(value, SymbolicRange) else value.length()
+        return value.length()
     if isinstance(value, StandIn):
         value.refuse_use("taking its length")
     if not (method := special_method(value, "__len__")):

@@ -2,6 +2,9 @@
 
 The statement is staged once as if nothing failed, and the state is noted at each op that could. Those ops become
 ways out of it. It is then staged again from the noted state, with the exception raised as its body begins.
+
+    Before:  try: y = x[i]                  After:  if not -len(x) <= i < len(x): y = 0.0
+             except IndexError: y = 0.0             else: y = x[i]
 """
 
 from __future__ import annotations
@@ -34,7 +37,7 @@ Context = contextlib.AbstractContextManager[Any]
 Body = Callable[[Classes], Context]
 
 
-class Attempt(NamedTuple):
+class TryRun(NamedTuple):
     """A run of a `try` statement. `body`, given what is caught, is a context for its body."""
 
     site: Site
@@ -49,18 +52,18 @@ def convert_try(statement: Callable[[], Any], state: State | None) -> None:
         session.exceptions.has_handled = True
         _Handling(site, statement, state).stage()
     else:
-        _run(statement, Attempt(site))
+        _run(statement, TryRun(site))
 
 
-def _run(statement: Callable[[], Any], attempt: Attempt) -> None:
+def _run(statement: Callable[[], Any], attempt: TryRun) -> None:
     current().exceptions.next_try = attempt  # the statement's first act is to take it
     statement()
 
 
-def _take_attempt() -> Attempt | None:
+def _take_run() -> TryRun | None:
     """None for a `try` that cannot be run again, such as one around a `yield`."""
     session = current()
-    attempt: Attempt | None = session.exceptions.next_try
+    attempt: TryRun | None = session.exceptions.next_try
     session.exceptions.next_try = None
     return attempt
 
@@ -74,26 +77,26 @@ def _reaches(op: Op, caught: Classes) -> bool:
     )
 
 
-def _handle_if_reached(attempt: Attempt | None, recorded: list[Op], caught: Classes) -> None:
+def _handle_if_reached(attempt: TryRun | None, recorded: list[Op], caught: Classes) -> None:
     session = current()
     is_open = attempt and not attempt.body and session.signal is None and not session.plan.handles_nothing
     if attempt and is_open and 0 < sum(_reaches(op, caught) for op in recorded) <= MAX_EXITS:
         session.decide(session.plan.handled.at(attempt.site), can_wait=True)
 
 
-def _body_of(attempt: Attempt | None, types: Callable[[], Any]) -> Context:
+def _body_of(attempt: TryRun | None, types: Callable[[], Any]) -> Context:
     """This may raise the exception to be handled, so no generator may call it: a StopIteration would not get out."""
     return attempt.body(raise_.exception_classes(types())) if attempt and attempt.body else contextlib.nullcontext()
 
 
 def catching(types: Callable[[], Any]) -> Context:
     """The body of a `try` with handlers."""
-    attempt = _take_attempt()
+    attempt = _take_run()
     return _catching(attempt, _body_of(attempt, types), types)
 
 
 @contextlib.contextmanager
-def _catching(attempt: Attempt | None, body: Context, types: Callable[[], Any]) -> Iterator[None]:
+def _catching(attempt: TryRun | None, body: Context, types: Callable[[], Any]) -> Iterator[None]:
     session, recorded = current(), list[Op]()
     session.exceptions.open_tries += bool(attempt)
     try:
@@ -112,7 +115,7 @@ class Protection:
     """A `try` with `finally`. A failure at run time must not skip a cleanup whose work could be seen."""
 
     def __init__(self) -> None:
-        self._attempt = _take_attempt()
+        self._attempt = _take_run()
         self._protected: list[Op] = []
 
     def body(self) -> Context:
@@ -156,7 +159,7 @@ class _Handling:
     def stage(self) -> None:
         session, snapshot = current(), self._snapshot
         with snapshot.opened():
-            whole = stage_path(snapshot, lambda: _run(self._statement, Attempt(self._site, self._noting_failures)))
+            whole = stage_path(snapshot, lambda: _run(self._statement, TryRun(self._site, self._noting_failures)))
         tests = {op: self._stage_test(op, path) for op, path in self._failures.items()}
         success = Merge(snapshot, [whole], Join(SIDES))
         failure = Merge(snapshot, list(self._failures.values()), Join(SIDES))
@@ -210,4 +213,4 @@ class _Handling:
         def body(caught: Classes) -> Any:
             raise error
 
-        _run(self._statement, Attempt(self._site, body))
+        _run(self._statement, TryRun(self._site, body))

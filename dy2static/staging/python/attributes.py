@@ -23,17 +23,17 @@ from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.rehearsals import has_effects, rehearse
-from dy2static.staging.state import effects, variables
+from dy2static.staging.state import effects
 from dy2static.staging.state.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import Compiled
 from dy2static.staging.state.snapshots import check_not_frozen
-from dy2static.staging.state.text import Text
-from dy2static.staging.state.variables import Place, class_place, defines, global_place
+from dy2static.staging.state.variables import Place, class_place, global_place
 from dy2static.staging.values.choices import Choice, Forwarding, is_number, readable
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.materializing import replay
-from dy2static.staging.values.special_methods import class_name, class_of, find, is_users_class
+from dy2static.staging.values.special_methods import class_name, class_of, defines, find, find_among, is_users_class
+from dy2static.staging.values.text import Text
 from dy2static.transformers import UNBOUND
 
 # The descriptors for data that C keeps in the object itself.
@@ -222,7 +222,7 @@ def _of_module(module: Any, name: str) -> Any:
 
 def _of_super(proxy: Any, name: str) -> Any:
     heir, owner = proxy.__self_class__, proxy.__self__
-    cls, attribute = variables.find(heir.__mro__[heir.__mro__.index(proxy.__thisclass__) + 1 :], name)
+    cls, attribute = find_among(heir.__mro__[heir.__mro__.index(proxy.__thisclass__) + 1 :], name)
     if cls is None or name == "__class__":
         return getattr(proxy, name)
     return _bind(cls, name, attribute, None if owner is heir else owner, heir)

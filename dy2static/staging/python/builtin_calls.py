@@ -37,8 +37,7 @@ from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import attributes, items
 from dy2static.staging.python.comparing import compare, same_item, sortable
 from dy2static.staging.state.library_objects import LibraryObject
-from dy2static.staging.state.text import Text, ask, build_text
-from dy2static.staging.state.variables import defines, guard_bases, imported
+from dy2static.staging.state.variables import imported
 from dy2static.staging.values import boxes, dicts
 from dy2static.staging.values.choices import COMPARISONS, Forwarding, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
@@ -47,7 +46,8 @@ from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.staging.values.pools import references_in
 from dy2static.staging.values.registry import implements, is_plain
-from dy2static.staging.values.special_methods import class_of, find, is_users_class
+from dy2static.staging.values.special_methods import class_of, defines, find, guard_bases, is_users_class
+from dy2static.staging.values.text import Text, ask, build_text
 from dy2static.transformers import UNBOUND
 
 implements(len)(lambda value, /: value.length() if isinstance(value, LibraryObject) else length(value))
@@ -128,7 +128,7 @@ def _deque(iterable: Any = (), maxlen: Any = None) -> Any:
 
 @implements(prelude_tables.unordered)
 def _unordered(iterable: Any) -> Any:
-    return dicts.TableView(iterable, "keys") if isinstance(iterable, dicts.Table) else iterable
+    return dicts.TableView(iterable, "keys") if isinstance(iterable, dicts.GrowingTable) else iterable
 
 
 def _table(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -328,7 +328,7 @@ def _copy_with(value: Any, copy_part: Callable[[Any], Any], hook: str) -> Any:
         if hook == "__deepcopy__" and references_in(value.aval):  # which of them are one list would be lost
             value.refuse_use("a deep copy of the lists in it")
         return value.like(run_prelude(prelude.mapped, copy.deepcopy, value)) if hook == "__deepcopy__" else value.copy()
-    if isinstance(value, dicts.Table) and hook == "__copy__":
+    if isinstance(value, dicts.GrowingTable) and hook == "__copy__":
         return value.copy()
     contents = objects.parts(attributes.detached(value))
     if contents is None and not isinstance(value, StandIn) and (objects.is_value(value) or callable(value)):

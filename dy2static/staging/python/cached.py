@@ -25,8 +25,8 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
 from dy2static.staging.control.paths import Path
 from dy2static.staging.control.rehearsals import has_effects, rehearse
-from dy2static.staging.state.text import Text
 from dy2static.staging.values.choices import Unusable, resolve_nested
+from dy2static.staging.values.text import Text
 
 CachedFunction = functools._lru_cache_wrapper
 

@@ -49,8 +49,6 @@ from dy2static.staging.python import (
 )
 from dy2static.staging.python.comparing import compare_records
 from dy2static.staging.state.loading import Compiled, load, numpy_implementation
-from dy2static.staging.state.text import TEXT_METHODS, build_text, is_known
-from dy2static.staging.state.variables import defines
 from dy2static.staging.values import boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
@@ -58,7 +56,8 @@ from dy2static.staging.values.making import new_list
 from dy2static.staging.values.materializing import replay_unseen_changes
 from dy2static.staging.values.records import new_record
 from dy2static.staging.values.registry import IMPLEMENTATIONS
-from dy2static.staging.values.special_methods import find, is_custom, is_users_class
+from dy2static.staging.values.special_methods import defines, find, is_custom, is_users_class
+from dy2static.staging.values.text import TEXT_METHODS, build_text, is_known
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each

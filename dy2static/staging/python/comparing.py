@@ -21,9 +21,9 @@ from dy2static.staging.control.truth import identical, truth
 from dy2static.staging.prelude import protocols
 from dy2static.staging.python.attributes import detached, get_attribute
 from dy2static.staging.python.reflection import Candidate, builtin_method, first_answer
-from dy2static.staging.state.text import is_known
 from dy2static.staging.values.choices import COMPARISONS, is_number, resolve
 from dy2static.staging.values.special_methods import any_overrides, class_name, class_of, find, is_custom
+from dy2static.staging.values.text import is_known
 
 _SWAPPED = dict(zip(COMPARISONS, ("gt", "ge", "eq", "ne", "lt", "le")))
 _SIGNS = dict(zip(COMPARISONS, ("<", "<=", "==", "!=", ">", ">=")))

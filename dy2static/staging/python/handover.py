@@ -31,7 +31,6 @@ from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.control import iterators
 from dy2static.staging.python import items, keys, operands
 from dy2static.staging.python.comparing import Ranked, inverse_of_equality
-from dy2static.staging.state.variables import defines
 from dy2static.staging.values import dicts
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Choice
 from dy2static.staging.values.generators import StagedGenerator
@@ -39,6 +38,7 @@ from dy2static.staging.values.special_methods import (
     any_overrides,
     as_index,
     checked,
+    defines,
     find,
     is_custom,
     is_staged,

@@ -35,8 +35,6 @@ from dy2static.staging.python import keys
 from dy2static.staging.python.attributes import adopt, detached, get_attribute
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.snapshots import check_not_frozen
-from dy2static.staging.state.text import Text, ask, is_known
-from dy2static.staging.state.variables import defines
 from dy2static.staging.values import boxes, dicts, promotion
 from dy2static.staging.values.choices import Choice, Forwarding, as_position, resolve, resolve_key, resolve_nested
 from dy2static.staging.values.describing import Describer
@@ -45,7 +43,8 @@ from dy2static.staging.values.joins import MAX_OPTIONS, grow, grow_to_hold, outg
 from dy2static.staging.values.lists import GrowingList, GrowingTuple
 from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import replay
-from dy2static.staging.values.special_methods import as_indices, is_staged, item_getter, special_method
+from dy2static.staging.values.special_methods import as_indices, defines, is_staged, item_getter, special_method
+from dy2static.staging.values.text import Text, ask, is_known
 
 CONTAINERS = (list, dict, set, collections.deque)
 _SEQUENCES = (list, tuple, str, bytes, range, collections.deque, GrowingList, iterators.SymbolicRange, Text)
@@ -144,7 +143,7 @@ def get_item(container: Any, key: Any) -> Any:
     resolve_all = resolve_key if isinstance(container, ops.Symbol) else resolve_nested
     if container is np.r_:
         resolve_all = promotion.join
-    key = key if isinstance(container, (dict, dicts.Table)) else as_subscript(key)
+    key = key if isinstance(container, (dict, dicts.GrowingTable)) else as_subscript(key)
     key = as_position(key) if isinstance(container, _SEQUENCES) else key
     return resolve_all(key, functools.partial(_get_item, container))
 
@@ -356,7 +355,7 @@ def contains(item: Any, container: Any) -> Any:
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):
         return truth(get_attribute(container == item, "any")()) if container.value.tensor.is_array else item in 0  # type: ignore[operator]
-    if isinstance(container, (dicts.Table, LibraryObject)):
+    if isinstance(container, (dicts.GrowingTable, LibraryObject)):
         return container.__contains__(item)
     if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
         return ask(operator.contains, PYTHON_BOOL, container, item)

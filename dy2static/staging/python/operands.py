@@ -17,7 +17,7 @@ from dy2static.staging.attempt.unpacking import augmented
 from dy2static.staging.python import keys
 from dy2static.staging.python.comparing import compare
 from dy2static.staging.python.reflection import Candidate, builtin_method, first_answer
-from dy2static.staging.state import text
+from dy2static.staging.values import text
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Choice, alternatives, resolve
 from dy2static.staging.values.special_methods import (
     as_index,

@@ -11,9 +11,8 @@ from dy2static import ops
 from dy2static.ops.core.symbols import is_python_number
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
-from dy2static.staging.state.variables import defines
 from dy2static.staging.values.choices import Choice
-from dy2static.staging.values.special_methods import class_of, find, is_custom, special_method
+from dy2static.staging.values.special_methods import class_of, defines, find, is_custom, special_method
 
 
 class Candidate(NamedTuple):

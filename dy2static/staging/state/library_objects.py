@@ -22,8 +22,9 @@ from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops.core.standins import Opaque
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
-from dy2static.staging.state.text import Text
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
+from dy2static.staging.values.materializing import replay
+from dy2static.staging.values.text import Text
 
 # Methods that change nothing, of mappings, sequences and config parsers.
 _READERS = frozenset(
@@ -160,7 +161,7 @@ class LibraryObject(OutsideObject):
         """Call `function(real, *args)` at this point of every run."""
         if current().objects.source_of(self) is None:
             self.refuse_use("changing one that the data chooses")
-        current().replay(self, function, *args)
+        replay(self, function, *args)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         self.change(operator.setitem, key, value)

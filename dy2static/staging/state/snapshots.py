@@ -2,6 +2,9 @@
 
 A block's functions reach all that they can change through their closures. Copying that, one level deep for each
 object, also catches what helpers and C functions such as `list.sort` change.
+
+    if x > 0:               Before the branch:   {box: {"n": 1}, variables: {y: 0}}
+        box.n, y = 2, x     Changes on the path: {box: {"n": 2}, variables: {y: x}}, which are then undone
 """
 
 from __future__ import annotations
@@ -30,6 +33,7 @@ from dy2static.staging.values.pooling import share_pool
 from dy2static.transformers import NO_VALUE, UNBOUND, PythonOperators, State
 
 Contents = dict[Any, Any]
+_VIEWS = (*objects.DICT_VIEWS, types.MappingProxyType, super)
 
 
 class Holder(abc.ABC):
@@ -219,8 +223,10 @@ class Snapshot:
                 pending.extend(self._enter(obj))
 
     def _add(self, *holders: Holder) -> list[Any]:
-        self._before.update((holder, holder.read()) for holder in holders)
-        return [value for holder in holders for value in self._before[holder].values()]
+        held: list[Any] = []
+        for holder in holders:
+            held += self._before.setdefault(holder, holder.read()).values()
+        return held
 
     def _enter(self, obj: Any) -> Iterable[Any]:
         """Start to track an object, and give what it refers to."""
@@ -335,9 +341,6 @@ def _name_after(joined: Any, slot: Slot) -> None:
     if values and (name := slot.label.strip("`")).isidentifier():
         value = values[numbers.widest(values)]
         value.name = value.name if isinstance(value, Constant) else value.name or name
-
-
-_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()), types.MappingProxyType, super)
 
 
 def check_not_frozen(obj: Any) -> None:

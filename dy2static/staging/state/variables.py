@@ -6,12 +6,10 @@ import importlib.util
 import operator
 import sys
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any, cast
-
-import numpy as np
 
 from dy2static.ops import Symbol
 from dy2static.ops.core.standins import Opaque
@@ -21,7 +19,6 @@ from dy2static.staging.attempt.guards import ENTRY, FIELD, MISSING, SLOT, Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.materializing import call_at_run_time, publish
-from dy2static.staging.values.special_methods import is_users_class
 from dy2static.transformers import UNBOUND
 
 # What writes a name, and what deletes it.
@@ -120,46 +117,6 @@ def field_place(owner: Source, name: str, *, is_slot: bool) -> Place:
 def _cell_place(cell: CellType, name: str) -> Place:
     source = current().objects.source_of(cell) or Source.constant(cell, name)
     return Place(cell, source, "cell_contents", name, SLOT, _ATTRIBUTES)
-
-
-def find(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
-    """The first of the classes that has the attribute, and the attribute as it is there. Guards keep that true."""
-    session = current()
-    guards, overlay = session.guards, session.objects.overlay
-    if classes:
-        guard_bases(classes[0])
-    for cls in classes:
-        attribute = vars(cls).get(name, MISSING)
-        if (id(cls), name) in overlay:
-            attribute = MISSING if overlay[id(cls), name] is UNBOUND else overlay[id(cls), name]
-        elif not objects.can_change(cls):
-            pass
-        elif attribute is MISSING or hasattr(type(attribute), "__get__") or hasattr(type(attribute), "__set__"):
-            guards.require_entry(cls, name, attribute, f"{cls.__name__}.{name}")
-        else:  # plain data, whose value is guarded if it is read
-            guards.require_type(class_place(cls, name).source)
-        if attribute is not MISSING:
-            return cls, attribute
-    return None, None
-
-
-def defines(cls: type, name: str) -> bool:
-    return find(cls.__mro__, name)[0] is not None
-
-
-def guard_bases(cls: type) -> None:
-    """Python lets no class change its bases from `object` alone."""
-    session = current()
-    if id(cls) not in session.objects.classes and cls.__bases__ != (object,) and is_users_class(cls):
-        session.objects.classes[id(cls)] = cls
-        session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
-
-
-def guard_print_options(shown: Any) -> None:
-    """Call before values are turned into text while staging."""
-    if any(isinstance(part, np.generic) for part in objects.reachable(shown)):
-        options = Source.constant(np.get_printoptions, "").then("np.get_printoptions()", "{}()")
-        current().load(options.item("legacy"))
 
 
 def imported(module: str, package: str | None = None) -> Any:

@@ -1,7 +1,9 @@
-"""Forms: how a Python value that depends on the path taken is carried by IR values.
+"""Abstract values: how a Python value that depends on the path taken is carried by IR values.
 
-`describe` gives the `Exact` form of one value, and `joins` merges those of several paths. A form then turns
-each path's value into IR values (`flatten`), and IR values back into one Python value (`rebuild`).
+    (x, None) if c else (y, 1.5)        Compound(tuple, [AbstractTensor, Either([None, AbstractTensor])])
+
+`describing` gives an `Exact` one for each path, and `joins` merges them. The result turns each path's value into IR
+values (`flatten`), and IR values back into one Python value (`rebuild`).
 """
 
 from __future__ import annotations
@@ -82,7 +84,7 @@ class AbstractValue(abc.ABC):
 
     @abc.abstractmethod
     def signature(self, dim_key: DimKey) -> Hashable:
-        """Equal for forms that mean the same."""
+        """Equal for those that mean the same."""
 
     def holds(self, given: Exact) -> bool:
         """As an option of an `Either`, whether this is the one that `given` was joined into."""
@@ -214,7 +216,7 @@ def _copied(value: Value) -> Value:
 
 
 @dataclass(eq=False)
-class Handle(AbstractValue):
+class AbstractObject(AbstractValue):
     """An opaque object. `wrapper` is the class of its stand-in."""
 
     python_type: type
@@ -236,7 +238,7 @@ class Handle(AbstractValue):
         return ("handle", self.python_type)
 
     def holds(self, given: Exact) -> bool:
-        if isinstance(given.inside, Handle):
+        if isinstance(given.inside, AbstractObject):
             return given.inside.python_type is self.python_type
         return type(given.value) is self.python_type is str
 
@@ -287,8 +289,9 @@ class Compound(AbstractValue):
             object_table.outer_sites[id(made)] = self.outer_sites
         if self.record_sites:
             object_table.record_sites[id(made)] = (made, self.record_sites)
-        for obj in (made, *self.shared) if self.shared else ():
-            object_table.freeze(obj)
+        if self.shared:
+            for obj in (made, *self.shared):
+                object_table.freeze(obj)
         return made
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
@@ -308,7 +311,7 @@ class Compound(AbstractValue):
 
 @dataclass(eq=False)
 class Either(AbstractValue):
-    """One of several forms, told apart by a tag. In a described `Choice`, `numbers` holds each option's tag."""
+    """One of several options, told apart by a tag. In a described `Choice`, `numbers` holds each option's tag."""
 
     options: list[AbstractValue]
     numbers: Sequence[int] = ()
@@ -359,7 +362,7 @@ class Either(AbstractValue):
         return values
 
     def narrowed(self, choice: Choice, given: AbstractValue) -> Any:
-        """A value of this form that is known to come from the path that `given` describes."""
+        """The choice, once it is known to come from the path that `given` describes."""
         return choice.among(set(map(self._place_of, options_of(given)))) if isinstance(given, Exact) else choice
 
     def _place_of(self, given: AbstractValue) -> int:
@@ -396,12 +399,16 @@ class Either(AbstractValue):
 
 
 def number_options(aval: AbstractValue) -> list[AbstractTensor]:
-    """The form of each type that a number may have. Empty if it may be anything else."""
-    options = [loose.inside if isinstance(loose, Exact) else loose for loose in options_of(aval)]
+    """The abstract value of each type that a number may have. Empty if it may be anything else."""
+    options = list(map(structure_of, options_of(aval)))
     found = [option for option in options if isinstance(option, AbstractTensor) and not option.type.is_array]
     return found if len(found) == len(options) else []
 
 
+def structure_of(aval: AbstractValue) -> AbstractValue | None:
+    return aval.inside if isinstance(aval, Exact) else aval
+
+
 def options_of(aval: AbstractValue) -> list[AbstractValue]:
-    structure = aval.inside if isinstance(aval, Exact) else aval
+    structure = structure_of(aval)
     return list(structure.options) if isinstance(structure, Either) else [aval]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -26,21 +27,9 @@ from dy2static.staging.values import numbers
 from dy2static.staging.values.numbers import Chosen
 from dy2static.transformers import UNBOUND
 
-BINARY_OPERATORS = (
-    "add",
-    "sub",
-    "mul",
-    "matmul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "lshift",
-    "rshift",
-    "and",
-    "or",
-    "xor",
-)
+_ARITHMETIC = ("add", "sub", "mul", "matmul", "truediv", "floordiv", "mod", "pow")
+BINARY_OPERATORS = (*_ARITHMETIC, "lshift", "rshift", "and", "or", "xor")
+MAX_COMBINATIONS = 256  # of the options of one call's arguments; the call is staged for each
 COMPARISONS = ("lt", "le", "eq", "ne", "gt", "ge")
 UNARY_OPERATORS = ("neg", "pos", "abs", "invert")
 
@@ -296,11 +285,18 @@ def resolve(value: Any, function: Callable[[Any], Any]) -> Any:
 
 def resolve_nested(value: Any, function: Callable[[Any], Any]) -> Any:
     """The same, for choices anywhere within tuples, lists, dicts and slices."""
-    found = trees.find(Forwarding, value)
-    if found is None:
+    staged = itertools.count(1)
+
+    def narrow(value: Any) -> Any:
+        if found := trees.find(Forwarding, value):
+            path, choice = found
+            return choice.apply(lambda option: narrow(trees.replaced(value, path, option)))
+        if next(staged) > MAX_COMBINATIONS:
+            reason = f"The types of these values depend on the data, in more than {MAX_COMBINATIONS} combinations."
+            current().refuse(reason, "give each number one type, as with `float(...)` or `int(...)`.")
         return function(value)
-    path, choice = found
-    return choice.apply(lambda option: resolve_nested(trees.replaced(value, path, option), function))
+
+    return narrow(value)
 
 
 def resolve_key(key: Any, function: Callable[[Any], Any]) -> Any:

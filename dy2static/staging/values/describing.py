@@ -1,4 +1,4 @@
-"""Gives the exact form of a value, as it is at this moment."""
+"""Gives the `Exact` abstract value of a Python value, as it is at this moment."""
 
 from __future__ import annotations
 
@@ -15,16 +15,16 @@ from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.values.abstract_values import (
     ABSENT,
+    AbstractObject,
     AbstractTensor,
     AbstractValue,
     Broken,
     Compound,
     Either,
     Exact,
-    Handle,
 )
 from dy2static.staging.values.choices import Choice, Unreadable, Unusable
-from dy2static.staging.values.dicts import Table
+from dy2static.staging.values.dicts import GrowingTable
 from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.records import POOLED
 from dy2static.transformers import NO_VALUE, UNBOUND
@@ -52,10 +52,10 @@ class Describer:
         if id(value) in current().objects.twins:
             return self.twin(value)
         if isinstance(value, Opaque):
-            return Exact(value, Handle(value.python_type, type(value)), lasting=False)
+            return Exact(value, AbstractObject(value.python_type, type(value)), lasting=False)
         if isinstance(pooled := current().objects.pooled.get(id(value), value), POOLED):
             return Exact(value, pooled.reference, lasting=False)
-        if isinstance(value, (GrowingList, Table)):
+        if isinstance(value, (GrowingList, GrowingTable)):
             return Exact(value, value.aval, lasting=False)
         return self.container(value)
 
@@ -71,7 +71,7 @@ class Describer:
 
     def twin(self, obj: Any) -> AbstractValue:
         if isinstance(obj, Opaque):
-            return Exact(obj, Handle(obj.python_type, type(obj)), lasting=True)
+            return Exact(obj, AbstractObject(obj.python_type, type(obj)), lasting=True)
         return Exact(obj, None, lasting=True) if current().objects.is_outside(obj) else self.container(obj)
 
     def container(self, obj: Any) -> AbstractValue:
@@ -111,7 +111,7 @@ def kind_of(obj: Any) -> str:
 
 
 def loosen(aval: AbstractValue) -> AbstractValue:
-    """The form that carries a described value out of its block."""
+    """The abstract value that carries a described value out of its block."""
     if isinstance(aval, Exact):
         if aval.lasting:
             return aval

@@ -39,13 +39,13 @@ _MULTIPLIER = np.int64(0x5851F42D4C957F2D)  # odd, with well-mixed bits
 
 @dataclass(eq=False)
 class AbstractTable(Growing):
-    """`item` is the form of a pair of key and value, and `limit` a defaultdict's factory. The slots come last."""
+    """`item` describes a pair of key and value, and `limit` a defaultdict's factory. The slots come last."""
 
     def types(self) -> list[Type]:
         return [*super().types(), ListType(PYTHON_INT)]
 
     def rebuild(self, values: Iterator[Value]) -> Any:
-        return Table(self, [next(values) for _ in self.types()])
+        return GrowingTable(self, [next(values) for _ in self.types()])
 
     def restore(self, data: Iterator[Any], made: dict[int, Any]) -> Any:
         *columns, slots = [next(data) for _ in self.types()]
@@ -69,7 +69,7 @@ class TableView(StandIn):
 
     __slots__ = ("_name", "_table")
 
-    def __init__(self, table: Table, name: str) -> None:
+    def __init__(self, table: GrowingTable, name: str) -> None:
         self._table, self._name = table, name
 
     @property
@@ -89,7 +89,7 @@ class TableView(StandIn):
         self.refuse_use("unpacking it, or passing it to this function")
 
 
-class Table(TableView):
+class GrowingTable(TableView):
     __slots__ = ("_aval", "_entries", "_slots", "is_aliased")
 
     def __init__(self, aval: AbstractTable, values: list[Value]) -> None:
@@ -229,17 +229,17 @@ class Table(TableView):
 
 
 def _define_operator(name: str, function: Callable[..., Any]) -> None:
-    def in_place(self: Table, left: Any, right: Any) -> Any:
+    def in_place(self: GrowingTable, left: Any, right: Any) -> Any:
         if function is spelled_out.union:
             return self._on_sets(spelled_out.filled, left, right)
         return run_prelude(spelled_out.replace_all, left, self._on_sets(function, left, right))
 
-    def reflected(self: Table, other: Any) -> Any:
+    def reflected(self: GrowingTable, other: Any) -> Any:
         return in_place(self, other, self) if is_augmented() else self._on_sets(function, other, self)
 
-    setattr(Table, f"__{name}__", lambda self, other: self._on_sets(function, self, other))
-    setattr(Table, f"__i{name}__", lambda self, other: in_place(self, self, other))
-    setattr(Table, f"__r{name}__", reflected)
+    setattr(GrowingTable, f"__{name}__", lambda self, other: self._on_sets(function, self, other))
+    setattr(GrowingTable, f"__i{name}__", lambda self, other: in_place(self, self, other))
+    setattr(GrowingTable, f"__r{name}__", reflected)
 
 
 for _name, _method in zip(("or", "and", "sub", "xor"), SET_ALGEBRA):

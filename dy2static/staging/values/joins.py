@@ -1,4 +1,8 @@
-"""Merges the forms that a variable has on different paths, and makes lists grow when their lengths differ."""
+"""Merges the abstract values that a variable has on different paths.
+
+float64[3], float64[4] -> float64[?]                float64[3], None -> a choice of the two
+[a], [a, b] -> a list that grows                    float64[3], float64[3, 3] -> `Broken`, an error if it is read
+"""
 
 from __future__ import annotations
 
@@ -15,22 +19,24 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, pooling
 from dy2static.staging.values.abstract_values import (
     ABSENT,
+    AbstractObject,
     AbstractTensor,
     AbstractValue,
     Broken,
     Compound,
     Either,
     Exact,
-    Handle,
     number_options,
     options_of,
+    structure_of,
 )
 from dy2static.staging.values.choices import Unreadable
 from dy2static.staging.values.describing import Describer, loosen
 from dy2static.staging.values.lists import Growing, item_signature
 from dy2static.staging.values.making import empty_like
-from dy2static.staging.values.pools import Reference
+from dy2static.staging.values.pools import PoolReference
 from dy2static.staging.values.rows import AbstractRow
+from dy2static.staging.values.text import Text
 
 MAX_OPTIONS = 32
 SHORT_ROW = 8  # lists up to this long keep a type for each place
@@ -41,7 +47,7 @@ class Join:
 
     Arrays of different dtypes or ranks do not join. If it is `lenient`, the one of lower rank, or else the second,
     is dropped instead, and reading it fails at run time. A Python number and an array become the options of a
-    choice, unless a loop asks for the `mismatch`, since it does better to peel its first pass.
+    choice, unless a loop asks for the `mismatch`, since it does better to peel its first iteration.
 
     The use of a number whose type depends on the path `keeps_apart` the arrays that it gives, as options of a choice.
     Later joins leave them so, except for a loop that can still be peeled.
@@ -71,7 +77,7 @@ class Join:
                 self._add(options, option, label, apart)
         texts = [option for option in options if isinstance(option, Exact) and type(option.value) is str]
         if len(texts) > self.max_texts:
-            options = [*(option for option in options if option not in texts), current().text_aval()]
+            options = [*(option for option in options if option not in texts), AbstractObject(str, Text)]
         if len(options) > MAX_OPTIONS:
             reason = f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays."
             return self._broken(reason).absorbing(options)
@@ -82,8 +88,8 @@ class Join:
     def _add(self, options: list[AbstractValue], new: AbstractValue, label: str, apart: bool) -> None:
         if isinstance(new, Exact) and any(isinstance(old, Exact) and old.holds(new) for old in options):
             return
-        kind = _structure(new)
-        same_type = [n for n, old in enumerate(options) if _is_same_tensor(_structure(old), kind)]
+        kind = structure_of(new)
+        same_type = [n for n, old in enumerate(options) if _is_same_tensor(structure_of(old), kind)]
         for number in same_type or range(len(options)):
             if apart and _is_number_and_array(options[number], new):
                 continue
@@ -101,13 +107,13 @@ class Join:
 
     def _merge(self, old: AbstractValue, new: AbstractValue, label: str) -> AbstractValue | None:
         """One option for both, or None to keep them apart."""
-        a, b = _structure(old), _structure(new)
+        a, b = structure_of(old), structure_of(new)
         if isinstance(a, Broken) or isinstance(b, Broken):
             return next(each for each in (a, b) if isinstance(each, Broken)).absorbing([old, new])
         if isinstance(a, AbstractTensor) and isinstance(b, AbstractTensor):
             return self._tensors(a, b, label)
         for handle, other in ((a, new), (b, old)):
-            if isinstance(handle, Handle) and (
+            if isinstance(handle, AbstractObject) and (
                 handle.holds(other) if isinstance(other, Exact) else other.signature(id) == handle.signature(id)
             ):
                 return handle
@@ -115,7 +121,7 @@ class Join:
             return None
         if isinstance(a, Compound) and isinstance(b, Compound) and a.layout == b.layout:
             return a.joined(b, [self(x, y, f"a part of {label}") for x, y in zip(a.parts, b.parts)])
-        if isinstance(a, Reference) or isinstance(b, Reference):
+        if isinstance(a, PoolReference) or isinstance(b, PoolReference):
             return pooling.join_references(a, b)
         if isinstance(a, (Compound, Growing)) and isinstance(b, (Compound, Growing)):
             return _lists(a, b)
@@ -146,10 +152,6 @@ class Join:
         return Broken(ConversionError(reason[0].upper() + reason[1:], fix, current().locate()), mismatch)
 
 
-def _structure(aval: AbstractValue) -> AbstractValue | None:
-    return aval.inside if isinstance(aval, Exact) else aval
-
-
 def _is_same_tensor(a: AbstractValue | None, b: AbstractValue | None) -> bool:
     if not (isinstance(a, AbstractTensor) and isinstance(b, AbstractTensor)):
         return False
@@ -157,18 +159,18 @@ def _is_same_tensor(a: AbstractValue | None, b: AbstractValue | None) -> bool:
 
 
 def _array_sort(aval: AbstractValue) -> Hashable:
-    structure = _structure(aval)
+    structure = structure_of(aval)
     if isinstance(structure, AbstractTensor) and structure.type.is_array:
         return structure.type.dtype, structure.type.ndim
     return None
 
 
 def _is_number_and_array(*avals: AbstractValue) -> bool:
-    return {s.type.kind for s in map(_structure, avals) if isinstance(s, AbstractTensor)} == {Kind.PYTHON, Kind.ARRAY}
+    return {s.type.kind for s in map(structure_of, avals) if isinstance(s, AbstractTensor)} == {Kind.PYTHON, Kind.ARRAY}
 
 
 def _rank(aval: AbstractValue) -> int:
-    structure = _structure(aval)
+    structure = structure_of(aval)
     return structure.type.ndim if isinstance(structure, AbstractTensor) else 0
 
 
@@ -203,7 +205,7 @@ def grow(
 ) -> AbstractValue:
     """Stage again, with the lists made at `sites` able to grow and to hold these items.
 
-    If they already can, this gives the form of their items; if no list could, a `Broken` form.
+    If they already can, this gives the abstract value of their items, which is `Broken` if no list could hold them.
     """
     plan = current().plan
     join = Join(("for one item", "for another"))
@@ -212,7 +214,7 @@ def grow(
     by_reference = not sites.isdisjoint(plan.by_reference)
     if by_reference:
         pooling.pool_nested(avals)
-    row = None if by_reference else _row_aval([_structure(aval) for aval in avals], sites, join, needed=as_rows)
+    row = None if by_reference else _row_aval([structure_of(aval) for aval in avals], sites, join, needed=as_rows)
     for aval in [] if row else avals:
         item = join(item, _as_item(aval), "an item of this list or dict")
     if not row and pooling.needs_references(avals, item):
@@ -250,8 +252,8 @@ def _row_aval(
 
 
 def _as_item(aval: AbstractValue) -> AbstractValue:
-    """The form without any object of this attempt in it, so that the plan can keep it."""
-    structure = _structure(aval)
+    """The same without any object of this attempt in it, so that the plan can keep it."""
+    structure = structure_of(aval)
     if isinstance(structure, Compound):
         return Compound(structure.layout, [_as_item(part) for part in structure.parts])
     if isinstance(structure, Either):

@@ -105,6 +105,14 @@ def item_signature(item: AbstractValue) -> Hashable:
     return item.signature(lambda dim: None)
 
 
+def checked_index(index: ops.Integer, length: ops.Integer, complaint: str) -> ops.Integer:
+    """An index into a sequence, counted from its start."""
+    index = ops.as_index(index)
+    index = ops.select(index < 0, index + length, index)
+    ops.require((index >= 0) & (index < length), IndexError, complaint)
+    return index
+
+
 class GrowingList(RunTimeList):
     __slots__ = ("_loop_depth", "_surrendered", "_values", "aval", "is_aliased")
 
@@ -223,7 +231,7 @@ class GrowingList(RunTimeList):
     def pop(self, index: Any = -1) -> Any:
         empty = "pop from empty list" if self.aval.cls is list else "pop from an empty deque"
         ops.require(self.length() > 0, IndexError, empty)
-        index = self._checked(index, "pop index out of range")
+        index = checked_index(index, self.length(), "pop index out of range")
         item = self.in_turn(index)
         self._delete(index)
         return item
@@ -242,19 +250,19 @@ class GrowingList(RunTimeList):
             raise TypeError("sequence index must be integer, not 'slice'")
         if type(index) is slice:
             return self.like(run_prelude(prelude.sliced, self, index))
-        return self.at(self._checked(index, f"{self.aval.cls.__name__} index out of range"))
+        return self.at(checked_index(index, self.length(), f"{self.aval.cls.__name__} index out of range"))
 
     def __setitem__(self, index: Any, item: Any) -> None:
         if type(index) is slice and self.aval.cls is list:
             run_prelude(prelude.replace_slice, self, index, run_prelude(prelude.to_list, item))
         else:
-            self.put(self._checked(index, "list assignment index out of range"), item)
+            self.put(checked_index(index, self.length(), "list assignment index out of range"), item)
 
     def __delitem__(self, index: Any) -> None:
         if type(index) is slice and self.aval.cls is list:
             run_prelude(prelude.delete_slice, self, index)
         else:
-            self._delete(self._checked(index, "list assignment index out of range"))
+            self._delete(checked_index(index, self.length(), "list assignment index out of range"))
 
     def __len__(self) -> int:
         return int(current().concrete(ops.to_value(self.length()), "as the number of items to take from a list"))
@@ -318,12 +326,6 @@ class GrowingList(RunTimeList):
 
     def _ordered(self, other: Any, holds: Any) -> Any:
         return run_prelude(prelude.lists_ordered, self, other, holds) if self._is_same_kind(other) else NotImplemented
-
-    def _checked(self, index: ops.Integer, message: str) -> ops.Integer:
-        index, length = ops.as_index(index), self.length()
-        index = ops.select(index < 0, index + length, index)
-        ops.require((index >= 0) & (index < length), IndexError, message)
-        return index
 
     def carriers(self, item: Any) -> Sequence[Value]:
         """What each column is to hold of an item."""

@@ -41,10 +41,10 @@ def _as_planned(made: Any, site: Site) -> Any:
     return grown
 
 
-def empty_like(made: Any, item: AbstractValue, sites: frozenset[Site]) -> GrowingList | dicts.Table:
+def empty_like(made: Any, item: AbstractValue, sites: frozenset[Site]) -> GrowingList | dicts.GrowingTable:
     """A container of the same class that can grow."""
     if type(made) in dicts.CLASSES:
         table = dicts.AbstractTable(item, sites, type(made), getattr(made, "default_factory", None))
-        return dicts.Table(table, table.new_columns())
+        return dicts.GrowingTable(table, table.new_columns())
     aval = Growing(item, sites, type(made), getattr(made, "maxlen", None))
     return GrowingList(aval, aval.new_columns())

@@ -19,24 +19,24 @@ from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import numbers, watching
 from dy2static.staging.values.abstract_values import (
+    AbstractObject,
     AbstractValue,
     Broken,
     Compound,
     Either,
     Exact,
-    Handle,
     object_operand,
 )
 from dy2static.staging.values.choices import Choice, Unreadable, is_number
 from dy2static.staging.values.describing import Describer, kind_of, loosen
-from dy2static.staging.values.dicts import Table
+from dy2static.staging.values.dicts import GrowingTable
 from dy2static.staging.values.lists import Growing, GrowingList
 from dy2static.staging.values.pools import PooledList, WithPools, references_in
 from dy2static.staging.values.rows import Row
 
 
 class _Exporter(Describer):
-    """Describes a value so that its form can restore it, with no object of the staging left in the form."""
+    """Describes a value so that it can be restored, with no object of the staging left in the description."""
 
     def __init__(self) -> None:
         super().__init__(lambda obj: False)
@@ -67,7 +67,7 @@ class _Exporter(Describer):
         return aval
 
     def twin(self, obj: Any) -> AbstractValue:
-        return Exact(obj, Handle(object), lasting=False)
+        return Exact(obj, AbstractObject(object), lasting=False)
 
     def container(self, obj: Any) -> AbstractValue:
         aval = super().container(obj)
@@ -180,7 +180,7 @@ def publish(value: Any) -> None:
     object_table = session.objects
     if id(value) in object_table.twins:
         return replay_unseen_changes(value)  # `self.log += [x]` has changed it in place, just now
-    if isinstance(value, Table):
+    if isinstance(value, GrowingTable):
         value.refuse_use("storing it outside the function")
     if id(value) in object_table.pooled:
         reason = f"The data chooses this {type(value).__name__}, which changes, so it cannot be stored outside."

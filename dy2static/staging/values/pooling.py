@@ -1,4 +1,8 @@
-"""Decides which containers and records lie in pools. None does until a copy of its parts, or a row, will not do."""
+"""Decides which containers and records lie in pools. None does until a copy of its parts, or a row, will not do.
+
+nodes.append(Node(v))       As a copy:  `nodes` has a column for each field of a Node
+nodes[i].value += 1         In a pool:  the pool has those columns, and `nodes` holds numbers in it
+"""
 
 from __future__ import annotations
 
@@ -11,10 +15,10 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, records
 from dy2static.staging.values.abstract_values import AbstractValue, Compound, Either
 from dy2static.staging.values.lists import Growing
-from dy2static.staging.values.pools import Reference
+from dy2static.staging.values.pools import PoolReference
 from dy2static.staging.values.rows import AbstractRow
 
-Collection = Compound | Growing | Reference
+Collection = Compound | Growing | PoolReference
 
 DEEPEST_COPY = 8  # items that nest deeper than this are taken to refer to each other
 DEEPEST_ITEM = 16
@@ -66,9 +70,9 @@ def join_references(a: Any, b: Any) -> AbstractValue | None:
         return None
     if can_pool(a) and can_pool(b):
         _pool(a, b)
-    reference, other = (a, b) if isinstance(a, Reference) else (b, a)
-    assert isinstance(reference, Reference)
-    return reference if isinstance(other, Reference) or reference.takes(other) else None
+    reference, other = (a, b) if isinstance(a, PoolReference) else (b, a)
+    assert isinstance(reference, PoolReference)
+    return reference if isinstance(other, PoolReference) or reference.takes(other) else None
 
 
 def pool_nested(items: Iterable[AbstractValue]) -> None:
@@ -87,7 +91,10 @@ def needs_references(items: Iterable[AbstractValue], joined: AbstractValue) -> b
         return True
     for choice in (part for part in joined.walk() if isinstance(part, Either)):
         copies = [each for each in choice.options if isinstance(each, Compound) and _is_copy(each)]
-        classes = [*map(class_of, copies), *(class_of(each) for each in choice.options if isinstance(each, Reference))]
+        classes = [
+            *map(class_of, copies),
+            *(class_of(each) for each in choice.options if isinstance(each, PoolReference)),
+        ]
         if len(classes) > len(set(classes)):
             return True
     return False
@@ -98,12 +105,12 @@ def depth(aval: AbstractValue) -> int:
 
 
 def with_long_tuples(item: AbstractValue, site: Site) -> AbstractValue:
-    """The form, with a reference wherever tuples of like items keep coming in new lengths (`path + (step,)`)."""
+    """The item, with a reference wherever tuples of like items keep coming in new lengths (`path + (step,)`)."""
     if isinstance(item, Compound):
         return Compound(item.layout, [with_long_tuples(part, (site, place)) for place, part in enumerate(item.parts)])
     options = item.options if isinstance(item, Either) else []
     others = [each for each in options if not (isinstance(each, Compound) and each.layout.cls is tuple)]
-    if any(isinstance(each, Reference) and each.cls is tuple for each in others):
+    if any(isinstance(each, PoolReference) and each.cls is tuple for each in others):
         return Either(others) if len(others) > 1 else others[0]
     parts = [part for each in options if each not in others for part in each.inner()]
     dtypes = {tuple(getattr(carried, "dtype", None) for carried in part.types()) for part in parts}
@@ -112,7 +119,7 @@ def with_long_tuples(item: AbstractValue, site: Site) -> AbstractValue:
     maker = Maker(site)
     if maker not in (plan := current().plan).pools:  # the caller decides on the item, and so stages again
         plan.adopt(plan.pools.at(maker, value=frozenset([maker])))
-    return Either([*others, Reference(maker, tuple)]) if others else Reference(maker, tuple)
+    return Either([*others, PoolReference(maker, tuple)]) if others else PoolReference(maker, tuple)
 
 
 def _is_copy(aval: AbstractValue) -> bool:

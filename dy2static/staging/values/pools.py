@@ -32,7 +32,7 @@ _SPAN = Compound(Layout(tuple, (0, 1, 2)), [AbstractTensor(PYTHON_INT)] * 3)
 
 
 @dataclass(eq=False)
-class Reference(AbstractValue):
+class PoolReference(AbstractValue):
     """`site` is one of those that make the pool's members."""
 
     site: Site
@@ -58,11 +58,11 @@ class Reference(AbstractValue):
         return made[id(_Members)].real_object(self, next(data))
 
     def signature(self, dim_key: DimKey) -> Hashable:
-        return (Reference, self.sites, self.cls, self.limit)
+        return (PoolReference, self.sites, self.cls, self.limit)
 
     def holds(self, given: Exact) -> bool:
         other = given.inside
-        return other.signature(id) == self.signature(id) if isinstance(other, Reference) else self.takes(other)
+        return other.signature(id) == self.signature(id) if isinstance(other, PoolReference) else self.takes(other)
 
     def takes(self, other: AbstractValue | None) -> bool:
         """A tuple cannot change, so a copy of it may enter the pool at any time."""
@@ -84,7 +84,7 @@ class Reference(AbstractValue):
         return [pool_list(Growing(_SPAN, frozenset()), ("spans", role)), pool_list(items, role)]
 
     def contents(self, items: list[Growing], columns: list[Any], number: int, made: dict[int, Any]) -> dict[Any, Any]:
-        """A member's parts at run time, from the forms and the data of the pool's lists."""
+        """A member's parts at run time, from the abstract values and the data of the pool's lists."""
         (starts, lengths, _), stored = columns
         span = slice(starts[number], starts[number] + lengths[number])
         restored = [items[1].item.restore(iter(row), made) for row in zip(*(column[span] for column in stored))]
@@ -103,13 +103,13 @@ def pool_list(aval: Growing, role: Hashable) -> GrowingList:
 
 def new_pooled(made: Any, site: Site) -> Any:
     """What stands for a list, set or dict that the code has just made."""
-    return Reference(pool_site(site), type(made), Layout.of(made, {}).setting).filled(made)
+    return PoolReference(pool_site(site), type(made), Layout.of(made, {}).setting).filled(made)
 
 
 class PooledList(GrowingList):
     __slots__ = ("_items", "_spans", "number", "reference")
 
-    def __init__(self, reference: Reference, number: ops.Integer, *, of_slots: bool = False) -> None:
+    def __init__(self, reference: PoolReference, number: ops.Integer, *, of_slots: bool = False) -> None:
         self.reference, self.number = reference, number
         self._spans, self._items = reference.storage(of_slots=of_slots)
         aval = replace(self._items.aval, cls=reference.cls, limit=reference.limit)
@@ -158,12 +158,12 @@ class PooledTuple(PooledList, GrowingTuple):
     __slots__ = ()
 
 
-class PooledTable(dicts.Table):
+class PooledTable(dicts.GrowingTable):
     __slots__ = ("number", "reference")
 
-    def __init__(self, reference: Reference, number: ops.Integer) -> None:
+    def __init__(self, reference: PoolReference, number: ops.Integer) -> None:
         dicts.TableView.__init__(self, self, "keys")
-        self.reference, self.number, as_list = reference, number, Reference(reference.site, list)
+        self.reference, self.number, as_list = reference, number, PoolReference(reference.site, list)
         self._entries, self._slots = PooledList(as_list, number), PooledList(as_list, number, of_slots=True)
         self._aval = dicts.AbstractTable(self._entries.aval.item, reference.sites, reference.cls, reference.limit)
 
@@ -191,8 +191,8 @@ class _Carriers:
         self.put(self.count(), item, primitives.list_insert)
 
 
-def references_in(aval: AbstractValue) -> list[Reference]:
-    return [part for part in aval.walk() if isinstance(part, Reference)]
+def references_in(aval: AbstractValue) -> list[PoolReference]:
+    return [part for part in aval.walk() if isinstance(part, PoolReference)]
 
 
 @dataclass(eq=False)
@@ -201,11 +201,11 @@ class WithPools(AbstractValue):
 
     value: AbstractValue
     storage: list[list[Growing]]
-    places: dict[Reference, int]  # of each reference's pool in `storage`
+    places: dict[PoolReference, int]  # of each reference's pool in `storage`
 
     @staticmethod
     def around(aval: AbstractValue, carried: list[Value]) -> tuple[AbstractValue, list[Value]]:
-        """A form and its values, with all that is needed to make the real objects."""
+        """An abstract value and its IR values, with all that is needed to make the real objects."""
         numbers: dict[tuple[int, ...], int] = {}
         storage: list[list[GrowingList]] = []
         places, pending = {}, references_in(aval)
@@ -246,9 +246,9 @@ class _Members:
     def __init__(self, aval: WithPools, columns: list[Any], made: dict[int, Any]) -> None:
         self._aval, self._columns, self._made = aval, columns, made
         self._objects: dict[tuple[int, int], Any] = {}
-        self._empty: list[tuple[Any, Reference, int]] = []
+        self._empty: list[tuple[Any, PoolReference, int]] = []
 
-    def real_object(self, reference: Reference, number: int) -> Any:
+    def real_object(self, reference: PoolReference, number: int) -> Any:
         if reference.cls is tuple:
             return tuple(self._contents(reference, number).values())
         key = (self._aval.places[reference], number)
@@ -262,6 +262,6 @@ class _Members:
             obj, reference, number = self._empty.pop()
             objects.refill(obj, self._contents(reference, number))
 
-    def _contents(self, reference: Reference, number: int) -> dict[Any, Any]:
+    def _contents(self, reference: PoolReference, number: int) -> dict[Any, Any]:
         place = self._aval.places[reference]
         return reference.contents(self._aval.storage[place], self._columns[place], number, self._made)

@@ -20,7 +20,7 @@ from dy2static.staging.attempt.plan import Site, pool_site
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.abstract_values import ABSENT, Exact
 from dy2static.staging.values.lists import Growing, GrowingList
-from dy2static.staging.values.pools import PooledList, PooledTable, Reference, pool_list
+from dy2static.staging.values.pools import PooledList, PooledTable, PoolReference, pool_list
 
 
 def is_changeable(layout: Layout) -> bool:
@@ -34,7 +34,7 @@ def is_changeable(layout: Layout) -> bool:
 
 
 @dataclass(eq=False)
-class RecordReference(Reference):
+class RecordReference(PoolReference):
     """`limit` has the names of the fields."""
 
     def flatten_exact(self, given: Exact) -> list[Value]:

@@ -21,7 +21,7 @@ from dy2static.staging.values.lists import Growing, GrowingList, item_signature,
 
 @dataclass(eq=False)
 class AbstractRow(Growing):
-    """`item` is the form of the numbers, and `sites` are those of the outer list."""
+    """`item` describes the numbers, and `sites` are those of the outer list."""
 
     @property
     def carried(self) -> list[TensorType]:

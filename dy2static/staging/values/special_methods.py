@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dy2static import ops
 from dy2static.common.trees import map_leaves
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import FIELD, MISSING, Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import Choice
 from dy2static.staging.values.generators import StagedGenerator
+from dy2static.transformers import UNBOUND
 
 _HEAP_TYPE = 1 << 9
 _IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMethodDescriptorType)
@@ -54,7 +56,40 @@ def class_of(value: Any) -> type:
 
 def find(cls: type, name: str) -> tuple[type | None, Any]:
     """The class from which `cls` has this attribute, and the attribute. Guards keep that true, and so its absence."""
-    return current().find_in_classes(cls.__mro__, name)
+    return find_among(cls.__mro__, name)
+
+
+def find_among(classes: Sequence[type], name: str) -> tuple[type | None, Any]:
+    """The first of the classes that has the attribute, and the attribute as it is there. Guards keep that true."""
+    session = current()
+    guards, overlay = session.guards, session.objects.overlay
+    if classes:
+        guard_bases(classes[0])
+    for cls in classes:
+        attribute = vars(cls).get(name, MISSING)
+        if (id(cls), name) in overlay:
+            attribute = MISSING if overlay[id(cls), name] is UNBOUND else overlay[id(cls), name]
+        elif not objects.can_change(cls):
+            pass
+        elif attribute is MISSING or hasattr(type(attribute), "__get__") or hasattr(type(attribute), "__set__"):
+            guards.require_entry(cls, name, attribute, f"{cls.__name__}.{name}")
+        else:  # plain data, whose value is guarded if it is read
+            guards.require_type(Source.constant(cls, cls.__name__).then(f"{cls.__name__}.{name}", FIELD, name, MISSING))
+        if attribute is not MISSING:
+            return cls, attribute
+    return None, None
+
+
+def defines(cls: type, name: str) -> bool:
+    return find(cls, name)[0] is not None
+
+
+def guard_bases(cls: type) -> None:
+    """Python lets no class change its bases from `object` alone."""
+    session = current()
+    if id(cls) not in session.objects.classes and cls.__bases__ != (object,) and is_users_class(cls):
+        session.objects.classes[id(cls)] = cls
+        session.guards.require("{}.__mro__ is {}", Source.constant(cls, f"{cls.__name__}.__bases__"), cls.__mro__)
 
 
 def is_staged(obj: Any, name: str) -> bool:

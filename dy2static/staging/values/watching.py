@@ -13,7 +13,7 @@ from typing import Any
 from dy2static.common.errors import ConversionError
 from dy2static.ops.core.standins import Opaque, RunTimeList
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.guards import Source, Step, evaluator
+from dy2static.staging.attempt.guards import GuardLine, Source, evaluator
 from dy2static.staging.attempt.object_table import ObjectTable
 from dy2static.staging.attempt.session import Session, current
 from dy2static.staging.values.choices import Choice
@@ -79,7 +79,7 @@ def list_reads(session: Session) -> None:
     for lister in (_variables_read, _all_used):
         if any(source.key is lister for source in session.inputs.sources.values()):
             listed = "".join(f"({', '.join(map(session.guards.name, read))}), " for read in lister(session.objects))
-            session.guards.steps.append(Step(_variable(session, lister), f"({listed})", "what the function reads"))
+            session.guards.steps.append(GuardLine(_variable(session, lister), f"({listed})", "what the function reads"))
 
 
 def watched(name: str, function: Callable[..., Any], args: Any) -> tuple[Callable[..., Any], Any]:

@@ -7,12 +7,14 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 from dy2static import ops
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, PYTHON_INT, Type
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
-from dy2static.staging.state.variables import guard_print_options
 from dy2static.staging.values import watching
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.staging.values.special_methods import any_overrides, checked, find, is_custom, overrides, special_method
@@ -114,7 +116,9 @@ def build_text(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if is_staged and (method := _text_method(function, *args)):
         return method()
     if is_fixed and not any_overrides((args, kwargs), *_CALLED_BY_C):
-        guard_print_options((args, kwargs))
+        if any(isinstance(part, np.generic) for part in objects.reachable((args, kwargs))):
+            options = Source.constant(np.get_printoptions, "").then("np.get_printoptions()", "{}()")
+            current().load(options.item("legacy"))
         return function(*args, **kwargs)
     (result,) = call_at_run_time(function.__name__.strip("_"), function, args, kwargs, [OBJECT])
     return Text(result, str)
