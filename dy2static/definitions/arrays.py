@@ -53,7 +53,7 @@ def unique_counts(x: Any) -> Any:
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
     arr, axis = (np.ravel(arr), 0) if axis is None else (arr, axis)
     stays = np.ones(np.shape(arr)[axis], bool)
-    stays[obj] = False
+    stays[list(obj) if isinstance(obj, tuple) else obj] = False
     return np.take(arr, np.flatnonzero(stays), axis)
 
 
@@ -63,4 +63,14 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
     counts = np.broadcast_to(repeats, np.shape(a)[axis])
     if (counts < 0).any():
         raise ValueError("repeats may not contain negative values")
-    return np.take(a, np.searchsorted(np.cumsum(counts), np.arange(counts.sum()), "right"), axis)
+    ends = np.zeros(counts.sum() + 1, np.int64)  # how many elements' runs end just before each place
+    np.add.at(ends, np.cumsum(counts), 1)
+    return np.take(a, np.cumsum(ends[:-1]), axis)
+
+
+@defines("numpy.resize", takes_complex=True)
+def resize(a: Any, new_shape: Any) -> Any:
+    resized = np.zeros(new_shape, np.asarray(a).dtype)
+    if np.size(a):
+        resized[...] = np.ravel(a)[np.arange(resized.size).reshape(resized.shape) % np.size(a)]
+    return resized

@@ -11,7 +11,7 @@ np.sort(v), np.sort(m, 0), np.sort(u64), np.sort(b), np.argsort(m, None, "stable
 np.searchsorted(np.sort(v), m), np.searchsorted(np.sort(i), k, side="right"), np.digitize(v, [2, 0, -1], True)
 np.isin(i, [2, 3]), np.isin(m, v, invert=True), np.union1d(i, j), np.intersect1d(i, j), np.setdiff1d(i, j)
 np.unique(v), np.unique(j, True, True, True), np.unique_counts(i), np.unique_counts(np.append(v, v))
-np.repeat(v, abs(i)), np.delete(v, i), np.delete(m, k, 1)
+np.repeat(v, abs(i)), np.delete(v, i), np.delete(m, k, 1), np.resize(v, (2, 5))
 np.median(n), np.median(t, 2, keepdims=True), np.percentile(r, [10, 50]), np.quantile(n, 0.3, axis=0)
 np.percentile(r, [[10], [50]]), np.quantile(n, [[0.3]], 0), np.digitize(v, np.sort(p)), np.corrcoef(n, rowvar=False)
 np.cov(n, n * n), np.polyval(r, s), np.histogram(w, 3, (p.astype("f4").min(), 1)), np.histogram(w, 3, (0, np.uint8(k)))

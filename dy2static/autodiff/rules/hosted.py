@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.views import added_along
@@ -30,26 +27,9 @@ def _reordered(call: HostStep, *, is_sorted: bool) -> Any:
     return reshaped(whole, x.shape)
 
 
-def _by_positions(parameter: str) -> Callable[[HostStep], Array]:
-    """For a function that only picks elements of one argument: the same call on their positions says which."""
-
-    def formula(call: HostStep) -> Array:
-        x = call.array(parameter)
-        arguments = {name: call[name] for name in call.templates}
-        arguments[parameter] = reshaped(xp.cumsum(xp.ones_like(x, np.int64)) - 1, x.shape)
-        picked = staged(call.step.op.attrs["call"].name)(**arguments)
-        gradient = xp.zeros_like(x.ravel())
-        np.add.at(gradient, picked.ravel(), call.g.ravel())
-        return reshaped(gradient, x.shape)
-
-    return formula
-
-
 hosted("numpy.sort", a=functools.partial(_reordered, is_sorted=True))
 hosted("numpy.partition", a=functools.partial(_reordered, is_sorted=False))
 hosted("numpy.bincount", weights=lambda call: call.g[call.array("x")])
-hosted("numpy.repeat", "numpy.resize", a=_by_positions("a"))
-hosted("numpy.delete", arr=_by_positions("arr"))
 
 
 # Convolutions
