@@ -11,14 +11,13 @@ import os
 # The functions of ir/passes/rules, and the passes of ir/passes/pipeline.py.
 _RULES = """fold_constants constant_goes_last bitwise_on_bools and_or_of_known decided_choice choice_of_flags
     neutral_operand divide_by_power_of_two small_whole_power reciprocal_power modulus_against_constant
-    carried_operand_goes_last double_negation needless_cast passing_check known_length same_shape whole_slice
-    transpose_of_transpose needless_copy known_to_be_apart write_to_itself item_of_known_array item_of_tiny_result
-    slice_of_pack item_of_row gather_of_gather gather_of_iota decided_comparison choice_of_extreme decided_extreme
-    no_overflow index_in_bounds check_packed_indices division_by_power_of_two remainder_of_smaller decided_branch
-    negated_branch branch_that_only_raises branch_as_choice results_from_outside loop_that_never_runs
-    state_that_never_changes compute_whole_too masked_update masked_reduction"""
-_PASSES = """rebind_overwritten simplify merge_branches unroll_loops count_without_positions hoist_invariants
-    carry_stored_elements version_loops shrinking_indices"""
+    carried_operand_goes_last needless_cast passing_check known_length same_shape needless_copy known_to_be_apart
+    item_of_known_array item_of_tiny_result slice_of_pack gather_of_gather decided_comparison choice_of_extreme
+    decided_extreme no_overflow index_in_bounds check_packed_indices division_by_power_of_two remainder_of_smaller
+    decided_branch branch_as_choice results_from_outside state_that_never_changes compute_whole_too masked_update
+    masked_reduction"""
+_PASSES = """rebind_overwritten simplify unroll_loops count_without_positions hoist_invariants carry_stored_elements
+    version_loops shrinking_indices"""
 _NATIVE = """halos borders skipping inline_arrays join_nests tile_rows inline_products untouched_zeros partial_sorts
     short_axes scalar_pipeline"""
 NAMES = tuple(f"{_RULES} {_PASSES} {_NATIVE}".split())

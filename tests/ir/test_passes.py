@@ -290,33 +290,6 @@ def test_a_stored_element_is_not_loaded_again():
     assert names_in_loops(optimize_and_compare(function, [X, X], inputs_overlap=True)).count("item") == 3
 
 
-def test_branches_on_one_flag_merge():
-    def function(x):
-        flag = x[0] > 0
-        if flag:
-            x[1] = 1
-        if not flag:
-            x[2] = 2
-        if flag and flag:
-            x[3] = 3
-
-    assert names_after(function, [X], [-X]).count("if") == 1
-
-
-def test_branches_merge_inside_a_branch_that_is_merged():
-    def function(x):
-        outer, inner = x[0] > 0, x[1] > 0
-        if outer:
-            x[2] = 1
-        if outer:
-            if inner:
-                x[3] = 2
-            if inner:
-                x[4] = x[3]
-
-    assert names_after(function, [X], [-X], [abs(X)]).count("if") == 2
-
-
 def test_tiny_arrays_become_scalars():
     def function(x):
         pair = np.array([x[0], x[1], x[2]])[1:] * 2

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dy2static.common import diagnostics
 from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.passes.branches import merge_branches
 from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.passes.hoisting import hoist_invariants
@@ -36,7 +35,6 @@ def simplify(program: Program, aliases: Aliases) -> bool:
 PASSES: tuple[Callable[[Program, Aliases], bool], ...] = (
     rebind_overwritten,  # first: the fewer arrays are written, the more the rules may do
     simplify,
-    merge_branches,  # after the rules, which show that two flags are one
     unroll_loops,
     masks.count_without_positions,  # once the rules have taken the positions' other uses away
     hoist_invariants,  # late: it moves less past a check that is still there

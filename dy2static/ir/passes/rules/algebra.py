@@ -184,12 +184,6 @@ def _is_carried(s: Simplifier, value: Value, depth: int = 3) -> bool:
     return value in s.carried or any(_is_carried(s, operand, depth - 1) for operand in operands)
 
 
-@rules.on("negative", "logical_not")
-def double_negation(s: Simplifier, op: Op) -> Outcome:
-    inner = earlier_operands(s, op.operands[0], name_of(op))
-    return s.forward(op, inner[0]) if inner and inner[0].dtype == op.result.dtype else None
-
-
 @rules.on("cast")
 def needless_cast(s: Simplifier, op: Op) -> Outcome:
     """A cast to the same dtype, or back from one that holds every value."""

@@ -35,25 +35,6 @@ def same_shape(s: Simplifier, op: Op) -> Outcome:
     return x
 
 
-@rules.on("slice")
-def whole_slice(s: Simplifier, op: Op) -> Outcome:
-    x, *bounds = op.operands
-    if "new" in op.attrs["axes"] or not accepts(op.result.type, x.type) or op.result in s.program.body.yields:
-        return None
-    for (entry, parts), extent in zip(primitives.slice_parts(op.attrs["axes"], bounds), x.tensor.shape):
-        if entry == "range" and ([*map(number, parts[:2])] != [0, 1] or not s.are_equal(parts[2].extent, extent)):
-            return None
-    return x
-
-
-@rules.on("transpose")
-def transpose_of_transpose(s: Simplifier, op: Op) -> Outcome:
-    (x,), axes = op.operands, op.attrs["axes"]
-    if x.op is not None and x.op.primitive is primitives.transpose:
-        return s.become(op, primitives.transpose, *x.op.operands, axes=tuple(x.op.attrs["axes"][axis] for axis in axes))
-    return x if list(axes) == sorted(axes) and op.result not in s.program.body.yields else None
-
-
 @rules.on("copy")
 def needless_copy(s: Simplifier, op: Op) -> Outcome:
     """True when neither array is ever written, and the copy is not seen outside."""
@@ -72,11 +53,6 @@ def known_to_be_apart(s: Simplifier, op: Op) -> Outcome:
         return None
     pairs = ((op.operands[each.index], other) for each in written for other in op.operands[each.index + 1 :])
     return () if all(s.aliases.roots(a).isdisjoint(s.aliases.read_roots(b)) for a, b in pairs) else None
-
-
-@rules.on("write")
-def write_to_itself(s: Simplifier, op: Op) -> Outcome:
-    return () if op.operands[0] is op.operands[1] else None
 
 
 @rules.on("item")
@@ -115,20 +91,6 @@ def slice_of_pack(s: Simplifier, op: Op) -> Outcome:
     return s.emit(primitives.pack, *(scalars[start + step * index] for index in range(length)))
 
 
-@rules.on("item")
-def item_of_row(s: Simplifier, op: Op) -> Outcome:
-    """`a[i][j]` is `a[i, j]`."""
-    x, *indices = op.operands
-    if x.op is None or x.op.primitive is not primitives.slice_ or "range" in x.op.attrs["axes"]:
-        return None
-    base, *bounds = x.op.operands
-    given, composed = iter(indices), []
-    for entry, parts in primitives.slice_parts(x.op.attrs["axes"], bounds):
-        index = parts[0] if entry == "index" else next(given)
-        composed += [] if entry == "new" else [index]
-    return s.emit(primitives.item, base, *composed)
-
-
 @rules.on("gather")
 def gather_of_gather(s: Simplifier, op: Op) -> Outcome:
     """`x[i][j]` is `x[i[j]]`, which moves fewer elements if nothing else needs `x[i]`."""
@@ -137,8 +99,3 @@ def gather_of_gather(s: Simplifier, op: Op) -> Outcome:
     if len(inner) != 2 or s.uses[picked] != 1 or inner[1].tensor.ndim != len(indices):
         return None
     return s.become(op, primitives.gather, inner[0], s.emit(primitives.gather, inner[1], *indices))
-
-
-@rules.on("gather")
-def gather_of_iota(s: Simplifier, op: Op) -> Outcome:
-    return s.forward(op, op.operands[1]) if earlier_operands(s, op.operands[0], "iota") else None

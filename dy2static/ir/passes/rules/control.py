@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import loop_state
 from dy2static.ir.analysis.queries import (
     CHEAP,
     alternatives,
-    always_fails,
     defined_within,
     name_of,
     number,
-    operands_if,
 )
 from dy2static.ir.builder import identity, is_scalar
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
@@ -27,28 +24,6 @@ _MOST_SPECULATED = 4
 def decided_branch(s: Simplifier, op: Op) -> Outcome:
     test = number(op.operands[0])
     return None if test is None else s.splice(op.blocks[0 if test else 1])
-
-
-@rules.on("if")
-def negated_branch(s: Simplifier, op: Op) -> Outcome:
-    """So that branches on a flag and on its opposite can be merged."""
-    negated = operands_if(op.operands[0], "logical_not")
-    if not negated or negated[0].dtype != BOOL:
-        return None
-    op.blocks.reverse()
-    return s.become(op, primitives.if_, negated[0])
-
-
-@rules.on("if")
-def branch_that_only_raises(s: Simplifier, op: Op) -> Outcome:
-    """`if c: raise` is a check of `not c`, after which the other side runs."""
-    for raising, other in (op.blocks, op.blocks[::-1]):
-        first = next((inner for inner in raising.ops if inner.primitive is not primitives.undefined), None)
-        if first is not None and always_fails(first) and _defined_in(raising).isdisjoint(first.operands):
-            first.operands[0] = op.operands[0] if other is op.blocks[0] else s.compute("logical_not", op.operands[0])
-            s.add(first)
-            return s.splice(other)
-    return None
 
 
 def _defined_in(block: Block) -> set[Value]:
@@ -90,13 +65,6 @@ def results_from_outside(s: Simplifier, op: Op) -> Outcome:
     op.results = [result for result in results if result not in found]
     s.add(op)
     return [found.get(result, result) for result in results]
-
-
-@rules.on("for", "while")
-def loop_that_never_runs(s: Simplifier, op: Op) -> Outcome:
-    start, *state = op.operands
-    is_skipped = s.ranges.proves(-s.ranges.form(start)) if op.primitive is primitives.for_ else number(start) is False
-    return state if is_skipped else None
 
 
 @rules.on("for", "while")
