@@ -1,16 +1,25 @@
 """Generates a Program's function: its blocks, its control flow, and who holds a reference to what.
 
 A block holds one reference to each buffer it makes or is handed, and lets it go after the last step that needs it.
+
+Loops of scalar ops are worth all of LLVM's passes, which take more than linear time in a function's length. So in a
+long Program only the nests with a loop that may be vectorised get them, each as a function of its own.
+
+Before:  program: long array code; for i: y[i] = i; more        After:  program: long array code; call nest; more
+                                                                        nest:    for i: y[i] = i
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import defined_within, is_array
+from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, number
+from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.ir.types import ListType
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
 from dy2static.runtime.native.facts import Facts
@@ -24,28 +33,31 @@ from dy2static.runtime.native.tables import Table, record_bytes
 from dy2static.runtime.native.values import Carried, Held, Values, owner_of, write_record
 
 ENTRY_NAME = "program"
+_LONGEST_HOT = 1200  # scalar ops in a function
+_HEAVY_OP = 6  # the scalar ops that take as many instructions
+_FEWEST_VECTORISED = 16  # iterations
 
 
-def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> bool:
-    """Define `bool program(context, table, input records, output records)`; false means that an exception is set.
-
-    Gives whether it has a loop of scalar ops, which is worth all of LLVM's passes.
-    """
+def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> None:
+    """Define `bool program(context, table, input records, output records)`; false means that an exception is set."""
+    if is_hot := _is_hot(list(program.body.walk()), facts, _is_scalar_loop):
+        code.hot.add(ENTRY_NAME)
     with code.function(ENTRY_NAME, "i1", "ptr", "ptr", "ptr", "ptr") as (context, table_start, inputs, outputs):
         frame = Frame(Values(code, facts, table, table_start), context)
         for param in program.body.params:
             frame.values.read(param, inputs, facts.orders.get(param))
             inputs += record_bytes(param.type)
-        for result, value in zip(_Blocks(frame).emit(program.body, []), program.body.yields):
+        for result, value in zip(_Blocks(frame, is_hot=is_hot).emit(program.body, []), program.body.yields):
             write_record(code, result, outputs)
             outputs += record_bytes(value.type)
         code.return_(True)
         frame.finish()
-    return frame.has_scalar_loop
+        code.return_(False)
 
 
 class _Blocks:
-    def __init__(self, frame: Frame) -> None:
+    def __init__(self, frame: Frame, *, is_hot: bool) -> None:
+        self._is_hot = is_hot
         self._frame, self._code, self._values, self._facts = frame, frame.code, frame.values, frame.values.facts
 
     def emit(self, block: Block, given: Sequence[Value]) -> list[Held]:
@@ -53,24 +65,24 @@ class _Blocks:
         plan = schedule(block, self._facts)
         self._values.inlined |= plan.inlined
         self._frame.escaping |= plan.escaping
-        last_use = {value: number for number, step in enumerate(plan.steps) for value in step.needs}
+        last_use = {value: position for position, step in enumerate(plan.steps) for value in step.needs}
         last_use |= dict.fromkeys(sources(block.yields, self._facts), len(plan.steps))
         owned: dict[Value, Val] = {}
 
-        def settle(made: Sequence[Value], number: int) -> None:
+        def settle(made: Sequence[Value], position: int) -> None:
             for value in made:
                 if value in self._values.held and (owner := owner_of(self._values[value])) is not None:
                     owned[value] = owner
-            for value in [value for value in owned if last_use.get(value, -1) <= number]:
+            for value in [value for value in owned if last_use.get(value, -1) <= position]:
                 is_listed = value.op is not None and value.op.primitive is primitives.list_get
                 (self._frame.release_shared if is_listed else self._frame.release)(owned.pop(value))
 
         settle(given, -1)
-        for number, step in enumerate(plan.steps):
+        for position, step in enumerate(plan.steps):
             work = step.work
             if isinstance(work, Kernel):
                 emit_kernel(self._frame, work)
-                settle([result for nest in work.nests for result in nest.made], number)
+                settle([result for nest in work.nests for result in nest.made], position)
                 continue
             if work.primitive is primitives.if_:
                 self._branch(work)
@@ -79,11 +91,11 @@ class _Blocks:
                 inside = set(
                     sources([*body.yields, *(v for op in body.ops for v in fusion.values_used(op))], self._facts)
                 )
-                spare = [value for value in owned if last_use[value] == number and value not in inside]
+                spare = [value for value in owned if last_use[value] == position and value not in inside]
                 self._loop(work, self._hand_on(work.operands, owned, spare))
             else:
                 emit_op(self._frame, work)
-            settle(work.results, number)
+            settle(work.results, position)
         return self._hand_on(block.yields, owned, list(owned))
 
     def _hand_on(self, values: Sequence[Value], owned: dict[Value, Val], spare: Collection[Value]) -> list[Held]:
@@ -109,6 +121,9 @@ class _Blocks:
 
     def _loop(self, op: Op, operands: Sequence[Held]) -> None:
         code, frame, (body,) = self._code, self._frame, op.blocks
+        if not self._is_hot and _is_hot([op, *body.walk()], self._facts, _may_vectorise):
+            self._hot_loop(op, operands)
+            return
         params = loop_state(op)
         state = [Carried(self._values, param) for param in params]
         for carried, thing in zip(state, operands[1:]):
@@ -116,7 +131,7 @@ class _Blocks:
         outer_cycles, frame.cycles = frame.cycles, 0
         frame.loops.append(defined_within(body))
         go_on = Variable(code, "i1")
-        for index in self._passes(op, go_on):
+        for index in self._iterations(op, go_on):
             if op.primitive is primitives.for_:
                 self._values.held[body.params[0]] = (index,)
             for carried, param in zip(state, params):
@@ -130,35 +145,65 @@ class _Blocks:
         for carried, result in zip(state, op.results):
             carried.bind(result)
 
-    def _passes(self, loop: Op, go_on: Variable) -> Iterator[Val]:
-        """Opens a loop, and gives the number of the pass. The body sets `go_on`."""
+    def _hot_loop(self, op: Op, operands: Sequence[Held]) -> None:
+        results = {result: Carried(self._values, result) for result in op.results}
+        with self._frame.hot_function() as frame:
+            _Blocks(frame, is_hot=True)._loop(op, operands)
+            for result, carried in results.items():
+                carried.set(self._values[result])
+        for result, carried in results.items():
+            carried.bind(result)
+
+    def _iterations(self, loop: Op, go_on: Variable) -> Iterator[Val]:
+        """Opens a loop, and gives the number of the iteration. The body sets `go_on`."""
         code, frame = self._code, self._frame
         is_counted, (start,) = loop.primitive is primitives.for_, self._values.number(loop.operands[0])
         count = start.folded
         # A poll would keep LLVM from optimising a loop of scalar ops, so that is left to a loop around it.
-        is_scalar = not any(_is_heavy(op, self._facts) for op in loop.blocks[0].walk())
-        passes_per_poll = max(4 * FUEL // _scalar_cost(loop, self._facts), 1) if is_scalar else 1
-        pauses = is_scalar and not (is_counted and isinstance(count, int) and count <= passes_per_poll)
-        frame.has_scalar_loop |= is_scalar
+        is_light = _is_scalar_loop(loop, self._facts)
+        between_polls = max(4 * FUEL // _scalar_cost(loop, self._facts), 1) if is_light else 1
+        pauses = is_light and not (is_counted and isinstance(count, int) and count <= between_polls)
         index = Variable(code, "i64", 0)
         with code.when(count > 0 if is_counted else start), code.repeat() as done:
-            limit = code.minimum(count, index.value + passes_per_poll) if pauses and is_counted else count
+            limit = code.minimum(count, index.value + between_polls) if pauses and is_counted else count
             with code.repeat() as paused:
                 yield (position := index.value)
-                if not is_scalar:
-                    with code.when(frame.end_pass(), rarely=True):
+                if not is_light:
+                    with code.when(frame.end_iteration(), rarely=True):
                         frame.check_signals()
                 index.value = following = code.effect("i64", f"add nuw nsw {position}, 1")
                 code.jump_if(~go_on.value, done)
                 if is_counted:
                     code.jump_if(following >= limit, paused)
-                elif is_scalar:
-                    code.jump_if(frame.end_pass(), paused, rarely=True)
+                elif is_light:
+                    code.jump_if(frame.end_iteration(), paused, rarely=True)
             code.jump_if(not pauses or (is_counted and limit >= count), done)
             if pauses:
                 frame.check_signals()
-        if is_scalar and is_counted and len(frame.loops) > 1:
+        if is_light and is_counted and len(frame.loops) > 1:
             frame.spent(index.value * (frame.cycles + 1))
+
+
+def _is_hot(ops: Sequence[Op], facts: Facts, gains: Callable[[Op, Facts], bool]) -> bool:
+    """Whether a function of these ops should get all of LLVM's passes."""
+    if not any(gains(op, facts) for op in ops) or not is_on("scalar_pipeline"):
+        return False
+    return sum(_HEAVY_OP if _is_heavy(op, facts) else 1 for op in ops) <= _LONGEST_HOT
+
+
+def _is_scalar_loop(op: Op, facts: Facts) -> bool:
+    return is_loop(op) and not any(_is_heavy(inner, facts) for inner in op.blocks[0].walk())
+
+
+def _may_vectorise(op: Op, facts: Facts) -> bool:
+    """Not with a way out, a list, or a carried float, which must be rounded in order."""
+    if op.primitive is not primitives.for_ or not _is_scalar_loop(op, facts) or may_stop(op):
+        return False
+    (body,), count = op.blocks, number(op.operands[0])
+    has_list = any(isinstance(value.type, ListType) for inner in body.walk() for value in inner.operands)
+    carries_ints = all(is_scalar(value) and value.dtype.kind in "biu" for value in op.results)
+    is_long = number(body.yields[0]) is True and (count is None or count >= _FEWEST_VECTORISED)
+    return is_long and carries_ints and not has_list
 
 
 def _scalar_cost(loop: Op, facts: Facts) -> int:

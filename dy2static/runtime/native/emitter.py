@@ -2,6 +2,10 @@
 
 Constants fold as Python ints. An instruction without effects is shared with an equal one, and goes in the outermost
 loop that has its operands, so LLVM needs few passes afterwards. Values leave a loop or branch through a `Variable`.
+
+Before:  for i in code.loop(0, n):          After:  %offset = mul i64 %k, 8
+             code.store(x, p + k * 8 + i)           %row = getelementptr i8, ptr %p, i64 %offset
+                                                    loop: ... store double %x, ptr (%row + %i)
 """
 
 from __future__ import annotations
@@ -163,6 +167,8 @@ class Emitter:
     def __init__(self) -> None:
         self.symbols: dict[str, int] = {}  # addresses to link against, which stay out of the text
         self.globals = {"!0": _LEAVE_ALONE}
+        self.hot: set[str] = set()  # the functions that are worth all of LLVM's passes
+        self._declarations: dict[str, str] = {}  # of the functions defined here
         self._scopes = [_Scope(0, 0)]
         self._functions: list[_Function] = []
         self._serials = itertools.count()
@@ -171,8 +177,12 @@ class Emitter:
         self._regions: dict[Hashable, int] = {}
         self._region = ""
 
-    def text(self) -> str:
-        return "\n".join(self.globals.values()).replace("^%", "")
+    def text(self, *, hot: bool = False) -> str:
+        """A module that defines the hot functions, or else the others. Empty if there are none."""
+        elsewhere = {name: line for name, line in self._declarations.items() if (name in self.hot) != hot}
+        if len(elsewhere) == len(self._declarations):
+            return ""
+        return "\n".join((self.globals | elsewhere).values()).replace("^%", "")
 
     # Values
 
@@ -301,7 +311,7 @@ class Emitter:
         return known[type, number][0]
 
     def load(self, type: str, pointer: Val, *, movable: bool = False) -> Val:
-        """A `movable` load reads the same in every pass of the loops that are open, back to the last `fence`."""
+        """A `movable` load reads the same in every iteration of the loops that are open, back to the last `fence`."""
         depth = max(self._scopes[-1].load_floor, pointer.depth) if movable else None
         return self.effect(type, f"load {type}, {pointer}, align 1{self._region}", depth)
 
@@ -398,10 +408,10 @@ class Emitter:
             self.line(f"br label {top}\n^{after}:")
 
     def loop(self, begin: Int, end: Int, step: Int = 1, *, unroll: int = 1) -> Iterator[Int]:
-        """Like `range`. A constant range of at most `unroll` passes is written out."""
+        """Like `range`. A constant range of at most `unroll` iterations is written out."""
         if isinstance(begin, int) and isinstance(end, int) and isinstance(step, int):
-            passes = range(begin, end, step)
-            yield from passes if len(passes) <= unroll else self._counted(begin, end, step)
+            indices = range(begin, end, step)
+            yield from indices if len(indices) <= unroll else self._counted(begin, end, step)
         else:
             with self.when(begin < end, speculate=True):
                 yield from self._counted(begin, end, step)
@@ -434,11 +444,15 @@ class Emitter:
         with self._body(types, lines) as arguments:
             yield arguments
         lines.append("ret void" if returns == "void" else "unreachable")
-        heading = f'define {returns} @"{name}"({", ".join(map(str, arguments))}) nounwind {{'
-        self.globals[name] = "\n".join([heading, *lines, "}"])
+        parameters = f"({', '.join(map(str, arguments))}) nounwind {{"
+        self._define(f'{returns} @"{name}"', name, "\n".join([parameters, *lines, "}"]))
+
+    def _define(self, heading: str, name: str, rest: str) -> None:
+        self.globals[name] = f"define {heading}{rest}"
+        self._declarations[name] = f"declare {heading}{rest.partition(' {')[0]}"
 
     @contextlib.contextmanager
-    def outlined(self) -> Iterator[Outlined]:
+    def outlined(self, *, is_hot: bool = False) -> Iterator[Outlined]:
         """A function that may use the values in scope here. Equal ones are defined once."""
         lines: list[str] = []
         first = next(self._serials)
@@ -462,7 +476,9 @@ class Emitter:
             "\n".join([heading, *entry, body, "ret void\n}"]),
         )
         name = self._shared.setdefault(definition, f"kernel.{len(self._shared)}")
-        self.globals[name] = f'define internal void @"{name}"{definition}'
+        self._define(f'hidden void @"{name}"', name, definition)
+        if is_hot:
+            self.hot.add(name)
         outlined.function = self.symbol(name)
 
 

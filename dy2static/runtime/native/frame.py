@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import Type
@@ -25,7 +26,6 @@ class Frame:
         self.escaping: set[Value] = set()  # arrays that must have an owner
         self.loops: list[set[Value]] = []  # for each open loop, the values that it defines
         self.inline_kernels = 0
-        self.has_scalar_loop = False
         self.cycles = 0  # a rough count for the ops of the innermost open loop whose cost is known
         self._stack_left = _STACK_BUDGET
         self._fuel = Variable(self.code, "i64", FUEL)
@@ -35,16 +35,33 @@ class Frame:
         self._failure_records = Val(self.code, "ptr", self.code.name())
 
     def finish(self) -> None:
-        """Emit the way out after a failure. Whoever called then releases all memory."""
+        """Emit the way out after a failure, up to the `ret`. The entry point then releases all memory."""
         code = self.code
         code.reserve(f"[{self._failure_bytes} x i8]", 16, self._failure_records.text)
         code.place(self._raise)
         code.call("i1", "call_python", self.context, self.values.table_start + self._site.value, self._failure_records)
         code.place(self._failed)
-        code.return_(False)
+
+    @contextlib.contextmanager
+    def hot_function(self) -> Iterator[Frame]:
+        """The frame of a function that is called here, and gets all of LLVM's passes."""
+        code, fuel = self.code, self._fuel.value
+        succeeded, fuel_left = Variable(code, "i1", False), Variable(code, "i64")
+        with code.outlined(is_hot=True) as outlined:
+            inner = Frame(self.values, self.context)
+            inner.escaping, inner.loops, inner._stack_left = self.escaping, self.loops, self._stack_left
+            inner._fuel.value = fuel
+            yield inner
+            succeeded.value, fuel_left.value = True, inner._fuel.value
+            code.return_()
+            inner.finish()
+        code.run(outlined.function, outlined.closure, 0, 0)
+        self.leave_unless(succeeded.value)
+        self._fuel.value = fuel_left.value
+        self.cycles += inner.cycles
 
     def is_steady(self, array: Value | None) -> bool:
-        """Whether an array holds the same on every pass of the innermost open loop."""
+        """Whether an array holds the same on every iteration of the innermost open loop."""
         is_older = bool(self.loops) and array not in self.loops[-1]
         return array is not None and is_older and self.values.facts.aliases.is_immutable(array)
 
@@ -95,10 +112,10 @@ class Frame:
             self.check_signals()
 
     def spent(self, cycles: Int) -> None:
-        """Count work that is over, for the end of the pass to see."""
+        """Count work that is over, for the end of the iteration to see."""
         self._burn(cycles)
 
-    def end_pass(self) -> Val:
+    def end_iteration(self) -> Val:
         """Whether it is time for `check_signals`."""
         return self._burn(self.cycles + 1)
 

@@ -16,7 +16,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 
 from dy2static.runtime.native.disk_cache import cached
 
-_RECIPE = 1  # counts changes to the passes below, which make cached code out of date
+_RECIPE = 2  # counts changes to the passes below, which make cached code out of date
 _LIBRARIES_PER_LINKER = 16  # a linker keeps a few kilobytes for each library that it has ever had
 _library_numbers = itertools.count()
 # LLVM's part of each library. It is freed by a later `load`, since a finalizer could run anywhere, and during a fork.
@@ -83,9 +83,17 @@ def keep_forever(thing: Any) -> Any:
 keep_forever(_loaded)
 
 
-def optimized(text: str, effort: Effort) -> Any:
+def optimized(modules: Mapping[Effort, str]) -> Any:
+    """Each text after the passes of its effort, linked as one module."""
+    context = binding.create_context()
+    first, *others = (_after_passes(binding.parse_assembly(text, context), effort) for effort, text in modules.items())
+    for other in others:
+        first.link_in(other)  # which leaves out the internal functions that it has no use for
+    return first
+
+
+def _after_passes(module: Any, effort: Effort) -> Any:
     machine = _target_machine(effort)
-    module = binding.parse_assembly(text, binding.create_context())
     module.triple, module.data_layout = _target()[0], str(machine.target_data)
     module.verify()
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
@@ -104,14 +112,17 @@ def optimized(text: str, effort: Effort) -> Any:
     return module
 
 
-def load(text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL) -> Library:
-    """Compile and link a module. Equal ones are one library, unless they have variables of their own."""
+def load(
+    text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL, hot_text: str = ""
+) -> Library:
+    """Compile and link a module, with one that gets the full effort. Equal code without variables is one library."""
+    modules = {level: part for level, part in ((Effort.FULL, hot_text), (effort, text)) if part}
 
     def object_code() -> bytes:
-        return bytes(_target_machine(effort).emit_object(optimized(text, effort)))
+        return bytes(_target_machine(effort).emit_object(optimized(modules or {effort: text})))
 
     _free_dropped()
-    key = f"{_RECIPE} {effort.name} {binding.llvm_version_info} {_target()}\n{text}"
+    key = f"{_RECIPE} {effort.name} {binding.llvm_version_info} {_target()}\n{text}\0{hot_text}"
     content = hashlib.sha256(f"{exports} {symbols} {key}".encode(errors="surrogatepass")).digest()
     if content in _by_content and "internal global" not in text and (known := _by_content[content]()) is not None:
         return known

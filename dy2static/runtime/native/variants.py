@@ -37,7 +37,6 @@ from dy2static.runtime.native.tables import Table
 
 MOST_VARIANTS = 4  # any further layouts share code that assumes nothing
 _ANY_ORDERS = (1 << SHORT_LENGTH_SHIFT) - 1
-_LONGEST_OPTIMISED = 6000  # lines of LLVM, past which its full pipeline takes more than linear time
 
 
 def compile_program(program: Program) -> Callable[..., Any]:
@@ -99,20 +98,17 @@ class _Variants:
         facts = lower(program, orders, inputs_overlap=overlap)
         diagnostics.dump(program.name, "native.txt", lambda: format_program(program))
         code = Emitter()
-        has_scalar_loop = generate(program, facts, code, table)
-        text = code.text()
-        lines = text.count("\n")
-        diagnostics.dump(program.name, "ll", lambda: text)
+        generate(program, facts, code, table)
+        text, hot_text = code.text(), code.text(hot=True)
+        lines = text.count("\n") + hot_text.count("\n")
+        for suffix, module in (("ll", text), ("hot.ll", hot_text)):
+            if module:
+                diagnostics.dump(program.name, suffix, module.__str__)
         emitted = time.perf_counter()
-        effort = (
-            Effort.FULL
-            if has_scalar_loop and is_on("scalar_pipeline") and lines <= _LONGEST_OPTIMISED
-            else Effort.USUAL
-        )
         symbols = code.symbols | support.functions()
         if "parallel_for" in code.globals:
             symbols["parallel_for"] = threads.parallel_for_address()
-        library = machine.load(text, [ENTRY_NAME], symbols, effort)
+        library = machine.load(text, [ENTRY_NAME], symbols, Effort.USUAL, hot_text)
         diagnostics.log(
             2,
             f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {lines} lines of "

@@ -1,6 +1,6 @@
 """Counted buffers from a pool of size classes, and lists.
 
-A context keeps the buffers it has freed, from pass to pass and from call to call, so warm code calls no allocator
+A context keeps the buffers it has freed, between iterations and between calls, so warm code calls no allocator
 and takes no page faults. An array handed to Python owns its buffer, and NumPy gives that back when the array dies.
 """
 
