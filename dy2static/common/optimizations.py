@@ -1,6 +1,6 @@
 """The name of every optimisation. `DY2STATIC_DISABLE=halos,borders` switches some off, for a measurement.
 
-`benchmarks/optimizations.py` has a program for each, on which it must gain something.
+`benchmarks/optimization_cases.py` has a program for each, on which it must gain something.
 """
 
 from __future__ import annotations
@@ -15,9 +15,9 @@ _RULES = """fold_constants constant_goes_last bitwise_on_bools and_or_of_known d
     item_of_known_array item_of_tiny_result slice_of_pack gather_of_gather decided_comparison choice_of_extreme
     decided_extreme no_overflow index_in_bounds check_packed_indices division_by_power_of_two remainder_of_smaller
     decided_branch branch_as_choice results_from_outside state_that_never_changes compute_whole_too masked_update
-    masked_reduction"""
-_PASSES = """rebind_overwritten simplify unroll_loops count_without_positions hoist_invariants carry_stored_elements
-    version_loops shrinking_indices"""
+    masked_reduction count_without_positions"""
+_PASSES = """rebind_overwritten simplify unroll_loops hoist_invariants carry_stored_elements version_loops
+    shrinking_indices"""
 _NATIVE = """halos borders skipping inline_arrays join_nests tile_rows inline_products untouched_zeros partial_sorts
     short_axes scalar_pipeline"""
 NAMES = tuple(f"{_RULES} {_PASSES} {_NATIVE}".split())

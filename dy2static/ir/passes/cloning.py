@@ -1,13 +1,13 @@
-"""Copying ops and Programs, and replacing the values that ops use."""
+"""Copying ops and Programs, and replacing ops and the values that they use."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import defined_within
-from dy2static.ir.program import AnyProgram, Block, Constant, Op, Value
+from dy2static.ir.program import AnyProgram, Block, Constant, Op, Program, Value
 from dy2static.ir.types import Dim, Extent, TensorType, Type
 
 
@@ -79,6 +79,16 @@ def free_values(block: Block) -> list[Value]:
 def clone_program(program: AnyProgram) -> AnyProgram:
     cloner = Cloner()
     return program.with_body(cloner.block(program.body), cloner.values)
+
+
+def replace_ops(program: Program, replacement: Callable[[Op], list[Op] | None]) -> bool:
+    """Offer each op, those of inner blocks first. None keeps it. Gives whether any was replaced."""
+    has_changed = False
+    for block in reversed(program.blocks):
+        outcomes = [(op, replacement(op)) for op in block.ops]
+        has_changed |= any(new is not None for _, new in outcomes)
+        block.ops = [each for op, new in outcomes for each in ([op] if new is None else new)]
+    return has_changed
 
 
 def substitute(block: Block, replacements: Mapping[Value, Value]) -> None:

@@ -1,12 +1,16 @@
-"""Moves work that is the same on every pass in front of its loop."""
+"""Moves work that is the same on every iteration in front of its loop.
+
+Before:  for i in range(n): x += exp(y)      After:  if n > 0: e = exp(y); for i in range(n): x += e
+"""
 
 from __future__ import annotations
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases, is_reference, written_within
+from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, written_within
 from dy2static.ir.analysis.knowledge import reads_memory
 from dy2static.ir.analysis.queries import CHEAP, is_total, may_stop, maybe_undefined, name_of, number
 from dy2static.ir.builder import constant, is_scalar
+from dy2static.ir.passes.cloning import replace_ops
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_BOOL
 
@@ -16,13 +20,8 @@ _CHEAPER_FUSED = CHEAP | {"full", "iota", "copy", "pack", "item", "list_get", "l
 def hoist_invariants(program: Program, aliases: Aliases) -> bool:
     """Inner loops go first, so that work can leave a whole nest."""
     hoister = _Hoister(aliases, maybe_undefined(program))
-    for block in reversed(program.blocks):
-        block.ops = [new for op in block.ops for new in (hoister.split(op) if _is_loop(op) else [op])]
+    replace_ops(program, lambda op: hoister.split(op) if is_loop(op) else None)
     return hoister.has_moved_arrays
-
-
-def _is_loop(op: Op) -> bool:
-    return op.primitive in (primitives.for_, primitives.while_)
 
 
 class _Hoister:
@@ -87,8 +86,8 @@ def _is_worth_moving(op: Op) -> bool:
     return op.primitive.role is Role.PURE and name_of(op) not in _CHEAPER_FUSED
 
 
-def test_for_a_pass(loop: Op) -> tuple[list[Op], Value]:
-    """Whether a loop makes any pass, and the ops that find that out."""
+def entry_test(loop: Op) -> tuple[list[Op], Value]:
+    """Whether a loop runs at all, and the ops that find that out."""
     if loop.primitive is primitives.while_:
         return [], loop.operands[0]
     operands = [loop.operands[0], constant(0)]
@@ -97,10 +96,10 @@ def test_for_a_pass(loop: Op) -> tuple[list[Op], Value]:
 
 
 def if_it_runs(ops: list[Op], loop: Op) -> list[Op]:
-    """`ops` and then the loop, all skipped if the loop would make no pass."""
+    """`ops` and then the loop, all skipped if the loop would not run."""
     if (number(loop.operands[0]) or 0) > 0:
         return [*ops, loop]
-    before, test = test_for_a_pass(loop)
+    before, test = entry_test(loop)
     return [*before, under_test(test, ops, loop, Block(yields=loop.operands[1:]))]
 
 

@@ -1,4 +1,7 @@
-"""Turns `x += y`, on an array that nothing else refers to, into a new value for x."""
+"""Turns `x += y`, on an array that nothing else refers to, into a new value for x.
+
+Before:  x = a * b; t = x + y; x[...] = t; f(x)      After:  x = a * b; t = x + y; f(t)
+"""
 
 from __future__ import annotations
 

@@ -36,7 +36,6 @@ PASSES: tuple[Callable[[Program, Aliases], bool], ...] = (
     rebind_overwritten,  # first: the fewer arrays are written, the more the rules may do
     simplify,
     unroll_loops,
-    masks.count_without_positions,  # once the rules have taken the positions' other uses away
     hoist_invariants,  # late: it moves less past a check that is still there
     carry_stored_elements,  # after hoisting, which takes checks out of its way
 )
@@ -73,8 +72,7 @@ def optimize(
 
     program = clone_program(program)
     settle(_MOST_ROUNDS)
-    if (
-        versions_loops and is_on("version_loops") and version_loops(program)
-    ):  # last, for the checks that nothing else could remove
+    # Last, for the checks that nothing else could remove.
+    if versions_loops and is_on("version_loops") and version_loops(program):
         settle(1)
     return program

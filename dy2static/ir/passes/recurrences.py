@@ -1,4 +1,4 @@
-"""Carries an element as loop state when each pass reads what the pass before it stored.
+"""Carries an element as loop state when each iteration reads what the one before it stored.
 
 Before:  for j: t[j + 1] = f(t[j])      After:  last = t[0]
                                                 for j: t[j + 1] = last = f(last)
@@ -14,25 +14,18 @@ from dy2static.ir.analysis.affine import Affine, combined
 from dy2static.ir.analysis.aliases import Aliases, written_within
 from dy2static.ir.analysis.queries import may_stop
 from dy2static.ir.builder import constant
-from dy2static.ir.passes.cloning import Cloner, substitute
+from dy2static.ir.passes.cloning import Cloner, replace_ops, substitute
 from dy2static.ir.passes.hoisting import if_it_runs
 from dy2static.ir.program import Op, Program, Value
 
 
 def carry_stored_elements(program: Program, aliases: Aliases) -> bool:
-    has_changed = False
-    for block in reversed(program.blocks):
-        kept: list[Op] = []
-        for op in block.ops:
-            first_loads = _Recurrences(op, aliases).carry() if _is_counted_and_stores(op) else []
-            kept += if_it_runs(first_loads, op) if first_loads else [op]
-            has_changed |= bool(first_loads)
-        block.ops = kept
-    return has_changed
+    def carrying(op: Op) -> list[Op] | None:
+        stores = op.primitive is primitives.for_ and any(x.primitive is primitives.set_item for x in op.blocks[0].ops)
+        first_loads = _Recurrences(op, aliases).carry() if stores else []
+        return if_it_runs(first_loads, op) if first_loads else None
 
-
-def _is_counted_and_stores(op: Op) -> bool:
-    return op.primitive is primitives.for_ and any(inner.primitive is primitives.set_item for inner in op.blocks[0].ops)
+    return replace_ops(program, carrying)
 
 
 class _Recurrences:
@@ -76,7 +69,7 @@ class _Recurrences:
                     yield op, store
 
     def _is_next(self, loaded: Value, stored: Value) -> bool:
-        """Whether one pass's `stored` is the next pass's `loaded`."""
+        """Whether one iteration's `stored` is the next one's `loaded`."""
         now, then = self._affine.of(stored), self._affine.of(loaded)
         return now is not None and then is not None and now == combined(then, {None: 1}, then.get(self._index, 0))
 

@@ -1,4 +1,8 @@
-"""One walk through a Program that applies rules, shares equal results and carries lengths forward."""
+"""One walk through a Program that applies rules, shares equal results and carries lengths forward.
+
+Before:  check(len(x) == len(y)); a = exp(x) * 1; b = exp(x) + y; check(len(y) == len(x))
+After:   check(len(x) == len(y)); a = exp(x);     b = a + y
+"""
 
 from __future__ import annotations
 
@@ -181,7 +185,7 @@ class Simplifier(Knowledge):
         return True
 
     def _equal_index(self, op: Op) -> Value | None:
-        """Note the form of an int64 result, and find an earlier value that has it too."""
+        """Note an int64 result as a linear form, and find an earlier value that has the same."""
         name = name_of(op)
         if name in ("check_index", "arg_extreme"):
             is_check = name == "check_index"
@@ -229,7 +233,7 @@ class Simplifier(Knowledge):
         return self.ranges.describe_elements(op)
 
     def _define_all(self, values: Sequence[Value], lengths: Sequence[Value] = ()) -> None:
-        """Give each new integer its form, and each new dimension the value that is its length."""
+        """Give each new integer its linear form, and each new dimension the value that is its length."""
         for value in values:
             if is_index(value):
                 form = self.ranges.form(value)
@@ -310,7 +314,7 @@ class Simplifier(Knowledge):
         induction.leave_loop(loop, counters, self)
 
     def _settle_dims(self, param: Value, initial: Value, following: Value, result: Value) -> None:
-        """A length that each pass hands on is the one that the loop started with."""
+        """A length that each iteration hands on is the one that the loop started with."""
         if result not in self.undefined:
             for own, first, then, last in zip(*(value.tensor.shape for value in (param, initial, following, result))):
                 if then == own or (self.renamed.get(then, then) if isinstance(then, Dim) else then) == first:

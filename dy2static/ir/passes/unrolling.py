@@ -1,4 +1,7 @@
-"""Unrolls loops that make one pass at most, and tiny ones whose index decides the lengths of arrays."""
+"""Unrolls loops of one iteration at most, and tiny ones whose index decides the lengths of arrays.
+
+Before:  for i in range(2): s += x[: i + 1].sum()      After:  if 2 > 0: s += x[:1].sum(); s += x[:2].sum()
+"""
 
 from __future__ import annotations
 
@@ -6,38 +9,27 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_loop
 from dy2static.ir.analysis.queries import is_array, number
 from dy2static.ir.builder import constant, is_scalar
-from dy2static.ir.passes.cloning import Repeater
-from dy2static.ir.passes.hoisting import test_for_a_pass
-from dy2static.ir.program import Block, Constant, Op, Program, Value
+from dy2static.ir.passes.cloning import Repeater, replace_ops
+from dy2static.ir.passes.hoisting import entry_test
+from dy2static.ir.program import Block, Constant, Op, Program
 from dy2static.ir.types import Extent
 
-_MOST_PASSES = 8
+_MOST_ITERATIONS = 8
 _MOST_OPS = 400
 
 
 def unroll_loops(program: Program, aliases: Aliases) -> bool:
     """Each loop becomes an `if`, which keeps its results until the rules take it away."""
-    has_changed = False
-    for block in reversed(program.blocks):
-        kept: list[Op] = []
-        for op in block.ops:
-            passes = _passes_to_unroll(op) if is_loop(op) else 0
-            if passes:
-                before, test = test_for_a_pass(op)
-                kept += before
-                _unroll(op, passes, test)
-                has_changed = True
-            kept.append(op)
-        block.ops = kept
-    return has_changed
+    return replace_ops(program, lambda op: _unrolled(op, count) if is_loop(op) and (count := _count(op)) else None)
 
 
-def _passes_to_unroll(loop: Op) -> int:
+def _count(loop: Op) -> int:
+    """The iterations to write out; 0 to leave the loop."""
     count: int = (number(loop.operands[0]) or 0) if loop.primitive is primitives.for_ else 0
     goes_on = number(loop.blocks[0].yields[0])
     if count == 1 or goes_on is False:
         return 1
-    return count if goes_on and 0 < count <= _MOST_PASSES and _makes_shapes_static(loop, count) else 0
+    return count if goes_on and 0 < count <= _MOST_ITERATIONS and _makes_shapes_static(loop, count) else 0
 
 
 def _makes_shapes_static(loop: Op, count: int) -> bool:
@@ -53,12 +45,13 @@ def _makes_shapes_static(loop: Op, count: int) -> bool:
     return any(value.extent in dims for value in foldable)
 
 
-def _unroll(loop: Op, count: int, test: Value) -> None:
-    (body,) = loop.blocks
-    passes = Block(yields=loop.operands[1:])
+def _unrolled(loop: Op, count: int) -> list[Op]:
+    (body,), (before, test) = loop.blocks, entry_test(loop)
+    copies = Block(yields=loop.operands[1:])
     for index in range(count):
         counter = [constant(index)] if loop.primitive is primitives.for_ else []
-        repeater = Repeater(body, [*counter, *passes.yields])
-        passes.ops += map(repeater.op, body.ops)
-        passes.yields = repeater.use(body.yields[1:])
-    loop.primitive, loop.blocks, loop.operands = primitives.if_, [passes, Block(yields=loop.operands[1:])], [test]
+        repeater = Repeater(body, [*counter, *copies.yields])
+        copies.ops += map(repeater.op, body.ops)
+        copies.yields = repeater.use(body.yields[1:])
+    loop.primitive, loop.blocks, loop.operands = primitives.if_, [copies, Block(yields=loop.operands[1:])], [test]
+    return [*before, loop]

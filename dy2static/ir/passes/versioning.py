@@ -1,4 +1,4 @@
-"""Gives a loop of scalar ops a second version without checks, for when a test of its first and last pass allows.
+"""Gives a loop of scalar ops a second version without checks, for when its first and last iteration pass them.
 
 Before:  for i in range(n): a[check(i + k)] = 0      After:  if 0 <= k and n - 1 + k < len(a):
                                                                  for i in range(n): a[i + k] = 0
@@ -15,7 +15,7 @@ from dy2static.ir.analysis.queries import is_array, name_of
 from dy2static.ir.analysis.ranges import HIGHEST, LONGEST_AXIS
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.functions import OVERFLOW_TESTS
-from dy2static.ir.passes.cloning import Cloner, substitute
+from dy2static.ir.passes.cloning import Cloner, replace_ops, substitute
 from dy2static.ir.passes.hoisting import under_test
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import INT64
@@ -25,18 +25,15 @@ _LARGEST_WEIGHT = HIGHEST // LONGEST_AXIS  # of a sum that cannot overflow while
 
 
 def version_loops(program: Program) -> bool:
-    has_changed = False
-    for block in reversed(program.blocks):
-        ops, block.ops = block.ops, []
-        for op in ops:
-            if op.primitive is primitives.for_ and _is_scalar_loop(op) and (checks := _decidable_checks(op)):
-                builder = Builder(program, lambda op=op: op.position)  # type: ignore[misc]
-                with builder.inside(block):
-                    block.ops.append(_both_versions(op, _test(builder, op, checks), checks))
-                has_changed = True
-            else:
-                block.ops.append(op)
-    return has_changed
+    def versioned(op: Op) -> list[Op] | None:
+        if op.primitive is not primitives.for_ or not _is_scalar_loop(op) or not (checks := _decidable_checks(op)):
+            return None
+        builder = Builder(program, lambda: op.position)
+        with builder.inside(Block()) as before:
+            test = _test(builder, op, checks)
+        return [*before.ops, _both_versions(op, test, checks)]
+
+    return replace_ops(program, versioned)
 
 
 def _is_scalar_loop(loop: Op) -> bool:

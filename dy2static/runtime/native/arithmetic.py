@@ -18,6 +18,7 @@ from dy2static.ir import functions
 from dy2static.ir.types import BOOL, DType
 from dy2static.runtime.native import math
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Template, Val
+from dy2static.runtime.native.math.lanes import element_type
 from dy2static.runtime.native.numpy_abi import inner_loop
 
 Number: TypeAlias = tuple[Val, ...]
@@ -25,7 +26,6 @@ Number: TypeAlias = tuple[Val, ...]
 HALF = np.dtype(np.float16)
 HEAVY = 20  # the cost from which a function is long enough to be worth a call
 BY_NUMPY = "numpy."  # before the name of a function, to have NumPy's own loop compute it
-_LLVMLITE_TYPES = {"float": ir.FloatType(), "double": ir.DoubleType()}
 
 
 def part_count(dtype: DType) -> int:
@@ -249,8 +249,7 @@ def _template(dtypes: Sequence[DType], lanes: int | None, formula: Callable[[Any
     """What `formula` emits through llvmlite, as text. Its builder is slow, so each formula goes through it once."""
     types = []
     for dtype in dtypes:
-        name = part_type(dtype)
-        element = _LLVMLITE_TYPES.get(name) or ir.IntType(int(name[1:]))
+        element = element_type(np.finfo(dtype).dtype if dtype.kind == "c" else dtype)
         types += [ir.VectorType(element, lanes) if lanes else element] * part_count(dtype)
     module = ir.Module()
     host = ir.Function(module, ir.FunctionType(ir.VoidType(), types), "formula")

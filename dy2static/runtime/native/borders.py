@@ -1,4 +1,7 @@
-"""Finds new arrays whose interior is overwritten before anything reads it, as a stencil's next state is."""
+"""Finds new arrays whose interior is overwritten before anything reads it, as a stencil's next state is.
+
+Before:  v = u.copy(); v[1:-1] = f(u)      After:  v = empty_like(u); v[:1] = u[:1]; v[-1:] = u[-1:]; v[1:-1] = f(u)
+"""
 
 from __future__ import annotations
 

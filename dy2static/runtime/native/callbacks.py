@@ -56,9 +56,8 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
 
     types = [operand.type for operand in op.operands if not isinstance(operand, Constant)]
     may_warn = not is_host or op.attrs["call"].record.follows_errstate
-    return np.errstate(all="ignore")(callback) if may_warn else callback, types if is_host else list(
-        map(as_interpreted, types)
-    )
+    quiet = np.errstate(all="ignore")(callback) if may_warn else callback
+    return quiet, types if is_host else list(map(as_interpreted, types))
 
 
 def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:

@@ -371,6 +371,10 @@ class Emitter:
     def return_(self, value: Int | None = None, type: str | None = None) -> None:
         self.leave("ret void" if value is None else f"ret {self.lift(value, type)}")
 
+    def return_if(self, test: Flag, value: Int | None = None, *, rarely: bool = False) -> None:
+        with self.when(test, rarely=rarely):
+            self.return_(value)
+
     def jump_if(self, test: Flag, label: str, *, rarely: bool = False) -> None:
         if test is not False:
             onward = self.name()

@@ -1,4 +1,7 @@
-"""Makes the rolled copies of an array, as a periodic stencil has them, slices of one copy with a border."""
+"""Makes the rolled copies of an array, as a periodic stencil has them, slices of one copy with a border.
+
+Before:  roll(u, 1) + roll(u, -1)      After:  h = [u[-1], *u, u[0]]; h[:-2] + h[2:]
+"""
 
 from __future__ import annotations
 

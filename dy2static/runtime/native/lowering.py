@@ -1,4 +1,7 @@
-"""Rewrites ops as the simpler ones that loop nests are made of, so that they fuse with their neighbours."""
+"""Rewrites ops as the simpler ones that loop nests are made of, so that they fuse with their neighbours.
+
+Before:  concatenate([a, b]); m @ v      After:  c = empty(n + k); c[:n] = a; c[n:] = b; (m * v).sum(axis=1)
+"""
 
 from __future__ import annotations
 
@@ -63,14 +66,14 @@ def _read_length_at_source(op: Op, facts: Facts) -> None:
         op.operands = [constant(length) if isinstance(length, int) else length]
 
 
-def _perhaps_shown(program: Program) -> set[Value]:
+def _perhaps_escaping(program: Program) -> set[Value]:
     """The values whose memory may reach anything but an op that only reads it."""
-    shown = {value for block in program.blocks for value in block.yields}
+    escaping = {value for block in program.blocks for value in block.yields}
     for op in reversed(list(program.body.walk())):
-        is_plain_view = op.primitive.role is Role.VIEW and op.result not in shown
+        is_plain_view = op.primitive.role is Role.VIEW and op.result not in escaping
         if not is_plain_view and op.primitive.role not in (Role.PURE, Role.CHECK) and op.primitive.name != "write":
-            shown.update(op.operands)
-    return shown
+            escaping.update(op.operands)
+    return escaping
 
 
 class _Lowering:
@@ -78,7 +81,7 @@ class _Lowering:
         self._facts, self._op = facts, Op(primitives.undefined, (), {}, ())
         self._builder = Builder(program, lambda: self._op.position)
         self._emit, self._lengths = self._builder.emit, self._builder.dims
-        self._shown, self._folded = _perhaps_shown(program), program.folded
+        self._escaping, self._folded = _perhaps_escaping(program), program.folded
         self._interiors: dict[Value, list[range]] = {}
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
             primitives.check_index: self._check_index,
@@ -184,15 +187,9 @@ class _Lowering:
         if self._border_only(op):
             return True
         fill, size = op.operands[0], math.prod(e if isinstance(e, int) else math.inf for e in op.result.tensor.shape)
-        is_large = size * fill.dtype.itemsize >= UNTOUCHED_ZEROS_FROM
-        is_stored = op.result in self._shown or not self._facts.aliases.is_immutable(op.result)
-        if (
-            is_large
-            and is_stored
-            and isinstance(fill, Constant)
-            and is_on("untouched_zeros")
-            and not any(fill.data.tobytes())
-        ):
+        is_large = is_on("untouched_zeros") and size * fill.dtype.itemsize >= UNTOUCHED_ZEROS_FROM
+        is_stored = op.result in self._escaping or not self._facts.aliases.is_immutable(op.result)
+        if is_large and is_stored and isinstance(fill, Constant) and not any(fill.data.tobytes()):
             op.primitive = zeros
         return False
 
@@ -243,7 +240,7 @@ class _Lowering:
             origin = [constant(0)] * dropped
             return self._take_over(op, self._emit(primitives.slice_, op.operands[0], *origin, axes=tuple(axes)))
         may_copy = not facts.is_contiguous(source) and not (is_view and split_axes(before, after) is not None)
-        if may_copy and facts.aliases.is_immutable(source) and op.result not in self._shown:
+        if may_copy and facts.aliases.is_immutable(source) and op.result not in self._escaping:
             op.operands[0] = self._emit(primitives.copy, op.operands[0])
         return False
 

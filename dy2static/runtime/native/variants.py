@@ -10,11 +10,12 @@ from typing import Any
 from dy2static.common import diagnostics
 from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases, is_reference
+from dy2static.ir.analysis.memory import is_view
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.printer import format_program
-from dy2static.ir.program import Program, Role, Value
-from dy2static.ir.types import Dim, Extent, ListType
+from dy2static.ir.program import Program
+from dy2static.ir.types import Dim, ListType
 from dy2static.runtime import interpreter
 from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
@@ -88,7 +89,7 @@ class _Variants:
 
     def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
         started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
-        program = optimize(_ShortAxes(self._program, signature).program, inputs_overlap=overlap, versions_loops=True)
+        program = optimize(_with_short_axes(self._program, signature), inputs_overlap=overlap, versions_loops=True)
         orders = {
             array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
             for place, array in enumerate(filter(is_reference, program.body.params))
@@ -101,9 +102,7 @@ class _Variants:
         generate(program, facts, code, table)
         text, hot_text = code.text(), code.text(hot=True)
         lines = text.count("\n") + hot_text.count("\n")
-        for suffix, module in (("ll", text), ("hot.ll", hot_text)):
-            if module:
-                diagnostics.dump(program.name, suffix, module.__str__)
+        diagnostics.dump(program.name, "ll", lambda: f"{text}\n; With all of LLVM's passes:\n{hot_text}")
         emitted = time.perf_counter()
         symbols = code.symbols | support.functions()
         if "parallel_for" in code.globals:
@@ -115,28 +114,16 @@ class _Variants:
             f"LLVM, {1e3 * (time.perf_counter() - emitted):.0f} ms to make machine code",
         )
         yields = self._program.body.yields
-        views = {position for position, value in enumerate(yields) if _is_view(value)}
+        views = {position for position, value in enumerate(yields) if value.op and is_view(value.op)}
         return library, table.descriptions([value.type for value in yields], views=views)
 
 
-class _ShortAxes(Cloner):
-    """Copies a Program with the open axes that a signature names fixed at their length."""
-
-    def __init__(self, program: Program, signature: int) -> None:
-        super().__init__()
-        self._length = signature % (1 << SHORT_AXES_SHIFT) >> SHORT_LENGTH_SHIFT
-        extents = [extent for param in filter(is_reference, program.body.params) for extent in param.tensor.shape]
-        dims = [extent for extent in extents if isinstance(extent, Dim)][
-            : MOST_SHORT_AXES if is_on("short_axes") else 0
-        ]
-        self._fixed = {dim for place, dim in enumerate(dims) if signature >> (SHORT_AXES_SHIFT + place) & 1}
-        self.program = (
-            Program(program.name, self.block(program.body), folded=program.folded) if self._fixed else program
-        )
-
-    def dim(self, dim: Dim) -> Extent:
-        return self._length if dim in self._fixed else dim
-
-
-def _is_view(value: Value) -> bool:
-    return value.op is not None and value.op.primitive.role is Role.VIEW
+def _with_short_axes(program: Program, signature: int) -> Program:
+    """With the open axes that a signature names fixed at their length."""
+    length = signature % (1 << SHORT_AXES_SHIFT) >> SHORT_LENGTH_SHIFT
+    extents = [extent for param in filter(is_reference, program.body.params) for extent in param.tensor.shape]
+    dims = [extent for extent in extents if isinstance(extent, Dim)][:MOST_SHORT_AXES]
+    cloner = Cloner()
+    cloner.dims = {dim: length for place, dim in enumerate(dims) if signature >> (SHORT_AXES_SHIFT + place) & 1}
+    is_fixed = cloner.dims and is_on("short_axes")
+    return Program(program.name, cloner.block(program.body), folded=program.folded) if is_fixed else program

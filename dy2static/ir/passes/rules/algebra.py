@@ -169,7 +169,7 @@ def modulus_against_constant(s: Simplifier, op: Op) -> Outcome:
 
 @rules.on("maximum", "minimum")
 def carried_operand_goes_last(s: Simplifier, op: Op) -> Outcome:
-    """Each pass of a loop then waits for one comparison, not two. On integers the order does not matter."""
+    """Each iteration of a loop then waits for one comparison, not two. On integers the order does not matter."""
     name = name_of(op)
     for nested, outer in (op.operands, op.operands[::-1]) if is_index(op.result) else ():
         inner = operands_if(nested, name)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.analysis.knowledge import Whole
-from dy2static.ir.analysis.queries import CHEAP, count_uses, is_array, name_of
+from dy2static.ir.analysis.queries import CHEAP, is_array, name_of
 from dy2static.ir.builder import constant
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
-from dy2static.ir.program import Op, Program, Value
-from dy2static.ir.types import INT64, DType, array_type
+from dy2static.ir.program import Op, Value
+from dy2static.ir.types import INT64, Dim, DType
 
 rules = Rules()
 
@@ -101,31 +99,12 @@ def masked_reduction(s: Simplifier, op: Op) -> Outcome:
     return s.become(op, primitives.reduce, filled, function=function, axes=tuple(range(filled.tensor.ndim)))
 
 
-def count_without_positions(program: Program, aliases: Aliases) -> bool:
-    """Where only the number of a mask's true elements is wanted, sum the mask."""
-    searches = {op for op in program.body.walk() if op.primitive is primitives.nonzero}
-    uses = count_uses(program) if searches else defaultdict(int)
-    unread = {op for op in searches if not any(uses[result] for result in op.results)}
-    if not unread:
-        return False
-    counts: dict[Op | None, Value] = {}
-    for block in program.blocks:
-        kept: list[Op] = []
-        for op in block.ops:
-            if op in unread:
-                kept += _count(op)
-                counts[op] = kept[-1].result
-                continue
-            if op.primitive is primitives.dim and op.operands[0].op in counts:
-                op.primitive, op.operands = primitives.cast, [counts[op.operands[0].op]]
-                op.attrs = {"dtype": INT64, "kind": op.result.tensor.kind}
-            kept.append(op)
-        block.ops = kept
-    return True
-
-
-def _count(search: Op) -> list[Op]:
-    mask = search.operands[0].tensor
-    ones = Op(primitives.cast, search.operands, {"dtype": INT64}, [array_type(INT64, mask.shape)], (), search.position)
-    attrs = {"function": "add", "axes": tuple(range(mask.ndim))}
-    return [ones, Op(primitives.reduce, ones.results, attrs, [constant(np.int64(0)).type], (), search.position)]
+@rules.on("nonzero")
+def count_without_positions(s: Simplifier, op: Op) -> Outcome:
+    """Where only the number of a mask's true elements is wanted, the mask's sum is that length. The op then dies."""
+    (mask,), extent = op.operands, op.results[0].tensor.shape[0]
+    if isinstance(extent, Dim) and not any(s.uses[result] for result in op.results):
+        ones = s.emit(primitives.cast, mask, dtype=INT64)
+        count = s.emit(primitives.reduce, ones, function="add", axes=tuple(range(mask.tensor.ndim)))
+        s.scopes.put(s.lengths, extent, count)
+    return None

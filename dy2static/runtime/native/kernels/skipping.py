@@ -1,6 +1,6 @@
-"""Finds a mask without which a loop nest does nothing, so that lanes where it is all false can be passed over.
+"""Finds a mask without which a loop nest does nothing, as when it works on the elements that are still active.
 
-That is the usual form of an iteration over the elements that are still active.
+Before:  for each vector: z = where(active, f(z), z)      After:  for each vector: if any(active): z = where(...)
 """
 
 from __future__ import annotations

@@ -113,7 +113,7 @@ def known_power(dtype: DType, exponent: complex | None) -> str | None:
 
 
 def as_in_python(function: str) -> str:
-    """The name of the C library's form of a function of floats, which gives the bits that `math` and `**` do."""
+    """The name of the C library's version of a function of floats, which gives the bits that `math` and `**` do."""
     return _LIBM + {"power": "pow"}.get(function, function.replace("arc", "a"))
 
 

@@ -11,7 +11,7 @@ from llvmlite import ir
 
 from dy2static.ir.types import BOOL, FLOAT64
 from dy2static.runtime.native.math.casts import astype
-from dy2static.runtime.native.math.lanes import Lanes, call_declared, type_suffix, where
+from dy2static.runtime.native.math.lanes import Lanes, call_declared, type_suffix, until_zero, where
 from dy2static.runtime.native.math.outlined import outlined
 
 
@@ -53,34 +53,18 @@ def right_shift(a: Lanes, count: Lanes) -> Lanes:
     return shifted if a.dtype.kind == "i" else where(count < a.width, shifted, 0)
 
 
-def _until_zero(step: Callable[..., tuple[Lanes, ...]], *initial: Lanes) -> Lanes:
-    """Repeat `step` on a state, at least once, until its last part is zero in every lane. Gives the first part."""
-    builder = initial[0].builder
-    entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(body)
-    builder.position_at_end(body)
-    state = [part.holding(builder.phi(part.value.type)) for part in initial]
-    following = step(*state)
-    for part, first, then in zip(state, initial, following):
-        part.value.add_incoming(first.value, entry)
-        part.value.add_incoming(then.value, builder.block)
-    builder.cbranch(following[-1].differs(0).any(), body, done)
-    builder.position_at_end(done)
-    return following[0]
-
-
 def power(base: Lanes, exponent: Lanes) -> Lanes:
     def square_and_multiply(product: Lanes, factor: Lanes, left: Lanes) -> tuple[Lanes, ...]:
         return where((left & 1).differs(0), product * factor, product), factor * factor, left >> 1
 
-    return _until_zero(square_and_multiply, base.like(1), base, exponent.bits())
+    return until_zero(square_and_multiply, base.like(1), base, exponent.bits())
 
 
 def gcd(a: Lanes, b: Lanes) -> Lanes:
     def euclid(a: Lanes, b: Lanes) -> tuple[Lanes, ...]:
         return where(b.equals(0), a, b), fmod(a, b)
 
-    return outlined("gcd", functools.partial(_until_zero, euclid), abs(a).bits(), abs(b).bits()).view(a.dtype)
+    return outlined("gcd", functools.partial(until_zero, euclid), abs(a).bits(), abs(b).bits()).view(a.dtype)
 
 
 def lcm(a: Lanes, b: Lanes) -> Lanes:

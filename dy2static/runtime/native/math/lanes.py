@@ -189,6 +189,22 @@ def where(mask: Lanes, chosen: Operand, otherwise: Operand) -> Lanes:
     return model.holding(mask.builder.select(mask.value, model.like(chosen).value, model.like(otherwise).value))
 
 
+def until_zero(step: Callable[..., tuple[Lanes, ...]], *initial: Lanes) -> Lanes:
+    """Repeat `step` on a state, at least once, until its last part is zero in every lane. Gives the first part."""
+    builder = initial[0].builder
+    entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    state = [part.holding(builder.phi(part.value.type)) for part in initial]
+    following = step(*state)
+    for part, first, then in zip(state, initial, following):
+        part.value.add_incoming(first.value, entry)
+        part.value.add_incoming(then.value, builder.block)
+    builder.cbranch(following[-1].differs(0).any(), body, done)
+    builder.position_at_end(done)
+    return following[0]
+
+
 def polynomial(x: Lanes, coefficients: Sequence[float]) -> Lanes:
     """Long ones run as two chains, of the even and of the odd powers, which halves the latency."""
     if len(coefficients) > 5:

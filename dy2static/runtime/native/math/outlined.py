@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+import numpy as np
 from llvmlite import ir
 
 from dy2static.ir.types import BOOL
-from dy2static.runtime.native.math.lanes import Lanes, call_declared, element_type, type_suffix
+from dy2static.runtime.native.math.lanes import Lanes, call_declared, element_type, type_suffix, until_zero
 
 
 def outlined(name: str, formula: Callable[..., Lanes], *operands: Lanes) -> Lanes:
@@ -64,22 +65,14 @@ def _call_libm(name: str, model: Lanes, arguments: list[ir.Value]) -> ir.Value:
 
 def _libm_in_lanes(name: str, usual: Lanes, needed: Lanes, *operands: Lanes) -> Lanes:
     def each_needed_lane(results: Lanes, mask: Lanes, *arguments: Lanes) -> Lanes:
-        builder, flags = results.builder, mask.value
-        entry, body, done = builder.block, builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(body)
-        builder.position_at_end(body)
-        left, so_far = builder.phi(flags.type), builder.phi(results.value.type)
-        lane = builder.cttz(left, ir.IntType(1)(1))
-        answer = _call_libm(name, results, [builder.extract_element(x.value, lane) for x in arguments])
-        filled = builder.insert_element(so_far, answer, lane)
-        remaining = builder.and_(left, builder.sub(left, flags.type(1)))
-        for phi, initial, following in ((left, flags, remaining), (so_far, results.value, filled)):
-            phi.add_incoming(initial, entry)
-            phi.add_incoming(following, body)
-        builder.cbranch(builder.icmp_unsigned("!=", remaining, flags.type(0)), body, done)
-        builder.position_at_end(done)
-        return results.holding(filled)
+        def fill_first(so_far: Lanes, left: Lanes) -> tuple[Lanes, Lanes]:
+            builder = left.builder
+            lane = builder.cttz(left.value, ir.IntType(1)(1))
+            answer = _call_libm(name, results, [builder.extract_element(x.value, lane) for x in arguments])
+            return so_far.holding(builder.insert_element(so_far.value, answer, lane)), left & (left - 1)
+
+        return until_zero(fill_first, results, mask)
 
     # With AVX-512, LLVM 22 aborts on a call that is passed a vector of booleans.
     bits = needed.holding(needed.builder.bitcast(needed.value, ir.IntType(needed.value.type.count)))
-    return outlined(f"libm.{name}", each_needed_lane, usual, bits, *operands)
+    return outlined(f"libm.{name}", each_needed_lane, usual, bits.cast("zext", np.dtype(np.uint64)), *operands)

@@ -38,8 +38,7 @@ def _new_reference(code: Emitter, thing: Val) -> Val:
 
 
 def _return_if_null(code: Emitter, pointer: Val) -> Val:
-    with code.when(pointer.equals(0), rarely=True):
-        code.return_(pointer)
+    code.return_if(pointer.equals(0), pointer, rarely=True)
     return pointer
 
 
@@ -94,8 +93,7 @@ def _box_array(code: Emitter) -> None:
                 steps_alike = word(base[NDArray.STRIDES], axis).equals(word(strides, axis))
                 is_base.value &= word(base[NDArray.SHAPE], axis).equals(length)
                 is_base.value &= steps_alike | length.equals(1) | is_empty.value
-            with code.when(is_base.value):
-                code.return_(base)
+            code.return_if(is_base.value, base)
         flags = code.select(is_read_only, 0, base[NDArray.FLAGS] & NDArray.WRITEABLE)
         view = _new_array(code, description, rank, shape, strides, data, flags)
         code.call("i32", "PyArray_SetBaseObject", view, base)
@@ -216,8 +214,7 @@ def _sequences(code: Emitter) -> None:
 def _call_python(code: Emitter) -> None:
     # Whether an exception was set. None is afterwards.
     with code.function("take_error", "i1") as ():
-        with code.when(code.call("ptr", "PyErr_Occurred").equals(0)):
-            code.return_(False)
+        code.return_if(code.call("ptr", "PyErr_Occurred").equals(0), False)
         code.run("PyErr_Clear")
         code.return_(True)
 
@@ -238,15 +235,12 @@ def _call_python(code: Emitter) -> None:
     # The results take the operands' place among the records. False means that an exception is set.
     with code.function("call_python", "i1", "ptr", "ptr", "ptr") as (context, site, records):
         code.run("return_to_python", context)
-        with code.when(code.call("ptr", "PyErr_Occurred").differs(0)):  # set by a ufunc's loop
-            code.return_(False)
+        code.return_if(code.call("ptr", "PyErr_Occurred").differs(0), False)  # set by a ufunc's loop
         operands = code.call("ptr", "box_all", site[Site.OPERANDS], records)
-        with code.when(operands.equals(0)):
-            code.return_(False)
+        code.return_if(operands.equals(0), False)
         results = code.call("ptr", "PyObject_CallObject", site[Site.FUNCTION], operands)
         code.run("Py_DecRef", operands)
-        with code.when(results.equals(0)):
-            code.return_(False)
+        code.return_if(results.equals(0), False)
         fits = code.call("i1", "unbox_all", context, site[Site.RESULTS], results + abi.TUPLE_ITEMS_OFFSET, records)
         code.run("Py_DecRef", results)
         code.return_(fits)

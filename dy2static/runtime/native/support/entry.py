@@ -66,8 +66,7 @@ def _overlaps_itself(code: Emitter) -> None:
                 other_length, other_step = length_and_step(other)
                 is_finer = (other_step <= step) & code.compare("ne", other, axis)
                 covered.value += code.select(is_finer, (other_length - 1) * other_step, 0)
-            with code.when((length > 1) & (step < covered.value)):
-                code.return_(True)
+            code.return_if((length > 1) & (step < covered.value), True)
         code.return_(False)
 
 
@@ -99,13 +98,10 @@ def _signature(code: Emitter) -> None:
             with code.when(description[Description.CATEGORY].equals(Category.ARRAY)):
                 flags = record[Record.OWNER][Buffer.OBJECT][NDArray.FLAGS]
                 is_written = description[Description.IS_WRITTEN].differs(0)
-                with code.when(
-                    (flags & NDArray.ALIGNED).equals(0) | is_written & (flags & NDArray.WRITEABLE).equals(0)
-                ):
-                    code.return_(_INTERPRET)
+                code.return_if((flags & NDArray.ALIGNED).equals(0), _INTERPRET)
+                code.return_if(is_written & (flags & NDArray.WRITEABLE).equals(0), _INTERPRET)
                 with code.when((flags & NDArray.C_ORDERED).equals(0), rarely=True):
-                    with code.when(is_written & code.call("i1", "overlaps_itself", description, record)):
-                        code.return_(_INTERPRET)
+                    code.return_if(is_written & code.call("i1", "overlaps_itself", description, record), _INTERPRET)
                     _, last_stride = _axis(description, record, description[Description.RANK] - 1)
                     is_unit = last_stride.equals(description[Description.ITEM_SIZE])
                     order = code.select(is_unit, Order.UNIT_LAST, Order.ANY)
@@ -129,14 +125,12 @@ def _find_variant(code: Emitter) -> None:
         with code.repeat() as missing:
             variant = position.value
             code.jump_if(variant.equals(0), missing, rarely=True)
-            with code.when((signature & variant[Variant.MASK]).equals(variant[Variant.SIGNATURE])):
-                code.return_(variant)
+            code.return_if((signature & variant[Variant.MASK]).equals(variant[Variant.SIGNATURE]), variant)
             position.value = variant[Variant.NEXT]
         argument = code.call("ptr", "PyLong_FromLongLong", signature)
         outcome = code.call("ptr", "PyObject_CallOneArg", entry[Entry.SPECIALIZE], argument)
         code.run("Py_DecRef", argument)
-        with code.when(outcome.equals(0)):
-            code.return_(outcome)
+        code.return_if(outcome.equals(0), outcome)
         code.run("Py_DecRef", outcome)
 
 

@@ -31,8 +31,7 @@ def _gil(code: Emitter) -> None:
     with code.function("check_signals", "i1", "ptr") as (context,):
         with code.when(context[Context.THREAD_STATE].equals(0) | (_now(code) >= context[Context.NEXT_CHECK])):
             code.run("return_to_python", context)
-            with code.when(code.call("i32", "PyErr_CheckSignals") < 0):
-                code.return_(False)
+            code.return_if(code.call("i32", "PyErr_CheckSignals") < 0, False)
             code.run("release_gil", context)
             context[Context.NEXT_CHECK] = _now(code) + _BETWEEN_SIGNAL_CHECKS
         code.return_(True)
@@ -64,8 +63,7 @@ def _generator_lock(code: Emitter) -> None:
     with code.function("lock_generator", "i1", "ptr", "ptr", "ptr") as (context, opener, generator):
         code.run("return_to_python", context)
         parts = code.call("ptr", "PyObject_CallOneArg", opener, generator)
-        with code.when(parts.equals(0)):
-            code.return_(False)
+        code.return_if(parts.equals(0), False)
         with code.when(~call(parts[_ACQUIRE])):
             code.run("Py_DecRef", parts)
             code.return_(False)

@@ -74,8 +74,7 @@ def _blocks(code: Emitter) -> None:
         for side in code.branches(is_zeroed):
             made.value = code.call("ptr", "calloc", 1, total) if side else code.call("ptr", "malloc", total)
         block = made.value
-        with code.when(block.equals(0)):
-            code.return_(block)
+        code.return_if(block.equals(0), block)
         if hasattr(mmap, "MADV_HUGEPAGE"):
             with code.when(capacity >= _HUGE_PAGES_FROM):
                 start, advice = _aligned(code, block, mmap.PAGESIZE), code.lift(mmap.MADV_HUGEPAGE, "i32")
@@ -185,8 +184,7 @@ def _exchange_idle(code: Emitter, context: Val) -> Val:
 def _contexts(code: Emitter) -> None:
     with code.function("open_context", "ptr") as ():
         kept = _exchange_idle(code, null(code))
-        with code.when(kept.differs(0)):
-            code.return_(kept)
+        code.return_if(kept.differs(0), kept)
         context = code.call("ptr", "calloc", 1, Context.SIZE)
         with code.when(context.differs(0)):
             context[Buffer.NEXT] = context[Buffer.PREVIOUS] = context
@@ -262,8 +260,7 @@ def _lists(code: Emitter) -> None:
         length, size, old = items[Buffer.LENGTH], items[Buffer.ITEM_BYTES], items[Buffer.ITEMS]
         with code.when((length + 1) * size > old[Buffer.CAPACITY], rarely=True):
             records = code.call("ptr", "resize", context, old, length * size, (length + 1) * size * 2)
-            with code.when(records.equals(0)):
-                code.return_(records)
+            code.return_if(records.equals(0), records)
             items[Buffer.ITEMS] = records
         items[Buffer.LENGTH] = length + 1
         gap = _item(items, index)
