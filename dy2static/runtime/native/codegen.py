@@ -33,8 +33,8 @@ from dy2static.runtime.native.tables import Table, record_bytes
 from dy2static.runtime.native.values import Carried, Held, Values, owner_of, write_record
 
 ENTRY_NAME = "program"
-_LONGEST_HOT = 1200  # scalar ops in a function
-_HEAVY_OP = 6  # the scalar ops that take as many instructions
+_LONGEST_HOT = 1300  # scalar ops in a function
+_HEAVY_OP = 14  # the scalar ops that take LLVM as long
 _FEWEST_VECTORISED = 16  # iterations
 
 
