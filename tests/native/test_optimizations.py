@@ -72,6 +72,18 @@ def test_the_disk_cache_tells_efforts_apart(monkeypatch):
     assert efforts == [machine.Effort.FULL, machine.Effort.USUAL]
 
 
+def test_a_hot_function_calls_kernels_and_internal_functions(modules):
+    def solves(a, b):
+        for i in range(len(b)):
+            b[i] += i
+        return np.linalg.solve(a, b), np.tanh(np.arange(5000) * b[0]).sum()
+
+    a = np.eye(3) + 0.25
+    assert agree(solves(a, np.ones(3)), to_static(solves)(a, np.ones(3)))
+    ((_, hot_text),) = modules
+    assert "declare hidden" in hot_text and "define internal" in hot_text
+
+
 LONG = """
 def long(x, y, counts, rounds, k):
     total, last = 0.0, y

@@ -453,7 +453,8 @@ class Emitter:
 
     def _define(self, heading: str, name: str, rest: str) -> None:
         self.globals[name] = f"define {heading}{rest}"
-        self._declarations[name] = f"declare {heading}{rest.partition(' {')[0]}"
+        if not heading.startswith("internal"):  # of those, each module has its own
+            self._declarations[name] = f"declare {heading}{rest.partition(' {')[0]}"
 
     @contextlib.contextmanager
     def outlined(self, *, is_hot: bool = False) -> Iterator[Outlined]:
