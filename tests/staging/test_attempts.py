@@ -1,5 +1,6 @@
 """How many attempts staging takes, and what a refusal blames."""
 
+import functools
 import runpy
 import textwrap
 import zlib
@@ -127,3 +128,24 @@ def test_a_call_is_not_staged_for_endless_combinations_of_types(monkeypatch):
 
     with pytest.raises(ConversionError, match="more than 8 combinations"):
         to_static(run, backend="numpy")(X)
+
+
+def test_a_scout_does_not_fill_a_cache():
+    @functools.cache
+    def weight(i):
+        return 1 / i
+
+    def run(x):
+        total = x[0]
+        for i in range(1, 7):
+            total += weight(i)
+        for i in range(1, 7):
+            total += weight(i)
+        k = 10
+        for _ in range(6):
+            total += weight(k + 7)
+            k += 1
+        return total
+
+    assert to_static(run, backend="numpy")(X) == run(X)
+    assert weight.cache_info().currsize == 12

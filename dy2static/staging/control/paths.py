@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from dy2static.ir.program import Block, Value
+from dy2static.ir.program import Block, Role, Value
 from dy2static.staging.attempt.guards import exact_keys
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.raise_ import run_path
@@ -56,6 +56,22 @@ def note_path(snapshot: Snapshot, block: Block, fact: Fact | None = None, *, rea
     changes, describe = snapshot.changes(), Describer(snapshot.outlives)
     slots = snapshot.changed_slots(changes) if reached_end else {}
     return Path(block, fact, describe, changes, {slot: describe(value) for slot, value in slots.items()}, reached_end)
+
+
+def rehearse(call: Callable[[], Any], *reached: Any) -> Path:
+    """Stage a call only to see what it would do. `reached` holds the staged code's own objects that it can change."""
+    object_table = current().objects
+    outer, object_table.is_rehearsing = object_table.is_rehearsing, True
+    try:
+        with Snapshot(reached, None).opened() as snapshot:
+            return stage_path(snapshot, call)
+    finally:
+        object_table.is_rehearsing = outer
+
+
+def has_effects(rehearsal: Path) -> bool:
+    calls = (op.attrs["call"] for op in rehearsal.block.walk() if op.primitive.role is Role.HOST)
+    return bool(rehearsal.changes) or any(call.effects for call in calls)
 
 
 class Merge:

@@ -33,3 +33,16 @@ def dicts_equal(left: Any, right: Any) -> Any:
         if key not in right or not same(value, right[key]):
             return False
     return len(left) == len(right)
+
+
+def member_or_missing(cls: Any, value: Any) -> Any:
+    """`cls(value)`, for an enum with its own `_missing_`."""
+    for member in cls:
+        if value is member or member.value == value:
+            return member
+    found = cls._missing_(value)
+    if found is None:
+        raise ValueError(f"{value!r} is not a valid {cls.__qualname__}")
+    if not isinstance(found, cls):
+        raise TypeError(f"error in {cls.__name__}._missing_: returned {found!r} instead of None or a valid member")
+    return found

@@ -22,7 +22,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
-from dy2static.staging.control.rehearsals import has_effects, rehearse
+from dy2static.staging.control.paths import has_effects, rehearse
 from dy2static.staging.state import effects
 from dy2static.staging.state.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.state.library_objects import LibraryObject

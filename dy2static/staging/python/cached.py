@@ -23,8 +23,7 @@ from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
-from dy2static.staging.control.paths import Path
-from dy2static.staging.control.rehearsals import has_effects, rehearse
+from dy2static.staging.control.paths import Path, has_effects, rehearse
 from dy2static.staging.values.choices import Unusable, resolve_nested
 from dy2static.staging.values.text import Text
 
@@ -81,6 +80,8 @@ def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     made = _Arguments(repr((args, kwargs)), args, kwargs)
     name = f"{getattr(function, '__name__', 'function')}(...)"
     entries, key = Source.constant(_entries(function), name), made.key_in(function)
+    if key not in entries.value:
+        session.end_scouting()  # a scout's arguments may be wrong, and the cache would keep them
     if key not in entries.value and not _is_first_effect():
         before = session.objects.data_loads
         rehearsal = rehearse(lambda: _uncached(function)(*args, **kwargs))

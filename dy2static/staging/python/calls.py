@@ -34,8 +34,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current, run_prelude
-from dy2static.staging.prelude import iterators
-from dy2static.staging.prelude import objects as prelude_objects
+from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import (
     attributes,
@@ -364,7 +363,7 @@ def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_plain and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
         return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
     if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
-        return run_prelude(prelude_objects.member_or_missing, cls, args[0])
+        return run_prelude(protocols.member_or_missing, cls, args[0])
     return _call_library(cls, *args, **kwargs)
 
 
@@ -453,6 +452,7 @@ def _unknown(function: Any) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         # The user may have said that it, or the function that calls it, can run while staging.
         if current().stack.python_flow_depth > 0 or _is_ignored(str(getattr(function, "__module__", ""))):
+            current().end_scouting()  # it may have effects, and a scout's arguments may be wrong
             return _call_library(function, *args, **kwargs)
         why = "is not a function that the compiler knows, and it has no Python source to convert"
         _refuse_call(function, why, remedies.refuse_line)
