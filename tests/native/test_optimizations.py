@@ -78,8 +78,8 @@ def test_a_hot_function_calls_kernels_and_internal_functions(modules):
             b[i] += i
         return np.linalg.solve(a, b), np.tanh(np.arange(5000) * b[0]).sum()
 
-    a = np.eye(3) + 0.25
-    assert agree(solves(a, np.ones(3)), to_static(solves)(a, np.ones(3)))
+    a = np.eye(6) + 0.25
+    assert agree(solves(a, np.ones(6)), to_static(solves)(a, np.ones(6)))
     ((_, hot_text),) = modules
     assert "declare hidden" in hot_text and "define internal" in hot_text
 
