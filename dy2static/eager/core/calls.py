@@ -17,6 +17,7 @@ from dy2static.eager.core import functions, history
 from dy2static.eager.core.history import Tracked, edge_of, link, memory_of, needs_gradient, view_of
 from dy2static.eager.core.mode import mode
 from dy2static.eager.core.pullbacks import EagerCall
+from dy2static.eager.core.tape import no_inputs
 from dy2static.ir.host import Operand, fill
 
 
@@ -71,7 +72,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str,
 
     if not wanted:
         for place in overwritten:
-            link([], [operands[place]], _constant)
+            link([], [operands[place]], no_inputs)
         return result
     made = {at: each for at, each in enumerate(leaves(result)) if _is_new(each) and _is_inexact(each)}
     made = {at: each for at, each in made.items() if all(each is not operand for operand in operands)}
@@ -99,10 +100,6 @@ def _element(part: Tracked) -> Tracked:
     if needs_gradient(part):
         link([edge_of(part)], [element], list)
     return element
-
-
-def _constant(gradients: list[Any]) -> list[Any]:
-    return []
 
 
 def _is_source(operand: Any) -> bool:

@@ -88,7 +88,7 @@ class Leaf(TapeNode):
     __slots__ = ("flags", "is_lent", "values")
 
     def __init__(self, data: Any) -> None:
-        super().__init__((), [Edge(None, None, data.shape, data.dtype)], _no_inputs)
+        super().__init__((), [Edge(None, None, data.shape, data.dtype)], no_inputs)
         self.values, self.flags, self.is_lent = np.zeros(data.shape, data.dtype), np.zeros(2, bool), False
 
     @property
@@ -114,7 +114,7 @@ class Leaf(TapeNode):
         self.flags[:] = True
 
 
-def _no_inputs(gradients: list[Any]) -> Sequence[Any]:
+def no_inputs(gradients: list[Any]) -> Sequence[Any]:
     return ()
 
 

@@ -17,8 +17,8 @@ from dy2static.eager.core.mode import mode
 from dy2static.eager.core.tape import IS_NEW
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import flows, is_loop, reachable, written_operands
-from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.ir.analysis.aliases import is_loop, reachable, references, written_operands
+from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.symbols import Symbol
@@ -51,7 +51,7 @@ class _Uses:
             if op.primitive is not primitives.dim:
                 for operand in op.operands:
                     self.users[operand].append(op)
-            for source, referrer in _references(op):
+            for source, referrer in references(op):
                 self._referrers[source].append(referrer)
             if op.primitive is primitives.host and op.attrs["call"].retains:
                 self.handed_out.update(op.operands)
@@ -73,13 +73,6 @@ class _Uses:
             return _may_follow(write, made, repeats)
         uses = (self.moments[op] for value in referrers for op in self.users[value])
         return write.time > made.time and any(_may_follow(use, write, repeats - made.loops) for use in uses)
-
-
-def _references(op: Op) -> Iterable[tuple[Value, Value]]:
-    if op.primitive in (primitives.list_insert, primitives.list_set):
-        return [(op.operands[1], op.operands[0])]
-    is_view = op.primitive.role is Role.VIEW and op.primitive is not primitives.dim
-    return [(op.operands[0], op.result)] if is_view or op.primitive is primitives.list_get else flows(op)
 
 
 def _may_follow(later: _Moment, earlier: _Moment, loops: frozenset[Op]) -> bool:

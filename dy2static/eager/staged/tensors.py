@@ -20,7 +20,7 @@ from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager.core import functions
 from dy2static.eager.core.history import Tracked
 from dy2static.eager.core.mode import mode
-from dy2static.eager.staged import saved_views
+from dy2static.eager.core.tape import Storage
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.eager.staged.results import notes
 from dy2static.eager.staged.state import STORED, Marks, Origin, is_recording, marks_of, no_marks, set_marks
@@ -49,16 +49,39 @@ def load(source: Source) -> Any:
         return earlier[1]
     session.guards.require_type(source)
     session.guards.require("{}._role == {}", source, real._role)
-    if mode.saved_arrays and saved_views.is_view_of_state(real):
+    if mode.saved_arrays and _is_view_of_state(real):
         base = real._of(session.load(source.then(source.label, "{}._history.block")))
         notes().add(Origin(base, base._data.value, real._role, source))
-        return loading.register(source, made(type(real), saved_views.retaken(real, base._data), marks_of(base)))
+        return loading.register(source, made(type(real), _retaken(real, base._data), marks_of(base)))
     array = replace(source.then(source.label, "{}._data"), is_argument=source.is_argument)
     if source.key in session.inputs.specs:
         session.inputs.specs = {**session.inputs.specs, array.key: session.inputs.specs[source.key]}
     tensor = real._of(_symbol(session.load(array)))
     notes().add(Origin(tensor, tensor._data.value, real._role, source))
     return loading.register(source, tensor)
+
+
+def _is_view_of_state(tensor: Tracked) -> bool:
+    if type(tensor._history) is not Storage or id(tensor._data) in mode.saved_arrays:
+        return False
+    return id(tensor._history.block) in mode.saved_arrays and tensor._data.dtype == tensor._history.block.dtype
+
+
+def _retaken(view: Tracked, base: ops.Symbol) -> Any:
+    """The same part of `base`, which stands for the block of memory that `view` lies in.
+
+    While a Layer is saved, a view of a parameter that it keeps, as in `self.tied = weight.T`, is taken anew. A copy of
+    the view would neither follow the loaded parameter nor pass gradients to it.
+    """
+    session, block = current(), view._history.block
+    session.program.parameters.append(base.value)
+    places = view._history.edge(view._data).region
+    with session.builder.outermost():
+        whole: Any = stop_gradient(base) if view._detached else base
+        axes, own = list(zip(places.shape, places.strides)), list(zip(block.shape, block.strides))
+        if sorted(axes) == sorted(own) and len(set(own)) == len(own):
+            return whole.transpose(*map(own.index, axes))
+        return ops.Symbol(whole.reshape(-1)[places.flat_indices()].value, False)
 
 
 def _symbol(data: Any) -> ops.Symbol:
@@ -101,10 +124,8 @@ def _shows_a_store(tensor: Tracked) -> bool:
     """Whether it has no history of its own, but its memory has got one through another view."""
     if type(tensor._data) is not ops.Symbol or type(tensor._history) is not int or tensor._history:
         return False
-    value = tensor._data.value
-    while not is_stop(value) and value.op is not None and value.op.primitive.role is Role.VIEW:
-        value = value.op.operands[0]
-    return value in notes().stored_in
+    base = base_of(tensor._data.value, lambda op: op.primitive.role is Role.VIEW and not is_stop(op.result))
+    return base in notes().stored_in
 
 
 def either(bits: Any, others: Any) -> Any:

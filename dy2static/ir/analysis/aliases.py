@@ -52,6 +52,14 @@ def flows(op: Op) -> Iterator[tuple[Value, Value]]:
             yield from zip(sources, op.results)
 
 
+def references(op: Op) -> Iterable[tuple[Value, Value]]:
+    """`flows`, and likewise from an array to a view of it, and into and out of a list."""
+    if op.primitive in (primitives.list_insert, primitives.list_set):
+        return [(op.operands[1], op.operands[0])]
+    is_view = op.primitive.role is Role.VIEW and op.primitive is not primitives.dim
+    return [(op.operands[0], op.result)] if is_view or op.primitive is primitives.list_get else flows(op)
+
+
 def reachable(starts: Iterable[Value], edges: Mapping[Value, Sequence[Value]]) -> set[Value]:
     found = set(starts)
     pending = list(found)

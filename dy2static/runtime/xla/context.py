@@ -122,9 +122,6 @@ class Context:
         record = jnp.stack(words + [np.int64(0)] * (self.record_size - len(words)))
         self.status = Status(self.status.ok & ~fails, jnp.where(self.status.ok & fails, record, self.record))
 
-    def room(self, key: Hashable, guess: int) -> int:
-        return self.rooms.get(key, guess * self.room_factor)
-
     def lengths(self, counts: Sequence[Padded]) -> tuple[Padded, ...]:
         """Integers as the shape of a new array. One without a useful bound gets a guess, and a check of it."""
         is_flat = sum(not n.is_known for n in counts) == 1

@@ -112,11 +112,7 @@ def list_without(c: Context, items: PaddedList, index: Padded) -> PaddedList:
     return _counted(c, items if _is_last(c) else _shifted(c, items, index, -1), -1)
 
 
-def stacked(items: PaddedList, counts: tuple[Padded, ...]) -> Padded:
-    lengths = tuple(at_front(n if n.is_known else as_length(n, size)) for n, size in zip(counts, items.data.shape))
-    return Padded(resized(items.data, capacities(lengths)), lengths)
-
-
 @rule
 def list_stack(c: Context, items: PaddedList, *counts: Padded, dtype: DType) -> Padded:
-    return stacked(items, counts)
+    lengths = tuple(at_front(n if n.is_known else as_length(n, size)) for n, size in zip(counts, items.data.shape))
+    return Padded(resized(items.data, capacities(lengths)), lengths)

@@ -10,7 +10,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import LIST_WRITES, Aliases, flows, is_loop, loop_state, reachable
+from dy2static.ir.analysis.aliases import LIST_WRITES, Aliases, flows, is_loop, loop_state, reachable, references
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.primitives.record import bare
@@ -47,19 +47,14 @@ def add_tags(program: Program, wanted: Iterable[Value]) -> Tags:
     """Follow these arrays and lists, and whatever they may come from."""
     sources = collections.defaultdict(list)
     for op in program.body.walk():
-        pairs = list(flows(op))
-        for source, destination in pairs:
+        for source, destination in references(op):
             sources[destination].append(source)
-        joined = [pair for pair in pairs if isinstance(pair[0].type, ListType)]  # a change to one is a change to both
+        joined = [pair for pair in flows(op) if isinstance(pair[0].type, ListType)]  # a change to one changes both
         if is_loop(op):
             joined += zip(loop_state(op), op.results)
         for one, other in joined:
             sources[one].append(other)
             sources[other].append(one)
-        if op.primitive in (primitives.list_insert, primitives.list_set):
-            sources[op.operands[0]].append(op.operands[1])
-        elif op.primitive.role is Role.VIEW or op.primitive is primitives.list_get:
-            sources[op.result].append(op.operands[0])
     followed, body = reachable(wanted, sources), program.body
     arguments = [at for at, value in enumerate(body.params) if value in followed]
     tags = {body.params[at]: Value(_tag_type(body.params[at])) for at in arguments}
