@@ -1,8 +1,7 @@
 """Printing, drawing, storing and checking Programs, under the names that Paddle's users know."""
 
-from dy2static.debug.capture import capture_forward_subgraph_guard
 from dy2static.debug.checking import check_pruned_program_vars, check_saved_vars_try_dump
-from dy2static.debug.drawing import draw_block_graphviz
+from dy2static.debug.drawing import capture_forward_subgraph_guard, draw_block_graphviz
 from dy2static.debug.listing import parse_program, pprint_block_codes, pprint_program_codes
 from dy2static.debug.storing import load_program, load_var, program_type_trans, save_program, save_var
 

@@ -25,13 +25,7 @@ from dy2static.ir.verification.verifier import InvalidProgram
 from dy2static.programs.program import Program
 
 _Parameter = inspect.Parameter
-_PARAMETER_KINDS = {
-    "positional_only": _Parameter.POSITIONAL_ONLY,
-    "positional_or_keyword": _Parameter.POSITIONAL_OR_KEYWORD,
-    "var_positional": _Parameter.VAR_POSITIONAL,
-    "keyword_only": _Parameter.KEYWORD_ONLY,
-    "var_keyword": _Parameter.VAR_KEYWORD,
-}
+_PARAMETER_KINDS = {kind.name.lower(): kind for kind in type(_Parameter.KEYWORD_ONLY)}
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ from dy2static.transformers.operators import PythonOperators
 from dy2static.transformers.pipeline import rewrite
 from dy2static.transformers.pushing import PushYields, can_push
 from dy2static.transformers.roles import CodeMap, Generated, generated
-from dy2static.transformers.source import Definition, find_definition, position_of
+from dy2static.transformers.source import find_definition, position_of
 from dy2static.transformers.templates import statement
 from dy2static.transformers.unit import Unit
 
@@ -73,13 +73,9 @@ def rebind_pushing(function: FunctionType, operators: PythonOperators) -> Functi
         function = _on_cells(function, record.original, cells)
     codes = _pushing.get(function.__code__)
     if codes is None:
-        is_possible = _on_trees(_can_push, function)
+        is_possible = _on_trees(lambda: can_push(_unit_of(function).root))
         codes = _pushing[function.__code__] = [_rewrite(function, PushYields.run)] if is_possible else []
     return _bind(function, codes[0], cast(Generated, generated.get(codes[0])), operators) if codes else None
-
-
-def _can_push(function: FunctionType) -> bool:
-    return can_push(_unit_of(find_definition(function), function.__code__).root)
 
 
 def _bind(function: FunctionType, code: CodeType, record: Generated, operators: PythonOperators) -> FunctionType:
@@ -128,7 +124,7 @@ def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda un
     code = function.__code__
 
     def run() -> CodeType:
-        unit = _unit_of(find_definition(function), code)
+        unit = _unit_of(function)
         prepare(unit)
         return emit(unit, code, rewrite(unit, code.co_qualname))
 
@@ -143,8 +139,9 @@ def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda un
         raise ConversionError(reason, fix, position_of(code)) from None
 
 
-def _unit_of(definition: Definition, code: CodeType) -> Unit:
+def _unit_of(function: FunctionType) -> Unit:
     """A fresh tree of the function, without what was evaluated when it was defined."""
+    definition, code = find_definition(function), function.__code__
     root = gast.ast_to_gast(definition.node)
     if isinstance(definition.node, ast.Lambda):
         arguments, body = root.args, statement("return BODY", root.body, BODY=root.body)

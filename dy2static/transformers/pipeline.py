@@ -14,13 +14,12 @@ from dy2static.transformers.accesses import HookAccesses
 from dy2static.transformers.branches import LowerAsserts, LowerMatches
 from dy2static.transformers.comprehensions import LowerComprehensions
 from dy2static.transformers.conditions import HookConditions
-from dy2static.transformers.dead_names import clear_dead_names
 from dy2static.transformers.detection import detect_control_flow
 from dy2static.transformers.exceptions import EncloseTries, HookExceptions
 from dy2static.transformers.introspection import LeaveAsPython, find_introspection
 from dy2static.transformers.jumps import lower_jumps
 from dy2static.transformers.lists import MarkNewLists
-from dy2static.transformers.liveness import analyze_liveness
+from dy2static.transformers.liveness import analyze_liveness, clear_dead_names
 from dy2static.transformers.normalize import HoistDeclarations, SpellOutSuper, mangle_private_names
 from dy2static.transformers.outlining import GenerateAccessors, OutlineBlocks
 from dy2static.transformers.outside_names import HookOutsideNames

@@ -10,7 +10,6 @@ import copy
 import functools
 import inspect
 import linecache
-import operator
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,9 +19,7 @@ from typing import Any
 from dy2static.common.errors import ConversionError, Position
 from dy2static.common.threads import quietly
 
-FUTURE_FLAGS = functools.reduce(
-    operator.or_, (getattr(__future__, name).compiler_flag for name in ("annotations", "barry_as_FLUFL"))
-)
+FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
 MAX_PARSED_FILES = 32
 
 _FunctionCodes = dict[tuple[int, str], CodeType]  # the outermost with each first line and name
