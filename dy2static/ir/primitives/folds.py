@@ -25,6 +25,17 @@ def _folded_dtype(x: Value, function: str) -> DType:
     return x.dtype
 
 
+def neutral_element(function: str, dtype: DType) -> Any:
+    """What leaves a fold as it is."""
+    if function in ("fmax", "fmin") and dtype.kind == "f":
+        return np.nan
+    if function in ("maximum", "minimum", "fmax", "fmin"):
+        if dtype.kind in "iu":
+            return np.iinfo(dtype).min if "max" in function else np.iinfo(dtype).max
+        return "min" in function if dtype.kind == "b" else -np.inf if "max" in function else np.inf
+    return ~dtype.type(0) if function.endswith("_and") else int(function == "multiply")
+
+
 def _reduce(x: Any, *, function: str, axes: tuple[int, ...]) -> Any:
     # NumPy adds pairwise only along the axis that is last in memory, and its temporaries need not be C-ordered.
     is_long_sum = function == "add" and x.dtype.char in "efF" and math.prod(x.shape[axis] for axis in axes) > 128

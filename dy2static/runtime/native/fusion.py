@@ -20,7 +20,6 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts, reduced_axes
 from dy2static.runtime.native.lowering import snapshot
-from dy2static.runtime.native.scipy_errors import may_report
 
 LONGEST_UNROLLED_FOLD = 8
 _CHEAP = 2  # the cost up to which a chain of ops is better repeated than stored
@@ -31,6 +30,11 @@ _FOLDING = (primitives.reduce, primitives.arg_extreme)
 _POINTWISE = frozenset({"elementwise", "cast", "copy", "full", "iota", "gather", "pack"})
 _SWEEPING = frozenset({"reduce", "arg_extreme", "scan", "nonzero", "write", "scatter"})
 IN_NESTS = _POINTWISE | _SWEEPING
+_SPECIAL = "scipy.special."
+# Common functions that are silent unless asked, and so may run on any thread.
+_QUIET = """expit logit log_expit xlogy xlog1py entr rel_entr kl_div huber gammaln gamma loggamma rgamma psi beta betaln
+    binom gammainc gammaincc expm1 log1p exprel cbrt erf erfc erfcx ndtr ndtri log_ndtr i0 i0e i1 i1e j0 j1 y0 y1 k0 k0e
+    k1 k1e ellipk ellipe"""
 
 
 class Reach(enum.IntEnum):
@@ -46,6 +50,14 @@ class Access(NamedTuple):
     base: Value
     reach: Reach  # within `array`
     base_reach: Reach
+
+
+def may_report(function: str) -> bool:
+    """Whether an elementwise function's loop may set an exception, which it does on the thread that runs it.
+
+    Under an `errstate` that asks for more, staging makes all of `scipy.special` host ops.
+    """
+    return function.startswith(_SPECIAL) and function.removeprefix(_SPECIAL) not in _QUIET.split()
 
 
 def has_code(op: Op) -> bool:

@@ -18,7 +18,6 @@ from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library import emit_host
 from dy2static.runtime.native.products import emit_matmul
 from dy2static.runtime.native.reshapes import emit_reshape
-from dy2static.runtime.native.scipy_errors import may_report
 from dy2static.runtime.native.support.layouts import Buffer, Order, Record
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.tables import record_bytes
@@ -51,10 +50,10 @@ def _rule(rule: _Rule) -> _Rule:
 @_rule
 def _elementwise(frame: Frame, op: Op) -> Held:
     code, function, dtypes = frame.code, op.attrs["function"], tuple(operand.dtype for operand in op.operands)
-    if may_report(function):
+    if fusion.may_report(function):
         code.run("hold_gil", frame.context)
     result = arithmetic.apply(code, function, dtypes, list(map(frame.values.number, op.operands)))
-    if may_report(function):
+    if fusion.may_report(function):
         frame.fail_if(code.call("i1", "take_error"), op)
     frame.spend(fusion.cost(op, frame.values.facts) - 1)
     return result

@@ -13,8 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from dy2static.ir.functions import ufunc_named
-from dy2static.ir.types import DType
+from dy2static.ir.primitives.folds import neutral_element
 from dy2static.runtime.xla import ufuncs
 from dy2static.runtime.xla.context import Context, rule
 from dy2static.runtime.xla.opaque import opaque
@@ -34,18 +33,6 @@ _REDUCTIONS: dict[str, Any] = {
         for name in ("and", "or")
     },
 }
-
-
-def _neutral(function: str, dtype: DType) -> Any:
-    """What leaves a fold as it is."""
-    if function in ("fmax", "fmin") and dtype.kind == "f":
-        return dtype.type(np.nan)
-    if (identity := ufunc_named(function).identity) is not None:
-        return np.array(identity).astype(dtype)
-    is_lowest = function in ("maximum", "fmax")
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).min if is_lowest else np.iinfo(dtype).max)
-    return dtype.type(not is_lowest if dtype.kind == "b" else -np.inf if is_lowest else np.inf)
 
 
 def _widened(data: Any) -> Any:
@@ -103,7 +90,7 @@ def reduce(c: Context, x: Padded, *, function: str, axes: tuple[int, ...]) -> An
         function = _ON_BOOLS.get(function, function if function == "logical_or" else "logical_and")
     if ufuncs.function_for(function, [dtype] * 2) is None:
         return NotImplemented
-    neutral = _neutral(function, dtype)
+    neutral = dtype.type(neutral_element(function, dtype))
     data = _widened(filled(replace(x, data=opaque(x.data)) if function == "add" else x, axes, neutral))
     if function == "multiply" and dtype.kind in "fc":
         data = _product(data, axes)
@@ -125,7 +112,7 @@ def arg_extreme(c: Context, x: Padded, *, largest: bool, axis: int) -> Any:
         return NotImplemented
     x = x if x.lengths[axis].start else dense(x, [axis])
     length = x.lengths[axis]
-    data = filled(x, [axis], _neutral("maximum" if largest else "minimum", x.data.dtype))
+    data = filled(x, [axis], neutral_element("maximum" if largest else "minimum", x.data.dtype))
     index = (jnp.argmax if largest else jnp.argmin)(resized_along(data, axis, max(length.high, 1)), axis)
     if length.start:  # the padding before the elements wins only if all of them tie with it
         index = jnp.maximum(index - length.start.data, 0)

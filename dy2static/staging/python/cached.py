@@ -10,7 +10,7 @@ import functools
 import gc
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
@@ -21,6 +21,7 @@ from dy2static.ops.core.tracing import tracing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.plan import History
+from dy2static.staging.attempt.remedies import refuse
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
 from dy2static.staging.control.paths import Path, has_effects, rehearse
@@ -137,9 +138,9 @@ def _call_in_turn(function: Any, made: _Arguments, rehearsal: Path) -> Any:
     """The rehearsal gives the types of the results. The next call finds them in the cache, and is staged again."""
     changes_objects = any(holder.subject is not None for holder in rehearsal.changes)
     if changes_objects or (_has(rehearsal.block, Role.WRITE) and _reads_arrays(rehearsal.block)):
-        _refuse(function, "changes a container or an array outside it when it first runs")
+        refuse(_refusal(function, "changes a container or an array outside it when it first runs"))
     if not _can_be_given(rehearsal.result):
-        _refuse(function, "gives more than arrays, numbers, strings and tuples of them when it first runs")
+        refuse(_refusal(function, "gives more than arrays, numbers, strings and tuples of them when it first runs"))
     overlay = current().objects.overlay
     for stores in rehearsal.changes.values():
         for key in [key for key, value in stores.items() if key not in overlay or overlay[key] is not value]:
@@ -167,8 +168,3 @@ def _refusal(function: Any, why: str) -> ConversionError:
         f"`{getattr(function, '__qualname__', 'A function')}` is cached, and {why}.",
         "call it first of all in the compiled function, or outside it, if it does not matter when it runs.",
     )
-
-
-def _refuse(function: Any, why: str) -> NoReturn:
-    error = _refusal(function, why)
-    current().refuse(error.reason, error.fix)

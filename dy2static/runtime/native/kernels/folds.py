@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
-from dy2static.ir.types import DType
+from dy2static.ir.primitives.folds import neutral_element
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Flag, Val, Variable
@@ -15,16 +15,6 @@ from dy2static.runtime.native.kernels.expressions import Load, Node, Term
 from dy2static.runtime.native.kernels.points import Point
 
 State: TypeAlias = tuple[Val, ...]
-
-
-def _identity(function: str, dtype: DType) -> Any:
-    if function in ("fmax", "fmin") and dtype.kind == "f":
-        return np.nan
-    if function in ("maximum", "minimum", "fmax", "fmin"):
-        if dtype.kind in "iu":
-            return np.iinfo(dtype).min if "max" in function else np.iinfo(dtype).max
-        return "min" in function if dtype.kind == "b" else -np.inf if "max" in function else np.inf
-    return ~dtype.type(0) if function.endswith("_and") else int(function == "multiply")
 
 
 class Fold:
@@ -35,7 +25,7 @@ class Fold:
 
     def __init__(self, code: Emitter, function: str, node: Node, place: Load) -> None:
         self.code, self.function, self.node, self.place, self.dtype = code, function, node, place, node.dtype
-        self.identity = _identity(function, node.dtype)
+        self.identity = neutral_element(function, node.dtype)
         self.ignores_zeros = function in ("add", "logical_or", "bitwise_or")
         self.is_search = node.dtype.kind == "b" and not function.endswith("xor")
         self.ignores_repeats = function.endswith(("imum", "max", "min", "_and", "_or"))
