@@ -11,6 +11,7 @@ from typing import Any
 import bench
 import overheads
 import pages
+import scaling
 from matplotlib.figure import Figure
 
 NAMES = {"numpy": "NumPy", "dy2static": "dy2static", "numba": "Numba", "jax": "JAX"}
@@ -74,6 +75,7 @@ def main() -> None:
         "workloads": [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)],
         "programs": [*bullets(programs), "", *program_rows(programs)],
         "overheads": overheads.report(),
+        "scaling": scaling.report(),
     }
     pages.rewrite("performance.md", sections)
     print(*sections["overheads"], sep="\n")

@@ -22,9 +22,9 @@ from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import ListType
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.emitter import Emitter, Val, Variable
+from dy2static.runtime.native.expressions import held
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.frame import FUEL, Frame
-from dy2static.runtime.native.kernels.expressions import held
 from dy2static.runtime.native.kernels.tasks import emit_kernel
 from dy2static.runtime.native.operations import emit_op
 from dy2static.runtime.native.schedule import Kernel, schedule, sources

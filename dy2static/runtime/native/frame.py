@@ -10,7 +10,7 @@ from dy2static.ir.program import Constant, Op, Value
 from dy2static.ir.types import Type
 from dy2static.runtime.native import callbacks
 from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
-from dy2static.runtime.native.kernels.expressions import held
+from dy2static.runtime.native.expressions import held
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.tables import record_bytes

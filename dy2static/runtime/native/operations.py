@@ -12,8 +12,8 @@ from dy2static.ir.types import ListType, TensorType
 from dy2static.runtime.interpreter import as_host_op
 from dy2static.runtime.native import arithmetic, fusion
 from dy2static.runtime.native.emitter import WORD, Int, Val, Variable
+from dy2static.runtime.native.expressions import array_of, held
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.kernels.expressions import array_of, held
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library import emit_host
 from dy2static.runtime.native.products import emit_matmul

@@ -17,8 +17,8 @@ from dy2static.ir.program import Op
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.tasks import divide_up, launch
 from dy2static.runtime.native.threads import MOST_TASKS
 from dy2static.runtime.native.values import Array

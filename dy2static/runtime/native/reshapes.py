@@ -10,8 +10,8 @@ from collections.abc import Sequence
 from dy2static.ir.program import Op
 from dy2static.ir.types import Dim, Extent
 from dy2static.runtime.native.emitter import Emitter, Flag, Int
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.support.memory import retain
 from dy2static.runtime.native.values import Array, Carried, c_strides

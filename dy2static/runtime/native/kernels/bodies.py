@@ -10,9 +10,9 @@ from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import Dim
 from dy2static.runtime.native import arithmetic, fusion
+from dy2static.runtime.native.expressions import Expressions, Load
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels import overlap
-from dy2static.runtime.native.kernels.expressions import Expressions, Load
 from dy2static.runtime.native.kernels.folds import ArgExtreme, reduction
 from dy2static.runtime.native.kernels.loops import Body, Loops, Store
 from dy2static.runtime.native.kernels.positions import Compress

@@ -11,7 +11,7 @@ from dy2static.ir.primitives.folds import neutral_element
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Flag, Val, Variable
-from dy2static.runtime.native.kernels.expressions import Load, Node, Term
+from dy2static.runtime.native.expressions import Load, Node, Term
 from dy2static.runtime.native.kernels.points import Point
 
 State: TypeAlias = tuple[Val, ...]

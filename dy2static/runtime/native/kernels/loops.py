@@ -14,7 +14,7 @@ from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
-from dy2static.runtime.native.kernels.expressions import Apply, Expressions, Index, Load, Node, Ramp
+from dy2static.runtime.native.expressions import Apply, Expressions, Index, Load, Node, Ramp
 from dy2static.runtime.native.kernels.folds import AcrossLanes, Fold, InOrder, Search, State, WithinLanes
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.positions import Compress

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 from dy2static.ir.program import Op
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Flag, Int, Val, Variable
+from dy2static.runtime.native.expressions import Load, Node
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.kernels.expressions import Load, Node
 from dy2static.runtime.native.schedule import repeats_elements
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.support.memory import LARGEST

@@ -9,7 +9,7 @@ from dy2static.ir.program import Value
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Int, Val
-from dy2static.runtime.native.kernels.expressions import Apply, Index, Load, Node, Ramp, Scalar
+from dy2static.runtime.native.expressions import Apply, Index, Load, Node, Ramp, Scalar
 
 
 @dataclass

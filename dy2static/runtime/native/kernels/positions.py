@@ -5,8 +5,8 @@ from __future__ import annotations
 from dy2static.ir.program import Op
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import WORD, Int, Variable
+from dy2static.runtime.native.expressions import Node
 from dy2static.runtime.native.frame import Frame, out_of_memory
-from dy2static.runtime.native.kernels.expressions import Node
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from dy2static.common.optimizations import is_on
 from dy2static.ir.types import BOOL
-from dy2static.runtime.native.kernels.expressions import Apply, Load, Node, Scalar
+from dy2static.runtime.native.expressions import Apply, Load, Node, Scalar
 from dy2static.runtime.native.kernels.folds import Fold
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dy2static.runtime.native import arithmetic
-from dy2static.runtime.native.kernels.expressions import Expressions, array_of
+from dy2static.runtime.native.expressions import Expressions, array_of
 from dy2static.runtime.native.kernels.folds import reduction
 from dy2static.runtime.native.kernels.loops import Body, Loops, copy_array
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut

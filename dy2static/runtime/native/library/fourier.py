@@ -12,7 +12,7 @@ import numpy as np
 from dy2static.ir.types import FLOAT64, INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int
-from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.numpy_abi import inner_loop

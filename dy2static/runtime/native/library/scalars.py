@@ -10,7 +10,7 @@ import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
-from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.tables import record_bytes

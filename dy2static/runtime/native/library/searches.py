@@ -11,7 +11,7 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, INT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Int, Val, Variable
-from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut
 from dy2static.runtime.native.values import Held
 

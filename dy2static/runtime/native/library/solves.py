@@ -16,7 +16,7 @@ from dy2static.ir.types import FLOAT64, DType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import WORD, Emitter, Int, Val, Variable
-from dy2static.runtime.native.kernels.expressions import array_of
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.values import Array, Held
 

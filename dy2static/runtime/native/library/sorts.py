@@ -10,8 +10,8 @@ import numpy as np
 
 from dy2static.ir.types import INT64
 from dy2static.runtime.native.emitter import WORD, Flag
+from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.frame import out_of_memory
-from dy2static.runtime.native.kernels.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.library.selections import select
