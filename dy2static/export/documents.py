@@ -25,7 +25,7 @@ from dy2static.ir.verification.verifier import InvalidProgram
 from dy2static.programs.program import Program
 
 _Parameter = inspect.Parameter
-_PARAMETER_KINDS = {kind.name.lower(): kind for kind in type(_Parameter.KEYWORD_ONLY)}
+_PARAMETER_KINDS = {kind.name.lower(): kind for kind in inspect._ParameterKind}
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
-import inspect
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -12,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.trees import leaves
+from dy2static.ops.host.probing import parameter_names
 
 ARITHMETIC = str.split("add sub mul truediv floordiv mod pow matmul and or xor lshift rshift")
 
@@ -49,19 +48,12 @@ _WRITE_PARTS = frozenset(
 _WRITE_TO_FIRST = _WRITE_PARTS.union(
     (getattr(operator, f"i{name}") for name in ARITHMETIC), map(method, ("fill", "sort", "partition"))
 )
+_parameters = functools.cache(parameter_names)
 
 
 def may_keep_some(function: Callable[..., Any], kwargs: dict[str, Any]) -> bool:
     """Whether a call that stores may leave some of its target's elements as they are."""
     return function in _WRITE_PARTS or function.__name__ == "at" or "where" in kwargs
-
-
-@functools.cache
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    with contextlib.suppress(ValueError):  # not every function written in C has a signature
-        parameters = inspect.signature(function).parameters.values()
-        return [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
-    return []
 
 
 def written(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
