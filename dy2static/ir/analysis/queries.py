@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from dy2static.ir import primitives
@@ -84,6 +84,19 @@ def is_total(op: Op) -> bool:
     if op.primitive in (primitives.reduce, primitives.arg_extreme, primitives.matmul):
         return all(is_static(shape) and 0 not in shape for shape in shapes) or op.attrs.get("function") == "add"
     return op.primitive.name in {"cast", "dim", "transpose", "complex_part", "reinterpret", "copy", "pack", "scan"}
+
+
+def values_used(op: Op) -> Iterator[Value]:
+    """The operands of an op, and everything that its blocks use."""
+    yield from op.operands
+    for block in op.blocks:
+        yield from used_within(block)
+
+
+def used_within(block: Block) -> Iterator[Value]:
+    for op in block.ops:
+        yield from values_used(op)
+    yield from block.yields
 
 
 def defined_within(block: Block) -> set[Value]:

@@ -26,8 +26,9 @@ def rebind_overwritten(program: Program, aliases: Aliases) -> bool:
         for op in block.ops:
             originals = op.operands
             op.operands = [newest.get(value, value) for value in originals]
-            for inner in op.blocks if newest else ():
-                substitute(inner, newest)
+            if newest:
+                for inner in op.blocks:
+                    substitute(inner, newest)
             if op.primitive is primitives.write and unshared.issuperset(op.operands):
                 target, source = op.operands
                 if uses[originals[1]] == 1 and source.type == target.type:

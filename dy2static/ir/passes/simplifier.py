@@ -72,13 +72,14 @@ class Simplifier(Knowledge):
     def is_in_this_block(self, op: Op) -> bool:
         return self._homes.get(op) is self._kept
 
+    def earlier_operands(self, value: Value, name: str) -> Sequence[Value]:
+        """The operands of the op with this name that made `value`, if they still hold what they did."""
+        return value.op.operands if value.op and name_of(value.op) == name and self.is_current(value.op) else ()
+
     def emit(self, primitive: Primitive, *operands: Value, **attrs: Any) -> Value:
         """Add a simplified op before the one in hand, and give its result."""
-        (result,) = self.emit_all(primitive, *operands, **attrs)
+        (result,) = self.add(self._make(primitive, operands, attrs))
         return result
-
-    def emit_all(self, primitive: Primitive, *operands: Value, **attrs: Any) -> Sequence[Value]:
-        return self.add(self._make(primitive, operands, attrs))
 
     def compute(self, function: str, *operands: Value) -> Value:
         return self.emit(primitives.elementwise, *operands, function=function)

@@ -9,8 +9,7 @@ import math
 from collections.abc import Iterator, Sequence
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import number
-from dy2static.ir.passes.cloning import free_values
+from dy2static.ir.analysis.queries import number, values_used
 from dy2static.ir.program import Block, Op, Value
 from dy2static.runtime.native.facts import Facts
 
@@ -25,7 +24,7 @@ def overwritten_interiors(block: Block, facts: Facts) -> dict[Value, list[range]
     for op in block.ops:
         if unread and not facts.is_view(op):
             is_write = op.primitive is primitives.write
-            used = [*op.operands[is_write:], *(value for inner in op.blocks for value in free_values(inner))]
+            used = list(values_used(op))[is_write:]
             unread.difference_update(map(facts.base, used))
             if is_write and (array := facts.base(op.operands[0])) in unread:
                 unread.remove(array)

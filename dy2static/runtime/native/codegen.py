@@ -11,12 +11,13 @@ Before:  program: long array code; for i: y[i] = i; more        After:  program:
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, number
+from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, number, used_within
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import ListType
@@ -68,12 +69,14 @@ class _Blocks:
         last_use = {value: position for position, step in enumerate(plan.steps) for value in step.needs}
         last_use |= dict.fromkeys(sources(block.yields, self._facts), len(plan.steps))
         owned: dict[Value, Val] = {}
+        dying: dict[int, list[Value]] = defaultdict(list)  # by the step that needs them last
 
         def settle(made: Sequence[Value], position: int) -> None:
             for value in made:
                 if value in self._values.held and (owner := owner_of(self._values[value])) is not None:
                     owned[value] = owner
-            for value in [value for value in owned if last_use.get(value, -1) <= position]:
+                    dying[max(last_use.get(value, -1), position)].append(value)
+            for value in filter(owned.__contains__, dying[position]):
                 is_listed = value.op is not None and value.op.primitive is primitives.list_get
                 (self._frame.release_shared if is_listed else self._frame.release)(owned.pop(value))
 
@@ -87,16 +90,13 @@ class _Blocks:
             if work.primitive is primitives.if_:
                 self._branch(work)
             elif is_loop(work):
-                (body,) = work.blocks
-                inside = set(
-                    sources([*body.yields, *(v for op in body.ops for v in fusion.values_used(op))], self._facts)
-                )
-                spare = [value for value in owned if last_use[value] == position and value not in inside]
+                inside = set(sources(used_within(work.blocks[0]), self._facts))
+                spare = dict.fromkeys(value for value in dying[position] if value not in inside)
                 self._loop(work, self._hand_on(work.operands, owned, spare))
             else:
                 emit_op(self._frame, work)
             settle(work.results, position)
-        return self._hand_on(block.yields, owned, list(owned))
+        return self._hand_on(block.yields, owned, dict(owned))
 
     def _hand_on(self, values: Sequence[Value], owned: dict[Value, Val], spare: Collection[Value]) -> list[Held]:
         """The values, each with a reference. That of a `spare` base moves to its first value, or is released."""

@@ -14,7 +14,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.memory import record_of
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import is_array, values_used
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
@@ -147,15 +147,6 @@ def accesses(op: Op, facts: Facts, inlined: set[Value], reach: Reach = Reach.POI
             yield from accesses(base.op, facts, inlined, base_reach)
         else:
             yield Access(operand, base, own, base_reach)
-
-
-def values_used(op: Op) -> Iterator[Value]:
-    """The operands of an op, and everything that its blocks use."""
-    yield from op.operands
-    for block in op.blocks:
-        for inner in block.ops:
-            yield from values_used(inner)
-        yield from block.yields
 
 
 @dataclass

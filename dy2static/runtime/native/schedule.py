@@ -11,7 +11,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference, written_operands
 from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.memory import record_of
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import is_array, values_used
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts, reduced_axes
@@ -103,7 +103,7 @@ def sources(values: Iterable[Value], facts: Facts) -> Iterator[Value]:
 
 def _needs(work: Op | Kernel, facts: Facts) -> set[Value]:
     if isinstance(work, Op):
-        return set(sources(fusion.values_used(work), facts))
+        return set(sources(values_used(work), facts))
     return {access.base for nest in work.nests for access in (*nest.reads, *nest.writes)}
 
 

@@ -28,12 +28,6 @@ def like(model: Value, data: float) -> Constant:
     return constant(model.dtype.type(data))
 
 
-def earlier_operands(s: Simplifier, value: Value, name: str) -> list[Value]:
-    """The operands of the op with this name that made `value`, if they still hold what they did."""
-    operands = operands_if(value, name)
-    return list(operands) if operands and value.op is not None and s.is_current(value.op) else []
-
-
 @rules.on(*_FOLDABLE.split())
 def fold_constants(s: Simplifier, op: Op) -> Outcome:
     """An op that fails is left to fail at run time, and a math function to the back end, for its own bits."""
@@ -87,7 +81,7 @@ def decided_choice(s: Simplifier, op: Op) -> Outcome:
     chosen = a if identity(a) == identity(b) else {True: a, False: b}.get(number(test))
     if chosen is not None and is_array(chosen) == is_array(op.result):
         return s.forward(op, chosen)
-    negated = earlier_operands(s, test, "logical_not")
+    negated = s.earlier_operands(test, "logical_not")
     return s.recompute(op, "where", negated[0], b, a) if negated and negated[0].dtype == BOOL else None
 
 
@@ -151,7 +145,7 @@ def reciprocal_power(s: Simplifier, op: Op) -> Outcome:
 def modulus_against_constant(s: Simplifier, op: Op) -> Outcome:
     """`abs(z) < c` needs no root. The bound is where the rounded root of the square would cross c."""
     modulus, limit, name = op.operands[0], number(op.operands[1]), name_of(op)
-    inner = earlier_operands(s, modulus, "absolute")
+    inner = s.earlier_operands(modulus, "absolute")
     if not inner or inner[0].dtype.kind != "c" or limit is None or not 1e-15 < limit < 1e15 or s.uses[modulus] != 1:
         return None
     (z,), bound = inner, modulus.dtype.type(limit) ** 2
@@ -170,8 +164,10 @@ def modulus_against_constant(s: Simplifier, op: Op) -> Outcome:
 @rules.on("maximum", "minimum")
 def carried_operand_goes_last(s: Simplifier, op: Op) -> Outcome:
     """Each iteration of a loop then waits for one comparison, not two. On integers the order does not matter."""
+    if not is_index(op.result):
+        return None
     name = name_of(op)
-    for nested, outer in (op.operands, op.operands[::-1]) if is_index(op.result) else ():
+    for nested, outer in (op.operands, op.operands[::-1]):
         inner = operands_if(nested, name)
         early = [value for value in inner if not _is_carried(s, value)]
         if len(early) == 1 and s.uses[nested] == 1 and not _is_carried(s, outer):
@@ -190,7 +186,7 @@ def needless_cast(s: Simplifier, op: Op) -> Outcome:
     (x,) = op.operands
     if x.dtype == op.result.dtype:
         return s.forward(op, x)
-    source = earlier_operands(s, x, "cast")
+    source = s.earlier_operands(x, "cast")
     if source and source[0].dtype == op.result.dtype:
         is_lossless = source[0].dtype.kind in ("b", x.dtype.kind) and np.can_cast(source[0].dtype, x.dtype)
         return s.forward(op, source[0]) if is_lossless else None

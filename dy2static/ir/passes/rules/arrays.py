@@ -7,7 +7,6 @@ from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.analysis.queries import is_array, name_of, number, operands_if
 from dy2static.ir.host import Operand
 from dy2static.ir.memory_checks import require_apart
-from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op
 from dy2static.ir.types import accepts
@@ -95,7 +94,7 @@ def slice_of_pack(s: Simplifier, op: Op) -> Outcome:
 def gather_of_gather(s: Simplifier, op: Op) -> Outcome:
     """`x[i][j]` is `x[i[j]]`, which moves fewer elements if nothing else needs `x[i]`."""
     picked, *indices = op.operands
-    inner = earlier_operands(s, picked, "gather")
+    inner = s.earlier_operands(picked, "gather")
     if len(inner) != 2 or s.uses[picked] != 1 or inner[1].tensor.ndim != len(indices):
         return None
     return s.become(op, primitives.gather, inner[0], s.emit(primitives.gather, inner[1], *indices))

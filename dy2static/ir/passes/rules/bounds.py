@@ -7,7 +7,6 @@ from dy2static.ir.analysis.queries import name_of, number
 from dy2static.ir.analysis.ranges import OPPOSITE, is_index
 from dy2static.ir.builder import constant
 from dy2static.ir.functions import OVERFLOW_TESTS
-from dy2static.ir.passes.rules.algebra import earlier_operands
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
 from dy2static.ir.program import Op
 
@@ -73,7 +72,7 @@ def index_in_bounds(s: Simplifier, op: Op) -> Outcome:
 def check_packed_indices(s: Simplifier, op: Op) -> Outcome:
     """One at a time, each may be known to be in bounds."""
     indices, length = op.operands
-    scalars = earlier_operands(s, indices, "pack")
+    scalars = s.earlier_operands(indices, "pack")
     checked = [s.emit(primitives.check_index, index, length, **op.attrs) for index in scalars]
     return s.become(op, primitives.pack, *checked) if checked else None
 

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from dy2static.ir import primitives
 from dy2static.ir.analysis.knowledge import Whole
 from dy2static.ir.analysis.queries import CHEAP, is_array, name_of
 from dy2static.ir.builder import constant
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
+from dy2static.ir.primitives.folds import neutral_element
 from dy2static.ir.program import Op, Value
-from dy2static.ir.types import INT64, Dim, DType
+from dy2static.ir.types import INT64, Dim
 
 rules = Rules()
 
@@ -20,6 +19,8 @@ rules = Rules()
 _BUDGET = 64
 _PRICES = dict.fromkeys(CHEAP, 1) | {"divide": 3, "sqrt": 3, "reciprocal": 3}
 _PRICES |= dict.fromkeys(("exp", "expm1", "log", "log1p", "log2", "log10", "tanh", "sin", "cos"), 16)
+_FILLED_KINDS = dict.fromkeys(("add", "logical_or", "logical_and"), "biufc")
+_FILLED_KINDS |= {"multiply": "biuf", "maximum": "iuf", "minimum": "iuf"}
 
 
 def _positions(s: Simplifier, array: Value, indices: Sequence[Value]) -> Op | None:
@@ -77,24 +78,14 @@ def masked_update(s: Simplifier, op: Op) -> Outcome:
     return s.become(op, primitives.write, target, s.compute("where", positions.operands[0], values, target))
 
 
-def _identity(function: str, dtype: DType) -> float | None:
-    if function in ("add", "logical_or", "multiply", "logical_and"):
-        return float(function in ("multiply", "logical_and"))
-    if function not in ("maximum", "minimum") or dtype.kind not in "iuf":
-        return None
-    low, high = (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return low if function == "maximum" else high
-
-
 @rules.on("reduce")
 def masked_reduction(s: Simplifier, op: Op) -> Outcome:
     """`x[m].sum()` is `where(m, x, 0).sum()`. Not for complex products, where infinity times 1 has a NaN."""
     (x,), function = op.operands, op.attrs["function"]
-    neutral, whole = _identity(function, x.dtype), _whole(s, x)
-    if neutral is None or whole is None or not _can_select(s, whole.positions):
+    whole = _whole(s, x)
+    if x.dtype.kind not in _FILLED_KINDS.get(function, "") or whole is None or not _can_select(s, whole.positions):
         return None
-    if (function, x.dtype.kind) == ("multiply", "c"):
-        return None
+    neutral = neutral_element(function, x.dtype)
     filled = s.compute("where", whole.positions.operands[0], whole.array, constant(x.dtype.type(neutral)))
     return s.become(op, primitives.reduce, filled, function=function, axes=tuple(range(filled.tensor.ndim)))
 
