@@ -12,7 +12,7 @@ from dy2static.ops.numpy.sets import precedes
 
 
 @defines("numpy.array")
-def narrowed(numbers: Any, dtype: Any) -> Any:
+def narrowed(numbers: Any, /, dtype: Any) -> Any:
     """For a list of ints, which comes as a vector."""
     if numbers.dtype.kind != "i" or np.dtype(dtype).kind not in "iu":
         raise Unsupported

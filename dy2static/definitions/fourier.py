@@ -68,7 +68,8 @@ def _along_each(
     axes = default_axes if axes is ... else axes
     if axes is None:
         axes = range(-(np.ndim(a) if s is None else len(s)), 0)
-    if s is not None and -1 in s:
+    repeats_axis = len({axis % np.ndim(a) for axis in axes}) < len(axes)  # the order of the steps may then matter
+    if (s is not None and -1 in s) or (repeats_axis and (s is not None or last != others)):
         raise Unsupported
     *steps, final = zip(s or [None] * len(axes), axes)
     if last == "rfft":
@@ -78,10 +79,15 @@ def _along_each(
     return a if last == "rfft" else getattr(np.fft, last)(a, *final, norm)
 
 
+def _with_scipys_names(transform: Any) -> Any:
+    return lambda x, s=None, axes=..., norm=None: transform(x, s, axes, norm)
+
+
 for _last, _others in (("fft", "fft"), ("ifft", "ifft"), ("rfft", "fft"), ("irfft", "ifft")):
     for _suffix, _axes in (("2", (-2, -1)), ("n", None)):
-        _names = (f"{package}.fft.{_last}{_suffix}" for package in ("numpy", "scipy"))
-        defines(*_names, takes_complex=True)(functools.partial(_along_each, _last, _others, _axes))
+        _transform = functools.partial(_along_each, _last, _others, _axes)
+        defines(f"numpy.fft.{_last}{_suffix}", takes_complex=True)(_transform)
+        defines(f"scipy.fft.{_last}{_suffix}", takes_complex=True)(_with_scipys_names(_transform))
 
 
 def _frequency_step(n: Any, d: Any) -> Any:

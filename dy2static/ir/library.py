@@ -28,6 +28,8 @@ class LibraryFunction(NamedTuple):
     is_method: bool = False  # of arrays
     is_random: bool = False
     is_polynomial: bool = False  # it may make an object that keeps an argument
+    is_inverse_transform: bool = False  # of NumPy's Fourier transforms: by default it divides by the length
+    keeps_items: bool = False  # it gives back, or reorders, a list's own numbers, and makes no array of them
     takes_iterators: bool = False
     takes_matrices: bool = False  # a nested list is probed as a whole, since only that can be made regular
     returns_edges: bool = False  # bin edges that it is given come back as they are
@@ -41,6 +43,7 @@ class LibraryFunction(NamedTuple):
 
 
 SERIES = ("Polynomial", "Chebyshev", "Legendre", "Laguerre", "Hermite", "HermiteE")  # the classes of `np.polynomial`
+UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 _FAMILIES = {
     "numpy.polynomial.polynomial": "poly",
     "numpy.polynomial.chebyshev": "cheb",
@@ -117,7 +120,8 @@ declare(
     real_or_complex_for="real",
     is_complex_from_numpy_2_5=True,
 )
-declare("numpy.fft", "fft ifft fft2 ifft2 fftn ifftn", Shapes.COPIED)
+declare("numpy.fft", "fft fft2 fftn", Shapes.COPIED)
+declare("numpy.fft", "ifft ifft2 ifftn", Shapes.COPIED, is_inverse_transform=True)
 declare("numpy.lib.scimath", "power", Shapes.COPIED)
 declare(
     "numpy.lib.scimath", "arccos arcsin arctanh log log10 log2 logn sqrt", Shapes.COPIED, real_or_complex_for="real"
@@ -171,7 +175,8 @@ declare("numpy", "histogram histogram2d histogram_bin_edges histogramdd", Shapes
 declare("numpy", "poly", Shapes.COMPUTED, real_or_complex_for="complex")
 declare("numpy.linalg", "tensorinv tensorsolve", Shapes.COMPUTED)
 declare("numpy.linalg", "qr svd svdvals", Shapes.COMPUTED, may_overflow=False)
-declare("numpy.fft", "fftfreq hfft ihfft irfft irfft2 irfftn rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
+declare("numpy.fft", "fftfreq hfft rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
+declare("numpy.fft", "ihfft irfft irfft2 irfftn", Shapes.COMPUTED, is_inverse_transform=True)
 declare(
     "scipy.linalg",
     """block_diag circulant companion dft eigh eigh_tridiagonal eigvalsh eigvalsh_tridiagonal hadamard hankel
@@ -195,12 +200,10 @@ for _name, _prefix in list(_FAMILIES.items())[1:]:
     declare(_name, f"{_prefix}gauss", Shapes.COMPUTED)
 declare("numpy.polynomial.chebyshev", "chebpts1 chebpts2", Shapes.COMPUTED)
 declare("math", " ".join(name for name, member in vars(math).items() if type(member) is type(math.sin)))
-declare(
-    "math",
-    """comb dist erf erfc factorial fma frexp fsum gamma isqrt lcm ldexp lgamma modf nextafter perm remainder sumprod
-    ulp""",
-    Shapes.COMPUTED,
-)
+declare("math", "comb factorial isqrt lcm perm erf erfc gamma lgamma", Shapes.COMPUTED)
+declare("math", "dist fma frexp fsum ldexp modf nextafter remainder ulp", Shapes.COMPUTED)
+declare("math", "sumprod", Shapes.COMPUTED, keeps_items=True)
+declare("math", "prod", keeps_items=True)
 declare(
     "cmath",
     """acos acosh asin asinh atan atanh cos cosh exp isclose isfinite isinf isnan log log10 phase polar rect sin sinh
@@ -240,6 +243,7 @@ declare("scipy.special", "log_softmax logsumexp softmax")
 
 # Objects, effects and settings
 
+declare("numpy.random", "shuffle", keeps_items=True)
 declare("numpy", "poly1d", is_polynomial=True)
 declare("numpy.poly1d", "__call__ deriv integ")
 declare("numpy.polynomial", " ".join(SERIES))

@@ -14,7 +14,7 @@ from dy2static.common.threads import overheard
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir import functions
 from dy2static.ir.folding import note_folded
-from dy2static.ir.library import MODULES, Shapes, record_of
+from dy2static.ir.library import MODULES, UFUNC_METHODS, Shapes, record_of
 from dy2static.ops.core import error_state, float_errors, ufuncs
 from dy2static.ops.core.arrays import from_constant
 from dy2static.ops.core.hosting import function_named, is_plain
@@ -22,8 +22,6 @@ from dy2static.ops.core.registry import ALWAYS_STAGED, NATIVE
 from dy2static.ops.core.symbols import wrap
 from dy2static.ops.core.tracing import active, current, refuse
 from dy2static.ops.host import probing
-
-_UFUNC_METHODS = ("reduce", "accumulate", "outer", "at", "reduceat")
 
 
 def composition(name: str) -> Callable[..., Any] | None:
@@ -46,7 +44,7 @@ def qualified_name(function: Any) -> str | None:
         return None
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
-        return f"{ufuncs.qualified_name(owner)}.{name}" if functions.name_of(owner) and name in _UFUNC_METHODS else None
+        return f"{ufuncs.qualified_name(owner)}.{name}" if functions.name_of(owner) and name in UFUNC_METHODS else None
     if type(owner).__module__.startswith("scipy.stats.") and inspect.ismethod(function):
         distribution = getattr(owner, "name", "")
         is_public = vars(sys.modules["scipy.stats"]).get(distribution) is owner

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import fft
 from scipy.spatial import distance
 
 from dy2static import ConversionError, grad, load, save, to_static
@@ -59,12 +60,34 @@ def test_xla_asks_numpy_where_the_definition_may_differ(python_calls):
     assert [call.name for call in python_calls] == ["numpy.interp", "numpy.digitize"]
 
 
-def test_a_model_fails_where_only_numpy_knows_the_covariance():
-    x = np.random.default_rng(0).normal(size=(3, 2))
-    model = Model(lambda a, b: np.cov(a, b, rowvar=False), open_specs([x, x]))
-    model.assert_like_python([x, x * x])
-    with pytest.raises(RunFailure, match="Only NumPy"):
-        model(x[:1], x[1:2])
+def test_covariance_of_one_row_or_of_no_variables():
+    def covariance(a, b):
+        return np.cov(a, b, rowvar=False)
+
+    x = np.random.default_rng(0).normal(size=(3, 3))
+    model = Model(covariance, open_specs([x, x]))
+    for arguments in ([x, x * x], [x, x[:1] * 2], [x[:, :0], x]):
+        model.assert_like_python(arguments)
+        assert_gradients_agree(lambda a, b: np.sum(covariance(a, b) ** 2), arguments, "numpy")
+
+
+def test_a_model_compares_huge_unsigned_integers_with_signed_ones():
+    def compare(a, b):
+        return np.isin(a, b), np.setdiff1d(a, b), np.intersect1d(a, b)
+
+    close, apart = 2**60 + np.arange(60), np.random.default_rng(0).integers(-(2**63), 2**63, 60)
+    model = Model(compare, open_specs([close.astype(np.uint64), close]))
+    for a, b in ((close, close[20:]), (close, np.append(close[:3], 0)), (apart, apart[20:]), (apart, apart[:0])):
+        model.assert_like_python([a.astype(np.uint64), b])
+    with pytest.raises(RunFailure, match="would round"):
+        model(close.astype(np.uint64), np.append(close[20:], 0))
+
+
+def test_transforms_over_several_axes():
+    x = np.random.default_rng(0).normal(size=(2, 4))
+    Model(lambda a: fft.fft2(x=a).real, open_specs([x])).assert_like_python([x])
+    with pytest.raises(ConversionError, match="with these arguments"):
+        Model(lambda a: np.fft.fftn(a, s=(3, 2), axes=(1, -1)).real, open_specs([x]))
 
 
 def test_gradients_of_compositions_that_leave_the_call_to_numpy(backend):

@@ -23,10 +23,6 @@ def _solve_for_b(call: HostStep) -> Array:
     return xp.linalg.solve(call.array("a").mT, _as_columns(call, call.g))
 
 
-def _like_b(call: HostStep, columns: Array) -> Array:
-    return columns[..., 0] if call.array("b").ndim == 1 else columns
-
-
 def _solve_for_a(call: HostStep, for_b: Array) -> Array:
     """A column of the solution that is not finite adds nothing if it is left out."""
     solution = _as_columns(call, call.out)
@@ -37,7 +33,7 @@ def _solve_for_a(call: HostStep, for_b: Array) -> Array:
 on_matrices(
     "numpy.linalg.solve",
     a=lambda call: _solve_for_a(call, _solve_for_b(call)),
-    b=lambda call: _like_b(call, _solve_for_b(call)),
+    b=lambda call: _solve_for_b(call)[..., 0] if call.array("b").ndim == 1 else _solve_for_b(call),
 )
 
 

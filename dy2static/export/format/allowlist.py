@@ -22,7 +22,7 @@ import numpy as np
 from dy2static.common.errors import ConversionError
 from dy2static.ir import memory_checks, warned
 from dy2static.ir.host import RAISE, HostCall
-from dy2static.ir.library import FUNCTIONS, SERIES, record_of
+from dy2static.ir.library import FUNCTIONS, SERIES, UFUNC_METHODS, record_of
 from dy2static.ops.core.hosting import function_named
 from dy2static.ops.host import real_or_complex
 from dy2static.ops.host.probing import parameter_names
@@ -50,7 +50,6 @@ _OWNERS = {
 _MAKERS = ("basis", "fit", "fromroots")
 # For the functions that have no signature to ask in some releases of NumPy.
 _PLACES_OF_OUT = {"at": 0, "concatenate": 2, "accumulate": 3, "reduce": 3, "reduceat": 4}
-_UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 
 def _format(template: str, /, *args: Any, **kwargs: Any) -> str:
@@ -112,7 +111,7 @@ def known_base(cls: type[BaseException]) -> type[BaseException]:
 def _ufunc_calls(module: str) -> dict[str, Callable[..., Any]]:
     members = vars(importlib.import_module(module))
     ufuncs = {f"{module}.{name}": member for name, member in members.items() if isinstance(member, np.ufunc)}
-    methods = {f"{name}.{each}": getattr(ufunc, each) for name, ufunc in ufuncs.items() for each in _UFUNC_METHODS}
+    methods = {f"{name}.{each}": getattr(ufunc, each) for name, ufunc in ufuncs.items() for each in UFUNC_METHODS}
     return ufuncs | methods
 
 

@@ -10,6 +10,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, reachable
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.folding import APPROXIMATE
+from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import Extent, TensorType
 
@@ -31,10 +32,8 @@ def name_of(op: Op | None) -> str:
 def is_approximate(op: Op) -> bool:
     """Whether the op is a math function, whose last bits depend on what computes it."""
     name = name_of(op)
-    is_listed = (
-        name in APPROXIMATE or name.startswith("scipy.") or (name == "absolute" and op.operands[0].dtype.kind == "c")
-    )
-    return is_listed and op.result.dtype.kind in "fc"
+    is_listed = name in APPROXIMATE or record_of(name).follows_special_errstate
+    return (is_listed or (name == "absolute" and op.operands[0].dtype.kind == "c")) and op.result.dtype.kind in "fc"
 
 
 def operands_if(value: Value, name: str) -> Sequence[Value]:
@@ -74,7 +73,8 @@ def is_total(op: Op) -> bool:
     """Whether the op is valid on any operands of its operands' types, so that no check need come before it."""
     shapes = [value.tensor.shape for value in op.operands if is_array(value)]
     if op.primitive is primitives.elementwise:
-        may_raise = name_of(op).startswith("scipy.") or (name_of(op) == "power" and op.result.dtype.kind in "iu")
+        name = name_of(op)
+        may_raise = record_of(name).follows_special_errstate or (name == "power" and op.result.dtype.kind in "iu")
         return len(set(shapes)) <= 1 and not may_raise
     if op.primitive is primitives.slice_:
         return len(op.operands) == 1

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import enum
+import functools
 import importlib
 import numbers
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -34,11 +35,8 @@ def is_plain(leaf: Any) -> bool:
 def function_named(name: str) -> Callable[..., Any]:
     """The function of a host call with a qualified name, such as "numpy.random.Generator.normal"."""
     package, *path = name.split(".")
-    found: Any = importlib.import_module(package)
-    for part in path:
-        found = getattr(found, part)
-    function: Callable[..., Any] = found
-    return function
+    function: Any = functools.reduce(getattr, path, importlib.import_module(package))
+    return cast("Callable[..., Any]", function)
 
 
 def host_call(

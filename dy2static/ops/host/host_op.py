@@ -48,10 +48,8 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
             stated = result(*map_leaves(_spec_of, args), **map_leaves(_spec_of, kwargs)) if _is_rule(result) else result
             written = [args[at] for at in writes if at < len(args) and args[at] is not None]
             types = _result_types(stated)
-            args, kwargs = (
-                map_leaves(_passed, args, TUPLES),
-                {key: map_leaves(_passed, arg, TUPLES) for key, arg in kwargs.items()},
-            )
+            args = map_leaves(_passed, args, TUPLES)
+            kwargs = {key: map_leaves(_passed, arg, TUPLES) for key, arg in kwargs.items()}
             call, state = run, error_state.followed()
             if state and state.requests():
                 call, args = functools.partial(error_state.call_under, np.errstate, run), (state.options(), *args)

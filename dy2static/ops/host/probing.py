@@ -92,7 +92,7 @@ def call(
             continue
         if record.returns_edges:
             given = {id(dummies[symbol.value]): symbol for symbol in symbols if is_array(symbol)}
-            example = map_leaves(functools.partial(_given_or_new, given), example)
+            example = map_leaves(lambda result: given.get(id(result), result), example)  # noqa: B023
         _require_new_results(name, example, dummies)
         if real_or_complex.may_vary(record, symbols, example):
             label, widened = f"{name} as complex", real_or_complex.widened(example)
@@ -229,10 +229,6 @@ def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Val
     args, kwargs = map_leaves(made_up, (args, kwargs))
     with np.errstate(all="ignore"):
         return quietly(function, *args, **kwargs)
-
-
-def _given_or_new(given: dict[int, Symbol], result: Any) -> Any:
-    return given.get(id(result), result)
 
 
 def _require_new_results(name: str, example: Any, dummies: dict[Value, Any]) -> None:

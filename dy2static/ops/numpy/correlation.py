@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dy2static.common.errors import ConversionError
 from dy2static.ir.types import FLOAT64
 from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import asarray
@@ -10,16 +9,12 @@ from dy2static.ops.core.broadcasting import with_rank
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import require
+from dy2static.ops.core.integers import same, select
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, class_of, flag
-from dy2static.ops.core.types import Array, Boolean, Real, xp
+from dy2static.ops.core.types import Array, Real, xp
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
-
-
-def _assume(holds: Boolean, exception: str) -> None:
-    prefer_numpy_if(holds is not True)
-    require(holds, ConversionError, f"Only NumPy itself finds the covariance of {exception}.")
 
 
 def _as_rows(a: ArrayLike, rowvar: Flag, *, turns_one_row: bool) -> Array:
@@ -29,17 +24,21 @@ def _as_rows(a: ArrayLike, rowvar: Flag, *, turns_one_row: bool) -> Array:
         raise Unsupported
     if x.ndim == 1 or flag(rowvar):
         return with_rank(cast(x, FLOAT64), 2)
-    if not turns_one_row:
-        _assume(x.shape[0] != 1, "one row with `rowvar=False`")
-    return cast(x, FLOAT64).T
+    turned, stays = cast(x, FLOAT64).T, not turns_one_row and x.shape[0] == 1
+    prefer_numpy_if(stays is not False)
+    if stays is False or same(x.shape[1], 1):
+        return turned
+    return turned.reshape([select(stays, *lengths) for lengths in zip(x.shape, turned.shape)])
 
 
 def _covariance(m: ArrayLike, y: ArrayLike | None, rowvar: Flag, lost: Real) -> Array:
     """`lost` is the number of degrees of freedom that the means take."""
     rows = _as_rows(m, rowvar, turns_one_row=numpy_is_at_least("2.2"))
     if y is not None:
-        _assume(rows.shape[0] > 0, "no variables and a `y`")  # it then ignores `y`
+        has_any = rows.shape[0] > 0
+        prefer_numpy_if(has_any is not True)
         rows = xp.concatenate([rows, _as_rows(y, rowvar, turns_one_row=False)])
+        rows = rows if has_any is True else rows[: select(has_any, rows.shape[0], 0)]  # NumPy then ignores `y`
     centred = rows - rows.mean(1, keepdims=True)
     result = centred @ centred.T * xp.divide(1, xp.maximum(rows.shape[1] - lost, 0))
     warn_if(rows.shape[1] <= lost, NO_FREEDOM)

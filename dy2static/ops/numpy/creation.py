@@ -30,9 +30,11 @@ def _laid_out(order: Order, shape: Shape, make: Callable[[Shape], Array]) -> Arr
     return make(shape[::-1]).T if order_letter(order) == "F" and len(shape) > 1 else make(shape)
 
 
-def _like(model: Operand, order: Order, make: Callable[[str], Array]) -> Array:
+def _like(a: ArrayLike, dtype: DTypeLike, order: Order, shape: ShapeLike | None, make: Callable[..., Array]) -> Array:
+    model = as_operand(a)
+    shape, dtype = shape_of(model) if shape is None else shape, tensor_of(model).dtype if dtype is None else dtype
     letter = resolved_order(order, model)
-    made = make(letter)
+    made = make(shape, dtype=dtype, order=letter)
     return following(made, model) if letter == "K" and made.ndim == tensor_of(model).ndim else made
 
 
@@ -91,9 +93,7 @@ def full_like(
     *,
     device: object = None,
 ) -> Array:
-    x = as_operand(a)
-    shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
-    return _like(x, order, lambda letter: full(shape, fill_value, dtype, letter))
+    return _like(a, dtype, order, shape, lambda lengths, **options: full(lengths, fill_value, **options))
 
 
 @implements("empty_like")
@@ -106,9 +106,7 @@ def empty_like(
     *,
     device: object = None,
 ) -> Array:
-    x = as_operand(prototype)
-    shape, dtype = shape_of(x) if shape is None else shape, tensor_of(x).dtype if dtype is None else dtype
-    return _like(x, order, lambda letter: empty(shape, dtype, letter))
+    return _like(prototype, dtype, order, shape, empty)
 
 
 def _filled_like(fill: int) -> Callable[..., Array]:

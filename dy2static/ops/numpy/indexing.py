@@ -318,15 +318,11 @@ def set_item(x: Array, key: object, values: Any) -> None:
 
 
 def as_element(values: Any, dtype: DType) -> Result:
-    values = as_stored(values, dtype) if not isinstance(values, SEQUENCES) else store_as(_sampled(values), dtype)
+    values = store_as(list(map(sample, values)), dtype) if isinstance(values, SEQUENCES) else as_stored(values, dtype)
     if not is_array(values):
         return values
     store_as(sample(values), dtype)
     return only_element(values, ValueError, "setting an array element with a sequence.")
-
-
-def _sampled(sequence: Any) -> list[Any]:
-    return [sample(part) for part in sequence]
 
 
 def _require_masked_values(values: Array, count: Integer) -> None:

@@ -125,3 +125,6 @@ def diagonal(x: ArrayLike, /, *, offset: Integer = 0) -> Array:
 @implements("linalg.trace")
 def trace(x: ArrayLike, /, *, offset: Integer = 0, dtype: DTypeLike = None) -> Result:
     return reductions.trace(x, offset, -2, -1, dtype)
+
+
+implements("linalg.matmul")(lambda x1, x2, /: products.matmul(x1, x2))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import Kind, ListType, TensorType
-from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Order, Out, ShapeLike
+from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import asarray, flat, row
 from dy2static.ops.core.casting import only_element, to_python_number
 from dy2static.ops.core.emission import require_writeable
@@ -15,9 +15,9 @@ from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.symbols import Result, Symbol, is_array
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, xp
+from dy2static.ops.core.types import xp
 from dy2static.ops.core.ufuncs import assign
-from dy2static.ops.numpy import creation, indexing, views
+from dy2static.ops.numpy import creation, indexing, pointwise, selecting, views
 
 _LONGEST_UNROLLED_LIST = 32
 
@@ -42,11 +42,6 @@ def transpose(a: Symbol, /, *axes: Axes) -> Result:
 @implements("ndarray.copy")
 def copy(a: Symbol, /, order: Order = "C") -> Result:
     return creation.array(a, order=order) if is_array(a) else a
-
-
-@implements("ndarray.conj ndarray.conjugate")
-def conjugate(a: Symbol, /) -> Result:
-    return xp.conjugate(a) if a.dtype.kind == "c" else a
 
 
 @implements("ndarray.fill")
@@ -92,11 +87,6 @@ def tolist(a: Symbol, /) -> Any:
     return current().list_of(items)
 
 
-@implements("ndarray.compress")
-def compress(a: Symbol, /, condition: ArrayLike, axis: Axes = None, out: Out = None) -> Array:
-    return xp.compress(condition, a, axis, out)
-
-
 def _in_place(name: str) -> None:
     @implements(f"ndarray.{name}")
     def in_place(a: Symbol, /, *args: Any, **kwargs: Any) -> None:
@@ -109,6 +99,9 @@ def _as_function(name: str) -> None:
     implements(f"ndarray.{name}")(lambda a, /, *args, **kwargs: getattr(np, name)(a, *args, **kwargs))
 
 
+implements("ndarray.clip")(lambda a, /, min=None, max=None, out=None: pointwise.clip(a, min, max, out))
+implements("ndarray.compress")(lambda a, /, condition, axis=None, out=None: xp.compress(condition, a, axis, out))
+implements("ndarray.put")(lambda a, /, indices, values, mode="raise": selecting.put(a, indices, values, mode))
 for _name in ("sort", "partition"):
     _in_place(_name)
 for _name in ("argsort", "argpartition", "searchsorted", "choose"):

@@ -25,7 +25,7 @@ from dy2static.ops.numpy import creation, views
 _CLIP_KEEPS_SIGNS = bool(np.signbit(np.clip([-0.0] * 2, 0, 1)).all())  # NumPy 2.0 takes the bound
 
 
-@implements("clip ndarray.clip")
+@implements("clip")
 def clip(
     a: ArrayLike, a_min: Any = None, a_max: Any = None, out: Out = None, *, min: Any = None, max: Any = None
 ) -> Result:

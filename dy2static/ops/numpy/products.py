@@ -32,7 +32,7 @@ from dy2static.ops.core.ufuncs import choose, into
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
 
-@implements("matmul linalg.matmul")
+@implements("matmul")
 def matmul(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     a, b = as_operand(a), as_operand(b)
     for number, x in enumerate((a, b)):
@@ -127,7 +127,8 @@ def inner(a: ArrayLike, b: ArrayLike, /) -> Result:
     return _contract_pair(a, b, b.ndim - 1) if a.ndim and b.ndim else _scaled(a, b)
 
 
-def _conjugate(x: Array) -> Array:
+@implements("ndarray.conj ndarray.conjugate")
+def _conjugate(x: Array, /) -> Array:
     return xp.conjugate(x) if x.dtype.kind == "c" else x
 
 

@@ -101,10 +101,6 @@ def _permutation(owner: type, name: str, given: dict[str, Any]) -> TensorType:
     return tensor_of(x) if is_array(x) else _array_of(INT64, (at_least_zero(as_index(x)),))
 
 
-def _nothing(owner: type, name: str, given: dict[str, Any]) -> None:
-    return None
-
-
 def _shuffle_list(items: Any, shuffle: Callable[[Any], None]) -> None:
     """A list is shuffled with the same draws as an array of its length."""
     staged = current().call
@@ -121,10 +117,8 @@ _RULES: dict[str, Callable[[type, str, dict[str, Any]], TensorType | None]] = {
     **dict.fromkeys(_REALS + _COUNTS, _elementwise_draw),
     **dict.fromkeys(_VECTORS, _vector_draw),
     "choice": _choice,
-    "permutation": _permutation,
-    "permuted": _permutation,
-    "shuffle": _nothing,
-    "seed": _nothing,
+    **dict.fromkeys(["permutation", "permuted"], _permutation),
+    **dict.fromkeys(["shuffle", "seed"], lambda owner, name, given: None),
 }
 
 
@@ -158,7 +152,7 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
     if not results:
         return given.get("out")
     drawn = Symbol(results[0])
-    return in_unknown_order(drawn) if name.startswith(("choice", "permut")) and tensor_of(drawn).ndim > 1 else drawn
+    return in_unknown_order(drawn) if _RULES[name] in (_choice, _permutation) and tensor_of(drawn).ndim > 1 else drawn
 
 
 def _construct(name: str, made: type, *args: Any, **kwargs: Any) -> Opaque:
@@ -173,10 +167,7 @@ def _spawn(owner: type, parent: Any, n_children: Any) -> list[Opaque]:
     return [Opaque(pick((Opaque(made, list), at))[0], owner) for at in range(count)]
 
 
-def _enter(name: str, function: Callable[..., Any]) -> None:
-    implements(name, module="numpy.random", always_staged=True)(function)
-
-
+_enter = functools.partial(implements, module="numpy.random", always_staged=True)
 for _prefix, _owner in (
     ("", np.random.RandomState),
     ("RandomState.", np.random.RandomState),
@@ -184,11 +175,11 @@ for _prefix, _owner in (
 ):
     for _name in (*_RULES, "rand", "randn"):
         if hasattr(_owner, _name):
-            _enter(_prefix + _name, functools.partial(_draw, f"numpy.random.{_prefix}{_name}", _owner))
+            _enter(_prefix + _name)(functools.partial(_draw, f"numpy.random.{_prefix}{_name}", _owner))
 for _name in ("ranf", "sample"):
-    _enter(_name, functools.partial(_draw, "numpy.random.random_sample", np.random.RandomState))
+    _enter(_name)(functools.partial(_draw, "numpy.random.random_sample", np.random.RandomState))
 for _name in _GENERATORS:
-    _enter(_name, functools.partial(_construct, _name, getattr(np.random, _name)))
+    _enter(_name)(functools.partial(_construct, _name, getattr(np.random, _name)))
 for _parent in (np.random.Generator, np.random.SeedSequence):
-    _enter(f"{_parent.__name__}.spawn", functools.partial(_spawn, _parent))
-_enter("default_rng", functools.partial(_construct, "default_rng", np.random.Generator))
+    _enter(f"{_parent.__name__}.spawn")(functools.partial(_spawn, _parent))
+_enter("default_rng")(functools.partial(_construct, "default_rng", np.random.Generator))

@@ -158,7 +158,7 @@ def _coordinates(x: Array, position: Integer) -> tuple[Integer, ...]:
     return grids.unravel_index(position, shape_of(x)) if x.ndim > 1 else (position,) * x.ndim
 
 
-@implements("put ndarray.put")
+@implements("put")
 def put(a: Array, ind: ArrayLike, v: ArrayLike, mode: str = "raise") -> None:
     _require_target(a)
     _write_flat(a, flat(_positions(ind, a.size, mode)), flat(asarray(v, a.dtype)))

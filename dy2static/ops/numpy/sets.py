@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
+from dy2static.ir.types import FLOAT64, INT64
 from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
-from dy2static.ops.core.casting import joint_dtype
+from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
@@ -69,18 +70,35 @@ def unique(
     return tuple(results) if results[1:] else results[0]
 
 
+def _may_round(a: Array, b: Array) -> bool:
+    """For uint64 and signed integers, whose joint dtype is float64."""
+    return joint_dtype(a, b).kind == "f" and "f" not in (a.dtype.kind, b.dtype.kind)
+
+
+def _count_equal(known: Array, x: Array) -> Array:
+    return asarray(_count_passed(known, x, "right") - _count_passed(known, x, "left"))
+
+
+def _exactly_among(x: Array, known: Array) -> Result:
+    """NumPy compares with each of a few numbers, or looks close ones up in a table. Otherwise it sorts floats."""
+    bits, rounded, ordered = cast(x, INT64), cast(x, FLOAT64), xp.sort(known)
+    found, span = (_count_equal(cast(known, INT64), bits) > 0) & (bits >= 0), ordered[-1:] - ordered[:1]
+    is_exact = (known.size < 10 * xp.power(x.size, 0.145)) | xp.all((span >= 0) & (span <= 6 * (x.size + known.size)))
+    stays_apart = _count_equal(flat(bits), bits) == _count_equal(flat(rounded), rounded)
+    agrees = xp.all(stays_apart & (found == (_count_equal(cast(known, FLOAT64), rounded) > 0)))
+    require(is_exact | agrees, ConversionError, "NumPy would round these integers, and so confuse some of them.")
+    return found
+
+
 @implements("isin")
 def isin(element: ArrayLike, test_elements: ArrayLike, assume_unique: Flag = False, invert: Flag = False) -> Array:
     x, known = asarray(element), flat(test_elements)
-    may_round = joint_dtype(x, known).kind == "f" and "f" not in (x.dtype.kind, known.dtype.kind)
     are_few = _are_few(x) or _are_few(known)
-    prefer_numpy_if(may_round or not are_few or flag(assume_unique))
-    if may_round:
-        require(xp.all(abs(x * 1.0) < 2**53), ConversionError, "Only NumPy itself compares such large integers.")
-    if are_few:
-        found = xp.any(insert_axes(x, [x.ndim]) == known, -1)
+    prefer_numpy_if(_may_round(x, known) or not are_few or flag(assume_unique))
+    if _may_round(x, known):
+        found = _exactly_among(x, known)
     else:
-        found = (_count_passed(known, x, "right") > _count_passed(known, x, "left")) & ~xp.isnan(x)
+        found = xp.any(insert_axes(x, [x.ndim]) == known, -1) if are_few else (_count_equal(known, x) > 0) & (x == x)
     return asarray(~found if flag(invert) else found)
 
 
@@ -92,14 +110,19 @@ def union1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
 @implements("intersect1d")
 def intersect1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
     x, other = flat(ar1), flat(ar2)
-    prefer_numpy_if(x.dtype != other.dtype)
-    return unique(x[isin(x, other)])
+    if x.dtype == other.dtype:
+        return unique(x[isin(x, other)])
+    prefer_numpy_if(True)
+    merged = xp.sort(xp.concatenate([unique(x), unique(other)]))
+    return merged[:-1][merged[1:] == merged[:-1]]
 
 
 @implements("setdiff1d")
 def setdiff1d(ar1: ArrayLike, ar2: ArrayLike) -> Array:
-    x = flat(ar1)
-    return unique(x[isin(x, ar2, invert=True)])
+    x, other = flat(ar1), flat(ar2)
+    if _may_round(x, other):  # how NumPy compares them depends on how many are distinct
+        x, other = unique(x), unique(other)
+    return unique(x[isin(x, other, invert=True)])
 
 
 @implements("digitize")

@@ -82,5 +82,6 @@ def _of_normal(name: str, x: ArrayLike, loc: ArrayLike = 0, scale: ArrayLike = 1
     return choose(scale > 0, result, np.nan)
 
 
-for _name in _NORMAL:
+for _name in ("cdf", "sf", "pdf", "logpdf"):
     implements(_name, module="scipy.stats.norm")(functools.partial(_of_normal, _name))
+implements("ppf", module="scipy.stats.norm")(lambda q, loc=0, scale=1: _of_normal("ppf", q, loc, scale))

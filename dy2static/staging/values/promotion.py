@@ -20,12 +20,14 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.trees import leaves, map_leaves, varying
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
+from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Value
 from dy2static.ir.types import FLOAT64, INT64, PYTHON_INT, DType, TensorType
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.integers import all_of, any_of
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.ops.core.ufuncs import choose
+from dy2static.ops.lookup import qualified_name
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
@@ -40,8 +42,7 @@ _REDUCING = (np.sum, np.prod, np.mean, np.average, np.median, np.std, np.var, np
 
 def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """`staged(*args, **kwargs)`, for a library's function, which takes a sequence of numbers for an array."""
-    # These give back, or reorder, the numbers themselves.
-    keeps_items = getattr(function, "__name__", "") in ("shuffle", "prod", "sumprod") and function is not np.prod
+    keeps_items = record_of(qualified_name(function) or "").keeps_items
     if not keeps_items:
         args, kwargs = tuple(map(_plain, args)), {key: _plain(each) for key, each in kwargs.items()}
     is_conversion = function in (np.array, np.asarray)

@@ -39,14 +39,8 @@ _GENERATOR_DRAWS: dict[str, tuple[str, dict[str, float]]] = {
     "beta": ("beta", {"a": _POSITIVE, "b": _POSITIVE}),
     "poisson": ("poisson", {"lam": _POSITIVE}),
 }
-_LEGACY_DRAWS = {
-    "randn": _GENERATOR_DRAWS["standard_normal"],
-    **{
-        name: draw
-        for name, draw in _GENERATOR_DRAWS.items()
-        if name.removeprefix("standard_") in ("normal", "exponential")
-    },
-}
+_LEGACY_DRAWS = {name: _GENERATOR_DRAWS[name] for name in legacy_draws.STANDARD}
+_LEGACY_DRAWS["randn"] = _LEGACY_DRAWS["standard_normal"]
 _LARGEST_PARAMETER = 1e15
 _SPELLINGS = (float, np.float64, np.float32, "float64", "float32", FLOAT64, np.dtype(np.float32))
 _LONG_FILL = 4096  # draws, from which other threads may run meanwhile
@@ -122,7 +116,7 @@ def _real_draw(name: str, parameters: dict[str, float], call: NativeCall) -> Cal
     function = f"{name}_f" if dtype == np.float32 else name
     address, size = _address(function), _size(call, dtype)
     given = [call.tensor(call.arguments[parameter], "iuf") for parameter in parameters]
-    is_legacy = _is_legacy(call) and not name.endswith("uniform")
+    is_legacy = _is_legacy(call) and name in legacy_draws.STANDARD
     require(legacy_draws.spare_offset() if is_legacy else address)
     call.require_default("out")
     call.require_default("method", "zig")

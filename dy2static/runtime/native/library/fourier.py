@@ -40,7 +40,7 @@ def _along(call: NativeCall, ufunc: np.ufunc, dtype: DType, source: Array, targe
     """Transform one axis of a contiguous array. An inverse divides by the target's length."""
     code, real, shape = call.code, np.finfo(dtype).dtype, target.shape
     factor = arithmetic.constant(code, 1, real)
-    if ufunc.__name__.startswith("i"):
+    if call.host.record.is_inverse_transform:
         length = arithmetic.cast(code, (code.lift(shape[axis]),), INT64, real)
         factor = arithmetic.apply(code, "divide", (real, real), (factor, length))
     arithmetic.store(code, factor, room := code.reserve("double"))
@@ -83,7 +83,8 @@ def _complex(name: str, most_axes: int, call: NativeCall) -> Callable[[], Held]:
     return attempt
 
 
-def _real(call: NativeCall, *, is_inverse: bool) -> Callable[[], Held]:
+def _real(call: NativeCall) -> Callable[[], Held]:
+    is_inverse = call.host.record.is_inverse_transform
     frame, code, a = call.frame, call.code, call.tensor(call.arguments["a"], "c" if is_inverse else "iuf", _RANKS)
     spectrum, last = _complex_dtype(call, a.dtype), a.tensor.ndim - 1
     dtype, result_dtype = (spectrum, np.finfo(spectrum).dtype)[:: 1 if is_inverse else -1]
@@ -116,6 +117,5 @@ SHORTCUTS: dict[str, Shortcut] = {
         for name in ("fft", "ifft")
         for suffix, most_axes in (("", 1), ("2", 2), ("n", _RANKS.stop))
     },
-    "numpy.fft.rfft": functools.partial(_real, is_inverse=False),
-    "numpy.fft.irfft": functools.partial(_real, is_inverse=True),
+    **dict.fromkeys(["numpy.fft.rfft", "numpy.fft.irfft"], _real),
 }

@@ -30,19 +30,19 @@ def spare_offset() -> int | None:
 
 
 def draw(call: NativeCall, name: str, state: Val, parameters: list[Val]) -> Val:
-    code = call.code
-    if name.endswith("exponential"):
-        logarithm = code.call("double", "log", code.binary("fsub", call.real(1), _uniform(call, state)))
-        number = code.pure("double", f"fneg {logarithm}", logarithm)
-    else:
-        number = _normal(call, state)
+    number = STANDARD[name](call, state)
     for instruction, parameter in zip(("fmul", "fadd"), reversed(parameters)):
-        number = code.binary(instruction, number, parameter)
+        number = call.code.binary(instruction, number, parameter)
     return number
 
 
 def _uniform(call: NativeCall, state: Val) -> Val:
     return call.code.call("double", state[_NEXT_DOUBLE], state[_BITS])
+
+
+def _exponential(call: NativeCall, state: Val) -> Val:
+    logarithm = call.code.call("double", "log", call.code.binary("fsub", call.real(1), _uniform(call, state)))
+    return call.code.pure("double", f"fneg {logarithm}", logarithm)
 
 
 def _normal(call: NativeCall, state: Val) -> Val:
@@ -64,3 +64,7 @@ def _normal(call: NativeCall, state: Val) -> Val:
                 kept[_SPARE], number.value = code.binary("fmul", scale, x), code.binary("fmul", scale, y)
                 code.leave(f"br label {done}")
     return number.value
+
+
+# For each method, the draw that its parameters scale and shift.
+STANDARD = dict(normal=_normal, standard_normal=_normal, exponential=_exponential, standard_exponential=_exponential)
