@@ -194,7 +194,7 @@ def main() -> None:
     options = parser.parse_args()
     if options.child:
         return print(json.dumps(measure(options.child, options.k)))
-    lines = ["| Model | Tool | Step, µs | Times dy2static's | First pass, s |", "|---|---|--:|--:|--:|"]
+    lines = ["| Model | Tool | Step, µs | Times dy2static's | First epoch, s |", "|---|---|--:|--:|--:|"]
     for model in ("mlp", "lstm"):
         lines += compare(model, options.tools, options.rounds) if options.k in model else []
     print(*lines, sep="\n")
