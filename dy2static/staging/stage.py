@@ -145,6 +145,7 @@ def _search(request: Request) -> Staged | BaseException:
             plan.work += session.builder.op_count // 4
             if session.is_scouting and len(plan.unrolled) > unrolled:  # it saw those loops as they were
                 plan.forget_lists()
+                plan.handled.clear()
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
     return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
 

@@ -1,5 +1,6 @@
 """How many attempts staging takes, and what a refusal blames."""
 
+import contextlib
 import functools
 import runpy
 import textwrap
@@ -149,3 +150,45 @@ def test_a_scout_does_not_fill_a_cache():
 
     assert to_static(run, backend="numpy")(X) == run(X)
     assert weight.cache_info().currsize == 12
+
+
+def test_a_scout_does_not_unroll_a_long_loop_for_a_line_that_is_ruled_out(attempts, tmp_path):
+    last = (
+        "count = 0\nfor i in range(6):\n    count += 1\n    total += x[None].sum(axis=i % 2)[0]\n"
+        "for j in range(200):\n    total += x[None].sum(axis=j % 2)[0] if count > 50 else x[j % 12]"
+    )
+    run = written(tmp_path, BLOCKS["list"], 3, False, last)
+    assert to_static(run, backend="numpy")(X, KEYS) == run(X, KEYS)
+    assert len(attempts[-1].plan.unrolled) == 1
+
+
+def test_a_finally_is_not_handled_for_a_list_that_grew_only_for_a_scout(attempts, tmp_path):
+    last = (
+        "out = []\ntry:\n    for i in range(6):\n        out.append([np.sin, np.cos][i % 2](x)[keys[i]])\n"
+        "finally:\n    out.append(x[0])\ntotal += out[-2]"
+    )
+    run = written(tmp_path, BLOCKS["unrolled"], 2, False, last)
+    assert to_static(run, backend="numpy")(X, KEYS) == run(X, KEYS)
+    assert not attempts[-1].plan.handled
+
+
+def skipped_by_handler(x, n):
+    try:
+        return x[n], zlib.crc32(x)
+    except IndexError:
+        return x[0]
+
+
+def skipped_by_manager(x, n):
+    with contextlib.suppress(IndexError):
+        return x[n], zlib.crc32(x)
+    return x[0]
+
+
+@pytest.mark.parametrize("run", [skipped_by_handler, skipped_by_manager])
+def test_a_line_that_cannot_compile_is_ruled_out_by_a_failure_before_it(run):
+    def with_numbers(x, n):
+        return run(x, n + 10)
+
+    compiled = to_static(with_numbers, backend="numpy")
+    assert [compiled(X, n) for n in (2, 3)] == [X[0], X[0]]

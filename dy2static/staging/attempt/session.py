@@ -84,6 +84,7 @@ class ExceptionState:
 
     next_try: Any = None  # how the one that is starting is to run
     open_tries: int = 0
+    open_handlers: int = 0  # of `with` statements too
     has_handled: bool = False
     watchers: list[Callable[[Op], None]] = field(default_factory=list)
     raised_by: dict[Op, BaseException] = field(default_factory=dict)
@@ -231,8 +232,9 @@ class Session(tracing.Tracer, abc.ABC):
 
     @property
     def is_always_reached(self) -> bool:
-        """Whether no test stands between the function's start and this line."""
-        return not any(self._facts) and all(loop.can_unroll for loop in self.loops.open)
+        """Whether no test stands between the function's start and this line, and no handler could go on past it."""
+        is_conditional = any(self._facts) or self.exceptions.open_handlers
+        return not is_conditional and all(loop.can_unroll for loop in self.loops.open)
 
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:

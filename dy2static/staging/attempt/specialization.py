@@ -6,7 +6,8 @@ Before:  for i in range(10):        After:  x = layers[0](x)
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from typing import Any, cast
 
 import numpy as np
 
@@ -45,11 +46,14 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         if needs.lists and needs.numbers - plan.specialised.keys():
             session.end_scouting()
             plan.forget_lists()
+        # A scout comes to lines that its decisions will rule out, so for those it unrolls little.
+        counts = (int(cast(Constant, loop.start).data) if loop.counted else SHORT_LOOP for loop in needs.loops)
+        may_guess = math.prod(counts) <= FEW_ITERATIONS or not session.is_scouting or session.is_always_reached
         session.decide(
             plan.specialised.at(*needs.numbers),
             unrolling([loop for loop in needs.loops if loop not in long], error),
             unrolling(long, error, is_optional=True),
-            can_wait=not needs.numbers and all(loop in session.loops.open for loop in needs.loops),
+            can_wait=may_guess and not needs.numbers and all(loop in session.loops.open for loop in needs.loops),
         )
     known = MISSING if needs.data or needs.numbers else _evaluate(value, error)
     if known is MISSING and not or_missing:

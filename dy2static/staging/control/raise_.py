@@ -146,6 +146,8 @@ def exception_classes(types: Any) -> tuple[type[BaseException], ...]:
 def catching(types: Callable[[], Any]) -> Iterator[None]:
     """The body of a `try`. An exception while staging runs the handler; one at run time is refused."""
     recorded: list[Op] = []
+    exceptions = current().exceptions
+    exceptions.open_handlers += 1
     try:
         with recording() as recorded:
             yield
@@ -162,6 +164,7 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
         current().pass_interruption(error)
         raise
     finally:
+        exceptions.open_handlers -= 1
         if recorded and current().signal is None:
             intercept(recorded, exception_classes(types()))
 
