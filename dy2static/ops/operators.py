@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import numbers
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from dy2static.ops.core import float_errors, ufuncs
 from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.casting import to_python_number, truth
+from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
 from dy2static.ops.core.emission import emit, shape_of
 from dy2static.ops.core.integers import COMPARISONS, as_index
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
@@ -64,7 +65,23 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
         return products.matmul(a, b, out=out)
     if function == "power":
         return powers.power(a, b, out)
-    return ufuncs.call(getattr(np, function), a, b, out=out)
+    result = ufuncs.call(getattr(np, function), a, b, out=out)
+    if function.startswith(("less", "greater")) and not is_array(result) and (joint := joint_dtype(a, b)).kind == "c":
+        strictly = COMPARISONS[function.removesuffix("_equal")]
+        if _ignores_imaginary_nan(strictly, a, b):
+            return result | strictly(cast(a, joint).real, cast(b, joint).real)
+    return result
+
+
+def _ignores_imaginary_nan(strictly: Callable[[Any, Any], Any], *pair: Result) -> bool:
+    """Unlike its ufuncs, NumPy's complex scalars do, when the real parts differ and neither needs promoting."""
+    if any(map(is_array, pair)):
+        return False
+    reals = (0, 1) if strictly(0, 1) else (1, 0)
+    classes = map(class_of, pair)
+    examples = [cls(complex(x, np.nan) if np.dtype(cls).kind == "c" else x) for cls, x in zip(classes, reals)]
+    with np.errstate(all="ignore"):
+        return bool(strictly(*examples))
 
 
 def _on_sequence(function: str, x: Symbol, items: Any, **options: Any) -> Any:

@@ -106,3 +106,15 @@ def test_quotients_of_long_ints_and_lengths_are_rounded_once(backend):
     floats = rng.normal(size=(300, 3)) * 10.0 ** rng.integers(-300, 300, (300, 1))
     arguments = np.vstack([ints, ties]), np.vstack([floats, [0, 0, 0], [np.inf, np.nan, 1], [1.5e308, 1.5e308, 0]])
     assert repr(to_static(f, backend=backend)(*arguments)) == repr(f(*arguments))
+
+
+@pytest.mark.parametrize("other", [np.complex128(1), np.complex64(1), np.float64(1), np.float32(1), 1, 1 + 0j])
+def test_complex_scalars_are_ordered_as_in_numpy(other, backend):
+    def orders(z):
+        return [(z[0] < other, z[0] >= other, other <= z[0], other > z[0]), (z < other).tolist()]
+
+    compiled = to_static(orders, backend=backend)
+    for dtype, real, imag in itertools.product(["complex64", "complex128"], [0, 1, 2], [0, 1, math.nan]):
+        z = np.array([complex(real, imag)], dtype)
+        with np.errstate(invalid="ignore"):
+            assert compiled(z) == orders(z), z
