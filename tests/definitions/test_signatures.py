@@ -47,6 +47,8 @@ def test_parameters_are_the_real_functions():
         assert lookup.composition(name)
     wrong, compared = {}, 0
     for name, ours in [*NATIVE.items(), *((name, each.function) for name, each in DEFINITIONS.items())]:
+        if name == "numpy.row_stack" and not hasattr(np, "row_stack"):  # NumPy 2.6 has removed it
+            continue
         function = function_named(name)
         try:
             real = inspect.signature(function)

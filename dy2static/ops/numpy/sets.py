@@ -12,7 +12,7 @@ from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast, joint_dtype
-from dy2static.ops.core.emission import require
+from dy2static.ops.core.emission import require, require_as
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, flag
@@ -132,6 +132,8 @@ def digitize(x: ArrayLike, bins: ArrayLike, right: Flag = False) -> Result:
         raise Unsupported
     prefer_numpy_if(not _are_few(edges))
     earlier, later = edges[:-1], edges[1:]
+    if edges.dtype.kind == "f":  # NumPy 2.6 takes bins with a NaN for unordered
+        require_as(~xp.any(xp.isnan(earlier) | xp.isnan(later)), np.digitize, 0.0, [0.0, np.nan])
     rises = xp.any(earlier < later)
     require(~(rises & xp.any(earlier > later)), ValueError, "bins must be monotonically increasing or decreasing")
     passed = _count_passed(edges, points, "left" if flag(right) else "right")
