@@ -81,11 +81,11 @@ class _Stager(Session):
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
-        if self.plan.real_only:
+        if self.plan.one_dtype:
             reason = "This result is complex, and the code that uses it can be compiled only for real ones."
             ops.require(test, ConversionError, reason, fix="take its `.real` or `abs`.")
             return if_real()
-        self.keeps_complex_apart = True
+        self.keeps_dtypes_apart = True
         return self.split(test, if_real, if_complex)
 
     def repeat(self, sequence: Any, count: Any) -> Any:

@@ -107,7 +107,7 @@ class Plan:
         self.failed_copies = Topic[bool]("a container has changed while it was being copied")  # by number
         self.copies_anyway = Topic[bool]("containers are copied, although another thread changes one")
         self.handles_nothing = Topic[bool]("handlers are left out")
-        self.real_only = Topic[bool]("results that may be complex are taken to be real", self.forget_lists)
+        self.one_dtype = Topic[bool]("arrays that may have several dtypes are compiled for one", self.forget_lists)
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
         self.attempts = self.work = 0

@@ -62,5 +62,5 @@ def _refuse(error: ConversionError, suspects: Iterable[Loop], first: Iterable[De
         Decision(plan.unrolled, [loop.site for loop in loops if not plan.unrolled.get(loop.site)], Unrolling(error)),
         Decision(plan.specialised, numbers),
         Decision(plan.handles_nothing, [EVERYWHERE] if session.exceptions.has_handled else []),
-        Decision(plan.real_only, [EVERYWHERE] if session.keeps_complex_apart else []),
+        Decision(plan.one_dtype, [EVERYWHERE] if session.keeps_dtypes_apart else []),
     )

@@ -118,7 +118,7 @@ class Session(tracing.Tracer, abc.ABC):
         self.objects, self.loops, self.exceptions = ObjectTable(), LoopState(), ExceptionState()
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
-        self.keeps_complex_apart = self.is_scouting = False
+        self.keeps_dtypes_apart = self.is_scouting = False
         self._last_step = MAX_STEPS
 
         # What would have to be unrolled, specialised or known for a value or a dimension to be known.

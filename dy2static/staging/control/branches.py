@@ -25,7 +25,7 @@ SIDES = ("when the test is true", "when it is false")
 
 def split(test: ops.Boolean, if_true: Thunk, if_false: Thunk, chosen: Sequence[Chosen | None] = ()) -> Any:
     """Stage a test of which option a choice holds. For a choice of numbers, `chosen` has that of each side."""
-    keeps_apart = (bool(chosen) or current().keeps_complex_apart) and not current().plan.real_only
+    keeps_apart = (bool(chosen) or current().keeps_dtypes_apart) and not current().plan.one_dtype
     return branch(test, if_true, if_false, join=Join(SIDES, lenient=True, keeps_apart=keeps_apart), chosen=chosen)
 
 

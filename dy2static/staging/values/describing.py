@@ -8,7 +8,6 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
-from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
@@ -26,6 +25,7 @@ from dy2static.staging.values.abstract_values import (
 from dy2static.staging.values.choices import Choice, Unreadable, Unusable
 from dy2static.staging.values.dicts import GrowingTable
 from dy2static.staging.values.lists import GrowingList
+from dy2static.staging.values.numbers import number_type
 from dy2static.staging.values.records import POOLED
 from dy2static.transformers import NO_VALUE, UNBOUND
 
@@ -65,9 +65,8 @@ class Describer:
         return avals[0] if len(avals) == 1 else Exact(choice, Either(avals, list(options)), lasting=False)
 
     def constant(self, value: Any) -> Exact:
-        number = type_of(value)
-        fits = isinstance(number, TensorType) and (type(value) is not int or -(2**63) <= value < 2**63)
-        return Exact(value, AbstractTensor(number) if fits and isinstance(number, TensorType) else None, lasting=True)
+        number = number_type(value)
+        return Exact(value, AbstractTensor(number) if number else None, lasting=True)
 
     def twin(self, obj: Any) -> AbstractValue:
         if isinstance(obj, Opaque):

@@ -135,9 +135,9 @@ class Join:
             shape = tuple(m if m == n else self.dims.setdefault((m, n), Dim()) for m, n in zip(x.shape, y.shape))
             return AbstractTensor(replace(x, shape=shape), a.writeable if a.writeable == b.writeable else None)
         if self._keeps_apart:
-            current().keeps_complex_apart = True
+            current().keeps_dtypes_apart = True
             return None
-        is_real_and_complex = (x.dtype.kind == "c") != (y.dtype.kind == "c") and current().keeps_complex_apart
+        is_real_and_complex = (x.dtype.kind == "c") != (y.dtype.kind == "c") and current().keeps_dtypes_apart
         if x.ndim == y.ndim and (x.ndim == 0 or is_real_and_complex):
             return None
         difference, fix = ("dtype", "`.astype(...)`") if x.ndim == y.ndim else ("rank", "`keepdims=True` or `np.zeros`")

@@ -106,7 +106,7 @@ def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:
 
 def _is_mixed(operand: Any, *, with_arrays: bool = False) -> bool:
     if isinstance(operand, RunTimeList):
-        return not isinstance(operand, _Promoted) and len(_joint_dtypes(operand)) > 1 and not current().plan.real_only
+        return not isinstance(operand, _Promoted) and len(_joint_dtypes(operand)) > 1 and not current().plan.one_dtype
     parts = list(leaves(operand)) if type(operand) in (tuple, list) else []
     has_many = sum(isinstance(part, Choice) for part in parts) > FEW_CHOICES
     return has_many and all(is_number(part) or (with_arrays and _is_real_array(part)) for part in parts)
