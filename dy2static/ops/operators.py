@@ -14,7 +14,6 @@ from dy2static.ir import primitives
 from dy2static.ir.types import PYTHON_DTYPES
 from dy2static.ops import attributes, lookup
 from dy2static.ops.core import float_errors, ufuncs
-from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
@@ -32,6 +31,7 @@ from dy2static.ops.core.symbols import (
     sample,
 )
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import Out
 from dy2static.ops.numpy import indexing, powers, products
 from dy2static.ops.python import arithmetic
 

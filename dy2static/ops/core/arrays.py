@@ -14,7 +14,6 @@ from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import FLOAT64, Dim, DType, ListType, TensorType, array_type
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.broadcasting import insert_axes, shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.emission import axis_length, emit, emit_view, require, shape_of
@@ -35,7 +34,7 @@ from dy2static.ops.core.symbols import (
     wrap,
 )
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, Integer, Shape
+from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer, Shape, ShapeLike
 
 SEQUENCES = (tuple, list, range, collections.deque)
 

@@ -11,7 +11,6 @@ from dy2static.common.errors import ConversionError
 from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
-from dy2static.ops.core.arguments import DTypeLike
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import elementwise, emit, require, require_as
 from dy2static.ops.core.integers import all_of, bounds, limits, same, size_of, widen, within
@@ -28,7 +27,7 @@ from dy2static.ops.core.symbols import (
     tensor_of,
 )
 from dy2static.ops.core.tracing import refuse
-from dy2static.ops.core.types import Integer, Number, Operand
+from dy2static.ops.core.types import DTypeLike, Integer, Number, Operand
 
 
 def as_dtype(spelling: DTypeLike) -> DType:

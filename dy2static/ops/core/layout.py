@@ -10,11 +10,10 @@ from dy2static.ir.analysis.aliases import written_operands
 from dy2static.ir.analysis.memory import base_of, is_contiguous, is_new
 from dy2static.ir.builder import identity
 from dy2static.ir.program import Value
-from dy2static.ops.core.arguments import Order
 from dy2static.ops.core.emission import emit
 from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array
 from dy2static.ops.core.tracing import current, refuse
-from dy2static.ops.core.types import Array, Operand
+from dy2static.ops.core.types import Array, Operand, Order
 
 _LOOK_BACK = 200
 

@@ -15,7 +15,6 @@ import numpy as np
 
 from dy2static.ir import functions, primitives
 from dy2static.ir.types import BOOL, INT64, PYTHON_DTYPES, DType, computed_type
-from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Order, Out
 from dy2static.ops.core.arrays import as_operand, asarray
 from dy2static.ops.core.broadcasting import (
     broadcast_together,
@@ -33,7 +32,7 @@ from dy2static.ops.core.integers import COMPARISONS, bounds, limits, within
 from dy2static.ops.core.layout import in_order, resolved_order
 from dy2static.ops.core.symbols import Result, Symbol, class_of, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import refuse
-from dy2static.ops.core.types import Array, Operand, xp
+from dy2static.ops.core.types import Array, ArrayLike, DTypeLike, Operand, Order, Out, xp
 
 with np.errstate(invalid="ignore"):
     _TAKES_ROOTS = bool(np.isnan(np.power([-np.inf] * 2, 0.5)).all())  # older releases leave it to C's `pow`

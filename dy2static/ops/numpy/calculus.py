@@ -8,7 +8,6 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import BOOL, FLOAT64, INT64
-from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_axis, as_operand, asarray
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
@@ -16,7 +15,7 @@ from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.integers import as_index, larger
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, concrete, is_array, tensor_of
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, Integer, xp
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
 from dy2static.ops.numpy.joining import join

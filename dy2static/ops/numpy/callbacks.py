@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import BOOL
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, ShapeLike
 from dy2static.ops.core.arrays import as_axis, as_integers, asarray, flat, items_of, reshaped, row
 from dy2static.ops.core.casting import as_dtype
 from dy2static.ops.core.emission import require, shape_of
@@ -17,7 +16,7 @@ from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.symbols import Result
 from dy2static.ops.core.tracing import current, refuse
-from dy2static.ops.core.types import Array, Integer
+from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer, ShapeLike
 from dy2static.ops.numpy import creation, grids, views
 
 

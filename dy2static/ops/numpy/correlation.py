@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dy2static.ir.types import FLOAT64
-from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import with_rank
 from dy2static.ops.core.casting import cast
@@ -12,7 +11,7 @@ from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import same, select
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, class_of, flag
-from dy2static.ops.core.types import Array, Real, xp
+from dy2static.ops.core.types import Array, ArrayLike, Flag, Real, xp
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.reductions import NO_FREEDOM
 

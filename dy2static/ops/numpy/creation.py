@@ -11,7 +11,6 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64, DType
-from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, flat
 from dy2static.ops.core.broadcasting import fit, insert_axes, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, store_as, to_python_number
@@ -21,7 +20,7 @@ from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, 
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, sample, tensor_of
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, Integer, Operand, Shape, xp
+from dy2static.ops.core.types import Array, ArrayLike, DTypeLike, Flag, Integer, Operand, Order, Shape, ShapeLike, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import views
 

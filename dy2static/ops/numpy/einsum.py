@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.analysis.memory import base_of
-from dy2static.ops.core.arguments import Order, Out
 from dy2static.ops.core.arrays import asarray, permuted
 from dy2static.ops.core.broadcasting import common_shape, insert_axes, stretch, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype
@@ -23,7 +22,7 @@ from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.layout import in_order, in_unknown_order, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, concrete
-from dy2static.ops.core.types import Array
+from dy2static.ops.core.types import Array, Order, Out
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.numpy import views
 from dy2static.ops.numpy.products import contract

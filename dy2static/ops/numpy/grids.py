@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import INT64
-from dy2static.ops.core.arguments import ArrayLike, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, copy_of, flat, stacked
 from dy2static.ops.core.broadcasting import insert_axes, stretch, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, joint_dtype, to_python_number
@@ -20,7 +19,7 @@ from dy2static.ops.core.layout import following, in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, class_of, concrete, flag, is_array, tensor_of
 from dy2static.ops.core.tracing import current, refuse
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, DTypeLike, Flag, Integer, Order, ShapeLike, xp
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, views
 

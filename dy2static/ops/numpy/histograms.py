@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64
-from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import shapes_equal
 from dy2static.ops.core.casting import cast, joint_dtype
@@ -15,7 +14,7 @@ from dy2static.ops.core.emission import require, require_as, shape_of
 from dy2static.ops.core.integers import as_index
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import flag, is_array, tensor_of
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Flag, Integer, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation
 from dy2static.ops.numpy.indexing import Selection

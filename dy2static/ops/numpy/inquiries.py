@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import as_axes, as_operand
 from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.hosting import is_plain
@@ -14,7 +13,7 @@ from dy2static.ops.core.integers import product
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.ops.core.symbols import sample, tensor_of
-from dy2static.ops.core.types import Integer, Shape
+from dy2static.ops.core.types import ArrayLike, Axes, Integer, Shape
 
 
 @implements("shape")

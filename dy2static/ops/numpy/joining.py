@@ -12,7 +12,6 @@ from dy2static.common.trees import leaves
 from dy2static.ir import primitives
 from dy2static.ir.program import Value
 from dy2static.ir.types import Dim, array_type
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Out, ShapeLike
 from dy2static.ops.core.arrays import (
     SEQUENCES,
     ListOperand,
@@ -47,7 +46,7 @@ from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, tensor_of
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer, Out, ShapeLike, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import checked_index

@@ -9,13 +9,12 @@ import numpy as np
 
 from dy2static.ir.library import Shapes
 from dy2static.ir.types import FLOAT64, Dim
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Out
 from dy2static.ops.core.arrays import as_axes, asarray, items_of
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Result, concrete
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Flag, Integer, Out, xp
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import creation, products, reductions, views
 

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import Kind, ListType, TensorType
-from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import asarray, flat, row
 from dy2static.ops.core.casting import only_element, to_python_number
 from dy2static.ops.core.emission import require_writeable
@@ -15,7 +14,7 @@ from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.symbols import Result, Symbol, is_array
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import xp
+from dy2static.ops.core.types import ArrayLike, Axes, Flag, Order, ShapeLike, xp
 from dy2static.ops.core.ufuncs import assign
 from dy2static.ops.numpy import creation, indexing, pointwise, selecting, views
 

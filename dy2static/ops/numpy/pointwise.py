@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops.core import ufuncs
-from dy2static.ops.core.arguments import ArrayLike, Flag, Out
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, copy_of, row
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
@@ -17,7 +16,7 @@ from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.integers import all_of, any_of, as_index, larger, limits, smaller
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_python_number, tensor_of
-from dy2static.ops.core.types import Integer, Operand, Real, xp
+from dy2static.ops.core.types import ArrayLike, Flag, Integer, Operand, Out, Real, xp
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.host.real_or_complex import either
 from dy2static.ops.numpy import creation, views

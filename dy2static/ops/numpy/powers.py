@@ -9,12 +9,11 @@ import numpy as np
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import BOOL
 from dy2static.ops.core import ufuncs
-from dy2static.ops.core.arguments import Out
 from dy2static.ops.core.arrays import as_operand
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.integers import select
 from dy2static.ops.core.symbols import Result, Symbol, class_of, is_array, known_if_possible, tensor_of
-from dy2static.ops.core.types import Operand
+from dy2static.ops.core.types import Operand, Out
 
 
 def power(a: Any, b: Any, out: Out) -> Result:

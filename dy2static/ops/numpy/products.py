@@ -8,7 +8,6 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ops.core.arguments import ArrayLike, Axes, Out
 from dy2static.ops.core.arrays import as_axes, as_numpy, as_operand, asarray, flat, permuted, reshaped, row
 from dy2static.ops.core.broadcasting import (
     common_shape,
@@ -26,7 +25,7 @@ from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, concrete, known_if_possible, tensor_of
-from dy2static.ops.core.types import Array, Integer, Shape, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, Integer, Out, Shape, xp
 from dy2static.ops.core.ufuncs import choose, into
 
 _SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"

@@ -8,7 +8,6 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import FLOAT64, INT64
-from dy2static.ops.core.arguments import ArrayLike, Axes, Flag
 from dy2static.ops.core.arrays import as_axes, as_operand, asarray, permuted, reshaped
 from dy2static.ops.core.broadcasting import insert_axes, unwrap_0d
 from dy2static.ops.core.casting import cast
@@ -18,7 +17,7 @@ from dy2static.ops.core.integers import product
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, flag, is_array, sample, tensor_of
-from dy2static.ops.core.types import Integer, xp
+from dy2static.ops.core.types import ArrayLike, Axes, Flag, Integer, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir.types import FLOAT64, INT64
-from dy2static.ops.core.arguments import ArrayLike, Flag, ShapeLike
 from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, asarray, flat, reshaped
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.emission import axis_length, require_as, shape_of
@@ -17,7 +16,7 @@ from dy2static.ops.core.integers import as_index, product
 from dy2static.ops.core.registry import Unsupported
 from dy2static.ops.core.symbols import flag, is_array, tensor_of
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Flag, Integer, ShapeLike, xp
 
 
 def choice(

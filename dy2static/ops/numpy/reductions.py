@@ -10,7 +10,6 @@ import numpy as np
 
 from dy2static.ir import functions, primitives
 from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Out
 from dy2static.ops.core.arrays import as_axes, as_axis, as_numpy, as_operand, asarray, copy_of
 from dy2static.ops.core.broadcasting import fit, insert_axes, shapes_equal, unwrap_0d, with_rank
 from dy2static.ops.core.casting import as_dtype, cast, store_as
@@ -19,7 +18,7 @@ from dy2static.ops.core.emission import axis_length, elementwise, emit, require,
 from dy2static.ops.core.integers import product, same
 from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Result, concrete, flag, is_array, tensor_of
-from dy2static.ops.core.types import Array, Integer, Number, Operand, Real, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Flag, Integer, Number, Operand, Out, Real, xp
 from dy2static.ops.core.ufuncs import choose, into, refuse_out
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join, on_axis

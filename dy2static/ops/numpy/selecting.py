@@ -10,7 +10,6 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.types import BOOL, INT64
 from dy2static.ops.core import ufuncs
-from dy2static.ops.core.arguments import ArrayLike, Axes, Flag, Out
 from dy2static.ops.core.arrays import SEQUENCES, as_axis, as_operand, asarray, copy_of, flat, items_of
 from dy2static.ops.core.broadcasting import fit, unwrap_0d, with_rank
 from dy2static.ops.core.casting import cast, convert, joint_dtype
@@ -21,7 +20,7 @@ from dy2static.ops.core.layout import following, in_unknown_order, may_overlap
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, Symbol, flag, is_array, sample, tensor_of
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, Flag, Integer, Out, xp
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.numpy import creation, grids, indexing, views
 from dy2static.ops.numpy.joining import on_axis

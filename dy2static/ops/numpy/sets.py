@@ -8,7 +8,6 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import FLOAT64, INT64
-from dy2static.ops.core.arguments import ArrayLike, Flag
 from dy2static.ops.core.arrays import as_numpy, as_operand, asarray, flat
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast, joint_dtype
@@ -16,7 +15,7 @@ from dy2static.ops.core.emission import require, require_as
 from dy2static.ops.core.integers import smaller
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, flag
-from dy2static.ops.core.types import Array, xp
+from dy2static.ops.core.types import Array, ArrayLike, Flag, xp
 from dy2static.ops.core.ufuncs import choose
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.joining import join

@@ -11,12 +11,11 @@ import numpy as np
 
 from dy2static.ir.functions import ufunc_named
 from dy2static.ir.types import FLOAT64
-from dy2static.ops.core.arguments import ArrayLike, Axes, Flag
 from dy2static.ops.core.arrays import as_numpy, asarray
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.registry import Unsupported, implements, prefer_numpy_if
 from dy2static.ops.core.symbols import Result, flag
-from dy2static.ops.core.types import Array, Operand, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, Flag, Operand, xp
 from dy2static.ops.core.ufuncs import choose
 
 

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.ir.types import Dim
-from dy2static.ops.core.arguments import ArrayLike, Axes
 from dy2static.ops.core.arrays import SEQUENCES, asarray, items_of
 from dy2static.ops.core.casting import to_python_number
 from dy2static.ops.core.emission import axis_length, require
@@ -15,7 +14,7 @@ from dy2static.ops.core.integers import quotient, same, select, smaller
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, class_of, concrete, is_array, known_if_possible
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.types import Array, ArrayLike, Axes, Integer, xp
 from dy2static.ops.numpy.views import along, moveaxis, of_rank, require_in_range_of, span
 
 _MOST_PIECES = 16

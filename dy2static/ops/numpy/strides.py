@@ -12,7 +12,6 @@ from typing import Any
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
-from dy2static.ops.core.arguments import ArrayLike, Flag, ShapeLike
 from dy2static.ops.core.arrays import as_shape, flat, items_of, permuted
 from dy2static.ops.core.broadcasting import drop_axes, insert_axes, stretch
 from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
@@ -22,7 +21,7 @@ from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import flag, is_array
 from dy2static.ops.core.tracing import refuse
-from dy2static.ops.core.types import Array, Integer
+from dy2static.ops.core.types import Array, ArrayLike, Flag, Integer, ShapeLike
 from dy2static.ops.numpy import views
 
 

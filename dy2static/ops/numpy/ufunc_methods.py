@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from dy2static.ops.core import ufuncs
-from dy2static.ops.core.arguments import ArrayLike
 from dy2static.ops.core.arrays import as_numpy, copy_of, flat, reshaped, row
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
@@ -16,7 +15,7 @@ from dy2static.ops.core.emission import require_writeable
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, Symbol, is_array
-from dy2static.ops.core.types import Array, Integer
+from dy2static.ops.core.types import Array, ArrayLike, Integer
 from dy2static.ops.host import probing
 from dy2static.ops.numpy import indexing
 

@@ -13,7 +13,6 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.types import Dim
-from dy2static.ops.core.arguments import ArrayLike, Axes, DTypeLike, Flag, Order, ShapeLike
 from dy2static.ops.core.arrays import (
     SEQUENCES,
     as_axes,
@@ -45,7 +44,19 @@ from dy2static.ops.core.layout import copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import current, refuse
-from dy2static.ops.core.types import Array, Integer, Operand, Shape, xp
+from dy2static.ops.core.types import (
+    Array,
+    ArrayLike,
+    Axes,
+    DTypeLike,
+    Flag,
+    Integer,
+    Operand,
+    Order,
+    Shape,
+    ShapeLike,
+    xp,
+)
 from dy2static.ops.numpy.resized_views import resized_view
 
 
