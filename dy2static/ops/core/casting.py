@@ -7,25 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
 from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.types import BOOL, DTYPES, FLOAT64, INT64, DType, Kind
 from dy2static.ops.core.control import warn_if
-from dy2static.ops.core.emission import elementwise, emit, require, require_as
+from dy2static.ops.core.emission import elementwise, emit, require, require_as, require_int64
 from dy2static.ops.core.integers import all_of, bounds, limits, same, size_of, widen, within
-from dy2static.ops.core.symbols import (
-    TOO_BIG,
-    TOO_BIG_FIX,
-    Result,
-    Symbol,
-    class_of,
-    concrete,
-    is_array,
-    is_python_number,
-    sample,
-    tensor_of,
-)
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, is_python_number, sample, tensor_of
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.core.types import DTypeLike, Integer, Number, Operand
 
@@ -95,7 +83,7 @@ def float_to_int(x: Number) -> Integer:
     magnitude = elementwise("absolute", x)
     require_as(elementwise("equal", x, x), int, math.nan)
     require_as(elementwise("not_equal", magnitude, math.inf), int, math.inf)
-    require(elementwise("less", magnitude, 2.0**63), ConversionError, TOO_BIG, fix=TOO_BIG_FIX)
+    require_int64(elementwise("less", magnitude, 2.0**63))
     return emit(primitives.cast, x, dtype=INT64, kind=Kind.PYTHON)
 
 

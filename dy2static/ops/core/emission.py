@@ -20,7 +20,17 @@ from dy2static.common.threads import quietly
 from dy2static.ir import primitives
 from dy2static.ir.program import Primitive
 from dy2static.ir.types import Dim, Kind
-from dy2static.ops.core.symbols import Result, Symbol, is_python_number, refuse_operand, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import (
+    TOO_BIG,
+    TOO_BIG_FIX,
+    Result,
+    Symbol,
+    is_python_number,
+    refuse_operand,
+    tensor_of,
+    to_value,
+    wrap,
+)
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.core.types import Boolean, Integer, Number, Operand, Shape
 
@@ -107,6 +117,11 @@ def require(holds: Boolean, error: type[Exception], message: str | None, *detail
         current().builder.emit_all(primitives.check, *operands, error=error, message=message, fix=fix)
     if type(holds) is not Symbol and error is not ConversionError:
         raise error() if message is None else error(message)
+
+
+def require_int64(fits: Boolean) -> None:
+    """Refuse, on the run where it happens, a Python int that does not fit."""
+    require(fits, ConversionError, TOO_BIG, fix=TOO_BIG_FIX)
 
 
 def require_as(holds: Boolean, failing: Callable[..., Any], *example: object) -> None:

@@ -15,18 +15,15 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import INT64, Kind
-from dy2static.ops.core.emission import elementwise, emit, python_op, require, shape_of
+from dy2static.ops.core.emission import elementwise, emit, python_op, require_int64, shape_of
 from dy2static.ops.core.registry import Unsupported
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import (
     INT64_MAX,
     INT64_MIN,
-    TOO_BIG,
-    TOO_BIG_FIX,
     Result,
     Symbol,
     class_of,
@@ -257,5 +254,5 @@ def leave_to_numpy_if_narrow(*options: object) -> None:
 def widen(x: Number) -> Integer:
     """An integer or bool scalar as a Python int."""
     if tensor_of(x).dtype == np.uint64:
-        require(elementwise("less_equal", x, np.uint64(INT64_MAX)), ConversionError, TOO_BIG, fix=TOO_BIG_FIX)
+        require_int64(elementwise("less_equal", x, np.uint64(INT64_MAX)))
     return emit(primitives.cast, x, dtype=INT64, kind=Kind.PYTHON)

@@ -19,21 +19,10 @@ from dy2static.ops.core import integers
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.compensated import exact_product
 from dy2static.ops.core.control import branch
-from dy2static.ops.core.emission import elementwise, python_op, require, require_as
+from dy2static.ops.core.emission import elementwise, python_op, require, require_as, require_int64
 from dy2static.ops.core.hosting import call_named, call_unless
 from dy2static.ops.core.integers import COMPARISONS, all_of, any_of, bounds, limits, logical_not, select, within
-from dy2static.ops.core.symbols import (
-    INT64_MIN,
-    TOO_BIG,
-    TOO_BIG_FIX,
-    Result,
-    Symbol,
-    class_of,
-    sample,
-    tensor_of,
-    to_value,
-    wrap,
-)
+from dy2static.ops.core.symbols import INT64_MIN, Result, Symbol, class_of, sample, tensor_of, to_value, wrap
 from dy2static.ops.core.types import Boolean, Integer, Number, Real
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -91,7 +80,7 @@ def unary(function: str, x: Symbol) -> Result:
     if x.python_type in (bool, int):
         x = to_python_number(x, int)
         if function in ("negative", "absolute"):
-            _require_fit(x != INT64_MIN)
+            require_int64(x != INT64_MIN)
     elif function == "invert":
         operator.invert(sample(x))
     if function == "positive":
@@ -108,31 +97,27 @@ def require_no_overflow(result: Number, operands: list[Number], failing: Callabl
     require_as(any_of([logical_not(python_op("isinf", result)), *unbounded]), failing, *example)
 
 
-def _require_fit(holds: Boolean) -> None:
-    require(holds, ConversionError, TOO_BIG, fix=TOO_BIG_FIX)
-
-
 def _on_ints(function: str, a: Integer, b: Integer) -> Number:
     if function in COMPARISONS:
         return integers.compare(function, a, b)
     if function in _UNCHECKED:
         if not within(integers.bounds_of(function, bounds(a), bounds(b)), limits(INT64)):
-            _require_fit(logical_not(python_op(f"{function}_overflows", a, b)))
+            require_int64(logical_not(python_op(f"{function}_overflows", a, b)))
         return _UNCHECKED[function](a, b)
     if function == "power":
         return _int_power(a, b)
     if function == "floor_divide":
         differs = b != -1
-        _require_fit(differs is True or any_of([differs, a != INT64_MIN]))
+        require_int64(differs is True or any_of([differs, a != INT64_MIN]))
         return integers.quotient(a, b)
     if function in ("remainder", "bitwise_and") and type(b) is int and b > limits(INT64)[1]:
-        _require_fit(a >= 0)  # a 64-bit modulus or mask leaves every other int64 within int64
+        require_int64(a >= 0)  # a 64-bit modulus or mask leaves every other int64 within int64
         return a if function == "remainder" else a & (b & limits(INT64)[1])
     if function.endswith("shift"):
         require_as(b >= 0, operator.lshift, 1, -1)
     result = python_op(function, a, b)
     if function == "left_shift":
-        _require_fit(python_op("right_shift", result, b) == a)
+        require_int64(python_op("right_shift", result, b) == a)
     return result
 
 
@@ -171,7 +156,7 @@ def _int_power(a: Integer, b: Integer) -> Real:
         fix="where the exponent is negative, write `float(base) ** exponent`.",
     )
     estimate = python_op("power", to_python_number(a, float), to_python_number(b, float))
-    _require_fit(abs(estimate) < 2.0**63 - 2.0**20)  # the margin covers the estimate's rounding
+    require_int64(abs(estimate) < 2.0**63 - 2.0**20)  # the margin covers the estimate's rounding
     return python_op("power", a, b)
 
 
