@@ -24,8 +24,8 @@ from dy2static.ops import lookup
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import emit
-from dy2static.ops.core.registry import without_numpy
-from dy2static.ops.core.tracing import current
+from dy2static.ops.core.registry import has_numpy
+from dy2static.ops.core.tracing import current, setting
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import Request
 from dy2static.staging.stage import stage
@@ -62,7 +62,7 @@ def expand(op: Op, types: Sequence[Type], *, for_gradient: bool = False) -> Prog
 
     specs = {f"operand{at}": _spec(tensor) for at, tensor in enumerate(tensors)}
     try:
-        with np.errstate(all="ignore"), without_numpy():
+        with np.errstate(all="ignore"), setting(has_numpy, False):
             staged = stage(Request(definition.function, call.name, specs, invoke, {}, History()))
     except Exception as error:  # it is certain to fail, in words that may not be the function's own
         raise Unsupported from error

@@ -8,8 +8,7 @@ What is known appends nothing: with a fixed length, the second line passes or ra
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -65,15 +64,6 @@ class Observer(Protocol):
 
 
 observer: ContextVar[Observer | None] = ContextVar("observer", default=None)
-
-
-@contextlib.contextmanager
-def observed(by: Observer | None) -> Iterator[None]:
-    token = observer.set(by)
-    try:
-        yield
-    finally:
-        observer.reset(token)
 
 
 def emit(primitive: Primitive, *operands: Operand, **attrs: Any) -> Result:

@@ -16,7 +16,7 @@ from dy2static.ir.program import Block
 from dy2static.ops.core.hosting import function_named, host_call
 from dy2static.ops.core.registry import implements
 from dy2static.ops.core.standins import Opaque
-from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.tracing import current, refuse, setting
 
 Modes = Mapping[str, str]  # by the kind of error, as `geterr` gives them
 
@@ -104,12 +104,8 @@ def _hand_over(handler: Any, *event: Any) -> None:
 
 @contextlib.contextmanager
 def following(state: ErrorState) -> Iterator[None]:
-    token = _state.set(state)
-    try:
-        with np.errstate(all="log", call=state):
-            yield
-    finally:
-        _state.reset(token)
+    with setting(_state, state), np.errstate(all="log", call=state):
+        yield
 
 
 def followed() -> ErrorState | None:

@@ -29,12 +29,12 @@ from dy2static.ops.core import error_state
 from dy2static.ops.core.arrays import asarray
 from dy2static.ops.core.casting import cast, truth
 from dy2static.ops.core.control import branch
-from dy2static.ops.core.emission import observed, observer
+from dy2static.ops.core.emission import observer
 from dy2static.ops.core.hosting import host_call, is_plain
 from dy2static.ops.core.integers import any_of, limits
 from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Result, Symbol, is_array, is_python_number, tensor_of
-from dy2static.ops.core.tracing import current
+from dy2static.ops.core.tracing import current, setting
 from dy2static.ops.core.types import Boolean, Operand, xp
 
 _EXACT = str.split(
@@ -57,7 +57,7 @@ def checked(
     ):
         return stage()  # it calls back, so what it does is checked step by step
     call = _CheckedCall(state, name, function, args, kwargs)
-    with np.errstate(all="call", call=call.suspect), observed(call):
+    with np.errstate(all="call", call=call.suspect), setting(observer, call):
         result = stage()
     with np.errstate(all="ignore"):
         call.finish()
@@ -82,7 +82,7 @@ class _CheckedCall:
         self, primitive: Primitive, operands: Sequence[Operand], function: str | None, result: Operand
     ) -> None:
         if self._verdict is None and not is_python_number(result):
-            with np.errstate(all="ignore"), observed(None):
+            with np.errstate(all="ignore"), setting(observer, None):
                 test = _may_fail(primitive, operands, function, result, self._may_underflow)
                 self.suspect_if(test if test is False else truth(xp.any(test)))
 
@@ -99,7 +99,7 @@ class _CheckedCall:
         if computes:
             self.suspect()
         if self._verdict is None and base_of(target.value) in self._given:
-            with np.errstate(all="ignore"), observed(None):
+            with np.errstate(all="ignore"), setting(observer, None):
                 test, repeat = any_of(self._tests), functools.partial(self._repeat, on_copies=True)
                 self._verdict = branch(test, repeat, [constant(False), constant(None)])
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
@@ -16,7 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 NATIVE: dict[str, Callable[..., Any]] = {}
 # What is staged even when every argument is known, because its result can be large or it calls back.
 ALWAYS_STAGED: set[str] = set()
-_has_numpy = ContextVar("has_numpy", default=True)
+has_numpy = ContextVar("has_numpy", default=True)  # not where a definition is expanded
 
 
 def implements(names: str, *, module: str = "numpy", always_staged: bool = False) -> Callable[[Function], Function]:
@@ -34,17 +33,8 @@ def implements(names: str, *, module: str = "numpy", always_staged: bool = False
 
 def prefer_numpy_if(test: object) -> None:
     """Leave the call to NumPy, which is better at it. The gradient, ONNX and XLA get the rest of the composition."""
-    if test and _has_numpy.get():
+    if test and has_numpy.get():
         raise Unsupported
-
-
-@contextlib.contextmanager
-def without_numpy() -> Iterator[None]:
-    token = _has_numpy.set(False)
-    try:
-        yield
-    finally:
-        _has_numpy.reset(token)
 
 
 def numpy_is_at_least(release: str) -> bool:

@@ -6,14 +6,16 @@ import abc
 import contextlib
 import operator
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any, NoReturn, Protocol, SupportsIndex
+from typing import Any, NoReturn, Protocol, SupportsIndex, TypeVar
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.builder import Builder
 from dy2static.ir.program import Value
 
 USE_OTHERS = "compute it with other functions, or `.detach()` its arguments if they need no gradient from it."
+T = TypeVar("T")
 
 
 class Tracer(Protocol):
@@ -76,12 +78,17 @@ _current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
 
 
 @contextlib.contextmanager
-def tracing(tracer: Tracer | None) -> Iterator[None]:
-    token = _current.set(tracer)
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    """Give a context variable this value within the block."""
+    token = variable.set(value)
     try:
         yield
     finally:
-        _current.reset(token)
+        variable.reset(token)
+
+
+def tracing(tracer: Tracer | None) -> AbstractContextManager[None]:
+    return setting(_current, tracer)
 
 
 def active() -> Tracer | None:
