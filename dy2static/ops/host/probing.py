@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import inspect
 import itertools
 import math
 import operator
@@ -28,6 +27,7 @@ from dy2static.ops.core.arrays import SEQUENCES, asarray
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.hosting import function_named, host_call, is_plain
 from dy2static.ops.core.layout import in_order, in_unknown_order
+from dy2static.ops.core.registry import IGNORED, compose, signature_of
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, concrete, is_array, refuse_operand, tensor_of
 from dy2static.ops.core.tracing import refuse
@@ -36,7 +36,6 @@ from dy2static.ops.host import real_or_complex
 
 Sizes = dict[Extent, int]
 _Restore = Callable[[Any], Extent]  # from a length of the example to the result's extent
-_signature = functools.cache(inspect.signature)
 
 _SMALL = 8  # lengths up to this are probed as they are
 _MOST_ELEMENTS = 2**24
@@ -46,20 +45,12 @@ _BIN_RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt"
 
 def composed_or_hosted(name: str, composition: Callable[..., Any] | None, /, *args: Any, **kwargs: Any) -> Any:
     """Stage the call as primitives if the composition covers these arguments, and otherwise as a host op."""
-    if composition is not None and _accepts(composition, args, kwargs):
+    if composition is not None:
         with contextlib.suppress(Unsupported):
-            return composition(*args, **kwargs)
+            return compose(composition, *args, **{k: v for k, v in kwargs.items() if k not in IGNORED.get(name, ())})
     if record_of(name).is_known_only:
         refuse(f"`{name}` cannot be compiled for these arguments.", "call it outside the compiled function.")
     return call(name, args, kwargs)
-
-
-def _accepts(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    try:
-        _signature(function).bind(*args, **kwargs)
-    except TypeError:
-        return False
-    return True
 
 
 def call(
@@ -126,7 +117,7 @@ def _read_arguments(
 
 def parameter_names(function: Callable[..., Any]) -> tuple[str, ...]:
     with contextlib.suppress(ValueError):  # not every function written in C has a signature
-        parameters = _signature(function).parameters.values()
+        parameters = signature_of(function).parameters.values()
         return tuple(each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD)
     return ()
 

@@ -20,10 +20,8 @@ from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer,
 from dy2static.ops.numpy import creation, grids, views
 
 
-@implements("fromfunction", always_staged=True)
-def fromfunction(
-    function: Any, shape: ShapeLike, *, dtype: DTypeLike = float, like: object = None, **kwargs: Any
-) -> Any:
+@implements("fromfunction", always_staged=True, ignores="like")
+def fromfunction(function: Any, shape: ShapeLike, *, dtype: DTypeLike = float, **kwargs: Any) -> Any:
     return current().call(function)(*grids.indices(shape, dtype), **kwargs)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ from dy2static.ops.core.casting import as_dtype, cast, convert, joint_dtype, sto
 from dy2static.ops.core.emission import emit, require, require_as, shape_of
 from dy2static.ops.core.integers import as_index, at_least_zero, leave_to_numpy_if_narrow, same, select
 from dy2static.ops.core.layout import contiguity, copy_in, following, in_order, order_letter, resolved_order
-from dy2static.ops.core.registry import Unsupported, implements
+from dy2static.ops.core.registry import Unsupported, compose, implements
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, sample, tensor_of
 from dy2static.ops.core.tracing import current
 from dy2static.ops.core.types import Array, ArrayLike, DTypeLike, Flag, Integer, Operand, Order, Shape, ShapeLike, xp
@@ -29,7 +30,15 @@ def _laid_out(order: Order, shape: Shape, make: Callable[[Shape], Array]) -> Arr
     return make(shape[::-1]).T if order_letter(order) == "F" and len(shape) > 1 else make(shape)
 
 
-def _like(a: ArrayLike, dtype: DTypeLike, order: Order, shape: ShapeLike | None, make: Callable[..., Array]) -> Array:
+def _like(
+    make: Callable[..., Array],
+    /,
+    a: ArrayLike,
+    dtype: DTypeLike = None,
+    order: Order = "K",
+    subok: object = True,
+    shape: ShapeLike | None = None,
+) -> Array:
     model = as_operand(a)
     shape, dtype = shape_of(model) if shape is None else shape, tensor_of(model).dtype if dtype is None else dtype
     letter = resolved_order(order, model)
@@ -37,10 +46,8 @@ def _like(a: ArrayLike, dtype: DTypeLike, order: Order, shape: ShapeLike | None,
     return following(made, model) if letter == "K" and made.ndim == tensor_of(model).ndim else made
 
 
-@implements("empty", always_staged=True)
-def empty(
-    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
-) -> Array:
+@implements("empty", always_staged=True, ignores="device like")
+def empty(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Array:
     return _laid_out(order, as_shape(shape), lambda lengths: emit(primitives.empty, *lengths, dtype=as_dtype(dtype)))
 
 
@@ -49,16 +56,8 @@ def ndarray(shape: ShapeLike, dtype: DTypeLike = None) -> Array:
     return empty(shape, dtype)
 
 
-@implements("full", always_staged=True)
-def full(
-    shape: ShapeLike,
-    fill_value: ArrayLike,
-    dtype: DTypeLike = None,
-    order: Order = "C",
-    *,
-    device: object = None,
-    like: object = None,
-) -> Array:
+@implements("full", always_staged=True, ignores="device like")
+def full(shape: ShapeLike, fill_value: ArrayLike, dtype: DTypeLike = None, order: Order = "C") -> Array:
     lengths, fill = as_shape(shape), unwrap_0d(as_operand(fill_value))
     dtype = tensor_of(fill).dtype if dtype is None else as_dtype(dtype)
     fill = fit(convert(fill, dtype) if class_of(fill) is int else cast(fill, dtype), lengths)
@@ -67,67 +66,31 @@ def full(
     return _laid_out(order, lengths, lambda lengths: emit(primitives.full, fill, *lengths))
 
 
-@implements("zeros", always_staged=True)
-def zeros(
-    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
-) -> Array:
+@implements("zeros", always_staged=True, ignores="device like")
+def zeros(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Array:
     return full(shape, 0, as_dtype(dtype), order)
 
 
-@implements("ones", always_staged=True)
-def ones(
-    shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C", *, device: object = None, like: object = None
-) -> Array:
+@implements("ones", always_staged=True, ignores="device like")
+def ones(shape: ShapeLike, dtype: DTypeLike = None, order: Order = "C") -> Array:
     return full(shape, 1, as_dtype(dtype), order)
 
 
-@implements("full_like")
-def full_like(
-    a: ArrayLike,
-    fill_value: ArrayLike,
-    dtype: DTypeLike = None,
-    order: Order = "K",
-    subok: object = True,
-    shape: ShapeLike | None = None,
-    *,
-    device: object = None,
-) -> Array:
-    return _like(a, dtype, order, shape, lambda lengths, **options: full(lengths, fill_value, **options))
+@implements("full_like", ignores="device")
+def full_like(a: ArrayLike, fill_value: ArrayLike, *args: Any, **options: Any) -> Array:
+    return compose(_like, functools.partial(full, fill_value=fill_value), a, *args, **options)
 
 
-@implements("empty_like")
-def empty_like(
-    prototype: ArrayLike,
-    dtype: DTypeLike = None,
-    order: Order = "K",
-    subok: object = True,
-    shape: ShapeLike | None = None,
-    *,
-    device: object = None,
-) -> Array:
-    return _like(prototype, dtype, order, shape, empty)
+@implements("empty_like", ignores="device")
+def empty_like(prototype: ArrayLike, *args: Any, **options: Any) -> Array:
+    return compose(_like, empty, prototype, *args, **options)
 
 
-def _filled_like(fill: int) -> Callable[..., Array]:
-    def filled_like(
-        a: ArrayLike,
-        dtype: DTypeLike = None,
-        order: Order = "K",
-        subok: object = True,
-        shape: ShapeLike | None = None,
-        *,
-        device: object = None,
-    ) -> Array:
-        return full_like(a, fill, dtype, order, subok, shape)
-
-    return filled_like
+zeros_like = implements("zeros_like", ignores="device")(functools.partial(_like, zeros))
+ones_like = implements("ones_like", ignores="device")(functools.partial(_like, ones))
 
 
-zeros_like = implements("zeros_like")(_filled_like(0))
-ones_like = implements("ones_like")(_filled_like(1))
-
-
-@implements("array", always_staged=True)
+@implements("array", always_staged=True, ignores="like")
 def array(
     object: ArrayLike,
     dtype: DTypeLike = None,
@@ -136,7 +99,6 @@ def array(
     order: Order = "K",
     subok: object = False,
     ndmin: Integer = 0,
-    like: object = None,
 ) -> Array:
     x, order = asarray(object, dtype), order_letter(order)
     if copy is not None and not flag(copy):
@@ -164,26 +126,18 @@ def _contiguous(order: str, x: Array) -> Array:
     return result.T if is_reversed else result
 
 
-@implements("asarray asanyarray", always_staged=True)
-def as_array(
-    a: ArrayLike,
-    dtype: DTypeLike = None,
-    order: Order = None,
-    *,
-    device: object = None,
-    copy: Flag = None,
-    like: object = None,
-) -> Array:
+@implements("asarray asanyarray", always_staged=True, ignores="device like")
+def as_array(a: ArrayLike, dtype: DTypeLike = None, order: Order = None, *, copy: Flag = None) -> Array:
     return array(a, dtype, copy=copy, order=order)
 
 
-@implements("ascontiguousarray")
-def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None, *, like: object = None) -> Array:
+@implements("ascontiguousarray", ignores="like")
+def ascontiguousarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-@implements("asfortranarray")
-def asfortranarray(a: ArrayLike, dtype: DTypeLike = None, *, like: object = None) -> Array:
+@implements("asfortranarray", ignores="like")
+def asfortranarray(a: ArrayLike, dtype: DTypeLike = None) -> Array:
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
@@ -207,8 +161,8 @@ def copy(a: ArrayLike, order: Order = "K", subok: object = False) -> Array:
     return array(a, order=order)
 
 
-@implements("fromiter", always_staged=True)
-def fromiter(iter: Any, dtype: DTypeLike, count: Integer = -1, *, like: object = None) -> Array:
+@implements("fromiter", always_staged=True, ignores="like")
+def fromiter(iter: Any, dtype: DTypeLike, count: Integer = -1) -> Array:
     count, staged = as_index(count), current().call
     if isinstance(iter, Iterator) and type(count) is int and count >= 0:  # it may be endless
         iter = staged(itertools.islice)(iter, count)
@@ -232,8 +186,8 @@ def astype(
     return array(a, dtype, copy=flag(copy) or None, order=order) if is_array(a) else cast(a, dtype)
 
 
-@implements("astype")
-def astype_function(x: Result, dtype: DTypeLike, /, *, copy: Flag = True, device: object = None) -> Result:
+@implements("astype", ignores="device")
+def astype_function(x: Result, dtype: DTypeLike, /, *, copy: Flag = True) -> Result:
     np.astype(sample(x), x.dtype)
     return astype(x, dtype, copy=copy)
 
@@ -254,16 +208,8 @@ def iota(length: Integer) -> Array:
     return emit(primitives.iota, length)
 
 
-@implements("arange", always_staged=True)
-def arange(
-    start: Any = None,
-    stop: Any = None,
-    step: Any = None,
-    dtype: DTypeLike = None,
-    *,
-    device: object = None,
-    like: object = None,
-) -> Array:
+@implements("arange", always_staged=True, ignores="device like")
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: DTypeLike = None) -> Array:
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -293,7 +239,7 @@ def arange(
     return result if same(first, 0) and same(difference, 1) else result + first
 
 
-@implements("linspace", always_staged=True)
+@implements("linspace", always_staged=True, ignores="device")
 def linspace(
     start: ArrayLike,
     stop: ArrayLike,
@@ -302,8 +248,6 @@ def linspace(
     retstep: Flag = False,
     dtype: DTypeLike = None,
     axis: Integer = 0,
-    *,
-    device: object = None,
 ) -> Any:
     num, endpoint = as_index(num), flag(endpoint)
     require(num >= 0, ValueError, "Number of samples, {}, must be non-negative.", num)
@@ -347,30 +291,19 @@ def _column_less_row(rows: Integer, columns: Integer | None, k: Integer) -> tupl
     return insert_axes(shifted, [1]), iota(columns)
 
 
-@implements("eye", always_staged=True)
-def eye(
-    N: Integer,
-    M: Integer | None = None,
-    k: Integer = 0,
-    dtype: DTypeLike = float,
-    order: Order = "C",
-    *,
-    device: object = None,
-    like: object = None,
-) -> Array:
+@implements("eye", always_staged=True, ignores="device like")
+def eye(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike = float, order: Order = "C") -> Array:
     row, column = _column_less_row(N, M, as_index(k))
     return as_array(row == column, as_dtype(dtype), order)
 
 
-@implements("identity", always_staged=True)
-def identity(n: Integer, dtype: DTypeLike = None, *, like: object = None) -> Array:
+@implements("identity", always_staged=True, ignores="like")
+def identity(n: Integer, dtype: DTypeLike = None) -> Array:
     return eye(n, dtype=dtype)
 
 
-@implements("tri", always_staged=True)
-def tri(
-    N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike = float, *, like: object = None
-) -> Array:
+@implements("tri", always_staged=True, ignores="like")
+def tri(N: Integer, M: Integer | None = None, k: Integer = 0, dtype: DTypeLike = float) -> Array:
     leave_to_numpy_if_narrow(k)
     if any(issubclass(class_of(option), (float, np.floating)) for option in (N, M, k)):
         raise Unsupported

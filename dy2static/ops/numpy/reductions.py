@@ -16,7 +16,7 @@ from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.control import warn_if
 from dy2static.ops.core.emission import axis_length, elementwise, emit, require, shape_of
 from dy2static.ops.core.integers import product, same
-from dy2static.ops.core.registry import Unsupported, implements, numpy_is_at_least
+from dy2static.ops.core.registry import Unsupported, compose, implements, numpy_is_at_least
 from dy2static.ops.core.symbols import Result, concrete, flag, is_array, tensor_of
 from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Flag, Integer, Number, Operand, Out, Real, xp
 from dy2static.ops.core.ufuncs import choose, into, refuse_out
@@ -116,31 +116,16 @@ def _without_nans(a: ArrayLike, replacement: float) -> Array:
 
 def _total(names: str, ufunc: np.ufunc, prepare: Callable[[ArrayLike], Array] = asarray) -> Callable[..., Result]:
     @implements(names)
-    def total(
-        a: ArrayLike,
-        axis: Axes = None,
-        dtype: DTypeLike = None,
-        out: Out = None,
-        keepdims: Flag = False,
-        initial: Number | None = None,
-        where: ArrayLike = True,
-    ) -> Result:
-        return fold(ufunc, prepare(a), axis, dtype, out, keepdims, initial, where)
+    def total(a: ArrayLike, axis: Axes = None, *args: Any, **options: Any) -> Result:
+        return compose(fold, ufunc, prepare(a), axis, *args, **options)
 
     return total
 
 
 def _extreme(names: str, ufunc: np.ufunc) -> None:
     @implements(names)
-    def extreme(
-        a: ArrayLike,
-        axis: Axes = None,
-        out: Out = None,
-        keepdims: Flag = False,
-        initial: Number | None = None,
-        where: ArrayLike = True,
-    ) -> Result:
-        result = fold(ufunc, a, axis, None, out, keepdims, initial, where)
+    def extreme(a: ArrayLike, axis: Axes = None, *args: Any, **options: Any) -> Result:
+        result = compose(fold, ufunc, a, axis, None, *args, **options)
         if ufunc in (np.fmax, np.fmin) and result.dtype.kind in "fc":
             warn_if(xp.isnan(result), f"All-NaN {'slice' if is_array(a) else 'axis'} encountered")
         return result
@@ -263,18 +248,8 @@ def _variance(
 
 
 @implements("std ndarray.std")
-def std(
-    a: ArrayLike,
-    axis: Axes = None,
-    dtype: DTypeLike = None,
-    out: Out = None,
-    ddof: Real = 0,
-    keepdims: Flag = False,
-    **options: Any,
-) -> Result:
-    if options.keys() - {"where", "correction"}:
-        raise Unsupported
-    variance = var(a, axis, dtype, None, ddof, keepdims, **options)
+def std(a: ArrayLike, axis: Axes = None, dtype: DTypeLike = None, out: Out = None, *args: Any, **named: Any) -> Result:
+    variance = compose(var, a, axis, dtype, None, *args, **named)
     return into(out, cast(xp.sqrt(variance), variance.dtype))
 
 
