@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from dy2static import InputSpec, host_op, to_static
-from dy2static.runtime import native
+from dy2static.runtime import interpreter, native
 from dy2static.runtime.native import machine
 from dy2static.runtime.native.variants import MOST_VARIANTS
-from tests.native.comparing import run_script
+from tests.native.comparing import assert_alike, run_script
 
 
 def compiled(function, *specs):
@@ -46,6 +46,29 @@ def test_any_layout_runs_in_a_bounded_number_of_variants(monkeypatch):
         for b in layouts:
             np.testing.assert_array_equal(run(a, b)[0], a * 2 + b)
     assert len(loads) == MOST_VARIANTS + 1
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "i2", "c16"])
+@pytest.mark.parametrize("is_packed", [True, False])
+def test_misaligned_inputs_run_natively(dtype, is_packed, monkeypatch):
+    def work(matrix, vector):
+        for i in range(1, len(vector)):
+            vector[i] += vector[i - 1] * 0
+        matrix[1:] += matrix[:-1]
+        products = matrix @ vector, matrix.T @ matrix, np.ascontiguousarray(matrix) @ vector, vector @ vector
+        return *products, matrix.sum(0), np.argsort(vector.real, kind="stable"), matrix[::-1, 3], vector[[3, 1]]
+
+    def inputs():
+        count = 71 * 70
+        flat = np.zeros(count, [("flag", "?"), ("field", dtype)])["field"]
+        flat = flat if is_packed else np.zeros(flat.nbytes + 1, "u1")[1:].view(dtype)
+        flat[:] = np.arange(count) % 3
+        assert not flat.flags.aligned
+        return flat[70:].reshape(70, 70), flat[:70]
+
+    monkeypatch.setattr(interpreter, "compile_program", lambda program: None)
+    ours, theirs = inputs(), inputs()
+    assert_alike([to_static(work)(*ours), ours], [work(*theirs), theirs], 0)
 
 
 def test_written_inputs_that_are_read_only_or_overlap():

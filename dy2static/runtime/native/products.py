@@ -7,21 +7,24 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 import platform
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from dy2static.ir.program import Op
+from dy2static.ir.program import Op, Value
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.frame import Frame
+from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.kernels.tasks import divide_up, launch
+from dy2static.runtime.native.support.layouts import Buffer, Order
 from dy2static.runtime.native.threads import MOST_TASKS
-from dy2static.runtime.native.values import Array
+from dy2static.runtime.native.values import Array, c_strides
 
 _LARGEST_OWN = 1 << 26  # multiplications
 _TASK_PRODUCTS = 1 << 18
@@ -56,7 +59,8 @@ class _Job(NamedTuple):
 
 def emit_matmul(frame: Frame, op: Op) -> None:
     code, dtype = frame.code, op.result.dtype
-    arrays = [*(array_of(frame.values, operand) for operand in op.operands), frame.new_array(op.result)]
+    operands = [_aligned(frame, op, operand) for operand in op.operands]
+    arrays = [*operands, frame.new_array(op.result)]
     *leading, rows, columns = arrays[-1].shape
     sizes = [rows, arrays[0].shape[-1], columns]
     work = code.product(sizes, 1 << 62)
@@ -82,6 +86,23 @@ def emit_matmul(frame: Frame, op: Op) -> None:
             (_own_product if side else _numpy_product)(frame, dtype, stacks, [count, *sizes], work)
 
     multiply([])
+    for operand in operands:
+        frame.release(operand.owner)
+
+
+def _aligned(frame: Frame, op: Op, operand: Value) -> Array:
+    """The operand, or a copy if it is misaligned, which BLAS does not allow. Any owner is the caller's to release."""
+    code, facts, array = frame.code, frame.values.facts, array_of(frame.values, operand)
+    if all(facts.orders.get(root) is not Order.ANY for root in facts.aliases.roots(operand)):
+        return array._replace(owner=None)
+    offsets = functools.reduce(operator.or_, array.strides, code.convert("ptrtoint", array.data, "i64"))
+    is_misaligned, size = (offsets & (operand.dtype.alignment - 1)).differs(0), operand.dtype.itemsize
+    owner = frame.allocate([code.select(is_misaligned, size, 0), *array.shape], op)
+    copy = Array(owner, owner + Buffer.SIZE, array.shape, c_strides(array.shape, size))
+    with code.when(is_misaligned, rarely=True):
+        copy_array(frame.values, operand.dtype, array, copy)
+    strides = tuple(code.select(is_misaligned, *pair) for pair in zip(copy.strides, array.strides))
+    return Array(owner, code.select(is_misaligned, copy.data, array.data), array.shape, strides)
 
 
 def _known_or_long(length: Int) -> float:

@@ -26,7 +26,7 @@ from dy2static.runtime.native.support.layouts import (
 from dy2static.runtime.native.support.memory import POINTER, null
 
 _LONGEST_SHORT, _MANY_ROWS = 8, 128
-_INTERPRET = -1  # the signature of inputs that are misaligned, or written though read-only or overlapping themselves
+_INTERPRET = -1  # the signature of inputs that are written, though they are read-only or overlap themselves
 
 
 def define(code: Emitter) -> None:
@@ -98,15 +98,15 @@ def _signature(code: Emitter) -> None:
             with code.when(description[Description.CATEGORY].equals(Category.ARRAY)):
                 flags = record[Record.OWNER][Buffer.OBJECT][NDArray.FLAGS]
                 is_written = description[Description.IS_WRITTEN].differs(0)
-                code.return_if((flags & NDArray.ALIGNED).equals(0), _INTERPRET)
+                is_misaligned = (flags & NDArray.ALIGNED).equals(0)
                 code.return_if(is_written & (flags & NDArray.WRITEABLE).equals(0), _INTERPRET)
-                with code.when((flags & NDArray.C_ORDERED).equals(0), rarely=True):
+                with code.when((flags & NDArray.C_ORDERED).equals(0) | is_misaligned, rarely=True):
                     code.return_if(is_written & code.call("i1", "overlaps_itself", description, record), _INTERPRET)
                     _, last_stride = _axis(description, record, description[Description.RANK] - 1)
                     is_unit = last_stride.equals(description[Description.ITEM_SIZE])
                     order = code.select(is_unit, Order.UNIT_LAST, Order.ANY)
                     order = code.select((flags & NDArray.F_ORDERED).differs(0), Order.F, order)
-                    order = code.select(place.value < LAST_PLACE, order, Order.ANY)
+                    order = code.select((place.value < LAST_PLACE) & ~is_misaligned, order, Order.ANY)
                     signature.value |= code.binary("shl", order, code.minimum(place.value, LAST_PLACE) * 2)
                 place.value += 1
                 with code.when(is_written):

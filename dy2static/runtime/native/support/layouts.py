@@ -90,7 +90,7 @@ class Variant:
 
 
 class Order(enum.IntEnum):
-    """What is known of an input's strides."""
+    """What is known of an input's strides. Only one with `ANY` may be misaligned."""
 
     C, F, UNIT_LAST, ANY = range(4)
 
