@@ -8,24 +8,10 @@ import numpy as np
 import pytest
 
 from dy2static import to_static
-from dy2static.runtime.native import callbacks
 from dy2static.runtime.native.library import sorts
 from tests.native.comparing import assert_alike, assert_matches_numpy
 
 RNG = np.random.default_rng(0)
-
-
-@pytest.fixture
-def python_calls(monkeypatch):
-    """The names of the host calls that reach Python."""
-    names, original = [], callbacks._host_runner
-
-    def counting(op):
-        run = original(op)
-        return lambda operands: names.append(op.attrs["call"].name) or run(operands)
-
-    monkeypatch.setattr(callbacks, "_host_runner", counting)
-    return names
 
 
 def draws(rng, scale, n):

@@ -1,4 +1,4 @@
-"""`heapq`, `bisect` and the draws of `random` that move items. Each moves them as the original does."""
+"""`heapq` and `bisect`. Each moves items as the original does."""
 
 from __future__ import annotations
 
@@ -84,15 +84,3 @@ def insort_left(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None)
 
 def insort_right(a: Any, x: Any, lo: Any = 0, hi: Any = None, *, key: Any = None) -> None:
     a.insert(bisect_right(a, x if key is None else key(x), lo, hi, key=key), x)
-
-
-def choice(generator: Any, seq: Any) -> Any:
-    if len(seq) == 0:
-        raise IndexError("Cannot choose from an empty sequence")
-    return seq[generator.randrange(len(seq))]
-
-
-def shuffle(generator: Any, x: Any) -> None:
-    for last in range(len(x) - 1, 0, -1):
-        other = generator.randrange(last + 1)
-        x[last], x[other] = x[other], x[last]

@@ -12,15 +12,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from dy2static import ops
-from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type, type_of
+from dy2static.ir.types import FLOAT64, PYTHON_INT, Kind, TensorType, Type
 from dy2static.ops.core.standins import Opaque
-from dy2static.staging.attempt.session import current, run_prelude
-from dy2static.staging.prelude import ordering
+from dy2static.staging.attempt.session import current
+from dy2static.staging.state import draws
 from dy2static.staging.values import watching
-from dy2static.staging.values.choices import resolve_nested
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.staging.values.registry import implements
 
@@ -37,13 +34,8 @@ _FUNCTIONS: dict[Callable[..., Any], Type | None] = {
 _METHODS: dict[type, dict[str, Type | None]] = {
     logging.Logger: dict.fromkeys(_LOG_LEVELS),
     io.TextIOBase: {"write": PYTHON_INT, "flush": None},
-    random.Random: {
-        **dict.fromkeys(["random", "uniform", "gauss", "normalvariate", "expovariate", "triangular"], _FLOAT),
-        **dict.fromkeys(["randint", "randrange"], PYTHON_INT),
-        "seed": None,
-    },
 }
-OPAQUE_CLASSES = tuple(_METHODS)
+OPAQUE_CLASSES = (*_METHODS, random.Random)
 
 
 def _emit(name: str, function: Callable[..., Any], result: Type | None, /, *args: Any, **kwargs: Any) -> Any:
@@ -53,19 +45,6 @@ def _emit(name: str, function: Callable[..., Any], result: Type | None, /, *args
         args = tuple(current().call(str)(each) if watching.changes_state(each) else each for each in args)
     results = call_at_run_time(name, function, args, kwargs, [result] if result else [], effects=True)
     return ops.wrap(results[0]) if result else None
-
-
-def _draw(name: str, method: Callable[..., Any], owner: Opaque, /, *args: Any, **kwargs: Any) -> Any:
-    """A real draw has the type of the arithmetic that it does with its parameters."""
-
-    def emit(given: Any) -> Any:
-        args, kwargs = given
-        parameters = [*args[:2], *(part for key, part in kwargs.items() if key != "mode")]
-        classes = [part.python_type if isinstance(part, ops.Symbol) else type(part) for part in parameters]
-        sample = sum((cls(1) for cls in classes if issubclass(cls, np.number)), 0.0)
-        return _emit(name, method, type_of(sample), owner, *args, **kwargs)
-
-    return resolve_nested((args, kwargs), emit)
 
 
 def _from_users_line(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,12 +62,10 @@ for _function, _result in _FUNCTIONS.items():
 
 
 def method_of(owner: Opaque, name: str) -> Callable[..., Any] | None:
-    if owner.python_type is random.Random and name in ("choice", "shuffle"):
-        return functools.partial(run_prelude, getattr(ordering, name), owner)
+    if issubclass(owner.python_type, random.Random):
+        return draws.method_of(owner, name)
     for cls, methods in _METHODS.items():
         if issubclass(owner.python_type, cls) and name in methods:
             method = getattr(owner.python_type, name)
-            if methods[name] is _FLOAT:
-                return functools.partial(_draw, f"{cls.__name__}.{name}", method, owner)
             return functools.partial(_emit, f"{cls.__name__}.{name}", method, methods[name], owner)
     return None

@@ -5,13 +5,22 @@ from __future__ import annotations
 from dy2static.common.errors import Unsupported
 from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.library import convolutions, draws, fourier, scalars, searches, solves, sorts
+from dy2static.runtime.native.library import (
+    convolutions,
+    draws,
+    fourier,
+    python_draws,
+    scalars,
+    searches,
+    solves,
+    sorts,
+)
 from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fourier, scalars, searches, solves, sorts)
+    for part in (convolutions, draws, fourier, python_draws, scalars, searches, solves, sorts)
     for name, shortcut in part.SHORTCUTS.items()
 }
 
