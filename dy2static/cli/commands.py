@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import warnings
 from argparse import Namespace
 from typing import Any, cast
 
@@ -15,9 +16,9 @@ from dy2static import debug
 from dy2static.cli import reports
 from dy2static.cli.sources import find, import_function, names_function, parse_argument
 from dy2static.debug import storing
-from dy2static.debug.checking import Trial, training_complaints, try_model
+from dy2static.debug.checking import Trial, result_complaints, training_complaints, try_model
 from dy2static.debug.feeds import read_feed
-from dy2static.debug.rows import read_number
+from dy2static.debug.rows import Dialect, read_number
 from dy2static.export import documents
 from dy2static.export.capture.saved_function import take_snapshot
 from dy2static.export.format import archive
@@ -71,29 +72,36 @@ def _program(options: Namespace) -> Program:
     return (_contents(options) if _is_saved(options) else take_snapshot(*_function(options))).program
 
 
-def _feed(program: Program, entries: list[str]) -> dict[str, Any]:
+def _feed(program: Program, entries: list[tuple[str, Dialect]]) -> dict[str, Any]:
     feed: dict[str, Any] = {}
     params = {value.name: value for value in program.body.params}
-    for entry in entries:
+    for entry, dialect in entries:
         name, equals, source = entry.partition("=")
         if equals and (name in params or not os.path.exists(entry)):
             by_name(program, {name: None})
             number = read_number(source, params[name])
             if number is None and not os.path.exists(source):
                 raise ValueError(f"--feed {entry}: there is no file {source!r}, and `{name}` is {params[name].type}")
-            given = read_feed(program, {name: source}) if number is None else {name: number}
+            given = read_feed(program, {name: source}, dialect) if number is None else {name: number}
         else:
-            given = read_feed(program, entry)
+            given = read_feed(program, entry, dialect)
         if twice := given.keys() & feed.keys():
             raise ValueError(f"--feed {entry}: `{min(twice)}` is given twice")
         feed |= given
     return feed
 
 
-def _trial(contents: documents.Contents, options: Namespace, batch_size: int | None) -> Trial:
-    feed = _feed(contents.program, options.feed)
+def _trial(contents: documents.Contents, options: Namespace, batch_size: int | None) -> tuple[Trial, list[str]]:
+    """With the warnings about the feed files."""
+    with warnings.catch_warnings(action="always", record=True) as doubts:
+        feed = _feed(contents.program, options.feed)
     with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):  # the model may print
-        return try_model(contents, feed, options.fetch, batch_size)
+        return try_model(contents, feed, options.fetch, batch_size), [str(doubt.message) for doubt in doubts]
+
+
+def _warn(complaints: list[str]) -> None:
+    for complaint in complaints:
+        print(printable(f"dy2static: warning: {complaint}"), file=sys.stderr)
 
 
 def code(options: Namespace) -> None:
@@ -142,7 +150,8 @@ def convert(options: Namespace) -> None:
 def check(options: Namespace) -> int:
     """verify a saved model, warn of training ops, and run one batch"""
     contents = _contents(options)
-    complaints, trial = training_complaints(contents), _trial(contents, options, options.batch_size)
+    trial, doubts = _trial(contents, options, options.batch_size)
+    complaints = [*training_complaints(contents), *doubts, *result_complaints(trial)]
     passes = not (options.strict and complaints)
     if options.json:
         feed = reports.results_as_json(list(trial.feed.items()), with_values=False)
@@ -151,8 +160,7 @@ def check(options: Namespace) -> int:
             {"ok": passes, "warnings": complaints, "feed": feed, "random": trial.made_up, "results": results}
         )
         return int(not passes)
-    for complaint in complaints:
-        print(printable(f"dy2static: warning: {complaint}"), file=sys.stderr)
+    _warn(complaints)
     for name, data in trial.feed.items():
         print(f"{'random' if name in trial.made_up else 'fed'} {printable(name)}: {reports.type_name(data)}")
     for name, data in trial.fetched:
@@ -163,13 +171,15 @@ def check(options: Namespace) -> int:
 
 def run(options: Namespace) -> None:
     """run a saved model on feed files"""
-    if options.output and not options.output.lower().endswith(".npz"):
-        raise ValueError(f"--output {options.output}: the results are written as an .npz file, so end it in .npz")
+    write = {".npz": storing.write_arrays, ".csv": storing.write_table}.get((options.output or "")[-4:].lower())
+    if options.output and not write:
+        raise ValueError(f"--output {options.output}: end it in .npz or .csv, to say how to write the results")
     contents = _contents(options)
-    trial = _trial(contents, options, None)
+    trial, doubts = _trial(contents, options, None)
+    _warn(doubts)
     fetched = trial.fetched if options.fetch else reports.function_results(contents, trial)
-    if options.output:
-        storing.write_arrays(options.output, {name: data for name, data in fetched if data is not None})
+    if write:
+        write(options.output, {name: data for name, data in fetched if data is not None})
     if options.json:
         reports.show_json({"results": reports.results_as_json(fetched, with_values=not options.output)})
         return

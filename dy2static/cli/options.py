@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import argparse
+import dataclasses
+import functools
 import importlib.metadata
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 from dy2static.cli import commands
+from dy2static.debug.rows import Dialect
 
 _EXAMPLES = """\
 examples:
@@ -37,15 +40,57 @@ def _add_arguments(command: argparse.ArgumentParser) -> None:
     group.add_argument("--example", metavar="NAME", help="a function in the same file that returns example arguments")
 
 
+class _Feed(argparse.Action):
+    def __call__(self, _: object, options: argparse.Namespace, value: object, option: str | None = None) -> None:
+        options.feed = [*options.feed, (value, options.dialect)]
+
+
+class _DialectOption(argparse.Action):
+    """It describes the `--feed` before it, or if there is none, all of them."""
+
+    def __call__(self, _: object, options: argparse.Namespace, value: object, option: str | None = None) -> None:
+        change: dict[str, Any] = {self.dest: value if self.const is None else self.const}
+        if options.feed:
+            entry, dialect = options.feed[-1]
+            options.feed[-1] = entry, dataclasses.replace(dialect, **change)
+        else:
+            options.dialect = dataclasses.replace(options.dialect, **change)
+
+
+def _separator(text: str) -> str:
+    separator = {"tab": "\t", "\\t": "\t", "space": " "}.get(text, text)
+    if len(separator) != 1 or separator in '"\r\n':
+        raise argparse.ArgumentTypeError("expected one character, `tab` or `space`")
+    return separator
+
+
+def _add_dialect_options(command: argparse.ArgumentParser) -> None:
+    command.set_defaults(dialect=Dialect())
+    group = command.add_argument_group(
+        "rows of numbers", "For a file that leaves it unclear. Each describes the --feed before it, or else all."
+    )
+    add = functools.partial(group.add_argument, action=_DialectOption)
+    add("--header", nargs=0, const=True, help="the first row is a heading")
+    add("--no-header", nargs=0, const=False, dest="header", help="it is data")
+    add("--index", nargs=0, const=True, help="the first column holds the rows' labels")
+    add("--no-index", nargs=0, const=False, dest="index", help="it is data")
+    add("--separator", type=_separator, metavar="CHARACTER", help="what separates the cells; also `tab` or `space`")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: a point or a comma")
+    add("--columns", type=int, metavar="N", help="the number of columns, when the last are empty")
+    add("--empty-rows", choices=["skip", "nan"], help="what to make of a row whose cells are all empty")
+    add("--encoding", metavar="NAME", help="such as utf-16 or cp1252; by default, UTF-8")
+
+
 def _add_run_options(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--feed",
-        action="append",
+        action=_Feed,
         default=[],
         metavar="[NAME=]FILE",
         help="an input: an .npy or .npz file, rows of numbers, or NAME=NUMBER; an .npz file alone gives all it names",
     )
     command.add_argument("--fetch", action="append", metavar="NAME", help="a value to give in place of the outputs")
+    _add_dialect_options(command)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -88,8 +133,8 @@ def parser() -> argparse.ArgumentParser:
     check = add(commands.check, _SAVED, reports=True)
     _add_run_options(check)
     check.add_argument("--batch-size", type=int, default=1, metavar="N", help="each open length of a random input")
-    check.add_argument("--strict", action="store_true", help="fail if there is any warning")
+    check.add_argument("--strict", action="store_true", help="fail on any warning, such as of an all-NaN result")
     run = add(commands.run, _SAVED, reports=True)
     _add_run_options(run)
-    run.add_argument("--output", metavar="FILE.npz", help="write the results to this file, by name")
+    run.add_argument("--output", metavar="FILE", help="write the results, by name, to this .npz or .csv file")
     return root

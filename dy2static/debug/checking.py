@@ -17,7 +17,7 @@ from dy2static.export.format.files import PathLike
 from dy2static.ir.naming import find_values, op_name
 from dy2static.ir.printer import format_position
 from dy2static.ir.program import Op, Value
-from dy2static.ir.types import TensorType
+from dy2static.ir.types import TensorType, type_of
 from dy2static.programs.training import gradient_ops, updates
 
 _MOST_NAMED = 8
@@ -69,6 +69,12 @@ class Trial:
     fetched: list[tuple[str, Any]]
 
 
+def result_complaints(trial: Trial) -> list[str]:
+    arrays = {name: np.asarray(data) for name, data in trial.fetched if isinstance(type_of(data), TensorType)}
+    cause = "; some inputs were random, so try a feed" if trial.made_up else ""
+    return [f"`{name}` is all NaN{cause}" for name, array in arrays.items() if array.size and np.isnan(array).all()]
+
+
 def try_model(contents: documents.Contents, feed: Any, fetch: Any, batch_size: int | None) -> Trial:
     """With no `batch_size`, nothing is made up."""
     program = contents.program
@@ -96,4 +102,7 @@ def check_saved_vars_try_dump(path: PathLike, feed: Any = None, fetch: Any = Non
     contents = documents.read(path)
     for complaint in training_complaints(contents):
         warnings.warn(f"{os.fspath(path)}: {complaint}", stacklevel=2)
-    return [result for _, result in try_model(contents, feed, fetch, batch_size).fetched]
+    trial = try_model(contents, feed, fetch, batch_size)
+    for complaint in result_complaints(trial):
+        warnings.warn(f"{os.fspath(path)}: {complaint}", stacklevel=2)
+    return [result for _, result in trial.fetched]

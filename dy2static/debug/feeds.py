@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.debug.rows import read_rows
+from dy2static.debug.rows import Dialect, read_rows
 from dy2static.export.capture.saved_function import SavedFunction
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.structure import Slot
@@ -51,13 +51,13 @@ def read_array(path: PathLike, name: str, *, or_only: bool = False) -> Any:
         return np.asarray(loaded[name if name in loaded.files else loaded.files[0]])
 
 
-def read_feed(program: Program, feed: Any) -> dict[str, Any]:
+def read_feed(program: Program, feed: Any, dialect: Dialect | None = None) -> dict[str, Any]:
     """`feed` is as for `Program.run`, but any entry may be a file, and so may the whole, as an `.npz` by name."""
     if isinstance(feed, (str, os.PathLike)):
         feed = dict.fromkeys(_names_in(program, feed), feed)
     params = {value.name: value for value in program.body.params}
     return {
-        name: _read_input(entry, params[name]) if isinstance(entry, (str, os.PathLike)) else entry
+        name: _read_input(entry, params[name], dialect or Dialect()) if isinstance(entry, (str, os.PathLike)) else entry
         for name, entry in by_name(program, feed).items()
     }
 
@@ -74,12 +74,14 @@ def _names_in(program: Program, path: PathLike) -> list[str]:
     return arrays
 
 
-def _read_input(path: PathLike, param: Value) -> Any:
+def _read_input(path: PathLike, param: Value, dialect: Dialect) -> Any:
     with blaming(path):
         if not isinstance(param.type, TensorType):
             raise ValueError(f"`{param.name}` is not an array, so no file can give it")
         stated = array_type(param.dtype, param.type.shape)
-        array = read_array(path, str(param.name), or_only=True) if _is_numpy_file(path) else read_rows(path, stated)
+        if not _is_numpy_file(path):
+            return read_rows(path, stated, dialect)
+        array = read_array(path, str(param.name), or_only=True)
         converted = _converted(array, stated)
         if not fits(converted, stated, {}):
             fix = "" if converted.dtype == param.dtype else f": to round it, save its `.astype('{param.dtype}')`"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import csv
 import io
+import math
 import os
 import zipfile
 from collections.abc import Mapping, Sequence
@@ -72,6 +74,37 @@ def write_arrays(path: PathLike, arrays: Mapping[str, Any]) -> None:
                 except ValueError:
                     raise ValueError(f"`{name}` is not one array, so an .npz file cannot hold it") from None
     write_atomically(path, [buffer.getbuffer()])
+
+
+def write_table(path: PathLike, arrays: Mapping[str, Any]) -> None:
+    """Write arrays side by side as CSV, with a row for each item along their first axis. A number is repeated."""
+    tables = {}
+    for name, data in arrays.items():
+        try:
+            tables[name] = np.asarray(data)
+        except ValueError:
+            raise ValueError(f"`{name}` is not one array, so a CSV file cannot hold it") from None
+    counts = {name: len(array) for name, array in tables.items() if array.ndim}
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"`{name}` has {count}" for name, count in counts.items())
+        raise ValueError(f"the results differ in their number of rows ({found}): choose with --fetch, or write .npz")
+    count = max(counts.values(), default=1)
+    heading, columns = [], []
+    for name, array in tables.items():
+        item = array.shape[1:]
+        heading += [name + "".join(f"[{place}]" for place in index) for index in np.ndindex(item)]
+        columns += list(np.broadcast_to(array, (count, *item)).reshape(count, math.prod(item)).T)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_cell, heading))
+    writer.writerows(map(_cell, row) for row in zip(*columns))
+    write_atomically(path, [text.getvalue().encode()])
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    is_formula = not isinstance(value, np.number) and str(value).startswith(tuple("=+-@\t\r"))
+    return f"'{value}" if is_formula else str(value)
 
 
 def load_var(var_name: str, shape_list: Sequence[Any], dtype: Any, save_path: PathLike) -> Any:

@@ -13,6 +13,7 @@ import pytest
 
 from dy2static import load
 from dy2static.cli import main
+from dy2static.debug.storing import write_table
 
 SOURCE = """\
 import os
@@ -121,6 +122,30 @@ def test_run_gives_what_the_function_returned_and_wrote(call):
     assert call("run shift.d2s --feed small.npy").startswith("shifting\nresult: NoneType\nNone\n")
 
 
+def test_an_option_describes_the_feed_before_it_or_all(call):
+    Path("headed.csv").write_text("7;8\n4,0;1\n1;3\n")
+    Path("headed.txt").write_text("9\n1\n2\n")
+    assert call("run solve.d2s --feed a=headed.csv --header --feed b=b.txt") == call(SOLVE)
+    assert call("run solve.d2s --header --feed a=headed.csv --feed b=headed.txt") == call(SOLVE)
+
+
+def test_run_writes_csv(call, tmp_path):
+    x, steps = (each["value"] for each in json.loads(call(f"{SOLVE} --json"))["results"])
+    call(f"{SOLVE} --output out.csv")
+    assert Path("out.csv").read_text().splitlines() == ["x,steps", f"{x[0]},{steps}", f"{x[1]},{steps}"]
+    write_table(tmp_path / "out.csv", {"=a,b": -np.ones((1, 2), np.float32) / 10, "text": "@x"})
+    assert (tmp_path / "out.csv").read_text() == """"'=a,b[0]","'=a,b[1]",text\n-0.1,-0.1,'@x\n"""
+    with pytest.raises(ValueError, match="`a` has 1, `b` has 2"):
+        write_table(tmp_path / "out.csv", {"a": np.ones(1), "b": np.ones(2)})
+
+
+def test_strict_check_fails_on_a_result_that_is_all_nan(call):
+    Path("gap.csv").write_text("a,b,c,d\n1,,3,4\n")
+    assert "is all NaN" in call("check net.d2s --eval --strict --feed gap.csv", 1)
+    Path("gap.csv").write_text("a,b,c,d\n1,,3,4\n1,2,3,4\n")
+    assert call("check net.d2s --eval --strict --feed gap.csv").endswith("ok\n")
+
+
 def test_check(call):
     report = json.loads(call("check net.d2s --batch-size 3 --json --fetch 0.bias"))
     assert report["ok"] and report["feed"] == [{"name": "input", "type": "float32[3, 4]"}]
@@ -170,7 +195,7 @@ def test_convert_draw_and_export(call):
         (f"{SOLVE} --feed tol=small", "no file 'small'"),
         (f"{SOLVE} --feed c=1", "no input 'c'"),
         (f"{SOLVE} --fetch step", "did you mean 'steps'"),
-        (f"{SOLVE} --output out.csv", ".npz"),
+        (f"{SOLVE} --output out.xls", ".npz or .csv"),
         (f"{SOLVE} --feed tol=-1", "solver.py:10: RuntimeError: no convergence"),
     ],
 )
