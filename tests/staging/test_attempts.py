@@ -192,3 +192,39 @@ def test_a_line_that_cannot_compile_is_ruled_out_by_a_failure_before_it(run):
 
     compiled = to_static(with_numbers, backend="numpy")
     assert [compiled(X, n) for n in (2, 3)] == [X[0], X[0]]
+
+
+def repeated_matrix(turn, pushes):
+    turns, offsets, total = [turn] * len(pushes), len(pushes) * [None], np.eye(2)
+    for push, matrix, offset in zip(pushes, turns, offsets):
+        total = matrix @ total + (push if offset is None else offset)
+    return total
+
+
+@pytest.mark.parametrize("count", [40, 50_000])
+def test_a_loop_over_one_repeated_item_stays_a_loop(count):
+    compiled, arguments = to_static(repeated_matrix), (np.eye(2) / 2, np.linspace(0, 1, count))
+    np.testing.assert_allclose(compiled(*arguments), repeated_matrix(*arguments))
+    assert len(list(compiled.program.body.walk())) < 50
+
+
+def test_a_repeated_item_that_the_loop_replaces_or_changes():
+    def run(x):
+        arrays, records = [x] * 20, [{"seen": 0.0}] * 20
+        for array, record in zip(arrays, records):
+            record["seen"] += array.sum()
+            arrays[9] = -x
+        return records[3]["seen"]
+
+    assert to_static(run)(X) == pytest.approx(run(X))
+
+
+def test_a_long_repeat_is_a_real_list_if_it_has_to_be():
+    def run(x):
+        table = [None] * 2000
+        table[7] = lambda v: v + 1
+        padded = [0, 1] * 1000
+        padded *= 2
+        return table[7](x), len(padded), np.array(padded)[-3:].tolist()
+
+    np.testing.assert_equal(to_static(run)(X), run(X))

@@ -108,6 +108,7 @@ class Plan:
         self.copies_anyway = Topic[bool]("containers are copied, although another thread changes one")
         self.handles_nothing = Topic[bool]("handlers are left out")
         self.one_dtype = Topic[bool]("arrays that may have several dtypes are compiled for one", self.forget_lists)
+        self.repeats_while_staging = Topic[bool]("a long `[x] * n` is a real list", self.forget_lists)
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
         self.attempts = self.work = 0

@@ -63,4 +63,5 @@ def _refuse(error: ConversionError, suspects: Iterable[Loop], first: Iterable[De
         Decision(plan.specialised, numbers),
         Decision(plan.handles_nothing, [EVERYWHERE] if session.exceptions.has_handled else []),
         Decision(plan.one_dtype, [EVERYWHERE] if session.keeps_dtypes_apart else []),
+        Decision(plan.repeats_while_staging, [EVERYWHERE] if session.loops.has_long_repeat else []),
     )

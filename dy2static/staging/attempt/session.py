@@ -70,6 +70,7 @@ class LoopState:
     open: list[Loop] = field(default_factory=list)
     unrolling: Unrolling | None = None  # of the innermost that the plan unrolls
     list_changes: int = 0
+    has_long_repeat: bool = False  # a `[x] * n` that is a loop, and is not too long to be a real list
     snapshots: list[tuple[Any, Position | None]] = field(default_factory=list)
     resized_lists: list[frozenset[Site]] = field(default_factory=list)
     unrolled_nest: int = 1  # the product of the counts of the unrolled ones

@@ -171,7 +171,9 @@ class Items(Walk):
         if isinstance(subject, GrowingList):
             self.sites = subject.aval.sites
         elif isinstance(subject, (list, tuple)):
-            self.can_stage = len(subject) > LONG_SEQUENCE and number_class(subject) is not None
+            self.can_stage = len(subject) > LONG_SEQUENCE and (
+                _is_one_object(subject) or number_class(subject) is not None
+            )
 
     def remaining(self) -> Any:
         self.check_not_spent()
@@ -414,8 +416,15 @@ def number_class(items: Sequence[Any]) -> type | None:
     return classes.pop() if len(classes) == 1 else None
 
 
+def _is_one_object(items: Sequence[Any]) -> bool:
+    """As in `[x] * n`."""
+    return len(set(map(id, items))) == 1
+
+
 def pick(items: Sequence[Any], index: ops.Integer) -> Any:
     """`items[index]` for a symbolic index that is in bounds and not negative."""
+    if _is_one_object(items):
+        return items[0]
     cls = number_class(items)
     if cls is None:
         return items[known(index, "as an index into a list or tuple")]

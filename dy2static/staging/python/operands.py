@@ -12,7 +12,7 @@ from dy2static.ops import Symbol
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.session import MAX_STEPS, current
 from dy2static.staging.attempt.unpacking import augmented
 from dy2static.staging.python import keys
 from dy2static.staging.python.comparing import compare
@@ -33,6 +33,7 @@ from dy2static.staging.values.special_methods import (
 _SIGNS = dict(zip(BINARY_OPERATORS, ("+", "-", "*", "@", "/", "//", "%", "**", "<<", ">>", "&", "|", "^")))
 _SEQUENCES = (list, tuple, str, bytes, collections.deque)
 _PLAIN = (Symbol, int, float, bool)
+_LONGEST_REPEAT = 1024
 _FUNCTIONS: dict[tuple[str, bool], Callable[[Any, Any], Any]] = {
     ("divmod", False): divmod,
     **{(name, False): getattr(operator, f"__{name}__") for name in BINARY_OPERATORS},
@@ -57,10 +58,25 @@ def _binary(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
     if name == "mod" and any(type(each) is str for each in alternatives(left)):
         rest = functools.partial(_binary, name, right=right, is_in_place=is_in_place)
         return resolve(left, lambda a: text.build_text(operator.mod, a, right) if type(a) is str else rest(a))
+    if name == "mul" and (_is_long_repeat(left, right) or (not is_in_place and _is_long_repeat(right, left))):
+        return current().repeat(*((left, right) if type(left) is list else (right, left)))
     keys.admit_among(left, right)
     if may_be_custom(left) or may_be_custom(right):
         return resolve(left, lambda a: resolve(right, lambda b: _dispatch(name, a, b, is_in_place=is_in_place)))
     return _FUNCTIONS[name, is_in_place](left, right)
+
+
+def _is_long_repeat(items: Any, count: Any) -> bool:
+    """Whether `items * count` is left to a loop of the Program, so that compiling takes no longer for a longer list."""
+    if type(items) is not list or type(count) is not int or not _LONGEST_REPEAT < len(items) * count < 2**63:
+        return False
+    session = current()
+    if count < len(items) or not all(item is None or type(item) in _PLAIN for item in items):
+        return False
+    if len(items) * count <= MAX_STEPS:
+        session.loops.has_long_repeat = True
+        return not session.plan.repeats_while_staging
+    return True
 
 
 def _dispatch(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
