@@ -235,3 +235,8 @@ def sample(x: object) -> Any:
     if not tensor.is_array:
         return x.python_type(1)
     return np.ones([1 if isinstance(extent, Dim) else min(extent, 2) for extent in tensor.shape], tensor.dtype)
+
+
+def of_same_rank(x: object) -> np.ndarray[Any, Any]:
+    """A real array whose lengths are all 1, on which NumPy checks ranks and axes, and raises in its own words."""
+    return np.ones([1] * tensor_of(x).ndim)

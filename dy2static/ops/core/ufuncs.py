@@ -67,10 +67,7 @@ def call(
 ) -> Result:
     """`ufunc(*args)`."""
     if not ufunc.nin <= len(args) <= ufunc.nargs:
-        raise TypeError(
-            f"{ufunc.__name__}() takes from {ufunc.nin} to {ufunc.nargs} positional arguments "
-            f"but {len(args)} were given"
-        )
+        ufunc(*[0] * len(args))  # raises NumPy's own error
     outs = args[ufunc.nin :] or (() if out is None or out is ... else out if isinstance(out, tuple) else (out,))
     outs = (*outs, *[None] * (ufunc.nout - len(outs)))
     for target in outs:

@@ -14,7 +14,7 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.integers import as_index, larger
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Result, concrete, is_array, tensor_of
+from dy2static.ops.core.symbols import Result, concrete, is_array, of_same_rank, tensor_of
 from dy2static.ops.core.types import Array, ArrayLike, Axes, Integer, xp
 from dy2static.ops.numpy import creation, views
 from dy2static.ops.numpy.indexing import Selection
@@ -33,11 +33,8 @@ def diff(
     order = concrete(n, "as the order of a difference")
     if order == 0:
         return a
-    if order < 0:
-        raise ValueError(f"order must be non-negative but got {order!r}")
     x = asarray(a)
-    if not x.ndim:
-        raise ValueError("diff requires input that is at least one dimensional")
+    np.diff(of_same_rank(x), order)
     axis = as_axis(axis, x.ndim)
     parts = [asarray(part) for part in (prepend, x, append) if part is not None]
     if len(parts) > 1:

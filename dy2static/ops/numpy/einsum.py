@@ -21,7 +21,7 @@ from dy2static.ops.core.casting import cast, joint_dtype
 from dy2static.ops.core.emission import axis_length, require, shape_of
 from dy2static.ops.core.layout import in_order, in_unknown_order, resolved_order
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Result, concrete
+from dy2static.ops.core.symbols import Result, concrete, of_same_rank
 from dy2static.ops.core.types import Array, Order, Out
 from dy2static.ops.core.ufuncs import into
 from dy2static.ops.numpy import views
@@ -105,7 +105,7 @@ def einsum(*arguments: Any, out: Out = None, optimize: object = False, order: Or
         raise Unsupported
     subscripts, operands = _as_subscripts(arguments)
     arrays = list(map(asarray, operands))
-    rank = np.ndim(np.einsum(subscripts, *(np.ones([1] * x.ndim) for x in arrays)))  # NumPy checks the subscripts
+    rank = np.ndim(np.einsum(subscripts, *map(of_same_rank, arrays)))  # NumPy checks the subscripts
     inputs, arrow, output_text = subscripts.partition("->")
     if not arrow:
         counts = collections.Counter(filter(str.isalpha, inputs))

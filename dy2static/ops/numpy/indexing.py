@@ -45,7 +45,7 @@ from dy2static.ops.core.integers import (
 )
 from dy2static.ops.core.layout import following, is_same_view, true_positions
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
-from dy2static.ops.core.symbols import INT64_MAX, Result, Symbol, is_array, is_python_number, sample
+from dy2static.ops.core.symbols import INT64_MAX, Result, Symbol, is_array, is_python_number, of_same_rank, sample
 from dy2static.ops.core.types import Array, Integer, Operand, Shape
 from dy2static.ops.core.ufuncs import assign
 
@@ -327,10 +327,7 @@ def as_element(values: Any, dtype: DType) -> Result:
 
 def _require_masked_values(values: Array, count: Integer) -> None:
     if values.ndim > 1:
-        raise TypeError(
-            "NumPy boolean array indexing assignment requires a 0 or 1-dimensional input, "
-            f"input has {values.ndim} dimensions"
-        )
+        np.ones(1)[np.ones(1, bool)] = of_same_rank(values)  # raises NumPy's own error
     (given,) = shape_of(values)
     message = (
         "NumPy boolean array indexing assignment cannot assign {} input values to the {} output values where the "

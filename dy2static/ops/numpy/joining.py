@@ -45,7 +45,7 @@ from dy2static.ops.core.integers import (
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
-from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, tensor_of
+from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, of_same_rank, tensor_of
 from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer, Out, ShapeLike, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
 from dy2static.ops.numpy import creation, views
@@ -120,22 +120,13 @@ def concatenate(
     if is_array(arrays) and arrays.ndim and isinstance(arrays.value.tensor.shape[0], Dim):
         raise Unsupported
     parts = list(map(as_operand, _parts(arrays)))
-    if not parts:
-        raise ValueError("need at least one array to concatenate")
+    np.concatenate(list(map(of_same_rank, parts)), concrete(axis, "as an axis"))
     parts = _in_one_dtype(parts, dtype if out is None else out.dtype, casting)
     if axis is None:
         return _join_into(out, list(map(flat, parts)), 0)
-    rank = tensor_of(parts[0]).ndim
-    if not rank:
-        raise ValueError("zero-dimensional arrays cannot be concatenated")
-    axis = as_axis(axis, rank)
+    axis = as_axis(axis, parts[0].ndim)
     for number, part in enumerate(parts[1:], 1):
-        if tensor_of(part).ndim != rank:
-            raise ValueError(
-                "all the input arrays must have same number of dimensions, but the array at index 0 has "
-                f"{rank} dimension(s) and the array at index {number} has {tensor_of(part).ndim} dimension(s)"
-            )
-        for other in range(rank):
+        for other in range(part.ndim):
             if other != axis:
                 want, have = axis_length(parts[0], other), axis_length(part, other)
                 message = (

@@ -24,26 +24,19 @@ from dy2static.ops.core.emission import axis_length, emit, require, shape_of
 from dy2static.ops.core.integers import all_of, product, same
 from dy2static.ops.core.layout import following
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Result, concrete, known_if_possible, tensor_of
+from dy2static.ops.core.symbols import Result, concrete, known_if_possible, of_same_rank
 from dy2static.ops.core.types import Array, ArrayLike, Axes, Integer, Out, Shape, xp
 from dy2static.ops.core.ufuncs import choose, into
-
-_SIGNATURE = "(n?,k),(k,m?)->(n?,m?)"
 
 
 @implements("matmul")
 def matmul(a: ArrayLike, b: ArrayLike, /, out: Out = None) -> Result:
     a, b = as_operand(a), as_operand(b)
-    for number, x in enumerate((a, b)):
-        if not tensor_of(x).ndim:
-            raise ValueError(
-                f"matmul: Input operand {number} does not have enough dimensions (has 0, gufunc core with signature "
-                f"{_SIGNATURE} requires 1)"
-            )
+    np.matmul(of_same_rank(a), of_same_rank(b))
     left, right = with_rank(a, 2), insert_axes(b, [1]) if b.ndim == 1 else b
     want, have = axis_length(left, -1), axis_length(right, -2)
     message = (
-        f"matmul: Input operand 1 has a mismatch in its core dimension 0, with gufunc signature {_SIGNATURE} "
+        "matmul: Input operand 1 has a mismatch in its core dimension 0, with gufunc signature (n?,k),(k,m?)->(n?,m?) "
         "(size {} is different from {})"
     )
     require(want == have, ValueError, message, have, want)
@@ -114,9 +107,7 @@ def dot(a: ArrayLike, b: ArrayLike, out: Out = None) -> Result:
     a, b = as_numpy(a), as_numpy(b)
     result = _contract_pair(a, b, max(b.ndim - 2, 0)) if a.ndim and b.ndim else _scaled(a, b)
     if out is not None and out.dtype != result.dtype:
-        raise ValueError(
-            "output array is not acceptable (must have the right datatype, number of dimensions, and be a C-Array)"
-        )
+        np.dot([[1.0]], [[1.0]], np.empty((1, 1), bool))  # raises NumPy's own error
     return unwrap_0d(into(out, result))
 
 

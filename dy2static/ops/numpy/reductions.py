@@ -83,10 +83,7 @@ def fold(
     has_identity = ufunc.identity is not None
     if where is not True:
         if not has_identity and start is None:
-            raise ValueError(
-                f"reduction operation '{name}' does not have an identity, so to use a where mask one has to specify "
-                "'initial'"
-            )
+            ufunc.reduce(np.ones(1, x.dtype), where=[True])  # NumPy asks for `initial`
         neutral: Result = np.array(ufunc.identity).astype(x.dtype)[()] if has_identity else start
         x = asarray(choose(_mask_for(where, x), x, neutral))
     if not has_identity:

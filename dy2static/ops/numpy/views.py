@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,17 @@ from dy2static.ops.core.emission import axis_length, emit_view, require, shape_o
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, minus, plus, product, quotient, same, smaller
 from dy2static.ops.core.layout import copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag, is_array, is_python_number, tensor_of
+from dy2static.ops.core.symbols import (
+    Result,
+    Symbol,
+    class_of,
+    concrete,
+    flag,
+    is_array,
+    is_python_number,
+    of_same_rank,
+    tensor_of,
+)
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.core.types import (
     Array,
@@ -167,47 +177,36 @@ def flatten(a: ArrayLike, order: Order = "C") -> Array:
     return copy_of(flat(x.T if is_fortran(order, x) else x))
 
 
+def _rearranged(rearrange: Callable[..., np.ndarray[Any, Any]], a: ArrayLike, *axes: Axes) -> Array:
+    """NumPy itself checks the axes and orders them, on an array in which each has its number as its stride."""
+    x = asarray(a)
+    marked = np.ndarray([1] * x.ndim, bool, b"0", strides=range(x.ndim))
+    return new_view(permuted(x, rearrange(marked, *concrete(axes, "as an axis")).strides), a)
+
+
 @implements("transpose permute_dims")
 def transpose(a: ArrayLike, axes: Axes = None) -> Array:
-    x = asarray(a)
-    axes = range(x.ndim)[::-1] if axes is None else concrete(as_integers(axes), "as an axis")
-    if len(axes) != x.ndim:
-        raise ValueError("axes don't match array")
-    order = [as_axis(axis, x.ndim) for axis in axes]
-    if len(set(order)) < x.ndim:
-        raise ValueError("repeated axis in transpose")
-    return new_view(permuted(x, order), a)
+    return _rearranged(np.transpose, a, None if axes is None else as_integers(axes))
 
 
 @implements("matrix_transpose linalg.matrix_transpose")
 def matrix_transpose(x: ArrayLike, /) -> Array:
-    x = asarray(x)
-    if x.ndim < 2:
-        raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
-    return swapaxes(x, -1, -2)
+    return _rearranged(np.matrix_transpose, x)
 
 
 @implements("swapaxes ndarray.swapaxes")
 def swapaxes(a: ArrayLike, axis1: Integer, axis2: Integer) -> Array:
-    x = asarray(a)
-    first, second = as_axis(axis1, x.ndim), as_axis(axis2, x.ndim)
-    return transpose(x, [{first: second, second: first}.get(axis, axis) for axis in range(x.ndim)])
+    return _rearranged(np.swapaxes, a, axis1, axis2)
 
 
 @implements("moveaxis")
 def moveaxis(a: ArrayLike, source: Axes, destination: Axes) -> Array:
-    x = asarray(a)
-    sources, destinations = as_axes(source, x.ndim), as_axes(destination, x.ndim)
-    if len(sources) != len(destinations):
-        raise ValueError("`source` and `destination` arguments must have the same number of elements")
-    moved, staying = dict(zip(destinations, sources)), (axis for axis in range(x.ndim) if axis not in sources)
-    return transpose(x, [moved[axis] if axis in moved else next(staying) for axis in range(x.ndim)])
+    return _rearranged(np.moveaxis, a, source, destination)
 
 
 @implements("rollaxis")
 def rollaxis(a: Array, axis: Integer, start: Integer = 0) -> Array:
-    marked = np.empty(range(a.ndim))  # each axis is as long as its number
-    return transpose(a, np.rollaxis(marked, *concrete((axis, start), "as an axis")).shape)
+    return _rearranged(np.rollaxis, a, axis, start)
 
 
 @implements("squeeze ndarray.squeeze")
@@ -320,7 +319,7 @@ def of_rank(a: ArrayLike, least: int, complaint: str) -> Array:
 def rot90(m: ArrayLike, k: Integer = 1, axes: Sequence[Integer] = (0, 1)) -> Array:
     x = asarray(m)
     first, second = axes = concrete(tuple(axes), "as an axis")
-    np.rot90(np.empty([0] * x.ndim), 0, axes)
+    np.rot90(of_same_rank(x), 0, axes)
     turns = concrete(k, "as the number of turns") % 4
     if turns % 2:
         return swapaxes(flip(x, second if turns == 1 else first), first, second)
