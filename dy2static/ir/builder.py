@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.folding import note_folded
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import OBJECT, Dim, TensorType, Type, type_of
+from dy2static.ir.types import OBJECT, PYTHON_INT, Dim, TensorType, Type, type_of
 
 
 def constant(data: Any) -> Constant:
@@ -114,6 +114,19 @@ class Builder:
         if shared is None:
             shared = self._known[-1][key] = self.append(primitive, operands, result_types, **attrs)
         return shared
+
+    def repeat(self, count: Value, body: Callable[..., Iterable[Value] | None], *state: Value) -> list[Value]:
+        """A counted loop. `body(index, *state)` gives the next state, of the same types."""
+        types = [initial.type for initial in state]
+        with self.inside(Block([Value(PYTHON_INT), *map(Value, types)])) as block:
+            block.yields = [constant(True), *(body(*block.params) or ())]
+        return self.append(primitives.for_, [count, *state], types, [block])
+
+    def list_like(self, items: Value, item: TensorType, compute: Callable[[Value], Value]) -> Value:
+        """A new list, with `compute(index)` for each index of `items`."""
+        made, count = self.emit(primitives.list_new, item=item), self.emit(primitives.list_length, items)
+        self.repeat(count, lambda index: self.emit_all(primitives.list_insert, made, compute(index), index))
+        return made
 
     def length(self, array: Value, axis: int) -> Value:
         """The length of an axis. Axes with the same extent give the same value."""

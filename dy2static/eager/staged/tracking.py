@@ -23,11 +23,10 @@ from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import clone_program, free_values
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
-from dy2static.ir.types import INT64, PYTHON_INT, ListType, TensorType, Type, array_type
+from dy2static.ir.types import INT64, ListType, TensorType, Type, array_type
 
 _BITS, _CELL = TensorType(INT64), array_type(INT64, ())
 _NONE: Value = constant(np.int64(0))
-_TRUE = constant(True)
 
 
 class Tracking(NamedTuple):
@@ -164,32 +163,20 @@ class _Tracker:
         def item(*_: Value) -> Value:
             return self._builder.emit(primitives.full, bits) if item_type == _CELL else bits
 
-        return self._mapped(value, item, item_type) if _is_list(value) else item()
+        return self._builder.list_like(value, item_type, item) if _is_list(value) else item()
 
     def _read(self, value: Value) -> Value:
         shadow = self._shadow(value)
         if not _is_list(shadow):
             return self._contents(shadow)
-        body = Block([Value(PYTHON_INT), Value(_BITS)])
-        with self._builder.inside(body):
-            body.yields = [_TRUE, self._either(body.params[1], self._item(shadow, body.params[0]))]
         count = self._builder.emit(primitives.list_length, shadow)
-        return self._builder.append(primitives.for_, [count, _NONE], [_BITS], [body])[0]
+        return self._builder.repeat(count, lambda at, bits: [self._either(bits, self._item(shadow, at))], _NONE)[0]
 
     def _finally(self, output: Value) -> Value:
         shadow = self._shadow(output)
         if _is_list(shadow):
-            return self._mapped(shadow, functools.partial(self._item, shadow), _BITS)
+            return self._builder.list_like(shadow, _BITS, functools.partial(self._item, shadow))
         return self._contents(shadow)
-
-    def _mapped(self, items: Value, compute: Any, item_type: TensorType) -> Value:
-        """A list with `compute(index)` for each index of `items`."""
-        builder, body = self._builder, Block([Value(PYTHON_INT)], yields=[_TRUE])
-        made = builder.emit(primitives.list_new, item=item_type)
-        with builder.inside(body):
-            builder.emit_all(primitives.list_insert, made, compute(body.params[0]), body.params[0])
-        builder.append(primitives.for_, [builder.emit(primitives.list_length, items)], [], [body])
-        return made
 
     def _item(self, shadows: Value, index: Value) -> Value:
         return self._contents(self._builder.emit(primitives.list_get, shadows, index))

@@ -14,7 +14,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.program import Block, Constant, Value
-from dy2static.ir.types import PYTHON_INT, Dim, DType, ListType, TensorType, computed_type, type_of
+from dy2static.ir.types import Dim, DType, ListType, TensorType, computed_type, type_of
 
 
 def with_one_dtype_each(snapshot: SavedFunction) -> SavedFunction:
@@ -81,17 +81,14 @@ def _chosen(builder: Builder, tag: Value, options: Sequence[Value], dtype: DType
 
 def _promote_column(builder: Builder, tags: Value, options: Sequence[Value]) -> Value:
     """For the items of a list, which are numbers or rows of them."""
-    dtype, body = _common_dtype(options), Block([index := Value(PYTHON_INT)], yields=[constant(True)])
-    column = builder.emit(primitives.list_new, item=computed_type(dtype, element_type(tags.type).shape))
-    with builder.inside(body):
-        tag, *items = (
-            each if isinstance(each, Constant) else builder.emit(primitives.list_get, each, index)
-            for each in (tags, *options)
-        )
-        item, *others = (builder.emit(primitives.cast, each, dtype=dtype) for each in items)
+    dtype, emit = _common_dtype(options), builder.emit
+
+    def promoted(index: Value) -> Value:
+        tag, *items = (x if isinstance(x, Constant) else emit(primitives.list_get, x, index) for x in (tags, *options))
+        item, *others = (emit(primitives.cast, each, dtype=dtype) for each in items)
         for place, other in enumerate(others, 1):
-            is_chosen = builder.emit(primitives.elementwise, tag, constant(place), function="equal")
-            item = builder.emit(primitives.elementwise, is_chosen, other, item, function="where")
-        builder.emit_all(primitives.list_insert, column, item, index)
-    builder.append(primitives.for_, [builder.emit(primitives.list_length, tags)], [], [body])
-    return column
+            is_chosen = emit(primitives.elementwise, tag, constant(place), function="equal")
+            item = emit(primitives.elementwise, is_chosen, other, item, function="where")
+        return item
+
+    return builder.list_like(tags, computed_type(dtype, element_type(tags.type).shape), promoted)

@@ -18,7 +18,7 @@ from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.builder import Builder, as_tuple, constant
 from dy2static.ir.primitives.record import Conditions
 from dy2static.ir.program import AnyProgram, Block, Constant, Op, Primitive, Program, Value
-from dy2static.ir.types import FLOAT64, PYTHON_INT, Dim, ListType, TensorType, Type
+from dy2static.ir.types import FLOAT64, Dim, ListType, TensorType, Type
 from dy2static.ir.verification.strictness import MAX_ELEMENTS
 from dy2static.ir.verification.verifier import InvalidProgram, verify, verify_strictly
 
@@ -127,10 +127,8 @@ class _Conditions:
         return self._builder.length(array_or_list, axis)
 
     def each_item(self, items: Value, demand: Callable[[Value], None]) -> None:
-        body = Block([Value(PYTHON_INT)], yields=[constant(True)])
-        with self._builder.inside(body):
-            demand(self._builder.emit(primitives.list_get, items, body.params[0]))
-        self._builder.append(primitives.for_, [self.length(items, 0)], [], [body])
+        builder = self._builder
+        builder.repeat(self.length(items, 0), lambda index: demand(builder.emit(primitives.list_get, items, index)))
 
     def is_shape(self, lengths: Sequence[Value]) -> None:
         for length in lengths:

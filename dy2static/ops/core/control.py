@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 
 from dy2static.ir import primitives, warned
-from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall
 from dy2static.ir.program import Block, Value
-from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core import error_state
 from dy2static.ops.core.emission import observer
-from dy2static.ops.core.symbols import Symbol, is_array, to_value
+from dy2static.ops.core.hosting import function_named, host_call
+from dy2static.ops.core.integers import logical_not
+from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Boolean, Integer
+from dy2static.ops.core.types import Boolean, Integer, Number
 
 
 def branch(
@@ -29,14 +30,17 @@ def branch(
     return builder.append(primitives.if_, [test.value], types, [taken, Block(yields=list(otherwise))])
 
 
-def in_turn(target: Symbol, count: Integer, step: Callable[[Integer], object]) -> None:
+def call_unless(is_right: Boolean, quick: Number, name: str, *args: Number) -> Result:
+    """`quick` when it is known to be right, and otherwise what the slow but exact host call gives."""
+    exact = functools.partial(host_call, name, function_named(name), args, {}, [tensor_of(quick)])
+    return wrap(branch(logical_not(is_right), exact, [to_value(quick)])[0])
+
+
+def in_turn(target: Symbol, count: Integer, step: Callable[[Integer], None]) -> None:
     """`for index in range(count): step(index)`, for writes to `target` that read what the earlier ones wrote."""
     if watching := observer.get():
         watching.writing(target, computes=True)
-    builder, index = current().builder, Value(PYTHON_INT)
-    with builder.inside(Block([index], yields=[constant(True)])) as body:
-        step(Symbol(index))
-    builder.append(primitives.for_, [to_value(count)], [], [body])
+    current().builder.repeat(to_value(count), lambda index: step(Symbol(index)))
 
 
 def warn_if(test: Boolean, message: str, category: type[Warning] = RuntimeWarning) -> None:

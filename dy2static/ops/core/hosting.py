@@ -14,13 +14,12 @@ import numpy as np
 from dy2static.common.trees import map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.host import HostCall, Operand
-from dy2static.ir.program import Block, Value
+from dy2static.ir.program import Value
 from dy2static.ir.types import TensorType, Type
 from dy2static.ops.core.emission import observer, require_writeable
 from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import Result, Symbol, to_value
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Boolean, Number
 
 _IMMUTABLE = (numbers.Number, np.generic, str, bytes, range, type, np.dtype, np.ufunc, enum.Enum, np.finfo, np.iinfo)
 
@@ -74,12 +73,3 @@ def call_named(name: str, args: Sequence[Any], kwargs: Mapping[str, Any], *resul
     """The result of a pure host call, or a tuple of several."""
     results = tuple(map(Symbol, host_call(name, function_named(name), args, kwargs, result_types)))
     return results[0] if len(results) == 1 else results
-
-
-def call_unless(is_right: Boolean, quick: Number, name: str, *args: Any) -> Result:
-    """`quick` when it is known to be right, and otherwise what the slow but exact host call gives."""
-    builder, value = current().builder, to_value(quick)
-    with builder.inside(Block()) as otherwise:
-        otherwise.yields = host_call(name, function_named(name), args, {}, [value.type])
-    (result,) = builder.append(primitives.if_, [to_value(is_right)], [value.type], [Block(yields=[value]), otherwise])
-    return Symbol(result)

@@ -18,9 +18,9 @@ from dy2static.ir.types import INT64
 from dy2static.ops.core import integers
 from dy2static.ops.core.casting import cast, to_python_number
 from dy2static.ops.core.compensated import exact_product
-from dy2static.ops.core.control import branch
+from dy2static.ops.core.control import branch, call_unless
 from dy2static.ops.core.emission import elementwise, python_op, require, require_as, require_int64
-from dy2static.ops.core.hosting import call_named, call_unless
+from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.integers import COMPARISONS, all_of, any_of, bounds, limits, logical_not, select, within
 from dy2static.ops.core.symbols import INT64_MIN, Result, Symbol, class_of, sample, tensor_of, to_value, wrap
 from dy2static.ops.core.types import Boolean, Integer, Number, Real

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.ops.core.casting import float_to_int, to_python_number, truth
+from dy2static.ops.core.control import call_unless
 from dy2static.ops.core.emission import python_op
-from dy2static.ops.core.hosting import call_named, call_unless
+from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import RunTimeList, StandIn
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_python_number, sample, tensor_of

@@ -19,10 +19,10 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.common.trees import leaves, map_leaves, varying
 from dy2static.ir import primitives
-from dy2static.ir.builder import constant
 from dy2static.ir.library import record_of
-from dy2static.ir.program import Block, Value
-from dy2static.ir.types import FLOAT64, INT64, PYTHON_INT, DType, TensorType
+from dy2static.ir.program import Value
+from dy2static.ir.types import FLOAT64, INT64, DType, TensorType
+from dy2static.ops.core.arrays import item_type
 from dy2static.ops.core.casting import as_dtype, cast, store_as
 from dy2static.ops.core.integers import all_of, any_of
 from dy2static.ops.core.standins import RunTimeList
@@ -231,21 +231,19 @@ def array_dtype(items: RunTimeList) -> DType:
 
 def promoted_column(number: Either, columns: list[Value], dtype: DType) -> Value:
     """One column in this dtype, from the tags and payloads of a list's numbers, rows of numbers or arrays."""
-    session, (tags, *payloads) = current(), columns
+    builder, (tags, *payloads) = current().builder, columns
     dtypes = [option.type.dtype for option in promotable_options(number)]
     if dtype in dtypes and number_options(number):
         return payloads[dtypes.index(dtype)]
-    emit, body = session.builder.emit, Block([index := Value(PYTHON_INT)], yields=[constant(True)])
-    promoted = emit(primitives.list_new, item=payloads[0].type.item.with_dtype(dtype))  # type: ignore[union-attr]
-    with session.inside(body):
-        values = [emit(primitives.list_get, column, index) for column in columns]
-        if number_options(number):
-            tag, item, *others = map(ops.wrap, values)
-            item = cast(item, dtype)
-            for place, other in enumerate(others, 1):
-                item = choose(tag == place, cast(other, dtype), item)
-        else:
-            item = _in_dtype(number.rebuild(iter(values)), dtype)
-        session.builder.emit_all(primitives.list_insert, promoted, item.value, index)
-    session.builder.append(primitives.for_, [emit(primitives.list_length, tags)], [], [body])
-    return promoted
+
+    def promoted(index: Value) -> Value:
+        values = [builder.emit(primitives.list_get, column, index) for column in columns]
+        if not number_options(number):
+            return ops.to_value(_in_dtype(number.rebuild(iter(values)), dtype))
+        tag, item, *others = map(ops.wrap, values)
+        item = cast(item, dtype)
+        for place, other in enumerate(others, 1):
+            item = choose(tag == place, cast(other, dtype), item)
+        return ops.to_value(item)
+
+    return builder.list_like(tags, item_type(payloads[0]).with_dtype(dtype), promoted)
