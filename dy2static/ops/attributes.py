@@ -29,13 +29,10 @@ class Flat(ArrayConvertible):
     """`array.flat`."""
 
     __slots__ = ("_array",)
+    python_type = np.flatiter
 
     def __init__(self, array: Array) -> None:
         self._array = array
-
-    @property
-    def python_type(self) -> type:
-        return np.flatiter
 
     def __getitem__(self, key: Any) -> Result:
         picked = indexing.get_item(flat(self._array), key)

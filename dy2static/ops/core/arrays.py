@@ -20,7 +20,7 @@ from dy2static.ops.core.emission import axis_length, emit, emit_view, require, s
 from dy2static.ops.core.hosting import call_named, is_plain
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, size_of
 from dy2static.ops.core.layout import following, in_unknown_order
-from dy2static.ops.core.standins import ArrayConvertible, RunTimeList, StandIn
+from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList, StandIn
 from dy2static.ops.core.symbols import (
     Result,
     Symbol,
@@ -214,18 +214,6 @@ def stack_columns(columns: Any, count: Integer, dtype: DType | None, joiner: str
     may_not_fit = not item.is_array and dtype.kind in "iu" and not np.can_cast(item.dtype, dtype)
     if may_not_fit or any(isinstance(extent, Dim) for extent in item.shape):
         shape = (to_value(count).extent, *item.with_new_dims().shape)
-        return call_named(joiner, [ListOperand(columns)], {"dtype": dtype}, array_type(dtype, shape))
+        return call_named(joiner, [Opaque(columns, list)], {"dtype": dtype}, array_type(dtype, shape))
     lengths = map(to_value, (count, *item.shape))
     return cast(wrap(current().builder.emit(primitives.list_stack, columns, *lengths, dtype=item.dtype)), dtype)
-
-
-class ListOperand(StandIn):
-    """An IR list among the arguments of a host call."""
-
-    __slots__ = ("_items",)
-
-    def __init__(self, items: Value) -> None:
-        self._items = items
-
-    def as_operand(self) -> Value:
-        return self._items

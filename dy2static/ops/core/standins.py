@@ -63,14 +63,11 @@ class StandIn:
 class Opaque(StandIn):
     """A Python object, such as a random generator or a formatted string, that only host calls look inside."""
 
-    __slots__ = ("_python_type", "value")
+    __slots__ = ("python_type", "value")
+    python_type: type
 
     def __init__(self, value: Value, python_type: type) -> None:
-        self.value, self._python_type = value, python_type
-
-    @property
-    def python_type(self) -> type:
-        return self._python_type
+        self.value, self.python_type = value, python_type
 
     def as_operand(self) -> Value:
         return self.value
@@ -101,10 +98,6 @@ class RunTimeList(StandIn):
     """A list whose length depends on the data. `len` of it is `length()`."""
 
     __slots__ = ()
-
-    @property
-    def python_type(self) -> type:
-        return list
 
     def length(self) -> Any:
         raise NotImplementedError

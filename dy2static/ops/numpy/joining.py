@@ -14,7 +14,6 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import Dim, array_type
 from dy2static.ops.core.arrays import (
     SEQUENCES,
-    ListOperand,
     as_axis,
     as_integers,
     as_operand,
@@ -44,7 +43,7 @@ from dy2static.ops.core.integers import (
 )
 from dy2static.ops.core.layout import following, may_overlap
 from dy2static.ops.core.registry import NATIVE, Unsupported, implements
-from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
+from dy2static.ops.core.standins import ArrayConvertible, Opaque, RunTimeList
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_array, of_same_rank, tensor_of
 from dy2static.ops.core.types import Array, ArrayLike, Axes, DTypeLike, Integer, Out, ShapeLike, xp
 from dy2static.ops.core.ufuncs import assign, into, require_fit
@@ -86,7 +85,7 @@ def _join_list(name: str, items: RunTimeList, **options: Any) -> Result:
 
     one, other = shape_for(1, 2), shape_for(2, 3)
     shape = tuple(a if a == b else Dim() for a, b in zip(one.shape, other.shape))
-    return call_named(f"numpy.{name}", [ListOperand(columns)], options, array_type(one.dtype, shape))
+    return call_named(f"numpy.{name}", [Opaque(columns, list)], options, array_type(one.dtype, shape))
 
 
 def join(parts: list[Array], axis: int, total: Integer | None = None) -> Array:

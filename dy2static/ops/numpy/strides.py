@@ -29,13 +29,10 @@ class Stride(StandIn):
     """`step` times an array's stride along `axis`. The number of bytes is not known."""
 
     __slots__ = ("array", "axis", "step")
+    python_type = int
 
     def __init__(self, array: Array, axis: int, step: Integer = 1) -> None:
         self.array, self.axis, self.step = array, axis, step
-
-    @property
-    def python_type(self) -> type:
-        return int
 
     def describe(self) -> str:
         return "one of an array's strides, which can only be multiplied and passed to `as_strided`"

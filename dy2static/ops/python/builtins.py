@@ -11,7 +11,7 @@ from dy2static.ops.core.control import call_unless
 from dy2static.ops.core.emission import python_op
 from dy2static.ops.core.hosting import call_named
 from dy2static.ops.core.registry import Unsupported, implements
-from dy2static.ops.core.standins import RunTimeList, StandIn
+from dy2static.ops.core.standins import StandIn
 from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, is_python_number, sample, tensor_of
 from dy2static.ops.core.types import Number, xp
 
@@ -22,10 +22,7 @@ def _builtin(name: str) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     def enter(on_symbols: Callable[..., Any]) -> Callable[..., Any]:
         @implements(name, module="builtins")
         def staged(*args: Any, **kwargs: Any) -> Any:
-            first = args[0] if args else None
             stand_ins = [arg for arg in (*args, *kwargs.values()) if isinstance(arg, StandIn)]
-            if name == "bool" and isinstance(first, RunTimeList):
-                return first.length() > 0
             for stand_in in stand_ins:
                 if type(stand_in) is not Symbol:
                     stand_in.refuse_use(f"passing it to `{name}`")

@@ -56,6 +56,7 @@ class SymbolicRange(ArrayConvertible):
     """A `range` with a symbolic bound."""
 
     __slots__ = ("count", "start", "step")
+    python_type = range
 
     def __init__(self, start: ops.Integer, step: ops.Integer, count: ops.Integer) -> None:
         self.start, self.step, self.count = start, step, count
@@ -69,10 +70,6 @@ class SymbolicRange(ArrayConvertible):
             count = start - stop if type(step) is int and step == -1 else -((start - stop) // step)
         is_length = isinstance(count, ops.Symbol) and count.value.op and count.value.op.primitive.name in _LENGTHS
         return SymbolicRange(start, step, count if is_length else larger(count, 0))
-
-    @property
-    def python_type(self) -> type:
-        return range
 
     def length(self) -> Any:
         return self.count

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -50,8 +50,11 @@ class Forwarding(StandIn):
     __array_ufunc__ = None  # NumPy scalars then leave the operator to this class
 
     def apply(self, function: Callable[[Any], Any]) -> Any:
-        """The result of `function` on the real value."""
-        raise NotImplementedError
+        """The result of `function` on the real value. That is refused, unless a subclass has the value."""
+        self.refuse_use("using it")
+
+    def __iter__(self) -> Iterator[Any]:
+        self.refuse_use("iterating over it")
 
     def as_index(self) -> Any:
         return self.apply(ops.as_index)
@@ -86,12 +89,6 @@ class Unusable(Forwarding):
 
     def refuse_use(self, use: str) -> NoReturn:
         remedies.refuse_use_of(self.error)
-
-    def apply(self, function: Callable[[Any], Any]) -> NoReturn:
-        self.refuse_use("using it")
-
-    def __iter__(self) -> NoReturn:
-        self.refuse_use("iterating over it")
 
 
 class Choice(Forwarding):

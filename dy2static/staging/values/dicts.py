@@ -26,6 +26,7 @@ from dy2static.staging.prelude import tables as spelled_out
 from dy2static.staging.values.abstract_values import ABSENT, AbstractTensor, Exact
 from dy2static.staging.values.choices import Choice, resolve
 from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
+from dy2static.staging.values.special_methods import class_of
 
 CLASSES = (dict, set, collections.defaultdict, collections.Counter)
 SET_ALGEBRA = ("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
@@ -54,10 +55,8 @@ class AbstractTable(Growing):
         return made.setdefault(id(slots), table)
 
     def holds(self, given: Exact) -> bool:
-        return isinstance(given.inside, AbstractTable) and (given.inside.cls, given.inside.limit) == (
-            self.cls,
-            self.limit,
-        )
+        other = given.inside
+        return isinstance(other, AbstractTable) and (other.cls, other.limit) == (self.cls, self.limit)
 
 
 def entries_of(table: Any) -> list[tuple[Any, Any]]:
@@ -192,11 +191,10 @@ class GrowingTable(TableView):
             raise TypeError(f"'set' object {complaint}")
 
     def _is_same_kind(self, other: Any) -> bool:
-        cls = other.python_type if isinstance(other, StandIn) else type(other)
-        return issubclass(cls, (set, frozenset) if self.aval.cls is set else dict)
+        return issubclass(class_of(other), (set, frozenset) if self.aval.cls is set else dict)
 
     def _on_sets(self, function: Callable[..., Any], left: Any, right: Any) -> Any:
-        if any((each.python_type if isinstance(each, StandIn) else type(each)) is not set for each in (left, right)):
+        if any(class_of(each) is not set for each in (left, right)):
             self.refuse_use("this operator")
         return run_prelude(function, left, right)
 
@@ -248,8 +246,7 @@ for _name, _method in zip(("or", "and", "sub", "xor"), SET_ALGEBRA):
 
 def _widened(key: Any) -> Any:
     """`np.float32(0.1) == 0.1`, but their hashes differ."""
-    cls = key.python_type if isinstance(key, StandIn) else type(key)
-    return current().call(float)(key) if issubclass(cls, (np.float16, np.float32)) else key
+    return current().call(float)(key) if issubclass(class_of(key), (np.float16, np.float32)) else key
 
 
 def _outline(key: Any) -> Any:
@@ -264,7 +261,7 @@ def _mixed(key: Any, state: Any) -> Any:
         return functools.reduce(_mixed_in, key, state)
     if isinstance(key, GrowingTuple):
         return run_prelude(prelude.fold, _mixed_in, key, state)
-    cls = key.python_type if isinstance(key, StandIn) else type(key)
+    cls = class_of(key)
     if cls.__hash__ is None:
         raise TypeError(f"unhashable type: '{cls.__name__}'")
     if issubclass(cls, (int, float, np.integer, np.floating, np.bool_)):

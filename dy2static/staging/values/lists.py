@@ -416,13 +416,10 @@ class OnlyAppended(Forwarding):
     """An outside list, such as a log, that has not been read. Its contents need no guards."""
 
     __slots__ = ("_site",)
+    python_type = list
 
     def __init__(self, site: Site) -> None:
         self._site = site
-
-    @property
-    def python_type(self) -> type:
-        return list
 
     def attribute(self, name: str) -> Any:
         return self.append if name == "append" else super().attribute(name)
@@ -436,9 +433,3 @@ class OnlyAppended(Forwarding):
     def refuse_use(self, use: str) -> NoReturn:
         current().decide(current().plan.only_appended.at(self._site, value=False))
         raise AssertionError("a list that is read has a copy, not this stand-in")
-
-    def apply(self, function: Callable[[Any], Any]) -> NoReturn:
-        self.refuse_use("reading it")
-
-    def __iter__(self) -> NoReturn:
-        self.refuse_use("reading it")

@@ -152,15 +152,11 @@ def _in_dtype(number: Any, dtype: DType) -> Any:
 class _Promoted(RunTimeList):
     """A list, on a path where its array is known to have this dtype."""
 
-    __slots__ = ("_dtype", "_items")
+    __slots__ = ("_dtype", "_items", "python_type")
+    python_type: type
 
     def __init__(self, items: Any, dtype: DType) -> None:
-        self._items, self._dtype = items, dtype
-
-    @property
-    def python_type(self) -> type:
-        real: type = self._items.python_type
-        return real
+        self._items, self._dtype, self.python_type = items, dtype, items.python_type
 
     def as_operand(self) -> Value:
         return current().materialize(self._items)
