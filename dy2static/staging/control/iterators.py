@@ -15,7 +15,9 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.boxes import Box
+from dy2static.ops.core.integers import larger, smaller
 from dy2static.ops.core.standins import ArrayConvertible
+from dy2static.ops.numpy.indexing import resolve_slice
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import Site
 from dy2static.staging.attempt.session import current, run_prelude
@@ -44,14 +46,6 @@ def known(number: Any, purpose: str) -> Any:
     return current().concrete(number.value, purpose) if isinstance(number, ops.Symbol) else number
 
 
-def smaller(a: ops.Integer, b: ops.Integer) -> ops.Integer:
-    return ops.select(a < b, a, b)
-
-
-def larger(a: ops.Integer, b: ops.Integer) -> ops.Integer:
-    return ops.select(a > b, a, b)
-
-
 class SymbolicRange(ArrayConvertible):
     """A `range` with a symbolic bound."""
 
@@ -68,8 +62,7 @@ class SymbolicRange(ArrayConvertible):
             count = stop if type(start) is int and start == 0 else stop - start
         else:
             count = start - stop if type(step) is int and step == -1 else -((start - stop) // step)
-        is_length = isinstance(count, ops.Symbol) and count.value.op and count.value.op.primitive.name in _LENGTHS
-        return SymbolicRange(start, step, count if is_length else larger(count, 0))
+        return SymbolicRange(start, step, larger(count, 0))
 
     def length(self) -> Any:
         return self.count
@@ -88,25 +81,11 @@ class SymbolicRange(ArrayConvertible):
     def __getitem__(self, key: Any) -> Any:
         if type(key) is not slice:
             return self.at(checked_index(key, self.count, "range object index out of range"))
-        step = 1 if key.step is None else ops.as_index(key.step)
-        ops.require(step != 0, ValueError, "slice step cannot be zero")
-        low = ops.select(step < 0, -1, 0)
-        high = self.count + low
-
-        def bound(given: Any, forward: Any, backward: Any) -> Any:
-            if given is None:
-                return ops.select(step < 0, backward, forward)
-            index = ops.as_index(given)
-            return smaller(larger(ops.select(index < 0, index + self.count, index), low), high)
-
-        places = SymbolicRange.between(bound(key.start, low, high), bound(key.stop, high, low), step)
-        return SymbolicRange(self.at(places.start), self.step * step, places.count)
+        first, step, count = resolve_slice(key, self.count)
+        return SymbolicRange(self.at(smaller(first, self.count)), self.step * step, count)
 
     def __iter__(self) -> Iterator[Any]:
         return Items(lambda: self.count, self.at)
-
-
-_LENGTHS = ("dim", "list_length")
 
 
 def _plus(offset: ops.Integer, index: ops.Integer) -> ops.Integer:

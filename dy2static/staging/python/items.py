@@ -40,7 +40,7 @@ from dy2static.staging.values.choices import Choice, Forwarding, as_position, re
 from dy2static.staging.values.describing import Describer
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.joins import MAX_OPTIONS, grow, grow_to_hold, outgrow
-from dy2static.staging.values.lists import GrowingList, GrowingTuple
+from dy2static.staging.values.lists import GrowingList, GrowingTuple, checked_index
 from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.materializing import replay
 from dy2static.staging.values.special_methods import as_indices, defines, is_staged, item_getter, special_method
@@ -184,8 +184,7 @@ def _sequence_item(items: Any, index: Any) -> Any:
             grow(sites, map(Describer(lambda obj: False), items))
         return items[concrete(index.value, f"as an index into more than {MAX_OPTIONS} items that are not numbers")]
     name = "string" if isinstance(items, str) else objects.builtin_base(type(items)).__name__
-    index = ops.select(index < 0, index + len(items), index)
-    ops.require(bool(items) and (index >= 0) & (index < len(items)), IndexError, f"{name} index out of range")
+    index = checked_index(index, len(items), f"{name} index out of range")
     return iterators.pick(items, index) if is_numbers else _bisect(items, index, 0, len(items))
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ops.core.boxes import unboxed
+from dy2static.ops.core.integers import larger
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
@@ -173,7 +174,7 @@ for _name in ["chain", "filterfalse", "takewhile", "dropwhile", "compress", "sta
 
 @implements(itertools.repeat)
 def _repeat(object: Any, times: Any = iterators.ENDLESS) -> Any:
-    count = times if times is iterators.ENDLESS else iterators.larger(ops.as_index(times), 0)
+    count = times if times is iterators.ENDLESS else larger(ops.as_index(times), 0)
     return iterators.Items(lambda: count, lambda index: object, lambda: object)
 
 

@@ -15,6 +15,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import PYTHON_BOOL, DType, ListType, Type
+from dy2static.ops.core.integers import same
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
@@ -109,7 +110,7 @@ def checked_index(index: ops.Integer, length: ops.Integer, complaint: str) -> op
     """An index into a sequence, counted from its start."""
     index = ops.as_index(index)
     index = ops.select(index < 0, index + length, index)
-    ops.require((index >= 0) & (index < length), IndexError, complaint)
+    ops.require(not same(length, 0) and (index >= 0) & (index < length), IndexError, complaint)
     return index
 
 
