@@ -6,7 +6,6 @@ import contextlib
 import functools
 import sys
 from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from dy2static import ops
@@ -30,13 +29,22 @@ from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.making import new_list, new_table
 from dy2static.staging.values.special_methods import find, is_users_class
 from dy2static.transformers import UNBOUND, PythonOperators
+from dy2static.transformers.operators import CONVERSIONS, Thunk
 
-Thunk = Callable[[], Any]
 _PLAIN = PythonOperators()
 
 
 class PythonFlowOperators(PythonOperators):
     """Sees every load, store and call, but leaves control flow to Python."""
+
+    variable = staticmethod(OutsideVariable)
+    subject = staticmethod(patterns.matchable)
+    catching = staticmethod(try_.catching)
+    protected = staticmethod(try_.Protection)
+    is_ = staticmethod(identical)
+    new_list = staticmethod(new_list)
+    spread = staticmethod(Spread.arguments)
+    bases = staticmethod(classes.watched_bases)
 
     def call(self, function: Any) -> Any:
         call = convert_call(function)
@@ -52,9 +60,6 @@ class PythonFlowOperators(PythonOperators):
 
     def read(self, thunk: Any) -> Any:
         return OutsideVariable(thunk).value
-
-    def variable(self, thunk: Any) -> Any:
-        return OutsideVariable(thunk)
 
     def bound(self, value: Any, name: str, free: bool = False) -> Any:
         if isinstance(value, Choice) and any(option is UNBOUND for option in value.all_options()):
@@ -83,9 +88,6 @@ class PythonFlowOperators(PythonOperators):
             current().count_step()
             yield item
 
-    def subject(self, value: Any, literals: tuple[Any, ...], *names: Thunk) -> Any:
-        return patterns.matchable(value, literals, names)
-
     def context(self, manager: Any) -> Any:
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")
@@ -95,28 +97,16 @@ class PythonFlowOperators(PythonOperators):
         enter, leave = (convert_call(attributes.get_attribute(manager, name)) for name in ("__enter__", "__exit__"))
         return raise_.Managed(enter, leave)
 
-    def catching(self, types: Thunk) -> AbstractContextManager[Any]:
-        return try_.catching(types)
-
-    def protected(self) -> Any:
-        return try_.Protection()
-
     def pass_signals(self) -> None:
         if isinstance(error := sys.exception(), Signal):
             raise error
         current().pass_interruption(cast(BaseException, error))
-
-    def is_(self, left: Any, right: Any) -> Any:
-        return identical(left, right)
 
     def in_(self, item: Any, container: Any) -> Any:
         return items.contains(item, latest(container))
 
     def not_(self, operand: Any) -> Any:
         return ops.logical_not(truth(operand))
-
-    def new_list(self, made: Any) -> Any:
-        return new_list(made)
 
     def new_table(self, made: Any, *entries: Any) -> Any:
         new = [entry[0] for entry in entries] if isinstance(made, dict) else entries
@@ -132,16 +122,11 @@ class PythonFlowOperators(PythonOperators):
             made += [*iterators.unpackable(more)]
         return made
 
-    def spread(self, rows: Any, function: Any) -> Any:
-        return Spread.arguments(rows, function)
-
     def join_text(self, *parts: Any) -> Any:
         return parts[0] if len(parts) == 1 else text.build_text(text.concatenate, *parts)
 
     def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
-        if conversion:
-            value = text.build_text({"r": repr, "s": str, "a": ascii}[conversion], value)
-        return text.build_text(format, value, spec)
+        return text.build_text(format, text.build_text(CONVERSIONS[conversion], value) if conversion else value, spec)
 
     def operand(self, first: Any, count: int) -> Any:
         return operands.LeftOperand(latest(first), count)
@@ -172,9 +157,6 @@ class PythonFlowOperators(PythonOperators):
         is_users = isinstance(exception, type) and issubclass(exception, BaseException) and is_users_class(exception)
         return convert_call(exception)() if is_users else exception
 
-    def bases(self, *bases: Any) -> Any:
-        return classes.watched_bases(bases)
-
     def end_of_class(self) -> None:
         classes.watch_namespace(sys._getframe(1).f_locals)
 
@@ -182,14 +164,13 @@ class PythonFlowOperators(PythonOperators):
 class StagingOperators(PythonFlowOperators):
     """Also stages the control flow that depends on the data."""
 
+    convert_while = staticmethod(loops.convert_while)
+
     def convert_if(self, test: Any, if_true: Thunk, if_false: Thunk | None, state: Any) -> None:
         if test is self.attempt:
             try_.convert_try(if_true, state)
         else:
             branch(truth(test), if_true, if_false or type(None), state)
-
-    def convert_while(self, test: Thunk, body: Thunk, state: Any, stop: Thunk | None) -> None:
-        loops.convert_while(test, body, state, stop)
 
     def convert_for(self, iterable: Any, body: Callable[[Any], None], state: Any, stop: Thunk | None) -> None:
         loops.convert_for(latest(iterable), body, state, stop)

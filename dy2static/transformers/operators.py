@@ -6,12 +6,12 @@ import contextlib
 import operator
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
+from types import CellType, SimpleNamespace
 from typing import Any, NamedTuple
 
 Thunk = Callable[[], Any]
 
-_CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
-_NO_CONTEXT = contextlib.nullcontext()
+CONVERSIONS: dict[str, Callable[[Any], str]] = {"r": repr, "s": str, "a": ascii}
 
 
 class Sentinel:
@@ -55,7 +55,7 @@ class Variable:
         if names := self.thunk.__code__.co_names:
             self.thunk.__globals__[names[0]] = value
         else:
-            self._cell().cell_contents = value
+            self._cell.cell_contents = value
 
     @value.deleter
     def value(self) -> None:
@@ -64,22 +64,16 @@ class Variable:
                 raise NameError(f"name {names[0]!r} is not defined", name=names[0])
         else:
             self.thunk()  # raises if the cell is empty
-            del self._cell().cell_contents
+            del self._cell.cell_contents
 
     def assign(self, value: Any) -> Any:
         self.value = value
         return value
 
-    def _cell(self) -> Any:
+    @property
+    def _cell(self) -> CellType:
         assert self.thunk.__closure__
         return self.thunk.__closure__[0]
-
-
-class _Unprotected:
-    def body(self) -> AbstractContextManager[Any]:
-        return _NO_CONTEXT
-
-    cleanup = body
 
 
 class PythonOperators:
@@ -178,11 +172,11 @@ class PythonOperators:
 
     def catching(self, types: Thunk) -> AbstractContextManager[Any]:
         """Surround the body of a `try` with handlers. `types()` gives a tuple, perhaps nested, of what they catch."""
-        return _NO_CONTEXT
+        return contextlib.nullcontext()
 
     def protected(self) -> Any:
         """Start a `try` with `finally`, whose two blocks run under `body()` and `cleanup()` of the result."""
-        return _Unprotected()
+        return SimpleNamespace(body=contextlib.nullcontext, cleanup=contextlib.nullcontext)
 
     def pass_signals(self) -> None:
         """Start a handler, and so get the chance to raise again what is not the user's to catch."""
@@ -243,7 +237,7 @@ class PythonOperators:
         return parts[0] if len(parts) == 1 else "".join(parts)
 
     def format_value(self, value: Any, conversion: str | None, spec: Any) -> Any:
-        return format(_CONVERSIONS[conversion](value) if conversion else value, spec)
+        return format(CONVERSIONS[conversion](value) if conversion else value, spec)
 
     # What Python calls special methods of
 

@@ -10,7 +10,7 @@ from dy2static.staging.python.attributes import get_attribute
 from dy2static.staging.values.special_methods import find, is_users_class, overrides, special_method
 
 
-def watched_bases(bases: tuple[Any, ...]) -> tuple[Any, ...]:
+def watched_bases(*bases: Any) -> tuple[Any, ...]:
     """If a base has an `__init_subclass__` of the user's, put one first that stages it and then steps out."""
     holders = [find(base, "__init_subclass__")[0] for base in bases if isinstance(base, type)]
     if not any(holder and is_users_class(holder) for holder in holders):

@@ -18,7 +18,7 @@ from dy2static.staging.values.special_methods import is_custom, overrides
 _PURPOSE = "by a `match` with class or sequence patterns"
 
 
-def matchable(subject: Any, literals: Sequence[Any], names: Sequence[Callable[[], Any]]) -> Any:
+def matchable(subject: Any, literals: Sequence[Any], *names: Callable[[], Any]) -> Any:
     """The subject in a state that Python's own matching gets right. `names` load what the patterns name."""
     named = [iterators.known(load(), _PURPOSE) for load in names]
     if named and current().objects.overlay:

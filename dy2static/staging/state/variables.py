@@ -20,6 +20,7 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.materializing import call_at_run_time, publish
 from dy2static.transformers import UNBOUND
+from dy2static.transformers.operators import Variable
 
 # What writes a name, and what deletes it.
 Writers = tuple[Callable[[Any, str, Any], None], Callable[[Any, str], None]]
@@ -126,40 +127,35 @@ def imported(module: str, package: str | None = None) -> Any:
     return current().load(Source.constant(sys.modules, "sys.modules").then(name, ENTRY, name, MISSING))
 
 
-class OutsideVariable:
+class OutsideVariable(Variable):
     """The global, builtin or free variable that `lambda: name` reads."""
 
-    def __init__(self, thunk: FunctionType) -> None:
-        self._thunk = thunk
+    def __init__(self, thunk: Callable[[], Any]) -> None:
+        super().__init__(thunk)
         self._is_global = bool(thunk.__code__.co_names)
         self._name = (thunk.__code__.co_names or thunk.__code__.co_freevars)[0]
 
     def _place(self) -> Place | None:
         """None for a cell of the staged code's own, or a name of the prelude's."""
         if self._is_global:
-            namespace = self._thunk.__globals__
+            namespace = self.thunk.__globals__
             return None if prelude.owns(namespace) else global_place(namespace, self._name, self._name)
         return _cell_place(self._cell, self._name) if current().objects.is_outside(self._cell) else None
-
-    @property
-    def _cell(self) -> CellType:
-        assert self._thunk.__closure__
-        return self._thunk.__closure__[0]
 
     def _raise_unbound(self) -> None:
         """Raise Python's own NameError, though the real name is bound until the Program runs."""
         cells = None if self._is_global else (CellType(),)
-        FunctionType(self._thunk.__code__, {"__builtins__": {}}, closure=cells)()
+        FunctionType(self.thunk.__code__, {"__builtins__": {}}, closure=cells)()
 
     @property
     def value(self) -> Any:
         place = self._place()
-        value = place.get() if place else self._thunk()
+        value = place.get() if place else self.thunk()
         if value is UNBOUND and place and self._is_global:
-            value = global_place(cast(Any, self._thunk).__builtins__, self._name, self._name).get()
+            value = global_place(cast(Any, self.thunk).__builtins__, self._name, self._name).get()
         if value is UNBOUND and place and place.key in current().objects.overlay:
             self._raise_unbound()
-        return self._thunk() if value is UNBOUND else readable(value)  # Python's own NameError
+        return self.thunk() if value is UNBOUND else readable(value)  # Python's own NameError
 
     @value.setter
     def value(self, value: Any) -> None:
@@ -175,7 +171,3 @@ class OutsideVariable:
             reason = f"`del {self._name}` removes a name of another function's, or one that the data has changed."
             current().refuse_finally(reason, "assign None instead, and test for None where it is read.")
         return self._raise_unbound() if value is UNBOUND else place.store(UNBOUND)
-
-    def assign(self, value: Any) -> Any:
-        self.value = value
-        return value
