@@ -19,7 +19,7 @@ from dy2static.export.capture.arguments import ArgumentSources, Matching, Presen
 from dy2static.export.capture.examples import Example, example_call
 from dy2static.export.format.literals import Unsavable, is_literal
 from dy2static.export.format.results import structure_of
-from dy2static.export.format.structure import Fixed, Slot, Structure, name_at, nodes, slot_paths
+from dy2static.export.format.structure import Fixed, Slot, Structure, named_parts, nodes
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.naming import assign_names
@@ -202,8 +202,8 @@ def _trim_outputs(staged: Staged) -> Structure:
 def _name_outputs(program: Program, result: Structure) -> None:
     """After the result's keys or by their places, so that their names outlast a change to the function's body."""
     named, settled = assign_names(program), set(program.body.params)
-    for index, path in slot_paths(result):
-        value, name = program.outputs[index], name_at(path) or f"output_{index}"
+    for key, index in ((key, part.index) for key, part in named_parts(result) if isinstance(part, Slot)):
+        value, name = program.outputs[index], key or f"output_{index}"
         if value not in settled and named.get(name) not in settled and "@" not in str(value.name):
             if (holder := named.get(name)) is not None:
                 holder.name = None

@@ -96,34 +96,23 @@ class OneOf:
     options: Sequence[Structure]
 
 
-def nodes(structure: Structure) -> Iterator[Structure]:
-    """The structure and everything in it."""
-    yield structure
+def named_parts(structure: Structure, path: tuple[object, ...] = ()) -> Iterator[tuple[str, Structure]]:
+    """The structure and each part of its value, named by the keys that lead to it if any of them is a string."""
+    yield ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else "", structure
     if isinstance(structure, Nest):
-        children: Sequence[Structure] = list(structure.parts.values())
-    elif isinstance(structure, Rows):
-        children = [structure.length_from, structure.item]
-    else:
-        children = [structure.tag, *structure.options] if isinstance(structure, OneOf) else []
-    for child in children:
-        yield from nodes(child)
-
-
-def name_at(path: Sequence[object]) -> str:
-    """The name of the part of a result that these keys lead to, if any of them is a string."""
-    return ".".join(map(str, path)) if any(isinstance(key, str) for key in path) else ""
-
-
-def slot_paths(structure: Structure, path: tuple[object, ...] = ()) -> Iterator[tuple[int, tuple[object, ...]]]:
-    """Each slot that holds a part of the value, with the keys that lead to it."""
-    if isinstance(structure, Slot):
-        yield structure.index, path
-    elif isinstance(structure, Nest):
         for key, part in structure.parts.items():
-            yield from slot_paths(part, (*path, key))
+            yield from named_parts(part, (*path, key))
     elif isinstance(structure, (Rows, OneOf)):
         for part in structure.options if isinstance(structure, OneOf) else [structure.item]:
-            yield from slot_paths(part, path)
+            yield from named_parts(part, path)
+
+
+def nodes(structure: Structure) -> Iterator[Structure]:
+    """The same parts, and the slots that hold their lengths and tags."""
+    for _, part in named_parts(structure):
+        yield part
+        if isinstance(part, (Rows, OneOf)):
+            yield part.length_from if isinstance(part, Rows) else part.tag
 
 
 def build(structure: Structure, data: Sequence[Any] | Mapping[int, Any]) -> Any:

@@ -10,7 +10,7 @@ from onnx import helper
 
 from dy2static.common.errors import ConversionError, Unsupported
 from dy2static.export.capture.saved_function import SavedFunction
-from dy2static.export.format.structure import Fixed, Nest, OneOf, Rows, Slot, Structure, name_at
+from dy2static.export.format.structure import Fixed, OneOf, Rows, Slot, Structure, named_parts
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Wire, describe
@@ -98,7 +98,7 @@ def _stored(lowering: Lowering, snapshot: SavedFunction, captured: Sequence[Valu
 def _outputs(snapshot: SavedFunction, functional: Functional) -> dict[str, Value]:
     """The leaves of the result in order, then what each written argument holds afterwards."""
     body = functional.program.body
-    leaves = list(_leaves(snapshot.result, functional.program, ()))
+    leaves = list(_leaves(snapshot.result, functional.program))
     for (place, position), final in zip(functional.written.items(), body.yields[len(snapshot.program.outputs) :]):
         param = body.params[place]
         if param in functional.program.captured:
@@ -117,22 +117,16 @@ def _outputs(snapshot: SavedFunction, functional: Functional) -> dict[str, Value
     return outputs
 
 
-def _leaves(result: Structure, program: Program, path: tuple[object, ...]) -> Iterator[tuple[str, Value]]:
-    """Each has the keys that lead to it as its name, if any of them is a string."""
-    name = name_at(path)
-    if isinstance(result, Slot):
-        yield name, program.outputs[result.index]
-    elif isinstance(result, Nest):
-        for key, part in result.parts.items():
-            yield from _leaves(part, program, (*path, key))
-    elif isinstance(result, Rows):
-        if result.kind not in ("list", "tuple", "deque"):
-            raise Unsupported(f"a {result.kind} whose keys depend on the data", "return its contents as lists.")
-        yield from _leaves(result.item, program, path)
-    elif isinstance(result, OneOf):
-        fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
-        raise Unsupported("a result whose structure or type depends on the data", fix)
-    elif isinstance(result, Fixed) and result.value is not None:
-        if type(result.value) is int and not -(2**63) <= result.value < 2**63:
-            raise Unsupported("an integer that does not fit in 64 bits", "return it as a float.")
-        yield name, constant(result.value)
+def _leaves(result: Structure, program: Program) -> Iterator[tuple[str, Value]]:
+    for name, part in named_parts(result):
+        if isinstance(part, Slot):
+            yield name, program.outputs[part.index]
+        elif isinstance(part, Rows) and part.kind not in ("list", "tuple", "deque"):
+            raise Unsupported(f"a {part.kind} whose keys depend on the data", "return its contents as lists.")
+        elif isinstance(part, OneOf):
+            fix = "return the same kinds of arrays and numbers on every path, with a flag if need be."
+            raise Unsupported("a result whose structure or type depends on the data", fix)
+        elif isinstance(part, Fixed) and part.value is not None:
+            if type(part.value) is int and not -(2**63) <= part.value < 2**63:
+                raise Unsupported("an integer that does not fit in 64 bits", "return it as a float.")
+            yield name, constant(part.value)
