@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from dy2static.common.errors import ConversionError, Position
-from dy2static.export.format import allowlist, host_codec, literals
+from dy2static.common.trees import leaves
+from dy2static.export.format import allowlist, literals
 from dy2static.export.format.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
+from dy2static.export.format.results import structure_of
+from dy2static.export.format.structure import Assembler, decode_structure, encode_structure
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
-from dy2static.ir.host import HostCall, to_python
+from dy2static.ir.host import BUILD, RAISE, HostCall, Operand, to_python
+from dy2static.ir.library import record_of
 from dy2static.ir.naming import assign_names, op_name
 from dy2static.ir.program import Block, Constant, Op, Primitive, Value
 from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
@@ -31,6 +35,7 @@ from dy2static.ir.types import (
     array_type,
 )
 from dy2static.programs.program import Program
+from dy2static.staging.values.materializing import Restorer
 
 # The ops of the format. Every later version must read one that is added here.
 _OP_NAMES = """if for while host undefined check check_index elementwise cast full empty iota copy pack concatenate dim
@@ -111,10 +116,30 @@ class Encoder:
 
     def _attr(self, attr: Any) -> Any:
         if isinstance(attr, HostCall):
-            return {"call": host_codec.encode(attr, self._arrays)}
+            return {"call": self._call(attr)}
         if isinstance(attr, (TensorType, ListType, ObjectType)):
             return {"type": self._type(attr)}
         return literals.encode(attr, self._arrays)
+
+    def _call(self, call: HostCall) -> dict[str, Any]:
+        function, arrays = call.function, self._arrays
+        if isinstance(function, (Restorer, Assembler)):
+            structure = function.structure if isinstance(function, Assembler) else structure_of(function)
+            node = {"function": BUILD, "structure": encode_structure(structure, arrays)}
+        elif name := allowlist.host_name(call.name, function):
+            node = {"function": name}
+        elif call.stores:
+            what = f"a store to `{call.stores}`, which is outside the function"
+            raise Unsavable(what, "return the value instead, or write it into an array that exists already.")
+        else:
+            raise Unsavable(f"a call of `{call.name}`", "do that outside the function that is saved.")
+        node["args"] = literals.encode(call.args, arrays)
+        optional = {
+            "kwargs": {key: literals.encode(part, arrays) for key, part in call.kwargs.items()},
+            "effects": call.effects,
+            "writes": list(call.writes),
+        }
+        return node | {key: part for key, part in optional.items() if part}
 
     def _declare(self, values: Iterable[Value]) -> dict[str | None, str]:
         return {value.name: self._type(value.type) for value in values}
@@ -198,10 +223,38 @@ class Decoder:
 
     def _attr(self, node: Any, op: Op) -> Any:
         if type(node) is dict and list(node) == ["call"]:
-            return host_codec.decode(node["call"], op.operands, self._arrays)
+            return self._call(node["call"], op.operands)
         if type(node) is dict and list(node) == ["type"]:
             return self._type(node["type"])
         return literals.decode(node, self._arrays)
+
+    def _call(self, node: Any, operands: list[Value]) -> HostCall:
+        arrays = self._arrays
+        name, args, kwargs, effects, writes, structure = fields(
+            node, "a call", "function args", kwargs={}, effects=False, writes=[], structure=None
+        )
+        function: Callable[..., Any] | None = allowlist.host_function(expect(name, str, "the name of a function"))
+        if name == BUILD:
+            function = Assembler(decode_structure(structure, [operand.type for operand in operands], arrays))
+        if function is None:
+            raise ValueError(f"it calls {name!r}, which is not a function that this release lets a saved Program call")
+        call = HostCall(
+            name,
+            function,
+            literals.decode(expect(args, list, "the arguments of a call"), arrays),
+            {
+                key: literals.decode(part, arrays)
+                for key, part in expect(kwargs, dict, "the keywords of a call").items()
+            },
+            expect(effects, bool, "`effects`"),
+            tuple(expect(index, int, "an operand") for index in expect(writes, list, "`writes`")),
+            retains=effects and (name in (BUILD, RAISE) or record_of(name).is_polynomial),
+        )
+        # The optimiser trusts `writes`: an index that it has checked must not change behind its back.
+        for target in leaves(list(allowlist.targets(call))):
+            if not (target is None or target is False or (type(target) is Operand and target.index in call.writes)):
+                raise ValueError(f"its call of {name!r} may write to an array that it does not declare")
+        return call
 
     def _declare(self, node: Any, op: Op | None) -> list[Value]:
         values = [Value(self._type(stated), op, name) for name, stated in expect(node, dict, "new values").items()]
