@@ -19,7 +19,7 @@ from dy2static.ops.core.symbols import Result, Symbol, class_of, concrete, flag,
 from dy2static.ops.core.types import ArrayLike, Flag, Integer, Operand, Out, Real, xp
 from dy2static.ops.core.ufuncs import choose, into
 from dy2static.ops.host.real_or_complex import either
-from dy2static.ops.numpy import creation, views
+from dy2static.ops.numpy import creation, selecting, views
 
 _CLIP_KEEPS_SIGNS = bool(np.signbit(np.clip([-0.0] * 2, 0, 1)).all())  # NumPy 2.0 takes the bound
 
@@ -205,5 +205,5 @@ def polyval(p: ArrayLike, x: ArrayLike) -> Result:
     if is_short:
         return functools.reduce(lambda total, coefficient: total * points + coefficient, coefficients, result)
     total = asarray(result + creation.zeros(coefficients.shape[1:], coefficients.dtype))
-    in_turn(total, coefficients.shape[0], lambda at: xp.copyto(total, total * points + row(coefficients, at)))
+    in_turn(total, coefficients.shape[0], lambda at: selecting.copyto(total, total * points + row(coefficients, at)))
     return total

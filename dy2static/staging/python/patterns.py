@@ -18,7 +18,7 @@ from dy2static.staging.values.special_methods import is_custom, overrides
 _PURPOSE = "by a `match` with class or sequence patterns"
 
 
-def matchable(subject: Any, literals: Sequence[Any], *names: Callable[[], Any]) -> Any:
+def matchable(value: Any, literals: Sequence[Any], *names: Callable[[], Any]) -> Any:
     """The subject in a state that Python's own matching gets right. `names` load what the patterns name."""
     named = [iterators.known(load(), _PURPOSE) for load in names]
     if named and current().objects.overlay:
@@ -26,7 +26,7 @@ def matchable(subject: Any, literals: Sequence[Any], *names: Callable[[], Any]) 
             "These patterns name outside values, after the function has assigned to outside names or attributes.",
             "test with `if` and `isinstance` instead.",
         )
-    prepared = _prepare(subject, tuple(each for each in named if isinstance(each, type)))
+    prepared = _prepare(value, tuple(each for each in named if isinstance(each, type)))
     compared = [part for part in objects.reachable(prepared) if overrides(part, "__eq__")]
     for part, value in itertools.product(
         compared, [*literals, *(each for each in named if not isinstance(each, type))]
