@@ -15,6 +15,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Primitive, Value
 from dy2static.ir.types import PYTHON_BOOL, DType, ListType, Type
+from dy2static.ops.core.integers import same
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
@@ -109,7 +110,7 @@ def checked_index(index: ops.Integer, length: ops.Integer, complaint: str) -> op
     """An index into a sequence, counted from its start."""
     index = ops.as_index(index)
     index = ops.select(index < 0, index + length, index)
-    ops.require((index >= 0) & (index < length), IndexError, complaint)
+    ops.require(not same(length, 0) and (index >= 0) & (index < length), IndexError, complaint)
     return index
 
 
@@ -416,13 +417,10 @@ class OnlyAppended(Forwarding):
     """An outside list, such as a log, that has not been read. Its contents need no guards."""
 
     __slots__ = ("_site",)
+    python_type = list
 
     def __init__(self, site: Site) -> None:
         self._site = site
-
-    @property
-    def python_type(self) -> type:
-        return list
 
     def attribute(self, name: str) -> Any:
         return self.append if name == "append" else super().attribute(name)
@@ -436,9 +434,3 @@ class OnlyAppended(Forwarding):
     def refuse_use(self, use: str) -> NoReturn:
         current().decide(current().plan.only_appended.at(self._site, value=False))
         raise AssertionError("a list that is read has a copy, not this stand-in")
-
-    def apply(self, function: Callable[[Any], Any]) -> NoReturn:
-        self.refuse_use("reading it")
-
-    def __iter__(self) -> NoReturn:
-        self.refuse_use("reading it")
