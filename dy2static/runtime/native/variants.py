@@ -21,6 +21,7 @@ from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD, Emitter
+from dy2static.runtime.native.library.fits import mark_unread_singular_values
 from dy2static.runtime.native.library.selections import mark_partial_sorts
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
@@ -96,6 +97,7 @@ class _Variants:
         }
         if is_on("partial_sorts"):
             mark_partial_sorts(program)
+        mark_unread_singular_values(program)
         facts = lower(program, orders, inputs_overlap=overlap)
         diagnostics.dump(program.name, "native.txt", lambda: format_program(program))
         code = Emitter()

@@ -8,7 +8,9 @@ from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.library import (
     convolutions,
     draws,
+    fits,
     fourier,
+    lapack,
     python_draws,
     scalars,
     searches,
@@ -20,7 +22,7 @@ from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fourier, python_draws, scalars, searches, solves, sorts)
+    for part in (convolutions, draws, fits, fourier, lapack, python_draws, scalars, searches, solves, sorts)
     for name, shortcut in part.SHORTCUTS.items()
 }
 
@@ -42,6 +44,8 @@ def emit_host(frame: Frame, op: Op) -> None:
         made = attempt()
         for carried, thing in zip(results, made if isinstance(made, list) else [made], strict=True):
             carried.set(thing)
+        for owner in call.scratch_owners:
+            frame.release(owner)
         code.leave(f"br label {done}")
     if call.may_decline:
         code.place(call.declined)

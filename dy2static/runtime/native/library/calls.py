@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias, TypeGuard
 
@@ -18,6 +19,8 @@ from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array, Held, c_strides
 
+_LARGEST_SCRATCH_ON_STACK = 1024  # bytes
+
 # Looks at a call without emitting anything. Gives the function that emits its results, or raises `Unsupported`.
 Shortcut: TypeAlias = "Callable[[NativeCall], Callable[[], Held | list[Held]]]"
 
@@ -33,6 +36,8 @@ class NativeCall:
         self.declined, self.may_decline = frame.code.name(), False
         self.knows_results = False
         self._owners: list[Val | None] = []
+        self.scratch_owners: list[Val | None] = []
+        self._on_stack = 0
         self.host: HostCall = op.attrs["call"]
         self.arguments: dict[str, Any] = self.host.bind(self.host.function, op.operands).arguments
 
@@ -51,9 +56,25 @@ class NativeCall:
         require([(t.dtype, t.ndim) if _is_plain(t) else t for t in stated] == list(made))
         self.knows_results = True
 
-    def new_result(self, shape: Sequence[Int]) -> Array:
-        array = self.frame.new_array(self.op.result, shape)
+    def new_result(self, shape: Sequence[Int], place: int = 0) -> Array:
+        result = self.op.results[place]
+        for stated, length in zip(result.tensor.shape, shape):
+            if isinstance(stated, int) and (fits := self.code.equal(stated, length)) is not True:
+                self.decline_if(fits is False or ~fits)
+        array = self.frame.new_array(result, shape)
         self._owners.append(array.owner)
+        return array
+
+    def scratch(self, dtype: DType, shape: Sequence[Int]) -> Array:
+        """An array that lasts until the call is done or declined. Ask for it outside any branch or loop."""
+        size = math.prod([dtype.itemsize, *shape]) if all(isinstance(length, int) for length in shape) else None
+        if isinstance(size, int) and 0 <= size <= _LARGEST_SCRATCH_ON_STACK:
+            self._on_stack += 1
+            data = self.code.workspace(f"[{_LARGEST_SCRATCH_ON_STACK} x i8]", self._on_stack)
+            return Array(None, data, tuple(shape), c_strides(shape, dtype.itemsize))
+        array = self.temporary(dtype, shape)
+        self._owners.append(array.owner)
+        self.scratch_owners.append(array.owner)
         return array
 
     def temporary(self, dtype: DType, shape: Sequence[Int]) -> Array:
@@ -77,7 +98,9 @@ class NativeCall:
         return arithmetic.constant(self.code, number, np.dtype(float))[0]
 
     def decline_if(self, test: Flag) -> None:
-        """Leave the call to Python after all. Nothing must have been changed yet, or made but by `new_result`."""
+        """Leave the call to Python after all. Nothing must have been changed yet, or made but by `new_result`
+        and `scratch`.
+        """
         if test is not False:
             self.may_decline = True
             with self.code.when(test, rarely=True):
