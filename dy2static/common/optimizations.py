@@ -24,7 +24,7 @@ NAMES = tuple(f"{_RULES} {_PASSES} {_NATIVE}".split())
 
 
 def is_on(name: str) -> bool:
-    """Compiled code depends on this only through its LLVM text and effort, which key the disk cache."""
+    """The setting is part of the disk cache's keys."""
     return _switches(os.environ.get("DY2STATIC_DISABLE", ""))[name]
 
 

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import time
 
 PACKAGE = __name__.partition(".")[0]
 FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
+LOADED_AT = time.time_ns()
 
 _staged_from_source: tuple[str, ...] = ()
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import atexit
 import contextlib
 import functools
 import inspect
@@ -10,6 +11,7 @@ import itertools
 import os
 import re
 import shutil
+import sys
 import tempfile
 from dataclasses import replace
 from pathlib import Path
@@ -28,15 +30,20 @@ _module_numbers = itertools.count()
 
 @functools.cache
 def _folder(process: int) -> Path:
-    """The process's own folder. Unlike `atexit`, the finalizer runs in workers too, and only in its maker."""
-    import multiprocessing.util  # slow to load, so not with the package
-
+    """The process's own folder. Workers of `multiprocessing` skip `atexit`, but run that module's finalizers."""
     folder = tempfile.mkdtemp(prefix=f"dy2static-{process}-")
-    multiprocessing.util.Finalize(None, shutil.rmtree, (folder,), {"ignore_errors": True}, exitpriority=0)
+
+    def remove() -> None:
+        if os.getpid() == process:
+            shutil.rmtree(folder, ignore_errors=True)
+
+    atexit.register(remove)
+    if workers := sys.modules.get("multiprocessing.util"):
+        workers.Finalize(None, remove, exitpriority=0)
     return Path(folder)
 
 
-def _write(name: str, text: str) -> None:
+def write_module(name: str, text: str) -> None:
     """The file is for people to read, so compiling goes on without it."""
     stem = re.sub(r"\W", "_", name, flags=re.ASCII)[:60]
     with contextlib.suppress(OSError):
@@ -49,7 +56,7 @@ def emit(unit: Unit, original: CodeType, nested_are_rewritten: bool) -> CodeType
     tree = gast.gast_to_ast(gast.Module([_enclose(unit)], []))
     flags = original.co_flags & FUTURE_FLAGS
     text = ast.unparse(tree) + "\n"
-    _write(original.co_name, text)
+    write_module(original.co_name, text)
 
     emitted = ast.parse(text, original.co_filename)
     _copy_positions(tree, emitted, (original.co_firstlineno, 0, original.co_firstlineno, 0))

@@ -21,6 +21,7 @@ from dy2static.transformers.pipeline import rewrite
 from dy2static.transformers.pushing import PushYields, can_push
 from dy2static.transformers.roles import CodeMap, Generated, generated
 from dy2static.transformers.source import find_definition, position_of
+from dy2static.transformers.stored import cached_rewrite
 from dy2static.transformers.templates import statement
 from dy2static.transformers.unit import Unit
 
@@ -74,7 +75,7 @@ def rebind_pushing(function: FunctionType, operators: PythonOperators) -> Functi
     codes = _pushing.get(function.__code__)
     if codes is None:
         is_possible = _on_trees(lambda: can_push(_unit_of(function).root))
-        codes = _pushing[function.__code__] = [_rewrite(function, PushYields.run)] if is_possible else []
+        codes = _pushing[function.__code__] = [_rewrite(function, pushes=True)] if is_possible else []
     return _bind(function, codes[0], cast(Generated, generated.get(codes[0])), operators) if codes else None
 
 
@@ -120,16 +121,17 @@ def _rewritten_code(function: FunctionType) -> tuple[CodeType, Generated]:
     return code, cast(Generated, generated.get(code))
 
 
-def _rewrite(function: FunctionType, prepare: Callable[[Unit], None] = lambda unit: None) -> CodeType:
+def _rewrite(function: FunctionType, *, pushes: bool = False) -> CodeType:
     code = function.__code__
 
     def run() -> CodeType:
         unit = _unit_of(function)
-        prepare(unit)
+        if pushes:
+            PushYields.run(unit)
         return emit(unit, code, rewrite(unit, code.co_qualname))
 
     try:
-        return _on_trees(run)
+        return cached_rewrite(function, "pushing" if pushes else "plain", functools.partial(_on_trees, run))
     except (RecursionError, MemoryError, SyntaxError) as error:
         # The parser and the compiler report their limits on nesting in all three ways.
         if isinstance(error, SyntaxError) and "too many" not in error.msg:

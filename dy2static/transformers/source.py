@@ -78,7 +78,7 @@ class _File:
         code = function.__code__
         on_line = self.definitions.get(code.co_firstlineno, ())
         found = [each for each in on_line if isinstance(each.node, ast.Lambda) == (code.co_name == "<lambda>")]
-        wanted, flags = _behaviour(code), code.co_flags & FUTURE_FLAGS
+        wanted, flags = behaviour(code), code.co_flags & FUTURE_FLAGS
         for tree in self._trees(function, found):
             for definition in found:
                 if len(found) > 1:
@@ -86,7 +86,7 @@ class _File:
                 else:
                     name = getattr(definition.node, "name", "<lambda>")
                     compiled = self._compile(tree, flags).get((code.co_firstlineno, name))
-                if compiled and _behaviour(compiled) == wanted:
+                if compiled and behaviour(compiled) == wanted:
                     return definition
         return None
 
@@ -138,15 +138,15 @@ def _function_codes(tree: ast.Module | ast.stmt, filename: str, flags: int) -> _
     return codes
 
 
-def _behaviour(value: object) -> object:
+def behaviour(value: object) -> object:
     """All of a code object or constant that decides what it does: not its name, its file or its lines."""
     if isinstance(value, CodeType):
         counts = (value.co_argcount, value.co_posonlyargcount, value.co_kwonlyargcount)
         names = (value.co_names, value.co_varnames, value.co_freevars, value.co_cellvars)
         flags = value.co_flags & ~inspect.CO_ITERABLE_COROUTINE
-        return counts, names, flags, value.co_code, value.co_exceptiontable, _behaviour(value.co_consts)
+        return counts, names, flags, value.co_code, value.co_exceptiontable, behaviour(value.co_consts)
     if isinstance(value, (tuple, frozenset)):
-        return type(value)([_behaviour(item) for item in value])
+        return type(value)([behaviour(item) for item in value])
     return type(value), repr(value) if isinstance(value, (float, complex, slice)) else value
 
 

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dy2static.runtime.native import disk_cache
-from dy2static.runtime.native.disk_cache import cached
+from dy2static.common import disk_cache
+from dy2static.common.disk_cache import cached
 
 
 @pytest.fixture(autouse=True)

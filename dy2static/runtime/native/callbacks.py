@@ -18,6 +18,7 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
+from dy2static.runtime.native.relocation import relocatable
 
 
 def as_interpreted(type: Type) -> Type:
@@ -27,6 +28,7 @@ def as_interpreted(type: Type) -> Type:
     return TensorType(type.dtype) if isinstance(type, TensorType) and type.kind is Kind.PYTHON else type
 
 
+@relocatable
 def raising(op: Op, error: Callable[[], BaseException]) -> Callable[[], None]:
     def callback() -> None:
         raise at_user_line(op, error())
@@ -34,6 +36,7 @@ def raising(op: Op, error: Callable[[], BaseException]) -> Callable[[], None]:
     return callback
 
 
+@relocatable
 def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
     """A function of the operands that are not constants, and the types in which to pass those."""
     is_host = op.primitive is primitives.host

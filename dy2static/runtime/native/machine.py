@@ -14,7 +14,7 @@ from typing import Any
 from llvmlite import binding
 from llvmlite.binding.newpassmanagers import NewPassManager
 
-from dy2static.runtime.native.disk_cache import cached
+from dy2static.common.disk_cache import cached
 
 _RECIPE = 2  # counts changes to the passes below, which make cached code out of date
 _LIBRARIES_PER_LINKER = 16  # a linker keeps a few kilobytes for each library that it has ever had
@@ -59,6 +59,11 @@ def vector_bytes() -> int:
 def _target() -> tuple[str, str, str]:
     flags = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(_features().items()))
     return binding.get_process_triple(), binding.get_host_cpu_name(), flags
+
+
+def identity() -> str:
+    """Of LLVM and the CPU."""
+    return f"{binding.llvm_version_info} {_target()}"
 
 
 @functools.cache
@@ -122,7 +127,7 @@ def load(
         return bytes(_target_machine(effort).emit_object(optimized(modules or {effort: text})))
 
     _free_dropped()
-    key = f"{_RECIPE} {effort.name} {binding.llvm_version_info} {_target()}\n{text}\0{hot_text}"
+    key = f"{_RECIPE} {effort.name} {identity()}\n{text}\0{hot_text}"
     content = hashlib.sha256(f"{exports} {symbols} {key}".encode(errors="surrogatepass")).digest()
     if content in _by_content and "internal global" not in text and (known := _by_content[content]()) is not None:
         return known

@@ -11,6 +11,7 @@ import numpy as np
 
 from dy2static.ir.types import DType
 from dy2static.runtime.native.emitter import WORD, Field
+from dy2static.runtime.native.relocation import relocatable
 
 _HEAD = object.__basicsize__
 TYPE = Field(_HEAD - WORD, "ptr")
@@ -54,12 +55,14 @@ def array_functions() -> dict[str, int]:
     return {name: _api_function(slot) for name, slot in _API_SLOTS.items()}
 
 
+@relocatable
 def sort_function(dtype: DType, *, gives_order: bool, is_stable: bool) -> int:
     """The address of a dtype's `sort` or `argsort` in its `PyArray_ArrFuncs`, or 0."""
     table = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object)(_api_function(_GET_ARRAY_FUNCTIONS))(dtype)
     return _word_at(table + WORD * (_FIRST_SORT + 3 * gives_order + 2 * is_stable))
 
 
+@relocatable
 @functools.cache
 def inner_loop(ufunc: np.ufunc, dtypes: Sequence[DType]) -> tuple[int, int] | None:
     """The C function that a ufunc runs for inputs of these dtypes, and its data pointer, if it lists one."""

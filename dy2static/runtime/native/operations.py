@@ -110,7 +110,7 @@ def _undefined(frame: Frame, op: Op) -> Held | None:
     if not type.is_array:
         return arithmetic.constant(frame.code, 0, type.dtype)
     zeros = np.zeros(shape, type.dtype)
-    data = frame.values.pointer(zeros.ctypes.data) if shape == type.shape else frame.code.lift(0, "ptr")
+    data = frame.values.data_of(zeros) if shape == type.shape else frame.code.lift(0, "ptr")
     return _retained(Array(frame.values.immortal(zeros), data, shape, c_strides(shape, type.dtype.itemsize)))
 
 

@@ -22,6 +22,7 @@ from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.kernels.tasks import divide_up, launch
+from dy2static.runtime.native.relocation import relocatable
 from dy2static.runtime.native.support.layouts import Buffer, Order
 from dy2static.runtime.native.threads import MOST_TASKS
 from dy2static.runtime.native.values import Array, c_strides
@@ -150,6 +151,7 @@ def _tile_for(code: Emitter, dtype: DType, columns: Int) -> tuple[Int, Val]:
     return lanes, task(lanes)
 
 
+@relocatable
 @functools.cache
 def _task_address(dtype: DType, lanes: int) -> int:
     code = Emitter()

@@ -1,6 +1,6 @@
 """The words that tell native code about this process: types, Python objects and constant arrays.
 
-Machine code holds only offsets into its table, so it can be cached on disk.
+Machine code holds only offsets into its table, and each address in the table is relocatable, so both can be cached.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import numpy as np
 
 from dy2static.ir.types import PYTHON_CLASSES, Dim, Kind, ListType, TensorType, Type
 from dy2static.runtime.native.emitter import WORD
+from dy2static.runtime.native.relocation import object_address
 from dy2static.runtime.native.support.layouts import Buffer, Category, Record
 
 _PYTHON_CATEGORIES = {bool: Category.BOOL, int: Category.INT, float: Category.FLOAT, complex: Category.COMPLEX}
@@ -34,6 +35,9 @@ class Table:
         self._words: list[int] = []
         self._known: dict[tuple[object, ...], Offset] = {}
 
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_known": {}}
+
     def add(self, *words: int) -> Offset:
         offset = Offset(WORD * len(self._words))
         self._words += words
@@ -47,7 +51,7 @@ class Table:
 
     def pointer_to(self, thing: object) -> int:
         self.objects.append(thing)
-        return id(thing)
+        return object_address(thing)
 
     def owner_of(self, thing: object) -> Offset:
         """A `Buffer` that holds a constant for ever."""

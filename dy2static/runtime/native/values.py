@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.facts import Facts
+from dy2static.runtime.native.relocation import data_address
 from dy2static.runtime.native.support.layouts import Order, Record
 from dy2static.runtime.native.tables import Table
 
@@ -130,8 +131,8 @@ class Values:
         """An owner that holds a Python object for as long as the code lives."""
         return self.table_start + self.table.owner_of(thing)
 
-    def pointer(self, address: int) -> Val:
-        return self.code.load("ptr", self.table_start + self.table.add(address))
+    def data_of(self, array: np.ndarray[Any, Any]) -> Val:
+        return self.code.load("ptr", self.table_start + self.table.add(data_address(array)))
 
     def _constant(self, value: Constant) -> Held:
         if not isinstance(value.type, TensorType):
@@ -139,10 +140,8 @@ class Values:
         if not value.type.is_array:
             return arithmetic.constant(self.code, value.data, value.dtype)
         array = np.asarray(value.data, order="C")
-        if array.nbytes <= _LARGEST_EMBEDDED:
-            data = self.code.constant_bytes(array.tobytes())
-        else:
-            data = self.pointer(array.ctypes.data)
+        is_embedded = array.nbytes <= _LARGEST_EMBEDDED
+        data = self.code.constant_bytes(array.tobytes()) if is_embedded else self.data_of(array)
         return Array(self.immortal(array), data, array.shape, c_strides(array.shape, array.itemsize))
 
 

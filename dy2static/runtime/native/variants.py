@@ -25,6 +25,7 @@ from dy2static.runtime.native.library.fits import mark_unread_singular_values
 from dy2static.runtime.native.library.selections import mark_partial_sorts
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
+from dy2static.runtime.native.modules import Module, cached_module
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
     MOST_SHORT_AXES,
@@ -79,16 +80,17 @@ class _Variants:
         mask = -1 if len(self._compiled) < MOST_VARIANTS else OVERLAP_BIT
         table = Table()
         table.add(0, mask, signature & mask, 0, 0, 0)
-        library, results = self._compile(signature if mask == -1 else signature & mask | _ANY_ORDERS, table)
-        words = table.finish()
+        assumed = signature if mask == -1 else signature & mask | _ANY_ORDERS
+        module = cached_module(self._program, (mask, assumed), lambda: self._generate(assumed, table))
+        library, words, results = self._link(module), module.table.finish(), module.results
         start = words.ctypes.data
         addresses = {Variant.CODE: library[ENTRY_NAME], Variant.TABLE: start, Variant.RESULTS: start + results}
         for member, address in addresses.items():
             words[member.offset // WORD] = address
-        self._compiled[mask, signature & mask] = (library, table, words)
+        self._compiled[mask, signature & mask] = (library, module.table, module.symbols, words)
         self._last_link[0], self._last_link = start, words[Variant.NEXT.offset // WORD :]
 
-    def _compile(self, signature: int, table: Table) -> tuple[Any, int]:
+    def _generate(self, signature: int, table: Table) -> Module:
         started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
         program = optimize(_with_short_axes(self._program, signature), inputs_overlap=overlap, versions_loops=True)
         orders = {
@@ -105,19 +107,20 @@ class _Variants:
         text, hot_text = code.text(), code.text(hot=True)
         lines = text.count("\n") + hot_text.count("\n")
         diagnostics.dump(program.name, "ll", lambda: f"{text}\n; With all of LLVM's passes:\n{hot_text}")
-        emitted = time.perf_counter()
-        symbols = code.symbols | support.functions()
-        if "parallel_for" in code.globals:
-            symbols["parallel_for"] = threads.parallel_for_address()
-        library = machine.load(text, [ENTRY_NAME], symbols, Effort.USUAL, hot_text)
-        diagnostics.log(
-            2,
-            f"{program.name}: {1e3 * (emitted - started):.0f} ms to optimise and write {lines} lines of "
-            f"LLVM, {1e3 * (time.perf_counter() - emitted):.0f} ms to make machine code",
-        )
+        milliseconds = 1e3 * (time.perf_counter() - started)
+        diagnostics.log(2, f"{program.name}: {milliseconds:.0f} ms to optimise and write {lines} lines of LLVM")
         yields = self._program.body.yields
         views = {position for position, value in enumerate(yields) if value.op and is_view(value.op)}
-        return library, table.descriptions([value.type for value in yields], views=views)
+        results = table.descriptions([value.type for value in yields], views=views)
+        return Module(text, hot_text, code.symbols, "parallel_for" in code.globals, table, results)
+
+    def _link(self, module: Module) -> machine.Library:
+        started, symbols = time.perf_counter(), module.symbols | support.functions()
+        if module.needs_threads:
+            symbols["parallel_for"] = threads.parallel_for_address()
+        library = machine.load(module.text, [ENTRY_NAME], symbols, Effort.USUAL, module.hot_text)
+        diagnostics.log(2, f"{self._program.name}: {1e3 * (time.perf_counter() - started):.0f} ms to make machine code")
+        return library
 
 
 def _with_short_axes(program: Program, signature: int) -> Program:

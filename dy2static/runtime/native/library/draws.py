@@ -18,6 +18,7 @@ from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.library import legacy_draws
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.numpy_abi import capsule_pointer
+from dy2static.runtime.native.relocation import relocatable
 from dy2static.runtime.native.support.layouts import Buffer, Context
 from dy2static.runtime.native.values import Handle, Held
 
@@ -46,6 +47,7 @@ _SPELLINGS = (float, np.float64, np.float32, "float64", "float32", FLOAT64, np.d
 _LONG_FILL = 4096  # draws, from which other threads may run meanwhile
 
 
+@relocatable
 @functools.cache
 def _address(name: str) -> int | None:
     library = ctypes.CDLL(importlib.import_module("numpy.random._generator").__file__)

@@ -16,6 +16,7 @@ from dy2static.ir.types import FLOAT64
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.numpy_abi import NUMBER_OFFSET, TYPE
+from dy2static.runtime.native.relocation import object_address, python_function
 
 _WORDS, _FAR, _WORD_BYTES, _LANES = 624, 397, 4, 4
 _POSITION, _STATE_OFFSET = Field(object.__basicsize__, "i32"), object.__basicsize__ + _WORD_BYTES
@@ -34,7 +35,7 @@ def has_known_layout() -> bool:
 
 def is_generator(code: Emitter, thing: Val) -> Val:
     """Whether an object is a `random.Random`, and not of a class that may draw in another way."""
-    return thing[TYPE].equals(code.symbol("twister.Random", id(random.Random)))
+    return thing[TYPE].equals(code.symbol("twister.Random", object_address(random.Random)))
 
 
 def uniform(code: Emitter, generator: Val) -> Val:
@@ -119,7 +120,7 @@ def _define_normal(code: Emitter) -> None:
     """The Box-Muller transform gives two numbers, and the second waits in an attribute."""
 
     def api(name: str) -> Val:
-        return code.symbol(f"twister.{name}", ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+        return code.symbol(f"twister.{name}", python_function(name))
 
     def give_up_if(test: Val) -> None:
         with code.when(test, rarely=True):
@@ -129,14 +130,17 @@ def _define_normal(code: Emitter) -> None:
     def keep(spare: Val) -> Val:
         return code.call("i32", api("PyObject_GenericSetAttr"), generator, name, spare)
 
-    name, none = code.symbol("twister.spare_name", id(_SPARE_NAME)), code.symbol("twister.None", id(None))
+    name, none = (
+        code.symbol("twister.spare_name", object_address(_SPARE_NAME)),
+        code.symbol("twister.None", object_address(None)),
+    )
     number = Field(NUMBER_OFFSET, "double")
     with code.function("twister.normal", "internal double", "ptr") as (generator,):
         spare = code.call("ptr", api("PyObject_GenericGetAttr"), generator, name)
         give_up_if(spare.equals(0))
         code.run(api("Py_DecRef"), spare)  # the generator still holds it
         with code.when(spare.differs(none)):
-            give_up_if(spare[TYPE].differs(code.symbol("twister.float", id(float))))
+            give_up_if(spare[TYPE].differs(code.symbol("twister.float", object_address(float))))
             waiting = spare[number]
             give_up_if(code.compare("uno", waiting, waiting))
             give_up_if(keep(none) < 0)

@@ -11,6 +11,7 @@ import numpy as np
 from dy2static.runtime.native import machine, numpy_abi
 from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import Emitter
+from dy2static.runtime.native.relocation import python_function
 from dy2static.runtime.native.support import boxing, entry, locks, memory
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
@@ -56,7 +57,7 @@ def _library() -> machine.Library:
     symbols = code.symbols | numpy_abi.array_functions()
     for name in code.globals.keys() - symbols.keys():
         if name.startswith("Py"):
-            symbols[name] = ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value or 0
+            symbols[name] = python_function(name)
     exports = ["enter", *_HANDLER_FUNCTIONS, *_OCCASIONAL, *_SLOW_PATHS]
     library: machine.Library = machine.keep_forever(machine.load(code.text(), exports, symbols, machine.Effort.LEAST))
     handler.functions[:] = [library[name] for name in _HANDLER_FUNCTIONS]

@@ -1,4 +1,4 @@
-"""Keeps machine code between processes. Whatever goes wrong with the files only costs a compile.
+"""Keeps rewritten and compiled code between processes. Whatever goes wrong with the files only costs a compile.
 
 An entry runs as this user, so none is used that another could have written. Each file and folder is judged once it is
 open, when nobody can swap it any more.
@@ -24,22 +24,32 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def cached(key: str, build: Callable[[], bytes]) -> bytes:
     """What `build` gave for this key before, or else what it gives now."""
-    digest = hashlib.sha256(key.encode(errors="surrogatepass")).digest()
-    name = f"{digest.hex()}{_SUFFIX}"
-    with contextlib.ExitStack() as opened:
-        try:
-            shard = opened.enter_context(_shard(f"{digest[0] % SHARDS:02}"))
-        except OSError as error:
-            diagnostics.log(1, f"the disk cache in {_folder()} is not used: {error}")
-            return build()
-        with contextlib.suppress(OSError), _trusted(name, os.O_NOFOLLOW | os.O_NONBLOCK, shard) as entry:
-            if (content := _read(entry, digest)) is not None:
-                return content
-        content = build()
-        with contextlib.suppress(OSError):
-            _write(shard, name, _checksum(digest, content) + content)
+    content = load(key)
+    if content is None:
+        store(key, content := build())
+    return content
+
+
+def load(key: str) -> bytes | None:
+    digest = _digest(key)
+    name, flags = f"{digest.hex()}{_SUFFIX}", os.O_NOFOLLOW | os.O_NONBLOCK
+    with contextlib.suppress(OSError), _shard(digest) as shard, _trusted(name, flags, shard) as entry:
+        return _read(entry, digest)
+    return None
+
+
+def store(key: str, content: bytes) -> None:
+    digest = _digest(key)
+    try:
+        with _shard(digest) as shard:
+            _write(shard, f"{digest.hex()}{_SUFFIX}", _checksum(digest, content) + content)
             _evict(shard)
-        return content
+    except OSError as error:
+        diagnostics.log(1, f"the disk cache in {_folder()} is not used: {error}")
+
+
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
 
 
 def _folder() -> Path:
@@ -65,7 +75,8 @@ def _trusted(path: str | Path, flags: int, folder: int | None = None) -> Iterato
 
 
 @contextlib.contextmanager
-def _shard(name: str) -> Iterator[int]:
+def _shard(digest: bytes) -> Iterator[int]:
+    name = f"{digest[0] % SHARDS:02}"
     _folder().mkdir(0o700, parents=True, exist_ok=True)
     with _trusted(_folder(), os.O_DIRECTORY) as folder:
         with contextlib.suppress(FileExistsError):
