@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import os
 import sys
 import warnings
@@ -15,6 +16,7 @@ import dy2static
 from dy2static import debug
 from dy2static.cli import reports
 from dy2static.cli.sources import find, import_function, names_function, parse_argument
+from dy2static.common.trees import leaves
 from dy2static.debug import storing
 from dy2static.debug.checking import Trial, result_complaints, training_complaints, try_model
 from dy2static.debug.feeds import read_feed
@@ -113,6 +115,21 @@ def code(options: Namespace) -> None:
 def program(options: Namespace) -> None:
     """show the Program of a function or a saved model"""
     print(_program(options))
+
+
+def profile(options: Namespace) -> None:
+    """run a function, and show its time by source line"""
+    function, arguments = _function(options)
+    if any(isinstance(leaf, dy2static.InputSpec) for leaf in leaves(arguments)):
+        raise ValueError("a profile needs real data, not a spec: give --example, a function that returns the arguments")
+    static = dy2static.to_static(function.forward if isinstance(function, Model) else function)
+    with contextlib.redirect_stdout(sys.stderr if options.json else sys.stdout):  # the function may print
+        report = static.profile(*arguments or ())
+    if options.json:
+        summary = {name: getattr(report, name) for name in ("name", "seconds", "python_seconds", "runs", "samples")}
+        reports.show_json(summary | {"lines": list(map(dataclasses.asdict, report.lines))})
+    else:
+        print(report)
 
 
 def save(options: Namespace) -> None:

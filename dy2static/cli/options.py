@@ -15,6 +15,7 @@ from dy2static.debug.rows import Dialect
 _EXAMPLES = """\
 examples:
   dy2static program solver.py:solve --arg 'float64[n,n]' --arg 1e-9
+  dy2static profile solver.py:solve --example make_problem
   dy2static save solver.py:solve solver.d2s --arg 'float64[n,n]'
   dy2static run solver.d2s --feed a=matrix.csv --json
 
@@ -121,6 +122,7 @@ def parser() -> argparse.ArgumentParser:
     either = f"file.py:function, or {_SAVED}"
     add(commands.code, _FUNCTION)
     add(commands.program, either)
+    add(commands.profile, _FUNCTION, reports=True)
     add(commands.save, _FUNCTION, "the file to write, such as model.d2s")
     add(commands.export, either, "the file to write, such as model.onnx")
     inspect = add(commands.inspect, _SAVED, reports=True)

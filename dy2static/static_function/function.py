@@ -10,7 +10,7 @@ import sys
 import types
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -26,6 +26,9 @@ from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
 from dy2static.transformers import generated_source
+
+if TYPE_CHECKING:
+    from dy2static.static_function.profiling import Profile
 
 _INTERNAL_FILES = (own_code.FOLDER, os.path.dirname(np.__file__) + os.sep, "<dy2static")
 _enabled = True
@@ -124,6 +127,12 @@ class StaticFunction(Compiled):
             f"host op {op.attrs['call'].name}\n{op.position or ''}" for op in ops if op.primitive.role is Role.HOST
         ]
         return "\n".join([*lines, *(dict.fromkeys(hosted) or ["no host ops"])])
+
+    def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
+        """Call the function, and report its time by source line. A short one with no effects is run several times."""
+        from dy2static.static_function.profiling import profile
+
+        return profile(self._cache, (*self._bound, *args), kwargs)
 
     def rollback(self) -> Callable[..., Any]:
         """Stop compiling: from now on calls run as plain Python. Gives the undecorated function."""

@@ -107,6 +107,14 @@ class ProgramCache:
         self._history = History()
         self.hits = self._misses = 0
 
+    def compiled_by(self, compile_program: Callable[[Program], Callable[..., Any]]) -> ProgramCache:
+        """An empty cache like this, with another compiler in place of the native one."""
+        if self._backend != "native":
+            raise ValueError(f"only the native back end has a profile, not {self._backend!r}")
+        other = ProgramCache(self.spec, self._backend, self._full_graph)
+        other._compile_program = compile_program
+        return other
+
     def info(self) -> CacheInfo:
         return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
 

@@ -80,7 +80,7 @@ def call(folder, capsys, monkeypatch):
 
 def test_help_names_every_command_and_the_manual_every_option(call):
     manual = (Path(__file__).parents[2] / "docs" / "command-line.md").read_text(encoding="utf-8")
-    for command in ("code", "program", "save", "export", "inspect", "draw", "convert", "check", "run"):
+    for command in ("code", "program", "profile", "save", "export", "inspect", "draw", "convert", "check", "run"):
         assert f"    {command} " in call("--help") and f"| `{command} " in manual
         options = re.findall(r"--[a-z-]+", call(f"{command} --help"))
         assert [option for option in options if option not in manual] == []
@@ -91,6 +91,12 @@ def test_code_and_program(call):
     assert "program solve(a: float64[2, 2], b: float64[2]" in call("program solver.py:solve --example example")
     assert call("program solve.d2s") == f"{load('solve.d2s').program}\n"
     assert "b: int8[?], tol: float" in call("program solver.py:solve --arg float32[k,?] --arg int8[?] --arg 0.5")
+
+
+def test_profile(call):
+    report = json.loads(call("profile solver.py:solve --example example --json"))
+    assert report["runs"] > 1 and {line["function"] for line in report["lines"]} == {"solve"}
+    assert "real data" in call("profile solver.py:solve --arg float64[2,2] --arg float64[2]", 1)
 
 
 def test_inspect(call):

@@ -27,6 +27,7 @@ from dy2static.runtime.native.expressions import held
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.kernels.tasks import emit_kernel
+from dy2static.runtime.native.marks import MARKS
 from dy2static.runtime.native.operations import emit_op
 from dy2static.runtime.native.schedule import Kernel, schedule, sources
 from dy2static.runtime.native.support.memory import retain
@@ -45,6 +46,8 @@ def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> Non
         code.hot.add(ENTRY_NAME)
     with code.function(ENTRY_NAME, "i1", "ptr", "ptr", "ptr", "ptr") as (context, table_start, inputs, outputs):
         frame = Frame(Values(code, facts, table, table_start), context)
+        if marks := MARKS.get():
+            marks.begin(code)
         for param in program.body.params:
             frame.values.read(param, inputs, facts.orders.get(param))
             inputs += record_bytes(param.type)
@@ -83,6 +86,9 @@ class _Blocks:
         settle(given, -1)
         for position, step in enumerate(plan.steps):
             work = step.work
+            if marks := MARKS.get():
+                is_whole = isinstance(work, Op) and _may_vectorise(work, self._facts)
+                marks.before(self._values, work, plan.steps[position - 1].work if position else None, is_whole=is_whole)
             if isinstance(work, Kernel):
                 emit_kernel(self._frame, work)
                 settle([result for nest in work.nests for result in nest.made], position)

@@ -315,8 +315,8 @@ class Emitter:
         depth = max(self._scopes[-1].load_floor, pointer.depth) if movable else None
         return self.effect(type, f"load {type}, {pointer}, align 1{self._region}", depth)
 
-    def store(self, value: Val, pointer: Val) -> None:
-        self.line(f"store {value}, {pointer}, align 1{self._region}")
+    def store(self, value: Val, pointer: Val, *, is_volatile: bool = False) -> None:
+        self.line(f"store {'volatile ' * is_volatile}{value}, {pointer}, align 1{self._region}")
 
     @contextlib.contextmanager
     def region(self, key: Hashable) -> Iterator[None]:

@@ -11,6 +11,7 @@ from dy2static.ir.types import Type
 from dy2static.runtime.native import callbacks
 from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
 from dy2static.runtime.native.expressions import held
+from dy2static.runtime.native.marks import MARKS
 from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.tables import record_bytes
@@ -86,6 +87,8 @@ class Frame:
         self.code.jump_if(~succeeded, self._failed, rarely=True)
 
     def evaluate_in_python(self, op: Op) -> None:
+        if marks := MARKS.get():
+            marks.before_python(self.code, op)
         size = max(sum(record_bytes(value.type) for value in values) for values in (op.operands, op.results))
         records = self.code.reserve(f"[{size} x i8]", 16)
         site = self.values.table_start + self._site_of(

@@ -27,6 +27,7 @@ from dy2static.ir.program import Constant, Op, Primitive, Program, Value
 from dy2static.ir.types import Dim
 from dy2static.runtime.native import machine, threads
 from dy2static.runtime.native.fingerprints import Fingerprint, Uncacheable
+from dy2static.runtime.native.marks import MARKS
 from dy2static.runtime.native.relocation import Address, Recipe
 from dy2static.runtime.native.tables import Offset, Table
 
@@ -48,6 +49,8 @@ class Module:
 
 def cached_module(program: Program, variant: object, generate: Callable[[], Module]) -> Module:
     """What `generate` gives, which depends only on the Program and on the repr of `variant`."""
+    if MARKS.get():
+        return generate()
     try:
         fingerprint = Fingerprint(program)
         key = f"module {_surroundings()} {variant!r} {fingerprint.digest}"

@@ -42,16 +42,16 @@ MOST_VARIANTS = 4  # any further layouts share code that assumes nothing
 _ANY_ORDERS = (1 << SHORT_LENGTH_SHIFT) - 1
 
 
-def compile_program(program: Program) -> Callable[..., Any]:
+def compile_program(program: Program, compiling: Callable[..., None] = exclusively) -> Callable[..., Any]:
     """A function of the body's parameters that gives a tuple of its yields, as Python values.
 
     It gives `NotImplemented`, having run nothing, if the arguments do not have the parameters' types. Machine code
-    is made at the first call.
+    is made at the first call, by `compiling(job, *arguments)`.
     """
     if any(isinstance(param.type, ListType) for param in program.body.params):
         return interpreter.compile_program(program)  # only Python can change the caller's list in place
     variants = _Variants(program)
-    specialize = functools.partial(exclusively, variants.specialize)
+    specialize = functools.partial(compiling, variants.specialize)
     variants.entry[Entry.SPECIALIZE.offset // WORD] = id(specialize)
     function: Callable[..., Any] = support.builtin_function(variants.entry, specialize)  # no cycle delays freeing it
     return function
