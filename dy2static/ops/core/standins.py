@@ -9,6 +9,11 @@ from dy2static.ir.program import Value
 from dy2static.ops.core.tracing import refuse
 
 
+def refusing(use: str) -> Callable[..., Any]:
+    """A method that refuses this use of a stand-in."""
+    return lambda self, *args, **kwargs: self.refuse_use(use)
+
+
 class StandIn:
     """Anything that Python would answer from the object itself, and so get wrong, is refused instead."""
 
@@ -44,20 +49,11 @@ class StandIn:
             "return the value and do this outside the compiled function.",
         )
 
-    def __bool__(self) -> bool:
-        self.refuse_use("testing it here")
-
-    def __eq__(self, other: object) -> Any:
-        self.refuse_use("comparing it")
-
-    def __hash__(self) -> int:
-        self.refuse_use("using it as a key")
-
-    def __repr__(self) -> str:
-        self.refuse_use("turning it into text here")
-
-    def __reduce_ex__(self, protocol: object) -> NoReturn:
-        self.refuse_use("pickling it")
+    __bool__ = refusing("testing it here")
+    __eq__ = refusing("comparing it")
+    __hash__ = refusing("using it as a key")
+    __repr__ = refusing("turning it into text here")
+    __reduce_ex__ = refusing("pickling it")
 
 
 class Opaque(StandIn):

@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import PYTHON_CLASSES, PYTHON_DTYPES, Dim, DType, Kind, TensorType, type_of
-from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.ops.core.tracing import current, refuse
 
 INT64_MIN, INT64_MAX = -(2**63), 2**63 - 1
@@ -137,11 +137,8 @@ class Symbol(StandIn):
     def __hash__(self) -> int:
         return hash(sample(self) if is_array(self) else concrete(self, "as a key"))
 
-    def __format__(self, specification: str) -> str:
-        self.refuse_use("turning it into text here")
-
-    def __array__(self, dtype: object = None, copy: object = None) -> Any:
-        self.refuse_use("turning it into a real ndarray")
+    __format__ = refusing("turning it into text here")
+    __array__ = refusing("turning it into a real ndarray")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
         return RULES["call"](ufunc if method == "__call__" else getattr(ufunc, method), args, kwargs)

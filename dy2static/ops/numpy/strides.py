@@ -18,7 +18,7 @@ from dy2static.ops.core.emission import axis_length, emit_view, require, shape_o
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, larger, same
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.registry import implements
-from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.ops.core.symbols import flag, is_array
 from dy2static.ops.core.tracing import refuse
 from dy2static.ops.core.types import Array, ArrayLike, Flag, Integer, ShapeLike
@@ -42,9 +42,7 @@ class Stride(StandIn):
 
     __rmul__ = __mul__
 
-    def _compute(self, *others: Any) -> Any:
-        self.refuse_use("computing with it")
-
+    _compute = refusing("computing with it")
     __add__ = __radd__ = __sub__ = __rsub__ = __floordiv__ = __rfloordiv__ = __truediv__ = __rtruediv__ = _compute
     __mod__ = __rmod__ = __neg__ = __lt__ = __le__ = __gt__ = __ge__ = __index__ = _compute
 

@@ -19,7 +19,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.ops.core.standins import Opaque
+from dy2static.ops.core.standins import Opaque, refusing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
@@ -82,8 +82,7 @@ class OutsideObject(Opaque):
     def describe(self) -> str:
         return f"a {self.python_type.__name__} from outside the function"
 
-    def __iter__(self) -> Iterator[Any]:
-        self.refuse_use("iterating over it")
+    __iter__ = refusing("iterating over it")
 
 
 class LibraryObject(OutsideObject):
@@ -171,4 +170,4 @@ class LibraryObject(OutsideObject):
 
 
 for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):
-    setattr(LibraryObject, f"__{_name}__", lambda self, *others: self.refuse_use("computing with it"))
+    setattr(LibraryObject, f"__{_name}__", refusing("computing with it"))

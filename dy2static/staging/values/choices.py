@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
@@ -18,7 +18,7 @@ from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Constant, Value
 from dy2static.ir.types import INT64, PYTHON_INT, Kind, TensorType
-from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
@@ -53,8 +53,7 @@ class Forwarding(StandIn):
         """The result of `function` on the real value. That is refused, unless a subclass has the value."""
         self.refuse_use("using it")
 
-    def __iter__(self) -> Iterator[Any]:
-        self.refuse_use("iterating over it")
+    __iter__ = refusing("iterating over it")
 
     def as_index(self) -> Any:
         return self.apply(ops.as_index)

@@ -8,7 +8,7 @@ import functools
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import INT64, PYTHON_INT, ListType, Type
 from dy2static.ops.core.integers import all_of
-from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
@@ -84,8 +84,7 @@ class TableView(StandIn):
             ops.require(False, IndexError, "the table is empty")
         return entry[_PARTS[self._name]]
 
-    def __iter__(self) -> NoReturn:
-        self.refuse_use("unpacking it, or passing it to this function")
+    __iter__ = refusing("unpacking it, or passing it to this function")
 
 
 class GrowingTable(TableView):
@@ -151,8 +150,7 @@ class GrowingTable(TableView):
         empty = objects.Layout(self.aval.cls, (), self.aval.limit).make([])
         return run_prelude(spelled_out.filled, current().operators.new_table(empty), self)
 
-    def keys(self) -> NoReturn:
-        self.refuse_use("unpacking it with `**`")
+    keys = refusing("unpacking it with `**`")
 
     def __getitem__(self, key: Any) -> Any:
         self._check_is_dict("is not subscriptable")
