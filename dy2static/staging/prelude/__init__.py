@@ -122,13 +122,6 @@ def look_up(table: Any, wanted: Any, default: Any) -> Any:
     return default
 
 
-def member(members: Any, wanted: Any, class_name: str) -> Any:
-    for each in members:
-        if each.value == wanted:
-            return each
-    raise ValueError(f"{wanted!r} is not a valid {class_name}")
-
-
 def extend(items: Any, more: Any) -> None:
     if isinstance(more, (list, collections.deque)):
         for place in range(len(more)):  # it may be `items` itself
@@ -166,8 +159,8 @@ def remove(items: Any, wanted: Any) -> None:
     del items[index(items, wanted)]
 
 
-def sort(items: Any, key: Any, descending: Any) -> None:
-    for place, item in enumerate(sorted(items, key=key, reverse=descending)):
+def sort(items: Any, *, key: Any = None, reverse: Any = False) -> None:
+    for place, item in enumerate(sorted(items, key=key, reverse=reverse)):
         items[place] = item
 
 

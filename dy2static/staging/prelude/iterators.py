@@ -53,8 +53,7 @@ def from_iterable(iterables: Any, /) -> Any:
 
 
 def chain(*iterables: Any) -> Any:
-    for items in iterables:
-        yield from items
+    return from_iterable(iterables)
 
 
 def filterfalse(drop: Any, items: Any, /) -> Any:

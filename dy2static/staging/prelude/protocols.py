@@ -35,12 +35,12 @@ def dicts_equal(left: Any, right: Any) -> Any:
     return len(left) == len(right)
 
 
-def member_or_missing(cls: Any, value: Any) -> Any:
-    """`cls(value)`, for an enum with its own `_missing_`."""
-    for member in cls:
-        if value is member or member.value == value:
-            return member
-    found = cls._missing_(value)
+def member(cls: Any, missing: Any, value: Any) -> Any:
+    """`cls(value)`, for an enum. `missing` is its own `_missing_`, or None."""
+    for each in cls:
+        if value is each or each.value == value:
+            return each
+    found = None if missing is None else missing(value)
     if found is None:
         raise ValueError(f"{value!r} is not a valid {cls.__qualname__}")
     if not isinstance(found, cls):

@@ -359,11 +359,10 @@ def _convert_class(cls: type) -> Callable[..., Any]:
 
 def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     definer, _ = find(cls, "_missing_")
-    is_plain = definer is enum.Enum
-    if is_plain and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
-        return run_prelude(prelude.member, tuple(cls), args[0], cls.__qualname__)
+    if definer is enum.Enum and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
+        return run_prelude(protocols.member, cls, None, args[0])
     if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
-        return run_prelude(protocols.member_or_missing, cls, args[0])
+        return run_prelude(protocols.member, cls, attributes.get_attribute(cls, "_missing_"), args[0])
     return _call_library(cls, *args, **kwargs)
 
 

@@ -46,6 +46,7 @@ _SPELLED_OUT: dict[str, Callable[..., Any]] = {
     "remove": prelude.remove,
     "extendleft": prelude.extend_left,
     "rotate": prelude.rotate,
+    "sort": prelude.sort,
 }
 
 
@@ -188,7 +189,7 @@ class GrowingList(RunTimeList):
             self.refuse_use(f"`{name}` on a bounded deque")
         if name in _SPELLED_OUT:
             return functools.partial(run_prelude, _SPELLED_OUT[name], self)
-        if name not in ("append", "appendleft", "copy", "insert", "pop", "popleft", "sort"):
+        if name not in ("append", "appendleft", "copy", "insert", "pop", "popleft"):
             self.refuse_use(f"its `{name}`")
         return getattr(self, name)
 
@@ -242,9 +243,6 @@ class GrowingList(RunTimeList):
 
     def copy(self) -> Any:
         return run_prelude(prelude.to_list if self.aval.cls is list else prelude.to_deque, self)
-
-    def sort(self, *, key: Any = None, reverse: bool = False) -> None:
-        run_prelude(prelude.sort, self, key, reverse)
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice and self.aval.cls is collections.deque:
