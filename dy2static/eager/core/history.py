@@ -108,8 +108,8 @@ def caller() -> Position | None:
 
 
 def note_step(name: str, inputs: Iterable[Any], outputs: Iterable[Any]) -> None:
-    if tape.recorders.open:
+    if tape.recorders.get():
         taken, given = (tuple(each for each in side if isinstance(each, Tracked)) for side in (inputs, outputs))
         if given:
-            for steps in tape.recorders.open:
+            for steps in tape.recorders.get():
                 steps.append(tape.TapeStep(name, taken, given, caller()))

@@ -9,8 +9,8 @@ from __future__ import annotations
 import contextlib
 import heapq
 import itertools
-import threading
 from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ import numpy as np
 
 from dy2static.common.errors import Position
 from dy2static.ir.memory_checks import overlaps_itself
+from dy2static.ops.core.tracing import setting
 
 # From a gradient or None for each output, to a gradient or None for each input.
 Pullback = Callable[[list[Any]], Sequence[Any]]
@@ -220,20 +221,12 @@ class TapeStep:
     position: Position | None
 
 
-class _Recorders(threading.local):
-    open: tuple[list[TapeStep], ...] = ()
-
-
-recorders = _Recorders()
+recorders: ContextVar[tuple[list[TapeStep], ...]] = ContextVar("recorders", default=())
 
 
 @contextlib.contextmanager
 def recording() -> Iterator[list[TapeStep]]:
     """A list that gains a step for every call on Tensors in this thread, whether or not it needs a gradient."""
     steps: list[TapeStep] = []
-    outer = recorders.open
-    recorders.open = (*outer, steps)
-    try:
+    with setting(recorders, (*recorders.get(), steps)):
         yield steps
-    finally:
-        recorders.open = outer

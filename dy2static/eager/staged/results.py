@@ -28,7 +28,30 @@ from dy2static.staging.stage import Staged
 
 class _Finishing(Notes):
     def finish(self, staged: Any) -> Any:
-        return _finish(self, staged)
+        program = staged.program
+        assert staged.result is not None
+        loans = find_loans(self.leaves, program) if self.leaves else Loans()
+        aliases = Aliases(program)
+        _check_writes(self, program, aliases)
+        _name_parameters(self, program)
+        survey = Survey(self, program.body.yields, staged.result)
+        sources = [origin for origin in self.sources if origin.source]
+        if self.ran_backward or not aliases.written.isdisjoint(origin.value for origin in sources):
+            sources = []
+        outputs = [place for place, has_history in survey.arrays.items() if has_history and sources]
+        stores = find_stores(self, program) if sources else []
+        arrays = [program.body.yields[place] for place in survey.arrays]
+        arrays += (store.op.operands[at] for store in stores for at in store.arrays)
+        roots = list(map(aliases.roots, arrays))
+        shared = set().union(*roots)
+        viewed = [origin for origin in self.origins.values() if origin.source and origin.value in shared]
+        may_repeat = bool(stores) or any(isinstance(array.type, ListType) for array in arrays)
+        has_views = may_repeat or bool(viewed) or len(shared) < sum(map(len, roots))
+        sources = sources if outputs or stores else []
+        bits = {program.body.params.index(origin.value): origin.bit for origin in sources}
+        tensors = [staged.guards.name(origin.source) for origin in (*sources, *viewed)]
+        taped = _Taped(bits, tensors, outputs, stores, bool(self.stores), has_views, loans)
+        return replace(staged, result=survey.restorer, taped=taped.bind if arrays or loans else None)
 
 
 def notes() -> Notes:
@@ -37,33 +60,6 @@ def notes() -> Notes:
     if not isinstance(session.tensors, Notes):
         session.tensors = _Finishing()
     return session.tensors
-
-
-def _finish(notes: Notes, staged: Staged) -> Staged:
-    program = staged.program
-    assert staged.result is not None
-    loans = find_loans(notes.leaves, program) if notes.leaves else Loans()
-    aliases = Aliases(program)
-    _check_writes(notes, program, aliases)
-    _name_parameters(notes, program)
-    survey = Survey(notes, program.body.yields, staged.result)
-    sources = [origin for origin in notes.sources if origin.source]
-    if notes.ran_backward or not aliases.written.isdisjoint(origin.value for origin in sources):
-        sources = []
-    outputs = [place for place, has_history in survey.arrays.items() if has_history and sources]
-    stores = find_stores(notes, program) if sources else []
-    arrays = [program.body.yields[place] for place in survey.arrays]
-    arrays += (store.op.operands[at] for store in stores for at in store.arrays)
-    roots = list(map(aliases.roots, arrays))
-    shared = set().union(*roots)
-    viewed = [origin for origin in notes.origins.values() if origin.source and origin.value in shared]
-    may_repeat = bool(stores) or any(isinstance(array.type, ListType) for array in arrays)
-    has_views = may_repeat or bool(viewed) or len(shared) < sum(map(len, roots))
-    sources = sources if outputs or stores else []
-    bits = {program.body.params.index(origin.value): origin.bit for origin in sources}
-    tensors = [staged.guards.name(origin.source) for origin in (*sources, *viewed)]
-    taped = _Taped(bits, tensors, outputs, stores, bool(notes.stores), has_views, loans)
-    return replace(staged, result=survey.restorer, taped=taped.bind if arrays or loans else None)
 
 
 def _check_writes(notes: Notes, program: Program, aliases: Aliases) -> None:
@@ -151,7 +147,7 @@ class _Taped:
             own = settle_views(tensors, inputs[count + split_at :]) if self.has_views else tensors
             if pair:
                 pair.link(results, inputs[count : count + split_at], own, bits)
-            if tape.recorders.open:
+            if tape.recorders.get():
                 history.note_step(program.name, inputs[count:], tensors)
             return result
 

@@ -54,6 +54,8 @@ from dy2static.ops.numpy.indexing import checked_index
 def _parts(arrays: Any) -> list[Any]:
     if not isinstance(arrays, SEQUENCES) and not is_array(arrays):
         raise TypeError('arrays to stack must be passed as a "sequence" type such as list or tuple.')
+    if is_array(arrays) and arrays.ndim and isinstance(arrays.value.tensor.shape[0], Dim):
+        raise Unsupported
     return list(arrays)
 
 
@@ -116,8 +118,6 @@ def concatenate(
         raise Unsupported
     if isinstance(arrays, RunTimeList):
         return into(out, _join_list("concatenate", arrays, axis=axis, dtype=dtype, casting=casting))
-    if is_array(arrays) and arrays.ndim and isinstance(arrays.value.tensor.shape[0], Dim):
-        raise Unsupported
     parts = list(map(as_operand, _parts(arrays)))
     np.concatenate(list(map(of_same_rank, parts)), concrete(axis, "as an axis"))
     parts = _in_one_dtype(parts, dtype if out is None else out.dtype, casting)
@@ -167,8 +167,6 @@ def _stacker(name: str, prepare: Callable[[Any], Array], axis: int) -> None:
             raise Unsupported
         if isinstance(tup, RunTimeList):
             return _join_list(name, tup, **options)
-        if is_array(tup) and tup.ndim and isinstance(tup.value.tensor.shape[0], Dim):
-            raise Unsupported
         parts = list(map(prepare, _parts(tup)))
         return concatenate(parts, min(axis, parts[0].ndim - 1) if parts else 0, **options)
 

@@ -12,14 +12,9 @@ import numpy as np
 
 from dy2static.ir.sharding import sharding_of
 from dy2static.staging.attempt import objects
+from dy2static.transformers.operators import Sentinel
 
-
-class _Missing:
-    def __repr__(self) -> str:
-        return "<missing>"
-
-
-MISSING = _Missing()
+MISSING = Sentinel("<missing>")
 
 # Templates that read a name, or give a default: from a dict, from an object's `__dict__`, and from a slot or cell.
 ENTRY, FIELD, SLOT = "{}.get({}, {})", "{}.__dict__.get({}, {})", "optional({}, {}, {})"

@@ -37,7 +37,7 @@ def dicts_equal(left: Any, right: Any) -> Any:
 
 def member(cls: Any, missing: Any, value: Any) -> Any:
     """`cls(value)`, for an enum. `missing` is its own `_missing_`, or None."""
-    for each in cls:
+    for each in tuple(cls):
         if value is each or each.value == value:
             return each
     found = None if missing is None else missing(value)

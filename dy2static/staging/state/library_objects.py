@@ -64,10 +64,6 @@ class _Raised:
     error: Exception = field(compare=False)
 
 
-def _call_method(obj: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return getattr(obj, name)(*args, **kwargs)
-
-
 def _is_made_afresh(first: Any, second: Any) -> bool:
     if isinstance(first, np.ndarray):
         return not np.may_share_memory(first, second)
@@ -115,7 +111,7 @@ class LibraryObject(OutsideObject):
             args, kwargs = map_leaves(self._known, given)
             written = ", ".join([*map(repr, args), *(f"{key}={part!r}" for key, part in kwargs.items())])
             text = f"$[{written}]" if name == "__getitem__" else f"$.{name}({written})"
-            return self._ask(text, _call_method, name, args, kwargs)
+            return self._ask(text, operator.methodcaller(name, *args, **kwargs))
 
         if not hasattr(self.python_type, name):
             self.refuse_use(f"its method `{name}`")

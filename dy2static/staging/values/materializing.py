@@ -132,17 +132,13 @@ def export(value: Any, *, is_result: bool = False) -> tuple[Restorer, list[Value
     return Restorer(aval, tuple(places[each] for each in carried)), list(places)
 
 
-def stand_ins(values: Sequence[Value]) -> tuple[Any, ...]:
-    """Arguments that make a host call take these values, of any type, as operands."""
-    return tuple(Opaque(value, object) for value in values)
-
-
 def materialize(value: Any) -> Value:
     """The real object at run time."""
     if id(value) in current().objects.twins:
         return object_operand(value)
     restorer, values = export(value)
-    (built,) = ops.host_call(BUILD, restorer, stand_ins(values), {}, [OBJECT], effects=True, retains=True)
+    operands = [Opaque(each, object) for each in values]
+    (built,) = ops.host_call(BUILD, restorer, operands, {}, [OBJECT], effects=True, retains=True)
     return built
 
 
