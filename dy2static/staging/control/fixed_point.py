@@ -21,6 +21,7 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.specialization import unrolling
 from dy2static.staging.control.overflow_prediction import certain_refusal
 from dy2static.staging.control.raise_ import run_path
+from dy2static.staging.control.truth import truth
 from dy2static.staging.state.snapshots import Slot, Snapshot, check_unseen_changes
 from dy2static.staging.values.abstract_values import (
     ABSENT,
@@ -51,10 +52,12 @@ class LoopBody:
     state: State | None
     stop: Callable[[], Any] | None
 
-    @staticmethod
-    def clear_flags(stop: Any) -> None:
+    def goes_on(self) -> ops.Boolean:
+        return True if self.stop is None else ops.logical_not(truth(self.stop()))
+
+    def clear_flags(self) -> None:
         """An iteration runs only while every flag is false, which the joined values do not show."""
-        for cell in getattr(stop, "__closure__", None) or ():
+        for cell in getattr(self.stop, "__closure__", None) or ():
             if isinstance(cell.cell_contents, ops.Symbol):
                 cell.cell_contents = False
 
@@ -183,7 +186,7 @@ class _Solver:
         session.loops.visits.append([self._visit])
         with session.inside(block):
             snapshot.assign(starts := self._rebuilt(state))
-            self._body.clear_flags(self._body.stop)
+            self._body.clear_flags()
             reached_end, go_on = run_path(lambda: self._body.step(ops.Symbol(index[0]) if index else None))
             check_unseen_changes()
             changes = snapshot.changes()

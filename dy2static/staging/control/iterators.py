@@ -99,6 +99,7 @@ class Walk(abc.ABC):
     can_stage = True
     draws_are_pure = True
     sites: frozenset[Site] = frozenset()
+    held: Sequence[Any] = ()  # the iterables, walks and functions that it draws on
 
     def remaining(self) -> Any:
         """How many items are left, if it `can_stage`."""
@@ -111,19 +112,19 @@ class Walk(abc.ABC):
     @abc.abstractmethod
     def draw(self) -> Any: ...
 
-    @abc.abstractmethod
-    def refers_to(self) -> Sequence[Any]: ...
+    def refers_to(self) -> Sequence[Any]:
+        return self.held
 
     def spend(self) -> None:
         """How far it has been advanced now depends on the data."""
         self.drawn = _SPENT
-        for part in self.refers_to():
+        for part in self.held:
             if isinstance(part, Walk):
                 part.spend()
 
     def check_unchanged(self, goes_on: Any) -> None:
         """Call after an iteration of a loop, for the iterators that object to a change in what they run over."""
-        for part in self.refers_to():
+        for part in self.held:
             if isinstance(part, Walk):
                 part.check_unchanged(goes_on)
 
@@ -143,7 +144,7 @@ class Walk(abc.ABC):
 
 class Items(Walk):
     def __init__(self, length: Callable[[], Any], at: Callable[[Any], Any], subject: Any = None) -> None:
-        self._length, self._at, self._subject = length, at, subject
+        self._length, self._at, self.held = length, at, [subject]
         if isinstance(subject, GrowingList):
             self.sites = subject.aval.sites
         elif isinstance(subject, (list, tuple)):
@@ -160,9 +161,6 @@ class Items(Walk):
         if self.drawn >= known(self._length(), "as the number of items to iterate over"):
             raise StopIteration
         return self._at(self.drawn)
-
-    def refers_to(self) -> Sequence[Any]:
-        return [self._subject]
 
 
 class _OfFixedSize(Items):
@@ -185,7 +183,7 @@ class Combined(Walk):
     """`zip`, `enumerate` and `map`: `combine` of the next item of each of several walks."""
 
     def __init__(self, combine: Callable[..., Any], parts: Sequence[Walk], *, pure: bool = True) -> None:
-        self._combine, self._parts = combine, parts
+        self._combine, self._parts, self.held = combine, parts, [combine, *parts]
         self.can_stage = all(part.can_stage for part in parts) and len(set(parts)) == len(parts) > 0
         self.draws_are_pure = pure and all(part.draws_are_pure for part in parts)
         self.sites = frozenset().union(*(part.sites for part in parts))
@@ -202,9 +200,6 @@ class Combined(Walk):
             raise StopIteration
         return self._combine(*[next(part) for part in self._parts])
 
-    def refers_to(self) -> Sequence[Any]:
-        return [self._combine, *self._parts]
-
 
 class Plain(Walk):
     """Any other iterable, whose items can only be drawn one by one."""
@@ -212,14 +207,11 @@ class Plain(Walk):
     can_stage = False
 
     def __init__(self, iterable: Iterable[Any]) -> None:
-        self._iterator = start(iterable)
+        self.held = [start(iterable)]
         self.draws_are_pure = isinstance(iterable, _COLLECTIONS)
 
     def draw(self) -> Any:
-        return advance(self._iterator)
-
-    def refers_to(self) -> Sequence[Any]:
-        return [self._iterator]
+        return advance(*self.held)
 
 
 def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | None:
@@ -319,7 +311,7 @@ def walk(iterable: Any) -> Walk:
     if access := indexing(iterable):
         return Items(*access, iterable)
     plain = Plain(iterable)
-    (iterator,) = plain.refers_to()
+    (iterator,) = plain.held
     return iterator if isinstance(iterator, Walk) else plain
 
 

@@ -8,8 +8,8 @@ for v in x: body(v)     Staged:   one `for` op
 from __future__ import annotations
 
 import contextlib
-import functools
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from dy2static import ops
@@ -38,26 +38,22 @@ def _nothing() -> None:
     pass
 
 
-def _goes_on(stop: Thunk | None) -> Any:
-    return True if stop is None else ops.logical_not(truth(stop()))
-
-
 def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | None) -> None:
     session = current()
     site = session.stack.site()
 
     def step(index: None = None) -> Any:
         body()
-        return branch(_goes_on(stop), lambda: truth(test()), lambda: False)
+        return branch(staged.goes_on(), lambda: truth(test()), lambda: False)
 
     def run(go: Any, peels: int) -> None:
-        if go is not False and not stage_loop(loop, go, LoopBody(step, state, stop), may_peel=peels < MAX_PEELS):
+        if go is not False and not stage_loop(loop, go, staged, may_peel=peels < MAX_PEELS):
             branch(go, lambda: run(step(), peels + 1), _nothing, state, Join(SIDES, lenient=True))
 
-    go = truth(test())
-    with _unrolling() as begin_iteration:
+    staged, go = LoopBody(step, state, stop), truth(test())
+    with _unrolling(site) as begin_iteration:
         while go is True and session.plan.unrolled.get(site):
-            begin_iteration(site)
+            begin_iteration()
             go = step()
     loop = Loop(site, ops.to_value(go), counted=False)
     run(go, 0)
@@ -75,27 +71,27 @@ def convert_for(iterable: Any, body: Callable[[Any], None], state: State | None,
 
         iterable.push(emit)
     else:
-        _loop_over(iterators.walk(iterable), body, state, stop)
+        _loop_over(iterators.walk(iterable), LoopBody(body, state, stop))
 
 
-def _loop_over(items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None) -> None:
+def _loop_over(items: iterators.Walk, body: LoopBody) -> None:
     session = current()
     site = session.stack.site()
     count = items.remaining() if items.can_stage else None
     if isinstance(count, ops.Symbol) or (count and not session.plan.unrolled.get(site) and not _is_tiny(count)):
-        return _stage_for(site, items, count, body, state, stop)
-    if count and count > MAX_STEPS and stop is None:
+        return _stage_for(site, items, count, body)
+    if count and count > MAX_STEPS and body.stop is None:
         session.refuse_size(session.plan.unrolled.get(site))
-    with _unrolling(count or 1) as begin_iteration:
-        return _unroll(functools.partial(begin_iteration, site), items, body, state, stop)
+    with _unrolling(site, count or 1) as begin_iteration:
+        return _unroll(begin_iteration, items, body)
 
 
 @contextlib.contextmanager
-def _unrolling(count: int = 1) -> Iterator[Callable[[Site], None]]:
+def _unrolling(site: Site, count: int = 1) -> Iterator[Thunk]:
     session = current()
     unrolled, ops_before, outer = session.plan.unrolled, session.builder.op_count, session.loops.unrolling
 
-    def begin_iteration(site: Site) -> None:
+    def begin_iteration() -> None:
         unrolling = unrolled.get(site)
         if unrolling and unrolling.is_optional and session.builder.op_count - ops_before > GUESSED_OPS:
             session.decide(unrolled.at(site, value=None))
@@ -117,19 +113,17 @@ def _is_tiny(count: int) -> bool:
     return count == 1 or (count <= TINY_LOOP and count * current().loops.unrolled_nest <= TINY_NEST)
 
 
-def _unroll(
-    begin_iteration: Thunk, items: iterators.Walk, body: Callable[[Any], None], state: State | None, stop: Thunk | None
-) -> None:
+def _unroll(begin_iteration: Thunk, items: iterators.Walk, body: LoopBody) -> None:
     go: Any = True
     for item in items:
         begin_iteration()
 
         def step(item: Any = item) -> None:
-            LoopBody.clear_flags(stop)
-            body(item)
+            body.clear_flags()
+            body.step(item)
 
-        branch(go, step, _nothing, state)
-        go = _goes_on(stop)
+        branch(go, step, _nothing, body.state)
+        go = body.goes_on()
         if go is False:
             break
         if go is not True and not items.draws_are_pure:
@@ -138,14 +132,7 @@ def _unroll(
         items.spend()
 
 
-def _stage_for(
-    site: Site,
-    items: iterators.Walk,
-    count: ops.Integer,
-    body: Callable[[Any], None],
-    state: State | None,
-    stop: Thunk | None,
-) -> None:
+def _stage_for(site: Site, items: iterators.Walk, count: ops.Integer, body: LoopBody) -> None:
     session = current()
     resizes = site in session.plan.resizes_its_list
     loop = Loop(site, ops.to_value(count), counted=True)
@@ -154,21 +141,21 @@ def _stage_for(
         def step(index: ops.Integer) -> Any:
             index = index + peels if peels else index
             resized_before = len(session.loops.resized_lists)
-            body(items.ahead(index))
-            items.check_unchanged(_goes_on(stop))
+            body.step(items.ahead(index))
+            items.check_unchanged(body.goes_on())
             if resizes:
-                return _goes_on(stop) & (index + 1 < items.remaining())
+                return body.goes_on() & (index + 1 < items.remaining())
             if any(items.sites & sites for sites in session.loops.resized_lists[resized_before:]):
                 session.decide(session.plan.resizes_its_list.at(site), can_wait=True)
-            return _goes_on(stop)
+            return body.goes_on()
 
         def peel() -> None:
             run(ops.select(step(0), count - 1, 0), peels + 1)
 
         if type(count) is int and count == 0:
             return
-        if not stage_loop(loop, count, LoopBody(step, state, stop), may_peel=peels < MAX_PEELS):
-            branch(count > 0, peel, _nothing, state, Join(SIDES, lenient=True))
+        if not stage_loop(loop, count, replace(body, step=step), may_peel=peels < MAX_PEELS):
+            branch(count > 0, peel, _nothing, body.state, Join(SIDES, lenient=True))
 
     run(ops.select(count > 0, iterators.ENDLESS, 0) if resizes else count, 0)
     items.spend()
