@@ -10,15 +10,16 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ir.types import PYTHON_DTYPES
+from dy2static.ir.types import BOOL, PYTHON_DTYPES
 from dy2static.ops import attributes, lookup
 from dy2static.ops.core import float_errors, ufuncs
-from dy2static.ops.core.arrays import SEQUENCES, asarray, copy_of, length, row
+from dy2static.ops.core.arrays import SEQUENCES, as_operand, asarray, copy_of, length, row
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.casting import cast, joint_dtype, to_python_number, truth
-from dy2static.ops.core.emission import emit, shape_of
-from dy2static.ops.core.integers import COMPARISONS, as_index
+from dy2static.ops.core.emission import emit, require, shape_of
+from dy2static.ops.core.integers import COMPARISONS, as_index, select
 from dy2static.ops.core.standins import ArrayConvertible, RunTimeList
 from dy2static.ops.core.symbols import (
     RULES,
@@ -27,12 +28,14 @@ from dy2static.ops.core.symbols import (
     class_of,
     is_array,
     is_python_number,
+    known_if_possible,
     refuse_operand,
     sample,
+    tensor_of,
 )
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Out
-from dy2static.ops.numpy import indexing, powers, products
+from dy2static.ops.core.types import Operand, Out
+from dy2static.ops.numpy import indexing, products
 from dy2static.ops.python import arithmetic
 
 _UNARY = {"neg": "negative", "pos": "positive", "abs": "absolute", "invert": "invert"}
@@ -64,13 +67,37 @@ def _binary(function: str, x: Symbol, other: Any, *, reflected: bool = False, ou
     if function == "matmul":
         return products.matmul(a, b, out=out)
     if function == "power":
-        return powers.power(a, b, out)
+        return _power(a, b, out)
     result = ufuncs.call(getattr(np, function), a, b, out=out)
     if function.startswith(("less", "greater")) and not is_array(result) and (joint := joint_dtype(a, b)).kind == "c":
         strictly = COMPARISONS[function.removesuffix("_equal")]
         if _ignores_imaginary_nan(strictly, a, b):
             return result | strictly(cast(a, joint).real, cast(b, joint).real)
     return result
+
+
+def _power(a: Any, b: Any, out: Out) -> Result:
+    """`**` of NumPy's arrays and scalars, which is not quite `np.power`."""
+    a, b = as_operand(a), as_operand(b)
+    dtype = tensor_of(a).dtype
+    if is_array(a) and dtype == BOOL and type(b) is Symbol and class_of(b) is int:
+        b = known_if_possible(b, "as the exponent of an array of bools")
+        reason = "An array of bools squared is int8, and to any other power int64, so the result has no fixed dtype."
+        require(type(b) is int or b != 2, ConversionError, reason, fix="pass the exponent as a Python int.")
+    if is_array(a) and type(b) in (int, float):
+        if (type(b) is int and b == 2) or (dtype.kind in "fc" and b in (0.5, -1)):
+            return ufuncs.call({2: np.square, 0.5: np.sqrt, -1: np.reciprocal}[b], a, out=out)
+    elif not (is_array(a) or is_array(b)) and dtype.kind == tensor_of(b).dtype.kind == "f":
+        a = _with_positive_root(a, b)
+    return ufuncs.call(np.power, a, b, out=out)
+
+
+def _with_positive_root(a: Operand, b: Operand) -> Result:
+    """Scalars go to C's `pow`, which unlike a square root drops the sign of zero and of minus infinity."""
+    is_root = b == 0.5
+    if type(is_root) is not Symbol and not is_root:
+        return a
+    return select(is_root & ((a == 0) | (a == -np.inf)), abs(a), a)
 
 
 def _ignores_imaginary_nan(strictly: Callable[[Any, Any], Any], *pair: Result) -> bool:
