@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static import definitions
@@ -15,7 +16,7 @@ from dy2static.common.trees import leaves
 from dy2static.export.onnx import elementwise, folds
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.graph import Wire, any_of
-from dy2static.ir import memory_checks
+from dy2static.ir import memory_checks, primitives
 from dy2static.ir.functional import Functional, functionalize
 from dy2static.ir.host import BUILD, Operand
 from dy2static.ir.passes import optimize
@@ -56,6 +57,28 @@ def _argsort(
     if op.position:
         warnings.warn_explicit(f"A tie fails the run: {message}.", UserWarning, op.position.file, op.position.line)
     return Provided((order,), ~any_of(is_tied), message)
+
+
+def settle_unseen_ties(program: Program) -> None:
+    """In a Program without writes, make `x[np.argsort(x)]` stable: the order of equal elements cannot show there."""
+    yielded = {value for block in program.blocks for value in block.yields}
+    users: dict[Value, list[Op]] = collections.defaultdict(list)
+    for op in program.body.walk():
+        for operand in op.operands:
+            users[operand].append(op)
+
+    def only_indexes(order: Value, x: Value) -> bool:
+        return order not in yielded and all(
+            user.primitive is primitives.dim
+            or (user.primitive is primitives.gather and user.operands == [x, order] and x.tensor.ndim == 1)
+            or (user.primitive is primitives.check_index and only_indexes(user.result, x))
+            for user in users[order]
+        )
+
+    for op in program.body.walk():
+        call = op.attrs["call"] if op.primitive is primitives.host else None
+        if call and call.name == "numpy.argsort" and only_indexes(op.result, op.operands[0]):
+            op.attrs["call"] = replace(call, kwargs={**call.kwargs, "stable": True})
 
 
 def _joined(op: Op, arrays: Parts, axis: int, *, is_new: bool) -> Parts:

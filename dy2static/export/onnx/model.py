@@ -14,10 +14,9 @@ from dy2static.export.format.structure import Fixed, OneOf, Rows, Slot, Structur
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.elementwise import part_dtypes
 from dy2static.export.onnx.graph import Graph, Wire, describe
-from dy2static.export.onnx.hosted import without_python
+from dy2static.export.onnx.hosted import settle_unseen_ties, without_python
 from dy2static.export.onnx.lowering import Lowering, element_type, refusing_at
 from dy2static.export.onnx.promotion import with_one_dtype_each
-from dy2static.export.onnx.ties import settle_unseen_ties
 from dy2static.ir.builder import constant
 from dy2static.ir.functional import Functional
 from dy2static.ir.program import Program, Value
