@@ -16,8 +16,7 @@ from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.export import documents
 from dy2static.export.capture.saved_function import Loaded, SavedFunction
 from dy2static.export.format.literals import are_same
-from dy2static.export.format.results import kind_of
-from dy2static.export.format.structure import Fixed, Nest, Slot, Structure, build, nodes
+from dy2static.export.format.structure import Fixed, Nest, Slot, Structure, build, kind_of, nodes
 from dy2static.ir.sharding import is_device_array
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Box, unboxed

@@ -10,8 +10,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.export.format.literals import is_literal
-from dy2static.export.format.results import kind_of
-from dy2static.export.format.structure import KIND_OF_CLASS, Fixed, Nest, Slot, Structure, Unread
+from dy2static.export.format.structure import KIND_OF_CLASS, Fixed, Nest, Slot, Structure, Unread, kind_of
 from dy2static.ir.program import Program, Value
 from dy2static.ir.sharding import is_device_array
 from dy2static.ir.spec import InputSpec

@@ -18,8 +18,7 @@ from dy2static.eager.core.mode import mode
 from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
 from dy2static.export.capture.examples import Example, example_call
 from dy2static.export.format.literals import Unsavable, is_literal
-from dy2static.export.format.results import structure_of
-from dy2static.export.format.structure import Fixed, Slot, Structure, named_parts, nodes
+from dy2static.export.format.structure import Fixed, Slot, Structure, named_parts, nodes, structure_of
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.naming import assign_names

@@ -13,8 +13,7 @@ from dy2static.common.errors import ConversionError, Position
 from dy2static.common.trees import leaves
 from dy2static.export.format import allowlist, literals
 from dy2static.export.format.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
-from dy2static.export.format.results import structure_of
-from dy2static.export.format.structure import Assembler, decode_structure, encode_structure
+from dy2static.export.format.structure import Assembler, decode_structure, encode_structure, structure_of
 from dy2static.ir import primitives
 from dy2static.ir.builder import constant
 from dy2static.ir.host import BUILD, RAISE, HostCall, Operand, to_python
