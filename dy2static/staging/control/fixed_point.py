@@ -52,6 +52,10 @@ class LoopBody:
     state: State | None
     stop: Callable[[], Any] | None
 
+    def refers_to(self) -> list[Any]:
+        """For the snapshots of the functions that hold it."""
+        return [self.step, self.stop]
+
     def goes_on(self) -> ops.Boolean:
         return True if self.stop is None else ops.logical_not(truth(self.stop()))
 
