@@ -19,7 +19,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.ops.core.standins import Opaque
+from dy2static.ops.core.standins import Opaque, refusing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
@@ -64,10 +64,6 @@ class _Raised:
     error: Exception = field(compare=False)
 
 
-def _call_method(obj: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return getattr(obj, name)(*args, **kwargs)
-
-
 def _is_made_afresh(first: Any, second: Any) -> bool:
     if isinstance(first, np.ndarray):
         return not np.may_share_memory(first, second)
@@ -82,8 +78,7 @@ class OutsideObject(Opaque):
     def describe(self) -> str:
         return f"a {self.python_type.__name__} from outside the function"
 
-    def __iter__(self) -> Iterator[Any]:
-        self.refuse_use("iterating over it")
+    __iter__ = refusing("iterating over it")
 
 
 class LibraryObject(OutsideObject):
@@ -116,7 +111,7 @@ class LibraryObject(OutsideObject):
             args, kwargs = map_leaves(self._known, given)
             written = ", ".join([*map(repr, args), *(f"{key}={part!r}" for key, part in kwargs.items())])
             text = f"$[{written}]" if name == "__getitem__" else f"$.{name}({written})"
-            return self._ask(text, _call_method, name, args, kwargs)
+            return self._ask(text, operator.methodcaller(name, *args, **kwargs))
 
         if not hasattr(self.python_type, name):
             self.refuse_use(f"its method `{name}`")
@@ -171,4 +166,4 @@ class LibraryObject(OutsideObject):
 
 
 for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):
-    setattr(LibraryObject, f"__{_name}__", lambda self, *others: self.refuse_use("computing with it"))
+    setattr(LibraryObject, f"__{_name}__", refusing("computing with it"))
