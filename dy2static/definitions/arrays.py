@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
@@ -12,7 +14,7 @@ from dy2static.ops.numpy.sets import precedes
 
 
 @defines("numpy.array")
-def narrowed(numbers: Any, /, dtype: Any) -> Any:
+def narrowed(numbers: NDArray[Any], /, dtype: type[np.integer[Any]]) -> NDArray[Any]:
     """For a list of ints, which comes as a vector."""
     if numbers.dtype.kind != "i" or np.dtype(dtype).kind not in "iu":
         raise Unsupported
@@ -22,7 +24,7 @@ def narrowed(numbers: Any, /, dtype: Any) -> Any:
 
 
 @defines("numpy.searchsorted")
-def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+def searchsorted(a: ArrayLike, v: ArrayLike, side: str = "left") -> NDArray[Any]:
     a, v = np.asarray(a), np.asarray(v)
     keys = v.reshape(-1)
     low, high = np.zeros(len(keys), np.int64), np.full(len(keys), len(a))
@@ -35,7 +37,7 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
 
 
 @defines("numpy.lexsort")
-def lexsort(keys: Any) -> Any:
+def lexsort(keys: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if np.ndim(keys[0]) != 1:
         raise Unsupported
     order = np.arange(len(keys[0]))
@@ -45,12 +47,12 @@ def lexsort(keys: Any) -> Any:
 
 
 @defines("numpy.unique_counts")
-def unique_counts(x: Any) -> Any:
+def unique_counts(x: ArrayLike) -> tuple[NDArray[Any], NDArray[Any]]:
     return np.unique(x, return_counts=True, equal_nan=False)
 
 
 @defines("numpy.delete")
-def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
+def delete(arr: ArrayLike, obj: Any, axis: int | None = None) -> NDArray[Any]:
     arr, axis = (np.ravel(arr), 0) if axis is None else (arr, axis)
     stays = np.ones(np.shape(arr)[axis], bool)
     stays[list(obj) if isinstance(obj, tuple) else obj] = False
@@ -58,7 +60,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Any:
 
 
 @defines("numpy.repeat")
-def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
+def repeat(a: ArrayLike, repeats: NDArray[Any] | int, axis: int | None = None) -> NDArray[Any]:
     a, axis = (np.ravel(a), 0) if axis is None else (a, axis)
     counts = np.broadcast_to(repeats, np.shape(a)[axis])
     if (counts < 0).any():
@@ -69,7 +71,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Any:
 
 
 @defines("numpy.resize", takes_complex=True)
-def resize(a: Any, new_shape: Any) -> Any:
+def resize(a: ArrayLike, new_shape: int | tuple[int, ...]) -> NDArray[Any]:
     resized = np.zeros(new_shape, np.asarray(a).dtype)
     if np.size(a):
         resized[...] = np.ravel(a)[np.arange(resized.size).reshape(resized.shape) % np.size(a)]

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
 
-_OPPOSITE: dict[Any, Any] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
+_Norm: TypeAlias = Literal["backward", "ortho", "forward"] | None
+_OPPOSITE: dict[_Norm, _Norm] = {None: "forward", "backward": "forward", "ortho": "ortho", "forward": "backward"}
 
 
-def _last_of_length(a: Any, n: Any, axis: int) -> Any:
+def _last_of_length(a: ArrayLike, n: int | None, axis: int) -> NDArray[Any]:
     a = np.moveaxis(np.asarray(a, np.complex128), axis, -1)
     return a if n is None else np.concatenate([a, np.zeros((*a.shape[:-1], n))], -1)[..., :n]
 
 
-def _transformed(rows: Any) -> Any:
+def _transformed(rows: NDArray[Any]) -> Any:
     """Unless the length is a power of two, by Bluestein's convolution. ONNX's own loses three digits."""
     n = rows.shape[-1]
     if n & (n - 1) == 0:
@@ -33,7 +35,7 @@ def _transformed(rows: Any) -> Any:
 
 
 @defines("numpy.fft.fft", takes_complex=True)
-def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def fft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = None) -> Any:
     rows = _last_of_length(a, n, axis)
     n = rows.shape[-1]
     if n < 1:
@@ -43,18 +45,18 @@ def fft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 
 @defines("numpy.fft.ifft", takes_complex=True)
-def ifft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def ifft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = None) -> NDArray[Any]:
     return np.fft.fft(np.conj(a), n, axis, _OPPOSITE[norm]).conj()
 
 
 @defines("numpy.fft.rfft")
-def rfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def rfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = None) -> NDArray[Any]:
     whole = np.fft.fft(a, n, axis, norm)
     return np.take(whole, np.arange(whole.shape[axis] // 2 + 1), axis)
 
 
 @defines("numpy.fft.irfft", takes_complex=True)
-def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
+def irfft(a: ArrayLike, n: int | None = None, axis: int = -1, norm: _Norm = None) -> NDArray[Any]:
     n = 2 * (np.shape(a)[axis] - 1) if n is None else n
     half = _last_of_length(a, n // 2 + 1, axis)
     half[..., 1 : (n + 1) // 2] *= 2  # each stands for its mirror image too
@@ -62,7 +64,7 @@ def irfft(a: Any, n: Any = None, axis: int = -1, norm: Any = None) -> Any:
 
 
 def _along_each(
-    last: Any, others: Any, default_axes: Any, a: Any, s: Any = None, axes: Any = ..., norm: Any = None
+    last: str, others: str, default_axes: Any, a: ArrayLike, s: Any = None, axes: Any = ..., norm: _Norm = None
 ) -> Any:
     """A transform over several axes. Only the last can be the real one."""
     axes = default_axes if axes is ... else axes
@@ -90,17 +92,17 @@ for _last, _others in (("fft", "fft"), ("ifft", "ifft"), ("rfft", "fft"), ("irff
         defines(f"scipy.fft.{_last}{_suffix}", takes_complex=True)(_with_scipys_names(_transform))
 
 
-def _frequency_step(n: Any, d: Any) -> Any:
+def _frequency_step(n: int, d: float) -> float:
     if n == 0:
         raise ZeroDivisionError("float division by zero")
     return 1.0 / (n * d)
 
 
 @defines("numpy.fft.fftfreq")
-def fftfreq(n: Any, d: Any = 1.0) -> Any:
+def fftfreq(n: int, d: float = 1.0) -> NDArray[Any]:
     return ((np.arange(n) + n // 2) % n - n // 2) * _frequency_step(n, d)
 
 
 @defines("numpy.fft.rfftfreq")
-def rfftfreq(n: Any, d: Any = 1.0) -> Any:
+def rfftfreq(n: int, d: float = 1.0) -> NDArray[Any]:
     return np.arange(n // 2 + 1) * _frequency_step(n, d)

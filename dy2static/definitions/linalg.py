@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
 
 
-def _square(a: Any) -> Any:
+def _square(a: NDArray[Any]) -> NDArray[Any]:
     if np.ndim(a) != 2:
         raise Unsupported
     a = np.array(a, float)
@@ -20,11 +22,11 @@ def _square(a: Any) -> Any:
     return a
 
 
-def _eliminate(rows: Any) -> float:
+def _eliminate(rows: NDArray[Any]) -> float:
     """Make the leading square triangular, in place and with partial pivoting. Gives the permutation's sign."""
     sign = 1.0
     for k in range(len(rows)):
-        pivot = k + np.argmax(np.abs(rows[k:, k]))
+        pivot = k + int(np.argmax(np.abs(rows[k:, k])))
         if pivot != k:
             rows[[k, pivot]] = rows[[pivot, k]]
             sign = -sign
@@ -34,7 +36,7 @@ def _eliminate(rows: Any) -> float:
 
 
 @defines("numpy.linalg.solve")
-def solve(a: Any, b: Any) -> Any:
+def solve(a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
     if np.ndim(b) > 2:
         raise Unsupported
     rows = np.column_stack([_square(a), np.array(b, float)])
@@ -48,24 +50,24 @@ def solve(a: Any, b: Any) -> Any:
 
 
 @defines("numpy.linalg.inv")
-def inv(a: Any) -> Any:
+def inv(a: NDArray[Any]) -> NDArray[Any]:
     return solve(a, np.eye(len(a)))
 
 
 @defines("numpy.linalg.det")
-def det(a: Any) -> Any:
+def det(a: NDArray[Any]) -> Any:
     rows = _square(a)
     return _eliminate(rows) * np.diagonal(rows).prod()
 
 
 @defines("numpy.linalg.slogdet")
-def slogdet(a: Any) -> Any:
+def slogdet(a: NDArray[Any]) -> Any:
     rows = _square(a)
     return _eliminate(rows) * np.sign(np.diagonal(rows)).prod(), np.log(np.abs(np.diagonal(rows))).sum()
 
 
 @defines("numpy.linalg.cholesky")
-def cholesky(a: Any) -> Any:
+def cholesky(a: NDArray[Any]) -> NDArray[Any]:
     lower = np.tril(_square(a))
     for k in range(len(lower)):
         column = lower[k:, k] - lower[k:, :k] @ lower[k, :k]
@@ -76,12 +78,12 @@ def cholesky(a: Any) -> Any:
 
 
 @defines("numpy.linalg.multi_dot", takes_complex=True, is_for_gradients=True)
-def multi_dot(arrays: Any) -> Any:
+def multi_dot(arrays: Sequence[NDArray[Any]]) -> Any:
     return functools.reduce(np.matmul, arrays)
 
 
 @defines("numpy.linalg.norm", is_for_gradients=True)
-def norm(x: Any, ord: Any = None, axis: None = None, keepdims: bool = False) -> Any:
+def norm(x: NDArray[Any], ord: float | str | None = None, axis: None = None, keepdims: bool = False) -> Any:
     if ord not in (2, -2, "nuc") or axis is not None or np.ndim(x) != 2:
         raise Unsupported
     values = np.linalg.svd(x, compute_uv=False)
@@ -89,7 +91,7 @@ def norm(x: Any, ord: Any = None, axis: None = None, keepdims: bool = False) -> 
 
 
 @defines("numpy.linalg.lstsq", is_for_gradients=True)
-def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
+def lstsq(a: NDArray[Any], b: NDArray[Any], rcond: Any = None) -> Any:
     if rcond is None:
         rcond = np.finfo(np.float64).eps * max(np.shape(a))
     rcond = np.where((rcond <= 0) | (rcond >= 1), np.finfo(np.float64).eps / 2, rcond)  # as LAPACK reads it
@@ -97,7 +99,9 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> Any:
 
 
 @defines("scipy.linalg.solve", is_for_gradients=True)
-def solve_assuming(a: Any, b: Any, lower: bool = False, *, check_finite: bool = True, assume_a: Any = None) -> Any:
+def solve_assuming(
+    a: NDArray[Any], b: NDArray[Any], lower: bool = False, *, check_finite: bool = True, assume_a: str | None = None
+) -> NDArray[Any]:
     if assume_a in ("pos", "sym", "positive definite", "symmetric"):
         read = np.tril(a if lower else np.matrix_transpose(a))
         a = read + np.tril(read, -1).mT
@@ -107,7 +111,7 @@ def solve_assuming(a: Any, b: Any, lower: bool = False, *, check_finite: bool = 
 
 
 @defines("scipy.linalg.cho_solve", is_for_gradients=True)
-def cho_solve(c_and_lower: Any, b: Any, *, check_finite: bool = True) -> Any:
+def cho_solve(c_and_lower: tuple[NDArray[Any], bool], b: NDArray[Any], *, check_finite: bool = True) -> Any:
     from scipy.linalg import solve_triangular
 
     factor, lower = c_and_lower

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
@@ -13,7 +14,9 @@ _ALWAYS_NEEDS_POINTS = np.lib.NumpyVersion(np.__version__) < "2.5.0"  # `interp`
 
 
 @defines("numpy.interp", takes_complex=True)
-def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+def interp(
+    x: ArrayLike, xp: ArrayLike, fp: ArrayLike, left: complex | None = None, right: complex | None = None
+) -> NDArray[Any]:
     x, xp, fp = np.asarray(x, float), np.asarray(xp, float), np.asarray(fp, complex if np.iscomplexobj(fp) else float)
     if len(xp) != len(fp):
         raise ValueError("fp and xp are not of the same length.")
@@ -34,7 +37,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
 
 
 @defines("numpy.convolve")
-def convolve(a: Any, v: Any, mode: str = "full") -> Any:
+def convolve(a: ArrayLike, v: ArrayLike, mode: str = "full") -> NDArray[Any]:
     a, v = np.atleast_1d(a), np.atleast_1d(v)
     if len(a) == 0 or len(v) == 0:
         raise ValueError("an array to convolve cannot be empty")
@@ -47,7 +50,7 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Any:
 
 
 @defines("numpy.correlate")
-def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
+def correlate(a: ArrayLike, v: ArrayLike, mode: str = "valid") -> NDArray[Any]:
     a, v = np.asarray(a), np.asarray(v)
     if len(a) < len(v):
         return convolve(v, a[::-1], mode)[::-1]
@@ -55,7 +58,7 @@ def correlate(a: Any, v: Any, mode: str = "valid") -> Any:
 
 
 @defines("scipy.spatial.distance.cdist")
-def cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
+def cdist(XA: ArrayLike, XB: ArrayLike, metric: str = "euclidean") -> Any:
     if metric not in ("euclidean", "sqeuclidean"):
         raise Unsupported
     XA, XB = np.asarray(XA, float), np.asarray(XB, float)
@@ -66,7 +69,7 @@ def cdist(XA: Any, XB: Any, metric: Any = "euclidean") -> Any:
 
 
 @defines("numpy.logaddexp.reduce", is_for_gradients=True)
-def log_sum_exp(array: Any, axis: Any = 0, *, keepdims: bool = False) -> Any:
+def log_sum_exp(array: NDArray[Any], axis: int | None = 0, *, keepdims: bool = False) -> Any:
     largest = np.max(array, axis, keepdims=True)
     shift = np.where(np.isfinite(largest), largest, 0)
     return np.log(np.exp(array - shift).sum(axis, keepdims=True)) + shift

@@ -28,7 +28,7 @@ def _optional_attribute(owner: object, name: str, default: object) -> Any:
         return default
 
 
-def has_c_order(array: Any) -> bool:
+def has_c_order(array: np.ndarray[Any, Any]) -> bool:
     """Whether NumPy lays out what it computes from this array in C order."""
     strides = [abs(stride) for stride, length in zip(getattr(array, "strides", ()), array.shape) if length > 1]
     return strides == sorted(strides, reverse=True)

@@ -94,7 +94,7 @@ def _within(obj: Any) -> Iterator[Any]:
             yield objects.namespace(part)
 
 
-def _are_apart(obj: Any, *arrays: Any) -> bool:
+def _are_apart(obj: Any, *arrays: np.ndarray[Any, Any]) -> bool:
     held = [part for part in objects.fields(obj).values() if isinstance(part, np.ndarray)]
     return not any(np.may_share_memory(part, array) for part in held for array in arrays if type(array) is np.ndarray)
 

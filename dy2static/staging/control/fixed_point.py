@@ -74,7 +74,7 @@ class _Iteration:
     passed_through: set[Slot]
 
 
-def stage_loop(loop: Loop, start: Any, body: LoopBody, *, may_peel: bool) -> bool:
+def stage_loop(loop: Loop, start: ops.Integer | ops.Boolean, body: LoopBody, *, may_peel: bool) -> bool:
     """Emit the loop. False to peel the first iteration, which changes a dtype, a rank or a dict's keys."""
     session = current()
     session.conditions.append(ops.to_value(start))
@@ -218,7 +218,7 @@ class _Solver:
         remaining = iter(carried)
         return {slot: aval.rebuild(remaining) for slot, aval in self._avals.items()}
 
-    def emit(self, start: Any, last: _Iteration) -> None:
+    def emit(self, start: ops.Integer | ops.Boolean, last: _Iteration) -> None:
         session, avals = current(), self._avals.items()
         with session.inside(last.block):
             ends = [value for slot, aval in avals for value in aval.flatten(last.ends.get(slot, ABSENT))]

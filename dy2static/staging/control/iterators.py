@@ -56,7 +56,7 @@ class SymbolicRange(ArrayConvertible):
         self.start, self.step, self.count = start, step, count
 
     @staticmethod
-    def between(start: Any, stop: Any, step: Any) -> SymbolicRange:
+    def between(start: ops.Integer, stop: ops.Integer, step: ops.Integer) -> SymbolicRange:
         ops.require(step != 0, ValueError, "range() arg 3 must not be zero")
         if type(step) is int and step == 1:
             count = stop if type(start) is int and start == 0 else stop - start
@@ -64,16 +64,16 @@ class SymbolicRange(ArrayConvertible):
             count = start - stop if type(step) is int and step == -1 else -((start - stop) // step)
         return SymbolicRange(start, step, larger(count, 0))
 
-    def length(self) -> Any:
+    def length(self) -> ops.Integer:
         return self.count
 
     def attribute(self, name: str) -> Any:
         return getattr(self, name) if name in ("start", "step") else super().attribute(name)
 
-    def at(self, index: ops.Integer) -> Any:
+    def at(self, index: ops.Integer) -> ops.Integer:
         return _plus(self.start, index if type(self.step) is int and self.step == 1 else index * self.step)
 
-    def as_array(self, *, is_cast: bool) -> Any:
+    def as_array(self, *, is_cast: bool) -> ops.Result:
         reason = "This range is empty, so NumPy makes of it a float64 vector, unlike what it makes of others."
         ops.require(is_cast or self.count > 0, ConversionError, reason, fix="pass a `dtype`.")
         return self.at(current().call(np.arange)(self.count))
@@ -101,11 +101,11 @@ class Walk(abc.ABC):
     sites: frozenset[Site] = frozenset()
     held: Sequence[Any] = ()  # the iterables, walks and functions that it draws on
 
-    def remaining(self) -> Any:
+    def remaining(self) -> ops.Integer:
         """How many items are left, if it `can_stage`."""
         raise NotImplementedError
 
-    def ahead(self, steps: Any) -> Any:
+    def ahead(self, steps: ops.Integer) -> Any:
         """The item that many steps from now."""
         raise NotImplementedError
 
@@ -122,7 +122,7 @@ class Walk(abc.ABC):
             if isinstance(part, Walk):
                 part.spend()
 
-    def check_unchanged(self, goes_on: Any) -> None:
+    def check_unchanged(self, goes_on: ops.Boolean) -> None:
         """Call after an iteration of a loop, for the iterators that object to a change in what they run over."""
         for part in self.held:
             if isinstance(part, Walk):
@@ -143,18 +143,20 @@ class Walk(abc.ABC):
 
 
 class Items(Walk):
-    def __init__(self, length: Callable[[], Any], at: Callable[[Any], Any], subject: Any = None) -> None:
+    def __init__(
+        self, length: Callable[[], ops.Integer], at: Callable[[ops.Integer], Any], subject: Any = None
+    ) -> None:
         self._length, self._at, self.held = length, at, [subject]
         if isinstance(subject, GrowingList):
             self.sites = subject.aval.sites
         elif isinstance(subject, (list, tuple)):
             self.can_stage = len(subject) > LONG_SEQUENCE and number_class(subject) is not None
 
-    def remaining(self) -> Any:
+    def remaining(self) -> ops.Integer:
         self.check_not_spent()
         return larger(self._length() - self.drawn, 0) if self.drawn else self._length()
 
-    def ahead(self, steps: Any) -> Any:
+    def ahead(self, steps: ops.Integer) -> Any:
         return self._at(_plus(self.drawn, steps))
 
     def draw(self) -> Any:
@@ -170,11 +172,11 @@ class _OfFixedSize(Items):
         self._view, self._count, self._complaint = view, view.length(), complaint
         super().__init__(lambda: self._count, view.at)
 
-    def check_unchanged(self, goes_on: Any) -> None:
+    def check_unchanged(self, goes_on: ops.Boolean) -> None:
         is_same = ops.logical_not(goes_on) | (self._view.length() == self._count)
         ops.require(is_same, RuntimeError, self._complaint)
 
-    def ahead(self, steps: Any) -> Any:
+    def ahead(self, steps: ops.Integer) -> Any:
         self.check_unchanged(True)
         return super().ahead(steps)
 
@@ -188,11 +190,11 @@ class Combined(Walk):
         self.draws_are_pure = pure and all(part.draws_are_pure for part in parts)
         self.sites = frozenset().union(*(part.sites for part in parts))
 
-    def remaining(self) -> Any:
+    def remaining(self) -> ops.Integer:
         counts = [part.remaining() for part in self._parts]
         return functools.reduce(smaller, [count for count in counts if count is not ENDLESS] or counts)
 
-    def ahead(self, steps: Any) -> Any:
+    def ahead(self, steps: ops.Integer) -> Any:
         return self._combine(*[part.ahead(steps) for part in self._parts])
 
     def draw(self) -> Any:
@@ -337,7 +339,7 @@ def backwards(sequence: Any) -> Any:
     return Items(lambda: count, item, sequence)
 
 
-def counting(start: Any = 0, step: Any = 1) -> Walk:
+def counting(start: ops.Integer = 0, step: ops.Integer = 1) -> Walk:
     """`itertools.count`."""
     start, step = ops.as_index(start), ops.as_index(step)
     return Items(lambda: ENDLESS, SymbolicRange(start, step, ENDLESS).at)

@@ -46,7 +46,7 @@ def convert_while(test: Thunk, body: Thunk, state: State | None, stop: Thunk | N
         body()
         return branch(staged.goes_on(), lambda: truth(test()), lambda: False)
 
-    def run(go: Any, peels: int) -> None:
+    def run(go: ops.Boolean, peels: int) -> None:
         if go is not False and not stage_loop(loop, go, staged, may_peel=peels < MAX_PEELS):
             branch(go, lambda: run(step(), peels + 1), _nothing, state, Join(SIDES, lenient=True))
 
@@ -114,7 +114,7 @@ def _is_tiny(count: int) -> bool:
 
 
 def _unroll(begin_iteration: Thunk, items: iterators.Walk, body: LoopBody) -> None:
-    go: Any = True
+    go: ops.Boolean = True
     for item in items:
         begin_iteration()
 

@@ -7,7 +7,7 @@ from typing import Any
 from dy2static.staging.prelude import NOTHING
 
 
-def numbered(items: Any, number: Any) -> Any:
+def numbered(items: Any, number: int) -> Any:
     for item in items:
         yield number, item
         number += 1
@@ -106,7 +106,7 @@ def pairwise(items: Any, /) -> Any:
         previous = item
 
 
-def sliced(items: Any, start: Any, stop: Any, step: Any) -> Any:
+def sliced(items: Any, start: int, stop: int | None, step: int) -> Any:
     place = 0
     if stop is None or max(start, stop) > 0:
         for item in items:
@@ -117,7 +117,7 @@ def sliced(items: Any, start: Any, stop: Any, step: Any) -> Any:
                 return
 
 
-def choosing(pool: Any, count: int, start: Any, gap: int) -> Any:
+def choosing(pool: Any, count: int, start: int, gap: int) -> Any:
     """`combinations` from the place `start` on, or with a `gap` of 0, `combinations_with_replacement`."""
     if count == 0:
         yield ()

@@ -19,7 +19,7 @@ def indexed(sequence: Any) -> Any:
         place += 1
 
 
-def backwards(sequence: Any, length: Any) -> Any:
+def backwards(sequence: Any, length: int) -> Any:
     for place in range(length - 1, -1, -1):
         yield sequence[place]
 

@@ -204,7 +204,7 @@ def _ranking(key: Any) -> Call:
     return Ranked if key is None else lambda item: Ranked(current().call(key)(item))
 
 
-def _merge(call: Call, /, *iterables: Any, key: Any = None, reverse: Any = False) -> Any:
+def _merge(call: Call, /, *iterables: Any, key: Any = None, reverse: ops.Boolean = False) -> Any:
     return _with_iterators(call, *iterables, key=_ranking(key), reverse=reverse)
 
 

@@ -188,7 +188,7 @@ def _sequence_item(items: Any, index: Any) -> Any:
     return iterators.pick(items, index) if is_numbers else _bisect(items, index, 0, len(items))
 
 
-def _bisect(items: Any, index: Any, low: int, high: int) -> Any:
+def _bisect(items: Any, index: ops.Integer, low: int, high: int) -> Any:
     if high - low == 1:
         return items[low]
     middle = (low + high) // 2

@@ -34,7 +34,7 @@ implements(filter)(functools.partial(run_prelude, spelled_out.filtered))
 
 
 @implements(range)
-def _range(*bounds: Any) -> Any:
+def _range(*bounds: ops.Integer) -> Any:
     numbers = [ops.as_index(bound) if isinstance(bound, StandIn) else bound for bound in map(unboxed, bounds)]
     if not any(isinstance(number, ops.Symbol) for number in numbers):
         return range(*numbers)
@@ -44,7 +44,7 @@ def _range(*bounds: Any) -> Any:
 
 
 @implements(enumerate)
-def _enumerate(iterable: Any, start: Any = 0) -> Any:
+def _enumerate(iterable: Any, start: ops.Integer = 0) -> Any:
     iterable = iterators.own_iterator(iterable)
     if isinstance(iterable, StagedGenerator):
         return run_prelude(spelled_out.numbered, iterable, ops.as_index(start))
@@ -173,7 +173,7 @@ for _name in ["chain", "filterfalse", "takewhile", "dropwhile", "compress", "sta
 
 
 @implements(itertools.repeat)
-def _repeat(object: Any, times: Any = iterators.ENDLESS) -> Any:
+def _repeat(object: Any, times: ops.Integer = iterators.ENDLESS) -> Any:
     count = times if times is iterators.ENDLESS else larger(ops.as_index(times), 0)
     return iterators.Items(lambda: count, lambda index: object, lambda: object)
 
@@ -190,7 +190,7 @@ def _cycle(iterable: Any, /) -> Any:
 
 
 @implements(itertools.islice)
-def _islice(iterable: Any, /, *bounds: Any) -> Any:
+def _islice(iterable: Any, /, *bounds: ops.Integer | None) -> Any:
     itertools.islice((), *[1 if isinstance(bound, StandIn) else bound for bound in bounds])  # Python checks these
     part = slice(*[None if bound is None else ops.as_index(bound) for bound in bounds])
     start, step = 0 if part.start is None else part.start, 1 if part.step is None else part.step
@@ -203,7 +203,7 @@ def _pool(iterable: Any) -> Any:
     return iterators.frozen_items(iterable if iterators.indexing(iterable) else current().call(list)(iterable))
 
 
-def _combinations(function: Callable[..., Any], /, iterable: Any, r: Any) -> Any:
+def _combinations(function: Callable[..., Any], /, iterable: Any, r: ops.Integer) -> Any:
     pool, count = _pool(iterable), iterators.known(r, "as the length of each tuple")
     if _is_small(pool) or count < 0:
         return function(pool if count >= 0 else (), count)
@@ -215,7 +215,7 @@ for _function in (itertools.combinations, itertools.combinations_with_replacemen
 
 
 @implements(itertools.permutations)
-def _permutations(iterable: Any, r: Any = None) -> Any:
+def _permutations(iterable: Any, r: ops.Integer | None = None) -> Any:
     pool = _pool(iterable)
     count = iterators.known(current().call(len)(pool) if r is None else r, "as the length of each tuple")
     if count < 0 or (_is_small(pool) and len(pool) < SMALL_POOL):

@@ -95,7 +95,7 @@ def stored_as(dtype: Any, nest: Any) -> Any:
     return map_leaves(stored, nest, plain=True) if has_choice and not isinstance(dtype, Choice) else nest
 
 
-def store(array: Any, values: Any, write: Callable[[Any], Any]) -> Any:
+def store(array: ops.Symbol | ops.Flat, values: Any, write: Callable[[Any], Any]) -> Any:
     """`write(values)`, which stores them in the array."""
     if isinstance(values, RunTimeList) and _is_mixed(values):
         return _promoted(values, write)
@@ -199,13 +199,13 @@ def _promotions(some: Iterable[DType], others: Iterable[DType]) -> set[DType]:
     return {np.promote_types(a, b) for a in some for b in others}
 
 
-def _needs_more_than(dtypes: list[DType], sequence: Any) -> Any:
+def _needs_more_than(dtypes: list[DType], sequence: Any) -> ops.Boolean:
     """Whether none of these is the dtype of its array. An empty list counts as the widest, which is mostly float64."""
     has_items = sequence.length() > 0 if isinstance(sequence, RunTimeList) else True
     return ops.logical_not(all_of([has_items, any_of(_all_fit(dtype, True, sequence) for dtype in dtypes)]))
 
 
-def _all_fit(dtype: DType, so_far: Any, part: Any) -> Any:
+def _all_fit(dtype: DType, so_far: ops.Boolean, part: Any) -> Any:
     if isinstance(part, RunTimeList):
         return run_prelude(prelude.fold, functools.partial(_all_fit, dtype), part, so_far)
     if isinstance(part, (tuple, list)):

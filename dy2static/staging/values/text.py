@@ -64,7 +64,7 @@ class Text(Opaque):
     def __iter__(self) -> Iterator[str]:
         return iter(self.known())
 
-    def __mul__(self, count: Any) -> Any:
+    def __mul__(self, count: ops.Integer) -> Any:
         return build_text(operator.mul, self, count)
 
     def __add__(self, other: Any) -> Any:
