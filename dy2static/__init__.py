@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from dy2static.static_function.function import StaticFunction, enable_to_static
     from dy2static.transformers import transform
 
+__version__ = "0.1.0"
+
 __all__ = [
     "ConversionError",
     "DistributedInputSpec",

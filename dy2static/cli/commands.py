@@ -107,7 +107,7 @@ def _warn(complaints: list[str]) -> None:
 
 
 def code(options: Namespace) -> None:
-    """show the Python that a function is rewritten to"""
+    """show how a function's control flow is rewritten"""
     function = import_function(options.source)[1]
     print(dy2static.to_static(function.forward if isinstance(function, Model) else function).code)
 
@@ -155,7 +155,9 @@ def draw(options: Namespace) -> None:
     blocks = _program(options).blocks
     if not 0 <= options.block < len(blocks):
         raise ValueError(f"--block {options.block}: the blocks are numbered 0 to {len(blocks) - 1}")
-    debug.draw_block_graphviz(blocks[options.block], options.highlight, options.output)
+    with warnings.catch_warnings(action="always", record=True) as doubts:
+        debug.draw_block_graphviz(blocks[options.block], options.highlight, options.output, not options.no_backward)
+    _warn([str(doubt.message) for doubt in doubts])
 
 
 def convert(options: Namespace) -> None:

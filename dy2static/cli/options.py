@@ -5,10 +5,10 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import functools
-import importlib.metadata
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+import dy2static
 from dy2static.cli import commands
 from dy2static.debug.rows import Dialect
 
@@ -101,7 +101,7 @@ def parser() -> argparse.ArgumentParser:
         epilog=_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    root.add_argument("--version", action="version", version=f"dy2static {importlib.metadata.version('dy2static')}")
+    root.add_argument("--version", action="version", version=f"dy2static {dy2static.__version__}")
     choices = root.add_subparsers(required=True, metavar="COMMAND")
 
     def add(run: Callable[[Any], Any], source: str, output: str = "", *, reports: bool = False) -> Any:
@@ -130,6 +130,7 @@ def parser() -> argparse.ArgumentParser:
     draw = add(commands.draw, either, "a .dot, .svg, .pdf or .png file")
     draw.add_argument("--block", type=int, default=0, metavar="N", help="draw only this block")
     draw.add_argument("--highlight", action="append", metavar="REGEX", help="mark the names that start with a match")
+    draw.add_argument("--no-backward", action="store_true", help="leave out gradients, updates and checks")
     convert = add(commands.convert, _SAVED, "the file to write")
     convert.add_argument("--to", choices=["text", "binary"], help="by default, the form that the source is not in")
     check = add(commands.check, _SAVED, reports=True)

@@ -31,6 +31,7 @@ class _Channel:
 
 
 _log, _code = _Channel(), _Channel()
+is_debugging = False  # whether `enable_to_static` has switched compiling off
 _dump_numbers = itertools.count()
 
 

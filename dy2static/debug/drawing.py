@@ -7,6 +7,7 @@ import itertools
 import os
 import re
 import sys
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
@@ -16,18 +17,24 @@ from typing import Any
 from dy2static.debug.subjects import as_block
 from dy2static.eager.core.tape import TapeStep, recording
 from dy2static.export.format.files import PathLike, write_atomically
+from dy2static.ir.naming import suggestion
+from dy2static.ir.program import Op, Value
 from dy2static.ops.core.boxes import Box, Model
 from dy2static.programs.drawing import graphs
-from dy2static.programs.drawing.blocks import Drawing
+from dy2static.programs.drawing.blocks import Drawing, names_of
 from dy2static.programs.drawing.graphs import STYLES, label
+from dy2static.programs.fetching import forward_part
 
 FORMATS = {".dot": "dot", ".gv": "dot", ".svg": "svg", ".pdf": "pdf", ".png": "png"}
 
 
-def draw_block_graphviz(block: Any, highlights: Iterable[str] | None = None, path: PathLike = "./temp.dot") -> None:
+def draw_block_graphviz(
+    block: Any, highlights: Iterable[str] | None = None, path: PathLike = "./temp.dot", show_backward: bool = True
+) -> None:
     """Draw a block, or a whole Program, as DOT, SVG, PDF or PNG, by the suffix of `path`.
 
     A value or an op is marked if one of the regular expressions in `highlights` matches the start of its name.
+    Without `show_backward`, a whole Program is drawn with only the ops that its results need, less any gradients.
     """
     _format_of(path)
     program, block = as_block(block)
@@ -35,7 +42,19 @@ def draw_block_graphviz(block: Any, highlights: Iterable[str] | None = None, pat
         patterns = [re.compile(each) for each in ([highlights] if isinstance(highlights, str) else highlights or ())]
     except re.error as error:
         raise ValueError(f"the highlight {error.pattern!r} is not a regular expression: {error}") from None
-    _write(Drawing(program, patterns).of(block), path, len(list(block.walk())))
+    if not show_backward:
+        if block is not program.body:
+            raise ValueError("the backward ops can be left out of a whole Program, but not of one block")
+        program = forward_part(program)
+        block = program.body
+    things: list[Op | Value] = [*block.walk(), *block.params, *block.yields]
+    things += [v for op in block.walk() for v in (*op.operands, *op.results, *(p for b in op.blocks for p in b.params))]
+    names = dict.fromkeys(name for thing in things for name in names_of(thing))
+    for pattern in patterns:
+        if not any(map(pattern.match, names)):
+            hint = suggestion(pattern.pattern, names)
+            warnings.warn(f"the highlight {pattern.pattern!r} matches no value or op{hint}", stacklevel=2)
+    _write(Drawing(program, patterns, brief=not show_backward).of(block), path, len(list(block.walk())))
 
 
 def _format_of(path: PathLike) -> str:

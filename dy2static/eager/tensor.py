@@ -137,7 +137,9 @@ class Tensor(Tracked):
         if active():
             return tensors.detach(self)  # type: ignore[no-any-return]
         memory_of(self)
-        return history.view_of(self, self._data, detached=True)  # type: ignore[no-any-return]
+        detached: Tensor = history.view_of(self, self._data, detached=True)
+        history.note_step("detach", [self], [detached])
+        return detached
 
     def clone(self) -> Any:
         """A copy that gradients pass through."""

@@ -65,8 +65,28 @@ def assign_names(program: Program, output_names: Sequence[str] = ()) -> dict[str
     return named
 
 
+def name_after_variables(program: Program, output_names: Sequence[str] = ()) -> None:
+    """Name a new Program's values. Staging has put the user's variable for each in its `alias`.
+
+    A temporary takes that name, and keeps the one that it would have had as its alias. Of several values of one
+    variable, the last in the outermost block gets the plain name.
+    """
+    own = (value for block in program.blocks for value in reversed(own_values(block)))
+    temporaries = [value for value in own if value.alias and not value.name and value not in program.body.yields]
+    named = assign_names(program, output_names)
+    taken = {*named, *(value.alias for value in program.body.yields)}
+    numbers: dict[str, Iterator[int]] = defaultdict(lambda: itertools.count(1))
+    for value in temporaries:
+        name = variable = str(value.alias)
+        while name in taken:
+            name = f"{variable}_{next(numbers[variable])}"
+        value.name, value.alias = name, value.name
+        taken.add(name)
+
+
 def find_values(program: Program, wanted: str | Value | Sequence[str | Value]) -> list[Value]:
     named = assign_names(program)
+    named = {value.alias: value for value in (*named.values(), *program.body.yields) if value.alias} | named
     found = []
     for each in [wanted] if isinstance(wanted, (str, Value)) else wanted:
         if not isinstance(each, (str, Value)):

@@ -18,12 +18,13 @@ from dy2static.ir.types import Dim, DType, Extent, TensorType, Type
 
 
 class Value:
-    """An op's result, or a block's parameter when `op` is None."""
+    """An op's result, or a block's parameter when `op` is None. It also answers to its `alias`."""
 
-    __slots__ = ("_extent", "name", "op", "type")
+    __slots__ = ("_extent", "alias", "name", "op", "type")
 
     def __init__(self, type: Type, op: Op | None = None, name: str | None = None) -> None:
         self.type, self.op, self.name = type, op, name
+        self.alias: str | None = None
         self._extent: Dim | None = None
 
     @property

@@ -8,11 +8,12 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
 from dy2static.ir.builder import Builder
 from dy2static.ir.host import BUILD
-from dy2static.ir.naming import assign_names, op_name, own_values
+from dy2static.ir.naming import assign_names, op_name, own_values, results_of
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, free_values
 from dy2static.ir.program import AnyProgram, Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import ListType
+from dy2static.programs.training import gradient_ops
 
 
 def with_outputs(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
@@ -27,7 +28,7 @@ def with_outputs(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
         elif is_reference(value) and any(isinstance(root, Constant) for root in aliases.roots(value)):
             outputs[value] = Builder(copy).emit(primitives.copy, value)
         if value in outputs:
-            outputs[value].name, value.name = value.name, None
+            outputs[value].name, outputs[value].alias, value.name, value.alias = value.name, value.alias, None, None
     copy.body.yields = [outputs.get(value, value) for value in cloner.use(fetch)]
     assign_names(copy)
     return copy
@@ -54,12 +55,27 @@ def prune(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
     checks = _harmless_checks(body, needed, set(body.params) - reads, aliases)
     body.ops = _slice(body.ops, body.yields, checks, aliases)
     remove_dead_code(pruned)
-    used = {value for op in body.ops for value in _reads(op)}.union(body.yields)
-    body.params, pruned.captured, pruned.parameters = (
-        [value for value in values if value in used] for values in (body.params, pruned.captured, pruned.parameters)
-    )
-    pruned.shardings = {value: sharding for value, sharding in pruned.shardings.items() if value in used}
+    _drop_unused_inputs(pruned)
     return pruned
+
+
+def forward_part(program: AnyProgram) -> AnyProgram:
+    """For drawing: a copy with only what the outputs that are no gradients need, and no checks."""
+    gradients = gradient_ops(program)
+    kept = with_outputs(program, [value for value in results_of(program) if value.op not in gradients])
+    body, gradients = kept.body, gradient_ops(kept)
+    body.ops = _slice([op for op in body.ops if op not in gradients], body.yields, set(), Aliases(kept))
+    _drop_unused_inputs(kept)
+    return kept
+
+
+def _drop_unused_inputs(program: Program) -> None:
+    body = program.body
+    used = {value for op in body.ops for value in _reads(op)}.union(body.yields)
+    body.params, program.captured, program.parameters = (
+        [value for value in values if value in used] for values in (body.params, program.captured, program.parameters)
+    )
+    program.shardings = {value: sharding for value, sharding in program.shardings.items() if value in used}
 
 
 def _reads(op: Op) -> list[Value]:

@@ -9,6 +9,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, cast
 
 from dy2static import ops
+from dy2static.common import own_code
+from dy2static.ir.program import Constant
+from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
@@ -156,6 +159,12 @@ class PythonFlowOperators(PythonOperators):
     def raised(self, exception: Any) -> Any:
         is_users = isinstance(exception, type) and issubclass(exception, BaseException) and is_users_class(exception)
         return convert_call(exception)() if is_users else exception
+
+    def assigned(self, name: str, value: Any) -> None:
+        symbol = getattr(value, "_data", None) if issubclass(type(value), Box) else value
+        is_users = not sys._getframe(1).f_code.co_filename.startswith(own_code.FOLDER)
+        if type(symbol) is ops.Symbol and is_users and not isinstance(symbol.value, Constant):
+            symbol.value.alias = name
 
     def end_of_class(self) -> None:
         classes.watch_namespace(sys._getframe(1).f_locals)

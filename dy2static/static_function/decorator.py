@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import types
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, overload
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dy2static.ops.core.boxes import Model
 from dy2static.staging import prelude
@@ -13,19 +13,26 @@ from dy2static.staging.python import calls
 from dy2static.static_function.function import BoundStaticFunction, StaticFunction, can_call_with
 from dy2static.static_function.program_cache import compiler_for
 
+if TYPE_CHECKING:
+    from dy2static.static_function.typed import Decorator, M, P, R, TypedFunction
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
 @overload
 def to_static(
     fn: None = None, input_spec: Any = None, *, backend: str = "native", full_graph: bool = True
-) -> Callable[[Callable[..., Any]], StaticFunction]: ...
+) -> Decorator: ...
+
+
+@overload
+def to_static(fn: M, input_spec: Any = None, *, backend: str = "native", full_graph: bool = True) -> M: ...
 
 
 @overload
 def to_static(
-    fn: Callable[..., Any], input_spec: Any = None, *, backend: str = "native", full_graph: bool = True
-) -> StaticFunction: ...
+    fn: Callable[P, R], input_spec: Any = None, *, backend: str = "native", full_graph: bool = True
+) -> TypedFunction[P, R]: ...
 
 
 def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native", full_graph: bool = True) -> Any:
@@ -56,15 +63,23 @@ def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native"
     return decorate(functools.update_wrapper(prelude.calling(fn), fn, updated=()))
 
 
-def convert(fn: Callable[..., Any], input_spec: Any = None, **options: Any) -> StaticFunction:
+@overload
+def convert(fn: M, input_spec: Any = None, **options: Any) -> M: ...
+@overload
+def convert(fn: Callable[P, R], input_spec: Any = None, **options: Any) -> TypedFunction[P, R]: ...
+def convert(fn: Any, input_spec: Any = None, **options: Any) -> Any:
     """`to_static` as a call. Given `input_spec`, it builds the Program at once, without data."""
     converted: Any = to_static(fn, input_spec, **options)
     static: Any = converted.forward if isinstance(converted, Model) else converted
     if input_spec is not None and can_call_with(static, input_spec):
         static.get_program()
-    return converted  # type: ignore[no-any-return]
+    return converted
 
 
+@overload
+def not_to_static(func: None = None) -> Callable[[F], F]: ...
+@overload
+def not_to_static(func: F) -> F: ...
 def not_to_static(func: F | None = None) -> Any:
     """Leave a helper's control flow as Python. It then runs while its caller is compiled, on symbolic arrays."""
     if func is None:

@@ -6,7 +6,6 @@ import copy
 import functools
 import inspect
 import os
-import sys
 import types
 import weakref
 from collections.abc import Callable
@@ -14,14 +13,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from dy2static.common import own_code
+from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Role
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Model
 from dy2static.programs.program import Program
 from dy2static.staging.state.loading import Compiled
-from dy2static.static_function import dispatch
+from dy2static.static_function import dispatch, pickling
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
@@ -39,7 +38,7 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     global _enabled
     if not isinstance(enable_to_static_bool, bool):
         raise TypeError(f"enable_to_static takes True or False, not {enable_to_static_bool!r}")
-    _enabled = enable_to_static_bool
+    _enabled, diagnostics.is_debugging = enable_to_static_bool, not enable_to_static_bool
 
 
 def _without_own_frames(error: Exception) -> types.TracebackType | None:
@@ -93,7 +92,7 @@ class StaticFunction(Compiled):
 
     @property
     def code(self) -> str:
-        """The Python that the function is rewritten to."""
+        """How the function's control flow is rewritten."""
         return generated_source(self._function)
 
     @property
@@ -157,11 +156,7 @@ class StaticFunction(Compiled):
         return caches[key][0]
 
     def __reduce__(self) -> Any:
-        name = self._function.__qualname__
-        found: Any = functools.reduce(
-            lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
-        )
-        return name if found is self else (StaticFunction, (self._function, self._input_spec, *self._options))
+        return pickling.reduced(self, self._function, (self._input_spec, *self._options))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
         return self

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ir.naming import assign_names
+from dy2static.ir.naming import name_after_variables
 from dy2static.ir.sharding import DistributedInputSpec, is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import DTYPES
@@ -84,7 +84,7 @@ def load_variables(guards: Guards, arguments: dict[str, Any]) -> dict[str, Any]:
 def introduce(staged: Staged, arguments: dict[str, Any]) -> PastCall:
     """Ready a new Program to be handed to users: name its values, and let it read those that it captures."""
     program, guards, call = staged.program, staged.guards, PastCall(arguments)
-    assign_names(program, _output_names(staged.result))
+    name_after_variables(program, _output_names(staged.result))
     captured = set(program.captured)
     wanted = {str(p.name): variable for p, variable in zip(program.body.params, staged.inputs) if p in captured}
 

@@ -17,7 +17,7 @@ from dy2static.common.threads import Turns, with_more_frames
 from dy2static.transformers import syntax
 from dy2static.transformers.emit import emit, function_text
 from dy2static.transformers.operators import PythonOperators
-from dy2static.transformers.pipeline import rewrite
+from dy2static.transformers.pipeline import control_flow_text, rewrite
 from dy2static.transformers.pushing import PushYields, can_push
 from dy2static.transformers.roles import CodeMap, Generated, generated
 from dy2static.transformers.source import find_definition, position_of
@@ -92,10 +92,14 @@ def _on_cells(function: FunctionType, code: CodeType, cells: dict[str, CellType]
     return result
 
 
-def generated_source(fn: Callable[..., Any]) -> str:
-    """The Python that the rewrite makes of `fn`."""
-    _, record = _rewritten_code(_python_function(fn.__func__ if isinstance(fn, MethodType) else fn))
-    return _on_trees(function_text, record.module_text)
+def generated_source(fn: Callable[..., Any], *, in_full: bool = False) -> str:
+    """What the rewrite makes of the control flow of `fn`. `in_full`, it is the code that runs, with every hook."""
+    function = _python_function(fn.__func__ if isinstance(fn, MethodType) else fn)
+    function = original_of(function) or function
+    _, record = _rewritten_code(function)
+    if in_full or generated.get(function.__code__):
+        return _on_trees(function_text, record.module_text)
+    return _on_trees(lambda: control_flow_text(_unit_of(function)))
 
 
 def _on_trees(work: Callable[..., T], *args: Any) -> T:

@@ -275,5 +275,8 @@ class PythonOperators:
     def bases(self, *classes: Any) -> Any:
         return classes
 
+    def assigned(self, name: str, value: Any) -> None:
+        """A local variable has just been given a new value."""
+
     def end_of_class(self) -> None:
         """End the body of a class."""

@@ -11,6 +11,7 @@ import gast
 from dy2static.common import diagnostics
 from dy2static.common.threads import quietly
 from dy2static.transformers.accesses import HookAccesses
+from dy2static.transformers.assignments import HookAssignments
 from dy2static.transformers.branches import LowerAsserts, LowerMatches
 from dy2static.transformers.comprehensions import LowerComprehensions
 from dy2static.transformers.conditions import HookConditions
@@ -24,6 +25,7 @@ from dy2static.transformers.normalize import HoistDeclarations, SpellOutSuper, m
 from dy2static.transformers.outlining import GenerateAccessors, OutlineBlocks
 from dy2static.transformers.outside_names import HookOutsideNames
 from dy2static.transformers.protocols import HookProtocols
+from dy2static.transformers.readable import RemovePlainHooks
 from dy2static.transformers.scopes import analyze_scopes
 from dy2static.transformers.templates import Node
 from dy2static.transformers.unbound import CheckUnbound
@@ -50,11 +52,28 @@ PASSES: Passes = {
     "hook_conditions": HookConditions.run,
     "hook_protocols": HookProtocols.run,  # after the conditions, which take chains of comparisons apart
     "hook_exceptions": HookExceptions.run,  # after the other hooks: it copies the handlers' types
+    "hook_assignments": HookAssignments.run,  # after the other hooks, so that its reads stay plain
     "generate_accessors": GenerateAccessors.run,
     "outline_blocks": OutlineBlocks.run,
 }
 
 INTROSPECTIVE_PASSES: Passes = {"leave_as_python": LeaveAsPython.run}
+
+# These have nothing to do with control flow, and would bury it.
+_NOT_SHOWN = frozenset(
+    {"spell_out_super", "mark_new_lists", "hook_accesses", "hook_outside_names", "hook_protocols", "hook_assignments"}
+)
+
+
+def control_flow_text(unit: Unit) -> str:
+    """The rewrite of the control flow alone, for people to read."""
+    mangle_private_names(unit)
+    analyze_scopes(unit)
+    if not find_introspection(unit):
+        for run in (run for name, run in PASSES.items() if name not in _NOT_SHOWN):
+            run(unit)
+        RemovePlainHooks.run(unit)
+    return _source_text(unit.root) + "\n"
 
 
 def rewrite(unit: Unit, qualname: str) -> bool:

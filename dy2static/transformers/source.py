@@ -8,10 +8,12 @@ import collections
 import contextlib
 import copy
 import functools
+import importlib
 import inspect
 import linecache
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any
@@ -21,7 +23,9 @@ from dy2static.common.threads import quietly
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
 MAX_PARSED_FILES = 32
+_TIMING_CALL = re.compile(r"get_ipython\(\)\.run_(?:cell|line)_magic\('time', (.*)\)$")
 
+_received: dict[str, list[str]] = {}
 _FunctionCodes = dict[tuple[int, str], CodeType]  # the outermost with each first line and name
 
 
@@ -163,6 +167,33 @@ def _versions(function: FunctionType) -> Iterator[list[str]]:
     yield linecache.getlines(name, function.__globals__)
     with contextlib.suppress(OSError):
         yield inspect.findsource(function.__code__)[0]
+    if name == "<dynamic-code>":  # as cloudpickle calls every file
+        yield from (lines for lines in _received.copy().values() if len(lines) >= function.__code__.co_firstlineno)
+    if name == "<dynamic-code>" or name.startswith("<timed "):
+        yield from _timed_cells()
+
+
+def cells() -> dict[str, list[str]]:
+    """The source that Python holds in memory alone, such as a notebook's, by file name."""
+    return {name: entry[2] for name, entry in linecache.cache.copy().items() if len(entry) == 4 and entry[1] is None}
+
+
+def receive(sources: Mapping[str, list[str]]) -> None:
+    """Take in the source of functions that another process has sent."""
+    _received.update(sources)
+    for name, lines in sources.items():
+        if not linecache.getlines(name):
+            linecache.cache[name] = (sum(map(len, lines)), None, lines, name)
+
+
+def _timed_cells() -> Iterator[list[str]]:
+    """IPython keeps the text under `%%time` only as an argument of the call that it makes of the cell."""
+    for lines in reversed(cells().values()):
+        for call in filter(None, map(_TIMING_CALL.search, lines)):
+            with contextlib.suppress(ImportError, SyntaxError, ValueError):
+                inputs = importlib.import_module("IPython.core.inputtransformer2").TransformerManager()
+                text = inputs.transform_cell(ast.literal_eval(f"({call[1]},)")[-1])
+                yield text.splitlines(keepends=True)
 
 
 def find_definition(function: FunctionType) -> Definition:

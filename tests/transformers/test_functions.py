@@ -135,7 +135,7 @@ def test_nested_generator_arguments_do_not_double_the_code(define):
         text = "x"
         for _ in range(depth):
             text = f"sum({text} for x in xs)"
-        return generated_source(define(f"def f(xs): return {text}")["f"]).count("lambda")
+        return generated_source(define(f"def f(xs): return {text}")["f"], in_full=True).count("lambda")
 
     assert size(8) < 8 * size(4)
 
@@ -154,7 +154,7 @@ def test_code_is_shown_and_dumped_after_each_pass(capsys, monkeypatch, tmp_path)
     assert "_jst.convert_for" in capsys.readouterr().err
     tree, *sources = sorted(tmp_path.iterdir())
     assert "ListComp" in tree.read_text()
-    assert sources[-1].read_text().strip() == generated_source(f).strip()
+    assert sources[-1].read_text().strip() == generated_source(f, in_full=True).strip()
     for path in sources:
         compile(path.read_text(), path, "exec")
 

@@ -7,6 +7,7 @@ import copy
 import functools
 import inspect
 import itertools
+import keyword
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,14 +19,16 @@ from dy2static.eager.core.mode import mode
 from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
 from dy2static.export.capture.examples import Example, example_call
 from dy2static.export.format.literals import Unsavable, is_literal
-from dy2static.export.format.structure import Fixed, Slot, Structure, named_parts, nodes, structure_of
+from dy2static.export.format.structure import Fixed, Nest, Slot, Structure, named_parts, nodes, structure_of
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.naming import assign_names
+from dy2static.ir.naming import assign_names, results_of
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Value
 from dy2static.ir.sharding import is_device_array
+from dy2static.ops.core.boxes import unboxed
+from dy2static.programs.fetching import with_outputs
 from dy2static.programs.program import Program
 from dy2static.staging.attempt.session import Request
 from dy2static.staging.stage import Staged, stage
@@ -86,12 +89,33 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
         if input_spec is not None:
             raise ValueError("a loaded function keeps the inputs that it was saved with, so it takes no input_spec")
         return fn._snapshot()
+    if isinstance(fn, Program):
+        if input_spec is not None:
+            raise ValueError("a Program has its inputs already, so it takes no input_spec")
+        return _of_program(fn)
     return _stage(example_call(fn, input_spec), numbers_as_inputs, {})
+
+
+def _of_program(original: Program) -> SavedFunction:
+    """A function of the Program's inputs, which gives its output, or a tuple of several."""
+    program, held = with_outputs(original, results_of(original)), original.read_captured()
+    if lacking := [f"`{value.name}`" for value in program.captured if value.name not in held]:
+        raise ValueError(f"the Program `{program.name}` does not have the values of {', '.join(lacking)}")
+    state = _copy_state(program, {value: unboxed(held[str(value.name)]) for value in program.captured}, {})
+    program.body.params, program.read_captured = [*program.inputs, *program.captured], state.copy
+    names = [str(value.name) for value in program.inputs]
+    if not all(name.isidentifier() and not keyword.iskeyword(name) for name in names):
+        names = [f"input_{place}" for place in range(len(names))]
+    signature = inspect.Signature([inspect.Parameter(name, inspect.Parameter.POSITIONAL_OR_KEYWORD) for name in names])
+    arguments: dict[str, Structure] = {name: Slot(place) for place, name in enumerate(names)}
+    outputs = {place: Slot(place) for place in range(len(program.outputs))}
+    result: Structure = Slot(0) if len(outputs) == 1 else Nest("tuple", outputs)
+    return SavedFunction(program, state, signature, arguments, result)
 
 
 def take_in_both_modes(fn: Any, input_spec: Any) -> SavedFunction:
     """`take_snapshot`, and for a Layer also what it does after `train()` and after `eval()`."""
-    if isinstance(fn, Loaded):
+    if isinstance(fn, (Loaded, Program)):
         return take_snapshot(fn, input_spec)
     example, copies = example_call(fn, input_spec), dict[int, Any]()
     layer: Any = example.layer
@@ -207,7 +231,7 @@ def _name_outputs(program: Program, result: Structure) -> None:
             if (holder := named.get(name)) is not None:
                 holder.name = None
             named.pop(str(value.name), None)
-            value.name, named[name] = name, value
+            value.name, value.alias, named[name] = name, value.alias or value.name, value
         settled.add(value)
     assign_names(program)
 

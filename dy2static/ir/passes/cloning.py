@@ -42,6 +42,7 @@ class Cloner:
 
     def _define(self, value: Value, op: Op | None) -> Value:
         copy = self.values[value] = Value(self._type(value.type), op, value.name)
+        copy.alias = value.alias
         if value._extent is not None and isinstance(extent := self.dim(value._extent), Dim):
             copy._extent = extent
         return copy

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 
+from dy2static.common.errors import ConversionError
 from dy2static.common.trees import TUPLES, map_leaves, rebuilt
 from dy2static.ir.host import read_only
 from dy2static.ir.spec import InputSpec, spec_type, type_spec
@@ -18,8 +19,15 @@ from dy2static.ops.core.standins import Opaque
 from dy2static.ops.core.symbols import Symbol, is_array
 from dy2static.ops.core.tracing import active, current
 
+F = TypeVar("F", bound=Callable[..., Any])
+_NUMBERS = {cls.__name__: cls for cls in PYTHON_DTYPES}  # an annotation may be a string
 
-def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[Any], Any]:
+
+@overload
+def host_op(function: F, /, *, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> F: ...
+@overload
+def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Callable[[F], F]: ...
+def host_op(function: Any = None, /, *, result: Any = None, pure: bool = False, writes: tuple[int, ...] = ()) -> Any:
     """Declare a function that compiled code calls as it is, on real arrays, every time it runs.
 
     `result` is what the function returns: None, an `InputSpec` for an array, a class such as `float` or
@@ -30,7 +38,14 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
     A `pure` function has no side effects, and gives equal results for equal arguments. `writes` holds the
     positions of the array arguments that it changes; the others are read-only during the call. It must change
     nothing else that the compiled function reads.
+
+    As a bare decorator it takes the result from an annotation such as `-> float`. With none, the result must be None.
     """
+    if function is not None and not callable(function):
+        raise TypeError(f"host_op takes a function, and its options by name, not {function!r}")
+    is_unstated = function is not None and result is None
+    if is_unstated:
+        result = _annotated_result(function)
     if not _is_rule(result):
         _result_types(result)
 
@@ -39,7 +54,11 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
 
         def run(*args: Any, **kwargs: Any) -> Any:
             args = tuple(arg if at in writes else map_leaves(read_only, arg, TUPLES) for at, arg in enumerate(args))
-            return function(*args, **{key: map_leaves(read_only, arg, TUPLES) for key, arg in kwargs.items()})
+            returned = function(*args, **{key: map_leaves(read_only, arg, TUPLES) for key, arg in kwargs.items()})
+            if is_unstated and result is None and returned is not None:
+                reason = f"The host op `{name}` returned a {type(returned).__name__}, but states no result."
+                raise ConversionError(reason, "state it, as in `@host_op(result=float)` or `result=InputSpec(...)`.")
+            return returned
 
         @functools.wraps(function)
         def declared(*args: Any, **kwargs: Any) -> Any:
@@ -62,7 +81,14 @@ def host_op(*, result: Any = None, pure: bool = False, writes: tuple[int, ...] =
 
         return declared
 
-    return declare
+    return declare if function is None else declare(function)
+
+
+def _annotated_result(function: Callable[..., Any]) -> type | None:
+    stated = getattr(function, "__annotations__", {}).get("return")
+    stated = _NUMBERS.get(stated) if isinstance(stated, str) else stated
+    is_number = isinstance(stated, type) and (stated in PYTHON_DTYPES or stated in {dtype.type for dtype in DTYPES})
+    return stated if is_number else None
 
 
 def _is_rule(result: Any) -> bool:

@@ -35,10 +35,19 @@ def notebook_forms(program: Program) -> dict[str, str]:
     return forms
 
 
-class Drawing:
-    """Data flows downwards only: a write leads to a new node for its array, which later ops read."""
+def names_of(thing: Op | Value) -> list[str]:
+    """What a highlight may match."""
+    return [op_name(thing)] if isinstance(thing, Op) else [name for name in (thing.name, thing.alias) if name]
 
-    def __init__(self, program: Program, patterns: Sequence[re.Pattern[str]]) -> None:
+
+class Drawing:
+    """Data flows downwards only: a write leads to a new node for its array, which later ops read.
+
+    A `brief` drawing has no node for a value that the user has no variable for.
+    """
+
+    def __init__(self, program: Program, patterns: Sequence[re.Pattern[str]], *, brief: bool = False) -> None:
+        self._is_brief = brief
         self._patterns, self._roles, self._gradient_ops = patterns, roles(program), gradient_ops(program)
         self._indices = {block: index for index, block in enumerate(program.blocks)}
         self._captured, self._outputs = set(program.captured), set(program.outputs)
@@ -66,8 +75,7 @@ class Drawing:
         return graph
 
     def _is_marked(self, thing: Op | Value) -> bool:
-        name = op_name(thing) if isinstance(thing, Op) else str(thing.name)
-        return any(pattern.match(name) for pattern in self._patterns)
+        return any(pattern.match(name) for pattern in self._patterns for name in names_of(thing))
 
     def _node(self, graph: Any, style: str, lines: Sequence[str], thing: Op | Value | None = None) -> str:
         marking = STYLES["highlight"] if thing is not None and self._is_marked(thing) else {}
@@ -88,7 +96,9 @@ class Drawing:
         return "var" if role == "output" and base_of(value) in self._written else role
 
     def _value(self, graph: Any, value: Value, style: str = "") -> str:
-        return self._node(graph, style or self._style(value), [f"{format_value(value)}: {value.type}"], value)
+        is_variable = value in self._outputs and value.alias and value.alias != value.name
+        name = f"{value.alias} ({format_value(value)})" if is_variable else format_value(value)
+        return self._node(graph, style or self._style(value), [f"{name}: {value.type}"], value)
 
     def _read(self, graph: Any, value: Value) -> str | None:
         """The node that has the value as it is now. A constant, or a value that is not set yet, has none."""
@@ -123,6 +133,9 @@ class Drawing:
         for source in dict.fromkeys(sources):
             self._edge(source, node)
         for result in op.results:
+            if self._is_brief and not (result.alias or result in self._outputs or self._is_marked(result)):
+                self._latest[result] = node
+                continue
             self._latest[result] = self._value(graph, result)
             self._edge(node, self._latest[result], weight="4")
         for target in written_operands(op):

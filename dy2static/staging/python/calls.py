@@ -47,6 +47,7 @@ from dy2static.staging.python import (
     iteration,  # noqa: F401 - so does this
 )
 from dy2static.staging.python.comparing import compare_records
+from dy2static.staging.python.debugger import stage_breakpoint
 from dy2static.staging.state.loading import Compiled, load, numpy_implementation
 from dy2static.staging.values import boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
@@ -67,7 +68,7 @@ _VALUE_MODULES = frozenset({"enum", "fractions", "decimal", "statistics", "re", 
 _PURE_MODULES = _VALUE_MODULES | {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect"}
 _PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
-    {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "breakpoint", "__import__"}
+    {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "__import__"}
 )
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
@@ -85,6 +86,9 @@ def convert_call(function: Any) -> Callable[..., Any]:
 
 
 def _convert(function: Any) -> Callable[..., Any]:
+    if function is breakpoint or function is getattr(sys.modules.get("pdb"), "set_trace", breakpoint):
+        _guard_identity(function)
+        return stage_breakpoint
     if implementation := IMPLEMENTATIONS.get(id(function)):
         _guard_identity(function)
         return implementation
