@@ -52,11 +52,38 @@ workload("workloads/edit_distance", "carry_stored_elements carried_operand_goes_
 workload("workloads/adaptive_rk45", "unroll_loops")
 
 
+workload("loops/triple_loop_product", "parallel_maps")
+workload("loops/gravity", "lanes")
+workload("loops/epidemic_sweep", "tiny_arrays fission")
+
+
+@shows("running_indices", GRID)
+def flattened_roots(grid):
+    out, k = np.empty(grid.size), 0
+    for i in range(grid.shape[0]):
+        for j in range(grid.shape[1]):
+            out[k] = np.sqrt(grid[i, j])
+            k += 1
+    return out
+
+
+@shows("private_scratch", X)
+def continued_fractions(x):
+    out, terms = np.empty_like(x), np.empty(12)
+    for i in range(len(x)):
+        for k in range(12):
+            terms[k] = 2 + k * x[i] ** 2
+        out[i] = 1.0
+        for k in range(12):
+            out[i] = terms[11 - k] + 1 / out[i]
+    return out
+
+
 @shows("scalar_pipeline", INTS)
-def neighbours(x):
+def echoes(x):
     out = np.zeros_like(x)
-    for i in range(1, len(x) - 1):
-        out[i] = x[i - 1] + x[i + 1]
+    for i in range(64, len(x)):
+        out[i] = x[i] + out[i - 64]
     return out
 
 

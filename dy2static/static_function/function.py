@@ -19,6 +19,7 @@ from dy2static.ir.program import Role
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Model
 from dy2static.programs.program import Program
+from dy2static.runtime.native import describe_loops
 from dy2static.staging.state.loading import Compiled
 from dy2static.static_function import dispatch, pickling
 from dy2static.static_function.dispatch import MISS
@@ -116,12 +117,14 @@ class StaticFunction(Compiled):
         self._cache.clear()
 
     def explain(self) -> str:
-        """A report on the latest Program: its inputs, its size, and each call that it makes back into Python."""
+        """A report on the latest Program: its inputs, its size, how its loops run, and its calls back into Python."""
         program = self.program
         ops = list(program.body.walk())
         lines = [f"{program.name}: {len(ops)} ops in {len(program.blocks)} blocks, on the {self._options[0]} back end"]
         lines += [f"input {value.name}: {value.type}" for value in program.inputs]
         lines += [f"reads {value.name}: {value.type}" for value in program.captured]
+        if self._options[0] == "native":
+            lines += describe_loops(program)
         hosted = [
             f"host op {op.attrs['call'].name}\n{op.position or ''}" for op in ops if op.primitive.role is Role.HOST
         ]

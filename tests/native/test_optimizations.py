@@ -60,8 +60,8 @@ def test_an_unknown_name_is_an_error(monkeypatch):
 
 def test_the_disk_cache_tells_efforts_apart(monkeypatch):
     def scaled(x):
-        for i in range(len(x)):
-            x[i] *= 1.0625
+        for i in range(len(x) - 9):
+            x[i] = x[i + 9] * 1.0625
 
     efforts, optimized = [], machine.optimized
     to_static(lambda x: x + 1)(np.ones(3))  # compiles what all Programs share
@@ -74,8 +74,8 @@ def test_the_disk_cache_tells_efforts_apart(monkeypatch):
 
 def test_a_hot_function_calls_kernels_and_internal_functions(modules):
     def solves(a, b):
-        for i in range(len(b)):
-            b[i] += i
+        for i in range(1, len(b)):
+            b[i] += i * b[i - 1]
         return np.linalg.solve(a, b), np.tanh(np.arange(5000) * b[0]).sum()
 
     a = np.eye(6) + 0.25
@@ -98,7 +98,8 @@ def long(x, y, counts, rounds, k):
 """
 
 
-def test_a_nest_in_a_long_program_is_vectorised_and_can_fail(modules, tmp_path):
+def test_a_nest_in_a_long_program_is_vectorised_and_can_fail(modules, tmp_path, monkeypatch):
+    monkeypatch.setenv("DY2STATIC_DISABLE", "parallel_maps")  # which would take the nest from LLVM
     filler = "\n".join(f"    total = total * 0.5 + x[k + {n}] * x[k - {n}]" for n in range(160))
     (tmp_path / "long.py").write_text(LONG.format(filler=filler))
     function = runpy.run_path(str(tmp_path / "long.py"))["long"]

@@ -26,7 +26,7 @@ define void @count_runs(ptr %table, i64 %index, i64 %worker) {
 def new_pool(setting):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("DY2STATIC_NUM_THREADS", setting)
-        return ParallelFor(threads.parallel_for_address.__wrapped__())
+        return ParallelFor(threads.functions.__wrapped__()["parallel_for"])
 
 
 @pytest.fixture(scope="module")
@@ -80,3 +80,33 @@ def test_one_thread_means_the_caller_alone():
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(ValueError, match="DY2STATIC_NUM_THREADS must be"):
         new_pool(setting)
+
+
+@pytest.mark.parametrize(
+    ("memberships", "files", "environment", "expected"),
+    [
+        ("0::/\n", {"cpu.max": "max 100000\n"}, {}, 16),
+        ("0::/pod/box\n", {"pod/box/cpu.max": "max 100000\n", "pod/cpu.max": "250000 100000\n"}, {}, 3),
+        ("0::/seen/from/outside\n", {"cpu.max": "50000 100000\n"}, {}, 1),
+        (
+            "3:cpu,cpuacct:/\n",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            {},
+            4,
+        ),
+        ("3:cpu:/\n", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, {}, 16),
+        ("", {}, {"OMP_NUM_THREADS": "6,2"}, 6),
+        ("", {}, {"OMP_NUM_THREADS": "lots"}, 16),
+        ("", {}, {"OMP_NUM_THREADS": "2", "DY2STATIC_NUM_THREADS": "5"}, 5),
+    ],
+)
+def test_the_count_respects_a_quota_and_openmp(memberships, files, environment, expected, tmp_path, monkeypatch):
+    for name, text in {"memberships": memberships, **files}.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(threads, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(threads, "_CONTROL_GROUPS", tmp_path)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16), raising=False)
+    for name in ("OMP_NUM_THREADS", "DY2STATIC_NUM_THREADS"):
+        monkeypatch.setenv(name, environment.get(name, ""))
+    assert threads.thread_count() == expected

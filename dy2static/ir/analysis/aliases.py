@@ -102,6 +102,7 @@ class Aliases:
         visible = [*inputs, *program.body.yields, *retained]
         self._leaving = {part for value in visible for part in self._with_items(value)}
         self.escaping = self.roots_of(self._leaving)
+        self.seen_on_failure = self.roots_of(part for value in (*inputs, *retained) for part in self._with_items(value))
         self._mutable = reachable(self.written, self._destinations)
         self._visible = reachable(self.escaping, self._destinations)
 

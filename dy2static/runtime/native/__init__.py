@@ -1,5 +1,5 @@
 """The "native" back end: compiles a whole Program, control flow included, to machine code through LLVM."""
 
-from dy2static.runtime.native.variants import compile_program
+from dy2static.runtime.native.variants import compile_program, describe_loops
 
-__all__ = ["compile_program"]
+__all__ = ["compile_program", "describe_loops"]

@@ -12,7 +12,7 @@ Before:  program: long array code; for i: y[i] = i; more        After:  program:
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
@@ -22,11 +22,15 @@ from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import ListType
 from dy2static.runtime.native import fusion
-from dy2static.runtime.native.emitter import Emitter, Val, Variable
+from dy2static.runtime.native.arithmetic import Number
+from dy2static.runtime.native.emitter import Emitter, Int, Val, Variable
 from dy2static.runtime.native.expressions import held
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.kernels.tasks import emit_kernel
+from dy2static.runtime.native.maps.launching import Attempt
+from dy2static.runtime.native.maps.planning import ParallelMap
+from dy2static.runtime.native.maps.workers import WorkerFrame
 from dy2static.runtime.native.marks import MARKS
 from dy2static.runtime.native.operations import emit_op
 from dy2static.runtime.native.schedule import Kernel, schedule, sources
@@ -40,9 +44,9 @@ _HEAVY_OP = 14  # the scalar ops that take LLVM as long
 _FEWEST_VECTORISED = 16  # iterations
 
 
-def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> None:
+def generate(program: Program, facts: Facts, maps: Mapping[Op, ParallelMap], code: Emitter, table: Table) -> None:
     """Define `bool program(context, table, input records, output records)`; false means that an exception is set."""
-    if is_hot := _is_hot(list(program.body.walk()), facts, _is_scalar_loop):
+    if is_hot := _is_hot(list(_in_line(program.body, maps)), facts, _is_scalar_loop):
         code.hot.add(ENTRY_NAME)
     with code.function(ENTRY_NAME, "i1", "ptr", "ptr", "ptr", "ptr") as (context, table_start, inputs, outputs):
         frame = Frame(Values(code, facts, table, table_start), context)
@@ -51,7 +55,7 @@ def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> Non
         for param in program.body.params:
             frame.values.read(param, inputs, facts.orders.get(param))
             inputs += record_bytes(param.type)
-        for result, value in zip(_Blocks(frame, is_hot=is_hot).emit(program.body, []), program.body.yields):
+        for result, value in zip(_Blocks(frame, maps, is_hot=is_hot).emit(program.body, []), program.body.yields):
             write_record(code, result, outputs)
             outputs += record_bytes(value.type)
         code.return_(True)
@@ -60,8 +64,8 @@ def generate(program: Program, facts: Facts, code: Emitter, table: Table) -> Non
 
 
 class _Blocks:
-    def __init__(self, frame: Frame, *, is_hot: bool) -> None:
-        self._is_hot = is_hot
+    def __init__(self, frame: Frame, maps: Mapping[Op, ParallelMap], *, is_hot: bool) -> None:
+        self._maps, self._is_hot = maps, is_hot
         self._frame, self._code, self._values, self._facts = frame, frame.code, frame.values, frame.values.facts
 
     def emit(self, block: Block, given: Sequence[Value]) -> list[Held]:
@@ -98,7 +102,7 @@ class _Blocks:
             elif is_loop(work):
                 inside = set(sources(used_within(work.blocks[0]), self._facts))
                 spare = dict.fromkeys(value for value in dying[position] if value not in inside)
-                self._loop(work, self._hand_on(work.operands, owned, spare))
+                (self._map if work in self._maps else self._loop)(work, self._hand_on(work.operands, owned, spare))
             else:
                 emit_op(self._frame, work)
             settle(work.results, position)
@@ -125,9 +129,28 @@ class _Blocks:
         for carried, result in zip(results, op.results):
             carried.bind(result)
 
-    def _loop(self, op: Op, operands: Sequence[Held]) -> None:
+    def _map(self, op: Op, operands: Sequence[Held]) -> None:
+        code, values, maps = self._code, self._values, self._maps
+
+        def some_iterations(frame: WorkerFrame, begin: Int, end: Int, state: Sequence[Number]) -> list[Number]:
+            _Blocks(frame, maps, is_hot=True)._loop(op, [(code.lift(end - begin),), *state], begin)
+            return list(map(values.number, op.results))
+
+        is_hot = _is_hot([op, *_in_line(op.blocks[0], maps)], self._facts, _is_scalar_loop)
+        attempt = Attempt(self._frame, op, maps[op], some_iterations, is_hot=is_hot)
+        is_done, state = attempt.emit(list(map(values.number, op.operands[1:])))
+        results = [Carried(values, result) for result in op.results]
+        for side in code.branches(True if attempt.is_sure and not attempt.may_give_up else is_done):
+            if not side:
+                _Blocks(self._frame, {}, is_hot=self._is_hot or attempt.is_sure)._loop(op, operands)
+            for carried, thing in zip(results, state if side else map(values.number, op.results)):
+                carried.set(thing)
+        for carried, result in zip(results, op.results):
+            carried.bind(result)
+
+    def _loop(self, op: Op, operands: Sequence[Held], first: Int = 0) -> None:
         code, frame, (body,) = self._code, self._frame, op.blocks
-        if not self._is_hot and _is_hot([op, *body.walk()], self._facts, _may_vectorise):
+        if not self._is_hot and _is_hot([op, *_in_line(body, self._maps)], self._facts, _may_vectorise):
             self._hot_loop(op, operands)
             return
         params = loop_state(op)
@@ -137,9 +160,9 @@ class _Blocks:
         outer_cycles, frame.cycles = frame.cycles, 0
         frame.loops.append(defined_within(body))
         go_on = Variable(code, "i1")
-        for index in self._iterations(op, go_on):
+        for index in self._iterations(op, operands[0], go_on):
             if op.primitive is primitives.for_:
-                self._values.held[body.params[0]] = (index,)
+                self._values.held[body.params[0]] = (index + first,)
             for carried, param in zip(state, params):
                 carried.bind(param)
             _, *things = self.emit(body, params)
@@ -154,16 +177,17 @@ class _Blocks:
     def _hot_loop(self, op: Op, operands: Sequence[Held]) -> None:
         results = {result: Carried(self._values, result) for result in op.results}
         with self._frame.hot_function() as frame:
-            _Blocks(frame, is_hot=True)._loop(op, operands)
+            _Blocks(frame, self._maps, is_hot=True)._loop(op, operands)
             for result, carried in results.items():
                 carried.set(self._values[result])
         for result, carried in results.items():
             carried.bind(result)
 
-    def _iterations(self, loop: Op, go_on: Variable) -> Iterator[Val]:
+    def _iterations(self, loop: Op, bound: Held, go_on: Variable) -> Iterator[Val]:
         """Opens a loop, and gives the number of the iteration. The body sets `go_on`."""
         code, frame = self._code, self._frame
-        is_counted, (start,) = loop.primitive is primitives.for_, self._values.number(loop.operands[0])
+        is_counted, start = loop.primitive is primitives.for_, bound[0]
+        assert start is not None
         count = start.folded
         # A poll would keep LLVM from optimising a loop of scalar ops, so that is left to a loop around it.
         is_light = _is_scalar_loop(loop, self._facts)
@@ -188,6 +212,14 @@ class _Blocks:
                 frame.check_signals()
         if is_light and is_counted and len(frame.loops) > 1:
             frame.spent(index.value * (frame.cycles + 1))
+
+
+def _in_line(block: Block, maps: Mapping[Op, ParallelMap]) -> Iterator[Op]:
+    """The ops of a block, less the maps that are sure to run in functions of their own."""
+    for op in block.ops:
+        if op not in maps or number(op.operands[0]) is None or maps[op].dependences.tests:
+            yield op
+            yield from (inner for each in op.blocks for inner in _in_line(each, maps))
 
 
 def _is_hot(ops: Sequence[Op], facts: Facts, gains: Callable[[Op, Facts], bool]) -> bool:

@@ -25,6 +25,7 @@ _LOCAL_STEM = re.compile(r"%v\d+")
 _LOCAL = re.compile(r"%v(\d+)(?:\.\d+)?")
 _LEAVE_ALONE = '!0 = distinct !{!0, !{!"llvm.loop.disable_nonforced"}}'  # a loop that is vectorised already
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
+_USUALLY = ', !prof !{!"branch_weights", i32 50, i32 1}'
 
 
 class Field(NamedTuple):
@@ -388,13 +389,13 @@ class Emitter:
             yield
             self.place(after)
 
-    def branches(self, test: Flag) -> Iterator[bool]:
+    def branches(self, test: Flag, *, usually: bool = False) -> Iterator[bool]:
         """Gives True for the code to run if the test holds, and False for the other; a constant gives only itself."""
         if isinstance(test, bool):
             yield test
             return
         labels, after = {True: self.name(), False: self.name()}, self.name()
-        self.line(f"br {self.lift(test)}, label {labels[True]}, label {labels[False]}")
+        self.line(f"br {self.lift(test)}, label {labels[True]}, label {labels[False]}{_USUALLY * usually}")
         for side, label in labels.items():
             with self._scope(stops_arithmetic=True, stops_loads=True):
                 self.line(f"^{label}:")

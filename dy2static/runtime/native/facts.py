@@ -59,6 +59,10 @@ class Facts(Lengths):
     def is_contiguous(self, array: Value) -> bool:
         return array not in self._strided
 
+    def has_unit_rows(self, array: Value) -> bool:
+        """Whether neighbours along the last axis are known to be neighbours in memory."""
+        return self.is_contiguous(array) or self.orders.get(array) is Order.UNIT_LAST
+
     def is_view(self, op: Op | None) -> bool:
         """Whether an op gives an array that is sure to be its operand's memory, indexed another way."""
         if op is None or not memory.is_view(op):

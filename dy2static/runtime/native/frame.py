@@ -82,6 +82,13 @@ class Frame:
             self._site.value = site
             self.code.leave(f"br label {self._raise}")
 
+    def wraps(self, check: Op) -> bool:
+        """Whether a negative index passes this check, and counts from the end."""
+        return True
+
+    def release_gil(self) -> None:
+        self.code.run("release_gil", self.context)
+
     def leave_unless(self, succeeded: Val) -> None:
         """After a call that sets an exception when it fails."""
         self.code.jump_if(~succeeded, self._failed, rarely=True)

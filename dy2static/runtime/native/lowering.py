@@ -18,7 +18,7 @@ from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
-from dy2static.ir.types import FLOAT64, INT64, Dim, Kind
+from dy2static.ir.types import FLOAT64, INT64, Dim, Kind, TensorType
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
@@ -30,6 +30,7 @@ from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 LONGEST_FUSED_PACK = 8
 _SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more than it saves
 _SMALL_MATRIX = 32  # elements
+_FLOATS = TensorType(FLOAT64), TensorType(FLOAT64, kind=Kind.PYTHON)
 _MOST_FOLDED = 4  # results of one function that are worth a test each
 _WORTH_PACKING = 8  # uses of a strided vector, from which it is copied first
 
@@ -89,6 +90,7 @@ class _Lowering:
             primitives.copy: self._border_only,
             primitives.elementwise: self._elementwise,
             primitives.full: self._full,
+            primitives.host: self._host,
             primitives.matmul: self._matmul,
             primitives.pack: self._pack,
             primitives.reshape: self._reshape,
@@ -191,6 +193,14 @@ class _Lowering:
         is_stored = op.result in self._escaping or not self._facts.aliases.is_immutable(op.result)
         if is_large and is_stored and isinstance(fill, Constant) and not any(fill.data.tobytes()):
             op.primitive = zeros
+        return False
+
+    def _host(self, op: Op) -> bool:
+        """These are the C library's, and never raise, so any thread and any lane may call them."""
+        name, types = op.attrs["call"].name, [value.type for value in (*op.operands, *op.results)]
+        are_floats = len(types) == 2 and all(type in _FLOATS for type in types)
+        if name in ("math.erf", "math.erfc") and are_floats and op.results:
+            op.primitive, op.attrs = primitives.elementwise, {"function": formulas.as_in_python(name[len("math.") :])}
         return False
 
     def _matmul(self, op: Op) -> bool:

@@ -91,6 +91,9 @@ _RULES["check_indices"] = _check
 @_rule
 def _check_index(frame: Frame, op: Op) -> Held:
     code, (index, length) = frame.code, (frame.values.number(operand)[0] for operand in op.operands)
+    if not frame.wraps(op):
+        frame.fail_if(code.compare("uge", index, length), op)
+        return (index,)
     wrapped = Variable(code, "i64", index)
     with code.when(code.compare("uge", index, length), rarely=True):  # unlike a select, nothing waits for this
         wrapped.value = from_end = index + length

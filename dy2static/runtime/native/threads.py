@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import math
 import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
 
 from dy2static.runtime.native import machine
 
 MOST_TASKS = 64  # one bit each in the word of unclaimed tasks
+EXPORTS = ("parallel_for", "parallel_map")
+_MEMBERSHIPS, _CONTROL_GROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 
 _POOL = """
 ; Words that different threads write have cache lines of their own.
@@ -157,6 +162,16 @@ wake:
 }
 
 define void @parallel_for(ptr %task, ptr %closure, i64 %count) nounwind {
+  call void @share(ptr %task, ptr %closure, i64 %count, i1 false)
+  ret void
+}
+
+define void @parallel_map(ptr %task, ptr %closure, i64 %count) nounwind {
+  call void @share(ptr %task, ptr %closure, i64 %count, i1 true)
+  ret void
+}
+
+define internal void @share(ptr %task, ptr %closure, i64 %count, i1 %polls) nounwind {
 entry:
   %handle = alloca ptr
   %threads = load i64, ptr @threads
@@ -209,7 +224,7 @@ begin:
   call void %task(ptr %closure, i64 0, i64 0)
   br label %help
 help:
-  %own = phi i64 [1, %begin], [%own_now, %wait]
+  %own = phi i64 [1, %begin], [%own_now, %wait], [%own_now, %poll]
   %ran = call i64 @work(i64 0)
   %own_now = add i64 %own, %ran
   %finished = load atomic i64, ptr @finished acquire, align 8
@@ -218,6 +233,12 @@ help:
   br i1 %complete, label %release, label %wait
 wait:
   call void @watch(ptr @finished, i64 %finished)
+  %still = load atomic i64, ptr @finished monotonic, align 8
+  %is_long = icmp eq i64 %still, %finished
+  %is_due = and i1 %polls, %is_long
+  br i1 %is_due, label %poll, label %help
+poll:
+  call void %task(ptr %closure, i64 -1, i64 0)
   br label %help
 release:
   store atomic i64 0, ptr @busy release, align 8
@@ -229,28 +250,52 @@ done:
 
 
 def thread_count() -> int:
-    """`DY2STATIC_NUM_THREADS`, or else the number of CPUs that this process may use."""
+    """`DY2STATIC_NUM_THREADS`, or else the CPUs that this process may use, within its quota and `OMP_NUM_THREADS`."""
     setting = os.environ.get("DY2STATIC_NUM_THREADS", "").strip()
-    if not setting:
-        return min(
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, MOST_TASKS
-        )
-    if not setting.isdecimal() or int(setting) < 1:
-        raise ValueError(f"DY2STATIC_NUM_THREADS must be a whole number of 1 or more, not {setting!r}")
-    return min(int(setting), MOST_TASKS)
+    if setting:
+        if not setting.isdecimal() or int(setting) < 1:
+            raise ValueError(f"DY2STATIC_NUM_THREADS must be a whole number of 1 or more, not {setting!r}")
+        return min(int(setting), MOST_TASKS)
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    wanted = int(outermost) if outermost.isdecimal() else 0  # like OpenMP, ignore what makes no sense
+    return min(cpus, wanted or cpus, MOST_TASKS, *_quotas())
+
+
+def _quotas() -> Iterator[int]:
+    """In CPUs, of each control group that the process is in, and of those above them."""
+    for line in _text(_MEMBERSHIPS).splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        own = PurePosixPath(group.lstrip("/"))
+        for folder in (_CONTROL_GROUPS / controllers / each for each in (own, *own.parents)):
+            names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+            numbers = [int(word) for name in names for word in _text(folder / name).split() if word.isdecimal()]
+            if len(numbers) == 2 and all(numbers):
+                yield math.ceil(numbers[0] / numbers[1])
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(errors="surrogateescape")
+    except OSError:
+        return ""
 
 
 @functools.cache
-def parallel_for_address() -> int:
+def functions() -> dict[str, int]:
     """The C function `void parallel_for(void (*task)(void *closure, i64 index, i64 worker), void *closure, i64 count)`.
 
     It runs the task for each index below `count`, which is at most `MOST_TASKS`, and returns when all are done. The
     caller is worker 0. A worker's number is below `count`, and it runs one task at a time. While the pool serves one
     caller, others run their tasks themselves. Threads start at the first call that needs them, after a fork too.
+
+    `parallel_map` is the same, but while the caller waits for the others it runs the task with an index of -1.
     """
     threads = thread_count()
-    library = machine.keep_forever(machine.load(_POOL, ["reset", "parallel_for"], {}))
+    library = machine.keep_forever(machine.load(_POOL, ["reset", *EXPORTS], {}))
     reset = functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_int64)(library["reset"]), threads)
     reset()
     os.register_at_fork(after_in_child=reset)
-    return int(library["parallel_for"])
+    return {name: int(library[name]) for name in EXPORTS}

@@ -21,10 +21,14 @@ from dy2static.runtime.native import machine, support, threads
 from dy2static.runtime.native.codegen import ENTRY_NAME, generate
 from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD, Emitter
+from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.library.fits import mark_unread_singular_values
 from dy2static.runtime.native.library.selections import mark_partial_sorts
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
+from dy2static.runtime.native.maps import report
+from dy2static.runtime.native.maps.pipeline import plan_maps
+from dy2static.runtime.native.maps.planning import Plan
 from dy2static.runtime.native.modules import Module, cached_module
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
@@ -91,19 +95,11 @@ class _Variants:
         self._last_link[0], self._last_link = start, words[Variant.NEXT.offset // WORD :]
 
     def _generate(self, signature: int, table: Table) -> Module:
-        started, overlap = time.perf_counter(), bool(signature & OVERLAP_BIT)
-        program = optimize(_with_short_axes(self._program, signature), inputs_overlap=overlap, versions_loops=True)
-        orders = {
-            array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
-            for place, array in enumerate(filter(is_reference, program.body.params))
-        }
-        if is_on("partial_sorts"):
-            mark_partial_sorts(program)
-        mark_unread_singular_values(program)
-        facts = lower(program, orders, inputs_overlap=overlap)
+        started = time.perf_counter()
+        program, plan = _prepared(self._program, signature)
         diagnostics.dump(program.name, "native.txt", lambda: format_program(program))
         code = Emitter()
-        generate(program, facts, code, table)
+        generate(program, plan.facts, plan.maps, code, table)
         text, hot_text = code.text(), code.text(hot=True)
         lines = text.count("\n") + hot_text.count("\n")
         diagnostics.dump(program.name, "ll", lambda: f"{text}\n; With all of LLVM's passes:\n{hot_text}")
@@ -112,15 +108,36 @@ class _Variants:
         yields = self._program.body.yields
         views = {position for position, value in enumerate(yields) if value.op and is_view(value.op)}
         results = table.descriptions([value.type for value in yields], views=views)
-        return Module(text, hot_text, code.symbols, "parallel_for" in code.globals, table, results)
+        needs_threads = any(name in code.globals for name in threads.EXPORTS)
+        return Module(text, hot_text, code.symbols, needs_threads, table, results)
 
     def _link(self, module: Module) -> machine.Library:
         started, symbols = time.perf_counter(), module.symbols | support.functions()
         if module.needs_threads:
-            symbols["parallel_for"] = threads.parallel_for_address()
+            symbols |= threads.functions()
         library = machine.load(module.text, [ENTRY_NAME], symbols, Effort.USUAL, module.hot_text)
         diagnostics.log(2, f"{self._program.name}: {1e3 * (time.perf_counter() - started):.0f} ms to make machine code")
         return library
+
+
+def describe_loops(program: Program) -> list[str]:
+    """A line for each loop, as it runs on arrays that are C-ordered and apart."""
+    return report.describe(_prepared(program, 0)[1])
+
+
+def _prepared(program: Program, signature: int) -> tuple[Program, Plan]:
+    """The copy that code is generated from."""
+    overlap = bool(signature & OVERLAP_BIT)
+    program = optimize(_with_short_axes(program, signature), inputs_overlap=overlap, versions_loops=True)
+    orders = {
+        array: Order(signature >> 2 * min(place, LAST_PLACE) & 3)
+        for place, array in enumerate(filter(is_reference, program.body.params))
+    }
+    if is_on("partial_sorts"):
+        mark_partial_sorts(program)
+    mark_unread_singular_values(program)
+    facts = lower(program, orders, inputs_overlap=overlap)
+    return program, plan_maps(program, facts, lambda: Facts(program, orders, inputs_overlap=overlap))
 
 
 def _with_short_axes(program: Program, signature: int) -> Program:

@@ -86,7 +86,7 @@ def launch(frame: Frame, task: Val, closure: Val, count: Int) -> None:
         if is_alone:
             frame.code.run(task, closure, 0, 0)
         else:
-            frame.code.run("release_gil", frame.context)
+            frame.release_gil()
             frame.code.run("parallel_for", task, closure, count)
 
 

@@ -19,6 +19,7 @@ _FREQUENT = ("allocate", "release", "resize", "copy_strided", "new_list", "open_
 _OCCASIONAL = (
     *("allocate_zeros", "call_python", "call_on_float", "take_error"),
     *("check_signals", "hold_gil", "release_gil", "lock_generator"),
+    *("open_context", "close_context", "release_everything"),
 )
 _SLOW_PATHS = ("allocate_fresh", "release_contents")
 _FASTCALL = 0x80

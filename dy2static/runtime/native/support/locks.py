@@ -29,15 +29,15 @@ def _gil(code: Emitter) -> None:
 
     # Taking the GIL back can mean waiting for another thread, so most polls leave it.
     with code.function("check_signals", "i1", "ptr") as (context,):
-        with code.when(context[Context.THREAD_STATE].equals(0) | (_now(code) >= context[Context.NEXT_CHECK])):
+        with code.when(context[Context.THREAD_STATE].equals(0) | (now(code) >= context[Context.NEXT_CHECK])):
             code.run("return_to_python", context)
             code.return_if(code.call("i32", "PyErr_CheckSignals") < 0, False)
             code.run("release_gil", context)
-            context[Context.NEXT_CHECK] = _now(code) + _BETWEEN_SIGNAL_CHECKS
+            context[Context.NEXT_CHECK] = now(code) + _BETWEEN_SIGNAL_CHECKS
         code.return_(True)
 
 
-def _now(code: Emitter) -> Val:
+def now(code: Emitter) -> Val:
     """In nanoseconds."""
     parts = code.reserve("[2 x i64]")
     code.call("i32", "clock_gettime", code.lift(time.CLOCK_MONOTONIC, "i32"), parts)

@@ -1,0 +1,225 @@
+"""Decides which loops are parallel maps: threads take the outermost, and lanes the one that gains most by them."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+from dy2static.common.optimizations import is_on
+from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import is_loop, loop_state
+from dy2static.ir.analysis.dependences import Dependences
+from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number
+from dy2static.ir.analysis.reductions import Gathers, Reduction, find_reductions
+from dy2static.ir.builder import is_scalar
+from dy2static.ir.program import Block, Op, Program, Role, Value
+from dy2static.ir.types import ListType, ObjectType
+from dy2static.runtime.native import arithmetic, fusion, machine
+from dy2static.runtime.native.facts import Facts
+from dy2static.runtime.native.maps import costs
+from dy2static.runtime.native.maps.divergence import Divergence, widest_item
+
+TASK_CYCLES = 15_000  # the least work that pays for handing it to another thread
+FEWEST_ARRAY_ITERATIONS = 8  # fewer are better left to the threads of their kernels
+LEAST_GAIN = 1.25  # that lanes must promise
+_ENTRY_CYCLES = 40
+_MOST_OPS, _MOST_VECTOR_OPS = 3000, 700
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    reason: str
+    op: Op | None = None
+
+
+@dataclass
+class Lanes:
+    divergence: Divergence
+    width: int
+    groups: int  # vectors in flight
+    cycles: float  # for the whole loop
+
+    @property
+    def count(self) -> int:
+        return self.width * self.groups
+
+
+@dataclass
+class ParallelMap:
+    dependences: Dependences
+    reductions: list[Reduction]
+    uses_threads: bool
+    lanes: Lanes | None
+    speed: float  # that lanes give it, in this loop or in one inside
+
+
+class Loop:
+    """What is known of one loop. Each question is answered when it is first asked."""
+
+    def __init__(self, op: Op, facts: Facts) -> None:
+        self.op, self._facts, (self.body,) = op, facts, op.blocks
+        self.ops = list(self.body.walk())
+
+    @functools.cached_property
+    def dependences(self) -> Dependences:
+        return Dependences(self.op, self._facts, self._facts.aliases, self._facts.may_share)
+
+    @functools.cached_property
+    def state(self) -> tuple[list[Reduction], list[int]]:
+        return find_reductions(self.op)
+
+    @functools.cached_property
+    def ordered_sums(self) -> list[Reduction]:
+        return [reduction for reduction in self.state[0] if reduction.kind is Gathers.ORDERED_SUM]
+
+    @functools.cached_property
+    def order(self) -> Obstacle | None:
+        """What makes the iterations take turns, whatever they read and write."""
+        if self.op.primitive is primitives.while_ or number(self.body.yields[0]) is not True:
+            return Obstacle("whether it goes on depends on the iteration before", self.body.yields[0].op)
+        if not is_on("parallel_maps"):
+            return Obstacle("parallel maps are switched off")
+        if len(self.ops) > _MOST_OPS:
+            return Obstacle("its body is too long")
+        if host := next((op for op in self.ops if op.primitive.role is Role.HOST), None):
+            return Obstacle(f"it calls {host.attrs['call'].name}", host)
+        if carried := [position for position, result in enumerate(self.op.results) if not is_scalar(result)]:
+            return self.carrying(carried[0])
+        return None
+
+    @functools.cached_property
+    def dependence(self) -> Obstacle | None:
+        if self.order:
+            return self.order
+        if self.state[1]:
+            return self.carrying(self.state[1][0])
+        for base, op in self.dependences.conflicts.items():
+            what = "an element that another may use" if is_array(base) else "to a list"
+            return Obstacle(f"an iteration writes {what}", op)
+        return None
+
+    def carrying(self, position: int) -> Obstacle:
+        return Obstacle("an iteration needs a value from the one before", _maker(self.body.yields[1 + position]))
+
+    @functools.cached_property
+    def foreign(self) -> Obstacle | None:
+        """What only the calling thread can do."""
+        inner = defined_within(self.body)
+        for op in self.ops:
+            if op.primitive is primitives.matmul:
+                return Obstacle("its product of matrices has threads of its own", op)
+            values = [*op.operands, *op.results, *(value for block in op.blocks for value in block.yields)]
+            reads_number = op.primitive in (primitives.list_get, primitives.list_length) and is_scalar(op.result)
+            shares_list = any(isinstance(v.type, ListType) and v not in inner for v in values) and not reads_number
+            is_python = not fusion.has_code(op) or fusion.may_report(name_of(op))
+            if is_python or shares_list or any(isinstance(value.type, ObjectType) for value in values):
+                return Obstacle("it uses Python's objects", op)
+        return None
+
+    @functools.cached_property
+    def lanes(self) -> Lanes | Obstacle:
+        if obstacle := self.dependence or self.foreign:
+            return obstacle
+        if any(param.dtype == arithmetic.HALF for param in loop_state(self.op)) or not is_on("lanes"):
+            return Obstacle("there is no vector code for it")
+        divergence = Divergence(self.op, self._facts)
+        if divergence.obstacle:
+            return Obstacle("it works on whole arrays or lists", divergence.obstacle)
+        width, groups = self._shape(divergence)
+        count = costs.trips(self.op)
+        if count < width or width < 2 or not groups:
+            return Obstacle("its body is too long" if not groups else "it is too short")
+        each = costs.VectorCost(divergence, self._facts, width, groups).of(self.body) + 1
+        each = max(each, 3.5 * width * groups * bool(self.ordered_sums))
+        return Lanes(divergence, width, groups, _ENTRY_CYCLES + each * -(-count // (width * groups)))
+
+    def _shape(self, divergence: Divergence) -> tuple[int, int]:
+        """Several vectors in flight hide the latency of an inner loop, as long as they fit the registers."""
+        width, count = machine.vector_bytes() // max(widest_item(self.op, divergence), 2), costs.trips(self.op)
+        while width > max(count, 4):
+            width //= 2
+        size = sum(min(fusion.cost(op, self._facts), 20) or 1 for op in self.ops if divergence.varies(op))
+        groups = 2 if size <= 150 else 1 if size <= 2 * _MOST_VECTOR_OPS else 0
+        if size <= 24 and any(map(is_loop, self.ops)):
+            groups = 4
+        while groups > 1 and count < 2 * width * groups:
+            groups //= 2
+        return width, groups
+
+
+def _maker(value: Value) -> Op | None:
+    """The op that computes a value, rather than the control flow that passes it on."""
+    while value.op is not None and value.op.blocks:
+        position = value.op.results.index(value) + is_loop(value.op)
+        made = [block.yields[position] for block in value.op.blocks if block.yields[position] in defined_within(block)]
+        if not made:
+            break
+        value = made[0]
+    return value.op
+
+
+class Plan:
+    """`maps` has the loops that use threads or lanes, and `obstacles` says for each loop why not threads, and lanes."""
+
+    def __init__(self, program: Program, facts: Facts) -> None:
+        self.facts = facts
+        self.loops = {op: Loop(op, facts) for op in program.body.walk() if is_loop(op)}
+        self.maps: dict[Op, ParallelMap] = {}
+        self.obstacles: dict[Op, tuple[Obstacle | None, Obstacle | None]] = {}
+        self._cycles: dict[Op, float] = {}
+        self._in_lanes: set[Op] = set()
+        self._visit(program.body, None, None)
+
+    def cycles(self, op: Op) -> float:
+        """On one thread, with the best choice of lanes."""
+        if op not in self._cycles:
+            lanes, serial = self.loops[op].lanes, costs.serial_cost(op, self.facts, self.cycles)
+            if isinstance(lanes, Lanes) and lanes.cycles * LEAST_GAIN < serial:
+                self._in_lanes.add(op)
+                serial = lanes.cycles
+            self._cycles[op] = serial
+        return self._cycles[op]
+
+    def _visit(self, block: Block, around_threads: Op | None, around_lanes: Op | None) -> None:
+        for op in block.ops:
+            if is_loop(op):
+                self._decide(self.loops[op], around_threads, around_lanes)
+            found = self.maps.get(op)
+            for inner in op.blocks:
+                threads, lanes = found and found.uses_threads, found and found.lanes
+                self._visit(inner, op if threads else around_threads, op if lanes else around_lanes)
+
+    def _decide(self, loop: Loop, around_threads: Op | None, around_lanes: Op | None) -> None:
+        op = loop.op
+        no_lanes: Obstacle | None = Obstacle("a loop around it has them", around_lanes)
+        no_threads: Obstacle | None = Obstacle("a loop around it has them", around_threads)
+        if not around_threads:
+            no_threads = Obstacle("a loop around it has the lanes", around_lanes) if around_lanes else self._alone(loop)
+        if not around_lanes:
+            self.cycles(op)
+            no_lanes = None if op in self._in_lanes else self._one_lane(loop)
+        self.obstacles[op] = no_threads, no_lanes
+        if no_threads is None or no_lanes is None:
+            lanes = loop.lanes if no_lanes is None and isinstance(loop.lanes, Lanes) else None
+            speed = costs.serial_cost(op, self.facts) / self.cycles(op)
+            self.maps[op] = ParallelMap(loop.dependences, loop.state[0], no_threads is None, lanes, speed)
+
+    def _one_lane(self, loop: Loop) -> Obstacle:
+        if isinstance(loop.lanes, Obstacle):
+            return loop.lanes
+        inner = next((op for op in loop.ops if op in self._in_lanes), None)
+        return Obstacle("a loop inside it gains more by them", inner) if inner else Obstacle("they would gain nothing")
+
+    def _alone(self, loop: Loop) -> Obstacle | None:
+        if obstacle := loop.dependence or loop.foreign:
+            return obstacle
+        if loop.ordered_sums:
+            return Obstacle("its sum is added in order", loop.carrying(loop.ordered_sums[0].positions[0]).op)
+        count, inner = costs.trips(loop.op), [self.loops[op] for op in loop.ops if is_loop(op)]
+        has_kernels = any(fusion.runs_in_nest(op, self.facts) for op in loop.ops)
+        if count < 2 or (count < FEWEST_ARRAY_ITERATIONS and (has_kernels or any(not e.dependence for e in inner))):
+            return Obstacle("it is too short")
+        is_sized = all(number(each.op.operands[0]) is not None and not each.order for each in (loop, *inner))
+        if is_sized and not has_kernels and self.cycles(loop.op) < 2 * TASK_CYCLES:
+            return Obstacle("it has too little work")
+        return None

@@ -1,0 +1,123 @@
+"""Takes away what ties a loop's iterations together only as it is written: a running index, or one scratch array.
+
+Before:  t = empty(m); k = 0            After:  for i in range(n):
+         for i in range(n):                         t = empty(m)
+             t[:] = ...; out[k] = t[3]              t[:] = ...; out[2 * i] = t[3]
+             k += 2
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.polynomials import Forms, Polynomial, polynomial, variable
+from dy2static.ir.analysis.queries import is_array, number, used_within
+from dy2static.ir.analysis.ranges import is_index
+from dy2static.ir.builder import constant
+from dy2static.ir.passes.cloning import Cloner, substitute
+from dy2static.ir.program import Block, Op, Value
+from dy2static.ir.types import Extent
+from dy2static.runtime.native.facts import Facts
+from dy2static.runtime.native.maps.divergence import ALLOCATING
+from dy2static.runtime.native.maps.planning import Loop
+from dy2static.runtime.native.maps.writing import Writer
+
+_MOST_SINGLE_STORES = 64
+
+
+def compute_counters(loop: Loop, facts: Facts) -> list[Op] | None:
+    """The ops that replace a loop with state that grows by the same amount in each iteration."""
+    op, body, state = loop.op, loop.body, loop_state(loop.op)
+    candidates = [position for position in loop.state[1] if is_index(state[position])]
+    if not candidates:
+        return None
+    forms, before, inside, after = Forms(op, facts, facts.aliases), *(Writer(op.position) for _ in range(3))
+    for position in reversed(candidates):
+        growth = forms.of(body.yields[1 + position]) - forms.of(state[position])
+        if growth.assumes or not growth.symbols <= forms.outer.keys():
+            continue
+        step, initial = _evaluate(before, growth, forms), op.operands.pop(1 + position)
+        count = after.at_least_zero(op.operands[0])
+        del body.yields[1 + position]
+        for writer, value, times in ((inside, body.params, body.params[0]), (after, op.results, count)):
+            total = writer.apply("add", initial, writer.apply("multiply", times, step))
+            writer.copy(value.pop(position + (writer is inside)), total)
+    body.ops[:0] = inside.ops
+    return [*before.ops, op, *after.ops] if inside.ops else None
+
+
+def _evaluate(writer: Writer, form: Polynomial, forms: Forms) -> Value:
+    total: Value = constant(dict(form.terms).get((), 0))
+    for monomial, factor in form.terms:
+        product: Value = constant(factor)
+        for length in map(forms.outer.__getitem__, monomial):
+            if isinstance(length, tuple):
+                length = writer.add(primitives.dim, length[:1], [total.type], axis=length[1]).result
+            product = writer.apply("multiply", constant(length) if isinstance(length, int) else length, product)
+        total = writer.apply("add", product, total) if monomial else total
+    return total
+
+
+def privatize_scratch(loop: Loop, facts: Facts, uses: Counter[Value]) -> bool:
+    """Gives each iteration its own copy of the arrays that it fills before it reads them, if that frees the loop."""
+    conflicts, inside = list(loop.dependences.conflicts), Counter(used_within(loop.body))
+    for array in conflicts:
+        is_local = array.op is not None and array.op.primitive in ALLOCATING and uses[array] == inside[array]
+        if not is_local or not _is_filled_first(array, loop, facts):
+            return False
+    for array in conflicts:
+        assert array.op is not None
+        own = Cloner().op(array.op)
+        own.operands = own.operands[own.primitive is not primitives.empty :]
+        own.primitive, own.attrs = primitives.empty, {"dtype": array.dtype}
+        substitute(loop.body, {array: own.result})
+        loop.body.ops.insert(0, own)
+    return bool(conflicts)
+
+
+def _is_filled_first(array: Value, loop: Loop, facts: Facts) -> bool:
+    """Whether each read is of a place that has been written, or comes after all of them have."""
+    if facts.aliases.escapes(array) or any(facts.may_share(array, value) for value in _passed_on(loop)):
+        return False
+    forms, stores = loop.dependences.forms, dict(_unconditional(loop.body, ()))
+    lengths = list(map(forms.of, facts.shape(array)))
+    every_place = {(polynomial(index),) for extent in array.tensor.shape[:1] for index in _short_range(extent)}
+    written: set[tuple[Polynomial, ...]] = set()
+    filling: set[Op] = set()  # the ops of a nest that writes everything
+    for access in loop.dependences.accesses[array]:
+        if (filling and access.op not in filling) or (every_place and every_place <= written):
+            return True
+        if not access.is_write and access.indices not in written:
+            return False
+        if access.is_write and access.op in stores:
+            around = stores[access.op]
+            sweeps = {variable(symbol): count for symbol, count in forms.counts.items() if symbol}
+            is_whole = list(map(sweeps.get, access.indices)) == lengths and len(set(access.indices)) == len(lengths)
+            if is_whole and all(forms.of(each.blocks[0].params[0]) in access.indices for each in around):
+                filling = set((*around, access.op)[0].walk())
+            if not around or (filling and is_whole):
+                written.add(access.indices)
+    return True
+
+
+def _short_range(extent: Extent) -> range:
+    return range(extent if isinstance(extent, int) and extent <= _MOST_SINGLE_STORES else 0)
+
+
+def _passed_on(loop: Loop) -> Iterator[Value]:
+    """The arrays that come out of control flow or a list, for which it is not known what a write to them covers."""
+    for op in loop.ops:
+        if op.blocks or op.primitive in (primitives.list_get, primitives.reshape, primitives.complex_part):
+            yield from filter(is_array, op.results)
+
+
+def _unconditional(block: Block, around: tuple[Op, ...]) -> Iterator[tuple[Op, tuple[Op, ...]]]:
+    """The stores that run for each iteration of the loops around them, with those loops."""
+    for op in block.ops:
+        if op.primitive in (primitives.set_item, primitives.write):
+            yield op, around
+        elif op.primitive is primitives.for_ and number(op.blocks[0].yields[0]) is True:
+            yield from _unconditional(op.blocks[0], (*around, op))

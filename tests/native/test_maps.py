@@ -1,0 +1,241 @@
+"""Which loops become parallel maps, what `explain` says of the others, and how a map fails and is interrupted."""
+
+import math
+import re
+
+import numpy as np
+import pytest
+
+from dy2static import to_static
+from dy2static.runtime.native.maps import lanes
+from tests.native.comparing import assert_matches_numpy, run_script
+from tests.native.forcing import forced
+
+RANDOM = np.random.default_rng(0)
+X, GRID = RANDOM.uniform(1, 2, 40), RANDOM.uniform(1, 2, (40, 40))
+VERDICTS = {}
+
+
+def first_loop(compiled):
+    return next(line for line in compiled.explain().splitlines() if line.startswith("loop at")).partition(": ")[2]
+
+
+def says(verdict):
+    return lambda function: VERDICTS.setdefault(function, verdict) and function
+
+
+BOTH, SPLIT = r"threads; \d+ lanes$", r"threads; \d+ lanes; what depends on earlier iterations follows in order"
+COLLIDES = r"serial, since an iteration writes an element that another may use \(test_maps.py:\d+\)"
+
+
+@says(BOTH)
+def symmetric(x, grid):
+    for i in range(len(x)):
+        for j in range(i):
+            grid[i, j] = grid[j, i] = x[i] - x[j]
+
+
+@says(BOTH)
+def below_the_pivot(x, grid):
+    k = int(x[0] * 3) % 8
+    for i in range(k + 1, len(x)):
+        for j in range(len(x)):
+            grid[i, j] -= x[i] * grid[k, j]
+
+
+@says(BOTH)
+def odd_from_even(x, grid):
+    for i in range(1, len(x) - 1, 2):
+        x[i] = x[i - 1] + x[i + 1]
+
+
+@says(BOTH)
+def in_tiles(x, grid):
+    for start in range(0, len(x), 3):
+        for i in range(start, min(start + 3, len(x))):
+            x[i] *= start
+
+
+@says(BOTH)
+def running_index(x, grid):
+    out, k = np.zeros(grid.size), 0
+    for i in range(len(x)):
+        for j in range(len(x)):
+            out[k] = x[i] * x[j]
+            k += 1
+    return out, k
+
+
+@says(BOTH)
+def shared_scratch(x, grid):
+    scratch = np.empty(40)
+    for i in range(len(x)):
+        for j in range(40):
+            scratch[j] = grid[i, j] * j
+        x[i] = scratch[i] + scratch[39 - i]
+
+
+@says(BOTH)
+def closest_pair(x, grid):
+    least, pair = math.inf, (-1, -1)
+    for i in range(len(x)):
+        for j in range(len(x)):
+            if (gap := math.floor(grid[i, j] * 20) * 1.0) < least:  # with many ties
+                least, pair = gap, (i, j)
+    return least, pair
+
+
+@says(BOTH)
+def rows_of_tiny_states(x, grid):
+    out = np.empty((len(x), 2))
+    for i in range(len(x)):
+        state = grid[i, :2].copy()
+        while state.max() < 50:
+            state = state[::-1] * x[i] + 0.5
+        out[i] = state
+    return out
+
+
+@says(r"threads; \d+ lanes; if a test at run time")
+def rows_of_a_flat_array(x, grid):
+    width, out = int(x[0] * 10), np.zeros(40 * 20)
+    for i in range(len(x)):
+        for j in range(width):
+            out[i * width + j] = x[i] + j
+    return out
+
+
+@says(SPLIT)
+def comprehension(x, grid):
+    return np.array([math.erf(v) * math.exp(v) for v in x if v > 1.2])
+
+
+@says(SPLIT)
+def sum_in_order(x, grid):
+    total = 0.0
+    for i in range(len(x)):
+        total += math.sin(x[i]) * 10.0 ** (i % 17)
+    return total
+
+
+@says(r"threads; no lanes, since it works on whole arrays or lists \(test_maps.py:\d+\)")
+def whole_arrays(x, grid):
+    for i in range(len(x)):
+        x[i] = np.abs(grid - grid[i]).max()
+
+
+@says(COLLIDES)
+def prefix(x, grid):
+    for i in range(9, len(x)):
+        x[i] += x[i - 9]
+
+
+@says(COLLIDES)
+def transposing(x, grid):
+    for i in range(len(x)):
+        for j in range(len(x)):
+            grid[i, j] = grid[j, i]
+
+
+@says(COLLIDES)
+def scratch_that_remembers(x, grid):
+    scratch = np.zeros(40)
+    for i in range(len(x)):
+        for j in range(39):
+            scratch[j] = scratch[39] + grid[i, j]
+        x[i] = scratch[39] = scratch[i]
+
+
+@says(r"serial, since an iteration needs a value from the one before \(test_maps.py:\d+\)")
+def recurrence(x, grid):
+    level = 0.0
+    for i in range(len(x)):
+        x[i] = level = level * 0.5 + x[i]
+
+
+@says(r"serial, since it calls print \(test_maps.py:\d+\)")
+def printing(x, grid):
+    for i in range(len(x)):
+        print(x[i])
+
+
+@pytest.mark.parametrize("function", VERDICTS, ids=lambda function: function.__name__)
+def test_the_verdict_on_a_loop(function):
+    with forced():
+        assert re.match(VERDICTS[function], first_loop(assert_matches_numpy(function, X, GRID)))
+
+
+def test_a_failure_leaves_the_earlier_writes_and_no_later_ones():
+    def roots(x, out):
+        for i in range(len(x)):
+            for k in range(50):
+                out[i] += math.sqrt(x[i] - k)
+
+    x, compiled = np.where(np.arange(5000) % 3001 == 3000, 20.5, 99.0), to_static(roots)
+    ours, theirs = np.ones(5000), np.ones(5000)
+    for function, out in ((compiled, ours), (roots, theirs)):
+        with pytest.raises(ValueError, match=r"math domain error|nonnegative"):
+            function(x, out)
+    assert re.match(BOTH, first_loop(compiled))
+    np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_failure_comes_before_an_endless_iteration_after_it(monkeypatch):
+    def steps_to_zero(starts):
+        out = np.zeros(len(starts))
+        for i in range(len(starts)):
+            left, steps = starts[i], 0
+            while left != 0:
+                left, steps = left - 1, steps + 1
+            out[i] = 1 / (steps - 5)
+        return out
+
+    monkeypatch.setattr(lanes, "PATIENCE", 8)
+    with forced():
+        compiled = to_static(steps_to_zero)
+        for endless in (1, 63):  # in the next lane, and on another thread
+            starts = np.array([5.0, *[2.0] * 63])
+            starts[endless] = 0.5
+            with pytest.raises(ZeroDivisionError):
+                compiled(starts)
+        assert re.match(BOTH, first_loop(compiled))
+
+
+def test_indices_that_count_from_the_end_may_collide():
+    def shifted(x, shift):
+        for i in range(50):
+            x[i - shift] += i
+
+    with forced():
+        assert re.match(BOTH, first_loop(assert_matches_numpy(shifted, X, np.int64(20))))
+
+
+INTERRUPTED = """
+    import os, signal, threading
+
+    @to_static
+    def settle(x):
+        for i in range(len(x)):
+            v = x[i]
+            while v != 0:
+                v = v * 0.5 + 1 if v > 0 else 0.0
+            x[i] = v
+
+    x = -np.ones(100_000)
+    settle(x.copy())
+    assert ": threads" in settle.explain()
+    for endless in (0, -1):
+        y = x.copy()
+        y[endless] = 1
+        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        try:
+            settle(y)
+        except KeyboardInterrupt:
+            print("stopped")
+    settle(x)
+    print(x.any())
+"""
+
+
+def test_ctrl_c_stops_an_endless_iteration_on_any_thread(tmp_path):
+    assert run_script(tmp_path, INTERRUPTED, DY2STATIC_NUM_THREADS="3").split() == ["stopped", "stopped", "False"]
