@@ -6,8 +6,8 @@ import functools
 
 import pytest
 
-from dy2static.runtime.native import compiling, machine, threads
-from dy2static.runtime.native.maps import fission, launching, pipeline, planning
+from dy2static.runtime.native import compiling, frame, machine, threads
+from dy2static.runtime.native.maps import fission, lanes, launching, pipeline, planning, workers
 
 THREAD_COUNTS = (1, 2, 5)
 _FORWARD = """
@@ -47,6 +47,7 @@ def forced(vector_bytes=32, least_gain=0):
     functions = compiling.exclusively(threads.functions) | {"parallel_map": _forwarder()["forward"]}
     use_threads(2)
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DY2STATIC_PATCHED_BY", f"forced {least_gain}")  # which keys the disk cache
         patch.setattr(threads, "functions", lambda: functions)
         patch.setattr(machine, "vector_bytes", lambda: vector_bytes)
         patch.setattr(planning, "LEAST_GAIN", least_gain)
@@ -54,4 +55,7 @@ def forced(vector_bytes=32, least_gain=0):
         patch.setattr(launching, "SAVED_BYTES_PER_CYCLE", 1 << 16)
         patch.setattr(pipeline, "LEAST_FREE_CYCLES", 0)
         patch.setattr(fission, "BLOCK", 32)
+        patch.setattr(lanes, "PATIENCE", 64)
+        for module in (frame, workers):  # so that short loops pause for a poll too
+            patch.setattr(module, "FUEL", 512)
         yield

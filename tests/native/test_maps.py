@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 from dy2static import to_static
-from dy2static.runtime.native.maps import lanes
 from tests.native.comparing import assert_matches_numpy, run_script
 from tests.native.forcing import forced
 
@@ -180,7 +179,7 @@ def test_a_failure_leaves_the_earlier_writes_and_no_later_ones():
     np.testing.assert_array_equal(ours, theirs)
 
 
-def test_a_failure_comes_before_an_endless_iteration_after_it(monkeypatch):
+def test_a_failure_comes_before_an_endless_iteration_after_it():
     def steps_to_zero(starts):
         out = np.zeros(len(starts))
         for i in range(len(starts)):
@@ -190,7 +189,6 @@ def test_a_failure_comes_before_an_endless_iteration_after_it(monkeypatch):
             out[i] = 1 / (steps - 5)
         return out
 
-    monkeypatch.setattr(lanes, "PATIENCE", 8)
     with forced():
         compiled = to_static(steps_to_zero)
         for endless in (1, 63):  # in the next lane, and on another thread

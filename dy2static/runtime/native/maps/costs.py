@@ -13,6 +13,7 @@ from dy2static.ir.builder import is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import fusion
+from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps.divergence import ALLOCATING, ELEMENT_OPS, Divergence, indices_of
 
@@ -20,6 +21,7 @@ UNKNOWN_TRIPS, _UNKNOWN_LENGTH = 16, 256  # of a loop that the data ends, and of
 _CHEAP, _FLOAT_LATENCY, _BRANCH, _MISPREDICTION, _KERNEL = 0.35, 3.5, 2.0, 12.0, 8.0
 _DIVIDING = {"divide": 4.5, "reciprocal": 4.5, "sqrt": 8.0}  # of a scalar and of a vector alike
 _WHOLE_DIVISIONS = ("floor_divide", "remainder", "fmod")
+LONG_FORMULA = 12  # additions
 _C_LIBRARY = 25.0
 _IDLE_LANES = 1.4  # what a loop takes longer when its lanes wait for the slowest
 
@@ -128,6 +130,8 @@ class VectorCost:
             return 1 / self._groups if all(value in steps for value in own) else 1.5
         dtypes = {value.dtype for value in (*op.operands, *op.results)}
         is_long = any(dtype.kind in "iu" and dtype.itemsize == 8 for dtype in dtypes)
+        if formulas.in_vectors(name):
+            return 12 + self._width * 4
         if name.startswith("libm.") or (name in _WHOLE_DIVISIONS and is_long) or scalar >= 100:
             return self._width * (scalar + 1.5)
         if name == "cast" and is_long and any(dtype.kind in "fc" for dtype in dtypes):

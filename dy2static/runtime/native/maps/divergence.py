@@ -22,8 +22,7 @@ from dy2static.runtime.native.lowering import zeros
 
 ALLOCATING = (primitives.empty, primitives.full, zeros)
 ELEMENT_OPS = (primitives.item, primitives.set_item)
-# These leave evenly spaced integers evenly spaced, unless an end of their range falls between the lanes.
-PIECEWISE = ("check_index", "remainder", "maximum", "minimum")
+_SHORTEST_PERIOD = 32
 _ON_SCALARS = ("elementwise", "cast", "reinterpret", "complex_part", "check", "check_index", "undefined", "dim")
 _MOST_CELLS, _LARGEST_PRIVATE = 16, 1 << 14
 
@@ -35,6 +34,15 @@ class Cell:
     array: Value
     indices: Sequence[Value]
     is_written: bool
+
+
+def is_piecewise(op: Op) -> bool:
+    """Whether it leaves evenly spaced integers evenly spaced, unless an end of its range falls between the lanes."""
+    if name_of(op) == "bitwise_and":
+        mask = number(op.operands[1]) or 0
+        return mask >= _SHORTEST_PERIOD - 1 and mask.bit_count() == mask.bit_length() < 63
+    is_short = name_of(op) == "remainder" and (number(op.operands[1]) or _SHORTEST_PERIOD) < _SHORTEST_PERIOD
+    return name_of(op) in ("check_index", "remainder", "maximum", "minimum") and not is_short
 
 
 def indices_of(op: Op) -> Sequence[Value]:
@@ -112,7 +120,7 @@ class Divergence:
         elif name == "multiply" and len(own) == 1:
             factor = number(op.operands[1])
             self.steps[op.result] = None if a is None or factor is None else a * factor
-        elif name in PIECEWISE and own == op.operands[:1]:
+        elif is_piecewise(op) and own == op.operands[:1]:
             self.steps[op.result] = a
 
     def _find_cells(self, loop: Op) -> None:

@@ -17,11 +17,13 @@ from dy2static.ir.analysis.queries import CHEAP, name_of, number
 from dy2static.ir.analysis.ranges import is_index
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Value
-from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native import arithmetic, fusion
+from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.maps import costs
-from dy2static.runtime.native.maps.divergence import ALLOCATING, ELEMENT_OPS, PIECEWISE, Cell, Divergence, indices_of
+from dy2static.runtime.native.maps.costs import LONG_FORMULA
+from dy2static.runtime.native.maps.divergence import ALLOCATING, ELEMENT_OPS, Cell, Divergence, indices_of, is_piecewise
 from dy2static.runtime.native.maps.places import Index, Place
 from dy2static.runtime.native.maps.vectors import (
     Mask,
@@ -40,7 +42,8 @@ from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Array, c_strides
 
 _LARGEST_ON_STACK = 8 << 10
-_MOST_UNGUARDED = 8  # cheap ops that run sooner than a test for whether any lane needs them
+_MOST_UNGUARDED = 10  # cheap ops that run sooner than a test for whether any lane needs them
+_UNGUARDED = CHEAP | {"complex_part"}
 _UNPOLLED_TRIPS = 4096
 PATIENCE = 2048  # polls for which lanes wait for others
 
@@ -107,17 +110,18 @@ class LaneBody:
 
     def _branch(self, op: Op, mask: Mask) -> None:
         test, results = self._get(op.operands[0]), list(map(self._register, op.results))
-        if op not in self._divergence.divergent:
-            assert isinstance(test, Uniform)
-            for side in self._code.branches(test.number[0]):
+        if op not in self._divergence.divergent and not (
+            all(map(_is_cheap, op.blocks)) and self._divergence.varies(op)
+        ):
+            for side in self._code.branches(_flag(test)):
                 for result, spread in zip(results, self._block(op.blocks[not side], mask)):
                     result.set(spread)
-        for block, truth in zip(op.blocks, (True, False)) if op in self._divergence.divergent else ():
-            own = self._shape.where(mask, test, truth=truth)
-            is_cheap = all(name_of(inner) in CHEAP and name_of(inner) not in OVERFLOW_TESTS for inner in block.ops)
-            with self._code.when((is_cheap and len(block.ops) <= _MOST_UNGUARDED) or self._shape.any(own)):
-                for result, spread in zip(results, self._block(block, own)):
-                    result.set(spread, None if truth else own)
+        else:
+            for block, truth in zip(op.blocks, (True, False)):
+                own = self._shape.where(mask, test, truth=truth)
+                with self._code.when(_is_cheap(block) or self._shape.any(own), speculate=_is_cheap(block)):
+                    for result, spread in zip(results, self._block(block, own)):
+                        result.set(spread if truth else self._shape.choose(test, result.get(), spread))
         for value, result in zip(op.results, results):
             self._bind(value, result.get())
 
@@ -140,7 +144,10 @@ class LaneBody:
             self._keep_cells(op, mask)
             outer_cycles, self._frame.cycles = self._frame.cycles, 0
             with code.repeat() as done:
-                code.jump_if(~self._iteration(op, state, last, index, running or mask), done)
+                with code.repeat() as paused:  # a call in the loop itself would cost it its registers
+                    code.jump_if(~self._iteration(op, state, last, index, running or mask), done)
+                    code.jump_if(not _short_count(op) and self._frame.end_iteration(), paused, rarely=True)
+                self._poll(running)
             self._frame.cycles = outer_cycles + self._frame.cycles * (_short_count(op) or 0)
             self._release_cells(op, mask)
         for position, result in enumerate(op.results):
@@ -168,7 +175,6 @@ class LaneBody:
                 last[place].set(spread, mask)
             if last.get(place) is not register:
                 register.set(spread)
-        self._poll(op, None if isinstance(lanes, Mask) else mask)
         tests = [go_on, *([self._is_less(Uniform((index.value,)), self._get(op.operands[0]))] if index else [])]
         more: Flag = True
         for test in tests:
@@ -177,20 +183,17 @@ class LaneBody:
             else:
                 mask = shape.where(mask, test)
         if isinstance(lanes, MaskRegister):
-            lanes.set([(group,) for group in mask.groups])
+            lanes.set(mask)
             more &= shape.any(mask)
         return self._code.lift(more)
 
-    def _poll(self, op: Op, running: Mask | None) -> None:
-        if _short_count(op):
-            return
-        with self._code.when(self._frame.end_iteration(), rarely=True):
-            self._frame.check_signals()
-            if running is not None and self._has_checks:
-                # A lane that waits may be about to fail, and Python would then never have begun the endless ones.
-                waits = self._shape.any(self._shape.where(self._all_lanes, [(g,) for g in running.groups], truth=False))
-                self._waited.value = waited = self._waited.value + self._code.convert("zext", waits, "i64")
-                self._frame.give_up_if(waited > PATIENCE)
+    def _poll(self, running: MaskRegister | None) -> None:
+        self._frame.check_signals()
+        if running is not None and self._has_checks:
+            # A lane that waits may be about to fail, and Python would then never have begun the endless ones.
+            waiting = self._shape.where(self._all_lanes, self._shape.flags(running.mask()), truth=False)
+            self._waited.value += self._code.convert("zext", self._shape.any(waiting), "i64")
+            self._frame.give_up_if(self._waited.value > PATIENCE)
 
     def _is_less(self, a: Spread, b: Spread) -> Spread:
         if isinstance(a, Uniform) and isinstance(b, Uniform):
@@ -274,7 +277,7 @@ class LaneBody:
                 return shape.combine(name, *operands)
             if name in ("cast", "negative"):
                 return operands[0] if name == "cast" else shape.combine("subtract", shape.integer(0), operands[0])
-            if name in PIECEWISE and isinstance(operands[0], Ramp) and isinstance(operands[1], Uniform):
+            if is_piecewise(op) and isinstance(operands[0], Ramp) and isinstance(operands[1], Uniform):
                 return self._piecewise(op, operands[0], operands[1].number[0], mask)
         if name == "check_index":
             self._check_index(op, mask)
@@ -297,15 +300,23 @@ class LaneBody:
                 return convert(code, numbers[0], dtypes[0], op.result.dtype)
             return arithmetic.apply(code, name, dtypes, numbers)
 
-        return self._shape.each(apply, *map(self._get, op.operands))
+        is_long = fusion.cost(op, self._values.facts) >= LONG_FORMULA
+        return (self._shape.together if is_long else self._shape.each)(apply, *map(self._get, op.operands))
 
     def _by_lane(self, op: Op, mask: Mask) -> Vectors:
         """The C library gives Python's bits. It is called only for the lanes that are running."""
         shape, dtypes = self._shape, tuple(operand.dtype for operand in op.operands)
-        rows = [Row(shape, operand.dtype, self._get(operand)) for operand in op.operands]
-        for lane in shape.lanes_of(mask):
-            rows[0][lane] = arithmetic.apply(self._code, name_of(op), dtypes, [row[lane] for row in rows])
-        return rows[0].vectors()
+        code, operands, found = self._code, list(map(self._get, op.operands)), None
+        if quick := formulas.in_vectors(name_of(op)):
+            found = shape.together(lambda *numbers: arithmetic.apply(code, quick, dtypes, numbers), *operands)
+            mask = shape.where(mask, [(code.compare("uno", part, part),) for (part,) in found])
+        result = Register(shape, op.result.dtype, found)
+        with code.when(found is None or shape.any(mask)):
+            rows, answers = [Row(shape, *each) for each in zip(dtypes, operands)], Row(shape, op.result.dtype, found)
+            for lane in shape.lanes_of(mask):
+                answers[lane] = arithmetic.apply(code, name_of(op), dtypes, [row[lane] for row in rows])
+            result.set(answers.vectors())
+        return shape.vectors(result.get())
 
     def _check_index(self, op: Op, mask: Mask) -> None:
         outside = self._shape.each(
@@ -323,6 +334,8 @@ class LaneBody:
                 first & last & ramp.holds & shape.is_within(ramp.base, 2**60) & shape.is_within(ramp.step, 2**40)
             )
             return Ramp(ramp.base, ramp.step, holds, lambda: self._in_vectors(op))
+        if name == "bitwise_and":
+            ramp, bound = Ramp(ramp.base & bound, ramp.step, ramp.holds), bound + 1
         if name == "remainder":
             dtypes = op.result.dtype, op.result.dtype
             (rest,) = arithmetic.apply(code, name, dtypes, [(ramp.base,), (bound,)])
@@ -338,16 +351,21 @@ class LaneBody:
     def _rule_out_overflow(self, op: Op, mask: Mask) -> Uniform:
         """Small operands are told quickly. A vector product has no test of its own for overflow."""
         code, shape = self._code, self._shape
-        bound, are_small = 2**31 if name_of(op) == "multiply_overflows" else 2**61, code.lift(True)
-        for operand in map(self._get, op.operands if op not in self._safe else ()):
-            if isinstance(operand, Uniform):
-                are_small &= shape.is_within(operand.number[0].folded, bound)
+        bound, are_small = 2**61, code.lift(True)
+        if name_of(op) == "multiply_overflows":
+            factor: int | None = number(op.operands[1])
+            bound = 2**31 if factor is None else max(2**62 >> abs(factor).bit_length(), 2 * shape.count)
+        for value in op.operands if op not in self._safe else ():
+            operand = self._get(value)
+            if number(value) is not None:
+                are_small &= abs(number(value)) <= (2**61 if bound == 2**61 else 2**62 // bound)
+            elif isinstance(operand, Uniform):
+                are_small &= shape.is_within(operand.number[0], bound)
             elif isinstance(operand, Ramp):
                 are_small &= shape.is_within(operand.base, bound // 2) & operand.holds
                 are_small &= shape.is_within(operand.step, bound // 2 // shape.count)
             else:
-                small: Vectors = [(code.lift(shape.is_within(part, bound)),) for (part,) in operand]
-                are_small &= ~shape.any(shape.where(mask, small, truth=False))
+                are_small &= shape.are_within(operand, bound, mask)
         if op not in self._safe:
             with code.when(~are_small, rarely=True):
                 rows = [Row(shape, initial=self._get(operand)) for operand in op.operands]
@@ -355,6 +373,11 @@ class LaneBody:
                 for lane in shape.lanes_of(mask):
                     self._frame.give_up_if(arithmetic.apply(code, name_of(op), dtypes, [row[lane] for row in rows])[0])
         return Uniform((code.lift(False),))
+
+
+def _is_cheap(block: Block) -> bool:
+    names = [name_of(op) for op in block.ops]
+    return len(names) <= _MOST_UNGUARDED and all(n in _UNGUARDED and n not in OVERFLOW_TESTS for n in names)
 
 
 def _flag(spread: Spread) -> Val:

@@ -38,6 +38,8 @@ from dy2static.runtime.native.values import Array, c_strides
 
 SAVED_BYTES_PER_CYCLE = 8  # of scalar work, beyond which saving costs more than the map gains
 _CYCLES_PER_NANOSECOND, _CLOCK_NANOSECONDS = 3, 60
+_MOST_REPEATED_OPS = 40  # of a body that is emitted again for the last vectors, so that the others need no mask
+_STEPS_BETWEEN_POLLS = 1024
 _SLOT = 16  # bytes for any number
 
 
@@ -101,7 +103,7 @@ class Attempt:
             index, worker = task.arguments
             if plan.uses_threads:
                 with code.when(index < 0):  # the caller has run out of tasks, and waits for the others
-                    team.look_for_signals()
+                    team.poll(True)
                     code.return_()
                 code.return_if(team.status.differs(Status.RUNNING))
             context = code.call("ptr", "open_context") if owns_context else outer.context
@@ -146,20 +148,31 @@ class Attempt:
         """The last vectors move back to end at the last iteration, and mask the lanes that they must not repeat."""
         code, lanes = self._code, self._plan.lanes
         assert lanes is not None
-        shape, totals = (
-            Shape(code, lanes.width, lanes.groups),
-            Totals(self._values, self._loop, self._plan.reductions, state),
-        )
+        shape = Shape(code, lanes.width, lanes.groups)
+        totals = Totals(self._values, self._loop, self._plan.reductions, state)
         gathered = LaneTotals(shape, totals, frame.give_up_if)
         body = LaneBody(frame, shape, lanes.divergence, frame.team.forward, gathered.safe_tests())
-        is_even = isinstance(self._count, int) and self._count % shape.count == 0
-        for position in code.loop(begin, end, shape.count):
-            first = position if is_even else code.minimum(position, end - shape.count)
-            index, repeated = Ramp(code.lift(first), 1), 0 if is_even else position - first
-            mask = Mask(shape.lanes_from(repeated), is_whole=True, is_full=code.equal(repeated, 0))
+
+        def step(first: Int, repeated: Int) -> None:
+            index, is_full = Ramp(code.lift(first), 1), code.equal(repeated, 0)
+            mask = Mask(shape.lanes_from(repeated), is_whole=True, is_full=is_full)
             gathered.update(body.emit(self._loop.blocks[0], [index, *gathered.arguments()], mask), index, mask)
+
+        is_even = isinstance(self._count, int) and self._count % shape.count == 0
+        is_innermost = not any(map(is_loop, self._ops))
+        ends_apart = not is_even and is_innermost and len(self._ops) <= _MOST_REPEATED_OPS
+        stop = end - (shape.count - 1) if ends_apart else end
+        for start in code.loop(begin, stop, stretch := shape.count * (_STEPS_BETWEEN_POLLS if is_innermost else 1)):
+            limit = code.minimum(start + stretch, stop)
+            for position in code.loop(start, limit, shape.count) if is_innermost else [start]:
+                first = position if is_even or ends_apart else code.minimum(position, end - shape.count)
+                step(first, 0 if first is position else position - first)
+            frame.spent(frame.cycles * ((limit - start) // shape.count))
             with code.when(frame.end_iteration(), rarely=True):
                 frame.check_signals()
+        if ends_apart:
+            with code.when((left := (end - begin) & (shape.count - 1)) > 0):
+                step(end - shape.count, shape.count - left)
         gathered.finish()
         return totals.get()
 

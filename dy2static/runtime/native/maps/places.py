@@ -169,5 +169,5 @@ class Place:
     def _store_masked(self, offset: Ramp, spread: Spread, mask: Mask) -> None:
         kind = f"{'f' if self._dtype.kind == 'f' else 'i'}{8 * self._dtype.itemsize}"
         name, alignment = f"llvm.masked.store.v{self._shape.width}{kind}.p0", self._code.lift(1, "i32")
-        for first, (vector,), group in zip(self._firsts(), self._shape.vectors(spread), mask.groups):
+        for first, (vector,), (group,) in zip(self._firsts(), self._shape.vectors(spread), self._shape.flags(mask)):
             self._code.run(name, vector, self._address(offset, first), alignment, group)

@@ -23,7 +23,8 @@ TASK_CYCLES = 15_000  # the least work that pays for handing it to another threa
 FEWEST_ARRAY_ITERATIONS = 8  # fewer are better left to the threads of their kernels
 LEAST_GAIN = 1.25  # that lanes must promise
 _ENTRY_CYCLES = 40
-_MOST_OPS, _MOST_VECTOR_OPS = 3000, 700
+_MOST_OPS, _MOST_LANES = 3000, 32
+_MOST_VECTOR_OPS = {4: 100, 2: 250, 1: 1400}  # by the vectors in flight, each of which makes the code longer
 
 
 @dataclass(frozen=True)
@@ -130,18 +131,19 @@ class Loop:
         if count < width or width < 2 or not groups:
             return Obstacle("its body is too long" if not groups else "it is too short")
         each = costs.VectorCost(divergence, self._facts, width, groups).of(self.body) + 1
-        each = max(each, 3.5 * width * groups * bool(self.ordered_sums))
+        each = max(each + width * groups * len(self.ordered_sums), 3.5 * width * groups * bool(self.ordered_sums))
         return Lanes(divergence, width, groups, _ENTRY_CYCLES + each * -(-count // (width * groups)))
 
     def _shape(self, divergence: Divergence) -> tuple[int, int]:
-        """Several vectors in flight hide the latency of an inner loop, as long as they fit the registers."""
+        """Several vectors in flight hide latency."""
         width, count = machine.vector_bytes() // max(widest_item(self.op, divergence), 2), costs.trips(self.op)
         while width > max(count, 4):
             width //= 2
-        size = sum(min(fusion.cost(op, self._facts), 20) or 1 for op in self.ops if divergence.varies(op))
-        groups = 2 if size <= 150 else 1 if size <= 2 * _MOST_VECTOR_OPS else 0
-        if size <= 24 and any(map(is_loop, self.ops)):
-            groups = 4
+        sizes = [min(fusion.cost(op, self._facts), 20) or 1 for op in self.ops if divergence.varies(op)]
+        size, has_formula = sum(sizes), max(sizes, default=0) >= costs.LONG_FORMULA
+        groups = next((groups for groups, most in _MOST_VECTOR_OPS.items() if size <= most), 0)
+        may_be_short = number(self.op.operands[0]) is None and not has_formula and not any(map(is_loop, self.ops))
+        groups = min(groups, 2 if may_be_short else 4, _MOST_LANES // width)
         while groups > 1 and count < 2 * width * groups:
             groups //= 2
         return width, groups

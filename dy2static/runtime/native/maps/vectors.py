@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from dy2static.ir.types import BOOL, INT64, DType
-from dy2static.runtime.native import arithmetic
+from dy2static.ir.types import INT64, DType
+from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val, Variable
 
 Vectors: TypeAlias = list[Number]  # one for each group of lanes
-_LARGEST_STEP = 2**40
+_LARGEST_STEP, _LONGEST_VECTOR = 2**40, 32
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,9 @@ class Shape:
 
     def __init__(self, code: Emitter, width: int, groups: int) -> None:
         self.code, self.width, self.groups, self.count = code, width, groups, width * groups
+        # As wide as the data: without registers for flags, LLVM would pack a mask and unpack it at each jump.
+        bits = 1 if machine.vector_bytes() == 64 else min(8 * machine.vector_bytes() // width, 64)
+        self._mask_type = arithmetic.vector(f"i{bits}", width)
 
     def vectors(self, spread: Spread) -> Vectors:
         code = self.code
@@ -68,8 +71,30 @@ class Shape:
     def each(self, function: Callable[..., Number], *operands: Spread) -> Vectors:
         return [function(*numbers) for numbers in zip(*map(self.vectors, operands))]
 
+    def together(self, function: Callable[..., Number], *operands: Spread) -> Vectors:
+        """Like `each`, in one long vector. A long formula then takes its steps in turns, which hides their latency."""
+        if self.count > _LONGEST_VECTOR:
+            return self.each(function, *operands)
+        whole = function(*(self._joined(self.vectors(operand)) for operand in operands))
+        firsts = range(0, self.count, self.width)
+        return [arithmetic.take(self.code, whole, range(first, first + self.width)) for first in firsts]
+
+    def _joined(self, vectors: Vectors) -> Number:
+        if len(vectors) == 1:
+            return vectors[0]
+        halves = self._joined(vectors[: len(vectors) // 2]), self._joined(vectors[len(vectors) // 2 :])
+        return tuple(arithmetic.shuffle(self.code, a, b, range(len(vectors) * self.width)) for a, b in zip(*halves))
+
     def select(self, mask: Mask, a: Spread, b: Spread) -> Vectors:
-        return self.each(lambda test, x, y: arithmetic.select(self.code, test[0], x, y), flags(mask), a, b)
+        return self.each(lambda test, x, y: arithmetic.select(self.code, test[0], x, y), self.flags(mask), a, b)
+
+    def choose(self, test: Spread, a: Spread, b: Spread) -> Spread:
+        if not isinstance(test, Uniform):
+            return self.each(lambda flag, x, y: arithmetic.select(self.code, flag[0], x, y), test, a, b)
+        select = functools.partial(arithmetic.select, self.code, test.number[0])
+        if isinstance(a, Uniform) and isinstance(b, Uniform):
+            return Uniform(select(a.number, b.number))
+        return self.each(select, a, b)
 
     # Integers
 
@@ -112,16 +137,29 @@ class Shape:
         """Whether the magnitude of an integer, or of each of a vector, is less than a bound."""
         return abs(value) < bound if isinstance(value, int) else self.code.compare("ult", value + bound, 2 * bound)
 
+    def are_within(self, vectors: Vectors, bound: int, mask: Mask) -> Val:
+        """Likewise for all running lanes, and a bound that is a power of two."""
+        code = self.code
+        shifted = [(part + bound) & code.convert("sext", own, part.type) for (part,), own in zip(vectors, mask.groups)]
+        excess = functools.reduce(operator.or_, shifted) & (-2 * bound)
+        return code.convert("bitcast", excess, f"i{64 * self.width}").equals(0)
+
     # Masks
 
     def where(self, mask: Mask, test: Spread, *, truth: bool = True) -> Mask:
-        tests = [flag if truth else ~flag for (flag,) in self.vectors(test)]
-        return Mask(list(map(operator.and_, mask.groups, tests)))
+        tests = [self._widened(flag) for (flag,) in self.vectors(test)]
+        return Mask([group & (own if truth else ~own) for group, own in zip(mask.groups, tests)])
+
+    def flags(self, mask: Mask) -> Vectors:
+        return [(group < 0,) for group in mask.groups]
+
+    def _widened(self, flags: Val) -> Val:
+        return self.code.convert("sext", flags, self._mask_type)
 
     def lanes_from(self, first: Int) -> list[Val]:
         code, firsts = self.code, range(0, self.count, self.width)
         (bound,) = arithmetic.splat(code, (code.convert("trunc", code.lift(first), "i32"),), self.width)
-        return [arithmetic.integers(code, "i32", range(lane, lane + self.width)) >= bound for lane in firsts]
+        return [self._widened(arithmetic.integers(code, "i32", range(at, at + self.width)) >= bound) for at in firsts]
 
     def any(self, mask: Mask) -> Val:
         return self._bits(functools.reduce(operator.or_, mask.groups)).differs(0)
@@ -132,7 +170,7 @@ class Shape:
         return self._bits(functools.reduce(operator.and_, mask.groups)).equals(-1)
 
     def _bits(self, group: Val) -> Val:
-        return self.code.convert("bitcast", group, f"i{self.width}")
+        return self.code.convert("bitcast", group < 0, f"i{self.width}")
 
     def lanes_of(self, mask: Mask) -> Iterator[Val]:
         """Opens a loop over the lanes that are running."""
@@ -144,10 +182,6 @@ class Shape:
             code.jump_if((now := left.value).equals(0), done)
             left.value = now & (now - 1)
             yield code.intrinsic("i64", "cttz.i64", now, code.lift(True))
-
-
-def flags(mask: Mask) -> Vectors:
-    return [(group,) for group in mask.groups]
 
 
 class Row:
@@ -198,9 +232,13 @@ class Register:
                 variable.value = part
 
 
-class MaskRegister(Register):
+class MaskRegister:
     def __init__(self, shape: Shape, initial: Mask) -> None:
-        super().__init__(shape, BOOL, flags(initial))
+        self._variables = [Variable(shape.code, group.type, group) for group in initial.groups]
 
     def mask(self) -> Mask:
-        return Mask([flag for (flag,) in self._shape.vectors(self.get())])
+        return Mask([variable.value for variable in self._variables])
+
+    def set(self, mask: Mask) -> None:
+        for variable, group in zip(self._variables, mask.groups):
+            variable.value = group

@@ -37,14 +37,17 @@ class Team:
     def report(self, status: Status) -> None:
         self.code.effect("i64", f"atomicrmw umax {self.word}, i64 {int(status)} monotonic")
 
-    def look_for_signals(self) -> None:
-        """On the calling thread only."""
+    def poll(self, is_caller: Flag) -> None:
+        """The calling thread looks for signals."""
         code = self.code
-        with (
-            code.when(self.status.differs(Status.INTERRUPTED)),
-            code.when(~code.call("i1", "check_signals", self.context)),
-        ):
-            self.report(Status.INTERRUPTED)
+        if "poll" not in code.globals:
+            with code.function("poll", "internal void", "ptr", "ptr", "i1") as (context, word, looks):
+                own = Team(code, context, word)
+                code.return_if(~looks | own.status.equals(Status.INTERRUPTED))
+                with code.when(~code.call("i1", "check_signals", context)):
+                    own.report(Status.INTERRUPTED)
+                code.return_()
+        code.run("poll", self.context, self.word, is_caller)
 
 
 class WorkerFrame(Frame):
@@ -95,6 +98,5 @@ class WorkerFrame(Frame):
 
     def check_signals(self) -> None:
         self._fuel.value = FUEL
-        with self.code.when(self.is_caller):
-            self.team.look_for_signals()
+        self.team.poll(self.is_caller)
         self.leave_unless(self.team.status.equals(Status.RUNNING))

@@ -16,14 +16,14 @@ import numpy as np
 from llvmlite import ir
 
 from dy2static.ir.types import BOOL, DType
-from dy2static.runtime.native.math import integers, powers
+from dy2static.runtime.native.math import integers, powers, rounded
 from dy2static.runtime.native.math.casts import astype
 from dy2static.runtime.native.math.complexes import ON_COMPLEXES, Complex
 from dy2static.runtime.native.math.floats import ON_FLOATS
 from dy2static.runtime.native.math.lanes import Lanes, has_fma, where
 from dy2static.runtime.native.math.outlined import libm
 
-__all__ = ["apply", "as_in_python", "convert", "cost", "known_power", "multiply_add", "supports"]
+__all__ = ["apply", "as_in_python", "convert", "cost", "in_vectors", "known_power", "multiply_add", "supports"]
 
 _Formula = Callable[..., Lanes | Complex]
 
@@ -63,7 +63,7 @@ _BY_KIND: dict[str, dict[str, _Formula]] = {
 }
 
 _KNOWN_POWER, _LARGEST_WHOLE, _ROOTS = "power.", 32, (0.5, 1.5, -1.5, -0.5)
-_LIBM = "libm."
+_LIBM, _ROUNDED = "libm.", "rounded."
 _COSTS = {
     name: price
     for price, names in {
@@ -84,6 +84,8 @@ def _formula(function: str, dtypes: Sequence[DType]) -> _Formula | None:
         return None
     if function.startswith(_LIBM):
         return functools.partial(libm, function.removeprefix(_LIBM))
+    if function.startswith(_ROUNDED):
+        return rounded.FORMULAS[function.removeprefix(_ROUNDED)]
     if function.startswith(_KNOWN_POWER):
         exponent = float(function.removeprefix(_KNOWN_POWER))
         if exponent in _ROOTS:
@@ -115,6 +117,12 @@ def known_power(dtype: DType, exponent: complex | None) -> str | None:
 def as_in_python(function: str) -> str:
     """The name of the C library's version of a function of floats, which gives the bits that `math` and `**` do."""
     return _LIBM + {"power": "pow"}.get(function, function.replace("arc", "a"))
+
+
+def in_vectors(function: str) -> str | None:
+    """For a function of the C library: the name of one that gives the same bits in most lanes, and NaN in the rest."""
+    name = function.removeprefix(_LIBM)
+    return _ROUNDED + name if name != function and name in rounded.FORMULAS and rounded.is_available() else None
 
 
 def supports(function: str, dtypes: Sequence[DType]) -> bool:
