@@ -9,6 +9,7 @@ from __future__ import annotations
 from typing import Any
 
 import bench
+import containers
 import overheads
 import pages
 import scaling
@@ -75,6 +76,7 @@ def main() -> None:
         "workloads": [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)],
         "programs": [*bullets(programs), "", *program_rows(programs)],
         "overheads": overheads.report(),
+        "containers": containers.report(),
         "scaling": scaling.report(),
     }
     pages.rewrite("performance.md", sections)

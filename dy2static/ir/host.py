@@ -17,6 +17,11 @@ from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, acc
 BUILD = "build"  # the call that makes the Python object which a staged value stands for
 RAISE, RAISE_FLOAT_ERROR = "raise", "raise FloatingPointError"
 SETERR = "numpy.seterr"  # it must not run under an `np.errstate`, which would take back what it sets
+TEXT_HASH, TEXT_HASH_MODULUS = "text.hash", 0x5B_D1E9_9523_C4F1  # with mixed bits, and room for one more byte
+
+
+def text_hash(text: str) -> int:
+    return int.from_bytes(str.encode(text, errors="surrogatepass")) % TEXT_HASH_MODULUS
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,7 +21,7 @@ import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import memory_checks, warned
-from dy2static.ir.host import RAISE, HostCall
+from dy2static.ir.host import RAISE, TEXT_HASH, HostCall, text_hash
 from dy2static.ir.library import FUNCTIONS, SERIES, UFUNC_METHODS, record_of
 from dy2static.ops.core.hosting import function_named
 from dy2static.ops.host import real_or_complex
@@ -84,6 +84,7 @@ _OWN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         "sorted": builtin_calls.sorting_order,
         "require_apart": memory_checks.require_apart,
         "require_contiguous": memory_checks.require_contiguous,
+        TEXT_HASH: text_hash,
         "text.concatenate": text.concatenate,
         **{f"text.{each.__name__}": each for each in _ON_TEXT},
         **{f"str.{method}": getattr(str, method) for method in vars(str) if method.isalpha()},

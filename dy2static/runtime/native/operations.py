@@ -187,7 +187,7 @@ def _owns_items(items: Value) -> bool:
 
 
 def _record(frame: Frame, items: Value, index: Int) -> Val:
-    return _list(frame, items)[Buffer.ITEMS] + Buffer.SIZE + index * _item_bytes(items)
+    return _list(frame, items)[Buffer.FIRST] + index * _item_bytes(items)
 
 
 def _retained(thing: Held) -> Held:
@@ -227,9 +227,9 @@ def _list_insert(frame: Frame, op: Op) -> None:
     items, value, index = op.operands
     code, header, position = frame.code, _list(frame, items), frame.values.integer(index)
     length = header[Buffer.LENGTH]
-    has_room = (length + 1) * _item_bytes(items) <= header[Buffer.ITEMS][Buffer.CAPACITY]
+    has_room = code.compare("ule", _record(frame, items, length + 1), header[Buffer.END])
     with code.when(~(length.equals(position) & has_room), rarely=True):
-        frame.spend((length - position) * _item_bytes(items) // _BYTES_PER_CYCLE)
+        frame.spend(code.minimum(position, length - position) * _item_bytes(items) // _BYTES_PER_CYCLE)
         frame.require_memory(code.call("ptr", "open_gap", frame.context, header, position), op)
     header[Buffer.LENGTH] = length + 1
     write_record(code, _retained(held(frame.values, value)), _record(frame, items, position))
@@ -240,9 +240,12 @@ def _list_delete(frame: Frame, op: Op) -> None:
     items, index = op.operands[0], frame.values.integer(op.operands[1])
     old = _record(frame, items, index)[Record.OWNER] if _owns_items(items) else None
     last = _list(frame, items)[Buffer.LENGTH] - 1
-    with frame.code.when(last.differs(index), rarely=True):
-        frame.spend((last - index) * _item_bytes(items) // _BYTES_PER_CYCLE)
-        frame.code.run("close_gap", _list(frame, items), index)
+    if index == 0:
+        _list(frame, items)[Buffer.FIRST] = _record(frame, items, 1)
+    else:
+        with frame.code.when(last.differs(index), rarely=True):
+            frame.spend(frame.code.minimum(index, last - index) * _item_bytes(items) // _BYTES_PER_CYCLE)
+            frame.code.run("close_gap", _list(frame, items), index)
     _list(frame, items)[Buffer.LENGTH] = last
     frame.release(old)
 

@@ -24,6 +24,7 @@ from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.library.fits import mark_unread_singular_values
 from dy2static.runtime.native.library.selections import mark_partial_sorts
+from dy2static.runtime.native.library.texts import mark_appends
 from dy2static.runtime.native.lowering import lower
 from dy2static.runtime.native.machine import Effort
 from dy2static.runtime.native.maps import report
@@ -136,6 +137,7 @@ def _prepared(program: Program, signature: int) -> tuple[Program, Plan]:
     if is_on("partial_sorts"):
         mark_partial_sorts(program)
     mark_unread_singular_values(program)
+    mark_appends(program)
     facts = lower(program, orders, inputs_overlap=overlap)
     return program, plan_maps(program, facts, lambda: Facts(program, orders, inputs_overlap=overlap))
 

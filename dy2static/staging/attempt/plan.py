@@ -99,6 +99,7 @@ class Plan:
         self.growing = Topic[Any]("a list grows, or holds a new type of item")  # the abstract value of its items
         self.by_reference = Topic[bool]("a list holds lists that change", self._forget_items)
         self.pools = Topic[frozenset[Site]]("a container or record is held by reference")  # all that share its pool
+        self.has_holes = Topic[bool]("a dict loses entries")
         self.only_appended = Topic[bool]("an outside list is appended to, or is read as well")
         self.resizes_its_list = Topic[bool]("a loop changes the length of the list that it runs over")
         self.drawn_one_by_one = Topic[bool]("a generator is used again after a loop over it")

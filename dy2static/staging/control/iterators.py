@@ -309,6 +309,7 @@ def walk(iterable: Any) -> Walk:
     if isinstance(iterable, Walk):
         return iterable
     if isinstance(iterable, TableView):
+        iterable.close_holes()
         return _OfFixedSize(iterable, "dictionary changed size during iteration")
     if isinstance(iterable, GrowingList) and iterable.python_type is collections.deque:
         return _OfFixedSize(iterable, "deque mutated during iteration")

@@ -179,18 +179,64 @@ def replace_slice(items: Any, part: Any, new: Any) -> None:
         if len(new) != len(places):
             raise ValueError(f"attempt to assign sequence of size {len(new)} to extended slice of size {len(places)}")
     else:
-        for _ in range(len(places) - len(new)):
-            del items[places.start]
-        for _ in range(len(new) - len(places)):
-            items.insert(places.start, new[0])
+        if len(new) < len(places):
+            close_gap(items, places.start + len(new), len(places) - len(new))
+        if len(new) > len(places):
+            open_gap(items, places.start + len(places), len(new) - len(places), new[0])
     for offset, item in enumerate(new):
         items[places.start + offset * places.step] = item
 
 
 def delete_slice(items: Any, part: Any) -> None:
     places = range(len(items))[part]
-    for place in reversed(places) if part.step is None else sorted(places, reverse=True):
-        del items[place]
+    if part.step is None or part.step == 1:
+        close_gap(items, places.start, len(places))
+    elif is_replayed(items):
+        for place in sorted(places, reverse=True):
+            del items[place]
+    elif places:
+        kept, stride = min(places[0], places[-1]), abs(places.step)
+        lowest, highest = kept, max(places[0], places[-1])
+        for place in range(lowest, len(items)):
+            if place > highest or (place - lowest) % stride:
+                move(items, kept, place)
+                kept += 1
+        for _ in places:
+            items.pop()
+
+
+def move(items: Any, target: Any, source: Any) -> None:
+    items[target] = items[source]
+
+
+def is_replayed(items: Any) -> Any:
+    """Staging tells whether a real list has to follow each change to this one."""
+    return False
+
+
+def _is_quicker_singly(count: Any, before: Any, after: Any) -> Any:
+    """One insertion or deletion moves the shorter side, as a block, which is several times as quick as item by item."""
+    return count * min(before, after) <= 8 * after
+
+
+def close_gap(items: Any, start: Any, count: Any) -> None:
+    after = len(items) - start - count
+    if not is_replayed(items) and not _is_quicker_singly(count, start, after):
+        for place in range(start, start + after):
+            move(items, place, place + count)
+        start, after = start + after, 0
+    for done in range(count):
+        del items[start if start < after else start + count - 1 - done]
+
+
+def open_gap(items: Any, start: Any, count: Any, filler: Any) -> None:
+    after = len(items) - start
+    moves = not is_replayed(items) and not _is_quicker_singly(count, start, after)
+    for done in range(count):
+        items.insert(len(items) if moves else start if start < after else start + done, filler)
+    if moves:
+        for place in range(start + after - 1, start - 1, -1):
+            move(items, place + count, place)
 
 
 def extend_left(items: Any, more: Any) -> None:
@@ -199,8 +245,13 @@ def extend_left(items: Any, more: Any) -> None:
 
 
 def rotate(items: Any, steps: Any = 1) -> None:
-    for _ in range(steps % len(items) if items else 0):
-        items.appendleft(items.pop())
+    rightwards = steps % len(items) if items else 0
+    if 2 * rightwards <= len(items):
+        for _ in range(rightwards):
+            items.appendleft(items.pop())
+    else:
+        for _ in range(len(items) - rightwards):
+            items.append(items.popleft())
 
 
 def column(rows: Any, place: int) -> Any:

@@ -320,7 +320,7 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
     source = session.objects.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
         session.decide(session.plan.only_appended.at(source.key), can_wait=True)
-    if isinstance(container, (dict, set)) and name in ("update", *dicts.SET_ALGEBRA) and len(args) == 1:
+    if isinstance(container, (dict, set)) and name in (*dicts.SET_UPDATES, *dicts.SET_ALGEBRA) and len(args) == 1:
         if has_data_keys(args[0], pairs=isinstance(container, dict)):
             return run_prelude(getattr(prelude_tables, name), container, *args, **kwargs)
     elif isinstance(container, (dict, set)) and args and name not in ("update", "__init__"):
@@ -354,7 +354,7 @@ def contains(item: Any, container: Any) -> Any:
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):
         return truth(get_attribute(container == item, "any")()) if container.value.tensor.is_array else item in 0  # type: ignore[operator]
-    if isinstance(container, (dicts.GrowingTable, LibraryObject)):
+    if isinstance(container, (dicts.TableView, LibraryObject)):
         return container.__contains__(item)
     if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
         return ask(operator.contains, PYTHON_BOOL, container, item)

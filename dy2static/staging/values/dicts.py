@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import enum
 import functools
 import operator
 from collections.abc import Callable, Iterator
@@ -15,14 +14,15 @@ import numpy as np
 from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
-from dy2static.ir.types import INT64, PYTHON_INT, ListType, Type
+from dy2static.ir.types import PYTHON_INT, ListType, Type
 from dy2static.ops.core.integers import all_of
 from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
+from dy2static.staging.attempt.session import MAX_NESTING, current, latest, run_prelude
 from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.prelude import tables as spelled_out
+from dy2static.staging.values import hashing
 from dy2static.staging.values.abstract_values import ABSENT, AbstractTensor, Exact
 from dy2static.staging.values.choices import Choice, resolve
 from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
@@ -31,11 +31,16 @@ from dy2static.staging.values.special_methods import class_of
 CLASSES = (dict, set, collections.defaultdict, collections.Counter)
 SET_ALGEBRA = ("union", "intersection", "difference", "symmetric_difference", "issubset", "issuperset", "isdisjoint")
 _DICT_METHODS = ("get", "setdefault", "pop", "popitem", "clear", "update", "most_common", "total")
-_SET_METHODS = ("add", "discard", "remove", "clear", "update", *SET_ALGEBRA)
+SET_UPDATES = ("update", "intersection_update", "difference_update", "symmetric_difference_update")
+_SET_METHODS = ("add", "discard", "remove", "clear", *SET_UPDATES, *SET_ALGEBRA)
 _PARTS = {"keys": 0, "values": 1, "items": slice(None)}
-_OF_THE_PRELUDE = ("_entries", "_slots", "_has_item_type", "_scramble", "_same_key", "_check_findable")
-_UNCHECKED = {"_entry": "_entries.at", "_put_entry": "_entries.put", "_slot": "_slots.at", "_put_slot": "_slots.put"}
-_MULTIPLIER = np.int64(0x5851F42D4C957F2D)  # odd, with well-mixed bits
+_OF_THE_PRELUDE = {
+    **{name: name for name in ("_entries", "_slots", "_has_item_type", "_may_have_holes", "_allow_holes")},
+    **{name: name for name in ("_keeps_order", "_scramble", "_same_key", "_check_findable")},
+    **{"_entry": "_entries.at", "_take_entry": "_entries.in_turn", "_put_entry": "_entries.put"},
+    **{"_move_entry": "_entries.move", "_drop_entry": "_entries._delete"},
+    **{"_slot": "_slots.at", "_put_slot": "_slots.put", "_drop_slot": "_slots._delete"},
+}
 
 
 @dataclass(eq=False)
@@ -76,9 +81,24 @@ class TableView(StandIn):
         return type(getattr({}, self._name)())
 
     def length(self) -> ops.Integer:
-        return self._table._entries.length()
+        count = self._table._entries.length()
+        return count - run_prelude(spelled_out.count_holes, self._table) if self._table._may_have_holes else count
+
+    def close_holes(self) -> None:
+        """Call before the entries are read by their places."""
+        if self._table._may_have_holes:
+            run_prelude(spelled_out.close_holes, self._table)
+
+    def __contains__(self, item: Any) -> Any:
+        if self._name == "values":
+            return run_prelude(prelude.contains, self, item)
+        return run_prelude(spelled_out.holds if self._name == "keys" else spelled_out.holds_item, self._table, item)
 
     def at(self, index: ops.Integer) -> Any:
+        if self._table._may_have_holes:
+            is_whole = run_prelude(spelled_out.count_holes, self._table) == 0
+            reason = "A key of this dict is replaced by another while a loop runs over it."
+            ops.require(is_whole, ConversionError, reason, fix="loop over a `list` of its keys.")
         entry = self._table._entries.in_turn(index)
         if not self._table._has_item_type:  # so it stays empty
             ops.require(False, IndexError, "the table is empty")
@@ -112,6 +132,17 @@ class GrowingTable(TableView):
     def _has_item_type(self) -> bool:
         return self.aval.item is not ABSENT
 
+    @property
+    def _keeps_order(self) -> bool:
+        return self.aval.cls is not set
+
+    @property
+    def _may_have_holes(self) -> bool:
+        return self._has_item_type and not self.aval.sites.isdisjoint(current().plan.has_holes)
+
+    def _allow_holes(self) -> None:
+        current().decide(current().plan.has_holes.at(*self.aval.sites), can_wait=True)
+
     def describe(self) -> str:
         return f"a {self.aval.cls.__name__} whose keys depend on the data"
 
@@ -120,9 +151,7 @@ class GrowingTable(TableView):
 
     def attribute(self, name: str) -> Any:
         if name in _OF_THE_PRELUDE:
-            return getattr(self, name)
-        if name in _UNCHECKED:
-            return operator.attrgetter(_UNCHECKED[name])(self)
+            return operator.attrgetter(_OF_THE_PRELUDE[name])(self)
         getattr(self.aval.cls, name)
         if name == "default_factory":
             return self.aval.limit
@@ -135,7 +164,7 @@ class GrowingTable(TableView):
         return functools.partial(run_prelude, getattr(spelled_out, name), self)
 
     def at(self, index: ops.Integer) -> Any:
-        if self.aval.cls is set:
+        if not self._keeps_order:
             current().refuse(
                 "The order of a set whose members depend on the data is not known to compiled code.",
                 "if the order does not matter, loop over `sorted(...)` of it, or use a dict, which keeps its order.",
@@ -144,7 +173,7 @@ class GrowingTable(TableView):
 
     def take_all(self, made: Any) -> None:
         for key, value in entries_of(made):
-            run_prelude(spelled_out.append, self, key, value)
+            run_prelude(spelled_out.enter, self, key, value)
 
     def copy(self) -> Any:
         empty = objects.Layout(self.aval.cls, (), self.aval.limit).make([])
@@ -163,9 +192,6 @@ class GrowingTable(TableView):
     def __delitem__(self, key: Any) -> None:
         self._check_is_dict("doesn't support item deletion")
         run_prelude(spelled_out.discard if self.aval.cls is collections.Counter else spelled_out.remove, self, key)
-
-    def __contains__(self, key: Any) -> Any:
-        return run_prelude(spelled_out.holds, self, key)
 
     def __eq__(self, other: object) -> Any:
         if self.aval.cls is collections.Counter:  # for which a count of 0 is the same as none
@@ -196,10 +222,7 @@ class GrowingTable(TableView):
             self.refuse_use("this operator")
         return run_prelude(function, left, right)
 
-    def _scramble(self, key: Any) -> Any:
-        """A Python int that is the same for equal keys."""
-        with np.errstate(all="ignore"):
-            return current().call(int)(_mixed_in(_MULTIPLIER, key) >> 32)
+    _scramble = staticmethod(hashing.scramble)
 
     def _same_key(self, stored: Any, key: Any) -> Any:
         def same(a: Any, b: Any) -> Any:
@@ -224,11 +247,10 @@ class GrowingTable(TableView):
                 ops.require(part == part, ConversionError, reason, fix="count NaNs apart from the other keys.")
 
 
-def _define_operator(name: str, function: Callable[..., Any]) -> None:
+def _define_operator(name: str, function: Callable[..., Any], update: Callable[..., Any]) -> None:
     def in_place(self: GrowingTable, left: Any, right: Any) -> Any:
-        if function is spelled_out.union:
-            return self._on_sets(spelled_out.filled, left, right)
-        return run_prelude(spelled_out.replace_all, left, self._on_sets(function, left, right))
+        self._on_sets(update, left, right)
+        return latest(left)
 
     def reflected(self: GrowingTable, other: Any) -> Any:
         return in_place(self, other, self) if is_augmented() else self._on_sets(function, other, self)
@@ -238,8 +260,8 @@ def _define_operator(name: str, function: Callable[..., Any]) -> None:
     setattr(GrowingTable, f"__r{name}__", reflected)
 
 
-for _name, _method in zip(("or", "and", "sub", "xor"), SET_ALGEBRA):
-    _define_operator(_name, getattr(spelled_out, _method))
+for _name, _method, _update in zip(("or", "and", "sub", "xor"), SET_ALGEBRA, SET_UPDATES):
+    _define_operator(_name, getattr(spelled_out, _method), getattr(spelled_out, _update))
 
 
 def _widened(key: Any) -> Any:
@@ -252,36 +274,3 @@ def _outline(key: Any) -> Any:
     if isinstance(key, tuple):
         return [_outline(part) for part in key]
     return isinstance(key, (ops.Symbol, np.number, np.bool_, *objects.NUMBERS))
-
-
-def _mixed(key: Any, state: Any) -> Any:
-    if isinstance(key, tuple):
-        return functools.reduce(_mixed_in, key, state)
-    if isinstance(key, GrowingTuple):
-        return run_prelude(prelude.fold, _mixed_in, key, state)
-    cls = class_of(key)
-    if cls.__hash__ is None:
-        raise TypeError(f"unhashable type: '{cls.__name__}'")
-    if issubclass(cls, (int, float, np.integer, np.floating, np.bool_)):
-        return (state ^ _bits(key, cls)) * _MULTIPLIER
-    if not (key is None or issubclass(cls, (str, enum.Enum))):
-        current().refuse(
-            f"A {cls.__name__} cannot be a key of a dict or set whose keys depend on the data.",
-            "use numbers, strings and tuples of them.",
-        )
-    return state  # there are few such keys, so they may share their slots
-
-
-def _mixed_in(state: Any, part: Any) -> Any:
-    return resolve(part, lambda definite: _mixed(definite, state))
-
-
-def _bits(number: Any, cls: type) -> Any:
-    """An int64 that is the same for an int and for the float that equals it."""
-    call = current().call
-    if not issubclass(cls, (float, np.floating)):
-        return number.astype(INT64) if issubclass(cls, np.generic) else call(np.int64)(number)
-    number = call(np.float64)(number)
-    number = ops.select(abs(number) < 2.0**63, number, np.float64(0))
-    whole = np.trunc(number)
-    return whole.astype(INT64) ^ ((number - whole) * 2.0**52).astype(INT64)

@@ -213,6 +213,14 @@ class GrowingList(RunTimeList):
         """Replace the item at such an index."""
         self._store(primitives.list_set, index, item)
 
+    def move(self, target: ops.Integer, source: ops.Integer) -> None:
+        """Put an item in another place, unseen. The old place must then be filled or removed. Not for a twin."""
+        builder = current().builder
+        for column in self.values:
+            moved = builder.emit(primitives.list_get, column, ops.to_value(source))
+            builder.emit_all(primitives.list_set, column, moved, ops.to_value(target))
+        self._changed("__setitem__")
+
     def append(self, item: Any) -> None:
         self._store(primitives.list_insert, self.length(), item)
         self._trim(0)
@@ -239,7 +247,10 @@ class GrowingList(RunTimeList):
         return item
 
     def popleft(self) -> Any:
-        return self.pop(0)
+        ops.require(self.length() > 0, IndexError, "pop from an empty deque")
+        item = self.in_turn(0)
+        self._delete(0)
+        return item
 
     def copy(self) -> Any:
         return run_prelude(prelude.to_list if self.aval.cls is list else prelude.to_deque, self)
@@ -409,6 +420,16 @@ def _in_turn(items: Any, place: ops.Integer) -> Any:
     if isinstance(items, GrowingList):
         return items.in_turn(ops.as_index(place))
     return current().call(operator.getitem)(items, place)
+
+
+@implements(prelude.move)
+def _move(items: GrowingList, target: ops.Integer, source: ops.Integer) -> None:
+    items.move(ops.as_index(target), ops.as_index(source))
+
+
+@implements(prelude.is_replayed)
+def _is_replayed(items: GrowingList) -> bool:
+    return id(items) in current().objects.twins
 
 
 class OnlyAppended(Forwarding):

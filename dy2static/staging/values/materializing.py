@@ -118,7 +118,18 @@ def _copied_layouts(items: Growing) -> list[objects.Layout]:
     return [layout for layout in layouts if not issubclass(layout.cls, (tuple, frozenset, slice, Box))]
 
 
+def _close_holes(value: Any) -> None:
+    """The real dicts are built from all the entries."""
+    for part in objects.reachable(value, current().objects.twins):
+        if isinstance(part, Choice) and not is_number(part):
+            part.apply(_close_holes)
+        elif type(part) is GrowingTable:
+            part.close_holes()
+
+
 def export(value: Any, *, is_result: bool = False) -> tuple[Restorer, list[Value]]:
+    if current().plan.has_holes:
+        _close_holes(value)
     described = _Exporter()(value)
     if is_result:
         _keep_identities(described)
@@ -148,7 +159,13 @@ def as_argument(value: Any) -> Any:
         isinstance(value, (ops.Symbol, Opaque)) or objects.is_value(value) or objects.is_definition(value)
     ):
         return value
+    if isinstance(value, Choice) and all(map(_is_text, value.all_options())):
+        return Opaque(AbstractObject(str).flatten(_Exporter()(value))[0], str)
     return Opaque(materialize(value), object)
+
+
+def _is_text(value: Any) -> bool:
+    return (value.python_type if isinstance(value, Opaque) else type(value)) is str
 
 
 def call_at_run_time(

@@ -23,12 +23,20 @@ from dy2static.staging.attempt.plan import Site, pool_site
 from dy2static.staging.attempt.session import MAX_NESTING, current, run_prelude
 from dy2static.staging.prelude import pools as spelled_out
 from dy2static.staging.values import dicts
-from dy2static.staging.values.abstract_values import ABSENT, AbstractTensor, AbstractValue, Compound, DimKey, Exact
-from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple
+from dy2static.staging.values.abstract_values import (
+    ABSENT,
+    AbstractTensor,
+    AbstractValue,
+    Compound,
+    DimKey,
+    Exact,
+    number_options,
+)
+from dy2static.staging.values.lists import Growing, GrowingList, GrowingTuple, restored_items
 
 Pool = frozenset[Site]
 
-_SPAN = Compound(Layout(tuple, (0, 1, 2)), [AbstractTensor(PYTHON_INT)] * 3)
+_SPAN = Compound(Layout(tuple, (0, 1, 2, 3)), [AbstractTensor(PYTHON_INT)] * 4)
 
 
 @dataclass(eq=False)
@@ -72,7 +80,7 @@ class PoolReference(AbstractValue):
         """A new member of the pool, with the items of a real container."""
         number = self.storage()[0].length()
         for of_slots in (False, True) if self.cls in dicts.CLASSES else (False,):
-            self.storage(of_slots=of_slots)[0].append((0, 0, 0))
+            self.storage(of_slots=of_slots)[0].append((0, 0, 0, 0))
         pooled = self.rebuild(iter([ops.to_value(number)]))
         pooled.take_all(made)
         return pooled
@@ -83,11 +91,20 @@ class PoolReference(AbstractValue):
         items = Growing(AbstractTensor(PYTHON_INT), frozenset()) if of_slots else Growing(item, self.sites)
         return [pool_list(Growing(_SPAN, frozenset()), ("spans", role)), pool_list(items, role)]
 
+    def close_holes(self) -> None:
+        """In every dict of the pool."""
+        if self.cls in dicts.CLASSES and not self.sites.isdisjoint(current().plan.has_holes):
+            numbers = current().call(range)(self.storage()[0].length())
+            run_prelude(prelude.call_on_each, self._close_holes_of, numbers)
+
+    def _close_holes_of(self, number: ops.Integer) -> None:
+        PooledTable(self, number).close_holes()
+
     def contents(self, items: list[Growing], columns: list[Any], number: int, made: dict[int, Any]) -> dict[Any, Any]:
         """A member's parts at run time, from the abstract values and the data of the pool's lists."""
-        (starts, lengths, _), stored = columns
+        (starts, lengths, *_), stored = columns
         span = slice(starts[number], starts[number] + lengths[number])
-        restored = [items[1].item.restore(iter(row), made) for row in zip(*(column[span] for column in stored))]
+        restored = restored_items(items[1].item, [column[span] for column in stored], made)
         return dict(restored if self.cls in dicts.CLASSES else enumerate(restored))
 
 
@@ -138,6 +155,10 @@ class PooledList(GrowingList):
 
     def put(self, index: ops.Integer, item: Any) -> None:
         self._items.put(self._spans.at(self.number)[0] + index, item)
+
+    def move(self, target: ops.Integer, source: ops.Integer) -> None:
+        start = self._spans.at(self.number)[0]
+        self._items.move(start + target, start + source)
 
     def append(self, item: Any) -> None:
         self._store(primitives.list_insert, None, item)
@@ -214,6 +235,7 @@ class WithPools(AbstractValue):
             places[reference] = numbers.setdefault(tuple(map(id, lists)), len(numbers))
             if places[reference] == len(storage):
                 storage.append(lists)
+                reference.close_holes()
                 pending += [inner for each in lists for inner in references_in(each.aval)]
         avals = [[each.aval for each in lists] for lists in storage]
         inner = (part for each in itertools.chain(*avals) for part in each.walk())
@@ -247,8 +269,22 @@ class _Members:
         self._aval, self._columns, self._made = aval, columns, made
         self._objects: dict[tuple[int, int], Any] = {}
         self._empty: list[tuple[Any, PoolReference, int]] = []
+        places = {each: place for each, place in aval.places.items() if each.cls is list}
+        built = {place: self._all_at_once(place) for place in set(places.values())}
+        self._lists_of_tensors = {each: built[place] for each, place in places.items()}
+
+    def _all_at_once(self, place: int) -> list[list[Any]]:
+        """Every list of a pool, if they hold only numbers or arrays. That is several times as quick as one by one."""
+        (starts, lengths, *_), stored = self._columns[place]
+        item = self._aval.storage[place][1].item
+        if not (isinstance(item, AbstractTensor) or number_options(item)):
+            return []
+        items = restored_items(item, stored, self._made)
+        return [items[start : start + length] for start, length in zip(starts, lengths)]
 
     def real_object(self, reference: PoolReference, number: int) -> Any:
+        if lists := self._lists_of_tensors.get(reference):
+            return lists[number]
         if reference.cls is tuple:
             return tuple(self._contents(reference, number).values())
         key = (self._aval.places[reference], number)

@@ -89,6 +89,9 @@ class Row(GrowingList):
         elements = [current().builder.emit(primitives.item, array, ops.to_value(index)) for array in self.values]
         return self.aval.item.rebuild(map(numbers.as_type, elements, self.aval.carried))
 
+    def move(self, target: ops.Integer, source: ops.Integer) -> None:
+        self.put(target, self.at(source))
+
     def _store(self, primitive: Primitive, index: ops.Integer, item: Any) -> None:
         if primitive is not primitives.list_set:
             self._delete(index)

@@ -16,13 +16,14 @@ from dy2static.runtime.native.library import (
     searches,
     solves,
     sorts,
+    texts,
 )
 from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fits, fourier, lapack, python_draws, scalars, searches, solves, sorts)
+    for part in (convolutions, draws, fits, fourier, lapack, python_draws, scalars, searches, solves, sorts, texts)
     for name, shortcut in part.SHORTCUTS.items()
 }
 

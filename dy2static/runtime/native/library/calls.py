@@ -12,11 +12,11 @@ from dy2static.common.errors import Unsupported
 from dy2static.ir.builder import constant
 from dy2static.ir.host import HostCall
 from dy2static.ir.program import Op, Value
-from dy2static.ir.types import DType, ListType, TensorType, Type
+from dy2static.ir.types import DType, ListType, ObjectType, TensorType, Type
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Flag, Int, Val
 from dy2static.runtime.native.frame import Frame
-from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.support.layouts import Buffer, Context
 from dy2static.runtime.native.values import Array, Held, c_strides
 
 _LARGEST_SCRATCH_ON_STACK = 1024  # bytes
@@ -50,7 +50,7 @@ class NativeCall:
     def require_default(self, name: str, *allowed: Any) -> None:
         self.option(name, None, *allowed)
 
-    def require_results(self, *made: tuple[DType, int] | ListType) -> None:
+    def require_results(self, *made: tuple[DType, int] | ListType | ObjectType) -> None:
         """Each result's dtype and rank. A Program from a file may state others, which Python then reports."""
         stated = [result.type for result in self.op.results]
         require([(t.dtype, t.ndim) if _is_plain(t) else t for t in stated] == list(made))
@@ -96,6 +96,10 @@ class NativeCall:
 
     def real(self, number: float) -> Val:
         return arithmetic.constant(self.code, number, np.dtype(float))[0]
+
+    def hold_gil(self) -> None:
+        with self.code.when(self.frame.context[Context.THREAD_STATE].differs(0), rarely=True):
+            self.code.run("hold_gil", self.frame.context)
 
     def decline_if(self, test: Flag) -> None:
         """Leave the call to Python after all. Nothing must have been changed yet, or made but by `new_result`

@@ -11,7 +11,7 @@ from dy2static.ir.types import FLOAT64, INT64, ObjectType
 from dy2static.runtime.native.emitter import Int, Val
 from dy2static.runtime.native.library import twister
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
-from dy2static.runtime.native.support.layouts import Buffer, Context
+from dy2static.runtime.native.support.layouts import Buffer
 from dy2static.runtime.native.values import Handle, Held
 
 
@@ -24,10 +24,9 @@ def _arguments(call: NativeCall, kinds: str) -> list[Value]:
 
 def _generator(call: NativeCall) -> Val:
     """Its address, with the GIL held."""
-    frame, handle = call.frame, call.frame.values[call.arguments["self"]]
+    handle = call.frame.values[call.arguments["self"]]
     assert isinstance(handle, Handle)
-    with call.code.when(frame.context[Context.THREAD_STATE].differs(0), rarely=True):
-        call.code.run("hold_gil", frame.context)
+    call.hold_gil()
     call.decline_if(~twister.is_generator(call.code, generator := handle.owner[Buffer.OBJECT]))
     return generator
 

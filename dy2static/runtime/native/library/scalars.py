@@ -11,10 +11,12 @@ import numpy as np
 from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.expressions import array_of
+from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
 from dy2static.runtime.native.support.layouts import Buffer
+from dy2static.runtime.native.support.memory import use_records
 from dy2static.runtime.native.tables import record_bytes
-from dy2static.runtime.native.values import Handle, Held
+from dy2static.runtime.native.values import Array, Handle, Held
 
 _LARGEST_EXPONENT = 700.0
 _COMPLEX = np.dtype(complex)
@@ -80,10 +82,11 @@ def _to_list(call: NativeCall) -> Callable[[], Held]:
         source = array_of(frame.values, vector)
         frame.spend(source.shape[0] * 8)
         items = frame.require_memory(code.call("ptr", "new_list", frame.context, size, 0), call.op)
-        for index in code.loop(0, source.shape[0]):
-            gap = frame.require_memory(code.call("ptr", "open_gap", frame.context, items, index), call.op)
-            element = arithmetic.load(code, vector.dtype, source.address([index]))
-            arithmetic.store(code, arithmetic.cast(code, element, vector.dtype, dtype), gap)
+        records = frame.allocate([size, source.shape[0]], call.op)
+        frame.release(items[Buffer.ITEMS])
+        use_records(items, records, 0)
+        items[Buffer.LENGTH] = source.shape[0]
+        copy_array(frame.values, vector.dtype, source, Array(None, records + Buffer.SIZE, source.shape, (size,)), dtype)
         return Handle(items)
 
     return attempt

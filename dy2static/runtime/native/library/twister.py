@@ -16,7 +16,7 @@ from dy2static.ir.types import FLOAT64
 from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.emitter import Emitter, Field, Int, Val, Variable
 from dy2static.runtime.native.numpy_abi import NUMBER_OFFSET, TYPE
-from dy2static.runtime.native.relocation import object_address, python_function
+from dy2static.runtime.native.relocation import object_address, python_function, relocatable
 
 _WORDS, _FAR, _WORD_BYTES, _LANES = 624, 397, 4, 4
 _POSITION, _STATE_OFFSET = Field(object.__basicsize__, "i32"), object.__basicsize__ + _WORD_BYTES
@@ -116,6 +116,12 @@ def _define_refill(code: Emitter) -> None:
         code.return_()
 
 
+@relocatable
+def _spare_name() -> int:
+    """Of the interned string, which an attribute is found by most quickly."""
+    return id(_SPARE_NAME)
+
+
 def _define_normal(code: Emitter) -> None:
     """The Box-Muller transform gives two numbers, and the second waits in an attribute."""
 
@@ -131,7 +137,7 @@ def _define_normal(code: Emitter) -> None:
         return code.call("i32", api("PyObject_GenericSetAttr"), generator, name, spare)
 
     name, none = (
-        code.symbol("twister.spare_name", object_address(_SPARE_NAME)),
+        code.symbol("twister.spare_name", _spare_name()),
         code.symbol("twister.None", object_address(None)),
     )
     number = Field(NUMBER_OFFSET, "double")

@@ -121,7 +121,7 @@ def _box(code: Emitter) -> None:
             code.return_(_new_reference(code, owner[Buffer.OBJECT]))
         items = _return_if_null(code, code.call("ptr", "PyList_New", owner[Buffer.LENGTH]))
         for index in code.loop(0, owner[Buffer.LENGTH]):
-            entry = owner[Buffer.ITEMS] + Buffer.SIZE + index * owner[Buffer.ITEM_BYTES]
+            entry = owner[Buffer.FIRST] + index * owner[Buffer.ITEM_BYTES]
             _box_into(code, items, items[abi.LIST_ITEMS] + index * WORD, description[Description.ITEM], entry)
         code.return_(items)
 

@@ -27,6 +27,7 @@ class Buffer:
     IS_LENT = _word(8)  # whether that object is an array that has taken this memory over
     ITEMS = _pointer(9)  # for a list: the buffer of its items' records
     LENGTH, ITEM_BYTES, OWNS_ITEMS = _word(10), _word(11), _word(12)
+    FIRST, END = _pointer(13), _pointer(14)  # within that buffer: the first record, and the end of the room
     SIZE = 16 * WORD
 
 

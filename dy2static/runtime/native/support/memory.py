@@ -122,7 +122,7 @@ def _pool(code: Emitter) -> None:
 
 
 def _item(items: Val, index: Int) -> Val:
-    return items[Buffer.ITEMS] + Buffer.SIZE + index * items[Buffer.ITEM_BYTES]
+    return items[Buffer.FIRST] + index * items[Buffer.ITEM_BYTES]
 
 
 def _allocate_and_release(code: Emitter) -> None:
@@ -246,32 +246,57 @@ def _numpy_handler(code: Emitter) -> None:
         code.run("free", buffer[Buffer.BLOCK])
 
 
+def use_records(items: Val, records: Val, unused_bytes: Int) -> None:
+    """Give a list another buffer for its records."""
+    items[Buffer.ITEMS], items[Buffer.FIRST] = records, records + Buffer.SIZE + unused_bytes
+    items[Buffer.END] = records + Buffer.SIZE + records[Buffer.CAPACITY]
+
+
 def _lists(code: Emitter) -> None:
     with code.function("new_list", "ptr", "ptr", "i64", "i64") as (context, item_bytes, owns_items):
         items, records = (code.call("ptr", "allocate", context, 0) for _ in range(2))
         with code.when(items.equals(0) | records.equals(0)):
             code.return_(0, "ptr")
-        items[Buffer.ITEMS], items[Buffer.LENGTH] = records, 0
+        use_records(items, records, 0)
+        items[Buffer.LENGTH] = 0
         items[Buffer.ITEM_BYTES], items[Buffer.OWNS_ITEMS] = item_bytes, owns_items
         code.return_(items)
 
-    # Gives the place for a new item's record, or null.
+    # Gives the place for a new item's record, or null. The items on the shorter side make way, as for a deletion.
     with code.function("open_gap", "ptr", "ptr", "ptr", "i64") as (context, items, index):
         length, size, old = items[Buffer.LENGTH], items[Buffer.ITEM_BYTES], items[Buffer.ITEMS]
-        with code.when((length + 1) * size > old[Buffer.CAPACITY], rarely=True):
-            records = code.call("ptr", "resize", context, old, length * size, (length + 1) * size * 2)
+        at_front, used = index * 2 < length, length * size
+        lacks_front = items[Buffer.FIRST].equals(old + Buffer.SIZE)
+        lacks_back = code.compare("ugt", _item(items, length + 1), items[Buffer.END])
+        with code.when(code.select(at_front, lacks_front, lacks_back), rarely=True):
+            records = code.call("ptr", "allocate", context, (used + size) * 2)
             code.return_if(records.equals(0), records)
-            items[Buffer.ITEMS] = records
-        items[Buffer.LENGTH] = length + 1
-        gap = _item(items, index)
-        with code.when(index < length):
-            code.call("ptr", "memmove", gap + size, gap, (length - index) * size)
-        code.return_(gap)
+            unused = code.select(index < length, (length // 2 + 1) * size, 0)
+            code.call("ptr", "memmove", records + Buffer.SIZE + unused, items[Buffer.FIRST], used)
+            code.run("release", context, old)
+            use_records(items, records, unused)
+        items[Buffer.LENGTH], first = length + 1, items[Buffer.FIRST]
+        for is_front in code.branches(at_front):
+            if is_front:
+                items[Buffer.FIRST] = first + (0 - size)
+                _move_items(code, items, 0, 1, index)
+            else:
+                _move_items(code, items, index + 1, index, length - index)
+        code.return_(_item(items, index))
 
     with code.function("close_gap", "void", "ptr", "i64") as (items, index):
         items[Buffer.LENGTH] = length = items[Buffer.LENGTH] - 1
-        gap, size = _item(items, index), items[Buffer.ITEM_BYTES]
-        code.call("ptr", "memmove", gap, gap + size, (length - index) * size)
+        for is_front in code.branches(index * 2 < length):
+            if is_front:
+                _move_items(code, items, 1, 0, index)
+                items[Buffer.FIRST] = _item(items, 1)
+            else:
+                _move_items(code, items, index, index + 1, length - index)
+
+
+def _move_items(code: Emitter, items: Val, target: Int, source: Int, count: Val) -> None:
+    with code.when(count > 0):
+        code.call("ptr", "memmove", _item(items, target), _item(items, source), count * items[Buffer.ITEM_BYTES])
 
 
 def _copy_strided(code: Emitter) -> None:
