@@ -118,9 +118,9 @@ def _on_sequence(function: str, x: Symbol, items: Any, **options: Any) -> Any:
 
 def _is_operand(x: Symbol, other: object) -> bool:
     """Whether `x` takes something that is not a plain number, or else leaves the operator to it."""
-    if isinstance(other, (RunTimeList, ArrayConvertible)):
+    if isinstance(other, RunTimeList):
         return is_array(x)
-    if isinstance(other, (*SEQUENCES, int, float, complex)):
+    if isinstance(other, (*SEQUENCES, ArrayConvertible, int, float, complex)):
         return not is_python_number(x)
     if type(other) is np.ndarray:
         return True

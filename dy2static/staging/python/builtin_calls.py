@@ -35,7 +35,7 @@ from dy2static.staging.control.truth import identical, length, truth
 from dy2static.staging.prelude import NOTHING, ordering
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import attributes, items
-from dy2static.staging.python.comparing import compare, same_item, sortable
+from dy2static.staging.python.comparing import compare, holds, same_item, sortable
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.variables import imported
 from dy2static.staging.values import boxes, dicts
@@ -173,8 +173,8 @@ def _extreme(builtin: Any, beats: Any, /, *args: Any, key: Any = None, default: 
     return run_prelude(prelude.extreme_by, candidates, key, beats, default, complaint)
 
 
-implements(min)(functools.partial(_extreme, min, operator.lt))
-implements(max)(functools.partial(_extreme, max, operator.gt))
+implements(min)(functools.partial(_extreme, min, functools.partial(holds, "lt")))
+implements(max)(functools.partial(_extreme, max, functools.partial(holds, "gt")))
 
 
 def sorting_order(keys: Any, reverse: bool) -> Any:

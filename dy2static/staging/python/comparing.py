@@ -35,6 +35,11 @@ def compare(name: str, left: Any, right: Any) -> Any:
     return resolve(left, lambda a: resolve(right, lambda b: _compare(name, a, b)))
 
 
+def holds(name: str, left: Any, right: Any) -> Any:
+    """`bool(left < right)`, and so on. It is taken for each option, since their answers may differ in rank."""
+    return resolve(left, lambda a: resolve(right, lambda b: truth(_compare(name, a, b))))
+
+
 def same_item(item: Any, wanted: Any) -> Any:
     """How containers compare their items: an object is the same as itself, even a NaN."""
 
@@ -43,7 +48,7 @@ def same_item(item: Any, wanted: Any) -> Any:
             reason = "Two NaNs are compared as items, which Python takes for equal only if they are one object."
             is_clear = ops.logical_not(ops.truth(a != a) & ops.truth(b != b))
             ops.require(is_clear, ConversionError, reason, fix="test for NaN with `math.isnan`.")
-        return _compare("eq", a, b)
+        return truth(_compare("eq", a, b))
 
     return item is wanted or resolve(item, lambda a: resolve(wanted, lambda b: a is b or same(a, b)))
 

@@ -35,6 +35,7 @@ from dy2static.staging.values.abstract_values import (
     object_operand,
 )
 from dy2static.staging.values.choices import Choice, Forwarding
+from dy2static.staging.values.list_operators import numpy_goes_first
 from dy2static.staging.values.registry import implements
 
 _SPELLED_OUT: dict[str, Callable[..., Any]] = {
@@ -383,6 +384,9 @@ class GrowingList(RunTimeList):
         if method != "__setitem__":
             session.loops.resized_lists.append(self.aval.sites)
         session.replay(self, getattr(self.aval.cls, method), *args)
+
+
+numpy_goes_first(GrowingList)
 
 
 class GrowingTuple(GrowingList):

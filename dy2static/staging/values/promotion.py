@@ -32,7 +32,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.values import numbers
-from dy2static.staging.values.abstract_values import AbstractTensor, AbstractValue, Either, number_options
+from dy2static.staging.values.abstract_values import AbstractTensor, AbstractValue, Compound, Either, number_options
 from dy2static.staging.values.choices import Choice, is_number, resolve, resolve_nested
 
 FEW_CHOICES = 2  # this many in one sequence are still resolved one by one
@@ -60,11 +60,28 @@ def call(function: Any, staged: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 def _plain(nest: Any) -> Any:
     """Named tuples and deques that hold choices become tuples and lists, in which those are looked for."""
+    if isinstance(nest, RunTimeList) and _mixes_sequences(nest):
+        return run_prelude(prelude.mapped, _as_tuples, nest)
     is_named = isinstance(nest, tuple) and hasattr(type(nest), "_fields")
     if not (is_named or type(nest) in (tuple, list, collections.deque)):
         return nest
     has_choice = any(isinstance(part, Choice) for part in objects.reachable(nest))
     return (tuple if isinstance(nest, tuple) else list)(map(_plain, nest)) if has_choice else nest
+
+
+def _mixes_sequences(items: Any) -> bool:
+    """Whether a list that grows holds lists in some places and tuples in others, which NumPy takes alike."""
+    choices = (
+        [] if isinstance(items, _Promoted) else [aval for aval in items.aval.item.walk() if isinstance(aval, Either)]
+    )
+    classes = ({each.layout.cls for each in choice.options if isinstance(each, Compound)} for choice in choices)
+    return any(each == {list, tuple} for each in classes)
+
+
+def _as_tuples(item: Any) -> Any:
+    if isinstance(item, Choice) and not is_number(item):
+        return item.apply(_as_tuples)
+    return tuple(map(_as_tuples, item)) if type(item) in (list, tuple) else item
 
 
 def join(key: Any, function: Callable[[Any], Any]) -> Any:

@@ -288,3 +288,46 @@ def static_factorials_in_a_short_loop_outgrow_int64(jit):
 def safe_last_two_of_an_open_length_are_spread(jit):
     f = jit(lambda x: np.logaddexp(*x[-2:]), specs=[([None], "float64")])
     return f(np.arange(5.0)), f(np.arange(2.0))
+
+
+def static_growing_list_minus_a_numpy_scalar(jit):
+    @jit
+    def f(x):
+        positive = [value for value in x if value > 0]
+        return positive - np.max(positive), np.float64(2) / positive, positive + x[0], range(len(positive)) - x[0]
+
+    return on_each(f)
+
+
+def static_numpy_takes_a_growing_list_for_an_array(jit):
+    @jit
+    def f(x):
+        positive = [value for value in x if value > 0]
+        compared = positive == x[1], positive != x[:1], np.float64(2) <= positive, positive == float(x[1])
+        repeated, scaled, same = positive * np.int64(2), positive * x[:1], positive
+        positive += x[:1]
+        return compared, repeated, scaled, same, positive
+
+    return on_each(f)
+
+
+def static_array_of_pairs_that_are_lists_or_tuples(jit):
+    @jit
+    def f(x):
+        pairs = []
+        for value in x[x > 0]:
+            pairs.append([0, value] if value > 2 else (value, 0))
+        pairs.reverse()
+        return np.array(pairs)
+
+    return f(np.arange(7)), on_each(f)
+
+
+def static_least_of_one_by_one_arrays_and_a_number(jit):
+    @jit
+    def f(columns, limit):
+        scores = [column.T @ column for column in columns]
+        scores.append(limit)
+        return scores.index(min(scores)), scores.index(max(scores))
+
+    return [f(np.arange(12.0).reshape(6, 2, 1), limit) for limit in (0.5, 4.0, 400.0)]
