@@ -1,9 +1,10 @@
 """Compiles plain NumPy functions, Python control flow included, to native code."""
 
 import importlib
-import os
 import sys
 from typing import TYPE_CHECKING, Any
+
+from dy2static.common.system import at_fork as _at_fork
 
 if TYPE_CHECKING:
     from dy2static import debug, nn, optim
@@ -77,7 +78,10 @@ _PARTS = {
 def __getattr__(name: str) -> Any:
     for part, names in _PARTS.items():
         if name in names:
-            module = importlib.import_module(f"{__name__}.{part}")
+            try:
+                module = importlib.import_module(f"{__name__}.{part}")
+            except AttributeError as error:  # which `from dy2static import` would take for a missing name
+                raise ImportError(f"dy2static.{name} failed to load: {error}") from error
             globals()[name] = module if name == part else getattr(module, name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
@@ -91,7 +95,7 @@ def _finish_imports() -> None:
 
 
 _LOADED_LATE = (f"{__name__}.", "numpy.", "multiprocessing")
-os.register_at_fork(before=_finish_imports)
+_at_fork(before=_finish_imports)
 
 
 def __dir__() -> list[str]:

@@ -1,5 +1,6 @@
 import os
 import tempfile
+import zlib
 
 import pytest
 
@@ -7,6 +8,18 @@ import pytest
 _cache_folder = tempfile.TemporaryDirectory()
 os.environ["DY2STATIC_CACHE_DIR"] = _cache_folder.name
 os.environ["JAX_NUM_CPU_DEVICES"] = "4"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--sample", type=int, default=1, metavar="N", help="run one test in N, as on a slow emulator")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if os.name != "posix" and item.get_closest_marker("posix"):
+            item.add_marker(pytest.mark.skip(reason="it needs POSIX"))
+    # By a checksum, since a stride would fall in step with the tests' parameters.
+    items[:] = [item for item in items if zlib.crc32(item.nodeid.encode()) % config.getoption("sample") == 0]
 
 
 @pytest.fixture(params=["numpy", "native"])

@@ -1,19 +1,20 @@
 """Keeps rewritten and compiled code between processes. Whatever goes wrong with the files only costs a compile.
 
-An entry runs as this user, so none is used that another could have written. Each file and folder is judged once it is
-open, when nobody can swap it any more.
+An entry runs as this user, so none is used that another could have written.
 """
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
+import hmac
 import os
-import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
-from dy2static.common import diagnostics
+from dy2static.common import diagnostics, system
+from dy2static.common.system import Folder
 
 # Each shard keeps to its own share of 256 MiB, so that storing an entry never lists the whole cache.
 SHARDS = 32
@@ -32,9 +33,13 @@ def cached(key: str, build: Callable[[], bytes]) -> bytes:
 
 def load(key: str) -> bytes | None:
     digest = _digest(key)
-    name, flags = f"{digest.hex()}{_SUFFIX}", os.O_NOFOLLOW | os.O_NONBLOCK
-    with contextlib.suppress(OSError), _shard(digest) as shard, _trusted(name, flags, shard) as entry:
-        return _read(entry, digest)
+    name = f"{digest.hex()}{_SUFFIX}"
+    with contextlib.suppress(OSError), _shard(digest) as shard:
+        data = system.read_private(shard, name)
+        with contextlib.suppress(OSError):
+            os.utime(shard.path / name, dir_fd=shard.handle)  # the least recently used go first
+        checksum, content = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
+        return content if checksum == _checksum(digest, content) else None
     return None
 
 
@@ -53,64 +58,35 @@ def _digest(key: str) -> bytes:
 
 
 def _folder() -> Path:
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.path.expanduser(os.environ.get("DY2STATIC_CACHE_DIR") or f"{caches}/dy2static"))
+    return Path(os.path.expanduser(os.environ.get("DY2STATIC_CACHE_DIR") or system.cache_home() / "dy2static"))
 
 
 def _checksum(digest: bytes, content: bytes) -> bytes:
-    return hashlib.sha256(digest + content).digest()
+    return hmac.digest(system.user_secret(), digest + content, "sha256")
 
 
-@contextlib.contextmanager
-def _trusted(path: str | Path, flags: int, folder: int | None = None) -> Iterator[int]:
-    """Opens a file or folder to which only this user can write."""
-    handle = os.open(path, os.O_RDONLY | flags, dir_fd=folder)
+def _shard(digest: bytes) -> contextlib.AbstractContextManager[Folder]:
+    return system.private_folder(_folder(), f"{digest[0] % SHARDS:02}")
+
+
+def _write(shard: Folder, name: str, data: bytes) -> None:
+    draft = shard.path / f"{os.urandom(16).hex()}{_SUFFIX}"  # if a crash leaves it behind, it is evicted like an entry
     try:
-        status = os.fstat(handle)
-        if status.st_uid not in (0, os.geteuid()) or status.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-            raise PermissionError(f"others can write to {path}")
-        yield handle
-    finally:
-        os.close(handle)
-
-
-@contextlib.contextmanager
-def _shard(digest: bytes) -> Iterator[int]:
-    name = f"{digest[0] % SHARDS:02}"
-    _folder().mkdir(0o700, parents=True, exist_ok=True)
-    with _trusted(_folder(), os.O_DIRECTORY) as folder:
-        with contextlib.suppress(FileExistsError):
-            os.mkdir(name, 0o700, dir_fd=folder)
-        with _trusted(name, os.O_DIRECTORY | os.O_NOFOLLOW, folder) as shard:
-            yield shard
-
-
-def _read(entry: int, digest: bytes) -> bytes | None:
-    if not stat.S_ISREG(os.fstat(entry).st_mode):
-        return None
-    with open(entry, "rb", closefd=False) as file:
-        checksum, content = file.read(_CHECKSUM_BYTES), file.read()
-    with contextlib.suppress(OSError):
-        os.utime(entry)  # the least recently used go first
-    return content if checksum == _checksum(digest, content) else None
-
-
-def _write(shard: int, name: str, data: bytes) -> None:
-    draft = f"{os.urandom(16).hex()}{_SUFFIX}"  # if a crash leaves it behind, it is evicted like an entry
-    handle = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=shard)
-    try:
-        with open(handle, "wb") as file:
+        with open(draft, "xb", opener=functools.partial(os.open, mode=0o600, dir_fd=shard.handle)) as file:
             file.write(data)
-        os.replace(draft, name, src_dir_fd=shard, dst_dir_fd=shard)
+        os.replace(draft, shard.path / name, src_dir_fd=shard.handle, dst_dir_fd=shard.handle)
     except OSError:
-        os.unlink(draft, dir_fd=shard)
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(draft, dir_fd=shard.handle)
         raise
 
 
-def _evict(shard: int) -> None:
-    entries = [(os.lstat(name, dir_fd=shard), name) for name in os.listdir(shard) if name.endswith(_SUFFIX)]
+def _evict(shard: Folder) -> None:
+    names = os.listdir(shard.path if shard.handle is None else shard.handle)
+    paths = [shard.path / name for name in names if name.endswith(_SUFFIX)]
+    entries = [(os.lstat(path, dir_fd=shard.handle), path) for path in paths]
     total = 0
-    for status, name in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
+    for status, path in sorted(entries, key=lambda entry: -entry[0].st_mtime_ns):
         total += status.st_size
         if total > SHARD_BYTES:
-            os.unlink(name, dir_fd=shard)
+            os.unlink(path, dir_fd=shard.handle)

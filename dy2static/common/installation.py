@@ -24,7 +24,7 @@ def identity() -> str | None:
     if not files or max(max(modified, changed) for _, _, modified, changed in files) > own_code.LOADED_AT:
         return None
     return hashlib.sha256(
-        ascii((sys.version, sys.abiflags if os.name == "posix" else "", sys.flags.optimize, files)).encode()
+        ascii((sys.version, getattr(sys, "abiflags", ""), sys.flags.optimize, files)).encode()
     ).hexdigest()
 
 

@@ -95,7 +95,7 @@ def test_what_is_missing_comes_with_its_install_command(loop, tmp_path, monkeypa
     with pytest.raises(ImportError, match="apt install graphviz"):
         debug.draw_block_graphviz(loop, path=tmp_path / "graph.svg")
     monkeypatch.setitem(sys.modules, "graphviz", None)
-    with pytest.raises(ImportError, match=r"pip install 'dy2static\[draw\]'"):
+    with pytest.raises(ImportError, match=r"pip install graphviz"):
         debug.draw_block_graphviz(loop, path=tmp_path / "graph.dot")
     assert loop._repr_mimebundle_() == {"text/plain": str(loop)}
 

@@ -179,10 +179,13 @@ def test_results_do_not_depend_on_threads_and_fork_works(tmp_path):
             return np.exp(x).sum() + (x @ x.T).sum() + np.tanh(x).sum(0) @ x[0]
         x = np.random.default_rng(0).normal(size=(300, 400)).astype("f")
         print(work(x).tobytes(), flush=True)
-        if not os.fork():
+        if not hasattr(os, "fork"):
+            print(work(x).tobytes())
+        elif not os.fork():
             print(work(x).tobytes(), flush=True)
             os._exit(0)
-        os.wait()
+        else:
+            os.wait()
     """
     lines = [line for count in "13" for line in run_script(tmp_path, source, DY2STATIC_NUM_THREADS=count).splitlines()]
     assert len(lines) == 4 and len(set(lines)) == 1
@@ -201,7 +204,7 @@ def test_ctrl_c_stops_endless_loops_while_other_threads_run(tmp_path):
                 x[0] = np.sqrt(x[0] + i)
         for function in map(to_static, (by_test, by_count)):
             function(np.ones(9), np.int64(0))
-            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+            threading.Timer(0.1, signal.raise_signal, (signal.SIGINT,)).start()
             try:
                 function(np.ones(9), np.int64(2**62))
             except KeyboardInterrupt:
@@ -210,6 +213,7 @@ def test_ctrl_c_stops_endless_loops_while_other_threads_run(tmp_path):
     assert run_script(tmp_path, source).split() == ["stopped"] * 2
 
 
+@pytest.mark.posix
 def test_memory_stays_flat_over_many_calls(tmp_path):
     source = """
         import resource, sys

@@ -1,12 +1,11 @@
 """The disk cache serves what was stored, and survives whatever happens to its files."""
 
 import os
-import resource
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from dy2static.common import disk_cache
+from dy2static.common import disk_cache, system
 from dy2static.common.disk_cache import cached
 
 
@@ -48,6 +47,7 @@ def test_another_key_s_entry_is_not_served(folder):
 
 @pytest.mark.parametrize("mode", [0o020, 0o002])
 @pytest.mark.parametrize("depth", range(3))
+@pytest.mark.posix
 def test_nothing_that_others_can_write_to_is_served(folder, depth, mode):
     cached("key", lambda: b"code")
     (entry,) = files_in(folder)
@@ -56,6 +56,7 @@ def test_nothing_that_others_can_write_to_is_served(folder, depth, mode):
     assert cached("key", lambda: b"anew") == b"anew"
 
 
+@pytest.mark.posix
 def test_another_user_s_entry_is_not_served(folder, monkeypatch):
     cached("key", lambda: b"code")
     if os.geteuid() == 0:
@@ -66,12 +67,19 @@ def test_another_user_s_entry_is_not_served(folder, monkeypatch):
 
 
 @pytest.mark.parametrize("depth", range(3))
+@pytest.mark.posix
 def test_only_the_cache_folder_itself_may_be_a_link(folder, tmp_path, depth):
     cached("key", lambda: b"code")
     (entry,) = files_in(folder)
     path = [entry, *entry.parents][depth]
     path.symlink_to(path.rename(tmp_path / "moved"))
     assert cached("key", lambda: b"anew") == (b"code" if path == folder else b"anew")
+
+
+def test_an_entry_made_under_another_user_s_secret_is_not_served(monkeypatch):
+    cached("key", lambda: b"code")
+    monkeypatch.setattr(system, "user_secret", lambda: b"another")
+    assert cached("key", lambda: b"anew") == b"anew"
 
 
 def test_the_cache_is_private_whatever_the_umask(folder):
@@ -83,7 +91,9 @@ def test_the_cache_is_private_whatever_the_umask(folder):
     assert cached("key", pytest.fail) == b"code"
 
 
+@pytest.mark.posix
 def test_a_full_disk_costs_a_build_and_leaves_no_file(folder):
+    resource = pytest.importorskip("resource")
     old = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, old[1]))
     try:

@@ -77,6 +77,7 @@ def test_other_threads_run_during_one_long_op():
         thread.join()
 
 
+@pytest.mark.posix
 def test_ctrl_c_while_llvm_is_at_work_arrives_and_does_no_harm(monkeypatch):
     def interrupted(*arguments):
         signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
@@ -110,6 +111,7 @@ def test_no_finalizer_of_llvm_runs_on_the_main_thread():
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_child_forked_while_another_thread_compiles_can_compile():
     started, stop = threading.Event(), threading.Event()
 

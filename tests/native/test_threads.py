@@ -62,6 +62,7 @@ def test_sleeping_workers_wake(parallel_for):
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.posix
 def test_a_forked_child_gets_new_threads(parallel_for):
     workers_that_meet(parallel_for)
     child = os.fork()

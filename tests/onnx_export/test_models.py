@@ -174,4 +174,4 @@ def test_without_onnx_the_error_says_what_to_install(tmp_path):
     finished = subprocess.run(
         [sys.executable, "-c", code, tmp_path / "m.onnx"], capture_output=True, text=True, cwd=ROOT
     )
-    assert "pip install 'dy2static[onnx]'" in finished.stderr
+    assert "pip install onnx" in finished.stderr

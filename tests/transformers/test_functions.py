@@ -171,6 +171,7 @@ def test_asserts_are_dropped_under_optimisation(tmp_path):
     assert run_python(tmp_path, text, "-O") == "False\n"
 
 
+@pytest.mark.posix
 def test_each_process_removes_only_its_own_folder(tmp_path):
     text = """
         import glob, multiprocessing, os, sys, tempfile

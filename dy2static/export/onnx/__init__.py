@@ -19,7 +19,7 @@ def export_onnx(fn: Any, path: PathLike, input_spec: Any = None) -> None:
     raises `ConversionError`, and leaves `path` as it was.
     """
     if importlib.util.find_spec("onnx") is None:
-        raise ModuleNotFoundError("export_onnx needs the onnx package: pip install 'dy2static[onnx]'", name="onnx")
+        raise ModuleNotFoundError("export_onnx needs the onnx package: pip install onnx", name="onnx")
     from dy2static.export.onnx.model import build_model
 
     model = build_model(take_snapshot(fn, input_spec, numbers_as_inputs=False))

@@ -47,6 +47,11 @@ def _array_of(dtype: DType, shape: Shape) -> TensorType:
     return array_type(dtype, tuple(to_value(length).extent for length in shape))
 
 
+def _integer(owner: type) -> DType:
+    """A `RandomState` draws C longs, which have 32 bits on Windows."""
+    return np.dtype("long") if owner is np.random.RandomState else INT64
+
+
 def _operand(given: dict[str, Any], name: str) -> Any:
     """A parameter as a number or an array, which is then also what is passed."""
     given[name] = as_operand(given[name])
@@ -64,7 +69,9 @@ def _elementwise_draw(owner: type, name: str, given: dict[str, Any]) -> TensorTy
     size = _size(given)
     names = [each for each, value in given.items() if each not in _NOT_PARAMETERS and value is not None]
     shape = common_shape([shape_of(_operand(given, each)) for each in names]) if size is None else size
-    dtype = as_dtype(given["dtype"]) if "dtype" in given else FLOAT64 if name in _REALS else INT64
+    dtype = as_dtype(given["dtype"]) if "dtype" in given else FLOAT64 if name in _REALS else _integer(owner)
+    if given.get("dtype") is int:
+        dtype = _integer(owner)
     if size is not None or shape:
         return _array_of(dtype, shape)
     if name in ("integers", "randint"):
@@ -79,14 +86,14 @@ def _vector_draw(owner: type, name: str, given: dict[str, Any]) -> TensorType:
     size = _size(given)
     if size is None:
         size = common_shape([tuple(batch), shape_of(_operand(given, "n")) if "n" in given else ()])
-    return _array_of(dtype, (*size, width))
+    return _array_of(_integer(owner) if dtype == INT64 else dtype, (*size, width))
 
 
 def _choice(owner: type, name: str, given: dict[str, Any]) -> TensorType:
     pool, size = tensor_of(_operand(given, "a")), _size(given)
     if not pool.shape:
         if size is not None:
-            return _array_of(INT64, size)
+            return _array_of(_integer(owner), size)
         return tensor_of(
             owner(np.random.PCG64(0)).choice(1, replace=concrete(given.get("replace", True), "as `replace`"))
         )
@@ -98,7 +105,7 @@ def _choice(owner: type, name: str, given: dict[str, Any]) -> TensorType:
 
 def _permutation(owner: type, name: str, given: dict[str, Any]) -> TensorType:
     x = _operand(given, "x")
-    return tensor_of(x) if is_array(x) else _array_of(INT64, (at_least_zero(as_index(x)),))
+    return tensor_of(x) if is_array(x) else _array_of(_integer(owner), (at_least_zero(as_index(x)),))
 
 
 def _shuffle_list(items: Any, shuffle: Callable[[Any], None]) -> None:
@@ -196,7 +203,7 @@ def _choice_by_draws(
         return xp.take(pool, index, axis)
     if are_words:
         return current().call(operator.getitem)(tuple(map(np.str_, a)), index)
-    return cast(index, INT64) if is_array(index) else to_python_number(index, int)
+    return cast(index, _integer(owner)) if is_array(index) else to_python_number(index, int)
 
 
 def _upper_bounds(p: Array, count: Integer, example: Callable[..., Any]) -> Array:

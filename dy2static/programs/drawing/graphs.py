@@ -33,7 +33,7 @@ def _package() -> Any:
     try:
         import graphviz
     except ImportError:
-        raise GraphvizMissing("drawing needs the graphviz package: pip install 'dy2static[draw]'") from None
+        raise GraphvizMissing("drawing needs the graphviz package: pip install graphviz") from None
     return graphviz
 
 

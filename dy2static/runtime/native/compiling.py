@@ -9,16 +9,17 @@ from __future__ import annotations
 import _thread
 import atexit
 import contextvars
-import os
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from dy2static.common import system
 
 T = TypeVar("T")
 
 _lock = threading.RLock()
 # Neither a child nor the end of the process may find LLVM in the middle of a job.
-os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 @atexit.register

@@ -7,17 +7,21 @@ import enum
 import functools
 import hashlib
 import itertools
+import re
+import struct
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from llvmlite import binding
 from llvmlite.binding.newpassmanagers import NewPassManager
 
+from dy2static.common import system
 from dy2static.common.disk_cache import cached
 
 _RECIPE = 2  # counts changes to the passes below, which make cached code out of date
 _LIBRARIES_PER_LINKER = 16  # a linker keeps a few kilobytes for each library that it has ever had
+_ELF_SYMBOL_TABLE = 2
 _library_numbers = itertools.count()
 # LLVM's part of each library. It is freed by a later `load`, since a finalizer could run anywhere, and during a fork.
 _loaded: dict[weakref.ref[Library], tuple[Any, Any, bytes]] = {}
@@ -58,7 +62,7 @@ def vector_bytes() -> int:
 @functools.cache
 def _target() -> tuple[str, str, str]:
     flags = ",".join(f"{'+' if present else '-'}{name}" for name, present in sorted(_features().items()))
-    return binding.get_process_triple(), binding.get_host_cpu_name(), flags
+    return binding.get_process_triple() + system.TRIPLE_SUFFIX, binding.get_host_cpu_name(), flags
 
 
 def identity() -> str:
@@ -70,13 +74,13 @@ def identity() -> str:
 def _target_machine(effort: Effort) -> Any:
     triple, cpu, flags = _target()
     return binding.Target.from_triple(triple).create_target_machine(
-        cpu, flags, 0 if effort is Effort.LEAST else 2, "pic", "small"
+        cpu, flags, 0 if effort is Effort.LEAST else 2, system.RELOCATION, system.CODE_MODEL
     )
 
 
 @functools.lru_cache(1)
 def _linker(generation: int) -> Any:
-    return binding.create_lljit_compiler(use_jit_link=True)
+    return binding.create_lljit_compiler(use_jit_link=system.USES_JITLINK)
 
 
 def keep_forever(thing: Any) -> Any:
@@ -131,7 +135,10 @@ def load(
     content = hashlib.sha256(f"{exports} {symbols} {key}".encode(errors="surrogatepass")).digest()
     if content in _by_content and "internal global" not in text and (known := _by_content[content]()) is not None:
         return known
-    builder = binding.JITLibraryBuilder().add_object_img(cached(key, object_code)).add_current_process()
+    image = cached(key, object_code)
+    builder = binding.JITLibraryBuilder().add_object_img(image).add_current_process()
+    if system.MISSING_FUNCTIONS:
+        symbols = _system_symbols(image, text) | dict(symbols)
     for name, address in symbols.items():
         builder.import_symbol(name, address)
     for name in exports:
@@ -143,6 +150,29 @@ def load(
     _by_content[content] = reference = weakref.ref(library, _dropped.append)
     _loaded[reference] = linked, linker, content
     return library
+
+
+def _system_symbols(image: bytes, text: str) -> dict[str, int]:
+    """The functions that object code calls, including those that LLVM has added, where the linker cannot find them."""
+    supplied = {} if text == system.MISSING_FUNCTIONS else _missing_functions()
+    found = {name: supplied.get(name) or system.c_function(name) for name in _undefined_names(image)}
+    return {name: address for name, address in found.items() if address}
+
+
+def _undefined_names(elf: bytes) -> Iterator[str]:
+    start, size, count = struct.unpack_from("<40xQ10xHH", elf)
+    sections = [struct.unpack_from("<4xI16xQQI", elf, start + number * size) for number in range(count)]
+    _, offset, length, names = next(section for section in sections if section[0] == _ELF_SYMBOL_TABLE)
+    for name, section in struct.iter_unpack("<I2xH16x", elf[offset : offset + length]):
+        if name and not section:
+            yield elf[sections[names][1] + name :].partition(b"\0")[0].decode()
+
+
+@functools.cache
+def _missing_functions() -> dict[str, int]:
+    names = re.findall(r"^define \w+ @(\w+)", system.MISSING_FUNCTIONS, re.MULTILINE)
+    library = keep_forever(load(system.MISSING_FUNCTIONS, names, {}))
+    return {name: library[name] for name in names}
 
 
 def _free_dropped() -> None:

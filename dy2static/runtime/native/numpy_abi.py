@@ -5,7 +5,8 @@ from __future__ import annotations
 import ctypes
 import functools
 import importlib
-from collections.abc import Sequence
+import sys
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -33,7 +34,7 @@ class NDArray:
 
 
 _API_SLOTS = {"PyArray_Scalar": 60, "PyArray_NewFromDescr": 94, "PyArray_SetBaseObject": 282}
-_GET_ARRAY_FUNCTIONS, _FIRST_SORT = 365, 33
+_GET_MEMORY_HANDLER, _GET_ARRAY_FUNCTIONS, _FIRST_SORT = 305, 365, 33
 _UFUNC_LOOPS_OFFSET, _UFUNC_DATA_OFFSET = _HEAD + 2 * WORD, _HEAD + 3 * WORD
 
 
@@ -49,6 +50,39 @@ def capsule_pointer(capsule: object, name: bytes | None) -> int:
 def _api_function(slot: int) -> int:
     table = capsule_pointer(importlib.import_module("numpy._core._multiarray_umath")._ARRAY_API, None)
     return _word_at(table + WORD * slot)
+
+
+def check_layouts() -> None:
+    """Compare the offsets above with real objects, since native code would misread any that has moved."""
+    array, number, item = np.zeros((3, 5)), np.int64(0x1234), object()
+    pair, items = (None, item), [item]
+
+    def read(thing: object, member: Field) -> int:
+        cls = ctypes.c_int32 if member.type == "i32" else ctypes.c_size_t
+        return cls.from_address(id(thing) + member.offset).value
+
+    def second(thing: object, member: Field) -> int:
+        return _word_at(read(thing, member) + WORD)
+
+    handler = ctypes.PYFUNCTYPE(ctypes.py_object)(_api_function(_GET_MEMORY_HANDLER))
+    # A pointer is followed only once the plain fields around it have been found in place.
+    tests: dict[str, Callable[[], bool]] = {
+        "an object's type": lambda: read(array, TYPE) == id(np.ndarray),
+        "a number's value": lambda: read(number, Field(NUMBER_OFFSET)) == number,
+        "a tuple's items": lambda: read(pair, Field(TUPLE_ITEMS_OFFSET + WORD)) == id(item),
+        "a list's items": lambda: read(items, LIST_LENGTH) == 1 and _word_at(read(items, LIST_ITEMS)) == id(item),
+        "an array's data": lambda: read(array, NDArray.DATA) == array.ctypes.data and read(array, NDArray.RANK) == 2,
+        "an array's dtype": lambda: read(array, NDArray.DTYPE) == id(array.dtype),
+        "an array's flags": lambda: read(array, NDArray.FLAGS) == array.flags.num,
+        "an array's shape": lambda: (second(array, NDArray.SHAPE), second(array, NDArray.STRIDES)) == (5, 8),
+        "an array's allocator": lambda: read(array, NDArray.MEMORY_HANDLER) == id(handler()),
+        "a ufunc's loops": lambda: read(np.add, Field(_UFUNC_DATA_OFFSET + WORD, "i32")) == np.add.ntypes,
+    }
+    if moved := next((name for name, test in tests.items() if not test()), None):
+        raise RuntimeError(
+            f"dy2static's native back end does not know where NumPy {np.__version__} on Python "
+            f'{sys.version.split()[0]} keeps {moved}. Install an earlier NumPy, or pass backend="numpy".'
+        )
 
 
 def array_functions() -> dict[str, int]:

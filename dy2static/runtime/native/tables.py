@@ -16,6 +16,8 @@ from dy2static.runtime.native.relocation import object_address
 from dy2static.runtime.native.support.layouts import Buffer, Category, Record
 
 _PYTHON_CATEGORIES = {bool: Category.BOOL, int: Category.INT, float: Category.FLOAT, complex: Category.COMPLEX}
+# On each system, two of these have the same size and sign, and are still different classes.
+_C_INTEGERS = [np.dtype(code).type for code in "ilqILQ"]
 _IMMORTAL = 1 << 62
 
 
@@ -99,7 +101,10 @@ class Table:
             classes = [PYTHON_CLASSES[dtype]]
             category = _PYTHON_CATEGORIES[classes[0]]
         elif type.kind is Kind.SCALAR:
-            category, classes = Category.SCALAR, [dtype.type, *(np.dtype(c).type for c in "qQ" if dtype == c)]
+            category, classes = (
+                Category.SCALAR,
+                [dtype.type, *(cls for cls in _C_INTEGERS if dtype == cls and dtype.type is not cls)],
+            )
         pointers = map(self.pointer_to, (classes[0], classes[-1], dtype))
         return self._shared(
             category, record_bytes(type), *pointers, dtype.itemsize, type.ndim, 0, is_written, is_view, *shape

@@ -9,6 +9,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from dy2static.common import system
 from dy2static.runtime.native import machine
 
 MOST_TASKS = 64  # one bit each in the word of unclaimed tasks
@@ -297,5 +298,5 @@ def functions() -> dict[str, int]:
     library = machine.keep_forever(machine.load(_POOL, ["reset", *EXPORTS], {}))
     reset = functools.partial(ctypes.CFUNCTYPE(None, ctypes.c_int64)(library["reset"]), threads)
     reset()
-    os.register_at_fork(after_in_child=reset)
+    system.at_fork(after_in_child=reset)
     return {name: int(library[name]) for name in EXPORTS}

@@ -6,6 +6,7 @@ import math
 import numpy as np
 import pytest
 
+from dy2static.common import system
 from dy2static.ir import functions
 from dy2static.runtime.native import math as native
 from dy2static.runtime.native.math import lanes
@@ -76,7 +77,7 @@ def test_exact_functions_match_numpy(name):
             assert_identical(actual, expected, signed_zeros=name not in ("maximum", "minimum", "fmax", "fmin"))
 
 
-@pytest.mark.parametrize("code", "bilL")
+@pytest.mark.parametrize("code", "biqQ")
 def test_integer_power_wraps(code):
     base, exponent = combinations(code * 2)
     base, exponent = base[exponent >= 0], exponent[exponent >= 0]
@@ -85,20 +86,20 @@ def test_integer_power_wraps(code):
 
 @pytest.mark.parametrize("name", functions.OVERFLOW_TESTS)
 def test_overflow_tests(name):
-    a, b = combinations("ll")
-    assert_identical(compiled(name, "ll", 0)(a, b), np.array(list(map(functions.evaluator(name), a, b))))
+    a, b = combinations("qq")
+    assert_identical(compiled(name, "qq", 0)(a, b), np.array(list(map(functions.evaluator(name), a, b))))
 
 
-@pytest.mark.parametrize("code", "?ldF")
+@pytest.mark.parametrize("code", "?qdF")
 def test_where(code):
     arguments = combinations(["?", code, code])
     assert_identical(compiled("where", ["?", code, code], 4)(*arguments), np.where(*arguments))
 
 
-@pytest.mark.parametrize("source", "?bHlLfdD")
+@pytest.mark.parametrize("source", "?bHqQfdD")
 @pytest.mark.filterwarnings("ignore::numpy.exceptions.ComplexWarning")
 def test_casts(source):
-    for target in map(np.dtype, "?BiIlLfdF"):
+    for target in map(np.dtype, "?BiIqQfdF"):
         x = awkward(source)
         if x.dtype.kind in "fc" and target.kind in "iu":
             x = np.append(x, x.dtype.type(np.iinfo(target).max * 0.75))
@@ -220,7 +221,10 @@ def test_complex_functions_do_not_overflow_early(name, code):
     limits = np.finfo(code)
     huge, tiny, edge = limits.max / 4, limits.smallest_normal * 4, np.log(limits.max) + 0.2
     z = np.array([complex(huge, huge), complex(tiny, -tiny), complex(edge, 0.8), 0.3 - 2j, *awkward(code)], code)
-    for actual, expected in zip(planes(compiled(name, code, 4)(z)), planes(getattr(np, name)(z))):
+    wanted = getattr(np, name)(z)
+    if name == "exp" and system.IS_WINDOWS:  # where NumPy's own overflows
+        wanted[2] = np.exp(z[2] - z[2].real / 2) * np.exp(z[2].real / 2)
+    for actual, expected in zip(planes(compiled(name, code, 4)(z)), planes(wanted)):
         np.testing.assert_allclose(actual, expected, rtol=4 * limits.eps)
 
 

@@ -157,6 +157,8 @@ def _integer_draw(call: NativeCall) -> Callable[[], Held]:
     def attempt() -> Held:
         low, high = (call.scalar(value, INT64) for value in given)
         call.decline_if(low >= high)
+        if _is_legacy(call) and (longs := np.iinfo(np.long)).bits < 64:
+            call.decline_if((low < longs.min) | (high > longs.max + 1))
 
         def fill(data: Val, count: Int) -> None:
             function, state = code.symbol("random_bounded_uint64_fill", address), _locked_state(call, generator, count)

@@ -44,6 +44,7 @@ class _MethodDefinition(ctypes.Structure):
 
 @functools.cache
 def _library() -> machine.Library:
+    numpy_abi.check_layouts()
     handler = machine.keep_forever(_MemoryHandler(b"dy2static", 1))
     new_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_char_p, ctypes.c_void_p)
     capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(

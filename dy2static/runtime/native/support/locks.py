@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import time
-
+from dy2static.common import system
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Val
 from dy2static.runtime.native.numpy_abi import TUPLE_ITEMS_OFFSET
 from dy2static.runtime.native.support.layouts import Context
@@ -40,7 +39,7 @@ def _gil(code: Emitter) -> None:
 def now(code: Emitter) -> Val:
     """In nanoseconds."""
     parts = code.reserve("[2 x i64]")
-    code.call("i32", "clock_gettime", code.lift(time.CLOCK_MONOTONIC, "i32"), parts)
+    code.call("i32", "clock_gettime", code.lift(system.CLOCK_MONOTONIC, "i32"), parts)
     return parts[Field(WORD)] + parts[Field(0)] * 10**9
 
 
