@@ -57,7 +57,7 @@ workload("loops/gravity", "lanes")
 workload("loops/epidemic_sweep", "tiny_arrays fission")
 
 
-@shows("running_indices", GRID)
+@shows("needless_state", GRID)
 def flattened_roots(grid):
     out, k = np.empty(grid.size), 0
     for i in range(grid.shape[0]):
@@ -65,6 +65,16 @@ def flattened_roots(grid):
             out[k] = np.sqrt(grid[i, j])
             k += 1
     return out
+
+
+@shows("pivots", GRID)
+def shortest_paths(lengths):
+    d = lengths.copy()
+    for k in range(16):
+        for i in range(len(d)):
+            for j in range(len(d)):
+                d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+    return d
 
 
 @shows("private_scratch", X)

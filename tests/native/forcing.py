@@ -7,7 +7,7 @@ import functools
 import pytest
 
 from dy2static.runtime.native import compiling, frame, machine, threads
-from dy2static.runtime.native.maps import fission, lanes, launching, pipeline, planning, workers
+from dy2static.runtime.native.maps import counting, fission, lanes, launching, pipeline, planning, workers
 
 THREAD_COUNTS = (1, 2, 5)
 _FORWARD = """
@@ -54,6 +54,7 @@ def forced(vector_bytes=32, least_gain=0):
         patch.setattr(planning, "TASK_CYCLES", 1)
         patch.setattr(launching, "SAVED_BYTES_PER_CYCLE", 1 << 16)
         patch.setattr(pipeline, "LEAST_FREE_CYCLES", 0)
+        patch.setattr(counting, "CYCLES_PER_BIN", 0)
         patch.setattr(fission, "BLOCK", 32)
         patch.setattr(lanes, "PATIENCE", 64)
         for module in (frame, workers):  # so that short loops pause for a poll too

@@ -150,6 +150,7 @@ class Nest:
         for _ in range(count):
             simple = [self.define, self.define, self.store, self.update, self.tiny_array]
             nested = [self.branch, self.inner_for, self.inner_for, self.inner_while, self.scratch, self.whole_rows]
+            nested += [self.two_rows if self.chance(0.4) else self.guarded]
             self.pick(*simple, *nested * (self.depth < 4 and len(self.lines) < 18))
         self.pick(self.store, *[self.gather] * len(self.gathers))
 
@@ -209,10 +210,11 @@ class Nest:
     def tiny_array(self):
         name, result = self.name(), self.name()
         self.line(f"{name} = {self.pick(lambda: f'np.array([{self.real(0)}, {self.real(1)}, 2.0])', 'x[1:4] * i')}")
+        self.line(f"{result} = {self.pick(name, f'{name} + 1')}")
+        steps = ["{0} = {0}[::-1] * 0.5 + {2}", "{0}[i % 3] += 1", "{0} *= 1.5", "if {3}: {0} = {0} - 1", "{1}[1] += 3"]
         with self.block(f"for _ in range({self.pick('2', 'm', 'picks[i] % 4')}):"):
-            self.line(
-                self.pick(f"{name} = {name}[::-1] * 0.5 + {self.real(0)}", f"{name}[i % 3] += 1", f"{name} *= 1.5")
-            )
+            for step in self.random.sample(steps, self.pick(1, 2)):
+                self.line(step.format(name, result, self.real(0), self.test(0)))
         self.line(f"{result} = {self.pick(f'{name}[1]', f'{name}[i % 3]', f'{name}[2] * {name}.argmax()')}")
         self.floats.append(result)
         if "grid" in self.writes and self.chance(0.5):
@@ -226,6 +228,22 @@ class Nest:
         if self.chance(0.5):
             self.line(f"if {self.test(0)}: {name}[picks[i] % 5] = {self.real(0)}")
         self.line(f"{result} = np.float64({name}[{self.pick('4', 'i % 5', 'picks[i] % 5')}])")
+        self.floats.append(result)
+
+    def two_rows(self):
+        old, new, result = self.name(), self.name(), self.name()
+        self.line(f"{old}, {new} = {self.pick('np.arange(len(x)) * 0.5', 'x.copy()', 'x + i')}, np.zeros(len(x))")
+        with self.block(f"for _ in range({self.pick('3', '3', 'm', 'i % 3')}):"):
+            self.line(f"for k in range(1, len(x)): {new}[k] = min({old}[k - 1], {new}[k - 1]) * 0.5 + {self.real(0)}")
+            self.line(f"{old}, {new} = {new}, {old}")
+        self.line(f"{result} = {old}[{self.pick('-1', 'i')}]")
+        self.floats.append(result)
+
+    def guarded(self):
+        place, result = self.name(), self.name()
+        self.line(f"{place} = {self.pick('i', '-i', '2 * i')} + {self.pick('shift', '-3', *self.columns)}")
+        test = self.pick("0 <= {0} < n", "not ({0} < 0 or {0} >= n)", "{0} != 5 and n > {0} and {0} > -1").format(place)
+        self.line(f"{result} = x[{place}] / {self.real(0)} if {test} else x[0]")
         self.floats.append(result)
 
     def whole_rows(self):
@@ -256,6 +274,9 @@ GATHERS = [
     "found.append({real})",
     "if {test}: found.append({real})",
     "bins[{integer} % 8] += 1",
+    "if {test}: bins[int(min(np.float64(7), abs({real})))] += {integer}",
+    "local[{integer} % 9] += 2",
+    "local[i] = {real} + local[shift]",
 ]
 
 

@@ -95,6 +95,51 @@ def rows_of_tiny_states(x, grid):
     return out
 
 
+@says(BOTH)
+def variable_after_its_loop(x, grid):
+    for i in range(len(x)):
+        z = complex(x[i] - 1.5, 0.6)
+        for steps in range(30):  # noqa: B007
+            if abs(z := z**2 + 0.3) > 2:
+                break
+        x[i] = steps
+
+
+@says(BOTH)
+def counts_of_pairs(x, grid):
+    whole, real = np.zeros(4, np.int32), np.zeros(4)
+    for i in range(len(x)):
+        for j in range(i):
+            whole[int(grid[i, j] * 4) - 4] += j
+            real[i % 4] += 1
+    return whole, real
+
+
+@says(BOTH)
+def rows_that_take_turns(x, grid):
+    for i in range(len(x)):
+        old, new = np.arange(80) * x[i], np.zeros(80)
+        for k in range(len(x)):
+            for j in range(1, 80):
+                new[j] = min(old[j], new[j - 1]) + grid[i, k]
+            old, new = new, old
+        x[i] = old[-1]
+
+
+@says(r"threads; \d+ lanes; if a test at run time")
+def around_a_pivot(x, grid):
+    k = x.argmax()
+    for i in range(len(x)):
+        for j in range(len(x)):
+            grid[i, j] += grid[k, j]
+
+
+@says(r"threads; no lanes, since it calls numpy.sort")
+def sorting(x, grid):
+    for i in range(len(x)):
+        x[i] = np.sort(grid[i])[17]
+
+
 @says(r"threads; \d+ lanes; if a test at run time")
 def rows_of_a_flat_array(x, grid):
     width, out = int(x[0] * 10), np.zeros(40 * 20)
@@ -206,6 +251,18 @@ def test_indices_that_count_from_the_end_may_collide():
 
     with forced():
         assert re.match(BOTH, first_loop(assert_matches_numpy(shifted, X, np.int64(20))))
+
+
+def test_counts_that_start_from_fractions_are_added_in_order():
+    def count(x, counts):
+        for value in x:
+            counts[int(value * 2) - 2] += 1
+
+    with forced():
+        for start in ([0.0, 7.0, -0.0], [0.1, 1e-3, 0.0], [2.0**53, 0.0, 0.0]):
+            ours, theirs, compiled = np.array(start), np.array(start), to_static(count)
+            compiled(X, ours), count(X, theirs)
+            assert ours.tobytes() == theirs.tobytes() and re.match(BOTH, first_loop(compiled))
 
 
 INTERRUPTED = """

@@ -19,6 +19,7 @@ from dy2static.ir.analysis.aliases import Aliases, is_reference, references, wri
 from dy2static.ir.analysis.lengths import Lengths
 from dy2static.ir.analysis.polynomials import Forms, Polynomial, contradict, polynomial, variable
 from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.tallies import Tally, find_tallies
 from dy2static.ir.program import Constant, Op, Role, Value
 
 _MOST_PAIRS = 4000
@@ -52,6 +53,12 @@ class Differ(NamedTuple):
     difference: Polynomial
 
 
+class Misses(NamedTuple):
+    """A test: the loop's index never has this value."""
+
+    pivot: Polynomial
+
+
 class Disjoint(NamedTuple):
     """A test: two arrays have no memory in common."""
 
@@ -60,12 +67,26 @@ class Disjoint(NamedTuple):
 
 
 class Dependences:
-    """With no `conflicts`, the iterations are independent if all `tests` hold and no check in `forward` wraps."""
+    """With no `conflicts`, the iterations are independent if all `tests` hold and no check in `forward` wraps.
 
-    def __init__(self, loop: Op, lengths: Lengths, aliases: Aliases, may_share: Callable[[Value, Value], bool]) -> None:
+    With `misses_pivots`, a test may ask that the loop leaves out a certain iteration.
+    """
+
+    def __init__(
+        self,
+        loop: Op,
+        lengths: Lengths,
+        aliases: Aliases,
+        may_share: Callable[[Value, Value], bool],
+        *,
+        misses_pivots: bool = False,
+    ) -> None:
         self.forms, self._lengths = Forms(loop, lengths, aliases), lengths
         self.conflicts: dict[Value, Op] = {}
-        self.tests: dict[Band | Differ | Disjoint, None] = {}
+        self.tests: dict[Band | Differ | Misses | Disjoint, None] = {}
+        self.tallies: dict[Value, list[Tally]] = {}  # by the array, in which iterations may meet
+        self.pivots: list[Polynomial] = []  # single iterations, to which a conflict may be due
+        self._misses_pivots = misses_pivots
         self.forward: set[Op] = set()
         self.rereads: set[Value] = set()  # the arrays in which an iteration may read a place that it writes
         self._sources: dict[Value, list[Value]] = defaultdict(list)
@@ -78,6 +99,11 @@ class Dependences:
         self.writes = {base: found for base, each in by_base.items() if (found := [a for a in each if a.is_write])}
         for base, writes in self.writes.items():
             self._compare(writes, by_base[base])
+            may_count = base in self.conflicts and is_array(base) and memory.base_of(base) is base
+            if may_count and (tallies := find_tallies(loop.blocks[0], base, [access.op for access in by_base[base]])):
+                self.tallies[base] = tallies
+                self.rereads.add(base)
+                del self.conflicts[base]
             for other in by_base:
                 if other is not base and is_array(base) and is_array(other) and may_share(base, other):
                     self.tests[Disjoint(base, other)] = None
@@ -164,12 +190,21 @@ class Dependences:
         self.forward.update(*(fact.assumes for fact in facts))
         return True
 
-    def _test(self, a: Polynomial, b: Polynomial) -> Band | Differ | None:
+    def _test(self, a: Polynomial, b: Polynomial) -> Band | Differ | Misses | None:
         """Only one that is likely to hold."""
         outer = self.forms.outer.keys()
         if (a.symbols | b.symbols) <= outer:
             return Differ(a - b) if (a - b).symbols else None
         (step, first), (other_step, second) = a.split(0), b.split(0)
+        slope = dict((step - other_step).terms)
+        if (
+            not (step.terms and other_step.terms)
+            and slope in ({(): 1}, {(): -1})
+            and (a.symbols | b.symbols) <= {0, *outer}
+        ):
+            pivot = (second - first) * slope[()]
+            self.pivots.append(pivot)
+            return Misses(pivot) if self._misses_pivots else None
         sweeps = [sweep for sweep in map(self._sweep, (first, second)) if sweep is not None]
         if step != other_step or not step.symbols or not step.symbols <= outer or len(sweeps) < 2:
             return None

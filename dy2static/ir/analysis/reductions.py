@@ -45,11 +45,13 @@ def find_reductions(loop: Op) -> tuple[list[Reduction], list[int]]:
     graph, state, following = _Graph(loop), loop_state(loop), loop.blocks[0].yields[1:]
     found: list[Reduction] = []
     left = list(range(len(state)))
+    groups = []
     for position, param in enumerate(state):
         derived = reachable([param], graph.feeds)
-        group = [position, *(other for other in left if other != position and following[other] in derived)]
+        groups.append([position, *(other for other in left if other != position and following[other] in derived)])
+    for group in sorted(groups, key=len, reverse=True):  # by itself, a companion could pass for a latch
         derived = reachable([state[each] for each in group], graph.feeds)
-        if position in left and all(is_scalar(state[each]) for each in group):
+        if all(each in left and is_scalar(state[each]) for each in group):
             reduction = _Chain(graph, derived, [state[each] for each in group], Reduction(group)).follow(following)
             if reduction is not None:
                 found.append(reduction)

@@ -13,7 +13,7 @@ from typing import Any
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.analysis.queries import is_array, number
+from dy2static.ir.analysis.queries import is_array, number, operands_if
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
@@ -85,6 +85,7 @@ class _Lowering:
         self._escaping, self._folded = _perhaps_escaping(program), program.folded
         self._interiors: dict[Value, list[range]] = {}
         self._rules: dict[Primitive, Callable[[Op], bool]] = {
+            primitives.check: self._check,
             primitives.check_index: self._check_index,
             primitives.concatenate: self._concatenate,
             primitives.copy: self._border_only,
@@ -117,6 +118,26 @@ class _Lowering:
 
     def _apply(self, function: str, *operands: Value) -> Value:
         return self._emit(primitives.elementwise, *operands, function=function)
+
+    def _check(self, op: Op) -> bool:
+        """A float that is small is neither NaN nor infinite, so `int(x)` needs those tests only where it fails."""
+        ops, (size, bound) = self._builder.open_blocks[-1].ops, operands_if(op.operands[0], "less") or (None, None)
+        if size is None or bound is None or number(bound) is None or not operands_if(size, "absolute"):
+            return False
+        (x,), implied = operands_if(size, "absolute"), list[Op]()
+        for earlier in reversed(ops):
+            if earlier.primitive.role is Role.PURE:
+                continue
+            test = earlier.operands[0] if earlier.primitive is primitives.check else op.operands[0]
+            differing = [value if number(value) is None else number(value) for value in operands_if(test, "not_equal")]
+            if list(operands_if(test, "equal")) != [x, x] and differing != [size, math.inf]:
+                break
+            implied.insert(0, earlier)
+        if not implied:
+            return False
+        ops[:] = [earlier for earlier in ops if earlier not in implied]
+        self._builder.append(primitives.if_, op.operands[:1], [], [Block(), Block(ops=[*implied, op])])
+        return True
 
     def _check_index(self, op: Op) -> bool:
         index, length = op.operands

@@ -28,6 +28,17 @@ _SHORTCUTS = {
 }
 
 
+def has_shortcut(op: Op) -> bool:
+    return op.attrs["call"].name in _SHORTCUTS
+
+
+def runs_anywhere(op: Op) -> bool:
+    """Whether a host op has a shortcut that needs neither the GIL nor threads of its own."""
+    call = op.attrs["call"]
+    is_plain = any(call.name in part.SHORTCUTS for part in (convolutions, searches, sorts))
+    return not call.effects and (is_plain or call.name in ("cmath.exp", "math.isqrt"))
+
+
 def emit_host(frame: Frame, op: Op) -> None:
     code, shortcut = frame.code, _SHORTCUTS.get(op.attrs["call"].name)
     try:

@@ -12,6 +12,7 @@ from dy2static.ir.analysis.queries import is_array, name_of, number
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Role, Value
+from dy2static.ir.types import FLOAT64
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts
@@ -117,6 +118,8 @@ class VectorCost:
 
     def _vector(self, op: Op, *, is_masked: bool) -> float:
         name, scalar, steps = name_of(op), op_cost(op, self._facts), self._divergence.steps
+        if op in self._divergence.tallies:
+            return self._width * 0.8
         if op in self._divergence.cell_of:
             return _CHEAP
         if op.primitive in ELEMENT_OPS:
@@ -135,7 +138,7 @@ class VectorCost:
         if name.startswith("libm.") or (name in _WHOLE_DIVISIONS and is_long) or scalar >= 100:
             return self._width * (scalar + 1.5)
         if name == "cast" and is_long and any(dtype.kind in "fc" for dtype in dtypes):
-            return self._width * 1.2
+            return self._width * 1.2 if op.result.dtype != FLOAT64 else 2.0
         return 2.0 if name == "multiply" and is_long else scalar
 
     def _access(self, array: Value, indices: list[Value]) -> float:

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
-from dy2static.ir.analysis.aliases import flows, is_loop, written_within
+from dy2static.ir.analysis.aliases import flows, is_loop, loop_state, written_within
 from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number, used_within
 from dy2static.ir.analysis.ranges import is_index
+from dy2static.ir.analysis.tallies import Tally
 from dy2static.ir.builder import identity, is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Op, Role, Value
-from dy2static.runtime.native import arithmetic, fusion
+from dy2static.runtime.native import arithmetic, fusion, library
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.lowering import zeros
 
@@ -45,14 +46,22 @@ def is_piecewise(op: Op) -> bool:
     return name_of(op) in ("check_index", "remainder", "maximum", "minimum") and not is_short
 
 
+def is_fallback(op: Op) -> bool:
+    """Whether a host op only computes a number. In a branch it is taken for a rare case, at which a map gives up."""
+    if op.primitive.role is not Role.HOST or op.attrs["call"].effects or library.has_shortcut(op):
+        return False
+    return all(map(is_scalar, (*op.operands, *op.results)))
+
+
 def indices_of(op: Op) -> Sequence[Value]:
     return op.operands[1 + (op.primitive is primitives.set_item) :]
 
 
 class Divergence:
-    def __init__(self, loop: Op, facts: Facts) -> None:
+    def __init__(self, loop: Op, facts: Facts, tallies: Iterable[Tally]) -> None:
         self._facts, (body,) = facts, loop.blocks
         self.inner, ops = defined_within(body), list(body.walk())
+        self.tallies = {op: tally for tally in tallies for op in (tally.load, tally.addition, tally.store)}
         self.used = set(used_within(body))
         self.varying = set(body.params)  # and the views that are other memory in each lane
         self.divergent: set[Op] = set()
@@ -84,14 +93,14 @@ class Divergence:
                 self.divergent.add(op)
                 varying.update(op.results)
             varying.update(destination for source, destination in flows(op) if source in varying)
-        elif op.primitive in ALLOCATING or (self.varies(op) and name_of(op) not in OVERFLOW_TESTS):
+        elif op.primitive in ALLOCATING or (self.varies(op) and name_of(op) not in ("dim", *OVERFLOW_TESTS)):
             varying.update(op.results)  # a lane that overflows ends the attempt, so that test is false in all
 
     def _has_code(self, op: Op) -> bool:
         if any(is_scalar(value) and value.dtype == arithmetic.HALF for value in (*op.operands, *op.results)):
             return False
         if op.blocks:
-            return all(map(is_scalar, op.results))
+            return all(is_scalar(result) or self._takes_turns(op, result) for result in op.results)
         if op.primitive in ALLOCATING:
             size = math.prod(extent for extent in op.result.tensor.shape if isinstance(extent, int))
             lengths = op.operands[op.primitive is not primitives.empty :]
@@ -102,9 +111,18 @@ class Divergence:
         if op.primitive in (primitives.list_get, primitives.list_length):
             return not self.varies(op) and is_scalar(op.result)
         if op.primitive is primitives.dim:
-            return not self.varies(op)
+            return not (self.varies(op) and op.operands[0].op and memory.is_view(op.operands[0].op))
         is_known = op.primitive.name in _ON_SCALARS and all(map(is_scalar, (*op.operands, *op.results)))
-        return op.primitive in ELEMENT_OPS or (is_known and fusion.has_code(op))
+        return op.primitive in ELEMENT_OPS or is_fallback(op) or (is_known and fusion.has_code(op))
+
+    def _takes_turns(self, op: Op, result: Value) -> bool:
+        """As `previous, current = current, previous` does with whole private arrays, in step in all lanes."""
+        if not is_loop(op) or op in self.divergent or not is_array(result):
+            return False
+        state, position = loop_state(op), op.results.index(result)
+        first = op.operands[1 + position]
+        is_made = first.op is not None and (first.op.primitive in ALLOCATING or is_loop(first.op))
+        return first in self.inner and is_made and op.blocks[0].yields[1 + position] in state
 
     def _find_step(self, op: Op) -> None:
         name, own = name_of(op), [value for value in op.operands if value in self.varying]
@@ -138,7 +156,7 @@ class Divergence:
                 self._add_cells(loop, steady)
 
     def _has_varying_place(self, op: Op) -> bool:
-        return not self.varying.isdisjoint(_place(op))
+        return not self.varying.isdisjoint(_place(op)) and op not in self.tallies
 
     def _add_cells(self, loop: Op, ops: Iterable[Op]) -> None:
         cells: dict[object, Cell] = {}

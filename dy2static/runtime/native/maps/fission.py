@@ -44,6 +44,7 @@ def _may_raise(op: Op) -> bool:
     """An int that is too large is our refusal, which need not come in Python's order."""
     return any(
         each.primitive is primitives.while_
+        or each.primitive.role is Role.HOST
         or (each.primitive.role is Role.CHECK and each.attrs.get("error") is not ConversionError)
         for each in op.walk()
     )
@@ -58,7 +59,7 @@ class Fission:
         self._serial_state = {*loop.state[1], *(reduction.positions[0] for reduction in loop.ordered_sums)}
         self._serial: set[Op] = set()
         self._values: set[Value] = set()  # that only the serial part has
-        self._memory = self._aliases.roots_of(loop.dependences.conflicts)
+        self._memory = self._aliases.roots_of([*loop.dependences.conflicts, *loop.dependences.tallies])
         known = -1
         while known != (known := len(self._serial) + len(self._values) + len(self._memory)):
             for reduction in loop.state[0]:

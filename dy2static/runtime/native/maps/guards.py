@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
-from dy2static.ir.analysis.dependences import Band, Dependences, Differ, Disjoint
+from dy2static.ir.analysis.dependences import Band, Dependences, Differ, Disjoint, Misses
 from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.polynomials import Polynomial
 from dy2static.ir.analysis.queries import number
@@ -55,10 +55,13 @@ class Guards:
     def _magnitude(self, value: Int) -> Int:
         return self._code.maximum(value, 0 - value)
 
-    def _holds(self, test: Band | Differ | Disjoint) -> Flag:
+    def _holds(self, test: Band | Differ | Misses | Disjoint) -> Flag:
         code = self._code
         if isinstance(test, Differ):
             return self._magnitude(self._evaluate(test.difference)) > 0
+        if isinstance(test, Misses):
+            pivot = self._evaluate(test.pivot)
+            return (pivot < 0) | (pivot >= self._evaluate(self._forms.counts[0]))
         if isinstance(test, Disjoint):
             (low, high), (other_low, other_high) = map(self._extent, test)
             return (high <= other_low) | (other_high <= low)
@@ -135,6 +138,8 @@ class Guards:
         """The memory that must be as it was before the serial loop takes over: the caller's, or what it reads."""
         aliases, code = self._facts.aliases, self._code
         for base, writes in self._dependences.writes.items():
+            if base in self._dependences.tallies:
+                continue
             if base not in self._dependences.rereads and aliases.roots(base).isdisjoint(aliases.seen_on_failure):
                 continue
             whole = array_of(self._values, base)

@@ -16,7 +16,7 @@ from typing import Protocol
 
 from dy2static.ir.analysis.aliases import is_loop, is_reference
 from dy2static.ir.analysis.queries import is_array, number, used_within
-from dy2static.ir.program import Op
+from dy2static.ir.program import Op, Role
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, fusion
 from dy2static.runtime.native.arithmetic import Number
@@ -24,6 +24,7 @@ from dy2static.runtime.native.emitter import Field, Flag, Int, Outlined, Val, Va
 from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.maps import planning
+from dy2static.runtime.native.maps.counting import Counts
 from dy2static.runtime.native.maps.gathering import LaneTotals, Totals
 from dy2static.runtime.native.maps.guards import MOST_WORK, Guards
 from dy2static.runtime.native.maps.lanes import LaneBody
@@ -71,15 +72,19 @@ class Attempt:
         may_run = self._count >= self._quantum
         if not plan.lanes and not any(map(is_loop, self._ops)) and not self._guards.is_guess:
             may_run &= work >= 2 * planning.TASK_CYCLES  # or else the loop is better left in line
-        may_run &= self._guards.are_independent()
-        self.is_sure = may_run is True
+        # Within a task there is nobody to meet, and the map around it undoes what it must.
+        self._counts = Counts(frame, [] if is_nested else list(plan.dependences.tallies), scalar_work)
+        may_run &= (self._counts.most_tasks > 0) & self._guards.are_independent()
+        self.is_sure = may_run is True and not any(array.dtype.kind == "f" for array in plan.dependences.tallies)
         with code.when(may_run):
-            finished = code.name()
+            declined, finished = code.name(), code.name()
             self._cut = [Variable(code, "i64") for _ in range(3)]  # the first quantum, how many, and the tasks
+            self._cut[0].value = 0
             self._records = code.reserve(f"[{(MOST_TASKS if plan.uses_threads else 1) * self._record_bytes} x i8]", 64)
+            self._counts.allocate(finished)
             task = self._task(team, totals.starts())
             self.may_give_up = not is_nested and (team.may_give_up or any(r.overflow_tests for r in plan.reductions))
-            saved = self._save(scalar_work, finished) if self.may_give_up else []
+            saved = self._save(scalar_work, declined) if self.may_give_up else []
             if not is_nested:
                 code.store(code.lift(Status.RUNNING), team.word)
             burnt = self._run(task, team, totals, work)
@@ -90,6 +95,8 @@ class Attempt:
             is_done.value = team.status.equals(Status.RUNNING) if self.may_give_up else True
             self._restore(saved, ~is_done.value)
             frame.spend(burnt)
+            code.place(declined)
+            self._counts.add_up(is_done.value)
             code.place(finished)
         return is_done.value, totals.get()
 
@@ -109,7 +116,7 @@ class Attempt:
             context = code.call("ptr", "open_context") if owns_context else outer.context
             is_caller = outer.is_caller if isinstance(outer, WorkerFrame) else worker.equals(0)
             frame = WorkerFrame(outer, team, context, is_caller)
-            with frame.running(owns_context=owns_context):
+            with frame.running(owns_context=owns_context), self._counts.of_task(self._cut[0].value + index):
                 frame.give_up_if(owns_context and context.equals(0))
                 begin, end = self._share(index) if plan.uses_threads else (0, self._count)
                 state = (self._in_lanes if plan.lanes else self._serial)(frame, begin, end, starts)
@@ -122,7 +129,7 @@ class Attempt:
 
     def _allocates(self, op: Op) -> bool:
         makes = any(map(is_reference, op.results)) and not self._values.facts.is_view(op)
-        return makes or fusion.runs_in_nest(op, self._values.facts)
+        return makes or op.primitive.role is Role.HOST or fusion.runs_in_nest(op, self._values.facts)
 
     @contextlib.contextmanager
     def _borrowed_arrays(self) -> Iterator[None]:
@@ -214,7 +221,9 @@ class Attempt:
                 elapsed = code.maximum(now(code) - started - _CLOCK_NANOSECONDS, 0) * _CYCLES_PER_NANOSECOND
                 done.value, measured.value = 1, code.maximum(code.product([elapsed, quanta], MOST_WORK), work)
             first, quanta, work = done.value, quanta - done.value, measured.value
-        tasks = code.maximum(code.minimum(code.minimum(work // planning.TASK_CYCLES, MOST_TASKS) & -2, quanta), 1)
+        tasks = code.maximum(
+            code.minimum(code.minimum(work // planning.TASK_CYCLES, self._counts.most_tasks) & -2, quanta), 1
+        )
         if number(self._loop.operands[0]) is None and any(
             fusion.runs_in_nest(op, self._values.facts) for op in self._ops
         ):

@@ -15,12 +15,13 @@ from dy2static.ir.program import Block, Op, Program
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs, planning
 from dy2static.runtime.native.maps.fission import Fission
+from dy2static.runtime.native.maps.pivots import split_at_pivot
 from dy2static.runtime.native.maps.planning import Lanes, Loop, Plan
-from dy2static.runtime.native.maps.privatizing import compute_counters, privatize_scratch
-from dy2static.runtime.native.maps.tiny_arrays import TinyArrays, has_only_tiny_arrays
+from dy2static.runtime.native.maps.privatizing import compute_counters, forget_unread_state, privatize_scratch
+from dy2static.runtime.native.maps.tiny_arrays import TinyArrays, can_write_out
 
 LEAST_FREE_CYCLES = 8  # of an iteration, from which the loop is split
-_FEWEST_ITERATIONS = 4
+_FEWEST_ITERATIONS, _FEWEST_AROUND_PIVOT = 4, 32
 
 
 def plan_maps(program: Program, facts: Facts, find_facts: Callable[[], Facts]) -> Plan:
@@ -32,14 +33,17 @@ def plan_maps(program: Program, facts: Facts, find_facts: Callable[[], Facts]) -
     return plan
 
 
-def running_indices(program: Program, plan: Plan) -> bool:
+def needless_state(program: Program, plan: Plan) -> bool:
     """Inner loops go first, so that a count over a whole nest is found."""
 
     def rewritten(op: Op) -> list[Op] | None:
         loop = Loop(op, plan.facts) if is_loop(op) else None
         return compute_counters(loop, plan.facts) if loop and not loop.order else None
 
-    return replace_ops(program, rewritten)
+    has_forgotten = [forget_unread_state(op) for op in plan.loops]
+    if any(has_forgotten):
+        remove_dead_code(program)
+    return replace_ops(program, rewritten) or any(has_forgotten)
 
 
 def private_scratch(program: Program, plan: Plan) -> bool:
@@ -50,7 +54,7 @@ def private_scratch(program: Program, plan: Plan) -> bool:
 
 def tiny_arrays(program: Program, plan: Plan) -> bool:
     def gains(loop: Loop) -> bool:
-        if loop.order or costs.trips(loop.op) < _FEWEST_ITERATIONS or not has_only_tiny_arrays(loop.op, plan.facts):
+        if loop.order or costs.trips(loop.op) < _FEWEST_ITERATIONS or not can_write_out(loop.op, plan.facts):
             return False
         return not any(map(is_array, loop.dependences.conflicts))
 
@@ -58,6 +62,16 @@ def tiny_arrays(program: Program, plan: Plan) -> bool:
     for loop in loops:
         TinyArrays(plan.facts).rewrite(loop.body)
     return bool(loops)
+
+
+def pivots(program: Program, plan: Plan) -> bool:
+    def gains(loop: Loop) -> bool:
+        if loop.order or loop.state[1] or loop.foreign or costs.trips(loop.op) < _FEWEST_AROUND_PIVOT:
+            return False
+        return bool(loop.dependences.conflicts) and loop.is_free_around_pivot()
+
+    chosen = {op for op, loop in plan.loops.items() if gains(loop)}
+    return replace_ops(program, lambda op: split_at_pivot(plan.loops[op]) if op in chosen else None)
 
 
 def fission(program: Program, plan: Plan) -> bool:
@@ -99,4 +113,4 @@ def _outermost(block: Block, plan: Plan, takes: Callable[[Loop], bool]) -> Itera
             yield from (loop for inner in op.blocks for loop in _outermost(inner, plan, takes))
 
 
-_PASSES = (running_indices, private_scratch, tiny_arrays, fission)
+_PASSES = (needless_state, private_scratch, tiny_arrays, pivots, fission)

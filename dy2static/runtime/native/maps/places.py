@@ -84,6 +84,23 @@ class Place:
                 for lane, address in self._addresses(mask, may_miss=may_miss):
                     arithmetic.store(self._code, row[lane], address)
 
+    def add(self, spread: Spread, mask: Mask) -> None:
+        """Lane by lane, since several may have the same place."""
+        code, dtype = self._code, self._dtype
+
+        def add_to(address: Val, term: Number) -> None:
+            terms = [arithmetic.load(code, dtype, address), term]
+            arithmetic.store(code, arithmetic.apply(code, "add", (dtype, dtype), terms), address)
+
+        for side in code.branches(self._shape.all(mask), usually=mask.is_whole):
+            if side:
+                for (offset,), term in zip(self._scalars(self._offset), self._scalars(spread)):
+                    add_to(self._array.data + offset, term)
+            else:
+                row = Row(self._shape, dtype, spread)
+                for lane, address in self._addresses(mask, may_miss=False):
+                    add_to(address, row[lane])
+
     def _is_regular(self, mask: Mask, *, may_miss: bool) -> Flag:
         """Whether the places of all lanes, running or not, are evenly spaced and in bounds."""
         tests: list[Flag] = [index.holds for index in self._indices if isinstance(index, Ramp)]

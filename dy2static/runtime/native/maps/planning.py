@@ -11,14 +11,16 @@ from dy2static.ir.analysis.aliases import is_loop, loop_state
 from dy2static.ir.analysis.dependences import Dependences
 from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number
 from dy2static.ir.analysis.reductions import Gathers, Reduction, find_reductions
+from dy2static.ir.analysis.tallies import Tally
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import ListType, ObjectType
-from dy2static.runtime.native import arithmetic, fusion, machine
+from dy2static.runtime.native import arithmetic, fusion, library, machine
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs
-from dy2static.runtime.native.maps.divergence import Divergence, widest_item
+from dy2static.runtime.native.maps.divergence import Divergence, is_fallback, widest_item
 
+AROUND_PIVOT = "around_pivot"  # an attr of a loop that runs on one side of its pivot, or only that
 TASK_CYCLES = 15_000  # the least work that pays for handing it to another thread
 FEWEST_ARRAY_ITERATIONS = 8  # fewer are better left to the threads of their kernels
 LEAST_GAIN = 1.25  # that lanes must promise
@@ -63,7 +65,21 @@ class Loop:
 
     @functools.cached_property
     def dependences(self) -> Dependences:
-        return Dependences(self.op, self._facts, self._facts.aliases, self._facts.may_share)
+        return self._dependences(misses_pivots=AROUND_PIVOT in self.op.attrs)
+
+    def _dependences(self, *, misses_pivots: bool) -> Dependences:
+        facts = self._facts
+        return Dependences(self.op, facts, facts.aliases, facts.may_share, misses_pivots=misses_pivots)
+
+    def is_free_around_pivot(self) -> bool:
+        if not self.dependences.pivots:
+            return False
+        found = self._dependences(misses_pivots=True)
+        return not found.conflicts and len(set(found.pivots)) == 1
+
+    @functools.cached_property
+    def tallies(self) -> list[Tally]:
+        return [tally for tallies in self.dependences.tallies.values() for tally in tallies]
 
     @functools.cached_property
     def state(self) -> tuple[list[Reduction], list[int]]:
@@ -82,7 +98,10 @@ class Loop:
             return Obstacle("parallel maps are switched off")
         if len(self.ops) > _MOST_OPS:
             return Obstacle("its body is too long")
-        if host := next((op for op in self.ops if op.primitive.role is Role.HOST), None):
+        branches = [op for op in self.ops if op.primitive is primitives.if_]
+        conditional = {op for branch in branches for block in branch.blocks for op in block.ops}
+        hosts = (op for op in self.ops if op.primitive.role is Role.HOST and not library.runs_anywhere(op))
+        if host := next((op for op in hosts if op not in conditional or not is_fallback(op)), None):
             return Obstacle(f"it calls {host.attrs['call'].name}", host)
         if carried := [position for position, result in enumerate(self.op.results) if not is_scalar(result)]:
             return self.carrying(carried[0])
@@ -94,7 +113,8 @@ class Loop:
             return self.order
         if self.state[1]:
             return self.carrying(self.state[1][0])
-        for base, op in self.dependences.conflicts.items():
+        strided = {a: each[0].store for a, each in self.dependences.tallies.items() if not self._facts.is_contiguous(a)}
+        for base, op in (self.dependences.conflicts | strided).items():
             what = "an element that another may use" if is_array(base) else "to a list"
             return Obstacle(f"an iteration writes {what}", op)
         return None
@@ -123,9 +143,11 @@ class Loop:
             return obstacle
         if any(param.dtype == arithmetic.HALF for param in loop_state(self.op)) or not is_on("lanes"):
             return Obstacle("there is no vector code for it")
-        divergence = Divergence(self.op, self._facts)
+        divergence = Divergence(self.op, self._facts, self.tallies)
         if divergence.obstacle:
-            return Obstacle("it works on whole arrays or lists", divergence.obstacle)
+            op = divergence.obstacle
+            is_call = op.primitive.role is Role.HOST
+            return Obstacle(f"it calls {op.attrs['call'].name}" if is_call else "it works on whole arrays or lists", op)
         width, groups = self._shape(divergence)
         count = costs.trips(self.op)
         if count < width or width < 2 or not groups:

@@ -16,7 +16,7 @@ from dy2static.ir.analysis.aliases import loop_state
 from dy2static.ir.analysis.polynomials import Forms, Polynomial, polynomial, variable
 from dy2static.ir.analysis.queries import is_array, number, used_within
 from dy2static.ir.analysis.ranges import is_index
-from dy2static.ir.builder import constant
+from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.cloning import Cloner, substitute
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import Extent
@@ -39,7 +39,7 @@ def compute_counters(loop: Loop, facts: Facts) -> list[Op] | None:
         growth = forms.of(body.yields[1 + position]) - forms.of(state[position])
         if growth.assumes or not growth.symbols <= forms.outer.keys():
             continue
-        step, initial = _evaluate(before, growth, forms), op.operands.pop(1 + position)
+        step, initial = before.evaluate(growth, forms), op.operands.pop(1 + position)
         count = after.at_least_zero(op.operands[0])
         del body.yields[1 + position]
         for writer, value, times in ((inside, body.params, body.params[0]), (after, op.results, count)):
@@ -49,16 +49,15 @@ def compute_counters(loop: Loop, facts: Facts) -> list[Op] | None:
     return [*before.ops, op, *after.ops] if inside.ops else None
 
 
-def _evaluate(writer: Writer, form: Polynomial, forms: Forms) -> Value:
-    total: Value = constant(dict(form.terms).get((), 0))
-    for monomial, factor in form.terms:
-        product: Value = constant(factor)
-        for length in map(forms.outer.__getitem__, monomial):
-            if isinstance(length, tuple):
-                length = writer.add(primitives.dim, length[:1], [total.type], axis=length[1]).result
-            product = writer.apply("multiply", constant(length) if isinstance(length, int) else length, product)
-        total = writer.apply("add", product, total) if monomial else total
-    return total
+def forget_unread_state(loop: Op) -> bool:
+    """A loop that is sure to run needs no first value for state that it only sets, such as its own variable."""
+    if (number(loop.operands[0]) or 0) <= 0:
+        return False
+    used, is_changed = set(used_within(loop.blocks[0])), False
+    for position, param in enumerate(loop_state(loop), 1):
+        if is_scalar(param) and param not in used and number(loop.operands[position]) is None:
+            loop.operands[position], is_changed = constant(param.dtype.type(0)), True
+    return is_changed
 
 
 def privatize_scratch(loop: Loop, facts: Facts, uses: Counter[Value]) -> bool:

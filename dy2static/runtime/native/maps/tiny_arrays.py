@@ -2,7 +2,8 @@
 
 Before:  y = y + 0.1 * v        After:  y0 = y0 + 0.1 * v[0]; y1 = y1 + 0.1 * v[1]
 
-Each array is still made and filled, and dead-code removal drops those that nothing reads any more.
+Each array is still made and filled, and dead-code removal drops those that nothing reads any more. A little
+work on larger arrays, beside loops of scalar ops, becomes loops too.
 """
 
 from __future__ import annotations
@@ -10,47 +11,104 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state
-from dy2static.ir.analysis.queries import is_array, is_static, name_of, number
+from dy2static.ir.analysis.queries import defined_within, is_array, is_static, name_of, number
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Block, Constant, Op, Value
-from dy2static.ir.types import BOOL, TensorType
+from dy2static.ir.types import BOOL, PYTHON_INT, TensorType
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts, reduced_axes
+from dy2static.runtime.native.maps import costs
 from dy2static.runtime.native.maps.divergence import ALLOCATING
 from dy2static.runtime.native.maps.writing import Writer
 
 Point = tuple[int, ...]
 
 _MOST_ELEMENTS, _LONGEST_FOLD, _MOST_OPS = 64, 16, 900
+_LEAST_SCALAR_SHARE = 10  # times the work on larger arrays, for those to become loops too
 _WRITTEN_OUT = ("elementwise", "cast", "copy", "full", "iota", "pack", "reduce", "arg_extreme", "write")
 
 
-def has_only_tiny_arrays(loop: Op, facts: Facts) -> bool:
-    """Whether the loop works on arrays, and all of that can be written out."""
-    size, aliases, ops = 0, facts.aliases, list(loop.blocks[0].walk())
-    keeps_arrays = any(
-        op.primitive in LIST_WRITES and is_array(op.operands[1]) for op in ops
-    )  # which may be told apart
+def can_write_out(loop: Op, facts: Facts) -> bool:
+    """Whether the loop works on arrays, and all of that can be written as work on scalars."""
+    (body,), size, swept = loop.blocks, 0, list[Op]()
+    ops = list(body.walk())
     for op in ops:
         if op.blocks:
-            carried = list(filter(is_array, op.results))
-            if not all(
-                _is_tiny(v) and aliases.is_immutable(v) and not (keeps_arrays and aliases.escapes(v)) for v in carried
-            ):
-                return False
-            size += len(carried)
+            size += _explodes(op) * sum(map(is_array, op.results))
         elif _is_written_out(op, facts):
             size += math.prod(_shape(op.operands[0] if not op.results or _folds(op) else op.result))
+        elif _becomes_loop(op, facts):
+            swept.append(op)
         elif op.primitive is primitives.matmul or (fusion.runs_in_nest(op, facts) and op.primitive not in ALLOCATING):
             return False
-    return 0 < size <= _MOST_OPS
+    if swept and costs.scalar_cost(Block(ops=swept), facts) * _LEAST_SCALAR_SHARE > costs.scalar_cost(body, facts):
+        return False
+    return bool(size or swept) and size <= _MOST_OPS and _carries_values(body, facts)
+
+
+def _explodes(op: Op) -> bool:
+    return any(map(is_array, op.results)) and all(map(_is_tiny, filter(is_array, op.results)))
+
+
+def _becomes_loop(op: Op, facts: Facts) -> bool:
+    if op.primitive.name not in ("elementwise", "cast", "copy", "iota", "write") or not fusion.runs_in_nest(op, facts):
+        return False
+    return op.primitive is not primitives.write or not (is_array(op.operands[1]) and facts.may_share(*op.operands))
+
+
+def _carries_values(body: Block, facts: Facts) -> bool:
+    """Whether nothing can tell that the tiny arrays that pass through control flow are copied."""
+    aliases, ops = facts.aliases, list(body.walk())
+    listed = [op for op in ops if op.primitive in LIST_WRITES and is_array(op.operands[1])]
+    slots = [result for op in ops if op.blocks and _explodes(op) for result in filter(is_array, op.results)]
+    watched = [slot for slot in slots if not aliases.is_immutable(slot) or (listed and aliases.escapes(slot))]
+    return (
+        not watched
+        or _Handovers(body, lambda value: any(aliases.may_share(value, slot) for slot in watched)).are_final()
+    )
+
+
+class _Handovers:
+    """Finds whether each array that is passed on is a whole one, and is not used again under its old name."""
+
+    def __init__(self, body: Block, matters: Callable[[Value], bool]) -> None:
+        self._matters, self._clock = matters, itertools.count()
+        self._last_use: dict[Value, int] = {}
+        self._handovers: list[
+            tuple[Sequence[Value], int, set[Value]]
+        ] = []  # with the time, and what is new in the loop
+        self._visit(body, defined_within(body))
+
+    def _use(self, values: Sequence[Value]) -> int:
+        now = next(self._clock)
+        self._last_use.update(dict.fromkeys(map(memory.base_of, values), now))
+        return now
+
+    def _visit(self, block: Block, fresh: set[Value]) -> None:
+        for op in block.ops:
+            now, inside = self._use(op.operands), defined_within(op.blocks[0]) if is_loop(op) else fresh
+            if is_loop(op) or op.primitive in LIST_WRITES:
+                self._handovers.append((op.operands[1:], now, fresh))
+            for inner in op.blocks:
+                self._visit(inner, inside)
+                self._use(inner.yields)
+            end = next(self._clock)
+            self._handovers += [(inner.yields, end, inside) for inner in op.blocks]
+
+    def are_final(self) -> bool:
+        for values, time, fresh in self._handovers:
+            for array in filter(self._matters, filter(is_array, values)):
+                is_whole = array.op is None or bool(array.op.blocks) or memory.is_new(array)
+                if not is_whole or array not in fresh or self._last_use[array] > time or values.count(array) > 1:
+                    return False
+        return True
 
 
 def _folds(op: Op) -> bool:
@@ -95,6 +153,8 @@ class TinyArrays:
                 self._control(op)
             elif _is_written_out(op, self._facts):
                 self._write_out(op)
+            elif _becomes_loop(op, self._facts):
+                self._sweep(op)
             elif op.primitive is primitives.item and None not in (point := tuple(map(number, op.operands[1:]))):
                 self._writer.copy(op.result, self._element(op.operands[0], point))
             else:
@@ -110,13 +170,16 @@ class TinyArrays:
             parts = {v: [Value(TensorType(v.dtype), owner) for _ in _points(v)] for v in values if is_array(v)}
             return [part for value in values for part in parts.get(value, [value])], list(parts.items())
 
-        explodes = any(map(is_array, op.results))
-        if explodes:
-            op.operands = self._exploded(op.operands)
+        if not _explodes(op):
+            for block in op.blocks:
+                self.rewrite(block)
+            self._writer.ops.append(op)
+            return
+        op.operands = self._exploded(op.operands)
         for block in op.blocks:
             state, arrays = slots(loop_state(op), None) if is_loop(op) else ([], [])
             block.params[op.primitive is primitives.for_ :] = state
-            self.rewrite(block, arrays, explodes=explodes)
+            self.rewrite(block, arrays, explodes=True)
         op.results, arrays = slots(op.results, op)
         self._writer.ops.append(op)
         for array, elements in arrays:
@@ -156,6 +219,22 @@ class TinyArrays:
             self._define(op.result, elements)
         else:
             self._writer.copy(op.result, elements[0])
+
+    def _sweep(self, op: Op) -> None:
+        """One element at a time, in a nest of loops."""
+        writer, lengths = self._writer, list(map(self._writer.length, fusion.nest_shape(op, self._facts)))
+        target, sources = (op.result, op.operands) if op.results else (op.operands[0], op.operands[1:])
+        if op.results:
+            writer.define(target, primitives.empty, lengths, dtype=target.dtype)
+        point = [Value(PYTHON_INT) for _ in lengths]
+        for length, index in zip(lengths, point):
+            loop, writer = writer.add(primitives.for_, [length], part="array"), Writer(op.position)
+            loop.blocks = [Block([index], writer.ops, [constant(True)])]
+        elements = [writer.item(value, point) if is_array(value) else value for value in sources]
+        if op.primitive is primitives.elementwise:
+            elements = [writer.apply(name_of(op), *elements, dtype=target.dtype)]
+        element = point[0] if op.primitive is primitives.iota else writer.cast(elements[0], target.dtype)
+        writer.add(primitives.set_item, [target, element, *point])
 
     def _compute(self, op: Op, point: Point) -> Value:
         name, dtype = op.primitive.name, op.result.dtype

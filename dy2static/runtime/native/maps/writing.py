@@ -7,10 +7,12 @@ from typing import Any
 
 from dy2static.common.errors import Position
 from dy2static.ir import primitives
+from dy2static.ir.analysis.lengths import Length
+from dy2static.ir.analysis.polynomials import Forms, Polynomial
 from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Op, Primitive, Value
-from dy2static.ir.types import INT64, DType, TensorType, Type, array_type
+from dy2static.ir.types import INT64, PYTHON_INT, DType, TensorType, Type, array_type
 
 
 class Writer:
@@ -47,9 +49,23 @@ class Writer:
     def copy(self, result: Value, source: Value) -> None:
         self.define(result, primitives.cast, [source], dtype=result.dtype)
 
+    def length(self, length: Length) -> Value:
+        if isinstance(length, tuple):
+            return self.add(primitives.dim, length[:1], [PYTHON_INT], axis=length[1]).result
+        return constant(length) if isinstance(length, int) else length
+
     def at_least_zero(self, count: Value) -> Value:
         if number(count) is not None:
             return constant(max(number(count), 0))
         if operands_if(count, "dim") or 0 in map(number, operands_if(count, "maximum")):
             return count
         return self.apply("maximum", count, constant(0))
+
+    def evaluate(self, form: Polynomial, forms: Forms) -> Value:
+        total: Value = constant(dict(form.terms).get((), 0))
+        for monomial, factor in form.terms:
+            product: Value = constant(factor)
+            for length in map(forms.outer.__getitem__, monomial):
+                product = self.apply("multiply", self.length(length), product)
+            total = self.apply("add", product, total) if monomial else total
+        return total

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 from llvmlite import ir
 
-from dy2static.ir.types import BOOL, INT64, DType
-from dy2static.runtime.native.math.lanes import Lanes, where
+from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
+from dy2static.runtime.native.math.lanes import Lanes, converts_long_integers, where
 
 _INT32 = np.dtype(np.int32)
 
@@ -20,9 +20,18 @@ def astype(x: Lanes, dtype: DType) -> Lanes:
     if x.dtype.kind == "f":
         return x.cast("fpext" if is_wider else "fptrunc", dtype) if dtype.kind == "f" else _truncated(x, dtype)
     is_signed = x.dtype.kind == "i"
+    if (x.dtype, dtype) == (INT64, FLOAT64) and x.is_vector and not converts_long_integers():
+        return _by_halves(x)
     if dtype.kind == "f":
         return x.cast("sitofp" if is_signed else "uitofp", dtype)
     return x.cast(("sext" if is_signed else "zext") if is_wider else "trunc", dtype)
+
+
+def _by_halves(x: Lanes) -> Lanes:
+    """Each half goes in the fraction of a large power of two. Taking those away is exact, so it rounds only once."""
+    low, high = (x.like(power, FLOAT64).bits() for power in (2.0**52, 2.0**84 + 2.0**63))
+    low, high = (x.bits() & 0xFFFFFFFF) | low, (x.bits() >> 32) ^ high
+    return (high.view(FLOAT64) - (2.0**84 + 2.0**63 + 2.0**52)) + low.view(FLOAT64)
 
 
 def _truncated(x: Lanes, dtype: DType) -> Lanes:

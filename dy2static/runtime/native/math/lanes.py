@@ -21,6 +21,12 @@ def has_fma() -> bool:
     return not binding.get_process_triple().startswith("x86") or bool(binding.get_host_cpu_features().get("fma"))
 
 
+@functools.cache
+def converts_long_integers() -> bool:
+    """Whether this CPU has an instruction that makes floats of a vector of int64."""
+    return not binding.get_process_triple().startswith("x86") or bool(binding.get_host_cpu_features().get("avx512dq"))
+
+
 def element_type(dtype: DType) -> ir.Type:
     if dtype.kind == "f":
         return ir.FloatType() if dtype.itemsize == 4 else ir.DoubleType()
