@@ -14,12 +14,13 @@ import numpy as np
 
 from dy2static.ir.library import FUNCTIONS, record_of
 from dy2static.ops import implementation, lookup
+from dy2static.runtime.native import has_native_code
 
 HOSTED = {name for name, record in FUNCTIONS.items() if record.shapes}
 PAGE = Path(__file__).with_name("coverage.md")
 CORE = ("numpy", "numpy.linalg", "numpy.fft")
-STATUSES = ("native", "host", "while compiling", "missing")
-DEFINED_AS_HOST = "array2string array_repr array_str frexp set_printoptions seterr"
+STATUSES = ("native", "native call", "host", "while compiling", "missing")
+DEFINED_AS_HOST = "array2string array_repr array_str delete frexp repeat set_printoptions seterr"
 OUT_OF_SCOPE = {
     "Files and buffers": "from_dlpack fromfile fromregex genfromtxt load loadtxt save savetxt savez savez_compressed",
     "Strings": "fromstring",
@@ -36,10 +37,14 @@ INTRODUCTION = """\
 
 | Status | Meaning |
 |---|---|
-| native | Becomes the Program's own ops, which are fused and compiled. An unusual option may make it a host op. |
-| host | The Program calls the real function, or a native shortcut for it. `.explain()` lists these calls. |
+| native | Is fused and compiled with the code around it. An unusual option may make it a host op. |
+| native call | A host op that has native code, which is not fused. It calls Python only for unusual arguments. |
+| host | A host op, which calls the real function in Python. |
 | while compiling | Runs once, so its arguments must not depend on the data. |
 | missing | Raises `ConversionError` with the function's name. `host_op` can declare a wrapper for it. |
+
+`.explain()` lists a function's host ops, and says which have native code. A native function may contain one:
+`median` and `unique` call `sort`, and `nanmean` calls Python to give NumPy's warning.
 
 A pure call whose arguments are all known, such as `np.prod((2, 3))`, also runs once. Arrays may have any bool,
 integer, float or complex dtype up to `complex128`. Ufuncs take `out`, `where`, `dtype` and `casting`, and have
@@ -84,7 +89,9 @@ def status(function: Any) -> str:
         return status(getattr(np, function.__name__))
     is_composed = lookup.composition(name) is not None or name not in HOSTED
     calls_numpy = record_of(name).is_random or function.__name__ in DEFINED_AS_HOST.split()
-    return "native" if is_composed and not calls_numpy else "host"
+    if is_composed and not calls_numpy:
+        return "native"
+    return "native call" if has_native_code(name) else "host"
 
 
 def statuses(owner: Any) -> dict[str, list[str]]:

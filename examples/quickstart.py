@@ -25,10 +25,11 @@ def main():
 
     (want, sweeps), (got, compiled_sweeps) = relax(plate, 1e-3), compiled(plate, 1e-3)
     assert np.allclose(want, got) and sweeps == compiled_sweeps
-    print(f"Generated code:\n\n{compiled.code}\n\nProgram:\n\n{compiled.program}\n")
 
     plain, native = (min(timeit.repeat(lambda f=f: f(plate, 1e-3), number=1, repeat=7)) for f in (relax, compiled))
     print(f"{sweeps} sweeps. NumPy: {plain * 1e3:.1f} ms, dy2static: {native * 1e3:.1f} ms, {plain / native:.1f}x")
+    print(f"\nTime by line:\n\n{compiled.profile(plate, 1e-3)}")
+    print(f"\nGenerated code:\n\n{compiled.code}\nProgram:\n\n{compiled.program}")
 
 
 if __name__ == "__main__":

@@ -36,4 +36,4 @@ def test_the_reference_names_everything_public():
 def test_the_quickstart_shows_code_and_speed(capsys):
     runpy.run_path(str(ROOT / "examples" / "quickstart.py"), run_name="__main__")
     printed = capsys.readouterr().out
-    assert "convert_for" in printed and "program relax(" in printed and "dy2static: " in printed
+    assert "convert_for" in printed and "program relax(" in printed and "dy2static: " in printed.splitlines()[0]

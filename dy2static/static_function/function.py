@@ -15,11 +15,12 @@ import numpy as np
 
 from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
-from dy2static.ir.program import Role
+from dy2static.ir.program import Op, Role
+from dy2static.ir.warned import WARN
 from dy2static.ops.core import tracing
 from dy2static.ops.core.boxes import Model
 from dy2static.programs.program import Program
-from dy2static.runtime.native import describe_loops
+from dy2static.runtime.native import describe_loops, has_native_code
 from dy2static.staging.state.loading import Compiled
 from dy2static.static_function import dispatch, pickling
 from dy2static.static_function.dispatch import MISS
@@ -125,9 +126,7 @@ class StaticFunction(Compiled):
         lines += [f"reads {value.name}: {value.type}" for value in program.captured]
         if self._options[0] == "native":
             lines += describe_loops(program)
-        hosted = [
-            f"host op {op.attrs['call'].name}\n{op.position or ''}" for op in ops if op.primitive.role is Role.HOST
-        ]
+        hosted = [_describe_host_op(op, self._options[0]) for op in ops if op.primitive.role is Role.HOST]
         return "\n".join([*lines, *(dict.fromkeys(hosted) or ["no host ops"])])
 
     def profile(self, /, *args: Any, **kwargs: Any) -> Profile:
@@ -166,6 +165,15 @@ class StaticFunction(Compiled):
 
     def __repr__(self) -> str:
         return f"<StaticFunction {self._function.__qualname__}>"
+
+
+def _describe_host_op(op: Op, backend: str) -> str:
+    name, remark = op.attrs["call"].name, ""
+    if backend == "native" and has_native_code(name):
+        remark = ": native code, which calls Python only for unusual arguments"
+    elif name == WARN:
+        remark = ": it runs only when NumPy would warn"
+    return f"host op {name}{remark}\n{op.position or ''}"
 
 
 def can_call_with(static: StaticFunction, args: Any) -> bool:

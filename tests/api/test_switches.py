@@ -53,7 +53,8 @@ def test_the_dump_holds_every_stage(tmp_path, monkeypatch):
 def test_explain_lists_host_ops_with_their_lines():
     static = to_static(lambda x: print(x))
     static.get_program(np.ones(2))
-    assert "host op print" in static.explain() and "lambda x: print(x)" in static.explain()
+    assert "host op numpy.sort: native code" in dy2static.convert(lambda x: np.median(x), [np.ones(99)]).explain()
+    assert "host op print\n" in static.explain() and "lambda x: print(x)" in static.explain()
 
 
 def test_disabling_and_rolling_back_run_plain_python():

@@ -151,6 +151,7 @@ def test_import_in_staged_code_waits_for_a_thread_that_compiles(tmp_path, monkey
     assert on_another_thread(lambda: to_static(f, backend="numpy")(X)).tolist() == [2, 4, 6]
 
 
+@pytest.mark.posix
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize(("owner", "name"), [(Builder, "append"), (diagnostics, "dump")])
 def test_child_that_is_forked_meanwhile_compiles(meanwhile, monkeypatch, owner, name):
@@ -270,6 +271,7 @@ def test_temp_folder_is_not_needed(monkeypatch, is_full):
     assert len(list(emit._folder(os.getpid()).iterdir())) == (0 if is_full else 1)
 
 
+@pytest.mark.posix
 def test_child_that_is_forked_while_the_compiler_loads_compiles(tmp_path):
     (tmp_path / "forks.py").write_text(FORKS_DURING_IMPORT)
     root = str(Path(threads.__file__).parents[2])

@@ -120,6 +120,7 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(path, monkeypatc
     assert path.read_bytes() == earlier and os.listdir(path.parent) == [path.name]
 
 
+@pytest.mark.posix
 def test_a_save_that_is_killed_halfway_leaves_the_earlier_file(path):
     script = path.with_name("killed.py")
     script.write_text(

@@ -6,9 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 MANY = os.environ.get("DY2STATIC_TEST_MUTANTS")
 
 
+@pytest.mark.posix
 def test_no_mutant_crashes():
     command = [sys.executable, "-m", "tests.saving.mutating", "0", MANY or "400", MANY or "14"]
     fates = json.loads(subprocess.check_output(command, cwd=Path(__file__).parents[2]))

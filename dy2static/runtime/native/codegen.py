@@ -91,7 +91,8 @@ class _Blocks:
         for position, step in enumerate(plan.steps):
             work = step.work
             if marks := MARKS.get():
-                is_whole = isinstance(work, Op) and _may_vectorise(work, self._facts)
+                is_in_lanes = isinstance(work, Op) and work in self._maps and self._maps[work].lanes is not None
+                is_whole = is_in_lanes or (isinstance(work, Op) and _may_vectorise(work, self._facts))
                 marks.before(self._values, work, plan.steps[position - 1].work if position else None, is_whole=is_whole)
             if isinstance(work, Kernel):
                 emit_kernel(self._frame, work)

@@ -29,7 +29,7 @@ _SHORTCUTS = {
 
 
 def has_shortcut(op: Op) -> bool:
-    return op.attrs["call"].name in _SHORTCUTS
+    return has_native_code(op.attrs["call"].name)
 
 
 def runs_anywhere(op: Op) -> bool:
@@ -37,6 +37,11 @@ def runs_anywhere(op: Op) -> bool:
     call = op.attrs["call"]
     is_plain = any(call.name in part.SHORTCUTS for part in (convolutions, searches, sorts))
     return not call.effects and (is_plain or call.name in ("cmath.exp", "math.isqrt"))
+
+
+def has_native_code(name: str) -> bool:
+    """Whether a host call of this name runs without Python, given usual arguments."""
+    return name in _SHORTCUTS
 
 
 def emit_host(frame: Frame, op: Op) -> None:
