@@ -8,7 +8,12 @@ from dy2static.common.system import at_fork as _at_fork
 
 if TYPE_CHECKING:
     from dy2static import debug, nn, optim
+    from dy2static.autodiff.checkpoints import checkpoint
+    from dy2static.autodiff.custom import custom_vjp, stop_gradient
     from dy2static.autodiff.functions import grad, value_and_grad
+    from dy2static.autodiff.jacobians import hessian, jacobian
+    from dy2static.autodiff.linearization import jvp, vjp
+    from dy2static.autodiff.mapping import vmap
     from dy2static.common.diagnostics import set_code_level, set_verbosity
     from dy2static.common.errors import ConversionError
     from dy2static.eager import Tensor, no_grad, to_tensor
@@ -34,13 +39,18 @@ __all__ = [
     "Shard",
     "StaticFunction",
     "Tensor",
+    "checkpoint",
     "convert",
+    "custom_vjp",
     "debug",
     "enable_to_static",
     "export_onnx",
     "grad",
+    "hessian",
     "host_op",
     "ignore_module",
+    "jacobian",
+    "jvp",
     "load",
     "nn",
     "no_grad",
@@ -49,15 +59,23 @@ __all__ = [
     "save",
     "set_code_level",
     "set_verbosity",
+    "stop_gradient",
     "to_static",
     "to_tensor",
     "transform",
     "value_and_grad",
+    "vjp",
+    "vmap",
 ]
 
 # Each part loads when one of its names is first used, so a program pays only for those that it needs.
 _PARTS = {
+    "autodiff.checkpoints": ("checkpoint",),
+    "autodiff.custom": ("custom_vjp", "stop_gradient"),
     "autodiff.functions": ("grad", "value_and_grad"),
+    "autodiff.jacobians": ("hessian", "jacobian"),
+    "autodiff.linearization": ("jvp", "vjp"),
+    "autodiff.mapping": ("vmap",),
     "debug": ("debug",),
     "common.diagnostics": ("set_code_level", "set_verbosity"),
     "eager": ("Tensor", "no_grad", "to_tensor"),

@@ -1,1 +1,1 @@
-"""Reverse-mode gradients of Programs."""
+"""Derivatives of Programs, in both directions, and `vmap`."""

@@ -23,6 +23,11 @@ def is_continuous(value: Value) -> bool:
     return not isinstance(held, TensorType) or held.dtype.kind in "fc"
 
 
+def holds_floats(value: Value) -> bool:
+    held = value.type.item if isinstance(value.type, ListType) else value.type
+    return isinstance(held, TensorType) and held.dtype.kind in "fc"
+
+
 class Activity:
     """All of one memory, at all times, is active or not."""
 

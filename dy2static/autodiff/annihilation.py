@@ -13,6 +13,7 @@ from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import number, operands_if
 from dy2static.ir.naming import IDLE
+from dy2static.ir.primitives.record import common_shape
 from dy2static.ir.types import BOOL, computed_type
 from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.control import branch
@@ -29,10 +30,21 @@ def annihilated(g: Any, gradient: Any) -> Any:
     value = to_value(g)
     if number((operands_if(value, "full") or [value])[0]):
         return gradient
-    operands, test = [value, to_value(value.dtype.type(0))], computed_type(BOOL, value.tensor.shape)
-    (is_zero,) = current().builder.append(primitives.elementwise, operands, [test], function="equal")
-    is_zero.name = IDLE
-    return where(Term(Symbol(is_zero)), 0, Term(gradient)).x
+    return _unless_idle(gradient, "equal", g, value.dtype.type(0))
+
+
+def times_slope(tangent: Result, slope: Result) -> Result:
+    """Going forward, the slope that the result has vanished by comes last. So either zero annihilates."""
+    tests = ((Term(factor) == 0).x for factor in (tangent, slope))
+    return _unless_idle(elementwise("multiply", tangent, slope), "logical_or", *tests)
+
+
+def _unless_idle(product: Result, test: str, *operands: Result) -> Result:
+    values = list(map(to_value, operands))
+    stated = computed_type(BOOL, common_shape(values))
+    (is_idle,) = current().builder.append(primitives.elementwise, values, [stated], function=test)
+    is_idle.name = IDLE
+    return where(Term(Symbol(is_idle)), 0, Term(product)).x
 
 
 def scaled(g: Any, slope: Any) -> Any:

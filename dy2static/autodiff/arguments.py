@@ -1,12 +1,14 @@
-"""The nests of floats and float arrays that `grad` differentiates by."""
+"""The nests of floats and float arrays that a function is differentiated by."""
 
 from __future__ import annotations
 
+import itertools
 import marshal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from dy2static.autodiff.markers import Boxed, alias
+from dy2static.autodiff.nests import Structure, label_of, parts_of
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, TensorType, type_of
@@ -31,11 +33,18 @@ class WatchedArgument:
         self.label = label
         self.sources: list[Symbol] = []
         self._copies: list[tuple[Any, Any, dict[Any, Any]]] = []
-        self.nest, self._rebuild = self._watch(argument, label)
+        self._choices: dict[int, Choice] = {}
+        self.nest, self.structure = self._watch(argument, label)
 
-    def like(self, gradients: Iterator[Any]) -> Any:
-        """A nest of the same structure, with the next gradient in the place of each source."""
-        return self._rebuild(gradients)
+    def like(self, leaves: Iterator[object], *, keeps_types: bool = True) -> object:
+        """A nest of the same structure, with the next of the leaves in the place of each source.
+
+        With `keeps_types`, a number whose type depends on the path gives that type to the one in its place.
+        """
+        taken = list(itertools.islice(leaves, len(self.sources)))
+        for place, choice in self._choices.items() if keeps_types else ():
+            taken[place] = resolve(taken[place], choice.holding)
+        return self.structure.holding(taken)
 
     def pass_on_changes(self) -> None:
         """What the function has stored in the copy is stored in the argument."""
@@ -53,31 +62,30 @@ class WatchedArgument:
                     store = items.set_item if isinstance(original, _CONTAINERS) else attributes.set_plainly
                     store(original, key, part)
 
-    def _watch(self, part: Any, label: str) -> tuple[Any, Callable[[Iterator[Any]], Any]]:
+    def _watch(self, part: Any, label: str) -> tuple[Any, Structure]:
         if part is None:
-            return None, lambda gradients: None
-        if isinstance(part, Boxed):
-            return part._holding(self._source(part._data, label)), next
-        if isinstance(part, Choice) and is_number(part) and {each.dtype.kind for each in part.number_types()} == {"f"}:
-            source = self._source(Symbol(part.widest_payload()), label)
-            return part.holding(source), lambda gradients: resolve(next(gradients), part.holding)
-        if isinstance(part, Model):
+            return None, Structure(label)
+        if (contents := parts_of(part)) is None:
+            return self._watch_leaf(part, label), Structure(label, is_leaf=True)
+        layout = Layout.of(part, contents)
+        watched = [self._watch(x, label_of(part, label, key)) for key, x in contents.items()]
+        copy = layout.make([nest for nest, _ in watched])
+        if objects.is_mutable(copy):
+            self._copies.append((part, copy, objects.parts(copy) or {}))
+        return copy, Structure(label, layout, tuple(structure for _, structure in watched))
+
+    def _watch_leaf(self, leaf: object, label: str) -> object:
+        if isinstance(leaf, Boxed):
+            return leaf._holding(self._source(leaf._data, label))
+        if isinstance(leaf, Choice) and is_number(leaf) and {each.dtype.kind for each in leaf.number_types()} == {"f"}:
+            self._choices[len(self.sources)] = leaf
+            return leaf.holding(self._source(Symbol(leaf.widest_payload()), label))
+        if isinstance(leaf, Model):
             raise ConversionError(
                 f"`{label}` is a Layer, and a gradient is taken with respect to floats and arrays.",
                 "call `backward()` on the loss, which gives each parameter its `grad`.",
             )
-        if not isinstance(part, _CONTAINERS) and not objects.is_record(part):
-            return self._source(part, label), next
-        is_record = not isinstance(part, _CONTAINERS)
-        contents = attributes.fields_of(part) if is_record else objects.parts(part) or {}
-        layout = Layout.of(part, contents)
-        watched = [
-            self._watch(x, f"{label}.{key}" if is_record else f"{label}[{key!r}]") for key, x in contents.items()
-        ]
-        copy = layout.make([nest for nest, _ in watched])
-        if objects.is_mutable(copy):
-            self._copies.append((part, copy, objects.parts(copy) or {}))
-        return copy, lambda gradients: layout.make([rebuild(gradients) for _, rebuild in watched])
+        return self._source(leaf, label)
 
     def _source(self, leaf: Any, label: str) -> Symbol:
         if isinstance(leaf, Forwarding):

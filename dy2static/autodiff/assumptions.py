@@ -12,9 +12,9 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.analysis.memory import base_of, is_new
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import is_array, operands_if
 from dy2static.ir.memory_checks import require_apart, require_contiguous
-from dy2static.ir.program import Value
+from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.standins import Opaque
@@ -43,6 +43,15 @@ def check_inputs(region: Region, memory: MemoryUse, active: Activity) -> None:
             "The function that is differentiated writes to the arrays in a list of varying length that it is given.",
             "stack them into one array and pass that, then copy its rows back if the list's arrays must change.",
         )
+
+
+def check_copies(checkpoint: Op, memory: MemoryUse) -> None:
+    """A checkpoint copies its results. One may be an input, as after a loop of no iterations. A write shows that."""
+    for given, copy in zip(checkpoint.operands, checkpoint.results):
+        is_older = any(given in operands_if(kept, "copy") for kept in checkpoint.operands[len(checkpoint.results) :])
+        if is_array(given) and not is_older and (memory.is_written(copy) or memory.changes_after(given, checkpoint)):
+            kin = [v for v in checkpoint.operands if v is not given and memory.group(v) is memory.group(given)]
+            check_apart([given], kin)
 
 
 def _holds_arrays(value: Value) -> bool:

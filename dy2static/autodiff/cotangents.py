@@ -165,7 +165,7 @@ class Cotangents:
     def has_buffer(self, value: Value) -> bool:
         while self._is_transparent(value):
             assert value.op is not None
-            if value.op.primitive not in ONE_TO_ONE:
+            if value.op.primitive not in (*ONE_TO_ONE, primitives.stop_gradient):
                 return False
             value = value.op.operands[0]
         return True
@@ -175,6 +175,8 @@ class Cotangents:
         if self.has_shadow(value):
             return self._values.value(self._shadows[value])
         view = self._memory.view_op(value)
+        if view and view.primitive is primitives.stop_gradient:  # which is written to
+            return self.buffer(view.operands[0])
         if view and view.primitive in ONE_TO_ONE and not may_copy(view) and self.has_buffer(view.operands[0]):
             base, *bounds = view.operands
             return emit(view.primitive, self.buffer(base), *map(self._values.value, bounds), **view.attrs)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 
 from dy2static.autodiff.emitting import into
-from dy2static.autodiff.region import Region
+from dy2static.autodiff.region import Region, Stretch
 from dy2static.ir.program import Block, Op
 
 
@@ -41,14 +41,17 @@ class Edits:
             for result in op.results:
                 self._region.define(result, home)
 
-    def prologue(self) -> list[Op]:
-        return self._before[self._region.top].ops
+    def apply(self, stretches: Sequence[Stretch]) -> None:
+        for block, start in stretches:
+            block.ops[start:] = self._applied(block.ops[start:])
+        first, start = stretches[0]
+        first.ops[start:start] = self._before[self._region.top].ops
 
-    def applied(self, ops: list[Op]) -> list[Op]:
+    def _applied(self, ops: list[Op]) -> list[Op]:
         """Ops of one block, with what was added around and within them."""
         edited = []
         for op in ops:
             for block in op.blocks:
-                block.ops = self.applied(block.ops) + self._after[block].ops
+                block.ops = self._applied(block.ops) + self._after[block].ops
             edited += [*self._before[op].ops, op, *self._after[op].ops]
         return edited

@@ -10,10 +10,12 @@ from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.builder import Builder, constant
+from dy2static.ir.passes.cloning import Cloner, Repeater
 from dy2static.ir.program import Block, Program, Role, Value
-from dy2static.ir.types import PYTHON_INT, DType, ObjectType, TensorType, Type
+from dy2static.ir.types import PYTHON_INT, DType, ListType, ObjectType, TensorType, Type
+from dy2static.ops.core.arrays import row
 from dy2static.ops.core.broadcasting import unwrap_0d
-from dy2static.ops.core.emission import elementwise, emit, emit_write
+from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import Tracer, current, tracing
 from dy2static.ops.core.types import Array, Boolean, Integer, Number, Operand, Shape
@@ -43,6 +45,20 @@ def zero_gradient(shape: Shape, dtype: DType) -> Result:
     return zeros(shape, dtype) if shape else dtype.type(0)
 
 
+def zeros_like(x: Operand) -> Result:
+    """The lengths are read from `x` itself, which may hold nothing yet."""
+    tensor, builder = tensor_of(x), current().builder
+    if not tensor.is_array:
+        return tensor.dtype.type(0)
+    operands = [constant(tensor.dtype.type(0)), *builder.dims(to_value(x))]
+    return Symbol(builder.append(primitives.full, operands, [tensor.with_new_dims()])[0])
+
+
+def ones_like(x: Operand) -> Result:
+    one = tensor_of(x).dtype.type(1)
+    return emit(primitives.full, one, *shape_of(x)) if tensor_of(x).ndim else one
+
+
 def in_memory(x: Result) -> Array:
     return x if is_array(x) else emit(primitives.full, x)
 
@@ -64,6 +80,13 @@ def total(x: Array, axes: Sequence[int]) -> Result:
 
 def store(target: Array, source: Operand) -> None:
     emit_write(primitives.write if tensor_of(target).ndim else primitives.set_item, target, source)
+
+
+def store_row(table: Array, index: Integer, source: Operand) -> None:
+    if table.ndim == 1:
+        emit_write(primitives.set_item, table, unwrap_0d(source), index)
+    else:
+        store(row(table, index), source)
 
 
 def add_into(target: Array, gradient: Operand) -> None:
@@ -90,6 +113,16 @@ def choose(test: Boolean, if_true: Callable[[], Array], if_false: Callable[[], A
     return Symbol(builder.append(primitives.if_, [to_value(test)], [slot], blocks)[0])
 
 
+def inline(program: Program, arguments: Sequence[Value]) -> Cloner:
+    """Append a copy of a Program's ops, on arguments that are known to fit. Gives what stands for its values."""
+    cloner = Repeater(program.body, arguments)
+    for param, argument in zip(program.body.params, arguments):
+        if isinstance(param.type, TensorType):
+            cloner.dims.update(zip(param.tensor.shape, argument.tensor.shape))
+    current().builder.open_blocks[-1].ops += map(cloner.op, program.body.ops)
+    return cloner
+
+
 def conjugate(x: Result) -> Result:
     return elementwise("conjugate", x) if tensor_of(x).dtype.kind == "c" else x
 
@@ -110,6 +143,14 @@ def list_item(items: Symbol, index: Integer) -> Result:
 
 def push(items: Symbol, item: Operand) -> None:
     emit_write(primitives.list_insert, items, item, list_length(items))
+
+
+def mapped_list(items: Symbol, change: Callable[[Result], Operand]) -> Symbol:
+    """A new list of the same type."""
+    assert isinstance(items.value.type, ListType)
+    changed = new_list(items.value.type.item)
+    repeat(list_length(items), lambda index: push(changed, change(list_item(items, index))))
+    return changed
 
 
 def add_to_item(items: Symbol, index: Integer, gradient: Operand) -> None:

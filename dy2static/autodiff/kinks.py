@@ -204,4 +204,5 @@ def _is_nonlinear(op: Op, is_reached: Callable[[Value], bool]) -> bool:
         return is_reached(op.operands[1])
     if op.primitive is primitives.elementwise:
         return name not in _PIECEWISE_LINEAR
-    return op.primitive is primitives.host or op.attrs.get("function") == "multiply"
+    is_opaque = op.primitive in (primitives.host, primitives.custom_vjp)
+    return is_opaque or op.attrs.get("function") == "multiply"

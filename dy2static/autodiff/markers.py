@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.ir import primitives
-from dy2static.ir.naming import GRAD, ROUGH, STOP, is_marked
+from dy2static.ir.naming import GRAD, ROUGH
 from dy2static.ir.program import Value
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.emission import elementwise
@@ -18,6 +18,9 @@ class Boxed(Box):
 
     def _holding(self, data: Symbol) -> Boxed:
         """A new one with this one's history."""
+        raise NotImplementedError
+
+    def detach(self) -> Boxed:
         raise NotImplementedError
 
     def _as_recorded(self) -> Boxed:
@@ -40,7 +43,8 @@ def stop_gradient(x: Any) -> Any:
     """`x`, as a constant to differentiation. For an array, this is a view."""
     if type(x) is not Symbol:
         return x
-    return alias(alias(x, STOP))  # the outer one is free to be renamed
+    (stopped,) = current().builder.append(primitives.stop_gradient, [x.value], [x.value.type])
+    return Symbol(stopped, x.writeable)
 
 
 def rough(test: Any, gradient: Any) -> Any:
@@ -51,9 +55,9 @@ def rough(test: Any, gradient: Any) -> Any:
 
 
 def name_as_gradient(gradient: Value, original: Value) -> Value:
-    gradient.name = f"{original.name or ''}{GRAD}".removeprefix(STOP)
+    gradient.name = f"{original.name or ''}{GRAD}"
     return gradient
 
 
 def is_stop(value: Value) -> bool:
-    return is_marked(value, STOP)
+    return value.op is not None and value.op.primitive is primitives.stop_gradient

@@ -13,6 +13,14 @@ from dy2static.ir.naming import own_values
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program, Value
 
+# The ops of a block from an index on.
+Stretch = tuple[Block, int]
+
+
+def ops_of(stretches: Sequence[Stretch]) -> Iterator[Op]:
+    """Nested ones too."""
+    return Block(ops=[op for block, start in stretches for op in block.ops[start:]]).walk()
+
 
 class Region:
     """Ops that have run one after the other. What they use from before counts as a parameter of `top`.

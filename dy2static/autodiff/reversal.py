@@ -8,6 +8,7 @@ Forward:  for i in range(n):        Backward:  for i in reversed(range(n)):
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import add_into, compact, into, list_item, store
 from dy2static.autodiff.markers import name_as_gradient
 from dy2static.autodiff.memory import MemoryUse, may_copy
+from dy2static.autodiff.recomputed import recomputed_ops
 from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.lists import item_by_item
 from dy2static.autodiff.rules.step import BackwardStep, Rule, refuse
@@ -107,6 +109,7 @@ class Reversal:
         self._shadows = Shadows(region, memory, active, edits)
         self._values = ForwardValues(region, memory, edits, top)
         self._cotangents = Cotangents(region, memory, self._shadows, self._values, top, self._apply_rule)
+        self._recomputed = recomputed_ops(region, memory, active)
         self._found: dict[Value, Any] = {}
         self._rule, self._orders = rule, orders
         is_steep = kinks.steep_values(region, active, is_open=is_open)
@@ -129,7 +132,7 @@ class Reversal:
             self._cotangents.add(value, gradient)
 
     def _undo_all(self, forward: Block, backward: Block) -> None:
-        for op in reversed(forward.ops):
+        for op in itertools.filterfalse(self._recomputed.__contains__, reversed(forward.ops)):
             with into(backward, op.position):
                 if not op.blocks:
                     self._undo(op)

@@ -8,12 +8,13 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-from dy2static.autodiff.transform import Stretch, append_gradients, depends_on
-from dy2static.ir import primitives
+from dy2static.autodiff.emitting import ones_like
+from dy2static.autodiff.region import Stretch
+from dy2static.autodiff.transform import append_gradients, depends_on
 from dy2static.ir.program import Block, Op
-from dy2static.ops.core.emission import emit, shape_of
-from dy2static.ops.core.symbols import Symbol, tensor_of, to_value
-from dy2static.staging.attempt.session import current
+from dy2static.ops.core import tracing
+from dy2static.ops.core.symbols import Symbol, to_value
+from dy2static.staging.attempt.session import Session, current
 
 
 @dataclass(frozen=True)
@@ -26,20 +27,41 @@ class Mark:
 
 
 open_gradients = ContextVar("open_gradients", default=0)  # how many functions that `grad` takes are being staged
+is_saving = ContextVar("is_saving", default=False)  # whether the Program will outlive the Tensors that it reads
+
+
+def is_staging() -> bool:
+    return isinstance(tracing.active(), Session)
+
+
+def orders_to_come() -> int:
+    """How many times what is being staged may be differentiated."""
+    return open_gradients.get() + bool(current().tensors or is_saving.get())
+
+
+def orders_of_derivative() -> int:
+    """How many times a derivative that is taken now is made ready to be differentiated, which has a cost."""
+    return open_gradients.get() + bool(current().tensors)
+
+
+def mark_here() -> Mark:
+    session = current()
+    block = session.builder.open_blocks[-1]
+    return Mark(block, block.ops[-1] if block.ops else None, len(session.loops.open))
 
 
 @contextlib.contextmanager
 def differentiating() -> Iterator[Mark]:
     """Stage a function that `grad` takes. Gives the point at which it starts."""
-    session = current()
-    block, token = session.builder.open_blocks[-1], open_gradients.set(open_gradients.get() + 1)
+    token = open_gradients.set(open_gradients.get() + 1)
     try:
-        yield Mark(block, block.ops[-1] if block.ops else None, len(session.loops.open))
+        yield mark_here()
     finally:
         open_gradients.reset(token)
 
 
-def _stretches(since: Mark | None) -> list[Stretch]:
+def stretches(since: Mark | None) -> list[Stretch]:
+    """The ops that have been staged since the mark."""
     session = current()
     since, blocks = since or Mark(session.program.body, None, 0), session.builder.open_blocks
     if since.block not in blocks or since.loops != len(session.loops.open):
@@ -50,11 +72,6 @@ def _stretches(since: Mark | None) -> list[Stretch]:
         )
     start = 0 if since.last is None else since.block.ops.index(since.last) + 1
     return [(since.block, start), *((block, 0) for block in blocks[blocks.index(since.block) + 1 :])]
-
-
-def _ones_like(x: Any) -> Any:
-    one = tensor_of(x).dtype.type(1)
-    return emit(primitives.full, one, *shape_of(x)) if tensor_of(x).ndim else one
 
 
 def backward(
@@ -72,18 +89,18 @@ def backward(
     `is_recorded` says that the gradients may become Tensors with a history.
     """
     if cotangents is None:
-        cotangents = list(map(_ones_like, outputs))
+        cotangents = list(map(ones_like, outputs))
     values = [list(map(to_value, each)) for each in (outputs, sources)]
     orders = open_gradients.get() + is_recorded
-    return list(map(Symbol, append_gradients(_stretches(since), values[0], cotangents, values[1], orders=orders)))
+    return list(map(Symbol, append_gradients(stretches(since), values[0], cotangents, values[1], orders=orders)))
 
 
 def reached(outputs: Sequence[Any], sources: Sequence[Symbol], *, since: Mark | None = None) -> list[bool]:
     """For each source, whether an output may depend on it."""
-    return depends_on(_stretches(since), list(map(to_value, outputs)), list(map(to_value, sources)))
+    return depends_on(stretches(since), list(map(to_value, outputs)), list(map(to_value, sources)))
 
 
 def is_cut_off(output: Any, sources: Sequence[Symbol], *, since: Mark) -> bool:
     """Whether the output depends on the sources, but only by way of values that stop gradients."""
-    question = _stretches(since), [to_value(output)], list(map(to_value, sources))
+    question = stretches(since), [to_value(output)], list(map(to_value, sources))
     return not any(depends_on(*question)) and any(depends_on(*question, through_stops=True))

@@ -2,44 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dy2static import definitions
 from dy2static.autodiff.activity import Activity
-from dy2static.autodiff.assumptions import check_inputs
+from dy2static.autodiff.assumptions import check_copies, check_inputs
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import in_memory, into
+from dy2static.autodiff.emitting import in_memory, inline, into
 from dy2static.autodiff.fixed_state import bypass_fixed_state
 from dy2static.autodiff.markers import alias, name_as_gradient
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
+from dy2static.autodiff.region import Region, Stretch, ops_of
 from dy2static.autodiff.reversal import Reversal
 from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.step import BackwardStep, Gradients, refuse
-from dy2static.autodiff.rules.ufuncs import for_radicand
+from dy2static.autodiff.rules.ufuncs import for_radicand, is_kink
 from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
 from dy2static.ir.analysis.queries import is_array, operands_if
 from dy2static.ir.naming import GRAD, op_name
-from dy2static.ir.passes.cloning import Cloner
+from dy2static.ir.passes.cloning import replace_ops
+from dy2static.ir.passes.derivatives import plain_ops
 from dy2static.ir.passes.raising import without_warnings
 from dy2static.ir.program import Block, Op, Program, Role, Value
 from dy2static.ir.types import TensorType
 from dy2static.ops.core.arrays import as_numpy, asarray, copy_of, reshaped
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import emit, shape_of
-from dy2static.ops.core.symbols import Symbol, tensor_of, to_value, wrap
+from dy2static.ops.core.symbols import Result, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
 
-# The ops of a block from an index on.
-Stretch = tuple[Block, int]
 
-
-def _analyse(
+def analyse(
     stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]
 ) -> tuple[Region, MemoryUse]:
     for block, start in stretches:
@@ -54,10 +52,22 @@ def _analyse(
     return region, memory
 
 
+def forget_checkpoints(stretches: Sequence[Stretch]) -> None:
+    """Their results become the very numbers and memory that they were copies of."""
+
+    def aliases_for(op: Op) -> list[Op] | None:
+        return plain_ops(op, copies=False) if op.primitive is primitives.checkpoint else None
+
+    for block, start in stretches:
+        program = Program("stretch", Block(ops=block.ops[start:]))
+        replace_ops(program, aliases_for)
+        block.ops[start:] = program.body.ops
+
+
 def depends_on(
     stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value], *, through_stops: bool = False
 ) -> list[bool]:
-    active = Activity(*_analyse(stretches, outputs, sources), sources, through_stops=through_stops)
+    active = Activity(*analyse(stretches, outputs, sources), sources, through_stops=through_stops)
     return [source in active for source in sources]
 
 
@@ -76,10 +86,15 @@ def append_gradients(
     The ops keep their results and gain what the backward pass needs. Each gradient is a new value of its source's type.
     It may be differentiated `orders` more times. `is_open` says that the outputs go on to ops that are not in sight.
     """
-    region, memory = _analyse(stretches, outputs, sources)
+    if orders and any(map(is_kink, ops_of(stretches))):  # its curvature is found from the ops around it
+        forget_checkpoints(stretches)
+    region, memory = analyse(stretches, outputs, sources)
     active, edits, backward = Activity(region, memory, sources), Edits(region), Block()
     with edits.at_start():
         check_inputs(region, memory, active)
+    for op in (op for op in region.ops if op.primitive is primitives.checkpoint):
+        with edits.before(op):
+            check_copies(op, memory)
     with into(backward):
         reversal = Reversal(region, memory, active, edits, backward, _gradients, orders, is_open=is_open)
         found = reversal.gradients(cotangents, sources)
@@ -88,35 +103,52 @@ def append_gradients(
     for op in backward.walk():
         for result in op.results:
             result.name = result.name or f"{op_name(op).rpartition('.')[2]}{GRAD}"
-    for block, start in stretches:
-        block.ops[start:] = edits.applied(block.ops[start:])
-    first, start = stretches[0]
-    first.ops[start:start] = edits.prologue()
+    edits.apply(stretches)
     stretches[-1][0].ops += backward.ops
     return gradients
 
 
 def _gradients(step: BackwardStep) -> Gradients:
     """The gradient of each wanted operand that has one, with a scalar for an array that has no axes."""
-    return ((index, unwrap_0d(gradient)) for index, gradient in RULES.get(op_name(step.op), _by_definition)(step))
+    rule = _recomputed if step.op.primitive is primitives.checkpoint else RULES.get(op_name(step.op), _by_definition)
+    return ((index, unwrap_0d(gradient)) for index, gradient in rule(step))
+
+
+def _recomputed(step: BackwardStep) -> Gradients:
+    first, inputs, program = (step.op.attrs[key] for key in ("results", "inputs", "program"))
+    operands = [to_value(alias(x) if at < inputs else x) for at, x in enumerate(step.operands(first))]
+    sources = {first + at: operands[at] for at in range(inputs) if step.wants(first + at)}
+    block = current().builder.open_blocks[-1]
+    stretch, results = (block, len(block.ops)), inline(program, operands).use(program.outputs)
+    outputs, cotangents = zip(*((result, g) for result, g in zip(results, step.cotangents) if g is not None))
+    found = append_gradients(
+        [stretch], outputs, cotangents, list(sources.values()), orders=step.orders, is_open=step.is_steep()
+    )
+    return zip(sources, map(Symbol, found))
+
+
+def definition_for(op: Op, operand: Callable[[int], Result]) -> tuple[Program, list[Value]]:
+    """What computes a library function that has no rule, and a value of its own for each operand to give that."""
+    if op.primitive is not primitives.host or not definitions.definition_of(op.attrs["call"], for_gradient=True):
+        refuse(op)
+    if not all(isinstance(value.type, TensorType) for value in op.operands):
+        refuse(op, "has no gradient rule for a list whose length depends on the data")
+    operands = [to_value(alias(as_numpy(unwrap_0d(operand(at))))) for at in range(len(op.operands))]
+    try:
+        program = definitions.expand(op, [value.type for value in operands], for_gradient=True)
+    except Unsupported:
+        refuse(op, "has no gradient rule with these arguments")
+    return without_warnings(program), operands
 
 
 def _by_definition(step: BackwardStep) -> Gradients:
     """Compute a library function again, by its definition, and differentiate that."""
     op, wanted = step.op, step.wanted()
-    if op.primitive is not primitives.host or not definitions.definition_of(op.attrs["call"], for_gradient=True):
-        refuse(op)
-    if not all(isinstance(operand.type, TensorType) for operand in op.operands):
-        refuse(op, "has no gradient rule for a list whose length depends on the data")
-    operands = [to_value(alias(as_numpy(unwrap_0d(x)))) for x in step.operands(0)]
-    try:
-        program = definitions.expand(op, [value.type for value in operands], for_gradient=True)
-    except Unsupported:
-        refuse(op, "has no gradient rule with these arguments")
+    program, operands = definition_for(op, step.operand)
     if any(g is not None for g in step.cotangents[len(program.outputs) :]):
         refuse(op, "has no gradient rule for this one of its results")
     block = current().builder.open_blocks[-1]
-    start, results = len(block.ops), _inline(without_warnings(program), operands, block)
+    start, results = len(block.ops), inline(program, operands).use(program.outputs)
     pairs = [(result, g) for result, g in zip(results, step.cotangents) if g is not None]
     is_open = step.is_steep()
     if len(op.results) == 1 and (
@@ -130,14 +162,6 @@ def _by_definition(step: BackwardStep) -> Gradients:
     sources, cotangents = [operands[at] for at in wanted], [g for _, g in pairs]
     found = append_gradients([(block, start)], outputs, cotangents, sources, orders=step.orders, is_open=is_open)
     return zip(wanted, map(Symbol, found))
-
-
-def _inline(program: Program, arguments: list[Value], block: Block) -> list[Value]:
-    cloner = Cloner(dict(zip(program.body.params, arguments)))
-    for param, argument in zip(program.body.params, arguments):
-        cloner.dims.update(zip(param.tensor.shape, argument.tensor.shape))
-    block.ops += map(cloner.op, program.body.ops)
-    return cloner.use(program.outputs)
 
 
 def _radicand(result: Value) -> Value | None:

@@ -10,13 +10,12 @@ from dy2static.ir.program import Block, Op, Program, Value
 
 # Marks are the starts of names, so that they are saved with them and no back end has to know of them.
 TYPE_OUTPUT = "@TYPE"  # an output that only settles the type of a number among the others
-STOP = "@STOP"  # a constant to differentiation
 IDLE = "@IDLE"  # the test of a `where`, that a cotangent is zero
 ROUGH = "@ROUGH"  # the test of a `where`, that a gradient has no derivative to rely on
 GRAD = "@GRAD"  # this one follows a name, for a value of the backward pass
 
 
-def is_marked(value: Value, mark: str | tuple[str, ...] = (STOP, IDLE, ROUGH)) -> bool:
+def is_marked(value: Value, mark: str | tuple[str, ...] = (IDLE, ROUGH)) -> bool:
     return value.name is not None and value.name.startswith(mark)
 
 

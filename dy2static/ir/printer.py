@@ -94,4 +94,6 @@ class _Printer:
 def _format_attr(attr: object) -> str:
     if isinstance(attr, type):
         return attr.__name__
+    if isinstance(attr, Program):
+        return printable(attr.name)
     return repr(attr) if isinstance(attr, str) else str(attr)

@@ -1,5 +1,7 @@
 """Every row of table.txt against central differences: compiled with known dimensions, interpreted with open ones."""
 
+import itertools
+import os
 import runpy
 from pathlib import Path
 
@@ -7,7 +9,12 @@ import numpy as np
 import pytest
 
 from dy2static import InputSpec
-from tests.autodiff.differences import assert_gradients_agree
+from tests.autodiff.differences import (
+    ORDERS,
+    assert_gradients_agree,
+    assert_second_derivatives_agree,
+    assert_tangents_agree,
+)
 
 SOURCE = """
 import math
@@ -46,3 +53,25 @@ def test_gradient_matches_differences(row, backend, tmp_path):
     code, is_plain_only, _ = row.partition("  # plain")
     options = {"input_spec": OPEN, "eager": not is_plain_only} if backend == "numpy" else {}
     assert_gradients_agree(function_for(code, tmp_path), arguments(), backend, **options)
+
+
+STRIDE = int(os.environ.get("DY2STATIC_TEST_TABLE_STRIDE", "12"))  # of the slower tests, one in so many runs
+
+
+@pytest.mark.parametrize(
+    ("row", "backend"),
+    [*((row, "numpy") for row in ROWS), *((row, "native") for row in ROWS[::STRIDE])],
+    ids=lambda x: x[:60],
+)
+def test_tangent_matches_differences(row, backend, tmp_path):
+    function = function_for(row.partition("  # plain")[0], tmp_path)
+    assert_tangents_agree(function, arguments(), backend, input_spec=OPEN if backend == "numpy" else None)
+
+
+@pytest.mark.parametrize(
+    ("row", "order"), list(itertools.product(ROWS, ORDERS))[:: 2 * STRIDE - 1], ids=lambda x: x[:60]
+)
+def test_second_derivative_matches_differences(row, order, tmp_path):
+    assert_second_derivatives_agree(
+        function_for(row.partition("  # plain")[0], tmp_path), arguments(), "numpy", [order]
+    )

@@ -5,7 +5,7 @@ The cotangent of a complex number holds the derivatives by its real and imaginar
 
 from __future__ import annotations
 
-from dy2static.autodiff.rules import folds, hosted, linalg, lists, spectra, ufuncs, views
+from dy2static.autodiff.rules import custom, folds, hosted, linalg, lists, spectra, ufuncs, views
 from dy2static.autodiff.rules.step import RULES
 
-__all__ = ["RULES", "folds", "hosted", "linalg", "lists", "spectra", "ufuncs", "views"]
+__all__ = ["RULES", "custom", "folds", "hosted", "linalg", "lists", "spectra", "ufuncs", "views"]

@@ -18,7 +18,7 @@ from dy2static.ops.core.symbols import Symbol
 from dy2static.ops.core.types import Integer
 from dy2static.ops.numpy.views import span
 
-_JOINERS = "array stack concatenate vstack hstack column_stack"
+JOINERS = [f"numpy.{name}" for name in str.split("array stack concatenate vstack hstack column_stack")]
 
 
 def item_by_item(gradients: Symbol) -> Sparse:
@@ -34,7 +34,7 @@ def _list_get(step: BackwardStep) -> Gradients:
     yield 0, Sparse(lambda items: add_to_item(items, index, step.cotangent))
 
 
-@rule("list_stack", *(f"numpy.{name}" for name in _JOINERS.split()))
+@rule("list_stack", *JOINERS)
 def _join(step: BackwardStep) -> Gradients:
     op = step.op
     call = op.attrs.get("call")

@@ -103,10 +103,10 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return enter
 
 
-def refuse(op: Op, why: str = "has no gradient rule") -> NoReturn:
+def refuse(op: Op, why: str = "has no gradient rule", name: str = "") -> NoReturn:
     raise ConversionError(
-        f"`{op_name(op)}` {why}, and the result that is differentiated depends on it.",
-        "compute this with ops that have gradients, or keep it apart from what is differentiated.",
+        f"`{name or op_name(op)}` {why}, and the result that is differentiated depends on it.",
+        "compute this with ops that have gradients, give it a `custom_vjp`, or pass its input through `stop_gradient`.",
         op.position,
     )
 

@@ -20,7 +20,8 @@ from dy2static.ir.naming import IDLE, ROUGH, is_marked, op_name
 from dy2static.ir.program import Constant, Op
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require
-from dy2static.ops.core.symbols import is_array
+from dy2static.ops.core.symbols import Result, is_array
+from dy2static.ops.core.types import Boolean
 
 _MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
 _POWERS = ("power", "float_power")
@@ -32,6 +33,8 @@ EXTREMES = {"maximum": 0.5, "fmax": 0.5, "minimum": -0.5, "fmin": -0.5}
 
 def is_flat_in(op: Op, index: int) -> bool:
     """Whether the op's derivative by an operand is zero wherever there is one."""
+    if op.primitive in (primitives.custom_vjp, primitives.checkpoint):
+        return not 0 <= index - op.attrs["results"] < op.attrs["inputs"]
     formulas = FORMULAS.get(name_of(op))
     return formulas is not None and formulas[index] is None and not (name_of(op) == "sign" and is_complex(op))
 
@@ -44,8 +47,17 @@ def formula_name(op: Op) -> str:
     return {2: "square", 0.5: "sqrt"}.get(number(op.operands[1]), name) if name in _POWERS else name
 
 
-def _needs(formula: Callable[..., Any]) -> tuple[str, ...]:
-    return formula.__code__.co_varnames[1 : formula.__code__.co_argcount]
+def is_kink(op: Op) -> bool:
+    """Whether the op has a point at which its slope jumps or is infinite, though what is made of it may be smooth."""
+    return formula_name(op) in (*_MAGNITUDES, *ROOTS, *EXTREMES)
+
+
+def arguments_for(
+    formula: Callable[..., Term], operand: Callable[[int], Result], result: Callable[[], Result]
+) -> list[Term]:
+    """Those after the first, which the names of its parameters ask for."""
+    places = ["xy".find(needed) for needed in formula.__code__.co_varnames[1 : formula.__code__.co_argcount]]
+    return [Term(result() if place < 0 else operand(place)) for place in places]
 
 
 def _elementwise(step: BackwardStep) -> Gradients:
@@ -65,17 +77,17 @@ def _elementwise(step: BackwardStep) -> Gradients:
         formula = FORMULAS[name][index]
         if formula is None:
             continue
-        places = ["xy".find(needed) for needed in _needs(formula)]
-        gradient = formula(g, *(Term(step.result() if place < 0 else step.operand(place)) for place in places))
+        arguments = arguments_for(formula, step.operand, step.result)
+        gradient = formula(g, *arguments)
         if name in EXTREMES:
             gradient = _at_tie(step, index, gradient) if step.orders else gradient
-        elif places and name not in ("where", "heaviside") and not _has_finite_slope(op, index):
+        elif arguments and name not in ("where", "heaviside") and not has_finite_slope(op, index):
             gradient = _at_singularities(step, index, g, Term(annihilated(g.x, gradient.x)))
         is_spread = is_array(gradient.x) and not op.operands[index].tensor.is_array
         yield index, conjugate(total(gradient.x, range(gradient.x.ndim)) if is_spread else gradient.x)
 
 
-def _has_finite_slope(op: Op, index: int) -> bool:
+def has_finite_slope(op: Op, index: int) -> bool:
     """Whether this scales by constants."""
     if name_of(op) != "multiply" and (name_of(op), index) != ("divide", 0):
         return False
@@ -90,13 +102,17 @@ def _through_mark(step: BackwardStep) -> Any:
     test, g = Term(step.operand(0)), Term(step.cotangent)
     if is_marked(step.op.operands[0], IDLE):
         return where(test & np.isnan(Term(step.operand(2))), 0, g).x
+    require_smooth(~np.any((test & (g != 0)).x))
+    return g.x
+
+
+def require_smooth(holds: Boolean) -> None:
     require(
-        ~np.any((test & (g != 0)).x),
+        holds,
         ConversionError,
         "The higher derivative cannot be found at this point, where the function computed here is not smooth.",
         fix="write it without the root or `abs`, such as `(x * x).sum()` for a squared norm, or move off the point.",
     )
-    return g.x
 
 
 def _modulus(step: BackwardStep) -> Any:

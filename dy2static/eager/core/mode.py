@@ -15,7 +15,6 @@ class _Mode(threading.local):
     """The `no_grad` blocks that are open in this thread."""
 
     running = 0
-    is_saving = False  # whether the Program being staged will outlive the Tensors that it reads
     saved_arrays: Collection[int] = ()  # the ids of those in the state_dict of a Layer that is being saved
     staged: tuple[int, ...] = ()  # for each one being staged, how many calls of `grad` are open around it
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dy2static.autodiff.markers import is_stop
-from dy2static.eager.core.mode import mode
+from dy2static.autodiff.staged import is_saving
 from dy2static.eager.core.tape import IS_NEW
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.ir import primitives
@@ -137,7 +137,7 @@ def find_loans(leaves: Sequence[StagedLeaf], program: Program) -> Loans:
         if source is None:
             continue
         referrers = uses.referrers(views)
-        if mode.is_saving:
+        if is_saving.get():
             _yield_copies(program, referrers)
             continue
         changes = [uses.moments[op] for each in referrers for op in uses.users[each] if each in written_operands(op)]

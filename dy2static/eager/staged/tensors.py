@@ -15,7 +15,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop, stop_gradient
-from dy2static.autodiff.staged import open_gradients
+from dy2static.autodiff.staged import is_saving, open_gradients
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager.core import functions
 from dy2static.eager.core.history import Tracked
@@ -165,7 +165,7 @@ def _call(function: Callable[..., Any], given: Any, arrays: Any) -> Any:
 
     marks = functools.reduce(with_history_of, operands if records else (), no_marks())
     # Once it is loaded, what needs no gradient now may come to need one.
-    is_stopped = not is_recording() if mode.is_saving else tracked and not records
+    is_stopped = not is_recording() if is_saving.get() else tracked and not records
     args, kwargs = map_leaves(_constant, arrays) if is_stopped else arrays
     written = [target for target in functions.written(function, args, kwargs) if is_array(target)]
     targets = [(a, b) for a, b in zip(leaves((args, kwargs)), leaves(given)) if any(a is each for each in written)]

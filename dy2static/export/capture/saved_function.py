@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.autodiff.staged import is_saving
 from dy2static.common.errors import ConversionError
 from dy2static.eager.core.mode import mode
 from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
@@ -164,12 +165,14 @@ def _stage(
     invoke = functools.partial(function_spec.invoke, spec)
     request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
-    mode.is_saving, mode.saved_arrays = True, set(map(id, state))
+    mode.saved_arrays = set(map(id, state))
+    saving = is_saving.set(True)
     try:
         with np.errstate(all="ignore"):  # and neither is a request to raise
             staged = stage(request)
     finally:
-        mode.running, mode.is_saving, mode.saved_arrays = paused, False, ()
+        mode.running, mode.saved_arrays = paused, ()
+        is_saving.reset(saving)
     try:
         if staged.refusal is not None:
             raise staged.refusal

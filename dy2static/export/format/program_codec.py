@@ -15,10 +15,13 @@ from dy2static.export.format import allowlist, literals
 from dy2static.export.format.literals import ArrayTable, Unsavable, dtype_named, expect, fields, pick
 from dy2static.export.format.structure import Assembler, decode_structure, encode_structure, structure_of
 from dy2static.ir import primitives
+from dy2static.ir import program as ir
 from dy2static.ir.builder import constant
 from dy2static.ir.host import BUILD, RAISE, HostCall, Operand, to_python
 from dy2static.ir.library import record_of
-from dy2static.ir.naming import assign_names, op_name
+from dy2static.ir.naming import assign_names, is_marked, op_name
+from dy2static.ir.passes.cloning import clone_program
+from dy2static.ir.passes.derivatives import forget_derivatives
 from dy2static.ir.program import Block, Constant, Op, Primitive, Value
 from dy2static.ir.sharding import DistributedInputSpec, ProcessMesh, Replicate, Shard, Sharding
 from dy2static.ir.types import (
@@ -39,7 +42,8 @@ from dy2static.staging.values.materializing import Restorer
 # The ops of the format. Every later version must read one that is added here.
 _OP_NAMES = """if for while host undefined check check_index elementwise cast full empty iota copy pack concatenate dim
     slice transpose broadcast reshape diagonal windows complex_part reinterpret item set_item write gather scatter
-    nonzero reduce arg_extreme scan matmul list_new list_length list_get list_set list_insert list_delete list_stack"""
+    nonzero reduce arg_extreme scan matmul list_new list_length list_get list_set list_insert list_delete list_stack
+    stop_gradient custom_vjp"""
 OPS = {op.name: op for op in vars(primitives).values() if isinstance(op, Primitive) and op.name in _OP_NAMES.split()}
 _NUMBERS = {f"python.{cls.__name__}": TensorType(dtype, kind=Kind.PYTHON) for cls, dtype in PYTHON_DTYPES.items()}
 _ARRAY = re.compile(r"(\w+)\[((?:\??[0-9]{1,19},)*\??[0-9]{1,19})?\]")
@@ -51,6 +55,25 @@ def _intercepts(op: Op) -> list[str]:
     return [
         allowlist.known_base(cls).__name__ for cls in op.intercepts if is_raise or allowlist.is_known_exception(cls)
     ]
+
+
+def _without_checkpoints(program: ir.Program) -> ir.Program:
+    """A gradient is the same without them, and one that is in the Program has had its use of them."""
+    if any(op.primitive is primitives.checkpoint for op in program.body.walk()):
+        forget_derivatives(program := clone_program(program), (primitives.checkpoint,))
+    return program
+
+
+def _with_stops(op: Op) -> list[Op]:
+    """Before there was an op for it, the start of a value's name stopped gradients."""
+    stops = []
+    for place, result in enumerate(op.results):
+        if is_marked(result, "@STOP") and op.primitive is not primitives.stop_gradient:
+            op.results[place] = Value(result.type, op)
+            result.op = stop = Op(primitives.stop_gradient, [op.results[place]], {}, (), position=op.position)
+            stop.results = [result]
+            stops.append(stop)
+    return [op, *stops]
 
 
 def _encode_sharding(sharding: Sharding) -> dict[str, Any]:
@@ -77,9 +100,9 @@ class Encoder:
         self._dims: dict[Dim, int] = {}
         self._positions: dict[tuple[str, int, str, int | None], int] = {}
 
-    def program(self, program: Program) -> dict[str, Any]:
+    def program(self, program: ir.Program) -> dict[str, Any]:
         assign_names(program)
-        body = self._block(program.body)
+        body = self._block(_without_checkpoints(program).body)
         shardings = {value.name: _encode_sharding(sharding) for value, sharding in program.shardings.items()}
         return {
             "name": program.name,
@@ -116,6 +139,8 @@ class Encoder:
     def _attr(self, attr: Any) -> Any:
         if isinstance(attr, HostCall):
             return {"call": self._call(attr)}
+        if isinstance(attr, ir.Program):
+            return {"program": Encoder(self._arrays).program(attr)}
         if isinstance(attr, (TensorType, ListType, ObjectType)):
             return {"type": self._type(attr)}
         return literals.encode(attr, self._arrays)
@@ -202,7 +227,7 @@ class Decoder:
     def _block(self, node: Any) -> Block:
         params, ops, yields = fields(node, "a block", "params ops yields")
         block = Block(self._declare(params, None))
-        block.ops = list(map(self._op, expect(ops, list, "the ops of a block")))
+        block.ops = [op for node in expect(ops, list, "the ops of a block") for op in _with_stops(self._op(node))]
         block.yields = self._use(yields)
         return block
 
@@ -223,6 +248,9 @@ class Decoder:
     def _attr(self, node: Any, op: Op) -> Any:
         if type(node) is dict and list(node) == ["call"]:
             return self._call(node["call"], op.operands)
+        if type(node) is dict and list(node) == ["program"]:
+            inner = Decoder(self._arrays).program(node["program"])
+            return ir.Program(inner.name, inner.body)
         if type(node) is dict and list(node) == ["type"]:
             return self._type(node["type"])
         return literals.decode(node, self._arrays)

@@ -10,6 +10,7 @@ from dy2static.common.optimizations import is_on
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.passes.cloning import clone_program
 from dy2static.ir.passes.dead_code import remove_dead_code
+from dy2static.ir.passes.derivatives import forget_derivatives
 from dy2static.ir.passes.hoisting import hoist_invariants
 from dy2static.ir.passes.overwrites import rebind_overwritten
 from dy2static.ir.passes.recurrences import carry_stored_elements
@@ -71,6 +72,7 @@ def optimize(
         remove_dead_code(program)
 
     program = clone_program(program)
+    forget_derivatives(program)
     settle(_MOST_ROUNDS)
     # Last, for the checks that nothing else could remove.
     if versions_loops and is_on("version_loops") and version_loops(program):

@@ -7,6 +7,7 @@ emits an op has already emitted the checks that make it valid.
 
 from dy2static.ir.primitives.arrays import *  # noqa: F403
 from dy2static.ir.primitives.control import *  # noqa: F403
+from dy2static.ir.primitives.derivatives import *  # noqa: F403
 from dy2static.ir.primitives.folds import *  # noqa: F403
 from dy2static.ir.primitives.indexing import *  # noqa: F403
 from dy2static.ir.primitives.lists import *  # noqa: F403

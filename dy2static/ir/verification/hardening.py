@@ -34,6 +34,13 @@ def harden(program: AnyProgram) -> AnyProgram:
     return copy
 
 
+def _hardened_rule(rule: Program) -> Program:
+    """Nothing checks a rule's arguments against the lengths that it states."""
+    for param in rule.body.params:
+        param.type = _unclaimed(param.type)
+    return harden(rule)
+
+
 def _unclaimed(stated: Type) -> Type:
     if isinstance(stated, ListType) and isinstance(stated.item, TensorType):
         return ListType(stated.item.with_new_dims())
@@ -85,11 +92,14 @@ class _Hardener:
 
     def _op(self, op: Op, blocks: list[Block]) -> list[Value]:
         primitive, operands = op.primitive, self._use(op.operands)
+        attrs: dict[str, Any]
         attrs = {k: _unclaimed(v) if isinstance(v, (TensorType, ListType)) else v for k, v in op.attrs.items()}
         if primitive is primitives.undefined and isinstance(attrs["type"], TensorType) and attrs["type"].is_array:
             # An undefined array has no memory at all, and nothing proves that it is never read.
             operands = [constant(0 if isinstance(extent, Dim) else extent) for extent in attrs["type"].shape]
             primitive, attrs = primitives.empty, {"dtype": attrs["type"].dtype}
+        if isinstance(rule := attrs.get("rule"), Program):
+            attrs["rule"] = _hardened_rule(rule)
         operands = self._guarded(primitive, operands, attrs)
         types = [(_of_any_lengths if primitive is primitives.host else _unclaimed)(each.type) for each in op.results]
         if primitive.infer is not None:

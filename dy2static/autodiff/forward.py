@@ -1,0 +1,285 @@
+"""Forward mode: puts beside each op the ops that give its tangents. There is no tape.
+
+    Before:  for i in range(n):        After:  for i in range(n):
+                 s = s * x[i]                      ds = ds * x[i] + s * dx[i]
+                                                   s = s * x[i]
+
+The tangent of an array or list is memory of its own, which is viewed, handed on and written just as the original is.
+A value has a tangent for each direction, and the directions share the slopes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from dy2static.autodiff.activity import Activity, holds_floats
+from dy2static.autodiff.assumptions import check_inputs
+from dy2static.autodiff.edits import Edits
+from dy2static.autodiff.emitting import in_memory, inline, into, mapped_list, ones_like, zeros_like
+from dy2static.autodiff.markers import alias
+from dy2static.autodiff.memory import MemoryUse
+from dy2static.autodiff.region import Region, Stretch, ops_of
+from dy2static.autodiff.rules import RULES
+from dy2static.autodiff.rules.step import refuse
+from dy2static.autodiff.rules.tangents import at_zero_root, is_linear, linearized, root_under
+from dy2static.autodiff.rules.ufuncs import is_flat_in, is_kink, require_smooth
+from dy2static.autodiff.terms import Term, where
+from dy2static.autodiff.transform import analyse, append_gradients, definition_for, forget_checkpoints
+from dy2static.common.errors import Position
+from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state, written_operands
+from dy2static.ir.analysis.memory import is_new
+from dy2static.ir.analysis.queries import is_array, name_of
+from dy2static.ir.naming import ROUGH, is_marked, op_name
+from dy2static.ir.program import Block, Op, Value
+from dy2static.ir.types import ListType, accepts
+from dy2static.ops.core.arrays import copy_of, reshaped
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.emission import emit, emit_write, shape_of
+from dy2static.ops.core.integers import logical_not
+from dy2static.ops.core.symbols import Result, Symbol, tensor_of, to_value, wrap
+from dy2static.ops.core.tracing import current
+
+Directions = Sequence[Sequence[Result]]  # for each direction, a tangent for each of some values
+
+
+@np.errstate(all="ignore")  # a request to raise is about the user's own arithmetic
+def append_tangents(
+    stretches: Sequence[Stretch],
+    outputs: Sequence[Value],
+    sources: Sequence[Value],
+    seeds: Callable[[], Directions],
+    *,
+    orders: int = 0,
+) -> list[list[Value]]:
+    """For each direction, the tangents of the outputs, as new values of their types.
+
+    The sources are from before the ops, and `seeds` emits their tangents there. The results may be differentiated
+    `orders` more times.
+    """
+    forget_checkpoints(stretches)
+    if orders and any(map(is_kink, ops_of(stretches))):  # only the reverse rules know the curvature there
+        with into(stretches[-1][0]):
+            return _transposed(stretches, outputs, sources, seeds, orders)
+    region, memory = analyse(stretches, outputs, sources)
+    active, edits, ending = Activity(region, memory, sources), Edits(region), Block()
+    with edits.at_start():
+        check_inputs(region, memory, active)
+        given = [list(map(_own, direction, sources)) for direction in seeds()]
+    tangents = _Tangents(region, memory, active, edits, len(given), orders)
+    tangents.start(sources, given)
+    tangents.follow(region.top.ops)
+    with into(ending):
+        found = [[_own(tangent, output) for tangent in tangents.read(output)] for output in outputs]
+        tangents.check_smooth([tangent for each in found for tangent in each])
+    edits.apply(stretches)
+    stretches[-1][0].ops += ending.ops
+    return [[each[direction] for each in found] for direction in range(len(given))]
+
+
+def _own(tangent: Result | Value, original: Value) -> Value:
+    """A new value of the original's type."""
+    tensor, tangent = original.tensor, wrap(tangent) if isinstance(tangent, Value) else tangent
+    if tensor.is_array:
+        return to_value(copy_of(_shaped_like(tangent, original)))
+    return alias(emit(primitives.cast, unwrap_0d(tangent), dtype=tensor.dtype, kind=tensor.kind)).value
+
+
+def _shaped_like(tangent: Result, original: Value) -> Result:
+    """A rule may give one number for every element, or know less of the lengths than the original's type does."""
+    wanted, given = original.tensor, tensor_of(tangent)
+    if not wanted.is_array:
+        return unwrap_0d(tangent)
+    if not given.is_array:
+        return emit(primitives.full, tangent, *shape_of(Symbol(original)))
+    return tangent if accepts(wanted, given) else reshaped(tangent, shape_of(Symbol(original)))
+
+
+def _transposed(
+    stretches: Sequence[Stretch],
+    outputs: Sequence[Value],
+    sources: Sequence[Value],
+    seeds: Callable[[], Directions],
+    orders: int,
+) -> list[list[Value]]:
+    """A gradient is linear in the cotangents, and its own gradient by them is the tangent. Any cotangents will do."""
+    (first, start), early, gradient = stretches[0], Block(), Block()
+    with into(early):
+        given = [list(map(_own, direction, sources)) for direction in seeds()]
+    ones = [to_value(ones_like(Symbol(output))) for output in outputs]
+    ones = [one if is_array(one) else alias(wrap(one)).value for one in ones]
+    found = append_gradients([*stretches, (gradient, 0)], outputs, list(map(Symbol, ones)), sources, orders=orders)
+    endings = [Block() for _ in given]
+    tangents = [
+        append_gradients([(gradient, 0), (ending, 0)], found, list(map(wrap, direction)), ones, orders=orders)
+        for direction, ending in zip(given, endings)
+    ]
+    first.ops[start:start] = early.ops
+    current().builder.open_blocks[-1].ops += (op for block in (gradient, *endings) for op in block.ops)
+    return [list(map(_own, direction, outputs)) for direction in tangents]
+
+
+class _Tangents:
+    def __init__(
+        self, region: Region, memory: MemoryUse, active: Activity, edits: Edits, count: int, orders: int
+    ) -> None:
+        self._region, self._memory, self._active, self._edits = region, memory, active, edits
+        self._directions, self._orders = range(count), orders
+        self._mirrors: dict[Value, list[Value]] = {}
+        self._rough: list[tuple[Symbol, Position | None]] = []  # for each rough point, whether the run has met it
+
+    def start(self, sources: Sequence[Value], given: Sequence[Sequence[Value]]) -> None:
+        self._mirrors.update((source, [each[at] for each in given]) for at, source in enumerate(sources))
+
+    def read(self, value: Value) -> list[Value]:
+        """What an op that reads the value takes for its tangents."""
+        return self._mirror(value) if value in self._active else self._zeros(value)
+
+    def _mirror(self, value: Value) -> list[Value]:
+        if value not in self._mirrors:
+            assert value in self._region.top.params
+            with self._edits.at_start():
+                self._mirrors[value] = self._zeros(value)
+        return self._mirrors[value]
+
+    def _zeros(self, value: Value) -> list[Value]:
+        if value.op is not None and value.op.primitive is primitives.undefined:
+            return [current().builder.emit(primitives.undefined, type=value.type) for _ in self._directions]
+        if isinstance(value.type, ListType):
+            return [mapped_list(Symbol(value), zeros_like).value for _ in self._directions]
+        return [to_value(zeros_like(Symbol(value))) for _ in self._directions]
+
+    def _handed_on(self, value: Value) -> list[Value]:
+        if value not in self._active and self._active.has_active_memory(value) and self._memory.is_shared(value):
+            assert value.op is not None
+            refuse(value.op, "gives a detached view that takes turns with an array that is written to")
+        return self.read(value)
+
+    def _is_followed(self, value: Value) -> bool:
+        return holds_floats(value) and self._active.has_active_memory(value)
+
+    def follow(self, ops: Sequence[Op]) -> None:
+        for op in ops:
+            if op.blocks:
+                self._follow_control(op)
+            elif any(map(self._active.has_active_memory, written_operands(op))):
+                with self._edits.after(op):
+                    self._follow_write(op)
+            elif any(map(self._active.has_active_memory, op.results)):
+                with self._edits.after(op):
+                    self._follow_op(op)
+
+    def _follow_control(self, op: Op) -> None:
+        slots = loop_state(op) if is_loop(op) else op.results
+        places = [place for place, slot in enumerate(slots) if self._is_followed(slot)]
+        for place in places if is_loop(op) else ():
+            with self._edits.before(op):
+                op.operands += self._handed_on(op.operands[1 + place])
+            self._mirrors[slots[place]] = [Value(slots[place].type) for _ in self._directions]
+            op.blocks[0].params += self._mirrors[slots[place]]
+        for block in op.blocks:
+            self.follow(block.ops)
+            with self._edits.at_end(block):
+                block.yields += [each for at in places for each in self._handed_on(block.yields[is_loop(op) + at])]
+        for result in [op.results[place] for place in places]:
+            self._mirrors[result] = [Value(result.type, op) for _ in self._directions]
+            op.results += self._mirrors[result]
+
+    def _follow_write(self, op: Op) -> None:
+        is_plain = op.primitive in (primitives.write, primitives.set_item, primitives.scatter, *LIST_WRITES)
+        if not is_plain or not self._is_followed(op.operands[0]):
+            refuse(op, "writes to an array and has no gradient rule")
+        if op.attrs.get("function") not in (None, "add", "subtract"):
+            refuse(op, f"with `{op.attrs['function']}` has no gradient rule")
+        changed = [self._mirror(op.operands[0])]
+        if op.primitive is not primitives.list_delete:
+            changed.append((self._handed_on if op.primitive in LIST_WRITES else self.read)(op.operands[1]))
+        for operands in zip(*changed):
+            current().builder.append(op.primitive, [*operands, *op.operands[len(changed) :]], [], **op.attrs)
+
+    def _follow_op(self, op: Op) -> None:
+        wanted = [at for at, value in enumerate(op.operands) if value in self._active and not is_flat_in(op, at)]
+        results = list(filter(self._active.has_active_memory, op.results))
+        if self._memory.view_op(results[0]):
+            views = self._mirror(op.operands[0])
+            is_stop = op.primitive is primitives.stop_gradient
+            self._mirrors[op.result] = views if is_stop else [_repeated(op, [view, *op.operands[1:]]) for view in views]
+        elif not all(map(self._is_followed, results)):
+            if wanted:
+                refuse(op)
+        elif not wanted:
+            self._mirrors.update((result, self._zeros(result)) for result in results)
+        elif is_linear(op):
+            columns = [self.read(v) if holds_floats(v) else [v] * len(self._directions) for v in op.operands]
+            self._mirrors[op.result] = [_repeated(op, operands) for operands in zip(*columns)]
+        else:
+            for result, tangents in zip(results, zip(*self._computed(op, results, wanted))):
+                self._mirrors[result] = [self._as_mirror(tangent, op, result) for tangent in tangents]
+
+    def _as_mirror(self, tangent: Result, op: Op, result: Value) -> Value:
+        """The result is new memory. Its tangent may be an operand's, as after `x + 1`, unless either is written."""
+        value = to_value(_shaped_like(tangent, result))
+        is_older = any(value in self._mirrors.get(operand, ()) for operand in op.operands) or not is_new(value)
+        is_written = any(map(self._memory.is_written, (result, *op.operands)))
+        return to_value(copy_of(Symbol(value))) if is_array(value) and is_older and is_written else value
+
+    def _computed(self, op: Op, results: list[Value], wanted: list[int]) -> Directions:
+        given = [{at: wrap(self._mirror(op.operands[at])[each]) for at in wanted} for each in self._directions]
+        if name_of(op) == "where" and is_marked(op.operands[0], ROUGH):
+            return [[tangent] for tangent in self._spoiled(op, [tangents[2] for tangents in given])]
+        if linear := linearized(op, wanted):
+            return [[tangent] for tangent in self._mended(op, list(map(linear, given)))]
+        if op_name(op) not in RULES:
+            return self._by_definition(op, results, wanted, given)
+        once = {op.operands[at]: at for at in wanted}
+        seeds = [[tangents[at] for at in once.values()] for tangents in given]
+        alone, block = Block(ops=[op]), current().builder.open_blocks[-1]
+        start, found = len(block.ops), _transposed([(alone, 0)], results, list(once), lambda: seeds, self._orders)
+        block.ops[start:start] = (each for each in alone.ops if each is not op)
+        return [list(map(wrap, direction)) for direction in found]
+
+    def _by_definition(
+        self, op: Op, results: list[Value], wanted: list[int], given: list[dict[int, Result]]
+    ) -> Directions:
+        program, operands = definition_for(op, lambda at: wrap(op.operands[at]))
+        places = list(map(op.results.index, results))
+        if max(places) >= len(program.outputs):
+            refuse(op, "has no gradient rule for this one of its results")
+        block = current().builder.open_blocks[-1]
+        start, outputs = len(block.ops), inline(program, operands).use(program.outputs)
+        seeds, sources = [list(tangents.values()) for tangents in given], [operands[at] for at in wanted]
+        outputs = [outputs[place] for place in places]
+        found = append_tangents([(block, start)], outputs, sources, lambda: seeds, orders=self._orders)
+        return [list(map(wrap, direction)) for direction in found]
+
+    def _mended(self, op: Op, tangents: list[Result]) -> list[Result]:
+        root = root_under(op)
+        if root is None or root not in self._region.start or self._memory.is_written(root.result):
+            return tangents
+        if root.operands[0] not in self._active or self._memory.is_written(root.operands[0]):
+            return tangents
+        return [at_zero_root(root, *pair) for pair in zip(tangents, map(wrap, self._mirror(root.operands[0])))]
+
+    def _spoiled(self, op: Op, tangents: list[Result]) -> list[Result]:
+        """Whether a result depends on a rough point shows only at the end, so it gets NaN for a tangent."""
+        with self._edits.at_start():
+            is_met = in_memory(np.False_)
+        test = wrap(op.operands[0])
+        emit_write(primitives.set_item, is_met, unwrap_0d(is_met) | np.any(test))
+        self._rough.append((is_met, op.position))
+        return [where(Term(alias(test)), np.nan, Term(tangent)).x for tangent in tangents]
+
+    def check_smooth(self, tangents: Sequence[Value]) -> None:
+        if self._rough and tangents:
+            is_spoiled = functools.reduce(np.logical_or, (np.any(np.isnan(Symbol(each))) for each in tangents))
+            for is_met, position in self._rough:
+                with into(current().builder.open_blocks[-1], position):
+                    require_smooth(logical_not(unwrap_0d(is_met) & is_spoiled))
+
+
+def _repeated(op: Op, operands: Sequence[Value]) -> Value:
+    (result,) = current().builder.append(op.primitive, operands, [op.result.type], **op.attrs)
+    return result
