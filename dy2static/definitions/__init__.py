@@ -6,7 +6,7 @@ composed of primitives in ops/ needs none, since its composition serves.
 """
 
 from dy2static.common.own_code import stage_from_source
-from dy2static.definitions import arrays, fourier, linalg, numerical  # noqa: F401  (they fill the table)
+from dy2static.definitions import arrays, fourier, linalg, numerical, signals  # noqa: F401  (they fill the table)
 from dy2static.definitions.expansion import definition_of, expand
 
 __all__ = ["definition_of", "expand"]

@@ -34,6 +34,8 @@ from dy2static.staging.stage import stage
 def definition_of(call: HostCall, *, for_gradient: bool = False) -> Defined | None:
     if call.effects or call.writes:
         return None
+    if call.name.startswith("scipy.stats."):  # they import SciPy, which only then is known to be there
+        from dy2static.definitions import densities  # noqa: F401
     if defined := DEFINITIONS.get(call.name):
         return defined if for_gradient or not defined.is_for_gradients else None
     composition = lookup.composition(call.name)

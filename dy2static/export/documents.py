@@ -1,4 +1,4 @@
-"""Reads and writes whole files: a Program alone, or a snapshot of a function."""
+"""Reads and writes whole files: a Program alone, a snapshot of a function, or a state dict."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError
+from dy2static.common.trees import map_leaves
 from dy2static.export.capture.saved_function import ROLES, SavedFunction, SavedLayer
 from dy2static.export.format import archive, generators, literals
 from dy2static.export.format.files import PathLike, blaming
@@ -22,6 +23,7 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, type_of
 from dy2static.ir.verification.hardening import harden
 from dy2static.ir.verification.verifier import InvalidProgram
+from dy2static.ops.core.boxes import unboxed
 from dy2static.programs.program import Program
 
 _Parameter = inspect.Parameter
@@ -52,11 +54,33 @@ def read(path: PathLike) -> Contents:
         return decode(*archive.read(path))
 
 
+def write_state(path: PathLike, state: dict[str, object]) -> None:
+    arrays = ArrayTable()
+    try:
+        document = _with_generators({"state": literals.encode(map_leaves(unboxed, state, plain=True), arrays)}, arrays)
+    except Unsavable as error:
+        raise TypeError(f"a saved state dict cannot hold {error}") from None
+    with blaming(path):
+        archive.write(path, document, arrays.arrays, as_text=False)
+
+
+def read_anything(path: PathLike) -> Contents | dict[str, object]:
+    """As `read`, but the file may hold a state dict."""
+    with blaming(path):
+        document, arrays = archive.read(path)
+        if type(document) is dict and "state" in document:
+            return _Reader(dict(enumerate(arrays))).state(document)
+        return decode(document, arrays)
+
+
 def encode(saved: Program | SavedFunction) -> tuple[dict[str, Any], list[Any]]:
     arrays = ArrayTable()
-    document = _encode(saved, arrays)
+    return _with_generators(_encode(saved, arrays), arrays), arrays.arrays
+
+
+def _with_generators(document: dict[str, Any], arrays: ArrayTable) -> dict[str, Any]:
     states = {key: literals.encode(generators.state_of(each), arrays) for key, each in arrays.generators.items()}
-    return document | {"generators": states} if states else document, arrays.arrays
+    return document | {"generators": states} if states else document
 
 
 def decode(document: Any, arrays: Sequence[Any]) -> Contents:
@@ -119,14 +143,22 @@ class _Reader:
         program_node, function, layer, states = fields(
             document, "the document", "program", function=None, layer=None, generators={}
         )
-        for key, state in expect(states, dict, "the generators").items():
-            self._arrays[key] = generators.generator_at(*literals.decode(expect(state, list, "a state"), self._arrays))
+        self._read_generators(states)
         if function is None and layer is None:
             return Contents(self._program(program_node), None, self._hardened)
         snapshot = self._snapshot(program_node, function)
         if layer is not None:
             snapshot = replace(snapshot, layer=self._layer(layer, snapshot))
         return Contents(snapshot.program, snapshot, self._hardened)
+
+    def state(self, document: Any) -> dict[str, object]:
+        state, states = fields(document, "the document", "state", generators={})
+        self._read_generators(states)
+        return expect(literals.decode(state, self._arrays), dict, "a state dict")
+
+    def _read_generators(self, states: Any) -> None:
+        for key, state in expect(states, dict, "the generators").items():
+            self._arrays[key] = generators.generator_at(*literals.decode(expect(state, list, "a state"), self._arrays))
 
     def _program(self, node: Any) -> Program:
         program = Decoder(self._arrays).program(node)

@@ -18,7 +18,14 @@ def save(fn: Any, path: PathLike, input_spec: Any = None) -> None:
 
     `input_spec` has an entry for each leading argument: an `InputSpec`, an example value, or lists, tuples and dicts
     of them. Without it, the function's own specs or its latest call say what the arguments are.
+
+    Given a dict, such as a Layer's or an optimiser's `state_dict()`, it writes that, with an array for each Tensor.
     """
+    if isinstance(fn, dict):
+        if input_spec is not None:
+            raise TypeError("a state dict is saved without an input_spec")
+        documents.write_state(os.fspath(path), fn)
+        return
     documents.write(os.fspath(path), take_in_both_modes(fn, input_spec))
 
 
@@ -29,7 +36,9 @@ def load(path: PathLike, *, backend: str = "native") -> Any:
     With `backend="xla"` the saved mesh and placements apply; the other back ends run it whole.
     """
     compiler_for(backend)  # what it lacks is not the file's fault
-    contents = documents.read(path)
+    contents = documents.read_anything(path)
+    if isinstance(contents, dict):
+        return contents
     saved = contents.snapshot
     with blaming(path):
         if saved is None:

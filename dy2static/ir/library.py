@@ -74,6 +74,7 @@ MODULES: dict[str, LibraryFunction] = {
     "scipy.linalg": _LINALG,
     **dict.fromkeys(["scipy.fft", "scipy.signal", "scipy.ndimage", "scipy.integrate"], _NUMERIC),
     **dict.fromkeys(["scipy.spatial.distance", "scipy.spatial", "scipy.optimize", "scipy.signal.windows"], _NUMERIC),
+    "scipy.interpolate": _NUMERIC,
     "scipy.stats": _SPECIAL,
     "numpy.testing": _NUMERIC._replace(is_repeatable=False),
     **dict.fromkeys(["numpy.poly1d", "numpy.polynomial", *_FAMILIES], _POLYNOMIAL),
@@ -185,6 +186,7 @@ declare(
 )
 declare("scipy.fft", "fftfreq irfft irfft2 irfftn next_fast_len rfft rfft2 rfftfreq rfftn", Shapes.COMPUTED)
 declare("scipy.integrate", "cumulative_trapezoid", Shapes.COMPUTED)
+declare("scipy.interpolate", "interpn pchip_interpolate", Shapes.COMPUTED)
 declare("scipy.optimize", "linear_sum_assignment", Shapes.COMPUTED)
 declare("scipy.signal.windows", "blackman gaussian hamming hann kaiser tukey", Shapes.COMPUTED)
 declare(

@@ -20,6 +20,7 @@ __all__ = [
     "mse_loss",
     "nll_loss",
     "relu",
+    "scaled_dot_product_attention",
     "sigmoid",
     "silu",
     "softmax",
@@ -83,6 +84,33 @@ def dropout(x: Any, p: float = 0.5, *, training: bool = True) -> Any:
     if not training or p == 0:
         return x
     return np.where(np.random.random(x.shape) < p, 0, x * (1 / (1 - p) if p < 1 else 0.0))
+
+
+def scaled_dot_product_attention(
+    query: Any,
+    key: Any,
+    value: Any,
+    attn_mask: Any = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    training: bool = True,
+) -> Any:
+    """Of `[batch, length, heads, size]` arrays.
+
+    The mask broadcasts to `[batch, heads, queries, keys]`. Floats are added to the scores, and of bools or ints, zero
+    hides a key. A query that may see no key gives zeros.
+    """
+    scores = query.transpose(0, 2, 1, 3) @ key.transpose(0, 2, 3, 1) * query.shape[-1] ** -0.5
+    if is_causal:
+        scores = np.where(np.arange(scores.shape[-2])[:, None] < np.arange(scores.shape[-1]), -np.inf, scores)
+    if attn_mask is None:
+        weights = softmax(scores)
+    else:
+        is_added = attn_mask.dtype.kind == "f"
+        scores = scores + attn_mask.astype(scores.dtype) if is_added else np.where(attn_mask != 0, scores, -np.inf)
+        is_blind = np.all(scores == -np.inf, -1, keepdims=True)
+        weights = np.where(is_blind, 0, softmax(np.where(is_blind, 0, scores)))
+    return (dropout(weights, dropout_p, training=training) @ value.transpose(0, 2, 1, 3)).transpose(0, 2, 1, 3)
 
 
 def _reduced(losses: Any, reduction: str) -> Any:

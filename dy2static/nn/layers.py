@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import DTypeLike
 
 from dy2static.eager import no_grad
 from dy2static.nn import functional
 from dy2static.nn.layer import Layer
+
+Size: TypeAlias = int | Sequence[int]  # for all the spatial axes, or for each
 
 
 class Linear(Layer):
@@ -50,52 +54,66 @@ class Embedding(Layer):
         return rows if self._padding is None else np.where(np.expand_dims(x == self._padding, -1), 0, rows)
 
 
-def _pair(size: Any, name: str, least: int) -> tuple[int, int]:
-    pair = tuple(size) if isinstance(size, (tuple, list)) else (size, size)
-    if len(pair) != 2 or not all(isinstance(each, (int, np.integer)) and each >= least for each in pair):
-        raise ValueError(f"{name} is one or two ints of at least {least}, not {size!r}")
-    return int(pair[0]), int(pair[1])
+def per_axis(size: Size, rank: int, name: str, least: int) -> tuple[int, ...]:
+    sizes: tuple[Any, ...] = tuple(size) if isinstance(size, (tuple, list)) else (size,) * rank
+    if len(sizes) != rank or not all(isinstance(each, (int, np.integer)) and each >= least for each in sizes):
+        raise ValueError(f"{name} is {'one or two ints' if rank == 2 else 'an int'} of at least {least}, not {size!r}")
+    return tuple(map(int, sizes))
 
 
-class Conv2D(Layer):
-    """Cross-correlation of `[batch, channels, height, width]` images, padded with zeros."""
+class _Convolution(Layer):
+    _rank: int
 
     def __init__(
         self,
         in_channels: int,
         out_channels: int,
-        kernel_size: int | tuple[int, int],
-        stride: int | tuple[int, int] = 1,
-        padding: int | tuple[int, int] = 0,
-        dilation: int | tuple[int, int] = 1,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size = 0,
+        dilation: Size = 1,
         groups: int = 1,
         *,
         bias_attr: bool = True,
-        dtype: Any = "float32",
+        dtype: DTypeLike = "float32",
     ) -> None:
         super().__init__()
         if groups < 1 or in_channels % groups or out_channels % groups:
             raise ValueError(f"{groups} groups do not divide {in_channels} and {out_channels} channels")
-        self._stride, self._padding = _pair(stride, "stride", 1), _pair(padding, "padding", 0)
-        self._dilation, self._groups = _pair(dilation, "dilation", 1), groups
-        shape = (out_channels, in_channels // groups, *_pair(kernel_size, "kernel_size", 1))
+        rank = self._rank
+        self._stride, self._padding = per_axis(stride, rank, "stride", 1), per_axis(padding, rank, "padding", 0)
+        self._dilation, self._groups = per_axis(dilation, rank, "dilation", 1), groups
+        shape = (out_channels, in_channels // groups, *per_axis(kernel_size, rank, "kernel_size", 1))
         self.weight = self.create_parameter(shape, dtype, default_initializer=_he_normal)
         self.bias = None if bias_attr is False else self.create_parameter([out_channels], dtype, is_bias=True)
 
     def forward(self, x: Any) -> Any:
-        filters, depth, tall, wide = self.weight.shape
-        if x.ndim != 4 or x.shape[1] != depth * self._groups:
-            raise ValueError(f"Conv2D takes [batch, {depth * self._groups}, height, width], not {x.shape}")
-        (top, left), (down, across), (gap_down, gap_across) = self._padding, self._stride, self._dilation
-        if top or left:
-            x = np.pad(x, ((0, 0), (0, 0), (top, top), (left, left)))
-        windows = sliding_window_view(x, ((tall - 1) * gap_down + 1, (wide - 1) * gap_across + 1), axis=(2, 3))
-        patches = windows[:, :, ::down, ::across, ::gap_down, ::gap_across].transpose(0, 1, 4, 5, 2, 3)
-        batch, _, _, _, height, width = patches.shape
-        columns = patches.reshape(batch, self._groups, depth * tall * wide, height * width)
-        kernels = np.reshape(self.weight, (self._groups, filters // self._groups, -1))
-        images = (kernels @ columns).reshape(batch, filters, height, width)
-        return images if self.bias is None else images + self.bias[:, None, None]
+        (filters, depth, *kernel), rank, groups = self.weight.shape, self._rank, self._groups
+        if x.ndim != 2 + rank or x.shape[1] != depth * groups:
+            axes = "height, width" if rank == 2 else "length"
+            raise ValueError(f"Conv{rank}D takes [batch, {depth * groups}, {axes}], not {x.shape}")
+        if any(self._padding):
+            x = np.pad(x, [(0, 0), (0, 0), *[(each, each) for each in self._padding]])
+        spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, self._dilation)]
+        places, within = tuple(range(2, 2 + rank)), tuple(range(2 + rank, 2 + 2 * rank))
+        steps = [slice(None, None, step) for step in (1, 1, *self._stride, *self._dilation)]
+        patches = sliding_window_view(x, spans, axis=places)[tuple(steps)].transpose(0, 1, *within, *places)
+        batch, lengths = patches.shape[0], patches.shape[-rank:]
+        columns = patches.reshape(batch, groups, depth * math.prod(kernel), math.prod(lengths))
+        images = (np.reshape(self.weight, (groups, filters // groups, -1)) @ columns).reshape(batch, filters, *lengths)
+        return images if self.bias is None else images + self.bias[(slice(None), *[None] * rank)]
+
+
+class Conv1D(_Convolution):
+    """Cross-correlation of `[batch, channels, length]` signals, padded with zeros."""
+
+    _rank = 1
+
+
+class Conv2D(_Convolution):
+    """Cross-correlation of `[batch, channels, height, width]` images, padded with zeros."""
+
+    _rank = 2
 
 
 def _he_normal(shape: tuple[int, ...]) -> Any:

@@ -9,23 +9,26 @@ from dy2static.optim.lr import (
     CosineAnnealingDecay,
     ExponentialDecay,
     InverseTimeDecay,
+    LinearWarmup,
     LRScheduler,
     NaturalExpDecay,
     NoamDecay,
     PiecewiseDecay,
     PolynomialDecay,
 )
-from dy2static.optim.optimizers import SGD, Adam, Momentum
+from dy2static.optim.optimizers import SGD, Adam, AdamW, Momentum
 
 own_code.stage_from_source(__name__)
 
 __all__ = [
     "SGD",
     "Adam",
+    "AdamW",
     "CosineAnnealingDecay",
     "ExponentialDecay",
     "InverseTimeDecay",
     "LRScheduler",
+    "LinearWarmup",
     "Momentum",
     "NaturalExpDecay",
     "NoamDecay",

@@ -14,6 +14,7 @@ __all__ = [
     "ExponentialDecay",
     "InverseTimeDecay",
     "LRScheduler",
+    "LinearWarmup",
     "NaturalExpDecay",
     "NoamDecay",
     "PiecewiseDecay",
@@ -133,3 +134,25 @@ class PolynomialDecay(LRScheduler):
         done = self.last_epoch / self.decay_steps
         fraction = done / max(math.ceil(done), 1) if self.cycle else min(done, 1.0)
         return (self.base_lr - self.end_lr) * math.pow(1 - fraction, self.power) + self.end_lr
+
+
+class LinearWarmup(LRScheduler):
+    """A line from `start_lr` towards `end_lr` for `warmup_steps`. Then `learning_rate`, which may be a schedule.
+
+    That starts at its own epoch 0, and is stepped by this one.
+    """
+
+    def __init__(self, learning_rate: float | LRScheduler, warmup_steps: int, start_lr: float, end_lr: float) -> None:
+        super().__init__(learning_rate.base_lr if isinstance(learning_rate, LRScheduler) else learning_rate)
+        self._after = learning_rate if isinstance(learning_rate, LRScheduler) else None
+        self.warmup_steps = math.ceil(checked("warmup_steps", warmup_steps, positive=True))
+        self.start_lr, self.end_lr = checked("start_lr", start_lr), checked("end_lr", end_lr)
+
+    def get_lr(self) -> float:
+        epoch = self.last_epoch
+        if epoch < self.warmup_steps:
+            return self.start_lr + (self.end_lr - self.start_lr) * epoch / self.warmup_steps
+        if self._after is None:
+            return self.base_lr
+        self._after.step(epoch - self.warmup_steps)  # here, since a state dict restores only this one's epoch
+        return self._after.get_lr()

@@ -28,7 +28,7 @@ from dy2static import (
 )
 from tests.autodiff.differences import assert_gradients_agree, assert_tangents_agree
 from tests.saving.test_files import op_named, refusal, rewrite
-from tests.saving.version2 import detached
+from tests.saving.version1 import detached, rules
 
 X = np.array([0.9, 1.2, -0.4])
 VECTOR = [InputSpec([None], "float64")]
@@ -186,6 +186,12 @@ def test_a_file_that_stops_gradients_by_names_means_the_same():
     found = to_static(value_and_grad(loaded), backend="numpy")(X[:2])
     np.testing.assert_allclose(np.hstack(found), np.hstack(expected))
     np.testing.assert_allclose(found[1], [-2.330471732497313, 1.1951221340150888])
+
+
+def test_a_file_with_a_rule_and_a_stop_opens():
+    loaded = load(Path(rules.__file__).with_name("rules.d2s"), backend="numpy")
+    assert loaded(X) == rules.function(X)
+    np.testing.assert_allclose(to_static(grad(loaded), backend="numpy")(X), X * X)
 
 
 def rebinding(u, rate):

@@ -21,7 +21,7 @@ import math
 import numpy as np
 import scipy.linalg
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import special, stats
+from scipy import interpolate, ndimage, signal, special, stats
 from scipy.spatial import distance
 
 def weighed(part):

@@ -1,5 +1,7 @@
 """Each layer against a definition written the slow way, and its gradients against finite differences."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy import signal, special
@@ -40,7 +42,43 @@ def two_steps(x, w_ih, w_hh, b_ih, b_hh):
     return h
 
 
+class Attending(nn.MultiHeadAttention):
+    def forward(self, x):
+        return super().forward(x, x[..., :3], x[..., 2:], SEEN)
+
+
+SEEN = np.array([[1, 0, 1], [0, 0, 0], [1, 1, 0]], bool)
+
+
+def attended(x, wq, bq, wk, bk, wv, bv, wo, bo):
+    q, k, v, mixed = x @ wq + bq, x[..., :3] @ wk + bk, x[..., 2:] @ wv + bv, np.zeros(x.shape)
+    for item, query, head in itertools.product(range(len(x)), (0, 2), (slice(0, 2), slice(2, 4))):
+        weights = special.softmax(k[item, SEEN[query], head] @ q[item, query, head] / np.sqrt(2))
+        mixed[item, query, head] = weights @ v[item, SEEN[query], head]
+    return mixed @ wo + bo
+
+
+def pooled(fold, x, *stretches):
+    """`fold` of each block, given the (start, stop) of its sides along each spatial axis."""
+    axes = tuple(range(2, x.ndim))
+    blocks = [fold(x[(..., *(slice(*side) for side in sides))], axes) for sides in itertools.product(*stretches)]
+    return np.stack(blocks, -1).reshape(*x.shape[:2], *map(len, stretches))
+
+
+SMALL, HALVES, PADDED = IMAGES[:1, :2], [(0, 2), (2, 4)], [(0, 2), (1, 4), (3, 5)]
 CASES = {
+    "MultiHeadAttention": (Attending(4, 2, kdim=3, vdim=2, **DOUBLE), [IMAGES[0, :2, :3]], attended),
+    "Conv1D": (
+        nn.Conv1D(2, 1, 2, 2, 1, **DOUBLE),
+        [SMALL[..., 0]],
+        lambda x, w, b: signal.correlate(np.pad(x[0], [(0, 0), (1, 1)]), w[0], "valid")[None, :, ::2] + b,
+    ),
+    "MaxPool1D": (nn.MaxPool1D(3, 2, 1), [SMALL[..., 0] - 9], lambda x: pooled(np.max, x, PADDED)),
+    "MaxPool2D": (nn.MaxPool2D(2), [SMALL], lambda x: pooled(np.max, x, HALVES, HALVES)),
+    "AvgPool1D": (nn.AvgPool1D(3, 2, 1, exclusive=False), [SMALL[..., 0]], lambda x: pooled(np.sum, x, PADDED) / 3),
+    "AvgPool2D": (nn.AvgPool2D((3, 2), 2, (1, 0)), [SMALL], lambda x: pooled(np.mean, x, PADDED, HALVES)),
+    "AdaptiveAvgPool1D": (nn.AdaptiveAvgPool1D(3), [SMALL[..., 0]], lambda x: pooled(np.mean, x, PADDED)),
+    "AdaptiveAvgPool2D": (nn.AdaptiveAvgPool2D((1, 2)), [SMALL], lambda x: pooled(np.mean, x, [(0, 5)], HALVES)),
     "Linear": (nn.Linear(4, 2, **DOUBLE), [IMAGES], lambda x, w, b: x @ w + b),
     "Linear without bias": (nn.Linear(3, 2, bias_attr=False, **DOUBLE), [ROWS], np.dot),
     "Embedding": (nn.Embedding(3, 2, -1, **DOUBLE), [LABELS], lambda x, w: w[x] * (x != 2)[:, None]),

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from dy2static import nn, optim, to_static, to_tensor
+from dy2static import load, nn, optim, save, to_static, to_tensor
 from tests.eager.judges import as_eager, assert_same, leaf
 
 ROOT = Path(__file__).parents[2]
@@ -16,6 +16,8 @@ SCHEDULES = [
     (optim.CosineAnnealingDecay, (1, 3, 0.2), [1, 0.8, 0.4, 0.2, 0.4]),
     (optim.ExponentialDecay, (2, 0.5), [2, 1, 0.5, 0.25, 0.125]),
     (optim.InverseTimeDecay, (6, 0.5), [6, 4, 3, 2.4, 2]),
+    (optim.LinearWarmup, (7, 2, 1, 5), [1, 3, 7, 7, 7]),
+    (optim.LinearWarmup, (optim.ExponentialDecay(4, 0.5), 2, 0, 4), [0, 2, 4, 2, 1]),
     (optim.NaturalExpDecay, (9, math.log(3)), [9, 3, 1, 1 / 3, 1 / 9]),
     (optim.NoamDecay, (4, 2, 2), [0, 2**-1.5, 2**-0.5, 3**-0.5, 0.5]),
     (optim.PiecewiseDecay, ([1, 3], [5, 2, 1]), [5, 2, 2, 1, 1]),
@@ -84,6 +86,9 @@ def test_training_resumes_from_a_state_dict():
         (lambda: optim.SGD(-1, [leaf(1)]), "at least 0"),
         (lambda: optim.SGD(1, [leaf(1) * 2]), "computed from others"),
         (lambda: optim.Adam(beta1=1, parameters=[leaf(1)]), "less than 1"),
+        (lambda: optim.SGD(1, [{"params": [leaf(1)], "lr": 1}]), "not 'lr'"),
+        (lambda: optim.SGD(1, [{"params": [leaf(1)]}] * 2), "more than one group"),
+        (lambda: optim.AdamW(parameters=[leaf(1)], grad_clip=1.0), "ClipGradByGlobalNorm"),
         (lambda: optim.CosineAnnealingDecay(1, 0), "T_max"),
         (lambda: optim.PiecewiseDecay([1], [1]), "one more value"),
     ],
@@ -190,3 +195,58 @@ def test_the_ode_example():
     rates, static = example["fit"](observed, 100, compiled=True)
     np.testing.assert_allclose(static[:4], eager, rtol=1e-6)
     np.testing.assert_allclose(rates, example["TRUTH"], atol=0.02)
+
+
+def test_adamw_with_groups_and_clipping_by_hand():
+    w, b, frozen = leaf(3), leaf(4), leaf(100)
+    groups = [{"params": [w, frozen]}, {"params": b, "learning_rate": 2, "weight_decay": 0}]
+    frozen.backward()
+    frozen.stop_gradient = True
+    optimizer = optim.AdamW(0.1, epsilon=1, parameters=groups, weight_decay=0.5, grad_clip=nn.ClipGradByGlobalNorm(5))
+    (w * w + b * b).backward()
+    optimizer.step()
+    assert [w.item(), b.item(), frozen.item()] == pytest.approx([3 * 0.95 - 0.1 * 3 / 4, 4 - 0.2 * 4 / 5, 100])
+    assert w.grad.item() == 6
+
+
+class Transformer(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.head = nn.Conv1D(3, 4, 1, dtype="float64"), linear(4, 2)
+        self.attention, self.pool = nn.MultiHeadAttention(4, 2, dtype="float64"), nn.MaxPool1D(3, 1, 1)
+
+    def forward(self, x):
+        x = self.pool(self.embed(x.transpose(0, 2, 1))).transpose(0, 2, 1)
+        return self.head(x + self.attention(x, is_causal=True))
+
+
+def transformer_training():
+    np.random.seed(0)
+    model, schedule = Transformer(), optim.LinearWarmup(optim.ExponentialDecay(0.05, 0.9), 2, 0.01, 0.05)
+    groups = [{"params": model.attention.parameters(), "learning_rate": 0.5}, {"params": model.head.parameters()}]
+    optimizer = optim.AdamW(schedule, parameters=groups, grad_clip=nn.ClipGradByGlobalNorm(0.3))
+    update = stepper(lambda x, labels: nn.functional.cross_entropy(model(x), labels), optimizer)
+
+    def step():
+        loss = update(X, LABELS)
+        schedule.step()
+        return loss
+
+    return model, optimizer, step
+
+
+def test_a_compiled_transformer_resumes_from_a_file_without_pickle(tmp_path):
+    model, optimizer, step = transformer_training()
+    losses, rng = [step().item() for _ in range(3)], np.random.default_rng(1)
+    save({"model": model.state_dict(), "optimizer": optimizer.state_dict(), "epoch": 3, "rng": rng}, tmp_path / "state")
+    losses += [step().item() for _ in range(3)]
+    state = load(tmp_path / "state")
+    assert (state["epoch"], state["rng"].random()) == (3, rng.random())
+    model, optimizer, step = transformer_training()
+    model.set_state_dict(state["model"])
+    optimizer.set_state_dict(state["optimizer"])
+    compiled = to_static(step, backend="numpy")
+    assert [compiled().item() for _ in range(3)] == pytest.approx(losses[3:])
+    assert losses[-1] < losses[0] and compiled.cache_info().misses == 1
+    with pytest.raises(TypeError, match="cannot hold"):
+        save({"model": model}, tmp_path / "state")

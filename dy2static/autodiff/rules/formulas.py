@@ -8,12 +8,25 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.autodiff.rules.calls import staged
 from dy2static.autodiff.terms import Term, apply, where
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.casting import cast
 from dy2static.ops.core.symbols import Symbol, tensor_of
 
 
 def _special(name: str, *operands: Any) -> Any:
     return apply(f"scipy.special.{name}", *operands)
+
+
+def _trigamma(x: Term) -> Term:
+    return Term(cast(unwrap_0d(staged("scipy.special.polygamma")(1, x.x)), tensor_of(x.x).dtype))
+
+
+def _first_order_slope(first: Term, zeroth: Term, x: Term) -> Term:
+    """That of a Bessel function of order 1."""
+    slope: Term = where(x == 0, 0.5, zeroth - first / x)
+    return slope
 
 
 def _share(g: Any, loses: Any, ties: Any) -> Any:
@@ -104,6 +117,9 @@ _ROWS: dict[str, tuple[Callable[..., Any] | None, ...]] = {
     "scipy.special.log_ndtr": (lambda g, x, out: g * _log_ndtr_slope(x, out),),
     "scipy.special.i0": (lambda g, x: g * _special("i1", x),),
     "scipy.special.j0": (lambda g, x: -g * _special("j1", x),),
+    "scipy.special.i1": (lambda g, x, out: g * _first_order_slope(out, _special("i0", x), x),),
+    "scipy.special.j1": (lambda g, x, out: g * _first_order_slope(out, _special("j0", x), x),),
+    "scipy.special.psi": (lambda g, x: g * _trigamma(x),),
     "divide": (lambda g, y: g / y, lambda g, y, out: -(g * out) / y),
     "reciprocal": (lambda g, out: -(g * out) * out,),
     "power float_power": (_power_by_base, _power_by_exponent),

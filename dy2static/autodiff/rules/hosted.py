@@ -5,9 +5,14 @@ from __future__ import annotations
 import functools
 from typing import Any
 
+from dy2static.autodiff.annihilation import scaled
 from dy2static.autodiff.rules.calls import HostStep, hosted, staged
+from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.views import added_along
 from dy2static.ops.core.arrays import reshaped
+from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.symbols import Result, tensor_of
 from dy2static.ops.core.types import Array, xp
 
 # Rearrangements
@@ -80,3 +85,17 @@ def _fourier(name: str, parameter: str, call: HostStep) -> Array:
 for _name in ("fft", "ifft", "rfft", "irfft"):
     hosted(f"numpy.fft.{_name}", takes_complex=True, a=functools.partial(_fourier, _name, "a"))
     hosted(f"scipy.fft.{_name}", takes_complex=True, x=functools.partial(_fourier, _name, "x"))
+
+
+# Special functions
+
+
+def _polygamma(call: HostStep) -> Result:
+    order = call.option("n")
+    if not isinstance(order, int):
+        refuse(call.step.op, "has a gradient rule only for an order that is an int")
+    slope = unwrap_0d(staged("scipy.special.polygamma")(order + 1, call["x"]))
+    return scaled(call.g, cast(slope, tensor_of(call.g).dtype))
+
+
+hosted("scipy.special.polygamma", x=_polygamma)

@@ -6,11 +6,12 @@ import numpy as np
 
 from dy2static.autodiff.emitting import choose
 from dy2static.autodiff.markers import rough, stop_gradient
-from dy2static.autodiff.rules.calls import HostStep, staged
+from dy2static.autodiff.rules.calls import HostStep, hosted, staged
 from dy2static.autodiff.rules.folds import products_of_others
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, is_used, on_matrices, per_matrix, require_for
+from dy2static.autodiff.rules.step import refuse
 from dy2static.ops.core.symbols import Result
-from dy2static.ops.core.types import Array, xp
+from dy2static.ops.core.types import Array, Integer, xp
 
 # Linear systems. A right-hand side with one axis is a vector, and any other a stack of matrices.
 
@@ -54,6 +55,36 @@ def _triangular_for_a(call: HostStep) -> Array:
 
 
 on_matrices("scipy.linalg.solve_triangular", a=_triangular_for_a, b=_triangular_for_b)
+
+
+def _diagonals(call: HostStep) -> tuple[int, int]:
+    below, above = call["l_and_u"]
+    if call.array("ab").ndim != 2 or call.array("b").ndim > 2:
+        refuse(call.step.op, "has no gradient rule for a stack of matrices")
+    return below, above
+
+
+def _banded_for_b(call: HostStep) -> Array:
+    """In the transpose the diagonals come in the other order, and each is shifted to its other end."""
+    (below, above), bands = _diagonals(call), call.array("ab")[::-1]
+    rows, columns = _rows_of_bands(bands, below)
+    transposed = xp.where((rows >= 0) & (rows < columns), xp.take_along_axis(bands, rows % columns, 1), 0)
+    return staged("scipy.linalg.solve_banded")((above, below), transposed, call.g, check_finite=False)
+
+
+def _rows_of_bands(bands: Array, above: Integer) -> tuple[Array, Integer]:
+    """Which row of the matrix each entry of its bands is in, and how many rows there are."""
+    count, size = bands.shape
+    return staged("numpy.arange")(count)[:, None] - above + staged("numpy.arange")(size), size
+
+
+def _banded_for_ab(call: HostStep) -> Array:
+    rows, size = _rows_of_bands(call.array("ab"), _diagonals(call)[1])
+    for_b, solution = _as_columns(call, _banded_for_b(call)), _as_columns(call, call.out)
+    return xp.where((rows >= 0) & (rows < size), -(for_b[rows % size] * solution).sum(-1), 0)
+
+
+hosted("scipy.linalg.solve_banded", ab=_banded_for_ab, b=_banded_for_b)
 
 
 def _inv(call: HostStep) -> Result:
