@@ -35,7 +35,7 @@ def _grouped(parameters: Parameters) -> dict[Tensor, _Settings]:
     for group in cast("list[Mapping[str, Any]]", listed) if has_groups else [{"params": listed}]:
         if unknown := group.keys() - {"params", "learning_rate", "weight_decay"}:
             raise ValueError(f"a group has `params`, `learning_rate` and `weight_decay`, not {min(unknown)!r}")
-        given = group.get("params", ())
+        given: Any = group.get("params", ())
         members: list[Tensor] = [given] if isinstance(given, Tensor) else list(given)
         if not all(isinstance(member, Tensor) for member in members):
             raise ValueError(_NOT_PARAMETERS)

@@ -1,12 +1,19 @@
 """Eager, static and finite-difference gradients of generated programs agree."""
 
+import copy
 import os
 
 import numpy as np
 import pytest
 
-from dy2static import to_static
-from tests.autodiff.differences import assert_gradients_agree, on_tensors
+from dy2static import checkpoint, grad, jacobian, to_static, vjp, vmap
+from tests.autodiff.differences import (
+    ORDERS,
+    assert_gradients_agree,
+    assert_second_derivatives_agree,
+    assert_tangents_agree,
+    on_tensors,
+)
 from tests.autodiff.random_programs import random_program
 
 PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "16"))
@@ -23,3 +30,30 @@ def test_one_node_gives_the_gradients_of_the_tape(seed, tmp_path):
     node = to_static(lambda a, b, m, s: function(a * 1, b * 1, m * 1, s), backend="numpy")
     for found, expected in zip(on_tensors(node, args)[1], on_tensors(function, args)[1], strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(PROGRAMS))
+def test_tangents_and_second_derivatives_agree(seed, tmp_path):
+    function, args = random_program(seed, tmp_path)
+    assert_tangents_agree(function, args, "numpy" if seed % 8 else "native")
+    assert_second_derivatives_agree(function, args, "numpy", [ORDERS[seed % 4]], step=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(500, 500 + PROGRAMS // 4))
+def test_a_replay_gives_the_gradients_of_the_first_run(seed, tmp_path):
+    function, args = random_program(seed, tmp_path)
+    everything = (0, 1, 2, 3)
+    replayed = [
+        lambda *given: vjp(function, *given)[1](1.0),
+        grad(checkpoint(function), everything),
+        lambda *given: jacobian(lambda *xs: function(*xs) * np.ones(2), everything)(*given),
+        lambda *given: jacobian(lambda *xs: function(*xs) * np.ones(26), everything)(*given),
+        lambda a, b, m, s: vmap(grad(function, everything), (0, 0, 0, None))(
+            *[np.stack([x] * 4) for x in (a, b, m)], s
+        ),
+    ][seed % 5]
+    found, expected = (
+        to_static(each, backend="numpy")(*copy.deepcopy(args)) for each in (replayed, grad(function, everything))
+    )
+    for ours, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours, np.broadcast_to(wanted, np.shape(ours)), rtol=1e-7, atol=1e-9)

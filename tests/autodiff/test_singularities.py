@@ -1,6 +1,8 @@
 """Gradients around missing data, at kinks, ties and repeated values, and near the ends of a dtype's range."""
 
+import functools
 import math
+import os
 
 import numpy as np
 import pytest
@@ -8,8 +10,14 @@ import scipy.linalg
 from scipy import special
 from scipy.spatial import distance
 
-from dy2static import ConversionError, InputSpec, grad, load, save, to_static, to_tensor
-from tests.autodiff.differences import assert_gradients_agree, numeric_gradient
+from dy2static import ConversionError, InputSpec, grad, hessian, jvp, load, save, to_static, to_tensor
+from tests.autodiff.differences import (
+    ORDERS,
+    assert_gradients_agree,
+    assert_second_derivatives_agree,
+    assert_tangents_agree,
+    numeric_gradient,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -23,6 +31,7 @@ STACK = np.stack([SQUARE, ROWS[:3]])
 LARGE = np.where(np.arange(40)[:, None] == 7, np.nan, np.cos(np.arange(1600.0)).reshape(40, 40) / 9)
 POINTS = np.array([[0.0, 1.0], [0.5, -0.3], [0.0, 1.0]])
 ZEROS = np.zeros(3)
+OTHER_ORDERS = [ORDERS[0], *ORDERS[2:]] if os.environ.get("DY2STATIC_TEST_TABLE_STRIDE") == "1" else ORDERS[:1]
 
 
 def direction(x):
@@ -43,6 +52,12 @@ def assert_curvature_agrees(function, x, backend="numpy", step=1e-4):
     expected = np.reshape([slope_along(x + unit) - slope_along(x - unit) for unit in units], x.shape) / (2 * step)
     assert np.isfinite(expected).all()
     np.testing.assert_allclose(curvature(function, x, backend), expected, rtol=1e-3, atol=2e-3)
+
+
+def assert_modes_agree(function, x):
+    v = direction(x)
+    tangent, slope = to_static(lambda x: (jvp(function, (x,), (v,))[1], grad(function)(x)), backend="numpy")(x)
+    np.testing.assert_allclose(tangent, np.sum(slope * v), atol=1e-12, equal_nan=False)
 
 
 def by_line(function):
@@ -96,11 +111,14 @@ def test_what_is_left_out_has_no_gradient(function):
     assert np.isfinite(function(W))
     assert_gradients_agree(function, (W,), "numpy", eager=True)
     assert_curvature_agrees(function, W)
+    assert_tangents_agree(function, (W,), "numpy")
+    assert_second_derivatives_agree(function, (W,), "numpy")
 
 
 @pytest.mark.parametrize("function", [skipping, iterated], ids=by_line)
 def test_what_a_loop_leaves_out_has_no_gradient(function, backend):
     assert_gradients_agree(function, (W,), backend)
+    assert_tangents_agree(function, (W,), backend)
     if backend == "numpy":
         assert_curvature_agrees(function, W)
 
@@ -174,6 +192,8 @@ SMOOTH = [
 @pytest.mark.parametrize(("function", "x"), SMOOTH, ids=range(len(SMOOTH)))
 def test_second_derivatives_of_smooth_functions(function, x):
     assert_curvature_agrees(function, x)
+    assert_second_derivatives_agree(function, (x,), "numpy", OTHER_ORDERS)
+    assert_modes_agree(function, x)
 
 
 def test_second_derivatives_in_native_code():
@@ -202,6 +222,15 @@ def test_a_kink_that_nothing_bends_keeps_its_slope_of_zero():
 
 def test_the_square_of_a_root_at_zero():
     assert to_static(grad(lambda x: (np.sqrt(x) ** 2).sum()), backend="numpy")(ZEROS).tolist() == [1, 1, 1]
+    assert_modes_agree(lambda x: (np.sqrt(x) ** 2).sum(), ZEROS)
+
+
+def test_both_modes_share_a_tie_and_are_flat_at_a_cone():
+    def function(x):
+        extremes = x.max() + 2 * np.maximum(x, x[::-1]) @ W + np.minimum.accumulate(x) @ W + np.sort(x) @ W
+        return extremes + np.linalg.norm(x) + np.hypot(x[0], x[1]) + abs(x).sum() + abs(x[0] * 1j) + np.median(x)
+
+    assert_modes_agree(function, ZEROS)
 
 
 SPECTRAL = [
@@ -215,6 +244,7 @@ SPECTRAL = [
 
 @pytest.mark.parametrize(("function", "a"), SPECTRAL, ids=range(len(SPECTRAL)))
 def test_cut_off_and_repeated_values(function, a):
+    assert_modes_agree(function, a)
     assert_gradients_agree(function, (a,), "numpy", eager=True)
 
 
@@ -251,9 +281,11 @@ ROUGH = [
 
 @pytest.mark.parametrize(("function", "x"), ROUGH, ids=range(len(ROUGH)))
 def test_a_second_derivative_that_cannot_be_found_is_refused(function, x):
-    with pytest.raises(ConversionError, match="derivative") as raised:
-        curvature(function, x)
-    assert (raised.value.position.file, raised.value.position.line) == (__file__, function.__code__.co_firstlineno)
+    for second in (functools.partial(curvature, function), to_static(hessian(function), backend="numpy")):
+        with pytest.raises(ConversionError, match="derivative") as raised:
+            second(x)
+        position = raised.value.position
+        assert (position.file, position.line) == (__file__, function.__code__.co_firstlineno)
 
 
 EXTREME = [
