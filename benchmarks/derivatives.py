@@ -3,7 +3,7 @@
 
     python benchmarks/derivatives.py [-k TEXT]
 
-Without -k, it also writes the tables into docs/gradients.md. A time is the least of a warm call, in float64. Each result
+Without -k, it also writes the tables into docs/gradients.md. A time is the least of a warm call in float64. Each result
 is first compared with JAX's.
 """
 

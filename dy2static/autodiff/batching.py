@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from dy2static.autodiff.emitting import into, store_row
+from dy2static.autodiff.emitting import into, store, store_row
 from dy2static.autodiff.memory import may_copy
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference, written_within
@@ -87,6 +87,7 @@ def batch(block: Block, loop: Op, tables: Sequence[Value], count: Integer | None
     loop.operands = [to_value(count)]
     with into(batched := Block(), loop.position):
         _read_lengths_outside(loop)
+        _build_in_place(loop, tables)
         _hoist(loop, Aliases(program))
         _Fission(loop, Aliases(program)).emit()
     with into(guarded := Block(), loop.position):
@@ -106,6 +107,24 @@ def _read_lengths_outside(loop: Op) -> None:
             found[op.result] = to_value(lengths[op.attrs["axis"]])
     substitute(loop.blocks[0], found)
     loop.blocks[0].ops = [op for op in loop.blocks[0].ops if not (op.results and op.results[0] in found)]
+
+
+def _build_in_place(loop: Op, tables: Sequence[Value]) -> None:
+    """An array that an item makes and fills for its result can be its row from the start.
+
+    That saves a copy, and leaves only work on elements, which vector lanes can take.
+    """
+    (body,) = loop.blocks
+    for write in [op for op in body.ops if op.primitive is primitives.write]:
+        view, maker = (value.op for value in write.operands)
+        if view is None or maker is None or view.operands[0] not in tables or view.operands[1:] != body.params:
+            continue
+        is_filled = maker.primitive is primitives.full and isinstance(maker.operands[0], Constant)
+        if (is_filled or maker.primitive is primitives.empty) and maker in body.ops:
+            if is_filled:
+                store(Symbol(view.operands[0]), wrap(maker.operands[0]))
+            maker.primitive, maker.operands, maker.attrs = view.primitive, [*view.operands], {**view.attrs}
+            body.ops.remove(write)
 
 
 def _hoist(loop: Op, aliases: Aliases) -> None:

@@ -10,36 +10,36 @@ A value has a tangent for each direction, and the directions share the slopes.
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
 from dy2static.autodiff.activity import Activity, holds_floats
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import in_memory, inline, into, mapped_list, ones_like, zeros_like
+from dy2static.autodiff.emitting import inline, into, mapped_list, zeros_like
 from dy2static.autodiff.markers import alias
 from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.region import Region, Stretch, ops_of
 from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.step import refuse
-from dy2static.autodiff.rules.tangents import at_zero_root, is_linear, linearized, root_under
-from dy2static.autodiff.rules.ufuncs import is_flat_in, is_kink, require_smooth
-from dy2static.autodiff.terms import Term, where
-from dy2static.autodiff.transform import analyse, append_gradients, definition_for, forget_checkpoints
-from dy2static.common.errors import Position
+from dy2static.autodiff.rules.tangents import at_zero_root, is_choosy, is_linear, linearized, root_under
+from dy2static.autodiff.rules.ufuncs import is_flat_in
+from dy2static.autodiff.terms import Term
+from dy2static.autodiff.transform import analyse, append_gradients, definition_for, forget_checkpoints, may_have_kink
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state, written_operands
 from dy2static.ir.analysis.memory import is_new
-from dy2static.ir.analysis.queries import is_array, name_of
-from dy2static.ir.naming import ROUGH, is_marked, op_name
+from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Op, Value
-from dy2static.ir.types import ListType, accepts
+from dy2static.ir.types import FLOAT64, ListType, accepts
 from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.broadcasting import unwrap_0d
-from dy2static.ops.core.emission import emit, emit_write, shape_of
-from dy2static.ops.core.integers import logical_not
+from dy2static.ops.core.casting import cast
+from dy2static.ops.core.emission import emit, shape_of
+from dy2static.ops.core.integers import size_of
 from dy2static.ops.core.symbols import Result, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
 
@@ -61,7 +61,7 @@ def append_tangents(
     `orders` more times.
     """
     forget_checkpoints(stretches)
-    if orders and any(map(is_kink, ops_of(stretches))):  # only the reverse rules know the curvature there
+    if needs_transposing(ops_of(stretches), orders):
         with into(stretches[-1][0]):
             return _transposed(stretches, outputs, sources, seeds, orders)
     region, memory = analyse(stretches, outputs, sources)
@@ -73,11 +73,25 @@ def append_tangents(
     tangents.start(sources, given)
     tangents.follow(region.top.ops)
     with into(ending):
-        found = [[_own(tangent, output) for tangent in tangents.read(output)] for output in outputs]
-        tangents.check_smooth([tangent for each in found for tangent in each])
+        claimed: set[Value] = set()
+        found = [[_as_result(tangent, output, claimed) for tangent in tangents.read(output)] for output in outputs]
     edits.apply(stretches)
     stretches[-1][0].ops += ending.ops
     return [[each[direction] for each in found] for direction in range(len(given))]
+
+
+def needs_transposing(ops: Iterable[Op], orders: int) -> bool:
+    """Whether a rule needs to know what is made of its result, which only a backward pass can tell it.
+
+    That is so for the curvature at a kink, and at the points where a derivative exists only if it is not used.
+    """
+    return any((orders and may_have_kink(op)) or is_choosy(op) for op in ops)
+
+
+def _as_result(tangent: Value, output: Value, claimed: set[Value]) -> Value:
+    is_free = is_array(tangent) and is_new(tangent) and tangent not in claimed and tangent.type == output.type
+    claimed.add(tangent)
+    return tangent if is_free else _own(tangent, output)
 
 
 def _own(tangent: Result | Value, original: Value) -> Value:
@@ -92,7 +106,7 @@ def _shaped_like(tangent: Result, original: Value) -> Result:
     """A rule may give one number for every element, or know less of the lengths than the original's type does."""
     wanted, given = original.tensor, tensor_of(tangent)
     if not wanted.is_array:
-        return unwrap_0d(tangent)
+        return unwrap_0d(reshaped(tangent, ()) if given.ndim else tangent)
     if not given.is_array:
         return emit(primitives.full, tangent, *shape_of(Symbol(original)))
     return tangent if accepts(wanted, given) else reshaped(tangent, shape_of(Symbol(original)))
@@ -109,17 +123,26 @@ def _transposed(
     (first, start), early, gradient = stretches[0], Block(), Block()
     with into(early):
         given = [list(map(_own, direction, sources)) for direction in seeds()]
-    ones = [to_value(ones_like(Symbol(output))) for output in outputs]
-    ones = [one if is_array(one) else alias(wrap(one)).value for one in ones]
-    found = append_gradients([*stretches, (gradient, 0)], outputs, list(map(Symbol, ones)), sources, orders=orders)
+    dummies = [_irregular(output, place) for place, output in enumerate(outputs)]
+    both = [*stretches, (gradient, 0)]
+    found = append_gradients(both, outputs, list(map(Symbol, dummies)), sources, orders=orders)
     endings = [Block() for _ in given]
     tangents = [
-        append_gradients([(gradient, 0), (ending, 0)], found, list(map(wrap, direction)), ones, orders=orders)
+        append_gradients([*both, (ending, 0)], found, list(map(wrap, direction)), dummies, orders=orders)
         for direction, ending in zip(given, endings)
     ]
     first.ops[start:start] = early.ops
     current().builder.open_blocks[-1].ops += (op for block in (gradient, *endings) for op in block.ops)
     return [list(map(_own, direction, outputs)) for direction in tangents]
+
+
+def _irregular(like: Value, place: int) -> Value:
+    """Cotangents that do not cancel one another, since a rule takes a zero to mean that a value is not used."""
+    x, start = Symbol(like), 2 + math.cos(place + 1)
+    if not like.tensor.ndim:
+        return alias(like.dtype.type(start)).value
+    wave = np.cos(Term(cast(emit(primitives.iota, size_of(x)), FLOAT64))) * 0.5 + start
+    return to_value(copy_of(reshaped(cast(wave.x, like.dtype), shape_of(x))))
 
 
 class _Tangents:
@@ -129,7 +152,6 @@ class _Tangents:
         self._region, self._memory, self._active, self._edits = region, memory, active, edits
         self._directions, self._orders = range(count), orders
         self._mirrors: dict[Value, list[Value]] = {}
-        self._rough: list[tuple[Symbol, Position | None]] = []  # for each rough point, whether the run has met it
 
     def start(self, sources: Sequence[Value], given: Sequence[Sequence[Value]]) -> None:
         self._mirrors.update((source, [each[at] for each in given]) for at, source in enumerate(sources))
@@ -228,8 +250,6 @@ class _Tangents:
 
     def _computed(self, op: Op, results: list[Value], wanted: list[int]) -> Directions:
         given = [{at: wrap(self._mirror(op.operands[at])[each]) for at in wanted} for each in self._directions]
-        if name_of(op) == "where" and is_marked(op.operands[0], ROUGH):
-            return [[tangent] for tangent in self._spoiled(op, [tangents[2] for tangents in given])]
         if linear := linearized(op, wanted):
             return [[tangent] for tangent in self._mended(op, list(map(linear, given)))]
         if op_name(op) not in RULES:
@@ -262,22 +282,6 @@ class _Tangents:
         if root.operands[0] not in self._active or self._memory.is_written(root.operands[0]):
             return tangents
         return [at_zero_root(root, *pair) for pair in zip(tangents, map(wrap, self._mirror(root.operands[0])))]
-
-    def _spoiled(self, op: Op, tangents: list[Result]) -> list[Result]:
-        """Whether a result depends on a rough point shows only at the end, so it gets NaN for a tangent."""
-        with self._edits.at_start():
-            is_met = in_memory(np.False_)
-        test = wrap(op.operands[0])
-        emit_write(primitives.set_item, is_met, unwrap_0d(is_met) | np.any(test))
-        self._rough.append((is_met, op.position))
-        return [where(Term(alias(test)), np.nan, Term(tangent)).x for tangent in tangents]
-
-    def check_smooth(self, tangents: Sequence[Value]) -> None:
-        if self._rough and tangents:
-            is_spoiled = functools.reduce(np.logical_or, (np.any(np.isnan(Symbol(each))) for each in tangents))
-            for is_met, position in self._rough:
-                with into(current().builder.open_blocks[-1], position):
-                    require_smooth(logical_not(unwrap_0d(is_met) & is_spoiled))
 
 
 def _repeated(op: Op, operands: Sequence[Value]) -> Value:

@@ -15,12 +15,11 @@ import numpy as np
 
 from dy2static.autodiff.batching import batch
 from dy2static.autodiff.emitting import in_memory, into, ones_like, repeat, store_row
-from dy2static.autodiff.forward import append_tangents
+from dy2static.autodiff.forward import append_tangents, needs_transposing
 from dy2static.autodiff.linearization import Outputs
 from dy2static.autodiff.nests import boxed_like
 from dy2static.autodiff.region import Stretch, ops_of
 from dy2static.autodiff.replay import Replay, Run
-from dy2static.autodiff.rules.ufuncs import is_kink
 from dy2static.autodiff.staged import orders_of_derivative, stretches
 from dy2static.autodiff.transform import append_gradients
 from dy2static.autodiff.transformed import Call, Function, Subject, positions_in, transformed
@@ -29,7 +28,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.program import Block, Value
 from dy2static.ops.core.arrays import copy_of, permuted, reshaped
-from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.broadcasting import same_shape, unwrap_0d
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import elementwise, emit, shape_of
 from dy2static.ops.core.integers import minus, plus, quotient, size_of, times
@@ -96,9 +95,8 @@ class _Jacobian:
         self._widest = max(1, min(_WIDEST, _MOST_OPS // max(len(ops), 1)))
         # Directions share a loop's work only within one run. What is outside loops, all the runs share.
         self._width = min(self._widest, _WIDTH_OF_LOOPS) if any(map(is_loop, ops)) else 1
-        self._is_reverse_only = any(
-            (op.primitive is primitives.custom_vjp and op.attrs["rule"]) or (orders and is_kink(op)) for op in ops
-        )
+        self._is_reverse_only = any(op.primitive is primitives.custom_vjp and op.attrs["rule"] for op in ops)
+        self._column_cost = 3 if needs_transposing(ops, orders) else 1  # in rows
 
     def blocks(self) -> Blocks:
         rows, columns = _offsets(self._outputs)[-1], _offsets(self._sources)[-1]
@@ -107,8 +105,8 @@ class _Jacobian:
         if type(rows) is int and rows == 1 == len(self._outputs):
             ones = [ones_like(Symbol(self._outputs[0]))]
             found = append_gradients(self._staged, self._outputs, ones, self._sources, orders=self._orders)
-            return self._from_rows([_as_row(wrap(gradient)) for gradient in found])
-        is_forward = False if self._is_reverse_only else columns <= rows
+            return [[_block(wrap(gradient), self._outputs[0], x) for gradient, x in zip(found, self._sources)]]
+        is_forward = False if self._is_reverse_only else times(columns, self._column_cost) <= rows
         if type(columns) is int and 0 < columns <= self._widest and is_forward is not False:
             return self._in_one_run(columns)
         replay = Replay(self._staged, self._outputs, self._sources)
@@ -208,12 +206,9 @@ def _fill(tables: Sequence[Array], count: Integer, step: Callable[[Integer], Non
     batch(block, block.ops[-1], list(map(to_value, tables)))
 
 
-def _as_row(x: Result) -> Array:
-    return reshaped(in_memory(x), (1, *shape_of(x)))
-
-
-def _block(elements: Array, output: Value, source: Value) -> Result:
-    shaped = reshaped(elements, (*shape_of(Symbol(output)), *shape_of(Symbol(source))))
+def _block(elements: Result, output: Value, source: Value) -> Result:
+    shape = (*shape_of(Symbol(output)), *shape_of(Symbol(source)))
+    shaped = elements if same_shape(shape_of(elements), shape) else reshaped(in_memory(elements), shape)
     return cast(unwrap_0d(shaped), np.promote_types(output.dtype, source.dtype))
 
 

@@ -26,9 +26,10 @@ from dy2static.autodiff.transformed import Call, Function, Subject, transformed
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
+from dy2static.ir.analysis.queries import may_stop
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import Dim, TensorType, computed_type
-from dy2static.ops.core.arrays import copy_of, stack_columns
+from dy2static.ops.core.arrays import copy_of, row, stack_columns
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
@@ -70,6 +71,8 @@ class _Mapped(NamedTuple):
 
 
 def _item(array: object, axis: int, index: Integer) -> object:
+    if is_array(array) and not axis:
+        return row(array, index)  # with no check
     return current().call(operator.getitem)(array, (*[slice(None)] * axis, index))
 
 
@@ -192,7 +195,9 @@ def _collected(
     block.ops[first:first] = opening.ops
     arrays = [table.value for table in tables if table is not None and isinstance(table.value.type, TensorType)]
     for loop in filter(is_loop, staged.ops):
-        batch(block, loop, arrays, count)
+        loop.position = loop.position or subject.heading
+        if not (current().exceptions.watchers and may_stop(loop)):  # a `try` around this holds the very ops
+            batch(block, loop, arrays, count)
     return endings[0].structure, [t if t is None or t.value in arrays else _from_list(t, count) for t in tables]
 
 

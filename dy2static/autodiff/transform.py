@@ -52,6 +52,11 @@ def analyse(
     return region, memory
 
 
+def may_have_kink(op: Op) -> bool:
+    is_library = op.primitive is primitives.host and op_name(op) not in RULES
+    return is_kink(op) or (is_library and definitions.definition_of(op.attrs["call"], for_gradient=True) is not None)
+
+
 def forget_checkpoints(stretches: Sequence[Stretch]) -> None:
     """Their results become the very numbers and memory that they were copies of."""
 
@@ -86,7 +91,7 @@ def append_gradients(
     The ops keep their results and gain what the backward pass needs. Each gradient is a new value of its source's type.
     It may be differentiated `orders` more times. `is_open` says that the outputs go on to ops that are not in sight.
     """
-    if orders and any(map(is_kink, ops_of(stretches))):  # its curvature is found from the ops around it
+    if orders and any(map(may_have_kink, ops_of(stretches))):  # its curvature is found from the ops around it
         forget_checkpoints(stretches)
     region, memory = analyse(stretches, outputs, sources)
     active, edits, backward = Activity(region, memory, sources), Edits(region), Block()

@@ -37,6 +37,20 @@ def test_each_item_takes_its_own_path(count, backend):
     assert [op.results for op in mapped.program.body.walk() if op.primitive.name == "for"] == [[]]
 
 
+def test_a_result_that_is_filled_is_built_in_its_row(backend):
+    def orbit(x):
+        found = np.ones(9)
+        for step in range(1, 8):
+            found[step] = np.cos(found[step - 1] * x)
+        return found, found
+
+    mapped = to_static(vmap(orbit), backend=backend)
+    for found in mapped(X[0]):
+        np.testing.assert_allclose(found, looped(lambda x: orbit(x)[0], X[0]))
+    assert "= full(" not in str(mapped.program)
+    assert_gradients_agree(to_static(lambda xs: mapped(xs)[0].sum(), backend="numpy"), (X[0, :5],), backend)
+
+
 def test_axes_and_nests_are_as_in_jax():
     jax = pytest.importorskip("jax")
 

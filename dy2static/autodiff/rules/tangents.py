@@ -20,15 +20,17 @@ from dy2static.autodiff.rules.step import is_complex
 from dy2static.autodiff.rules.ufuncs import EXTREMES, ROOTS, arguments_for, formula_name, has_finite_slope
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
-from dy2static.ir.naming import IDLE, is_marked, op_name
+from dy2static.ir.host import Operand
+from dy2static.ir.naming import IDLE, ROUGH, is_marked, op_name
 from dy2static.ir.program import Op, Role
-from dy2static.ops.core.emission import emit
-from dy2static.ops.core.symbols import Result, wrap
+from dy2static.ops.core.symbols import Result, Symbol, to_value, wrap
+from dy2static.ops.core.tracing import current
 
 # From the tangents of some operands, by their places, to that of the result. It serves every direction.
 Linear: TypeAlias = Callable[[Mapping[int, Result]], Result]
 
 _LINEAR = {*str.split("cast copy full pack concatenate item gather list_get list_stack numpy.ndarray.tolist"), *JOINERS}
+_CONVOLUTIONS = ("numpy.convolve", "numpy.correlate")
 _WITHOUT_SLOPE = ("where", "heaviside", "ldexp", *EXTREMES)  # their formulas pick or shift, and multiply by no NaN
 
 
@@ -38,10 +40,19 @@ def is_linear(op: Op) -> bool:
     return is_sum or op.primitive.role is Role.VIEW or op_name(op) in _LINEAR
 
 
+def is_choosy(op: Op) -> bool:
+    """Whether its reverse rule raises at some points, unless the part of the result that is affected goes unused."""
+    name = op_name(op)
+    if name == "numpy.linalg.slogdet":
+        return op.operands[0].tensor.ndim > 2
+    has_vectors = name in ("numpy.linalg.eigh", "numpy.linalg.svd", "scipy.linalg.svd") and len(op.results) > 1
+    return has_vectors or (name == "where" and is_marked(op.operands[0], ROUGH))
+
+
 def linearized(op: Op, wanted: list[int]) -> Linear | None:
     """Emits what all directions share. None if the op has no forward rule of its own."""
     name = formula_name(op)
-    if op.primitive is primitives.matmul:
+    if op.primitive is primitives.matmul or (name in _CONVOLUTIONS and _is_plain_product(op)):
         return functools.partial(_product, op)
     if name == "conjugate":
         return lambda tangents: conjugate(tangents[0])
@@ -68,10 +79,19 @@ def _term(op: Op, index: int) -> Callable[[Result], Result]:
     return lambda tangent: times_slope(tangent, slope.x)
 
 
+def _is_plain_product(op: Op) -> bool:
+    """Whether each factor is an operand of its own, and no argument has more in it."""
+    call = op.attrs["call"]
+    factors = list(call.bind(call.function).arguments.values())[:2]
+    return all(type(factor) is Operand for factor in factors) and factors[0] != factors[1] and not is_complex(op)
+
+
 def _product(op: Op, tangents: Mapping[int, Result]) -> Result:
-    a, b = map(wrap, op.operands)
-    terms = (emit(primitives.matmul, *((a, tangent) if index else (tangent, b))) for index, tangent in tangents.items())
-    return functools.reduce(add, terms)
+    def term(index: int) -> Result:
+        operands = [to_value(tangents[at]) if at == index else value for at, value in enumerate(op.operands)]
+        return Symbol(current().builder.append(op.primitive, operands, [op.result.type], **op.attrs)[0])
+
+    return functools.reduce(add, map(term, tangents))
 
 
 def root_under(square: Op) -> Op | None:

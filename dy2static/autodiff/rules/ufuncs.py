@@ -21,7 +21,6 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require
 from dy2static.ops.core.symbols import Result, is_array
-from dy2static.ops.core.types import Boolean
 
 _MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
 _POWERS = ("power", "float_power")
@@ -102,17 +101,13 @@ def _through_mark(step: BackwardStep) -> Any:
     test, g = Term(step.operand(0)), Term(step.cotangent)
     if is_marked(step.op.operands[0], IDLE):
         return where(test & np.isnan(Term(step.operand(2))), 0, g).x
-    require_smooth(~np.any((test & (g != 0)).x))
-    return g.x
-
-
-def require_smooth(holds: Boolean) -> None:
     require(
-        holds,
+        ~np.any((test & (g != 0)).x),
         ConversionError,
         "The higher derivative cannot be found at this point, where the function computed here is not smooth.",
         fix="write it without the root or `abs`, such as `(x * x).sum()` for a squared norm, or move off the point.",
     )
+    return g.x
 
 
 def _modulus(step: BackwardStep) -> Any:
