@@ -121,6 +121,9 @@ def select(code: Emitter, test: Val, a: Number, b: Number) -> Number:
 def load(code: Emitter, dtype: DType, pointer: Val, count: int = 1, lanes: int = 1, *, movable: bool = False) -> Number:
     """`count` neighbouring elements, followed by zeros up to `lanes`."""
     parts = part_count(dtype)
+    if dtype == BOOL and 4 < count < lanes:  # LLVM would take a vector of so many bytes apart, lane by lane
+        packed = code.convert("zext", code.load(f"i{8 * count}", pointer, movable=movable), f"i{8 * lanes}")
+        return (code.convert("bitcast", packed, vector("i8", lanes)).differs(0),)
     raw = code.load(vector("i8" if dtype == BOOL else part_type(dtype), count * parts), pointer, movable=movable)
     number = tuple(
         shuffle(code, raw, None, [min(lane * parts + part, count * parts) for lane in range(lanes)])
