@@ -118,10 +118,11 @@ def test_nests_come_back_as_from_jax(name):
             result, pullback, aux = library.vjp(lambda *given: (function(*given), 3), *args, has_aux=True)
             return result, pullback(result), aux
         transform = getattr(library, name)
-        return transform(function, (1, 0))(*args), transform(lambda *given: (loss(*given, xp), 3), has_aux=True)(*args)
+        both = transform(function, (1, 0)), transform(lambda *given: (loss(*given, xp), 3), has_aux=True)
+        return [(each if library is jax else to_static(each, backend="numpy"))(*args) for each in both]
 
     with jax.enable_x64():
-        expected, structure = jax.tree.flatten(run(jax, jax.numpy))
+        expected, structure = jax.tree.flatten(jax.jit(lambda: run(jax, jax.numpy))())
     found, found_structure = jax.tree.flatten(run(dy2static, np))
     assert found_structure == structure
     for ours, theirs in zip(found, expected):
