@@ -67,6 +67,11 @@ def flattened_roots(grid):
     return out
 
 
+@shows("row_blocks", LARGE, X[:500])
+def normal_equations(a, x):
+    return (a @ x) @ a
+
+
 @shows("pivots", GRID)
 def shortest_paths(lengths):
     d = lengths.copy()

@@ -19,7 +19,8 @@ _RULES = """fold_constants constant_goes_last bitwise_on_bools and_or_of_known d
 _PASSES = """rebind_overwritten simplify unroll_loops hoist_invariants carry_stored_elements version_loops
     shrinking_indices"""
 _NATIVE = """halos borders skipping inline_arrays join_nests tile_rows inline_products untouched_zeros partial_sorts
-    short_axes scalar_pipeline parallel_maps lanes needless_state pivots private_scratch tiny_arrays fission"""
+    short_axes scalar_pipeline row_blocks parallel_maps lanes needless_state pivots private_scratch tiny_arrays
+    fission"""
 NAMES = tuple(f"{_RULES} {_PASSES} {_NATIVE}".split())
 
 

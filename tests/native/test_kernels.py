@@ -279,3 +279,19 @@ def test_a_long_program_compiles(tmp_path):
     lines += [f"    x = x + {n}" for n in range(600)]
     (tmp_path / "long.py").write_text("\n".join(["import numpy as np", "def long(x):", *lines, "    return x"]))
     assert_matches_numpy(runpy.run_path(str(tmp_path / "long.py"))["long"], np.arange(50))
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [((1001, 333), "f8"), ((70, 9001), "f4"), ((4003, 300), "f8")])
+def test_products_with_a_large_matrix_share_one_pass(shape, dtype):
+    def products(a, x, u):
+        t = a @ x
+        first = t[3] * 2
+        chained = a.T @ (np.tanh(t / len(x)) - u)
+        beside = u @ a, a @ x[::-1]
+        unfused = a @ (u**2 @ a), (t / t.sum()) @ a
+        beside[1][0] = first
+        return t, chained, beside, unfused
+
+    rng = np.random.default_rng(0)
+    arguments = (rng.random(each).astype(dtype) for each in (shape, shape[1], shape[0]))
+    assert_matches_numpy(products, *arguments, rtol=1e-5 if dtype == "f4" else 1e-13)

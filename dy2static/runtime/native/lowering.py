@@ -24,6 +24,7 @@ from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
 from dy2static.runtime.native.facts import Facts, split_axes
 from dy2static.runtime.native.halos import share_rolls
+from dy2static.runtime.native.row_blocks import take_rows_in_blocks
 from dy2static.runtime.native.support.layouts import Order
 from dy2static.runtime.native.support.memory import UNTOUCHED_ZEROS_FROM
 
@@ -48,6 +49,9 @@ def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bo
     """Rewrite `program` in place. `orders` has an entry for each array input."""
     if is_on("halos") and any(op.primitive is primitives.concatenate for op in program.body.walk()):
         share_rolls(program, Aliases(program, inputs_overlap=inputs_overlap))
+        remove_dead_code(program)
+    has_products = any(op.primitive is primitives.matmul for op in program.body.walk()) and is_on("row_blocks")
+    if has_products and take_rows_in_blocks(program, Facts(program, orders, inputs_overlap=inputs_overlap)):
         remove_dead_code(program)
     _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
     facts = Facts(program, orders, inputs_overlap=inputs_overlap)

@@ -12,6 +12,7 @@ from dy2static.ir.analysis.queries import is_array, number, used_within
 from dy2static.ir.passes.cloning import replace_ops
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.program import Block, Op, Program
+from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs, planning
 from dy2static.runtime.native.maps.fission import Fission
@@ -20,6 +21,7 @@ from dy2static.runtime.native.maps.planning import Lanes, Loop, Plan
 from dy2static.runtime.native.maps.privatizing import compute_counters, forget_unread_state, privatize_scratch
 from dy2static.runtime.native.maps.tiny_arrays import TinyArrays, can_write_out
 
+_ARRAY_MARGIN = 8  # since the two parts may each have to fetch the same arrays from memory
 LEAST_FREE_CYCLES = 8  # of an iteration, from which the loop is split
 _FEWEST_ITERATIONS, _FEWEST_AROUND_PIVOT = 4, 32
 
@@ -96,10 +98,13 @@ def _worth_splitting(plan: Plan, op: Op, *, in_threads: bool) -> Fission | None:
         return None
     each = plan.cycles(op) / costs.trips(op)
     least = 2 * planning.TASK_CYCLES if number(op.operands[0]) is not None else planning.TASK_CYCLES // 8
-    has_lanes, has_loops = isinstance(loop.lanes, Lanes), any(map(is_loop, loop.ops))
-    if each < LEAST_FREE_CYCLES or plan.cycles(op) < least or (in_threads and (has_lanes or has_loops)):
+    has_kernels = any(fusion.runs_in_nest(inner, plan.facts) for inner in loop.ops)
+    may_gain_lanes = not (isinstance(loop.lanes, Lanes) or has_kernels or any(map(is_loop, loop.ops)))
+    if each < LEAST_FREE_CYCLES or plan.cycles(op) < least or (in_threads and not may_gain_lanes):
         return None
     parts = Fission(loop, plan.facts)
+    if has_kernels and parts.free_cycles() < _ARRAY_MARGIN * parts.serial_cycles():
+        return None
     return (
         parts if parts.free_cycles() >= max(LEAST_FREE_CYCLES, parts.serial_cycles()) and parts.keeps_errors() else None
     )
