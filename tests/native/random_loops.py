@@ -5,6 +5,7 @@ Every operation is one whose bits Python fixes, so the compiled function must gi
 
 import contextlib
 import random
+import re
 
 import numpy as np
 
@@ -20,13 +21,23 @@ def first_above(values, start, level):
 
 
 def nest(x, y, grid, picks, single, small, n, m, shift):
-    local, flat, marks = np.zeros(len(x)), np.zeros(len(x) * 8), np.zeros(len(x), np.int32)
-    table, scratch, bins = np.zeros((len(x), len(x))), np.zeros(5), np.zeros(8, np.int64)
-    total, best, at, count, bits, seen, cursor, found = np.float64(0), np.float64(1), -1, 0, np.int64(0), False, 0, []
 """
-RESULTS = (
-    "    return local, flat, marks, table, bins, total, best, at, count, bits, seen, cursor, np.array(found, float)\n"
-)
+LOCALS = {
+    "local": "np.zeros(len(x))",
+    "flat": "np.zeros(len(x) * 8)",
+    "marks": "np.zeros(len(x), np.int32)",
+    "table": "np.zeros((len(x), len(x)))",
+    "scratch": "np.zeros(5)",
+    "bins": "np.zeros(8, np.int64)",
+    "total": "np.float64(0)",
+    "best": "np.float64(1)",
+    "at": "-1",
+    "count": "0",
+    "bits": "np.int64(0)",
+    "seen": "False",
+    "cursor": "0",
+    "found": "[]",
+}
 
 
 class Nest:
@@ -41,9 +52,13 @@ class Nest:
         with contextlib.ExitStack() as stack:
             if self.chance(0.15):
                 stack.enter_context(self.block("for _ in range(2):"))
-            for _ in range(self.pick(1, 1, 1, 2)):
+            for _ in range(1 + self.chance(0.08)):
                 self.outer_loop()
-        self.source = HEADER + "".join(self.lines) + RESULTS
+        body = "".join(self.lines)
+        names = [name for name in LOCALS if re.search(rf"\b{name}\b", body)]
+        results = ["np.array(found, float)" if name == "found" else name for name in names if name != "scratch"]
+        start = "".join(f"    {name} = {LOCALS[name]}\n" for name in names)
+        self.source = f"{HEADER}{start}{body}    return [{', '.join(results)}]\n"
 
     def chance(self, probability):
         return self.random.random() < probability
@@ -99,7 +114,7 @@ class Nest:
         if not depth:
             arrays = ["x", "x", "y", "grid", "local", "table"]
             return self.pick(*[lambda: self.element(self.pick(*arrays))] * 3, "np.float64(0.5)", *self.floats[-3:])
-        a, b = self.real(depth - 1), self.real(self.random.randrange(depth))
+        a, b = self.real(self.random.randrange(depth)), self.real(0)
         if self.chance(self.mischief):
             return self.pick(f"np.float64(math.sqrt({a} + 1.8))", f"({a} + 1 / ({self.integer()} - 17))")
         return self.pick(
@@ -139,7 +154,7 @@ class Nest:
         self.row = self.pick("i", "i", "i", "n - 1 - i", "i - 1")
         bounds = self.pick("n", "n", "len(x)", "1, n - 1", "0, n, 2", "n - 1, -1, -1", "shift, n")
         with self.block(f"for i in range({bounds}):"):
-            self.statements(self.random.randint(1, 4))
+            self.statements(self.pick(1, 1, 1, 2, 2, 3))
             if self.chance(0.1):
                 self.line(f"flat[cursor] = {self.real(1)}")
                 self.line(f"cursor += {self.pick(1, 2)}")
@@ -151,7 +166,7 @@ class Nest:
             simple = [self.define, self.define, self.store, self.update, self.tiny_array]
             nested = [self.branch, self.inner_for, self.inner_for, self.inner_while, self.scratch, self.whole_rows]
             nested += [self.two_rows if self.chance(0.4) else self.guarded]
-            self.pick(*simple, *nested * (self.depth < 4 and len(self.lines) < 18))
+            self.pick(*simple, *nested * (self.depth < 4 and len(self.lines) < 9))
         self.pick(self.store, *[self.gather] * len(self.gathers))
 
     def define(self):
@@ -194,7 +209,7 @@ class Nest:
         with self.block(f"for {name} in range({bounds}):"):
             self.ints.append(name)
             self.columns.append(name)
-            self.statements(self.pick(0, 1, 2))
+            self.statements(self.pick(0, 0, 1))
             self.update()
 
     def inner_while(self):

@@ -13,7 +13,7 @@ from dy2static import InputSpec, to_static
 from tests.native.forcing import THREAD_COUNTS, forced, use_threads
 from tests.native.random_loops import Nest, arguments
 
-PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "24"))
+PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "36"))
 WIDTHS = (16, 32, 64)
 
 
@@ -42,7 +42,7 @@ def check(seed, folder, widths):
     for width in widths:
         with forced(width, least_gain=(0, 0.6, 0, 1.25)[seed % 4]):
             compiled = to_static(nest, input_spec=spec)
-            for variant in (0, 2, 1) if seed % 2 else (0, 2):
+            for variant in (0, 2, 1) if seed % 5 < 2 else (0, 2):
                 for count in THREAD_COUNTS:
                     use_threads(count)
                     assert outcome(compiled, arguments(seed, variant)) == expected[variant], (width, variant, count)
