@@ -18,6 +18,7 @@ from dy2static.static_function.program_cache import ProgramCache
 
 _LONG_ENOUGH = 0.5  # seconds, until which a function without effects is run again
 _FEW_SAMPLES = 30
+_MOST_ROUNDS = 4  # of that length, for enough samples on a busy machine
 _SMALLEST_SHOWN = 0.005  # of the total
 _SMALLEST_FUSED = 0.1  # of a line's time
 _HEADINGS = ("ms", "share", "in Python", "line", "source", "fused with")
@@ -103,10 +104,14 @@ def profile(cache: ProgramCache, args: tuple[object, ...], kwargs: dict[str, obj
         raise ValueError(f"`{name}` ran no Program, so there is nothing to profile by line: use `cProfile`")
 
     def repeat() -> int:
-        count, deadline = 0, time.perf_counter() + _LONG_ENOUGH
-        while not count or time.perf_counter() < deadline:
-            marked.call(args, kwargs)
-            count += 1
+        count = 0
+        for _ in range(_MOST_ROUNDS):
+            deadline = time.perf_counter() + _LONG_ENOUGH
+            while not count or time.perf_counter() < deadline:
+                marked.call(args, kwargs)
+                count += 1
+            if sampler.samples().total() >= _FEW_SAMPLES:
+                break
         return count
 
     if sampler.seconds < _LONG_ENOUGH and not entry.has_effects:

@@ -1,6 +1,5 @@
 """What people meet around the compiler: editors, debuggers, notebooks and worker processes."""
 
-import importlib.metadata
 import os
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import pytest
 
 import dy2static
 from dy2static import ConversionError, enable_to_static, grad, host_op, to_static
+from dy2static.cli import main
 
 ROOT = Path(dy2static.__path__[0]).parent
 
@@ -25,8 +25,10 @@ def run(tmp_path, text, *command):
     return finished.stdout
 
 
-def test_the_version_is_the_installed_one():
-    assert dy2static.__version__ == importlib.metadata.version("dy2static")
+def test_the_command_gives_the_package_s_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out == f"dy2static {dy2static.__version__}\n" and dy2static.__version__[0].isdigit()
 
 
 def test_code_shows_control_flow_and_leaves_the_rest_as_written():

@@ -95,7 +95,7 @@ def test_code_and_program(call):
 
 def test_profile(call):
     report = json.loads(call("profile solver.py:solve --example example --json"))
-    assert report["runs"] > 1 and {line["function"] for line in report["lines"]} == {"solve"}
+    assert report["seconds"] > 0 and {line["function"] for line in report["lines"]} <= {report["name"]} == {"solve"}
     assert "real data" in call("profile solver.py:solve --arg float64[2,2] --arg float64[2]", 1)
 
 

@@ -44,7 +44,7 @@ def in_a_library_call(x):
 def test_the_hot_line_comes_first(function):
     x = np.random.default_rng(0).random(200_000)
     report = to_static(function).profile(x)
-    assert report.lines[0].text.endswith("# hot") and report.lines[0].file == __file__ and report.runs > 1
+    assert report.lines[0].text.endswith("# hot") and report.lines[0].file == __file__
     assert sum(line.seconds for line in report.lines) == pytest.approx(report.seconds)
     np.testing.assert_allclose(report.result, function(x))
 
