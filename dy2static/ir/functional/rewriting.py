@@ -220,7 +220,7 @@ class _Rewriter:
         if target is None or self._puts_back(op, target):
             return  # with no target, the array has no value, so this is never reached
         if op.primitive is not primitives.write:
-            contents = self._builder.emit(updates.in_place_of(op.primitive), *operands, **op.attrs)
+            contents = self._builder.emit(updates.update_for(op.primitive), *operands, **op.attrs)
         elif operands[1].tensor.is_array or (target.views and target.views[-1].primitive in updates.UPDATE_FOR):
             contents = operands[1]
         else:

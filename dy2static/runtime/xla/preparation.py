@@ -15,6 +15,7 @@ from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, RAISE, RAISE_FLOAT_ERROR, HostCall, Operand
 from dy2static.ir.passes import optimize
+from dy2static.ir.passes.cloning import replace_ops
 from dy2static.ir.primitives.record import bare
 from dy2static.ir.printer import format_program
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
@@ -182,16 +183,14 @@ def _settle_retained(block: Block, aliases: Aliases, written_later: set[Value], 
 
 def _guard_writes(program: Program, aliases: Aliases) -> None:
     """The caller sees the writes from before an error, and none from after."""
-    inputs = set(program.body.params)
-    for block in program.blocks:
-        ops, block.ops = block.ops, []
-        for op in ops:
-            if op.primitive.role is Role.WRITE and not aliases.roots(op.operands[0]).isdisjoint(inputs):
-                test = Op(unfailed, [], {}, [TensorType(BOOL)], position=op.position)
-                guard = Op(primitives.if_, test.results, {}, [], [Block(ops=[op]), Block()], op.position)
-                block.ops += [test, guard]
-            else:
-                block.ops.append(op)
+
+    def guarded(op: Op) -> list[Op] | None:
+        if op.primitive.role is not Role.WRITE or aliases.roots(op.operands[0]).isdisjoint(program.body.params):
+            return None
+        test = Op(unfailed, [], {}, [TensorType(BOOL)], position=op.position)
+        return [test, Op(primitives.if_, test.results, {}, [], [Block(ops=[op]), Block()], op.position)]
+
+    replace_ops(program, guarded)
 
 
 def _size_inputs(program: Program) -> list[int]:

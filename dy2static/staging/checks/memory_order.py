@@ -15,6 +15,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import Aliases, flows, is_reference
+from dy2static.ir.analysis.queries import count_uses
 from dy2static.ir.primitives.record import Layout
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.types import TensorType
@@ -60,10 +61,9 @@ def check(session: Session, aliases: Aliases) -> None:
 def _exposed_reshapes(session: Session, aliases: Aliases) -> list[Op]:
     """Those whose memory is written, here or by the caller, and is also used other than through the reshape."""
     body = session.program.body
-    ops = list(body.walk())
     reshapes = [
         op
-        for op in ops
+        for op in body.walk()
         if op.primitive is primitives.reshape
         and (
             aliases.escapes_both_ways(op)
@@ -72,8 +72,7 @@ def _exposed_reshapes(session: Session, aliases: Aliases) -> list[Op]:
     ]
     if not reshapes:
         return []
-    uses = collections.Counter(x for op in ops if op.primitive is not primitives.dim for x in op.operands)
-    uses.update(value for block in session.program.blocks for value in block.yields)
+    uses = count_uses(session.program)
     blocks = {op: block for block in session.program.blocks for op in block.ops}
 
     def is_only_way(reshape: Op) -> bool:
