@@ -11,6 +11,9 @@ from numpy.typing import NDArray
 
 from dy2static.common.errors import Unsupported
 from dy2static.definitions.registry import defines
+from dy2static.ir.sparse import SPARSE_PRODUCT, sparse_product
+
+defines(SPARSE_PRODUCT, takes_complex=True)(sparse_product)
 
 
 def _square(a: NDArray[Any]) -> NDArray[Any]:

@@ -23,6 +23,7 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import memory_checks, warned
 from dy2static.ir.host import RAISE, TEXT_HASH, HostCall, text_hash
 from dy2static.ir.library import FUNCTIONS, SERIES, UFUNC_METHODS, record_of
+from dy2static.ir.sparse import SPARSE_PRODUCT, sparse_product
 from dy2static.ops.core.hosting import function_named
 from dy2static.ops.host import real_or_complex
 from dy2static.ops.host.probing import parameter_names
@@ -84,6 +85,7 @@ _OWN: dict[str, tuple[Callable[..., Any], Callable[..., Any]]] = {
         "sorted": builtin_calls.sorting_order,
         "require_apart": memory_checks.require_apart,
         "require_contiguous": memory_checks.require_contiguous,
+        SPARSE_PRODUCT: sparse_product,
         TEXT_HASH: text_hash,
         "text.concatenate": text.concatenate,
         **{f"text.{each.__name__}": each for each in _ON_TEXT},

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.memory import base_of, is_new
 from dy2static.ir.types import INT64, DType
 from dy2static.ops.core.arrays import as_operand, as_shape, asarray, flat
 from dy2static.ops.core.broadcasting import fit, insert_axes, unwrap_0d, with_rank
@@ -151,9 +152,14 @@ def asarray_chkfinite(a: ArrayLike, dtype: DTypeLike = None, order: Order = None
 @implements("require")
 def require_array(a: ArrayLike, dtype: DTypeLike = None, requirements: Any = None) -> Array:
     letters = {name[0].upper() for name in requirements or ()}
-    if not letters <= {"C", "F", "A", "E"} or letters >= {"C", "F"}:
+    if not letters <= {"C", "F", "A", "E", "W", "O"} or letters >= {"C", "F"}:
         raise Unsupported
-    return as_array(a, dtype, next(iter(letters & {"C", "F"}), None))
+    order = next(iter(letters & {"C", "F"}), None)
+    x = as_array(a, dtype, order)
+    is_own = is_new(base_of(x.value)) and not (is_array(a) and base_of(a.value) is base_of(x.value))
+    if is_own or all(current().call(getattr)(x, "flags")[letter] for letter in sorted(letters & {"W", "O"})):
+        return x
+    return array(x, order=order or "A")
 
 
 @implements("copy")

@@ -40,7 +40,7 @@ from dy2static.ops.core.broadcasting import (
 from dy2static.ops.core.casting import as_dtype, store_as
 from dy2static.ops.core.emission import axis_length, emit_view, require, shape_of
 from dy2static.ops.core.integers import all_of, as_index, at_least_zero, minus, plus, product, quotient, same, smaller
-from dy2static.ops.core.layout import copy_in, order_letter
+from dy2static.ops.core.layout import contiguity, copy_in, order_letter
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.symbols import (
     Result,
@@ -93,9 +93,11 @@ def new_view(x: Array, original: object) -> Result:
 
 
 def is_fortran(order: Order, x: Array) -> bool:
-    """Whether elements are to be taken in Fortran's order. Orders that follow the memory are refused."""
+    """Whether elements are to be taken in Fortran's order. An order that follows the memory needs that to be known."""
     order = order_letter(order, "C")
     if order in "AK" and x.ndim > 1:
+        if (in_c := contiguity(x)) or contiguity(x.T):
+            return not in_c
         refuse(f"Order {order!r} depends on the array's memory layout, which is not fixed.", "name the order it is in.")
     return bool(order == "F" and x.ndim > 1)
 

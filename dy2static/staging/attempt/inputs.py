@@ -22,6 +22,7 @@ class Inputs:
     named_dims: dict[str, Dim] = field(default_factory=dict)
     shared_dims: dict[Hashable, Dim] = field(default_factory=dict)
     loaded_by_key: dict[Hashable, Any] = field(default_factory=dict)
+    mapped: dict[Value, Source] = field(default_factory=dict)  # each `np.memmap`, by the input that stands for it
     wrote_read_only: bool = False
     _objects: dict[Hashable, Value] = field(default_factory=dict)
 

@@ -53,6 +53,11 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
     built = [op for op in session.program.body.walk() if op.primitive.role is Role.HOST and op.attrs["call"].retains]
     # What is read-only while staging is handed out read-only.
     handed_out = aliases.roots_of([*session.program.body.yields, *(value for op in built for value in op.operands)])
+    for value in handed_out & session.inputs.mapped.keys():
+        session.refuse_finally(
+            f"`{session.inputs.mapped[value].label}` is memory-mapped, and it or a view of it leaves the function.",
+            "pass `np.asarray` of it, which shares its memory.",
+        )
     for value, source in session.inputs.sources.items():
         if isinstance(value.type, TensorType) and value.type.is_array:
             is_read_only = isinstance(source.value, np.ndarray) and not source.value.flags.writeable

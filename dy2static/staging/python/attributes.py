@@ -18,12 +18,14 @@ import numpy as np
 from dy2static import ops
 from dy2static.common import own_code
 from dy2static.ops.core.standins import HostObject, Opaque, StandIn
+from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.paths import has_effects, rehearse
-from dy2static.staging.state import effects
+from dy2static.staging.state import effects, memory_maps
+from dy2static.staging.state.array_flags import Flags
 from dy2static.staging.state.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import Compiled
@@ -301,6 +303,8 @@ def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
 def _of_stand_in(owner: StandIn, name: str) -> Any:
     if isinstance(owner, Choice):
         return _of_choice(owner, name)
+    if is_array(owner) and name in ("flags", *memory_maps.OWN_NAMES):
+        return Flags(owner) if name == "flags" else memory_maps.attribute(owner, name)
     if name == "__class__" and not isinstance(owner, Forwarding):
         return owner.python_type
     if isinstance(owner, Opaque) and not isinstance(owner, Text):
@@ -349,6 +353,8 @@ def has_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, StandIn):
         if defines(owner.python_type, name):
             return True
+        if name in memory_maps.OWN_NAMES:
+            memory_maps.check_class_is_known(owner)
         if not (isinstance(owner, Opaque) and objects.has_namespace(owner.python_type)):
             return False
     return get_or(owner, name, lambda value: True, False)

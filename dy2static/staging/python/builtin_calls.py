@@ -36,10 +36,11 @@ from dy2static.staging.prelude import NOTHING, ordering
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import attributes, items
 from dy2static.staging.python.comparing import compare, holds, same_item, sortable
+from dy2static.staging.state import memory_maps
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.variables import imported
 from dy2static.staging.values import boxes, dicts
-from dy2static.staging.values.choices import COMPARISONS, Forwarding, resolve, resolve_nested
+from dy2static.staging.values.choices import COMPARISONS, Forwarding, alternatives, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.making import new_list, new_table
@@ -217,6 +218,8 @@ for _ordered in (
 
 @implements(type)
 def _type(value: Any, /, *class_parts: Any) -> Any:
+    for option in alternatives(value):
+        memory_maps.check_class_is_known(option)
     return type(value, *class_parts) if class_parts else resolve(value, class_of)
 
 
@@ -238,6 +241,8 @@ def _is_among(value: Any, classes: Any, check: str) -> Any:
     if isinstance(classes, (tuple, types.UnionType)):
         return _is_among_any(value, classes if isinstance(classes, tuple) else classes.__args__, check)
     is_instance = check == "__instancecheck__"
+    if classes is np.memmap:
+        memory_maps.check_class_is_known(value)
     cls = class_of(value) if is_instance else value
     definer, _ = find(type(classes), check)
     if definer and is_users_class(definer) and not (is_instance and cls is classes):

@@ -70,6 +70,7 @@ _PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
     {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "__import__"}
 )
+_SPARSE_TESTS = ("issparse", "isspmatrix")  # each is one `isinstance`
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
 _HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
@@ -217,7 +218,7 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
             return functools.partial(compare_records, name)
         spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
         return functools.partial(spelled_out.get(name, _call_library), function)
-    if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
+    if function.__qualname__ in _DRAWING or (package in ("numpy", "scipy") and name not in _SPARSE_TESTS):
         return _unknown(function)
     if package == "collections":
         return functools.partial(_call_mixin, function)

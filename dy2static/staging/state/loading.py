@@ -35,6 +35,7 @@ from dy2static.staging.attempt.plan import Generalised
 from dy2static.staging.attempt.session import current
 from dy2static.staging.state import effects
 from dy2static.staging.state.library_objects import LibraryObject, OutsideObject, is_library_container
+from dy2static.staging.state.sparse import SparseMatrix, is_sparse
 from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.choices import Unusable
 from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, item_signature
@@ -180,6 +181,11 @@ def _input(source: Source, tensor: TensorType, spec: InputSpec | None = None) ->
 
 def _load_numpy(source: Source) -> Any:
     session, value = current(), source.value
+    if type(value) is np.memmap and value.dtype in DTYPES:
+        session.guards.require_type(source)
+        plain = _load_numpy(source.through(source.label, np.asarray))
+        session.inputs.mapped[plain.value] = source
+        return plain
     on_device = is_device_array(value)
     tensor = computed_type(value.dtype, value.shape) if on_device and value.dtype in DTYPES else type_of(value)
     if not isinstance(tensor, TensorType):
@@ -208,8 +214,6 @@ def _way_to_pass(array: Any) -> str:
         return "pass its `.data` and its `np.ma.getmaskarray(...)`, and leave out the masked elements yourself."
     if isinstance(array, np.matrix):
         return "pass `np.asarray` of it, and write `@` for `*`, `matrix_power` for `**`, and `keepdims=True` in sums."
-    if type(array) is np.memmap and array.dtype in DTYPES:
-        return "pass `np.asarray` of it, which shares its memory."
     if type(array) is np.ndarray and array.dtype.newbyteorder("=") in DTYPES:
         return 'pass `a.astype(a.dtype.newbyteorder("="))`, and copy back what the function writes to it.'
     if array.dtype.names:
@@ -251,7 +255,8 @@ def _load_method(source: Source) -> Any:
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
     if is_library_container(value) or (session.asks_by_key and type(value) in _SHARED_BY_THREADS):
-        return register(source, LibraryObject(session.inputs.of_object(source), type(value)))
+        stand_in = SparseMatrix if is_sparse(value) else LibraryObject
+        return register(source, stand_in(session.inputs.of_object(source), type(value)))
     if isinstance(value, dict) and _holds_stored_names(value):
         session.decide(session.plan.mirrored.at(id(value)))
     is_opaque = isinstance(value, effects.OPAQUE_CLASSES)

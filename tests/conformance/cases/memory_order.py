@@ -1,5 +1,7 @@
 """Where the memory order of an array decides whether a write lands, or whether two arrays share memory."""
 
+import tempfile
+
 import numpy as np
 from scipy import linalg
 
@@ -109,3 +111,63 @@ def static_order_that_is_asked_for_is_kept(jit):
         return np.multiply(a, 2, order="F"), np.einsum("ij,kj", a, a, order="F"), np.array(a.T, order="A")
 
     return [x.flags.f_contiguous for x in f(np.ones((2, 3)))]
+
+
+def layouts():
+    frozen = np.arange(6.0).reshape(2, 3)
+    frozen.flags.writeable = False
+    return np.arange(6.0).reshape(2, 3), np.arange(6.0).reshape(3, 2).T, frozen, frozen.copy()
+
+
+def static_ravel_in_memory_order(jit):
+    f = jit(lambda x: (x.ravel("K"), x.T.flatten("K"), np.ravel(x, "A"), x.copy().ravel("K")))
+    return [f(x) for x in layouts()]
+
+
+def safe_ravel_in_the_order_of_strided_memory(jit):
+    return jit(lambda x: x.ravel("K"))(np.arange(24.0).reshape(4, 6).T[::2])
+
+
+def static_flags_are_read_on_every_call(jit):
+    @jit
+    def f(x):
+        own = x.flags.c_contiguous, x.flags["F"], x.flags.writeable, x.flags["OWNDATA"], x.flags.aligned
+        return own, x.T.flags.f_contiguous, x[1:].flags.writeable, x.copy().flags.fortran, np.ones(3).flags["W"]
+
+    return [f(x) for x in layouts()]
+
+
+def static_require_copies_only_when_it_must(jit):
+    @jit
+    def f(x):
+        for requirements in ("W", ["C", "WRITEABLE"], "OW"):
+            np.require(x, float, requirements)[0] += 1
+        return x.sum()
+
+    return [f(x) for x in layouts()]
+
+
+def static_memory_mapped_input(jit):
+    @jit
+    def f(x):
+        x[1:] += x[:-1]
+        x.flush()
+        return np.sqrt(x[x > 1]), x.mode, isinstance(x, np.ndarray)
+
+    with tempfile.TemporaryFile() as file:
+        x = np.memmap(file, float, "w+", shape=5)
+        x[:] = range(5)
+        return f(x), f(x[1:]), file.seek(0), file.read()
+
+
+def on_a_mapped_array(function):
+    with tempfile.TemporaryFile() as file:
+        return function(np.memmap(file, float, "w+", shape=5))
+
+
+def safe_class_of_a_view_of_a_mapped_array(jit):
+    return on_a_mapped_array(jit(lambda x: isinstance(x[1:], np.memmap)))
+
+
+def safe_view_of_a_mapped_array_is_returned(jit):
+    return on_a_mapped_array(jit(lambda x: x[1:]))

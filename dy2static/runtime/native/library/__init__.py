@@ -16,6 +16,7 @@ from dy2static.runtime.native.library import (
     searches,
     solves,
     sorts,
+    sparse,
     texts,
 )
 from dy2static.runtime.native.library.calls import NativeCall
@@ -23,7 +24,20 @@ from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fits, fourier, lapack, python_draws, scalars, searches, solves, sorts, texts)
+    for part in (
+        convolutions,
+        draws,
+        fits,
+        fourier,
+        lapack,
+        python_draws,
+        scalars,
+        searches,
+        solves,
+        sorts,
+        sparse,
+        texts,
+    )
     for name, shortcut in part.SHORTCUTS.items()
 }
 

@@ -1,0 +1,70 @@
+"""`array.flags`. An input's are read under guards, and another array's follow from how it was made."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from dy2static import ops
+from dy2static.ir.analysis.memory import base_of, is_new
+from dy2static.ir.program import Value
+from dy2static.ops.core.layout import contiguity
+from dy2static.ops.core.standins import StandIn
+from dy2static.staging.attempt.plan import History
+from dy2static.staging.attempt.session import current
+
+_SHORT_NAMES = {"C": "contiguous", "F": "fortran", "W": "writeable", "A": "aligned", "O": "owndata"}
+_SHORT_NAMES |= {"B": "behaved", "CA": "carray", "FA": "farray", "X": "writebackifcopy"}
+_SYNONYMS = {"contiguous": "c_contiguous", "fortran": "f_contiguous"}
+
+
+class Flags(StandIn):
+    __slots__ = ("_array",)
+    python_type = type(np.empty(0).flags)
+
+    def __init__(self, array: ops.Symbol) -> None:
+        self._array = array
+
+    def describe(self) -> str:
+        return "the flags of an array"
+
+    def __getitem__(self, key: str) -> Any:
+        np.empty(0).flags[key]  # type: ignore[index]  # NumPy checks it
+        return self.attribute(_SHORT_NAMES.get(key, key.lower()))
+
+    def attribute(self, name: str) -> Any:
+        if type(getattr(np.empty(0).flags, name)) is not bool:
+            self.refuse_use(f"`{name}`")
+        holds = self._find(_SYNONYMS.get(name, name))
+        if holds is None:
+            current().refuse(
+                f"The flag `{name}` of this array depends on a memory layout that is not fixed.",
+                "ask it of an argument, or of a `.copy()`.",
+            )
+        return holds
+
+    def _find(self, name: str) -> bool | None:
+        array, base = self._array, base_of(self._array.value)
+        if (holds := _of_input(array.value, name)) is not None:
+            return holds
+        if name in ("c_contiguous", "f_contiguous"):
+            own, other = (array, array.T) if name == "c_contiguous" else (array.T, array)
+            lengths = array.value.tensor.shape
+            if (holds := contiguity(own)) is None and contiguity(other) and all(isinstance(n, int) for n in lengths):
+                return 0 in lengths or sum(length != 1 for length in lengths) < 2
+            return holds
+        if name == "writeable" and (is_new(base) or _of_input(base, name) is not None):
+            return array.writeable
+        return None
+
+
+def _of_input(array: Value, name: str) -> bool | None:
+    session = current()
+    source = session.inputs.sources.get(array)
+    keeps_guards = type(session.history) is History  # a Program that is staged to be saved has its own kind
+    if source is None or type(source.value) is not np.ndarray or not keeps_guards:
+        return None
+    flag = source.attribute("flags").attribute(name)
+    session.guards.require("{} == {}", flag, flag.value)
+    return bool(flag.value)
