@@ -63,7 +63,8 @@ NumPy's other warnings, such as `ComplexWarning` and "Mean of empty slice", are 
 
 Each of these raises `ConversionError`:
 
-- Whatever shows an array's memory layout: `flags`, `base`, order `"K"` or `"A"` in `ravel` and `reshape`.
+- Whatever shows a memory layout that is not fixed: `base`, and for a strided view its contiguity in `flags`, or
+  order `"K"` or `"A"` in `ravel` and `reshape`. Those work for an argument, its transpose and most new arrays.
   `strides` can only be multiplied and passed to `as_strided`.
 - A `reshape`, `ravel` or `ascontiguousarray` of a new array that NumPy may not keep in C order, such as `x.T * 2`, if
   a write could show whether it is a view: one in the function, or one by the caller when both arrays are returned.

@@ -106,3 +106,21 @@ def test_empty_and_infinite_data_go_to_numpy():
     compiled = assert_matches_numpy(solutions, np.eye(2), np.eye(2), open_dims=True)
     for a, b in [(np.ones((0, 2)), np.ones((0, 1))), (np.eye(2), np.array([[np.nan], [1]]))]:
         assert_alike(compiled(a, b), solutions(a, b), 0)
+
+
+def test_a_handler_costs_no_call_to_python_until_it_is_needed(python_calls):
+    def total(matrices):
+        result = 0.0
+        for a in matrices:
+            try:
+                result += np.linalg.solve(a, a[0]).sum() + np.linalg.slogdet(a)[1] + np.linalg.pinv(a)[0, 0]
+            except np.linalg.LinAlgError:
+                result -= 1
+        return result
+
+    matrices = sample((20, 3, 3))
+    compiled = assert_matches_numpy(total, matrices, rtol=1e-12)
+    assert not (python_calls and HAS_LOOPS)
+    matrices[7] = 1
+    assert compiled(matrices) == pytest.approx(total(matrices))
+    assert python_calls == ["try numpy.linalg.solve"] or not HAS_LOOPS

@@ -18,6 +18,7 @@ from dy2static.runtime.native.library import (
     sorts,
     sparse,
     texts,
+    trials,
 )
 from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.values import Carried
@@ -40,6 +41,7 @@ _SHORTCUTS = {
     )
     for name, shortcut in part.SHORTCUTS.items()
 }
+_SHORTCUTS |= trials.shortcuts_for(_SHORTCUTS)
 
 
 def has_shortcut(op: Op) -> bool:
