@@ -16,16 +16,32 @@ from dy2static.runtime.native.library import (
     searches,
     solves,
     sorts,
+    sparse,
     texts,
+    trials,
 )
 from dy2static.runtime.native.library.calls import NativeCall
 from dy2static.runtime.native.values import Carried
 
 _SHORTCUTS = {
     name: shortcut
-    for part in (convolutions, draws, fits, fourier, lapack, python_draws, scalars, searches, solves, sorts, texts)
+    for part in (
+        convolutions,
+        draws,
+        fits,
+        fourier,
+        lapack,
+        python_draws,
+        scalars,
+        searches,
+        solves,
+        sorts,
+        sparse,
+        texts,
+    )
     for name, shortcut in part.SHORTCUTS.items()
 }
+_SHORTCUTS |= trials.shortcuts_for(_SHORTCUTS)
 
 
 def has_shortcut(op: Op) -> bool:
