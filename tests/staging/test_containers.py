@@ -74,7 +74,7 @@ def test_a_long_history_ends_as_in_python(cls, is_nested):
 
     def run(steps):
         log, held = [], [cls() for _ in range(5)] if is_nested else cls()
-        for kind, a, b in steps:
+        for kind, a, b in steps + 0:  # work on whole arrays keeps it a Program
             change(held[b % 2] if is_nested else held, int(kind), int(a), int(b), log)
         return log, held
 
@@ -176,6 +176,7 @@ def test_a_string_grows_in_place_only_when_nothing_else_sees_it(backend):
     def run(x):
         text, before, kept = f"{x[0]}", "", []
         for value in x:
+            x = x + 0  # work on whole arrays keeps it a Program
             if value % 3 == 0:
                 before = text
             if value % 4 == 0:
