@@ -59,6 +59,10 @@ class Activity:
     def __contains__(self, value: Value) -> bool:
         return self._counts(value) and self._node(value) in self._active
 
+    def ops(self) -> list[Op]:
+        """Those that give an active value."""
+        return [op for op in self._region.ops if any(result in self for result in op.results)]
+
     def has_active_memory(self, value: Value) -> bool:
         """Also true of a view that stops the gradient."""
         return is_continuous(value) and self._node(value) in self._active

@@ -69,11 +69,19 @@ def lengths_outside(block: Block) -> Callable[[Value], Shape | None]:
     return shape
 
 
+def is_map(loop: Op, tables: Sequence[Value] = ()) -> bool:
+    """Whether the loop carries nothing, and changes nothing but these tables."""
+    (body,), around = loop.blocks, Block(ops=[loop])
+    is_counted = loop.primitive is primitives.for_ and not loop.results and number(body.yields[0]) is True
+    if not is_counted or any(map(has_effects, body.walk())):
+        return False
+    around.params = free_values(around)
+    return Aliases(Program("map", around)).written.intersection(around.params) <= set(tables)
+
+
 def batch(block: Block, loop: Op, tables: Sequence[Value], count: Integer | None = None) -> None:
     """Improve one of the block's loops, if it does nothing but fill its own rows of these tables."""
-    (body,) = loop.blocks
-    is_plain = loop.primitive is primitives.for_ and not loop.results and number(body.yields[0]) is True
-    if not is_plain or any(map(has_effects, body.walk())):
+    if not is_map(loop, tables):
         return
     count = wrap(loop.operands[0]) if count is None else count
     if type(count) is int and count < 1:
@@ -82,7 +90,7 @@ def batch(block: Block, loop: Op, tables: Sequence[Value], count: Integer | None
     trial.params = free_values(trial)
     program = Program("map", trial)
     remove_dead_code(program)
-    if not trial.ops or not Aliases(program).written.intersection(trial.params) <= set(tables):
+    if not trial.ops:
         return
     loop.operands = [to_value(count)]
     with into(batched := Block(), loop.position):

@@ -21,7 +21,7 @@ from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import inline, into, mapped_list, zeros_like
 from dy2static.autodiff.markers import alias
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region, Stretch, ops_of
+from dy2static.autodiff.region import Region, Stretch
 from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.tangents import at_zero_root, is_choosy, is_linear, linearized, root_under
@@ -61,11 +61,11 @@ def append_tangents(
     `orders` more times.
     """
     forget_checkpoints(stretches)
-    if needs_transposing(ops_of(stretches), orders):
-        with into(stretches[-1][0]):
-            return _transposed(stretches, outputs, sources, seeds, orders)
     region, memory = analyse(stretches, outputs, sources)
     active, edits, ending = Activity(region, memory, sources), Edits(region), Block()
+    if needs_transposing(active.ops(), orders):
+        with into(stretches[-1][0]):
+            return _transposed(stretches, outputs, sources, seeds, orders)
     with edits.at_start():
         check_inputs(region, memory, active)
         given = [list(map(_own, direction, sources)) for direction in seeds()]

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.batching import batch
 from dy2static.autodiff.emitting import in_memory, into, ones_like, repeat, store_row
 from dy2static.autodiff.forward import append_tangents, needs_transposing
@@ -21,7 +22,7 @@ from dy2static.autodiff.nests import boxed_like
 from dy2static.autodiff.region import Stretch, ops_of
 from dy2static.autodiff.replay import Replay, Run
 from dy2static.autodiff.staged import orders_of_derivative, stretches
-from dy2static.autodiff.transform import append_gradients
+from dy2static.autodiff.transform import analyse, append_gradients
 from dy2static.autodiff.transformed import Call, Function, Subject, positions_in, transformed
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
@@ -91,10 +92,10 @@ def _stage(positions: list[int], is_tuple: bool, has_aux: bool, call: Call) -> o
 class _Jacobian:
     def __init__(self, staged: list[Stretch], outputs: list[Value], sources: list[Value], orders: int) -> None:
         self._staged, self._outputs, self._sources, self._orders = staged, outputs, sources, orders
-        ops = list(ops_of(staged))
+        ops = Activity(*analyse(staged, outputs, sources), sources).ops()
         self._widest = max(1, min(_WIDEST, _MOST_OPS // max(len(ops), 1)))
         # Directions share a loop's work only within one run. What is outside loops, all the runs share.
-        self._width = min(self._widest, _WIDTH_OF_LOOPS) if any(map(is_loop, ops)) else 1
+        self._width = min(self._widest, _WIDTH_OF_LOOPS) if any(map(is_loop, ops_of(staged))) else 1
         self._is_reverse_only = any(op.primitive is primitives.custom_vjp and op.attrs["rule"] for op in ops)
         self._column_cost = 3 if needs_transposing(ops, orders) else 1  # in rows
 

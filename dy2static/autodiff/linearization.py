@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff.emitting import into
+from dy2static.autodiff.emitting import conjugate, into
 from dy2static.autodiff.forward import append_tangents
 from dy2static.autodiff.functions import as_recorded
 from dy2static.autodiff.nests import Structure, as_tensor, boxed_like, flatten, tensors_of
@@ -16,6 +16,7 @@ from dy2static.autodiff.replay import Replay
 from dy2static.autodiff.staged import is_staging, orders_of_derivative, stretches
 from dy2static.autodiff.transform import append_gradients
 from dy2static.autodiff.transformed import Call, Function, Subject, WatchedCall, staged_on, without_aux
+from dy2static.common.errors import ConversionError
 from dy2static.common.threads import lazy
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Block, Program, Value
@@ -125,6 +126,7 @@ def _stage_vjp(fn: Function, primals: tuple[object, ...], has_aux: bool, backend
 
 def _pulled_back(replay: Replay, kept: Sequence[Value], cotangents: Sequence[Result], orders: int) -> list[Value]:
     run = replay.run(kept)
+    cotangents = list(map(conjugate, cotangents))  # JAX's are the conjugates of those that the rules pass
     return append_gradients([run.stretch], run.outputs, cotangents, run.sources, orders=orders)
 
 
@@ -189,6 +191,9 @@ class _Pullback:
         self._backward, self._shapes, self._residuals = backward, shapes, residuals
 
     def __call__(self, cotangent: object) -> tuple[object, ...]:
+        if is_staging():
+            reason = "This pullback was made outside compiled code, and cannot be called inside."
+            raise ConversionError(reason, "call `vjp` in the compiled function too.")
         backward, cotangents = self._backward, []
         given, params = backward.result.leaves_of(cotangent, "the cotangent"), backward.program.body.params
         for g, shape, param, label in zip(given, self._shapes, params[len(self._residuals) :], backward.result.labels):

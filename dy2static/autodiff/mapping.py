@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from dy2static.autodiff.batching import batch, lengths_outside
+from dy2static.autodiff.batching import batch, is_map, lengths_outside
 from dy2static.autodiff.emitting import in_memory, into, new_list, push, store_row
 from dy2static.autodiff.markers import Boxed, alias
 from dy2static.autodiff.nests import Structure, as_tensor, flatten, tensors_of
@@ -27,15 +27,17 @@ from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.queries import may_stop
+from dy2static.ir.builder import constant
+from dy2static.ir.passes.cloning import Repeater
 from dy2static.ir.program import Block, Op, Program, Value
-from dy2static.ir.types import Dim, TensorType, computed_type
-from dy2static.ops.core.arrays import copy_of, row, stack_columns
+from dy2static.ir.types import Dim, ListType, TensorType, computed_type
+from dy2static.ops.core.arrays import copy_of, item_type, row, stack_columns
 from dy2static.ops.core.boxes import unboxed
-from dy2static.ops.core.broadcasting import unwrap_0d
+from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.emission import axis_length, emit, require
-from dy2static.ops.core.symbols import Result, Symbol, is_array
-from dy2static.ops.core.types import Array, Integer, xp
+from dy2static.ops.core.emission import axis_length, emit, require, shape_of
+from dy2static.ops.core.symbols import Result, Symbol, is_array, wrap
+from dy2static.ops.core.types import Array, Integer, Shape, xp
 from dy2static.staging import prelude
 from dy2static.staging.attempt.session import current, run_prelude
 
@@ -167,36 +169,25 @@ def _collected(
     endings = [ending for ending in endings if ending.anchor in homes]
     with subject.checking_use():
         columns = _columns(endings, subject)
-    tables: list[Array | None] = []
-    opening = Block()
-    lengths = lengths_outside(staged)
-    for values in columns:
-        if not values:
-            tables.append(None)
-            continue
-        dtype = np.result_type(*(value.dtype for value in values))
-        with into(opening):
-            shapes = {value.tensor.shape for value in values}
-            shape = lengths(values[0]) if len(shapes) == 1 else None
-            if shape is None:  # only a run can tell whether the items' shapes agree
-                holder = new_list(computed_type(dtype, tuple(Dim() for _ in values[0].tensor.shape)))
-            else:
-                holder = emit(primitives.empty, count, *shape, dtype=dtype)
-        for ending, value in zip(endings, values):
-            with into(stores := Block(), ending.anchor.position):
-                result = cast(unwrap_0d(Symbol(value)), dtype)
-                if shape is None:
-                    push(holder, copy_of(result))
-                else:
-                    store_row(holder, Symbol(ending.anchor.operands[0]), result)
-            ops = homes[ending.anchor].ops
-            ops[ops.index(ending.anchor) : ops.index(ending.anchor)] = stores.ops
-        tables.append(holder)
+    opening, loops = Block(), list(filter(is_loop, staged.ops))
+    # A `try` around this holds the very ops that may fail, so they must stay where they are.
+    is_movable = not (current().exceptions.watchers and any(map(may_stop, loops)))
+    is_pure = is_movable and len(loops) == len(endings) == 1 and is_map(loops[0])
+    with into(opening, current().locate() or subject.heading):
+        shapes = _shapes(columns, staged, loops[0] if is_pure else None, count)
+        tables = [_table(values, shape, count) if values else None for values, shape in zip(columns, shapes)]
+    for place, ending in enumerate(endings):
+        with into(stores := Block(), ending.anchor.position):
+            for table, values in zip(tables, columns):
+                if table is not None:
+                    _store(table, Symbol(ending.anchor.operands[0]), Symbol(values[place]))
+        ops = homes[ending.anchor].ops
+        ops[ops.index(ending.anchor) : ops.index(ending.anchor)] = stores.ops
     block.ops[first:first] = opening.ops
     arrays = [table.value for table in tables if table is not None and isinstance(table.value.type, TensorType)]
-    for loop in filter(is_loop, staged.ops):
+    for loop in loops:
         loop.position = loop.position or subject.heading
-        if not (current().exceptions.watchers and may_stop(loop)):  # a `try` around this holds the very ops
+        if is_movable:
             batch(block, loop, arrays, count)
     return endings[0].structure, [t if t is None or t.value in arrays else _from_list(t, count) for t in tables]
 
@@ -210,9 +201,40 @@ def _columns(endings: list[_Ending], subject: Subject) -> list[list[Value]]:
     return [[value for value in column if value is not None] for column in zip(*(each.values for each in endings))]
 
 
+def _shapes(columns: list[list[Value]], staged: Block, pure: Op | None, count: Integer) -> list[Shape | None]:
+    """Those of the results. If the data decides one, the first item is run once more to tell, if that is `pure`."""
+    outside = lengths_outside(staged)
+    shapes = [outside(values[0]) if len({each.tensor.shape for each in values}) == 1 else None for values in columns]
+    unknown = [place for place, values in enumerate(columns) if values and shapes[place] is None]
+    if unknown:
+        reason = "`vmap` has no item to tell the shape of a result by, which depends on the data."
+        require(count > 0, ConversionError, reason, fix="test for the empty array with `if`.")
+    if unknown and pure:
+        first = Repeater(pure.blocks[0], [constant(0)])
+        current().builder.open_blocks[-1].ops += map(first.op, pure.blocks[0].ops)
+        for place in unknown:
+            shapes[place] = tuple(map(wrap, current().builder.dims(*first.use(columns[place]))))
+    return shapes
+
+
+def _table(values: list[Value], shape: Shape | None, count: Integer) -> Symbol:
+    """An array with a row for each item, or a list if their shape is not known."""
+    dtype = np.result_type(*(value.dtype for value in values))
+    if shape is None:
+        return new_list(computed_type(dtype, tuple(Dim() for _ in values[0].tensor.shape)))
+    table: Symbol = emit(primitives.empty, count, *shape, dtype=dtype)
+    return table
+
+
+def _store(table: Symbol, index: Integer, result: Symbol) -> None:
+    if isinstance(table.value.type, ListType):
+        push(table, copy_of(cast(result, item_type(table.value).dtype)))
+    else:
+        require(shapes_equal(shape_of(result), shape_of(table)[1:]), ValueError, "all results must have the same shape")
+        store_row(table, index, cast(unwrap_0d(result), table.dtype))
+
+
 def _from_list(items: Symbol, count: Integer) -> Array:
-    reason = "`vmap` has no item to tell the shape of a result by, which depends on the data."
-    require(count > 0, ConversionError, reason, fix="test for the empty array with `if`.")
     return stack_columns(items.value, count, None, "numpy.stack")
 
 

@@ -97,8 +97,10 @@ def tensors_of(leaves: Sequence[object], structure: Structure, fix: str) -> list
     tensors = []
     for leaf, label in zip(leaves, structure.labels):
         if (tensor := as_tensor(leaf)) is None:
-            what = "differs in type from path to path" if isinstance(leaf, Choice) else f"is a {_class_name(leaf)}"
-            raise ConversionError(f"`{label}` has to be a number or an array, but it {what}.", fix)
+            reason = f"`{label}` has to be a number or an array, but it "
+            if isinstance(leaf, Choice):
+                current().refuse(f"{reason}differs in type from path to path.", fix)
+            raise ConversionError(f"{reason}is a {_class_name(leaf)}.", fix)
         tensors.append(tensor)
     return tensors
 

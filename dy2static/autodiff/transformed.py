@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from dy2static.autodiff.arguments import WatchedArgument
+from dy2static.autodiff.rules.step import NoRule
 from dy2static.autodiff.staged import Mark, differentiating, is_staging
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
@@ -80,16 +81,18 @@ class Subject:
             yield
         except ConversionError as error:
             error.position = error.position or current().locate() or self.heading
+            if isinstance(error, NoRule):
+                remedies.refuse_misuse(ConversionError(error.reason, error.fix, error.position))
             raise
 
     @contextlib.contextmanager
     def checking_use(self) -> Iterator[None]:
-        """A refusal from within is of a mistake in the call, which staging again in other ways would not mend."""
+        """A refusal from within is of a mistake in the call, which unrolling loops would not mend."""
         try:
             with self.placing_refusals():
                 yield
         except ConversionError as error:
-            remedies.refuse_line(error)
+            remedies.refuse_misuse(error)
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,15 @@ import os
 import numpy as np
 import pytest
 
-from dy2static import checkpoint, grad, jacobian, to_static, vjp, vmap
+from dy2static import checkpoint, grad, jacobian, jvp, to_static, value_and_grad, vjp, vmap
 from tests.autodiff.differences import (
     ORDERS,
     assert_gradients_agree,
     assert_second_derivatives_agree,
     assert_tangents_agree,
+    directions,
+    inner,
+    moved,
     on_tensors,
 )
 from tests.autodiff.random_programs import random_program
@@ -33,13 +36,29 @@ def test_one_node_gives_the_gradients_of_the_tape(seed, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
-def test_tangents_and_second_derivatives_agree(seed, tmp_path):
+def test_both_modes_and_a_second_derivative_agree_with_differences(seed, tmp_path):
     function, args = random_program(seed, tmp_path)
-    assert_tangents_agree(function, args, "numpy" if seed % 8 else "native")
-    assert_second_derivatives_agree(function, args, "numpy", [ORDERS[seed % 4]], step=1e-5)
+    u, v, step = directions(args), directions(args, 2.5), 1e-5
+
+    def at(along_u, along_v):
+        return function(*moved(moved(args, u, along_u * step), v, along_v * step))
+
+    compiled = to_static(lambda *given: jvp(value_and_grad(function, (0, 1, 2, 3)), given, v), backend="numpy")
+    (value, gradients), (tangent, curvatures) = compiled(*copy.deepcopy(args))
+    np.testing.assert_allclose([value, tangent], [at(0, 0), inner(gradients, v)], rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(tangent, (at(0, 1) - at(0, -1)) / (2 * step), rtol=1e-5, atol=1e-6)
+    expected = (at(1, 1) - at(1, -1) - at(-1, 1) + at(-1, -1)) / (2 * step) ** 2
+    np.testing.assert_allclose(inner(curvatures, u), expected, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(500, 500 + PROGRAMS // 4))
+@pytest.mark.parametrize("seed", range(400, 400 + PROGRAMS // 5))
+def test_the_other_orders_of_the_modes_and_native_tangents(seed, tmp_path):
+    function, args = random_program(seed, tmp_path)
+    assert_tangents_agree(function, args, "native")
+    assert_second_derivatives_agree(function, args, "numpy", [ORDERS[1 + seed % 3]], step=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(500, 500 + PROGRAMS // 3))
 def test_a_replay_gives_the_gradients_of_the_first_run(seed, tmp_path):
     function, args = random_program(seed, tmp_path)
     everything = (0, 1, 2, 3)

@@ -6,7 +6,7 @@ import pickle
 
 import numpy as np
 import pytest
-from scipy import integrate, optimize
+from scipy import integrate, optimize, signal
 
 import dy2static
 from dy2static import (
@@ -127,6 +127,12 @@ def test_nests_come_back_as_from_jax(name):
     assert found_structure == structure
     for ours, theirs in zip(found, expected):
         np.testing.assert_allclose(np.asarray(ours), np.asarray(theirs), atol=1e-12, strict=True)
+
+
+def test_a_complex_cotangent_is_taken_as_by_jax():
+    x, cotangent = point(3), point(3) * (1 + 2j)
+    result, pullback = vjp(to_static(lambda x: np.exp(1j * x), backend="numpy"), x)
+    np.testing.assert_allclose(pullback(cotangent)[0], (cotangent * 1j * result).real)
 
 
 def test_dtypes_and_numbers_of_either_type():
@@ -338,8 +344,19 @@ def test_a_misuse_is_refused_without_unrolling_the_function(monkeypatch):
                 states.append(states[-1] * p[1])
         return np.array(states)
 
+    def descend(p):
+        while p[0] > 0:
+            p = p - grad(trajectory)(p)
+        return p
+
+    def filtered(p):
+        return signal.medfilt(trajectory(p))
+
     steps = []
     monkeypatch.setattr(Session, "count_step", lambda session: steps.append(session))
-    with pytest.raises(ConversionError, match="`jacobian`") as raised:
-        grad(trajectory)(point(2))
-    assert len(steps) < 20 and raised.value.position.line == trajectory.__code__.co_firstlineno
+    cases = (grad(trajectory), trajectory, 0), (to_static(descend), descend, 2), (jacobian(filtered), filtered, 1)
+    for misuse, function, line in cases:
+        with pytest.raises(ConversionError, match=r"`jacobian`|`custom_vjp`") as raised:
+            misuse(point(2))
+        assert raised.value.position.line == function.__code__.co_firstlineno + line
+    assert len(steps) < 100

@@ -112,8 +112,9 @@ def test_an_item_that_fails_raises_and_may_be_handled(backend):
     np.testing.assert_allclose(guarded(X[0] ** 2), abs(X[0]))
 
 
-def test_shapes_that_only_a_run_can_tell(backend):
-    positive = to_static(vmap(lambda x: x[x > 0]), backend=backend)
+@pytest.mark.parametrize("pick", [lambda x: x[x > 0], lambda x: print() or x[x > 0]], ids=["pure", "printing"])
+def test_shapes_that_only_a_run_can_tell(pick, backend):
+    positive = to_static(vmap(pick), backend=backend)
     assert positive(np.array([[1.0, -1, 2], [-3, 4, 5]])).tolist() == [[1, 2], [4, 5]]
     with pytest.raises(ValueError, match="same shape"):
         positive(np.array([[1.0, -1, 2], [3, 4, 5]]))

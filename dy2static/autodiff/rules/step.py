@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn, TypeAlias
 from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Op
-from dy2static.ir.types import TensorType
+from dy2static.ir.types import ListType, TensorType
 from dy2static.ops.core.symbols import Symbol
 from dy2static.ops.core.types import Shape
 
@@ -103,9 +103,16 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
     return enter
 
 
-def refuse(op: Op, why: str = "has no gradient rule", name: str = "") -> NoReturn:
-    raise ConversionError(
-        f"`{name or op_name(op)}` {why}, and the result that is differentiated depends on it.",
+class NoRule(ConversionError):
+    """An op has none for any arguments."""
+
+
+def refuse(op: Op, why: str = "", name: str = "") -> NoReturn:
+    # With a loop unrolled, a list may be an array, or an option known.
+    is_final = not why and not any(isinstance(value.type, ListType) for value in (*op.operands, *op.results))
+    name, why = name or op_name(op), why or "has no gradient rule"
+    raise (NoRule if is_final else ConversionError)(
+        f"`{name}` {why}, and the result that is differentiated depends on it.",
         "compute this with ops that have gradients, give it a `custom_vjp`, or pass its input through `stop_gradient`.",
         op.position,
     )

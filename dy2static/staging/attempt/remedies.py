@@ -42,19 +42,24 @@ def refuse_program(error: ConversionError) -> NoReturn:
     _refuse(error, current().loops.staged)
 
 
+def refuse_misuse(error: ConversionError) -> NoReturn:
+    """Refuse what would be as wrong in every iteration of a loop. Only a number's value may rule the line out."""
+    _refuse(error, None)
+
+
 def _hides_something(loop: Loop) -> bool:
     """Whether the code after the loop would know more if it were unrolled."""
     results = current().loops.plain.get(loop)
     return results is None or not all(map(is_from_data, results))
 
 
-def _refuse(error: ConversionError, suspects: Iterable[Loop], first: Iterable[Decision] = ()) -> NoReturn:
+def _refuse(error: ConversionError, suspects: Iterable[Loop] | None, first: Iterable[Decision] = ()) -> NoReturn:
     session = current()
     plan = session.plan
     numbers = {cause.key for causes in session.causes.values() for cause in causes if isinstance(cause, Generalised)}
     tests = map(needs_of, session.conditions if numbers else [])
-    enclosing = [loop for loop in session.loops.open if loop.can_unroll]
-    loops = enclosing[-1:] or [loop for loop in suspects if loop.counted and loop.is_within(SHORT_LOOP)]
+    enclosing = [loop for loop in session.loops.open if loop.can_unroll and suspects is not None]
+    loops = enclosing[-1:] or [loop for loop in suspects or () if loop.counted and loop.is_within(SHORT_LOOP)]
     session.reject(
         error,
         *first,
