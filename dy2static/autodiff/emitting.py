@@ -25,7 +25,7 @@ class _Emitter(Tracer):
     def __init__(self, block: Block, position: Position | None) -> None:
         self.builder = Builder(Program("gradient", block), lambda: position)
 
-    def refuse(self, reason: str, fix: str) -> NoReturn:
+    def refuse(self, reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
         raise ConversionError(reason, fix, self.builder.locate())
 
 

@@ -27,6 +27,8 @@ class ConversionError(Exception):
     It derives from `Exception` alone, so that a user's `except ValueError` never hides it.
     """
 
+    is_about_data = False  # whether Python's own data is the cause, which object code takes
+
     def __init__(self, reason: str, fix: str = "", position: Position | None = None) -> None:
         super().__init__(reason, fix, position)
         self.reason, self.fix, self.position = reason, fix, position
@@ -34,6 +36,12 @@ class ConversionError(Exception):
     def __str__(self) -> str:
         parts = (self.reason, self.position, self.fix and f"Fix: {self.fix}")
         return "\n".join(str(part) for part in parts if part)
+
+
+def data_refusal(reason: str, fix: str, position: Position | None = None) -> ConversionError:
+    error = ConversionError(reason, fix, position)
+    error.is_about_data = True
+    return error
 
 
 class SpecMismatch(ConversionError, ValueError, TypeError):

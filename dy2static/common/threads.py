@@ -64,7 +64,7 @@ _thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.
 
 
 @functools.cache
-def _offset_of_frames_left() -> int:
+def offset_of_frames_left() -> int:
     """Where `PyThreadState` counts the calls that its thread may still nest: the field that a call lowers by one."""
     fields = (ctypes.c_int * 24).from_address(_thread_state())
     outer, inner = fields[:], (lambda: fields[:])()
@@ -73,12 +73,17 @@ def _offset_of_frames_left() -> int:
 
 def with_more_frames(count: int, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call the function with room to nest `count` more calls. `setrecursionlimit` would act on every thread."""
-    frames_left = ctypes.c_int.from_address(_thread_state() + _offset_of_frames_left())
+    frames_left = ctypes.c_int.from_address(_thread_state() + offset_of_frames_left())
     frames_left.value += count
     try:
         return function(*args, **kwargs)
     finally:
         frames_left.value -= count
+
+
+def given_more_frames(count: int, function: Callable[..., T], /, *first: object) -> Callable[..., T]:
+    """The function with its first arguments, to be called as by `with_more_frames`."""
+    return lambda *rest: with_more_frames(count, function, *first, *rest)
 
 
 def _acquire_while_busy(lock: threading.RLock) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from dy2static import ops
 from dy2static.common import diagnostics
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.common.threads import with_more_frames
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.program import Role, Value
@@ -57,6 +57,7 @@ class Staged:
     program: Program
     result: Restorer | None = None
     refusal: ConversionError | None = None
+    has_pools: bool = False
     # For a call that joins the tape: given this and a back end's `compile_program`, what to dispatch to instead.
     taped: Callable[[Staged, Any], tuple[Staged, Callable[..., Any]]] | None = None
 
@@ -76,8 +77,8 @@ class _Stager(Session):
     watched = staticmethod(watching.watched)
     replay = staticmethod(materializing.replay)
 
-    def refuse(self, reason: str, fix: str) -> NoReturn:
-        remedies.refuse(ConversionError(reason, fix))
+    def refuse(self, reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
+        remedies.refuse((data_refusal if is_about_data else ConversionError)(reason, fix))
 
     def real_or_complex(self, test: Any, if_real: Callable[[], Any], if_complex: Callable[[], Any]) -> Any:
         """A choice of arrays, for results such as eigenvalues that NumPy makes real when it can."""
@@ -105,13 +106,15 @@ class _Stager(Session):
             run_prelude(prelude.extend, pooled, GrowingList(Growing(item, frozenset()), [items]))
             return pooled
         if item_signature(joins.grow(sites, [item])) != item_signature(item):
-            self.refuse("This list comes to hold items of another type.", "build it in a loop, or keep it an array.")
+            remedies.refuse_data(
+                "This list comes to hold items of another type.", "build it in a loop, or keep it an array."
+            )
         return GrowingList(Growing(item, sites), [items])
 
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
         sources = [self.inputs.sources[value] for value in self.program.body.params]
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
-        staged = Staged(self.guards, inputs, keys, self.program, result, refusal)
+        staged = Staged(self.guards, inputs, keys, self.program, result, refusal, bool(self.plan.pools))
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
 
 
@@ -137,6 +140,7 @@ def _search(request: Request) -> Staged | BaseException:
             if isinstance(session.signal, Raised):
                 return session.signal.error
             if isinstance(session.signal, Refusal) and not _adopt_remedy(session, session.signal):
+                session.signal.error.is_about_data |= bool(session.inputs.uncopied)
                 return session.staged(refusal=session.signal.error)
         except Exception:
             if not session.is_scouting:  # whose Program need not be valid
@@ -147,7 +151,7 @@ def _search(request: Request) -> Staged | BaseException:
                 plan.forget_lists()
                 plan.handled.clear()
     reason = f"Staging `{request.name}` did not settle within {MAX_ATTEMPTS} attempts."
-    return session.staged(refusal=ConversionError(reason, "split it into smaller compiled functions."))
+    return session.staged(refusal=data_refusal(reason, "split it into smaller compiled functions."))
 
 
 def _attempt(session: _Stager, request: Request) -> Restorer:
@@ -197,4 +201,6 @@ def _adopt_remedy(session: Session, refusal: Refusal) -> bool:
     general = [plan.copies_anyway] if session.asks_by_key else []
     general += [plan.never_scouts] if plan.has_guessed and place not in plan.scouted_refusals else []
     diagnostics.log(2, f"staging {plan.name}, attempt {plan.attempts}, is refused: {refusal.error.reason}")
-    return any(map(plan.adopt, [*(topic.at(EVERYWHERE) for topic in general), *refusal.remedies]))
+    copies = plan.copied.at(*(key for key, can_copy in session.inputs.uncopied.items() if can_copy))
+    remedies = refusal.remedies if all(session.inputs.uncopied.values()) else []  # which would only unroll
+    return any(map(plan.adopt, [copies, *(topic.at(EVERYWHERE) for topic in general), *remedies]))

@@ -17,6 +17,8 @@ from dy2static.staging.values.abstract_values import AbstractTensor, AbstractVal
 from dy2static.staging.values.materializing import Restorer
 
 MISS: Any = object()
+_KINDS = inspect.Parameter
+_PASSED: dict[Any, str] = {_KINDS.VAR_POSITIONAL: "*{0}", _KINDS.KEYWORD_ONLY: "{0}={0}", _KINDS.VAR_KEYWORD: "**{0}"}
 
 
 def _define(function: Any, body: list[str], namespace: dict[str, Any], prefix: str) -> FunctionType:
@@ -60,6 +62,41 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
     return _define(function, body, dict(guards.constants), guards.prefix)
 
 
+def class_dispatcher(function: Any, arguments: dict[str, Any], run: Callable[..., Any]) -> FunctionType:
+    """Hands on the calls whose arguments have the same classes as these, and gives `MISS` for others."""
+    parameters, prefix = inspect.signature(function, follow_wrapped=False).parameters, "dy2static_"
+    names: dict[str, Any] = {f"{prefix}{name}": type(value) for name, value in arguments.items()}
+    names |= {f"{prefix}type_": type, f"{prefix}run_": run, f"{prefix}miss_": MISS, f"{prefix}function_": function}
+    tests = [f"{prefix}type_({name}) is {prefix}{name}" for name in arguments]
+    for name in ("__defaults__", "__kwdefaults__"):
+        if defaults := getattr(function, name):
+            names[prefix + name] = defaults
+            tests.append(f"{prefix}function_.{name} is {prefix}{name}")
+    given = ", ".join(_PASSED.get(each.kind, "{0}").format(name) for name, each in parameters.items())
+    return _define(
+        function, [f"return {prefix}run_({given}) if {' and '.join(tests) or True} else {prefix}miss_"], names, prefix
+    )
+
+
+def changed_value(staged: Staged, arguments: dict[str, Any]) -> Any:
+    """What the first guard that fails is about, or None."""
+    names = staged.guards.constants | arguments
+    for step in staged.guards.steps:
+        value = _evaluated(step.expression, names)
+        if value is MISS or not (step.target or value):
+            read = compile(step.expression, "<guard>", "eval").co_names
+            return next((names[name] for name in read if name in names and name not in staged.guards.constants), None)
+        names[step.target or ""] = value
+    return None
+
+
+def _evaluated(expression: str, names: dict[str, Any]) -> Any:
+    try:
+        return eval(expression, names)
+    except Exception:
+        return MISS
+
+
 def _needs_no_restoring(aval: AbstractValue) -> bool:
     return isinstance(aval, AbstractTensor) and aval.writeable is not False
 
@@ -78,10 +115,7 @@ def differences(staged: Staged, arguments: dict[str, Any], *, takes_device_array
     """Why the Program is not for these arguments, which may be specs. It yields nothing if it is."""
     names = staged.guards.constants | arguments
     for step in staged.guards.steps:
-        try:
-            value = eval(step.expression, names)
-        except Exception:
-            value = MISS
+        value = _evaluated(step.expression, names)
         if value is MISS or not (step.target or value):
             yield f"`{step.label}` has changed"
             return

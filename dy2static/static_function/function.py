@@ -5,11 +5,12 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import operator
 import os
 import types
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 import numpy as np
 
@@ -22,9 +23,10 @@ from dy2static.ops.core.boxes import Model
 from dy2static.programs.program import Program
 from dy2static.runtime.native import describe_loops, has_native_code
 from dy2static.staging.state.loading import Compiled
-from dy2static.static_function import dispatch, pickling
+from dy2static.static_function import dispatch, pickling, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.object_entries import ObjectEntries, ObjectEntry
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
 from dy2static.transformers import generated_source
 
@@ -41,6 +43,8 @@ def enable_to_static(enable_to_static_bool: bool) -> None:
     if not isinstance(enable_to_static_bool, bool):
         raise TypeError(f"enable_to_static takes True or False, not {enable_to_static_bool!r}")
     _enabled, diagnostics.is_debugging = enable_to_static_bool, not enable_to_static_bool
+    for static in list(_DirectStaticFunction.instances):
+        _DirectStaticFunction.undo(static)
 
 
 def _without_own_frames(error: Exception) -> types.TracebackType | None:
@@ -61,24 +65,34 @@ class StaticFunction(Compiled):
         functools.update_wrapper(self, function)
         self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
         self._rolled_back = False
+        has_objects = routing.has_object_code(backend)
+        self._objects = ObjectEntries(function, is_native=backend == "native") if has_objects else None
         self._instance_caches: dict[int, tuple[ProgramCache, object]] = {}  # each with a weak reference
         self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
 
     def _new_cache(self, *, is_method: bool) -> ProgramCache:
-        return ProgramCache(FunctionSpec(self._function, self._input_spec, is_method=is_method), *self._options)
+        return ProgramCache(
+            FunctionSpec(self._function, self._input_spec, is_method=is_method), *self._options, self._objects
+        )
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not _enabled or self._rolled_back:
             return self._function(*args, **kwargs)
         cache = self._cache
         try:
-            result = cache.fast(*args, **kwargs)
+            try:
+                result = cache.fast(*args, **kwargs)
+            except ConversionError as refusal:
+                result = cache.recover(refusal, args, kwargs)
             if result is not MISS:
                 cache.hits += 1
                 return result
             if tracer := tracing.active():
                 return tracer.call(self._function)(*args, **kwargs)
-            return cache.call(args, kwargs)
+            result = cache.call(args, kwargs)
+            if cache.latest_objects and not (kwargs or self._input_spec) and type(self) is StaticFunction:
+                _DirectStaticFunction.make_of(self, cache.latest_objects, args)
+            return result
         except Exception as error:
             error.__traceback__ = _without_own_frames(error)
             raise
@@ -101,6 +115,8 @@ class StaticFunction(Compiled):
     def program(self) -> Program:
         """The Program that was used last. Before any call, it is built from `input_spec`."""
         latest = self._cache.latest
+        if latest is None and self._cache.latest_objects:
+            return cast(Program, self._cache.latest_objects.code)
         if latest is None and not can_call_with(self, self.function_spec.input_spec or ()):
             raise ValueError(f"`{self._function.__name__}` has no Program yet: call it first, or give it an input_spec")
         return latest or self.get_program()
@@ -115,10 +131,16 @@ class StaticFunction(Compiled):
         return self._cache.info()
 
     def cache_clear(self) -> None:
+        _DirectStaticFunction.undo(self)
         self._cache.clear()
+        if self._objects:
+            self._objects.clear()
 
     def explain(self) -> str:
         """A report on the latest Program: its inputs, its size, how its loops run, and its calls back into Python."""
+        if entry := self._cache.latest_objects:
+            heading = f"{entry.code.name}: object code, on the {self._options[0]} back end"
+            return "\n".join([heading, f"not staged: {entry.reason}", *entry.code.explain()])
         program = self.program
         ops = list(program.body.walk())
         lines = [f"{program.name}: {len(ops)} ops in {len(program.blocks)} blocks, on the {self._options[0]} back end"]
@@ -158,6 +180,7 @@ class StaticFunction(Compiled):
         return caches[key][0]
 
     def __reduce__(self) -> Any:
+        _DirectStaticFunction.undo(self)
         return pickling.reduced(self, self._function, (self._input_spec, *self._options))
 
     def __deepcopy__(self, memo: dict[int, Any]) -> StaticFunction:
@@ -174,6 +197,29 @@ def _describe_host_op(op: Op, backend: str) -> str:
     elif name == WARN:
         remark = ": it runs only when NumPy would warn"
     return f"host op {name}{remark}\n{op.position or ''}"
+
+
+class _DirectStaticFunction(StaticFunction):
+    """What a function becomes while native object code takes its calls, with no frame of Python's in between."""
+
+    instances: ClassVar[weakref.WeakSet[StaticFunction]] = weakref.WeakSet()
+    if not TYPE_CHECKING:
+        __call__ = property(operator.attrgetter("_direct_call"))
+
+    @classmethod
+    def make_of(cls, static: StaticFunction, entry: ObjectEntry, args: tuple[Any, ...]) -> None:
+        if entry.code.linker and _enabled:
+            otherwise = types.MethodType(StaticFunction.__call__, static)
+            vars(static)["_direct_call"] = entry.code.linker.direct_entry_point(tuple(map(type, args)), otherwise)
+            static.__class__ = cls
+            cls.instances.add(static)
+
+    @classmethod
+    def undo(cls, static: StaticFunction) -> None:
+        if type(static) is cls:
+            object.__setattr__(static, "__class__", StaticFunction)
+            del vars(static)["_direct_call"]
+            cls.instances.discard(static)
 
 
 def can_call_with(static: StaticFunction, args: Any) -> bool:

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dy2static.common import diagnostics, own_code
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, Position
 from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
 from dy2static.ir.analysis.aliases import Aliases
@@ -23,12 +23,14 @@ from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import Request
 from dy2static.staging.stage import Staged, stage
-from dy2static.static_function import dispatch, function_spec, past_call
+from dy2static.static_function import dispatch, function_spec, past_call, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.object_entries import ObjectEntries, ObjectEntry
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
+MANY_BUILDS = 16
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
 RUN_EAGERLY: Any = object()
 _BACKENDS = {"native": ".runtime.native", "numpy": ".runtime.interpreter", "xla": ".static_function.xla"}
@@ -91,12 +93,15 @@ def _always_miss(*args: Any, **kwargs: Any) -> Any:
 class ProgramCache:
     """The most recently used entry comes first. `fast` is its dispatcher, which callers try first."""
 
-    def __init__(self, spec: FunctionSpec, backend: str, full_graph: bool) -> None:
+    def __init__(
+        self, spec: FunctionSpec, backend: str, full_graph: bool, objects: ObjectEntries | None = None
+    ) -> None:
         self.spec, self._backend, self._full_graph = spec, backend, full_graph
         self._compile_program = compiler_for(backend)
         self._function: Any = spec.dygraph_function
         self._takes_device_arrays = backend == "xla"
         self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
+        self._objects = objects
         self._warned: set[str] = set()
         self._turns = Turns()
         self.clear()
@@ -104,6 +109,7 @@ class ProgramCache:
     def clear(self) -> None:
         self.fast: Callable[..., Any] = _always_miss
         self._entries: tuple[CacheEntry, ...] = ()
+        self.latest_objects: ObjectEntry | None = None  # if the latest call ran object code
         self._history = History()
         self.hits = self._misses = 0
 
@@ -116,10 +122,20 @@ class ProgramCache:
         return other
 
     def info(self) -> CacheInfo:
-        return CacheInfo(self.hits, self._misses, sum(entry.staged.refusal is None for entry in self._entries))
+        programs = sum(entry.staged.refusal is None for entry in self._entries)
+        if not self._objects:
+            return CacheInfo(self.hits, self._misses, programs)
+        return CacheInfo(self.hits + self._objects.direct_calls, self._misses, programs + len(self._objects.entries))
 
     @property
     def latest_entry(self) -> CacheEntry | None:
+        """After object code has run, this stages that call if it can, for the tools that need a Program."""
+        if self.latest_objects:
+            arguments = call.arguments() if (call := self.latest_objects.call) else None
+            if arguments is None or any(each is past_call.GONE for each in leaves(arguments)):
+                return None
+            staged = self._stage(arguments, History(), has_object_code=True)
+            return None if staged.refusal else CacheEntry(self._function, staged, self._compile, arguments)
         return next((entry for entry in self._entries if entry.staged.refusal is None), None)
 
     @property
@@ -128,12 +144,13 @@ class ProgramCache:
 
     def call(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has missed."""
-        for entry in self._entries:
+        entries: list[CacheEntry | ObjectEntry] = [*(self._objects.entries if self._objects else ()), *self._entries]
+        for entry in entries:
             if entry.compiled and (result := self._run(entry, args, kwargs)) is not MISS:
                 self.hits += 1
                 return result
         for _ in range(MAX_TRIES):
-            result = self._run(self._entry_for(args, kwargs, may_refuse=self._full_graph), args, kwargs)
+            result = self._run(self._entry_to_run(args, kwargs), args, kwargs)
             if result is not MISS:
                 return result
             self._history.is_contended = True
@@ -144,13 +161,34 @@ class ProgramCache:
         raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
 
     def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
-        return self._entry_for(args, kwargs, may_refuse=True).staged.program
+        entry = self._turns.take(self._find_or_build, self._bind(args, kwargs), False)
+        assert isinstance(entry, CacheEntry)
+        _raise_refusal(entry)
+        return entry.staged.program
 
-    def _run(self, entry: CacheEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def recover(self, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Serve a call that `fast` has refused midway, as for an int that outgrew 64 bits, or raise that again."""
+        entry = next((each for each in self._entries if each.compiled is self.fast), None)
+        if entry and (other := self._instead_of(entry, error, args, kwargs)):
+            return self._run(other, args, kwargs)
+        raise error
+
+    def _instead_of(
+        self, entry: CacheEntry, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> ObjectEntry | None:
+        if not self._objects or self.spec.input_spec or entry.has_effects:
+            return None
+        if routing.has_array_work(entry.staged.program.body):
+            return None
+        return self._objects.add(self.spec, self._bind(args, kwargs), error.reason)
+
+    def _run(self, entry: CacheEntry | ObjectEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             result = entry.dispatch(*args, **kwargs)
         except ConversionError as error:
-            if self._full_graph or entry.has_effects:
+            if isinstance(entry, CacheEntry) and (other := self._instead_of(entry, error, args, kwargs)):
+                return self._run(other, args, kwargs)
+            if self._full_graph or isinstance(entry, ObjectEntry) or entry.has_effects:
                 raise
             self._warn(error)
             result = RUN_EAGERLY
@@ -158,50 +196,66 @@ class ProgramCache:
             self._promote(entry)
         return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
 
-    def _promote(self, entry: CacheEntry) -> None:
+    def _promote(self, entry: CacheEntry | ObjectEntry) -> None:
+        self.latest_objects = entry if isinstance(entry, ObjectEntry) else None
+        if isinstance(entry, ObjectEntry):
+            self.fast = entry.compiled
+            return
         # Racing threads may lose an entry's place, or the entry; either costs only time.
         self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
         if self._full_graph and entry.compiled:
             self.fast = entry.compiled
 
-    def _entry_for(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, may_refuse: bool) -> CacheEntry:
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         arguments = dispatch.bind(self._function, args, kwargs)
         function_spec.check_arguments(self.spec, arguments)
-        entry = self._turns.take(self._find_or_build, arguments)
-        refusal = entry.staged.refusal
-        if refusal is not None and may_refuse:
-            raise refusal.with_traceback(traceback_through(refusal.position))
-        if refusal is not None:
-            self._warn(refusal)
+        return arguments
+
+    def _entry_to_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | ObjectEntry:
+        entry = self._turns.take(self._find_or_build, self._bind(args, kwargs), True)
+        if isinstance(entry, CacheEntry) and entry.staged.refusal:
+            _raise_refusal(entry) if self._full_graph else self._warn(entry.staged.refusal)
         return entry
 
-    def _find_or_build(self, arguments: dict[str, Any]) -> CacheEntry:
+    def _find_or_build(self, arguments: dict[str, Any], may_use_objects: bool) -> CacheEntry | ObjectEntry:
         entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
         if entry is None:
-            entry = self._build(arguments)
+            why = "; ".join(self._differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
+            diagnostics.log(1, f"building a Program for {self._function.__name__}: {why}")
+            self._misses += 1
+            if self._misses == MANY_BUILDS:
+                self._warn_once(position_of(self._function.__code__), f"keeps being compiled again. This time {why}.")
+            built = self._build(arguments, may_use_objects)
+            if isinstance(built, ObjectEntry):
+                self._promote(built)
+                return built
+            entry = CacheEntry(self._function, built, self._compile, arguments)
         else:
             self.hits += 1
         if entry.staged.refusal is None or not self._full_graph:
             self._promote(entry)
         return entry
 
-    def _build(self, arguments: dict[str, Any]) -> CacheEntry:
-        name = self._function.__name__
-        why = "; ".join(self._differences(self._entries[0].staged, arguments)) if self._entries else "its first use"
-        diagnostics.log(1, f"building a Program for {name}: {why}")
-        self._misses += 1
-        start = time.perf_counter()
+    def _build(self, arguments: dict[str, Any], may_use_objects: bool) -> Staged | ObjectEntry:
+        stage_it = functools.partial(self._stage, arguments, self._history)
+        if not (may_use_objects and self._objects and routing.suits_object_code(arguments.values())):
+            return stage_it()
+        previous = self._entries[0].staged if self._entries else None
+        return self._objects.route(self.spec, arguments, stage_it, self._history, previous, self._misses >= MANY_BUILDS)
+
+    def _stage(self, arguments: dict[str, Any], history: History, has_object_code: bool = False) -> Staged:
+        name, start = self._function.__name__, time.perf_counter()
         invoke = functools.partial(function_spec.invoke, self.spec)
         specs = function_spec.specs_by_source(self.spec)
         staged = stage(
-            Request(self._function, name, arguments, invoke, specs, self._history, self._takes_device_arrays)
+            Request(self._function, name, arguments, invoke, specs, history, self._takes_device_arrays, has_object_code)
         )
         diagnostics.log(2, f"staged {name} in {time.perf_counter() - start:.3f} s")
         if staged.refusal is None:
             diagnostics.dump(name, "program.txt", staged.program.__str__)
         else:
             staged.refusal.position = staged.refusal.position or position_of(self._function.__code__)
-        return CacheEntry(self._function, staged, self._compile, arguments)
+        return staged
 
     def _compile(self, program: Program, *, for_tensors: bool = False) -> Any:
         if self._takes_device_arrays:
@@ -212,7 +266,14 @@ class ProgramCache:
 
     def _warn(self, refusal: ConversionError) -> None:
         position = refusal.position or position_of(self._function.__code__)
+        self._warn_once(position, f"runs as plain Python, because it cannot be compiled. {refusal}")
+
+    def _warn_once(self, position: Position, what: str) -> None:
         if (place := f"{position.file}:{position.line}") not in self._warned:
             self._warned.add(place)
-            message = f"`{self._function.__name__}` runs as plain Python, because it cannot be compiled. {refusal}"
-            warnings.warn_explicit(message, UserWarning, position.file, position.line)
+            warnings.warn_explicit(f"`{self._function.__name__}` {what}", UserWarning, position.file, position.line)
+
+
+def _raise_refusal(entry: CacheEntry) -> None:
+    if refusal := entry.staged.refusal:
+        raise refusal.with_traceback(traceback_through(refusal.position))

@@ -85,7 +85,7 @@ def test_numbers_are_told_apart_by_type_and_bits(values):
 
 
 def test_the_cache_is_bounded_and_can_be_cleared():
-    static = to_static(lambda x, label: x + len(label), backend="numpy")
+    static = to_static(lambda x, label: x + len(label), [InputSpec([], "int64")], backend="numpy")
     for n in range(MAX_PROGRAMS + 5):
         assert static(np.int64(1), "a" * n) == 1 + n
     assert static.cache_info().currsize == MAX_PROGRAMS

@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import pytest
 
-from dy2static import ConversionError, to_static
+from dy2static import ConversionError, InputSpec, to_static
 
 
 def user_lines(error):
@@ -71,10 +71,6 @@ def swallowed_refusal(x):
         return x
 
 
-def endless_recursion(x):
-    return x if x.sum() < 1 else endless_recursion(x / 2)
-
-
 def endless_unrolling(x):
     for i in range(10**9):
         x = np.flip(x, axis=i % 1)
@@ -87,22 +83,13 @@ def endless_python_loop(x):
         x, i = np.flip(x, axis=i % 1), i + 1
 
 
-def growing_tuple(x):
-    parts = ()
-    while x.sum() > 1:
-        parts, x = (*parts, x), x / 2
-    return parts
-
-
 @pytest.mark.parametrize(
     ("function", "words"),
     [
         (unknown_function, "getpid"),
         (swallowed_refusal, "getpid"),
-        (endless_recursion, "recursion"),
         (endless_unrolling, "limit of 20,000"),
         (endless_python_loop, "limit of 20,000"),
-        (growing_tuple, "structure"),
     ],
 )
 def test_what_cannot_be_staged_is_refused_at_the_users_line(function, words):
@@ -118,7 +105,8 @@ def test_an_int_that_outgrows_int64_is_refused_at_run_time(backend):
             product *= k
         return product
 
-    static = to_static(factorial, backend=backend)
+    assert to_static(factorial, backend=backend)(np.int64(21)) == factorial(21)  # as object code
+    static = to_static(factorial, [InputSpec([], "int64")], backend=backend)
     assert static(np.int64(20)) == factorial(20)
     with pytest.raises(ConversionError, match=r"(?s)64 bits.*product \*= k"):
         static(np.int64(21))
@@ -147,7 +135,7 @@ def test_without_full_graph_it_warns_once_and_doubles_no_effect(capsys):
 
 
 def test_without_full_graph_a_pure_run_that_is_refused_is_repeated_in_python():
-    static = to_static(lambda n: 2 ** int(n), full_graph=False, backend="numpy")
+    static = to_static(lambda n: 2 ** int(n), [InputSpec([], "int64")], full_graph=False, backend="numpy")
     assert static(np.int64(10)) == 1024 and static.cache_info().currsize == 1
     with pytest.warns(UserWarning, match="64 bits"):
         assert static(np.int64(80)) == 2**80

@@ -61,12 +61,12 @@ def test_disabling_and_rolling_back_run_plain_python():
     static = to_static(lambda x: x + 0 * os.getpid())
     enable_to_static(False)
     try:
-        assert static(1) == 1
+        assert static(np.ones(1)) == 1
     finally:
         enable_to_static(True)
     with pytest.raises(ConversionError):
-        static(1)
-    assert static.rollback() is static.dygraph_function and static(1) == 1
+        static(np.ones(1))
+    assert static.rollback() is static.dygraph_function and static(np.ones(1)) == 1
 
 
 def test_not_to_static_leaves_control_flow_as_python_but_nothing_stale(monkeypatch):

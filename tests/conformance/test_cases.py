@@ -7,7 +7,7 @@ from tests.conformance import run
 
 CASES = [
     pytest.param(path, name, id=f"{path.stem}-{name}")
-    for path, name in run.cases([run.Path(run.__file__).parent / "cases"])
+    for path, name in run.cases([run.Path(run.__file__).parent / folder for folder in ("cases", "object_cases")])
 ]
 BY_SCIPYS_VERSION = "safe_write_to_ravel_of_scipy_factor_is_lost"  # it compiles where SciPy's factor is in C order
 

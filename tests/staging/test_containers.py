@@ -149,7 +149,8 @@ Colour = enum.Enum("Colour", [f"shade_{number}" for number in range(8)])
     ],
 )
 def test_keys_spread_over_the_slots(key):
-    slots = to_static(lambda x: [hashing.scramble(key(n)) % 4096 for n in x.tolist()])(np.arange(1000))
+    spec = [dy2static.InputSpec([None], "int64")]  # so that it is staged
+    slots = to_static(lambda x: [hashing.scramble(key(n)) % 4096 for n in x.tolist()], spec)(np.arange(1000))
     assert len(set(slots)) > 700
 
 

@@ -56,9 +56,7 @@ def test_conformance_case(path, name):
     except ConversionError as refusal:
         assert_is_clear(refusal)
         if name.partition("_")[2] not in BEYOND_XLA:
-            assert name.startswith("safe_"), refusal
-            with pytest.raises(ConversionError):
-                run.observe(path, name, run.compiler("dy2static", "numpy")[0])
+            assert not run.is_staged_whole(path, name), refusal
     else:
         assert run.difference(want, got) is None
 

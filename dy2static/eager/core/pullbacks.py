@@ -114,7 +114,7 @@ class _Tracer(Tracer):
         body = replace(self.builder.program.body, yields=[value])
         return compile_program(Program("known", body))(*self._call.operands)[0]
 
-    def refuse(self, reason: str, fix: str) -> NoReturn:
+    def refuse(self, reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
         name = self._call.function.__name__
         raise ConversionError(f"`{name}` cannot be differentiated here. {reason}", fix, self._call.position)
 

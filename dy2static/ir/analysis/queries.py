@@ -12,7 +12,7 @@ from dy2static.ir.builder import is_scalar
 from dy2static.ir.folding import APPROXIMATE
 from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
-from dy2static.ir.types import Extent, TensorType
+from dy2static.ir.types import Extent, ListType, TensorType
 
 # About one instruction each: computing them again costs less than storing and loading their results.
 _CHEAP_NAMES = """cast where add subtract multiply negative positive square absolute fabs sign conjugate copysign
@@ -138,3 +138,15 @@ def count_uses(program: Program) -> Counter[Value]:
     uses = Counter(value for block in blocks for value in block.yields)
     uses.update(v for block in blocks for op in block.ops if op.primitive is not primitives.dim for v in op.operands)
     return uses
+
+
+def is_array_work(op: Op) -> bool:
+    """Whether it computes with whole arrays, rather than making one, or reading or writing one element."""
+    if op.primitive.role in (Role.VIEW, Role.CONTROL) or op.primitive.name in _MOVES_ELEMENTS:
+        return False
+    if any(isinstance(value.type, ListType) for value in op.results):
+        return False
+    return any(isinstance(value.type, TensorType) and value.type.ndim for value in op.operands)
+
+
+_MOVES_ELEMENTS = ("item", "set_item", "check_index", "list_new", "list_insert", "list_set")

@@ -18,6 +18,7 @@ class StandIn:
     """Anything that Python would answer from the object itself, and so get wrong, is refused instead."""
 
     __slots__ = ()
+    is_pythons_data: ClassVar[bool] = False  # a list, a dict, a set or a string
 
     @property
     def python_type(self) -> type:
@@ -47,6 +48,7 @@ class StandIn:
         refuse(
             f"This is {self.describe()}, and {use} cannot be compiled.",
             "return the value and do this outside the compiled function.",
+            is_about_data=self.is_pythons_data,
         )
 
     __bool__ = refusing("testing it here")
@@ -94,6 +96,7 @@ class RunTimeList(StandIn):
     """A list whose length depends on the data. `len` of it is `length()`."""
 
     __slots__ = ()
+    is_pythons_data = True
 
     def length(self) -> Any:
         raise NotImplementedError

@@ -34,7 +34,7 @@ class Tracer(Protocol):
         self.refuse(f"It needs a value {purpose}.", USE_OTHERS)
 
     @abc.abstractmethod
-    def refuse(self, reason: str, fix: str) -> NoReturn:
+    def refuse(self, reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
         """End with a `ConversionError` at the user's line, which the user's own handlers never see."""
 
     def note_read_only_write(self) -> None:
@@ -105,5 +105,5 @@ def current() -> Tracer:
     return tracer
 
 
-def refuse(reason: str, fix: str) -> NoReturn:
-    current().refuse(reason, fix)
+def refuse(reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
+    current().refuse(reason, fix, is_about_data=is_about_data)

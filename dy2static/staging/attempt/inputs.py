@@ -23,6 +23,7 @@ class Inputs:
     shared_dims: dict[Hashable, Dim] = field(default_factory=dict)
     loaded_by_key: dict[Hashable, Any] = field(default_factory=dict)
     mapped: dict[Value, Source] = field(default_factory=dict)  # each `np.memmap`, by the input that stands for it
+    uncopied: dict[Hashable, bool] = field(default_factory=dict)  # large containers, and whether each could be copied
     wrote_read_only: bool = False
     _objects: dict[Hashable, Value] = field(default_factory=dict)
 

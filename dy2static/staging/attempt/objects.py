@@ -251,6 +251,20 @@ def reachable(obj: Any, skipped: Iterable[int] = ()) -> Iterator[Any]:
             pending.extend((parts(current) or {}).values())
 
 
+def count_parts(obj: Any, limit: int) -> int:
+    """How many values a container holds, at any depth. It stops counting soon after `limit`."""
+    count, pending, seen = 0, [obj], set()
+    while pending and count <= limit:
+        if id(part := pending.pop()) not in seen:
+            seen.add(id(part))
+            if type(part) in (list, tuple, dict, set) and len(part) > limit:
+                return len(part)
+            inner = (parts(part) or {}).values()
+            count += len(inner)
+            pending += inner
+    return count
+
+
 def is_plain_key(key: object) -> bool:
     return all(is_value(part) or isinstance(part, tuple) for part in reachable(key))
 

@@ -105,6 +105,7 @@ class Plan:
         self.drawn_one_by_one = Topic[bool]("a generator is used again after a loop over it")
         self.handled = Topic[bool]("a handler or a `finally` is reached by a failure at run time")
         self.mirrored = Topic[bool]("the namespace of an object or a module is also used as a dict")  # by its id
+        self.copied = Topic[bool]("a large container is used as a whole")  # by its source's key
         self.failed_copies = Topic[bool]("a container has changed while it was being copied")  # by number
         self.copies_anyway = Topic[bool]("containers are copied, although another thread changes one")
         self.handles_nothing = Topic[bool]("handlers are left out")
@@ -113,7 +114,7 @@ class Plan:
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
         self.attempts = self.work = 0
-        self.has_guessed = False
+        self.has_guessed = self.has_array_work = False
         self.scouted_refusals: set[tuple[str, Position | None]] = set()
         self.lines: dict[int, tuple[CodeType, list[int]]] = {}
         self.rewritten: dict[FunctionType, FunctionType] = {}
@@ -149,6 +150,7 @@ class History:
         self._varied: set[Hashable] = set()
         self.expected_to_vary = Topic[bool]("a float is differentiated by", self._varied.update)
         self.mark_words = Topic[int]("many Tensors need gradients")
+        self.has_run_time_numbers = False  # whether numbers but small ints are inputs from their first value on
         self.is_contended = False  # whether something outside has changed while the function was being staged
 
     def varies(self, key: Hashable, value: Hashable) -> bool:

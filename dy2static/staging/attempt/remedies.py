@@ -11,10 +11,11 @@ unknown(total)                  # `refuse_line`, with no remedy
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterable
 from typing import NoReturn
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.staging.attempt.dependencies import is_from_data, needs_of
 from dy2static.staging.attempt.plan import EVERYWHERE, SHORT_LOOP, Decision, Generalised, Loop, Unrolling
 from dy2static.staging.attempt.session import current
@@ -25,9 +26,14 @@ def refuse(error: ConversionError, *first: Decision) -> NoReturn:
     _refuse(error, filter(_hides_something, current().loops.staged), first)
 
 
+def refuse_data(reason: str, fix: str) -> NoReturn:
+    """Refuse what is done with lists, dicts, strings or objects."""
+    refuse(data_refusal(reason, fix))
+
+
 def refuse_use_of(error: ConversionError) -> NoReturn:
     """Refuse with an error that was put off until a value is used. What made the value may have left a remedy."""
-    refuse(ConversionError(error.reason, error.fix, error.position), *current().remedies_for.get(error, []))
+    refuse(copy.copy(error), *current().remedies_for.get(error, []))
 
 
 def refuse_line(error: ConversionError) -> NoReturn:

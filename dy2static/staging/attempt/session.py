@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NoReturn, Protocol, TypeVar, cast
 
-from dy2static.common.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position, data_refusal
+from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.builder import Builder
 from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.ir.spec import InputSpec
@@ -29,6 +30,8 @@ MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 SIZE_LIMIT = f"the limit of {MAX_STEPS:,} inlined calls and unrolled iterations, or {MAX_OPS:,} ops"
+MAX_SCALAR_WORK, MAX_SCALAR_NESTING = 2000, 40
+_LOOP_INSTEAD = "loop over a range or an array, which needs no unrolling."
 PLAIN_ATTEMPTS = 2  # they stop at their first decision, which for most functions is quickest
 SCOUTED_STEPS = 1000  # past its last decision; a loop may not end for a scout
 MAX_NESTING = 150
@@ -47,6 +50,7 @@ class Request:
     specs: Mapping[Hashable, InputSpec]
     history: History
     takes_device_arrays: bool = False
+    has_object_code: bool = False  # to turn to, so that work in proportion to Python's data is refused
 
 
 class _WatchedBuilder(Builder):
@@ -56,7 +60,8 @@ class _WatchedBuilder(Builder):
 
     def append(self, *args: Any, **attrs: Any) -> list[Value]:
         results = super().append(*args, **attrs)
-        self._session.exceptions.show_to_watchers(self.open_blocks[-1].ops[-1])
+        self._session.exceptions.show_to_watchers(op := self.open_blocks[-1].ops[-1])
+        self._session.plan.has_array_work |= is_array_work(op)
         return results
 
 
@@ -112,6 +117,7 @@ class Session(tracing.Tracer, abc.ABC):
     def __init__(self, request: Request, plan: Plan, root: FrameType) -> None:
         self.program, self.guards = Program(request.name), Guards.for_parameters(request.arguments)
         self.plan, self.history, self.takes_device_arrays = plan, request.history, request.takes_device_arrays
+        self.has_object_code = request.has_object_code
         self.stack = Stack(root, plan.lines)
         self.locate = self.stack.locate
         self.builder: Builder = _WatchedBuilder(self)
@@ -216,11 +222,21 @@ class Session(tracing.Tracer, abc.ABC):
         self.plan.work += 1
         if self.stack.steps > self._last_step or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
             self.refuse_size(self.loops.unrolling)
+        self.limit_scalar_work()
+
+    def limit_scalar_work(self) -> None:
+        """Only work on whole arrays repays staging at length."""
+        is_long = self.plan.work + self.builder.op_count // 2 > MAX_SCALAR_WORK or len(self._facts) > MAX_SCALAR_NESTING
+        is_for_arrays = self.plan.has_array_work or (
+            self.loops.unrolling and not self.loops.unrolling.error.is_about_data
+        )
+        if is_long and self.has_object_code and not is_for_arrays:
+            self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
 
     def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:
         if unrolling:
             self.reject(unrolling.error)
-        self.refuse_finally(f"This passes {SIZE_LIMIT}.", "loop over a range or an array, which needs no unrolling.")
+        self.reject(data_refusal(f"This passes {SIZE_LIMIT}.", _LOOP_INSTEAD))
 
     def note_read_only_write(self) -> None:
         self.inputs.wrote_read_only = True
@@ -240,10 +256,8 @@ class Session(tracing.Tracer, abc.ABC):
     @contextlib.contextmanager
     def inside(self, block: Block) -> Iterator[None]:
         if len(self._facts) > MAX_NESTING:
-            self.refuse(
-                f"Branches and loops that depend on the data nest more than {MAX_NESTING} deep here.",
-                "write recursion on data as a loop, with a list as the stack.",
-            )
+            reason = f"Branches and loops that depend on the data nest more than {MAX_NESTING} deep here."
+            self.refuse(reason, "write recursion on data as a loop, with a list as the stack.", is_about_data=True)
         self._facts.append({})
         try:
             with self.builder.inside(block):

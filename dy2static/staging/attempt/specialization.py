@@ -6,6 +6,7 @@ Before:  for i in range(10):        After:  x = layers[0](x)
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import Any, cast
 
@@ -23,6 +24,15 @@ from dy2static.staging.attempt.guards import MISSING
 from dy2static.staging.attempt.plan import SHORT_LOOP, Decision, Loop, Unrolling
 from dy2static.staging.attempt.session import SIZE_LIMIT, current
 
+_WITH_PYTHONS_DATA = (
+    "as a key",
+    "as an index",
+    "as a string",
+    "as a Python int",
+    "as the number of items",
+    "as the number of repeats",
+    "to read",
+)
 FEW_ITERATIONS = 32  # unrolling more than this by choice is taken back if it makes many ops
 
 
@@ -37,6 +47,7 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
         "pass it in as a Python value, or use an array where a list, tuple or dict is indexed by data.",
         session.locate(),
     )
+    error.is_about_data = purpose.startswith(_WITH_PYTHONS_DATA)
     plan, needs = session.plan, needs_of(value, through_loops=or_missing)
     is_cheap = all(loop.is_within(SHORT_LOOP) and loop.site not in plan.unrolled for loop in needs.loops)
     if or_missing and (needs.data or not is_cheap):
@@ -64,7 +75,8 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
 def unrolling(loops: list[Loop], cause: ConversionError, *, is_optional: bool = False) -> Decision:
     """The decision to unroll loops that are known to be the cause of this error."""
     reason = f"{cause.reason} Unrolling the loop around it would pass {SIZE_LIMIT}."
-    value = Unrolling(ConversionError(reason, cause.fix, cause.position), is_optional)
+    value = Unrolling(copy.copy(cause), is_optional)
+    value.error.reason = reason
     return current().plan.unrolled.at(*(loop.site for loop in loops), value=value)
 
 

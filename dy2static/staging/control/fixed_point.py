@@ -17,6 +17,7 @@ from dy2static.ir.program import Block, Value
 from dy2static.ir.types import PYTHON_INT, Dim
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import SHORT_LOOP, Loop
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.specialization import unrolling
 from dy2static.staging.control.overflow_prediction import certain_refusal
@@ -135,7 +136,7 @@ class _Solver:
             else:
                 self._avals = joined
         pool_nested(aval for aval in self._avals.values() if depth(aval) > DEEPEST_COPY)
-        session.refuse(
+        refuse_data(
             "The variables of this loop change their types or structure on every iteration.",
             "keep each variable's structure the same; a list can grow, but a tuple cannot.",
         )

@@ -20,6 +20,7 @@ from dy2static.ops import Symbol
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.guards import MISSING, Source
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded, Signal, origin
 from dy2static.staging.values.materializing import call_at_run_time
@@ -61,7 +62,7 @@ def stage_raise(error: BaseException) -> None:
     if isinstance(error, ConversionError):
         remedies.refuse_program(error)
     if isinstance(error, (RecursionError, MemoryError)):
-        session.refuse(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
+        refuse_data(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
     if is_about_stand_in(error):
         reason = f"This cannot be compiled for a value that depends on the data ({error})."
         _fail(ConversionError, reason, "do it outside the compiled function, or in a function declared with `host_op`.")

@@ -27,12 +27,13 @@ from typing import Any, NoReturn
 
 from dy2static import ops, staging
 from dy2static.common import own_code
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.common.trees import entries, varying
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
@@ -60,6 +61,7 @@ from dy2static.staging.values.special_methods import defines, find, is_custom, i
 from dy2static.staging.values.text import TEXT_METHODS, build_text, is_known
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 
+_DATA_MODULES = ("array", "collections", "itertools", "re", "fractions", "struct")
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
 
 # Their functions give the same result for the same arguments and change nothing else, so they run while staging.
@@ -323,7 +325,7 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     session.count_step()
     with contextlib.suppress(ValueError):
         sys._getframe(MAX_FRAMES + session.stack.depth)
-        session.refuse(
+        refuse_data(
             "This recursion does not end while compiling: its depth depends on the data, or is over the limit.",
             "write it as a loop, with a list as the stack.",
         )
@@ -468,4 +470,5 @@ def _refuse_call(function: Any, why: str, refuse: Callable[[ConversionError], No
     module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", type(function).__name__)
     qualified = name if module in (None, "builtins", "__main__") else f"{module}.{name}"
     fix = "call it outside the compiled function, or declare its result with `dy2static.host_op`."
-    refuse(ConversionError(f"`{qualified}` {why}.", fix))
+    is_about_data = objects.package_of(function) in _DATA_MODULES
+    refuse((data_refusal if is_about_data else ConversionError)(f"`{qualified}` {why}.", fix))

@@ -25,6 +25,7 @@ from dy2static.ops.core.standins import ArrayConvertible, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current, latest, run_prelude
 from dy2static.staging.attempt.specialization import concrete
 from dy2static.staging.control import iterators
@@ -124,7 +125,7 @@ def _real_key(key: Any) -> Any:
         return concrete(key.value, "as a key")
     if objects.inherits_from_object(key, "__hash__") and id(key) in current().objects.frozen:
         reason = f"This {type(key).__name__} is a key by its identity, which depends on the data."
-        current().refuse(reason, "use a number of its own as the key.")
+        refuse_data(reason, "use a number of its own as the key.")
     if source := current().objects.source_of(key):
         current().guards.require_identity(source)
     return tuple(map(_real_key, key)) if type(key) is tuple else key

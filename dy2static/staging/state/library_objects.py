@@ -19,7 +19,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.ops.core.standins import Opaque, refusing
+from dy2static.ops.core.standins import ArrayConvertible, Opaque, StandIn, refusing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
@@ -163,6 +163,23 @@ class LibraryObject(OutsideObject):
 
     def __delitem__(self, key: Any) -> None:
         self.change(operator.delitem, key)
+
+
+class LargeContainer(LibraryObject, ArrayConvertible):
+    """A list, a dict or the like, of which only a few items can be read without work in proportion to it."""
+
+    __slots__ = ()
+
+    def _known(self, part: Any) -> Any:
+        if isinstance(part, StandIn):
+            self.refuse_use("reading it by the data")
+        return super()._known(part)
+
+    def as_array(self, *, is_cast: bool) -> Any:
+        return self._ask("np.array($)", np.array)
+
+    __iter__ = refusing("iterating over it")
+    change = as_operand = refusing("using it as a whole")
 
 
 for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):

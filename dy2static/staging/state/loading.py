@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.sharding import is_device_array, is_jax_tracer, sharding_of
 from dy2static.ir.spec import InputSpec, spec_type
@@ -31,10 +31,10 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.objects import Layout
-from dy2static.staging.attempt.plan import Generalised
+from dy2static.staging.attempt.plan import SHORT_LOOP, Generalised
 from dy2static.staging.attempt.session import current
 from dy2static.staging.state import effects
-from dy2static.staging.state.library_objects import LibraryObject, OutsideObject, is_library_container
+from dy2static.staging.state.library_objects import LargeContainer, LibraryObject, OutsideObject, is_library_container
 from dy2static.staging.state.sparse import SparseMatrix, is_sparse
 from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.choices import Unusable
@@ -42,6 +42,7 @@ from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, i
 from dy2static.staging.values.making import new_list
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
+MANY_KEYS, MOST_COPIED = 64, 1000
 _ROUNDING = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _CODE = (types.ModuleType, types.CellType, type(MISSING))
 _SHARED_BY_THREADS = (dict, list, set, collections.deque, collections.OrderedDict)
@@ -86,6 +87,9 @@ def _load(source: Source) -> Any:
         return _load_numpy(source)
     if type(value) in (int, float, complex):
         return _load_number(source)
+    if type(value) in (str, bytes) and session.has_object_code and len(value) > MOST_COPIED:
+        guards.require_type(source)
+        return Unusable(data_refusal(f"`{source.label}` is a long string.", "pass an array of its codes."))
     if type(value) in (str, bytes):
         guards.require_value(source)
         return value
@@ -112,6 +116,8 @@ def _load(source: Source) -> Any:
         if not callable(function):  # a stand-in
             function, args = operator.call, (function, *args)
         return _with_attributes_of(source, functools.partial(function, *args, **keywords))
+    if type(value) is tuple and _is_left_uncopied(source):
+        return register(source, LargeContainer(session.inputs.of_object(source), tuple))
     if isinstance(value, (tuple, frozenset, slice)):
         copied = _copy(source)
         session.objects.tuple_sources[id(copied)] = (copied, source)
@@ -236,6 +242,11 @@ def _load_number(source: Source) -> Any:
     session, value = current(), source.value
     key = (source.key, type(value).__name__)
     varies = session.history.varies(key, marshal.dumps(value, 2))
+    varies |= (
+        session.history.has_run_time_numbers
+        and source.is_argument
+        and (type(value) is not int or abs(value) > SHORT_LOOP)
+    )
     if not varies or key in session.plan.specialised or (type(value) is int and not -(2**63) <= value < 2**63):
         session.guards.require_value(source)
         return value
@@ -266,9 +277,32 @@ def _load_mutable(source: Source) -> Any:
         return register(source, OutsideObject(session.inputs.of_object(source), type(value)))
     if type(value) is list and session.plan.only_appended.get(source.key):
         return register(source, OnlyAppended(source.key))
+    if _is_left_uncopied(source):
+        return register(source, LargeContainer(session.inputs.of_object(source), type(value)))
     if type(value) is list and (grown := _load_growing_numbers(source)) is not None:
         return register(source, grown)
     return _mirror(source, _copy)
+
+
+def _is_left_uncopied(source: Source) -> bool:
+    """A large container is asked for what the function reads of it. Only if that is refused may it be copied."""
+    session, value = current(), source.value
+    if (
+        not session.has_object_code
+        or source.key in session.plan.copied
+        or type(value) not in (*_SHARED_BY_THREADS, tuple)
+    ):
+        return False
+    is_huge = len(value) > MOST_COPIED or objects.count_parts(value, MOST_COPIED) > MOST_COPIED
+    if not (is_huge or (type(value) is dict and len(value) > MANY_KEYS)):
+        return False
+    session.inputs.uncopied[source.key] = not is_huge or (type(value) is list and _number_class(value) is not None)
+    return True
+
+
+def _number_class(items: list[Any]) -> type | None:
+    classes = set(map(type, items))
+    return classes.pop() if len(classes) == 1 and classes <= {int, float} and max(map(abs, items)) < 2**63 else None
 
 
 def _holds_stored_names(table: dict[Any, Any]) -> bool:
@@ -358,14 +392,13 @@ def _copy_unguarded(source: Source) -> Any:
 def _load_growing_numbers(source: Source) -> GrowingList | None:
     """A list of numbers that grows, or differs between calls in more than a few items, is read at run time."""
     session, value = current(), source.value
-    classes = set(map(type, value))
-    if len(classes) != 1 or not classes <= {int, float} or max(map(abs, value)) >= 2**63:
+    if not (cls := _number_class(value)):
         session.history.varies((source.key, "length"), len(value))
         return None
     state = marshal.dumps(value, 2) if len(value) > MANY_ITEMS else len(value)
     key = (source.key, "length")
     if key in session.plan.specialised or not (
-        session.history.varies(key, state) or source.key in session.plan.growing
+        session.history.varies(key, state) or source.key in session.plan.growing or source.key in session.plan.copied
     ):
         return None
     number: Any = type_of(value[0])
@@ -374,7 +407,7 @@ def _load_growing_numbers(source: Source) -> GrowingList | None:
     item = session.plan.growing[source.key]
     if item_signature(item) != item_signature(AbstractTensor(number)):
         return None
-    session.guards.require("classes({}) <= {}", source, classes)
+    session.guards.require("classes({}) <= {}", source, {cls})
     with session.builder.outermost():
         real = Opaque(session.inputs.of_object(source), list)
         columns = ops.host_call("list", list, (real,), {}, [ListType(number)], effects=True)

@@ -24,6 +24,7 @@ from dy2static.ops import Symbol
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import SHORT_LOOP
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import numbers
 from dy2static.staging.values.choices import Choice, is_number
@@ -121,14 +122,14 @@ class _Container(Holder):
     def check_joinable(self, before: Contents, after: Contents) -> None:
         if objects.is_record(self.subject) or list(before) == list(after):
             return
-        session, is_list = current(), isinstance(self.subject, (list, deque))
+        is_list = isinstance(self.subject, (list, deque))
         values = [*before.values(), *after.values()]
         if (is_list or _suits_a_table(values)) and outgrow(
             self.subject, values if is_list else [*before.items(), *after.items()]
         ):
             return
         what = "length" if is_list else "keys"
-        session.refuse(
+        refuse_data(
             f"The {what} of this {type(self.subject).__name__} would depend on the data.",
             "give it all of its entries beforehand, or collect them in a plain list.",
         )
@@ -185,7 +186,7 @@ class _Iterator(Holder):
 
 
 def refuse_iterator() -> NoReturn:
-    current().refuse(
+    refuse_data(
         "How far this iterator or generator is advanced would depend on the data.",
         "loop over a list, an array or a range, or index into one.",
     )
@@ -202,7 +203,8 @@ class Snapshot:
         self._objects.update((id(cell), cell) for cell in own_cells)
         self._add(_Overlay(), *([self._variables] if self._variables else []))
         self.include(*roots, *(value for contents in self._before.values() for value in contents.values()))
-        current().plan.work += len(self._objects) // 20
+        current().plan.work += (len(self._objects) + sum(map(len, self._before.values())) // 10) // 20
+        current().limit_scalar_work()
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Snapshot]:
@@ -353,7 +355,7 @@ def check_not_frozen(obj: Any) -> None:
     keep_identity(obj)
     if (sites := session.objects.sites_of(obj)) and (not isinstance(obj, dict) or str not in map(type, obj)):
         grow_to_hold(sites, entries_of(obj) if isinstance(obj, (dict, set)) else obj)
-    session.refuse(
+    refuse_data(
         f"This {type(obj).__name__} is changed in place, but which other names refer to it depends on the data.",
         "change each object under its own name, in the branch that chooses it.",
     )

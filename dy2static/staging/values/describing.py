@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from dy2static import ops
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import data_refusal
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
@@ -116,7 +116,7 @@ def loosen(aval: AbstractValue) -> AbstractValue:
             return aval
         if aval.inside is None:
             return Broken(
-                ConversionError(
+                data_refusal(
                     f"{kind_of(aval.value)} that is made under a test on the data cannot be used after it.",
                     "make it before the `if` or the loop, or use it inside.",
                     current().locate(),

@@ -19,6 +19,7 @@ from dy2static.ops.core.integers import all_of
 from dy2static.ops.core.standins import StandIn, refusing
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import MAX_NESTING, current, latest, run_prelude
 from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.prelude import tables as spelled_out
@@ -72,6 +73,7 @@ class TableView(StandIn):
     """The keys, values or items of a table, which a loop can run over."""
 
     __slots__ = ("_name", "_table")
+    is_pythons_data = True
 
     def __init__(self, table: GrowingTable, name: str) -> None:
         self._table, self._name = table, name
@@ -165,7 +167,7 @@ class GrowingTable(TableView):
 
     def at(self, index: ops.Integer) -> Any:
         if not self._keeps_order:
-            current().refuse(
+            refuse_data(
                 "The order of a set whose members depend on the data is not known to compiled code.",
                 "if the order does not matter, loop over `sorted(...)` of it, or use a dict, which keeps its order.",
             )

@@ -13,6 +13,7 @@ from dy2static.ir.host import TEXT_HASH, text_hash
 from dy2static.ir.types import INT64, PYTHON_INT
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging import prelude
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.prelude import tables as spelled_out
 from dy2static.staging.values.choices import resolve
@@ -57,7 +58,7 @@ def _bits(key: Any) -> Any:
     if isinstance(key, (str, enum.Enum)):
         return np.int64(text_hash(key if isinstance(key, str) else str(key._name_)))
     if key is not None:
-        current().refuse(
+        refuse_data(
             f"A {cls.__name__} cannot be a key of a dict or set whose keys depend on the data.",
             "use numbers, strings and tuples of them.",
         )

@@ -11,7 +11,7 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
-from dy2static.common.errors import ConversionError
+from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.ir.types import Dim, Extent, Kind
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Site
@@ -80,7 +80,9 @@ class Join:
             options = [*(option for option in options if option not in texts), AbstractObject(str, Text)]
         if len(options) > MAX_OPTIONS:
             reason = f"{label} takes more than {MAX_OPTIONS} values that are not numbers or arrays."
-            return self._broken(reason).absorbing(options)
+            broken = self._broken(reason)
+            broken.error.is_about_data = True
+            return broken.absorbing(options)
         if len(options) > 1 and (found := number_options(Either(options))):  # in one order, however they met
             options = [option for _, option in sorted(zip(found, options), key=lambda pair: str(pair[0].type))]
         return loosen(options[0] if len(options) == 1 else Either(options))
@@ -222,7 +224,7 @@ def grow(
     item = row or pooling.with_long_tuples(item, min(sites, key=hash, default=None))
     if pooling.depth(item) > pooling.DEEPEST_ITEM:
         reason = "The items of this list or dict hold one another more and more deeply."
-        return Broken(ConversionError(reason, "let each item keep the index of the other."))
+        return Broken(data_refusal(reason, "let each item keep the index of the other."))
     if broken := find_broken(item):
         return broken
     if any(site not in plan.growing or item_signature(plan.growing[site]) != item_signature(item) for site in sites):
@@ -264,7 +266,7 @@ def _as_item(aval: AbstractValue) -> AbstractValue:
         return aval
     if structure is None or isinstance(structure, Growing):
         return Broken(
-            ConversionError(
+            data_refusal(
                 "A list or dict whose length depends on the data can hold only numbers, arrays, strings, None, and "
                 "tuples, records, lists and dicts of them that the function has made.",
                 "keep an index or the numbers themselves in it.",
@@ -287,7 +289,7 @@ def grow_to_hold(sites: frozenset[Site], items: Iterable[Any], *, can_wait: bool
     if isinstance(item, Broken):
         plan = current().plan  # whose guess at the items may be what they clash with
         remedies.refuse(
-            ConversionError(item.error.reason, item.error.fix),
+            data_refusal(item.error.reason, item.error.fix),
             Decision(plan.never_scouts, [EVERYWHERE] if plan.has_guessed else []),
         )
     return item

@@ -16,6 +16,7 @@ from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.object_table import Twin
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import numbers, watching
 from dy2static.staging.values.abstract_values import (
@@ -197,7 +198,7 @@ def publish(value: Any) -> None:
         value.refuse_use("storing it outside the function")
     if id(value) in object_table.pooled:
         reason = f"The data chooses this {type(value).__name__}, which changes, so it cannot be stored outside."
-        session.refuse(reason, "return it instead.")
+        refuse_data(reason, "return it instead.")
     contents = objects.parts(value)
     for part in value.all_options() if isinstance(value, Choice) else (contents or {}).values():
         publish(part)

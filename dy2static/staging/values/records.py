@@ -17,6 +17,7 @@ from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.plan import Site, pool_site
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.abstract_values import ABSENT, Exact
 from dy2static.staging.values.lists import Growing, GrowingList
@@ -72,7 +73,7 @@ class PooledRecord:
 
     def write(self, name: Hashable, value: Any) -> None:
         if not isinstance(name, str) or name not in self.reference.limit:
-            current().refuse(
+            refuse_data(
                 f"The data chooses this {self.reference.cls.__name__}, so it cannot gain {objects.key_text(name)}.",
                 "give it all of its fields when it is made.",
             )

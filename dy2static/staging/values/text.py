@@ -40,6 +40,7 @@ _CALLED_BY_C = [
 
 class Text(Opaque):
     __slots__ = ()
+    is_pythons_data = True
 
     def describe(self) -> str:
         return "a string that depends on the data"

@@ -378,7 +378,7 @@ def static_attribute_of_a_function_counts_calls(jit):
     return each(jit(lambda x: helper(x))), helper.calls
 
 
-def safe_outside_iterator_is_advanced(jit):
+def static_outside_iterator_is_advanced(jit):
     batches = iter([1.0, 2.0, 3.0])
     return each(jit(lambda x: x * next(batches)))
 
@@ -403,7 +403,7 @@ def safe_subclass_and_object_arrays(jit):
     return f(np.ones(2)), f(np.ones(2).view(Loud)), f(np.array([1, 2], object)), f(np.ones(2, ">f8"))
 
 
-def safe_subclass_of_float_as_an_argument(jit):
+def static_subclass_of_float_as_an_argument(jit):
     class Metres(float):
         def __mul__(self, other):
             return self.gain * other

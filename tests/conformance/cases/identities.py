@@ -7,7 +7,7 @@ import numpy as np
 VALUES = np.array([3.0, 1.0, 2.0, 5.0, 4.0])
 
 
-def safe_nan_sentinel_is_found_in_a_grown_list(jit):
+def static_nan_sentinel_is_found_in_a_grown_list(jit):
     # `in` tries identity first.
     @jit
     def f(x):

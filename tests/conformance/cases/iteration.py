@@ -261,7 +261,7 @@ def static_list_argument_changes_length(jit):
     return [f(np.ones(2), weights) for weights in ([1.0], [1.0, 2.0], [3.0, 4.0, 5.0], [0.5] * 50, [1, 2])]
 
 
-def safe_iterator_advanced_by_data(jit):
+def static_iterator_advanced_by_data(jit):
     @jit
     def f(x):
         steps = iter([1.0, 2.0, 3.0])
@@ -272,7 +272,7 @@ def safe_iterator_advanced_by_data(jit):
     return each(f)
 
 
-def safe_iterator_used_after_a_break(jit):
+def static_iterator_used_after_a_break(jit):
     @jit
     def f(x):
         values = iter(x)

@@ -307,7 +307,7 @@ def safe_a_deep_copy_keeps_one_list_one(jit):
     return f(LABELS)
 
 
-def safe_an_outside_list_among_them(jit):
+def static_an_outside_list_among_them(jit):
     @jit
     def f(labels, mine):
         rows = [[] for _ in range(40)]

@@ -448,7 +448,7 @@ def static_dict_replaced_then_changed_through_an_alias(jit):
     return each(f)
 
 
-def safe_attribute_set_on_one_path(jit):
+def static_attribute_set_on_one_path(jit):
     @jit
     def f(x):
         result = types.SimpleNamespace(x=x)
@@ -470,7 +470,7 @@ def static_finally_with_effects_around_a_failure(jit):
     return [attempt(f, np.ones(2), np.int64(i)) for i in (1, 5)]
 
 
-def safe_closure_made_in_a_branch(jit):
+def static_closure_made_in_a_branch(jit):
     def scaler(gain):
         return lambda v: v * gain
 

@@ -488,7 +488,7 @@ def safe_copy_follows_reduce(jit):
     return jit(lambda x: copy.copy(Doubling(x)).v)(X)
 
 
-def safe_handler_does_not_catch_what_only_a_stand_in_raises(jit):
+def static_handler_does_not_catch_what_only_a_stand_in_raises(jit):
     counter = itertools.count()
 
     @jit

@@ -197,7 +197,7 @@ def static_a_linked_list(jit):
     return outline(f(VALUES)), f(VALUES[:0])
 
 
-def safe_tuples_that_nest_on_and_on(jit):
+def static_tuples_that_nest_on_and_on(jit):
     @jit
     def f(keys):
         chains = [None]
@@ -236,7 +236,7 @@ def static_prefixes_as_keys(jit):
     return f(LABELS)
 
 
-def safe_an_object_as_a_key(jit):
+def static_an_object_as_a_key(jit):
     @jit
     def f(keys, labels):
         nodes = [Node(key) for key in keys]
@@ -255,7 +255,7 @@ def static_a_field_that_comes_later(jit):
     return f(VALUES, LABELS)
 
 
-def safe_a_dict_copied_by_python(jit):
+def static_a_dict_copied_by_python(jit):
     @jit
     def f(labels):
         rows = [{"count": 0} for _ in range(40)]

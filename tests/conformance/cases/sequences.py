@@ -220,7 +220,7 @@ def static_choice_between_two_dicts_leaves_a_branch(jit):
     return on_each(f)
 
 
-def safe_tuple_of_a_length_from_data_as_an_index(jit):
+def static_tuple_of_a_length_from_data_as_an_index(jit):
     @jit
     def f(x):
         grid = np.outer(x, x)
@@ -263,7 +263,7 @@ def static_default_that_may_be_none(jit):
     return on_each(f)
 
 
-def safe_none_or_a_value_that_cannot_be_joined(jit):
+def static_none_or_a_value_that_cannot_be_joined(jit):
     @jit
     def f(x):
         items = None

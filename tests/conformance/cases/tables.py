@@ -113,12 +113,12 @@ def static_record_with_an_optional_entry(jit):
     return [f(labels) for labels in LABELS]
 
 
-def safe_order_of_a_set(jit):
+def static_order_of_a_set(jit):
     f = jit(lambda labels: list(set(labels)))
     return [f(labels) for labels in LABELS]
 
 
-def safe_nan_as_a_key(jit):
+def static_nan_as_a_key(jit):
     @jit
     def f(x):
         table, key = {}, x[0]

@@ -36,7 +36,7 @@ class _MemoryHandler(ctypes.Structure):
     )
 
 
-class _MethodDefinition(ctypes.Structure):
+class MethodDefinition(ctypes.Structure):
     """CPython's `PyMethodDef`."""
 
     _fields_ = (("name", ctypes.c_char_p), ("code", ctypes.c_void_p), ("flags", ctypes.c_int), ("doc", ctypes.c_char_p))
@@ -77,8 +77,8 @@ def functions() -> dict[str, int]:
 
 
 @functools.cache
-def _entry_definition() -> _MethodDefinition:
-    definition = _MethodDefinition(b"native_program", exclusively(_library)["enter"], _FASTCALL, None)
+def _entry_definition() -> MethodDefinition:
+    definition = MethodDefinition(b"native_program", exclusively(_library)["enter"], _FASTCALL, None)
     machine.keep_forever(definition)
     return definition
 

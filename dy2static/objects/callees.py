@@ -1,0 +1,70 @@
+"""Which of the functions that object code calls are compiled too."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import sysconfig
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+
+from dy2static.common import diagnostics, own_code
+from dy2static.common.errors import ConversionError
+from dy2static.common.threads import with_more_frames
+from dy2static.objects.ir.graph import Graph
+from dy2static.objects.lowering.functions import lower
+from dy2static.objects.lowering.names import Definitions, builtins_of
+
+_INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})
+# NumPy's Python only checks arguments for its C. The others look at their callers' frames.
+_NEVER = (own_code.PACKAGE, "numpy", "logging", "warnings", "inspect", "traceback", "importlib", "typing", "pdb", "bdb")
+_FRAMES_TO_COMPILE = 2000
+
+
+def _package(function: FunctionType) -> str:
+    return str(function.__globals__.get("__name__")).partition(".")[0]
+
+
+@dataclass
+class Callees:
+    """`undecorated` gives the function to call in place of a decorated one, or None."""
+
+    root: FunctionType
+    undecorated: Callable[[object], FunctionType | None]
+    definitions: Definitions = field(default_factory=Definitions)
+    graphs: dict[tuple[int, int], Graph] = field(default_factory=dict)
+    left_to_python: dict[tuple[int, int], tuple[CodeType, str]] = field(default_factory=dict)
+
+    def is_library(self, function: FunctionType) -> bool:
+        """Such a function is compiled only once it has been called often."""
+        return function.__code__.co_filename.startswith(_INSTALLED) and _package(function) != _package(self.root)
+
+    def lower(self, function: FunctionType) -> Graph:
+        key = identity(function)
+        if key not in self.graphs or not _assumptions_hold(self.graphs[key], function):
+            self.graphs[key] = graph = with_more_frames(_FRAMES_TO_COMPILE, lower, function, self.definitions)
+            diagnostics.dump(function.__name__, "objects.txt", graph.__str__)
+        return self.graphs[key]
+
+    def graph_of(self, function: FunctionType) -> Graph | None:
+        key = identity(function)
+        if key in self.left_to_python or (_package(function) in _NEVER and function is not self.root):
+            return None
+        try:
+            return self.lower(function)
+        except ConversionError as refusal:
+            is_generator = function.__code__.co_flags & inspect.CO_GENERATOR
+            reason = "it is a generator that no one loop consumes." if is_generator else refusal.reason
+            self.left_to_python[key] = function.__code__, reason
+            return None
+
+
+def identity(function: FunctionType) -> tuple[int, int]:
+    """Closures of one definition share their compiled code."""
+    return id(function.__code__), id(function.__globals__)
+
+
+def _assumptions_hold(graph: Graph, function: FunctionType) -> bool:
+    names, builtins = function.__globals__, builtins_of(function)
+    return all(name not in names and builtins.get(name) is value for name, value in graph.builtins.items())

@@ -1,0 +1,68 @@
+"""Raising and catching. An exception on its way is CPython's current one, as in any extension."""
+
+from __future__ import annotations
+
+from dy2static.objects.ir import helpers, primitives
+from dy2static.objects.native import abi
+from dy2static.objects.native.emitter import ObjectEmitter, Value
+from dy2static.objects.native.lowerings import Place, lowers, shared
+from dy2static.runtime.native.emitter import WORD, Val
+
+
+@shared
+def _define(code: ObjectEmitter) -> None:
+    with code.function("trace", "void", "ptr") as (frames,):  # a tuple, innermost first
+        for place in code.loop(0, frames[abi.SIZE]):
+            code.call("i32", "PyTraceBack_Here", code.pointer_at(frames + abi.TUPLE_ITEMS, place))
+
+
+def _derives(code: ObjectEmitter, cls: Val, base: type) -> Val:
+    return code.call("i32", "PyType_IsSubtype", cls, code.known(base)).differs(0)
+
+
+@lowers(primitives.raise_, 1)
+def _raise(code: ObjectEmitter, place: Place, error: Value) -> None:
+    with code.attempt():
+        code.require(error.is_object)
+        code.require(_derives(code, error.box[abi.TYPE], BaseException))
+        code.raise_(code.hold(error.box))
+    code.raise_(code.python(helpers.to_raise, error))
+
+
+@lowers(primitives.raise_again, 1)
+def _raise_again(code: ObjectEmitter, place: Place, error: Value) -> None:
+    traceback = code.call("ptr", "PyException_GetTraceback", error.box)
+    code.run("PyErr_Restore", code.hold(error.box[abi.TYPE]), code.hold(error.box), traceback)
+    code.exit.fail_if(True)
+
+
+@lowers(primitives.catch, 0)
+def _catch(code: ObjectEmitter, place: Place) -> None:
+    parts = code.reserve("[3 x ptr]")
+    for function in ("PyErr_Fetch", "PyErr_NormalizeException"):
+        code.run(function, *(parts + part * WORD for part in range(3)))
+    cls, error, traceback = (code.pointer_at(parts, part) for part in range(3))
+    with code.when(traceback.differs(0)):
+        code.call("i32", "PyException_SetTraceback", error, traceback)
+        code.release(traceback)
+    code.release(cls)
+    code.give(code.object(error))
+
+
+@lowers(primitives.matches, 2)
+def _matches(code: ObjectEmitter, place: Place, error: Value, wanted: Value) -> None:
+    with code.attempt():
+        code.require(_derives(code, code.require_class(wanted, type), BaseException))
+        code.give_truth(code.call("i32", "PyType_IsSubtype", error.box[abi.TYPE], wanted.box).differs(0))
+    answer = code.checked(code.python(helpers.matches, error, wanted))
+    code.release(answer)
+    code.give_truth(answer.equals(code.known(True)))
+
+
+@lowers(primitives.swap_handled, 1)
+def _swap_handled(code: ObjectEmitter, place: Place, error: Value) -> None:
+    outer = code.call("ptr", "PyErr_GetHandledException")
+    code.run("PyErr_SetHandledException", error.box)
+    with code.when(outer.equals(0)):
+        code.lend(code.known(None))
+    code.give(code.object(outer))

@@ -1,0 +1,197 @@
+"""One function on the native back end: interpreted at first, then compiled, and again if it does something new."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+import types
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from dy2static.common import diagnostics
+from dy2static.common.errors import Position
+from dy2static.common.threads import given_more_frames, with_more_frames
+from dy2static.objects.interpreter import OWN_FRAMES, Activation, Interpreter, Returned, without_own_frames
+from dy2static.objects.ir.graph import Block, Graph, Op
+from dy2static.objects.ir.inference import Inference, Trust
+from dy2static.objects.lowering.names import builtins_of, parameter_names
+from dy2static.objects.native import library
+from dy2static.objects.native.codegen import FunctionWriter, Reference, Word, World
+from dy2static.objects.native.handover import Arrival, Departure
+from dy2static.objects.native.layout import Assumed, Unit
+from dy2static.objects.native.memory import Memory, write
+from dy2static.runtime.native import machine
+from dy2static.runtime.native.emitter import Field
+
+WARM_UP = 4000  # the ops that are interpreted before compiling, which takes about as long as 100,000
+HANDOVER_WORK = 50
+# Each compilation in turn. The last needs the interpreter no more.
+TRUSTS = (*[Trust.PATHS] * 5, *[Trust.TYPES] * 5, Trust.NONE)
+_FRAMES_TO_COMPILE, _FRAMES_TO_INTERPRET = 300, OWN_FRAMES + 5
+
+
+class Owner(World, Protocol):
+    memory: Memory
+
+    def new_site(self, address: int, op: Op, unit: int) -> int: ...
+    def call(self, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any: ...
+    def note_interpreted(self, function: Function) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Version:
+    code: int
+    table: int
+    arrivals: dict[Block, Arrival]
+
+
+@dataclass(frozen=True)
+class _Resumption:
+    """What native code gives back in place of a result. Calling it runs the rest of the function."""
+
+    function: Function
+    activation: Activation
+
+    def __call__(self) -> Any:
+        return with_more_frames(_FRAMES_TO_INTERPRET, self.function.run, self.activation)
+
+
+def _cpython(name: str, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(ctypes.py_object, *map(type, arguments))((name, ctypes.pythonapi))(*arguments)
+
+
+def _frames(position: Position | None, names: dict[str, object]) -> tuple[types.FrameType, ...]:
+    """Frames that have never run, for tracebacks."""
+    if position is None:
+        return ()
+    texts = (ctypes.c_char_p(text.encode(errors="surrogateescape")) for text in (position.file, position.function))
+    code = _cpython("PyCode_NewEmpty", *texts, ctypes.c_int(position.line))
+    state = ctypes.c_void_p(ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))())
+    frame = _cpython("PyFrame_New", state, ctypes.py_object(code), ctypes.py_object(names), ctypes.c_void_p())
+    return (frame, *_frames(position.caller, names))
+
+
+@functools.cache
+def _enter_loop() -> Callable[..., Any]:
+    return ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 4, ctypes.c_int64)(
+        library.addresses()["enter_loop"]
+    )
+
+
+class Function:
+    def __init__(self, owner: Owner, function: types.FunctionType, graph: Graph) -> None:
+        self._owner, self._name, self._globals = owner, function.__name__, function.__globals__
+        self.interpreter = Interpreter(graph, owner.call)
+        self.versions: list[_Version] = []  # the earlier ones may still be running
+        self._is_compiling = False
+        memory, code = owner.memory, function.__code__
+        self.unit, assumed = memory.allocate(Unit.SIZE), memory.allocate(len(graph.builtins) * Assumed.SIZE)
+        for place, (name, value) in enumerate(graph.builtins.items()):
+            write(assumed + place * Assumed.SIZE, {Assumed.NAME: memory.keep(name), Assumed.VALUE: memory.keep(value)})
+        names, interpret = parameter_names(code), given_more_frames(_FRAMES_TO_INTERPRET, self._interpret)
+        objects = {Unit.GLOBALS: function.__globals__, Unit.BUILTINS: builtins_of(function), Unit.NAMES: names}
+        write(self.unit, {at: memory.keep(thing) for at, thing in (objects | {Unit.INTERPRET: interpret}).items()})
+        write(
+            self.unit,
+            {
+                Unit.CODE: library.addresses()["interpret"],
+                Unit.ASSUMED: assumed,
+                Unit.ASSUMED_COUNT: len(graph.builtins),
+                Unit.EPOCH: -1,
+                Unit.PARAMETERS: len(names),
+                Unit.POSITIONAL: len(names) if len(names) == code.co_argcount else -1,
+                Unit.BY_POSITION: code.co_argcount,
+                Unit.ONLY_BY_POSITION: code.co_posonlyargcount,
+                Unit.NAMED: code.co_argcount + code.co_kwonlyargcount,
+                Unit.FLAGS: code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS),
+            },
+        )
+
+    def _interpret(self, callee: object, arguments: tuple[object, ...]) -> Any:
+        return self.run(self.interpreter.start(callee, arguments))
+
+    def run(self, activation: Activation) -> Any:
+        self._owner.note_interpreted(self)
+        self.interpreter.profile.work += HANDOVER_WORK
+        try:
+            while True:
+                outcome = self.interpreter.run(activation)
+                if self.interpreter.profile.work >= WARM_UP * (1 + len(self.versions)):
+                    self.compile()
+                if isinstance(outcome, Returned):
+                    return outcome.value
+                if self.versions and (result := self._hand_over(activation)) is not activation:
+                    if type(result) is not _Resumption:
+                        return result
+                    activation = result.activation
+                    self._owner.note_interpreted(self)
+                    self.interpreter.profile.work += HANDOVER_WORK
+        except BaseException as error:
+            error.__traceback__ = without_own_frames(error.__traceback__)
+            raise
+
+    def _hand_over(self, activation: Activation) -> Any:
+        """What native code gives for the rest of the call, or the activation itself if that is not for native code."""
+        version, values = self.versions[-1], activation.values
+        arrival = version.arrivals.get(activation.block)
+        if not arrival or activation.caught is not None or (words := arrival.words(values)) is None:
+            return activation
+        for variable, box in zip(arrival.types, words[2::3]):
+            if variable in arrival.owners:
+                ctypes.pythonapi.Py_IncRef(ctypes.c_void_p(box))
+                values.pop(variable, None)
+        return _enter_loop()(
+            version.code, self.unit, version.table, (ctypes.c_int64 * len(words))(*words), arrival.number
+        )
+
+    def _capture(self, departure: Departure, slots: int, words: int) -> _Resumption:
+        values, profile = departure.read(slots, words), self.interpreter.profile
+        op = departure.missed or departure.surprised or departure.block.ops[0]
+        diagnostics.log(
+            3, f"object code for {self._name} is left at {op.primitive.name}, line {op.position and op.position.line}"
+        )
+        if departure.missed:
+            profile.missed.add(departure.missed)
+        if departure.surprised and departure.surprised.result:
+            profile.see(departure.surprised, values[departure.surprised.result])
+        return _Resumption(self, Activation(values, departure.block, departure.step))
+
+    def compile(self) -> None:
+        if not self._is_compiling and len(self.versions) < len(TRUSTS):
+            self._is_compiling = True
+            try:
+                with_more_frames(_FRAMES_TO_COMPILE, self._compile)
+            finally:
+                self._is_compiling = False
+        self.interpreter.profile.work = 0
+
+    def _compile(self) -> None:
+        interpreter, memory, code = self.interpreter, self._owner.memory, library.new_emitter()
+        diagnostics.log(2, f"compiling object code for {self._name}, version {len(self.versions) + 1}")
+        inference = Inference(
+            interpreter.graph, interpreter.liveness, interpreter.profile.copy(), TRUSTS[len(self.versions)]
+        )
+        writer = FunctionWriter(code, inference, self._owner)
+        diagnostics.dump(self._name, "objects.ll", code.text)
+        memory.keep(compiled := library.link(code, ["function"], machine.Effort.USUAL, library.addresses()))
+        table = memory.allocate(writer.table.size)
+        for offset, part in writer.table.parts.items():
+            if isinstance(part, Op):
+                self._owner.new_site(table + offset, part, self.unit)
+            else:
+                write(
+                    table,
+                    {Field(offset): part.value if isinstance(part, Word) else memory.keep(self._object_for(part))},
+                )
+        self.versions.append(_Version(compiled["function"], table, writer.arrivals))
+        (ctypes.c_int64 * 2).from_address(self.unit)[:] = [
+            compiled["function"],
+            table,
+        ]  # in one step, for other threads
+
+    def _object_for(self, part: Reference | Position | Departure) -> object:
+        if isinstance(part, Departure):
+            return given_more_frames(_FRAMES_TO_INTERPRET, self._capture, part)
+        return part.value if isinstance(part, Reference) else _frames(part, self._globals)

@@ -1,0 +1,100 @@
+"""The calls of one function that object code serves."""
+
+from __future__ import annotations
+
+import functools
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from dy2static.common import diagnostics
+from dy2static.common.errors import ConversionError
+from dy2static.staging.attempt.plan import SHORT_LOOP, History
+from dy2static.staging.stage import Staged
+from dy2static.static_function import dispatch, past_call, routing
+from dy2static.static_function.function_spec import FunctionSpec, check_arguments
+
+if TYPE_CHECKING:
+    from dy2static.objects.code import ObjectCode
+
+MAX_ENTRIES = 64
+
+
+class ObjectEntry:
+    """Takes the calls whose arguments have the same classes as these. A small call is kept, to stage it on request."""
+
+    def __init__(self, code: ObjectCode, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> None:
+        self.code, self.reason = code, reason
+        run = functools.partial(_checked, spec, code.call) if spec.input_spec else code.call
+        self.compiled = self.dispatch = dispatch.class_dispatcher(code.callees.root, arguments, run)
+        self.call = past_call.PastCall(arguments) if routing.is_small(arguments) else None
+
+
+def _checked(spec: FunctionSpec, call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    check_arguments(spec, dispatch.bind(spec.dygraph_function, args, kwargs))
+    return call(*args, **kwargs)
+
+
+class ObjectEntries:
+    """All the instances of a method share these, since object code assumes nothing of its arguments."""
+
+    def __init__(self, function: types.FunctionType, *, is_native: bool) -> None:
+        self._function, self._is_native = function, is_native
+        self.clear()
+
+    def clear(self) -> None:
+        self.entries: tuple[ObjectEntry, ...] = ()
+        self.code: ObjectCode | None = None
+
+    @property
+    def direct_calls(self) -> int:
+        return self.code.linker.direct_calls if self.code and self.code.linker else 0
+
+    def route(
+        self,
+        spec: FunctionSpec,
+        arguments: dict[str, Any],
+        stage: Callable[[bool], Staged],
+        history: History,
+        previous: Staged | None,
+        is_often_built: bool,
+    ) -> Staged | ObjectEntry:
+        """What is to serve a call that nothing serves yet. `stage` is told whether it may give up early on data.
+
+        An `input_spec` asks for a Program, so with one only a refusal leads here.
+        """
+        may_choose = not spec.input_spec
+        is_plain = may_choose and not routing.uses_arrays(self._function, arguments.values())
+        reason = None
+        if is_plain and any(map(routing.is_data, routing.given(self._function, arguments))):
+            reason = "it works on Python's own data, and on no arrays."
+        elif may_choose and previous and routing.is_data(dispatch.changed_value(previous, arguments)):
+            is_costly = is_often_built or not routing.has_array_work(previous.program.body)
+            reason = "the contents of its data change between calls." if is_costly else None
+        if reason and (entry := self.add(spec, arguments, reason)):
+            return entry
+
+        history.has_run_time_numbers |= is_plain
+        staged = stage(True)
+        has_long_ints = any(type(each) is int and each > SHORT_LOOP for each in arguments.values())
+        if staged.refusal and staged.refusal.is_about_data and has_long_ints and not history.has_run_time_numbers:
+            history.has_run_time_numbers = True
+            staged = stage(True)
+        if refusal := staged.refusal:
+            reason = refusal.reason if is_plain or refusal.is_about_data else None
+        else:
+            reason = routing.drawback(staged) if may_choose and not staged.taped else None
+        if reason and (entry := self.add(spec, arguments, reason)):
+            return entry
+        return stage(False) if refusal and refusal.is_about_data else staged
+
+    def add(self, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> ObjectEntry | None:
+        """None if the function does what object code cannot."""
+        try:
+            self.code = self.code or routing.object_code(self._function, is_native=self._is_native)
+        except ConversionError:
+            return None
+        diagnostics.log(1, f"compiling {self._function.__name__} as object code: {reason}")
+        entry = ObjectEntry(self.code, spec, arguments, reason)
+        self.entries = (entry, *self.entries)[:MAX_ENTRIES]
+        return entry

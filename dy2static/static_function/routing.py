@@ -1,0 +1,182 @@
+"""Chooses between a Program and object code.
+
+Staging is for arrays and numbers. Where Python's own data drives the work, it would do that work while compiling, or
+call Python for each step. Both ways give Python's results, so a poor choice here costs only time.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import gc
+import itertools
+import types
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from dy2static.common import own_code
+from dy2static.ir.analysis.queries import is_array_work
+from dy2static.ir.host import RAISE
+from dy2static.ir.program import Block, Op, Role
+from dy2static.ir.spec import InputSpec
+from dy2static.ir.types import ListType, ObjectType, TensorType
+from dy2static.objects import builds
+from dy2static.ops.core.boxes import Box
+from dy2static.staging.attempt import objects
+from dy2static.staging.stage import Staged
+from dy2static.staging.state.loading import MOST_COPIED, Compiled
+from dy2static.transformers.source import nested_codes
+
+if TYPE_CHECKING:
+    from dy2static.objects.code import ObjectCode
+
+_ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
+_SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
+_SCALARS = (int, float, complex, bool, types.NoneType)
+
+
+def uses_arrays(function: types.FunctionType, arguments: Iterable[object] = ()) -> bool:
+    """Whether NumPy shows in the arguments, or in what the function and its helpers name. It samples containers."""
+    pending, seen = collections.deque([function, *arguments]), dict[int, object]()
+    while pending and len(seen) < _MOST_SURVEYED:
+        if id(value := pending.popleft()) in seen or type(value) in (*_SCALARS, str):
+            continue
+        seen[id(value)] = value
+        if issubclass(type(value), Compiled):
+            pending.append(value.dygraph_function)  # type: ignore[attr-defined]
+        elif _package(value) in _ARRAY_PACKAGES:
+            return True
+        else:
+            pending += _within(value)
+    return False
+
+
+def _package(value: Any) -> str:
+    if type(value) is types.ModuleType:
+        return str(vars(value).get("__name__")).partition(".")[0]
+    return objects.package_of(
+        value if type(value) in (type, types.FunctionType, types.BuiltinFunctionType) else type(value)
+    )
+
+
+def _within(value: Any) -> Iterable[object]:
+    cls = type(value)
+    if cls is types.FunctionType:
+        return () if objects.is_library_module(value.__module__ or "") else _named_by(value)
+    if cls in (types.MethodType, staticmethod, classmethod):
+        return (value.__func__, getattr(value, "__self__", None))
+    if issubclass(cls, type):
+        return itertools.chain.from_iterable(
+            vars(base).values() for base in type.mro(value) if objects.is_python_class(base)
+        )
+    for base in (dict, list, tuple, set, frozenset, collections.deque):
+        if issubclass(cls, base):
+            return itertools.islice(dict.values(value) if base is dict else base.__iter__(value), _SAMPLED_ITEMS)
+    return (cls, *_attributes(value))
+
+
+def _attributes(value: object) -> list[object]:
+    """By the collector's view, since asking for `__dict__` would move an instance's attributes to a slower place."""
+    found = [] if type(value) is types.ModuleType else gc.get_referents(value)[: _SAMPLED_ITEMS * 4]
+    return [each for part in found for each in (part.values() if type(part) is dict else [part])]
+
+
+def _named_by(function: types.FunctionType) -> Iterator[object]:
+    names = {name for code in nested_codes(function.__code__) for name in code.co_names}
+    if any(name.partition(".")[0] in _ARRAY_PACKAGES for name in names):  # imported inside
+        yield np
+    found = [function.__globals__[name] for name in sorted(names) if name in function.__globals__]
+    found += gc.get_referents(*function.__closure__ or ())
+    for value in (*found, *(function.__defaults__ or ())):
+        yield value
+        if type(value) is types.ModuleType:
+            yield from (vars(value)[name] for name in sorted(names) if name in vars(value))
+
+
+def has_object_code(backend: str) -> bool:
+    return backend == "numpy" or (backend == "native" and builds.IS_KNOWN)
+
+
+def suits_object_code(arguments: Iterable[object]) -> bool:
+    """Specs and Tensors mean something only to staging."""
+    return not any(isinstance(each, (Box, InputSpec)) for argument in arguments for each in _sample(argument))
+
+
+def _sample(value: object) -> list[object]:
+    return [value, *(_within(value) if type(value) in (list, tuple, dict) else ())]
+
+
+def object_code(function: types.FunctionType, *, is_native: bool) -> ObjectCode:
+    from dy2static.objects.callees import Callees
+    from dy2static.objects.code import ObjectCode
+
+    return ObjectCode(Callees(function, functools.partial(_undecorated, function)), is_native=is_native)
+
+
+def _undecorated(root: types.FunctionType, callee: Any) -> types.FunctionType | None:
+    """A decorated callee joins its caller's object code, unless it has arrays to stage."""
+    function = callee.dygraph_function if issubclass(type(callee), Compiled) else None
+    return (
+        function if type(function) is types.FunctionType and (function is root or not uses_arrays(function)) else None
+    )
+
+
+def given(function: types.FunctionType, arguments: dict[str, Any]) -> list[object]:
+    """The arguments, with those under a star one by one."""
+    code, values = function.__code__, list(arguments.values())
+    stars = [name for name in code.co_varnames[code.co_argcount + code.co_kwonlyargcount :] if name in arguments]
+    return [each for name, value in zip(arguments, values) for each in (_within(value) if name in stars else [value])]
+
+
+def is_small(arguments: dict[str, Any]) -> bool:
+    return _count(arguments) <= MOST_COPIED and all(
+        len(each) <= MOST_COPIED for each in arguments.values() if type(each) in (str, bytes)
+    )
+
+
+def _count(nest: object) -> int:
+    """Of the lists, tuples and dicts in it. It stops soon after the limit."""
+    count, pending = 0, [nest]
+    while pending and count <= MOST_COPIED:
+        if isinstance(part := pending.pop(), (list, tuple, dict)):
+            count += len(part)
+            pending += itertools.islice(part.values() if isinstance(part, dict) else part, MOST_COPIED)
+    return count
+
+
+def is_data(value: object) -> bool:
+    """Whether it is one of Python's containers, strings or objects."""
+    return type(value) not in _SCALARS and _package(value) not in _ARRAY_PACKAGES and not objects.is_definition(value)
+
+
+def has_array_work(block: Block) -> bool:
+    return any(map(is_array_work, block.walk()))
+
+
+def drawback(staged: Staged) -> str | None:
+    """Why object code would be faster than this Program, if it would."""
+    body = staged.program.body
+    lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
+    is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
+    if (staged.has_pools or is_nested) and not has_array_work(body):
+        return "it keeps or returns containers of more than numbers."
+    loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
+    innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]
+    if any(_works_on_objects(op) for loop in innermost for op in loop.walk()) and not any(map(has_array_work, loops)):
+        return "a loop changes Python's objects, or works on strings."
+    return None
+
+
+def _is_loop(op: Op) -> bool:
+    return op.primitive.name in ("for", "while")
+
+
+def _works_on_objects(op: Op) -> bool:
+    if op.primitive.role is not Role.HOST or op.attrs["call"].name == RAISE:
+        return False
+    call = op.attrs["call"]
+    return bool(call.retains) or (
+        not call.effects and any(isinstance(each.type, ObjectType) for each in (*op.operands, *op.results))
+    )
