@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
 """Run every benchmark, and write the figures and the plot of docs/performance.md.
 
-python benchmarks/report.py
+python benchmarks/report.py [loops]
 """
 
 from __future__ import annotations
 
+import statistics
+import sys
 from typing import Any
 
 import bench
@@ -46,6 +48,23 @@ def program_rows(table: bench.Table) -> list[str]:
     return lines
 
 
+def loop_section() -> list[str]:
+    lines = [pages.hardware("numba")]
+    for folder in ("loops", "more_loops"):
+        table = bench.measure_all(bench.WORKLOADS.with_name(folder), ["dy2static", "numba"])
+        speeds, first = (
+            bench.ratios(table, ["numba"]),
+            statistics.median(r["dy2static"]["first"] for r in table.values()),
+        )
+        lines += ["", f"| `{folder}` | dy2static, ms | Numba, ms | × Numba | First call, s |", "|---|--:|--:|--:|--:|"]  # noqa: RUF001
+        for name, row in table.items():
+            times = " | ".join(map(milliseconds, row.values()))
+            lines.append(f"| `{name}` | {times} | {speeds[name]:.1f} | {row['dy2static']['first']:.2f} |")
+        mean = statistics.geometric_mean(speeds.values())
+        lines.append(f"| **Geometric mean; median** | | | **{mean:.1f}** | **{first:.2f}** |")
+    return lines
+
+
 def bullets(table: bench.Table) -> list[str]:
     return [f"- {line}" for line in bench.summary(table)]
 
@@ -69,6 +88,9 @@ def plot(table: bench.Table) -> None:
 
 
 def main() -> None:
+    pages.rewrite("performance.md", {"loops": loop_section()})
+    if sys.argv[1:] == ["loops"]:
+        return
     table = bench.measure_all(bench.WORKLOADS, bench.TOOLS)
     plot(table)
     programs = bench.measure_all(bench.WORKLOADS.with_name("programs"), ["numpy", "dy2static"])

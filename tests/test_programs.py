@@ -1,5 +1,6 @@
 """Whole programs compile unchanged, as one Program each, and do what they do under NumPy."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -10,6 +11,7 @@ from tests.native.comparing import assert_alike
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
 PROGRAMS = sorted(BENCHMARKS.glob("programs/*.py"))
+LOOPS = sorted(BENCHMARKS.glob("*loops/*.py"))
 WORKLOADS = sorted(BENCHMARKS.glob("workloads/*.py"))
 
 
@@ -42,6 +44,17 @@ def test_compiles_as_one_program_and_agrees_with_numpy(path, capsys):
     compiled = to_static(module.run)
     assert_same_behaviour(compiled, module.make_args, capsys)
     assert compiled.cache_info().currsize == 1
+
+
+@pytest.mark.parametrize("path", LOOPS, ids=lambda path: path.stem)
+def test_parallel_maps_change_no_bit(path, monkeypatch):
+    """Python would take seconds over each of these, so the serial compiled loops stand in for it."""
+    module = load(path)
+    compiled, arguments = to_static(module.run), module.make_args()
+    result, report = compiled(*arguments), compiled.explain()
+    assert re.search(r": threads|\d lanes", report)
+    monkeypatch.setenv("DY2STATIC_DISABLE", "parallel_maps")
+    assert_alike(result, to_static(module.run)(*arguments), rtol=0)
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.stem)

@@ -28,7 +28,7 @@ class BranchLowering:
     def lower(self, op: Op, test: Padded) -> list[Traced]:
         if self._context.is_dead or test.is_known:
             return self._lower_block(op.blocks[int(self._context.is_dead or not test.data)])
-        if sum(map(self._cost, op.blocks)) <= _CHEAP:
+        if self._context.batch > 1 or sum(map(self._cost, op.blocks)) <= _CHEAP:
             return self._selected(op, test)
         return self._conditional(op, test)
 

@@ -200,6 +200,8 @@ def call_back(c: Context, operands: Sequence[Traced], results: list[Packing]) ->
 
 
 def on_host(c: Context, operands: Sequence[Traced]) -> list[Traced]:
+    if c.batch > 1:
+        raise Unsupported
     results = result_layouts(c, operands)
     succeeded, leaves = call_back(c, operands, results)
     c.require(succeeded, None)

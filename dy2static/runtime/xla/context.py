@@ -99,6 +99,7 @@ class Context:
     when: Any = None
     is_dead: bool = False
     is_tentative: bool = False
+    batch: int = 1  # the iterations that are being traced as one
     largest_axis: int = 0
     largest_array: int = 0
     values: dict[Value, Traced] = field(default_factory=dict)

@@ -8,24 +8,31 @@ The body is traced again until the sizes that it starts with hold what it gives.
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import number
-from dy2static.ir.program import Op, Role
+from dy2static.ir.analysis.queries import is_array, number
+from dy2static.ir.functional import updates
+from dy2static.ir.program import Block, Op, Role
+from dy2static.runtime.xla.batching import BATCHED
 from dy2static.runtime.xla.context import FIRST_ROOM, Context, LowerBlock, Overflow, Status
 from dy2static.runtime.xla.layouts import Axis, Packing, Unsettled, longest, pack_all, unpack_all
-from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between
+from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between, whole
 
 _PLAUSIBLE_ELEMENTS = 2**23  # a loop that could store more, such as `range(10**9)`, mostly stops early
+_LARGEST_IN_BATCH = 4096  # elements of one iteration's array; larger ones keep a device busy by themselves
 _FIRST_LIST_ELEMENTS, _FIRST_LIST_ROWS = 2**15, 2048
 
 Place = tuple[int, int]  # a value of the state, and one of its axes
@@ -54,6 +61,9 @@ class LoopLowering:
         is_counted = op.primitive is primitives.for_
         if first.high <= 0 if is_counted else first.is_known and not first.data:
             return state
+        if op.attrs.get(BATCHED):
+            with contextlib.suppress(Unsupported):
+                return self._batched(op, int(first.data), state)
         (body,), starts, entry = op.blocks, list(map(Packing.of, state)), self._context.status
         may_leave = (
             not is_counted or number(body.yields[0]) is not True or any(map(_must_not_follow_failure, body.walk()))
@@ -64,6 +74,40 @@ class LoopLowering:
                 return self._emit(op, plan, first, state)
             except Unsettled:
                 self._context.status = entry
+
+    def _batched(self, op: Op, count: int, state: list[Traced]) -> Sequence[Traced]:
+        """The state is the arrays that gather a row from each iteration."""
+        c, (body,), before = self._context, op.blocks, copy.copy(self._context)
+        stores = [value.op for value in body.yields[1:] if value.op is not None]
+        made = (value for inner in body.walk() if inner not in stores for value in inner.results if is_array(value))
+        largest = max(
+            (math.prod(e if isinstance(e, int) else c.largest_axis for e in v.tensor.shape) for v in made), default=1
+        )
+        is_whole = [store.primitive is updates.with_slice for store in stores] == [True] * len(state)
+        if not is_whole or largest > _LARGEST_IN_BATCH or c.batch * count * largest > _PLAUSIBLE_ELEMENTS:
+            raise Unsupported
+        kept = [inner for inner in body.ops if inner not in stores]
+        rows = Block(body.params[:1], kept, [store.operands[1] for store in stores])
+        may_fail = False
+
+        def run_iteration(index: Any) -> Any:
+            nonlocal may_fail
+            results = self._lower_block(rows, [between(index, 0, count - 1)])
+            if not all(row.has_known_shape and not any(n.is_spread for n in row.lengths) for row in results):
+                raise Unsupported
+            may_fail = c.status is not before.status
+            return [row.data for row in results], c.record
+
+        c.batch, c.guarded = c.batch * count, set(c.guarded)
+        try:
+            arrays, records = jax.vmap(run_iteration)(jnp.arange(count))
+        finally:
+            c.batch, c.status, c.active, c.guarded = before.batch, before.status, before.active, before.guarded
+            c.is_dead = before.is_dead
+        if may_fail:
+            record = records[jnp.argmax(records[:, 0] != 0)]
+            c.status = Status(record[0] == 0, record)
+        return list(map(whole, arrays))
 
     def _emit(self, op: Op, plan: _Plan, first: Padded, state: list[Traced]) -> Sequence[Traced]:
         c, entry, is_counted = self._context, self._context.status, op.primitive is primitives.for_
@@ -93,8 +137,9 @@ class LoopLowering:
             return flag if not is_counted else (index < count) & flag if plan.may_leave else index < count
 
         # After a failure a count may be anything, and an iteration may never end.
-        count = first.data if first.is_known or not is_counted else jnp.where(entry.ok, first.data, 0)
-        initial = (np.int64(0), entry.ok if is_counted else entry.ok & first.data, c.record, pack_all(carried, state))
+        runs = entry.ok & c.active  # in a batch, a loop may be in a branch that is not taken
+        count = first.data if first.is_known or not is_counted else jnp.where(runs, first.data, 0)
+        initial = (np.int64(0), runs if is_counted else runs & first.data, c.record, pack_all(carried, state))
         _, _, record, leaves = lax.while_loop(has_iteration, run_iteration, initial)
         c.status = Status(record[0] == 0, record) if can_fail else entry
         return unpack_all(carried, leaves)

@@ -22,6 +22,7 @@ from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import BOOL, OBJECT, ListType, TensorType, Type
 from dy2static.ir.warned import WARN
 from dy2static.runtime.xla import tagging
+from dy2static.runtime.xla.batching import mark_batches
 
 unfailed = bare("unfailed", Role.CHECK)  # whether the run has got this far without an error
 _SIZED = (primitives.full, primitives.empty, primitives.iota, primitives.reshape, primitives.host)
@@ -48,6 +49,8 @@ class Prepared:
 
 def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
     program = optimize(source, inputs_overlap=False)
+    if not source.shardings:
+        mark_batches(program)
     body, outputs = program.body, list(program.body.yields)
     for block in program.blocks:
         block.ops = [new for op in block.ops for new in _without_host_writes(op)]

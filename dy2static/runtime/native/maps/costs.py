@@ -119,7 +119,7 @@ class VectorCost:
     def _vector(self, op: Op, *, is_masked: bool) -> float:
         name, scalar, steps = name_of(op), op_cost(op, self._facts), self._divergence.steps
         if op in self._divergence.tallies:
-            return self._width * 0.8
+            return self._width * 1.3
         if op in self._divergence.cell_of:
             return _CHEAP
         if op.primitive in ELEMENT_OPS:

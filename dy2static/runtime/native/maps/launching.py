@@ -104,7 +104,7 @@ class Attempt:
 
     def _task(self, team: Team, starts: Sequence[Number]) -> Outlined:
         code, outer, plan = self._code, self._frame, self._plan
-        owns_context = plan.uses_threads and any(self._allocates(op) for op in self._ops)
+        owns_context = not isinstance(outer, WorkerFrame) and any(self._allocates(op) for op in self._ops)
         earlier, team.forward = team.forward, team.forward | plan.dependences.forward
         with self._borrowed_arrays(), code.outlined(is_hot=self._is_hot and not plan.lanes) as task:
             index, worker = task.arguments

@@ -100,7 +100,11 @@ def _worth_splitting(plan: Plan, op: Op, *, in_threads: bool) -> Fission | None:
     least = 2 * planning.TASK_CYCLES if number(op.operands[0]) is not None else planning.TASK_CYCLES // 8
     has_kernels = any(fusion.runs_in_nest(inner, plan.facts) for inner in loop.ops)
     may_gain_lanes = not (isinstance(loop.lanes, Lanes) or has_kernels or any(map(is_loop, loop.ops)))
-    if each < LEAST_FREE_CYCLES or plan.cycles(op) < least or (in_threads and not may_gain_lanes):
+    if (
+        each < LEAST_FREE_CYCLES * (1 + isinstance(loop.lanes, Lanes))
+        or plan.cycles(op) < least
+        or (in_threads and not may_gain_lanes)
+    ):
         return None
     parts = Fission(loop, plan.facts)
     if has_kernels and parts.free_cycles() < _ARRAY_MARGIN * parts.serial_cycles():

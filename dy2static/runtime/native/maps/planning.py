@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from dataclasses import dataclass
 
 from dy2static.common.optimizations import is_on
@@ -198,7 +199,9 @@ class Plan:
         """On one thread, with the best choice of lanes."""
         if op not in self._cycles:
             lanes, serial = self.loops[op].lanes, costs.serial_cost(op, self.facts, self.cycles)
-            if isinstance(lanes, Lanes) and lanes.cycles * LEAST_GAIN < serial:
+            # The additions of an inner sum in order wait for each other, which the estimates make too little of.
+            is_close = any(inner in self._in_lanes and self.loops[inner].ordered_sums for inner in self.loops[op].ops)
+            if isinstance(lanes, Lanes) and lanes.cycles * min(LEAST_GAIN, 1 if is_close else math.inf) < serial:
                 self._in_lanes.add(op)
                 serial = lanes.cycles
             self._cycles[op] = serial
@@ -215,8 +218,8 @@ class Plan:
 
     def _decide(self, loop: Loop, around_threads: Op | None, around_lanes: Op | None) -> None:
         op = loop.op
-        no_lanes: Obstacle | None = Obstacle("a loop around it has them", around_lanes)
-        no_threads: Obstacle | None = Obstacle("a loop around it has them", around_threads)
+        no_lanes: Obstacle | None = Obstacle("a loop around it has the lanes", around_lanes)
+        no_threads: Obstacle | None = Obstacle("a loop around it has the threads", around_threads)
         if not around_threads:
             no_threads = Obstacle("a loop around it has the lanes", around_lanes) if around_lanes else self._alone(loop)
         if not around_lanes:

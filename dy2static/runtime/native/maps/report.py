@@ -22,7 +22,10 @@ def describe(plan: Plan) -> list[str]:
         (no_threads, no_lanes), found = plan.obstacles[op], plan.maps.get(op)
         lanes = f"{found.lanes.count} lanes" if found and found.lanes else _denial("no lanes", no_lanes)
         parts = [_denial("no threads", no_threads) if no_threads else "threads", lanes]
-        if no_threads is not None and no_threads == no_lanes:
+        around = no_lanes and no_lanes.op
+        if around in plan.maps and around is not None and op in plan.loops[around].ops:
+            parts = [f"within the lanes of the loop at {_place(around.position)}"]
+        elif no_threads is not None and no_threads == no_lanes:
             parts = [_denial("serial", no_threads)]
         if found and found.dependences.tests:
             parts.append("if a test at run time finds that the iterations write apart")
