@@ -58,6 +58,7 @@ class Staged:
     result: Restorer | None = None
     refusal: ConversionError | None = None
     has_pools: bool = False
+    has_specialised_numbers: bool = False  # which it needed while compiling, though they vary
     # For a call that joins the tape: given this and a back end's `compile_program`, what to dispatch to instead.
     taped: Callable[[Staged, Any], tuple[Staged, Callable[..., Any]]] | None = None
 
@@ -114,7 +115,9 @@ class _Stager(Session):
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
         sources = [self.inputs.sources[value] for value in self.program.body.params]
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
-        staged = Staged(self.guards, inputs, keys, self.program, result, refusal, bool(self.plan.pools))
+        staged = Staged(
+            self.guards, inputs, keys, self.program, result, refusal, bool(self.plan.pools), bool(self.plan.specialised)
+        )
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
 
 

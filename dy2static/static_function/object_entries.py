@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
 
 MAX_ENTRIES = 64
+MANY_BUILDS = 16
 
 
 class ObjectEntry:
@@ -57,7 +58,7 @@ class ObjectEntries:
         stage: Callable[[bool], Staged],
         history: History,
         previous: Staged | None,
-        is_often_built: bool,
+        builds: int,
     ) -> Staged | ObjectEntry:
         """What is to serve a call that nothing serves yet. `stage` is told whether it may give up early on data.
 
@@ -69,8 +70,10 @@ class ObjectEntries:
         if is_plain and any(map(routing.is_data, routing.given(self._function, arguments))):
             reason = "it works on Python's own data, and on no arrays."
         elif may_choose and previous and routing.is_data(dispatch.changed_value(previous, arguments)):
-            is_costly = is_often_built or not routing.has_array_work(previous.program.body)
+            is_costly = builds >= MANY_BUILDS or not routing.has_array_work(previous.program.body)
             reason = "the contents of its data change between calls." if is_costly else None
+        elif is_plain and previous and previous.has_specialised_numbers:
+            reason = "it would be staged again for new numbers."
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
 
@@ -83,10 +86,15 @@ class ObjectEntries:
         if refusal := staged.refusal:
             reason = refusal.reason if is_plain or refusal.is_about_data else None
         else:
-            reason = routing.drawback(staged) if may_choose and not staged.taped else None
+            reason = routing.drawback(staged, is_plain=is_plain) if may_choose and not staged.taped else None
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
         return stage(False) if refusal and refusal.is_about_data else staged
+
+    def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
+        if not self._is_native or spec.input_spec or staged.refusal or not routing.is_one_step(staged):
+            return False
+        return not routing.uses_arrays(self._function, arguments.values())
 
     def add(self, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> ObjectEntry | None:
         """None if the function does what object code cannot."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import importlib
+import itertools
 import threading
 import time
 import warnings
@@ -26,12 +27,13 @@ from dy2static.staging.stage import Staged, stage
 from dy2static.static_function import dispatch, function_spec, past_call, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
-from dy2static.static_function.object_entries import ObjectEntries, ObjectEntry
+from dy2static.static_function.object_entries import MANY_BUILDS, ObjectEntries, ObjectEntry
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
-MANY_BUILDS = 16
+CALLS_OF_ONE_STEP = 100  # after which such a Program gives way to object code
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
+_ONE_STEP = "it has no loop and no arrays, and is called often."
 RUN_EAGERLY: Any = object()
 _BACKENDS = {"native": ".runtime.native", "numpy": ".runtime.interpreter", "xla": ".static_function.xla"}
 
@@ -65,6 +67,15 @@ class CacheEntry:
     def _compile_once(self) -> Callable[..., Any]:
         self.compiled = self.compiled or self._dispatcher()
         return self.compiled
+
+    def retire_after(self, calls: int, replace: Callable[[], object]) -> None:
+        """After this many calls it has `replace` called, and misses once, so that its replacement is found."""
+        dispatcher, turns = self.dispatch, itertools.count()
+
+        def counted(*args: Any, **kwargs: Any) -> Any:
+            return MISS if next(turns) == calls and replace() else dispatcher(*args, **kwargs)
+
+        self.compiled = counted
 
     def _dispatcher(self) -> Callable[..., Any]:
         program = self.staged.program
@@ -230,6 +241,10 @@ class ProgramCache:
                 self._promote(built)
                 return built
             entry = CacheEntry(self._function, built, self._compile, arguments)
+            if may_use_objects and self._objects and self._objects.would_be_quicker(self.spec, arguments, built):
+                entry.retire_after(
+                    CALLS_OF_ONE_STEP, functools.partial(self._objects.add, self.spec, arguments, _ONE_STEP)
+                )
         else:
             self.hits += 1
         if entry.staged.refusal is None or not self._full_graph:
@@ -241,7 +256,7 @@ class ProgramCache:
         if not (may_use_objects and self._objects and routing.suits_object_code(arguments.values())):
             return stage_it()
         previous = self._entries[0].staged if self._entries else None
-        return self._objects.route(self.spec, arguments, stage_it, self._history, previous, self._misses >= MANY_BUILDS)
+        return self._objects.route(self.spec, arguments, stage_it, self._history, previous, self._misses)
 
     def _stage(self, arguments: dict[str, Any], history: History, has_object_code: bool = False) -> Staged:
         name, start = self._function.__name__, time.perf_counter()

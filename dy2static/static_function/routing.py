@@ -19,11 +19,12 @@ import numpy as np
 from dy2static.common import own_code
 from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.host import RAISE
-from dy2static.ir.program import Block, Op, Role
+from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, ObjectType, TensorType
 from dy2static.objects import builds
 from dy2static.ops.core.boxes import Box
+from dy2static.runtime.native import has_native_code
 from dy2static.staging.attempt import objects
 from dy2static.staging.stage import Staged
 from dy2static.staging.state.loading import MOST_COPIED, Compiled
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
+_MOST_PLAIN_OPS = 400
 _SCALARS = (int, float, complex, bool, types.NoneType)
 
 
@@ -155,9 +157,30 @@ def has_array_work(block: Block) -> bool:
     return any(map(is_array_work, block.walk()))
 
 
-def drawback(staged: Staged) -> str | None:
-    """Why object code would be faster than this Program, if it would."""
+def is_one_step(staged: Staged) -> bool:
+    """Whether the Program takes less time than the way into it, which for object code is shorter."""
+    return not any(
+        _is_loop(op) or any(map(_is_array, (*op.operands, *op.results))) for op in staged.program.body.walk()
+    )
+
+
+def _is_array(value: Value) -> bool:
+    return isinstance(value.type, TensorType) and value.type.is_array
+
+
+def drawback(staged: Staged, *, is_plain: bool) -> str | None:
+    """Why object code would be faster than this Program, if it would. A plain function uses no arrays."""
     body = staged.program.body
+    ops = list(body.walk()) if is_plain else []
+    if len(ops) > _MOST_PLAIN_OPS:
+        return "its Program would be long."
+    if any(
+        op.primitive.role is Role.HOST and _calls_python(op)
+        for loop in ops
+        if _is_loop(loop)
+        for op in loop.blocks[-1].walk()
+    ):
+        return "a loop calls Python."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
     is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
     if (staged.has_pools or is_nested) and not has_array_work(body):
@@ -167,6 +190,10 @@ def drawback(staged: Staged) -> str | None:
     if any(_works_on_objects(op) for loop in innermost for op in loop.walk()) and not any(map(has_array_work, loops)):
         return "a loop changes Python's objects, or works on strings."
     return None
+
+
+def _calls_python(op: Op) -> bool:
+    return op.attrs["call"].name != RAISE and not has_native_code(op.attrs["call"].name)
 
 
 def _is_loop(op: Op) -> bool:

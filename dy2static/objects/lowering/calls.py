@@ -101,7 +101,7 @@ class Calls(Iteration):
         keywords = tuple(sys.intern(each.arg) for each in call.keywords if each.arg)
         return self.emit(primitives.call, builtin, keywords, items, *self.values(list(others.values()), call))
 
-    spell_list = spell_tuple = spell_sorted = spell_dict = spell_frozenset = _of_gathered
+    spell_list = spell_tuple = spell_sorted = _of_gathered
 
     def spell_next(self, call: ast.Call, *arguments: ast.expr, **others: ast.expr) -> Operand | None:
         if (

@@ -215,14 +215,19 @@ def _define_dispatch(code: ObjectEmitter) -> None:
         result = code.value_from(
             "dispatch", call.thread, site, initializer, call.arguments - VALUE_SIZE, call.given + 1, call.keywords
         )
-        with code.when(result.box.differs(code.known(None)), rarely=True):
-            code.release(instance)
-            code.exit.fail_if(result.kind.equals(FAILED))
-            error = code.python(_wrong_init_result, result)
-            code.if_boxed(result, code.release)
-            code.raise_(error)
-        code.release(result.box)
-        code.give(code.object(instance))
+        give_instance(code, instance, result)
+
+
+def give_instance(code: ObjectEmitter, instance: Val, result: Value) -> None:
+    """`result` is what its `__init__` has given."""
+    with code.when(result.box.differs(code.known(None)), rarely=True):
+        code.release(instance)
+        code.exit.fail_if(result.kind.equals(FAILED))
+        error = code.python(_wrong_init_result, result)
+        code.if_boxed(result, code.release)
+        code.raise_(error)
+    code.release(result.box)
+    code.give(code.object(instance))
 
 
 def _dispatch(code: ObjectEmitter, place: Place, callee: Value, keywords: Val, arguments: Val, count: Val) -> Value:

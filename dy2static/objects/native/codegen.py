@@ -39,7 +39,7 @@ from dy2static.objects.native.entries import UNIT_CODE
 from dy2static.objects.native.frames import Frame
 from dy2static.objects.native.handover import Arrival, Departure, Spilled
 from dy2static.objects.native.layout import Site, Unit
-from dy2static.objects.native.lowerings import LOWERINGS, Found, Place
+from dy2static.objects.native.lowerings import LOWERINGS, Found, Place, Target
 from dy2static.runtime.native.emitter import WORD, Flag, Val
 from dy2static.runtime.native.emitter import Variable as Register
 
@@ -51,7 +51,7 @@ _RESULT = Type.NUMBER | Type.HEAP  # of a function of the library, which gives n
 
 class World(Protocol):
     def attribute(self, op: Op, cls: type) -> tuple[int, Found] | None: ...
-    def unit_of(self, callee: Callee) -> int: ...
+    def target(self, callee: Callee) -> Target: ...
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,8 @@ class FunctionWriter:
             self._room, self._most_values = code.name(), max(most)
             self._operands = Val(code, "ptr", self._room) + VALUE_SIZE
             self._enter_loops(blocks, arguments)
-            self._enter(callee, arguments)
+            with code.attempt():
+                self._enter(callee, arguments)
             for self._block in blocks:
                 code.place(self._labels[self._block])
                 with code.attempt():
@@ -363,7 +364,10 @@ class FunctionWriter:
         lowering, profile = LOWERINGS[op.primitive], self._profile
         site = self._data + self.table.offset(op) if lowering.has_site else self.code.lift(0, "ptr")
         cls, callee = profile.classes.get(op), profile.callees.get(op)
-        has_keywords = op.primitive is not primitives.call_spread and callee and op.operands[1].value  # type: ignore[union-attr]
+        target = self._world.target(callee) if callee and op.primitive is not primitives.call_spread else None
+        if target:
+            target = target._replace(keywords=op.operands[1].value, is_trusted=self._is_trusted(op))  # type: ignore[union-attr,arg-type]
+            self._most_values = max(self._most_values, target.code.co_argcount if target.code else 0, len(op.operands))
         return Place(
             self._thread,
             site,
@@ -372,11 +376,13 @@ class FunctionWriter:
             [self._read(operand, types) for operand in op.operands],
             self.inference.result_of(op) if op.result else Type.NOTHING,
             (cls, *found) if cls and (found := self._world.attribute(op, cls)) else None,
-            None if has_keywords else callee,
-            self._world.unit_of(callee) if callee else 0,
+            target,
             lambda number: self._from_table(Word(number), "i64"),
             self._constant,
         )
+
+    def _is_trusted(self, op: Op) -> bool:
+        return self.inference.trust is not Trust.NONE and op not in self._profile.missed
 
     def _write_op(self, op: Op, types: Types) -> None:
         code, lowering, place = self.code, LOWERINGS[op.primitive], self._place(op, types)
@@ -385,8 +391,7 @@ class FunctionWriter:
         with code.rehearsal(), code.attempt():
             if quick:
                 quick(code, place, *place.values[: lowering.arity])
-        is_trusted = self.inference.trust is not Trust.NONE and op not in self._profile.missed
-        is_settled = not lowering.rest or (rehearsed.has_result and is_trusted and not code.may_fall_through)
+        is_settled = not lowering.rest or (rehearsed.has_result and self._is_trusted(op) and not code.may_fall_through)
         is_pure = is_settled and not code.may_release
         if not is_pure:
             self._own_all(types)
@@ -395,7 +400,9 @@ class FunctionWriter:
         with code.attempt():
             if quick and rehearsed.has_result:
                 quick(code, place, *place.values[: lowering.arity])
-            if not is_settled:
+            if not is_settled and lowering.rest and self._needs_no_library(op, place):
+                lowering.rest(code, place, *place.values)
+            elif not is_settled:
                 outcome.give(self._call_library(op, place))
             elif lowering.rest:
                 code.leave(f"br label {self._depart(self._block, self._step, types, missed=op)}")
@@ -405,15 +412,31 @@ class FunctionWriter:
         if borrows and op.result and types[op.result] & Type.OWNER:
             self.frame.lent[op.result] = None
 
+    def _needs_no_library(self, op: Op, place: Place) -> bool:
+        """Whether the types are known well enough for the op to go straight to CPython."""
+        lowering = LOWERINGS[op.primitive]
+        is_simple = lowering.arity == len(op.operands) > 0 and not lowering.has_site and not self._appends_to(op)
+        is_certain = all(certain_kind(value.may_be) is not None for value in place.values)
+        return is_simple and is_certain and self._block in self._hot and self._is_trusted(op)
+
+    def _appends_to(self, op: Op) -> Variable | None:
+        """The variable that the op adds to, if that could be a string."""
+        following = self._block.ops[min(self._step + 1, len(self._block.ops) - 1)]
+        if (
+            op.primitive not in _APPENDS
+            or following.primitive is not primitives.move
+            or following.operands != (op.result,)
+        ):
+            return None
+        target = following.result
+        return target if target is op.operands[0] and target and target.name and target in self.frame.numbers else None
+
     def _call_library(self, op: Op, place: Place) -> Value:
         code, function, site = self.code, library.function_of(op.primitive), place.site
         for number, value in enumerate(place.values):
             code.put_value(place.operands, number, value)
-        following = self._block.ops[min(self._step + 1, len(self._block.ops) - 1)]
-        if op.primitive in _APPENDS and following.primitive is primitives.move and following.operands == (op.result,):
-            target = following.result
-            if target is op.operands[0] and target and target.name and target in self.frame.numbers:
-                function, site = _APPENDS[op.primitive], self.frame.slot(target)
+        if target := self._appends_to(op):
+            function, site = _APPENDS[op.primitive], self.frame.slot(target)
         result = code.value_from(function, place.thread, site, place.operands, place.count)
         code.exit.fail_if(result.kind.equals(FAILED))
         return Value(*result.words, _RESULT | ((op.primitive.result or Type.NOTHING) & (Type.UNBOUND | Type.METHOD)))

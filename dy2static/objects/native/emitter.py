@@ -119,6 +119,7 @@ def _settled(test: Flag) -> Flag:
 class ObjectEmitter(Emitter):
     exit: Exit
     is_inline = False  # then an op writes only the cases that its operands' types make likely
+    outcomes = 0  # how many have been written
     # What the attempts written since these were reset do:
     may_release = False  # let go of an object, or run Python
     may_fall_through = False  # leave cases that are not unusual
@@ -298,13 +299,20 @@ class ObjectEmitter(Emitter):
                 box.value = self.checked(self.call("ptr", "box", *value.words))
         return box.value
 
+    @contextlib.contextmanager
+    def objects(self, values: Sequence[Value]) -> Iterator[list[Val]]:
+        """The values as objects, for a call. Whoever has lent them keeps those that are objects already."""
+        self.may_release = True
+        boxes = [value.box if value.has_box is True else self.owned(value) for value in values]
+        yield boxes
+        for value, box in zip(values, boxes):
+            if value.has_box is not True:
+                self.release(box)
+
     def on_objects(self, returns: str, function: str, values: Sequence[Value], *more: Int) -> Val:
         """Call one of CPython's functions."""
-        boxes = list(map(self.owned, values))
-        result = self.call(returns, function, *boxes, *more)
-        for box in boxes:
-            self.release(box)
-        return result
+        with self.objects(values) as boxes:
+            return self.call(returns, function, *boxes, *more)
 
     def store_in(self, slot: Val, value: Value) -> None:
         """Replace the object, or the null, that a slot of the heap holds.
@@ -350,6 +358,7 @@ class ObjectEmitter(Emitter):
         return result
 
     def give(self, value: Value | None = None) -> None:
+        self.outcomes += 1
         self.exit.give(value or self.nothing())
 
     def give_object(self, box: Val, held: Type = Type.HEAP) -> None:
@@ -361,6 +370,7 @@ class ObjectEmitter(Emitter):
 
     def lend(self, held: Val | Value) -> None:
         """Give an object that something else keeps alive."""
+        self.outcomes += 1
         self.exit.lend(held if isinstance(held, Value) else self.object(held))
 
     def python(self, function: Callable[..., Any], *values: Value) -> Val:

@@ -18,10 +18,19 @@ def _changed_size() -> RuntimeError:
 def _define(code: ObjectEmitter) -> None:
     with code.function("is_less", "i32", "ptr", "ptr") as (a, b), code.failing_with(-1, "i32"):
         keys = Variable(code, "ptr", a), Variable(code, "ptr", b)
-        with code.attempt():  # tuples that differ in their first items
-            code.require(code.is_exactly(a, tuple) & code.is_exactly(b, tuple))
+        with code.attempt():  # tuples or lists that differ in their first items
+            code.require(code.is_exactly(a, tuple, list) & a[abi.TYPE].equals(b[abi.TYPE]))
             code.require((a[abi.SIZE] > 0) & (b[abi.SIZE] > 0))
-            keys[0].value, keys[1].value = (code.pointer_at(each + abi.TUPLE_ITEMS) for each in (a, b))
+            keys[0].value, keys[1].value = (code.pointer_at(items.items_of(code, code.object(each))) for each in (a, b))
+        for cls in (float, int):
+            with code.attempt():
+                code.require(*(code.is_exactly(key.value, cls) for key in keys))
+                x, y = (
+                    code.small_int(key.value) if cls is int else code.load("double", key.value + abi.NUMBER.offset)
+                    for key in keys
+                )
+                code.require(code.compare("ne" if cls is int else "one", x, y))
+                code.return_(code.convert("zext", code.compare("slt" if cls is int else "olt", x, y), "i32"))
         with code.attempt():
             first, second = (code.unboxed(code.object(key.value)) for key in keys)
             code.require(first.kind.equals(second.kind), (first.kind & OBJECT).equals(0))
@@ -31,9 +40,11 @@ def _define(code: ObjectEmitter) -> None:
             )
             is_less = code.select(is_real, code.compare("olt", first.real, second.real), first.bits < second.bits)
             code.return_(code.convert("zext", is_less, "i32"))
-        code.return_(
-            code.on_objects("i32", "PyObject_RichCompareBool", [code.object(a), code.object(b)], code.lift(0, "i32"))
-        )
+        code.hold(a), code.hold(b)  # the comparison could take them out of the heap
+        outcome = code.call("i32", "PyObject_RichCompareBool", a, b, code.lift(0, "i32"))
+        code.release(a)
+        code.release(b)
+        code.return_(outcome)
 
 
 def take_last(code: ObjectEmitter, items: Val) -> Val:

@@ -15,7 +15,7 @@ from dy2static.objects.native.lowerings import Place, by_cpython, lowers, lowers
 from dy2static.runtime.native.emitter import WORD, Field, Val, Variable
 from dy2static.runtime.native.numpy_abi import NDArray
 
-_CHARACTERS = tuple(map(chr, range(256)))
+CHARACTERS = tuple(map(chr, range(256)))
 _FEW_ITEMS = 8
 
 by_cpython(primitives.new_dict, 0, "PyDict_New")
@@ -26,7 +26,7 @@ by_cpython(primitives.format_, 2, "PyObject_Format")
 by_cpython(primitives.join, 2, "PyUnicode_Join")
 
 
-def _items_of(code: ObjectEmitter, sequence: Value) -> Val:
+def items_of(code: ObjectEmitter, sequence: Value) -> Val:
     """Of a list, or of a tuple that is not empty."""
     return code.select(code.has_class(sequence, list), sequence.box[abi.LIST_ITEMS], sequence.box + abi.TUPLE_ITEMS)
 
@@ -80,7 +80,7 @@ def _indexed(code: ObjectEmitter, container: Value, locate: Callable[[Val], Val]
     """Attempts for each kind of sequence. `locate` is given its length, and gives the place of the item."""
     with code.attempt():
         at = locate(code.require_class(container, list, tuple)[abi.SIZE])
-        code.lend(code.pointer_at(_items_of(code, container), at))
+        code.lend(code.pointer_at(items_of(code, container), at))
     with code.attempt():
         text = code.require_class(container, str)
         at = locate(text[abi.SIZE])
@@ -92,9 +92,9 @@ def _indexed(code: ObjectEmitter, container: Value, locate: Callable[[Val], Val]
                 else code.call("i32", "PyUnicode_ReadChar", text, at)
             )
             character.value = code.wide(read)
-        with code.when(character.value < len(_CHARACTERS)):
+        with code.when(character.value < len(CHARACTERS)):
             code.lend(
-                code.object(code.pointer_at(code.known(_CHARACTERS) + abi.TUPLE_ITEMS, character.value), Type.TEXT)
+                code.object(code.pointer_at(code.known(CHARACTERS) + abi.TUPLE_ITEMS, character.value), Type.TEXT)
             )
         made = code.call("ptr", "PyUnicode_FromOrdinal", code.convert("trunc", character.value, "i32"))
         code.give(code.object(code.checked(made), Type.TEXT))

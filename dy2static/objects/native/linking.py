@@ -16,7 +16,7 @@ from dy2static.objects.ir.meanings import in_class
 from dy2static.objects.ir.profile import Callee
 from dy2static.objects.native import abi, library, lookups, shortcuts
 from dy2static.objects.native.layout import Attribute, Entry, Site
-from dy2static.objects.native.lowerings import Found
+from dy2static.objects.native.lowerings import Found, Target
 from dy2static.objects.native.memory import Memory, write
 from dy2static.objects.native.units import Function
 
@@ -79,9 +79,14 @@ class Linker:
         assert isinstance(name, Constant) and isinstance(name.value, str)
         return (version, lookups.look_up(op.primitive, cls, name.value, self._callees.undecorated)) if version else None
 
-    def unit_of(self, callee: Callee) -> int:
-        graph = self._callees.graphs.get((id(callee.function), callee.globals_id))
-        return self.functions[graph].unit if graph in self.functions else 0
+    def target(self, callee: Callee) -> Target:
+        code, names, initializer, version = callee.function, callee.globals_id, None, 0
+        if isinstance(cls := callee.function, type) and (initializer := _initializer(cls)):
+            code, names, version = initializer.__code__, id(initializer.__globals__), lookups.version_of(cls)
+        function = self.functions.get(self._callees.graphs.get((id(code), names)))  # type: ignore[arg-type]
+        if function and isinstance(code, types.CodeType) and (version or not initializer):
+            return Target(callee, code, function.unit, initializer, version)
+        return Target(callee, initializer=initializer)
 
     def _unit(self, function: types.FunctionType, graph: Graph) -> int:
         if graph not in self.functions:

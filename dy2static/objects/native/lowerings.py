@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from types import CodeType, FunctionType
 from typing import NamedTuple, TypeVar
 
 from dy2static.objects.ir.graph import Primitive
@@ -22,6 +23,18 @@ class Found(NamedTuple):
     value: object = None
 
 
+class Target(NamedTuple):
+    """The one callee that a call has had."""
+
+    callee: Callee
+    code: CodeType | None = None  # what it runs, if that is compiled
+    unit: int = 0
+    initializer: FunctionType | None = None  # of a class, in this version
+    version: int = 0
+    keywords: tuple[str, ...] = ()
+    is_trusted: bool = False  # whether a shortcut has been enough so far
+
+
 @dataclass(frozen=True)
 class Place:
     """What an op has besides its first operands."""
@@ -36,8 +49,7 @@ class Place:
     attribute: tuple[type, int, Found] | None = (
         None  # the one class that it has met, its version, and where that has it
     )
-    callee: Callee | None = None
-    unit: int = 0  # that callee's, if it is compiled
+    target: Target | None = None
     word: Callable[[int], Val] = NotImplemented  # a number of this process's, which the code must not contain
     constant: Callable[[object], Val] = NotImplemented
 

@@ -170,6 +170,36 @@ def _ord(code: ObjectEmitter, text: Value) -> None:
     code.give(code.number(INT, code.load("i8", text.box + abi.Text.ASCII_DATA)))
 
 
+def _by_cpython(function: str, code: ObjectEmitter, argument: Value) -> None:
+    code.give_object(code.on_objects("ptr", function, [argument]))
+
+
+for _class, _function in (
+    (str, "PyObject_Str"),
+    (list, "PySequence_List"),
+    (tuple, "PySequence_Tuple"),
+    (set, "PySet_New"),
+):
+    _shortcut(_class, 1)(functools.partial(_by_cpython, _function))
+
+
+@_shortcut(chr, 1)
+def _chr(code: ObjectEmitter, number: Value) -> None:
+    point = _integer(code, number)
+    code.require(code.below(point, len(items.CHARACTERS)))
+    code.lend(code.object(code.pointer_at(code.known(items.CHARACTERS) + abi.TUPLE_ITEMS, point), Type.TEXT))
+
+
+@_shortcut(math.gcd, 2)
+def _gcd(code: ObjectEmitter, *numbers: Value) -> None:
+    a, b = (Variable(code, "i64", _integer(code, each)) for each in numbers)
+    code.require(a.value >= 0, b.value >= 0)
+    with code.repeat() as done:
+        code.jump_if(b.value.equals(0), done)
+        a.value, b.value = b.value, code.effect("i64", f"urem {a.value}, {b.value.text}")
+    code.give(code.number(INT, a.value))
+
+
 @_shortcut(isinstance, 2)
 def _isinstance(code: ObjectEmitter, value: Value, classes: Value) -> None:
     code.give(code.number(BOOL, code.checked(code.on_objects("i32", "PyObject_IsInstance", [value, classes]))))
