@@ -77,6 +77,7 @@ class ObjectEntries:
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
 
+        history.is_plain = is_plain
         history.has_run_time_numbers |= is_plain
         staged = stage(True)
         has_long_ints = any(type(each) is int and each > SHORT_LOOP for each in arguments.values())

@@ -17,7 +17,7 @@ from dy2static import to_static
 from tests.generated.test_generated_programs import load
 from tests.objects.harness import observe
 
-PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "24"))
+PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "36"))
 FIRST_SEED = int(os.environ.get("DY2STATIC_TEST_SEED", "0"))
 USUAL = [[0, 1, 2, 3, 7, -1, -4, 300, 1000], [0.5, -2.0, 3.25, 0.0, 1e3]]
 ODD = [True, False, 2**31, 2**62, -(2**63), 2**70, 1e308, 5e-324, -0.0, float("inf"), float("nan")]
@@ -217,7 +217,7 @@ def test_compiled_code_does_what_python_does(seed, tmp_path):
         except SyntaxError:
             seed += 10**6
     module = types.SimpleNamespace(**load(source, tmp_path).__globals__)
-    compiled, file = to_static(module.f, backend="numpy" if seed % 4 == 0 else "native"), module.f.__code__.co_filename
+    compiled, file = to_static(module.f, backend="numpy" if seed % 3 else "native"), module.f.__code__.co_filename
     for turn, oddness in enumerate([0, 0.15, 0]):
         make = functools.partial(arguments, module, seed * 10 + turn, oddness)
         assert observe(compiled, make(), file) == observe(module.f, make(), file), source

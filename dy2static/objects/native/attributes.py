@@ -175,7 +175,7 @@ def _set_quickly(code: ObjectEmitter, place: Place, owner: Value, name: Value, v
             _require(code, entry, Attribute.FIELD)
             values, number = _values(code, owner.box), entry.number
             code.require(not abi.HAS_INLINE_VALUES or owner.box[Field(-24)].equals(0))
-            with code.when(code.pointer_at(values, number).equals(0)):
+            with code.when(code.pointer_at(values, number).equals(0), rarely=True):
                 _note_new_value(code, values, number)
             code.store_in(values + number * WORD, value)
             code.give()

@@ -331,7 +331,8 @@ class ObjectEmitter(Emitter):
                 if cls is int:
                     self.require(self.below(value.bits - abi.CACHED_INTS.stop, abi.DIGIT_LIMIT - abi.CACHED_INTS.stop))
                 self.require(old.differs(0))
-                self.require(old[abi.REFERENCES].equals(1), self.is_exactly(old, cls))
+                self.require(old[abi.REFERENCES].equals(1))
+                self.require(self.is_exactly(old, cls))
                 self.require(cls is not int or old[abi.SIZE].equals(abi.ONE_POSITIVE_DIGIT))
                 old[abi.DIGIT if cls is int else abi.NUMBER] = self.convert(
                     "trunc", value.bits, "i32" if cls is int else "i64"

@@ -150,6 +150,7 @@ class History:
         self._varied: set[Hashable] = set()
         self.expected_to_vary = Topic[bool]("a float is differentiated by", self._varied.update)
         self.mark_words = Topic[int]("many Tensors need gradients")
+        self.is_plain = False  # whether the function uses no arrays
         self.has_run_time_numbers = False  # whether numbers but small ints are inputs from their first value on
         self.is_contended = False  # whether something outside has changed while the function was being staged
 

@@ -31,6 +31,7 @@ MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 SIZE_LIMIT = f"the limit of {MAX_STEPS:,} inlined calls and unrolled iterations, or {MAX_OPS:,} ops"
 MAX_SCALAR_WORK, MAX_SCALAR_NESTING = 2000, 40
+MAX_PLAIN_WORK, MAX_PLAIN_ATTEMPTS = 600, 6
 _LOOP_INSTEAD = "loop over a range or an array, which needs no unrolling."
 PLAIN_ATTEMPTS = 2  # they stop at their first decision, which for most functions is quickest
 SCOUTED_STEPS = 1000  # past its last decision; a loop may not end for a scout
@@ -226,11 +227,15 @@ class Session(tracing.Tracer, abc.ABC):
 
     def limit_scalar_work(self) -> None:
         """Only work on whole arrays repays staging at length."""
-        is_long = self.plan.work + self.builder.op_count // 2 > MAX_SCALAR_WORK or len(self._facts) > MAX_SCALAR_NESTING
-        is_for_arrays = self.plan.has_array_work or (
-            self.loops.unrolling and not self.loops.unrolling.error.is_about_data
-        )
-        if is_long and self.has_object_code and not is_for_arrays:
+        if not self.has_object_code or self.plan.has_array_work:
+            return
+        work = self.plan.work + self.builder.op_count // 2
+        if self.history.is_plain:
+            is_long = work > MAX_PLAIN_WORK or self.plan.attempts > MAX_PLAIN_ATTEMPTS
+        else:
+            is_for_arrays = self.loops.unrolling and not self.loops.unrolling.error.is_about_data
+            is_long = work > MAX_SCALAR_WORK and not is_for_arrays
+        if is_long or len(self._facts) > MAX_SCALAR_NESTING:
             self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
 
     def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:
