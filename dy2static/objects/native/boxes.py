@@ -107,7 +107,7 @@ def _is_quickly(code: ObjectEmitter, place: Place, a: Value, b: Value) -> None:
     code.may_fall_through = bool(a.may_be & Type.NUMBER and b.may_be & Type.NUMBER)
 
 
-@lowers(primitives.is_, 2, _is_quickly)
+@lowers(primitives.is_, 2, _is_quickly, needs_library=True)
 def _is(code: ObjectEmitter, place: Place, a: Value, b: Value) -> None:
     a, b = code.unboxed(a), code.unboxed(b)
     code.give_truth(a.kind.equals(b.kind) & a.bits.equals(b.bits))

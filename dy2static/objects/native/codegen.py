@@ -415,7 +415,7 @@ class FunctionWriter:
     def _needs_no_library(self, op: Op, place: Place) -> bool:
         """Whether the types are known well enough for the op to go straight to CPython."""
         lowering = LOWERINGS[op.primitive]
-        is_simple = lowering.arity == len(op.operands) > 0 and not lowering.has_site and not self._appends_to(op)
+        is_simple = lowering.arity == len(op.operands) > 0 and not lowering.needs_library and not self._appends_to(op)
         is_certain = all(certain_kind(value.may_be) is not None for value in place.values)
         return is_simple and is_certain and self._block in self._hot and self._is_trusted(op)
 

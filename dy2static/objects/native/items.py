@@ -260,16 +260,19 @@ def _next_quickly(code: ObjectEmitter, place: Place, source: Value, count: Value
         arrays.read_element(code, source, [code.number(INT, at)], place.result)
         if place.result & Type.HEAP:
             code.give_object(code.call("ptr", "PySequence_GetItem", source.box, at))
-
-
-@lowers(primitives.next_, 2, _next_quickly)
-def _next(code: ObjectEmitter, place: Place, source: Value, count: Value) -> None:
-    with code.when(code.is_exactly(source.box, np.ndarray)):  # which has lost its axes
-        code.give()
-    item = code.call("ptr", source.box[abi.TYPE][abi.Class.NEXT], source.box)
-    with code.when(item.differs(0)):
+    with code.attempt():
+        code.require(Type.OBJECT in source.may_be)
+        code.require((advance := source.box[abi.TYPE][abi.Class.NEXT]).differs(0))
+        code.may_release = True
+        item = code.call("ptr", advance, source.box)
+        with code.when(item.equals(0), rarely=True):
+            with code.when(code.call("ptr", "PyErr_Occurred").differs(0)):
+                code.exit.fail_if(code.call("i32", "PyErr_ExceptionMatches", code.known(StopIteration)).equals(0))
+                code.run("PyErr_Clear")
+            code.give()
         code.give(code.object(item))
-    with code.when(code.call("ptr", "PyErr_Occurred").differs(0)):
-        code.exit.fail_if(code.call("i32", "PyErr_ExceptionMatches", code.known(StopIteration)).equals(0))
-        code.run("PyErr_Clear")
-    code.give()
+
+
+@lowers(primitives.next_, 2, _next_quickly, needs_library=True)
+def _next(code: ObjectEmitter, place: Place, source: Value, count: Value) -> None:
+    code.give()  # an array that has lost its axes

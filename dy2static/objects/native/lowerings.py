@@ -64,6 +64,7 @@ class Lowering(NamedTuple):
     quick: Callable[..., None] | None = None  # attempts
     rest: Callable[..., None] | None = None  # never runs off its end. With none, the attempts cover every case
     has_site: bool = False
+    needs_library: bool = False  # since the rest counts on every attempt, and not only on those that go in line
 
 
 LOWERINGS: dict[Primitive, Lowering] = {}
@@ -71,10 +72,15 @@ SHARED: list[Callable[[ObjectEmitter], None]] = []  # each defines functions of 
 
 
 def lowers(
-    primitive: Primitive, arity: int, quick: Callable[..., None] | None = None, *, has_site: bool = False
+    primitive: Primitive,
+    arity: int,
+    quick: Callable[..., None] | None = None,
+    *,
+    has_site: bool = False,
+    needs_library: bool = False,
 ) -> Callable[[Write], Write]:
     def register(rest: Write) -> Write:
-        LOWERINGS[primitive] = Lowering(arity, quick, rest, has_site)
+        LOWERINGS[primitive] = Lowering(arity, quick, rest, has_site, needs_library or has_site)
         return rest
 
     return register
