@@ -53,6 +53,7 @@ workload("workloads/adaptive_rk45", "unroll_loops")
 
 
 workload("loops/triple_loop_product", "parallel_maps")
+workload("more_loops/nearest_centres", "unroll_inner_loops")
 workload("loops/gravity", "lanes")
 workload("loops/epidemic_sweep", "tiny_arrays fission")
 

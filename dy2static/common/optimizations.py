@@ -17,7 +17,7 @@ _RULES = """fold_constants constant_goes_last bitwise_on_bools and_or_of_known d
     decided_branch branch_as_choice results_from_outside state_that_never_changes compute_whole_too masked_update
     masked_reduction count_without_positions"""
 _PASSES = """rebind_overwritten simplify unroll_loops hoist_invariants carry_stored_elements version_loops
-    shrinking_indices"""
+    shrinking_indices unroll_inner_loops"""
 _NATIVE = """halos borders skipping inline_arrays join_nests tile_rows inline_products untouched_zeros partial_sorts
     short_axes scalar_pipeline row_blocks parallel_maps lanes needless_state pivots private_scratch tiny_arrays
     fission"""

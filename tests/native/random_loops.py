@@ -239,7 +239,9 @@ class Nest:
         name, result = self.pick(self.name, self.name, "scratch"), self.name()
         if name != "scratch":
             self.line(f"{name} = np.{self.pick('zeros(5)', 'ones(m + 4)', 'zeros(5, np.float32)', 'zeros(i + 5)')}")
-        self.line(f"for k in range({self.pick(5, 5, 4)}): {name}[k] {self.pick('=', '=', '+=')} {self.real(1)} + k")
+        filling = f"for k in range({self.pick(5, 5, 4)}): {name}[k] {self.pick('=', '=', '+=')} {self.real(1)} + k"
+        with self.block(f"if {self.test(0)}:") if self.chance(0.15) else contextlib.nullcontext():
+            self.line(filling)
         if self.chance(0.5):
             self.line(f"if {self.test(0)}: {name}[picks[i] % 5] = {self.real(0)}")
         self.line(f"{result} = np.float64({name}[{self.pick('4', 'i % 5', 'picks[i] % 5')}])")

@@ -75,6 +75,23 @@ def shared_scratch(x, grid):
 
 
 @says(BOTH)
+def scratch_in_a_branch(x, grid):
+    gap = np.empty(3)
+    for i in range(len(x)):
+        for j in range(len(x)):
+            if i != j:
+                for k in range(len(gap)):
+                    gap[k] = grid[i, k] - grid[j, k]
+                x[i] += gap[j % 3]
+
+
+@says("threads; as many lanes as LLVM chooses")
+def plain(x, grid):
+    for i in range(len(x)):
+        x[i] = x[i] * 2 + grid[3, i]
+
+
+@says(BOTH)
 def closest_pair(x, grid):
     least, pair = math.inf, (-1, -1)
     for i in range(len(x)):

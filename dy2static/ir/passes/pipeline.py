@@ -16,7 +16,7 @@ from dy2static.ir.passes.overwrites import rebind_overwritten
 from dy2static.ir.passes.recurrences import carry_stored_elements
 from dy2static.ir.passes.rules import algebra, arrays, bounds, control, masks
 from dy2static.ir.passes.simplifier import Simplifier
-from dy2static.ir.passes.unrolling import unroll_loops
+from dy2static.ir.passes.unrolling import unroll_inner_loops, unroll_loops
 from dy2static.ir.passes.versioning import version_loops
 from dy2static.ir.printer import format_program
 from dy2static.ir.program import Program
@@ -74,6 +74,8 @@ def optimize(
     program = clone_program(program)
     forget_derivatives(program)
     settle(_MOST_ROUNDS)
+    if versions_loops and is_on("unroll_inner_loops") and unroll_inner_loops(program):
+        settle(1)
     # Last, for the checks that nothing else could remove.
     if versions_loops and is_on("version_loops") and version_loops(program):
         settle(1)

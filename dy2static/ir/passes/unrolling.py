@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_loop
-from dy2static.ir.analysis.queries import is_array, number
+from dy2static.ir.analysis.queries import is_array, name_of, number
 from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.cloning import Repeater, replace_ops
 from dy2static.ir.passes.hoisting import entry_test
@@ -15,12 +15,32 @@ from dy2static.ir.program import Block, Constant, Op, Program
 from dy2static.ir.types import Extent
 
 _MOST_ITERATIONS = 8
-_MOST_OPS = 400
+_MOST_OPS, _MOST_SCALAR_OPS = 400, 64
+_SCALAR_CODE = ("elementwise", "cast", "item", "set_item", "check", "check_index")
 
 
 def unroll_loops(program: Program, aliases: Aliases) -> bool:
     """Each loop becomes an `if`, which keeps its results until the rules take it away."""
     return replace_ops(program, lambda op: _unrolled(op, count) if is_loop(op) and (count := _count(op)) else None)
+
+
+def unroll_inner_loops(program: Program) -> bool:
+    """Such as one over three coordinates. With constant indices, the elements that it uses can stay in registers."""
+    nested = {inner for op in program.body.walk() if is_loop(op) for inner in op.blocks[0].walk()}
+
+    def unrolled(op: Op) -> list[Op] | None:
+        if op.primitive is not primitives.for_ or op not in nested or number(op.blocks[0].yields[0]) is not True:
+            return None
+        count, ops = number(op.operands[0]) or 0, list(op.blocks[0].walk())
+        is_scalar_code = all(each.primitive.name in _SCALAR_CODE and all(map(is_scalar, each.results)) for each in ops)
+        is_short = 0 < count <= _MOST_ITERATIONS and count * len(ops) <= _MOST_SCALAR_OPS
+        return (
+            _unrolled(op, count)
+            if is_short and is_scalar_code and any(name_of(each) == "item" for each in ops)
+            else None
+        )
+
+    return replace_ops(program, unrolled)
 
 
 def _count(loop: Op) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import is_array, name_of, number
+from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Role, Value
@@ -16,14 +16,15 @@ from dy2static.ir.types import FLOAT64
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.facts import Facts
-from dy2static.runtime.native.maps.divergence import ALLOCATING, ELEMENT_OPS, Divergence, indices_of
+from dy2static.runtime.native.maps.divergence import ALLOCATING, ELEMENT_OPS, Divergence, indices_of, is_piecewise
 
 UNKNOWN_TRIPS, _UNKNOWN_LENGTH = 16, 256  # of a loop that the data ends, and of one over an open axis
 _CHEAP, _FLOAT_LATENCY, _BRANCH, _MISPREDICTION, _KERNEL = 0.35, 3.5, 2.0, 12.0, 8.0
 _DIVIDING = {"divide": 4.5, "reciprocal": 4.5, "sqrt": 8.0}  # of a scalar and of a vector alike
 _WHOLE_DIVISIONS = ("floor_divide", "remainder", "fmod")
 LONG_FORMULA = 12  # additions
-_C_LIBRARY = 25.0
+_PLAIN = (CHEAP | _DIVIDING.keys()) - set(OVERFLOW_TESTS)
+_UNIT_ACCESS, _C_LIBRARY = 0.7, 25.0
 _IDLE_LANES = 1.4  # what a loop takes longer when its lanes wait for the slowest
 
 
@@ -116,6 +117,17 @@ class VectorCost:
                 total += op_cost(op, self._facts)
         return total
 
+    def is_plain(self, body: Block) -> bool:
+        """Whether it is simple arithmetic on neighbouring elements, which LLVM vectorises with no call around it."""
+        for op in body.ops:
+            is_arithmetic = op.primitive in (primitives.elementwise, primitives.cast)
+            if op.primitive in ELEMENT_OPS and self._divergence.varies(op):
+                if op in self._divergence.tallies or self._access(op.operands[0], list(indices_of(op))) > _UNIT_ACCESS:
+                    return False
+            elif op.primitive is not primitives.item and not (is_arithmetic and name_of(op) in _PLAIN):
+                return False
+        return not any(is_piecewise(op) and op.result in self._divergence.steps for op in body.ops)
+
     def _vector(self, op: Op, *, is_masked: bool) -> float:
         name, scalar, steps = name_of(op), op_cost(op, self._facts), self._divergence.steps
         if op in self._divergence.tallies:
@@ -151,8 +163,8 @@ class VectorCost:
             array = view.operands[0]
         own = [index for index in indices if index in divergence.varying and not is_array(index)]
         if not own:
-            return 0.7
+            return _UNIT_ACCESS
         if divergence.is_private(array) or not all(index in divergence.steps for index in own):
             return self._width * 1.8
         is_unit = own == last and divergence.steps[own[0]] in (1, -1) and self._facts.has_unit_rows(array)
-        return 0.7 if is_unit else self._width * 0.9
+        return _UNIT_ACCESS if is_unit else self._width * 0.9

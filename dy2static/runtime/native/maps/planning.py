@@ -42,6 +42,7 @@ class Lanes:
     width: int
     groups: int  # vectors in flight
     cycles: float  # for the whole loop
+    is_left_to_llvm: bool
 
     @property
     def count(self) -> int:
@@ -153,9 +154,13 @@ class Loop:
         count = costs.trips(self.op)
         if count < width or width < 2 or not groups:
             return Obstacle("its body is too long" if not groups else "it is too short")
-        each = costs.VectorCost(divergence, self._facts, width, groups).of(self.body) + 1
+        cost = costs.VectorCost(divergence, self._facts, width, groups)
+        each, is_plain = (
+            cost.of(self.body) + 1,
+            not self.op.results and is_on("scalar_pipeline") and cost.is_plain(self.body),
+        )
         each = max(each + width * groups * len(self.ordered_sums), 3.5 * width * groups * bool(self.ordered_sums))
-        return Lanes(divergence, width, groups, _ENTRY_CYCLES + each * -(-count // (width * groups)))
+        return Lanes(divergence, width, groups, _ENTRY_CYCLES + each * -(-count // (width * groups)), is_plain)
 
     def _shape(self, divergence: Divergence) -> tuple[int, int]:
         """Several vectors in flight hide latency."""
@@ -226,8 +231,9 @@ class Plan:
             self.cycles(op)
             no_lanes = None if op in self._in_lanes else self._one_lane(loop)
         self.obstacles[op] = no_threads, no_lanes
-        if no_threads is None or no_lanes is None:
-            lanes = loop.lanes if no_lanes is None and isinstance(loop.lanes, Lanes) else None
+        lanes = loop.lanes if no_lanes is None and isinstance(loop.lanes, Lanes) else None
+        lanes = None if lanes and lanes.is_left_to_llvm else lanes
+        if no_threads is None or lanes:
             speed = costs.serial_cost(op, self.facts) / self.cycles(op)
             self.maps[op] = ParallelMap(loop.dependences, loop.state[0], no_threads is None, lanes, speed)
 

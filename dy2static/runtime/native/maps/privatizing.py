@@ -8,11 +8,12 @@ Before:  t = empty(m); k = 0            After:  for i in range(n):
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import loop_state
+from dy2static.ir.analysis.dependences import Access
 from dy2static.ir.analysis.polynomials import Forms, Polynomial, polynomial, variable
 from dy2static.ir.analysis.queries import is_array, number, used_within
 from dy2static.ir.analysis.ranges import is_index
@@ -81,25 +82,37 @@ def _is_filled_first(array: Value, loop: Loop, facts: Facts) -> bool:
     """Whether each read is of a place that has been written, or comes after all of them have."""
     if facts.aliases.escapes(array) or any(facts.may_share(array, value) for value in _passed_on(loop)):
         return False
-    forms, stores = loop.dependences.forms, dict(_unconditional(loop.body, ()))
+    forms, accesses = loop.dependences.forms, defaultdict[Op, list[Access]](list)
+    for access in loop.dependences.accesses[array]:
+        accesses[access.op].append(access)
     lengths = list(map(forms.of, facts.shape(array)))
     every_place = {(polynomial(index),) for extent in array.tensor.shape[:1] for index in _short_range(extent)}
-    written: set[tuple[Polynomial, ...]] = set()
-    filling: set[Op] = set()  # the ops of a nest that writes everything
-    for access in loop.dependences.accesses[array]:
-        if (filling and access.op not in filling) or (every_place and every_place <= written):
-            return True
-        if not access.is_write and access.indices not in written:
-            return False
-        if access.is_write and access.op in stores:
-            around = stores[access.op]
-            sweeps = {variable(symbol): count for symbol, count in forms.counts.items() if symbol}
-            is_whole = list(map(sweeps.get, access.indices)) == lengths and len(set(access.indices)) == len(lengths)
-            if is_whole and all(forms.of(each.blocks[0].params[0]) in access.indices for each in around):
-                filling = set((*around, access.op)[0].walk())
-            if not around or (filling and is_whole):
-                written.add(access.indices)
-    return True
+    sweeps = {variable(symbol): count for symbol, count in forms.counts.items() if symbol}
+
+    def fills(op: Op) -> bool:
+        return any(
+            access.is_write
+            and list(map(sweeps.get, access.indices)) == lengths
+            and len(set(access.indices)) == len(lengths)
+            and all(forms.of(each.blocks[0].params[0]) in access.indices for each in around)
+            for store, around in _unconditional(Block(ops=[op]), ())
+            for access in accesses[store]
+        )
+
+    def reads_only_written(block: Block, written: set[tuple[Polynomial, ...]]) -> bool:
+        for op in block.ops:
+            if not all(reads_only_written(inner, set(written)) for inner in op.blocks):
+                return False
+            for access in accesses[op]:
+                if access.is_write and op.primitive is primitives.set_item:
+                    written.add(access.indices)
+                elif not access.is_write and access.indices not in written:
+                    return False
+            if fills(op) or (every_place and every_place <= written):
+                break
+        return True
+
+    return reads_only_written(loop.body, set())
 
 
 def _short_range(extent: Extent) -> range:

@@ -20,7 +20,8 @@ def describe(plan: Plan) -> list[str]:
     for position, ops in copies.items():
         op = max(ops, key=lambda op: plan.obstacles[op].count(None))
         (no_threads, no_lanes), found = plan.obstacles[op], plan.maps.get(op)
-        lanes = f"{found.lanes.count} lanes" if found and found.lanes else _denial("no lanes", no_lanes)
+        lanes = f"{found.lanes.count} lanes" if found and found.lanes else "as many lanes as LLVM chooses"
+        lanes = _denial("no lanes", no_lanes) if no_lanes else lanes
         parts = [_denial("no threads", no_threads) if no_threads else "threads", lanes]
         around = no_lanes and no_lanes.op
         if around in plan.maps and around is not None and op in plan.loops[around].ops:
