@@ -267,7 +267,7 @@ def test_indices_that_count_from_the_end_may_collide():
             x[i - shift] += i
 
     with forced():
-        assert re.match(BOTH, first_loop(assert_matches_numpy(shifted, X, np.int64(20))))
+        assert first_loop(assert_matches_numpy(shifted, X, np.int64(20))).startswith("threads")
 
 
 def test_counts_that_start_from_fractions_are_added_in_order():
