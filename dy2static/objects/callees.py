@@ -12,18 +12,14 @@ from types import CodeType, FunctionType
 from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import with_more_frames
+from dy2static.objects.callers import looks_at_its_caller, package_of
 from dy2static.objects.ir.graph import Graph
 from dy2static.objects.lowering.functions import lower
-from dy2static.objects.lowering.names import Definitions, builtins_of
+from dy2static.objects.lowering.names import Definitions
 
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})
-# NumPy's Python only checks arguments for its C. The others look at their callers' frames.
-_NEVER = (own_code.PACKAGE, "numpy", "logging", "warnings", "inspect", "traceback", "importlib", "typing", "pdb", "bdb")
+_NEVER = (own_code.PACKAGE, "numpy")  # NumPy's Python only checks arguments for its C
 _FRAMES_TO_COMPILE = 2000
-
-
-def _package(function: FunctionType) -> str:
-    return str(function.__globals__.get("__name__")).partition(".")[0]
 
 
 @dataclass
@@ -38,18 +34,18 @@ class Callees:
 
     def is_library(self, function: FunctionType) -> bool:
         """Such a function is compiled only once it has been called often."""
-        return function.__code__.co_filename.startswith(_INSTALLED) and _package(function) != _package(self.root)
+        return function.__code__.co_filename.startswith(_INSTALLED) and package_of(function) != package_of(self.root)
 
     def lower(self, function: FunctionType) -> Graph:
         key = identity(function)
-        if key not in self.graphs or not _assumptions_hold(self.graphs[key], function):
+        if key not in self.graphs or not self.graphs[key].has_its_builtins():
             self.graphs[key] = graph = with_more_frames(_FRAMES_TO_COMPILE, lower, function, self.definitions)
             diagnostics.dump(function.__name__, "objects.txt", graph.__str__)
         return self.graphs[key]
 
     def graph_of(self, function: FunctionType) -> Graph | None:
         key = identity(function)
-        if key in self.left_to_python or (_package(function) in _NEVER and function is not self.root):
+        if key in self.left_to_python or (function is not self.root and _is_for_python(function)):
             return None
         try:
             return self.lower(function)
@@ -65,6 +61,5 @@ def identity(function: FunctionType) -> tuple[int, int]:
     return id(function.__code__), id(function.__globals__)
 
 
-def _assumptions_hold(graph: Graph, function: FunctionType) -> bool:
-    names, builtins = function.__globals__, builtins_of(function)
-    return all(name not in names and builtins.get(name) is value for name, value in graph.builtins.items())
+def _is_for_python(function: FunctionType) -> bool:
+    return package_of(function) in _NEVER or looks_at_its_caller(function)

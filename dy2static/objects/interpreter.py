@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from dy2static.common import own_code
+from dy2static.objects import callers
 from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.ir.graph import Block, Constant, Graph, Op, Variable
 from dy2static.objects.ir.liveness import Liveness
@@ -18,7 +19,7 @@ from dy2static.objects.ir.profile import Profile
 from dy2static.objects.ir.types import UNBOUND, Method
 from dy2static.runtime.failures import traceback_through
 
-OWN_FRAMES = 4  # that a call takes here, beyond the one that it takes in Python
+OWN_FRAMES = 6  # that a call takes here, beyond the one that it takes in Python
 
 
 @dataclass
@@ -29,6 +30,13 @@ class Activation:
     block: Block
     step: int = 0
     caught: BaseException | None = None
+
+    def divert(self, error: BaseException) -> bool:
+        """Whether the function has a handler for an exception that came between its ops. It then goes on there."""
+        if handler := self.block.handler:
+            self.caught = error.with_traceback(_at_users_line(self.block.ops[0], error.__traceback__))
+            self.block, self.step = handler, 0
+        return handler is not None
 
 
 @dataclass(frozen=True)
@@ -63,6 +71,14 @@ class Interpreter:
 
     def run(self, activation: Activation) -> Returned | None:
         """Go on until the function returns, or until a loop is about to begin another iteration."""
+        try:
+            return self._run(activation)
+        except BaseException as error:  # the function's own, which has no handler, or one from a signal
+            if not activation.divert(error):
+                raise
+        return None
+
+    def _run(self, activation: Activation) -> Returned | None:
         values, profile = activation.values, self.profile
         while True:
             block, error = activation.block, None
@@ -103,7 +119,7 @@ class Interpreter:
             elif op.primitive is primitives.catch:
                 result, activation.caught = activation.caught, None
             else:
-                result = self.call(op, *self._arguments(op, *operands))
+                result = self._call(op, *self._arguments(op, *operands))
         except BaseException as error:
             self.profile.missed.add(op)
             return error.with_traceback(_at_users_line(op, error.__traceback__))
@@ -112,6 +128,16 @@ class Interpreter:
             if op.primitive is not primitives.move:
                 self.profile.see(op, result)
         return None
+
+    def _call(self, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        if op.position and callers.looks_at_its_caller(callee):
+            self.profile.callees[op] = None  # so that native code has no call in line
+            result = callers.stand_in(callee, op.position, self.graph.globals)(callee, *arguments, **keywords)
+        else:
+            result = self.call(op, callee, arguments, keywords)
+        if not self.graph.has_its_builtins():
+            raise helpers.changed_builtin()
+        return result
 
     def _arguments(self, op: Op, callee: Any, *rest: Any) -> tuple[Any, list[Any], dict[str, Any]]:
         if op.primitive is primitives.call_spread:
@@ -138,8 +164,12 @@ def _raise_caught(activation: Activation) -> NoReturn:
         del error
 
 
+def _is_own(code: types.CodeType) -> bool:
+    return code.co_filename.startswith(own_code.FOLDER) or code.co_qualname == callers.STAND_IN
+
+
 def without_own_frames(traceback: types.TracebackType | None) -> types.TracebackType | None:
-    while traceback and traceback.tb_frame.f_code.co_filename.startswith(own_code.FOLDER):
+    while traceback and _is_own(traceback.tb_frame.f_code):
         traceback = traceback.tb_next
     return traceback
 

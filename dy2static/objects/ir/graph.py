@@ -63,6 +63,9 @@ class Block:
     targets: list[Block] = field(default_factory=list)
     handler: Block | None = None  # where an exception goes
     heat: int = 0  # the loops around it, or less than none for code that is unlikely to run
+    kept: frozenset[Variable] = (
+        frozenset()
+    )  # the nameless ones that are the user's: a comprehension's, or a generator's
 
     @property
     def successors(self) -> list[Block]:
@@ -78,6 +81,17 @@ class Graph:
     parameters: list[Variable]
     blocks: list[Block]
     builtins: dict[str, object]
+    globals: dict[str, object]
+    all_builtins: dict[str, object]
+
+    def has_its_builtins(self) -> bool:
+        return all(
+            name not in self.globals and self.all_builtins.get(name) is value for name, value in self.builtins.items()
+        )
+
+    def loop_heads(self) -> list[Block]:
+        order = {block: number for number, block in enumerate(self.blocks)}
+        return list(dict.fromkeys(to for block in self.blocks for to in block.successors if order[to] <= order[block]))
 
     def ops(self) -> Iterator[Op]:
         return itertools.chain.from_iterable(block.ops for block in self.blocks)

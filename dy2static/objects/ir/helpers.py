@@ -7,12 +7,15 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from dy2static.common.errors import ConversionError
+
 
 @functools.cache
 def _unpacker(count: int, star: int) -> Callable[[object], tuple[object, ...]]:
     names = [f"item{place}, " for place in range(count)]
     targets = "".join("*" * (place == star) + name for place, name in enumerate(names))
-    exec(f"def unpack(items):\n ({targets}) = items\n return ({''.join(names)})", defined := {})  # type: ignore[var-annotated]
+    source = f"def unpack(items):\n ({targets}) = items\n return ({''.join(names)})"
+    exec(compile(source, __file__, "exec"), defined := {})  # type: ignore[var-annotated]
     return defined["unpack"]  # type: ignore[no-any-return]
 
 
@@ -37,6 +40,11 @@ def unbound_error(name: str, is_free: bool) -> NameError:
 
 def undefined_error(name: str) -> NameError:
     return NameError(f"name {name!r} is not defined", name=name)
+
+
+def changed_builtin() -> ConversionError:
+    reason = "A builtin that a compiled function uses was replaced while the function was running."
+    return ConversionError(reason, "replace it before the call.")
 
 
 def delete_global(names: dict[str, object], name: str) -> None:

@@ -36,13 +36,16 @@ class Inference:
     def __init__(self, graph: Graph, liveness: Liveness, profile: Profile, trust: Trust) -> None:
         self.graph, self.liveness, self.profile, self.trust = graph, liveness, profile, trust
         self._as_objects, self._results = used_as_objects(graph), dict[Op, Type]()
-        given = {each: self._narrowed(Type.ANY, each, keeps_box=each in self._as_objects) for each in graph.parameters}
+        self._as_keys, heads = used_as_objects(graph, or_as_keys=True), set(graph.loop_heads())
+        given = {each: self._narrowed(Type.ANY, each, each) for each in graph.parameters}
         self.at_start: dict[Block, Types] = {graph.blocks[0]: given | {graph.callee: Type.OBJECT}}
         stale = {graph.blocks[0]}
         while stale:
             for block in filter(stale.__contains__, graph.blocks):
                 stale.remove(block)
                 types = dict(self.at_start[block])
+                if block.handler and block in heads and self._flow(types, block.handler):  # Ctrl-C arrives here
+                    stale.add(block.handler)
                 for op in block.ops:
                     if block.handler and op.primitive.can_fail and self._flow(types, block.handler):
                         stale.add(block.handler)
@@ -71,17 +74,20 @@ class Inference:
 
     def result_of(self, op: Op) -> Type:
         if op not in self._results:
-            declared, keeps_box = op.primitive.result, op.result in self._as_objects and not op.primitive.numeric
+            declared, holder = op.primitive.result, None if op.primitive.numeric else op.result
             assert declared is not None
-            self._results[op] = self._narrowed(declared, op, keeps_box=keeps_box) if Type.ANY in declared else declared
+            self._results[op] = self._narrowed(declared, op, holder) if Type.ANY in declared else declared
         return self._results[op]
 
-    def _narrowed(self, declared: Type, where: Op | Variable, *, keeps_box: bool) -> Type:
+    def _narrowed(self, declared: Type, where: Op | Variable, holder: Variable | None) -> Type:
         seen = self.profile.types.get(where, Type.NOTHING) & ~Type.UNBOUND
         if not (seen and self.trust):
             seen |= declared
         elif (seen & Type.HEAP).bit_count() > 1 or (seen & Type.HEAP and seen & Type.NUMBER):
             seen |= Type.OBJECT
+        keeps_box = holder in (
+            self._as_keys if seen & Type.REAL else self._as_objects
+        )  # a NaN is a key by its identity
         return seen | (declared & Type.UNBOUND) | (Type.BOXED if seen & Type.NUMBER and keeps_box else Type.NOTHING)
 
 

@@ -16,11 +16,11 @@ class Liveness:
         while has_changed:
             has_changed = False
             for block in reversed(graph.blocks):
-                on_failure = self.at_start[block.handler] if block.handler else set()
-                live = on_failure.union(*(self.at_start[target] for target in block.targets))
+                always = (self.at_start[block.handler] if block.handler else set()) | block.kept
+                live = always.union(*(self.at_start[target] for target in block.targets))
                 for op in reversed(block.ops):
                     self.after[op] = live
-                    live = live - {op.result} | {each for each in op.reads if not each.name} | on_failure
+                    live = live - {op.result} | {each for each in op.reads if not each.name} | always
                 has_changed |= live != self.at_start[block]
                 self.at_start[block] = live
 
@@ -29,7 +29,7 @@ class Liveness:
         return [each for each in dict.fromkeys(op.reads) if not each.name and each not in self.after[op]]
 
 
-def used_as_objects(graph: Graph) -> set[Variable]:
+def used_as_objects(graph: Graph, *, or_as_keys: bool = False) -> set[Variable]:
     """The variables whose values may be stored or passed on, for which a number had better keep its object."""
     used, moves = set[Variable](), []
     for op in graph.ops():
@@ -37,7 +37,7 @@ def used_as_objects(graph: Graph) -> set[Variable]:
             moves += [(source, op.result) for source in op.reads]
         elif op.primitive not in (primitives.is_bound, primitives.require_bound):
             indices = range(len(op.operands))[primitives.INDEXING.get(op.primitive, slice(0))]
-            indices = range(0) if op.primitive is primitives.set_item else indices  # a new key is stored
+            indices = range(0) if or_as_keys or op.primitive is primitives.set_item else indices  # a new key is stored
             kept = (each for place, each in enumerate(op.operands) if place not in (*op.primitive.numeric, *indices))
             used.update(each for each in kept if isinstance(each, Variable))
     while late := {source for source, target in moves if target in used and source not in used}:

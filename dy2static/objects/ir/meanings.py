@@ -98,6 +98,9 @@ def find_method(owner: object, name: str) -> object:
 
 
 def swap_handled(error: BaseException | None) -> BaseException | None:
+    """What shows through when there is none belongs to the caller of a generator, and must not be put back."""
     outer = sys.exception()
+    _set_handled(None)
+    is_inherited = sys.exception() is outer
     _set_handled(error)
-    return outer
+    return None if is_inherited else outer

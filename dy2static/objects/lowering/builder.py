@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from dy2static.common.errors import Position
 from dy2static.objects.ir import primitives
@@ -20,7 +20,7 @@ class Builder:
         self.entry = self.block = Block()
         self.position: Position | None = None
         self.handler: Block | None = None
-        self.heat = 0
+        self.heat, self.kept = 0, frozenset[Variable]()
 
     def emit(self, primitive: Primitive, *operands: object) -> Variable:
         """An operand that is no variable is a constant."""
@@ -40,7 +40,7 @@ class Builder:
         return self.move(Variable(), initial)
 
     def start(self, block: Block) -> None:
-        self.block, block.handler, block.heat = block, self.handler, self.heat
+        self.block, block.handler, block.heat, block.kept = block, self.handler, self.heat, self.kept
 
     def leave(self, primitive: Primitive, *operands: object, targets: tuple[Block, ...] = ()) -> None:
         """End the block. What follows is unreachable, until another is started."""
@@ -103,6 +103,15 @@ class Builder:
         self.place(Block())
         yield
         self.handler = outer
+        self.place(Block())
+
+    @contextlib.contextmanager
+    def keeping(self, variables: Iterable[Variable]) -> Iterator[None]:
+        """These hold their objects until this part is left, by whichever way."""
+        outer, self.kept = self.kept, self.kept.union(variables)
+        self.place(Block())
+        yield
+        self.kept = outer
         self.place(Block())
 
     @contextlib.contextmanager

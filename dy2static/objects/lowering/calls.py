@@ -14,7 +14,6 @@ from dy2static.objects.ir.graph import Block, Constant, Operand, Variable
 from dy2static.objects.lowering.expressions import Item, folded, has_star
 from dy2static.objects.lowering.iteration import Iteration
 
-_READ_THEIR_CALLER = ("locals", "eval", "exec", "breakpoint", "_getframe", "currentframe")
 _ADDS_IN_ORDER = sys.version_info < (3, 12)  # later, `sum` compensates for rounding
 
 
@@ -22,9 +21,7 @@ class Calls(Iteration):
     def value_Call(self, node: ast.Call) -> Operand:
         name = getattr(node.func, "id", None) or getattr(node.func, "attr", None)
         is_bare = isinstance(node.func, ast.Name) and not self.scope.owner(node.func.id)
-        if (name in _READ_THEIR_CALLER[: 4 if is_bare else 0] or name in _READ_THEIR_CALLER[4:]) or (
-            is_bare and name in ("vars", "dir") and not node.args
-        ):
+        if name in ("_getframe", "currentframe") or (is_bare and name in ("vars", "dir") and not node.args):
             self.refuse(f"`{name}`, which reads the frame of its caller,")
         if has_star(node.args) or any(keyword.arg is None for keyword in node.keywords):
             return self._spread_call(node)
@@ -102,6 +99,10 @@ class Calls(Iteration):
         return self.emit(primitives.call, builtin, keywords, items, *self.values(list(others.values()), call))
 
     spell_list = spell_tuple = spell_sorted = _of_gathered
+
+    def spell_type(self, call: ast.Call, *arguments: ast.expr, **others: ast.expr) -> Operand | None:
+        """A new class takes its module from the frame that makes it."""
+        return self.value_in_python(call) if len(arguments) == 3 else None
 
     def spell_next(self, call: ast.Call, *arguments: ast.expr, **others: ast.expr) -> Operand | None:
         if (

@@ -114,7 +114,8 @@ class Expressions(Names):
         """With `if_false`, it goes there unless the comparison holds."""
         result, done, left = Variable(), Block(), self.value(node.left)
         for relation, operand in zip(node.ops, node.comparators):
-            right = self.iterable(operand) if isinstance(relation, (ast.In, ast.NotIn)) else self.value(operand)
+            is_searched = isinstance(relation, (ast.In, ast.NotIn)) and operand is node.comparators[-1]
+            right = self.iterable(operand) if is_searched else self.value(operand)
             self.at(node)
             if type(relation) in _RELATIONS:
                 table = primitives.TEST if if_false else primitives.COMPARE

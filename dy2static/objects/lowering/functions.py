@@ -37,11 +37,13 @@ class _Lowering(Generators):
         self.run(self.open_function(callee, parameters))
         self.leave(primitives.return_, None)
         blocks = _tidied(self.entry)
-        return Graph(code.co_qualname, callee, parameters, blocks, self.builtins)
+        return Graph(
+            code.co_qualname, callee, parameters, blocks, self.builtins, function.__globals__, builtins_of(function)
+        )
 
 
 def _tidied(entry: Block) -> list[Block]:
-    """The reachable blocks, without jumps to jumps, or handlers that nothing needs."""
+    """The reachable blocks, without jumps to jumps."""
 
     def destination(block: Block) -> Block:
         passed = set()
@@ -52,5 +54,4 @@ def _tidied(entry: Block) -> list[Block]:
 
     for block in reachable(entry):
         block.targets = list(map(destination, block.targets))
-        block.handler = block.handler if any(op.primitive.can_fail for op in block.ops) else None
     return reachable(entry)

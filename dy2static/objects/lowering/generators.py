@@ -131,7 +131,9 @@ class Generators(Statements):
         self.enclosing, self._inlined = [], (*self._inlined, (function, in_the_loop, done))
         with self.within(Scope(definition.node, function, definition.class_name)), self.handled_by(handler):
             self.enter_call()
-            self.run(self.open_function(callee, [self.variable(values[name]) for name in names], is_inlined=True))
+            statements = self.open_function(callee, [self.variable(values[name]) for name in names], is_inlined=True)
+            with self.keeping(self.scope.variables.values()):
+                self.run(statements)
             self.place(done)
         _, _, self.enclosing, self.position, self._inlined = outer
 

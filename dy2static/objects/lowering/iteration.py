@@ -155,7 +155,8 @@ class Iteration(Expressions):
         with self.within(scope), self.handled_by(self.generator_handler() if is_lazy else self.handler):
             for name in dict.fromkeys(map(scope.mangled, bound_names(each.target for each in node.generators))):
                 self.declare(name, self.variable())
-            nest(first, *node.generators)
+            with self.keeping(scope.variables.values()):
+                nest(first, *node.generators)
 
     def generator_handler(self) -> Block:
         with self.aside(handler := Block()), self.heated(-100):

@@ -29,6 +29,7 @@ _COMPREHENSIONS: dict[type, str] = {ast.GeneratorExp: ".<genexpr>"}
 if sys.version_info < (3, 12):
     _COMPREHENSIONS |= {ast.ListComp: ".<listcomp>", ast.SetComp: ".<setcomp>", ast.DictComp: ".<dictcomp>"}
 _WRAPPER = "dy2static_wrapper"
+_READ_THEIR_CALLER = ("locals", "eval", "exec", "breakpoint")
 
 
 def builtins_of(function: FunctionType) -> dict[str, object]:
@@ -204,6 +205,8 @@ class Names(Builder):
     def load(self, name: str) -> Operand:
         name, function = self.scope.mangled(name), self.scope.function
         if not (scope := self.scope.owner(name)):
+            if name in _READ_THEIR_CALLER and name not in function.__globals__:
+                self.refuse(f"`{name}`, which reads the frame of its caller,")
             if builtin := self.builtin(name):
                 return Constant(builtin)
             return self.emit(primitives.load_global, function.__globals__, builtins_of(function), name)

@@ -65,6 +65,10 @@ class Method:
     FUNCTION, SELF = Field(16, "ptr"), Field(24, "ptr")
 
 
+class Traceback:
+    NEXT, FRAME = Field(16, "ptr"), Field(24, "ptr")
+
+
 class CFunction:
     DEFINITION, SELF = Field(16, "ptr"), Field(24, "ptr")
     OWNER, DESCRIBED = Field(16, "ptr"), Field(40, "ptr")  # the class and the definition of a method descriptor

@@ -11,7 +11,6 @@ import types
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from dy2static.common.errors import ConversionError
 from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.native import abi, names
 from dy2static.objects.native.emitter import FAILED, METHOD, VALUE_SIZE, VALUE_TYPE, ObjectEmitter, Value
@@ -65,11 +64,6 @@ def room(code: ObjectEmitter, type: str, count: Val) -> Val:
 
 def _listen() -> None:
     """Entering a Python function is when Python runs signal handlers, and lets other threads have the GIL."""
-
-
-def _changed_builtin() -> ConversionError:
-    reason = "A builtin that a compiled function uses was replaced while the function was running."
-    return ConversionError(reason, "replace it before the call.")
 
 
 def _wrong_init_result(result: object) -> TypeError:
@@ -137,6 +131,15 @@ def _define_foreign(code: ObjectEmitter) -> None:
         with code.when(~code.is_exactly(call.callee, types.BuiltinFunctionType, types.MethodDescriptorType, type)):
             names.new_epoch(code)
         code.give_object(result)
+
+    with code.function("through_stand_in", VALUE_TYPE, *_TARGET) as parameters:
+        call = Call(*parameters)
+        values = room(code, VALUE_TYPE, call.given + 1)
+        code.put_value(values, 0, code.object(call.callee))
+        for place in code.loop(0, call.given):
+            code.put_value(values, place + 1, code.value_at(call.arguments, place))
+        stand_in = call.entry[Entry.VALUE]
+        code.give(code.value_from("foreign", call.thread, call.entry, stand_in, values, call.given + 1, call.keywords))
 
     with target(code, "foreign_for_now") as call:  # a library's function, which is compiled once it has proved hot
         call.entry[Entry.NUMBER] = call.entry[Entry.NUMBER] - 1
@@ -240,7 +243,7 @@ def _dispatch(code: ObjectEmitter, place: Place, callee: Value, keywords: Val, a
 def _give_checked(code: ObjectEmitter, place: Place, result: Value) -> None:
     with code.when(result.kind.differs(FAILED)), _when_stale(code, place.site[Site.UNIT]):
         code.if_boxed(result, code.release)
-        code.raise_(code.python(_changed_builtin))
+        code.raise_(code.python(helpers.changed_builtin))
     code.give(result)
 
 

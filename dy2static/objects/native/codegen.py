@@ -243,10 +243,9 @@ class FunctionWriter:
 
     def _enter_loops(self, blocks: list[Block], values: Val) -> None:
         code = self.code
-        heads = [to for block in self.inference.graph.blocks for to in block.successors if self._is_backward(block, to)]
 
         def arrive() -> None:
-            for head in filter(self._labels.__contains__, dict.fromkeys(heads)):
+            for head in filter(self._labels.__contains__, self.inference.graph.loop_heads()):
                 types = self.inference.at_start[head]
                 self.arrivals[head] = Arrival(len(self.arrivals) + 1, types, frozenset(self.frame.numbers))
                 with code.when(self._start.equals(len(self.arrivals))):
@@ -450,8 +449,10 @@ class FunctionWriter:
             return self.code.leave(f"br label {self._depart(target, 0, types)}")
         self._own_all(types)
         if self._is_backward(self._block, target):
+            block, self._block = self._block, target  # a signal's exception is raised at the head of the loop
             self.code.exit = _Outcome(self, op, types, borrows=False)
             calls.tick(self.code)
+            self._block = block
         return self.code.leave(f"br label {self._labels[target]}")
 
     def surprised(self, op: Op, types: Types) -> str:

@@ -39,7 +39,9 @@ def _thread(code: ObjectEmitter) -> Val:
 
 
 def _return_to_python(code: ObjectEmitter, result: Value) -> None:
-    code.exit.fail_if(result.kind.equals(FAILED))
+    with code.when(result.kind.equals(FAILED), rarely=True):
+        code.run("drop_own_frames")
+        code.exit.fail_if(True)
     code.return_if(result.box.differs(0), result.box)
     code.return_(code.call("ptr", "box", *result.words))
 

@@ -20,7 +20,7 @@ from dy2static.runtime.native.emitter import WORD
 from dy2static.runtime.native.support import MethodDefinition
 
 _PARTS = (attributes, binding, boxes, direct, entries, exceptions)  # imported for the lowerings that they register
-_TARGETS = ("foreign", "foreign_for_now", "redirect", "instantiate", "bind", "in_c")
+_TARGETS = ("foreign", "foreign_for_now", "through_stand_in", "redirect", "instantiate", "bind", "in_c")
 _HELPERS = (
     "box",
     "unbox",

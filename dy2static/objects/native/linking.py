@@ -9,13 +9,14 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.common.threads import given_more_frames
+from dy2static.objects import callers
 from dy2static.objects.callees import Callees, identity
 from dy2static.objects.ir import primitives
 from dy2static.objects.ir.graph import Constant, Graph, Op
 from dy2static.objects.ir.meanings import in_class
 from dy2static.objects.ir.profile import Callee
 from dy2static.objects.native import abi, library, lookups, shortcuts
-from dy2static.objects.native.layout import Attribute, Entry, Site
+from dy2static.objects.native.layout import Attribute, Entry, Site, Unit
 from dy2static.objects.native.lowerings import Found, Target
 from dy2static.objects.native.memory import Memory, write
 from dy2static.objects.native.units import Function
@@ -100,7 +101,7 @@ class Linker:
             key, found = self.attribute(op, type(subject)) or (0, Found(0))
             needs_site = found.how == Attribute.PROPERTY
         else:
-            key, found = self._target(site, subject)
+            key, found = self._target(site, op, subject)
             needs_site = found.value is not None
         if not key:
             return
@@ -119,9 +120,14 @@ class Linker:
             words
         )
 
-    def _target(self, site: int, callee: Any) -> tuple[int, Found]:
+    def _target(self, site: int, op: Op | None, callee: Any) -> tuple[int, Found]:
         """The key of a callee, or 0 if it is not to be remembered, and how to call it."""
         targets = library.addresses()
+        if op and op.position and callers.looks_at_its_caller(callee):
+            names = ctypes.cast(abi.read(abi.read(site, Site.UNIT), Unit.GLOBALS), ctypes.py_object).value
+            is_python = type(callee) is types.FunctionType
+            key = self.memory.keep(callee.__code__) if is_python else abi.read(id(callee), abi.CFunction.DEFINITION)
+            return key, Found(targets["through_stand_in"], value=callers.stand_in(callee, op.position, names))
         if type(callee) is types.FunctionType:
             key = self.memory.keep(callee.__code__)
             is_new = identity(callee) not in self._callees.graphs and (site, identity(callee)) not in self._seen

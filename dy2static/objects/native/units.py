@@ -119,7 +119,7 @@ class Function:
             while True:
                 outcome = self.interpreter.run(activation)
                 if self.interpreter.profile.work >= WARM_UP * (1 + len(self.versions)):
-                    self.compile()
+                    self._compile_during(None if outcome else activation)
                 if isinstance(outcome, Returned):
                     return outcome.value
                 if self.versions and (result := self._hand_over(activation)) is not activation:
@@ -131,6 +131,14 @@ class Function:
         except BaseException as error:
             error.__traceback__ = without_own_frames(error.__traceback__)
             raise
+
+    def _compile_during(self, activation: Activation | None) -> None:
+        try:
+            self.compile()
+        except BaseException as error:  # such as Ctrl-C, which the function may be waiting for
+            self.interpreter.profile.work = 0
+            if not (activation and activation.divert(error)):
+                raise
 
     def _hand_over(self, activation: Activation) -> Any:
         """What native code gives for the rest of the call, or the activation itself if that is not for native code."""

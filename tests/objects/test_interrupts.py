@@ -1,0 +1,53 @@
+"""An exception from a signal handler reaches the user's `except` and `finally`, wherever object code is."""
+
+import signal
+
+import pytest
+
+from dy2static.objects.native import units
+from tests.objects.harness import ROUNDS, object_code
+
+pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+
+
+def search(log, arm, steps):
+    best = count = 0
+    try:
+        arm()
+        while count < steps:
+            count += 1
+            if count & 1:
+                best = "odd"
+            else:
+                best = None
+    except KeyboardInterrupt:
+        log.append(best in (0, "odd", None))
+    finally:
+        log.append("finally")
+
+
+def test_ctrl_c_runs_the_handlers_around_a_loop(backend):
+    code, before = object_code(search, backend), signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        for _ in range(ROUNDS):
+            code.call([], lambda: None, 5)
+        for _ in range(8):
+            log = []
+            try:
+                code.call(log, lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 0.005), 2**40)
+            except KeyboardInterrupt:
+                log.append("escaped")
+            assert log == [True, "finally"]
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, before)
+
+
+def test_ctrl_c_while_a_running_loop_is_compiled_runs_them_too(monkeypatch):
+    code, log = object_code(search, "native"), []
+    monkeypatch.setattr(units.Function, "_compile", lambda self: signal.default_int_handler(signal.SIGINT, None))
+    try:
+        code.call(log, int, 2**40)
+    except KeyboardInterrupt:
+        log.append("escaped")
+    assert log == [True, "finally"]
