@@ -16,7 +16,7 @@ def search(log, arm, steps):
         arm()
         while count < steps:
             count += 1
-            if count & 1:
+            if count & 1:  # noqa: SIM108 - each way back to the loop then has no op that can fail
                 best = "odd"
             else:
                 best = None
