@@ -14,6 +14,7 @@ import bench
 import containers
 import overheads
 import pages
+import python_data
 import scaling
 from matplotlib.figure import Figure
 
@@ -98,6 +99,7 @@ def main() -> None:
         "workloads": [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)],
         "programs": [*bullets(programs), "", *program_rows(programs)],
         "overheads": overheads.report(),
+        "python data": python_data.report(),
         "containers": containers.report(),
         "scaling": scaling.report(),
     }

@@ -113,7 +113,7 @@ class Plan:
         self.repeats_while_staging = Topic[bool]("a long `[x] * n` is a real list", self.forget_lists)
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
-        self.attempts = self.work = 0
+        self.attempts = self.work = self.data_work = 0
         self.has_guessed = self.has_array_work = False
         self.scouted_refusals: set[tuple[str, Position | None]] = set()
         self.lines: dict[int, tuple[CodeType, list[int]]] = {}

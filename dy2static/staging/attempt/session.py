@@ -30,8 +30,8 @@ MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 SIZE_LIMIT = f"the limit of {MAX_STEPS:,} inlined calls and unrolled iterations, or {MAX_OPS:,} ops"
-MAX_SCALAR_WORK, MAX_SCALAR_NESTING = 2000, 40
-MAX_PLAIN_WORK, MAX_PLAIN_ATTEMPTS = 600, 6
+MAX_DATA_WORK, RECURSION_WORK = 4000, 100
+MAX_PLAIN_WORK, MAX_PLAIN_ATTEMPTS = 800, 6
 _LOOP_INSTEAD = "loop over a range or an array, which needs no unrolling."
 PLAIN_ATTEMPTS = 2  # they stop at their first decision, which for most functions is quickest
 SCOUTED_STEPS = 1000  # past its last decision; a loop may not end for a scout
@@ -223,19 +223,20 @@ class Session(tracing.Tracer, abc.ABC):
         self.plan.work += 1
         if self.stack.steps > self._last_step or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
             self.refuse_size(self.loops.unrolling)
-        self.limit_scalar_work()
+        self.count_data_work(1)
 
-    def limit_scalar_work(self) -> None:
-        """Only work on whole arrays repays staging at length."""
-        if not self.has_object_code or self.plan.has_array_work:
+    def count_data_work(self, steps: int) -> None:
+        """Count what grows with Python's data rather than with the source. Only array work repays much of it."""
+        plan, unrolling = self.plan, self.loops.unrolling
+        plan.data_work += steps
+        if not self.has_object_code or plan.has_array_work:
             return
-        work = self.plan.work + self.builder.op_count // 2
         if self.history.is_plain:
-            is_long = work > MAX_PLAIN_WORK or self.plan.attempts > MAX_PLAIN_ATTEMPTS
+            work = plan.data_work + plan.work + self.builder.op_count // 2
+            is_long = work > MAX_PLAIN_WORK or plan.attempts > MAX_PLAIN_ATTEMPTS
         else:
-            is_for_arrays = self.loops.unrolling and not self.loops.unrolling.error.is_about_data
-            is_long = work > MAX_SCALAR_WORK and not is_for_arrays
-        if is_long or len(self._facts) > MAX_SCALAR_NESTING:
+            is_long = plan.data_work > MAX_DATA_WORK and not (unrolling and not unrolling.error.is_about_data)
+        if is_long:
             self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
 
     def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:

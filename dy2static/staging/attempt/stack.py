@@ -39,6 +39,12 @@ class Stack:
                 yield frame, self._line_of(frame)
             frame = frame.f_back
 
+    def is_recursing(self) -> bool:
+        """Whether the user's innermost line is also one of those that lead to it."""
+        places = ((frame.f_code, line) for frame, line in self._frames())
+        users = (place for place in places if not place[0].co_filename.startswith(own_code.FOLDER))
+        return (innermost := next(users, None)) is not None and innermost in users
+
     def _line_of(self, frame: FrameType) -> int:
         """`f_lineno` scans the code's table from its start, which is slow in a long function."""
         code = frame.f_code

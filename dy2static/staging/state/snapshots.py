@@ -203,8 +203,8 @@ class Snapshot:
         self._objects.update((id(cell), cell) for cell in own_cells)
         self._add(_Overlay(), *([self._variables] if self._variables else []))
         self.include(*roots, *(value for contents in self._before.values() for value in contents.values()))
-        current().plan.work += (len(self._objects) + sum(map(len, self._before.values())) // 10) // 20
-        current().limit_scalar_work()
+        current().plan.work += len(self._objects) // 20
+        current().count_data_work(sum(map(len, self._before.values())) // 2000 * 50)
 
     @contextlib.contextmanager
     def opened(self) -> Iterator[Snapshot]:
