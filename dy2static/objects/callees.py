@@ -15,7 +15,8 @@ from dy2static.common.threads import with_more_frames
 from dy2static.objects.callers import looks_at_its_caller, package_of
 from dy2static.objects.ir.graph import Graph
 from dy2static.objects.lowering.functions import lower
-from dy2static.objects.lowering.names import Definitions
+from dy2static.objects.lowering.names import Definitions, builtins_of
+from dy2static.objects.lowering.regions import Offers, StagedLoop
 
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})
 _NEVER = (own_code.PACKAGE, "numpy")  # NumPy's Python only checks arguments for its C
@@ -24,10 +25,12 @@ _FRAMES_TO_COMPILE = 2000
 
 @dataclass
 class Callees:
-    """`undecorated` gives the function to call in place of a decorated one, or None."""
+    """`undecorated` gives the function to call in place of a decorated one. Loops are offered to `stage_loop`."""
 
     root: FunctionType
     undecorated: Callable[[object], FunctionType | None]
+    stage_loop: Callable[[FunctionType], StagedLoop] | None = None
+    loops: list[StagedLoop] = field(default_factory=list)
     definitions: Definitions = field(default_factory=Definitions)
     graphs: dict[tuple[int, int], Graph] = field(default_factory=dict)
     left_to_python: dict[tuple[int, int], tuple[CodeType, str]] = field(default_factory=dict)
@@ -39,7 +42,9 @@ class Callees:
     def lower(self, function: FunctionType) -> Graph:
         key = identity(function)
         if key not in self.graphs or not self.graphs[key].has_its_builtins():
-            self.graphs[key] = graph = with_more_frames(_FRAMES_TO_COMPILE, lower, function, self.definitions)
+            offers = Offers(self.stage_loop)
+            self.graphs[key] = graph = with_more_frames(_FRAMES_TO_COMPILE, lower, function, self.definitions, offers)
+            self.loops += offers.staged.values()
             diagnostics.dump(function.__name__, "objects.txt", graph.__str__)
         return self.graphs[key]
 

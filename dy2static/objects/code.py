@@ -37,6 +37,7 @@ class ObjectCode:
     def explain(self) -> list[str]:
         graphs, others = self.callees.graphs.values(), self.callees.left_to_python.values()
         lines = [f"compiled: {graph.name}, {sum(1 for _ in graph.ops())} ops" for graph in graphs]
+        lines += [loop.explain() for loop in self.callees.loops]
         return lines + [f"run by Python: {code.co_qualname}, since {reason}" for code, reason in others]
 
 

@@ -26,6 +26,7 @@ from dy2static.staging.state.loading import Compiled
 from dy2static.static_function import dispatch, pickling, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
+from dy2static.static_function.loops import StagedLoop
 from dy2static.static_function.object_entries import ObjectEntries, ObjectEntry
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
 from dy2static.transformers import generated_source
@@ -66,7 +67,11 @@ class StaticFunction(Compiled):
         self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
         self._rolled_back = False
         has_objects = routing.has_object_code(backend)
-        self._objects = ObjectEntries(function, is_native=backend == "native") if has_objects else None
+        self._objects = (
+            ObjectEntries(function, functools.partial(StagedLoop, backend), is_native=backend == "native")
+            if has_objects
+            else None
+        )
         self._instance_caches: dict[int, tuple[ProgramCache, object]] = {}  # each with a weak reference
         self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
 

@@ -26,6 +26,7 @@ class ObjectEntry:
 
     def __init__(self, code: ObjectCode, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> None:
         self.code, self.reason = code, reason
+        self.refusal: ConversionError | None = None  # which `full_graph=False` has passed over
         run = functools.partial(_checked, spec, code.call) if spec.input_spec else code.call
         self.compiled = self.dispatch = dispatch.class_dispatcher(code.callees.root, arguments, run)
         self.call = past_call.PastCall(arguments) if routing.is_small(arguments) else None
@@ -39,8 +40,8 @@ def _checked(spec: FunctionSpec, call: Callable[..., Any], /, *args: Any, **kwar
 class ObjectEntries:
     """All the instances of a method share these, since object code assumes nothing of its arguments."""
 
-    def __init__(self, function: types.FunctionType, *, is_native: bool) -> None:
-        self._function, self._is_native = function, is_native
+    def __init__(self, function: types.FunctionType, stage_loop: routing.Stager, *, is_native: bool) -> None:
+        self._function, self._stage_loop, self._is_native = function, stage_loop, is_native
         self.clear()
 
     def clear(self) -> None:
@@ -59,6 +60,7 @@ class ObjectEntries:
         history: History,
         previous: Staged | None,
         builds: int,
+        in_part: bool,
     ) -> Staged | ObjectEntry:
         """What is to serve a call that nothing serves yet. `stage` is told whether it may give up early on data.
 
@@ -90,6 +92,9 @@ class ObjectEntries:
             reason = routing.drawback(staged, is_plain=is_plain) if may_choose and not staged.taped else None
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
+        if refusal and in_part and (entry := self.add(spec, arguments, refusal.reason)):
+            entry.refusal = refusal
+            return entry
         return stage(False) if refusal and refusal.is_about_data else staged
 
     def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
@@ -100,7 +105,9 @@ class ObjectEntries:
     def add(self, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> ObjectEntry | None:
         """None if the function does what object code cannot."""
         try:
-            self.code = self.code or routing.object_code(self._function, is_native=self._is_native)
+            if not self.code:
+                stage_loop = self._stage_loop if routing.uses_arrays(self._function, arguments.values()) else None
+                self.code = routing.object_code(self._function, is_native=self._is_native, stage_loop=stage_loop)
         except ConversionError:
             return None
         diagnostics.log(1, f"compiling {self._function.__name__} as object code: {reason}")

@@ -177,6 +177,21 @@ class ProgramCache:
         _raise_refusal(entry)
         return entry.staged.program
 
+    def entry_for_loop(self, args: tuple[Any, ...]) -> CacheEntry:
+        """Compiled, or a refusal. Object code is there to turn to, so staging gives up early on Python's data."""
+        arguments = self._bind(args, {})
+        entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
+        if entry is None:
+            self._misses += 1
+            entry = CacheEntry(self._function, self._stage(arguments, self._history, True), self._compile, arguments)
+        if not entry.staged.refusal and not routing.drawback(entry.staged, is_plain=False):
+            entry.dispatch  # noqa: B018 - which compiles it
+            self._promote(entry)
+        return entry
+
+    def has_effects_in(self, dispatcher: Callable[..., Any]) -> bool:
+        return next((entry.has_effects for entry in self._entries if entry.compiled is dispatcher), True)
+
     def recover(self, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has refused midway, as for an int that outgrew 64 bits, or raise that again."""
         entry = next((each for each in self._entries if each.compiled is self.fast), None)
@@ -239,6 +254,8 @@ class ProgramCache:
             built = self._build(arguments, may_use_objects)
             if isinstance(built, ObjectEntry):
                 self._promote(built)
+                if built.refusal:
+                    self._warn(built.refusal, "is compiled in part, and the rest runs as plain Python")
                 return built
             entry = CacheEntry(self._function, built, self._compile, arguments)
             if may_use_objects and self._objects and self._objects.would_be_quicker(self.spec, arguments, built):
@@ -256,7 +273,9 @@ class ProgramCache:
         if not (may_use_objects and self._objects and routing.suits_object_code(arguments.values())):
             return stage_it()
         previous = self._entries[0].staged if self._entries else None
-        return self._objects.route(self.spec, arguments, stage_it, self._history, previous, self._misses)
+        return self._objects.route(
+            self.spec, arguments, stage_it, self._history, previous, self._misses, not self._full_graph
+        )
 
     def _stage(self, arguments: dict[str, Any], history: History, has_object_code: bool = False) -> Staged:
         name, start = self._function.__name__, time.perf_counter()
@@ -279,9 +298,9 @@ class ProgramCache:
             raise ValueError(f'`{self._function.__name__}` has a DistributedInputSpec, which needs `backend="xla"`')
         return self._compile_program(program)
 
-    def _warn(self, refusal: ConversionError) -> None:
+    def _warn(self, refusal: ConversionError, what: str = "runs as plain Python") -> None:
         position = refusal.position or position_of(self._function.__code__)
-        self._warn_once(position, f"runs as plain Python, because it cannot be compiled. {refusal}")
+        self._warn_once(position, f"{what}, because it cannot be compiled whole. {refusal}")
 
     def _warn_once(self, position: Position, what: str) -> None:
         if (place := f"{position.file}:{position.line}") not in self._warned:

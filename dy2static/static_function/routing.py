@@ -11,8 +11,8 @@ import functools
 import gc
 import itertools
 import types
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
@@ -32,10 +32,12 @@ from dy2static.transformers.source import nested_codes
 
 if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
+    from dy2static.objects.lowering.regions import StagedLoop
 
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
+Stager: TypeAlias = "Callable[[types.FunctionType], StagedLoop]"
 _SCALARS = (int, float, complex, bool, types.NoneType)
 
 
@@ -110,11 +112,11 @@ def _sample(value: object) -> list[object]:
     return [value, *(_within(value) if type(value) in (list, tuple, dict) else ())]
 
 
-def object_code(function: types.FunctionType, *, is_native: bool) -> ObjectCode:
+def object_code(function: types.FunctionType, *, is_native: bool, stage_loop: Stager | None = None) -> ObjectCode:
     from dy2static.objects.callees import Callees
     from dy2static.objects.code import ObjectCode
 
-    return ObjectCode(Callees(function, functools.partial(_undecorated, function)), is_native=is_native)
+    return ObjectCode(Callees(function, functools.partial(_undecorated, function), stage_loop), is_native=is_native)
 
 
 def _undecorated(root: types.FunctionType, callee: Any) -> types.FunctionType | None:

@@ -20,6 +20,7 @@ from typing import Any
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.common.threads import quietly
+from dy2static.transformers.roles import CodeMap
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
 MAX_PARSED_FILES = 32
@@ -34,6 +35,9 @@ class Definition:
     node: ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
     class_name: str | None  # of the innermost class around it
     top: ast.stmt  # the statement of the module that holds it
+
+
+outlined: CodeMap[Definition] = CodeMap()  # functions that the compiler has made of parts of the user's
 
 
 def position_of(code: CodeType) -> Position:
@@ -198,6 +202,8 @@ def _timed_cells() -> Iterator[list[str]]:
 
 def find_definition(function: FunctionType) -> Definition:
     code, has_source = function.__code__, False
+    if known := outlined.get(code):
+        return known
     for lines in filter(None, _versions(function)):
         has_source = True
         with contextlib.suppress(SyntaxError):

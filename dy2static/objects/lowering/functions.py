@@ -7,25 +7,30 @@ from types import FunctionType
 
 from dy2static.objects.ir import primitives
 from dy2static.objects.ir.graph import Block, Graph, Variable, reachable
-from dy2static.objects.lowering.generators import Generators
 from dy2static.objects.lowering.names import Captured, Definitions, Scope, builtins_of, parameter_names
+from dy2static.objects.lowering.regions import Offers, Regions
 from dy2static.transformers.source import Definition
 
 _RESUMABLE = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def lower(function: FunctionType, definitions: Definitions) -> Graph:
+def lower(function: FunctionType, definitions: Definitions, offers: Offers) -> Graph:
     """Raises `ConversionError` for a function that has no source, or that object code cannot run."""
     definition, captured = definitions.of(function), Captured()
     while True:  # which variables need cells shows only when the closures are made
-        known = len(captured)
-        graph = _Lowering(definitions, captured).graph(function, definition)
+        known, lowering = len(captured), _Lowering(definitions, captured, Offers(offers.stage))
+        lowering.write(function, definition)
         if len(captured) == known:
-            return graph
+            break
+    lowering.note_needs()
+    if lowering.offers.needs:
+        offers.needs = lowering.offers.needs
+        (lowering := _Lowering(definitions, captured, offers)).write(function, definition)
+    return lowering.graph()
 
 
-class _Lowering(Generators):
-    def graph(self, function: FunctionType, definition: Definition) -> Graph:
+class _Lowering(Regions):
+    def write(self, function: FunctionType, definition: Definition) -> None:
         code, node = function.__code__, definition.node
         self.scope = Scope(node, function, definition.class_name)
         self.at(node)
@@ -33,13 +38,14 @@ class _Lowering(Generators):
             self.refuse("A generator or a coroutine")
         if type(function.__globals__) is not dict or type(builtins_of(function)) is not dict:
             self.refuse("A function whose globals are not a plain dict")
-        callee, parameters = Variable("<function>"), [Variable(name) for name in parameter_names(code)]
-        self.run(self.open_function(callee, parameters))
+        self._callee, self._parameters = Variable("<function>"), [Variable(name) for name in parameter_names(code)]
+        self.run(self.open_function(self._callee, self._parameters))
         self.leave(primitives.return_, None)
-        blocks = _tidied(self.entry)
-        return Graph(
-            code.co_qualname, callee, parameters, blocks, self.builtins, function.__globals__, builtins_of(function)
-        )
+
+    def graph(self) -> Graph:
+        function, blocks = self.scope.function, _tidied(self.entry)
+        names = self.builtins, function.__globals__, builtins_of(function)
+        return Graph(function.__code__.co_qualname, self._callee, self._parameters, blocks, *names)
 
 
 def _tidied(entry: Block) -> list[Block]:

@@ -262,7 +262,10 @@ class Names(Builder):
         last = node.body[-1] if isinstance(node, ast.FunctionDef) else node
         inner = last.value if isinstance(last, ast.Return) else last
         if is_the_users:
-            self.definitions.known[id(code)] = code, Definition(node, self.scope.class_name, ast.Pass())
+            self.definitions.known[id(code)] = (
+                code,
+                Definition(node, self.scope.class_name, self.definitions.of(self.scope.function).top),
+            )
             cells = tuple(CellType() for _ in code.co_freevars)
             self.scope.functions[code.co_name] = FunctionType(code, self.scope.function.__globals__, closure=cells)
         elif isinstance(inner, (ast.FunctionDef, ast.Lambda)):

@@ -1,0 +1,101 @@
+"""Loops on arrays are staged, in a function that as a whole is not."""
+
+import os
+
+import numpy as np
+import pytest
+
+from dy2static import ConversionError, to_static
+from tests.objects.harness import observe
+
+
+def staged_lines(static):
+    first = static.dygraph_function.__code__.co_firstlineno
+    lines = static.explain().splitlines()
+    return [int(line.split()[3]) - first for line in lines if line.startswith("loop at") and line.endswith(": staged")]
+
+
+def assert_same(static, *makers):
+    for make in makers:
+        assert observe(static, make(), __file__) == observe(static.dygraph_function, make(), __file__)
+
+
+def test_array_work_between_pythons_data(backend):
+    def relax(grids, steps):
+        order = []
+        for name in {*grids}:
+            x = grids[name]
+            for _ in range(steps):
+                x[1:-1] = (x[2:] + x[:-2]) / 2
+                change = x.max()
+            order.append((name, change))
+        return order
+
+    static = to_static(relax, backend=backend)
+    grids = lambda count: {key: np.arange(9.0) ** 2 * key for key in range(count)}  # noqa: E731
+    assert_same(static, lambda: (grids(1500), 6), lambda: (grids(3), 7), lambda: (grids(1), 0), lambda: (grids(0), 2))
+    assert "object code" in static.explain().splitlines()[0] and "loop at line" in static.explain()
+
+
+def solve(x, limit):
+    started = os.getpid()
+    for step in range(limit):
+        x = x / 2
+        if x.sum() < 1:
+            return step, x
+        if x[limit] > 90:
+            break
+    else:
+        step = -1
+    return step, x, started > 0
+
+
+def test_without_full_graph_the_loops_are_compiled(backend):
+    with pytest.raises(ConversionError, match="getpid"):
+        to_static(solve, backend=backend)(np.ones(9), 5)
+    static = to_static(solve, full_graph=False, backend=backend)
+    with pytest.warns(UserWarning, match=r"(?s)in part.*getpid") as caught:
+        static(np.full(9, 64.0), 5)
+        static(np.full(9, 4.0), 8)
+    assert len(caught) == 1 and staged_lines(static) == [2]
+    assert_same(
+        static,
+        *(lambda v=v, n=n: (np.full(9, v), n) for v, n in [(64.0, 5), (2.0, 8), (999.0, 5), (9.0, 0), (9.0, 12)]),
+    )
+
+
+def test_a_loop_whose_variables_a_handler_or_a_closure_sees_stays_where_it_is(backend):
+    def run(x):
+        total, scale = os.getpid() * 0, 1
+
+        def grow():
+            nonlocal scale
+            scale += 1
+
+        try:
+            for i in range(9):
+                total += x[i]
+        except IndexError:
+            pass
+        for value in x:
+            grow()
+            total += scale * value
+        return total, i
+
+    static = to_static(run, full_graph=False, backend=backend)
+    assert_same(static, lambda: (np.arange(6.0),), lambda: (np.arange(9.0),))
+    assert not staged_lines(static)
+
+
+def test_a_short_loop_goes_back_to_object_code():
+    def run(rows):
+        total = os.getpid() * 0.0
+        for row in rows:
+            os.getpid()
+            for i in range(5):
+                total += row[i]
+        return total
+
+    static = to_static(run, full_graph=False)
+    assert_same(static, *[lambda: (np.ones((400, 5)),)] * 2)
+    assert "getpid" in static.explain() and "too short" in static.explain()
