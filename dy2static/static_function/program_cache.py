@@ -204,7 +204,7 @@ class ProgramCache:
     ) -> ObjectEntry | None:
         if not self._objects or self.spec.input_spec or entry.has_effects:
             return None
-        if routing.has_array_work(entry.staged.program.body):
+        if not self._history.is_plain and routing.has_array_work(entry.staged.program.body):
             return None
         return self._objects.add(self.spec, self._bind(args, kwargs), error.reason)
 

@@ -185,7 +185,7 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
         return "a loop calls Python."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
     is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
-    if (staged.has_pools or is_nested) and not has_array_work(body):
+    if (staged.has_pools or is_nested) and (is_plain or not has_array_work(body)):
         return "it keeps or returns containers of more than numbers."
     loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
     innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]

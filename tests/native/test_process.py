@@ -30,7 +30,8 @@ def products(passes, n):
 def queue(passes, n):
     items = deque(np.arange(2_000_000).tolist())
     for _ in range(n):
-        items.append(items.popleft())
+        items.append(items[1_000_000])
+        del items[1_000_000]
         passes[0] += 1
     return items[0]
 
@@ -38,7 +39,7 @@ def queue(passes, n):
 def insertions(passes, n):
     items = np.arange(2_000_000).tolist()
     for i in range(n):
-        items.insert(0, i)
+        items.insert(1_000_000, i)
         passes[0] += 1
     return items[0]
 

@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from dy2static import ConversionError, to_static
+from dy2static import ConversionError, InputSpec, to_static
 from tests.native.comparing import assert_alike
 
 
@@ -64,7 +64,7 @@ def test_the_module_and_a_generator_made_inside(python_calls):
         own = random.Random(int(seed) + 1)
         return [(random.gauss(0, 1), own.gauss(0, 1), random.randint(0, 5), np.random.rand() < 2) for _ in range(seed)]
 
-    ours, state = to_static(draws)(np.int64(5)), random.getstate()
+    ours, state = to_static(draws, [InputSpec([], "int64")])(np.int64(5)), random.getstate()
     assert (ours, state) == (draws(5), random.getstate())
     assert python_calls == ["random.Random.seed", "random.Random"]
 

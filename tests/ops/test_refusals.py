@@ -52,7 +52,7 @@ REFUSED = [
 @pytest.mark.parametrize(("function", "words"), REFUSED)
 def test_refusal_names_its_cause(function, words, backend):
     with pytest.raises(ConversionError, match=words):
-        to_static(function, backend=backend)(np.arange(6.0).reshape(2, 3))
+        to_static(function, [InputSpec([2, 3], "float64")], backend=backend)(np.arange(6.0).reshape(2, 3))
 
 
 def masked_update(x, k):

@@ -109,7 +109,7 @@ def rekeyed(key):
 )
 def test_what_c_code_would_get_wrong_is_refused(function, argument, reason):
     with pytest.raises(ConversionError, match=reason):
-        to_static(function, backend="numpy")(argument)
+        to_static(function, backend="numpy").get_program(argument)
     assert Counted.calls == 0
 
 

@@ -93,6 +93,7 @@ get_attribute = _define("get_attribute", getattr, Type.ANY)
 set_attribute = _define("set_attribute", setattr)
 find_method = _define("find_method", meanings.find_method, Type.ANY | Type.METHOD)
 function_with = _define("function_with", meanings.function_with, Type.OBJECT | Type.UNBOUND, can_fail=False)
+special_method = _define("special_method", helpers.special_method, Type.OBJECT)
 call = _define("call", None, Type.ANY)  # of the callee, the keywords, and the arguments
 call_method = _define("call_method", None, Type.ANY)  # with the owner first, which only a `Method` is given
 call_spread = _define("call_spread", None, Type.ANY)  # of the callee, an iterable and a mapping

@@ -275,9 +275,28 @@ class Expressions(Names):
     def _unpacked(self, targets: list[ast.expr], item: Item) -> Sequence[Item]:
         if has_star(targets):
             star = [isinstance(target, ast.Starred) for target in targets].index(True)
-            items = self.call(helpers.unpack, self.built(item), len(targets), star)
-        elif isinstance(item, tuple) and len(item) == len(targets):
+            return self._around_star(self.built(item), star, len(targets) - star - 1)
+        if isinstance(item, tuple) and len(item) == len(targets):
             return item
-        else:
-            items = self.emit(primitives.unpack, self.built(item), len(targets))
+        items = self.emit(primitives.unpack, self.built(item), len(targets))
         return [self.emit(primitives.get_item, items, place) for place in range(len(targets))]
+
+    def _around_star(self, value: Operand, before: int, after: int) -> Sequence[Item]:
+        items, unusual, done = self.variable(value), Block(), Block()
+        cls = self.call(type, items)
+        with self.when(self.emit(primitives.is_, cls, tuple)):
+            self.move(items, self.call(list, items))
+            self.jump(is_list := Block())
+        self.require(self.emit(primitives.is_, cls, list), unusual)
+        self.place(is_list)
+        self.require(self.emit(primitives.TEST["ge"], self.emit(primitives.length, items), before + after), unusual)
+        rest = self.variable(self.emit(primitives.get_slice, items, before, -after or None))
+        with self.aside(unusual):
+            self.move(items, self.call(helpers.unpack, items, before + after + 1, before))
+            self.move(rest, self.emit(primitives.get_item, items, before))
+            self.jump(done)
+        self.place(done)
+        first, last = (
+            [self.emit(primitives.get_item, items, at) for at in each] for each in (range(before), range(-after, 0))
+        )
+        return [*first, rest, *last]

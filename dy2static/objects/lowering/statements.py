@@ -298,7 +298,7 @@ class Statements(Calls):
             return self.run(node.body)
         item, done = node.items[start], Block()
         (manager,) = self.values([item.context_expr], node)
-        enter, leave = (self.call(helpers.special_method, manager, name) for name in ("__enter__", "__exit__"))
+        enter, leave = (self.emit(primitives.special_method, manager, name) for name in ("__enter__", "__exit__"))
         entered = self.call(enter)
 
         def on_exit() -> None:

@@ -28,6 +28,7 @@ MODULE_NAMES = Field(16, "ptr")
 
 class Class:
     NEW, VERSION = Field(312, "ptr"), Field(384, "i32")
+    BIND = Field(272, "ptr")
     ITERATE, NEXT = Field(216, "ptr"), Field(224, "ptr")
     GET_ATTRIBUTE, SET_ATTRIBUTE = Field(144, "ptr"), Field(152, "ptr")
     INLINE_VALUES, MANAGED_DICT, HEAP_TYPE, METHOD_DESCRIPTOR = 1 << 2, 1 << 4, 1 << 9, 1 << 17

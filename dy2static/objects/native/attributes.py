@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import types
 from typing import NamedTuple
 
-from dy2static.objects.ir import primitives
+from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.ir.types import OF_CLASS, Type
 from dy2static.objects.native import abi, names
 from dy2static.objects.native.emitter import ObjectEmitter, Value
@@ -209,3 +210,16 @@ def _find_quickly(code: ObjectEmitter, place: Place, owner: Value, name: Value) 
 
 
 lowers(primitives.find_method, 2, _find_quickly, has_site=True)(_get_attribute)
+
+
+@lowers(primitives.special_method, 2)
+def _special_method(code: ObjectEmitter, place: Place, owner: Value, name: Value) -> None:
+    with code.attempt():
+        code.require(owner.is_object)
+        code.require((found := code.call("ptr", "_PyType_Lookup", owner.box[abi.TYPE], name.box)).differs(0))
+        code.require(code.is_exactly(found, types.FunctionType, types.MethodDescriptorType))
+        code.hold(found)
+        bound = code.call("ptr", found[abi.TYPE][abi.Class.BIND], found, owner.box, owner.box[abi.TYPE])
+        code.release(found)
+        code.give_object(bound)
+    code.give_object(code.python(helpers.special_method, owner, name))

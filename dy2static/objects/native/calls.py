@@ -7,6 +7,7 @@ which have the names in `keywords`, and may use the place before the first.
 from __future__ import annotations
 
 import contextlib
+import time
 import types
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -18,7 +19,7 @@ from dy2static.objects.native.layout import Assumed, Entry, Process, Site, Threa
 from dy2static.objects.native.lowerings import Place, lowers, shared
 from dy2static.runtime.native.emitter import WORD, Flag, Val, Variable
 
-TICKS_PER_POLL = 512
+FIRST_TICKS, _MOST_TICKS, _SECONDS_PER_POLL = 64, 1024, 0.002
 _MOST_SPREAD = 32
 _TARGET = ("ptr", "ptr", "ptr", "ptr", "i64", "ptr")
 
@@ -62,8 +63,20 @@ def room(code: ObjectEmitter, type: str, count: Val) -> Val:
     return code.effect("ptr", f"alloca {type}, {count}")
 
 
-def _listen() -> None:
+class _Pace:
     """Entering a Python function is when Python runs signal handlers, and lets other threads have the GIL."""
+
+    def __init__(self) -> None:
+        self._last, self._ticks = 0.0, FIRST_TICKS
+
+    def __call__(self) -> int:
+        """How many ticks may pass before the next time, going by how long the last ones took."""
+        before, self._last = self._last, time.perf_counter()
+        self._ticks = min(int(self._ticks * _SECONDS_PER_POLL / max(self._last - before, 1e-9)) + 1, _MOST_TICKS)
+        return self._ticks
+
+
+_listen = _Pace().__call__
 
 
 def _wrong_init_result(result: object) -> TypeError:
@@ -81,11 +94,12 @@ def tick(code: ObjectEmitter) -> None:
 @shared
 def _define_checks(code: ObjectEmitter) -> None:
     with code.function("poll", "i1") as (), code.failing_with(True):
-        names.process(code)[Process.TICKS] = TICKS_PER_POLL
+        names.process(code)[Process.TICKS] = FIRST_TICKS
         names.new_epoch(code)
-        result = code.python(_listen)
-        code.run("Py_DecRef", result)
-        code.return_(result.equals(0))
+        ticks = code.checked(code.python(_listen))
+        names.process(code)[Process.TICKS] = code.call("i64", "PyLong_AsLongLong", ticks)
+        code.release(ticks)
+        code.return_(False)
 
     with code.function("assumptions_hold", "i1", "ptr") as (unit,):
         keys = unit[Unit.GLOBALS][abi.Dict.KEYS]

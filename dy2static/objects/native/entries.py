@@ -34,6 +34,7 @@ def _thread(code: ObjectEmitter) -> Val:
         state + offset_of_frames_left(),
         process[Process.SOFT_FLOOR],
     )
+    process[Process.TICKS] = calls.FIRST_TICKS
     names.new_epoch(code)
     return thread
 

@@ -22,7 +22,7 @@ from dy2static.objects.native.memory import Memory, write
 from dy2static.objects.native.units import Function
 
 PATIENCE = 32  # how often a site asks to learn
-HOT_CALLS = 2000  # of a library's function, from one site
+HOT_CALLS = 10_000  # of a library's function, from one site
 _FRAMES_TO_LEARN = 300
 
 

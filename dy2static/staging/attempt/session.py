@@ -229,13 +229,14 @@ class Session(tracing.Tracer, abc.ABC):
         """Count what grows with Python's data rather than with the source. Only array work repays much of it."""
         plan, unrolling = self.plan, self.loops.unrolling
         plan.data_work += steps
-        if not self.has_object_code or plan.has_array_work:
+        if not self.has_object_code:
             return
         if self.history.is_plain:
             work = plan.data_work + plan.work + self.builder.op_count // 2
             is_long = work > MAX_PLAIN_WORK or plan.attempts > MAX_PLAIN_ATTEMPTS
         else:
-            is_long = plan.data_work > MAX_DATA_WORK and not (unrolling and not unrolling.error.is_about_data)
+            is_for_arrays = plan.has_array_work or (unrolling and not unrolling.error.is_about_data)
+            is_long = plan.data_work > MAX_DATA_WORK and not is_for_arrays
         if is_long:
             self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
 

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from dy2static.common.errors import data_refusal
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
@@ -25,6 +26,8 @@ from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import decimal_settings
 from dy2static.staging.state.variables import Place
 from dy2static.staging.values import watching
+
+_COMPUTED = ("elementwise", "reduce", "matmul")
 
 
 def finish(session: Session) -> None:
@@ -53,11 +56,16 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
     built = [op for op in session.program.body.walk() if op.primitive.role is Role.HOST and op.attrs["call"].retains]
     # What is read-only while staging is handed out read-only.
     handed_out = aliases.roots_of([*session.program.body.yields, *(value for op in built for value in op.operands)])
-    for value in handed_out & session.inputs.mapped.keys():
-        session.refuse_finally(
-            f"`{session.inputs.mapped[value].label}` is memory-mapped, and it or a view of it leaves the function.",
-            "pass `np.asarray` of it, which shares its memory.",
-        )
+    # A view or a copy of a memory map has its class, and so may an array that is made like it.
+    unsure = [each for each in handed_out if isinstance(each.type, TensorType) and each.type.is_array]
+    unsure = [
+        each
+        for each in unsure
+        if each in session.inputs.mapped or (each.op and each.op.primitive.name not in _COMPUTED)
+    ]
+    for source in session.inputs.mapped.values() if unsure else ():
+        reason = f"`{source.label}` is memory-mapped, and an array that may have its class leaves the function."
+        session.reject(data_refusal(reason, "pass `np.asarray` of it, which shares its memory."))
     for value, source in session.inputs.sources.items():
         if isinstance(value.type, TensorType) and value.type.is_array:
             is_read_only = isinstance(source.value, np.ndarray) and not source.value.flags.writeable
