@@ -15,7 +15,7 @@ from dy2static.common.threads import with_more_frames
 from dy2static.objects.callers import looks_at_its_caller, package_of
 from dy2static.objects.ir.graph import Graph
 from dy2static.objects.lowering.functions import lower
-from dy2static.objects.lowering.names import Definitions, builtins_of
+from dy2static.objects.lowering.names import Definitions
 from dy2static.objects.lowering.regions import Offers, StagedLoop
 
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})

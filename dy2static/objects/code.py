@@ -58,7 +58,7 @@ class _Interpreted:
         if not (graph := is_users and self._callees.graph_of(function)):
             return callee(*arguments, **keywords)
         if graph not in self._interpreters:
-            self._interpreters[graph] = Interpreter(graph, self._call)
+            self._interpreters[graph] = Interpreter(graph, self._call, pauses_at_loops=False)
         bound = _binder(function)(*arguments, **keywords)
         return with_more_frames(OWN_FRAMES, _run, self._interpreters[graph], function, bound)
 

@@ -50,6 +50,7 @@ class Interpreter:
 
     graph: Graph
     call: Callable[[Op, Any, list[Any], dict[str, Any]], Any]
+    pauses_at_loops: bool = True
     profile: Profile = field(default_factory=Profile)
 
     def __post_init__(self) -> None:
@@ -107,7 +108,7 @@ class Interpreter:
             activation.block, activation.step = target, 0
             for variable in [each for each in values if not each.name and each not in self.liveness.at_start[target]]:
                 del values[variable]
-            if self._order[target] <= self._order[block]:
+            if self.pauses_at_loops and self._order[target] <= self._order[block]:
                 return None
 
     def _step(self, op: Op, operands: list[Any], activation: Activation) -> BaseException | None:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from dy2static.common import diagnostics, own_code
-from dy2static.common.errors import ConversionError, Position
+from dy2static.common.errors import ConversionError, Position, SpecMismatch
 from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
 from dy2static.ir.analysis.aliases import Aliases
@@ -240,6 +240,8 @@ class ProgramCache:
     def _entry_to_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | ObjectEntry:
         entry = self._turns.take(self._find_or_build, self._bind(args, kwargs), True)
         if isinstance(entry, CacheEntry) and entry.staged.refusal:
+            if self._full_graph and self._objects and not isinstance(entry.staged.refusal, SpecMismatch):
+                entry.staged.refusal.fix += " Or pass `full_graph=False`, to compile the rest."
             _raise_refusal(entry) if self._full_graph else self._warn(entry.staged.refusal)
         return entry
 

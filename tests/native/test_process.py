@@ -28,18 +28,18 @@ def products(passes, n):
 
 
 def queue(passes, n):
-    items = deque(np.arange(2_000_000).tolist())
+    items = deque(np.arange(4_000_000).tolist())
     for _ in range(n):
-        items.append(items[1_000_000])
-        del items[1_000_000]
+        items.append(items[2_000_000])
+        del items[2_000_000]
         passes[0] += 1
     return items[0]
 
 
 def insertions(passes, n):
-    items = np.arange(2_000_000).tolist()
+    items = np.arange(4_000_000).tolist()
     for i in range(n):
-        items.insert(1_000_000, i)
+        items.insert(2_000_000, i)
         passes[0] += 1
     return items[0]
 
@@ -64,7 +64,7 @@ def test_a_loop_of_long_passes_polls_in_each(function, monkeypatch):
 
 def test_other_threads_run_during_one_long_op():
     """The other thread starts to wait for the GIL only when the call is about to be made, and no switch is due."""
-    compiled, x, seen = to_static(lambda x: np.cumsum(np.exp(x), out=x)[0]), np.zeros(2_000_000), []
+    compiled, x, seen = to_static(lambda x: np.cumsum(np.exp(x), out=x)[0]), np.zeros(4_000_000), []
     compiled(x)
     interval, ready = sys.getswitchinterval(), threading.Event()
     thread = threading.Thread(target=lambda: seen.append(ready.wait()))

@@ -16,7 +16,7 @@ MATRIX = np.array([[4.0, 1.0, 0.5], [1.0, 3.0, 0.2], [0.5, 0.2, 5.0]])
 CANDIDATES = (VECTOR, MATRIX, np.array([0, 1, 1], np.uint8), np.float64(0.5), 2, [1, 2])
 # For functions that no choice of `CANDIDATES` suits.
 ARGUMENTS = {
-    "scipy.interpolate.interpn": ((np.arange(3.0),), np.arange(3.0), np.array([[0.5]])),
+    "scipy.interpolate.interpn": (((0.0, 1.0, 2.0),), np.arange(3.0), [[0.5]]),
     "numpy.linalg.tensorinv": (MATRIX, 1),
     "scipy.ndimage.map_coordinates": (VECTOR, [[0.5, 1.5]]),
     "numpy.ravel_multi_index": (np.array([[0, 1], [1, 1]]), (2, 3)),

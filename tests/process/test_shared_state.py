@@ -17,7 +17,7 @@ import numpy as np
 import pytest
 
 from dy2static import to_static
-from dy2static.common import diagnostics, threads
+from dy2static.common import diagnostics, installation, threads
 from dy2static.ir.builder import Builder
 from dy2static.ops.core import tracing, ufuncs
 from dy2static.staging.attempt import guards
@@ -37,6 +37,8 @@ def on_another_thread(function):
 @pytest.fixture
 def meanwhile(monkeypatch):
     """Arrange for an action to happen once, at the next call of one of the compiler's functions."""
+
+    monkeypatch.setattr(installation, "identity", lambda: None)  # so that nothing comes from the disk cache
 
     def arrange(action, owner=Builder, name="append"):
         original = getattr(owner, name)

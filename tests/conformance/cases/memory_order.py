@@ -169,5 +169,10 @@ def safe_class_of_a_view_of_a_mapped_array(jit):
     return on_a_mapped_array(jit(lambda x: isinstance(x[1:], np.memmap)))
 
 
-def safe_view_of_a_mapped_array_is_returned(jit):
-    return on_a_mapped_array(jit(lambda x: x[1:]))
+def static_view_or_copy_of_a_mapped_array_is_returned(jit):
+    ways = (
+        lambda x: x[1:],
+        lambda x: x.copy(),
+        lambda x: np.zeros_like(x),
+    )
+    return [on_a_mapped_array(jit(each)) for each in ways]
