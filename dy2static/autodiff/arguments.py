@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from dy2static.autodiff.markers import Boxed, alias
-from dy2static.autodiff.nests import Structure, label_of, parts_of
+from dy2static.autodiff.nests import Structure, label_of, parts_of, store_part
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, TensorType, type_of
@@ -17,10 +17,8 @@ from dy2static.ops.core.boxes import Model
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
-from dy2static.staging.python import attributes, items
+from dy2static.staging.python import items
 from dy2static.staging.values.choices import Choice, Forwarding, is_number, resolve
-
-_CONTAINERS = (tuple, list, dict)
 
 
 class WatchedArgument:
@@ -59,8 +57,7 @@ class WatchedArgument:
                 if isinstance(original, list) and key not in initial:
                     items.change(original, list.append, part)
                 elif key not in initial or part is not initial[key]:
-                    store = items.set_item if isinstance(original, _CONTAINERS) else attributes.set_plainly
-                    store(original, key, part)
+                    store_part(original, key, part)
 
     def _watch(self, part: Any, label: str) -> tuple[Any, Structure]:
         if part is None:

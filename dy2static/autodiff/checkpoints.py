@@ -8,7 +8,7 @@ from typing import Any
 from dy2static.autodiff.activity import holds_floats
 from dy2static.autodiff.emitting import into, store
 from dy2static.autodiff.markers import Boxed
-from dy2static.autodiff.nests import flatten, parts_of
+from dy2static.autodiff.nests import flatten, parts_of, store_part
 from dy2static.autodiff.replay import Replay
 from dy2static.autodiff.staged import Mark, is_staging, mark_here, open_gradients, stretches
 from dy2static.autodiff.transform import analyse
@@ -94,7 +94,13 @@ def _recomputable(result: object, start: Mark) -> object:
 
 
 def _replaced(nest: object, leaves: dict[int, object]) -> object:
-    """A container in which nothing is replaced stays the object that it is."""
-    if id(nest) in leaves or parts_of(nest) is None:
+    """A container that can change stays the object that it is, since others may hold it."""
+    parts = parts_of(nest)
+    if id(nest) in leaves or parts is None:
         return leaves.get(id(nest), nest)
-    return objects.map_parts(lambda part: _replaced(part, leaves), nest)
+    if not objects.is_mutable(nest):
+        return objects.map_parts(lambda part: _replaced(part, leaves), nest)
+    for key, part in parts.items():
+        if (new := _replaced(part, leaves)) is not part:
+            store_part(nest, key, new)
+    return nest

@@ -30,6 +30,7 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.ops.core.symbols import Symbol, is_array, to_value
 from dy2static.staging import prelude
+from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.values.choices import resolve
 
@@ -69,7 +70,7 @@ def custom_vjp(fn: Function, nondiff_argnums: Sequence[int] = ()) -> Any:
 
     def custom(*args: object, **kwargs: object) -> object:
         if not is_staging():
-            has_tensors = any(isinstance(leaf, Boxed) for leaf in flatten((args, kwargs), "args")[0])
+            has_tensors = any(isinstance(leaf, Boxed) for leaf in objects.reachable((args, kwargs)))
             return staged_on(_call, subject, custom, args, kwargs) if has_tensors else fn(*args, **kwargs)
         if orders_to_come() <= _open_rules.get():
             return current().call(load(fn, subject.name))(*args, **kwargs)

@@ -19,7 +19,7 @@ from dy2static.ops.core.symbols import Result, Symbol, to_value
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
-from dy2static.staging.python import attributes
+from dy2static.staging.python import attributes, items
 from dy2static.staging.values.choices import Choice, is_number, readable, resolve
 
 _CONTAINERS = (tuple, list, dict)
@@ -32,6 +32,10 @@ def parts_of(nest: object) -> dict[Any, object] | None:
     if isinstance(nest, (Box, Model)) or not objects.is_record(nest):
         return None
     return attributes.fields_of(nest) if is_staging() else objects.fields(nest)
+
+
+def store_part(nest: object, key: Any, part: object) -> None:
+    (items.set_item if isinstance(nest, _CONTAINERS) else attributes.set_plainly)(nest, key, part)
 
 
 def label_of(nest: object, label: str, key: object) -> str:

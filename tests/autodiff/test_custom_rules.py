@@ -280,7 +280,18 @@ def nested(x):
     return checkpoint(lambda u: np.sum(inner(inner(u)) * abs(u)))(x) ** 2
 
 
-@pytest.mark.parametrize("function", [leaking, nested])
+def stateful(x):
+    @checkpoint
+    def advance(state):
+        state["u"] = rebinding(state["u"], x[0])
+        return state
+
+    state = {"u": x}
+    advance(state)["scale"] = x[1]
+    return state["u"].sum() * state["scale"]
+
+
+@pytest.mark.parametrize("function", [leaking, nested, stateful])
 def test_a_checkpoint_changes_no_derivative(function, tmp_path):
     assert_gradients_agree(function, (X,), "numpy")
     assert_tangents_agree(function, (X,), "numpy")

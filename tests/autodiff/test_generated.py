@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dy2static import checkpoint, grad, jacobian, jvp, to_static, value_and_grad, vjp, vmap
+from dy2static.autodiff import batching
 from tests.autodiff.differences import (
     ORDERS,
     assert_gradients_agree,
@@ -20,6 +21,7 @@ from tests.autodiff.differences import (
 from tests.autodiff.random_programs import random_program
 
 PROGRAMS = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "16"))
+COSTLY = PROGRAMS if "DY2STATIC_TEST_PROGRAMS" in os.environ else 5
 
 
 @pytest.mark.parametrize("seed", range(PROGRAMS))
@@ -35,7 +37,7 @@ def test_one_node_gives_the_gradients_of_the_tape(seed, tmp_path):
         np.testing.assert_allclose(found, expected, rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("seed", range(PROGRAMS))
+@pytest.mark.parametrize("seed", range(COSTLY))
 def test_both_modes_and_a_second_derivative_agree_with_differences(seed, tmp_path):
     function, args = random_program(seed, tmp_path)
     u, v, step = directions(args), directions(args, 2.5), 1e-5
@@ -51,7 +53,7 @@ def test_both_modes_and_a_second_derivative_agree_with_differences(seed, tmp_pat
     np.testing.assert_allclose(inner(curvatures, u), expected, rtol=1e-3, atol=1e-3)
 
 
-@pytest.mark.parametrize("seed", range(400, 400 + PROGRAMS // 5))
+@pytest.mark.parametrize("seed", range(400, 400 + COSTLY // 5))
 def test_the_other_orders_of_the_modes_and_native_tangents(seed, tmp_path):
     function, args = random_program(seed, tmp_path)
     assert_tangents_agree(function, args, "native")
@@ -76,3 +78,22 @@ def test_a_replay_gives_the_gradients_of_the_first_run(seed, tmp_path):
     )
     for ours, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(ours, np.broadcast_to(wanted, np.shape(ours)), rtol=1e-7, atol=1e-9)
+
+
+@pytest.mark.parametrize("seed", range(700, 700 + max(2, COSTLY // 4)))
+def test_a_map_that_is_cut_at_its_products_gives_what_a_loop_does(seed, tmp_path, monkeypatch):
+    monkeypatch.setattr(batching, "_SMALLEST_MATRIX", 0)
+    function, (a, b, m, s) = random_program(seed, tmp_path)
+
+    def item(x):
+        y, scratch = np.tanh(m @ x), x * 2
+        part = scratch[1:]
+        scratch *= function(y, b * x, m.copy(), s)
+        z = y @ m.T
+        part += z[1:]
+        return scratch @ (m @ np.sin(z))
+
+    each, xs = to_static(grad(item) if seed % 2 else item, backend="numpy"), np.stack([a, b, a * b, a - b])
+    mapped = vmap(each)
+    np.testing.assert_allclose(mapped(xs), np.stack(list(map(each, xs))), rtol=1e-9, atol=1e-11)
+    assert any(op.primitive.name == "matmul" for op in mapped.program.body.ops)

@@ -118,7 +118,8 @@ def test_nests_come_back_as_from_jax(name):
             result, pullback, aux = library.vjp(lambda *given: (function(*given), 3), *args, has_aux=True)
             return result, pullback(result), aux
         transform = getattr(library, name)
-        both = transform(function, (1, 0)), transform(lambda *given: (loss(*given, xp), 3), has_aux=True)
+        both = [transform(lambda *given: (loss(*given, xp), 3), (1, 0), has_aux=True)]
+        both += [transform(function)] if name == "jacobian" else []
         return [(each if library is jax else to_static(each, backend="numpy"))(*args) for each in both]
 
     with jax.enable_x64():
@@ -278,7 +279,7 @@ def test_they_are_saved_and_pickled(transform, tmp_path):
     x, function = point(30), to_static(layered, backend="numpy")
     expected = differences(grad(function) if transform is hessian else layered, x)
     save(transform(function), tmp_path / "saved", [InputSpec([30], "float64")])
-    for restored in (load(tmp_path / "saved"), pickle.loads(pickle.dumps(transform(layered)))):
+    for restored in (load(tmp_path / "saved", backend="numpy"), pickle.loads(pickle.dumps(transform(layered)))):
         np.testing.assert_allclose(restored(x), expected, atol=1e-7)
 
 

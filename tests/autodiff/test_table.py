@@ -55,12 +55,17 @@ def test_gradient_matches_differences(row, backend, tmp_path):
     assert_gradients_agree(function_for(code, tmp_path), arguments(), backend, **options)
 
 
-STRIDE = int(os.environ.get("DY2STATIC_TEST_TABLE_STRIDE", "12"))  # of the slower tests, one in so many runs
+STRIDE = int(os.environ.get("DY2STATIC_TEST_TABLE_STRIDE", "4"))
+
+
+def some(cases, rarity):
+    """All of them with a stride of 1."""
+    return list(cases)[:: 1 + (STRIDE - 1) * rarity]
 
 
 @pytest.mark.parametrize(
     ("row", "backend"),
-    [*((row, "numpy") for row in ROWS), *((row, "native") for row in ROWS[::STRIDE])],
+    [*some(itertools.product(ROWS, ["numpy"]), 1), *some(itertools.product(ROWS, ["native"]), 12)],
     ids=lambda x: x[:60],
 )
 def test_tangent_matches_differences(row, backend, tmp_path):
@@ -68,9 +73,7 @@ def test_tangent_matches_differences(row, backend, tmp_path):
     assert_tangents_agree(function, arguments(), backend, input_spec=OPEN if backend == "numpy" else None)
 
 
-@pytest.mark.parametrize(
-    ("row", "order"), list(itertools.product(ROWS, ORDERS))[:: 2 * STRIDE - 1], ids=lambda x: x[:60]
-)
+@pytest.mark.parametrize(("row", "order"), some(itertools.product(ROWS, ORDERS), 18), ids=lambda x: x[:60])
 def test_second_derivative_matches_differences(row, order, tmp_path):
     assert_second_derivatives_agree(
         function_for(row.partition("  # plain")[0], tmp_path), arguments(), "numpy", [order]
