@@ -80,7 +80,7 @@ def _stage(positions: list[int], is_tuple: bool, has_aux: bool, call: Call) -> o
                 reason = f"A Jacobian is taken of real numbers, but `{label}` is of type {value.type}."
                 raise ConversionError(reason, "return its `.real` and `.imag`, or use `jvp`.")
     sources, staged, orders = list(map(to_value, watched.sources)), stretches(watched.start), orders_of_derivative()
-    with np.errstate(all="ignore"), into(staged[-1][0]):
+    with np.errstate(all="ignore"), into(staged[-1][0], current().builder.locate() or call.subject.heading):
         blocks = _Jacobian(staged, outputs.values, sources, orders).blocks()
     rows = []
     for leaf, row in zip(outputs.leaves, blocks):
