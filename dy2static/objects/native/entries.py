@@ -13,11 +13,12 @@ from dy2static.runtime.native.emitter import WORD, Val
 
 UNIT_CODE = ("ptr", "ptr", "ptr", "ptr", "i64")  # the thread, the unit, the callee, the arguments, and where to start
 _C_FUNCTION = ("ptr", "ptr", "ptr", "i64", "ptr")
+_CALL = ("ptr", "ptr", "ptr", "i64", "ptr")  # the site, the callee, and the arguments as a C function gets them
 _MOST_ARGUMENTS = 512
 
 
 def _address(code: ObjectEmitter, pointer: Val) -> Value:
-    return code.number(INT, code.convert("ptrtoint", pointer, "i64"))
+    return code.number(INT, pointer if pointer.type == "i64" else code.convert("ptrtoint", pointer, "i64"))
 
 
 def _thread(code: ObjectEmitter) -> Val:
@@ -57,12 +58,34 @@ def _call(code: ObjectEmitter, site: Val, callee: Val, boxes: Val, positional: V
         code.release(code.checked(code.call("ptr", "PyObject_CallNoArgs", site[Site.REFRESH])))
     thread = _thread(code)
     with code.when(code.below(thread, names.process(code)[Process.HARD_FLOOR]), rarely=True):
-        code.raise_(code.python(stack.too_deep))
+        words = (thread, Val(code, "ptr", '@"switch_stack"'), site, callee, boxes, positional, keywords)
+        result = code.python(stack.on_a_spare, *(_address(code, each) for each in words))
+        code.return_if(result.differs(0), result)
+        code.run("drop_own_frames")
+        code.exit.fail_if(True)
     count = positional + code.select(keywords.equals(0), code.known(()), keywords)[abi.SIZE]
     with code.when(count > _MOST_ARGUMENTS, rarely=True):
         code.return_(code.call("ptr", "PyObject_Vectorcall", callee, boxes, positional, keywords))
     values, named = calls.as_values(code, boxes, count), code.select(count > positional, keywords, code.lift(0, "ptr"))
     _return_to_python(code, code.value_from("dispatch", thread, site, callee, values, count, named))
+
+
+@shared
+def _define_switch(code: ObjectEmitter) -> None:
+    with code.function("enter_again", "ptr", *_CALL) as parameters, code.failing_with(0, "ptr"):
+        _call(code, *parameters)
+
+    with code.function("switch_stack", "ptr", "ptr", *_CALL) as (top, *parameters):
+        # Room of unknown size makes LLVM address this frame by a register other than the stack pointer.
+        room = calls.room(code, "ptr", parameters[3] + 1)
+        code.line(f'store volatile ptr @"enter_again", {room}')
+        names.process(code)[Process.MEASURED_THREAD] = 0
+        before = code.call("ptr", "llvm.stacksave.p0")
+        code.run("llvm.stackrestore.p0", top)
+        result = code.call("ptr", code.effect("ptr", f"load volatile ptr, {room}"), *parameters)  # and never in line
+        code.run("llvm.stackrestore.p0", before)
+        names.process(code)[Process.MEASURED_THREAD] = 0
+        code.return_(result)
 
 
 @shared

@@ -110,7 +110,12 @@ class Function:
         )
 
     def _interpret(self, callee: object, arguments: tuple[object, ...]) -> Any:
+        if self._is_warm():  # for the calls that this one makes, if it is on its way down a recursion
+            self.compile()
         return self.run(self.interpreter.start(callee, arguments))
+
+    def _is_warm(self) -> bool:
+        return self.interpreter.profile.work >= WARM_UP * (1 + len(self.versions))
 
     def run(self, activation: Activation) -> Any:
         self._owner.note_interpreted(self)
@@ -118,7 +123,7 @@ class Function:
         try:
             while True:
                 outcome = self.interpreter.run(activation)
-                if self.interpreter.profile.work >= WARM_UP * (1 + len(self.versions)):
+                if self._is_warm():
                     self._compile_during(None if outcome else activation)
                 if isinstance(outcome, Returned):
                     return outcome.value

@@ -1,6 +1,6 @@
-"""Where compiling takes place: one job at a time, and never on the main thread.
+"""Where compiling takes place: one job at a time, on a thread of its own, since the caller's stack may be small.
 
-Signal handlers run only there. One that raised inside llvmlite would be swallowed by a finalizer, or leave its lock
+Signal handlers run only on the main thread. One that raised inside llvmlite would be swallowed by a finalizer, or leave its lock
 taken. A main thread that only waits is stopped at once, and the job runs on to its end.
 """
 
@@ -17,7 +17,8 @@ from dy2static.common import system
 
 T = TypeVar("T")
 
-_lock = threading.RLock()
+_STACK_SIZE = 2**23 + 2**16  # a size that no user would choose
+_lock, _this_thread = threading.RLock(), threading.local()
 # Neither a child nor the end of the process may find LLVM in the middle of a job.
 system.at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
@@ -44,7 +45,7 @@ def exclusively(job: Callable[..., T], *arguments: Any) -> T:
         finally:
             done.release()
 
-    if threading.get_ident() != threading.main_thread().ident or not _started(run):
+    if getattr(_this_thread, "has_a_job", False) or not _started(run):
         run()
     done.acquire()
     if errors:
@@ -53,8 +54,16 @@ def exclusively(job: Callable[..., T], *arguments: Any) -> T:
 
 
 def _started(run: Callable[[], None]) -> bool:
+    def begin() -> None:
+        _this_thread.has_a_job = True
+        run()
+
+    usual = _thread.stack_size(_STACK_SIZE)
     try:
-        _thread.start_new_thread(contextvars.copy_context().run, (run,))  # a `Thread` has finalizers too
+        _thread.start_new_thread(contextvars.copy_context().run, (begin,))  # a `Thread` has finalizers too
     except RuntimeError:  # the process is ending, or may have no more threads
         return False
+    finally:
+        if usual != _STACK_SIZE:  # or else another thread is here too, and puts the user's back
+            _thread.stack_size(usual)
     return True
