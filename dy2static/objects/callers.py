@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from dy2static.common.errors import ConversionError, Position
+from dy2static.objects.ir.meanings import in_class
 
 PACKAGES = ("logging", "warnings", "inspect", "traceback", "importlib", "typing", "pdb", "bdb")
 STAND_IN = "<stand-in>"  # its qualified name, by which tracebacks leave it out
@@ -20,6 +21,8 @@ def package_of(function: types.FunctionType) -> str:
 
 
 def _function(callee: Any) -> Any:
+    if type(callee) is type:
+        return in_class(callee, "__init__")
     return (
         callee.__func__ if type(callee) is types.MethodType and type(callee.__func__) is types.FunctionType else callee
     )
@@ -47,6 +50,10 @@ def stand_in(callee: object, position: Position, names: dict[str, object]) -> Ca
     used = _function(callee).__code__.co_names if callee is not warnings.warn else ()
     if "f_locals" in used and not _FRAME_GETTERS.isdisjoint(used):
         return refuse
+    return at_line(position, names)
+
+
+def at_line(position: Position, names: dict[str, object]) -> Callable[..., Any]:
     code = _CALLS.replace(
         co_filename=position.file, co_name=position.function, co_qualname=STAND_IN, co_firstlineno=position.line
     )

@@ -5,10 +5,13 @@ The native back end starts a function here, to see what it does, and comes back 
 
 from __future__ import annotations
 
+import functools
 import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
+
+import numpy as np
 
 from dy2static.common import own_code
 from dy2static.objects import callers
@@ -55,6 +58,7 @@ class Interpreter:
 
     def __post_init__(self) -> None:
         self.liveness = Liveness(self.graph)
+        self._at_line = functools.cache(functools.partial(callers.at_line, names=self.graph.globals))
         self._order = {block: number for number, block in enumerate(self.graph.blocks)}
         self._dying = {op: self.liveness.dying(op) for op in self.graph.ops()}
         for op, dying in self._dying.items():
@@ -90,6 +94,8 @@ class Interpreter:
                     each.value if isinstance(each, Constant) else values.get(each, UNBOUND) for each in op.operands
                 ]
                 if op.primitive is primitives.return_:
+                    for variable in self.graph.locals:
+                        values.pop(variable, None)
                     return Returned(operands[0])
                 if op.primitive is primitives.raise_again:
                     error = operands[0]
@@ -115,7 +121,9 @@ class Interpreter:
         try:
             if op.primitive in primitives.ATTRIBUTES:
                 self.profile.see_owner(op, operands[0])
-            if op.primitive.evaluate:
+            if op.primitive.numeric and op.position:  # for NumPy's warnings
+                result = self._at_line(op.position)(op.primitive.evaluate, *operands)
+            elif op.primitive.evaluate:
                 result = op.primitive.evaluate(*operands)
             elif op.primitive is primitives.catch:
                 result, activation.caught = activation.caught, None
@@ -134,6 +142,8 @@ class Interpreter:
         if op.position and callers.looks_at_its_caller(callee):
             self.profile.callees[op] = None  # so that native code has no call in line
             result = callers.stand_in(callee, op.position, self.graph.globals)(callee, *arguments, **keywords)
+        elif op.position and type(callee) is np.ufunc:
+            result = self._at_line(op.position)(callee, *arguments, **keywords)
         else:
             result = self.call(op, callee, arguments, keywords)
         if not self.graph.has_its_builtins():

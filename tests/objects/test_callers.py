@@ -17,6 +17,11 @@ def deprecated():
     warnings.warn("old", DeprecationWarning, stacklevel=2)
 
 
+class Old:
+    def __init__(self):
+        warnings.warn("older", DeprecationWarning, stacklevel=2)
+
+
 def callers_line():
     return sys._getframe(1).f_lineno
 
@@ -24,6 +29,7 @@ def callers_line():
 def noisy(items):
     warnings.warn("careful")  # noqa: B028
     deprecated()
+    Old()
     LOGGER.warning("%d items", len(items))
     made = collections.namedtuple("Made", "x"), type("Made", (), {})
     return callers_line(), [each.__module__ for each in made]

@@ -68,6 +68,22 @@ def reused_pair(log):
     return dict(pairs([0, "value"]))
 
 
+class Named:
+    def __init__(self, log, name):
+        self.log, self.name = log, name
+
+    def __del__(self):
+        self.log.append(self.name)
+
+
+def order_at_return(log):
+    if log:
+        second = None
+    first, second, captured = Named(log, 1), Named(log, 2), Named(log, 3)
+    last = Named(log, (lambda: captured.name + 1)())
+    return first is second is last
+
+
 def list_in_a_chain(log):
     return 1 in [1, 2] == [1, 2]
 
@@ -81,6 +97,7 @@ def list_in_a_chain(log):
         target_of_a_comprehension,
         target_of_a_generator_expression,
         reused_pair,
+        order_at_return,
         list_in_a_chain,
     ],
 )

@@ -79,6 +79,7 @@ class Graph:
     name: str
     callee: Variable
     parameters: list[Variable]
+    locals: list[Variable]  # in the order in which Python lets go of them
     blocks: list[Block]
     builtins: dict[str, object]
     globals: dict[str, object]
@@ -98,7 +99,7 @@ class Graph:
 
     def variables(self) -> list[Variable]:
         used = (each for op in self.ops() for each in (*op.reads, op.result) if each)
-        return list(dict.fromkeys([self.callee, *self.parameters, *used]))
+        return list(dict.fromkeys([self.callee, *self.parameters, *self.locals, *used]))
 
     def __str__(self) -> str:
         names = {variable: variable.name or f"_{number}" for number, variable in enumerate(self.variables())}

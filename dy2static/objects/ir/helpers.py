@@ -31,6 +31,12 @@ def merged_keywords(keywords: dict[str, object], more: Mapping[str, object]) -> 
     return dict(**keywords, **more)
 
 
+def resumed_sum(total: Any, error: float, rest: list[Any]) -> Any:
+    """The first items bring `sum` to this total, with this error still to be corrected."""
+    vast = 2.0**1023
+    return sum([vast, -vast, total, *rest], error) if 0 < abs(error) < vast else sum(rest, total)
+
+
 def unbound_error(name: str, is_free: bool) -> NameError:
     if is_free:
         where = "where it is not associated with a value in enclosing scope"

@@ -58,6 +58,10 @@ def function_with(callee: Any, code: types.CodeType, names: object, defaults: ob
     return function if is_same else UNBOUND
 
 
+def is_short_int(value: object) -> bool:
+    return type_of(value) in Type.INT | Type.BOOL
+
+
 def unpack(items: Any, count: int) -> object:
     """Something that has just these items, and can be indexed for them."""
     return items if _is_indexed(items) and len(items) == count else helpers.unpack(items, count)

@@ -62,6 +62,8 @@ TEST = {name: _test(name, primitive.evaluate) for name, primitive in COMPARE.ite
 truth = _define("truth", bool, Type.BOOL, (0,))
 not_ = _define("not", operator.not_, Type.BOOL, (0,), can_fail=False)  # of a bool
 is_ = _define("is", operator.is_, Type.BOOL, can_fail=False)
+is_float = _define("is_float", lambda value: type(value) is float, Type.BOOL, (0,), can_fail=False)
+is_short_int = _define("is_short_int", meanings.is_short_int, Type.BOOL, (0,), can_fail=False)  # or a bool
 index = _define("index", lambda value: operator.index(value) + 0, Type.ANY, (0,))
 # For counters that start near 0 and take small steps, which no loop is long enough to overflow.
 count = _define("count", operator.add, Type.INT, (0, 1), can_fail=False)

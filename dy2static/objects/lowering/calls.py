@@ -13,6 +13,7 @@ from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.ir.graph import Block, Constant, Operand, Variable
 from dy2static.objects.lowering.expressions import Item, folded, has_star
 from dy2static.objects.lowering.iteration import Iteration
+from dy2static.objects.lowering.sums import CorrectedSum
 
 _ADDS_IN_ORDER = sys.version_info < (3, 12)  # later, `sum` compensates for rounding
 
@@ -135,16 +136,20 @@ class Calls(Iteration):
         is_number = isinstance(start, ast.Constant) and type(start.value) in (int, float)
         if others or len(arguments) not in (1, 2) or not is_number:
             return None
-        if not _ADDS_IN_ORDER:
-            return self.call(sum, self._gathered(arguments[0]), self.value(start))
+        if not _ADDS_IN_ORDER and not self.is_generated(arguments[0]):
+            return None
+        corrected = None if _ADDS_IN_ORDER else CorrectedSum(self, self.value(start))
         total = self.variable(self.value(start))
 
         def add(item: Item) -> None:
             self.at(call)
-            self.move(total, self.emit(primitives.BINARY["add"], total, self.built(item)))
+            if corrected:
+                corrected.add(self.built(item))
+            else:
+                self.move(total, self.emit(primitives.BINARY["add"], total, self.built(item)))
 
         self.each(arguments[0], add)
-        return total
+        return corrected.result() if corrected else total
 
     def _search(self, call: ast.Call, *arguments: ast.expr, **others: ast.expr) -> Operand | None:
         if others or len(arguments) != 1 or not self.is_generated(arguments[0]):

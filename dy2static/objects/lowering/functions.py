@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from types import FunctionType
 
 from dy2static.objects.ir import primitives
@@ -44,8 +45,11 @@ class _Lowering(Regions):
 
     def graph(self) -> Graph:
         function, blocks = self.scope.function, _tidied(self.entry)
+        code, variables = function.__code__, self.scope.variables
+        named = [variables[name] for name in code.co_varnames + code.co_cellvars if name in variables]
+        named = named[::-1] if sys.version_info >= (3, 14) else named
         names = self.builtins, function.__globals__, builtins_of(function)
-        return Graph(function.__code__.co_qualname, self._callee, self._parameters, blocks, *names)
+        return Graph(code.co_qualname, self._callee, self._parameters, named, blocks, *names)
 
 
 def _tidied(entry: Block) -> list[Block]:

@@ -86,6 +86,8 @@ def _real_power(code: ObjectEmitter, base: Val, exponent: Val) -> Val:
     error = code.intrinsic("double", "fma.f64", base, base, code.effect("double", f"fneg {square}"))
     is_clear = code.compare("oeq", code.binary("fadd", square, code.binary("fmul", error, double(code, 1.1))), square)
     is_square = code.compare("oeq", exponent, double(code, 2)) & code.compare("ogt", square, double(code, 1e-280))
+    # LLVM would put products, quotients and `exp2` in its place, which round otherwise.
+    code.globals["pow"] = 'declare double @"pow"(double, double) nounwind nobuiltin'
     for is_quick in code.branches(is_square & is_clear):
         result.value = square if is_quick else code.call("double", "pow", base, exponent)
     return result.value

@@ -54,7 +54,8 @@ def _entry(code: ObjectEmitter, place: Place, owner: Value) -> _Known:
     code.require(place.attribute is not None)
     assert place.attribute
     cls, expected, found = place.attribute
-    code.require((cls in OF_CLASS and owner.may_be == OF_CLASS[cls]) or version.equals(place.word(expected)))
+    is_certain = type(cls) is type and owner.may_be == OF_CLASS.get(cls)  # another metaclass may have no hash
+    code.require(is_certain or version.equals(place.word(expected)))
     null = code.lift(0, "ptr")
     keys = code.convert("inttoptr", place.word(found.pointer), "ptr") if found.pointer else null
     return _Known(code.lift(int(found.how)), code.lift(found.number), keys, place.constant(found.value), null)

@@ -97,6 +97,20 @@ def _not(code: ObjectEmitter, place: Place, flag: Value) -> None:
     code.give_truth(flag.bits.equals(0))
 
 
+def _exact_kind(code: ObjectEmitter, value: Value) -> Val:
+    return (code.classified(value) if Type.OBJECT in value.may_be else value).kind
+
+
+@lowers_in_line(primitives.is_float, 1)
+def _is_float(code: ObjectEmitter, place: Place, value: Value) -> None:
+    code.give_truth(_exact_kind(code, value).equals(FLOAT))
+
+
+@lowers_in_line(primitives.is_short_int, 1)
+def _is_short_int(code: ObjectEmitter, place: Place, value: Value) -> None:
+    code.give_truth((_exact_kind(code, value) & ~BOOL).equals(INT))
+
+
 def _is_quickly(code: ObjectEmitter, place: Place, a: Value, b: Value) -> None:
     with code.attempt():
         code.require(a.has_box, b.has_box)

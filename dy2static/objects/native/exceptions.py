@@ -25,6 +25,8 @@ def _define(code: ObjectEmitter) -> None:
             code.run("Py_IncRef", following := entry[abi.Traceback.NEXT])
             code.store(following, parts + 2 * WORD)
             code.release(entry)
+        with code.when(code.pointer_at(parts, 2).equals(0)):  # null could leave the exception the one that it has
+            code.store(code.hold(code.known(None)), parts + 2 * WORD)
         code.run("PyErr_Restore", *(code.pointer_at(parts, part) for part in range(3)))
 
     with code.function("trace", "void", "ptr") as (frames,):  # a tuple, innermost first

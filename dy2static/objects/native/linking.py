@@ -120,16 +120,21 @@ class Linker:
             words
         )
 
+    def _key(self, callee: Any) -> int:
+        if type(callee) is types.BuiltinFunctionType:
+            return abi.read(id(callee), abi.CFunction.DEFINITION)
+        return self.memory.keep(callee.__code__ if type(callee) is types.FunctionType else callee)
+
     def _target(self, site: int, op: Op | None, callee: Any) -> tuple[int, Found]:
         """The key of a callee, or 0 if it is not to be remembered, and how to call it."""
         targets = library.addresses()
         if op and op.position and callers.looks_at_its_caller(callee):
             names = ctypes.cast(abi.read(abi.read(site, Site.UNIT), Unit.GLOBALS), ctypes.py_object).value
-            is_python = type(callee) is types.FunctionType
-            key = self.memory.keep(callee.__code__) if is_python else abi.read(id(callee), abi.CFunction.DEFINITION)
-            return key, Found(targets["through_stand_in"], value=callers.stand_in(callee, op.position, names))
+            return self._key(callee), Found(
+                targets["through_stand_in"], value=callers.stand_in(callee, op.position, names)
+            )
         if type(callee) is types.FunctionType:
-            key = self.memory.keep(callee.__code__)
+            key = self._key(callee)
             is_new = identity(callee) not in self._callees.graphs and (site, identity(callee)) not in self._seen
             if is_new and self._callees.is_library(callee):
                 self._seen.add((site, identity(callee)))
@@ -139,7 +144,7 @@ class Linker:
                 targets["foreign"]
             )
         if type(callee) is types.BuiltinFunctionType:
-            return abi.read(id(callee), abi.CFunction.DEFINITION), Found(targets[shortcuts.target_for(callee)])
+            return self._key(callee), Found(targets[shortcuts.target_for(callee)])
         if original := self._callees.undecorated(callee):
             return self.memory.keep(callee), Found(targets["redirect"], value=original)
         if (
