@@ -12,7 +12,6 @@ import enum
 import functools
 import importlib
 import io
-import os
 import pickle
 import sys
 import zlib
@@ -22,13 +21,13 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common import diagnostics, disk_cache, installation, own_code
+from dy2static.common import diagnostics, disk_cache, own_code
 from dy2static.ir.program import Constant, Op, Primitive, Program, Value
 from dy2static.ir.types import Dim
-from dy2static.runtime.native import machine, threads
 from dy2static.runtime.native.fingerprints import Fingerprint, Uncacheable
 from dy2static.runtime.native.marks import MARKS
 from dy2static.runtime.native.relocation import Address, Recipe
+from dy2static.runtime.native.surroundings import surroundings
 from dy2static.runtime.native.tables import Offset, Table
 
 _LARGEST = disk_cache.SHARD_BYTES // 4
@@ -53,7 +52,7 @@ def cached_module(program: Program, variant: object, generate: Callable[[], Modu
         return generate()
     try:
         fingerprint = Fingerprint(program)
-        key = f"module {_surroundings()} {variant!r} {fingerprint.digest}"
+        key = f"module {surroundings()} {variant!r} {fingerprint.digest}"
     except (Uncacheable, RecursionError, ValueError) as error:  # the last, for an int too long to print
         diagnostics.log(2, f"{program.name}: its code is not kept by its Program, because of {error!r}")
         return generate()
@@ -68,23 +67,6 @@ def cached_module(program: Program, variant: object, generate: Callable[[], Modu
     except (Uncacheable, RecursionError, pickle.PicklingError) as error:
         diagnostics.log(2, f"{program.name}: its code is not kept by its Program, because of {error!r}")
     return module
-
-
-def _surroundings() -> str:
-    if installation.identity() is None or os.environ.get("DY2STATIC_DUMP"):
-        raise Uncacheable("a dump, or a change to dy2static's own files")
-    settings = sorted(item for item in os.environ.items() if item[0].startswith(("DY2STATIC_", "NPY_")))
-    libraries = _build_of("numpy"), _build_of("scipy")
-    processor = machine.identity(), machine.vector_bytes(), threads.thread_count()
-    return ascii((installation.identity(), settings, libraries, processor))
-
-
-def _build_of(name: str) -> tuple[object, ...]:
-    module = sys.modules.get(name)
-    try:
-        return (module.__version__, module.__file__, os.stat(str(module.__file__)).st_ctime_ns) if module else ()
-    except (AttributeError, OSError):
-        raise Uncacheable(name) from None
 
 
 def _pickled(module: Module, fingerprint: Fingerprint) -> bytes:

@@ -24,6 +24,7 @@ from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.kernels.tasks import divide_up, launch
 from dy2static.runtime.native.relocation import relocatable
 from dy2static.runtime.native.support.layouts import Buffer, Order
+from dy2static.runtime.native.surroundings import cached_text
 from dy2static.runtime.native.threads import MOST_TASKS
 from dy2static.runtime.native.values import Array, c_strides
 
@@ -154,7 +155,11 @@ def _tile_for(code: Emitter, dtype: DType, columns: Int) -> tuple[Int, Val]:
 @relocatable
 @functools.cache
 def _task_address(dtype: DType, lanes: int) -> int:
-    code = Emitter()
+    text, _ = cached_text(f"product {dtype} {lanes}", functools.partial(_define_task, dtype, lanes))
+    return int(machine.keep_forever(machine.load(text, ["task"], {}))["task"])
+
+
+def _define_task(dtype: DType, lanes: int, code: Emitter) -> None:
     with code.function("task", "void", "ptr", "i64", "i64") as (words, index, _):
         job = _Job(*(words[Field(n * WORD, "ptr" if n < 3 else "i64")] for n in range(len(_Job._fields))))
         per_matrix = divide_up(job.columns, job.column_share) * divide_up(job.rows, job.row_share)
@@ -162,7 +167,6 @@ def _task_address(dtype: DType, lanes: int) -> int:
             matrix = block // per_matrix
             a, b, c = job.a + matrix * job.a_next, job.b + matrix * job.b_next, job.c + matrix * job.c_next
             _Block(code, dtype, lanes, job._replace(a=a, b=b, c=c)).emit(block - matrix * per_matrix)
-    return int(machine.keep_forever(machine.load(code.text(), ["task"], {}))["task"])
 
 
 class _Block:

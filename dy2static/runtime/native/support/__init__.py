@@ -13,6 +13,7 @@ from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import Emitter
 from dy2static.runtime.native.relocation import python_function
 from dy2static.runtime.native.support import boxing, entry, locks, memory
+from dy2static.runtime.native.surroundings import cached_text
 
 _HANDLER_FUNCTIONS = ("handler_malloc", "handler_calloc", "handler_realloc", "handler_free")
 _FREQUENT = ("allocate", "release", "resize", "copy_strided", "new_list", "open_gap", "close_gap")
@@ -50,18 +51,23 @@ def _library() -> machine.Library:
     capsule = new_capsule(("PyCapsule_New", ctypes.pythonapi))(
         ctypes.addressof(handler), machine.keep_forever(b"mem_handler"), None
     )
-    code = Emitter()
     objects = {"None": None, "True": True, "NotImplemented": NotImplemented, "ndarray": np.ndarray, "handler": capsule}
-    for name, thing in objects.items():
-        code.symbol(name, id(machine.keep_forever(thing)))
-    for part in (memory, locks, boxing, entry):
-        part.define(code)
-    symbols = code.symbols | numpy_abi.array_functions()
-    for name in code.globals.keys() - symbols.keys():
+    addresses = {name: id(machine.keep_forever(thing)) for name, thing in objects.items()}
+
+    def define(code: Emitter) -> None:
+        for name, address in addresses.items():
+            code.symbol(name, address)
+        for part in (memory, locks, boxing, entry):
+            part.define(code)
+        assert code.symbols == addresses  # another would be missing beside the cached text
+
+    text, names = cached_text("support", define)
+    symbols = addresses | numpy_abi.array_functions()
+    for name in set(names) - symbols.keys():
         if name.startswith("Py"):
             symbols[name] = python_function(name)
     exports = ["enter", *_HANDLER_FUNCTIONS, *_OCCASIONAL, *_SLOW_PATHS]
-    library: machine.Library = machine.keep_forever(machine.load(code.text(), exports, symbols, machine.Effort.LEAST))
+    library: machine.Library = machine.keep_forever(machine.load(text, exports, symbols, machine.Effort.LEAST))
     handler.functions[:] = [library[name] for name in _HANDLER_FUNCTIONS]
     return library
 
@@ -69,10 +75,9 @@ def _library() -> machine.Library:
 @functools.cache
 def functions() -> dict[str, int]:
     """The addresses of what a Program's code may call. The frequent ones are compiled again, to run fast."""
-    code = Emitter()
-    memory.define_frequent(code)
+    text, _ = cached_text("frequent", memory.define_frequent)
     slow_paths = {name: _library()[name] for name in _SLOW_PATHS}
-    frequent = machine.keep_forever(machine.load(code.text(), _FREQUENT, slow_paths))
+    frequent = machine.keep_forever(machine.load(text, _FREQUENT, slow_paths))
     return {name: _library()[name] for name in _OCCASIONAL} | {name: frequent[name] for name in _FREQUENT}
 
 
