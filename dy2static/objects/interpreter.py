@@ -119,7 +119,7 @@ class Interpreter:
 
     def _step(self, op: Op, operands: list[Any], activation: Activation) -> BaseException | None:
         try:
-            if op.primitive in primitives.ATTRIBUTES:
+            if op.primitive in primitives.ATTRIBUTES or op.primitive in primitives.SPECIAL_METHODS:
                 self.profile.see_owner(op, operands[0])
             if op.primitive.numeric and op.position:  # for NumPy's warnings
                 result = self._at_line(op.position)(op.primitive.evaluate, *operands)

@@ -339,6 +339,61 @@ def objects(bodies):
     return x, slotted.a.y, [list(vars(each)) for each in made], bodies and slotted.b
 
 
+class Vector:
+    ORIGIN = 0
+
+    def __init__(self, *parts):
+        self.parts = dict(enumerate(parts))
+
+    def __getitem__(self, key):
+        return self.parts.get(key, Vector.ORIGIN)
+
+    def __setitem__(self, key, value):
+        self.parts[key] = value
+
+    def __add__(self, other):
+        return Vector(self[0] + other[0]) if isinstance(other, Vector) else NotImplemented
+
+    def __mul__(self, other):
+        return Vector(self[0] * other)
+
+
+class Polite(Vector):
+    def __radd__(self, other):
+        return "mine first"
+
+
+@program(Vector(1), Vector(2.5), Polite(1), 3)
+def operators_of_a_class(other):
+    vector = Vector(1.0)
+    for i in range(4):
+        vector[i, 1] = vector[i - 1, 1] + 1
+        vector[0] += (vector * i)[0]
+    return vector, vector + other
+
+
+@program(3, 60)
+def attributes_that_instances_gain_late(count):
+    class Cell:
+        pass
+
+    cells, indices = [Cell() for _ in range(count)], range(count, 0, -3)
+    for cell in cells:
+        cell.a, cell.b, cell.c, cell.d = 1.5, 1000, [], 0
+    vars(cells[0])["e"] = vars(cells[1]).pop("d")
+    for i in indices:
+        for cell in cells[2:] + cells[:1]:
+            cell.a, cell.b, cell.c, cell.d = cell.a + i, cell.b + cell.d, [cell.a], cell.b
+    return [vars(cell) for cell in cells], count > 3 and cells[1].d
+
+
+@program(*[(array.array(code, [1, 2]), step) for code in "dilB" for step in (3, 2**30, math.nan)])
+def typed_arrays(cells, step):
+    for i in range(-2, 2):
+        cells[i] += step
+    return cells[0], [cell for cell in cells]
+
+
 @program(4, 200)
 def a_class_changes_while_it_is_used(count):
     class Counter:

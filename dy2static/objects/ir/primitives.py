@@ -106,6 +106,14 @@ matches = _define("matches", helpers.matches, Type.BOOL)
 swap_handled = _define("swap_handled", meanings.swap_handled, Type.OBJECT, can_fail=False)
 
 ATTRIBUTES = (get_attribute, set_attribute, find_method)
+# Ops that call this method of their first operand's class, if it is written in Python
+SPECIAL_METHODS = {
+    get_item: "__getitem__",
+    get_element: "__getitem__",
+    set_item: "__setitem__",
+    set_element: "__setitem__",
+}
+SPECIAL_METHODS |= {BINARY[name]: f"__{name}__" for name in ("add", "sub", "mul", "truediv", "matmul")}
 # Ops that index with these operands if they can, and otherwise use them as keys
 INDEXING = {get_item: slice(1, 2), set_item: slice(1, 2), get_element: slice(1, None), set_element: slice(2, None)}
 INDEXING |= {get_slice: slice(1, None)}

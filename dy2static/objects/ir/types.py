@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import collections
 import enum
 import functools
@@ -31,6 +32,7 @@ class Type(enum.IntFlag):
     DEFAULT_DICT = enum.auto()
     SET = enum.auto()
     ARRAY = enum.auto()
+    TYPED_ARRAY = enum.auto()
     OBJECT = enum.auto()  # any object. Beside it, the others say only what is likely
     METHOD = enum.auto()
     UNBOUND = enum.auto()
@@ -39,7 +41,7 @@ class Type(enum.IntFlag):
     REAL = FLOAT | NUMPY_FLOAT
     NUMPY = NUMPY_INT | NUMPY_FLOAT | NUMPY_BOOL
     NUMBER = INTEGER | REAL | NUMPY_BOOL
-    HEAP = LIST | TUPLE | TEXT | BYTES | BYTEARRAY | DICT | DEFAULT_DICT | SET | ARRAY | OBJECT
+    HEAP = LIST | TUPLE | TEXT | BYTES | BYTEARRAY | DICT | DEFAULT_DICT | SET | ARRAY | TYPED_ARRAY | OBJECT
     ANY = NUMBER | OBJECT
     OWNER = HEAP | METHOD | BOXED
 
@@ -75,6 +77,7 @@ OF_CLASS |= {
 }
 OF_CLASS |= {bytes: Type.BYTES, bytearray: Type.BYTEARRAY, dict: Type.DICT, collections.defaultdict: Type.DEFAULT_DICT}
 OF_CLASS |= {set: Type.SET, np.ndarray: Type.ARRAY, Method: Type.METHOD, Unbound: Type.UNBOUND}
+OF_CLASS |= {array.array: Type.TYPED_ARRAY}
 _OF_CLASS_ID = {id(cls): found for cls, found in OF_CLASS.items()}  # a metaclass could define `__hash__`
 
 

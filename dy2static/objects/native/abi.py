@@ -12,6 +12,7 @@ from dy2static.runtime.native.emitter import WORD, Field
 VERSION = sys.version_info[:2]
 HAS_IMMORTALS = HAS_TAGGED_INTS = VERSION >= (3, 12)
 HAS_INLINE_VALUES = VERSION >= (3, 13)
+HAS_WIDE_LONG = ctypes.sizeof(ctypes.c_long) == WORD
 
 REFERENCES = Field(0, "i32" if HAS_IMMORTALS else "i64")
 TYPE, SIZE = Field(8, "ptr"), Field(16)
@@ -42,6 +43,7 @@ class Text:
 
 class Dict:
     TAG, KEYS, VALUES = Field(24), Field(32, "ptr"), Field(40, "ptr")
+    FIRST_VALUE = WORD if HAS_INLINE_VALUES else 0  # in `VALUES`, which only a dict that shares its keys has
     WATCHERS = 0xFF if VERSION >= (3, 12) else 0
 
 
@@ -49,7 +51,7 @@ class Keys:
     LOG_SIZE, LOG_INDEX_BYTES, KIND = Field(8, "i8"), Field(9, "i8"), Field(10, "i8")
     USABLE, COUNT = Field(16), Field(24)
     INDICES = 32
-    GENERAL, TEXT = 0, 1
+    GENERAL, TEXT, SPLIT = 0, 1, 2
 
 
 class Set:
@@ -60,6 +62,17 @@ class Set:
 class Function:
     GLOBALS, CODE, DEFAULTS = Field(16, "ptr"), Field(48, "ptr"), Field(56, "ptr")
     KEYWORD_DEFAULTS, CLOSURE = Field(64, "ptr"), Field(72, "ptr")
+
+
+class RangeIterator:
+    DONE = Field(16) if VERSION < (3, 12) else None
+    START, STEP, LENGTH = (Field(16 + WORD * (place + (VERSION < (3, 12)))) for place in range(3))
+
+
+class TypedArray:
+    """An `array.array`. Its description starts with its type code."""
+
+    DATA, DESCRIPTION = Field(24, "ptr"), Field(40, "ptr")
 
 
 class Method:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 
 from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.ir.types import OF_CLASS, Type
-from dy2static.objects.native import abi, names
-from dy2static.objects.native.emitter import ObjectEmitter, Value
+from dy2static.objects.native import abi, names, tables
+from dy2static.objects.native.emitter import OBJECT, ObjectEmitter, Value
 from dy2static.objects.native.layout import Attribute, Entry, Site
 from dy2static.objects.native.lowerings import Place, lowers, shared
 from dy2static.runtime.native.emitter import WORD, Field, Val, Variable
 
+_MOST_NAMES = 64  # that are searched in turn
 _BYTE = Field(0, "i8")
 
 
@@ -23,6 +24,11 @@ def _define(code: ObjectEmitter) -> None:
             entry = site + Site.ENTRIES + place * Entry.SIZE
             code.return_if(entry[Entry.KEY].equals(key), entry)
         code.return_(0, "ptr")
+
+    with code.function("place_of_name", "i64", "ptr", "ptr") as (keys, name):
+        for place in code.loop(0, code.minimum(keys[abi.Keys.COUNT], _MOST_NAMES)):
+            code.return_if(code.pointer_at(tables.entries_of(code, keys), place * 2).equals(name), place)
+        code.return_(-1)
 
     with code.function("learn", "i1", "ptr", "ptr") as (site, subject):  # gives whether it failed
         code.return_if(site[Site.PATIENCE] <= 0, False)
@@ -95,6 +101,26 @@ def _note_new_value(code: ObjectEmitter, values: Val, number: Val) -> None:
     order_at[_BYTE], count_at[_BYTE] = code.convert("trunc", number, "i8"), count_at[_BYTE] + 1
 
 
+def _in_own_dict(code: ObjectEmitter, place: Place, owner: Value, name: Value) -> Val:
+    """An attempt for the address of a value in the instance's dict. The site's hint is where the name was last time."""
+    table, hint = _own_dict(code, owner.box), Variable(code, "i64", place.site[Site.HINT])
+    keys = table[abi.Dict.KEYS]
+    code.require(keys[abi.Keys.KIND].differs(abi.Keys.GENERAL))
+    entries, found = tables.entries_of(code, keys), code.name()
+    with code.when(hint.value < keys[abi.Keys.COUNT]):
+        code.jump_if(code.pointer_at(entries, hint.value * 2).equals(name.box), found)
+    hint.value = code.call("i64", "place_of_name", keys, name.box)
+    code.require(hint.value >= 0)
+    place.site[Site.HINT] = hint.value
+    code.place(found)
+    shared = table[abi.Dict.VALUES]
+    slot = code.select(
+        shared.equals(0), entries + (hint.value * 2 + 1) * WORD, shared + abi.Dict.FIRST_VALUE + hint.value * WORD
+    )
+    code.require(code.pointer_at(slot).differs(0))
+    return slot
+
+
 def _from_class(code: ObjectEmitter, entry: _Known, owner: Value, name: Value, held: Type) -> None:
     """Give the class's value, unless the instance may have one of its own."""
     found = code.object(entry.value, held)
@@ -139,8 +165,17 @@ def _get_quickly(code: ObjectEmitter, place: Place, owner: Value, name: Value) -
             with code.attempt():
                 found.value = code.pointer_at(_values(code, owner.box), entry.number)
             with code.when(found.value.equals(0), rarely=True):
-                found.value = code.call("ptr", "PyDict_GetItem", _own_dict(code, owner.box), name.box)
-            _lend_if_set(code, found.value)
+                found.value = code.pointer_at(_in_own_dict(code, place, owner, name))
+            code.lend(found.value)
+        with code.attempt():
+            _require(code, entry, Attribute.IN_DICT)
+            code.lend(code.pointer_at(_in_own_dict(code, place, owner, name)))
+        with code.attempt():
+            _require(code, entry, Attribute.OF_TYPE)
+            code.may_fall_through = True
+            code.require((held := code.call("ptr", "_PyType_Lookup", owner.box, name.box)).differs(0))
+            code.require(held[abi.TYPE][abi.Class.BIND].equals(0) | code.is_exactly(held, types.FunctionType))
+            code.lend(held)
         with code.attempt():
             _require(code, entry, Attribute.SLOT)
             _lend_if_set(code, code.pointer_at(owner.box + entry.number))
@@ -186,8 +221,10 @@ def _set_quickly(code: ObjectEmitter, place: Place, owner: Value, name: Value, v
             code.store_in(owner.box + entry.number, value)
             code.give()
         with code.attempt():
-            code.require(not code.is_inline)
-            _require(code, entry, Attribute.FIELD)
+            code.require(entry.how.equals(Attribute.FIELD.value) | entry.how.equals(Attribute.IN_DICT.value))
+            with code.attempt():
+                code.require(bool(value.may_be & Type.NUMBER) and value.kind.differs(OBJECT))
+                tables.overwrite(code, _own_dict(code, owner.box), _in_own_dict(code, place, owner, name), value)
             code.checked(
                 code.on_objects("i32", "PyDict_SetItem", [code.object(_own_dict(code, owner.box)), name, value])
             )

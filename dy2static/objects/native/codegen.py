@@ -377,6 +377,7 @@ class FunctionWriter:
             (cls, *found) if cls and (found := self._world.attribute(op, cls)) else None,
             target,
             lambda number: self._from_table(Word(number), "i64"),
+            lambda: self._data + self.table.offset(op),
             self._constant,
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from dy2static.runtime.native.numpy_abi import NDArray
 
 CHARACTERS = tuple(map(chr, range(256)))
 _FEW_ITEMS = 8
+_RANGE_ITERATOR = type(iter(range(0)))
 
 by_cpython(primitives.new_dict, 0, "PyDict_New")
 by_cpython(primitives.new_slice, 3, "PySlice_New")
@@ -40,14 +41,18 @@ def gathered(code: ObjectEmitter, cls: type, values: Val, count: Val) -> Val:
     return sequence
 
 
+def built(code: ObjectEmitter, cls: type, values: Sequence[Value]) -> Val:
+    sequence = code.checked(code.call("ptr", "PyList_New" if cls is list else "PyTuple_New", len(values)))
+    items = sequence[abi.LIST_ITEMS] if cls is list else sequence + abi.TUPLE_ITEMS
+    for number, value in enumerate(values):
+        code.store(code.owned(value), items + number * WORD)
+    return sequence
+
+
 def _new_in_line(cls: type, code: ObjectEmitter, place: Place) -> None:
     with code.attempt():
         code.require(code.is_inline and len(place.values) <= _FEW_ITEMS)
-        sequence = code.checked(code.call("ptr", "PyList_New" if cls is list else "PyTuple_New", len(place.values)))
-        items = sequence[abi.LIST_ITEMS] if cls is list else sequence + abi.TUPLE_ITEMS
-        for number, value in enumerate(place.values):
-            code.store(code.owned(value), items + number * WORD)
-        code.give_object(sequence, OF_CLASS[cls])
+        code.give_object(built(code, cls, place.values), OF_CLASS[cls])
 
 
 def _new_sequence(cls: type, code: ObjectEmitter, place: Place) -> None:
@@ -113,6 +118,7 @@ def _get_quickly(code: ObjectEmitter, place: Place, container: Value, key: Value
         code.require(slot.differs(0))
         code.lend(code.pointer_at(slot))
     arrays.read_element(code, container, [key], place.result)
+    arrays.read_cell(code, container, key, place.result)
 
 
 @lowers(primitives.get_item, 2, _get_quickly)
@@ -178,6 +184,7 @@ def _set_quickly(code: ObjectEmitter, place: Place, container: Value, key: Value
     with code.attempt():
         tables.replace_number(code, code.require_class(container, *tables.DICTS), key, value)
     arrays.write_element(code, container, [key], value)
+    arrays.write_cell(code, container, key, value)
     with code.attempt():
         at = arrays.within(code, key, code.require_class(container, bytearray)[abi.SIZE])
         code.require(value.is_integer, code.below(value.bits, 256))
@@ -246,6 +253,19 @@ def _iterate(code: ObjectEmitter, place: Place, iterable: Value) -> None:
     code.give_object(code.on_objects("ptr", "PyObject_GetIter", [iterable]))
 
 
+def _next_of_range(code: ObjectEmitter, iterator: Val) -> None:
+    fields = abi.RangeIterator
+    done = iterator[fields.DONE] if fields.DONE else 0
+    with code.when(iterator[fields.LENGTH] <= done):
+        code.give()
+    number = iterator[fields.START] + iterator[fields.STEP] * done
+    if fields.DONE:
+        iterator[fields.DONE] = done + 1
+    else:
+        iterator[fields.START], iterator[fields.LENGTH] = number + iterator[fields.STEP], iterator[fields.LENGTH] - 1
+    code.give(code.number(INT, number))
+
+
 def _next_quickly(code: ObjectEmitter, place: Place, source: Value, count: Value) -> None:
     def locate(length: Val) -> Val:
         with code.when(count.bits >= length):
@@ -260,6 +280,10 @@ def _next_quickly(code: ObjectEmitter, place: Place, source: Value, count: Value
         arrays.read_element(code, source, [code.number(INT, at)], place.result)
         if place.result & Type.HEAP:
             code.give_object(code.call("ptr", "PySequence_GetItem", source.box, at))
+    with code.attempt():
+        code.require(Type.INT in place.result and Type.OBJECT in source.may_be and abi.HAS_WIDE_LONG)
+        code.require(code.is_exactly(source.box, _RANGE_ITERATOR))
+        _next_of_range(code, source.box)
     with code.attempt():
         code.require(Type.OBJECT in source.may_be)
         code.require((advance := source.box[abi.TYPE][abi.Class.NEXT]).differs(0))

@@ -69,4 +69,6 @@ class Attribute(enum.IntEnum):
     METHOD = 4  # likewise
     OF_MODULE = 5
     PROPERTY = 6  # `VALUE` is its getter
+    IN_DICT = 8  # in the instance's dict, if it has one
+    OF_TYPE = 9  # the owner is a class
     OF_TUPLE = 7  # item `NUMBER`

@@ -10,7 +10,18 @@ from typing import Any
 
 from dy2static.objects.ir import primitives
 from dy2static.objects.ir.graph import Primitive
-from dy2static.objects.native import abi, attributes, binding, boxes, calls, direct, entries, exceptions, shortcuts
+from dy2static.objects.native import (
+    abi,
+    attributes,
+    binding,
+    boxes,
+    calls,
+    direct,
+    entries,
+    exceptions,
+    overloads,
+    shortcuts,
+)
 from dy2static.objects.native.emitter import VALUE_TYPE, ObjectEmitter
 from dy2static.objects.native.layout import Process
 from dy2static.objects.native.lowerings import LOWERINGS, SHARED, Place
@@ -19,12 +30,21 @@ from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD
 from dy2static.runtime.native.support import MethodDefinition
 
-_PARTS = (attributes, binding, boxes, direct, entries, exceptions)  # imported for the lowerings that they register
+_PARTS = (
+    attributes,
+    binding,
+    boxes,
+    direct,
+    entries,
+    exceptions,
+    overloads,
+)  # imported for the lowerings that they register
 _TARGETS = ("foreign", "foreign_for_now", "through_stand_in", "redirect", "instantiate", "bind", "in_c")
 _HELPERS = (
     "box",
     "unbox",
     "find_name",
+    "place_of_name",
     "find_in_dict",
     "is_less",
     "interpret",

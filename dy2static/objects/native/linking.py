@@ -76,6 +76,14 @@ class Linker:
         return address
 
     def attribute(self, op: Op, cls: type) -> tuple[int, Found] | None:
+        if op.primitive in primitives.SPECIAL_METHODS:
+            method = in_class(cls, primitives.SPECIAL_METHODS[op.primitive])
+            is_users = type(method) is types.FunctionType and not self._callees.is_library(method)
+            return (
+                (version, Found(Attribute.METHOD, value=method))
+                if is_users and (version := lookups.version_of(cls))
+                else None
+            )
         name, version = op.operands[1], lookups.version_of(cls)
         assert isinstance(name, Constant) and isinstance(name.value, str)
         return (version, lookups.look_up(op.primitive, cls, name.value, self._callees.undecorated)) if version else None

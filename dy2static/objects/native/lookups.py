@@ -40,6 +40,8 @@ def look_up(primitive: Primitive, cls: type, name: str, undecorated: Callable[[o
     is_store, found = primitive is primitives.set_attribute, in_class(cls, name, _MISSING)
     if cls is types.ModuleType:
         return Found(Attribute.OF_MODULE if found is _MISSING and not is_store else Attribute.GENERIC)
+    if cls is type:
+        return Found(Attribute.OF_TYPE if found is _MISSING and not is_store else Attribute.GENERIC)
     if not has_slot_of(cls, object, abi.Class.SET_ATTRIBUTE if is_store else abi.Class.GET_ATTRIBUTE):
         return Found(Attribute.GENERIC)
     if any(in_class(type(found), method) for method in ("__set__", "__delete__")):
@@ -49,6 +51,8 @@ def look_up(primitive: Primitive, cls: type, name: str, undecorated: Callable[[o
     is_inert = found is _MISSING or not type(found).__flags__ & abi.Class.HEAP_TYPE
     if id(name) in names and is_inert:
         return Found(Attribute.FIELD, names.index(id(name)))
+    if found is _MISSING and keys:
+        return Found(Attribute.IN_DICT)
     if is_store or found is _MISSING or id(name) in names or (cls.__dictoffset__ and not keys):
         return Found(Attribute.GENERIC)
     method = undecorated(found) or found

@@ -51,6 +51,7 @@ class Place:
     )
     target: Target | None = None
     word: Callable[[int], Val] = NotImplemented  # a number of this process's, which the code must not contain
+    own_site: Callable[[], Val] = NotImplemented  # for an op that has none otherwise
     constant: Callable[[object], Val] = NotImplemented
 
 

@@ -124,12 +124,16 @@ def find_in_dict(code: ObjectEmitter, table: Val, key: Value) -> Val:
 
 def replace_number(code: ObjectEmitter, table: Val, key: Value, value: Value) -> None:
     """An attempt to change the value of a key that is there, for a number, which the collector need not hear of."""
-    code.require(value.kind.differs(OBJECT), (table[abi.Dict.TAG] & abi.Dict.WATCHERS).equals(0))
-    slot = find_in_dict(code, table, key)
-    code.require(slot.differs(0))
+    code.require(value.kind.differs(OBJECT))
+    code.require((slot := find_in_dict(code, table, key)).differs(0))
+    overwrite(code, table, slot, value)
+
+
+def overwrite(code: ObjectEmitter, table: Val, slot: Val, number: Value) -> None:
+    code.require((table[abi.Dict.TAG] & abi.Dict.WATCHERS).equals(0))
     if abi.VERSION < (3, 14):  # extension modules watch it for changes
         table[abi.Dict.TAG] = table[abi.Dict.TAG] + 2**40
-    code.store_in(slot, value)
+    code.store_in(slot, number)
     code.give()
 
 
