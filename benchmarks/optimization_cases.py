@@ -73,13 +73,14 @@ def normal_equations(a, x):
     return (a @ x) @ a
 
 
-@shows("pivots", GRID)
+@shows("pivots", LARGE[:500])
 def shortest_paths(lengths):
     d = lengths.copy()
     for k in range(16):
         for i in range(len(d)):
             for j in range(len(d)):
-                d[i, j] = min(d[i, j], d[i, k] + d[k, j])
+                if d[i, k] + d[k, j] < d[i, j]:
+                    d[i, j] = d[i, k] + d[k, j]
     return d
 
 
@@ -252,7 +253,7 @@ def invariant(x, y, steps):
 def shifted(x, y, start, count):
     out = np.zeros_like(x)
     for i in range(count):
-        out[start + i] = x[i] + y[start + i]
+        out[start + i + 64] = out[start + i] + x[i] + y[start + i]
     return out
 
 
