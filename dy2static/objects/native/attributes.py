@@ -25,11 +25,6 @@ def _define(code: ObjectEmitter) -> None:
             code.return_if(entry[Entry.KEY].equals(key), entry)
         code.return_(0, "ptr")
 
-    with code.function("place_of_name", "i64", "ptr", "ptr") as (keys, name):
-        for place in code.loop(0, code.minimum(keys[abi.Keys.COUNT], _MOST_NAMES)):
-            code.return_if(code.pointer_at(tables.entries_of(code, keys), place * 2).equals(name), place)
-        code.return_(-1)
-
     with code.function("learn", "i1", "ptr", "ptr") as (site, subject):  # gives whether it failed
         code.return_if(site[Site.PATIENCE] <= 0, False)
         site[Site.PATIENCE] = site[Site.PATIENCE] - 1
@@ -101,23 +96,32 @@ def _note_new_value(code: ObjectEmitter, values: Val, number: Val) -> None:
     order_at[_BYTE], count_at[_BYTE] = code.convert("trunc", number, "i8"), count_at[_BYTE] + 1
 
 
+@shared
+def _define_own_dicts(code: ObjectEmitter) -> None:
+    """The address of a value in an instance's dict, or null. The hint is where the name was last time."""
+    with code.function("find_in_own_dict", "ptr", "ptr", "ptr", "ptr") as (instance, name, hint):
+        with code.attempt():
+            keys = (table := _own_dict(code, instance))[abi.Dict.KEYS]
+            code.require(keys[abi.Keys.KIND].differs(abi.Keys.GENERAL))
+            entries, count, found = tables.entries_of(code, keys), keys[abi.Keys.COUNT], code.name()
+            with code.when(code.load("i64", hint) < count):
+                code.jump_if(code.pointer_at(entries, code.load("i64", hint) * 2).equals(name), found)
+            for each in code.loop(0, code.minimum(count, _MOST_NAMES)):
+                code.store(code.lift(each), hint)
+                code.jump_if(code.pointer_at(entries, each * 2).equals(name), found)
+            code.retreat()
+            code.place(found)
+            at, values = code.load("i64", hint), table[abi.Dict.VALUES]
+            slot = code.select(
+                values.equals(0), entries + (at * 2 + 1) * WORD, values + abi.Dict.FIRST_VALUE + at * WORD
+            )
+            code.return_if(code.pointer_at(slot).differs(0), slot)
+        code.return_(0, "ptr")
+
+
 def _in_own_dict(code: ObjectEmitter, place: Place, owner: Value, name: Value) -> Val:
-    """An attempt for the address of a value in the instance's dict. The site's hint is where the name was last time."""
-    table, hint = _own_dict(code, owner.box), Variable(code, "i64", place.site[Site.HINT])
-    keys = table[abi.Dict.KEYS]
-    code.require(keys[abi.Keys.KIND].differs(abi.Keys.GENERAL))
-    entries, found = tables.entries_of(code, keys), code.name()
-    with code.when(hint.value < keys[abi.Keys.COUNT]):
-        code.jump_if(code.pointer_at(entries, hint.value * 2).equals(name.box), found)
-    hint.value = code.call("i64", "place_of_name", keys, name.box)
-    code.require(hint.value >= 0)
-    place.site[Site.HINT] = hint.value
-    code.place(found)
-    shared = table[abi.Dict.VALUES]
-    slot = code.select(
-        shared.equals(0), entries + (hint.value * 2 + 1) * WORD, shared + abi.Dict.FIRST_VALUE + hint.value * WORD
-    )
-    code.require(code.pointer_at(slot).differs(0))
+    slot = code.call("ptr", "find_in_own_dict", owner.box, name.box, place.site + Site.HINT.offset)
+    code.require(slot.differs(0))
     return slot
 
 
@@ -221,7 +225,8 @@ def _set_quickly(code: ObjectEmitter, place: Place, owner: Value, name: Value, v
             code.store_in(owner.box + entry.number, value)
             code.give()
         with code.attempt():
-            code.require(entry.how.equals(Attribute.FIELD.value) | entry.how.equals(Attribute.IN_DICT.value))
+            is_late = entry.how.equals(Attribute.IN_DICT.value)
+            code.require(is_late | (entry.how.equals(Attribute.FIELD.value) & code.lift(not code.is_inline)))
             with code.attempt():
                 code.require(bool(value.may_be & Type.NUMBER) and value.kind.differs(OBJECT))
                 tables.overwrite(code, _own_dict(code, owner.box), _in_own_dict(code, place, owner, name), value)

@@ -44,7 +44,7 @@ _HELPERS = (
     "box",
     "unbox",
     "find_name",
-    "place_of_name",
+    "find_in_own_dict",
     "find_in_dict",
     "is_less",
     "interpret",

@@ -25,8 +25,8 @@ from dy2static.objects.native.memory import Memory, write
 from dy2static.runtime.native import machine
 from dy2static.runtime.native.emitter import Field
 
-WARM_UP = 4000  # the ops that are interpreted before compiling, which takes about as long as 100,000
-HANDOVER_WORK = 50
+WARM_UP = 12_000  # the ops that are interpreted before compiling, which takes about as long as 60,000
+HANDOVER_WORK = 20
 # Each compilation in turn. The last needs the interpreter no more.
 TRUSTS = (*[Trust.PATHS] * 5, *[Trust.TYPES] * 5, Trust.NONE)
 _FRAMES_TO_COMPILE, _FRAMES_TO_INTERPRET = 300, OWN_FRAMES + 5

@@ -1,7 +1,7 @@
 """Where compiling takes place: one job at a time, on a thread of its own, since the caller's stack may be small.
 
-Signal handlers run only on the main thread. One that raised inside llvmlite would be swallowed by a finalizer, or leave its lock
-taken. A main thread that only waits is stopped at once, and the job runs on to its end.
+Signal handlers run only on the main thread. One that raised inside llvmlite would be swallowed by a finalizer, or
+leave its lock taken. A main thread that only waits is stopped at once, and the job runs on to its end.
 """
 
 from __future__ import annotations
