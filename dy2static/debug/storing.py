@@ -47,8 +47,7 @@ def program_type_trans(prog_dir: PathLike, prog_fn: str, is_text: bool | None = 
 
 
 def convert_file(source: PathLike, target: PathLike, *, to_text: bool) -> None:
-    contents = documents.read(source)
-    documents.write(target, contents.snapshot or contents.program, as_text=to_text)
+    documents.convert(source, target, as_text=to_text)
 
 
 def _check_form(path: PathLike, is_text: bool | None) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -18,6 +18,7 @@ from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.literals import ArrayTable, Unsavable, expect, fields, pick
 from dy2static.export.format.program_codec import Decoder, Encoder
 from dy2static.export.format.structure import OneOf, Rows, Slot, Structure, decode_structure, encode_structure, nodes
+from dy2static.export.sources import reading
 from dy2static.ir.host import fits
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, type_of
@@ -26,6 +27,7 @@ from dy2static.ir.verification.verifier import InvalidProgram
 from dy2static.ops.core.boxes import unboxed
 from dy2static.programs.program import Program
 
+NO_PROGRAM = "was saved as source, since it runs as object code, so it has no Program"
 _Parameter = inspect.Parameter
 _PARAMETER_KINDS = {kind.name.lower(): kind for kind in inspect._ParameterKind}
 
@@ -39,6 +41,14 @@ class Contents:
     hardened: Mapping[Program, Program]
 
 
+@dataclass(frozen=True)
+class SourceContents:
+    """What a file with source holds. It has a Program too if the call that it was saved for could be staged."""
+
+    function: Callable[..., Any]
+    staged: Contents | None
+
+
 def write(path: PathLike, saved: Program | SavedFunction, *, as_text: bool = False) -> None:
     document, arrays = encode(saved)
     try:
@@ -49,9 +59,31 @@ def write(path: PathLike, saved: Program | SavedFunction, *, as_text: bool = Fal
         archive.write(path, document, arrays, as_text=as_text)
 
 
+def write_source(path: PathLike, source: dict[str, Any], arrays: ArrayTable, staged: SavedFunction | None) -> None:
+    """`arrays` has those of the source."""
+    document = _with_generators({"source": source} | (_encode(staged, arrays) if staged else {}), arrays)
+    try:
+        _Reader(dict(enumerate(arrays.arrays))).source(json.loads(json.dumps(document)))
+    except (ValueError, TypeError, RecursionError, InvalidProgram) as fault:
+        raise ConversionError(f"The function cannot be saved: {fault}.") from fault
+    with blaming(path):
+        archive.write(path, document, arrays.arrays, as_text=False)
+
+
 def read(path: PathLike) -> Contents:
     with blaming(path):
-        return decode(*archive.read(path))
+        document, arrays = archive.read(path)
+        if "source" not in document:
+            return decode(document, arrays)
+        if staged := _Reader(dict(enumerate(arrays))).source(document).staged:
+            return staged
+        raise ValueError(f"its function {NO_PROGRAM}: call what `load` gives")
+
+
+def convert(source: PathLike, target: PathLike, *, as_text: bool) -> None:
+    read_anything(source)  # a faulty file is not passed on
+    with blaming(target):
+        archive.write(target, *archive.read(source), as_text=as_text)
 
 
 def write_state(path: PathLike, state: dict[str, object]) -> None:
@@ -64,12 +96,14 @@ def write_state(path: PathLike, state: dict[str, object]) -> None:
         archive.write(path, document, arrays.arrays, as_text=False)
 
 
-def read_anything(path: PathLike) -> Contents | dict[str, object]:
-    """As `read`, but the file may hold a state dict."""
+def read_anything(path: PathLike) -> Contents | SourceContents | dict[str, object]:
+    """As `read`, but the file may hold source or a state dict."""
     with blaming(path):
         document, arrays = archive.read(path)
         if type(document) is dict and "state" in document:
             return _Reader(dict(enumerate(arrays))).state(document)
+        if "source" in document:
+            return _Reader(dict(enumerate(arrays))).source(document)
         return decode(document, arrays)
 
 
@@ -150,6 +184,15 @@ class _Reader:
         if layer is not None:
             snapshot = replace(snapshot, layer=self._layer(layer, snapshot))
         return Contents(snapshot.program, snapshot, self._hardened)
+
+    def source(self, document: Any) -> SourceContents:
+        source, program, function, states = fields(
+            document, "the document", "source", program=None, function=None, generators={}
+        )
+        self._read_generators(states)
+        snapshot = None if program is None and function is None else self._snapshot(program, function)
+        staged = Contents(snapshot.program, snapshot, self._hardened) if snapshot else None
+        return SourceContents(reading.read(source, self._arrays), staged)
 
     def state(self, document: Any) -> dict[str, object]:
         state, states = fields(document, "the document", "state", generators={})

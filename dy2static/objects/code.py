@@ -31,6 +31,12 @@ class ObjectCode:
             self.linker = linking.Linker(callees)
         self.call = (self.linker or _Interpreted(callees)).entry_point()
 
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            """`.program` gives this, to be printed, when the call cannot be staged."""
+            raise AttributeError(f"the function ran as object code, so it has no Program, and no `{name}`")
+
     def __str__(self) -> str:
         return "\n\n".join(map(str, self.callees.graphs.values()))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from dy2static.common import trees
+from dy2static.common.errors import ConversionError
 from dy2static.eager import Tensor
 from dy2static.export.capture.arguments import leaves
 from dy2static.ir.program import Value
@@ -20,6 +21,7 @@ from dy2static.static_function.decorator import to_static
 from dy2static.static_function.function import StaticFunction
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.past_call import GONE, map_nest
+from dy2static.transformers.source import position_of
 
 _Kind = inspect.Parameter
 
@@ -68,6 +70,9 @@ def example_call(fn: Any, input_spec: Any) -> Example:
             fallbacks = [parameter.default, latest.get(name, _Kind.empty)][:: -1 if input_spec is None else 1]
             choices = [*(each for each in listed if each is not None), *fallbacks, *listed]
             value = next((each for each in choices if each is not _Kind.empty), _Kind.empty)
+            if value is _Kind.empty and input_spec is None and static._cache.latest_objects:
+                reason = f"`{function.__name__}` ran as object code, on more data than a Program can be made for."
+                raise ConversionError(reason, "give an `input_spec`.", position_of(function.__code__))
             if value is _Kind.empty:
                 raise UnknownArgument(f"nothing says what the argument `{name}` of `{function.__name__}` is")
             if is_positional:
@@ -87,11 +92,13 @@ def _as_tensor(leaf: Any) -> Any:
 
 def _require_present(leaf: Any) -> Any:
     if leaf is GONE:
-        raise ValueError("an object that the latest call was given is gone: list the arguments in `input_spec`")
+        raise UnknownArgument("an object that the latest call was given is gone")
     return leaf
 
 
 def _latest_call(static: StaticFunction) -> dict[str, Any]:
+    if objects := static._cache.latest_objects:
+        return objects.call.arguments() if objects.call else {}
     entry = static._cache.latest_entry
     if entry is None:
         return {}

@@ -80,11 +80,13 @@ class Loaded:
         raise NotImplementedError
 
 
-def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = True) -> SavedFunction:
+def take_snapshot(
+    fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = True, has_object_code: bool = False
+) -> SavedFunction:
     """Stage a function or Layer afresh, for `input_spec`, or else for its own specs or its latest call.
 
     With `numbers_as_inputs`, Python numbers among the arguments are inputs wherever staging can do without their
-    values. Otherwise they are compiled in.
+    values. Otherwise they are compiled in. With `has_object_code`, staging gives up early on Python's own data.
     """
     if isinstance(fn, Loaded):
         if input_spec is not None:
@@ -94,7 +96,7 @@ def take_snapshot(fn: Any, input_spec: Any = None, *, numbers_as_inputs: bool = 
         if input_spec is not None:
             raise ValueError("a Program has its inputs already, so it takes no input_spec")
         return _of_program(fn)
-    return _stage(example_call(fn, input_spec), numbers_as_inputs, {})
+    return _stage(example_call(fn, input_spec), numbers_as_inputs, {}, (), has_object_code)
 
 
 def _of_program(original: Program) -> SavedFunction:
@@ -155,7 +157,11 @@ def _switched(layer: Any, training: bool) -> Iterator[None]:
 
 
 def _stage(
-    example: Example, numbers_as_inputs: bool, copies: dict[int, Any], state: Iterable[Any] = ()
+    example: Example,
+    numbers_as_inputs: bool,
+    copies: dict[int, Any],
+    state: Iterable[Any] = (),
+    has_object_code: bool = False,
 ) -> SavedFunction:
     """`copies` is the memo for copying the state, so that snapshots which share it share their arrays too."""
     function, spec = example.spec.dygraph_function, example.spec
@@ -163,7 +169,7 @@ def _stage(
     arguments = ArgumentSources({name: value for name, value in given.items() if name != example.own_self})
     history = PresentValues(arguments.keys if numbers_as_inputs else ())
     invoke = functools.partial(function_spec.invoke, spec)
-    request = Request(function, example.name, given, invoke, arguments.specs, history, takes_device_arrays=True)
+    request = Request(function, example.name, given, invoke, arguments.specs, history, True, has_object_code)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
     mode.saved_arrays = set(map(id, state))
     saving = is_saving.set(True)

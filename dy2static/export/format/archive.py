@@ -17,7 +17,7 @@ from dy2static.export.format.files import PathLike, write_atomically
 from dy2static.export.format.literals import decode_number, dtype_named, encode_number, expect, fields, pick
 from dy2static.ir.types import DType
 
-VERSION = 2
+VERSION = 3
 MAGIC = b"\x89D2S\r\n\x1a\n"
 MAX_DOCUMENT_BYTES = 1 << 28
 _HEADER = struct.Struct("<8sIQQ")  # the magic bytes, the version, and the sizes of the document and of the data
@@ -59,6 +59,8 @@ def _require_small(document_bytes: int) -> None:
 
 def _version_for(document: dict[str, Any]) -> int:
     """The earliest that holds it, so that earlier releases open what they can."""
+    if "source" in document:
+        return 3
     return 2 if "generators" in document or {"state", "own_mode"} & set(document.get("layer", ())) else 1
 
 
