@@ -1,5 +1,6 @@
 """An exception from a signal handler reaches the user's `except` and `finally`, wherever object code is."""
 
+import functools
 import signal
 
 import pytest
@@ -41,6 +42,24 @@ def test_ctrl_c_runs_the_handlers_around_a_loop(backend):
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, before)
+
+
+def test_ctrl_c_ends_a_loop_that_enters_object_code_again_through_c():
+    def spin(call, arm, steps, passes):
+        arm()
+        for passes[0] in range(1, steps + 1):
+            call([])
+
+    inner, outer = object_code(lambda items: items, "native"), object_code(spin, "native")
+    for _ in range(ROUNDS):
+        outer.call(inner.call, functools.partial(int), 5, passes := [0])
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            outer.call(inner.call, functools.partial(signal.setitimer, signal.ITIMER_VIRTUAL, 0.005), 10**8, passes)
+    finally:
+        signal.signal(signal.SIGVTALRM, before)
+    assert passes[0] < 10**8
 
 
 def test_ctrl_c_while_a_running_loop_is_compiled_runs_them_too(monkeypatch):

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+from tests.objects.harness import object_code
+
 SCRIPT = """\
 import sys, threading
 from dy2static import to_static
@@ -49,3 +51,17 @@ def test_only_pythons_limit_ends_a_recursion(stack_size, tmp_path):
     ran = subprocess.run([sys.executable, script, str(stack_size)], capture_output=True, text=True, check=False)
     wanted = ["900 too deep 900 too deep True"] * 2 + ["60000 10 True"] * 2
     assert (ran.stdout.splitlines(), ran.stderr, ran.returncode) == (wanted, "", 0)
+
+
+def odd_depths(left):
+    if left == 0:
+        return 0
+    below = odd_depths(left - 1)
+    return below + 1 if left % 2 else below
+
+
+def test_the_way_back_from_a_first_deep_call_is_not_compiled_again_and_again():
+    code = object_code(odd_depths, "native")
+    assert code.call(800) == 400
+    (function,) = code.linker.functions.values()
+    assert len(function.versions) <= 2

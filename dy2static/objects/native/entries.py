@@ -35,7 +35,7 @@ def _thread(code: ObjectEmitter) -> Val:
         state + offset_of_frames_left(),
         process[Process.SOFT_FLOOR],
     )
-    process[Process.TICKS] = calls.FIRST_TICKS
+    process[Process.TICKS] = code.minimum(process[Process.TICKS], calls.FIRST_TICKS)  # a loop may come here each time
     names.new_epoch(code)
     return thread
 

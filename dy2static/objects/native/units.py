@@ -16,6 +16,7 @@ from dy2static.common.threads import given_more_frames, with_more_frames
 from dy2static.objects.interpreter import OWN_FRAMES, Activation, Interpreter, Returned, without_own_frames
 from dy2static.objects.ir.graph import Block, Graph, Op
 from dy2static.objects.ir.inference import Inference, Trust
+from dy2static.objects.ir.profile import Profile
 from dy2static.objects.lowering.names import builtins_of, parameter_names
 from dy2static.objects.native import library
 from dy2static.objects.native.codegen import FunctionWriter, Reference, Word, World
@@ -86,6 +87,7 @@ class Function:
         self.interpreter = Interpreter(graph, owner.call)
         self.versions: list[_Version] = []  # the earlier ones may still be running
         self._is_compiling = False
+        self._complete_for: Profile | None = None  # what the latest version was compiled for, until it falls short
         memory, code = owner.memory, function.__code__
         self.unit, assumed = memory.allocate(Unit.SIZE), memory.allocate(len(graph.builtins) * Assumed.SIZE)
         for place, (name, value) in enumerate(graph.builtins.items()):
@@ -110,6 +112,7 @@ class Function:
         )
 
     def _interpret(self, callee: object, arguments: tuple[object, ...]) -> Any:
+        self._complete_for = None
         if self._is_warm():  # for the calls that this one makes, if it is on its way down a recursion
             self.compile()
         return self.run(self.interpreter.start(callee, arguments))
@@ -150,6 +153,7 @@ class Function:
         version, values = self.versions[-1], activation.values
         arrival = version.arrivals.get(activation.block)
         if not arrival or activation.caught is not None or (words := arrival.words(values)) is None:
+            self._complete_for = None
             return activation
         for variable, box in zip(arrival.types, words[2::3]):
             if variable in arrival.owners:
@@ -159,7 +163,8 @@ class Function:
             version.code, self.unit, version.table, (ctypes.c_int64 * len(words))(*words), arrival.number
         )
 
-    def _capture(self, departure: Departure, slots: int, words: int) -> _Resumption:
+    def _capture(self, version: int, departure: Departure, slots: int, words: int) -> _Resumption:
+        self._complete_for = None if version == len(self.versions) - 1 else self._complete_for
         values, profile = departure.read(slots, words), self.interpreter.profile
         op = departure.missed or departure.surprised or departure.block.ops[0]
         diagnostics.log(
@@ -172,7 +177,9 @@ class Function:
         return _Resumption(self, Activation(values, departure.block, departure.step))
 
     def compile(self) -> None:
-        if not self._is_compiling and len(self.versions) < len(TRUSTS):
+        """Not for the sake of calls that began in an earlier version, of which a deep recursion has thousands."""
+        is_needed = self._complete_for != self.interpreter.profile.copy()
+        if is_needed and not self._is_compiling and len(self.versions) < len(TRUSTS):
             self._is_compiling = True
             try:
                 with_more_frames(_FRAMES_TO_COMPILE, self._compile)
@@ -198,6 +205,7 @@ class Function:
                     table,
                     {Field(offset): part.value if isinstance(part, Word) else memory.keep(self._object_for(part))},
                 )
+        self._complete_for = inference.profile
         self.versions.append(_Version(compiled["function"], table, writer.arrivals))
         (ctypes.c_int64 * 2).from_address(self.unit)[:] = [
             compiled["function"],
@@ -206,5 +214,5 @@ class Function:
 
     def _object_for(self, part: Reference | Position | Departure) -> object:
         if isinstance(part, Departure):
-            return given_more_frames(_FRAMES_TO_INTERPRET, self._capture, part)
+            return given_more_frames(_FRAMES_TO_INTERPRET, self._capture, len(self.versions), part)
         return part.value if isinstance(part, Reference) else _frames(part, self._globals)
