@@ -7,6 +7,8 @@ import pytest
 
 from tests.objects.harness import object_code
 
+# From 3.14 on, Python's own parser needs more.
+SMALLEST = 2**16 if sys.platform == "linux" and sys.version_info < (3, 14) else 2**17
 SCRIPT = """\
 import sys, threading
 from dy2static import to_static
@@ -45,7 +47,7 @@ thread.join()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="there a thread keeps to its own stack")
-@pytest.mark.parametrize("stack_size", [2**16 if sys.platform == "linux" else 2**18, 2**23])
+@pytest.mark.parametrize("stack_size", [SMALLEST, 2**23])
 def test_only_pythons_limit_ends_a_recursion(stack_size, tmp_path):
     (script := tmp_path / "recursing.py").write_text(SCRIPT)
     ran = subprocess.run([sys.executable, script, str(stack_size)], capture_output=True, text=True, check=False)

@@ -10,6 +10,7 @@ from typing import Any
 _MARGIN = 256 * 1024  # for the C code that a compiled function calls, LLVM included
 _ASSUMED_SIZE, _SPARE_SIZE = 128 * 1024, 16 * 1024 * 1024
 _spares: set[int] = set()  # the lowest addresses of those in use
+_KEPT_BY_PYTHON = 32 * 1024 if sys.version_info >= (3, 14) else 0
 _TELL_PYTHON = "PyUnstable_ThreadState_SetStackProtection"  # from 3.14 on, Python watches the stack too
 
 
@@ -46,6 +47,7 @@ def floors(here: int) -> tuple[int, int]:
     comes back from Python needs another stack.
     """
     low, size = _bounds(here)
+    low, size = low + _KEPT_BY_PYTHON, size - _KEPT_BY_PYTHON
     margin = min(_MARGIN, size // 2)
     return low + margin, low + margin // 2
 
