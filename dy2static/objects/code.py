@@ -75,7 +75,7 @@ def _run(interpreter: Interpreter, function: types.FunctionType, arguments: tupl
         while not (outcome := interpreter.run(activation)):
             pass
     except BaseException as error:
-        error.__traceback__ = without_own_frames(error.__traceback__)
+        error.with_traceback(without_own_frames(error.__traceback__))
         raise
     return outcome.value
 

@@ -171,7 +171,7 @@ def _raise_caught(activation: Activation) -> NoReturn:
     try:
         raise error
     finally:
-        error.__context__ = context
+        BaseException.__setattr__(error, "__context__", context)
         del error
 
 

@@ -99,7 +99,7 @@ class StaticFunction(Compiled):
                 _DirectStaticFunction.make_of(self, cache.latest_objects, args)
             return result
         except Exception as error:
-            error.__traceback__ = _without_own_frames(error)
+            error.with_traceback(_without_own_frames(error))  # a frozen dataclass would refuse an assignment
             raise
 
     @property

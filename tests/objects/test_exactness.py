@@ -1,5 +1,6 @@
 """Results that are easy to get nearly right."""
 
+import dataclasses
 import enum
 import fractions
 import math
@@ -7,7 +8,9 @@ import random
 import warnings
 
 import numpy as np
+import pytest
 
+from dy2static import to_static
 from tests.objects.harness import ROUNDS, assert_same, object_code
 
 
@@ -65,3 +68,38 @@ def test_numpys_warnings_in_the_interpreter_name_the_users_line():
         return [(each.filename, each.lineno, str(each.message)) for each in warned]
 
     assert places(object_code(ratios, "numpy").call) == places(ratios)
+
+
+@dataclasses.dataclass(frozen=True)
+class Frozen(Exception):
+    code: int
+
+
+def test_an_exception_that_refuses_assignments(backend):
+    def fail(codes):
+        raise Frozen(codes[0]) from KeyError()
+
+    def attempt(codes):
+        try:
+            fail(codes)
+        except Frozen as error:
+            codes.append(error.code)
+        fail(codes)
+
+    assert_same(attempt, [lambda: ([1],)] * ROUNDS, backend)
+    with pytest.raises(Frozen):
+        to_static(attempt, backend=backend)([1])
+
+
+def test_a_call_with_stars_asks_its_callee_for_no_attribute(backend):
+    class Settings:
+        def __getattr__(self, name):
+            raise KeyError(name)
+
+        def __call__(self, **options):
+            return options
+
+    def configure(options):
+        return Settings()(**options)
+
+    assert_same(configure, [lambda: ({"a": 1},)] * ROUNDS, backend)

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import functools
 import sys
+import types
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from dy2static.common.errors import ConversionError
+
+_NAMED = (types.FunctionType, types.BuiltinFunctionType, type)
 
 
 @functools.cache
@@ -65,7 +68,7 @@ def with_cause(error: Any, cause: Any) -> Any:
     if isinstance(error, BaseException):
         if not (cause is None or isinstance(cause, BaseException)):
             raise TypeError("exception causes must derive from BaseException")
-        error.__cause__ = cause
+        BaseException.__setattr__(error, "__cause__", cause)
     return error
 
 
@@ -115,6 +118,7 @@ def spread(callee: object, arguments: object, keywords: object) -> tuple[tuple[o
     def collect(*values: object, **named: object) -> tuple[tuple[object, ...], tuple[str, ...]]:
         return (*values, *named.values()), tuple(named)
 
-    collect.__qualname__ = getattr(callee, "__qualname__", "function")
-    collect.__module__ = getattr(callee, "__module__", None) or "builtins"
+    callee = callee.__func__ if type(callee) is types.MethodType else callee
+    named: Any = callee if issubclass(type(callee), _NAMED) else type(callee)  # another's `__getattr__` must not run
+    collect.__qualname__, collect.__module__ = named.__qualname__, named.__module__ or "builtins"
     return collect(*arguments, **keywords)  # type: ignore[misc,arg-type]

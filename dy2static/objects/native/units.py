@@ -137,7 +137,7 @@ class Function:
                     self._owner.note_interpreted(self)
                     self.interpreter.profile.work += HANDOVER_WORK
         except BaseException as error:
-            error.__traceback__ = without_own_frames(error.__traceback__)
+            error.with_traceback(without_own_frames(error.__traceback__))
             raise
 
     def _compile_during(self, activation: Activation | None) -> None:
