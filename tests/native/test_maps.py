@@ -299,7 +299,7 @@ INTERRUPTED = """
     for endless in (0, -1):
         y = x.copy()
         y[endless] = 1
-        threading.Timer(0.1, os.kill, [os.getpid(), signal.SIGINT]).start()
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
         try:
             settle(y)
         except KeyboardInterrupt:
