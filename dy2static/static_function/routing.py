@@ -171,31 +171,30 @@ def _is_array(value: Value) -> bool:
 
 
 def drawback(staged: Staged, *, is_plain: bool) -> str | None:
-    """Why object code would be faster than this Program, if it would. A plain function uses no arrays."""
+    """Why object code would be faster or smaller than this Program, if it would. A plain function uses no arrays."""
     body = staged.program.body
-    ops = list(body.walk()) if is_plain else []
-    if len(ops) > _MOST_PLAIN_OPS:
+    loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
+    loops_on_arrays = not is_plain and any(map(has_array_work, loops))
+    if is_plain and sum(1 for _ in body.walk()) > _MOST_PLAIN_OPS:
         return "its Program would be long."
-    if any(
-        op.primitive.role is Role.HOST and _calls_python(op)
-        for loop in ops
-        if _is_loop(loop)
-        for op in loop.blocks[-1].walk()
-    ):
+    if is_plain and any(_calls_python(op) for loop in loops for op in loop.walk()):
         return "a loop calls Python."
+    if staged.has_pools and loops and not loops_on_arrays:
+        return "it makes containers or objects that hold one another, which a Program frees only at its end."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
     is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
-    if (staged.has_pools or is_nested) and (is_plain or not has_array_work(body)):
-        return "it keeps or returns containers of more than numbers."
-    loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
+    if is_nested and (is_plain or not has_array_work(body)):
+        return "it returns containers of more than numbers."
     innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]
-    if any(_works_on_objects(op) for loop in innermost for op in loop.walk()) and not any(map(has_array_work, loops)):
+    if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in loop.walk()):
         return "a loop changes Python's objects, or works on strings."
     return None
 
 
 def _calls_python(op: Op) -> bool:
-    return op.attrs["call"].name != RAISE and not has_native_code(op.attrs["call"].name)
+    return (
+        op.primitive.role is Role.HOST and op.attrs["call"].name != RAISE and not has_native_code(op.attrs["call"].name)
+    )
 
 
 def _is_loop(op: Op) -> bool:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import time
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -62,13 +64,27 @@ def compile_program(program: Program, compiling: Callable[..., None] = exclusive
     return function
 
 
+def _interpreted(program: Program) -> Callable[..., Any]:
+    """For the calls that native code declines. The first says so."""
+    run, turns = interpreter.compile_program(program), itertools.count()
+
+    def run_and_say(*arguments: Any) -> Any:
+        results = run(*arguments)
+        if not next(turns):
+            reason = "it may write to an input that is read-only, or whose elements overlap. Pass a copy."
+            warnings.warn(f"`{program.name}` runs on the interpreter, far more slowly: {reason}", stacklevel=4)
+        return results
+
+    return run_and_say
+
+
 class _Variants:
     def __init__(self, program: Program) -> None:
         self._program = program
         self._compiled: dict[tuple[int, int], object] = {}
         params, written = program.body.params, Aliases(program).written
         self._table = table = Table()
-        table.add(0, 0, 0, table.pointer_to(interpreter.compile_program(program)))
+        table.add(0, 0, 0, table.pointer_to(_interpreted(program)))
         descriptions = table.descriptions(
             [param.type for param in params],
             written={position for position, param in enumerate(params) if param in written},

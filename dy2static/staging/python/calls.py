@@ -463,6 +463,10 @@ def _unknown(function: Any) -> Callable[..., Any]:
             current().end_scouting()  # it may have effects, and a scout's arguments may be wrong
             return _call_library(function, *args, **kwargs)
         why = "is not a function that the compiler knows, and it has no Python source to convert"
+        if isinstance(function, types.FunctionType) or objects.is_python_class(
+            function if isinstance(function, type) else type(function)
+        ):
+            why = "belongs to a library, and is not among its functions that the compiler knows"
         _refuse_call(function, why, remedies.refuse_line)
 
     return call

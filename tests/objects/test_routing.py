@@ -1,0 +1,138 @@
+"""Which functions get object code, and that their data costs nothing while compiling."""
+
+import pickle
+import tracemalloc
+import warnings
+
+import numpy as np
+import pytest
+
+from dy2static import ConversionError, InputSpec, enable_to_static, to_static
+from dy2static.static_function.object_entries import MANY_BUILDS
+from dy2static.static_function.program_cache import CALLS_OF_ONE_STEP
+
+SETTINGS = {f"unused {number}": number for number in range(5000)} | {"gain": 2.0}
+
+
+def is_object_code(static):
+    return "object code" in static.explain().splitlines()[0]
+
+
+@to_static
+def longest(words):
+    return max(words, key=len)
+
+
+def test_new_contents_and_sizes_need_no_new_build():
+    longest.cache_clear()
+    for count in (1, 5, 50_000):
+        assert longest([str(number) for number in range(count)]) == str(0 if count < 9 else 10_000)
+    assert tuple(longest.cache_info()) == (2, 1, 1) and is_object_code(longest)
+
+
+def test_a_function_on_object_code_can_still_be_switched_off_and_pickled():
+    assert [longest(["a", "bc"]), longest(words=["d"]), longest(("a", "bc"))] == ["bc", "d", "bc"]
+    hits = longest.cache_info().hits
+    enable_to_static(False)
+    try:
+        assert longest(["a"]) == "a" and longest.cache_info().hits == hits
+    finally:
+        enable_to_static(True)
+    assert pickle.loads(pickle.dumps(longest)) is longest
+
+
+def test_a_large_int_is_an_input_from_the_first_call(backend):
+    def squares(limit):
+        flags = [False] * limit
+        for root in range(int(limit**0.5)):
+            flags[root * root] = True
+        return sum(flags)
+
+    static = to_static(squares, backend=backend)
+    assert (static(10_000), static(900)) == (100, 30)
+    assert static.cache_info().misses == 1 and not is_object_code(static)
+
+
+def test_one_key_of_a_large_dict_is_all_that_is_checked(monkeypatch):
+    static = to_static(lambda x: np.tanh(x * SETTINGS["gain"]))
+    for number in range(3):
+        monkeypatch.setitem(SETTINGS, "unused 7", -number)
+        assert np.allclose(static(np.ones(2)), np.tanh(2))
+    assert static.cache_info().misses == 1 and not is_object_code(static)
+    monkeypatch.setitem(SETTINGS, "gain", 0.0)
+    assert not static(np.ones(2)).any()
+
+
+def test_large_rows_made_into_an_array_stay_staged():
+    static = to_static(lambda rows: (np.array(rows) ** 2).sum())
+    assert [static([[value] * 50] * 50 + [[0.0] * 50 for _ in range(30)]) for value in (1.0, 2.0)] == [2500, 10_000]
+    assert static.cache_info().misses == 1 and not is_object_code(static)
+
+
+def test_the_instances_of_a_method_share_their_object_code():
+    class Tally:
+        def __init__(self):
+            self.counts = {}
+
+        @to_static
+        def add(self, text):
+            for character in text:
+                self.counts[character] = self.counts.get(character, 0) + 1
+
+    first, second = Tally(), Tally()
+    first.add("aba")
+    second.add("é")
+    assert (first.counts, second.counts) == ({"a": 2, "b": 1}, {"é": 1})
+    assert (first.add.cache_info().misses, second.add.cache_info().misses) == (1, 0)
+
+
+def test_a_small_function_that_is_called_often_takes_the_shorter_way():
+    static = to_static(lambda a, b: (a + b) / 2 if a < b else a)
+    assert [static(i / 2, 7.0) for i in range(2 * CALLS_OF_ONE_STEP)][9::100] == [5.75, 54.5]
+    assert is_object_code(static)
+
+
+def test_an_input_spec_is_checked_for_object_code_too():
+    def depth(x):
+        return 0 if len(x) < 2 else 1 + depth(x[x > x[0]])
+
+    static = to_static(depth, [InputSpec([None], "float64")])
+    assert static(np.arange(5.0)) == 4 and is_object_code(static)
+    with pytest.raises(ConversionError, match="float64"):
+        static(np.arange(5))
+
+
+def test_lists_that_nothing_refers_to_are_freed():
+    def churn(x, steps):
+        live = [[] for _ in range(10)]
+        for step in range(steps):
+            live[step % 10] = [x[step % 3]]
+            live[step % 7].append(step)
+        return len(live[9]) + x.sum()
+
+    static, x = to_static(churn), np.ones(3)
+    assert [static(x, 20_000) for _ in range(2)] == [churn(x, 20_000)] * 2 and is_object_code(static)
+    tracemalloc.start()
+    static(x, 200_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 500_000
+
+
+def test_a_function_that_keeps_being_compiled_says_so_once():
+    static = to_static(lambda x, axis: x.sum(axis=axis), backend="numpy")
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for rank in range(1, MANY_BUILDS + 4):
+            static(np.ones((1,) * rank), 0)
+    assert [str(each.message).split(". ")[0] for each in caught] == ["`<lambda>` keeps being compiled again"]
+
+
+def test_a_call_that_falls_to_the_interpreter_says_so_once():
+    def bump(x):
+        for i in range(len(x)):
+            x[i] += 1
+
+    static, x = to_static(bump), np.lib.stride_tricks.as_strided(np.zeros(1), (9,), (0,))
+    with pytest.warns(UserWarning, match="runs on the interpreter") as caught:
+        static(x), static(x)
+    assert len(caught) == 1 and x[0] == 18
