@@ -136,3 +136,27 @@ def test_a_call_that_falls_to_the_interpreter_says_so_once():
     with pytest.warns(UserWarning, match="runs on the interpreter") as caught:
         static(x), static(x)
     assert len(caught) == 1 and x[0] == 18
+
+
+def halves(x):
+    return x * 2 if len(x) == 1 else np.concatenate([halves(x[::2]), halves(x[1::2])])
+
+
+def matches(first, second):
+    table = np.zeros((len(first), len(second)))
+    for i in range(len(first)):
+        for j in range(len(second)):
+            table[i, j] = first[i] == second[j]
+    return table
+
+
+@pytest.mark.parametrize(("function", "arguments"), [(halves, (np.arange(512.0),)), (matches, ("ab" * 40, "bca" * 30))])
+def test_array_code_is_not_copied_for_each_part_of_its_data(function, arguments):
+    static = to_static(function, backend="numpy")
+    assert np.array_equal(static(*arguments), function(*arguments)) and is_object_code(static)
+
+
+def test_a_short_list_of_numbers_that_changes_needs_one_more_program():
+    static = to_static(lambda x, weights: sum(weight * x for weight in weights), backend="numpy")
+    assert [static(np.ones(1), [1.0] * turn + [2.0] * (6 - turn))[0] for turn in range(6)] == [12, 11, 10, 9, 8, 7]
+    assert static.cache_info().misses == 2 and not is_object_code(static)

@@ -11,7 +11,7 @@ that it can, and *scouts*: its Program is dropped, and only such decisions are k
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from types import CodeType, FunctionType
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -158,6 +158,9 @@ class History:
         if self._first.setdefault(key, value) != value:
             self._varied.add(key)
         return key in self._varied
+
+    def expect_to_vary(self, keys: Iterable[Hashable]) -> None:
+        self._varied.update(keys)
 
     def first(self, key: Hashable) -> Hashable:
         return self._first[key]

@@ -30,7 +30,7 @@ MAX_STEPS = 20_000
 MAX_OPS = 100_000
 MAX_WORK = 10 * MAX_STEPS  # over all attempts; twenty objects in a snapshot, or four ops, count as one step
 SIZE_LIMIT = f"the limit of {MAX_STEPS:,} inlined calls and unrolled iterations, or {MAX_OPS:,} ops"
-MAX_DATA_WORK, RECURSION_WORK = 4000, 100
+MAX_DATA_WORK, MAX_COPIES, COPIES_PER_RECURSION = 2000, 200, 4
 MAX_PLAIN_WORK, MAX_PLAIN_ATTEMPTS = 800, 6
 _LOOP_INSTEAD = "loop over a range or an array, which needs no unrolling."
 PLAIN_ATTEMPTS = 2  # they stop at their first decision, which for most functions is quickest
@@ -127,7 +127,7 @@ class Session(tracing.Tracer, abc.ABC):
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
         self.keeps_dtypes_apart = self.is_scouting = False
-        self._last_step = MAX_STEPS
+        self._last_step, self._copies = MAX_STEPS, 0
 
         # What would have to be unrolled, specialised or known for a value or a dimension to be known.
         self.causes: dict[Value | Dim, list[Loop | Generalised | Value]] = {}
@@ -224,6 +224,12 @@ class Session(tracing.Tracer, abc.ABC):
         if self.stack.steps > self._last_step or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
             self.refuse_size(self.loops.unrolling)
         self.count_data_work(1)
+
+    def count_copies(self, count: int) -> None:
+        """Count code that is staged again for each call of a recursion, or for each item that the data may choose."""
+        self._copies += count
+        if self.has_object_code and self._copies > MAX_COPIES:
+            self.reject(data_refusal("This would be compiled once for each part of its data.", _LOOP_INSTEAD))
 
     def count_data_work(self, steps: int) -> None:
         """Count what grows with Python's data rather than with the source. Only array work repays much of it."""

@@ -34,7 +34,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
-from dy2static.staging.attempt.session import RECURSION_WORK, current, run_prelude
+from dy2static.staging.attempt.session import COPIES_PER_RECURSION, current, run_prelude
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import (
@@ -323,8 +323,8 @@ def _call_with_defaults(rewritten: types.FunctionType, original: Source, /, *arg
 def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     session = current()
     session.count_step()
-    if session.is_nested and session.stack.is_recursing():
-        session.count_data_work(RECURSION_WORK)
+    if session.has_object_code and session.stack.is_recursing():
+        session.count_copies(COPIES_PER_RECURSION * (4 if session.conditions else 1))
     with contextlib.suppress(ValueError):
         sys._getframe(MAX_FRAMES + session.stack.depth)
         refuse_data(

@@ -26,7 +26,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING
 from dy2static.staging.attempt.remedies import refuse_data
-from dy2static.staging.attempt.session import current, latest, run_prelude
+from dy2static.staging.attempt.session import MAX_COPIES, current, latest, run_prelude
 from dy2static.staging.attempt.specialization import concrete
 from dy2static.staging.control import iterators
 from dy2static.staging.control.branches import branch
@@ -178,8 +178,12 @@ def _known(number: Any) -> Any:
 
 def _sequence_item(items: Any, index: Any) -> Any:
     is_numbers = iterators.number_class(items) is not None
+    if isinstance(items, str) and len(items) > MAX_OPTIONS:
+        current().count_copies(MAX_COPIES + 1)
     if not is_numbers and (place := _known(index)) is not MISSING:
         return items[place]
+    if not is_numbers and len(items) <= MAX_OPTIONS:
+        current().count_copies(len(items))
     if not is_numbers and len(items) > MAX_OPTIONS:
         if sites := current().objects.sites_of(items):
             grow(sites, map(Describer(lambda obj: False), items))
@@ -225,6 +229,7 @@ def _dict_item(table: dict[Any, Any], key: Any) -> Any:
         if _grow_if_keyed_by_data(table, key):
             return latest(table)[key]
     elif _is_data_key(key):
+        current().count_copies(0 if iterators.number_class(list(table.values())) else len(table))
         return run_prelude(prelude.look_up, table, key, prelude.NOTHING)
     key = as_key(table, key)
     if is_staged(table, "__missing__") and not dict.__contains__(table, key):

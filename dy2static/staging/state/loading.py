@@ -42,7 +42,7 @@ from dy2static.staging.values.lists import Growing, GrowingList, OnlyAppended, i
 from dy2static.staging.values.making import new_list
 
 MANY_ITEMS = 32  # more plain items than this are guarded as a whole
-MANY_KEYS, MOST_COPIED = 64, 1000
+FEW_NUMBERS, MANY_KEYS, MOST_COPIED = 4, 64, 1000
 _ROUNDING = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")
 _CODE = (types.ModuleType, types.CellType, type(MISSING))
 _SHARED_BY_THREADS = (dict, list, set, collections.deque, collections.OrderedDict)
@@ -350,6 +350,9 @@ def _copy(source: Source) -> Any:
     if isinstance(value, (collections.defaultdict, collections.deque)):
         setting = source.attribute("maxlen" if isinstance(value, collections.deque) else "default_factory")
         guards.require("{} == {}", setting, setting.value)
+    cls = _number_class(value) if type(value) is list and len(value) > FEW_NUMBERS else None
+    if cls and current().history.varies((source.key, "numbers"), marshal.dumps(value, 2)):  # then any of them may
+        current().history.expect_to_vary((source.item(key).key, cls.__name__) for key in contents)
     is_set = isinstance(value, (set, frozenset))
     items = [None if is_set else load(source.item(key)) for key in contents]
     layout = Layout.of(value, contents)
