@@ -139,7 +139,8 @@ class _Reader:
 def _instance(cls: Any, *contents: object) -> object:
     if cls is not object and not isinstance(cls, classes.SavedClass):
         raise ValueError("an instance is not of a saved class")
-    return tuple.__new__(cls, contents) if issubclass(cls, tuple) else object.__new__(cls)
+    made: Any = cls
+    return tuple.__new__(made, contents) if issubclass(made, tuple) else object.__new__(made)
 
 
 def _fill_class(cls: type, options: Any, listed: Any, *members: object) -> None:

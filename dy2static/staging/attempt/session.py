@@ -228,7 +228,7 @@ class Session(tracing.Tracer, abc.ABC):
     def count_copies(self, count: int) -> None:
         """Count code that is staged again for each call of a recursion, or for each item that the data may choose."""
         self._copies += count
-        if self.has_object_code and self._copies > MAX_COPIES:
+        if self.has_object_code and self._copies * max(self.plan.attempts - 2, 1) > MAX_COPIES:
             self.reject(data_refusal("This would be compiled once for each part of its data.", _LOOP_INSTEAD))
 
     def count_data_work(self, steps: int) -> None:
