@@ -5,6 +5,8 @@ import ctypes
 import numpy as np
 from llvmlite import binding, ir
 
+from dy2static.common import system
+from dy2static.runtime.native.machine import _missing_functions
 from dy2static.runtime.native.math.lanes import element_type
 
 binding.initialize_native_target()
@@ -46,6 +48,9 @@ class Loop:
         machine = binding.Target.from_default_triple().create_target_machine(jit=True, **({} if portable else cpu))
         self.module = binding.parse_assembly(str(module))
         self.module.verify()
+        for declared in (each.name for each in self.module.functions if each.is_declaration and system.IS_WINDOWS):
+            if address := _missing_functions().get(declared) or system.c_function(declared):
+                binding.add_symbol(declared, address)
         self.engine = binding.create_mcjit_compiler(self.module, machine)
         prototype = ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(function.args))
         self.run = prototype(self.engine.get_function_address("loop"))
