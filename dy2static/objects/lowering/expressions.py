@@ -5,8 +5,9 @@ from __future__ import annotations
 import ast
 import dis
 import functools
+import sys
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import TypeAlias, TypeGuard
 
 from dy2static.objects.ir import helpers, primitives
 from dy2static.objects.ir.graph import Block, Constant, Operand, Variable
@@ -26,10 +27,15 @@ _LITERAL_PARTS = (ast.Constant, ast.Tuple, ast.UnaryOp, ast.BinOp, ast.operator,
 _CONSTANT_CODE = {"RESUME", "LOAD_CONST", "LOAD_SMALL_INT", "RETURN_CONST", "RETURN_VALUE"}
 
 
+def _is_like_a_name(constant: object) -> TypeGuard[str]:
+    """Python has one object for all such literals."""
+    return type(constant) is str and constant.isascii() and f"_{constant}".isidentifier()
+
+
 def folded(node: ast.expr) -> Constant | None:
     """The constant that Python's compiler makes of the expression, if it makes one."""
     if isinstance(node, ast.Constant):
-        return Constant(node.value)
+        return Constant(sys.intern(node.value) if _is_like_a_name(node.value) else node.value)
     if not all(isinstance(part, _LITERAL_PARTS) for part in ast.walk(node)):
         return None
     if (

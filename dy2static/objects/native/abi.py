@@ -103,11 +103,12 @@ def _shared_keys_field() -> Field:
     return Field(next(at for at in offsets if read(id(probe), Field(at)) == id(probe.__qualname__)) + WORD)
 
 
-def shared_keys(cls: type) -> tuple[int, list[int]]:
-    """The address of the table of names that a class's instances share, and those of the names in it."""
+def shared_keys(cls: type) -> tuple[int, list[str]]:
+    """The address of the table of names that a class's instances share, and its names, interned or not."""
     keys = read(id(cls), _shared_keys_field())
     entries = keys and keys + Keys.INDICES + (1 << read(keys, Keys.LOG_INDEX_BYTES))
-    return keys, [read(entries, Field(2 * WORD * place)) for place in range(keys and read(keys, Keys.COUNT))]
+    places = range(keys and read(keys, Keys.COUNT))
+    return keys, [str(ctypes.py_object.from_address(entries + 2 * WORD * place).value) for place in places]
 
 
 def slot_offset(member: types.MemberDescriptorType) -> int | None:

@@ -49,11 +49,11 @@ def look_up(primitive: Primitive, cls: type, name: str, undecorated: Callable[[o
     keys, names = abi.shared_keys(cls) if _has_values(cls) else (0, [])
     # A value's own class could gain a `__set__`, which changes no version here.
     is_inert = found is _MISSING or not type(found).__flags__ & abi.Class.HEAP_TYPE
-    if id(name) in names and is_inert:
-        return Found(Attribute.FIELD, names.index(id(name)))
+    if name in names and is_inert:
+        return Found(Attribute.FIELD, names.index(name))
     if found is _MISSING and keys:
         return Found(Attribute.IN_DICT)
-    if is_store or found is _MISSING or id(name) in names or (cls.__dictoffset__ and not keys):
+    if is_store or found is _MISSING or name in names or (cls.__dictoffset__ and not keys):
         return Found(Attribute.GENERIC)
     method = undecorated(found) or found
     if type(method).__flags__ & abi.Class.METHOD_DESCRIPTOR:
