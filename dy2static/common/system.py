@@ -185,3 +185,28 @@ def c_function(name: str) -> int | None:
 def _windows_libraries() -> list[ctypes.CDLL]:
     """Python's and NumPy's C library comes first."""
     return [ctypes.CDLL(name) for name in ("ucrtbase", "kernel32", "ntdll")]
+
+
+def thread_stack() -> tuple[int, int] | None:
+    """The lowest address of the running thread's stack, and its size."""
+    low, other = ctypes.c_size_t(), ctypes.c_size_t()
+    if sys.platform == "win32":
+        ctypes.windll.kernel32.GetCurrentThreadStackLimits(ctypes.byref(low), ctypes.byref(other))
+        return low.value, other.value - low.value
+    libc = ctypes.PyDLL(None)
+
+    def word(function: str, *arguments: object) -> int:
+        return int(
+            ctypes.PYFUNCTYPE(ctypes.c_size_t, *[ctypes.c_size_t] * len(arguments))((function, libc))(*arguments)
+        )
+
+    thread = word("pthread_self")
+    if sys.platform == "darwin":
+        size = word("pthread_get_stacksize_np", thread)
+        return word("pthread_get_stackaddr_np", thread) - size, size
+    attributes = ctypes.create_string_buffer(256)
+    if libc.pthread_getattr_np(ctypes.c_size_t(thread), attributes):
+        return None
+    libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(other))
+    libc.pthread_attr_destroy(attributes)
+    return low.value, other.value

@@ -128,7 +128,7 @@ class ProgramCache:
         """An empty cache like this, with another compiler in place of the native one."""
         if self._backend != "native":
             raise ValueError(f"only the native back end has a profile, not {self._backend!r}")
-        other = ProgramCache(self.spec, self._backend, self._full_graph)
+        other = ProgramCache(self.spec, self._backend, self._full_graph, self._objects)
         other._compile_program = compile_program
         return other
 

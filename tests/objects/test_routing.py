@@ -160,3 +160,8 @@ def test_a_short_list_of_numbers_that_changes_needs_one_more_program():
     static = to_static(lambda x, weights: sum(weight * x for weight in weights), backend="numpy")
     assert [static(np.ones(1), [1.0] * turn + [2.0] * (6 - turn))[0] for turn in range(6)] == [12, 11, 10, 9, 8, 7]
     assert static.cache_info().misses == 2 and not is_object_code(static)
+
+
+def test_a_profile_says_that_object_code_has_none():
+    with pytest.raises(ValueError, match="cProfile"):
+        longest.profile(["a", "bc"])

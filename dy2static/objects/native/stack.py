@@ -7,6 +7,8 @@ import mmap
 import sys
 from typing import Any
 
+from dy2static.common import system
+
 _MARGIN = 256 * 1024  # for the C code that a compiled function calls, LLVM included
 _ASSUMED_SIZE, _SPARE_SIZE = 128 * 1024, 16 * 1024 * 1024
 _spares: set[int] = set()  # the lowest addresses of those in use
@@ -19,27 +21,7 @@ def _bounds(here: int) -> tuple[int, int]:
     for start in list(_spares):
         if start <= here < start + _SPARE_SIZE:
             return start, _SPARE_SIZE
-    low, other = ctypes.c_size_t(), ctypes.c_size_t()
-    if sys.platform == "win32":
-        ctypes.windll.kernel32.GetCurrentThreadStackLimits(ctypes.byref(low), ctypes.byref(other))
-        return low.value, other.value - low.value
-    libc = ctypes.PyDLL(None)
-
-    def word(function: str, *arguments: object) -> int:
-        return int(
-            ctypes.PYFUNCTYPE(ctypes.c_size_t, *[ctypes.c_size_t] * len(arguments))((function, libc))(*arguments)
-        )
-
-    thread = word("pthread_self")
-    if sys.platform == "darwin":
-        size = word("pthread_get_stacksize_np", thread)
-        return word("pthread_get_stackaddr_np", thread) - size, size
-    attributes = ctypes.create_string_buffer(256)
-    if libc.pthread_getattr_np(ctypes.c_size_t(thread), attributes):
-        return here - _ASSUMED_SIZE, _ASSUMED_SIZE
-    libc.pthread_attr_getstack(attributes, ctypes.byref(low), ctypes.byref(other))
-    libc.pthread_attr_destroy(attributes)
-    return low.value, other.value
+    return system.thread_stack() or (here - _ASSUMED_SIZE, _ASSUMED_SIZE)
 
 
 def floors(here: int) -> tuple[int, int]:
@@ -55,7 +37,7 @@ def floors(here: int) -> tuple[int, int]:
 def _can_switch() -> bool:
     """Windows keeps a record of each thread's stack, and greenlets copy the one that they take to be running."""
     is_told = sys.version_info < (3, 14) or hasattr(ctypes.pythonapi, _TELL_PYTHON)
-    return is_told and sys.platform != "win32" and "greenlet" not in sys.modules
+    return is_told and not system.IS_WINDOWS and "greenlet" not in sys.modules
 
 
 def _tell_python(low: int, size: int) -> None:

@@ -19,7 +19,8 @@ from dy2static.objects.ir.inference import Inference, Trust
 from dy2static.objects.ir.profile import Profile
 from dy2static.objects.lowering.names import builtins_of, parameter_names
 from dy2static.objects.native import library
-from dy2static.objects.native.codegen import FunctionWriter, Reference, Word, World
+from dy2static.objects.native.codegen import FunctionWriter, World
+from dy2static.objects.native.constants import Reference, Word
 from dy2static.objects.native.handover import Arrival, Departure
 from dy2static.objects.native.layout import Assumed, Unit
 from dy2static.objects.native.memory import Memory, write
