@@ -87,6 +87,19 @@ def test_a_loop_whose_variables_a_handler_or_a_closure_sees_stays_where_it_is(ba
     assert not staged_lines(static)
 
 
+def test_a_variable_that_only_the_loop_assigns(backend):
+    def run(x, steps):
+        os.getpid()
+        for _ in range(steps):
+            x = np.sqrt(x)
+            error = np.abs(x - 1).max()
+        return error
+
+    static = to_static(run, full_graph=False, backend=backend)
+    assert_same(static, *(lambda n=n: (np.full(3, 16.0), n) for n in (6, 2, 0, 1)))
+    assert staged_lines(static) == [2]
+
+
 def test_a_short_loop_goes_back_to_object_code():
     def run(rows):
         total = os.getpid() * 0.0

@@ -23,6 +23,7 @@ from dy2static.transformers import source
 
 Loop = ast.For | ast.While
 _STAYS_IN_PLACE = (ast.Delete, ast.Global, ast.Nonlocal, ast.Yield, ast.YieldFrom, ast.ClassDef, ast.FunctionDef)
+_NOT_YET = "\0dy2static: not yet assigned"  # a value that staging can hand back
 _NEED_THEIR_FRAME = ("super", "globals")
 
 
@@ -63,10 +64,14 @@ class _Region:
         values = list(map(meanings.load_cell, cells))
         if any(must and value is UNBOUND for must, value in zip(self._must_be_bound, values)):
             return None
-        outcome = self._loop(*values)
+        outcome = self._loop(*(_NOT_YET if value is UNBOUND else value for value in values))
         if self._loop.is_retired:
             meanings.store_cell(self.in_use, UNBOUND)
-        return outcome and (outcome if outcome[0] else (False, *map(meanings.new_cell, outcome[1])))
+        return outcome and (outcome if outcome[0] else (False, *map(_cell_for, outcome[1])))
+
+
+def _cell_for(value: object) -> CellType:
+    return CellType() if type(value) is str and value == _NOT_YET else CellType(value)
 
 
 def _live(start: Block, stop: Block | None, variables: dict[str, Variable]) -> set[str]:
