@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
-from typing import Any
+from types import FunctionType
+from typing import Any, cast
 
 from dy2static.common.errors import ConversionError, SpecMismatch
 from dy2static.export import documents
-from dy2static.export.capture.examples import UnknownArgument
+from dy2static.export.capture.examples import UnknownArgument, example_call
 from dy2static.export.capture.saved_function import Loaded, SavedFunction, take_in_both_modes, take_snapshot
 from dy2static.export.format.files import PathLike, blaming
 from dy2static.export.format.literals import ArrayTable
@@ -61,7 +62,7 @@ def _save_function(fn: Any, path: str, input_spec: Any) -> None:
     if refusal or is_as_called or (snapshot and _is_narrow(snapshot)):
         try:
             source = writer.source(fn)
-            if is_as_called or writer.is_recursive or (refusal and is_objects):
+            if is_as_called or writer.is_recursive or (refusal and (is_objects or _is_plain(fn, input_spec))):
                 return documents.write_source(path, source, arrays, snapshot)
         except ConversionError:
             if refusal and is_objects:
@@ -70,6 +71,13 @@ def _save_function(fn: Any, path: str, input_spec: Any) -> None:
         raise refusal
     assert snapshot
     return documents.write(path, snapshot)
+
+
+def _is_plain(fn: Any, input_spec: Any) -> bool:
+    """A call without arrays runs as object code, whatever staging refuses it for."""
+    example = example_call(fn, input_spec)
+    function = cast(FunctionType, example.spec.dygraph_function)
+    return not routing.uses_arrays(function, (*example.args, *example.kwargs.values()))
 
 
 def _is_narrow(snapshot: SavedFunction) -> bool:

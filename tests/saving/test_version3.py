@@ -82,7 +82,7 @@ def test_another_process_needs_no_source(path):
 
 def test_specs_methods_and_caches(path):
     save(models.quicksort, path, VECTOR)
-    np.testing.assert_equal(load(path)(np.arange(9.0)[::-1]), models.quicksort(np.arange(9.0)[::-1]))
+    np.testing.assert_equal(load(path, backend="numpy")(np.arange(9.0)[::-1]), models.quicksort(np.arange(9.0)[::-1]))
     save(models.routes, path, [2, 2])
     assert load(path)(40, 40) == models.routes(40, 40)
     save(models.Tree.of([5, 3]).insert, path, [4])
@@ -120,7 +120,13 @@ def test_a_long_chain_is_saved(path):
         return models.height(node)
 
     save(find, path, [7])
-    assert load(path)(20) == 21
+    assert load(path, backend="numpy")(20) == 21
+
+
+def test_a_result_that_no_program_can_hold(path):
+    save(lambda key: (models.Tree(key), b"tag"), path, [1])
+    tree, tag = load(path, backend="numpy")("a")
+    assert (tree.key, tree.left, tag) == ("a", None, b"tag")
 
 
 def test_what_staging_can_save_is_a_program(path):
@@ -220,7 +226,7 @@ def test_what_cannot_be_saved_is_refused_at_its_line(helper, cause, line, path):
 
 def with_body(path, body):
     """A file whose function has been edited by hand."""
-    save(halve, path, VECTOR)
+    save(models.fibonacci, path, [1])
     text = f"class _:\n def scope():\n  def f(x):\n   {body}"
     rewrite(path, lambda document: document["source"]["objects"][0]["args"].__setitem__(0, text))
 
@@ -298,7 +304,7 @@ def test_a_namespace_has_fields_and_nothing_else(path):
     ],
 )
 def test_objects_outside_the_tables_do_not_load(entries, path):
-    save(halve, path, VECTOR)
+    save(models.fibonacci, path, [1])
     rewrite(path, lambda document: document["source"]["objects"].extend(entries))
     with refusal(path, "not"):
         load(path)

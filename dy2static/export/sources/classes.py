@@ -78,12 +78,13 @@ class Guards:
         self._plain: set[type] = {types.NoneType, bool, int, float, *CONTAINERS}  # they raise Python's own errors
         self._stand_ins: dict[type, type] = {}
         scope = {"__name__": MODULE, "plain": self._plain, "check": self._check_fields}
-        self.builtins = names.BUILTINS | {
+        provided = names.BUILTINS | {
             "type": self._class_of,
             "__import__": builtins.__import__,  # C code looks for it here. Saved code cannot name it
-            syntax.FIELD_GUARD: types.FunctionType(syntax.own_code(_GUARD), scope),
             syntax.SPECIAL_GUARD: self._check,
         }
+        guard = types.FunctionType(syntax.own_code(_GUARD), scope)  # a global, which is found faster than a builtin
+        self.globals: dict[str, object] = {"__name__": MODULE, "__builtins__": provided, syntax.FIELD_GUARD: guard}
 
     def _check_fields(self, value: object) -> object:
         if type(value) is not types.SimpleNamespace:  # whose `__init__` would set any attribute

@@ -69,9 +69,7 @@ class _Reader:
         self._arrays, self._guards = arrays, classes.Guards()
         self.objects: dict[int, Any] = {}
         # No value can refer to one of these, or code could replace a guard.
-        self.modules: dict[int, dict[str, object]] = {
-            place: {"__name__": classes.MODULE, "__builtins__": self._guards.builtins} for place in range(modules)
-        }
+        self.modules = {place: dict(self._guards.globals) for place in range(modules)}
 
     def value(self, node: object) -> Any:
         if type(node) is dict and "object" in node:
@@ -137,10 +135,10 @@ class _Reader:
 
 
 def _instance(cls: Any, *contents: object) -> object:
-    if cls is not object and not isinstance(cls, classes.SavedClass):
+    is_allowed = cls is object or isinstance(cls, classes.SavedClass)
+    if not is_allowed:
         raise ValueError("an instance is not of a saved class")
-    made: Any = cls
-    return tuple.__new__(made, contents) if issubclass(made, tuple) else object.__new__(made)
+    return tuple.__new__(cls, contents) if tuple in cls.__mro__ else object.__new__(cls)
 
 
 def _fill_class(cls: type, options: Any, listed: Any, *members: object) -> None:

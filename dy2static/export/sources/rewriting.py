@@ -91,7 +91,7 @@ class _Rewriter(ast.NodeTransformer):
     def _note(self, name: str, line: int) -> None:
         if name in self.cells:
             self._found.cells.setdefault(name, (self.cells[name], self._at(line)))
-        elif name in self._globals and name in self._function.__globals__:
+        elif name in self._globals and name in self._function.__globals__ and not names.is_reserved(name):
             self._found.globals.setdefault(name, (self._function.__globals__[name], self._at(line)))
         elif name in self._globals and name in vars(builtins) and name not in _PROVIDED:
             self.refuse(line, f"`{name}`", "do this outside the function that is saved.")

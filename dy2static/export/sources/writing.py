@@ -143,7 +143,7 @@ class Writer:
 
     def _function(self, function: types.FunctionType) -> list[object]:
         self._functions.append(found := rewrite(function))
-        if vars(function).keys() - {"__wrapped__"}:
+        if not all(map(names.is_reserved, vars(function))):
             raise Unsavable(f"the attributes of `{function.__name__}`", "keep them in a global dict.")
         place, known, items = self._modules.setdefault(id(function.__globals__), (len(self._modules), set(), []))
         for name, (value, position) in found.globals.items():
