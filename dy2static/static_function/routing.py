@@ -183,9 +183,9 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
         return "it makes containers or objects that hold one another, which a Program frees only at its end."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
     is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
-    if is_nested and (is_plain or not has_array_work(body)):
-        return "it returns containers of more than numbers."
     innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]
+    if is_nested and (is_plain or (len(innermost) == len(loops) and not has_array_work(body))):
+        return "most of its time would go to building the containers that it returns."
     if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in loop.walk()):
         return "a loop changes Python's objects, or works on strings."
     return None

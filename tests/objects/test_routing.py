@@ -165,3 +165,8 @@ def test_a_short_list_of_numbers_that_changes_needs_one_more_program():
 def test_a_profile_says_that_object_code_has_none():
     with pytest.raises(ValueError, match="cProfile"):
         longest.profile(["a", "bc"])
+
+
+def test_a_nest_of_loops_that_returns_a_list_stays_staged():
+    static = to_static(lambda x, lags: [sum(x[i] * x[i + k] for i in range(len(x) - k)) for k in range(lags)])
+    assert static(np.ones(6), np.int64(7)) == [6, 5, 4, 3, 2, 1, 0] and not is_object_code(static)
