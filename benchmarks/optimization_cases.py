@@ -179,10 +179,10 @@ def descent(x, y, steps):
 
 @shows("item_of_known_array item_of_tiny_result slice_of_pack", X, Y)
 def moving_point(x, y):
-    out = np.empty_like(x)
+    out = np.zeros_like(x)
     for i in range(len(x)):
         point = np.array([1.0, x[i], y[i]])[1:] * 2
-        out[i] = point[0] * point[1]
+        out[i] = point[0] * point[1] + out[i - 1] / 2
     return out
 
 

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError
+from dy2static.ir.analysis.queries import is_array_work
+from dy2static.ir.program import Constant
+from dy2static.staging.stage import Staged
 from dy2static.static_function import routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
 
+_INTO_ARRAYS = ("set_item", "full")
 _MOST_BUILDS = 4
 _TRIAL_RUNS, _WORTH_A_CALL = 20, 10e-6  # seconds
+
+
+def _is_nan(value: object) -> bool:
+    """A Program would hand back another object for it, and Python's containers go by identity first."""
+    return isinstance(value, (float, np.floating)) and math.isnan(value)
+
+
+def _names_a_nan(staged: Staged) -> bool:
+    """Unless it only goes into arrays, which keep no objects."""
+    ops = list(staged.program.body.walk())
+    handed = [each for op in ops for block in op.blocks for each in block.yields] + staged.program.body.yields
+    handed += [
+        each for op in ops if op.primitive.name not in _INTO_ARRAYS and not is_array_work(op) for each in op.operands
+    ]
+    return any(isinstance(each, Constant) and _is_nan(each.data) for each in handed)
 
 
 class StagedLoop:
@@ -27,6 +49,8 @@ class StagedLoop:
 
     def __call__(self, *values: object) -> Any:
         start = time.perf_counter()
+        if any(map(_is_nan, values)):
+            return None
         outcome = MISS if self.is_retired else self._run(self._cache.fast, values)
         if outcome is MISS and not self.is_retired and (entry := self._entry_for(values)):
             return None if (outcome := self._run(entry.dispatch, values)) is MISS else outcome
@@ -50,6 +74,7 @@ class StagedLoop:
             try:
                 staged = (entry := self._cache.entry_for_loop(values)).staged
                 why = staged.refusal.reason if staged.refusal else routing.drawback(staged, is_plain=False)
+                why = why or ("it makes a NaN that Python could tell by identity." if _names_a_nan(staged) else None)
                 is_costly = staged.taped or self._cache.info().misses > _MOST_BUILDS
                 why = why or ("it would be staged again and again." if is_costly else None)
             except Exception as error:  # if it is the user's, object code meets it again, at the right moment

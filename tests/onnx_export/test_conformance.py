@@ -72,8 +72,9 @@ def raises(function, args, error):
 
 
 def is_refused(function, args):
-    """Whether compiled code also gives up on this data."""
-    return raises(to_static(function, backend="numpy"), copy.deepcopy(args), ConversionError)
+    """Whether a Program also gives up on this data."""
+    static = to_static(function, backend="numpy")
+    return raises(static, copy.deepcopy(args), ConversionError) or "object code" in static.explain()
 
 
 def spy_on(path):

@@ -295,7 +295,7 @@ def static_a_deep_copy_of_a_queue_that_grows(jit):
     return f(VALUES)
 
 
-def safe_a_deep_copy_keeps_one_list_one(jit):
+def static_a_deep_copy_keeps_one_list_one(jit):
     @jit
     def f(labels):
         rows = [[]] * 40
@@ -320,7 +320,7 @@ def static_an_outside_list_among_them(jit):
     return f(LABELS, mine), mine
 
 
-def safe_stored_outside_and_then_changed(jit):
+def static_stored_outside_and_then_changed(jit):
     kept = {}
 
     @jit
