@@ -60,7 +60,10 @@ def report(names: list[str] | None = None) -> list[str]:
         speeds.append(plain.warm / ours.warm)
         cells = [f"{speeds[-1]:.1f}", f"{ours.compiling:.1f}", f"{large.compiling:.1f}"]
         cells += [f"{large.warm / ours.warm:.0f}", f"{large_plain.warm / plain.warm:.0f}"]
-        cells += [f"{max(large.megabytes - ours.megabytes, 0):.0f}", f"{large_plain.megabytes - plain.megabytes:.0f}"]
+        cells += [
+            f"{max(large.megabytes - ours.megabytes, 0):.0f}",
+            f"{max(large_plain.megabytes - plain.megabytes, 0):.0f}",
+        ]
         lines.append(f"| {name.replace('_', ' ')} | {' | '.join(cells)} |")
     return [*lines, f"| **Geometric mean** | **{statistics.geometric_mean(speeds):.1f}** |{' |' * 6}"]
 

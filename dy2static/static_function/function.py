@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 import inspect
+import itertools
 import operator
 import os
 import types
@@ -68,7 +69,9 @@ class StaticFunction(Compiled):
         self._rolled_back = False
         has_objects = routing.has_object_code(backend)
         self._objects = (
-            ObjectEntries(function, functools.partial(StagedLoop, backend), is_native=backend == "native")
+            ObjectEntries(
+                function, functools.partial(StagedLoop, backend, itertools.count()), is_native=backend == "native"
+            )
             if has_objects
             else None
         )

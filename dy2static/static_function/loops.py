@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -21,7 +21,7 @@ from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
 
 _INTO_ARRAYS = ("set_item", "full")
-_MOST_BUILDS = 4
+_MOST_BUILDS, _MOST_LOOPS = 4, 24
 _TRIAL_RUNS, _WORTH_A_CALL = 20, 10e-6  # seconds
 
 
@@ -41,7 +41,10 @@ def _names_a_nan(staged: Staged) -> bool:
 
 
 class StagedLoop:
-    def __init__(self, backend: str, function: FunctionType) -> None:
+    """`turns` counts the loops of one decorated function, which bounds the time to compile it."""
+
+    def __init__(self, backend: str, turns: Iterator[int], function: FunctionType) -> None:
+        self._turns = turns
         self._function, self._line = function, function.__code__.co_firstlineno
         self._cache = ProgramCache(FunctionSpec(function, None, is_method=False), backend, True)
         self.is_retired, self._why = False, "it has not run."
@@ -70,7 +73,10 @@ class StagedLoop:
 
     def _entry_for(self, values: tuple[object, ...]) -> CacheEntry | None:
         why: str | None = "it uses no arrays."
-        if routing.suits_object_code(values) and routing.uses_arrays(self._function, values):
+        has_arrays = routing.suits_object_code(values) and routing.uses_arrays(self._function, values)
+        if has_arrays and not self._cache.info().misses and next(self._turns) >= _MOST_LOOPS:
+            why = f"{_MOST_LOOPS} other loops have been staged or tried."
+        elif has_arrays:
             try:
                 staged = (entry := self._cache.entry_for_loop(values)).staged
                 why = staged.refusal.reason if staged.refusal else routing.drawback(staged, is_plain=False)
