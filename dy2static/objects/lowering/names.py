@@ -14,7 +14,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType
-from typing import NoReturn, TypeAlias
+from typing import Any, NoReturn, TypeAlias, cast
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.objects.ir import helpers, primitives
@@ -33,7 +33,7 @@ _READ_THEIR_CALLER = ("locals", "eval", "exec", "breakpoint")
 
 
 def builtins_of(function: FunctionType) -> dict[str, object]:
-    return function.__builtins__  # type: ignore[attr-defined,no-any-return]
+    return cast("dict[str, object]", cast(Any, function).__builtins__)  # mypy's cache forgets this attribute
 
 
 def parameter_names(code: CodeType) -> tuple[str, ...]:
