@@ -3,7 +3,7 @@
 
     python benchmarks/scaling.py
 
-Each figure is the CPU time of a whole first call, in a new process.
+Each figure is the CPU time of a whole first call, in a new process, with whatever the second call still compiles.
 """
 
 from __future__ import annotations
@@ -72,7 +72,7 @@ def first_call(path: str) -> float:
     to_static(lambda x: x + 1)(x)  # past the fixed cost
     run, start = to_static(runpy.run_path(path)["run"]), time.process_time()
     with contextlib.suppress(ConversionError) if Path(path).stem == "refused" else contextlib.nullcontext():
-        run(x, keys) if Path(path).stem == "called" else run.get_program(x, keys)
+        (run(x, keys), run(x, keys)) if Path(path).stem == "called" else run.get_program(x, keys)
     return time.process_time() - start
 
 

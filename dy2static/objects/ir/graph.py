@@ -126,9 +126,9 @@ def _describe(constant: object) -> str:
     return getattr(constant, "__name__", None) or getattr(constant, "co_name", None) or reprlib.repr(constant)
 
 
-def reachable(entry: Block) -> list[Block]:
-    """The blocks in reverse postorder, in which only a loop jumps backward."""
-    order, seen, pending = [], {entry}, [(entry, reversed(entry.successors))]
+def reachable(entry: Block, stop: Block | None = None) -> list[Block]:
+    """The blocks before `stop`, in reverse postorder, in which only a loop jumps backward."""
+    order, seen, pending = [], {entry, stop}, [(entry, reversed(entry.successors))]
     while pending:
         _, successors = pending[-1]
         if following := next((each for each in successors if each not in seen), None):

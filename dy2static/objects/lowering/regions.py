@@ -8,6 +8,7 @@ log(x)                      else: the loop, as object code
 from __future__ import annotations
 
 import ast
+import collections
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +16,7 @@ from types import CellType, FunctionType
 from typing import Any, Protocol
 
 from dy2static.objects.ir import meanings, primitives
-from dy2static.objects.ir.graph import Block, Variable
+from dy2static.objects.ir.graph import Block, Variable, reachable
 from dy2static.objects.ir.types import UNBOUND
 from dy2static.objects.lowering.generators import Generators
 from dy2static.objects.lowering.names import FUNCTIONS, Captured, Definitions, Scope, bound_names, own_nodes
@@ -74,22 +75,21 @@ def _cell_for(value: object) -> CellType:
     return CellType() if type(value) is str and value == _NOT_YET else CellType(value)
 
 
-def _live(start: Block, stop: Block | None, variables: dict[str, Variable]) -> set[str]:
-    """Those that may be read from `start` on before they are assigned."""
-
-    def is_live(variable: Variable) -> bool:
-        pending, seen = [start], {start, stop}
-        while pending:
-            block = pending.pop()
-            first = next((op for op in block.ops if variable in op.reads or op.result is variable), None)
-            if first and variable in first.reads:
-                return True
-            onward = {block.handler, *([] if first else block.targets)} - seen - {None}
-            seen |= onward
-            pending += filter(None, onward)
-        return False
-
-    return {name for name, variable in variables.items() if is_live(variable)}
+def _live_at(start: Block, stop: Block | None) -> dict[Block, set[Variable]]:
+    """For each block on the way from `start` to `stop`, the variables that may be read before they are assigned."""
+    blocks = reachable(start, stop)[::-1]
+    live, has_changed = collections.defaultdict[Block, set[Variable]](set), True
+    while has_changed:
+        has_changed = False
+        for block in blocks:
+            always = live[block.handler] if block.handler else set()
+            found = always.union(*(live[target] for target in block.targets))
+            for op in reversed(block.ops):
+                found -= {op.result} - always
+                found.update(op.reads)
+            has_changed |= found != live[block]
+            live[block] = found
+    return live
 
 
 class _MarkReturns(ast.NodeTransformer):
@@ -105,10 +105,12 @@ class Regions(Generators):
 
     def note_needs(self) -> None:
         """Call once the function is whole."""
+        live = _live_at(self.entry, None) if self._spans else {}
         for node, scope, start, after in self._spans:
-            needs = self.offers.needs.setdefault(node, Needs())
-            needs.read |= _live(start, after, scope.variables)
-            needs.handed_on |= _live(after, None, scope.variables) & set(map(scope.mangled, bound_names([node])))
+            needs, read = self.offers.needs.setdefault(node, Needs()), _live_at(start, after)[start]
+            needs.read |= {name for name, variable in scope.variables.items() if variable in read}
+            assigned = map(scope.mangled, bound_names([node]))
+            needs.handed_on |= {name for name in assigned if scope.variables[name] in live[after]}
 
     def _can_offer(self, node: Loop) -> bool:
         """With a handler or a closure, the variables could be seen before the loop has ended."""
@@ -148,7 +150,7 @@ class Regions(Generators):
         scope, stage = self.scope, self.offers.stage
         assert stage
         # A closure's variable is passed by value, so nothing that the loop calls may assign it.
-        if needs.read & scope.cells & self._nonlocal_names():
+        if any(name in self._nonlocal_names() for name in needs.read & scope.cells):
             return
         own, handed_on = sorted(needs.read | needs.handed_on), sorted(needs.handed_on)
         if node not in self.offers.staged:

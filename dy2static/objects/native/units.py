@@ -28,6 +28,8 @@ from dy2static.runtime.native import machine
 from dy2static.runtime.native.emitter import Field
 
 WARM_UP = 12_000  # the ops that are interpreted before compiling, which takes about as long as 60,000
+WARM_UP_PER_BLOCK = 300  # for a long function, which takes longer to compile
+MOST_OPS_OPTIMIZED = 2500  # LLVM's time grows faster than a function's length
 HANDOVER_WORK = 20
 # Each compilation in turn. The last needs the interpreter no more.
 TRUSTS = (*[Trust.PATHS] * 5, *[Trust.TYPES] * 5, Trust.NONE)
@@ -119,7 +121,9 @@ class Function:
         return self.run(self.interpreter.start(callee, arguments))
 
     def _is_warm(self) -> bool:
-        return self.interpreter.profile.work >= WARM_UP * (1 + len(self.versions))
+        profile = self.interpreter.profile
+        work = profile.work // (1 + len(self.versions))
+        return work >= WARM_UP and work >= WARM_UP_PER_BLOCK * len(profile.reached)
 
     def run(self, activation: Activation) -> Any:
         self._owner.note_interpreted(self)
@@ -196,7 +200,9 @@ class Function:
         )
         writer = FunctionWriter(code, inference, self._owner)
         diagnostics.dump(self._name, "objects.ll", code.text)
-        memory.keep(compiled := library.link(code, ["function"], machine.Effort.USUAL, library.addresses()))
+        is_long = sum(len(block.ops) for block in inference.at_start) > MOST_OPS_OPTIMIZED
+        effort = machine.Effort.LEAST if is_long else machine.Effort.USUAL
+        memory.keep(compiled := library.link(code, ["function"], effort, library.addresses()))
         table = memory.allocate(writer.table.size)
         for offset, part in writer.table.parts.items():
             if isinstance(part, Op):

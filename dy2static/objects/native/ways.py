@@ -72,12 +72,13 @@ class Ways(Writer):
         code = self.code
 
         def arrive() -> None:
+            named = [variable for variable in self.inference.graph.variables() if variable.name]
             for head in filter(self._labels.__contains__, self.inference.graph.loop_heads()):
                 types = self.inference.at_start[head]
                 self.arrivals[head] = Arrival(len(self.arrivals) + 1, types, frozenset(self.frame.numbers))
                 with code.when(self._start.equals(len(self.arrivals))):
-                    for variable in self.inference.graph.variables():
-                        if variable.name and variable not in types:
+                    for variable in named:
+                        if variable not in types:
                             self.frame.write(variable, code.nothing())
                     for place, (variable, held) in enumerate(types.items()):
                         self.frame.write(
