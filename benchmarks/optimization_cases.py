@@ -289,6 +289,35 @@ def centred(a):
     return b / b.sum(axis=1, keepdims=True)
 
 
+@shows("lagging_writes", LARGE, 5)
+def relaxation(u, steps):
+    for _ in range(steps):
+        u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+    return u[1, 1]
+
+
+@shows("aligned_stores", LARGE[:100, :120].copy())
+def elimination(a):
+    a = a.copy()
+    for k in range(len(a)):
+        for i in range(k + 1, len(a)):
+            a[i, k:] -= 0.01 * a[k, k:]
+    return a
+
+
+@shows("records", LARGE.reshape(-1, 4)[: len(ORDER)].astype(np.float32), ORDER)
+def box_areas(boxes, rows):
+    return (boxes[:, 2][rows] - boxes[:, 0][rows]) * (boxes[:, 3][rows] - boxes[:, 1][rows])
+
+
+@shows("shared_launches", *(LARGE[:n, :256].astype(np.float32) / 50 for n in (128, 256)), STEPS)
+def recurrent(w, u, steps):
+    h = u[0]
+    for t in range(steps):
+        h = np.tanh(w[t % 128, :128] @ w + h @ u)
+    return h
+
+
 @shows("inline_products", SMALL, STEPS)
 def powers(a, steps):
     b = a

@@ -295,3 +295,52 @@ def test_products_with_a_large_matrix_share_one_pass(shape, dtype):
     rng = np.random.default_rng(0)
     arguments = (rng.random(each).astype(dtype) for each in (shape, shape[1], shape[0]))
     assert_matches_numpy(products, *arguments, rtol=1e-5 if dtype == "f4" else 1e-13)
+
+
+@pytest.mark.parametrize("shape", [(67, 61), (25, 700), (701, 303), (9001, 1)])
+def test_stencils_in_place_read_only_the_old_values(shape):
+    def sweeps(u, v):
+        new = u[:-4] + u[4:] * 0.5 + v[2:-2]
+        change, place, total = np.abs(new - u[2:-2]).max(), new.argmin(), new.sum()
+        u[2:-2] = new
+        v[1:] = v[:-1] - v[1:]
+        kept = u[3:] * u[:-3]
+        u[:-3] = kept
+        u[:, 1:] += u[:, :-1]
+        u[1:-1] = u[2:] / (np.abs(u[:-2]).max() + 1)
+        return change, place, total, kept
+
+    assert_matches_numpy(sweeps, *RNG.integers(-9, 9, (2, *shape)).astype(float))
+
+
+@pytest.mark.parametrize("dtype", ["f", "d", "b"])
+def test_updates_of_slices_at_any_offset_touch_each_element_once(dtype):
+    def updates(a, x):
+        for start in range(40):
+            for stop in range(start, len(x), 3):
+                a[start, start:stop] += x[start:stop]
+        a[:, 1:] *= 3
+
+    assert_matches_numpy(updates, np.ones((40, 301), dtype), RNG.integers(0, 5, 301).astype(dtype))
+
+
+@both_ways
+@pytest.mark.parametrize("dtype", ["f", "d", "i"])
+def test_neighbouring_columns_are_told_apart(dtype, open_dims):
+    def columns(a, rows):
+        w, x, y, z, last = (a[:, column] for column in (0, 1, 2, 3, 6))
+        return w[rows] + 2 * x[rows] + 4 * y[rows] + 8 * z[rows], z - 3 * last, w + 2 * z - 5 * x, x * y
+
+    a, rows = RNG.integers(0, 99, (50, 7)).astype(dtype), RNG.integers(0, 50, 43)
+    assert_matches_numpy(columns, a, rows, open_dims=open_dims)
+
+
+def test_products_of_unlike_shapes_share_the_threads():
+    def steps(a, b, c, x):
+        for _ in range(30):
+            u, v, w = x[:90] @ a, b @ x, (c * x[:3, None]).max(axis=0)
+            x = np.tanh(u + v[:300] + w[:300]) + v[-1] + w[-1]
+        return x
+
+    shapes = (90, 300), (701, 300), (3, 5000), 300
+    assert_matches_numpy(steps, *(RNG.normal(size=shape) / 40 for shape in shapes), rtol=1e-12)

@@ -19,7 +19,7 @@ from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import FLOAT64, INT64, Dim, Kind, TensorType
-from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native import arithmetic, stencils
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
 from dy2static.runtime.native.facts import Facts, split_axes
@@ -100,6 +100,7 @@ class _Lowering:
             primitives.pack: self._pack,
             primitives.reshape: self._reshape,
             primitives.scatter: self._scatter,
+            primitives.write: self._write,
         }
 
     def block(self, block: Block) -> None:
@@ -283,4 +284,12 @@ class _Lowering:
         for position, operand in enumerate(op.operands):
             if position and self._facts.may_share(op.operands[0], operand):
                 op.operands[position] = self._emit(snapshot, op.operands[position])
+        return False
+
+    def _write(self, op: Op) -> bool:
+        """A stencil in place gets a nest of its own, which the write then follows by a few rows."""
+        target, source = op.operands
+        reads = stencils.leaves(source) if is_array(source) else []
+        if stencils.lag_behind(target, reads, self._facts) and any(stencils.meet(target, read) for read in reads):
+            op.operands[1] = self._emit(snapshot, source)
         return False

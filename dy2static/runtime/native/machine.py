@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import enum
 import functools
@@ -19,7 +20,7 @@ from llvmlite.binding.newpassmanagers import NewPassManager
 from dy2static.common import system
 from dy2static.common.disk_cache import cached
 
-_RECIPE = 2  # counts changes to the passes below, which make cached code out of date
+_RECIPE = 3  # counts changes to the passes below, which make cached code out of date
 _LIBRARIES_PER_LINKER = 16  # a linker keeps a few kilobytes for each library that it has ever had
 _ELF_SYMBOL_TABLE = 2
 _library_numbers = itertools.count()
@@ -121,6 +122,19 @@ def _after_passes(module: Any, effort: Effort) -> Any:
     return module
 
 
+@contextlib.contextmanager
+def _in_written_order() -> Iterator[None]:
+    """LLVM's scheduler would finish one vector before the next, to spare registers, and leave the CPU waiting.
+
+    Its only switch is the whole process's, which Numba shares.
+    """
+    binding.set_option("dy2static", "-enable-misched=false")
+    try:
+        yield
+    finally:
+        binding.set_option("dy2static", "-enable-misched=true")
+
+
 def load(
     text: str, exports: Sequence[str], symbols: Mapping[str, int], effort: Effort = Effort.USUAL, hot_text: str = ""
 ) -> Library:
@@ -128,7 +142,9 @@ def load(
     modules = {level: part for level, part in ((Effort.FULL, hot_text), (effort, text)) if part}
 
     def object_code() -> bytes:
-        return bytes(_target_machine(effort).emit_object(optimized(modules or {effort: text})))
+        module = optimized(modules or {effort: text})
+        with _in_written_order():
+            return bytes(_target_machine(effort).emit_object(module))
 
     _free_dropped()
     key = f"{_RECIPE} {effort.name} {identity()}\n{text}\0{hot_text}"

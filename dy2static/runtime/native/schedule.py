@@ -13,7 +13,7 @@ from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.memory import record_of
 from dy2static.ir.analysis.queries import is_array, values_used
 from dy2static.ir.program import Block, Op, Role, Value
-from dy2static.runtime.native import fusion
+from dy2static.runtime.native import fusion, stencils
 from dy2static.runtime.native.facts import Facts, reduced_axes
 from dy2static.runtime.native.fusion import Access, Reach
 
@@ -49,6 +49,8 @@ class Kernel:
     """Nests that share their first axis and run over a few rows at a time, or just one nest."""
 
     nests: list[Nest]
+    lag: int = 0  # the rows by which the second of two nests keeps behind, since it writes what the first reads
+    are_apart: bool = False  # whether the nests share nothing but one call to the threads
     stored: set[Value] = field(default_factory=set)  # the results that are kept whole
     scratch: set[Value] = field(default_factory=set)  # those kept only for the rows at hand
 
@@ -72,7 +74,8 @@ def schedule(block: Block, facts: Facts) -> Schedule:
     for op in block.ops:
         if not facts.is_view(op) and not (op.results and op.results[0] in inlined):
             placer.place(op)
-    steps = [Step(work, _needs(work, facts)) for work in _in_kernels(placer.in_order(), facts)]
+    works = _in_pairs(_in_kernels(placer.in_order(), facts), facts)
+    steps = [Step(work, _needs(work, facts)) for work in works]
     needed_later = set(sources(block.yields, facts))
     escaping = set(needed_later)
     for step in reversed(steps):
@@ -255,3 +258,66 @@ def _shares_rows(kernel: Kernel, new: Nest, facts: Facts) -> bool:
         and any(access.base in nest.made for nest in kernel.nests for access in new.reads)
         and not any(_clashes(nest, new, facts, Reach.ROW) for nest in kernel.nests)
     )
+
+
+def _in_pairs(works: Iterable[Op | Kernel], facts: Facts) -> list[Op | Kernel]:
+    """Joins a lone nest to the kernel before it, past arithmetic on numbers that it does not need."""
+    grouped: list[Op | Kernel] = []
+    last: Kernel | None = None
+    numbers: set[Value] = set()
+    for work in works:
+        if isinstance(work, Op):
+            is_arithmetic = work.primitive in (primitives.elementwise, primitives.cast) and not is_array(work.result)
+            last = last if is_arithmetic and fusion.has_code(work) else None
+            numbers.update(work.results)
+        elif last and len(work.nests) == 1 and numbers.isdisjoint(_needs(work, facts)) and _take(last, work, facts):
+            continue
+        else:
+            last, numbers = work, set()
+        grouped.append(work)
+    return grouped
+
+
+def _take(kernel: Kernel, following: Kernel, facts: Facts) -> bool:
+    first, (new,) = kernel.nests[0], following.nests
+    if len(kernel.nests) == 1 and (lag := _lag(first, new, facts)):
+        kernel.lag = lag
+    elif (kernel.are_apart or len(kernel.nests) == 1) and _are_apart([*kernel.nests, new]):
+        kernel.are_apart = True
+    else:
+        return False
+    kernel.nests.append(new)
+    return True
+
+
+def _lag(first: Nest, second: Nest, facts: Facts) -> int:
+    is_plain = not first.writes and first.reduced in ((), tuple(range(len(first.shape))))
+    has_positions = any(op.primitive is primitives.nonzero for op in first.ops)
+    if not is_plain or has_positions or first.is_closed or second.is_closed or first.shape != second.shape:
+        return 0
+    passed = [access for access in second.reads if access.base in first.made]
+    if len(second.ops) > 1 or not second.writes or not passed:
+        return 0
+    (write,) = second.writes
+    if write.base in first.made or any(min(a.base_reach, first.made[a.base]) < Reach.POINT for a in passed):
+        return 0
+    shared = [access for access in first.reads if is_array(access.array) and facts.may_share(write.array, access.array)]
+    if any(access.reach is not Reach.POINT for access in shared) or any(map(_keeps_order, first.ops)):
+        return 0
+    return stencils.lag_behind(write.array, [access.array for access in shared], facts)
+
+
+def _keeps_order(op: Op) -> bool:
+    return op.primitive is primitives.reduce and op.attrs["function"] == "multiply"
+
+
+def _are_apart(nests: list[Nest]) -> bool:
+    """For folds of a matrix, such as its product with a vector, of which one alone is hardly worth the threads."""
+    *earlier, new = nests
+    for nest in (earlier[0], new):
+        points = math.prod(length if isinstance(length, int) else 0 for length in nest.shape)
+        kept = [length for axis, length in enumerate(nest.shape) if axis not in nest.reduced and length != 1]
+        if not (nest.reduced and kept and points > _FITS_CACHE) or nest.writes or nest.is_closed:
+            return False
+    is_needed = any(access.base in nest.made for nest in earlier for access in new.reads)
+    return not is_needed and len(nests) <= _NESTS_TRIED and is_on("shared_launches")

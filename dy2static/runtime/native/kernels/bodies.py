@@ -33,6 +33,7 @@ def prepare(frame: Frame, nest: Nest, stored: set[Value]) -> Prepared:
     builder = _BodyBuilder(frame, nest, stored)
     for op in nest.ops:
         builder.add(op)
+    _share_extremes(builder.body)
     loops = Loops(frame.code, builder.extents, nest.reduced, builder.body)
     kept = [length for axis, length in enumerate(builder.extents) if axis not in nest.reduced]
     for fold in loops.sums_to_resume:
@@ -40,6 +41,15 @@ def prepare(frame: Frame, nest: Nest, stored: set[Value]) -> Prepared:
         fold.remainders = replace(fold.place, data=owner + Buffer.SIZE, base=None)
         builder.afterwards.append(functools.partial(frame.release, owner))
     return Prepared(loops, builder.afterwards)
+
+
+def _share_extremes(body: Body) -> None:
+    """An `argmax` has the `max` at hand."""
+    for search in [fold for fold in body.folds if isinstance(fold, ArgExtreme) and not fold.is_search]:
+        plain = (fold for fold in body.folds if not isinstance(fold, ArgExtreme))
+        if twin := next((f for f in plain if f.node is search.node and f.function == search.function), None):
+            search.best_place = twin.place
+            body.folds.remove(twin)
 
 
 class _BodyBuilder:

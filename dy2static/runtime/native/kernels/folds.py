@@ -61,6 +61,9 @@ class Fold:
     def result(self, state: State) -> Number:
         return state
 
+    def store(self, point: Point, state: State) -> None:
+        point.store(self.result(state), self.place)
+
 
 class FloatExtreme(Fold):
     """A plain maximum or minimum, which takes one instruction, and beside it a mask of the NaNs seen."""
@@ -74,14 +77,11 @@ class FloatExtreme(Fold):
         type = arithmetic.vector(f"i{8 * self.dtype.itemsize}", arithmetic.lane_count((flags,)))
         return self.code.convert("sext", flags, type)
 
-    def _better(self, best: Val, new: Val) -> Val:
-        return self.code.select(self.code.compare("ogt" if self.function == "maximum" else "olt", new, best), new, best)
-
     def absorb(self, state: State, point: Point, *, pads: bool) -> State:
         """A mask of all ones is a NaN itself, so one comparison keeps it up to date."""
         code, (new,) = self.code, self.element(point, pads=pads)
         nans = self._mask(code.compare("uno", code.convert("bitcast", state[1], new.type), new))
-        return self._better(state[0], new), nans
+        return _better(code, self.function, state[0], new), nans
 
     def spread(self, state: State) -> State:
         lanes = arithmetic.lane_count(state)
@@ -89,7 +89,7 @@ class FloatExtreme(Fold):
         return state[0], *arithmetic.splat(self.code, (self._mask(has_nan),), lanes)
 
     def merge(self, a: State, b: State) -> State:
-        return self._better(a[0], b[0]), a[1] | b[1]
+        return _better(self.code, self.function, a[0], b[0]), a[1] | b[1]
 
     def result(self, state: State) -> Number:
         value, nans = state
@@ -105,6 +105,7 @@ class ArgExtreme(Fold):
     def __init__(self, code: Emitter, function: str, node: Node, place: Load, axis: int, *, is_short: bool) -> None:
         super().__init__(code, function, node, place)
         self.axis, self._position_type = axis, "i32" if is_short and self.dtype.itemsize <= 4 else "i64"
+        self.best_place: Load | None = None  # for the value too, if the nest asks for both
 
     def start(self, number: Number) -> State:
         return number[0], self.code.lift(0, arithmetic.vector(self._position_type, arithmetic.lane_count(number)))
@@ -119,7 +120,15 @@ class ArgExtreme(Fold):
         code, (value,) = self.code, self.element(point, pads=pads)
         position = code.convert("trunc", code.lift(point.coordinates.get(self.axis, 0)), self._position_type)
         new = value, *arithmetic.splat(code, (position,), point.lanes)
-        return arithmetic.select(code, self._beats(value, state[0]), new, state)
+        if self.dtype.kind != "f":
+            return arithmetic.select(code, self._beats(value, state[0]), new, state)
+        best = _better(code, self.function, state[0], value)
+        # With one comparison for both, LLVM would blend the value too, and the next step would wait longer.
+        stays = code.compare("ueq", best, state[0])
+        following = Held(code, (best, code.select(stays, state[1], new[1])))
+        with code.when(_has_nan(code, value), rarely=True):
+            following.state = arithmetic.select(code, self._beats(value, state[0]), new, state)
+        return following.state
 
     def spread(self, state: State) -> State:
         lanes = range(arithmetic.lane_count(state))
@@ -131,6 +140,22 @@ class ArgExtreme(Fold):
 
     def result(self, state: State) -> Number:
         return (self.code.convert("zext", state[1], arithmetic.vector("i64", arithmetic.lane_count(state))),)
+
+    def store(self, point: Point, state: State) -> None:
+        super().store(point, state)
+        if self.best_place:
+            point.store(state[:1], self.best_place)
+
+
+def _better(code: Emitter, function: str, best: Val, new: Val) -> Val:
+    """One instruction, which keeps `best` if either is NaN."""
+    return code.select(code.compare("ogt" if function == "maximum" else "olt", new, best), new, best)
+
+
+def _has_nan(code: Emitter, floats: Val) -> Val:
+    half = max(arithmetic.lane_count((floats,)) // 2, 1)
+    halves = [arithmetic.shuffle(code, floats, None, range(first, first + half)) for first in (0, half)]
+    return code.convert("bitcast", code.compare("uno", *halves), f"i{half}").differs(0)
 
 
 def reduction(code: Emitter, function: str, node: Node, place: Load) -> Fold:
@@ -191,6 +216,24 @@ class Total:
         return tuple(code.binary("fadd", a, _zero_unless_finite(code, b)) for a, b in zip(total, self._errors.state))
 
 
+class Merged:
+    """The states of the parts of a fold, taken in one after another."""
+
+    def __init__(self, fold: Fold) -> None:
+        self._fold, self._held = fold, Held(fold.code, fold.start(fold.neutral(1)))
+        self._total = Total(fold, 1) if fold.is_inexact_sum else None
+
+    def add(self, part: State) -> None:
+        if self._total:
+            self._total.add(part)
+        else:
+            self._held.state = self._fold.merge(self._held.state, part)
+
+    @property
+    def state(self) -> State:
+        return self._total.result() if self._total else self._held.state
+
+
 class WithinLanes:
     """A fold under way in which each lane has a result of its own. It may go on from what an earlier one stored."""
 
@@ -213,7 +256,7 @@ class WithinLanes:
 
     def store(self, point: Point, has_resumed: Flag = False) -> None:
         fold, code = self._fold, self._fold.code
-        result = self._total.result() if self._total else fold.result(self._held.state)
+        result = self._total.result() if self._total else self._held.state
         if fold.remainders:
             stored = Held(code, fold.neutral(point.lanes))
             with code.when(has_resumed):
@@ -222,7 +265,7 @@ class WithinLanes:
             result = fold.merge(before, block)
             remainders = (_rounded_off(code, *parts) for parts in zip(before, block, result))
             point.store(tuple(_zero_unless_finite(code, part) for part in remainders), fold.remainders)
-        point.store(result, fold.place)
+        fold.store(point, result)
 
 
 class AcrossLanes:

@@ -7,8 +7,9 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
+from dy2static.common.optimizations import is_on
 from dy2static.ir.program import Value
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
@@ -33,7 +34,10 @@ _WORTH_SKIPPING = 10  # the cost from which a branch round the masked lanes pays
 _WORTH_MASKING = 16  # the cost from which a mask on every vector is better than another loop for the last
 _HIDES_LATENCY = 10  # the work on a point from which it matters little that one vector waits for another
 _TINY = 4  # points, which get through sooner as scalars than by way of the shuffles into and out of a vector
+_MANY = 1024  # points, which are worth longer code
 _SHORT = 8  # an axis that may stay inside the vector loop
+
+Deliver: TypeAlias = Callable[[Fold, State], None]
 
 
 class Store(NamedTuple):
@@ -107,8 +111,8 @@ class Loops:
         self.rows: tuple[int, Int] = (0, 1)  # the axis that holds the first one, and its points for each row
         self.axes = [axis for axis, extent in enumerate(extents) if extent != 1]
         self._merge_axes()
-        is_light = all(_node_cost(node) < arithmetic.HEAVY for node in body.nodes)
-        self._is_tiny = is_light and math.prod(map(self._length, self.axes)) <= _TINY
+        self._is_light = all(_node_cost(node) < arithmetic.HEAVY for node in body.nodes)
+        self._is_tiny = self._is_light and math.prod(map(self._length, self.axes)) <= _TINY
         self.kept = [axis for axis in self.axes if axis not in reduced]
         self._keeps_order = any(fold.keeps_order for fold in body.folds)
         self._folded = [axis for axis in self.axes if axis in reduced]
@@ -228,8 +232,9 @@ class Loops:
         elif accumulators and self._compute < arithmetic.HEAVY and self.rows_together == 1:
             is_light = self._work < _HIDES_LATENCY
             registers = min(max(1, 8 // accumulators), 8 if axis not in self.reduced else 4 if is_light else 2)
-        else:
-            registers = 2
+        else:  # the steps of a long formula wait for each other, so more vectors are kept in flight
+            is_long = self._length(axis) >= 4 * self._register and math.prod(map(self._length, self.axes)) >= _MANY
+            registers = 4 if is_long and not (self._is_light or may_be_short) else 2
         lanes = min(MOST_LANES, max(self._register * _floor_power(registers), Compress.LANES * bool(body.compressions)))
         extent = self.extents[axis]
         if isinstance(extent, Val) or self._is_unit is not None:
@@ -242,7 +247,7 @@ class Loops:
         self,
         part: Part | None = None,
         shifts: Mapping[Value | None, Int] | None = None,
-        deliver: Callable[[Fold, State], None] | None = None,
+        deliver: Deliver | None = None,
     ) -> None:
         """The loops over all points, or over a part. `deliver` takes the state of a fold over all axes."""
         self._ranges: dict[int, tuple[Int, Int]] = {axis: (0, self.extents[axis]) for axis in self.axes}
@@ -254,12 +259,49 @@ class Loops:
         origin = Point(self.code, shifts or {}, assumes_unit=self._is_unit is not None)
         kept, reduced = self._ordered(self.kept), self._folded if self._keeps_order else self._ordered(self._folded)
         with self.code.fence():
-            if self.body.compressions or self.axis in reduced or not self.body.folds:
+            if self._aligns_stores():
+                for outer in self._points(kept[:-1], origin):
+                    self._aligned_row(outer)
+            elif self.body.compressions or self.axis in reduced or not self.body.folds:
                 for order in self._row_blocks(kept):
                     for points in self._neighbours(order, origin):
                         self._fold_across_lanes(points, reduced, deliver)
             else:
                 self._fold_within_lanes(origin, kept, reduced)
+
+    def _aligns_stores(self) -> bool:
+        """Whether it does little but store, at addresses that may be off a vector's boundary."""
+        body, axis, lanes = self.body, self.axis, self._register
+        if body.folds or body.compressions or body.is_ordered or not body.stores or self.lanes < max(lanes, 2):
+            return False
+        target, extent = body.stores[0].place, self.extents[axis]
+        is_plain = all(self._access_cost(place, axis) <= 1 for place in self._places) and axis == self.axes[-1]
+        is_unit = self._is_unit is not None or all(
+            s.place.index.steps[axis] == s.place.dtype.itemsize for s in body.stores
+        )
+        may_be_off = body.is_update or len(self.axes) > 1 or target.index.offset != 0
+        is_long = isinstance(extent, Val) or extent >= _SHORT * lanes
+        is_light = self._work < _HIDES_LATENCY and target.dtype.itemsize == self._item_size
+        return is_plain and is_unit and may_be_off and is_long and is_light and is_on("aligned_stores")
+
+    def _aligned_row(self, outer: Point) -> None:
+        """The first and the last vector are computed first and stored last, so they may overlap the others."""
+        code, (begin, end), axis, lanes = self.code, self._ranges[self.axis], self.axis, 2 * self._register
+        for fits in code.branches((end - begin >= lanes) & (True if self._is_unit is None else self._is_unit)):
+            if not fits:
+                for coordinate in code.loop(begin, end):
+                    self._run(outer.along(axis, coordinate))
+                continue
+            ends = [outer.along(axis, first, n, n) for first, n in ((begin, self._register), (end - lanes, lanes))]
+            for point in ends:
+                point.evaluate(self.body.nodes)
+            address = code.convert("ptrtoint", ends[0].address(self.body.stores[0].place), "i64")
+            past = (address // self._item_size) & (self._register - 1)
+            for coordinate in code.loop(begin + self._register - past, end - lanes, lanes):
+                self._run(outer.along(axis, coordinate, lanes, lanes))
+            for point in ends:
+                for node, place, _ in self.body.stores:
+                    point.store(point[node], place)
 
     def _row_blocks(self, kept: list[int]) -> Iterator[list[int]]:
         """The order of the axes. A large transposed array is taken a few rows at a time, to use each line at once."""
@@ -339,9 +381,7 @@ class Loops:
             inside *= steps
         return None
 
-    def _fold_across_lanes(
-        self, outers: list[Point], reduced: list[int], deliver: Callable[[Fold, State], None] | None
-    ) -> None:
+    def _fold_across_lanes(self, outers: list[Point], reduced: list[int], deliver: Deliver | None) -> None:
         folds, is_scan, size = self.body.folds, self.body.is_scan, self._block_size(reduced, _SUM_BLOCK)
         widths = [run.lanes for run in self._runs()] if reduced else [1]
 
@@ -356,13 +396,13 @@ class Loops:
             for fold, each in zip(folds, under_way[number]):
                 each.absorb(point)
                 if is_scan:
-                    point.store(fold.result(each.finish()), fold.place)
+                    fold.store(point, each.finish())
         for outer, own in zip(outers, under_way):
             for fold, each in zip(folds, own):
                 if deliver:
                     deliver(fold, each.finish())
                 elif not is_scan:
-                    outer.store(fold.result(each.finish()), fold.place)
+                    fold.store(outer, each.finish())
 
     def _sweeps_rows(self) -> bool:
         """Whether a large matrix is taken a few rows at a time, to read it in order, with a result in each lane."""

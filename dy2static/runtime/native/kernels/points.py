@@ -10,6 +10,7 @@ from dy2static.runtime.native import arithmetic
 from dy2static.runtime.native.arithmetic import Number
 from dy2static.runtime.native.emitter import Emitter, Int, Val
 from dy2static.runtime.native.expressions import Apply, Index, Load, Node, Ramp, Scalar
+from dy2static.runtime.native.kernels.records import find_records, load_fields
 
 
 @dataclass
@@ -36,8 +37,17 @@ class Point:
         return self.active < self.lanes or self.fresh is not None
 
     def evaluate(self, nodes: Sequence[Node]) -> None:
+        apart = [node for node in nodes if isinstance(node, Load) and self._is_lane_by_lane(node)]
+        records = {field: record for record in find_records(apart, self.lanes) for field in record}
+        self._numbers.clear()
         for node in nodes:
-            self._numbers[node] = self._compute(node)
+            if node in self._numbers:
+                continue
+            if isinstance(node, Load) and node in records:
+                starts = [self.address(next(iter(records[node])), lane) for lane in range(self.lanes)]
+                self._numbers.update(load_fields(self.code, records[node], starts))
+            else:
+                self._numbers[node] = self._compute(node)
 
     def __getitem__(self, node: Node) -> Number:
         return arithmetic.splat(self.code, self._numbers[node], self.lanes)
@@ -46,34 +56,36 @@ class Point:
         """One lane only, if the place is the same for all."""
         code = self.code
         if self.axis not in place.axes:
-            return arithmetic.load(code, place.dtype, self._address(place), movable=movable)
+            return arithmetic.load(code, place.dtype, self.address(place), movable=movable)
         if self._is_contiguous(place):
-            return arithmetic.load(code, place.dtype, self._address(place), self.active, self.lanes, movable=movable)
+            return arithmetic.load(code, place.dtype, self.address(place), self.active, self.lanes, movable=movable)
         step = self._small_step(place)
         if step and self.active == self.lanes:
             return self._load_spaced(place, step, movable=movable)
-        each = [
-            arithmetic.load(code, place.dtype, self._address(place, n), movable=movable) for n in range(self.active)
-        ]
+        each = [arithmetic.load(code, place.dtype, self.address(place, n), movable=movable) for n in range(self.active)]
         return arithmetic.assemble(code, each, self.lanes)
 
     def store(self, number: Number, place: Load) -> None:
         if self.fresh is not None:
             number = arithmetic.select(self.code, self.fresh, number, self.load(place))
         if self._is_contiguous(place):
-            arithmetic.store(self.code, number, self._address(place), self.active)
+            arithmetic.store(self.code, number, self.address(place), self.active)
         elif self._small_step(place) == -1 and self.active == self.lanes:
             backwards = arithmetic.take(self.code, number, range(self.lanes)[::-1])
-            arithmetic.store(self.code, backwards, self._address(place, self.lanes - 1), self.lanes)
+            arithmetic.store(self.code, backwards, self.address(place, self.lanes - 1), self.lanes)
         else:
             for lane in range(self.active):
-                arithmetic.store(self.code, arithmetic.take(self.code, number, [lane]), self._address(place, lane))
+                arithmetic.store(self.code, arithmetic.take(self.code, number, [lane]), self.address(place, lane))
 
     def inside(self) -> Val:
         """The mask of the lanes that count."""
         if self.fresh is not None:
             return self.fresh
         return arithmetic.integers(self.code, "i1", [lane < self.active for lane in range(self.lanes)])
+
+    def _is_lane_by_lane(self, place: Load) -> bool:
+        is_whole = self.active == self.lanes > 1 and self.axis in place.axes
+        return is_whole and not self._is_contiguous(place) and not self._small_step(place)
 
     def _is_contiguous(self, place: Load) -> bool:
         if self.lanes == 1 or any(self.axis in node.axes for node, _ in place.index.picks):
@@ -92,12 +104,12 @@ class Point:
         """Reads all that lies between the first lane's element and the last's, as two vectors that may overlap."""
         code, dtype, lanes = self.code, place.dtype, self.lanes
         if step == -1:
-            number = arithmetic.load(code, dtype, self._address(place, lanes - 1), lanes, lanes, movable=movable)
+            number = arithmetic.load(code, dtype, self.address(place, lanes - 1), lanes, lanes, movable=movable)
             return arithmetic.take(code, number, range(lanes)[::-1])
         half = lanes * step // 2
         second = (lanes - 1) * step + 1 - half
         low, high = (
-            arithmetic.load(code, dtype, self._address(place) + start * dtype.itemsize, half, half, movable=movable)
+            arithmetic.load(code, dtype, self.address(place) + start * dtype.itemsize, half, half, movable=movable)
             for start in (0, second)
         )
         picks = [at if at < half else half + at - second for at in range(0, lanes * step, step)]
@@ -114,7 +126,7 @@ class Point:
         variable = sorted((term for term in terms if isinstance(term, Val)), key=lambda term: term.depth)
         return [*variable, sum(term for term in terms if isinstance(term, int))]
 
-    def _address(self, place: Load, lane: int = 0) -> Val:
+    def address(self, place: Load, lane: int = 0) -> Val:
         address = place.data + self.shifts.get(place.base, 0)
         if lane == 0 and self.assumes_unit and self._is_contiguous(place):
             steps = [place.dtype.itemsize if axis == self.axis else s for axis, s in enumerate(place.index.steps)]

@@ -5,14 +5,16 @@ How a kernel is cut into tasks depends on its sizes alone, so results do not dep
 
 from __future__ import annotations
 
+import contextlib
+import functools
 from collections.abc import Sequence
 
 from dy2static.ir.program import Value
-from dy2static.runtime.native.emitter import Emitter, Field, Int, Val, Variable
+from dy2static.runtime.native.emitter import Emitter, Field, Int, Outlined, Val, Variable
 from dy2static.runtime.native.frame import Frame, out_of_memory
 from dy2static.runtime.native.kernels.bodies import prepare
-from dy2static.runtime.native.kernels.folds import Fold, Held, State, Total
-from dy2static.runtime.native.kernels.loops import MOST_LANES, Loops, Part
+from dy2static.runtime.native.kernels.folds import Fold, Merged, State
+from dy2static.runtime.native.kernels.loops import MOST_LANES, Deliver, Loops, Part
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.schedule import Kernel
 from dy2static.runtime.native.support.memory import LARGEST
@@ -21,7 +23,8 @@ from dy2static.runtime.native.threads import MOST_TASKS
 _TASK_CYCLES = 30_000  # the least work that pays for handing it to another thread
 _STEADY_TASK_CYCLES = 5000  # the same where little has to move from one core's cache to another's
 _MOST_POINTS = 1 << 36  # NumPy would have needed an array of this many elements, even where a kernel stores none
-_TILE_BYTES = 24 << 10
+_TILE_BYTES, _LAGGING_TILE_BYTES = 24 << 10, 2 << 10
+_LAGGING_TILES = 3  # a task's first, and two that take turns
 _TINY_POINTS, _SHORT_CODE = 32, 24
 _MOST_INLINE = 64  # loops in one function take LLVM more than linear time
 _PARTIAL_BYTES = 16
@@ -33,30 +36,20 @@ def emit_kernel(frame: Frame, kernel: Kernel) -> None:
     points = [code.product(shape, _MOST_POINTS) for shape in shapes]
     for nest, count in zip(kernel.nests, points):
         frame.fail_if(code.equal(count, _MOST_POINTS), nest.ops[0], out_of_memory)
-    tile = _rows_per_tile(code, shapes, kernel) if len(shapes) > 1 else None
-    scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile + MOST_LANES)
+    tile = _rows_per_tile(code, shapes, kernel) if len(shapes) > 1 and not kernel.are_apart else None
+    scratch = {} if tile is None else _allocate_scratch(frame, kernel, tile)
     prepared = [prepare(frame, nest, kernel.stored) for nest in kernel.nests]
     nests = [each.loops for each in prepared]
-    for loops in nests:
-        if tile is not None and len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
-            tile = (tile + (loops.lanes - 1)) & -loops.lanes
-    cycles = sum(count * loops.cost for count, loops in zip(points, nests)) // 64
-    frame.spend(cycles)
-
-    moves_little = bool(frame.loops) and all(
-        array in scratch or frame.is_steady(array) for loops in nests if len(loops.axes) > 1 for array in loops.swept
-    )
-    least = _STEADY_TASK_CYCLES if moves_little and any(len(loops.axes) > 1 for loops in nests) else _TASK_CYCLES
-    is_serial = not nests[0].can_split or (isinstance(cycles, int) and cycles < 2 * least)
-    if tile is None and _belongs_in_line(frame, nests[0], points[0], is_serial=is_serial):
-        frame.inline_kernels += 1
-        nests[0].emit()
-    elif tile is None and is_serial:
-        with code.outlined() as task:
-            nests[0].emit()
-        code.run(task.function, task.closure, 0, 0)
+    cycles = [count * loops.cost // 64 for count, loops in zip(points, nests)]
+    frame.spend(sum(cycles))
+    tasks = _Tasks(frame, nests, sum(cycles), scratch)
+    if tile is not None:
+        (tasks.with_lag if kernel.lag else tasks.by_tiles)(shapes[0][0], tile)
+    elif len(nests) > 1 and not tasks.is_serial:
+        tasks.by_shares()
     else:
-        _Tasks(frame, nests, cycles, 2 * least).emit(shapes[0][0], tile, scratch)
+        for loops, count, work in zip(nests, points, cycles):
+            _Tasks(frame, [loops], work, {}).alone(count)
     for each in prepared:
         for finish in each.afterwards:
             finish()
@@ -71,11 +64,13 @@ def _belongs_in_line(frame: Frame, loops: Loops, points: Int, *, is_serial: bool
 
 
 def _allocate_scratch(frame: Frame, kernel: Kernel, tile: Int) -> dict[Value, Int]:
-    """Room for a tile of at most so many rows for each thread. Gives the row stride of each such array."""
+    """Room for the tiles that each thread has at hand. Gives the row stride of each such array."""
+    tile = _LAGGING_TILES * tile if kernel.lag else tile + MOST_LANES
     strides = {}
     for array in (result for nest in kernel.nests for result in nest.made if result in kernel.scratch):
         shape = frame.values.shape(array)
-        rows = frame.code.minimum(shape[0] + frame.code.minimum(tile, shape[0]), tile * MOST_TASKS)
+        most = _LAGGING_TILES * shape[0] + tile if kernel.lag else shape[0] + frame.code.minimum(tile, shape[0])
+        rows = frame.code.minimum(most, tile * MOST_TASKS)
         frame.values.held[array] = room = frame.new_array(array, [rows, *shape[1:]])._replace(shape=shape)
         strides[array] = room.strides[0]
     return strides
@@ -100,39 +95,98 @@ def _rows_per_tile(code: Emitter, shapes: Sequence[Sequence[Int]], kernel: Kerne
     for shape in shapes:
         row = code.maximum(row, code.product(shape[1:], LARGEST))
     item_size = max(result.dtype.itemsize for nest in kernel.nests for result in nest.made)
+    if kernel.lag:
+        return code.maximum(_LAGGING_TILE_BYTES // item_size // row, kernel.lag)
     rows = _TILE_BYTES // item_size // 2 // row
     return code.select(rows >= 16, rows & -16, code.maximum(rows, 1)).folded
 
 
 class _Tasks:
-    def __init__(self, frame: Frame, nests: Sequence[Loops], cycles: Int, least_split: int) -> None:
-        self._frame, self._code, self._nests = frame, frame.code, nests
-        self._cycles, self._least_split = cycles, least_split
+    def __init__(self, frame: Frame, nests: Sequence[Loops], cycles: Int, scratch: dict[Value, Int]) -> None:
+        self._frame, self._code, self._nests, self._cycles, self._scratch = frame, frame.code, nests, cycles, scratch
+        matrices = [loops for loops in nests if len(loops.axes) > 1]
+        swept = [array for loops in matrices for array in loops.swept if array not in scratch]
+        moves_little = bool(frame.loops and matrices) and all(map(frame.is_steady, swept))
+        self._least_split = 2 * (_STEADY_TASK_CYCLES if moves_little else _TASK_CYCLES)
+        is_small = isinstance(cycles, int) and cycles < self._least_split
+        self.is_serial = is_small or not all(loops.can_split for loops in nests)
 
-    def emit(self, rows: Int, tile: Int | None, scratch: dict[Value, Int]) -> None:
-        code, loops = self._code, self._nests[0]
-        axis = (loops.kept or loops.axes or [0])[0]
-        length = loops.extents[axis] if tile is None else rows
-        quantum = tile if tile is not None else loops.lanes if axis == loops.axis else loops.rows_together
-        share, count = self._cut(length, quantum)
-        partials = {} if tile is not None or loops.kept else self._partials(loops.body.folds)
+    def alone(self, points: Int) -> None:
+        frame, (loops,) = self._frame, self._nests
+        if _belongs_in_line(frame, loops, points, is_serial=self.is_serial):
+            frame.inline_kernels += 1
+            loops.emit()
+        elif self.is_serial:
+            with self._code.outlined() as task:
+                loops.emit()
+            self._code.run(task.function, task.closure, 0, 0)
+        else:
+            self.by_shares()
+
+    def by_shares(self) -> None:
+        """Each task takes a share of each nest."""
+        code, axes = self._code, [(loops.kept or loops.axes or [0])[0] for loops in self._nests]
+        cuts = [
+            self._cut(loops.extents[axis], loops.lanes if axis == loops.axis else loops.rows_together)
+            for loops, axis in zip(self._nests, axes)
+        ]
+        tasks = functools.reduce(code.maximum, (count for _, count in cuts))
+        partials = self._partials()
+        with code.outlined() as task:
+            index = task.arguments[0]
+            for loops, axis, (share, count) in zip(self._nests, axes, cuts):
+                with contextlib.nullcontext() if count == tasks else code.when(index < count):
+                    part = Part(axis, index * share, code.minimum(index * share + share, loops.extents[axis]), True)
+                    loops.emit(part, deliver=functools.partial(_deliver, partials, index) if partials else None)
+        self._launch(task, tasks, partials)
+
+    def by_tiles(self, rows: Int, tile: Int) -> None:
+        code = self._code
+        for loops in self._nests:
+            if len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
+                tile = (tile + (loops.lanes - 1)) & -loops.lanes
+        share, count = self._cut(rows, tile)
         with code.outlined() as task:
             index, worker = task.arguments
-            begin = index * share
-            end = code.minimum(begin + share, length)
+            end = code.minimum(index * share + share, rows)
+            for row in code.loop(index * share, end, tile):
+                for loops in self._nests:
+                    self._tile(loops, row, code.minimum(row + tile, end), worker * tile)
+        self._launch(task, count, {})
 
-            def deliver(fold: Fold, state: State) -> None:
-                for array, part in zip(partials[fold], state):
-                    (array + index * _PARTIAL_BYTES)[Field(0, part.type)] = part
+    def with_lag(self, rows: Int, tile: Int) -> None:
+        """A tile is written once the next has been read. Other tasks read a task's first and last, so those wait."""
+        code, (reading, writing), partials = self._code, self._nests, self._partials()
+        share, count = self._cut(rows, tile)
 
-            if tile is None:
-                loops.emit(Part(axis, begin, end, is_aligned=True), deliver=deliver if partials else None)
-            else:
-                for row in code.loop(begin, end, tile):
-                    shifts: dict[Value | None, Int] = {a: (worker * tile - row) * step for a, step in scratch.items()}
-                    for nest in self._nests:
-                        own_axis, scale = nest.rows
-                        nest.emit(Part(own_axis, row * scale, code.minimum(row + tile, end) * scale, False), shifts)
+        def run(loops: Loops, index: Int, number: Int, deliver: Deliver | None = None) -> None:
+            row, slot = index * share + number * tile, code.select(code.equal(number, 0), 0, 1 + (number & 1))
+            self._tile(loops, row, code.minimum(row + tile, rows), (index * _LAGGING_TILES + slot) * tile, deliver)
+
+        def tiles_of(index: Int) -> Int:
+            return divide_up(code.minimum(rows - index * share, share), tile)
+
+        with code.outlined() as task:
+            index, merged = task.arguments[0], {fold: Merged(fold) for fold in partials}
+            for number in code.loop(0, tiles_of(index)):
+                run(reading, index, number, lambda fold, state: merged[fold].add(state))
+                with code.when(number > 1):
+                    run(writing, index, number - 1)
+            for fold, whole in merged.items():
+                _deliver(partials, index, fold, whole.state)
+        self._launch(task, count, partials)
+        with code.outlined() as task:
+            tiles = tiles_of(task.arguments[0])
+            for number in code.loop(0, tiles, code.maximum(tiles - 1, 1)):
+                run(writing, task.arguments[0], number)
+        self._launch(task, count, {})
+
+    def _tile(self, loops: Loops, begin: Int, end: Int, scratch_row: Int, deliver: Deliver | None = None) -> None:
+        shifts: dict[Value | None, Int] = {a: (scratch_row - begin) * step for a, step in self._scratch.items()}
+        axis, scale = loops.rows
+        loops.emit(Part(axis, begin * scale, end * scale, False), shifts, deliver)
+
+    def _launch(self, task: Outlined, count: Int, partials: dict[Fold, list[Val]]) -> None:
         launch(self._frame, task.function, task.closure, count)
         for fold, arrays in partials.items():
             self._merge_partials(fold, arrays, count)
@@ -154,19 +208,20 @@ class _Tasks:
             share.value, count.value = cut()
         return share.value, count.value
 
-    def _partials(self, folds: Sequence[Fold]) -> dict[Fold, list[Val]]:
-        """For each fold, room for each task's state."""
+    def _partials(self) -> dict[Fold, list[Val]]:
+        """For each fold over all axes, room for each task's state."""
+        folds = [] if self._nests[0].kept else self._nests[0].body.folds
         room = f"[{MOST_TASKS * _PARTIAL_BYTES} x i8]"
         return {fold: [self._code.workspace(room, 2 * n + part) for part in range(2)] for n, fold in enumerate(folds)}
 
     def _merge_partials(self, fold: Fold, arrays: Sequence[Val], count: Int) -> None:
         code = self._code
-        held, total = Held(code, fold.start(fold.neutral(1))), Total(fold, 1) if fold.is_inexact_sum else None
+        merged, types = Merged(fold), [part.type for part in fold.start(fold.neutral(1))]
         for index in code.loop(0, count):
-            state = held.state
-            partial = tuple((array + index * _PARTIAL_BYTES)[Field(0, part.type)] for array, part in zip(arrays, state))
-            if total:
-                total.add(partial)
-            else:
-                held.state = fold.merge(state, partial)
-        Point(code, {}).store(total.result() if total else fold.result(held.state), fold.place)
+            merged.add(tuple((array + index * _PARTIAL_BYTES)[Field(0, type)] for array, type in zip(arrays, types)))
+        fold.store(Point(code, {}), merged.state)
+
+
+def _deliver(partials: dict[Fold, list[Val]], task: Val, fold: Fold, state: State) -> None:
+    for array, part in zip(partials[fold], state):
+        (array + task * _PARTIAL_BYTES)[Field(0, part.type)] = part

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from dy2static.runtime.native.math import coefficients
 from dy2static.runtime.native.math.lanes import Lanes, polynomial, where
-from dy2static.runtime.native.math.outlined import libm_where
+from dy2static.runtime.native.math.outlined import libm_where, rarely
 
 LN2 = math.log(2)
 
@@ -52,21 +52,26 @@ def _scaled(x: Lanes, doubly_biased: Lanes) -> Lanes:
     return x * power_of_two(half, x) * power_of_two(doubly_biased - half, x)
 
 
-def _clamped(x: Lanes, unit: float) -> Lanes:
-    """Arguments past these bounds give 0 or infinity all the same."""
+def _grown(x: Lanes, unit: float, near_one: Lanes, n: Lanes) -> Lanes:
+    """near_one * 2^n, where n is about x / unit. It is usually enough to add n to the exponent."""
     limits = x.limits
-    return x.at_least((limits.minexp - limits.nmant - 3) * unit).at_most((limits.maxexp + 1) * unit)
+
+    def anywhere() -> Lanes:
+        vanishes, overflows = x < (limits.minexp - limits.nmant - 3) * unit, x > (limits.maxexp + 1) * unit
+        return where(vanishes, 0, where(overflows, math.inf, _scaled(near_one, n + 2 * exponent_bias(x))))
+
+    usual = (near_one.bits() + (n << limits.nmant)).view(x.dtype)
+    return rarely(~(abs(x) < (-limits.minexp - 1) * unit), usual, anywhere)
 
 
 def exp(x: Lanes) -> Lanes:
-    r, biased = _reduced(_clamped(x, LN2), 2 * exponent_bias(x))
-    return _scaled(_exp_near_zero(r), biased)
+    r, n = _reduced(x, 0)
+    return _grown(x, LN2, _exp_near_zero(r), n)
 
 
 def exp2(x: Lanes) -> Lanes:
-    x = _clamped(x, 1)
-    n, biased = nearest_integer(x, 1, 2 * exponent_bias(x))
-    return _scaled(_exp_near_zero((x - n) * LN2), biased)
+    whole, n = nearest_integer(x, 1)
+    return _grown(x, 1, _exp_near_zero((x - whole) * LN2), n)
 
 
 def _moderate_expm1(x: Lanes) -> Lanes:

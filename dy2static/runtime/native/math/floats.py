@@ -55,11 +55,11 @@ def _floor_divide(a: Lanes, b: Lanes) -> Lanes:
 
 
 def _maximum(a: Lanes, b: Lanes) -> Lanes:
-    return where(a.is_nan(), a, b.at_least(a))
+    return where(a.is_nan(), a, b).at_least(a)
 
 
 def _minimum(a: Lanes, b: Lanes) -> Lanes:
-    return where(a.is_nan(), a, b.at_most(a))
+    return where(a.is_nan(), a, b).at_most(a)
 
 
 def _step(x: Lanes, below: float, at_zero: Lanes) -> Lanes:

@@ -50,7 +50,8 @@ def _joined(k: Lanes, f: Lanes) -> Lanes:
 
 def _is_not_normal(x: Lanes) -> Lanes:
     """Whether x is anything but a positive normal float."""
-    return ~((x >= float(x.limits.smallest_normal)) & (x < np.inf))
+    least = _bits_of(float(x.limits.smallest_normal), x)
+    return x.bits() - least >= _bits_of(np.inf, x) - least  # which LLVM would make many instructions of in floats
 
 
 def _with_special_values(name: str, usual: Lanes, x: Lanes) -> Lanes:
