@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 
+from dy2static.autodiff.formulas import is_flat_in
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
-from dy2static.autodiff.rules.step import refuse
-from dy2static.autodiff.rules.ufuncs import is_flat_in
+from dy2static.autodiff.refusals import refuse
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, is_loop, loop_state, reachable, written_operands
 from dy2static.ir.analysis.queries import is_array
@@ -31,10 +30,8 @@ def holds_floats(value: Value) -> bool:
 class Activity:
     """All of one memory, at all times, is active or not."""
 
-    def __init__(
-        self, region: Region, memory: MemoryUse, sources: Sequence[Value], *, through_stops: bool = False
-    ) -> None:
-        self._region, self._memory = region, memory
+    def __init__(self, memory: MemoryUse, sources: Sequence[Value], *, through_stops: bool = False) -> None:
+        self.memory, self.region = memory, (region := memory.region)
         self._items: dict[Value, Value] = defaultdict(lambda: Value(OBJECT))
         self._stopped: set[Value] = set()
         forward: dict[Value, list[Value]] = defaultdict(list)
@@ -61,7 +58,7 @@ class Activity:
 
     def ops(self) -> list[Op]:
         """Those that give an active value."""
-        return [op for op in self._region.ops if any(result in self for result in op.results)]
+        return [op for op in self.region.ops if any(result in self for result in op.results)]
 
     def has_active_memory(self, value: Value) -> bool:
         """Also true of a view that stops the gradient."""
@@ -74,7 +71,7 @@ class Activity:
     def upstream(self, values: Sequence[Value], passes: Callable[[Op], bool]) -> Callable[[Value], bool]:
         """A test for what these values depend on, by way of some ops alone."""
         backward: dict[Value, list[Value]] = defaultdict(list)
-        for op in filter(passes, self._region.ops if values else ()):
+        for op in filter(passes, self.region.ops if values else ()):
             for source, destination in self._edges(op):
                 backward[destination].append(source)
         return self._among(values, backward)
@@ -88,9 +85,9 @@ class Activity:
 
     def _node(self, value: Value) -> Value:
         if isinstance(value.type, ListType):
-            group = self._memory.group(value)
-            return group if self._memory.is_shared(value) else self._items[group]
-        return self._memory.key(value) if is_array(value) else value
+            group = self.memory.group(value)
+            return group if self.memory.is_shared(value) else self._items[group]
+        return self.memory.key(value) if is_array(value) else value
 
     def _edges(self, op: Op) -> Iterator[tuple[Value, Value]]:
         if op.blocks:

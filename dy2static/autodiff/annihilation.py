@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from dy2static.autodiff.emitting import store
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
@@ -78,3 +80,8 @@ def _without_unused(values: Array, g: Array, axis: int) -> Result:
     other = 2 * g.ndim - 3 - axis
     is_used = emit(primitives.broadcast, insert_axes(is_used, [other]), *shape_of(values))
     return where(Term(is_used) | Term(elementwise("isfinite", values)), Term(values), 0).x
+
+
+def through_idle(is_idle: Result, product: Result, g: Result) -> Result:
+    """A tangent or cotangent, past the `where` that annihilated this product."""
+    return where(Term(is_idle) & np.isnan(Term(product)), 0, Term(g)).x

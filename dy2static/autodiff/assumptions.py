@@ -7,7 +7,6 @@ from typing import Any
 
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.memory import MemoryUse, may_copy
-from dy2static.autodiff.region import Region
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
@@ -29,7 +28,8 @@ def check_apart(written: Sequence[Value], inputs: Sequence[Value]) -> None:
         _check(require_apart, _operands(written), _operands(others))
 
 
-def check_inputs(region: Region, memory: MemoryUse, active: Activity) -> None:
+def check_inputs(active: Activity) -> None:
+    region, memory = active.region, active.memory
     read = {value for op in region.ops if op.primitive is not primitives.dim for value in op.operands}
     read.update(value for block in region.program.blocks for value in block.yields)
     inputs = [value for value in region.top.params if value in read and value not in region.undefined]

@@ -62,7 +62,7 @@ def _recomputable(result: object, start: Mark) -> object:
     leaves, _ = flatten(result, "result")
     values = list(map(_value_of, leaves))
     candidates = [value for value in dict.fromkeys(values) if value is not None]
-    region, _ = analyse(stretches(start), candidates, [])
+    region = analyse(stretches(start), candidates, []).region
     aliases = Aliases(region.program)
     changed = [v for v in region.top.params if v in aliases.written and is_array(v) and holds_floats(v)]
     bases = list(map(base_of, candidates))

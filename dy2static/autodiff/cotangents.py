@@ -14,12 +14,11 @@ import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 from dy2static.autodiff.emitting import add, add_into, in_memory, into, zero_gradient, zeros
 from dy2static.autodiff.memory import MemoryUse, may_copy
 from dy2static.autodiff.products import Factors, Product
-from dy2static.autodiff.region import Region
 from dy2static.autodiff.rules.step import Sparse
 from dy2static.autodiff.rules.views import shifted, tiled
 from dy2static.autodiff.shadows import ONE_TO_ONE, Shadows
@@ -33,6 +32,8 @@ from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import emit
 from dy2static.ops.core.symbols import is_array
 from dy2static.ops.core.types import Array
+
+Undo: TypeAlias = Callable[[Op, list[Any]], None]
 
 
 @dataclass
@@ -50,17 +51,11 @@ class Cotangents:
     """`pass_through(view, gradient)` hands the gradient of a view to its base."""
 
     def __init__(
-        self,
-        region: Region,
-        memory: MemoryUse,
-        shadows: Shadows,
-        values: ForwardValues,
-        top: Block,
-        pass_through: Callable[[Op, list[Any]], None],
+        self, memory: MemoryUse, shadows: Shadows, values: ForwardValues, top: Block, pass_through: Undo
     ) -> None:
-        self._region, self._memory, self._shadows, self._values = region, memory, shadows, values
+        self._region, self._memory, self._shadows, self._values = memory.region, memory, shadows, values
         self._pass_through = pass_through
-        self._blocks = {region.top: _BlockGradients(top)}
+        self._blocks = {self._region.top: _BlockGradients(top)}
 
     @contextlib.contextmanager
     def undoing(self, forward: Block, backward: Block) -> Iterator[None]:

@@ -19,6 +19,7 @@ from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
 from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import Tracer, current, tracing
 from dy2static.ops.core.types import Array, Boolean, Integer, Number, Operand, Shape
+from dy2static.ops.lookup import named
 
 
 class _Emitter(Tracer):
@@ -159,3 +160,10 @@ def add_to_item(items: Symbol, index: Integer, gradient: Operand) -> None:
         add_into(item, gradient)
     else:
         emit_write(primitives.list_set, items, add(item, gradient), index)
+
+
+def staged(name: str) -> Callable[..., Result]:
+    """For a function that would not hand a call over to the symbolic arrays among its arguments."""
+    function = named(name)
+    assert function is not None
+    return function

@@ -19,13 +19,12 @@ from dy2static.autodiff.activity import Activity, holds_floats
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import inline, into, mapped_list, zeros_like
+from dy2static.autodiff.formulas import is_flat_in
 from dy2static.autodiff.markers import alias
-from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region, Stretch
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.region import Stretch
 from dy2static.autodiff.rules import RULES
-from dy2static.autodiff.rules.step import refuse
 from dy2static.autodiff.rules.tangents import at_zero_root, is_choosy, is_linear, linearized, root_under
-from dy2static.autodiff.rules.ufuncs import is_flat_in
 from dy2static.autodiff.terms import Term
 from dy2static.autodiff.transform import analyse, append_gradients, definition_for, forget_checkpoints, may_have_kink
 from dy2static.ir import primitives
@@ -61,17 +60,17 @@ def append_tangents(
     `orders` more times.
     """
     forget_checkpoints(stretches)
-    region, memory = analyse(stretches, outputs, sources)
-    active, edits, ending = Activity(region, memory, sources), Edits(region), Block()
+    active = Activity(analyse(stretches, outputs, sources), sources)
+    edits, ending = Edits(active.region), Block()
     if needs_transposing(active.ops(), orders):
         with into(stretches[-1][0]):
             return _transposed(stretches, outputs, sources, seeds, orders)
     with edits.at_start():
-        check_inputs(region, memory, active)
+        check_inputs(active)
         given = [list(map(_own, direction, sources)) for direction in seeds()]
-    tangents = _Tangents(region, memory, active, edits, len(given), orders)
+    tangents = _Tangents(active, edits, len(given), orders)
     tangents.start(sources, given)
-    tangents.follow(region.top.ops)
+    tangents.follow(active.region.top.ops)
     with into(ending):
         claimed: set[Value] = set()
         found = [[_as_result(tangent, output, claimed) for tangent in tangents.read(output)] for output in outputs]
@@ -146,10 +145,8 @@ def _irregular(like: Value, place: int) -> Value:
 
 
 class _Tangents:
-    def __init__(
-        self, region: Region, memory: MemoryUse, active: Activity, edits: Edits, count: int, orders: int
-    ) -> None:
-        self._region, self._memory, self._active, self._edits = region, memory, active, edits
+    def __init__(self, active: Activity, edits: Edits, count: int, orders: int) -> None:
+        self._region, self._memory, self._active, self._edits = active.region, active.memory, active, edits
         self._directions, self._orders = range(count), orders
         self._mirrors: dict[Value, list[Value]] = {}
 

@@ -92,7 +92,7 @@ def _stage(positions: list[int], is_tuple: bool, has_aux: bool, call: Call) -> o
 class _Jacobian:
     def __init__(self, staged: list[Stretch], outputs: list[Value], sources: list[Value], orders: int) -> None:
         self._staged, self._outputs, self._sources, self._orders = staged, outputs, sources, orders
-        ops = Activity(*analyse(staged, outputs, sources), sources).ops()
+        ops = Activity(analyse(staged, outputs, sources), sources).ops()
         self._widest = max(1, min(_WIDEST, _MOST_OPS // max(len(ops), 1)))
         # Directions share a loop's work only within one run. What is outside loops, all the runs share.
         self._width = min(self._widest, _WIDTH_OF_LOOPS) if any(map(is_loop, ops_of(staged))) else 1

@@ -12,24 +12,19 @@ from typing import Any
 import numpy as np
 
 from dy2static.autodiff.activity import Activity
+from dy2static.autodiff.formulas import EXTREMES, FORMULAS, formula_name, is_flat_in, slope_of
 from dy2static.autodiff.markers import is_stop
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
-from dy2static.autodiff.rules import RULES
-from dy2static.autodiff.rules.formulas import FORMULAS
-from dy2static.autodiff.rules.step import BackwardStep, is_complex
-from dy2static.autodiff.rules.ufuncs import EXTREMES, formula_name, is_flat_in
+from dy2static.autodiff.refusals import is_complex
 from dy2static.autodiff.tape import ForwardValues
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import name_of, number, operands_if
-from dy2static.ir.naming import ROUGH, is_marked, op_name
+from dy2static.ir.naming import ROUGH, is_marked
 from dy2static.ir.program import Op, Value
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.symbols import to_value, wrap
-from dy2static.ops.core.types import Shape
 
 _PIECEWISE_LINEAR = frozenset(
     str.split("add subtract negative positive conjugate where maximum minimum fmax fmin absolute fabs")
@@ -38,18 +33,18 @@ _SPELLED = ("elementwise", "cast", "reduce", "item", "slice", "broadcast")
 _DEEPEST, _DEEPEST_SPELLING = 100, 6
 
 
-def steep_values(region: Region, active: Activity, *, is_open: bool) -> Callable[[Value], bool]:
+def steep_values(active: Activity, *, is_open: bool) -> Callable[[Value], bool]:
     """The values that may be zero under a root, which makes their cotangents infinite.
 
     If the region `is_open`, roots may yet be taken of its outputs.
     """
-    radicands = [op.operands[0] for op in region.ops if _is_root(op)]
-    return active.upstream([*radicands, *(region.top.yields if is_open else ())], _passes_infinity)
+    radicands = [op.operands[0] for op in active.region.ops if _is_root(op)]
+    return active.upstream([*radicands, *(active.region.top.yields if is_open else ())], _passes_infinity)
 
 
-def is_norm(root: Op, region: Region, active: Activity) -> bool:
+def is_norm(root: Op, active: Activity) -> bool:
     is_under = active.upstream(root.operands[:1], _passes_infinity)
-    return _gives_squares(root) or any(_gives_squares(op) and is_under(op.result) for op in region.ops)
+    return _gives_squares(root) or any(_gives_squares(op) and is_under(op.result) for op in active.region.ops)
 
 
 def _gives_squares(op: Op) -> bool:
@@ -72,14 +67,14 @@ def _passes_infinity(op: Op) -> bool:
     return formula_name(op) in _PIECEWISE_LINEAR | {"multiply", "divide"}
 
 
-def rates(op: Op, region: Region, memory: MemoryUse, active: Activity) -> dict[Value, float]:
+def rates(op: Op, active: Activity) -> dict[Value, float]:
     """The results that have their kink where this op has, and how each grows with the distance from it."""
-    sides = _sides(op, memory)
-    kin = (*EXTREMES, "absolute", "fabs") if name_of(op) in (*EXTREMES, "absolute", "fabs") else (name_of(op),)
-    others = (
-        other for other in region.home(op).ops if name_of(other) in kin and other.primitive is not primitives.host
+    sides = _sides(op, active.memory)
+    kin = (
+        {*EXTREMES, "absolute", "fabs"} if name_of(op) in (*EXTREMES, "absolute", "fabs") else {name_of(op)} - {"host"}
     )
-    found = [op, *(other for other in others if other.result in active and _sides(other, memory) == sides)]
+    others = (other for other in active.region.home(op).ops if name_of(other) in kin and other.result in active)
+    found = [op, *(other for other in others if _sides(other, active.memory) == sides)]
     return {other.result: EXTREMES.get(name_of(other), 1) for other in found}
 
 
@@ -102,35 +97,16 @@ def _spelling(memory: MemoryUse, value: Value, depth: int = _DEEPEST_SPELLING) -
     return value if known is None else known
 
 
-class _Local(BackwardStep):
-    """An elementwise op with a cotangent of one, so that its rule gives its slope by one operand."""
-
-    def __init__(self, op: Op, index: int, seen: Callable[[Value], Any]) -> None:
-        super().__init__(op, [op.result.dtype.type(1)])
-        self._index, self._seen = index, seen
-
-    def wants(self, index: int) -> bool:
-        return index == self._index
-
-    def operand(self, index: int) -> Any:
-        return self._seen(self.op.operands[index])
-
-    def result(self, index: int = 0) -> Any:
-        return self._seen(self.op.result)
-
-    def shape(self, index: int) -> Shape:
-        return shape_of(self.operand(index))
-
-
 class Curvature:
     """The derivative of an op's cotangent by the distance from its kink, element by element.
 
     It is followed through elementwise ops. It is NaN where other ops may add to it, and no zero slope prevents that.
     """
 
-    def __init__(self, kink: Op, region: Region, memory: MemoryUse, active: Activity, values: ForwardValues) -> None:
+    def __init__(self, kink: Op, active: Activity, values: ForwardValues) -> None:
+        region, memory = active.region, active.memory
         self._rank, self._region, self._values = kink.result.tensor.ndim, region, values
-        seeds = rates(kink, region, memory, active)
+        seeds = rates(kink, active)
         self._tangents: dict[Value, Any] = {value: value.dtype.type(rate) for value, rate in seeds.items()}
         self._is_reached = is_reached = active.downstream(list(seeds))
         self._near = set(seeds)  # what is computed from them by elementwise ops alone
@@ -188,7 +164,7 @@ class Curvature:
             if not is_known and name_of(op) not in ("multiply", "divide"):
                 return op.result.dtype.type(np.nan)
             if is_known:
-                slope = Term(unwrap_0d(next(RULES[op_name(op)](_Local(op, index, seen)))[1]))
+                slope = Term(unwrap_0d(slope_of(op, index, seen).x))
             else:  # a scalar factor, whose gradient would be summed
                 slope = Term(seen(op.operands[1 - index]))
                 tangent = op.result.dtype.type(np.nan)

@@ -33,7 +33,7 @@ def handed_on(op: Op) -> Iterator[Value]:
 
 class MemoryUse:
     def __init__(self, region: Region) -> None:
-        self._region, self.group = region, Aliases(region.program).group
+        self.region, self.group = region, Aliases(region.program).group
         self._bases: dict[Value, Value] = {}
         for op in region.ops:
             if op.primitive.role is Role.VIEW and is_array(op.result):
@@ -62,18 +62,18 @@ class MemoryUse:
         return is_array(value) and self.key(value) in self._writes
 
     def is_written_in(self, value: Value, op: Op) -> bool:
-        return self._is_written_between(value, self._region.start[op], self._region.end[op])
+        return self._is_written_between(value, self.region.start[op], self.region.end[op])
 
     def changes_after(self, value: Value, op: Op) -> bool:
         """Whether what `op` sees of an array may be overwritten before the region ends."""
         if not self.is_written(value):
             return False
-        within = self._region.top if self.is_shared(value) else self._region.home(self.base(value))
-        return self._writes[self.key(value)][-1] >= self._region.since(op, within)
+        within = self.region.top if self.is_shared(value) else self.region.home(self.base(value))
+        return self._writes[self.key(value)][-1] >= self.region.since(op, within)
 
     def writes_before(self, value: Value, op: Op) -> int:
         """Two ops of one block that have the same count see the same contents."""
-        return bisect.bisect_left(self._writes[self.key(value)], self._region.start[op])
+        return bisect.bisect_left(self._writes[self.key(value)], self.region.start[op])
 
     def is_live_view(self, value: Value) -> bool:
         """Whether this is a view that may see a write. Any other view can be treated as a copy."""
@@ -81,7 +81,7 @@ class MemoryUse:
         if op is None:
             return False
         is_lost_sight_of = value in self._escaping and self.is_shared(value)
-        return is_lost_sight_of or self._is_written_between(value, self._region.start[op], self._last_use[value])
+        return is_lost_sight_of or self._is_written_between(value, self.region.start[op], self._last_use[value])
 
     def _is_written_between(self, value: Value, first: int, last: int) -> bool:
         writes = self._writes.get(self.key(value), []) if is_array(value) else []
@@ -89,14 +89,14 @@ class MemoryUse:
 
     def _find_writes(self) -> dict[Value, list[int]]:
         writes = defaultdict(list)
-        for number, op in enumerate(self._region.ops):
+        for number, op in enumerate(self.region.ops):
             for target in filter(is_array, written_operands(op)):
                 writes[self.key(target)].append(number)
         return dict(writes)
 
     def _survey_uses(self) -> tuple[dict[Value, int], set[Value]]:
         """For each view, the last op that may use it or a view of it; and those that are handed on."""
-        region = self._region
+        region = self.region
         last_use = dict.fromkeys(self._bases, -1) | dict.fromkeys(region.top.yields, len(region.ops))
         escaping = {value for op in region.ops for value in handed_on(op)}
         for op in reversed(region.ops):
@@ -111,7 +111,7 @@ class MemoryUse:
         return last_use, escaping
 
     def _not_private(self) -> Iterator[Value]:
-        region = self._region
+        region = self.region
         for base in self._writes:
             is_made_here = region.maker(base) is not None and is_new(base)
             is_undefined = base in region.undefined

@@ -10,8 +10,6 @@ Ops that write to nothing from before them need no such search: they are not act
 from __future__ import annotations
 
 from dy2static.autodiff.activity import Activity
-from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.analysis.queries import defined_within, operands_if
@@ -19,12 +17,13 @@ from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program
 
 
-def recomputed_ops(region: Region, memory: MemoryUse, active: Activity) -> set[Op]:
-    checkpoints = (op for op in region.ops if op.primitive is primitives.checkpoint)
-    return {op for checkpoint in checkpoints for op in _covered_by(checkpoint, region, memory, active)}
+def recomputed_ops(active: Activity) -> set[Op]:
+    checkpoints = (op for op in active.region.ops if op.primitive is primitives.checkpoint)
+    return {op for checkpoint in checkpoints for op in _covered_by(checkpoint, active)}
 
 
-def _covered_by(checkpoint: Op, region: Region, memory: MemoryUse, active: Activity) -> list[Op]:
+def _covered_by(checkpoint: Op, active: Activity) -> list[Op]:
+    region, memory = active.region, active.memory
     first, block = checkpoint.attrs["results"], region.home(checkpoint)
     outputs = checkpoint.operands[:first]
     kept = (each.op for each in checkpoint.operands[first:] if set(operands_if(each, "copy")) & set(outputs))

@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
 from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number, operands_if
@@ -55,8 +54,8 @@ def _size(value: Value) -> int:
 class Rematerializer:
     """Counters, views and loop invariants are rematerialised, and so is what is cheap and needs no more tape."""
 
-    def __init__(self, region: Region, memory: MemoryUse) -> None:
-        self._region, self._memory = region, memory
+    def __init__(self, memory: MemoryUse) -> None:
+        self._region, self._memory = (region := memory.region), memory
         self.counters = dict(counter for op in region.ops if is_loop(op) for counter in _counters(op))
         self._taped: dict[Value, frozenset[Value]] = {}  # for each such value, the taped ones that it needs
         self._chains: dict[Value, int] = {}

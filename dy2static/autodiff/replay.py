@@ -48,7 +48,8 @@ class Replay:
 
     def __init__(self, stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> None:
         self._stretches = stretches
-        self._region, self._memory = analyse(stretches, outputs, sources)
+        self._memory = analyse(stretches, outputs, sources)
+        self._region = self._memory.region
         self._cloner, top = Cloner(), self._region.top
         self.program = Program("replay", self._cloner.block(top))
         aliases = Aliases(self._region.program)
@@ -81,7 +82,7 @@ class Replay:
         edits, memory = Edits(self._region), self._memory
         with edits.at_start():
             written = list(filter(memory.is_written, self._region.top.params))
-            check_inputs(self._region, memory, Activity(self._region, memory, list(filter(holds_floats, written))))
+            check_inputs(Activity(memory, list(filter(holds_floats, written))))
             kept = [_copied(Symbol(v)).value if keeps_all or v in self.written else v for v in self.inputs]
             logs = [new_list(outcome.type) for _, outcome in self._logged]
         for log, (op, outcome) in zip(logs, self._logged):

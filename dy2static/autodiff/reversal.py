@@ -9,8 +9,8 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from dy2static.autodiff import kinks
 from dy2static.autodiff.activity import Activity
@@ -18,11 +18,11 @@ from dy2static.autodiff.cotangents import Cotangents
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import add_into, compact, into, list_item, store
 from dy2static.autodiff.markers import name_as_gradient
-from dy2static.autodiff.memory import MemoryUse, may_copy
+from dy2static.autodiff.memory import may_copy
 from dy2static.autodiff.recomputed import recomputed_ops
-from dy2static.autodiff.region import Region
+from dy2static.autodiff.refusals import refuse
 from dy2static.autodiff.rules.lists import item_by_item
-from dy2static.autodiff.rules.step import BackwardStep, Rule, refuse
+from dy2static.autodiff.rules.step import BackwardStep, Rule
 from dy2static.autodiff.rules.writes import for_source, undo_write
 from dy2static.autodiff.shadows import Shadows
 from dy2static.autodiff.tape import ForwardValues
@@ -38,82 +38,21 @@ from dy2static.ops.core.emission import emit, emit_write, shape_of
 from dy2static.ops.core.integers import minus, plus
 from dy2static.ops.core.symbols import Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
-from dy2static.ops.core.types import Integer, Shape
-
-
-class _Forward(NamedTuple):
-    """What a step may ask about the forward pass."""
-
-    region: Region
-    memory: MemoryUse
-    active: Activity
-    values: ForwardValues
-    is_steep: Callable[[Value], bool]
-
-
-class _TapedStep(BackwardStep):
-    def __init__(self, op: Op, cotangents: Sequence[Any], orders: int, forward: _Forward) -> None:
-        super().__init__(op, cotangents, orders)
-        self._region, self._memory, self._active, self._values, self._is_steep = forward
-
-    def wants(self, index: int) -> bool:
-        return self.op.operands[index] in self._active
-
-    def operand(self, index: int) -> Any:
-        return self._values.seen_by(self.op, self.op.operands[index])
-
-    def result(self, index: int = 0) -> Any:
-        return self._values.seen_by(self.op, self.op.results[index])
-
-    def shape(self, index: int) -> Shape:
-        return self._values.shape(self.op.operands[index])
-
-    def is_steep(self) -> bool:
-        return any(map(self._is_steep, self.op.results))
-
-    def is_norm(self) -> bool:
-        return kinks.is_norm(self.op, self._region, self._active)
-
-    def readers(self, index: int = 0) -> list[Op]:
-        whole, readers = [self.op.results[index]], []
-        for op in (user for value in whole for user in self._region.users[value]):
-            if op.primitive in (primitives.transpose, primitives.broadcast, primitives.reshape):
-                whole.append(op.result)
-            elif op.primitive in (primitives.elementwise, primitives.matmul) and op.result in self._active:
-                readers.append(op)
-        return readers
-
-    def shares_kink(self) -> bool:
-        return len(kinks.rates(self.op, self._region, self._memory, self._active)) > 1
-
-    def curvature(self) -> Any:
-        return kinks.Curvature(self.op, self._region, self._memory, self._active, self._values).of(self.cotangent)
+from dy2static.ops.core.types import Integer
 
 
 class Reversal:
     """Appends the backward pass to `top`, and what that needs of the forward pass to `edits`."""
 
-    def __init__(
-        self,
-        region: Region,
-        memory: MemoryUse,
-        active: Activity,
-        edits: Edits,
-        top: Block,
-        rule: Rule,
-        orders: int,
-        *,
-        is_open: bool,
-    ) -> None:
-        self._region, self._memory, self._active, self._edits, self._top = region, memory, active, edits, top
-        self._shadows = Shadows(region, memory, active, edits)
-        self._values = ForwardValues(region, memory, edits, top)
-        self._cotangents = Cotangents(region, memory, self._shadows, self._values, top, self._apply_rule)
-        self._recomputed = recomputed_ops(region, memory, active)
+    def __init__(self, active: Activity, edits: Edits, top: Block, rule: Rule, orders: int, *, is_open: bool) -> None:
+        self._region, self._memory, self._active = active.region, active.memory, active
+        self._edits, self._top, self._rule, self._orders = edits, top, rule, orders
+        self._shadows = Shadows(active, edits)
+        self._values = ForwardValues(active.memory, edits, top)
+        self._cotangents = Cotangents(active.memory, self._shadows, self._values, top, self._apply_rule)
+        self._recomputed = recomputed_ops(active)
+        self._is_steep = kinks.steep_values(active, is_open=is_open)
         self._found: dict[Value, Any] = {}
-        self._rule, self._orders = rule, orders
-        is_steep = kinks.steep_values(region, active, is_open=is_open)
-        self._forward = _Forward(region, memory, active, self._values, is_steep)
 
     def gradients(self, cotangents: Sequence[Any], sources: Sequence[Value]) -> list[Any]:
         region, self._found = self._region, dict.fromkeys(sources)
@@ -168,7 +107,7 @@ class Reversal:
         return self._values.value(self._shadows.entries(op, result)) if is_boxed else self._cotangents.take(result)
 
     def _step(self, op: Op, cotangents: Sequence[Any] = ()) -> BackwardStep:
-        return _TapedStep(op, cotangents, self._orders, self._forward)
+        return BackwardStep(op, cotangents, self._orders, self._active, self._values, self._is_steep)
 
     def _apply_rule(self, op: Op, cotangents: list[Any]) -> None:
         step = self._step(op, cotangents)

@@ -15,9 +15,8 @@ from dataclasses import replace
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import list_item, list_length, new_list, push, repeat, zeros
-from dy2static.autodiff.memory import MemoryUse, handed_on, may_copy
-from dy2static.autodiff.region import Region
-from dy2static.autodiff.rules.step import refuse
+from dy2static.autodiff.memory import handed_on, may_copy
+from dy2static.autodiff.refusals import refuse
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, flows, is_loop, is_reference, loop_state
 from dy2static.ir.program import Constant, Op, Value
@@ -32,13 +31,13 @@ ONE_TO_ONE = (primitives.slice_, primitives.transpose, primitives.diagonal, prim
 
 
 class Shadows:
-    def __init__(self, region: Region, memory: MemoryUse, active: Activity, edits: Edits) -> None:
-        self._region, self._memory, self._active, self._edits = region, memory, active, edits
+    def __init__(self, active: Activity, edits: Edits) -> None:
+        self._region, self._memory, self._active, self._edits = (region := active.region), active.memory, active, edits
         self._shadows: dict[Value, Value] = {}
         self.replaced: dict[Op, Value] = {}  # the entry of a shadow list that each write to it takes out
         passed = {value for op in region.ops if op.blocks for pair in flows(op) for value in pair}
         lists = (value for value in passed if isinstance(value.type, ListType) and region.home(value) is not region.top)
-        self._boxed = set(map(memory.group, lists))
+        self._boxed = set(map(self._memory.group, lists))
         self._mirror_all(region.top.ops)
 
     def is_boxed(self, value: Value) -> bool:

@@ -17,7 +17,6 @@ from typing import Any
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
 from dy2static.autodiff.memory import MemoryUse
-from dy2static.autodiff.region import Region
 from dy2static.autodiff.rematerialization import Rematerializer
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
@@ -45,10 +44,10 @@ class _Frame:
 
 
 class ForwardValues:
-    def __init__(self, region: Region, memory: MemoryUse, edits: Edits, top: Block) -> None:
-        self._region, self._memory, self._edits = region, memory, edits
-        self._rematerializer = Rematerializer(region, memory)
-        self._frames = {region.top: _Frame(top)}
+    def __init__(self, memory: MemoryUse, edits: Edits, top: Block) -> None:
+        self._region, self._memory, self._edits = memory.region, memory, edits
+        self._rematerializer = Rematerializer(memory)
+        self._frames = {self._region.top: _Frame(top)}
         self._snapshots: dict[tuple[Value, Block, int], Value] = {}
         self._dims: dict[tuple[Value, int], Value] = {}
 

@@ -13,13 +13,15 @@ from dy2static.autodiff.assumptions import check_copies, check_inputs
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import in_memory, inline, into
 from dy2static.autodiff.fixed_state import bypass_fixed_state
+from dy2static.autodiff.formulas import is_kink
 from dy2static.autodiff.markers import alias, name_as_gradient
 from dy2static.autodiff.memory import MemoryUse
+from dy2static.autodiff.refusals import refuse
 from dy2static.autodiff.region import Region, Stretch, ops_of
 from dy2static.autodiff.reversal import Reversal
 from dy2static.autodiff.rules import RULES
-from dy2static.autodiff.rules.step import BackwardStep, Gradients, refuse
-from dy2static.autodiff.rules.ufuncs import for_radicand, is_kink
+from dy2static.autodiff.rules.step import BackwardStep, Gradients
+from dy2static.autodiff.rules.ufuncs import for_radicand
 from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_new
@@ -37,19 +39,16 @@ from dy2static.ops.core.symbols import Result, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
 
 
-def analyse(
-    stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]
-) -> tuple[Region, MemoryUse]:
+def analyse(stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value]) -> MemoryUse:
     for block, start in stretches:
         block.ops[start:] = bypass_fixed_state(block.ops[start:])
     region = Region([op for block, start in stretches for op in block.ops[start:]], outputs, sources)
-    memory = MemoryUse(region)
     for source in sources:
         if source.dtype.kind not in "fc":
             raise TypeError(f"a gradient is taken with respect to floats, not {source.type}")
         if (op := region.maker(source)) and is_array(source) and not is_new(source):
             raise ValueError(f"a gradient cannot be taken with respect to the result of `{op.primitive.name}`")
-    return region, memory
+    return MemoryUse(region)
 
 
 def may_have_kink(op: Op) -> bool:
@@ -72,7 +71,7 @@ def forget_checkpoints(stretches: Sequence[Stretch]) -> None:
 def depends_on(
     stretches: Sequence[Stretch], outputs: Sequence[Value], sources: Sequence[Value], *, through_stops: bool = False
 ) -> list[bool]:
-    active = Activity(*analyse(stretches, outputs, sources), sources, through_stops=through_stops)
+    active = Activity(analyse(stretches, outputs, sources), sources, through_stops=through_stops)
     return [source in active for source in sources]
 
 
@@ -93,15 +92,15 @@ def append_gradients(
     """
     if orders and any(map(may_have_kink, ops_of(stretches))):  # its curvature is found from the ops around it
         forget_checkpoints(stretches)
-    region, memory = analyse(stretches, outputs, sources)
-    active, edits, backward = Activity(region, memory, sources), Edits(region), Block()
+    active = Activity(analyse(stretches, outputs, sources), sources)
+    edits, backward = Edits(active.region), Block()
     with edits.at_start():
-        check_inputs(region, memory, active)
-    for op in (op for op in region.ops if op.primitive is primitives.checkpoint):
+        check_inputs(active)
+    for op in (op for op in active.region.ops if op.primitive is primitives.checkpoint):
         with edits.before(op):
-            check_copies(op, memory)
+            check_copies(op, active.memory)
     with into(backward):
-        reversal = Reversal(region, memory, active, edits, backward, _gradients, orders, is_open=is_open)
+        reversal = Reversal(active, edits, backward, _gradients, orders, is_open=is_open)
         found = reversal.gradients(cotangents, sources)
         unclaimed = {result for op in backward.ops if _is_allocation(op) for result in op.results}
         gradients = [_as_result(gradient, source, unclaimed) for gradient, source in zip(found, sources)]

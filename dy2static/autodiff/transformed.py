@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from dy2static.autodiff.arguments import WatchedArgument
-from dy2static.autodiff.rules.step import NoRule
+from dy2static.autodiff.refusals import NoRule
 from dy2static.autodiff.staged import Mark, differentiating, is_staging
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from dy2static.autodiff.emitting import total
-from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, Sparse, refuse, require_real
+from dy2static.autodiff.refusals import refuse, require_real
+from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, Sparse
 from dy2static.autodiff.rules.views import spread
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.host import Operand
@@ -16,7 +17,6 @@ from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.symbols import Result, tensor_of
 from dy2static.ops.core.types import Array, Shape, xp
-from dy2static.ops.lookup import named
 
 
 class HostStep:
@@ -78,10 +78,3 @@ def _summed_to(gradient: Result, shape: Shape) -> Result:
             sums = spread(total(gradient, [axis]), (axis,), shape_of(gradient))
             gradient = xp.where(length == 1, sums, gradient)[(*[slice(None)] * axis, slice(length))]
     return gradient
-
-
-def staged(name: str) -> Callable[..., Result]:
-    """For a function that would not hand a call over to the symbolic arrays among its arguments."""
-    function = named(name)
-    assert function is not None
-    return function

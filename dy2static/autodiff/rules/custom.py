@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from dy2static.autodiff.emitting import in_memory, inline, zero_gradient
-from dy2static.autodiff.rules.step import BackwardStep, Gradients, refuse, rule
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, rule
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array

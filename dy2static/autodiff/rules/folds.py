@@ -8,7 +8,8 @@ from typing import Any
 from dy2static.autodiff.annihilation import contracted, scaled
 from dy2static.autodiff.emitting import add_into, compact, conjugate, repeat, total
 from dy2static.autodiff.products import Product, is_worth_keeping
-from dy2static.autodiff.rules.step import BackwardStep, Gradients, require_real, rule
+from dy2static.autodiff.refusals import require_real
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, rule
 from dy2static.autodiff.rules.ufuncs import under_root
 from dy2static.autodiff.rules.views import added_along, at_index, positions_along, spread
 from dy2static.autodiff.terms import Term

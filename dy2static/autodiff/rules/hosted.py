@@ -6,8 +6,9 @@ import functools
 from typing import Any
 
 from dy2static.autodiff.annihilation import scaled
-from dy2static.autodiff.rules.calls import HostStep, hosted, staged
-from dy2static.autodiff.rules.step import refuse
+from dy2static.autodiff.emitting import staged
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.calls import HostStep, hosted
 from dy2static.autodiff.rules.views import added_along
 from dy2static.ops.core.arrays import reshaped
 from dy2static.ops.core.broadcasting import unwrap_0d

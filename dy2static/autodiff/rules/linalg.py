@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from dy2static.autodiff.emitting import choose
+from dy2static.autodiff.emitting import choose, staged
 from dy2static.autodiff.markers import rough, stop_gradient
-from dy2static.autodiff.rules.calls import HostStep, hosted, staged
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.calls import HostStep, hosted
 from dy2static.autodiff.rules.folds import products_of_others
 from dy2static.autodiff.rules.matrices import identity_for, in_triangle, is_used, on_matrices, per_matrix, require_for
-from dy2static.autodiff.rules.step import refuse
 from dy2static.ops.core.symbols import Result
 from dy2static.ops.core.types import Array, Integer, xp
 

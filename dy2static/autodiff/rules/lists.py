@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.autodiff.emitting import add_to_item, list_item, list_length, repeat
-from dy2static.autodiff.rules.step import BackwardStep, Gradients, Sparse, refuse, rule
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.step import BackwardStep, Gradients, Sparse, rule
 from dy2static.autodiff.rules.views import at_index
 from dy2static.ir import primitives
 from dy2static.ir.host import Operand

@@ -7,9 +7,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dy2static.autodiff.emitting import in_memory
-from dy2static.autodiff.rules.calls import HostStep, hosted, staged
-from dy2static.autodiff.rules.step import refuse
+from dy2static.autodiff.emitting import in_memory, staged
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.calls import HostStep, hosted
 from dy2static.common.errors import ConversionError
 from dy2static.ir.naming import op_name
 from dy2static.ops import require

@@ -2,68 +2,79 @@
 
 from __future__ import annotations
 
-import abc
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, NoReturn, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
-from dy2static.common.errors import ConversionError
-from dy2static.ir.naming import op_name
-from dy2static.ir.program import Op
-from dy2static.ir.types import ListType, TensorType
+from dy2static.autodiff import kinks
+from dy2static.autodiff.activity import Activity
+from dy2static.autodiff.tape import ForwardValues
+from dy2static.ir import primitives
+from dy2static.ir.program import Op, Value
 from dy2static.ops.core.symbols import Symbol
 from dy2static.ops.core.types import Shape
 
 
-class BackwardStep(abc.ABC):
+@dataclass(frozen=True)
+class BackwardStep:
     """One op of the backward pass. A forward value is kept for the gradient only if the rule asks for it.
 
     `orders` is how many more times the gradient may be differentiated in its turn.
     """
 
-    def __init__(self, op: Op, cotangents: Sequence[Any], orders: int = 0) -> None:
-        self.op, self.cotangents, self.orders = op, cotangents, orders
+    op: Op
+    cotangents: Sequence[Any]
+    orders: int
+    _active: Activity
+    _values: ForwardValues
+    _is_steep: Callable[[Value], bool]
 
     @property
     def cotangent(self) -> Any:
         (only,) = self.cotangents
         return only
 
-    @abc.abstractmethod
     def wants(self, index: int) -> bool:
         """Whether the gradient of this operand is needed."""
+        return self.op.operands[index] in self._active
 
-    @abc.abstractmethod
     def operand(self, index: int) -> Any:
         """The operand, with the contents that the op saw."""
+        return self._values.seen_by(self.op, self.op.operands[index])
 
-    @abc.abstractmethod
     def result(self, index: int = 0) -> Any:
         """The result, with the contents that the op gave it."""
+        return self._values.seen_by(self.op, self.op.results[index])
 
-    @abc.abstractmethod
     def shape(self, index: int) -> Shape:
         """The shape of an operand."""
+        return self._values.shape(self.op.operands[index])
 
     def is_steep(self) -> bool:
         """Whether the result may be zero under a root, and so have an infinite cotangent."""
-        return False
+        return any(map(self._is_steep, self.op.results))
 
     def is_norm(self) -> bool:
         """For a root, whether what is under it is made of squares."""
-        return False
+        return kinks.is_norm(self.op, self._active)
 
     def readers(self, index: int = 0) -> list[Op]:
-        """The ops that take the whole of a result, as far as they are known."""
-        return []
+        """The ops that take the whole of a result."""
+        whole, readers = [self.op.results[index]], []
+        for op in (user for value in whole for user in self._active.region.users[value]):
+            if op.primitive in (primitives.transpose, primitives.broadcast, primitives.reshape):
+                whole.append(op.result)
+            elif op.primitive in (primitives.elementwise, primitives.matmul) and op.result in self._active:
+                readers.append(op)
+        return readers
 
     def shares_kink(self) -> bool:
         """Whether another op has its kink in the same place, as `min(x, y)` and `abs(x - y)` have."""
-        return False
+        return len(kinks.rates(self.op, self._active)) > 1
 
     def curvature(self) -> Any:
         """The derivative of the cotangent by the distance from the kink: None for zero, and NaN where unknown."""
-        return None
+        return kinks.Curvature(self.op, self._active, self._values).of(self.cotangent)
 
     def operands(self, start: int) -> list[Any]:
         return [self.operand(index) for index in range(start, len(self.op.operands))]
@@ -101,27 +112,3 @@ def rule(*names: str) -> Callable[[Rule], Rule]:
         return function
 
     return enter
-
-
-class NoRule(ConversionError):
-    """An op has none for any arguments."""
-
-
-def refuse(op: Op, why: str = "", name: str = "") -> NoReturn:
-    # With a loop unrolled, a list may be an array, or an option known.
-    is_final = not why and not any(isinstance(value.type, ListType) for value in (*op.operands, *op.results))
-    name, why = name or op_name(op), why or "has no gradient rule"
-    raise (NoRule if is_final else ConversionError)(
-        f"`{name}` {why}, and the result that is differentiated depends on it.",
-        "compute this with ops that have gradients, give it a `custom_vjp`, or pass its input through `stop_gradient`.",
-        op.position,
-    )
-
-
-def is_complex(op: Op) -> bool:
-    return any(isinstance(v.type, TensorType) and v.dtype.kind == "c" for v in (*op.operands, *op.results))
-
-
-def require_real(op: Op) -> None:
-    if is_complex(op):
-        refuse(op, "has no gradient rule for complex numbers")

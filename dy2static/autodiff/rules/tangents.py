@@ -10,14 +10,12 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import TypeAlias
 
-import numpy as np
-
-from dy2static.autodiff.annihilation import times_slope
+from dy2static.autodiff.annihilation import through_idle, times_slope
 from dy2static.autodiff.emitting import add, conjugate
-from dy2static.autodiff.rules.formulas import ANALYTIC, FORMULAS
+from dy2static.autodiff.formulas import ANALYTIC, EXTREMES, FORMULAS, ROOTS, arguments_for, formula_name
+from dy2static.autodiff.refusals import is_complex
 from dy2static.autodiff.rules.lists import JOINERS
-from dy2static.autodiff.rules.step import is_complex
-from dy2static.autodiff.rules.ufuncs import EXTREMES, ROOTS, arguments_for, formula_name, has_finite_slope
+from dy2static.autodiff.rules.ufuncs import has_finite_slope
 from dy2static.autodiff.terms import Term, where
 from dy2static.ir import primitives
 from dy2static.ir.host import Operand
@@ -57,8 +55,7 @@ def linearized(op: Op, wanted: list[int]) -> Linear | None:
     if name == "conjugate":
         return lambda tangents: conjugate(tangents[0])
     if name == "where" and is_marked(op.operands[0], IDLE):
-        is_cut = Term(wrap(op.operands[0])) & np.isnan(Term(wrap(op.operands[2])))
-        return lambda tangents: where(is_cut, 0, Term(tangents[2])).x
+        return lambda tangents: through_idle(wrap(op.operands[0]), wrap(op.operands[2]), tangents[2])
     is_cast = op.primitive is primitives.host and name in FORMULAS and op.operands[0].dtype != op.result.dtype
     if name not in FORMULAS or is_cast or (is_complex(op) and name not in ANALYTIC):
         return None

@@ -2,61 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff.annihilation import annihilated
+from dy2static.autodiff.annihilation import annihilated, through_idle
 from dy2static.autodiff.emitting import conjugate, total
+from dy2static.autodiff.formulas import (
+    ANALYTIC,
+    EXTREMES,
+    FORMULAS,
+    MAGNITUDES,
+    POWERS,
+    ROOTS,
+    arguments_for,
+    formula_name,
+)
 from dy2static.autodiff.markers import rough
-from dy2static.autodiff.rules.formulas import ANALYTIC, FORMULAS
-from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, is_complex, refuse, require_real
+from dy2static.autodiff.refusals import is_complex, refuse, require_real
+from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients
 from dy2static.autodiff.terms import Term, where
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import name_of, number
-from dy2static.ir.naming import IDLE, ROUGH, is_marked, op_name
+from dy2static.ir.analysis.queries import name_of
+from dy2static.ir.naming import IDLE, ROUGH, is_marked
 from dy2static.ir.program import Constant, Op
 from dy2static.ops.core.casting import cast
 from dy2static.ops.core.emission import require
-from dy2static.ops.core.symbols import Result, is_array
-
-_MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
-_POWERS = ("power", "float_power")
-# The slope of each, times its value, tends to this as the value tends to zero.
-ROOTS = {"sqrt": 0.5, "arccos": -1.0, "arccosh": 1.0}
-# Each is a linear function plus this multiple of `abs(x - y)`.
-EXTREMES = {"maximum": 0.5, "fmax": 0.5, "minimum": -0.5, "fmin": -0.5}
-
-
-def is_flat_in(op: Op, index: int) -> bool:
-    """Whether the op's derivative by an operand is zero wherever there is one."""
-    if op.primitive in (primitives.custom_vjp, primitives.checkpoint):
-        return not 0 <= index - op.attrs["results"] < op.attrs["inputs"]
-    formulas = FORMULAS.get(name_of(op))
-    return formulas is not None and formulas[index] is None and not (name_of(op) == "sign" and is_complex(op))
-
-
-def formula_name(op: Op) -> str:
-    """Squares and square roots go by one name, however they are spelled."""
-    name = op_name(op)
-    if name == "multiply" and op.operands[0] is op.operands[1]:
-        return "square"
-    return {2: "square", 0.5: "sqrt"}.get(number(op.operands[1]), name) if name in _POWERS else name
-
-
-def is_kink(op: Op) -> bool:
-    """Whether the op has a point at which its slope jumps or is infinite, though what is made of it may be smooth."""
-    return formula_name(op) in (*_MAGNITUDES, *ROOTS, *EXTREMES)
-
-
-def arguments_for(
-    formula: Callable[..., Term], operand: Callable[[int], Result], result: Callable[[], Result]
-) -> list[Term]:
-    """Those after the first, which the names of its parameters ask for."""
-    places = ["xy".find(needed) for needed in formula.__code__.co_varnames[1 : formula.__code__.co_argcount]]
-    return [Term(result() if place < 0 else operand(place)) for place in places]
+from dy2static.ops.core.symbols import is_array
 
 
 def _elementwise(step: BackwardStep) -> Gradients:
@@ -100,7 +73,7 @@ def _through_mark(step: BackwardStep) -> Any:
     """The rule for a `where` that an earlier gradient has made."""
     test, g = Term(step.operand(0)), Term(step.cotangent)
     if is_marked(step.op.operands[0], IDLE):
-        return where(test & np.isnan(Term(step.operand(2))), 0, g).x
+        return through_idle(test.x, step.operand(2), g.x)
     require(
         ~np.any((test & (g != 0)).x),
         ConversionError,
@@ -119,13 +92,13 @@ def _modulus(step: BackwardStep) -> Any:
 
 def _at_singularities(step: BackwardStep, index: int, g: Any, gradient: Any) -> Any:
     name = formula_name(step.op)
-    if name in ("square", "multiply", "divide", *_POWERS, *_MAGNITUDES) and step.is_steep():
-        gradient = under_root(g, gradient, is_square=name in ("square", *_POWERS) and index == 0 and step.orders > 0)
+    if name in ("square", "multiply", "divide", *POWERS, *MAGNITUDES) and step.is_steep():
+        gradient = under_root(g, gradient, is_square=name in ("square", *POWERS) and index == 0 and step.orders > 0)
     if name in ROOTS and not is_complex(step.op):
         return _at_zero_root(step, g, gradient, ROOTS[name])
-    if name in _MAGNITUDES and step.orders:
+    if name in MAGNITUDES and step.orders:
         return _at_zero_magnitude(step, index, g, gradient)
-    if name in _POWERS and step.orders and step.wanted() == [0, 1] and index == 1 and not is_complex(step.op):
+    if name in POWERS and step.orders and step.wanted() == [0, 1] and index == 1 and not is_complex(step.op):
         return _rough((Term(step.operand(0)) == 0) & (Term(step.operand(1)) <= 1), gradient)
     return gradient
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from dy2static.autodiff.emitting import store, total
-from dy2static.autodiff.rules.step import BackwardStep, refuse
+from dy2static.autodiff.refusals import refuse
+from dy2static.autodiff.rules.step import BackwardStep
 from dy2static.autodiff.rules.views import spread
 from dy2static.ir import primitives
 from dy2static.ir.types import INT64

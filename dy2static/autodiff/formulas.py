@@ -8,11 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.autodiff.rules.calls import staged
+from dy2static.autodiff.annihilation import through_idle
+from dy2static.autodiff.emitting import staged
+from dy2static.autodiff.refusals import is_complex
 from dy2static.autodiff.terms import Term, apply, where
+from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import name_of, number
+from dy2static.ir.naming import IDLE, is_marked, op_name
+from dy2static.ir.program import Op, Value
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.symbols import Symbol, tensor_of
+from dy2static.ops.core.symbols import Result, Symbol, tensor_of
 
 
 def _special(name: str, *operands: Any) -> Any:
@@ -167,3 +173,50 @@ ANALYTIC = frozenset(
         log10 log1p sin cos tan sinh cosh tanh arcsin arccos arctan arctanh"""
     )
 )
+
+
+# The slope of each, times its value, tends to this as the value tends to zero.
+ROOTS = {"sqrt": 0.5, "arccos": -1.0, "arccosh": 1.0}
+# Each is a linear function plus this multiple of `abs(x - y)`.
+EXTREMES = {"maximum": 0.5, "fmax": 0.5, "minimum": -0.5, "fmin": -0.5}
+MAGNITUDES = ("absolute", "fabs", "copysign", "hypot")
+POWERS = ("power", "float_power")
+
+
+def is_flat_in(op: Op, index: int) -> bool:
+    """Whether the op's derivative by an operand is zero wherever there is one."""
+    if op.primitive in (primitives.custom_vjp, primitives.checkpoint):
+        return not 0 <= index - op.attrs["results"] < op.attrs["inputs"]
+    formulas = FORMULAS.get(name_of(op))
+    return formulas is not None and formulas[index] is None and not (name_of(op) == "sign" and is_complex(op))
+
+
+def formula_name(op: Op) -> str:
+    """Squares and square roots go by one name, however they are spelled."""
+    name = op_name(op)
+    if name == "multiply" and op.operands[0] is op.operands[1]:
+        return "square"
+    return {2: "square", 0.5: "sqrt"}.get(number(op.operands[1]), name) if name in POWERS else name
+
+
+def is_kink(op: Op) -> bool:
+    """Whether the op has a point at which its slope jumps or is infinite, though what is made of it may be smooth."""
+    return formula_name(op) in (*MAGNITUDES, *ROOTS, *EXTREMES)
+
+
+def arguments_for(
+    formula: Callable[..., Term], operand: Callable[[int], Result], result: Callable[[], Result]
+) -> list[Term]:
+    """Those after the first, which the names of its parameters ask for."""
+    places = ["xy".find(needed) for needed in formula.__code__.co_varnames[1 : formula.__code__.co_argcount]]
+    return [Term(result() if place < 0 else operand(place)) for place in places]
+
+
+def slope_of(op: Op, index: int, seen: Callable[[Value], Result]) -> Term:
+    """By one operand. `seen` gives what one of the op's values held."""
+    formula, one = FORMULAS[formula_name(op)][index], Term(op.result.dtype.type(1))
+    assert formula is not None
+    if is_marked(op.operands[0], IDLE):
+        return Term(through_idle(seen(op.operands[0]), seen(op.operands[2]), one.x))
+    slope: Term = formula(one, *arguments_for(formula, lambda at: seen(op.operands[at]), lambda: seen(op.result)))
+    return slope
