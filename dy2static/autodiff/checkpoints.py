@@ -76,7 +76,8 @@ def _recomputable(result: object, start: Mark) -> object:
     if not (results or changed):
         return result
     replay = Replay(stretches(start), [*results, *changed], [])
-    if any(isinstance(v.type, ListType) for v in replay.inputs) or any(v.type == ListType(OBJECT) for v in replay.logs):
+    has_lists = any(isinstance(v.type, ListType) for v in replay.inputs)
+    if has_lists or replay.opaque or any(v.type == ListType(OBJECT) for v in replay.logs):
         return result
     operands, program = replay.record(), replay.program
     floats = [at for at, value in enumerate(replay.inputs) if holds_floats(value)]

@@ -16,6 +16,8 @@ from dy2static.ir.types import PYTHON_INT, DType, ListType, ObjectType, TensorTy
 from dy2static.ops.core.arrays import row
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
+from dy2static.ops.core.hosting import host_call
+from dy2static.ops.core.standins import Opaque
 from dy2static.ops.core.symbols import Result, Symbol, is_array, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import Tracer, current, tracing
 from dy2static.ops.core.types import Array, Boolean, Integer, Number, Operand, Shape
@@ -167,3 +169,8 @@ def staged(name: str) -> Callable[..., Result]:
     function = named(name)
     assert function is not None
     return function
+
+
+def as_list(items: Value, held: Type) -> Value:
+    """A list of the Program's as one of Python's, or the reverse."""
+    return host_call("builtins.list", list, [Opaque(items, list)], {}, [held])[0]

@@ -16,11 +16,12 @@ from dy2static.autodiff.replay import Replay
 from dy2static.autodiff.staged import is_staging, orders_of_derivative, stretches
 from dy2static.autodiff.transform import append_gradients
 from dy2static.autodiff.transformed import Call, Function, Subject, WatchedCall, staged_on, without_aux
+from dy2static.autodiff.vjp import as_pullback
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import lazy
-from dy2static.ir.passes import remove_dead_code
-from dy2static.ir.program import Block, Program, Value
-from dy2static.ir.types import FLOAT64, OBJECT, ListType, computed_type
+from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.program import Program, Value
+from dy2static.ir.types import FLOAT64, OBJECT
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast
@@ -124,12 +125,6 @@ def _stage_vjp(fn: Function, primals: tuple[object, ...], has_aux: bool, backend
     return outputs.result, _StagedPullback(watched, outputs, replay, kept).__call__, *outputs.aux
 
 
-def _pulled_back(replay: Replay, kept: Sequence[Value], cotangents: Sequence[Result], orders: int) -> list[Value]:
-    run = replay.run(kept)
-    cotangents = list(map(conjugate, cotangents))  # JAX's are the conjugates of those that the rules pass
-    return append_gradients([run.stretch], run.outputs, cotangents, run.sources, orders=orders)
-
-
 @dataclass(frozen=True)
 class _StagedPullback:
     watched: WatchedCall
@@ -144,31 +139,20 @@ class _StagedPullback:
         cotangents = [_conformed(g, output, "cotangent", label) for g, output, label in triples]
         orders = orders_of_derivative()
         with into(current().builder.open_blocks[-1]):
-            found = _pulled_back(self.replay, self.kept, cotangents, orders)
+            run = self.replay.run(self.kept)
+            cotangents = list(map(conjugate, cotangents))  # JAX's are the conjugates of those that the rules pass
+            found = append_gradients([run.stretch], run.outputs, cotangents, run.sources, orders=orders)
         return self.watched.like_arguments([boxed_like(Symbol(each), [*outputs.leaves, *given]) for each in found])
 
 
 def _for_python(watched: WatchedCall, outputs: Outputs, replay: Replay, kept: list[Value], backend: str) -> Opaque:
-    # No back end takes a list as an input.
-    residuals = [Value(OBJECT if isinstance(value.type, ListType) else value.type) for value in kept]
-    cotangents = [Value(computed_type(value.dtype, value.tensor.with_new_dims().shape)) for value in outputs.values]
-    program = Program("pullback", Block([*residuals, *cotangents]))
-    with into(program.body):
-        arguments = [_as_list(residual, value) for residual, value in zip(residuals, kept)]
-        program.body.yields = _pulled_back(replay, arguments, list(map(Symbol, cotangents)), 0)
-    remove_dead_code(program)
+    program = as_pullback(replay, "pullback")
     structures = tuple(each.structure for each in watched.arguments.values())
     backward = _Backward(program, backend, outputs.structure, structures)
     shapes = [shape_of(Symbol(value)) for value in outputs.values]
     args = [backward, shapes, [Opaque(value, object) for value in kept]]
     (made,) = host_call("vjp", _Pullback, args, {}, [OBJECT], effects=True, retains=True)
     return Opaque(made, _Pullback)
-
-
-def _as_list(residual: Value, kept: Value) -> Value:
-    if residual.type == kept.type:
-        return residual
-    return host_call("builtins.list", list, [Opaque(residual, list)], {}, [kept.type])[0]
 
 
 @dataclass
@@ -202,6 +186,7 @@ class _Pullback:
                 raise TypeError(_misfit("cotangent", label))
             if array.shape != shape:
                 raise ValueError(_misfit("cotangent", label))
-            cotangents.append(array.astype(param.dtype, copy=False)[()])
+            array = array.astype(param.dtype, copy=False).conj()
+            cotangents.append(np.asarray(array) if is_array(param) else array[()])
         gradients = iter(backward.run(*self._residuals, *cotangents))
         return tuple(structure.holding(gradients) for structure in backward.arguments)

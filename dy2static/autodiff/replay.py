@@ -17,11 +17,11 @@ import numpy as np
 from dy2static.autodiff.activity import Activity, holds_floats
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import in_memory, inline, into, mapped_list, new_list, push, store
+from dy2static.autodiff.emitting import as_list, in_memory, inline, into, mapped_list, new_list, push, store
 from dy2static.autodiff.markers import alias
+from dy2static.autodiff.refusals import refuse
 from dy2static.autodiff.region import Stretch
 from dy2static.autodiff.transform import analyse
-from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference, written_operands, written_within
 from dy2static.ir.analysis.queries import has_effects, used_within
@@ -54,6 +54,11 @@ class Replay:
         self.program = Program("replay", self._cloner.block(top))
         aliases = Aliases(self._region.program)
         self.written = [value for value in top.params if value in aliases.written]
+        active = Activity(self._memory, sources or list(filter(holds_floats, top.params)))
+        # A log would hide that a derivative has to pass through these.
+        self.opaque = [op for op in self._region.ops if _is_logged(op) and _has_active_object(op, active)]
+        if sources and self.opaque:
+            refuse(self.opaque[-1])
         opening, body = Block(), self.program.body
         originals = dict(zip(body.walk(), self._region.ops))
         logs: dict[Value, tuple[Op, Value]] = {}
@@ -71,7 +76,9 @@ class Replay:
         self._logged = [outcome for log, outcome in logs.items() if log in used]
         self.logs = [log for log in logs if log in used]
         body.params = [*self._cloner.use(self.inputs), *self.logs]
-        self._sources = len(sources)
+        self.source_count = len(sources)
+        # By its copy, each value that the first run gave at the top level.
+        self.firsts = {self._cloner.values[value]: value for op in top.ops for value in op.results}
 
     @np.errstate(all="ignore")
     def record(self, *, keeps_all: bool = False) -> list[Value]:
@@ -84,24 +91,20 @@ class Replay:
             written = list(filter(memory.is_written, self._region.top.params))
             check_inputs(Activity(memory, list(filter(holds_floats, written))))
             kept = [_copied(Symbol(v)).value if keeps_all or v in self.written else v for v in self.inputs]
-            logs = [new_list(outcome.type) for _, outcome in self._logged]
+            logs = [new_list(log.type.item) for log in self.logs if isinstance(log.type, ListType)]
         for log, (op, outcome) in zip(logs, self._logged):
             with edits.after(op):
-                push(log, _copied(Symbol(outcome)))
+                copy = _copied(Symbol(outcome))  # a list cannot hold lists, so Python holds those
+                push(log, Symbol(as_list(copy.value, OBJECT)) if isinstance(outcome.type, ListType) else copy)
         edits.apply(self._stretches)
         return [*kept, *(log.value for log in logs)]
 
     def run(self, arguments: Sequence[Value]) -> Run:
         """Append a replay."""
         block = current().builder.open_blocks[-1]
-        sources = [alias(Symbol(value)).value for value in arguments[: self._sources]]
-        start, cloner = len(block.ops), inline(self.program, [*sources, *arguments[self._sources :]])
-        firsts = {
-            cloner.values[copy]: value
-            for op in self._region.top.ops
-            for value in op.results
-            if (copy := self._cloner.values[value]) in cloner.values
-        }
+        sources = [alias(Symbol(value)).value for value in arguments[: self.source_count]]
+        start, cloner = len(block.ops), inline(self.program, [*sources, *arguments[self.source_count :]])
+        firsts = {cloner.values[copy]: value for copy, value in self.firsts.items() if copy in cloner.values}
         return Run((block, start), sources, cloner.use(self.program.outputs), firsts)
 
 
@@ -135,9 +138,18 @@ def _copied(x: Result) -> Result:
     return copy_of(x) if is_reference(to_value(x)) else x
 
 
+def _is_logged(op: Op) -> bool:
+    return has_effects(op) and op_name(op) != "numpy.ndarray.tolist"  # whose only effect is that its list is new
+
+
+def _has_active_object(op: Op, active: Activity) -> bool:
+    is_active = any(value in active for value in (*op.results, *written_operands(op)))
+    return is_active and any(v in active and not isinstance(v.type, TensorType) for v in (*op.operands, *op.results))
+
+
 def _without_effect(op: Op, original: Op, opening: Block, logs: dict[Value, tuple[Op, Value]]) -> list[Op]:
     """The ops that read from logs what an effect gave and wrote."""
-    if not has_effects(op):
+    if not _is_logged(op):
         return [] if op_name(op) == WARN else [op]
     reading, outcomes = Block(), [*op.results, *written_operands(op)]
     if not outcomes:
@@ -149,13 +161,11 @@ def _without_effect(op: Op, original: Op, opening: Block, logs: dict[Value, tupl
         emit_write(primitives.set_item, cursor, plus(place, 1))
         read = []
         for outcome, first in zip(outcomes, [*original.results, *written_operands(original)]):
-            if isinstance(outcome.type, ListType):
-                reason = f"`{op_name(op)}` has an effect and gives a list, so it cannot be replayed for a derivative."
-                raise ConversionError(reason, "call it before the function, and pass its result in.", op.position)
-            log = Value(ListType(outcome.tensor.with_new_dims() if outcome.type != OBJECT else OBJECT))
+            held = outcome.type if isinstance(outcome.type, TensorType) else OBJECT
+            log = Value(ListType(held.with_new_dims() if isinstance(held, TensorType) else held))
             logs[log] = original, first
-            (logged,) = current().builder.append(primitives.list_get, [log, to_value(place)], [outcome.type])
-            read.append(_dependent(logged, op))
+            (logged,) = current().builder.append(primitives.list_get, [log, to_value(place)], [held])
+            read.append(_dependent(as_list(logged, outcome.type) if held != outcome.type else logged, op))
         for result, value in zip(op.results, read):
             assert value.op is not None
             value.op.results, result.op = [result], value.op
