@@ -11,20 +11,14 @@ from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.refusals import refuse
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, is_loop, loop_state, reachable, written_operands
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_floats, is_array
 from dy2static.ir.program import Constant, Op, Value
-from dy2static.ir.types import OBJECT, ListType, TensorType
+from dy2static.ir.types import OBJECT, ListType, element_of
 
 
 def is_continuous(value: Value) -> bool:
     """Whether a derivative can pass through the value. One that passes through an object is refused later."""
-    held = value.type.item if isinstance(value.type, ListType) else value.type
-    return not isinstance(held, TensorType) or held.dtype.kind in "fc"
-
-
-def holds_floats(value: Value) -> bool:
-    held = value.type.item if isinstance(value.type, ListType) else value.type
-    return isinstance(held, TensorType) and held.dtype.kind in "fc"
+    return holds_floats(value) or element_of(value.type) == OBJECT
 
 
 class Activity:

@@ -9,9 +9,8 @@ from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.memory import MemoryUse, may_copy
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.analysis.memory import base_of, is_new
-from dy2static.ir.analysis.queries import is_array, operands_if
+from dy2static.ir.analysis.queries import holds_arrays, is_array, operands_if
 from dy2static.ir.memory_checks import require_apart, require_contiguous
 from dy2static.ir.program import Op, Value
 from dy2static.ir.types import ListType
@@ -21,7 +20,7 @@ from dy2static.ops.core.standins import Opaque
 
 def check_apart(written: Sequence[Value], inputs: Sequence[Value]) -> None:
     """Emit the test that no written array overlaps another input."""
-    others = [value for value in inputs if value not in written and _holds_arrays(value)]
+    others = [value for value in inputs if value not in written and holds_arrays(value)]
     bases = [base_of(value) for value in (*written, *others)]
     are_distinct = all(map(is_new, bases)) and all(map(is_array, bases)) and len(set(bases)) == len(bases)
     if written and len(bases) > 1 and not are_distinct:
@@ -52,10 +51,6 @@ def check_copies(checkpoint: Op, memory: MemoryUse) -> None:
         if is_array(given) and not is_older and (memory.is_written(copy) or memory.changes_after(given, checkpoint)):
             kin = [v for v in checkpoint.operands if v is not given and memory.group(v) is memory.group(given)]
             check_apart([given], kin)
-
-
-def _holds_arrays(value: Value) -> bool:
-    return is_reference(value) and is_array(Value(value.type.item) if isinstance(value.type, ListType) else value)
 
 
 def _operands(values: Sequence[Value]) -> list[Opaque]:

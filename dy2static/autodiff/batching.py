@@ -21,6 +21,7 @@ from dy2static.ir.analysis.lengths import Length, Lengths
 from dy2static.ir.analysis.memory import is_new, is_view
 from dy2static.ir.analysis.queries import (
     CHEAP,
+    assumed_size,
     defined_within,
     has_effects,
     is_array,
@@ -165,10 +166,6 @@ def _needs_no_check(op: Op) -> bool:
     return is_total(op) or (is_fixed and op.primitive.role is Role.VIEW)
 
 
-def _size(value: Value) -> int:
-    return math.prod(extent if isinstance(extent, int) else _ASSUMED_LENGTH for extent in value.tensor.shape)
-
-
 class _Fission:
     def __init__(self, loop: Op, aliases: Aliases) -> None:
         self._loop, self._group, (self._body,) = loop, aliases.group, loop.blocks
@@ -191,7 +188,7 @@ class _Fission:
         if is_view(op):
             return itself if is_written and may_copy(op) else needed
         is_cheap = (name_of(op) in CHEAP or name_of(op) == "full") and not is_written
-        return needed if is_cheap and sum(map(_size, needed)) < _size(value) else itself
+        return needed if is_cheap and sum(map(assumed_size, needed)) < assumed_size(value) else itself
 
     def _crossing(self, cut: int) -> set[Value]:
         live = (value for value, place in self._places.items() if place < cut < self._last_use.get(value, 0))
@@ -217,7 +214,7 @@ class _Fission:
         # Memory that is yet to be written goes on in its row, so it must have no other name.
         changing = [value for value in crossing if self._last_write.get(self._group(value), -1) > cut]
         has_one_name = all(map(is_new, changing)) and len(set(map(self._group, changing))) == len(changing)
-        return has_one_name and sum(map(_size, crossing)) <= _CROSSING_PER_SIDE * sum(sides)
+        return has_one_name and sum(map(assumed_size, crossing)) <= _CROSSING_PER_SIDE * sum(sides)
 
     def _fits_a_table(self, value: Value) -> bool:
         return isinstance(value.type, TensorType) and value not in self._undefined and self._shape(value) is not None

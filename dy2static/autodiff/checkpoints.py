@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from dy2static.autodiff.activity import holds_floats
 from dy2static.autodiff.emitting import into, store
 from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.nests import flatten, parts_of, store_part
@@ -16,7 +15,7 @@ from dy2static.autodiff.transformed import Function, Subject, loader
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.analysis.memory import base_of
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_floats, is_array
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, ListType
 from dy2static.ops.core.boxes import unboxed

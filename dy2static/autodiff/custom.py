@@ -9,7 +9,6 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 from dy2static.autodiff import markers
-from dy2static.autodiff.activity import holds_floats
 from dy2static.autodiff.emitting import zeros_like
 from dy2static.autodiff.markers import Boxed, alias
 from dy2static.autodiff.nests import Structure, as_tensor, boxed_like, flatten
@@ -19,6 +18,7 @@ from dy2static.autodiff.transformed import Function, Subject, loader, positions_
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.queries import holds_floats
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, free_values
 from dy2static.ir.program import Block, Program, Value
@@ -29,6 +29,7 @@ from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.standins import RunTimeList
 from dy2static.ops.core.symbols import Symbol, is_array, to_value
+from dy2static.ops.core.tracing import setting
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
@@ -86,12 +87,9 @@ def custom_vjp(fn: Function, nondiff_argnums: Sequence[int] = ()) -> Any:
                     f"`{subject.name}` is a `custom_vjp` with {what}.",
                     f"give it positional arguments, and call `{subject.name}.defvjp(forward, backward)` first.",
                 )
-            token = _open_rules.set(_open_rules.get() + 1)
-            try:
+            with setting(_open_rules, _open_rules.get() + 1):
                 forward, backward = functions
                 return _with_rule(subject, forward, backward, bound.args, sorted(at % len(bound.args) for at in fixed))
-            finally:
-                _open_rules.reset(token)
 
     if not is_staging():
         functools.update_wrapper(custom, fn)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from dy2static.common.errors import ConversionError, Position
@@ -12,7 +12,7 @@ from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes.cloning import Cloner, Repeater
 from dy2static.ir.program import Block, Program, Role, Value
-from dy2static.ir.types import PYTHON_INT, DType, ListType, ObjectType, TensorType, Type
+from dy2static.ir.types import DType, ObjectType, TensorType, Type, element_of
 from dy2static.ops.core.arrays import row
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import elementwise, emit, emit_write, shape_of
@@ -98,22 +98,18 @@ def add_into(target: Array, gradient: Operand) -> None:
 
 def repeat(count: Integer, body: Callable[..., Sequence[Any] | None], *state: Number) -> list[Result]:
     """A counted loop over scalars. `body(index, *state)` gives the next state."""
-    builder = current().builder
-    types = [tensor_of(initial) for initial in state]
-    block = Block([Value(PYTHON_INT), *map(Value, types)])
-    with builder.inside(block):
-        block.yields = [constant(True), *map(to_value, body(*map(Symbol, block.params)) or ())]
-    return list(map(wrap, builder.append(primitives.for_, [*map(to_value, (count, *state))], types, [block])))
+
+    def on_values(*params: Value) -> Iterable[Value]:
+        return map(to_value, body(*map(Symbol, params)) or ())
+
+    return list(map(wrap, current().builder.repeat(to_value(count), on_values, *map(to_value, state))))
 
 
-def choose(test: Boolean, if_true: Callable[[], Array], if_false: Callable[[], Array]) -> Array:
-    """A branch between two ways to compute an array."""
-    builder, blocks = current().builder, [Block(), Block()]
-    for block, compute in zip(blocks, (if_true, if_false)):
-        with builder.inside(block):
-            block.yields = [to_value(compute())]
-    slot = blocks[0].yields[0].tensor.with_new_dims()
-    return Symbol(builder.append(primitives.if_, [to_value(test)], [slot], blocks)[0])
+def choose(test: Boolean, if_true: Callable[[], Result], if_false: Callable[[], Result]) -> Result:
+    """A branch between two ways to compute a value."""
+    return Symbol(
+        current().builder.branch(to_value(test), lambda: [to_value(if_true())], lambda: [to_value(if_false())])[0]
+    )
 
 
 def inline(program: Program, arguments: Sequence[Value]) -> Cloner:
@@ -148,10 +144,11 @@ def push(items: Symbol, item: Operand) -> None:
     emit_write(primitives.list_insert, items, item, list_length(items))
 
 
-def mapped_list(items: Symbol, change: Callable[[Result], Operand]) -> Symbol:
-    """A new list of the same type."""
-    assert isinstance(items.value.type, ListType)
-    changed = new_list(items.value.type.item)
+def mapped_list(
+    items: Symbol, change: Callable[[Result], Operand] = lambda item: item, target: Symbol | None = None
+) -> Symbol:
+    """Append each item, changed, to a list. By default that is a new one of the same type."""
+    changed = new_list(element_of(items.value.type)) if target is None else target
     repeat(list_length(items), lambda index: push(changed, change(list_item(items, index))))
     return changed
 

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
-from dy2static.autodiff.activity import Activity, holds_floats
+from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import inline, into, mapped_list, zeros_like
@@ -30,7 +30,7 @@ from dy2static.autodiff.transform import analyse, append_gradients, definition_f
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state, written_operands
 from dy2static.ir.analysis.memory import is_new
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_floats, is_array
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Op, Value
 from dy2static.ir.types import FLOAT64, ListType, accepts

@@ -27,7 +27,7 @@ from dy2static.autodiff.transformed import Call, Function, Subject, positions_in
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
-from dy2static.ir.program import Block, Value
+from dy2static.ir.program import Value
 from dy2static.ops.core.arrays import copy_of, permuted, reshaped
 from dy2static.ops.core.broadcasting import same_shape, unwrap_0d
 from dy2static.ops.core.casting import cast
@@ -115,7 +115,7 @@ class _Jacobian:
         run = functools.partial(replay.run, kept)
         forward, reverse = functools.partial(self._forward, run, columns), functools.partial(self._reverse, run, rows)
         if type(is_forward) is Symbol:
-            return _either(is_forward, forward, reverse)
+            return _either(is_forward, forward, reverse, len(self._sources))
         return forward() if is_forward else reverse()
 
     def _in_one_run(self, columns: int) -> Blocks:
@@ -213,12 +213,7 @@ def _block(elements: Result, output: Value, source: Value) -> Result:
     return cast(unwrap_0d(shaped), np.promote_types(output.dtype, source.dtype))
 
 
-def _either(test: Symbol, if_true: Callable[[], Blocks], if_false: Callable[[], Blocks]) -> Blocks:
-    builder, sides = current().builder, [Block(), Block()]
-    for side, compute in zip(sides, (if_true, if_false)):
-        with builder.inside(side):
-            blocks = compute()
-            side.yields = [to_value(block) for row in blocks for block in row]
-    types = [value.tensor.with_new_dims() for value in sides[0].yields]
-    results = map(Symbol, builder.append(primitives.if_, [test.value], types, sides))
-    return [[next(results) for _ in row] for row in blocks]
+def _either(test: Symbol, if_true: Callable[[], Blocks], if_false: Callable[[], Blocks], width: int) -> Blocks:
+    sides = (lambda side=side: [to_value(block) for row in side() for block in row] for side in (if_true, if_false))
+    results = list(map(Symbol, current().builder.branch(test.value, *sides)))
+    return [results[at : at + width] for at in range(0, len(results), width)]

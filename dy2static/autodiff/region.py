@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from dy2static.common.threads import lazy
 from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.lengths import Lengths
-from dy2static.ir.analysis.queries import maybe_undefined
+from dy2static.ir.analysis.queries import maybe_undefined, users_in
 from dy2static.ir.naming import own_values
 from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Block, Op, Program, Value
@@ -44,11 +43,7 @@ class Region:
 
     @lazy
     def users(self) -> dict[Value, list[Op]]:
-        users = defaultdict(list)
-        for op in self.ops:
-            for value in op.operands:
-                users[value].append(op)
-        return users
+        return users_in(self.top)
 
     def home(self, node: Value | Op) -> Block:
         return self._homes.get(node, self.top)

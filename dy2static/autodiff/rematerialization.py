@@ -7,21 +7,19 @@ for i in range(n):
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from dy2static.autodiff.memory import MemoryUse
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number, operands_if
+from dy2static.ir.analysis.queries import CHEAP, assumed_size, is_array, name_of, number, operands_if
 from dy2static.ir.builder import constant
 from dy2static.ir.program import Op, Role, Value
 from dy2static.ir.types import INT64, TensorType
 
 _CHEAP = CHEAP | {"divide", "floor_divide", "remainder", "check_index", "item", "full", "iota", "pack", "copy"}
 _LONGEST_CHEAP_CHAIN, _LONGEST_CHAIN = 6, 100
-_ASSUMED_LENGTH = 100
 
 
 class Induction(NamedTuple):
@@ -45,10 +43,6 @@ def _counters(loop: Op) -> Iterator[tuple[Value, Induction]]:
 
 def _is_cheap(op: Op) -> bool:
     return name_of(op) in _CHEAP or (name_of(op) == "power" and number(op.operands[1]) in (2, 3))
-
-
-def _size(value: Value) -> int:
-    return math.prod(extent if isinstance(extent, int) else _ASSUMED_LENGTH for extent in value.tensor.shape)
 
 
 class Rematerializer:
@@ -104,7 +98,7 @@ class Rematerializer:
             taped = frozenset() if is_invariant else frozenset(op.results)
         elif not (is_view or is_invariant):
             is_element_of_taped = name_of(op) == "item" and any(map(is_array, taped))
-            is_smaller = len(taped) <= 1 or sum(map(_size, taped)) <= _size(op.results[0])
+            is_smaller = len(taped) <= 1 or sum(map(assumed_size, taped)) <= assumed_size(op.results[0])
             if not (_is_cheap(op) and chain <= _LONGEST_CHEAP_CHAIN and is_smaller) or is_element_of_taped:
                 return
         if chain <= _LONGEST_CHAIN:

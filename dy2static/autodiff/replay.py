@@ -14,7 +14,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dy2static.autodiff.activity import Activity, holds_floats
+from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
 from dy2static.autodiff.emitting import as_list, in_memory, inline, into, mapped_list, new_list, push, store
@@ -24,7 +24,7 @@ from dy2static.autodiff.region import Stretch
 from dy2static.autodiff.transform import analyse
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference, written_operands, written_within
-from dy2static.ir.analysis.queries import has_effects, used_within
+from dy2static.ir.analysis.queries import has_effects, holds_floats, used_within
 from dy2static.ir.host import RAISE
 from dy2static.ir.naming import op_name
 from dy2static.ir.passes import remove_dead_code

@@ -14,7 +14,7 @@ from dataclasses import replace
 
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import list_item, list_length, new_list, push, repeat, zeros
+from dy2static.autodiff.emitting import list_item, mapped_list, new_list, zeros
 from dy2static.autodiff.memory import handed_on, may_copy
 from dy2static.autodiff.refusals import refuse
 from dy2static.ir import primitives
@@ -52,9 +52,7 @@ class Shadows:
         """A list of its own with the entries of a boxed list's shadow, as they are just after the op."""
         shadow = Symbol(self[items])
         with self._edits.after(op):
-            copied = new_list(item_type(shadow.value))
-            repeat(list_length(shadow), lambda index: push(copied, list_item(shadow, index)))
-        return copied.value
+            return mapped_list(shadow).value
 
     def is_needed_for(self, value: Value) -> bool:
         is_tracked = is_reference(value) and (isinstance(value.type, ListType) or self._memory.is_shared(value))
@@ -74,9 +72,7 @@ class Shadows:
         given, held = Symbol(value), self._type_for(value)
         if not isinstance(held, ListType):
             return _zeros_like(given, held)
-        items = new_list(held.item)
-        repeat(list_length(given), lambda index: push(items, Symbol(_zeros_like(list_item(given, index), held.item))))
-        return items.value
+        return mapped_list(given, lambda item: Symbol(_zeros_like(item, held.item)), new_list(held.item)).value
 
     def _mirror_all(self, ops: list[Op]) -> None:
         for op in ops:

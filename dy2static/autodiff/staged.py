@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -48,16 +47,6 @@ def mark_here() -> Mark:
     session = current()
     block = session.builder.open_blocks[-1]
     return Mark(block, block.ops[-1] if block.ops else None, len(session.loops.open))
-
-
-@contextlib.contextmanager
-def differentiating() -> Iterator[Mark]:
-    """Stage a function that `grad` takes. Gives the point at which it starts."""
-    token = open_gradients.set(open_gradients.get() + 1)
-    try:
-        yield mark_here()
-    finally:
-        open_gradients.reset(token)
 
 
 def stretches(since: Mark | None) -> list[Stretch]:

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
+from dy2static.autodiff.emitting import into, list_item, list_length, mapped_list, new_list, push, repeat
 from dy2static.autodiff.memory import MemoryUse
 from dy2static.autodiff.rematerialization import Rematerializer
 from dy2static.ir import primitives
@@ -184,7 +184,7 @@ class ForwardValues:
             tape = new_list(items.type.item)
         with self._edits.at_end(home):
             extent = list_length(tape), list_length(Symbol(items))
-            repeat(extent[1], lambda index: push(tape, list_item(Symbol(items), index)))
+            mapped_list(Symbol(items), target=tape)
         (start, count), again = (self.value(to_value(number)) for number in extent), new_list(items.type.item)
         repeat(count, lambda index: push(again, list_item(tape, plus(start, index))))
         return again

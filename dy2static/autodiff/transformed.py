@@ -13,11 +13,12 @@ from typing import Any, TypeAlias
 
 from dy2static.autodiff.arguments import WatchedArgument
 from dy2static.autodiff.refusals import NoRule
-from dy2static.autodiff.staged import Mark, differentiating, is_staging
+from dy2static.autodiff.staged import Mark, is_staging, mark_here, open_gradients
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ops.core import tracing
 from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.tracing import setting
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
@@ -120,7 +121,8 @@ class Call:
             )
         positions = [position % count for position in positions]
         watched = {at: WatchedArgument(self.args[at], self.label(at)) for at in dict.fromkeys(positions)}
-        with differentiating() as start:
+        start = mark_here()
+        with setting(open_gradients, open_gradients.get() + 1):
             result = self.with_arguments([watched[at].nest if at in watched else x for at, x in enumerate(self.args)])
         for each in watched.values():
             each.pass_on_changes()

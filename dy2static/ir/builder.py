@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -121,6 +122,16 @@ class Builder:
         with self.inside(Block([Value(PYTHON_INT), *map(Value, types)])) as block:
             block.yields = [constant(True), *(body(*block.params) or ())]
         return self.append(primitives.for_, [count, *state], types, [block])
+
+    def branch(self, test: Value, *sides: Callable[[], Iterable[Value]]) -> list[Value]:
+        """An `if` between two ways to compute numbers and arrays of the same dtypes and ranks."""
+        blocks = [Block(), Block()]
+        for block, side in zip(blocks, sides):
+            with self.inside(block):
+                block.yields = list(side())
+        pairs = ((a.tensor, b.tensor) for a, b in zip(*(block.yields for block in blocks)))
+        types = [replace(a, shape=tuple(m if m == n else Dim() for m, n in zip(a.shape, b.shape))) for a, b in pairs]
+        return self.append(primitives.if_, [test], types, blocks)
 
     def list_like(self, items: Value, item: TensorType, compute: Callable[[Value], Value]) -> Value:
         """A new list, with `compute(index)` for each index of `items`."""

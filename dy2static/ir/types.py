@@ -98,6 +98,11 @@ PYTHON_BOOL = TensorType(BOOL, kind=Kind.PYTHON)
 PYTHON_INT = TensorType(INT64, kind=Kind.PYTHON)
 
 
+def element_of(stated: Type) -> TensorType | ObjectType:
+    """That of a list's items. Any other type is its own."""
+    return stated.item if isinstance(stated, ListType) else stated
+
+
 def array_type(dtype: DType, shape: tuple[Extent, ...]) -> TensorType:
     return TensorType(dtype, shape, Kind.ARRAY)
 

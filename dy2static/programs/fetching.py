@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
+from dy2static.ir.analysis.queries import used_within, values_used
 from dy2static.ir.builder import Builder
 from dy2static.ir.host import BUILD
 from dy2static.ir.naming import assign_names, op_name, own_values, results_of
 from dy2static.ir.passes import remove_dead_code
-from dy2static.ir.passes.cloning import Cloner, free_values
+from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.program import AnyProgram, Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import ListType
 from dy2static.programs.training import gradient_ops
@@ -51,7 +52,7 @@ def prune(program: AnyProgram, fetch: Sequence[Value]) -> AnyProgram:
     pruned = with_outputs(program, fetch)
     body, aliases = pruned.body, Aliases(pruned)
     needed = _slice(body.ops, body.yields, set(), aliases)
-    reads = {value for op in needed for value in _reads(op)}.union(body.yields)
+    reads = {value for op in needed for value in values_used(op)}.union(body.yields)
     checks = _harmless_checks(body, needed, set(body.params) - reads, aliases)
     body.ops = _slice(body.ops, body.yields, checks, aliases)
     remove_dead_code(pruned)
@@ -71,15 +72,11 @@ def forward_part(program: AnyProgram) -> AnyProgram:
 
 def _drop_unused_inputs(program: Program) -> None:
     body = program.body
-    used = {value for op in body.ops for value in _reads(op)}.union(body.yields)
+    used = set(used_within(body))
     body.params, program.captured, program.parameters = (
         [value for value in values if value in used] for values in (body.params, program.captured, program.parameters)
     )
     program.shardings = {value: sharding for value, sharding in program.shardings.items() if value in used}
-
-
-def _reads(op: Op) -> list[Value]:
-    return [*op.operands, *(value for block in op.blocks for value in free_values(block))]
 
 
 def _has_effects(op: Op) -> bool:
@@ -97,7 +94,7 @@ def _slice(ops: Sequence[Op], outputs: Sequence[Value], forced: set[Op], aliases
         if is_needed or (follows_effect and _has_effects(op)):
             kept.append(op)
             follows_effect = follows_effect or _has_effects(op)
-            values.update(reads := _reads(op))
+            values.update(reads := list(values_used(op)))
             memory.update(root for value in reads for root in aliases.read_roots(value))
     return kept[::-1]
 
@@ -109,7 +106,7 @@ def _harmless_checks(body: Block, needed: Sequence[Op], unneeded_inputs: set[Val
     for op in body.ops[:end]:
         if op in kept:
             continue
-        touched = {part for value in _reads(op) for part in (value, *aliases.read_roots(value))}
+        touched = {part for value in values_used(op) for part in (value, *aliases.read_roots(value))}
         if not tainted.isdisjoint(touched) or _has_effects(op) or not aliases.written_by(op).isdisjoint(body.params):
             tainted.update(op.results, aliases.written_by(op))
         elif any(each.primitive.role is Role.CHECK or op_name(each) == "raise" for each in op.walk()):

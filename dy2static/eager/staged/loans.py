@@ -7,18 +7,18 @@ return w.grad                               the array is marked as lent, so the 
 from __future__ import annotations
 
 import collections
-import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from dy2static.autodiff.markers import is_stop
+from dy2static.autodiff.region import Region
 from dy2static.autodiff.staged import is_saving
 from dy2static.eager.core.tape import IS_NEW
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, reachable, references, written_operands
-from dy2static.ir.program import Block, Op, Program, Value
+from dy2static.ir.program import Op, Program, Value
 from dy2static.ir.types import ListType
 from dy2static.ops.core.arrays import copy_of
 from dy2static.ops.core.symbols import Symbol
@@ -26,57 +26,47 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.stage import Staged
 
 
-@dataclass(frozen=True)
-class _Moment:
-    """A place in the order of the text, and the loops around it."""
-
-    time: float
-    loops: frozenset[Op] = frozenset()
-
-
 class _Uses:
     """Where each value is used, and which values may then refer to its memory."""
 
     def __init__(self, program: Program) -> None:
-        self.moments: dict[Op, _Moment] = {}
-        self.users: dict[Value, list[Op]] = collections.defaultdict(list)
-        self.handed_out = set(program.body.yields)
-        self._carried: set[Value] = set()
+        self._region = Region(program.body.ops, [], [])
+        self.handed_out, self._carried = set(program.body.yields), set[Value]()
         self._referrers: dict[Value, list[Value]] = collections.defaultdict(list)
-        self._visit(program.body, frozenset())
-
-    def _visit(self, block: Block, loops: frozenset[Op]) -> None:
-        for op in block.ops:
-            self.moments[op] = _Moment(len(self.moments), loops)
-            if op.primitive is not primitives.dim:
-                for operand in op.operands:
-                    self.users[operand].append(op)
+        for op in self._region.ops:
             for source, referrer in references(op):
                 self._referrers[source].append(referrer)
             if op.primitive is primitives.host and op.attrs["call"].retains:
                 self.handed_out.update(op.operands)
-            for inner in op.blocks:
-                self._visit(inner, loops | {op} if is_loop(op) else loops)
-            if is_loop(op):
+            elif is_loop(op):
                 self._carried.update(op.blocks[0].yields)
             elif op.primitive in (primitives.list_insert, primitives.list_set):
                 self._carried.add(op.operands[1])
 
+    def of(self, values: Iterable[Value]) -> list[Op]:
+        return [op for value in values for op in self._region.users[value] if op.primitive is not primitives.dim]
+
+    def writes_to(self, values: Iterable[Value]) -> list[Op]:
+        return [op for value in values for op in self.of([value]) if value in written_operands(op)]
+
     def referrers(self, values: Iterable[Value]) -> set[Value]:
         return reachable(values, self._referrers)
 
-    def is_read_after(self, view: Value, write: _Moment, repeats: frozenset[Op]) -> bool:
-        """Whether the view may be used after a write that follows its making, or that one of `repeats` repeats."""
+    def may_follow(self, later: Op, earlier: Op, *made: Value) -> bool:
+        """In the text, or in a later iteration of a loop that does not make these values anew."""
+        region = self._region
+        loops = set(region.loops_around(later, region.top)).intersection(region.loops_around(earlier, region.top))
+        is_repeated = any(not any(region.is_inside(value, loop) for value in made) for loop in loops)
+        return region.start[later] > region.start[earlier] or is_repeated
+
+    def is_read_after(self, view: Value, write: Op, memory: Value) -> bool:
+        """Whether the view of this memory may be used after a write that follows its making."""
         assert view.op is not None
-        made, referrers = self.moments[view.op], self.referrers([view])
+        referrers = self.referrers([view])
         if not (referrers.isdisjoint(self._carried) and referrers.isdisjoint(self.handed_out)):
-            return _may_follow(write, made, repeats)
-        uses = (self.moments[op] for value in referrers for op in self.users[value])
-        return write.time > made.time and any(_may_follow(use, write, repeats - made.loops) for use in uses)
-
-
-def _may_follow(later: _Moment, earlier: _Moment, loops: frozenset[Op]) -> bool:
-    return later.time > earlier.time or not loops.isdisjoint(later.loops & earlier.loops)
+            return self.may_follow(write, view.op, memory)
+        is_later = self._region.start[write] > self._region.start[view.op]
+        return is_later and any(self.may_follow(use, write, memory, view) for use in self.of(referrers))
 
 
 @dataclass(frozen=True)
@@ -123,16 +113,14 @@ class Loans:
 def find_loans(leaves: Sequence[StagedLeaf], program: Program) -> Loans:
     """Stages again if writing over a gradient could be noticed."""
     session, uses, loans, noticed = current(), _Uses(program), Loans(), set()
-    every_loop = frozenset().union(*(moment.loops for moment in uses.moments.values()))
     for leaf in leaves:
         source, memory = leaf.source, leaf.values.value
         if leaf.makes_new_arrays:
             loans.lends.extend([session.guards.name(source)] if source else [])
             continue
-        repeats = every_loop - uses.moments.get(memory.op, _Moment(math.inf)).loops
-        writes = [uses.moments[op] for op in uses.users[memory] if memory in written_operands(op)]
-        views = [result for op in uses.users[memory] for result in op.results if is_stop(result)]
-        if any(uses.is_read_after(view, write, repeats) for view in views for write in writes):
+        writes = uses.writes_to([memory])
+        views = [result for op in uses.of([memory]) for result in op.results if is_stop(result)]
+        if any(uses.is_read_after(view, write, memory) for view in views for write in writes):
             noticed.add(leaf.key)
         if source is None:
             continue
@@ -140,10 +128,9 @@ def find_loans(leaves: Sequence[StagedLeaf], program: Program) -> Loans:
         if is_saving.get():
             _yield_copies(program, referrers)
             continue
-        changes = [uses.moments[op] for each in referrers for op in uses.users[each] if each in written_operands(op)]
-        lends = not referrers.isdisjoint(uses.handed_out)
+        changes, lends = uses.writes_to(referrers), not referrers.isdisjoint(uses.handed_out)
         may_lend_again = lends and writes and not leaf.is_always_replaced
-        if may_lend_again or any(_may_follow(write, change, repeats) for write in writes for change in changes):
+        if may_lend_again or any(uses.may_follow(write, change, memory) for write in writes for change in changes):
             session.guards.require("not {}.is_lent", source)  # a copy could not stand in for the one that is kept
             noticed.update([leaf.key] if source.value.is_lent else [])
         if writes:

@@ -18,8 +18,9 @@ from dy2static.eager.core.history import Tracked, edge_of, memory_of, needs_grad
 from dy2static.eager.core.pullbacks import cotangents_for
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference
+from dy2static.ir.analysis.queries import holds_floats
 from dy2static.ir.program import Program, Value
-from dy2static.ir.types import Kind, ListType, TensorType
+from dy2static.ir.types import Kind, element_of
 
 Compiler = Callable[[Program], Callable[..., Any]]
 
@@ -35,8 +36,7 @@ Results = dict[Tracked, YieldPlace]  # the Tensors that a run has made
 
 
 def is_inexact(value: Value) -> bool:
-    held = value.type.item if isinstance(value.type, ListType) else value.type
-    return isinstance(held, TensorType) and held.dtype.kind in "fc" and held.kind is not Kind.PYTHON
+    return holds_floats(value) and getattr(element_of(value.type), "kind", None) is not Kind.PYTHON
 
 
 class Differentiated:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from dy2static.autodiff.emitting import into, list_item, list_length, new_list, push, repeat
+from dy2static.autodiff.emitting import into, mapped_list, new_list, push
 from dy2static.autodiff.markers import is_stop
 from dy2static.common.errors import Position
 from dy2static.eager.core import functions, history, tape
@@ -24,7 +24,7 @@ from dy2static.ir.analysis.aliases import Aliases, flows, reachable
 from dy2static.ir.host import Operand
 from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.program import Block, Op, Program, Role, Value
-from dy2static.ir.types import OBJECT, ListType
+from dy2static.ir.types import OBJECT, ListType, element_of
 from dy2static.ops.core.boxes import Model
 from dy2static.ops.core.hosting import host_call
 from dy2static.ops.core.symbols import Symbol
@@ -219,10 +219,10 @@ def _listed(value: Value, opening: Block, here: Block, position: Position) -> Va
     """A list that gains the value, or its items, each time that `here` runs."""
     given = Symbol(value)
     with into(opening, position):
-        items = new_list(value.type.item if isinstance(value.type, ListType) else value.type)
+        items = new_list(element_of(value.type))
     with into(here, position):
         if isinstance(value.type, ListType):
-            repeat(list_length(given), lambda index: push(items, list_item(given, index)))
+            mapped_list(given, target=items)
         else:
             push(items, given)
     return items.value

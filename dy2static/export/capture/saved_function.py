@@ -29,6 +29,7 @@ from dy2static.ir.passes.cloning import free_values
 from dy2static.ir.program import Value
 from dy2static.ir.sharding import is_device_array
 from dy2static.ops.core.boxes import unboxed
+from dy2static.ops.core.tracing import setting
 from dy2static.programs.fetching import with_outputs
 from dy2static.programs.program import Program
 from dy2static.staging.attempt.session import Request
@@ -172,13 +173,11 @@ def _stage(
     request = Request(function, example.name, given, invoke, arguments.specs, history, True, has_object_code)
     paused, mode.running = mode.running, 0  # a `no_grad` around this call is no part of the function
     mode.saved_arrays = set(map(id, state))
-    saving = is_saving.set(True)
     try:
-        with np.errstate(all="ignore"):  # and neither is a request to raise
+        with setting(is_saving, True), np.errstate(all="ignore"):  # and neither is a request to raise
             staged = stage(request)
     finally:
         mode.running, mode.saved_arrays = paused, ()
-        is_saving.reset(saving)
     try:
         if staged.refusal is not None:
             raise staged.refusal

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import functools
 import warnings
@@ -17,6 +16,7 @@ from dy2static.export.onnx import elementwise, folds
 from dy2static.export.onnx.complexes import Parts
 from dy2static.export.onnx.graph import Wire, any_of
 from dy2static.ir import memory_checks, primitives
+from dy2static.ir.analysis.queries import users_in
 from dy2static.ir.functional import Functional, functionalize
 from dy2static.ir.host import BUILD, Operand
 from dy2static.ir.passes import optimize
@@ -62,10 +62,7 @@ def _argsort(
 def settle_unseen_ties(program: Program) -> None:
     """In a Program without writes, make `x[np.argsort(x)]` stable: the order of equal elements cannot show there."""
     yielded = {value for block in program.blocks for value in block.yields}
-    users: dict[Value, list[Op]] = collections.defaultdict(list)
-    for op in program.body.walk():
-        for operand in op.operands:
-            users[operand].append(op)
+    users = users_in(program.body)
 
     def only_indexes(order: Value, x: Value) -> bool:
         return order not in yielded and all(

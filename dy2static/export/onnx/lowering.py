@@ -24,7 +24,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import always_fails, is_array, operands_if
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Constant, Op, Primitive, Role, Value
-from dy2static.ir.types import INT64, Dim, ListType, TensorType, Type
+from dy2static.ir.types import INT64, Dim, ListType, TensorType, Type, element_of
 
 _MOVES = arrays.MOVES | lists.MOVES
 _BROADCASTING = {"add", "subtract", "multiply", "divide", "where", *elementwise.COMPARISONS}
@@ -49,8 +49,7 @@ _COMPUTATIONS: dict[Primitive, Callable[..., Parts]] = {
 
 
 def element_type(type: Type) -> TensorType:
-    element = type.item if isinstance(type, ListType) else type
-    if not isinstance(element, TensorType):
+    if not isinstance(element := element_of(type), TensorType):
         raise Unsupported("a Python object, such as a string or a random generator", "use arrays and numbers.")
     return element
 

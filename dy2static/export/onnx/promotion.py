@@ -13,8 +13,8 @@ from dy2static.export.onnx.lowering import element_type
 from dy2static.ir import primitives
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.passes.cloning import clone_program
-from dy2static.ir.program import Block, Constant, Value
-from dy2static.ir.types import Dim, DType, ListType, TensorType, computed_type, type_of
+from dy2static.ir.program import Constant, Value
+from dy2static.ir.types import DType, ListType, TensorType, computed_type, type_of
 
 
 def with_one_dtype_each(snapshot: SavedFunction) -> SavedFunction:
@@ -69,14 +69,12 @@ def _chosen(builder: Builder, tag: Value, options: Sequence[Value], dtype: DType
     if place == len(options) - 1:
         is_boxed = option.tensor.is_array and not option.tensor.ndim
         return builder.emit(primitives.cast, builder.emit(primitives.item, option) if is_boxed else option, dtype=dtype)
-    sides = [Block(), Block()]
-    for side, remaining, first in zip(sides, (options[: place + 1], options), (place, place + 1)):
-        with builder.inside(side):
-            side.yields = [_chosen(builder, tag, remaining, dtype, first)]
-    shapes = zip(*(side.yields[0].tensor.shape for side in sides))
-    joint = computed_type(dtype, tuple(a if a == b else Dim() for a, b in shapes))
     test = builder.emit(primitives.elementwise, tag, constant(place), function="equal")
-    return builder.append(primitives.if_, [test], [joint], sides)[0]
+    return builder.branch(
+        test,
+        lambda: [_chosen(builder, tag, options[: place + 1], dtype, place)],
+        lambda: [_chosen(builder, tag, options, dtype, place + 1)],
+    )[0]
 
 
 def _promote_column(builder: Builder, tags: Value, options: Sequence[Value]) -> Value:

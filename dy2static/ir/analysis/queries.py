@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from dy2static.ir.builder import is_scalar
 from dy2static.ir.folding import APPROXIMATE
 from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
-from dy2static.ir.types import Extent, ListType, TensorType
+from dy2static.ir.types import Extent, ListType, TensorType, element_of
 
 # About one instruction each: computing them again costs less than storing and loading their results.
 _CHEAP_NAMES = """cast where add subtract multiply negative positive square absolute fabs sign conjugate copysign
@@ -43,6 +44,26 @@ def operands_if(value: Value, name: str) -> Sequence[Value]:
 
 def is_array(value: Value) -> bool:
     return isinstance(value.type, TensorType) and value.type.is_array
+
+
+def holds_arrays(value: Value) -> bool:
+    return isinstance(held := element_of(value.type), TensorType) and held.is_array
+
+
+def holds_floats(value: Value) -> bool:
+    return isinstance(held := element_of(value.type), TensorType) and held.dtype.kind in "fc"
+
+
+def assumed_size(value: Value, open_length: int = 100) -> int:
+    return math.prod(e if isinstance(e, int) else open_length for e in getattr(value.type, "shape", ()))
+
+
+def users_in(block: Block) -> dict[Value, list[Op]]:
+    users = defaultdict(list)
+    for op in block.walk():
+        for value in op.operands:
+            users[value].append(op)
+    return users
 
 
 def number(value: Value) -> Any:

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from dy2static.ir import primitives
+from dy2static.ir.analysis.queries import assumed_size
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Op, Role, Value
-from dy2static.ir.types import TensorType
 from dy2static.runtime.xla import intervals, ufuncs
 from dy2static.runtime.xla.context import Context, LowerBlock, Status
 from dy2static.runtime.xla.layouts import Packing, Unsettled, pack_all, unpack_all
@@ -33,7 +33,7 @@ class BranchLowering:
         return self._conditional(op, test)
 
     def _cost(self, block: Block) -> float:
-        cost = 0.0
+        cost, longest = 0.0, self._context.largest_axis
         for op in block.walk():
             is_hosted = op.primitive is primitives.elementwise and not ufuncs.function_for(
                 op.attrs["function"], [value.dtype for value in op.operands]
@@ -43,12 +43,8 @@ class BranchLowering:
             if op.primitive in updates.UPDATE_FOR.values() or op.primitive.role is Role.VIEW or op.blocks:
                 continue
             is_pick = op.primitive in (primitives.item, primitives.gather)
-            cost += max(map(self._size, op.results + op.operands[is_pick:]), default=0)
+            cost += max((assumed_size(v, longest) for v in op.results + op.operands[is_pick:]), default=0)
         return cost
-
-    def _size(self, value: Value) -> int:
-        shape = value.type.shape if isinstance(value.type, TensorType) else ()
-        return math.prod(extent if isinstance(extent, int) else self._context.largest_axis for extent in shape)
 
     def _selected(self, op: Op, test: Padded) -> list[Traced]:
         """Selecting from a whole array for one element's sake would be slow, so updates are guarded instead."""

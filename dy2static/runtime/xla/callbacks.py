@@ -21,7 +21,7 @@ from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op
-from dy2static.ir.types import INT64, OBJECT, Dim, DType, Extent, ListType, TensorType, Type
+from dy2static.ir.types import INT64, OBJECT, Dim, DType, Extent, ListType, TensorType, Type, element_of
 from dy2static.runtime.interpreter import evaluate
 from dy2static.runtime.xla.context import FIRST_ROOM, Context, Overflow
 from dy2static.runtime.xla.handover import Caller
@@ -68,7 +68,7 @@ class Run:
                 return self.objects[data] if data >= 0 else constants[-1 - data]
             return np.array(data) if isinstance(element, TensorType) and element.is_array else data[()]
 
-        element, data = stated.item if isinstance(stated, ListType) else stated, layout.trimmed(leaves)
+        element, data = element_of(stated), layout.trimmed(leaves)
         return list(map(restore, data)) if isinstance(stated, ListType) else restore(data)
 
     def stored(self, value: Any, stated: Type) -> Any:
@@ -166,10 +166,7 @@ def result_layouts(c: Context, operands: Sequence[Traced]) -> list[Packing]:
             given.setdefault(value.extent, Axis(x.high, x.is_known))
 
     def layout(at: int, stated: Type) -> Packing:
-        if isinstance(stated, ListType):
-            shape = (Dim(), *getattr(stated.item, "shape", ()))
-        else:
-            shape = getattr(stated, "shape", ())
+        shape = (*[Dim()] * isinstance(stated, ListType), *getattr(element_of(stated), "shape", ()))
         unknown = [extent for extent in shape if isinstance(extent, Dim) and extent not in given]
         guess = FIRST_ROOM * c.room_factor if len(unknown) < 3 else FIRST_ROOM
         if len(unknown) == 1:

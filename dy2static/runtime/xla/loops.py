@@ -23,7 +23,7 @@ from jax import lax
 
 from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import is_array, number
+from dy2static.ir.analysis.queries import assumed_size, is_array, number
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Op, Role
 from dy2static.runtime.xla.batching import BATCHED
@@ -80,9 +80,7 @@ class LoopLowering:
         c, (body,), before = self._context, op.blocks, copy.copy(self._context)
         stores = [value.op for value in body.yields[1:] if value.op is not None]
         made = (value for inner in body.walk() if inner not in stores for value in inner.results if is_array(value))
-        largest = max(
-            (math.prod(e if isinstance(e, int) else c.largest_axis for e in v.tensor.shape) for v in made), default=1
-        )
+        largest = max((assumed_size(value, c.largest_axis) for value in made), default=1)
         is_whole = [store.primitive is updates.with_slice for store in stores] == [True] * len(state)
         if not is_whole or largest > _LARGEST_IN_BATCH or c.batch * count * largest > _PLAUSIBLE_ELEMENTS:
             raise Unsupported

@@ -11,7 +11,7 @@ from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import memory_checks, primitives
 from dy2static.ir.analysis.aliases import Aliases, is_loop, is_reference, written_operands, written_within
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_arrays, is_array
 from dy2static.ir.functional import functionalize
 from dy2static.ir.host import BUILD, RAISE, RAISE_FLOAT_ERROR, HostCall, Operand
 from dy2static.ir.passes import optimize
@@ -58,7 +58,7 @@ def prepare(source: Program, *, gives_device_arrays: bool) -> Prepared:
     contiguous = _assumed_contiguous(program, aliases)
     _refuse_shared_lists(outputs, aliases)
     retaining = _settle_retained(body, aliases, set(), set(body.params))
-    kept = [x for op in retaining for x in op.operands if tagging.holds_arrays(x) and not isinstance(x, Constant)]
+    kept = [x for op in retaining for x in op.operands if holds_arrays(x) and not isinstance(x, Constant)]
     suspects = [] if gives_device_arrays else tagging.may_be_shared(program, aliases, [*outputs, *kept])
     shared = [at for at, value in enumerate(outputs) if value in suspects and not isinstance(value, Constant)]
     written = {root for op in body.ops for root in aliases.written_by(op)}

@@ -11,7 +11,7 @@ import numpy as np
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, Aliases, flows, is_loop, loop_state, reachable, references
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_arrays, is_array
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.primitives.record import bare
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
@@ -27,10 +27,6 @@ class Tags:
 
     of: dict[Value, Value]
     arguments: list[int]
-
-
-def holds_arrays(value: Value) -> bool:
-    return is_array(Value(value.type.item) if isinstance(value.type, ListType) else value)
 
 
 def may_be_shared(program: Program, aliases: Aliases, leaving: Sequence[Value]) -> list[Value]:

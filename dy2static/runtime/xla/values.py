@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from dy2static.ir.types import Dim, DType, ListType, TensorType, Type
+from dy2static.ir.types import Dim, DType, ListType, TensorType, Type, element_of
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 TINY = 64  # up to so many elements, starting a kernel costs more than running it, so ops take forms that XLA fuses
@@ -87,15 +87,12 @@ def whole(data: Any) -> Padded:
 
 
 def dtype_of(stated: Type) -> DType:
-    if isinstance(stated, ListType):
-        return dtype_of(stated.item)
-    return stated.dtype if isinstance(stated, TensorType) else HANDLE
+    return element.dtype if isinstance(element := element_of(stated), TensorType) else HANDLE
 
 
 def placeholder(stated: Type) -> Traced:
     """A value that nothing reads, or an empty list."""
-    element = stated.item if isinstance(stated, ListType) else stated
-    shape = [0 if isinstance(e, Dim) else e for e in element.shape] if isinstance(element, TensorType) else []
+    shape = [0 if isinstance(e, Dim) else e for e in getattr(element_of(stated), "shape", ())]
     if isinstance(stated, ListType):
         return PaddedList(
             known(0), jnp.zeros([0, *shape], dtype_of(stated)), (None,) * len(shape), has_held_nothing=True
