@@ -163,7 +163,7 @@ def draw(options: Namespace) -> None:
 def convert(options: Namespace) -> None:
     """convert a saved file between its binary and text forms"""
     to_text = options.to == "text" if options.to else not archive.is_text(options.source)
-    storing.convert_file(options.source, options.output, to_text=to_text)
+    documents.convert(options.source, options.output, as_text=to_text)
 
 
 def check(options: Namespace) -> int:

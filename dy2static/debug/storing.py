@@ -42,12 +42,8 @@ def program_type_trans(prog_dir: PathLike, prog_fn: str, is_text: bool | None = 
     _check_form(source, is_text)
     to_text = not archive.is_text(source)
     name = os.fspath(prog_fn) + (".txt" if to_text else ".bin")
-    convert_file(source, Path(prog_dir) / name, to_text=to_text)
+    documents.convert(source, Path(prog_dir) / name, as_text=to_text)
     return name
-
-
-def convert_file(source: PathLike, target: PathLike, *, to_text: bool) -> None:
-    documents.convert(source, target, as_text=to_text)
 
 
 def _check_form(path: PathLike, is_text: bool | None) -> None:

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, InputSpec, debug, export_onnx, grad, load, save, to_static
+from dy2static.export import documents
 from tests.saving.mutating import split
 from tests.saving.test_files import refusal, rewrite
 from tests.saving.version3 import models
@@ -66,7 +67,7 @@ def test_the_fixture_opens(route, path):
     if route == "saved twice":
         save(loaded, path)
     elif route == "text":
-        debug.storing.convert_file(FIXTURE, path, to_text=True)
+        documents.convert(FIXTURE, path, as_text=True)
     again = {"copied": copy.deepcopy, "pickled": lambda each: pickle.loads(pickle.dumps(each))}.get(route)
     loaded = again(loaded) if again else load(path, backend="numpy") if path.exists() else loaded
     assert loaded("mississippi") == models.survey("mississippi")

@@ -8,15 +8,13 @@ from typing import Any
 from dy2static.autodiff.emitting import total
 from dy2static.autodiff.refusals import refuse, require_real
 from dy2static.autodiff.rules.step import RULES, BackwardStep, Gradients, Sparse
-from dy2static.autodiff.rules.views import spread
+from dy2static.autodiff.rules.views import unstretched
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.host import Operand
 from dy2static.ops.core.arrays import asarray
-from dy2static.ops.core.broadcasting import insert_axes
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.emission import shape_of
 from dy2static.ops.core.symbols import Result, tensor_of
-from dy2static.ops.core.types import Array, Shape, xp
+from dy2static.ops.core.types import Array
 
 
 class HostStep:
@@ -65,16 +63,6 @@ def hosted(*names: str, takes_complex: bool = False, **formulas: Callable[[HostS
 def _for_operand(step: BackwardStep, index: int, gradient: Result) -> Result:
     if isinstance(gradient, Sparse):
         return gradient
-    return cast(_summed_to(gradient, step.shape(index)), step.op.operands[index].dtype)
-
-
-def _summed_to(gradient: Result, shape: Shape) -> Result:
-    """Undo the broadcasting of a stack of matrices."""
+    shape = step.shape(index)  # a stack of matrices may have been broadcast
     gradient = total(gradient, range(tensor_of(gradient).ndim - len(shape)))
-    for axis, (length, given) in enumerate(zip(shape[:-2], shape_of(gradient))):
-        if type(length) is int and length == 1:
-            gradient = insert_axes(total(gradient, [axis]), [axis])
-        elif type(length) is not int and given is not length:
-            sums = spread(total(gradient, [axis]), (axis,), shape_of(gradient))
-            gradient = xp.where(length == 1, sums, gradient)[(*[slice(None)] * axis, slice(length))]
-    return gradient
+    return cast(unstretched(gradient, dict(enumerate(shape[:-2]))), step.op.operands[index].dtype)

@@ -119,16 +119,18 @@ def _reshape(step: BackwardStep) -> Gradients:
 def _broadcast(step: BackwardStep) -> Gradients:
     before, after = step.op.operands[0].tensor.shape, step.op.result.tensor.shape
     changed = [axis for axis, extent in enumerate(before) if extent != after[axis]]
-    stretched = [axis for axis in changed if before[axis] == 1]
-    g = insert_axes(in_memory(total(step.cotangent, stretched)), stretched) if stretched else step.cotangent
-    for axis in changed:
-        if not isinstance(before[axis], int):  # only a run can tell whether it was stretched
-            length = step.shape(0)[axis]
-            if same(length, axis_length(g, axis)):
-                continue
+    yield 0, unstretched(step.cotangent, {axis: 1 if before[axis] == 1 else step.shape(0)[axis] for axis in changed})
+
+
+def unstretched(g: Array, lengths: dict[int, Integer]) -> Array:
+    """Undo the broadcasting of axes that had these lengths."""
+    stretched = [axis for axis, length in lengths.items() if type(length) is int and length == 1]
+    g = insert_axes(in_memory(total(g, stretched)), stretched) if stretched else g
+    for axis, length in lengths.items():
+        if type(length) is not int and not same(length, axis_length(g, axis)):  # only a run can tell
             sums = spread(total(g, [axis]), (axis,), shape_of(g))
             g = span(_padded(elementwise("where", length == 1, sums, g), axis), axis, 0, length)
-    yield 0, g
+    return g
 
 
 def _padded(g: Array, axis: int) -> Array:

@@ -35,10 +35,6 @@ def _factoring(function: Callable[..., Any]) -> Callable[..., Result]:
     return checked
 
 
-def _solve(a: Any, b: Any) -> Any:
-    return jnp.linalg.solve(a, b[:, None])[..., 0] if b.ndim == 1 else jnp.linalg.solve(a, b)
-
-
 def _determinant(a: Any) -> Any:
     sign, logarithm = jnp.linalg.slogdet(a)
     return sign * jnp.exp(logarithm)
@@ -92,7 +88,7 @@ _FUNCTIONS: dict[str, Callable[..., Result]] = {
     "numpy.searchsorted": _searchsorted,
     "numpy.convolve": _sliding(jnp.convolve),
     "numpy.correlate": _sliding(jnp.correlate),
-    "numpy.linalg.solve": _factoring(_solve),
+    "numpy.linalg.solve": _factoring(jnp.linalg.solve),
     "numpy.linalg.inv": _factoring(jnp.linalg.inv),
     "numpy.linalg.det": _factoring(_determinant),
     "numpy.linalg.slogdet": _factoring(jnp.linalg.slogdet),
