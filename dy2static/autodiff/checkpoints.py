@@ -9,7 +9,7 @@ from dy2static.autodiff.emitting import into, store
 from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.nests import flatten, parts_of, store_part
 from dy2static.autodiff.replay import Replay
-from dy2static.autodiff.staged import Mark, is_staging, mark_here, open_gradients, stretches
+from dy2static.autodiff.staged import Mark, is_staging, mark_here, stretches
 from dy2static.autodiff.transform import analyse
 from dy2static.autodiff.transformed import Function, Subject, loader
 from dy2static.ir import primitives
@@ -21,6 +21,7 @@ from dy2static.ir.types import OBJECT, ListType
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.symbols import Symbol
+from dy2static.ops.core.tracing import open_gradients
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values.choices import Choice, is_number

@@ -13,6 +13,7 @@ from dy2static.autodiff.transform import append_gradients, depends_on
 from dy2static.ir.program import Block, Op
 from dy2static.ops.core import tracing
 from dy2static.ops.core.symbols import Symbol, to_value
+from dy2static.ops.core.tracing import open_gradients
 from dy2static.staging.attempt.session import Session, current
 
 
@@ -25,7 +26,6 @@ class Mark:
     loops: int
 
 
-open_gradients = ContextVar("open_gradients", default=0)  # how many functions that `grad` takes are being staged
 is_saving = ContextVar("is_saving", default=False)  # whether the Program will outlive the Tensors that it reads
 
 

@@ -13,12 +13,12 @@ from typing import Any, TypeAlias
 
 from dy2static.autodiff.arguments import WatchedArgument
 from dy2static.autodiff.refusals import NoRule
-from dy2static.autodiff.staged import Mark, is_staging, mark_here, open_gradients
+from dy2static.autodiff.staged import Mark, is_staging, mark_here
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ops.core import tracing
 from dy2static.ops.core.symbols import Symbol
-from dy2static.ops.core.tracing import setting
+from dy2static.ops.core.tracing import open_gradients, setting
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current

@@ -16,7 +16,7 @@ from dy2static.ir.types import Kind, ListType, ObjectType, TensorType, Type, acc
 
 BUILD = "build"  # the call that makes the Python object which a staged value stands for
 RAISE, RAISE_FLOAT_ERROR = "raise", "raise FloatingPointError"
-SETERR = "numpy.seterr"  # it must not run under an `np.errstate`, which would take back what it sets
+SETERR = "numpy.seterr"
 TEXT_HASH, TEXT_HASH_MODULUS = "text.hash", 0x5B_D1E9_9523_C4F1  # with mixed bits, and room for one more byte
 
 
@@ -49,6 +49,7 @@ class HostCall:
     retains: bool = False
     raises: type[Exception] | None = None  # what a handler can catch of it, beyond what its record says
     stores: str | None = None  # the variable outside the function that it assigns
+    writes_all: bool = False  # whether the first of `writes` stands for every input, and all that any call retains
 
     @property
     def record(self) -> LibraryFunction:

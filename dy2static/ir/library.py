@@ -79,7 +79,8 @@ MODULES: dict[str, LibraryFunction] = {
     "numpy.testing": _NUMERIC._replace(is_repeatable=False),
     **dict.fromkeys(["numpy.poly1d", "numpy.polynomial", *_FAMILIES], _POLYNOMIAL),
 }
-FUNCTIONS: dict[str, LibraryFunction] = {}
+OPAQUE = "opaque"  # the first word in the name of a call of which nothing is known. It sees the caller's `errstate`
+FUNCTIONS: dict[str, LibraryFunction] = {OPAQUE: _UNKNOWN._replace(follows_errstate=False)}
 
 
 def record_of(name: str) -> LibraryFunction:

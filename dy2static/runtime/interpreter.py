@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.host import SETERR, HostCall, Operand, fits, to_python
+from dy2static.ir.analysis.queries import values_used
+from dy2static.ir.host import HostCall, Operand, fits, to_python
 from dy2static.ir.program import Block, Constant, Op, Program, Value
-from dy2static.ir.types import Kind, TensorType
+from dy2static.ir.types import OBJECT, Kind, TensorType
 from dy2static.runtime.failures import at_user_line
 
 
@@ -22,15 +23,28 @@ def compile_program(program: Program) -> Callable[..., Any]:
     It gives `NotImplemented`, having run nothing, if the arguments do not have the parameters' types.
     """
 
+    ending = _objects_ending(program)
+
     def run(*arguments: Any) -> Any:
         params = program.body.params
         lengths: dict[Any, int] = {}
         if not all(fits(data, param.type, lengths) for data, param in zip(arguments, params)):
             return NotImplemented
-        results = _Interpreter().block(program.body, list(map(_from_python, arguments, params)))
+        results = _Interpreter(ending).block(program.body, list(map(_from_python, arguments, params)))
         return tuple(to_python(data, value.type) for data, value in zip(results, program.body.yields))
 
     return run
+
+
+def _objects_ending(program: Program) -> dict[Op, list[Value]]:
+    """The objects that each op is the last to use. They are dropped then, since that may close a file."""
+    ending: dict[Op, list[Value]] = {}
+    for block in program.blocks:
+        unseen = {value for op in block.ops for value in op.results if value.type is OBJECT} - set(block.yields)
+        for op in reversed(block.ops if unseen else ()):
+            ending[op] = list(unseen.intersection([*op.results, *values_used(op)]))
+            unseen.difference_update(ending[op])
+    return ending
 
 
 def evaluate(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
@@ -62,8 +76,9 @@ def _from_python(data: Any, param: Value) -> Any:
 
 
 class _Interpreter:
-    def __init__(self) -> None:
+    def __init__(self, ending: dict[Op, list[Value]] | None = None) -> None:
         self._data: dict[Value, Any] = {}
+        self._ending = ending or {}
         self._silent = contextvars.copy_context()  # much quicker to enter than `np.errstate`
         self._silent.run(np.seterr, all="ignore")
 
@@ -71,6 +86,8 @@ class _Interpreter:
         self._data.update(zip(block.params, arguments))
         for op in block.ops:
             self._data.update(zip(op.results, self._op(op, self._read(op.operands))))
+            for value in self._ending.get(op, ()):
+                del self._data[value]
         return self._read(block.yields)
 
     def _read(self, values: Sequence[Value]) -> list[Any]:
@@ -94,7 +111,7 @@ class _Interpreter:
         try:
             if op.primitive is not primitives.host:
                 return self._silent.run(evaluate, op, operands)
-            with contextlib.nullcontext() if op.attrs["call"].name == SETERR else np.errstate(all="ignore"):
+            with np.errstate(all="ignore") if op.attrs["call"].record.follows_errstate else contextlib.nullcontext():
                 return evaluate(op, operands)
         except Exception as error:
             failure = error

@@ -20,6 +20,7 @@ from dy2static.staging.attempt.signals import Signal
 from dy2static.staging.control import iterators, loops, raise_, try_
 from dy2static.staging.control.branches import branch
 from dy2static.staging.control.truth import identical, truth
+from dy2static.staging.opaque import stand_ins, statements
 from dy2static.staging.prelude.tables import filled
 from dy2static.staging.python import attributes, classes, items, keys, operands, patterns
 from dy2static.staging.python.calls import convert_call
@@ -92,6 +93,8 @@ class PythonFlowOperators(PythonOperators):
             yield item
 
     def context(self, manager: Any) -> Any:
+        if stand_ins.is_opaque(manager):
+            return statements.managed(stand_ins.of(manager))
         if isinstance(manager, StandIn):
             manager.refuse_use("using it in a `with` statement")
         cls = type(manager)
@@ -165,6 +168,8 @@ class PythonFlowOperators(PythonOperators):
         is_users = not sys._getframe(1).f_code.co_filename.startswith(own_code.FOLDER)
         if type(symbol) is ops.Symbol and is_users and not isinstance(symbol.value, Constant):
             symbol.value.alias = name
+        elif type(value) is stand_ins.OpaqueObject and is_users:
+            value.name = name
 
     def end_of_class(self) -> None:
         classes.watch_namespace(sys._getframe(1).f_locals)

@@ -22,8 +22,8 @@ from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies, specialization
-from dy2static.staging.attempt.guards import Guards, Source
-from dy2static.staging.attempt.plan import EVERYWHERE, Plan, pool_site
+from dy2static.staging.attempt.guards import GuardLine, Guards, Source
+from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Plan, pool_site
 from dy2static.staging.attempt.session import Request, Session, run_prelude
 from dy2static.staging.attempt.signals import Raised, Refusal, Signal
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
@@ -31,6 +31,7 @@ from dy2static.staging.checks import finish, memory_order
 from dy2static.staging.control.branches import split
 from dy2static.staging.control.raise_ import is_about_stand_in, run_path
 from dy2static.staging.hooks import PythonFlowOperators, StagingOperators
+from dy2static.staging.opaque import boundaries
 from dy2static.staging.python import attributes, error_state
 from dy2static.staging.python.calls import MAX_FRAMES, convert_call
 from dy2static.staging.state import loading
@@ -114,6 +115,10 @@ class _Stager(Session):
 
     def staged(self, result: Restorer | None = None, refusal: ConversionError | None = None) -> Staged:
         sources = [self.inputs.sources[value] for value in self.program.body.params]
+        if refusal:  # the inputs that only the final checks define
+            unset = [source for source in sources if not source.arguments and not source.is_argument]
+            self.guards.steps += [GuardLine(source.template, "None", source.label) for source in unset]
+        self.guards.relied_on.clear()  # which holds this call's objects
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
         staged = Staged(
             self.guards, inputs, keys, self.program, result, refusal, bool(self.plan.pools), bool(self.plan.specialised)
@@ -142,6 +147,9 @@ def _search(request: Request) -> Staged | BaseException:
         except Signal:
             if isinstance(session.signal, Raised):
                 return session.signal.error
+            if isinstance(session.signal, Refusal) and (anew := _with_opaque_library(session, session.signal)):
+                plan = anew
+                continue
             if isinstance(session.signal, Refusal) and not _adopt_remedy(session, session.signal):
                 session.signal.error.is_about_data |= bool(session.inputs.uncopied)
                 return session.staged(refusal=session.signal.error)
@@ -194,16 +202,40 @@ def _raises_at_once(session: Session, error: Exception) -> bool:
     return not acts and not objects.holds_stand_in(error) and error.__context__ is None
 
 
+def _with_opaque_library(session: Session, refusal: Refusal) -> Plan | None:
+    """A new start, if the refusal is a library's and has no remedy. Earlier ones may have been for its sake."""
+    library, old = boundaries.to_blame(refusal.error.position), session.plan
+    if library is None or library in old.opaque or session.is_scouting:
+        return None
+    if library not in sys.stdlib_module_names and _has_remedy(session, refusal):
+        return None
+    plan = Plan(old.name)
+    plan.lines, plan.rewritten = old.lines, old.rewritten
+    plan.opaque.update(old.opaque)
+    plan.adopt(plan.opaque.at(library, value=refusal.error))
+    return plan
+
+
+def _has_remedy(session: Session, refusal: Refusal) -> bool:
+    return any(remedy.new_sites() for remedy in _remedies(session, refusal))
+
+
 def _adopt_remedy(session: Session, refusal: Refusal) -> bool:
     """Whether there is reason to stage again."""
     plan, place = session.plan, (refusal.error.reason, refusal.error.position)
     if session.is_scouting:
         plan.scouted_refusals.add(place)
         return True
-    # These two change what staging sees, so any refusal may come of them. One that a scout met too is no surprise.
+    diagnostics.log(2, f"staging {plan.name}, attempt {plan.attempts}, is refused: {refusal.error.reason}")
+    return any(map(plan.adopt, _remedies(session, refusal)))
+
+
+def _remedies(session: Session, refusal: Refusal) -> list[Decision]:
+    plan, place = session.plan, (refusal.error.reason, refusal.error.position)
+    # These change what staging sees, so any refusal may come of them. One that a scout met too is no surprise.
     general = [plan.copies_anyway] if session.asks_by_key else []
     general += [plan.never_scouts] if plan.has_guessed and place not in plan.scouted_refusals else []
-    diagnostics.log(2, f"staging {plan.name}, attempt {plan.attempts}, is refused: {refusal.error.reason}")
+    general += [plan.lends_read_only] if session.tensors and session.opaque.memory else []
     copies = plan.copied.at(*(key for key, can_copy in session.inputs.uncopied.items() if can_copy))
     remedies = refusal.remedies if all(session.inputs.uncopied.values()) else []  # which would only unroll
-    return any(map(plan.adopt, [copies, *(topic.at(EVERYWHERE) for topic in general), *remedies]))
+    return [copies, *(topic.at(EVERYWHERE) for topic in general), *remedies]

@@ -56,7 +56,7 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
         *(f"    {line}" for line in lines or ["pass"]),
         f"except {guards.name(Exception)}:",
         f"    return {miss}",
-        f"{out} = {guards.name(run)}({', '.join(staged.inputs)})",
+        f"{f'with {guards.context}: ' if guards.context else ''}{out} = {guards.name(run)}({', '.join(staged.inputs)})",
         f"return {miss} if {out} is {guards.name(NotImplemented)} else {_result(staged.result, out, guards.name)}",
     ]
     return _define(function, body, dict(guards.constants), guards.prefix)

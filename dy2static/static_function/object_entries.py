@@ -79,7 +79,7 @@ class ObjectEntries:
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
 
-        history.is_plain = is_plain
+        history.is_plain, history.must_finish = is_plain, in_part
         history.has_run_time_numbers |= is_plain
         staged = stage(True)
         has_long_ints = any(type(each) is int and each > SHORT_LOOP for each in arguments.values())

@@ -183,6 +183,7 @@ class ProgramCache:
         entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
         if entry is None:
             self._misses += 1
+            self._history.must_finish = True
             entry = CacheEntry(self._function, self._stage(arguments, self._history, True), self._compile, arguments)
         if not entry.staged.refusal and not routing.drawback(entry.staged, is_plain=False):
             entry.dispatch  # noqa: B018 - which compiles it

@@ -66,7 +66,7 @@ def unknown_function(x):
 
 def swallowed_refusal(x):
     try:
-        return x + os.getpid()
+        return x + id(x)
     except BaseException:
         return x
 
@@ -87,7 +87,7 @@ def endless_python_loop(x):
     ("function", "words"),
     [
         (unknown_function, "getpid"),
-        (swallowed_refusal, "getpid"),
+        (swallowed_refusal, "`id`"),
         (endless_unrolling, "limit of 20,000"),
         (endless_python_loop, "limit of 20,000"),
     ],

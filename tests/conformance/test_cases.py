@@ -5,9 +5,10 @@ import pytest
 import dy2static
 from tests.conformance import run
 
+FOLDERS = ("cases", "object_cases", "whole_cases")  # those of the last must be one Program
 CASES = [
     pytest.param(path, name, id=f"{path.stem}-{name}")
-    for path, name in run.cases([run.Path(run.__file__).parent / folder for folder in ("cases", "object_cases")])
+    for path, name in run.cases([run.Path(run.__file__).parent / folder for folder in FOLDERS])
 ]
 BY_SCIPYS_VERSION = "safe_write_to_ravel_of_scipy_factor_is_lost"  # it compiles where SciPy's factor is in C order
 
@@ -32,3 +33,4 @@ def test_compiled_code_does_what_python_does(path, name, backend):
     assert name.startswith("static_") or name == BY_SCIPYS_VERSION, "it compiles now, so rename it"
     is_method = any("self" in fn.function_spec.args_name for fn in compiled)  # its caches go with its instances
     assert is_method or any(fn.cache_info().misses for fn in compiled), "nothing was staged"
+    assert path.parent.name != "whole_cases" or not any(fn._objects.entries for fn in compiled), "it is object code"

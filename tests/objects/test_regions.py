@@ -38,7 +38,7 @@ def test_array_work_between_pythons_data(backend):
 
 
 def solve(x, limit):
-    started = os.getpid()
+    started = id(os)
     for step in range(limit):
         x = x / 2
         if x.sum() < 1:
@@ -51,10 +51,10 @@ def solve(x, limit):
 
 
 def test_without_full_graph_the_loops_are_compiled(backend):
-    with pytest.raises(ConversionError, match="getpid"):
+    with pytest.raises(ConversionError, match="`id`"):
         to_static(solve, backend=backend)(np.ones(9), 5)
     static = to_static(solve, full_graph=False, backend=backend)
-    with pytest.warns(UserWarning, match=r"(?s)in part.*getpid") as caught:
+    with pytest.warns(UserWarning, match=r"(?s)in part.*`id`") as caught:
         static(np.full(9, 64.0), 5)
         static(np.full(9, 4.0), 8)
     assert len(caught) == 1 and staged_lines(static) == [2]
@@ -66,7 +66,7 @@ def test_without_full_graph_the_loops_are_compiled(backend):
 
 def test_a_loop_whose_variables_a_handler_or_a_closure_sees_stays_where_it_is(backend):
     def run(x):
-        total, scale = os.getpid() * 0, 1
+        total, scale = id(os) * 0, 1
 
         def grow():
             nonlocal scale
@@ -89,7 +89,7 @@ def test_a_loop_whose_variables_a_handler_or_a_closure_sees_stays_where_it_is(ba
 
 def test_a_variable_that_only_the_loop_assigns(backend):
     def run(x, steps):
-        os.getpid()
+        id(os)
         for _ in range(steps):
             x = np.sqrt(x)
             error = np.abs(x - 1).max()
@@ -102,13 +102,13 @@ def test_a_variable_that_only_the_loop_assigns(backend):
 
 def test_a_short_loop_goes_back_to_object_code():
     def run(rows):
-        total = os.getpid() * 0.0
+        total = id(os) * 0.0
         for row in rows:
-            os.getpid()
+            id(os)
             for i in range(5):
                 total += row[i]
         return total
 
     static = to_static(run, full_graph=False)
     assert_same(static, *[lambda: (np.ones((400, 5)),)] * 2)
-    assert "getpid" in static.explain() and "too short" in static.explain()
+    assert "`id`" in static.explain() and "too short" in static.explain()

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import runpy
 import textwrap
-import zlib
 
 import numpy as np
 import pytest
@@ -41,7 +40,7 @@ def attempts(monkeypatch):
 def written(folder, block, count, is_called, last=""):
     body = "".join(f"n = {n}\n{'total += helper(x, keys, n)' if is_called else block}\n" for n in range(count)) + last
     functions = {"helper(x, keys, n)": block, "run(x, keys)": body}
-    lines = ["import zlib", "import numpy as np"]
+    lines = ["import numpy as np"]
     for header, text in functions.items():
         lines += [f"def {header}:", textwrap.indent(f"total = x[0]\n{text}\nreturn total", "    ")]
     (folder / "long.py").write_text("\n".join(lines))
@@ -56,10 +55,10 @@ def test_decisions_are_gathered_in_one_attempt(name, is_called, attempts, tmp_pa
     assert len(attempts) == 4
 
 
-@pytest.mark.parametrize("line", ["zlib.crc32(x)", "total += (x if total > 0 else x[None]).sum()"])
+@pytest.mark.parametrize("line", ["id(x)", "total += (x if total > 0 else x[None]).sum()"])
 def test_a_refusal_after_guesses_does_not_take_them_back(line, attempts, tmp_path):
-    run = written(tmp_path, BLOCKS["try" if "zlib" in line else "two types"], 8, False, line)
-    with pytest.raises(ConversionError, match=r"crc32|different rank"):
+    run = written(tmp_path, BLOCKS["try" if "id(" in line else "two types"], 8, False, line)
+    with pytest.raises(ConversionError, match=r"`id`|different rank"):
         to_static(run, backend="numpy")(X, KEYS)
     assert len(attempts) == 4
 
@@ -87,7 +86,7 @@ def after_loops(x, last):
 @pytest.mark.parametrize(
     ("last", "reason"),
     [
-        (lambda x, total: zlib.crc32(x), "is not a function that the compiler knows"),
+        (lambda x, total: id(x), "is not a function that the compiler knows"),
         (lambda x, total: (x if total > 0 else x[None]).sum(), "different rank"),
         (lambda x, total: x.sum(axis=int(total)), "is needed while compiling"),
     ],
@@ -102,9 +101,9 @@ def test_a_refusal_leaves_loops_over_the_data_alone(last, reason, attempts):
 def test_a_refusal_does_not_blame_the_loop_around_it(attempts):
     def run(x):
         for _ in range(10**6):
-            zlib.crc32(x)
+            id(x)
 
-    with pytest.raises(ConversionError, match="crc32") as caught:
+    with pytest.raises(ConversionError, match="`id`") as caught:
         to_static(run, backend="numpy")(X)
     assert len(attempts) == 1
     assert "loop" not in caught.value.reason
@@ -115,7 +114,7 @@ def test_a_line_that_cannot_compile_is_ruled_out_by_unrolling(attempts):
         count = 0
         for i in range(10):
             count += i
-        return zlib.crc32(x) if count > 100 else x.sum()
+        return id(x) if count > 100 else x.sum()
 
     assert to_static(run, backend="numpy")(X) == run(X)
     assert len(attempts) == 2
@@ -174,14 +173,14 @@ def test_a_finally_is_not_handled_for_a_list_that_grew_only_for_a_scout(attempts
 
 def skipped_by_handler(x, n):
     try:
-        return x[n], zlib.crc32(x)
+        return x[n], id(x)
     except IndexError:
         return x[0]
 
 
 def skipped_by_manager(x, n):
     with contextlib.suppress(IndexError):
-        return x[n], zlib.crc32(x)
+        return x[n], id(x)
     return x[0]
 
 

@@ -6,9 +6,9 @@ import threading
 from collections.abc import Callable, Collection
 from typing import Any
 
-from dy2static.autodiff.staged import open_gradients
 from dy2static.eager.core.decorating import within
 from dy2static.ops.core import tracing
+from dy2static.ops.core.tracing import open_gradients
 
 
 class _Mode(threading.local):

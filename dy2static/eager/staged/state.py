@@ -12,13 +12,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from dy2static.autodiff.staged import open_gradients
 from dy2static.common.errors import ConversionError, Position
 from dy2static.common.threads import lazy
 from dy2static.eager.core.history import Tracked
 from dy2static.eager.core.mode import mode
 from dy2static.eager.staged.leaves import StagedLeaf
 from dy2static.ir.program import Block, Value
+from dy2static.ops.core.tracing import open_gradients
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.plan import EVERYWHERE
 from dy2static.staging.attempt.session import current

@@ -15,7 +15,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.autodiff.markers import is_stop, stop_gradient
-from dy2static.autodiff.staged import is_saving, open_gradients
+from dy2static.autodiff.staged import is_saving
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.eager.core import functions
 from dy2static.eager.core.history import Tracked
@@ -28,6 +28,7 @@ from dy2static.ir.analysis.memory import base_of
 from dy2static.ir.program import Role
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.symbols import is_array, is_python_number, tensor_of
+from dy2static.ops.core.tracing import open_gradients
 from dy2static.ops.lookup import qualified_name
 from dy2static.staging import prelude
 from dy2static.staging.attempt.guards import Source

@@ -97,8 +97,12 @@ class Aliases:
             self._follow(op)
         self._follow_items(ops)
 
+        hosted = [op for op in ops if op.primitive.role is Role.HOST]
+        retained = [value for op in hosted if op.attrs["call"].retains for value in op.operands]
+        for everything in {written_operands(op)[0] for op in hosted if op.attrs["call"].writes_all}:
+            for value in filter(is_reference, dict.fromkeys([*inputs, *retained])):
+                self._link(self._with_items(value)[-1], everything)
         self.written = self.roots_of(value for op in ops for value in written_operands(op))
-        retained = [v for op in ops if op.primitive.role is Role.HOST and op.attrs["call"].retains for v in op.operands]
         visible = [*inputs, *program.body.yields, *retained]
         self._leaving = {part for value in visible for part in self._with_items(value)}
         self.escaping = self.roots_of(self._leaving)

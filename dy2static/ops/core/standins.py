@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
+from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
 from dy2static.ops.core.tracing import refuse
 
@@ -63,9 +64,19 @@ class Opaque(StandIn):
 
     __slots__ = ("python_type", "value")
     python_type: type
+    can_change: ClassVar[bool] = False  # then even a call that only reads it has to keep its place
 
     def __init__(self, value: Value, python_type: type) -> None:
         self.value, self.python_type = value, python_type
+
+    @property
+    def stated_type(self) -> type:
+        """`python_type`, or `object` if that is not known."""
+        return self.python_type
+
+    def why_it_stays(self) -> ConversionError | None:
+        """The refusal, if it may not be returned, stored or joined with another."""
+        return None
 
     def as_operand(self) -> Value:
         return self.value

@@ -75,6 +75,7 @@ class Tracer(Protocol):
 
 
 _current: ContextVar[Tracer | None] = ContextVar("tracer", default=None)
+open_gradients = ContextVar("open_gradients", default=0)  # how many functions that `grad` takes are being staged
 
 
 @contextlib.contextmanager

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import functools
 import marshal
+import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -130,6 +131,14 @@ class GuardLine:
     label: str
 
 
+class Reliance(NamedTuple):
+    """Staged code last relied on the value of `source`, or on the outcome of a `test`, at this time of the clock."""
+
+    moment: float
+    source: Source
+    test: str = ""
+
+
 @dataclass
 class Guards:
     """The loads and tests that a call must pass to use a Program, as lines of Python.
@@ -141,10 +150,14 @@ class Guards:
     prefix: str
     steps: list[GuardLine] = field(default_factory=list)
     constants: dict[str, Any] = field(default_factory=dict)
+    context: str | None = None  # the variable that holds a context manager for the run
+    relied_on: dict[Hashable, Reliance] = field(default_factory=dict)
+    clock: int = 0
+    open_loads: int = 0  # what a load tests needs no repeating while its value is the same object
     _names: dict[Hashable, str] = field(default_factory=dict)
     _required: set[str] = field(default_factory=set)
     _keys: dict[Hashable, list[Any]] = field(default_factory=dict)
-    _entries: set[tuple[int, str]] = field(default_factory=set)
+    _entries: dict[tuple[int, str], tuple[Source, str]] = field(default_factory=dict)
     _class_dicts: dict[int, Mapping[str, Any]] = field(default_factory=dict)
 
     @staticmethod
@@ -170,8 +183,18 @@ class Guards:
             self.steps.append(GuardLine(target, expression, part.label))
         return self._names["source", part.key]
 
-    def require(self, template: str, source: Source, *others: Any) -> None:
+    def reading(self, source: Source) -> str:
+        """The expression that loads it anew."""
+        return self._format(source.template, source.arguments)
+
+    def rely_on(self, source: Source, test: str = "", *, throughout: bool = False) -> None:
+        if not self.open_loads and (test or (source.arguments and not source.is_constant)):
+            self.clock += 1
+            self.relied_on[test or source.key] = Reliance(math.inf if throughout else self.clock, source, test)
+
+    def require(self, template: str, source: Source, *others: Any, throughout: bool = False) -> None:
         expression = self._format(template, (source, *others))
+        self.rely_on(source, expression, throughout=throughout)
         if expression not in self._required:
             self._required.add(expression)
             self.steps.append(GuardLine(None, expression, source.label))
@@ -189,11 +212,12 @@ class Guards:
         Every global, builtin and method has such a guard, so it is one subscript. A `KeyError` fails it too.
         """
         if (id(holder), name) not in self._entries:
-            self._entries.add((id(holder), name))
             table = self._class_dicts.setdefault(id(holder), vars(holder)) if isinstance(holder, type) else holder
             key, within = self.name(name), self.name(table)
             test = f"{key} not in {within}" if value is MISSING else f"{within}[{key}] is {self.name(value)}"
             self.steps.append(GuardLine(None, test, label))
+            self._entries[id(holder), name] = Source.constant(holder, label), test
+        self.rely_on(*self._entries[id(holder), name])
 
     def require_keys(self, template: str, source: Source, table: Iterable[Any]) -> None:
         """`template` gives the dict or set that is now `table`. It must keep its keys, in their order."""

@@ -111,6 +111,8 @@ class Plan:
         self.handles_nothing = Topic[bool]("handlers are left out")
         self.one_dtype = Topic[bool]("arrays that may have several dtypes are compiled for one", self.forget_lists)
         self.repeats_while_staging = Topic[bool]("a long `[x] * n` is a real list", self.forget_lists)
+        self.opaque = Topic[ConversionError]("calls into a library are opaque")  # by its name, with the reason
+        self.lends_read_only = Topic[bool]("opaque calls are given arrays that they cannot write")
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
 
         self.attempts = self.work = self.data_work = 0
@@ -151,6 +153,7 @@ class History:
         self.expected_to_vary = Topic[bool]("a float is differentiated by", self._varied.update)
         self.mark_words = Topic[int]("many Tensors need gradients")
         self.is_plain = False  # whether the function uses no arrays
+        self.must_finish = False  # whether object code is better than any risk that a run is refused after an effect
         self.has_run_time_numbers = False  # whether numbers but small ints are inputs from their first value on
         self.is_contended = False  # whether something outside has changed while the function was being staged
 

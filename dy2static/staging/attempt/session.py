@@ -75,6 +75,7 @@ class LoopState:
     plain: dict[Loop, list[Value]] = field(default_factory=dict)
     open: list[Loop] = field(default_factory=list)
     unrolling: Unrolling | None = None  # of the innermost that the plan unrolls
+    began_at: int = 0  # the outermost of those, by the guards' clock
     list_changes: int = 0
     has_long_repeat: bool = False  # a `[x] * n` that is a loop, and is not too long to be a real list
     snapshots: list[tuple[Any, Position | None]] = field(default_factory=list)
@@ -92,6 +93,7 @@ class ExceptionState:
     next_try: Any = None  # how the one that is starting is to run
     open_tries: int = 0
     open_handlers: int = 0  # of `with` statements too
+    handlers: list[Callable[[], tuple[type[BaseException], ...]]] = field(default_factory=list)  # what each catches
     has_handled: bool = False
     watchers: list[Callable[[Op], None]] = field(default_factory=list)
     raised_by: dict[Op, BaseException] = field(default_factory=dict)
@@ -100,6 +102,16 @@ class ExceptionState:
     def show_to_watchers(self, op: Op) -> None:
         for watch in self.watchers:
             watch(op)
+
+
+@dataclass
+class OpaqueState:
+    """The calls of which nothing is known."""
+
+    since: dict[Any, int] = field(default_factory=dict)  # by the guards' clock, what is read later may follow each
+    held: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)  # each result, weakly, with its call
+    reached: list[Any] = field(default_factory=list)  # the outside objects that they are given
+    memory: Value | None = None  # an array that stands for all that they may write
 
 
 class TensorState(Protocol):
@@ -124,6 +136,7 @@ class Session(tracing.Tracer, abc.ABC):
         self.builder: Builder = _WatchedBuilder(self)
         self.inputs = Inputs(self.program, self.guards, request.specs)
         self.objects, self.loops, self.exceptions = ObjectTable(), LoopState(), ExceptionState()
+        self.opaque = OpaqueState()
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
         self.keeps_dtypes_apart = self.is_scouting = False

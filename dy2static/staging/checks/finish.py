@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import data_refusal
-from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases, written_operands
 from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.numpy.resized_views import stale_view
@@ -21,7 +21,7 @@ from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.objects import is_record
 from dy2static.staging.attempt.session import Session
-from dy2static.staging.checks import generalized_numbers, memory_order
+from dy2static.staging.checks import generalized_numbers, memory_order, opaque_calls
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import decimal_settings
 from dy2static.staging.state.variables import Place
@@ -31,6 +31,7 @@ _COMPUTED = ("elementwise", "reduce", "matmul")
 
 
 def finish(session: Session) -> None:
+    opaque_calls.check(session)
     generalized_numbers.guard_or_specialise(session)
     aliases = Aliases(session.program)
     for array, error in session.assumed_constant:
@@ -120,7 +121,9 @@ def _check_library_objects(session: Session, stored: list[Place], aliases: Alias
     changed = {id(twin.source.value) for twin in twins if twin.source} | {id(place.owner) for place in stored}
     for place in stored:
         changed.update(map(id, gc.get_referents(vars(place.owner)) if isinstance(place.owner, type) else ()))
-    written = [source for value, source in session.inputs.sources.items() if value in aliases.written]
+    seen = (op for op in session.program.body.walk() if not getattr(op.attrs.get("call"), "writes_all", False))
+    roots = aliases.roots_of(value for op in seen for value in written_operands(op))  # an opaque call asks again
+    written = [source for value, source in session.inputs.sources.items() if value in roots]
     for source in asked.values():
         arrays = written if objects.package_of(type(source.value)) in ("numpy", "scipy") else []
         is_shared = any(isinstance(twin.staged, LibraryObject) for twin in twins)  # as a parser's sections are

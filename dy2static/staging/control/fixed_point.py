@@ -80,6 +80,7 @@ def stage_loop(loop: Loop, start: ops.Integer | ops.Boolean, body: LoopBody, *, 
     session = current()
     session.conditions.append(ops.to_value(start))
     session.loops.staged.append(loop)
+    session.loops.began_at = session.loops.began_at if session.loops.open else session.guards.clock
     check_unseen_changes()
     enclosing = session.loops.visits[-1]
     visit = (enclosing[0], loop.site, len(enclosing)) if session.loops.open else object()

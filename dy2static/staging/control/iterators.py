@@ -21,6 +21,7 @@ from dy2static.ops.numpy.indexing import resolve_slice
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import Site
 from dy2static.staging.attempt.session import current, run_prelude
+from dy2static.staging.opaque import stand_ins, statements
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.state.snapshots import refuse_iterator
 from dy2static.staging.values.choices import Choice, readable
@@ -276,6 +277,8 @@ def advance(iterator: Any) -> Any:
 
 def own_iterator(iterable: Any) -> Any:
     """For an object whose items the user's code gives, an iterator that a loop can stage and C code may draw from."""
+    if stand_ins.is_opaque(iterable):
+        return statements.iterate(stand_ins.of(iterable))
     if not has_own_iter(iterable):
         return iterable
     iterator = start(iterable)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import Any
 
 from dy2static import ops
@@ -12,12 +13,14 @@ from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.control.iterators import SymbolicRange
+from dy2static.staging.opaque import stand_ins
+from dy2static.staging.opaque.stand_ins import OpaqueObject
 from dy2static.staging.state.snapshots import keep_identity
 from dy2static.staging.values.choices import Choice, Forwarding, Unusable, resolve
 from dy2static.staging.values.dicts import TableView
 from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.records import POOLED
-from dy2static.staging.values.special_methods import as_index, checked, is_staged, special_method
+from dy2static.staging.values.special_methods import as_index, checked, defines, is_staged, special_method
 from dy2static.staging.values.text import Text
 
 _SIZED = (GrowingList, TableView, Text, SymbolicRange)
@@ -29,6 +32,10 @@ def truth(value: Any) -> Any:
         return value
     if isinstance(value, ops.Symbol):
         return ops.truth(value)
+    if stand_ins.is_opaque(value) and (value.stated_type is object or _has_truth(value.python_type)):
+        return stand_ins.of(value).ask(PYTHON_BOOL, bool)
+    if stand_ins.is_opaque(value):
+        return True
     if isinstance(value, Forwarding):
         return value.test(truth) if isinstance(value, Choice) else value.apply(truth)
     if method := special_method(value, "__bool__"):
@@ -38,6 +45,10 @@ def truth(value: Any) -> Any:
     if isinstance(value, _SIZED) or (is_staged(value, "__len__") and not hasattr(type(value), "__bool__")):
         return length(value) > 0
     return bool(value)
+
+
+def _has_truth(cls: type) -> bool:
+    return defines(cls, "__bool__") or defines(cls, "__len__")
 
 
 def length(value: Any) -> Any:
@@ -63,6 +74,11 @@ def identical(left: Any, right: Any) -> Any:
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
             return one.test(lambda option: identical(option, other))  # noqa: B023
+        if type(one) is OpaqueObject and other is None and not one.may_be_none:
+            return False
+        if type(one) is OpaqueObject and one.stated_type is object and not isinstance(other, Choice):
+            is_real = isinstance(other, Opaque) or objects.is_value(other) or objects.is_definition(other)
+            return one.ask(PYTHON_BOOL, operator.is_, other) if is_real else one.refuse_use("comparing it")
         if isinstance(one, Unusable) and (other is not None or one.may_be_none):
             one.refuse_use("comparing it")
         if isinstance(one, ops.Symbol) and one.value.type == PYTHON_BOOL and _class_of(other) is bool:

@@ -99,6 +99,7 @@ def catching(types: Callable[[], Any]) -> Context:
 def _catching(attempt: TryRun | None, body: Context, types: Callable[[], Any]) -> Iterator[None]:
     session, recorded = current(), list[Op]()
     session.exceptions.open_tries += bool(attempt)
+    session.exceptions.handlers.append(lambda: raise_.exception_classes(types()))
     try:
         with raise_.catching(types):
             try:
@@ -109,6 +110,7 @@ def _catching(attempt: TryRun | None, body: Context, types: Callable[[], Any]) -
                     _handle_if_reached(attempt, recorded, raise_.exception_classes(types()))
     finally:
         session.exceptions.open_tries -= bool(attempt)
+        session.exceptions.handlers.pop()
 
 
 class Protection:

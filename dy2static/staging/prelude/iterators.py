@@ -136,3 +136,19 @@ def arranging(pool: Any, count: int, taken: Any) -> Any:
             if place not in taken:
                 for rest in arranging(pool, count - 1, (*taken, place)):
                     yield (pool[place], *rest)
+
+
+def push_in_step(items: Any, advance: Any, emit: Any) -> None:
+    """A loop over an opaque wrapper of `items`. `emit` is its body, and says whether to stop."""
+    for item in items:
+        advance(False)
+        if emit(item):
+            return
+    advance(True)
+
+
+def push_drawn(draw: Any, emit: Any) -> None:
+    while True:
+        is_there, item = draw()
+        if not is_there or emit(item):
+            return

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import enum
 import functools
+import random
 import sys
 import types
 from collections.abc import Callable
@@ -17,6 +18,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common import own_code
+from dy2static.ops import lookup
 from dy2static.ops.core.standins import HostObject, Opaque, StandIn
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
@@ -24,7 +26,9 @@ from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current
 from dy2static.staging.control.paths import has_effects, rehearse
-from dy2static.staging.state import effects, memory_maps
+from dy2static.staging.opaque import stand_ins
+from dy2static.staging.opaque.stand_ins import OpaqueObject
+from dy2static.staging.state import draws, memory_maps
 from dy2static.staging.state.array_flags import Flags
 from dy2static.staging.state.fields import is_unset, own_field, place_of, source_of, when_settled
 from dy2static.staging.state.library_objects import LibraryObject
@@ -33,13 +37,14 @@ from dy2static.staging.state.snapshots import check_not_frozen
 from dy2static.staging.state.variables import Place, class_place, global_place
 from dy2static.staging.values.choices import Choice, Forwarding, is_number, readable
 from dy2static.staging.values.generators import StagedGenerator
-from dy2static.staging.values.materializing import replay
+from dy2static.staging.values.materializing import Method, replay
 from dy2static.staging.values.special_methods import class_name, class_of, defines, find, find_among, is_users_class
 from dy2static.staging.values.text import Text
 from dy2static.transformers import UNBOUND
 
 # The descriptors for data that C keeps in the object itself.
 _STORED = (types.MemberDescriptorType, types.GetSetDescriptorType)
+_WRITING_OUT = ("dump", "dumps", "tobytes", "tofile")  # methods of arrays
 
 
 class Attributes:
@@ -303,6 +308,10 @@ def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
 def _of_stand_in(owner: StandIn, name: str) -> Any:
     if isinstance(owner, Choice):
         return _of_choice(owner, name)
+    if type(owner) is OpaqueObject:
+        return owner.attribute(name)
+    if is_array(owner) and name in _WRITING_OUT:
+        return lambda *args, **kwargs: stand_ins.call(f"ndarray.{name}", Method(name), (owner, *args), kwargs)
     if is_array(owner) and name in ("flags", *memory_maps.OWN_NAMES):
         return Flags(owner) if name == "flags" else memory_maps.attribute(owner, name)
     if name == "__class__" and not isinstance(owner, Forwarding):
@@ -335,8 +344,13 @@ def _of_opaque(owner: Opaque, name: str) -> Any:
         return _get_stored(owner, name, attribute)
     if isinstance(owner, LibraryObject):
         return owner.attribute(name)
-    if method := effects.method_of(owner, name):
+    if issubclass(owner.python_type, random.Random) and (method := draws.method_of(owner, name)):
         return method
+    is_generator = owner.python_type.__module__.startswith("numpy.random.")
+    if is_generator and (method := lookup.bound(f"numpy.random.{owner.python_type.__name__}.{name}", owner)):
+        return method
+    if (cls or not source) and (stand_ins.is_opaque(owner) or is_generator):
+        return stand_ins.of(owner).attribute(name)
     if cls is None and objects.has_namespace(owner.python_type) and not isinstance(owner, HostObject):
         owner.refuse_use(f"its attribute `{name}`")
     return ops.get_attribute(owner, name)
@@ -376,7 +390,9 @@ def get_or(owner: Any, name: str, change: Callable[[Any], Any], default: Any) ->
 
 
 def set_attribute(owner: Any, name: str, value: Any) -> None:
-    if isinstance(owner, Forwarding):
+    if type(owner) is OpaqueObject:
+        _set_opaquely(owner, name, value)
+    elif isinstance(owner, Forwarding):
         owner.apply(lambda option: set_attribute(option, name, value))
     elif isinstance(owner, StandIn):
         _set_on_stand_in(owner, name, value)
@@ -401,7 +417,13 @@ def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
         return ops.set_attribute(owner, name, value)
     is_plain = isinstance(find(owner.python_type, "__setattr__")[1], types.WrapperDescriptorType)
     place = is_plain and not _is_data_descriptor(find(owner.python_type, name)[1]) and place_of(owner, name)
+    if not place and stand_ins.is_opaque(owner):
+        return _set_opaquely(stand_ins.of(owner), name, value)
     return _store_in(place, owner, value) if place else _refuse_store(owner, name)
+
+
+def _set_opaquely(owner: OpaqueObject, name: str, value: Any) -> None:
+    owner.do(f"{owner.name}.{name} = ...", delattr if value is UNBOUND else setattr, name, *_given(value))
 
 
 def set_plainly(owner: Any, name: str, value: Any) -> None:

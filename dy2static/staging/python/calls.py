@@ -1,9 +1,9 @@
-"""Decides what each call in staged code means: inline it, translate it, run it now, or refuse it.
+"""Decides what each call in staged code means: inline it, translate it, run it now, or leave it to each run.
 
 helper(x)       rewritten from its source and inlined, under a guard on its code
 np.sum(x)       translated: its implementation in `ops` emits the ops
 "a,b".split()   run now, since it is pure and its arguments are known
-os.getpid()     refused: it has no source, and nothing is known of it
+os.getpid()     opaque: it has no source and nothing is known of it, so every run calls it
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import datetime
+import dis
 import enum
 import functools
 import inspect
@@ -35,6 +36,7 @@ from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import COPIES_PER_RECURSION, current, run_prelude
+from dy2static.staging.opaque import boundaries, stand_ins
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import (
@@ -60,6 +62,7 @@ from dy2static.staging.values.registry import IMPLEMENTATIONS
 from dy2static.staging.values.special_methods import defines, find, is_custom, is_users_class
 from dy2static.staging.values.text import TEXT_METHODS, build_text, is_known
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
+from dy2static.transformers.source import nested_codes
 
 _DATA_MODULES = ("array", "collections", "itertools", "re", "fractions", "struct")
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
@@ -78,6 +81,7 @@ _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 _HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
 
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
+_ASKING = frozenset(map(id, stand_ins.BUILTINS))
 
 left_as_python: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
 ignored_modules: set[str] = set()
@@ -85,7 +89,8 @@ ignored_modules: set[str] = set()
 
 def convert_call(function: Any) -> Callable[..., Any]:
     """What to call in place of `function`."""
-    return handover.adapted(function, _convert(function))
+    call = handover.adapted(function, _convert(function))
+    return functools.partial(stand_ins.asking, function, call) if id(function) in _ASKING else call
 
 
 def _convert(function: Any) -> Callable[..., Any]:
@@ -160,11 +165,15 @@ def _call_numpy(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any
 
 
 def _call_stand_in(function: StandIn) -> Callable[..., Any]:
+    if type(function) is stand_ins.OpaqueObject:
+        return function.__call__
     if isinstance(function, Forwarding):
         return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
     if callable(function):
         return functools.partial(_call_numpy, function)
     source = current().objects.source_of(function)
+    if source is None and stand_ins.is_opaque(function):
+        return stand_ins.of(function).__call__
     if source is None or not callable(source.value):
         if isinstance(function, Opaque):
             function.refuse_use("calling it")
@@ -175,7 +184,7 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
     if isinstance(source.value, _GETTERS) and all(map(objects.is_value, source.value.__reduce__()[1])):
         current().guards.require_identity(source)
         return _spell_out_getter(source.value)
-    return _unknown(source.value)
+    return _unknown(function)
 
 
 # Python functions
@@ -193,6 +202,8 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
     if error_state.is_decorated(function):
         _guard_code(function)
         return functools.partial(error_state.call_decorated, function)
+    if boundaries.is_opaque_function(function):
+        return _unknown(function)
     if special := _convert_library_function(function):
         _guard_identity(function)
         return special
@@ -270,9 +281,11 @@ def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
         try:
             operators = session.python_flow_operators if _stays_python(function) else session.operators
             session.plan.rewritten[function] = rebind(function, operators)
-        except ConversionError:
+        except ConversionError as error:
             if not _stays_python(function):
-                raise
+                if session.locate() is None:
+                    raise
+                return functools.partial(boundaries.call, function, error)
             _guard_identity(function)
             return functools.partial(_call_library, function)
     rewritten = session.plan.rewritten[function]
@@ -335,9 +348,22 @@ def _inline(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     for key, argument in (*entries(args), *entries(kwargs)):
         if isinstance(argument, Unusable) and argument.may_be_none:
             argument.refuse_use("passing it on")
-        if isinstance(argument, Choice) and any(option is None for option in argument.all_options()):
+        if isinstance(argument, Choice) and any(map(_may_be_none, argument.all_options())):
             return argument.apply(varying(key, functools.partial(_inline, function), args, kwargs))
+        if type(argument) is stand_ins.OpaqueObject and argument.may_be_none and _tests_for_none(function):
+            return argument.as_none_or_not(varying(key, functools.partial(_inline, function), args, kwargs))
     return function(*args, **kwargs)
+
+
+def _may_be_none(option: Any) -> bool:
+    return option is None or (type(option) is stand_ins.OpaqueObject and option.may_be_none)
+
+
+def _tests_for_none(function: Any) -> bool:
+    """Whether the rewritten function, which a partial has as its first argument, has such a test in plain Python."""
+    rewritten = function.args[0] if type(function) is functools.partial else function
+    codes = nested_codes(rewritten.__code__) if isinstance(rewritten, types.FunctionType) else []
+    return any(step.opname.endswith(("_NONE", "IS_OP")) for code in codes for step in dis.get_instructions(code))
 
 
 def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -354,6 +380,8 @@ def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
 
 def _convert_class(cls: type) -> Callable[..., Any]:
     if issubclass(cls, (bytearray, memoryview)):  # a snapshot would not see them change
+        return _unknown(cls)
+    if boundaries.is_opaque_class(cls) and not objects.is_value_class(cls):
         return _unknown(cls)
     if is_users_class(cls) and not objects.is_value_class(cls):
         return functools.partial(_construct, cls)
@@ -431,7 +459,8 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     """Run now what is known to be pure."""
     package = objects.package_of(function)
     if package in _VALUE_MODULES and not is_known((args, kwargs)):
-        _refuse_call(function, "cannot take a value that depends on the data, or an outside object")
+        refusal = _refusal(function, "cannot take a value that depends on the data, or an outside object")
+        return boundaries.call(function, refusal, *args, **kwargs)
     is_of_pattern = isinstance(getattr(function, "__self__", None), re.Pattern)
     calls_back = (is_of_pattern or package == "re") and any(map(callable, (*args, *kwargs.values())))
     if package in _HIGHER_ORDER_MODULES or is_of_pattern:
@@ -446,7 +475,10 @@ def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) ->
     except (TypeError, AttributeError) as error:
         if isinstance(error, FrozenInstanceError) or not (calls_back or objects.holds_stand_in((args, kwargs))):
             raise
-        _refuse_call(function, f"cannot take a value that depends on the data ({error})")
+        refusal = _refusal(function, f"cannot take a value that depends on the data ({error})")
+        if any(map(stand_ins.is_opaque, args)):
+            return boundaries.call(function, refusal, *args, **kwargs)
+        remedies.refuse(refusal)
     replay_unseen_changes((args, kwargs))
     is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines")
     return new_list(result) if is_new_list else attributes.adopt(result)
@@ -456,7 +488,10 @@ def _as_callback(argument: Any) -> Any:
     return convert_call(argument) if callable(argument) and not isinstance(argument, StandIn) else argument
 
 
-def _unknown(function: Any) -> Callable[..., Any]:
+def _unknown(callee: Any) -> Callable[..., Any]:
+    source = current().objects.source_of(callee)
+    function = source.value if source else callee
+
     def call(*args: Any, **kwargs: Any) -> Any:
         # The user may have said that it, or the function that calls it, can run while staging.
         if current().stack.python_flow_depth > 0 or _is_ignored(str(getattr(function, "__module__", ""))):
@@ -467,14 +502,16 @@ def _unknown(function: Any) -> Callable[..., Any]:
             function if isinstance(function, type) else type(function)
         ):
             why = "belongs to a library, and is not among its functions that the compiler knows"
-        _refuse_call(function, why, remedies.refuse_line)
+        return boundaries.call(callee, _refusal(function, why), *args, **kwargs)
 
     return call
 
 
-def _refuse_call(function: Any, why: str, refuse: Callable[[ConversionError], NoReturn] = remedies.refuse) -> NoReturn:
-    module, name = getattr(function, "__module__", None), getattr(function, "__qualname__", type(function).__name__)
-    qualified = name if module in (None, "builtins", "__main__") else f"{module}.{name}"
+def _refuse_call(function: Any, why: str) -> NoReturn:
+    remedies.refuse(_refusal(function, why))
+
+
+def _refusal(function: Any, why: str) -> ConversionError:
     fix = "call it outside the compiled function, or declare its result with `dy2static.host_op`."
     is_about_data = objects.package_of(function) in _DATA_MODULES
-    refuse((data_refusal if is_about_data else ConversionError)(f"`{qualified}` {why}.", fix))
+    return (data_refusal if is_about_data else ConversionError)(f"`{boundaries.name_of(function)}` {why}.", fix)

@@ -48,7 +48,8 @@ class _Followed(ErrorState):
         source, requests = Source.constant(_extobj_contextvar.get, self.label), _callers_requests()
         usual = [_extobj_contextvar.get()] if np.geterrcall() is None else []
         usual += [] if requests else [_DEFAULT]
-        session.guards.require("{}() in {} or {}() == {}", source, tuple(usual), _callers_requests, requests)
+        test = "{}() in {} or {}() == {}"
+        session.guards.require(test, source, tuple(usual), _callers_requests, requests, throughout=True)
 
     def load(self) -> str:
         return " ".join(self._callers.values())

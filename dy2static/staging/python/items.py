@@ -31,6 +31,7 @@ from dy2static.staging.attempt.specialization import concrete
 from dy2static.staging.control import iterators
 from dy2static.staging.control.branches import branch
 from dy2static.staging.control.truth import truth
+from dy2static.staging.opaque import stand_ins
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import keys
 from dy2static.staging.python.attributes import adopt, detached, get_attribute
@@ -78,6 +79,9 @@ class Subscripts:
 
 
 def delete_item(container: Any, key: Any) -> None:
+    if stand_ins.is_opaque(container):
+        del stand_ins.of(container)[key]
+        return
     resolve(container, lambda each: resolve(key, functools.partial(_delete, each)))
 
 
@@ -137,6 +141,8 @@ def as_subscript(key: Any) -> Any:
 
 
 def get_item(container: Any, key: Any) -> Any:
+    if stand_ins.is_opaque(container):
+        return stand_ins.of(container)[key]
     if isinstance(container, Forwarding):
         return container.apply(lambda option: get_item(option, key))
     if method := item_getter(container):
@@ -240,7 +246,9 @@ def _dict_item(table: dict[Any, Any], key: Any) -> Any:
 
 
 def set_item(container: Any, key: Any, value: Any) -> None:
-    if isinstance(container, Forwarding):
+    if stand_ins.is_opaque(container):
+        stand_ins.of(container)[key] = value
+    elif isinstance(container, Forwarding):
         container.apply(lambda option: set_item(option, key, value))
     elif method := special_method(container, "__setitem__"):
         method(key, value)
@@ -356,6 +364,8 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
 
 def contains(item: Any, container: Any) -> Any:
     """`item in container`."""
+    if stand_ins.is_opaque(container):
+        return stand_ins.of(container).ask(PYTHON_BOOL, operator.contains, item)
     if isinstance(item, Forwarding) or isinstance(container, Forwarding):
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):

@@ -18,6 +18,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.control import iterators
+from dy2static.staging.opaque.stand_ins import is_opaque
 from dy2static.staging.prelude import NOTHING
 from dy2static.staging.prelude import iterators as spelled_out
 from dy2static.staging.python.items import get_item
@@ -71,10 +72,15 @@ class Spread:
         return iterators.walk(tuple(run_prelude(prelude.column, self._rows, place) for place in range(self._width)))
 
 
+def _if_opaque(iterable: Any) -> Any:
+    return iterators.own_iterator(iterable) if is_opaque(iterable) else iterable
+
+
 @implements(zip)
 def _zip(*iterables: Any, strict: bool = False) -> Any:
     if iterables and isinstance(iterables[0], Spread):
         return iterables[0].columns()
+    iterables = tuple(map(_if_opaque, iterables))
     others = [place for place, each in enumerate(iterables) if not iterators.indexing(each)]
     if len(others) == 1 and isinstance(iterables[place := others[0]], StagedGenerator) and not strict:
         return run_prelude(spelled_out.zipped, iterables[:place], iterables[place], iterables[place + 1 :])
@@ -98,7 +104,7 @@ def _zip(*iterables: Any, strict: bool = False) -> Any:
 
 @implements(map)
 def _map(function: Any, first: Any, /, *others: Any) -> Any:
-    if isinstance(first, StagedGenerator) and not others:
+    if isinstance(first := _if_opaque(first), StagedGenerator) and not others:
         return run_prelude(spelled_out.mapping, function, first)
     return iterators.Combined(current().call(function), [iterators.walk(each) for each in (first, *others)], pure=False)
 

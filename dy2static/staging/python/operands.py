@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import functools
 import operator
+import pathlib
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import MAX_STEPS, current
 from dy2static.staging.attempt.unpacking import augmented
+from dy2static.staging.opaque import stand_ins
 from dy2static.staging.python import keys
 from dy2static.staging.python.comparing import compare
 from dy2static.staging.python.reflection import Candidate, builtin_method, first_answer
@@ -60,6 +62,8 @@ def _binary(name: str, left: Any, right: Any, *, is_in_place: bool) -> Any:
         return resolve(left, lambda a: text.build_text(operator.mod, a, right) if type(a) is str else rest(a))
     if name == "mul" and (_is_long_repeat(left, right) or (not is_in_place and _is_long_repeat(right, left))):
         return current().repeat(*((left, right) if type(left) is list else (right, left)))
+    if isinstance(left, pathlib.PurePath) and isinstance(right, text.Text):
+        return stand_ins.call(type(left).__name__, _FUNCTIONS[name, False], (left, right), {})
     keys.admit_among(left, right)
     if may_be_custom(left) or may_be_custom(right):
         return resolve(left, lambda a: resolve(right, lambda b: _dispatch(name, a, b, is_in_place=is_in_place)))

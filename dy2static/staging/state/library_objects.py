@@ -19,9 +19,10 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.trees import leaves, map_leaves
-from dy2static.ops.core.standins import ArrayConvertible, Opaque, StandIn, refusing
+from dy2static.ops.core.standins import ArrayConvertible, StandIn, refusing
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
+from dy2static.staging.opaque.stand_ins import OutsideObject
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
 from dy2static.staging.values.materializing import replay
 from dy2static.staging.values.text import Text
@@ -68,17 +69,6 @@ def _is_made_afresh(first: Any, second: Any) -> bool:
     if isinstance(first, np.ndarray):
         return not np.may_share_memory(first, second)
     return type(first) in (list, dict, set) and first is not second
-
-
-class OutsideObject(Opaque):
-    """An outside object whose contents staging cannot see, such as a file or an iterator."""
-
-    __slots__ = ()
-
-    def describe(self) -> str:
-        return f"a {self.python_type.__name__} from outside the function"
-
-    __iter__ = refusing("iterating over it")
 
 
 class LibraryObject(OutsideObject):

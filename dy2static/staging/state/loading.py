@@ -12,6 +12,7 @@ import decimal
 import functools
 import marshal
 import operator
+import random
 import types
 from collections.abc import Callable
 from dataclasses import replace
@@ -33,8 +34,10 @@ from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.plan import SHORT_LOOP, Generalised
 from dy2static.staging.attempt.session import current
-from dy2static.staging.state import effects
-from dy2static.staging.state.library_objects import LargeContainer, LibraryObject, OutsideObject, is_library_container
+from dy2static.staging.opaque.boundaries import is_opaque_class
+from dy2static.staging.opaque.stand_ins import OpaqueObject, OutsideObject
+from dy2static.staging.state import effects  # noqa: F401 - it fills the registry
+from dy2static.staging.state.library_objects import LargeContainer, LibraryObject, is_library_container
 from dy2static.staging.state.sparse import SparseMatrix, is_sparse
 from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.choices import Unusable
@@ -58,7 +61,12 @@ class Compiled:
 def load(source: Source) -> Any:
     session = current()
     if source.key not in session.inputs.loaded_by_key:
-        session.inputs.loaded_by_key[source.key] = _load(source)
+        session.guards.open_loads += 1
+        try:
+            session.inputs.loaded_by_key[source.key] = _load(source)
+        finally:
+            session.guards.open_loads -= 1
+    session.guards.rely_on(source)
     loaded = session.inputs.loaded_by_key[source.key]
     session.objects.data_loads += not (callable(source.value) or isinstance(source.value, _CODE))
     for snapshot in session.objects.snapshots:  # a block reaches a global without its closure showing that
@@ -270,7 +278,9 @@ def _load_mutable(source: Source) -> Any:
         return register(source, stand_in(session.inputs.of_object(source), type(value)))
     if isinstance(value, dict) and _holds_stored_names(value):
         session.decide(session.plan.mirrored.at(id(value)))
-    is_opaque = isinstance(value, effects.OPAQUE_CLASSES)
+    if is_opaque_class(type(value)) and not isinstance(value, (list, dict, set)):
+        return register(source, OpaqueObject(session.inputs.of_object(source), type(value), source.label))
+    is_opaque = isinstance(value, random.Random)
     if isinstance(value, (types.FunctionType, types.CellType)) or (objects.is_record(value) and not is_opaque):
         return register(source, value)
     if is_opaque or objects.parts(value) is None:

@@ -74,8 +74,11 @@ class Place:
         if (mirror := self.mirror()) is not None:
             return dict.get(mirror, self.name, UNBOUND)
         object_table = current().objects
-        object_table.data_loads += self.key in object_table.overlay
-        return object_table.overlay[self.key] if self.key in object_table.overlay else self.load()
+        if self.key not in object_table.overlay:
+            return self.load()
+        object_table.data_loads += 1
+        current().guards.rely_on(self.source)
+        return object_table.overlay[self.key]
 
     def store(self, value: Any) -> None:
         """Storing `UNBOUND` deletes it."""

@@ -52,7 +52,8 @@ class Describer:
         if id(value) in current().objects.twins:
             return self.twin(value)
         if isinstance(value, Opaque):
-            return Exact(value, AbstractObject(value.python_type, type(value)), lasting=False)
+            error = value.why_it_stays()
+            return Broken(error) if error else Exact(value, AbstractObject(value.stated_type, type(value)), False)
         if isinstance(pooled := current().objects.pooled.get(id(value), value), POOLED):
             return Exact(value, pooled.reference, lasting=False)
         if isinstance(value, (GrowingList, GrowingTable)):

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
+import types
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from dy2static import ops
-from dy2static.common.trees import map_leaves
+from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.host import BUILD
 from dy2static.ir.naming import TYPE_OUTPUT
 from dy2static.ir.program import Value
@@ -34,6 +36,19 @@ from dy2static.staging.values.dicts import GrowingTable
 from dy2static.staging.values.lists import Growing, GrowingList
 from dy2static.staging.values.pools import PooledList, WithPools, references_in
 from dy2static.staging.values.rows import Row
+
+_RELAY = (lambda function, /, *args, **kwargs: function(*args, **kwargs)).__code__
+_METHOD_RELAY = (lambda owner, /, *args, **kwargs: owner.method(*args, **kwargs)).__code__
+
+
+@dataclass(frozen=True)
+class Method:
+    """Calls the method of this name on its first argument."""
+
+    name: str
+
+    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(owner, self.name)(*args, **kwargs)
 
 
 class _Exporter(Describer):
@@ -166,7 +181,7 @@ def as_argument(value: Any) -> Any:
 
 
 def _is_text(value: Any) -> bool:
-    return (value.python_type if isinstance(value, Opaque) else type(value)) is str
+    return (value.stated_type if isinstance(value, Opaque) else type(value)) is str
 
 
 def call_at_run_time(
@@ -179,6 +194,11 @@ def call_at_run_time(
 ) -> list[Value]:
     given = [*args, *(kwargs or {}).values()]
     passed = [as_argument(value) for value in given]
+    for each in leaves(given):
+        if isinstance(each, Opaque) and each.can_change:
+            traits["effects"] = True
+            if traits.get("retains") and (error := each.why_it_stays()):
+                remedies.refuse_use_of(error)
     operands, named = passed[: len(args)], dict(zip(kwargs or {}, passed[len(args) :]))
     if not traits.get("retains") and watching.may_run_users_code(given):  # one that retains them only stores them
         twins = current().objects.twins
@@ -186,6 +206,17 @@ def call_at_run_time(
         function, operands = watching.Watched(function), [watching.reads(), copies, *operands]
     results: list[Value] = ops.host_call(name, function, tuple(operands), named, result_types, **traits)
     return results
+
+
+def from_users_line(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Warnings and log records say where they come from, and filters go by that, so give them the user's frames."""
+    position, method = current().locate(), function.name if isinstance(function, Method) else ""
+    while position:
+        place: Any = {"co_filename": position.file, "co_name": position.function, "co_firstlineno": position.line}
+        code = _METHOD_RELAY.replace(co_names=(method,), **place) if method else _RELAY.replace(**place)
+        relay = types.FunctionType(code, current().stack.globals_of(position.file))
+        function, position, method = relay if method else functools.partial(relay, function), position.caller, ""
+    return function
 
 
 def publish(value: Any) -> None:

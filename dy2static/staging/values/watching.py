@@ -29,7 +29,9 @@ def may_run_users_code(arguments: Any) -> bool:
     for part in objects.reachable(arguments):
         if isinstance(part, Choice) and may_run_users_code(part.all_options()):
             return True
-        cls = part.python_type if isinstance(part, Opaque) else type(part)
+        cls = part.stated_type if isinstance(part, Opaque) else type(part)
+        if cls is object and isinstance(part, Opaque) and part.can_change:
+            return True
         methods = (getattr(cls, name) for name in _TEXT_METHODS)
         if objects.can_change(cls) and any(map(_is_users, methods)):
             return True
@@ -71,7 +73,7 @@ def _variables_read(object_table: ObjectTable) -> list[Read]:
 
 def _all_used(object_table: ObjectTable) -> list[Read]:
     twins = object_table.twins.values()
-    held = [(objects.parts if _is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
+    held = [(objects.parts if is_mirror(twin.staged) else type, twin.source) for twin in twins if twin.source]
     return [*_of_places((object_table.read_places | object_table.places).values()), *held]
 
 
@@ -98,7 +100,8 @@ def _call_watched(name: str, function: Any, outside: tuple[Read, ...], /, *args:
     return result
 
 
-def _is_mirror(staged: Any) -> bool:
+def is_mirror(staged: Any) -> bool:
+    """For the twin of an outside object, whether it is a copy of a container."""
     return isinstance(staged, (list, dict, set, collections.deque, RunTimeList))
 
 

@@ -383,7 +383,7 @@ def static_outside_iterator_is_advanced(jit):
     return each(jit(lambda x: x * next(batches)))
 
 
-def safe_bytearray_changed_in_a_branch(jit):
+def static_bytearray_changed_in_a_branch(jit):
     @jit
     def f(x):
         flags = bytearray(2)

@@ -202,7 +202,7 @@ def safe_object_with_a_finaliser(jit):
     return f(X), f(X)
 
 
-def safe_draws_of_the_statistics_module(jit):
+def static_draws_of_the_statistics_module(jit):
     f = jit(lambda x: x * statistics.NormalDist().samples(1)[0])
     return f(X), f(X)
 
