@@ -103,6 +103,42 @@ def test_a_few_places_of_a_sort_need_no_whole_sort(dtype, monkeypatch):
         assert_alike(compiled(x[:, :length], np.int64(3)), ends(x[:, :length], 3), 0)
 
 
+def _ranked(x, k):
+    top = np.argpartition(-x, k)[:k]
+    return top[np.argsort(-x[top])]
+
+
+def _ranked_from_the_end(x, k):
+    top = np.argpartition(x, -k)[-k:]
+    order = np.argsort(x[top])[::-1]
+    return top[order], x[top][order], np.sort(top)
+
+
+def _ranked_up_to_kth(x, k):
+    top = np.argpartition(x, k - 1)[:k]
+    return top[np.argsort(x[top])]
+
+
+@pytest.mark.parametrize("ranked", [_ranked, _ranked_from_the_end, _ranked_up_to_kth])
+def test_the_sorted_top_of_a_partition(ranked, python_calls):
+    x = RNG.normal(size=400)
+    compiled = assert_matches_numpy(ranked, x, np.int64(9), open_dims=True)
+    assert not python_calls
+    for keys in (x, x.round(), np.where(x > 2, np.nan, x), x[:90]):
+        for k in (0, 1, 30, 64, 65, 89, -3):
+            assert_alike(compiled(keys, np.int64(k)), ranked(keys, k), 0)
+    with pytest.raises(ValueError, match="out of bounds"):
+        compiled(x, np.int64(402))
+
+
+def test_numpys_order_of_a_partition_is_kept_where_it_shows():
+    def tops(x, other):
+        a, b, c, d = (np.argpartition(x, kth)[:count] for kth, count in ((20, 20), (21, 21), (22, 22), (40, 9)))
+        return a[np.argsort(x[a])], a, b[np.argsort(other[b])], np.argsort(x[c]), d[np.argsort(x[d])]
+
+    assert_matches_numpy(tops, RNG.normal(size=3000), RNG.integers(0, 2, 3000))
+
+
 def test_searches(python_calls):
     def searches(table, keys):
         return np.searchsorted(table, keys), np.searchsorted(table, keys, side="right"), np.searchsorted(table, 2)

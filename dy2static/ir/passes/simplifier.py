@@ -21,6 +21,7 @@ from dy2static.ir.analysis.knowledge import Knowledge
 from dy2static.ir.analysis.queries import always_fails, count_uses, is_array, is_static, name_of
 from dy2static.ir.analysis.ranges import HIGHEST, LOWEST, is_index
 from dy2static.ir.builder import as_tuple, constant, is_scalar
+from dy2static.ir.host import Operand
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import INT64, Dim, Extent, ListType, TensorType, Type, accepts
 
@@ -226,10 +227,12 @@ class Simplifier(Knowledge):
             return None if length is None else (Linear(), length - 1)
         if (
             op.primitive is primitives.host
-            and op.attrs["call"].function is np.argsort
+            and op.attrs["call"].function in (np.argsort, np.argpartition)
             and op.results[position].tensor.ndim == 1
         ):
-            length = self.length_form(op.results[position].tensor.shape[0])
+            first = next(iter(op.attrs["call"].args), None)
+            keys = op.operands[first.index] if isinstance(first, Operand) else op.result
+            length = self.length_form((keys if is_array(keys) and keys.tensor.ndim == 1 else op.result).tensor.shape[0])
             return None if length is None else (Linear(), length - 1)
         return self.ranges.describe_elements(op)
 

@@ -14,7 +14,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dy2static.ir.program import Op, Value
+from dy2static.ir import primitives
+from dy2static.ir.program import Op, Program, Value
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native.emitter import WORD, Emitter, Field, Int, Val, Variable
@@ -28,7 +29,7 @@ from dy2static.runtime.native.surroundings import cached_text
 from dy2static.runtime.native.threads import MOST_TASKS
 from dy2static.runtime.native.values import Array, c_strides
 
-_LARGEST_OWN = 1 << 26  # multiplications
+_LARGEST_OWN, _LARGEST_BESIDE_BLAS = 1 << 26, 1 << 21  # multiplications
 _TASK_PRODUCTS = 1 << 18
 _ROWS = 6  # of the tile that registers hold
 _LONGEST_UNCOPIED_ROW = 256  # bytes; longer rows of the right matrix would crowd into a few sets of the cache
@@ -59,6 +60,15 @@ class _Job(NamedTuple):
     block_share: Int
 
 
+def mark_products_beside_blas(program: Program) -> None:
+    """After a large product BLAS's threads keep their cores for a while, so they take the middling ones too."""
+    products = [op for op in program.body.walk() if op.primitive is primitives.matmul]
+    sizes = ((*op.result.tensor.shape[-2:], op.operands[0].tensor.shape[-1]) for op in products)
+    if any(1 not in size and math.prod(n if isinstance(n, int) else 0 for n in size) > _LARGEST_OWN for size in sizes):
+        for op in products:
+            op.attrs = op.attrs | {"largest_own": _LARGEST_BESIDE_BLAS}
+
+
 def emit_matmul(frame: Frame, op: Op) -> None:
     code, dtype = frame.code, op.result.dtype
     operands = [_aligned(frame, op, operand) for operand in op.operands]
@@ -69,7 +79,7 @@ def emit_matmul(frame: Frame, op: Op) -> None:
     frame.spend(code.product([work, *leading], 1 << 62) // 16)
     is_own: bool | Val = False
     if dtype in (np.float32, np.float64):
-        is_own = (rows > 1) & (columns > 3) & (work > 0) & (work <= _LARGEST_OWN)
+        is_own = (rows > 1) & (columns > 3) & (work > 0) & (work <= op.attrs.get("largest_own", _LARGEST_OWN))
 
     # The longest leading axis goes with each call, so that threads can share it.
     stacked = max(range(len(leading)), key=lambda axis: _known_or_long(leading[axis]), default=None)

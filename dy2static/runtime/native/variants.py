@@ -25,6 +25,7 @@ from dy2static.runtime.native.compiling import exclusively
 from dy2static.runtime.native.emitter import WORD, Emitter
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.library.fits import mark_unread_singular_values
+from dy2static.runtime.native.library.partitions import mark_sorted_sides
 from dy2static.runtime.native.library.selections import mark_partial_sorts
 from dy2static.runtime.native.library.texts import mark_appends
 from dy2static.runtime.native.lowering import lower
@@ -33,6 +34,7 @@ from dy2static.runtime.native.maps import report
 from dy2static.runtime.native.maps.pipeline import plan_maps
 from dy2static.runtime.native.maps.planning import Plan
 from dy2static.runtime.native.modules import Module, cached_module
+from dy2static.runtime.native.products import mark_products_beside_blas
 from dy2static.runtime.native.support.layouts import (
     LAST_PLACE,
     MOST_SHORT_AXES,
@@ -152,9 +154,11 @@ def _prepared(program: Program, signature: int) -> tuple[Program, Plan]:
     }
     if is_on("partial_sorts"):
         mark_partial_sorts(program)
+        mark_sorted_sides(program, inputs_overlap=overlap)
     mark_unread_singular_values(program)
     mark_appends(program)
     facts = lower(program, orders, inputs_overlap=overlap)
+    mark_products_beside_blas(program)
     return program, plan_maps(program, facts, lambda: Facts(program, orders, inputs_overlap=overlap))
 
 

@@ -94,11 +94,12 @@ def _rows_per_tile(code: Emitter, shapes: Sequence[Sequence[Int]], kernel: Kerne
     row: Int = 1
     for shape in shapes:
         row = code.maximum(row, code.product(shape[1:], LARGEST))
+    is_read_once = sum(any(length != 1 for length in shape[1:]) for shape in shapes) == 1
     item_size = max(result.dtype.itemsize for nest in kernel.nests for result in nest.made)
     if kernel.lag:
         return code.maximum(_LAGGING_TILE_BYTES // item_size // row, kernel.lag)
     rows = _TILE_BYTES // item_size // 2 // row
-    return code.select(rows >= 16, rows & -16, code.maximum(rows, 1)).folded
+    return code.select(rows >= 16, rows & -16, code.maximum(rows, 16 if is_read_once else 1)).folded
 
 
 class _Tasks:
@@ -143,8 +144,8 @@ class _Tasks:
     def by_tiles(self, rows: Int, tile: Int) -> None:
         code = self._code
         for loops in self._nests:
-            if len(loops.axes) > 1 and loops.axis == loops.rows[0]:  # a tile must fill the lanes
-                tile = (tile + (loops.lanes - 1)) & -loops.lanes
+            at_once = loops.lanes if len(loops.axes) > 1 and loops.axis == loops.rows[0] else loops.rows_together
+            tile = (tile + (at_once - 1)) & -at_once
         share, count = self._cut(rows, tile)
         with code.outlined() as task:
             index, worker = task.arguments

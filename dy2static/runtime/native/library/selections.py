@@ -21,30 +21,37 @@ _LONGEST = 2**62  # stands for a length that is not known
 
 
 class Places(NamedTuple):
-    size: int
+    size: Int
     are_last: bool
 
 
-def mark_partial_sorts(program: Program) -> None:
-    """Give each such sort its `places`."""
-    ops = list(program.body.walk())
-    sorts = [op for op in ops if op.primitive is primitives.host and op.attrs["call"].function in (np.sort, np.argsort)]
-    if not sorts:
-        return
+def calls(op: Op, *functions: object) -> bool:
+    return op.primitive is primitives.host and op.attrs["call"].function in functions
+
+
+def find_readers(program: Program) -> dict[Value, list[Op | None]]:
+    """The ops that need more of each value than its shape. None stands for a block that yields it."""
     readers: dict[Value, list[Op | None]] = defaultdict(list)
-    for op in ops:
+    for op in program.body.walk():
         if op.primitive is not primitives.dim:
             for operand in op.operands:
                 readers[operand].append(op)
     for value in (value for block in program.blocks for value in block.yields):
         readers[value].append(None)
+    return readers
+
+
+def mark_partial_sorts(program: Program) -> None:
+    """Give each such sort its `places`."""
+    sorts = [op for op in program.body.walk() if calls(op, np.sort, np.argsort)]
+    readers = find_readers(program) if sorts else {}
     for op in sorts:
         if len(op.results) == 1 and is_array(op.result) and op.result.tensor.ndim:
             length = extent if isinstance(extent := op.result.tensor.shape[-1], int) else _LONGEST
             ends = [end for span in _spans(op.result, range(length), readers) if span for end in (span[0], span[-1])]
-            places = min(Places(max(ends, default=0) + 1, False), Places(length - min(ends, default=0), True))
-            if places.size <= min(_MOST_PLACES, length // _LEAST_LENGTH):
-                op.attrs["places"] = places
+            size, are_last = min((max(ends, default=0) + 1, False), (length - min(ends, default=0), True))
+            if size <= min(_MOST_PLACES, length // _LEAST_LENGTH):
+                op.attrs["places"] = Places(size, are_last)
 
 
 def _spans(view: Value, span: range, readers: dict[Value, list[Op | None]]) -> Iterator[range]:
@@ -73,7 +80,7 @@ def _part(span: range, start: Value, step: Value, count: Value) -> range:
 def select(code: Emitter, places: Places, dtype: DType, keys: Val, length: Int, result: Val, gives_order: bool) -> Val:
     """Fills the places of one row, and gives whether it could. NaNs and ties, which fall in NumPy's way, stop it."""
     size, lanes, is_done = dtype.itemsize, machine.vector_bytes() // dtype.itemsize, Variable(code, "i1", False)
-    with code.when(length >= max(lanes, places.size * _LEAST_LENGTH)):
+    with code.when((places.size <= _MOST_PLACES) & (length >= code.maximum(lanes, places.size * _LEAST_LENGTH))):
         leaders, declined = _Leaders(code, places, dtype), code.name()
         for first in code.loop(0, length, lanes):
             start = code.minimum(first, length - lanes)
@@ -105,7 +112,7 @@ class _Leaders:
 
     def __init__(self, code: Emitter, places: Places, dtype: DType) -> None:
         self._code, self._places, self._dtype = code, places, dtype
-        self._keys, self._indices = (code.reserve(f"[{places.size + 2} x i64]") for _ in range(2))
+        self._keys, self._indices = (code.reserve(f"[{_MOST_PLACES + 2} x i64]") for _ in range(2))
         limits = (np.inf, -np.inf) if dtype.kind == "f" else (np.iinfo(dtype).max, np.iinfo(dtype).min)
         for rank in code.loop(0, places.size + 1):
             self._put(rank, arithmetic.constant(code, limits[places.are_last], dtype)[0], code.lift(0))

@@ -1,0 +1,29 @@
+"""Tanimoto similarities of molecules' bit fingerprints, with a count of bits by hand."""
+
+import numpy as np
+
+
+def make_args():
+    rng = np.random.default_rng(27)
+    return tuple(rng.integers(0, 2**32, (n, 16)).astype(np.uint32) for n in (60, 800))
+
+
+def popcount(word):
+    v = int(word)
+    v = v - ((v >> 1) & 0x55555555)
+    v = (v & 0x33333333) + ((v >> 2) & 0x33333333)
+    v = (v + (v >> 4)) & 0x0F0F0F0F
+    return ((v * 0x01010101) & 0xFFFFFFFF) >> 24
+
+
+def run(queries, library):
+    out = np.empty((len(queries), len(library)), np.float32)
+    for i in range(len(queries)):
+        for j in range(len(library)):
+            both = 0
+            either = 0
+            for w in range(queries.shape[1]):
+                both += popcount(queries[i, w] & library[j, w])
+                either += popcount(queries[i, w] | library[j, w])
+            out[i, j] = both / either if either else 0.0
+    return out
