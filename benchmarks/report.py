@@ -51,7 +51,7 @@ def program_rows(table: bench.Table) -> list[str]:
 
 def loop_section() -> list[str]:
     lines = [pages.hardware("numba")]
-    for folder in ("loops", "more_loops"):
+    for folder in ("loops", "more_loops", "field_loops"):
         table = bench.measure_all(bench.WORKLOADS.with_name(folder), ["dy2static", "numba"])
         speeds, first = (
             bench.ratios(table, ["numba"]),

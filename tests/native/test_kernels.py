@@ -344,3 +344,13 @@ def test_products_of_unlike_shapes_share_the_threads():
 
     shapes = (90, 300), (701, 300), (3, 5000), 300
     assert_matches_numpy(steps, *(RNG.normal(size=shape) / 40 for shape in shapes), rtol=1e-12)
+
+
+def test_long_integers_go_by_way_of_floats_only_while_that_is_exact():
+    def whole(a, b, x):
+        return a // b, a % b, np.fmod(a, b), a.view(np.uint64) // b.view(np.uint64), x.astype(np.int64)
+
+    bits = np.repeat([3, 30, 50, 51, 52, 54, 62], 64)
+    a = RNG.integers(-(2**bits), 2**bits)
+    for b in (RNG.integers(-3, 9, len(a)), a // 7 + 1, np.abs(a) - 1):
+        assert_matches_numpy(whole, np.r_[a, np.abs(a)], np.r_[b, np.abs(b)], a * 0.75)

@@ -270,6 +270,21 @@ def test_indices_that_count_from_the_end_may_collide():
         assert first_loop(assert_matches_numpy(shifted, X, np.int64(20))).startswith("threads")
 
 
+def test_threads_read_a_list_of_arrays_unless_the_loop_writes_one_of_them():
+    def sums(x, out, is_listed):
+        rows = [out] if is_listed else [x]
+        for k in range(int(x[0] * 9)):
+            rows.append(x * k)
+        for i in range(len(out)):
+            row = rows[i % 2]
+            out[i] = row[i - 1] + row.max()
+
+    for is_listed, verdict in ((False, "threads"), (True, "serial")):
+        with forced():
+            report = assert_matches_numpy(sums, X, GRID[0], is_listed).explain()
+        assert re.findall(r"^loop at \S+ (\w+)", report, re.MULTILINE)[-1] == verdict
+
+
 def test_counts_that_start_from_fractions_are_added_in_order():
     def count(x, counts):
         for value in x:

@@ -90,3 +90,21 @@ def test_the_first_iteration_that_fails_gives_the_error(batches):
     with pytest.raises(ValueError, match=r"math domain error|nonnegative"):
         compiled(np.where(np.arange(12) == 2, -1, X), picks)
     assert batches == [12]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="other devices take the whole batch")
+def test_iterations_with_tables_of_their_own_go_a_few_at_a_time(batches):
+    def last_sums(x):
+        out = np.empty(12)
+        for i in range(12):
+            table = np.zeros(4000)
+            for k in range(1, 50):
+                table[k] = table[k - 1] + math.sqrt(x[i] * k)
+            out[i] = table[49]
+        return out
+
+    compiled = to_static(last_sums, backend="xla")
+    assert_alike(compiled(X), last_sums(X), 0)
+    assert batches == [8]
+    with pytest.raises(ValueError, match=r"math domain error|nonnegative"):
+        compiled(np.where(np.arange(12) == 11, -1, X))

@@ -107,6 +107,8 @@ class Dependences:
             for other in by_base:
                 if other is not base and is_array(base) and is_array(other) and may_share(base, other):
                     self.tests[Disjoint(base, other)] = None
+                elif not is_array(other) and not aliases.roots(base).isdisjoint(aliases.read_roots(other)):
+                    self.conflicts[base] = writes[0].op  # it may be an item of that list
 
     def _accesses(self, op: Op) -> Iterator[Access]:
         role = op.primitive.role

@@ -71,6 +71,13 @@ def number(value: Value) -> Any:
     return value.data.item() if isinstance(value, Constant) and is_scalar(value) else None
 
 
+def is_unpredictable(test: Value) -> bool:
+    """Whether it asks which of two elements is the larger, as a merge, a search or a decision tree does."""
+    if test.op is None or name_of(test.op) not in ("less", "less_equal", "greater", "greater_equal"):
+        return False
+    return all(name_of((operands_if(value, "cast") or [value])[0].op) == "item" for value in test.op.operands)
+
+
 def always_fails(op: Op) -> bool:
     return op.primitive is primitives.check and number(op.operands[0]) is False
 

@@ -86,6 +86,10 @@ class Frame:
         """Whether a negative index passes this check, and counts from the end."""
         return True
 
+    def shares(self, items: Value) -> bool:
+        """Whether other threads read this list too, so that references to its items must not be counted."""
+        return False
+
     def release_gil(self) -> None:
         self.code.run("release_gil", self.context)
 

@@ -210,7 +210,10 @@ def _list_length(frame: Frame, op: Op) -> Held:
 @_rule
 def _list_get(frame: Frame, op: Op) -> Held:
     frame.values.read(op.result, _record(frame, op.operands[0], frame.values.integer(op.operands[1])))
-    return _retained(frame.values[op.result])
+    item = frame.values[op.result]
+    if isinstance(item, Array) and frame.shares(op.operands[0]):
+        item = item._replace(owner=frame.values.immortal(None))
+    return _retained(item)
 
 
 @_rule

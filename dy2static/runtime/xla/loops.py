@@ -12,7 +12,7 @@ import contextlib
 import copy
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -23,6 +23,7 @@ from jax import lax
 
 from dy2static.common.errors import Unsupported
 from dy2static.ir import primitives
+from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.queries import assumed_size, is_array, number
 from dy2static.ir.functional import updates
 from dy2static.ir.program import Block, Op, Role
@@ -33,6 +34,7 @@ from dy2static.runtime.xla.values import HIGHEST, Padded, Traced, between, whole
 
 _PLAUSIBLE_ELEMENTS = 2**23  # a loop that could store more, such as `range(10**9)`, mostly stops early
 _LARGEST_IN_BATCH = 4096  # elements of one iteration's array; larger ones keep a device busy by themselves
+_SMALLEST_TABLE, _CACHED_ELEMENTS = 1024, 2**15
 _FIRST_LIST_ELEMENTS, _FIRST_LIST_ROWS = 2**15, 2048
 
 Place = tuple[int, int]  # a value of the state, and one of its axes
@@ -98,7 +100,7 @@ class LoopLowering:
 
         c.batch, c.guarded = c.batch * count, set(c.guarded)
         try:
-            arrays, records = jax.vmap(run_iteration)(jnp.arange(count))
+            arrays, records = _mapped(run_iteration, count, self._at_once(body, count))
         finally:
             c.batch, c.status, c.active, c.guarded = before.batch, before.status, before.active, before.guarded
             c.is_dead = before.is_dead
@@ -106,6 +108,14 @@ class LoopLowering:
             record = records[jnp.argmax(records[:, 0] != 0)]
             c.status = Status(record[0] == 0, record)
         return list(map(whole, arrays))
+
+    def _at_once(self, body: Block, count: int) -> int:
+        """On a CPU, the tables that inner loops fill should stay in the cache."""
+        serial = (op for op in body.walk() if is_loop(op) and not op.attrs.get(BATCHED))
+        shapes = (result.tensor.shape for op in serial for result in op.results if is_array(result))
+        table = max((math.prod(e if isinstance(e, int) else 1 for e in shape) for shape in shapes), default=0)
+        is_whole = table < _SMALLEST_TABLE or self._context.is_sharded or jax.default_backend() != "cpu"
+        return count if is_whole else max(_CACHED_ELEMENTS // table, 1)
 
     def _emit(self, op: Op, plan: _Plan, first: Padded, state: list[Traced]) -> Sequence[Traced]:
         c, entry, is_counted = self._context, self._context.status, op.primitive is primitives.for_
@@ -192,6 +202,16 @@ class LoopLowering:
         length = longest(results[at], axis)
         limit = jnp.where(goes_on, inside.axes[axis].capacity, carried.axes[axis].capacity)
         self._context.require(length <= limit, functools.partial(Overflow, (op, *place), _weight(inside, axis)), length)
+
+
+def _mapped(function: Callable[[Any], Any], count: int, at_once: int) -> Any:
+    """The last batch repeats the last iteration, so that all have one size and are traced once."""
+    if at_once >= count:
+        return jax.vmap(function)(jnp.arange(count))
+    batches = -(-count // at_once)
+    indices = jnp.minimum(jnp.arange(batches * at_once), count - 1).reshape(batches, at_once)
+    results = lax.map(jax.vmap(function), indices)
+    return jax.tree.map(lambda x: x.reshape(batches * at_once, *x.shape[2:])[:count], results)
 
 
 def _must_not_follow_failure(op: Op) -> bool:

@@ -101,6 +101,10 @@ def restored_items(item: AbstractValue, columns: list[Any], made: dict[int, Any]
     if isinstance(item, Either) and number_options(item) == item.options:
         tags, *payloads = columns
         return [payloads[tag][place] for place, tag in enumerate(tags)]
+    if isinstance(item, Compound) and item.identity is None and columns and all(part.types() for part in item.parts):
+        rest = iter(columns)
+        rows = zip(*(restored_items(part, [next(rest) for _ in part.types()], made) for part in item.parts))
+        return list(rows if item.layout.cls is tuple else map(item.layout.make, rows))
     return [item.restore(iter(row), made) for row in zip(*columns)]
 
 

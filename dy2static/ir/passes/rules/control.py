@@ -7,6 +7,7 @@ from dy2static.ir.analysis.queries import (
     CHEAP,
     alternatives,
     defined_within,
+    is_unpredictable,
     name_of,
     number,
 )
@@ -17,7 +18,7 @@ from dy2static.ir.types import BOOL
 
 rules = Rules()
 
-_MOST_SPECULATED = 4
+_MOST_SPECULATED, _MOST_UNPREDICTED = 4, 16
 
 
 @rules.on("if")
@@ -33,8 +34,9 @@ def _defined_in(block: Block) -> set[Value]:
 @rules.on("if")
 def branch_as_choice(s: Simplifier, op: Op) -> Outcome:
     """A few cheap scalar ops cost less than a jump, and leave plain logic on the flags."""
-    ops = [inner for block in op.blocks for inner in block.ops[: _MOST_SPECULATED + 1]]
-    if len(ops) > _MOST_SPECULATED or not all(map(is_scalar, op.results)):
+    most = _MOST_UNPREDICTED if is_unpredictable(op.operands[0]) else _MOST_SPECULATED
+    ops = [inner for block in op.blocks for inner in block.ops[: most + 1]]
+    if len(ops) > most or not all(map(is_scalar, op.results)):
         return None
     for inner in ops:
         if name_of(inner) not in CHEAP or not all(map(is_scalar, inner.operands)):

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number
+from dy2static.ir.analysis.queries import CHEAP, is_array, is_unpredictable, name_of, number
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Role, Value
@@ -24,7 +24,7 @@ _DIVIDING = {"divide": 4.5, "reciprocal": 4.5, "sqrt": 8.0}  # of a scalar and o
 _WHOLE_DIVISIONS = ("floor_divide", "remainder", "fmod")
 LONG_FORMULA = 12  # additions
 _PLAIN = (CHEAP | _DIVIDING.keys()) - set(OVERFLOW_TESTS)
-_UNIT_ACCESS, _C_LIBRARY = 0.7, 25.0
+_UNIT_ACCESS, _LOAD_LATENCY, _C_LIBRARY = 0.7, 5.0, 25.0
 _IDLE_LANES = 1.4  # what a loop takes longer when its lanes wait for the slowest
 
 
@@ -86,10 +86,13 @@ def latency(loop: Op, facts: Facts) -> float:
     (body,) = loop.blocks
     ready = dict.fromkeys(loop_state(loop), 0.0)
     for op in body.walk():
-        if not op.blocks and (times := [ready[value] for value in op.operands if value in ready]):
+        times = [ready[value] for value in op.operands if value in ready]
+        if times and op.primitive is primitives.if_ and is_unpredictable(op.operands[0]):
+            ready.update(dict.fromkeys(op.results, max(times) + _MISPREDICTION))
+        elif times and not op.blocks:
             is_float = any(is_scalar(result) and result.dtype.kind in "fc" for result in op.results)
-            own = max(_FLOAT_LATENCY if is_float else 1.0, 2 * op_cost(op, facts))
-            ready.update(dict.fromkeys(op.results, max(times) + own))
+            least = _LOAD_LATENCY if op.primitive is primitives.item else _FLOAT_LATENCY if is_float else 1.0
+            ready.update(dict.fromkeys(op.results, max(times) + max(least, 2 * op_cost(op, facts))))
     return max((ready.get(value, 0.0) for value in body.yields[1:]), default=0.0)
 
 

@@ -138,8 +138,14 @@ class Divergence:
         elif name == "multiply" and len(own) == 1:
             factor = number(op.operands[1])
             self.steps[op.result] = None if a is None or factor is None else a * factor
-        elif is_piecewise(op) and own == op.operands[:1]:
+        elif is_piecewise(op) and own == op.operands[:1] and not self._tries_divisors(op):
             self.steps[op.result] = a
+
+    def _tries_divisors(self, op: Op) -> bool:
+        """A divisor that an inner loop carries or counts is no array's length, and is often less than the lanes."""
+        divisor = op.operands[1]
+        is_computed = divisor.op is None or name_of(divisor.op) in ("add", "multiply")
+        return name_of(op) == "remainder" and divisor in self.inner and is_computed
 
     def _find_cells(self, loop: Op) -> None:
         group, inside = self._facts.aliases.group, defined_within(loop.blocks[0])

@@ -65,7 +65,10 @@ class Attempt:
         """Gives whether the loop has been run, and if so its results."""
         code, frame, plan = self._code, self._frame, self._plan
         is_nested = isinstance(frame, WorkerFrame)
-        team = frame.team if isinstance(frame, WorkerFrame) else Team(code, frame.context, code.reserve("i64", 64))
+        if isinstance(frame, WorkerFrame):
+            team = frame.team
+        else:
+            team = Team(code, frame.context, code.reserve("i64", 64), plan.dependences.forms.inner)
         totals, is_done = Totals(self._values, self._loop, plan.reductions, initial), Variable(code, "i1", False)
         scalar_work = self._guards.work(self._loop)
         work = scalar_work * 16 // max(round(16 * plan.speed), 1)

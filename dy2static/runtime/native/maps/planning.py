@@ -132,8 +132,8 @@ class Loop:
             if op.primitive is primitives.matmul:
                 return Obstacle("its product of matrices has threads of its own", op)
             values = [*op.operands, *op.results, *(value for block in op.blocks for value in block.yields)]
-            reads_number = op.primitive in (primitives.list_get, primitives.list_length) and is_scalar(op.result)
-            shares_list = any(isinstance(v.type, ListType) and v not in inner for v in values) and not reads_number
+            only_reads = op.primitive in (primitives.list_get, primitives.list_length)
+            shares_list = any(isinstance(v.type, ListType) and v not in inner for v in values) and not only_reads
             is_python = not fusion.has_code(op) or fusion.may_report(name_of(op))
             if is_python or shares_list or any(isinstance(value.type, ObjectType) for value in values):
                 return Obstacle("it uses Python's objects", op)

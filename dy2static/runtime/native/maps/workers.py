@@ -10,7 +10,7 @@ import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
-from dy2static.ir.program import Op
+from dy2static.ir.program import Op, Value
 from dy2static.runtime.native.emitter import Emitter, Flag, Val
 from dy2static.runtime.native.frame import FUEL, Frame
 from dy2static.runtime.native.tables import record_bytes
@@ -27,6 +27,7 @@ class Team:
     code: Emitter
     context: Val  # the caller's
     word: Val
+    private: set[Value] = field(default_factory=set)  # what each iteration of the outermost map makes for itself
     forward: set[Op] = field(default_factory=set)  # the index checks that must not count from the end
     may_give_up: bool = False
 
@@ -87,6 +88,9 @@ class WorkerFrame(Frame):
 
     def wraps(self, check: Op) -> bool:
         return check not in self.team.forward
+
+    def shares(self, items: Value) -> bool:
+        return items not in self.team.private
 
     def evaluate_in_python(self, op: Op) -> None:
         self.give_up_if(True)

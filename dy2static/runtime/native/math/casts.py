@@ -7,6 +7,7 @@ from llvmlite import ir
 
 from dy2static.ir.types import BOOL, FLOAT64, INT64, DType
 from dy2static.runtime.native.math.lanes import Lanes, converts_long_integers, where
+from dy2static.runtime.native.math.outlined import rarely
 
 _INT32 = np.dtype(np.int32)
 
@@ -40,8 +41,18 @@ def _truncated(x: Lanes, dtype: DType) -> Lanes:
         is_huge = x >= 2.0**63
         wrapped = _truncated(where(is_huge, x - 2.0**63, x), INT64).view(dtype)
         return where(is_huge, wrapped ^ 2**63, wrapped)
-    whole = x.cast("fptosi", _INT32 if np.can_cast(dtype, _INT32) else INT64)
-    # Out of range the result is poison, which `freeze` turns into whatever the CPU gives.
+    if np.can_cast(dtype, _INT32):
+        return astype(_converted(x, _INT32), dtype)
+    if not x.is_vector or converts_long_integers():
+        return astype(_converted(x, INT64), dtype)
+    wide, shifter = astype(x, FLOAT64), x.like(1.5 * 2.0**52, FLOAT64)  # adding it leaves an integer in the low bits
+    usual = (wide.intrinsic("trunc") + shifter).view(INT64) - shifter.view(INT64)
+    return astype(rarely(~(abs(x) < 2.0**51), usual, lambda: _converted(x, INT64)), dtype)
+
+
+def _converted(x: Lanes, dtype: DType) -> Lanes:
+    """Out of range the result is poison, which `freeze` turns into whatever the CPU gives."""
+    whole = x.cast("fptosi", dtype)
     frozen = ir.Instruction(x.builder.block, whole.value.type, "freeze", [whole.value])
     x.builder._insert(frozen)
-    return astype(whole.holding(frozen), dtype)
+    return whole.holding(frozen)

@@ -12,7 +12,7 @@ from llvmlite import ir
 from dy2static.ir.types import BOOL, FLOAT64
 from dy2static.runtime.native.math.casts import astype
 from dy2static.runtime.native.math.lanes import Lanes, call_declared, type_suffix, until_zero, where
-from dy2static.runtime.native.math.outlined import outlined
+from dy2static.runtime.native.math.outlined import either, outlined
 
 
 def _truncated_divmod(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
@@ -21,9 +21,20 @@ def _truncated_divmod(a: Lanes, b: Lanes) -> tuple[Lanes, Lanes]:
     divisor = where(b.equals(0) | negates, 1, b)
     if a.is_vector and a.width <= 32 and not isinstance(b.value, ir.Constant):
         quotient = astype(astype(a, FLOAT64) / astype(divisor, FLOAT64), a.dtype)  # exact, and there is a vector op
+    elif a.is_vector and a.width == 64:
+        offset = 2**51 * (a.dtype.kind == "i")
+        is_large = ((a + offset) | (divisor + offset)).bits() >= 2**51 + offset
+        quotient = either(is_large, lambda: a / divisor, lambda: _small_quotient(a, divisor))
     else:
         quotient = a / divisor
     return where(b.equals(0), 0, where(negates, -a, quotient)), a - quotient * divisor
+
+
+def _small_quotient(a: Lanes, b: Lanes) -> Lanes:
+    """Below 2^51, an integer is the low bits of a float, and the quotient of floats truncates to the right one."""
+    shifter = a.like(1.5 * 2.0**52, FLOAT64)
+    x, y = ((each + shifter.view(a.dtype)).view(FLOAT64) - shifter for each in (a, b))
+    return ((x / y).intrinsic("trunc") + shifter).view(a.dtype) - shifter.view(a.dtype)
 
 
 def _rounded_up(rest: Lanes, b: Lanes) -> Lanes:

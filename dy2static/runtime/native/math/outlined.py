@@ -43,6 +43,19 @@ def rarely(needed: Lanes, usual: Lanes, repair: Callable[[], Lanes]) -> Lanes:
     return usual.holding(merged)
 
 
+def either(anywhere: Lanes, general: Callable[[], Lanes], quick: Callable[[], Lanes]) -> Lanes:
+    """What `general` emits if any lane needs it, and else what `quick` does."""
+    builder, ends = anywhere.builder, []
+    with builder.if_else(anywhere.any()) as sides:
+        for side, formula in zip(sides, (general, quick)):
+            with side:
+                ends.append((formula(), builder.block))
+    merged = builder.phi(ends[0][0].value.type)
+    for result, block in ends:
+        merged.add_incoming(result.value, block)
+    return ends[0][0].holding(merged)
+
+
 def libm(name: str, *operands: Lanes) -> Lanes:
     """A function of the C library, lane by lane."""
     first = operands[0]
