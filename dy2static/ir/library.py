@@ -64,6 +64,7 @@ _POLYNOMIAL = _NUMERIC._replace(is_polynomial=True)
 MODULES: dict[str, LibraryFunction] = {
     "numpy": _NUMERIC,
     "builtins": _UNKNOWN,
+    "library": _UNKNOWN._replace(follows_errstate=False),  # a call with no record, which sets the error state itself
     "math": _SCALAR._replace(takes_iterators=True),
     "cmath": _SCALAR,
     "numpy.ndarray": _NUMERIC._replace(is_method=True, may_overflow=False),

@@ -47,6 +47,17 @@ def _objects_ending(program: Program) -> dict[Op, list[Value]]:
     return ending
 
 
+def compile_callback(program: Program, finish: Callable[..., Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives `finish` of the yields, and hands arguments of other types on to `otherwise`."""
+    run, count = compile_program(program), len(program.body.params)
+
+    def call(*arguments: Any) -> Any:
+        results = run(*arguments) if len(arguments) == count else NotImplemented
+        return otherwise(*arguments) if results is NotImplemented else finish(results)
+
+    return call
+
+
 def evaluate(op: Op, operands: Sequence[Any]) -> Sequence[Any]:
     """The results of an op that has no blocks."""
     if op.primitive is primitives.host:

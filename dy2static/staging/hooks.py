@@ -12,7 +12,7 @@ from dy2static import ops
 from dy2static.common import own_code
 from dy2static.ir.program import Constant
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.standins import StandIn
+from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, latest, run_prelude
@@ -93,6 +93,8 @@ class PythonFlowOperators(PythonOperators):
             yield item
 
     def context(self, manager: Any) -> Any:
+        if isinstance(manager, Opaque) and manager.python_type.__module__ == "_thread" and current().is_in_library:
+            return contextlib.nullcontext()  # it protects C code, which is not inlined
         if stand_ins.is_opaque(manager):
             return statements.managed(stand_ins.of(manager))
         if isinstance(manager, StandIn):

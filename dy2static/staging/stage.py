@@ -14,6 +14,7 @@ from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.common.threads import with_more_frames
 from dy2static.ir.passes import remove_dead_code
+from dy2static.ir.passes.cloning import replace_ops
 from dy2static.ir.program import Role, Value
 from dy2static.ir.types import ListType, TensorType
 from dy2static.ir.verification.verifier import InvalidProgram, verify
@@ -31,6 +32,7 @@ from dy2static.staging.checks import finish, memory_order
 from dy2static.staging.control.branches import split
 from dy2static.staging.control.raise_ import is_about_stand_in, run_path
 from dy2static.staging.hooks import PythonFlowOperators, StagingOperators
+from dy2static.staging.libraries import hosted
 from dy2static.staging.opaque import boundaries
 from dy2static.staging.python import attributes, error_state
 from dy2static.staging.python.calls import MAX_FRAMES, convert_call
@@ -74,6 +76,7 @@ class _Stager(Session):
     count_to_iterate = staticmethod(count_to_iterate)
     bound_special = staticmethod(attributes.special)
     load = staticmethod(loading.load)
+    hold = staticmethod(hosted.hold)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(materializing.materialize)
     watched = staticmethod(watching.watched)
@@ -151,6 +154,9 @@ def _search(request: Request) -> Staged | BaseException:
                 plan = anew
                 continue
             if isinstance(session.signal, Refusal) and not _adopt_remedy(session, session.signal):
+                if other := _with_host_op(session):
+                    plan = other
+                    continue
                 session.signal.error.is_about_data |= bool(session.inputs.uncopied)
                 return session.staged(refusal=session.signal.error)
         except Exception:
@@ -190,6 +196,8 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
         remedies.refuse_program(ConversionError(reason, fix))
     remove_dead_code(session.program)
     finish.finish(session)
+    if session.libraries.callbacks:
+        replace_ops(session.program, lambda op: [] if op in session.libraries.callbacks else None)
     return restorer
 
 
@@ -205,19 +213,21 @@ def _raises_at_once(session: Session, error: Exception) -> bool:
 def _with_opaque_library(session: Session, refusal: Refusal) -> Plan | None:
     """A new start, if the refusal is a library's and has no remedy. Earlier ones may have been for its sake."""
     library, old = boundaries.to_blame(refusal.error.position), session.plan
-    if library is None or library in old.opaque or session.is_scouting:
+    if library is None or library in old.opaque or session.is_scouting or session.libraries.refused:
         return None
     if library not in sys.stdlib_module_names and _has_remedy(session, refusal):
         return None
-    plan = Plan(old.name)
-    plan.lines, plan.rewritten = old.lines, old.rewritten
-    plan.opaque.update(old.opaque)
-    plan.adopt(plan.opaque.at(library, value=refusal.error))
-    return plan
+    return old.anew(old.opaque.at(library, value=refusal.error))
 
 
 def _has_remedy(session: Session, refusal: Refusal) -> bool:
     return any(remedy.new_sites() for remedy in _remedies(session, refusal))
+
+
+def _with_host_op(session: Session) -> Plan | None:
+    """A refusal outside every library's call may come of one too, as when its result cannot be joined."""
+    plan, key = session.plan, session.libraries.refused
+    return plan.anew(plan.hosted.at(key or EVERYWHERE)) if key or plan.library_work else None
 
 
 def _adopt_remedy(session: Session, refusal: Refusal) -> bool:

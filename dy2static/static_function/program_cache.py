@@ -284,9 +284,8 @@ class ProgramCache:
         name, start = self._function.__name__, time.perf_counter()
         invoke = functools.partial(function_spec.invoke, self.spec)
         specs = function_spec.specs_by_source(self.spec)
-        staged = stage(
-            Request(self._function, name, arguments, invoke, specs, history, self._takes_device_arrays, has_object_code)
-        )
+        options = (self._takes_device_arrays, has_object_code, self._backend == "native")
+        staged = stage(Request(self._function, name, arguments, invoke, specs, history, *options))
         diagnostics.log(2, f"staged {name} in {time.perf_counter() - start:.3f} s")
         if staged.refusal is None:
             diagnostics.dump(name, "program.txt", staged.program.__str__)

@@ -205,6 +205,8 @@ def _works_on_objects(op: Op) -> bool:
     if op.primitive.role is not Role.HOST or op.attrs["call"].name == RAISE:
         return False
     call = op.attrs["call"]
+    if op.position and objects.is_inlined_file(op.position.file):  # it builds a message, and object code gains nothing
+        return False
     return bool(call.retains) or (
         not call.effects and any(isinstance(each.type, ObjectType) for each in (*op.operands, *op.results))
     )

@@ -20,6 +20,7 @@ from typing import Any
 
 from dy2static.common.errors import ConversionError, Position
 from dy2static.common.threads import quietly
+from dy2static.transformers.recovery import recovered_lines
 from dy2static.transformers.roles import CodeMap
 
 FUTURE_FLAGS = __future__.annotations.compiler_flag | __future__.barry_as_FLUFL.compiler_flag
@@ -206,6 +207,10 @@ def find_definition(function: FunctionType) -> Definition:
         return known
     for lines in filter(None, _versions(function)):
         has_source = True
+        with contextlib.suppress(SyntaxError):
+            if definition := _parsed(code.co_filename, tuple(lines)).find(function):
+                return definition
+    if not has_source and (lines := recovered_lines(code)):
         with contextlib.suppress(SyntaxError):
             if definition := _parsed(code.co_filename, tuple(lines)).find(function):
                 return definition

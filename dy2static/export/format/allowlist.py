@@ -138,7 +138,8 @@ def host_function(name: str) -> Callable[..., Any] | None:
     if name.startswith("try ") and record_of(inner := name.removeprefix("try ")).raises_linalg_error:
         tried = host_function(inner)
         return tried and functools.partial(failure_tests._try, tried)
-    if (name in FUNCTIONS and FUNCTIONS[name].is_savable) or (record_of(name).is_random and composition(name)):
+    is_draw = record_of(name).is_random and not name.endswith("_state")  # NumPy takes a state on trust
+    if (name in FUNCTIONS and FUNCTIONS[name].is_savable) or (is_draw and composition(name)):
         with contextlib.suppress(AttributeError):  # some come only with other releases of Python or NumPy
             owner, _, method = name.rpartition(".")
             if owner in _OWNERS and method not in _MAKERS:

@@ -37,6 +37,7 @@ from dy2static.ops.host import real_or_complex
 Sizes = dict[Extent, int]
 _Restore = Callable[[Any], Extent]  # from a length of the example to the result's extent
 
+NO_TYPE_FIX = "wrap the call in a function declared with `host_op`."
 _SMALL = 8  # lengths up to this are probed as they are
 _MOST_ELEMENTS = 2**24
 _FILLS = ("ramp", "zeros", "ones")
@@ -272,5 +273,5 @@ def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error
     """No made-up data would do. The real call raises NumPy's own error, or else the guess was wrong."""
     host_call(name, function, args, kwargs, [], effects=True, raises=raises)
     reason = f"The type of what `{name}` returns could not be found without the data."
-    require(False, ConversionError, reason, fix="wrap the call in a function declared with `host_op`.")
+    require(False, ConversionError, reason, fix=NO_TYPE_FIX)
     raise error

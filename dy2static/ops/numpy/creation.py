@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 import itertools
 import operator
@@ -102,6 +103,8 @@ def array(
     ndmin: Integer = 0,
 ) -> Array:
     x, order = asarray(object, dtype), order_letter(order)
+    if isinstance(copy, enum.Enum):  # NumPy's own `_CopyMode`
+        copy = None if copy.name == "IF_NEEDED" else bool(copy)
     if copy is not None and not flag(copy):
         if x is not object:
             raise ValueError("Unable to avoid copy while creating an array as requested.")

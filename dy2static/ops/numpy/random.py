@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, array_type
+from dy2static.ir.types import FLOAT64, INT64, OBJECT, DType, TensorType, Type, array_type
 from dy2static.ops.core.arrays import as_axis, as_operand, as_shape, asarray, flat, reshaped, row
 from dy2static.ops.core.broadcasting import common_shape
 from dy2static.ops.core.casting import as_dtype, cast, to_python_number
@@ -231,6 +231,18 @@ def _spawn(owner: type, parent: Any, n_children: Any) -> list[Opaque]:
     return [Opaque(pick((Opaque(made, list), at))[0], owner) for at in range(count)]
 
 
+def _get_state(path: str, *args: Any, legacy: Flag = True) -> tuple[Any, ...]:
+    if not flag(legacy):
+        refuse("The state of a generator can be compiled only as a tuple.", "leave out `legacy`.")
+    types: list[Type] = [OBJECT, array_type(np.dtype(np.uint32), (624,)), *map(tensor_of, (0, 0, 0.0))]
+    name, *numbers = host_call(f"library {path}", function_named(path), args, {}, types, effects=True)
+    return Opaque(name, object), *map(Symbol, numbers)
+
+
+def _set_state(path: str, *args: Any, **kwargs: Any) -> None:
+    host_call(f"library {path}", function_named(path), args, kwargs, [], effects=True)
+
+
 _enter = functools.partial(implements, module="numpy.random", always_staged=True)
 for _prefix, _owner in (
     ("", np.random.RandomState),
@@ -240,6 +252,9 @@ for _prefix, _owner in (
     for _name in (*_RULES, "rand", "randn"):
         if hasattr(_owner, _name):
             _enter(_prefix + _name)(functools.partial(_draw, f"numpy.random.{_prefix}{_name}", _owner))
+for _prefix in ("", "RandomState."):
+    for _name, _function in (("get_state", _get_state), ("set_state", _set_state)):
+        _enter(_prefix + _name)(functools.partial(_function, f"numpy.random.{_prefix}{_name}"))
 for _name in ("ranf", "sample"):
     _enter(_name)(functools.partial(_draw, "numpy.random.random_sample", np.random.RandomState))
 for _name in _GENERATORS:

@@ -20,6 +20,8 @@ from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
 from dy2static.runtime.native.relocation import relocatable
 
+_MISFIT = object()
+
 
 def as_interpreted(type: Type) -> Type:
     """The interpreter holds every number as a NumPy scalar."""
@@ -73,6 +75,7 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
     keywords_vary = any(map(_varies, kwargs.values()))
     admit = dataclasses.replace(call, function=lambda result: result, args=(Operand(0),), kwargs={}).invoke
     tests = list(map(_fit_test, types))
+    takers, misfits = list(map(_taker, types)), [_MISFIT] * len(types)
     are_arrays = list(map(is_array, op.results))
     python_class = _python_class(types[0]) if len(types) == 1 else None
     unshared = _references((object(),))
@@ -90,11 +93,30 @@ def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
         (results,) = returned
         if type(results) is python_class and not (isinstance(results, int) and results.bit_length() > 63):
             return (op.result.dtype.type(results),)
-        if isinstance(results, tuple) and len(results) == len(tests) > 1 and all(map(operator.call, tests, results)):
-            return tuple([each.copy() if is_copied else each for each, is_copied in zip(results, are_arrays)])
+        if isinstance(results, (tuple, list)) and len(results) == len(tests) > 1:
+            taken = tuple(map(operator.call, takers, results))
+            if not any(map(operator.is_, taken, misfits)):
+                return taken
         return admit(returned, types) if types else ()
 
     return run
+
+
+def _taker(stated: Type) -> Callable[[Any], Any]:
+    """Gives one of several results as native code takes it, or `_MISFIT`."""
+    fits, cls = _fit_test(stated), _python_class(stated)
+    if not isinstance(stated, TensorType):
+        return lambda result: result if fits(result) else _MISFIT
+    if stated.is_array:
+        return lambda result: result.copy() if fits(result) else _MISFIT
+    scalar = stated.dtype.type
+
+    def take(result: Any) -> Any:
+        if type(result) is cls and not (isinstance(result, int) and result.bit_length() > 63):
+            return scalar(result)
+        return result if type(result) is scalar else _MISFIT
+
+    return take
 
 
 def _python_class(stated: Type) -> type | None:

@@ -59,7 +59,15 @@ def compile_program(program: Program, compiling: Callable[..., None] = exclusive
     """
     if any(isinstance(param.type, ListType) for param in program.body.params):
         return interpreter.compile_program(program)  # only Python can change the caller's list in place
-    variants = _Variants(program)
+    return _callable(_Variants(program), compiling)
+
+
+def compile_callback(program: Program, finish: Callable[..., Any], otherwise: Callable[..., Any]) -> Callable[..., Any]:
+    """The same as the interpreter's, with no Python between the caller and the code."""
+    return _callable(_Variants(program, otherwise, finish), exclusively)
+
+
+def _callable(variants: _Variants, compiling: Callable[..., None]) -> Callable[..., Any]:
     specialize = functools.partial(compiling, variants.specialize)
     variants.entry[Entry.SPECIALIZE.offset // WORD] = id(specialize)
     function: Callable[..., Any] = support.builtin_function(variants.entry, specialize)  # no cycle delays freeing it
@@ -81,12 +89,12 @@ def _interpreted(program: Program) -> Callable[..., Any]:
 
 
 class _Variants:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: Program, *ends: Callable[..., Any]) -> None:
         self._program = program
         self._compiled: dict[tuple[int, int], object] = {}
         params, written = program.body.params, Aliases(program).written
         self._table = table = Table()
-        table.add(0, 0, 0, table.pointer_to(_interpreted(program)))
+        table.add(0, 0, 0, table.pointer_to(_interpreted(program)), *([*map(table.pointer_to, ends)] or [0, 0]))
         descriptions = table.descriptions(
             [param.type for param in params],
             written={position for position, param in enumerate(params) if param in written},

@@ -79,6 +79,16 @@ def is_library_module(name: str) -> bool:
     return name.partition(".")[0] in _LIBRARY_PACKAGES
 
 
+def is_inlined(definition: Any) -> bool:
+    """Whether it is a library's function or class, and is staged like the user's where that works."""
+    module = module_of(definition)
+    return module.startswith("scipy.") and not module.startswith("scipy.sparse._")
+
+
+def is_inlined_file(path: str) -> bool:
+    return "scipy" in sys.modules and path.startswith(tuple(sys.modules["scipy"].__path__))
+
+
 def is_numeric_module(module: types.ModuleType) -> bool:
     return module.__name__.partition(".")[0] in ("numpy", "scipy", "math", "cmath")
 

@@ -114,7 +114,10 @@ class Plan:
         self.opaque = Topic[ConversionError]("calls into a library are opaque")  # by its name, with the reason
         self.lends_read_only = Topic[bool]("opaque calls are given arrays that they cannot write")
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
+        self.hosted = Topic[bool]("a call into a library is a host op")
+        self.held = Topic[bool]("a library's object from outside is left to host ops")  # by its id
 
+        self.library_work: dict[Hashable, int] = {}  # for each call that has been inlined
         self.attempts = self.work = self.data_work = 0
         self.has_guessed = self.has_array_work = False
         self.scouted_refusals: set[tuple[str, Position | None]] = set()
@@ -128,6 +131,15 @@ class Plan:
             decision.topic.then(sites)
             diagnostics.log(2, f"staging {self.name}, attempt {self.attempts}: {decision.topic.why}")
         return bool(sites)
+
+    def anew(self, decision: Decision) -> Plan:
+        """A new start, with more left to Python. Any other decision may have been made for the sake of that code."""
+        self.adopt(decision)
+        plan = Plan(self.name)
+        plan.lines, plan.rewritten = self.lines, self.rewritten
+        plan.hosted.update(self.hosted)
+        plan.opaque.update(self.opaque)
+        return plan
 
     def forget_lists(self, sites: Collection[Site] = ()) -> None:
         """They may have grown only for want of what is now known."""

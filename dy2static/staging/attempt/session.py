@@ -8,7 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NoReturn, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
 from dy2static.common.errors import ConversionError, Position, data_refusal
 from dy2static.ir.analysis.queries import is_array_work
@@ -52,6 +52,7 @@ class Request:
     history: History
     takes_device_arrays: bool = False
     has_object_code: bool = False  # to turn to, so that work in proportion to Python's data is refused
+    is_native: bool = False  # for the functions that a library calls back
 
 
 class _WatchedBuilder(Builder):
@@ -114,6 +115,24 @@ class OpaqueState:
     memory: Value | None = None  # an array that stands for all that they may write
 
 
+class LibraryCall(NamedTuple):
+    key: Hashable
+    site: Site
+    most_work: int  # the `work` at which inlining it is given up
+
+
+@dataclass
+class LibraryState:
+    """The calls from the user's code into libraries."""
+
+    open: list[LibraryCall] = field(default_factory=list)  # those being inlined
+    refused: Hashable | None = None  # the key of the one in which the attempt has ended
+    examples: dict[Value, Any] = field(default_factory=dict)  # what each value may be at run time
+    classes: dict[Hashable, type] = field(default_factory=dict)  # of the stand-ins for objects that host ops give
+    shared: list[Any] = field(default_factory=list)  # objects made once for all runs, which must stay unseen
+    callbacks: list[Op] = field(default_factory=list)  # branches that never run, and hold them for the final checks
+
+
 class TensorState(Protocol):
     """What `eager` keeps once the function has met a Tensor."""
 
@@ -130,13 +149,14 @@ class Session(tracing.Tracer, abc.ABC):
     def __init__(self, request: Request, plan: Plan, root: FrameType) -> None:
         self.program, self.guards = Program(request.name), Guards.for_parameters(request.arguments)
         self.plan, self.history, self.takes_device_arrays = plan, request.history, request.takes_device_arrays
-        self.has_object_code = request.has_object_code
+        self.has_object_code, self.is_native = request.has_object_code, request.is_native
         self.stack = Stack(root, plan.lines)
         self.locate = self.stack.locate
         self.builder: Builder = _WatchedBuilder(self)
         self.inputs = Inputs(self.program, self.guards, request.specs)
         self.objects, self.loops, self.exceptions = ObjectTable(), LoopState(), ExceptionState()
         self.opaque = OpaqueState()
+        self.libraries = LibraryState()
         self.tensors: TensorState | None = None
         self.signal: Signal | None = None  # kept, since a user's `finally: return` could swallow it
         self.keeps_dtypes_apart = self.is_scouting = False
@@ -162,6 +182,10 @@ class Session(tracing.Tracer, abc.ABC):
         """What staged code sees in place of an outside value."""
 
     @abc.abstractmethod
+    def hold(self, source: Source) -> Any:
+        """The stand-in for a library's object that is left to host ops, or None if it cannot be."""
+
+    @abc.abstractmethod
     def fit_item(self, aval: Any, item: Any, *, can_wait: bool = False) -> Any:
         """The abstract value of an item, once the growing list `aval` can hold it."""
 
@@ -176,6 +200,8 @@ class Session(tracing.Tracer, abc.ABC):
     # Ending the attempt
 
     def send(self, signal: Signal) -> NoReturn:
+        if self.libraries.open and not (self.signal or self.libraries.refused):
+            self.libraries.refused = self.libraries.open[-1].key
         self.signal = self.signal or signal
         raise self.signal
 
@@ -236,7 +262,18 @@ class Session(tracing.Tracer, abc.ABC):
         self.plan.work += 1
         if self.stack.steps > self._last_step or self.builder.op_count > MAX_OPS or self.plan.work > MAX_WORK:
             self.refuse_size(self.loops.unrolling)
+        if self.libraries.open and self.work > self.libraries.open[-1].most_work:
+            self.refuse_finally("This call would take long to compile.", "make it outside the compiled function.")
         self.count_data_work(1)
+
+    @property
+    def work(self) -> int:
+        return self.plan.work + self.builder.op_count // 4
+
+    @property
+    def is_in_library(self) -> bool:
+        """Whether the line being staged is a library's, and so may be left to a host op."""
+        return bool(self.libraries.open) and self.stack.module().startswith(("scipy.", "numpy."))
 
     def count_copies(self, count: int) -> None:
         """Count code that is staged again for each call of a recursion, or for each item that the data may choose."""

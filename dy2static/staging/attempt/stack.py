@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import inspect
 import sys
 import traceback
 from collections.abc import Hashable, Iterator
@@ -28,6 +29,7 @@ class Stack:
         self.python_flow_depth = 0
         self.steps = 0  # calls and unrolled iterations so far
         self._located: tuple[Hashable, Position | None] = (None, None)
+        self._callers: dict[FrameType, list[tuple[str, int, str]]] = {}  # they stay where they are while a call runs
         self._raising_frames: list[tuple[FrameType, int]] = []
 
     def _frames(self) -> Iterator[tuple[FrameType, int]]:
@@ -44,6 +46,11 @@ class Stack:
         places = ((frame.f_code, line) for frame, line in self._frames())
         users = (place for place in places if not place[0].co_filename.startswith(own_code.FOLDER))
         return (innermost := next(users, None)) is not None and innermost in users
+
+    def module(self) -> str:
+        """That of the innermost line which is not the prelude's."""
+        names = (frame.f_globals.get("__name__") for frame, _ in self._frames() if not prelude.owns(frame.f_globals))
+        return str(next(names, ""))
 
     def _line_of(self, frame: FrameType) -> int:
         """`f_lineno` scans the code's table from its start, which is slow in a long function."""
@@ -65,13 +72,20 @@ class Stack:
         return self._located[1]
 
     def _position(self) -> Position | None:
-        calls, in_function = [], False
+        calls, in_function = list[tuple[str, int, str]](), False
+        lasting: list[tuple[FrameType, int]] = []
         for frame, line in self._frames():
             code = frame.f_code
             if not prelude.owns(frame.f_globals):
                 if not in_function:
                     calls.append((code.co_filename, line, code.co_name))
                 in_function = code_role(code) == "block"
+                if not (in_function or code.co_flags & inspect.CO_GENERATOR or self._raising_frames):
+                    if frame in self._callers:
+                        calls += self._callers[frame]
+                        break
+                    lasting.append((frame, len(calls)))
+        self._callers.update((frame, calls[count:]) for frame, count in lasting)
         position = None
         users_calls = [call for call in calls if not call[0].startswith(own_code.FOLDER)]  # nor a Layer's lines
         for file, line, function in reversed(users_calls or calls):

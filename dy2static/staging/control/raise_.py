@@ -65,6 +65,8 @@ def stage_raise(error: BaseException) -> None:
         refuse_data(f"Compiling this ran into a {type(error).__name__}.", "use a loop instead of recursion.")
     if is_about_stand_in(error):
         reason = f"This cannot be compiled for a value that depends on the data ({error})."
+        if session.libraries.open:
+            session.refuse_finally(reason, "make this call outside the compiled function.")
         _fail(ConversionError, reason, "do it outside the compiled function, or in a function declared with `host_op`.")
     elif _is_plain(error):
         _fail(type(error), error.args[0] if error.args else None)

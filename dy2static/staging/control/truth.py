@@ -9,7 +9,7 @@ from dy2static import ops
 from dy2static.ir.program import Role
 from dy2static.ir.types import PYTHON_BOOL, Kind
 from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.ops.core.standins import HostObject, Opaque, StandIn
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current, latest
 from dy2static.staging.control.iterators import SymbolicRange
@@ -58,6 +58,8 @@ def length(value: Any) -> Any:
         return value.apply(length)
     if isinstance(value, _SIZED):
         return value.length()
+    if isinstance(value, HostObject) and hasattr(type(value), "length"):
+        return value.length()  # type: ignore[attr-defined]
     if isinstance(value, StandIn):
         value.refuse_use("taking its length")
     if not (method := special_method(value, "__len__")):

@@ -463,6 +463,8 @@ def _store_field(owner: Any, name: str, value: Any, *, is_slot: bool = False) ->
         return None
     has_room = is_slot or (objects.has_namespace(type(owner)) and not is_fixed)
     is_unseen = not objects.is_record(owner) and (session.is_nested or id(owner) in session.objects.twins)
+    if isinstance(owner, types.FunctionType):  # a snapshot follows the attributes that it finds
+        is_unseen = name not in vars(owner) and any(each.holds(owner) for each in session.objects.snapshots)
     if has_room and (is_unseen or (value is UNBOUND and isinstance(objects.fields(owner).get(name), Choice))):
         _refuse_store(owner, name)
     check_not_frozen(owner)

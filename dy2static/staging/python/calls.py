@@ -26,16 +26,20 @@ from collections.abc import Callable
 from dataclasses import FrozenInstanceError
 from typing import Any, NoReturn
 
+import numpy as np
+
 from dy2static import ops, staging
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, data_refusal
-from dy2static.common.trees import entries, varying
+from dy2static.common.trees import entries, leaves, varying
+from dy2static.ops import lookup
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import COPIES_PER_RECURSION, current, run_prelude
+from dy2static.staging.libraries import compiled, hosted, inlining
 from dy2static.staging.opaque import boundaries, stand_ins
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
@@ -48,6 +52,7 @@ from dy2static.staging.python import (
     handover,
     items,
     iteration,  # noqa: F401 - so does this
+    signatures,  # noqa: F401 - and this
 )
 from dy2static.staging.python.comparing import compare_records
 from dy2static.staging.python.debugger import stage_breakpoint
@@ -75,7 +80,7 @@ _PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
     {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "__import__"}
 )
-_SPARSE_TESTS = ("issparse", "isspmatrix")  # each is one `isinstance`
+_CLASS_TESTS = ("issparse", "isspmatrix", "isMaskedArray")  # each is one `isinstance`
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
 _HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
@@ -102,12 +107,14 @@ def _convert(function: Any) -> Callable[..., Any]:
         return implementation
     if isinstance(function, StandIn):
         return _call_stand_in(function)
-    if implementation := numpy_implementation(function):
+    if (implementation := numpy_implementation(function)) and not _is_better_inlined(function):
         call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
         call = functools.partial(promotion.call, function, call)
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
-        return call
+        if function is np.array:
+            return functools.partial(_make_array, call)
+        return functools.partial(inlining.call_recorded, function, call) if hosted.can_host(function) else call
     if isinstance(function, Compiled):
         return convert_call(function.dygraph_function)
     if isinstance(function, types.MethodType):
@@ -129,6 +136,25 @@ def _convert(function: Any) -> Callable[..., Any]:
     if is_users_class(type(function)):
         return convert_call(attributes.special(function, "__call__"))
     return _unknown(function)
+
+
+def _is_better_inlined(function: Any) -> bool:
+    """A distribution's method is native if it is inlined. Gradients and exports have rules for its host op."""
+    session = current()
+    if not (isinstance(function, types.MethodType) and session.has_object_code) or session.plan.hosted:
+        return False
+    owner, name = function.__self__, lookup.qualified_name(function) or ""
+    is_hosted = objects.is_inlined(type(owner)) and lookup.composition(name) is None
+    return is_hosted and load(Source.constant(owner, name)) is owner
+
+
+def _make_array(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """An array of None often only holds a place, so it is refused where it is used."""
+    first = args[0] if args else None
+    if type(first) is list and first and all(each is None for each in leaves(first)) and len(args) + len(kwargs) == 1:
+        reason = "This is an array of objects; compiled code takes only arrays of numbers or bools."
+        return Unusable(ConversionError(reason, "fill it with `np.nan`, or use a list.", current().locate()))
+    return call(*args, **kwargs)
 
 
 def _guard_identity(function: Any) -> None:
@@ -180,10 +206,14 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
         raise TypeError(f"'{function.python_type.__name__}' object is not callable")
     if isinstance(source.value, cached.CachedFunction):
         current().guards.require_identity(source)
+        if current().is_in_library:  # which keeps results only to save time
+            return convert_call(load(source.attribute("__wrapped__")))
         return functools.partial(cached.call, source.value)
     if isinstance(source.value, _GETTERS) and all(map(objects.is_value, source.value.__reduce__()[1])):
         current().guards.require_identity(source)
         return _spell_out_getter(source.value)
+    if compiled.implementation(source.value):
+        current().guards.require_identity(source)
     return _unknown(function)
 
 
@@ -231,12 +261,23 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
             return functools.partial(compare_records, name)
         spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
         return functools.partial(spelled_out.get(name, _call_library), function)
-    if function.__qualname__ in _DRAWING or (package in ("numpy", "scipy") and name not in _SPARSE_TESTS):
+    if objects.is_inlined(function) or (package == "numpy" and current().is_in_library):
+        return _of_library(function, _from_source)
+    if function.__name__ in _CLASS_TESTS and package in ("numpy", "scipy"):
+        return None
+    if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
         return _unknown(function)
     if package == "collections":
         return functools.partial(_call_mixin, function)
     is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
     return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
+
+
+def _of_library(function: Any, convert: Callable[[Any], Callable[..., Any]]) -> Callable[..., Any]:
+    if implementation := compiled.implementation(function):
+        _guard_identity(function)
+        return implementation
+    return functools.partial(inlining.call, function, functools.partial(convert, function), _unknown(function))
 
 
 def _call_mixin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
@@ -384,6 +425,8 @@ def _convert_class(cls: type) -> Callable[..., Any]:
     if boundaries.is_opaque_class(cls) and not objects.is_value_class(cls):
         return _unknown(cls)
     if is_users_class(cls) and not objects.is_value_class(cls):
+        if objects.is_inlined(cls):
+            return _of_library(cls, lambda cls: functools.partial(_construct, cls))
         return functools.partial(_construct, cls)
     if issubclass(cls, enum.Enum):
         return functools.partial(_enum_member, cls)
@@ -497,6 +540,8 @@ def _unknown(callee: Any) -> Callable[..., Any]:
         if current().stack.python_flow_depth > 0 or _is_ignored(str(getattr(function, "__module__", ""))):
             current().end_scouting()  # it may have effects, and a scout's arguments may be wrong
             return _call_library(function, *args, **kwargs)
+        if implementation := compiled.implementation(function):
+            return implementation(*args, **kwargs)
         why = "is not a function that the compiler knows, and it has no Python source to convert"
         if isinstance(function, types.FunctionType) or objects.is_python_class(
             function if isinstance(function, type) else type(function)

@@ -273,6 +273,10 @@ def _load_method(source: Source) -> Any:
 
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
+    is_compiled = objects.is_inlined(type(value)) and objects.parts(value) is None and not callable(value)
+    if (is_compiled or id(value) in session.plan.held) and (held := session.hold(source)) is not None:
+        session.objects.loaded[id(value)] = (source, held)
+        return held
     if is_library_container(value) or (session.asks_by_key and type(value) in _SHARED_BY_THREADS):
         stand_in = SparseMatrix if is_sparse(value) else LibraryObject
         return register(source, stand_in(session.inputs.of_object(source), type(value)))

@@ -240,7 +240,7 @@ class Snapshot:
                 if id(cell) not in self._objects and not current().objects.is_outside(cell):
                     self._objects[id(cell)] = cell
                     cells.append(_Cell(cell, name))
-            return [*self._add(*cells), obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
+            return [*self._add(*cells), vars(obj) or None, obj.__defaults__, *(obj.__kwdefaults__ or {}).values()]
         if isinstance(obj, (types.MethodType, types.BuiltinMethodType)):
             return (obj.__self__, getattr(obj, "__func__", None))
         if isinstance(obj, functools.partial):

@@ -93,15 +93,23 @@ class Unusable(Forwarding):
 class Choice(Forwarding):
     """The option that `tag` selects at run time. Using it stages that use once for each option."""
 
-    __slots__ = ("_options", "tag")
+    __slots__ = ("_options", "_tests", "tag")
 
     def __init__(self, tag: Value, options: dict[int, Any]) -> None:
         self.tag, self._options = tag, options
+        self._tests: tuple[object, dict[int, Value]] = None, {}
 
     def describe(self) -> str:
         return "a value whose type depends on the path taken"
 
     def selects(self, number: int) -> Value:
+        builder = current().builder
+        if self._tests[0] is not builder.open_blocks[-1]:  # every use asks again
+            self._tests = builder.open_blocks[-1], {}
+        tests = self._tests[1]
+        return tests.get(number) or tests.setdefault(number, self._test_for(number))
+
+    def _test_for(self, number: int) -> Value:
         builder, op = current().builder, self.tag.op
         if op and op.attrs.get("function") == "where" and all(isinstance(tag, Constant) for tag in op.operands[1:]):
             # The test that chose the tag, so that what is known of one choice is known of those computed from it.

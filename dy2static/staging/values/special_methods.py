@@ -24,7 +24,7 @@ _IN_C = (types.WrapperDescriptorType, types.MethodDescriptorType, types.ClassMet
 def is_users_class(cls: type) -> bool:
     package = cls.__module__.partition(".")[0]
     is_library = package in sys.stdlib_module_names or package in ("numpy", "scipy") or objects.is_own(cls)
-    return objects.is_python_class(cls) and not is_library
+    return objects.is_python_class(cls) and (not is_library or objects.is_inlined(cls))
 
 
 def _is_staged_class(cls: type) -> bool:

@@ -142,6 +142,13 @@ def _enter(code: Emitter) -> None:
         code.run("close_context", context)
         code.return_(outcome)
 
+    def finish_with(results: Val) -> None:
+        with code.when(entry[Entry.FINISH].differs(0) & results.differs(0)):
+            finished = code.call("ptr", "PyObject_CallOneArg", entry[Entry.FINISH], results)
+            code.run("Py_DecRef", results)
+            finish(finished)
+        finish(results)
+
     with code.function("enter", "ptr", "ptr", "ptr", "i64") as (holder, arguments, count):
         entry = (holder + abi.TUPLE_ITEMS_OFFSET)[POINTER][NDArray.DATA]
         params, failed, misfit = entry[Entry.PARAMS], code.name(), code.name()
@@ -154,7 +161,7 @@ def _enter(code: Emitter) -> None:
         signature = code.call("i64", "signature", params, inputs)
         with code.when(signature.equals(_INTERPRET), rarely=True):
             code.run("release_all", context, params, inputs, count)
-            finish(code.call("ptr", "PyObject_Vectorcall", entry[Entry.INTERPRET], arguments, count, null(code)))
+            finish_with(code.call("ptr", "PyObject_Vectorcall", entry[Entry.INTERPRET], arguments, count, null(code)))
         variant = code.call("ptr", "find_variant", entry, signature)
         code.jump_if(variant.equals(0), failed, rarely=True)
         results = variant[Variant.RESULTS]
@@ -166,10 +173,12 @@ def _enter(code: Emitter) -> None:
         outcome = code.call("ptr", "box_all", results, outputs)
         code.run("release_all", context, results, outputs, results[Descriptions.COUNT])
         code.run("release_all", context, params, inputs, count)
-        finish(outcome)
+        finish_with(outcome)
 
         code.place(misfit)
         code.jump_if(code.call("ptr", "PyErr_Occurred").differs(0), failed)
+        with code.when(entry[Entry.OTHERWISE].differs(0)):
+            finish(code.call("ptr", "PyObject_Vectorcall", entry[Entry.OTHERWISE], arguments, count, null(code)))
         code.run("Py_IncRef", code.symbol("NotImplemented"))
         finish(code.symbol("NotImplemented"))
         code.place(failed)

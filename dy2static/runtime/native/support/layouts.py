@@ -81,6 +81,7 @@ class Entry:
     """A compiled Program as Python calls it."""
 
     PARAMS, VARIANTS, SPECIALIZE, INTERPRET = _pointer(0), _pointer(1), _pointer(2), _pointer(3)
+    OTHERWISE, FINISH = _pointer(4), _pointer(5)  # null, or as `compile_callback` takes them
 
 
 class Variant:
