@@ -93,7 +93,7 @@ class PythonFlowOperators(PythonOperators):
             yield item
 
     def context(self, manager: Any) -> Any:
-        if isinstance(manager, Opaque) and manager.python_type.__module__ == "_thread" and current().is_in_library:
+        if isinstance(manager, Opaque) and current().is_in_library and manager.python_type.__module__ == "_thread":
             return contextlib.nullcontext()  # it protects C code, which is not inlined
         if stand_ins.is_opaque(manager):
             return statements.managed(stand_ins.of(manager))

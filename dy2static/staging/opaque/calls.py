@@ -92,6 +92,8 @@ def emit(
 def _check_suits_a_program(name: str, given: list[Any], may_raise: bool) -> None:
     """Object code is the better way if the Program might have to refuse midway."""
     session, why = current(), None
+    if session.is_in_library:  # then the whole of that call is a host op
+        remedies.refuse_misuse(ConversionError(f"`{name}` is a call into Python.", OUTSIDE))
     if not session.has_object_code:
         return
     caught = [cls for classes in session.exceptions.handlers for cls in classes()]
