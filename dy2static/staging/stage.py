@@ -157,7 +157,7 @@ def _search(request: Request) -> Staged | BaseException:
                 if other := _with_host_op(session):
                     plan = other
                     continue
-                session.signal.error.is_about_data |= bool(session.inputs.uncopied)
+                session.signal.error.is_about_data |= bool(session.inputs.uncopied) or session.inputs.has_array_holders
                 return session.staged(refusal=session.signal.error)
         except Exception:
             if not session.is_scouting:  # whose Program need not be valid

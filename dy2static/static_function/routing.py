@@ -27,6 +27,7 @@ from dy2static.ops.core.boxes import Box
 from dy2static.runtime.native import has_native_code
 from dy2static.staging.attempt import objects
 from dy2static.staging.stage import Staged
+from dy2static.staging.state.array_holders import holds_arrays
 from dy2static.staging.state.loading import MOST_COPIED, Compiled
 from dy2static.transformers.source import nested_codes
 
@@ -50,7 +51,7 @@ def uses_arrays(function: types.FunctionType, arguments: Iterable[object] = ()) 
         seen[id(value)] = value
         if issubclass(type(value), Compiled):
             pending.append(value.dygraph_function)  # type: ignore[attr-defined]
-        elif _package(value) in _ARRAY_PACKAGES:
+        elif _package(value) in _ARRAY_PACKAGES or holds_arrays(type(value)):
             return True
         else:
             pending += _within(value)

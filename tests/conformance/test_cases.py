@@ -22,6 +22,8 @@ def test_compiled_code_does_what_python_does(path, name, backend):
         compiled.append(compile_(fn, specs))
         return compiled[-1]
 
+    if path.stem == "data_frames":
+        pytest.importorskip("pandas")
     want = run.observe(path, name, lambda fn, specs: fn)
     try:
         got = run.observe(path, name, compile_and_keep)

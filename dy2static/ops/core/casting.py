@@ -21,7 +21,8 @@ from dy2static.ops.core.types import DTypeLike, Integer, Number, Operand
 def as_dtype(spelling: DTypeLike) -> DType:
     dtype: DType = np.dtype(concrete(spelling, "as a dtype"))
     if dtype not in DTYPES:
-        refuse(f"Arrays of dtype {dtype} cannot be compiled.", "do this step outside the compiled function.")
+        fix = "do this step outside the compiled function."
+        refuse(f"Arrays of dtype {dtype} cannot be compiled.", fix, is_about_data=dtype.kind in "mMV")
     return dtype
 
 

@@ -24,6 +24,7 @@ class Inputs:
     loaded_by_key: dict[Hashable, Any] = field(default_factory=dict)
     mapped: dict[Value, Source] = field(default_factory=dict)  # each `np.memmap`, by the input that stands for it
     uncopied: dict[Hashable, bool] = field(default_factory=dict)  # large containers, and whether each could be copied
+    has_array_holders: bool = False
     wrote_read_only: bool = False
     _objects: dict[Hashable, Value] = field(default_factory=dict)
 

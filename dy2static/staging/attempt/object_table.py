@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from dy2static.common.errors import Position
 from dy2static.ir.program import Value
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.copies import Copies
@@ -47,6 +48,7 @@ class ObjectTable:
     read_places: dict[tuple[int, str], Any] = field(default_factory=dict)
     classes: dict[int, type] = field(default_factory=dict)  # whose bases are guarded
     asked: list[Source] = field(default_factory=list)  # library objects that the guards read for the Program
+    copied_late: list[tuple[str, Position | None]] = field(default_factory=list)  # answers that a write may precede
     decimal_settings: Any = None  # those of the call, once they are guarded
     data_loads: int = 0  # of anything but code, each time it is read
     is_rehearsing: bool = False

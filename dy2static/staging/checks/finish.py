@@ -133,6 +133,9 @@ def _check_library_objects(session: Session, stored: list[Place], aliases: Alias
     seen = (op for op in session.program.body.walk() if not getattr(op.attrs.get("call"), "writes_all", False))
     roots = aliases.roots_of(value for op in seen for value in written_operands(op))  # an opaque call asks again
     written = [source for value, source in session.inputs.sources.items() if value in roots]
+    for label, position in session.objects.copied_late if written else ():
+        reason = f"`{label}` is read after a write to `{written[0].label}`, which may share its memory."
+        session.reject(data_refusal(reason, "read it into a variable first.", position))
     for source in asked.values():
         arrays = written if objects.package_of(type(source.value)) in ("numpy", "scipy") else []
         is_shared = any(isinstance(twin.staged, LibraryObject) for twin in twins)  # as a parser's sections are

@@ -24,6 +24,7 @@ from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.opaque import stand_ins, statements
 from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.state.snapshots import refuse_iterator
+from dy2static.staging.values.array_likes import Indexable
 from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.dicts import TableView
 from dy2static.staging.values.lists import GrowingList, checked_index
@@ -225,6 +226,8 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
         if not sequence.value.tensor.ndim:
             iter(np.zeros(()) if sequence.value.tensor.is_array else sequence.python_type(0))  # raises Python's error
         return lambda: ops.length(sequence), functools.partial(ops.row, sequence)
+    if isinstance(sequence, Indexable):
+        return sequence.length, sequence.__getitem__
     if isinstance(sequence, Box):
         box: Any = sequence
         return box.__len__, box.__getitem__

@@ -16,6 +16,7 @@ from dy2static.staging.control.iterators import SymbolicRange
 from dy2static.staging.opaque import stand_ins
 from dy2static.staging.opaque.stand_ins import OpaqueObject
 from dy2static.staging.state.snapshots import keep_identity
+from dy2static.staging.values.array_likes import Indexable
 from dy2static.staging.values.choices import Choice, Forwarding, Unusable, resolve
 from dy2static.staging.values.dicts import TableView
 from dy2static.staging.values.lists import GrowingList
@@ -56,7 +57,7 @@ def length(value: Any) -> Any:
         return ops.length(value)
     if isinstance(value, Forwarding):
         return value.apply(length)
-    if isinstance(value, _SIZED):
+    if isinstance(value, (*_SIZED, Indexable)):
         return value.length()
     if isinstance(value, HostObject) and hasattr(type(value), "length"):
         return value.length()  # type: ignore[attr-defined]
@@ -128,6 +129,6 @@ def _may_be_another(value: Any) -> bool:
         return bool(_is_number(value) or carrier.op.primitive.role is Role.CONTROL or is_passed_on)
     if isinstance(value, tuple) and not _source_of(value):  # a join builds it anew
         return objects.holds_stand_in(value)
-    if isinstance(value, (Opaque, SymbolicRange, TableView)):
+    if isinstance(value, (Opaque, SymbolicRange, TableView, Indexable)):
         return True
     return id(value) in current().objects.frozen and objects.parts(value) is not None

@@ -26,7 +26,7 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.opaque import calls, evidence, stand_ins, statements
 from dy2static.staging.values.choices import alternatives
 
-_STANDARD = pathlib.PurePath(sysconfig.get_path("stdlib"))
+_STANDARD = pathlib.Path(sysconfig.get_path("stdlib"))
 _ALWAYS = frozenset({"logging"})
 # Staging has its own knowledge of these, which other calls rely on.
 _NEVER = frozenset({"numpy", "scipy", "numba", "random", "collections", "_collections_abc", "contextlib", "functools"})
@@ -44,11 +44,16 @@ def library_of(file: str) -> str | None:
     """The installed package or standard module that a file belongs to. None for the user's own."""
     if file.startswith("<frozen "):
         return file[len("<frozen ") : -1].partition(".")[0]
-    path = pathlib.PurePath(file)
-    places = [place for place, part in enumerate(path.parts[:-1]) if part in ("site-packages", "dist-packages")]
-    if not places and not path.is_relative_to(_STANDARD):
-        return None
-    return path.parts[places[-1] + 1 if places else len(_STANDARD.parts)].removesuffix(".py")
+    path = pathlib.Path(file)
+    root = next(filter(_holds_libraries, path.parents), None) if path.is_absolute() else None
+    return path.parts[len(root.parts)].removesuffix(".py") if root else None
+
+
+@functools.cache
+def _holds_libraries(folder: pathlib.Path) -> bool:
+    if folder == _STANDARD or folder.name in ("site-packages", "dist-packages"):
+        return True
+    return str(folder) in sys.path and any(folder.glob("*.dist-info"))
 
 
 def home_of(definition: Any) -> str | None:

@@ -34,7 +34,9 @@ from dy2static.staging.state.fields import is_unset, own_field, place_of, source
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import Compiled
 from dy2static.staging.state.snapshots import check_not_frozen
+from dy2static.staging.state.structured import Structured
 from dy2static.staging.state.variables import Place, class_place, global_place
+from dy2static.staging.values.array_likes import ArrayLike
 from dy2static.staging.values.choices import Choice, Forwarding, is_number, readable
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.materializing import Method, replay
@@ -308,7 +310,7 @@ def _get_stored(owner: Any, name: str, descriptor: Any) -> Any:
 def _of_stand_in(owner: StandIn, name: str) -> Any:
     if isinstance(owner, Choice):
         return _of_choice(owner, name)
-    if type(owner) is OpaqueObject:
+    if type(owner) is OpaqueObject or (isinstance(owner, ArrayLike) and name != "__class__"):
         return owner.attribute(name)
     if is_array(owner) and name in _WRITING_OUT:
         return lambda *args, **kwargs: stand_ins.call(f"ndarray.{name}", Method(name), (owner, *args), kwargs)
@@ -367,6 +369,8 @@ def has_attribute(owner: Any, name: str) -> Any:
     if isinstance(owner, StandIn):
         if defines(owner.python_type, name):
             return True
+        if isinstance(owner, Structured):
+            return owner.is_field_attribute(name)
         if name in memory_maps.OWN_NAMES:
             memory_maps.check_class_is_known(owner)
         if not (isinstance(owner, Opaque) and objects.has_namespace(owner.python_type)):
@@ -413,6 +417,10 @@ def _given(value: Any) -> tuple[Any, ...]:
 
 
 def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
+    if isinstance(owner, Structured) and value is not UNBOUND:
+        return owner.set_attribute(name, value)
+    if isinstance(owner, ArrayLike):
+        owner.refuse_use(f"assigning its attribute `{name}`")
     if not isinstance(owner, Opaque) and value is not UNBOUND:
         return ops.set_attribute(owner, name, value)
     is_plain = isinstance(find(owner.python_type, "__setattr__")[1], types.WrapperDescriptorType)

@@ -57,7 +57,7 @@ from dy2static.staging.python import (
 from dy2static.staging.python.comparing import compare_records
 from dy2static.staging.python.debugger import stage_breakpoint
 from dy2static.staging.state.loading import Compiled, load, numpy_implementation
-from dy2static.staging.values import boxes, promotion
+from dy2static.staging.values import array_likes, boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.making import new_list
@@ -109,7 +109,7 @@ def _convert(function: Any) -> Callable[..., Any]:
         return _call_stand_in(function)
     if (implementation := numpy_implementation(function)) and not _is_better_inlined(function):
         call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
-        call = functools.partial(promotion.call, function, call)
+        call = functools.partial(array_likes.call_numpy, function, functools.partial(promotion.call, function, call))
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
         if function is np.array:
@@ -432,9 +432,19 @@ def _convert_class(cls: type) -> Callable[..., Any]:
         return functools.partial(_enum_member, cls)
     if issubclass(cls, (BaseException, tuple)) or objects.package_of(cls) in _PURE_MODULES:
         return functools.partial(_call_library, cls)
+    if cls in (np.datetime64, np.timedelta64) or (
+        objects.is_value_class(cls) and objects.package_of(cls) in ("datetime", "pathlib")
+    ):
+        return functools.partial(_make_value, cls)
     if cls.__module__ == "contextlib":
         return functools.partial(_construct, cls)
     return cls if objects.is_own(cls) else _unknown(cls)
+
+
+def _make_value(cls: type, /, *args: Any, **kwargs: Any) -> Any:
+    is_clock = any(isinstance(each, str) and each.lower() in ("now", "today") for each in args)
+    is_fixed = all(map(objects.is_value, (*args, *kwargs.values()))) and not is_clock
+    return (cls if is_fixed else _unknown(cls))(*args, **kwargs)
 
 
 def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -11,7 +11,7 @@ import copy
 import functools
 import operator
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ from dy2static import ops
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops.core.standins import ArrayConvertible, StandIn, refusing
 from dy2static.staging.attempt import objects
+from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.opaque.stand_ins import OutsideObject
 from dy2static.staging.values.choices import BINARY_OPERATORS, UNARY_OPERATORS, resolve_nested
@@ -45,10 +46,11 @@ def is_library_container(obj: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class _Question:
+class Question:
     """`function(obj, *args)`. Two are the same if they are written the same, so `1` is not `1.0`."""
 
     text: str
+    place: Hashable  # in the code, if each needs an answer of its own
     function: Callable[..., Any] = field(compare=False)
     args: tuple[Any, ...] = field(compare=False)
 
@@ -74,11 +76,16 @@ def _is_made_afresh(first: Any, second: Any) -> bool:
 class LibraryObject(OutsideObject):
     __slots__ = ()
 
+    def _source(self) -> Source:
+        return current().objects.source_of(self) or self.refuse_use("reading one that the data chooses")
+
     def _ask(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
-        session = current()
-        source = session.objects.source_of(self) or self.refuse_use("reading one that the data chooses")
+        return self._ask_at(None, text, function, *args)
+
+    def _ask_at(self, place: Hashable, text: str, function: Callable[..., Any], *args: Any) -> Any:
+        session, source = current(), self._source()
         session.objects.asked.append(source)
-        question = _Question(text, function, args)
+        question = Question(text, place, function, args)
         answer = source.through(text.replace("$", source.label, 1), question)
         if isinstance(answer.value, _Raised):
             session.guards.require_type(answer)

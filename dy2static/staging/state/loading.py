@@ -36,7 +36,8 @@ from dy2static.staging.attempt.plan import SHORT_LOOP, Generalised
 from dy2static.staging.attempt.session import current
 from dy2static.staging.opaque.boundaries import is_opaque_class
 from dy2static.staging.opaque.stand_ins import OpaqueObject, OutsideObject
-from dy2static.staging.state import effects  # noqa: F401 - it fills the registry
+from dy2static.staging.state import effects, structured, times  # noqa: F401 - `effects` fills the registry
+from dy2static.staging.state.array_holders import ArrayHolder, is_array_holder
 from dy2static.staging.state.library_objects import LargeContainer, LibraryObject, is_library_container
 from dy2static.staging.state.sparse import SparseMatrix, is_sparse
 from dy2static.staging.values.abstract_values import AbstractTensor
@@ -195,6 +196,10 @@ def _input(source: Source, tensor: TensorType, spec: InputSpec | None = None) ->
 
 def _load_numpy(source: Source) -> Any:
     session, value = current(), source.value
+    if structured.is_structured(value) or times.is_time(value):
+        loaded = (times.loaded if times.is_time(value) else structured.loaded)(source)
+        session.objects.twins[id(loaded)] = Twin(loaded, source)
+        return loaded
     if type(value) is np.memmap and value.dtype in DTYPES:
         session.guards.require_type(source)
         plain = _load_numpy(source.through(source.label, np.asarray))
@@ -207,7 +212,8 @@ def _load_numpy(source: Source) -> Any:
         session.guards.require("{}.dtype == {}", source, value.dtype)
         what = f"an array of {value.dtype}" if on_device or type(value) is np.ndarray else f"a {type(value).__name__}"
         reason = f"`{source.label}` is {what}; compiled code takes only plain ndarrays of numbers or bools."
-        return Unusable(ConversionError(reason, _way_to_pass(value)))
+        is_data = type(value) is np.ndarray and value.dtype.kind not in "biufc"
+        return Unusable((data_refusal if is_data else ConversionError)(reason, _way_to_pass(value)))
     if tensor.is_array:
         extents = tuple(_extent(source, axis, length) for axis, length in enumerate(value.shape))
         return _input(source, array_type(tensor.dtype, extents))
@@ -231,7 +237,7 @@ def _way_to_pass(array: Any) -> str:
     if type(array) is np.ndarray and array.dtype.newbyteorder("=") in DTYPES:
         return 'pass `a.astype(a.dtype.newbyteorder("="))`, and copy back what the function writes to it.'
     if array.dtype.names:
-        return "pass each of its fields as an array of its own."
+        return "pass each of its fields by itself."
     return "do what needs it outside the compiled function, or in a function declared with `dy2static.host_op`."
 
 
@@ -277,6 +283,9 @@ def _load_mutable(source: Source) -> Any:
     if (is_compiled or id(value) in session.plan.held) and (held := session.hold(source)) is not None:
         session.objects.loaded[id(value)] = (source, held)
         return held
+    if is_array_holder(source):
+        session.inputs.has_array_holders = True
+        return register(source, ArrayHolder(session.inputs.of_object(source), type(value)))
     if is_library_container(value) or (session.asks_by_key and type(value) in _SHARED_BY_THREADS):
         stand_in = SparseMatrix if is_sparse(value) else LibraryObject
         return register(source, stand_in(session.inputs.of_object(source), type(value)))

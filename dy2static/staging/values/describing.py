@@ -22,6 +22,7 @@ from dy2static.staging.values.abstract_values import (
     Either,
     Exact,
 )
+from dy2static.staging.values.array_likes import Indexable
 from dy2static.staging.values.choices import Choice, Unreadable, Unusable
 from dy2static.staging.values.dicts import GrowingTable
 from dy2static.staging.values.lists import GrowingList
@@ -49,6 +50,8 @@ class Describer:
             return Exact(value, AbstractTensor(value.value.tensor, value.writeable), lasting=False)
         if objects.is_value(value) or value is UNBOUND or isinstance(value, Unreadable):
             return self.constant(value)
+        if isinstance(value, Indexable):
+            return self.indexable(value)
         if id(value) in current().objects.twins:
             return self.twin(value)
         if isinstance(value, Opaque):
@@ -64,6 +67,11 @@ class Describer:
         options = choice.options()
         avals = [self(option) for option in options.values()]
         return avals[0] if len(avals) == 1 else Exact(choice, Either(avals, list(options)), lasting=False)
+
+    def indexable(self, value: Indexable) -> AbstractValue:
+        packed = value.packed()
+        lasting = id(value) in current().objects.twins
+        return Exact(value, packed and Compound(packed[0], [self(packed[1])]), lasting)
 
     def constant(self, value: Any) -> Exact:
         number = number_type(value)

@@ -30,6 +30,7 @@ from dy2static.staging.values.abstract_values import (
     Exact,
     object_operand,
 )
+from dy2static.staging.values.array_likes import Indexable
 from dy2static.staging.values.choices import Choice, Unreadable, is_number
 from dy2static.staging.values.describing import Describer, kind_of, loosen
 from dy2static.staging.values.dicts import GrowingTable
@@ -81,6 +82,11 @@ class _Exporter(Describer):
             for option in options:  # some output has to hold a constant, for those who run the Program itself
                 option.lasting = option.lasting and any(numbers.holds_exactly(each, option.value) for each in payloads)
         return aval
+
+    def indexable(self, value: Indexable) -> AbstractValue:
+        if id(value) in current().objects.twins:
+            return self.twin(value)
+        return super().indexable(value) if value.packed() else value.refuse_use("returning or storing it")
 
     def twin(self, obj: Any) -> AbstractValue:
         return Exact(obj, AbstractObject(object), lasting=False)
