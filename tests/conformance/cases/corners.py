@@ -394,7 +394,7 @@ def static_bytearray_changed_in_a_branch(jit):
     return each(f)
 
 
-def safe_subclass_and_object_arrays(jit):
+def static_subclass_and_object_arrays(jit):
     class Loud(np.ndarray):
         def sum(self):
             return -1.0
