@@ -1,6 +1,7 @@
 """Each optimisation has a name that switches it off, and a long Program keeps its loops' vectorisation."""
 
 import copy
+import ctypes
 import importlib
 import re
 import runpy
@@ -115,3 +116,24 @@ def test_a_nest_in_a_long_program_is_vectorised_and_can_fail(modules, tmp_path, 
     vector_xor = re.compile(r"xor <\d+ x i64>")
     optimized = compiling.exclusively(lambda: str(machine.optimized({machine.Effort.FULL: hot_text})))
     assert vector_xor.search(optimized) and not vector_xor.search(hot_text)
+
+
+@pytest.mark.parametrize("effort", machine.Effort)
+def test_vectors_that_fill_an_alloca_out_of_order_give_valid_code(effort):
+    text = """
+    define void @swap(ptr %x) {
+      %room = alloca [4 x double], align 32
+      %high = getelementptr i8, ptr %room, i64 16
+      %first = load <2 x double>, ptr %x, align 8
+      store <2 x double> %first, ptr %high
+      %next = getelementptr i8, ptr %x, i64 16
+      %second = load <2 x double>, ptr %next, align 8
+      store <2 x double> %second, ptr %room
+      %all = load <4 x double>, ptr %room
+      store <4 x double> %all, ptr %x, align 8
+      ret void
+    }
+    """
+    library, x = compiling.exclusively(machine.load, text, ["swap"], {}, effort), np.arange(4.0)
+    ctypes.CFUNCTYPE(None, ctypes.c_void_p)(library["swap"])(x.ctypes.data)
+    assert x.tolist() == [2, 3, 0, 1]

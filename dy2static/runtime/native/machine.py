@@ -96,29 +96,38 @@ keep_forever(_loaded)
 def optimized(modules: Mapping[Effort, str]) -> Any:
     """Each text after the passes of its effort, linked as one module."""
     context = binding.create_context()
-    first, *others = (_after_passes(binding.parse_assembly(text, context), effort) for effort, text in modules.items())
+    first, *others = (_after_passes(text, context, effort) for effort, text in modules.items())
     for other in others:
         first.link_in(other)  # which leaves out the internal functions that it has no use for
     return first
 
 
-def _after_passes(module: Any, effort: Effort) -> Any:
-    machine = _target_machine(effort)
+def _after_passes(text: str, context: Any, effort: Effort, *, splits_allocas: bool = True) -> Any:
+    module, machine = binding.parse_assembly(text, context), _target_machine(effort)
     module.triple, module.data_layout = _target()[0], str(machine.target_data)
     module.verify()
     builder = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(2))
-    if effort is Effort.FULL:
+    if effort is Effort.FULL and splits_allocas:
         passes = builder.getModulePassManager()
     else:
         passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
+        if splits_allocas:
+            passes.add_sroa_pass()
         passes.add_simplify_cfg_pass()
-    if effort is Effort.USUAL:
+    if effort is Effort.USUAL or not splits_allocas:
         passes.add_instruction_combine_pass()
         passes.add_simplify_cfg_pass()
     passes.run(module, builder)
     NewPassManager._dispose(passes)  # its own `close` frees nothing
     passes.detach()
+    try:
+        module.verify()
+    except RuntimeError:
+        # LLVM 22 merges the vectors that fill an alloca where the last in memory is stored, which may be before another
+        # is computed. Making machine code of that ends the process.
+        if not splits_allocas:
+            raise
+        return _after_passes(text, context, effort, splits_allocas=False)
     return module
 
 
