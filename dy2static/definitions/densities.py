@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Callable
 from typing import TypeAlias
@@ -41,6 +42,18 @@ def _gamma(z: Reals, a: Reals) -> Standard:
     return xlogy(a - 1, z) - z - gammaln(a), z >= 0
 
 
+def _halfcauchy(z: Reals) -> Standard:
+    return _cauchy(z)[0] + math.log(2), z >= 0
+
+
+def _halfnorm(z: Reals) -> Standard:
+    return -z * z / 2 + math.log(2 / math.pi) / 2, z >= 0
+
+
+def _invgamma(z: Reals, a: Reals) -> Standard:
+    return -(a + 1) * np.log(z) - 1 / z - gammaln(a), z > 0
+
+
 def _laplace(z: Reals) -> Standard:
     return -np.abs(z) - math.log(2), True
 
@@ -61,6 +74,18 @@ def _uniform(z: Reals) -> Standard:
     return np.zeros_like(z), (z >= 0) & (z <= 1)
 
 
+def _weibull_min(z: Reals, c: Reals) -> Standard:
+    return np.log(c) + xlogy(c - 1, z) - z**c, z >= 0
+
+
+def _bernoulli(k: Reals, p: Reals) -> Standard:
+    return xlogy(k, p) + xlog1py(1 - k, -p), (k >= 0) & (k <= 1)
+
+
+def _nbinom(k: Reals, n: Reals, p: Reals) -> Standard:
+    return gammaln(n + k) - gammaln(k + 1) - gammaln(n) + n * np.log(p) + xlog1py(k, -p), k >= 0
+
+
 def _binom(k: Reals, n: Reals, p: Reals) -> Standard:
     ways = gammaln(n + 1) - gammaln(k + 1) - gammaln(n - k + 1)
     return ways + xlogy(k, p) + xlog1py(n - k, -p), (k >= 0) & (k <= n)
@@ -70,21 +95,24 @@ def _poisson(k: Reals, mu: Reals) -> Standard:
     return xlogy(k, mu) - mu - gammaln(k + 1), k >= 0
 
 
-def _define(name: str, standard: Callable[..., Standard], *, is_discrete: bool = False) -> None:
-    shapes = standard.__code__.co_varnames[1 : standard.__code__.co_argcount]
+def _define(standard: Callable[..., Standard]) -> None:
+    name, (variable, *shapes) = standard.__name__[1:], inspect.signature(standard).parameters
+    is_discrete = variable == "k"
+
+    point = "k" if is_discrete else "x"
 
     def parameters(args: tuple[ArrayLike, ...], kwds: dict[str, ArrayLike]) -> list[Reals]:
-        given = {"loc": 0, "scale": 1, **dict(zip([*shapes, "loc", "scale"], args)), **kwds}
-        return [np.asarray(given[key], float) for key in ("loc", "scale", *shapes)]
+        given = {"loc": 0, "scale": 1, **dict(zip([point, *shapes, "loc", "scale"], args)), **kwds}
+        return [np.asarray(given[key], float) for key in (point, "loc", "scale", *shapes)]
 
-    def logarithm(x: ArrayLike, /, *args: ArrayLike, **kwds: ArrayLike) -> Reals:
-        loc, scale, *others = parameters(args, kwds)
-        z = (np.asarray(x, float) - loc) / scale
+    def logarithm(*args: ArrayLike, **kwds: ArrayLike) -> Reals:
+        x, loc, scale, *others = parameters(args, kwds)
+        z = (x - loc) / scale
         found, is_within = standard(np.floor(z) if is_discrete else z, *others)
         return np.where(is_within & (z == np.floor(z) if is_discrete else True), found - np.log(scale), -np.inf)
 
-    def plain(x: ArrayLike, /, *args: ArrayLike, **kwds: ArrayLike) -> Reals:
-        return np.exp(logarithm(x, *args, **kwds))
+    def plain(*args: ArrayLike, **kwds: ArrayLike) -> Reals:
+        return np.exp(logarithm(*args, **kwds))
 
     kind = "pmf" if is_discrete else "pdf"
     defines(f"scipy.stats.{name}.log{kind}", is_for_gradients=True)(logarithm)
@@ -92,18 +120,7 @@ def _define(name: str, standard: Callable[..., Standard], *, is_discrete: bool =
 
 
 for _standard in (
-    _beta,
-    _cauchy,
-    _chi2,
-    _expon,
-    _f,
-    _gamma,
-    _laplace,
-    _logistic,
-    _lognorm,
-    _t,
-    _uniform,
-    _binom,
-    _poisson,
+    *(_beta, _cauchy, _chi2, _expon, _f, _gamma, _halfcauchy, _halfnorm, _invgamma, _laplace, _logistic, _lognorm),
+    *(_t, _uniform, _weibull_min, _bernoulli, _binom, _nbinom, _poisson),
 ):
-    _define(_standard.__name__[1:], _standard, is_discrete=_standard in (_binom, _poisson))
+    _define(_standard)

@@ -159,9 +159,12 @@ declare("scipy.spatial", "distance_matrix", Shapes.COPIED)
 declare("scipy.signal", "detrend", Shapes.COPIED)
 declare("scipy.stats", "entropy gmean iqr kurtosis median_abs_deviation rankdata sem skew zscore", Shapes.COPIED)
 declare("scipy.optimize", "nnls", Shapes.COPIED)
-for _name in str.split("beta cauchy chi2 expon f gamma laplace logistic lognorm norm t uniform"):
+for _name in str.split(
+    """beta cauchy chi2 expon f gamma halfcauchy halfnorm invgamma laplace logistic lognorm norm t uniform
+    weibull_min"""
+):
     declare(f"scipy.stats.{_name}", "cdf isf logcdf logpdf logsf pdf ppf sf", Shapes.COPIED)
-for _name in ("binom", "poisson"):
+for _name in ("bernoulli", "binom", "nbinom", "poisson"):
     declare(f"scipy.stats.{_name}", "cdf logpmf pmf sf", Shapes.COPIED)
 _declare_in_families("val val2d val3d", Shapes.COPIED)
 
