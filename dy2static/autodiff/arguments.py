@@ -92,7 +92,7 @@ class WatchedArgument:
             what = tensor if isinstance(tensor, TensorType) else getattr(leaf, "python_type", type(leaf)).__name__
             raise ConversionError(
                 f"A gradient is taken with respect to real floats, but `{label}` is of type {what}.",
-                "pass a float or a float array, or pass it in an argument that is not in `argnums`.",
+                "pass a float or a float array, or leave it out of `argnums`. For `jvp` and `vjp`, close over it.",
             )
         if type(leaf) is float:
             _expect_to_vary(leaf)

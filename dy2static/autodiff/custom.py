@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import inspect
+import operator
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, TypeVar, cast
+
+import numpy as np
 
 from dy2static.autodiff import markers
 from dy2static.autodiff.emitting import zeros_like
@@ -72,9 +75,9 @@ def custom_vjp(fn: Function, nondiff_argnums: Sequence[int] = ()) -> Any:
     def custom(*args: object, **kwargs: object) -> object:
         if not is_staging():
             has_tensors = any(isinstance(leaf, Boxed) for leaf in objects.reachable((args, kwargs)))
-            return staged_on(_call, subject, custom, args, kwargs) if has_tensors else fn(*args, **kwargs)
+            return staged_on(_call, subject, custom, args, kwargs) if has_tensors else _anew(fn(*args, **kwargs))
         if orders_to_come() <= _open_rules.get():
-            return current().call(load(fn, subject.name))(*args, **kwargs)
+            return _anew(current().call(load(fn, subject.name))(*args, **kwargs))
         bound = signature.bind(*args, **kwargs)
         for name, parameter in signature.parameters.items():
             if parameter.default is not parameter.empty and name not in bound.arguments:
@@ -95,6 +98,19 @@ def custom_vjp(fn: Function, nondiff_argnums: Sequence[int] = ()) -> Any:
         functools.update_wrapper(custom, fn)
     vars(custom)["defvjp"] = defvjp
     return custom
+
+
+def _anew(result: object) -> object:
+    """A rule's results are copies. So are these, or a later write would mean something else under a gradient."""
+    leaves, structure = flatten(result, "result")
+    copies = [resolve(leaf, _copy_of_floats) for leaf in leaves]
+    return result if all(map(operator.is_, leaves, copies)) else structure.holding(copies)
+
+
+def _copy_of_floats(leaf: object) -> object:
+    if isinstance(leaf, np.ndarray):
+        return leaf.copy("K") if leaf.dtype.kind in "fc" else leaf
+    return copy_of(leaf) if is_array(leaf) and holds_floats(leaf.value) else leaf
 
 
 def _call(fn: Function, custom: Function, args: tuple[object, ...], kwargs: dict[str, object]) -> object:

@@ -18,15 +18,16 @@ import numpy as np
 from dy2static.autodiff.activity import Activity
 from dy2static.autodiff.assumptions import check_inputs
 from dy2static.autodiff.edits import Edits
-from dy2static.autodiff.emitting import inline, into, mapped_list, zeros_like
+from dy2static.autodiff.emitting import in_memory, inline, into, mapped_list, zeros_like
 from dy2static.autodiff.formulas import is_flat_in
 from dy2static.autodiff.markers import alias
 from dy2static.autodiff.refusals import refuse
-from dy2static.autodiff.region import Stretch
+from dy2static.autodiff.region import Stretch, ops_of
 from dy2static.autodiff.rules import RULES
 from dy2static.autodiff.rules.tangents import at_zero_root, is_choosy, is_linear, linearized, root_under
 from dy2static.autodiff.terms import Term
 from dy2static.autodiff.transform import analyse, append_gradients, definition_for, forget_checkpoints, may_have_kink
+from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import LIST_WRITES, is_loop, loop_state, written_operands
 from dy2static.ir.analysis.memory import is_new
@@ -37,10 +38,13 @@ from dy2static.ir.types import FLOAT64, ListType, accepts
 from dy2static.ops.core.arrays import copy_of, reshaped
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.casting import cast
-from dy2static.ops.core.emission import emit, shape_of
+from dy2static.ops.core.emission import emit, require, shape_of
 from dy2static.ops.core.integers import size_of
 from dy2static.ops.core.symbols import Result, Symbol, tensor_of, to_value, wrap
 from dy2static.ops.core.tracing import current
+from dy2static.ops.core.types import xp
+
+_ROUGHLY = 0.01  # a rule may solve for its gradient, to a tolerance
 
 Directions = Sequence[Sequence[Result]]  # for each direction, a tangent for each of some values
 
@@ -125,14 +129,38 @@ def _transposed(
     dummies = [_irregular(output, place) for place, output in enumerate(outputs)]
     both = [*stretches, (gradient, 0)]
     found = append_gradients(both, outputs, list(map(Symbol, dummies)), sources, orders=orders)
+    checks = _linearity_checks(both, outputs, dummies, sources, found)
     endings = [Block() for _ in given]
     tangents = [
         append_gradients([*both, (ending, 0)], found, list(map(wrap, direction)), dummies, orders=orders)
         for direction, ending in zip(given, endings)
     ]
     first.ops[start:start] = early.ops
-    current().builder.open_blocks[-1].ops += (op for block in (gradient, *endings) for op in block.ops)
+    current().builder.open_blocks[-1].ops += (op for block in (gradient, checks, *endings) for op in block.ops)
     return [list(map(_own, direction, outputs)) for direction in tangents]
+
+
+def _linearity_checks(
+    both: list[Stretch], outputs: Sequence[Value], cotangents: list[Value], sources: Sequence[Value], found: list[Value]
+) -> Block:
+    """A user's rule may clip or normalise its cotangent, and then has no transpose. Scaling them shows that."""
+    custom = next((op for op in ops_of(both[:-1]) if op.primitive is primitives.custom_vjp and op.attrs["rule"]), None)
+    checks = Block()
+    if custom is None:
+        return checks
+    with into(checks, custom.position):
+        scaled = [(Term(unwrap_0d(Symbol(each))) * -2).x for each in cotangents]
+    again = append_gradients([*both, (checks, 0)], outputs, scaled, sources)
+    with into(checks, custom.position):
+        for first, second in zip(map(Symbol, found), map(Symbol, again)):
+            size = xp.max(xp.abs(in_memory(first)), initial=0)
+            require(
+                ~xp.any(xp.abs(in_memory(first) * 2 + second) > size * _ROUGHLY),
+                ConversionError,
+                "Forward mode needs the backward function of a `custom_vjp` to be linear in its cotangent.",
+                fix="use `grad`, `vjp` or `jacobian`, which run it as it is.",
+            )
+    return checks
 
 
 def _irregular(like: Value, place: int) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import typing
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from dy2static.autodiff.emitting import conjugate, into
 from dy2static.autodiff.forward import append_tangents
 from dy2static.autodiff.functions import as_recorded
+from dy2static.autodiff.markers import Boxed
 from dy2static.autodiff.nests import Structure, as_tensor, boxed_like, flatten, tensors_of
 from dy2static.autodiff.replay import Replay
 from dy2static.autodiff.staged import is_staging, orders_of_derivative, stretches
@@ -19,9 +21,9 @@ from dy2static.autodiff.transformed import Call, Function, Subject, WatchedCall,
 from dy2static.autodiff.vjp import as_pullback
 from dy2static.common.errors import ConversionError
 from dy2static.common.threads import lazy
-from dy2static.ir.analysis.queries import is_array
+from dy2static.ir.analysis.queries import holds_floats, is_array
 from dy2static.ir.program import Program, Value
-from dy2static.ir.types import FLOAT64, OBJECT
+from dy2static.ir.types import FLOAT64, OBJECT, Kind, TensorType
 from dy2static.ops.core.boxes import unboxed
 from dy2static.ops.core.broadcasting import shapes_equal, unwrap_0d
 from dy2static.ops.core.casting import cast
@@ -56,7 +58,12 @@ def vjp(fn: Function, *primals: object, has_aux: bool = False) -> Any:
     if is_staging():
         return _stage_vjp(fn, primals, has_aux, None)
     subject = Subject("vjp", fn)
-    return staged_on(_stage_vjp, subject, primals, has_aux, subject.backend)
+    result, (pullback, tensors), *aux = typing.cast(
+        Any, staged_on(_stage_vjp, subject, primals, has_aux, subject.backend)
+    )
+    for at, tensor in tensors.items():
+        pullback._residuals[at] = tensor
+    return result, pullback, *aux
 
 
 @dataclass(frozen=True)
@@ -145,14 +152,23 @@ class _StagedPullback:
         return self.watched.like_arguments([boxed_like(Symbol(each), [*outputs.leaves, *given]) for each in found])
 
 
-def _for_python(watched: WatchedCall, outputs: Outputs, replay: Replay, kept: list[Value], backend: str) -> Opaque:
-    program = as_pullback(replay, "pullback")
+def _for_python(
+    watched: WatchedCall, outputs: Outputs, replay: Replay, kept: list[Value], backend: str
+) -> tuple[Opaque, dict[int, object]]:
+    """The pullback, and the Tensors that are to take the places of its residuals, so that their history is kept."""
+    program = as_pullback(replay, "pullback", orders=orders_of_derivative())
     structures = tuple(each.structure for each in watched.arguments.values())
     backward = _Backward(program, backend, outputs.structure, structures)
     shapes = [shape_of(Symbol(value)) for value in outputs.values]
     args = [backward, shapes, [Opaque(value, object) for value in kept]]
     (made,) = host_call("vjp", _Pullback, args, {}, [OBJECT], effects=True, retains=True)
-    return Opaque(made, _Pullback)
+    floats = (
+        at
+        for at, v in enumerate(kept)
+        if isinstance(v.type, TensorType) and holds_floats(v) and v.type.kind is not Kind.PYTHON
+    )
+    boxed = {at: boxed_like(Symbol(kept[at]), outputs.leaves) for at in floats}
+    return Opaque(made, _Pullback), {at: each for at, each in boxed.items() if isinstance(each, Boxed)}
 
 
 @dataclass
@@ -161,11 +177,16 @@ class _Backward:
     backend: str
     result: Structure
     arguments: tuple[Structure, ...]
+    _taped: Callable[..., Sequence[object]] | None = None
 
     @lazy
     def run(self) -> Callable[..., Sequence[object]]:
         compiled: Callable[..., Sequence[object]] = compiler_for(self.backend)(self.program)
         return compiled
+
+    def run_taped(self, tensor: Boxed, *args: object) -> Sequence[object]:
+        self._taped = self._taped or tensor._taped(self.program, compiler_for(self.backend))
+        return self._taped(*args)
 
 
 class _Pullback:
@@ -186,7 +207,10 @@ class _Pullback:
                 raise TypeError(_misfit("cotangent", label))
             if array.shape != shape:
                 raise ValueError(_misfit("cotangent", label))
-            array = array.astype(param.dtype, copy=False).conj()
-            cotangents.append(np.asarray(array) if is_array(param) else array[()])
-        gradients = iter(backward.run(*self._residuals, *cotangents))
+            array = (typing.cast(Any, g) if isinstance(g, Boxed) else array).astype(param.dtype, copy=False)
+            array = array.conj() if param.dtype.kind == "c" else array
+            cotangents.append(array[... if is_array(param) else ()])
+        args = [*self._residuals, *cotangents]
+        tensor = next((each for each in args if isinstance(each, Boxed)), None)
+        gradients = iter(backward.run(*args) if tensor is None else backward.run_taped(tensor, *args))
         return tuple(structure.holding(gradients) for structure in backward.arguments)

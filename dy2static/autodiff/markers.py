@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from dy2static.ir import primitives
 from dy2static.ir.naming import GRAD, ROUGH
-from dy2static.ir.program import Value
+from dy2static.ir.program import Program, Value
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.emission import elementwise
 from dy2static.ops.core.symbols import Symbol, tensor_of, to_value
@@ -21,6 +22,11 @@ class Boxed(Box):
         raise NotImplementedError
 
     def detach(self) -> Boxed:
+        raise NotImplementedError
+
+    @staticmethod
+    def _taped(program: Program, compile_program: Callable[[Program], Callable[..., Any]]) -> Callable[..., Any]:
+        """What runs a Program on Tensors, outside compiled code, so that gradients pass through it."""
         raise NotImplementedError
 
     def _as_recorded(self) -> Boxed:

@@ -165,7 +165,11 @@ def without_aux(result: object, subject: Subject) -> tuple[object, object]:
         return resolve(result, functools.partial(part, 0)), resolve(result, functools.partial(part, 1))
 
 
-class _Transformed(StaticFunction):
+class _OnlyStaged(StaticFunction):
+    _is_only_staged = True
+
+
+class _Transformed(_OnlyStaged):
     """It has the back end of a function that was decorated, and its specs if it takes the same arguments."""
 
     def __init__(self, function: types.FunctionType, subject: Subject, recipe: Recipe, *, has_signature: bool) -> None:
@@ -219,7 +223,7 @@ def staged_on(stage: Function, subject: Subject, *args: object) -> object:
 def _compiled_for(stage: Function, code: Hashable, name: str, backend: str) -> StaticFunction:
     function = _always_staged(stage, name)
     _sign(function, inspect.signature(stage))
-    return StaticFunction(function, None, backend, full_graph=True)
+    return _OnlyStaged(function, None, backend, full_graph=True)
 
 
 def _always_staged(stage: Function, name: str) -> types.FunctionType:

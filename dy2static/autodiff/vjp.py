@@ -65,7 +65,7 @@ def split(program: Program, sources: Sequence[Value], outputs: Sequence[Value]) 
     return Vjp(forward, backward)
 
 
-def as_pullback(replay: Replay, name: str, *, is_open: bool = False) -> Program:
+def as_pullback(replay: Replay, name: str, *, orders: int = 0, is_open: bool = False) -> Program:
     """Turn the replay's Program into one that Python calls with a cotangent for each output too, for the gradients."""
     body = replay.program.body
     sources = body.params[: replay.source_count]
@@ -78,7 +78,7 @@ def as_pullback(replay: Replay, name: str, *, is_open: bool = False) -> Program:
     body.ops[:0], body.params = opening.ops, [given.get(param, param) for param in body.params]
     with into(body):
         seeds = [Symbol(lists.get(cotangent, cotangent)) for cotangent in cotangents]
-        body.yields = append_gradients([(body, 0)], body.yields, seeds, sources, is_open=is_open)
+        body.yields = append_gradients([(body, 0)], body.yields, seeds, sources, orders=orders, is_open=is_open)
     remove_dead_code(program := Program(name, body))
     return program
 

@@ -15,6 +15,7 @@ from dy2static.eager.core.history import Tracked, memory_of, needs_gradient
 from dy2static.eager.core.mode import no_grad
 from dy2static.eager.staged import backward, tensors
 from dy2static.eager.staged.state import marks_of
+from dy2static.eager.staged.taped_program import TapedProgram
 from dy2static.ir.host import read_only
 from dy2static.ir.types import DTYPES, DType
 from dy2static.ops.core.boxes import unboxed
@@ -51,7 +52,7 @@ class Tensor(Tracked):
     def _call(function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return tensors.call(function, args, kwargs) if active() else calls.call(function, args, kwargs)
 
-    _load = staticmethod(tensors.load)
+    _load, _taped = staticmethod(tensors.load), staticmethod(TapedProgram)
     _as_recorded = tensors.as_recorded
 
     def _holding(self, data: Any) -> Any:

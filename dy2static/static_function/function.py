@@ -62,12 +62,13 @@ class StaticFunction(Compiled):
     """A function that is staged into a Program on its first call, and again whenever none fits."""
 
     _bound: tuple[Any, ...] = ()
+    _is_only_staged = False  # it has no Python of its own for object code to run
 
     def __init__(self, function: types.FunctionType, input_spec: Any, backend: str, full_graph: bool) -> None:
         functools.update_wrapper(self, function)
         self._function, self._input_spec, self._options = function, input_spec, (backend, full_graph)
         self._rolled_back = False
-        has_objects = routing.has_object_code(backend)
+        has_objects = routing.has_object_code(backend) and not self._is_only_staged
         self._objects = (
             ObjectEntries(
                 function, functools.partial(StagedLoop, backend, itertools.count()), is_native=backend == "native"

@@ -78,6 +78,29 @@ def test_the_rule_takes_the_place_of_the_true_gradient(backend):
     np.testing.assert_array_equal(to_static(jacobian(lambda x: clipping(0.5, x)), backend=backend)(X), np.eye(3) / 2)
 
 
+@pytest.mark.parametrize("rule", [lambda g: np.clip(g, -0.5, 0.5), lambda g: np.maximum(g, 0), np.sign])
+def test_forward_mode_refuses_a_rule_that_is_not_linear(rule):
+    passed = custom_vjp(np.positive)
+    passed.defvjp(lambda x: (x, None), lambda _, g: (rule(g),))
+    with pytest.raises(ConversionError, match="linear in its cotangent"):
+        to_static(lambda x: jvp(passed, (x,), (x,)), backend="numpy")(X)
+
+
+def test_a_write_to_the_result_means_the_same_with_and_without_a_gradient(backend):
+    def doubled(x):
+        y = x * 1
+        z = clipping(5.0, y)
+        z *= 2
+        return y @ z
+
+    values = (
+        doubled(X),
+        to_static(doubled, backend=backend)(X),
+        to_static(value_and_grad(doubled), backend=backend)(X)[0],
+    )
+    np.testing.assert_allclose(values, 2 * X @ X)
+
+
 def test_the_rule_serves_tensors_and_is_saved(tmp_path):
     x = to_tensor(X, stop_gradient=False)
     (clipping(0.5, x) * 3).sum().backward()

@@ -299,6 +299,24 @@ def test_a_penalty_on_a_layers_slope_trains_it():
     assert along.grad.numpy().tolist() == [2, 4, 6]
 
 
+def test_a_pullback_keeps_the_history_of_tensors():
+    layer, x = nn.Linear(3, 2), np.float32([1, 2, 3])
+    (slope,) = vjp(layer, x)[1](np.float32([1, 0]))
+    (slope**2).sum().backward()
+    np.testing.assert_allclose(layer.weight.grad.numpy(), layer.weight.numpy() * [2, 0], rtol=1e-6)
+    point, weights = (to_tensor(x, stop_gradient=False) for _ in range(2))
+    vjp(lambda x: x**3, point)[1](weights)[0].sum().backward()
+    assert (point.grad.numpy().tolist(), weights.grad.numpy().tolist()) == ([6, 24, 54], [3, 12, 27])
+
+
+def test_a_replay_follows_tolist_and_refuses_an_effect_on_objects():
+    assert vjp(lambda x: sum(x.tolist()) * x[0], np.array([2.0, 3.0]))[1](1.0)[0].tolist() == [7, 2]
+    doubled = host_op(result=float)(lambda held: held["x"] * 2)
+    with pytest.raises(ConversionError, match="no gradient rule") as refusal:
+        vjp(lambda x: doubled({"x": x}) + x, 1.0)
+    assert "full_graph" not in str(refusal.value)  # which a transformation does not take
+
+
 def test_they_work_with_compiling_switched_off():
     dy2static.enable_to_static(False)
     try:
