@@ -60,7 +60,7 @@ class Staged:
     program: Program
     result: Restorer | None = None
     refusal: ConversionError | None = None
-    has_pools: bool = False
+    pools: frozenset[Value] = frozenset()  # lists that grow by an item for each member that a pool gains
     has_specialised_numbers: bool = False  # which it needed while compiling, though they vary
     # For a call that joins the tape: given this and a back end's `compile_program`, what to dispatch to instead.
     taped: Callable[[Staged, Any], tuple[Staged, Callable[..., Any]]] | None = None
@@ -124,7 +124,7 @@ class _Stager(Session):
         self.guards.relied_on.clear()  # which holds this call's objects
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
         staged = Staged(
-            self.guards, inputs, keys, self.program, result, refusal, bool(self.plan.pools), bool(self.plan.specialised)
+            self.guards, inputs, keys, self.program, result, refusal, frozenset(self.objects.member_lists), bool(self.plan.specialised)
         )
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
 

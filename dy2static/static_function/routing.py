@@ -19,7 +19,7 @@ import numpy as np
 from dy2static.common import own_code
 from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.host import RAISE
-from dy2static.ir.program import Block, Op, Role, Value
+from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, ObjectType, TensorType
 from dy2static.objects import builds
@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
+_MANY_MEMBERS, _SOME_TURNS = 500_000, 300  # a member of a pool takes about 100 bytes
 Stager: TypeAlias = "Callable[[types.FunctionType], StagedLoop]"
 _SCALARS = (int, float, complex, bool, types.NoneType)
 
@@ -175,12 +176,12 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
     """Why object code would be faster or smaller than this Program, if it would. A plain function uses no arrays."""
     body = staged.program.body
     loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
-    loops_on_arrays = not is_plain and any(map(has_array_work, loops))
+    loops_on_arrays = not is_plain and any(map(_loops_on_arrays, body.walk()))
     if is_plain and sum(1 for _ in body.walk()) > _MOST_PLAIN_OPS:
         return "its Program would be long."
     if is_plain and any(_calls_python(op) for loop in loops for op in loop.walk()):
         return "a loop calls Python."
-    if staged.has_pools and loops and not loops_on_arrays:
+    if staged.pools and loops and (not loops_on_arrays or _members_made(body, staged.pools) >= _MANY_MEMBERS):
         return "it makes containers or objects that hold one another, which a Program frees only at its end."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
     is_nested = len(lists) > 1 or any(not isinstance(each.item, TensorType) or each.item.ndim for each in lists)
@@ -190,6 +191,23 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
     if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in loop.walk()):
         return "a loop changes Python's objects, or works on strings."
     return None
+
+
+def _members_made(block: Block, pools: frozenset[Value], is_nested: bool = False) -> int:
+    """An estimate. A loop of unknown length is taken for long, unless it shares the work with another."""
+    count = sum(op.primitive.name == "list_insert" and op.operands[0] in pools for op in block.ops)
+    for op in block.ops:
+        turns = 1
+        if op.primitive.name == "for" and isinstance(op.operands[0], Constant):
+            turns = int(op.operands[0].data)
+        elif _is_loop(op):
+            turns = _SOME_TURNS if is_nested or any(map(_loops_on_arrays, op.blocks[-1].walk())) else _MANY_MEMBERS
+        count += turns * sum(_members_made(inner, pools, is_nested or _is_loop(op)) for inner in op.blocks)
+    return count
+
+
+def _loops_on_arrays(op: Op) -> bool:
+    return _is_loop(op) and has_array_work(op.blocks[-1])
 
 
 def _calls_python(op: Op) -> bool:

@@ -119,6 +119,23 @@ def test_lists_that_nothing_refers_to_are_freed():
     assert peak < 500_000
 
 
+@pytest.mark.parametrize(("steps", "is_long"), [(1000, False), (10**6, True), (np.int64(1000), True)])
+def test_array_work_beside_many_dropped_lists_is_not_left_in_a_program(steps, is_long):
+    def churn(x, steps):
+        live, total = [[] for _ in range(10)], 0.0
+        for step in range(steps):
+            live[step % 10] = [x[step % 3]]
+            live[step % 7].append(1.0)
+            total += (x * len(live[3])).sum()
+            if total > 5000:
+                break
+        return total
+
+    static = to_static(churn)
+    assert static(np.ones(3), steps) == churn(np.ones(3), steps)
+    assert is_object_code(static) == is_long
+
+
 def test_a_function_that_keeps_being_compiled_says_so_once():
     static = to_static(lambda x, axis: x.sum(axis=axis), backend="numpy")
     with warnings.catch_warnings(record=True, action="always") as caught:

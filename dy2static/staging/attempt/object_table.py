@@ -57,6 +57,7 @@ class ObjectTable:
     has_custom_keys: bool = False
     admitted_tables: set[int] = field(default_factory=set)  # copies of outside dicts and sets, with checked keys
     pool_lists: dict[Hashable, Any] = field(default_factory=dict)
+    member_lists: set[Value] = field(default_factory=set)  # a column of each of those that give members their numbers
     snapshots: list[Any] = field(default_factory=list)
     _watched: dict[int, tuple[Any, dict[Any, Any]]] = field(default_factory=dict)
 

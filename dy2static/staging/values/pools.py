@@ -78,12 +78,17 @@ class PoolReference(AbstractValue):
 
     def filled(self, made: Any) -> Any:
         """A new member of the pool, with the items of a real container."""
-        number = self.storage()[0].length()
+        number = self.next_number()
         for of_slots in (False, True) if self.cls in dicts.CLASSES else (False,):
             self.storage(of_slots=of_slots)[0].append((0, 0, 0, 0))
         pooled = self.rebuild(iter([ops.to_value(number)]))
         pooled.take_all(made)
         return pooled
+
+    def next_number(self) -> ops.Integer:
+        members = self.storage()[0]
+        current().objects.member_lists.update(members.values[-1:])
+        return members.length()
 
     def storage(self, *, of_slots: bool = False) -> list[GrowingList]:
         """The pool's spans and items. A table has a second pair, for the slots of its index."""

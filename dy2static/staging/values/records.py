@@ -104,7 +104,7 @@ def new_record(made: Any, site: Site) -> Any:
         object_table.record_sites[id(made)] = (made, frozenset([site]))
         return made
     reference = RecordReference(pool_site(site), type(made), tuple(contents))
-    reference.occupy(made, reference.storage()[0].length())
+    reference.occupy(made, reference.next_number())
     for name, value in contents.items():
         reference.column(name).append(value)
     return made
