@@ -16,6 +16,7 @@ from dy2static.autodiff.refusals import NoRule
 from dy2static.autodiff.staged import Mark, is_staging, mark_here
 from dy2static.common import own_code
 from dy2static.common.errors import ConversionError, Position
+from dy2static.common.signatures import true_signature
 from dy2static.ops.core import tracing
 from dy2static.ops.core.symbols import Symbol
 from dy2static.ops.core.tracing import open_gradients, setting
@@ -62,7 +63,7 @@ class Subject:
 
     @property
     def signature(self) -> inspect.Signature:
-        return inspect.signature(self._undecorated, follow_wrapped=False) if self.python_function else _ANY_ARGUMENTS
+        return true_signature(self._undecorated) if self.python_function else _ANY_ARGUMENTS
 
     @property
     def backend(self) -> str:

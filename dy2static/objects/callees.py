@@ -15,8 +15,8 @@ from dy2static.common.threads import with_more_frames
 from dy2static.objects.callers import looks_at_its_caller, package_of
 from dy2static.objects.ir.graph import Graph
 from dy2static.objects.lowering.functions import lower
-from dy2static.objects.lowering.names import Definitions
-from dy2static.objects.lowering.regions import Offers, StagedLoop
+from dy2static.objects.lowering.names import STATEMENT, Definitions
+from dy2static.objects.lowering.regions import Offers, StagedRegion, Stager, call_as_region
 
 _INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})
 _NEVER = (own_code.PACKAGE, "numpy")  # NumPy's Python only checks arguments for its C
@@ -25,26 +25,34 @@ _FRAMES_TO_COMPILE = 2000
 
 @dataclass
 class Callees:
-    """`undecorated` gives the function to call in place of a decorated one. Loops are offered to `stage_loop`."""
+    """`undecorated` gives the function to call in place of a decorated one. Regions go to `stage_region`."""
 
     root: FunctionType
     undecorated: Callable[[object], FunctionType | None]
-    stage_loop: Callable[[FunctionType], StagedLoop] | None = None
-    loops: list[StagedLoop] = field(default_factory=list)
+    stage_region: Stager | None = None
+    regions: list[StagedRegion] = field(default_factory=list)
     definitions: Definitions = field(default_factory=Definitions)
     graphs: dict[tuple[int, int], Graph] = field(default_factory=dict)
     left_to_python: dict[tuple[int, int], tuple[CodeType, str]] = field(default_factory=dict)
 
-    def is_library(self, function: FunctionType) -> bool:
-        """Such a function is compiled only once it has been called often."""
-        return function.__code__.co_filename.startswith(_INSTALLED) and package_of(function) != package_of(self.root)
+    def is_library(self, function: FunctionType, caller: str = "") -> bool:
+        """Whether it is an installed package's, other than the root's or the calling one."""
+        is_installed = function.__code__.co_filename.startswith(_INSTALLED)
+        return is_installed and package_of(function) not in (package_of(self.root), caller)
+
+    def offer_calls(self, function: FunctionType) -> StagedRegion | None:
+        if not self.stage_region or function.__code__ is self.root.__code__:
+            return None
+        outlined = call_as_region(function, self.definitions.of(function).node)
+        self.regions.append(region := self.stage_region(outlined, f"call of {function.__code__.co_qualname}"))
+        return region
 
     def lower(self, function: FunctionType) -> Graph:
         key = identity(function)
         if key not in self.graphs or not self.graphs[key].has_its_builtins():
-            offers = Offers(self.stage_loop)
+            offers = Offers(self.stage_region)
             self.graphs[key] = graph = with_more_frames(_FRAMES_TO_COMPILE, lower, function, self.definitions, offers)
-            self.loops += offers.staged.values()
+            self.regions += offers.staged.values()
             diagnostics.dump(function.__name__, "objects.txt", graph.__str__)
         return self.graphs[key]
 
@@ -67,4 +75,5 @@ def identity(function: FunctionType) -> tuple[int, int]:
 
 
 def _is_for_python(function: FunctionType) -> bool:
-    return package_of(function) in _NEVER or looks_at_its_caller(function)
+    is_statement = function.__code__.co_name == STATEMENT
+    return is_statement or package_of(function) in _NEVER or looks_at_its_caller(function)

@@ -20,7 +20,7 @@ def package_of(function: types.FunctionType) -> str:
     return str(function.__globals__.get("__name__")).partition(".")[0]
 
 
-def _function(callee: Any) -> Any:
+def function_of(callee: Any) -> Any:
     if type(callee) is type:
         return in_class(callee, "__init__")
     return (
@@ -29,7 +29,7 @@ def _function(callee: Any) -> Any:
 
 
 def looks_at_its_caller(callee: object) -> bool:
-    if type(function := _function(callee)) is not types.FunctionType:
+    if type(function := function_of(callee)) is not types.FunctionType:
         return function is warnings.warn
     names, constants = function.__code__.co_names, function.__code__.co_consts
     return (
@@ -47,7 +47,7 @@ def stand_in(callee: object, position: Position, names: dict[str, object]) -> Ca
         reason = f"`{callee.__name__}` reads the variables of its caller, which is compiled."
         raise ConversionError(reason, "pass them as arguments.", position)
 
-    used = _function(callee).__code__.co_names if callee is not warnings.warn else ()
+    used = function_of(callee).__code__.co_names if callee is not warnings.warn else ()
     if "f_locals" in used and not _FRAME_GETTERS.isdisjoint(used):
         return refuse
     return at_line(position, names)

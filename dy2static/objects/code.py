@@ -42,8 +42,10 @@ class ObjectCode:
 
     def explain(self) -> list[str]:
         graphs, others = self.callees.graphs.values(), self.callees.left_to_python.values()
-        lines = [f"compiled: {graph.name}, {sum(1 for _ in graph.ops())} ops" for graph in graphs]
-        lines += [loop.explain() for loop in self.callees.loops]
+        cold = [graph for graph in graphs if self.linker and self.linker.is_cold(graph)]
+        lines = [f"compiled: {graph.name}, {sum(1 for _ in graph.ops())} ops" for graph in graphs if graph not in cold]
+        lines += [region.explain() for region in self.callees.regions]
+        lines += [f"run by Python: {graph.name}, since it has hardly run." for graph in cold]
         return lines + [f"run by Python: {code.co_qualname}, since {reason}" for code, reason in others]
 
 

@@ -124,7 +124,14 @@ class _Stager(Session):
         self.guards.relied_on.clear()  # which holds this call's objects
         inputs, keys = list(map(self.guards.name, sources)), [source.key for source in sources]
         staged = Staged(
-            self.guards, inputs, keys, self.program, result, refusal, frozenset(self.objects.member_lists), bool(self.plan.specialised)
+            self.guards,
+            inputs,
+            keys,
+            self.program,
+            result,
+            refusal,
+            frozenset(self.objects.member_lists),
+            bool(self.plan.specialised),
         )
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
 
@@ -159,9 +166,13 @@ def _search(request: Request) -> Staged | BaseException:
                     continue
                 session.signal.error.is_about_data |= bool(session.inputs.uncopied) or session.inputs.has_array_holders
                 return session.staged(refusal=session.signal.error)
-        except Exception:
-            if not session.is_scouting:  # whose Program need not be valid
+        except Exception as fault:
+            if session.is_scouting:  # whose Program need not be valid
+                continue
+            if not request.history.is_in_part:
                 raise
+            reason = f"The compiler has failed on this function, with {fault!r}."
+            return session.staged(refusal=ConversionError(reason, "please report it."))
         finally:
             plan.work += session.builder.op_count // 4
             if session.is_scouting and len(plan.unrolled) > unrolled:  # it saw those loops as they were

@@ -39,7 +39,7 @@ def to_static(fn: Any = None, input_spec: Any = None, *, backend: str = "native"
     """Compile a function, a method, or a Layer's `forward`. Use it as a decorator, with or without arguments.
 
     `input_spec` has an `InputSpec`, or lists, tuples and dicts of them, for each leading argument. With
-    `full_graph=False`, a function that cannot be compiled runs as plain Python, after one warning.
+    `full_graph=False`, a function that cannot be compiled whole is compiled in part, after one warning.
     """
     compiler_for(backend)  # a wrong name is reported at once
     decorate: Any = functools.partial(to_static, input_spec=input_spec, backend=backend, full_graph=full_graph)

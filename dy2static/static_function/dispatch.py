@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
+from dy2static.common.signatures import true_signature
 from dy2static.ir.host import fits
 from dy2static.ir.program import Value
 from dy2static.ir.sharding import is_device_array
@@ -23,7 +24,7 @@ _PASSED: dict[Any, str] = {_KINDS.VAR_POSITIONAL: "*{0}", _KINDS.KEYWORD_ONLY: "
 
 def _define(function: Any, body: list[str], namespace: dict[str, Any], prefix: str) -> FunctionType:
     """A function with the parameters and defaults of `function`, so that Python binds the arguments."""
-    signature = inspect.signature(function, follow_wrapped=False)
+    signature = true_signature(function)
     empty = inspect.Parameter.empty
     bare = [parameter.replace(default=empty, annotation=empty) for parameter in signature.parameters.values()]
     lines = [f"def {prefix}({str(inspect.Signature(bare))[1:-1]}):", *(f"    {line}" for line in body)]
@@ -36,7 +37,7 @@ def _define(function: Any, body: list[str], namespace: dict[str, Any], prefix: s
 
 def bind(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """A value for each parameter. A bad call raises Python's own `TypeError`."""
-    names = inspect.signature(function, follow_wrapped=False).parameters
+    names = true_signature(function).parameters
     arguments = _define(function, [f"return ({''.join(f'{name}, ' for name in names)})"], {}, "bind")(*args, **kwargs)
     return dict(zip(names, arguments))
 
@@ -64,7 +65,7 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
 
 def class_dispatcher(function: Any, arguments: dict[str, Any], run: Callable[..., Any]) -> FunctionType:
     """Hands on the calls whose arguments have the same classes as these, and gives `MISS` for others."""
-    parameters, prefix = inspect.signature(function, follow_wrapped=False).parameters, "dy2static_"
+    parameters, prefix = true_signature(function).parameters, "dy2static_"
     names: dict[str, Any] = {f"{prefix}{name}": type(value) for name, value in arguments.items()}
     names |= {f"{prefix}type_": type, f"{prefix}run_": run, f"{prefix}miss_": MISS, f"{prefix}function_": function}
     tests = [f"{prefix}type_({name}) is {prefix}{name}" for name in arguments]

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import inspect
-import itertools
 import operator
 import os
 import types
@@ -17,6 +15,7 @@ import numpy as np
 
 from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
+from dy2static.common.signatures import true_signature
 from dy2static.ir.program import Op, Role
 from dy2static.ir.warned import WARN
 from dy2static.ops.core import tracing
@@ -27,9 +26,9 @@ from dy2static.staging.state.loading import Compiled
 from dy2static.static_function import dispatch, pickling, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
-from dy2static.static_function.loops import StagedLoop
 from dy2static.static_function.object_entries import ObjectEntries, ObjectEntry
 from dy2static.static_function.program_cache import CacheInfo, ProgramCache
+from dy2static.static_function.regions import Allowance, StagedRegion
 from dy2static.transformers import generated_source
 
 if TYPE_CHECKING:
@@ -71,7 +70,7 @@ class StaticFunction(Compiled):
         has_objects = routing.has_object_code(backend) and not self._is_only_staged
         self._objects = (
             ObjectEntries(
-                function, functools.partial(StagedLoop, backend, itertools.count()), is_native=backend == "native"
+                function, functools.partial(StagedRegion, backend, Allowance()), is_native=backend == "native"
             )
             if has_objects
             else None
@@ -233,7 +232,7 @@ class _DirectStaticFunction(StaticFunction):
 
 def can_call_with(static: StaticFunction, args: Any) -> bool:
     try:
-        inspect.signature(static.dygraph_function, follow_wrapped=False).bind(*args)
+        true_signature(static.dygraph_function).bind(*args)
     except TypeError:
         return False
     return True

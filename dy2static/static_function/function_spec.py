@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import SpecMismatch
+from dy2static.common.signatures import true_signature
 from dy2static.common.trees import Path, entries, map_leaves, path_text, paths
 from dy2static.ir.sharding import is_device_array, sharding_of
 from dy2static.ir.spec import InputSpec, renamed
@@ -46,7 +47,7 @@ class FunctionSpec:
         if input_spec is not None and not isinstance(input_spec, (list, tuple)):
             raise TypeError(f"input_spec is a list or tuple with an entry for each argument, not {input_spec!r}")
         self.dygraph_function = function
-        self._signature = inspect.signature(function, follow_wrapped=False)
+        self._signature = true_signature(function)
         offset, listed = int(is_method), list(input_spec or ())
         if len(listed) > len(self.args_name[offset:]) and not self._variadic:
             raise ValueError(

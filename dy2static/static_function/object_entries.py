@@ -40,8 +40,8 @@ def _checked(spec: FunctionSpec, call: Callable[..., Any], /, *args: Any, **kwar
 class ObjectEntries:
     """All the instances of a method share these, since object code assumes nothing of its arguments."""
 
-    def __init__(self, function: types.FunctionType, stage_loop: routing.Stager, *, is_native: bool) -> None:
-        self._function, self._stage_loop, self._is_native = function, stage_loop, is_native
+    def __init__(self, function: types.FunctionType, stage_region: routing.Stager, *, is_native: bool) -> None:
+        self._function, self._stage_region, self._is_native = function, stage_region, is_native
         self.clear()
 
     def clear(self) -> None:
@@ -79,8 +79,9 @@ class ObjectEntries:
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
 
-        history.is_plain, history.must_finish = is_plain, in_part
+        history.is_plain = is_plain
         history.has_run_time_numbers |= is_plain
+        history.start_clock(is_in_part=in_part)
         staged = stage(True)
         has_long_ints = any(type(each) is int and each > SHORT_LOOP for each in arguments.values())
         if staged.refusal and staged.refusal.is_about_data and has_long_ints and not history.has_run_time_numbers:
@@ -95,7 +96,7 @@ class ObjectEntries:
         if refusal and in_part and (entry := self.add(spec, arguments, refusal.reason)):
             entry.refusal = refusal
             return entry
-        return stage(False) if refusal and refusal.is_about_data else staged
+        return stage(False) if refusal and refusal.is_about_data and not in_part else staged
 
     def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
         if not self._is_native or spec.input_spec or staged.refusal or not routing.is_one_step(staged):
@@ -106,8 +107,8 @@ class ObjectEntries:
         """None if the function does what object code cannot."""
         try:
             if not self.code:
-                stage_loop = self._stage_loop if routing.uses_arrays(self._function, arguments.values()) else None
-                self.code = routing.object_code(self._function, is_native=self._is_native, stage_loop=stage_loop)
+                stage_region = self._stage_region if routing.uses_arrays(self._function, arguments.values()) else None
+                self.code = routing.object_code(self._function, is_native=self._is_native, stage_region=stage_region)
         except ConversionError:
             return None
         diagnostics.log(1, f"compiling {self._function.__name__} as object code: {reason}")

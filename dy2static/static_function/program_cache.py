@@ -177,17 +177,21 @@ class ProgramCache:
         _raise_refusal(entry)
         return entry.staged.program
 
-    def entry_for_loop(self, args: tuple[Any, ...]) -> CacheEntry:
-        """Compiled, or a refusal. Object code is there to turn to, so staging gives up early on Python's data."""
+    def entry_for_region(
+        self, args: tuple[Any, ...], seconds: float, drawback: Callable[[Staged], str | None]
+    ) -> CacheEntry | str:
+        """Compiled, or why not. Object code is there to turn to, so staging gives up early."""
         arguments = self._bind(args, {})
         entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)
         if entry is None:
             self._misses += 1
-            self._history.must_finish = True
-            entry = CacheEntry(self._function, self._stage(arguments, self._history, True), self._compile, arguments)
-        if not entry.staged.refusal and not routing.drawback(entry.staged, is_plain=False):
-            entry.dispatch  # noqa: B018 - which compiles it
-            self._promote(entry)
+            self._history.start_clock(is_in_part=True, seconds=seconds)
+            staged = self._stage(arguments, self._history, True)
+            if why := staged.refusal.reason if staged.refusal else drawback(staged):
+                return why
+            entry = CacheEntry(self._function, staged, self._compile, arguments)
+        entry.dispatch  # noqa: B018 - which compiles it
+        self._promote(entry)
         return entry
 
     def has_effects_in(self, dispatcher: Callable[..., Any]) -> bool:

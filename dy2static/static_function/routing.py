@@ -33,13 +33,13 @@ from dy2static.transformers.source import nested_codes
 
 if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
-    from dy2static.objects.lowering.regions import StagedLoop
+    from dy2static.objects.lowering.regions import StagedRegion
 
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
 _MANY_MEMBERS, _SOME_TURNS = 500_000, 300  # a member of a pool takes about 100 bytes
-Stager: TypeAlias = "Callable[[types.FunctionType], StagedLoop]"
+Stager: TypeAlias = "Callable[[types.FunctionType, str], StagedRegion]"
 _SCALARS = (int, float, complex, bool, types.NoneType)
 
 
@@ -114,11 +114,11 @@ def _sample(value: object) -> list[object]:
     return [value, *(_within(value) if type(value) in (list, tuple, dict) else ())]
 
 
-def object_code(function: types.FunctionType, *, is_native: bool, stage_loop: Stager | None = None) -> ObjectCode:
+def object_code(function: types.FunctionType, *, is_native: bool, stage_region: Stager | None = None) -> ObjectCode:
     from dy2static.objects.callees import Callees
     from dy2static.objects.code import ObjectCode
 
-    return ObjectCode(Callees(function, functools.partial(_undecorated, function), stage_loop), is_native=is_native)
+    return ObjectCode(Callees(function, functools.partial(_undecorated, function), stage_region), is_native=is_native)
 
 
 def _undecorated(root: types.FunctionType, callee: Any) -> types.FunctionType | None:
@@ -159,6 +159,10 @@ def is_data(value: object) -> bool:
 
 def has_array_work(block: Block) -> bool:
     return any(map(is_array_work, block.walk()))
+
+
+def has_loops(staged: Staged) -> bool:
+    return any(map(_is_loop, staged.program.body.walk()))
 
 
 def is_one_step(staged: Staged) -> bool:

@@ -1,6 +1,7 @@
 """An exception from a signal handler reaches the user's `except` and `finally`, wherever object code is."""
 
 import functools
+import gc
 import signal
 
 import pytest
@@ -9,6 +10,12 @@ from dy2static.objects.native import units
 from tests.objects.harness import ROUNDS, object_code
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
+
+
+@pytest.fixture(autouse=True)
+def _no_finalizers_pending():
+    """Python drops an exception that arrives in one."""
+    gc.collect()
 
 
 def search(log, arm, steps):
@@ -35,7 +42,7 @@ def test_ctrl_c_runs_the_handlers_around_a_loop(backend):
         for _ in range(8):
             log = []
             try:
-                code.call(log, lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 0.005), 2**40)
+                code.call(log, lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 0.005), 10**9 if backend == "native" else 10**5)
             except KeyboardInterrupt:
                 log.append("escaped")
             assert log == [True, "finally"]

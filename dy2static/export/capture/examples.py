@@ -10,6 +10,7 @@ from typing import Any
 
 from dy2static.common import trees
 from dy2static.common.errors import ConversionError
+from dy2static.common.signatures import true_signature
 from dy2static.eager import Tensor
 from dy2static.export.capture.arguments import leaves
 from dy2static.ir.program import Value
@@ -59,7 +60,7 @@ def example_call(fn: Any, input_spec: Any) -> Example:
     leading = [*bound, *listed_specs]
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
-    for place, (name, parameter) in enumerate(inspect.signature(function, follow_wrapped=False).parameters.items()):
+    for place, (name, parameter) in enumerate(true_signature(function).parameters.items()):
         if parameter.kind is _Kind.VAR_POSITIONAL:
             args += leading[place:] or (latest.get(name, ()) if input_spec is None else ())
         elif parameter.kind is _Kind.VAR_KEYWORD:

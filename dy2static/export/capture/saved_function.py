@@ -16,6 +16,7 @@ import numpy as np
 
 from dy2static.autodiff.staged import is_saving
 from dy2static.common.errors import ConversionError
+from dy2static.common.signatures import true_signature
 from dy2static.eager.core.mode import mode
 from dy2static.export.capture.arguments import ArgumentSources, Matching, PresentValues
 from dy2static.export.capture.examples import Example, example_call
@@ -271,7 +272,7 @@ def _signature(
 ) -> inspect.Signature:
     """A default that is not plain data stays only if it is what was compiled in, and is then `...`."""
     kept = []
-    for name, parameter in inspect.signature(example.spec.dygraph_function, follow_wrapped=False).parameters.items():
+    for name, parameter in true_signature(example.spec.dygraph_function).parameters.items():
         if name in structures:
             default = parameter.default
             if default is not parameter.empty and not is_literal(default):

@@ -13,6 +13,7 @@ import inspect
 from types import FunctionType
 
 from dy2static.common.errors import ConversionError
+from dy2static.common.signatures import true_signature
 from dy2static.objects.ir import primitives
 from dy2static.objects.ir.graph import Block, Constant, Operand, Variable
 from dy2static.objects.ir.meanings import load_cell
@@ -69,9 +70,7 @@ class Generators(Statements):
         try:
             yields = _count_yields(self.definitions.of(found).node)
             given = [None] * (len(node.args) + isinstance(node.func, ast.Attribute))
-            inspect.signature(found, follow_wrapped=False).bind(
-                *given, **{str(each.arg): None for each in node.keywords}
-            )
+            true_signature(found).bind(*given, **{str(each.arg): None for each in node.keywords})
         except (ConversionError, TypeError):
             return None
         is_recursive = found.__name__ in (*code.co_names, *code.co_freevars) or any(

@@ -28,7 +28,7 @@ FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _COMPREHENSIONS: dict[type, str] = {ast.GeneratorExp: ".<genexpr>"}
 if sys.version_info < (3, 12):
     _COMPREHENSIONS |= {ast.ListComp: ".<listcomp>", ast.SetComp: ".<setcomp>", ast.DictComp: ".<dictcomp>"}
-_WRAPPER = "dy2static_wrapper"
+_WRAPPER, STATEMENT = "dy2static_wrapper", "dy2static_statement"
 _READ_THEIR_CALLER = ("locals", "eval", "exec", "breakpoint")
 
 
@@ -285,7 +285,7 @@ class Names(Builder):
         local = [name for name in names if self.scope.owner(self.scope.mangled(name))]
         declarations = [("nonlocal", local), ("global", [name for name in names if name not in local])]
         lines = [
-            f"def {_WRAPPER}_statement({', '.join(given)}):",
+            f"def {STATEMENT}({', '.join(given)}):",
             *(f"{word} {', '.join(each)}" for word, each in declarations if each),
         ]
         function = ast.parse("\n ".join([*lines, "pass"])).body[0]

@@ -1,4 +1,4 @@
-"""Offers each loop to staging, as a function of the variables that it needs. So array code stays as fast as a Program.
+"""Offers a loop or a call to staging, as a function of what it needs. So array code stays as fast as a Program.
 
 for step in range(n):       if the region is still in use:
     x = x - 0.1 * f(x)          x, = staged(f, n, x)
@@ -10,6 +10,7 @@ from __future__ import annotations
 import ast
 import collections
 import copy
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CellType, FunctionType
@@ -19,7 +20,15 @@ from dy2static.objects.ir import meanings, primitives
 from dy2static.objects.ir.graph import Block, Variable, reachable
 from dy2static.objects.ir.types import UNBOUND
 from dy2static.objects.lowering.generators import Generators
-from dy2static.objects.lowering.names import FUNCTIONS, Captured, Definitions, Scope, bound_names, own_nodes
+from dy2static.objects.lowering.names import (
+    FUNCTIONS,
+    Captured,
+    Definitions,
+    Scope,
+    bound_names,
+    own_nodes,
+    parameter_names,
+)
 from dy2static.transformers import source
 
 Loop = ast.For | ast.While
@@ -28,13 +37,17 @@ _NOT_YET = "\0dy2static: not yet assigned"  # a value that staging can hand back
 _NEED_THEIR_FRAME = ("super", "globals")
 
 
-class StagedLoop(Protocol):
+class StagedRegion(Protocol):
     """`is_retired` once object code is the better way. It then gives None, having run nothing."""
 
+    function: FunctionType
     is_retired: bool
 
     def __call__(self, *values: object) -> tuple[bool, Any] | None: ...
     def explain(self) -> str: ...
+
+
+Stager = Callable[[FunctionType, str], StagedRegion]  # it is also told what to call the region
 
 
 @dataclass
@@ -49,15 +62,15 @@ class Needs:
 class Offers:
     """What one lowering of a function hands to the next, which then knows what each loop needs."""
 
-    stage: Callable[[FunctionType], StagedLoop] | None
+    stage: Stager | None
     needs: dict[Loop, Needs] = field(default_factory=dict)
-    staged: dict[Loop, StagedLoop] = field(default_factory=dict)
+    staged: dict[Loop, StagedRegion] = field(default_factory=dict)
 
 
 class _Region:
     """Takes and gives cells, since a variable may be unbound. `in_use` is emptied when the loop retires."""
 
-    def __init__(self, loop: StagedLoop, must_be_bound: list[bool]) -> None:
+    def __init__(self, loop: StagedRegion, must_be_bound: list[bool]) -> None:
         self._loop, self._must_be_bound, self.in_use = loop, must_be_bound, CellType(True)
 
     def run(self, *cells: CellType) -> tuple[object, ...] | None:
@@ -69,6 +82,9 @@ class _Region:
         if self._loop.is_retired:
             meanings.store_cell(self.in_use, UNBOUND)
         return outcome and (outcome if outcome[0] else (False, *map(_cell_for, outcome[1])))
+
+
+RUN_REGION = _Region.run
 
 
 def _cell_for(value: object) -> CellType:
@@ -154,7 +170,8 @@ class Regions(Generators):
             return
         own, handed_on = sorted(needs.read | needs.handed_on), sorted(needs.handed_on)
         if node not in self.offers.staged:
-            self.offers.staged[node] = stage(self._outlined(node, own, handed_on))
+            label = f"loop at line {node.lineno} of {scope.function.__code__.co_qualname}"
+            self.offers.staged[node] = stage(self._outlined(node, own, handed_on), label)
         region = _Region(self.offers.staged[node], [name in needs.read for name in own])
         self.require(self.emit(primitives.is_bound, self.emit(primitives.load_cell, region.in_use)), start)
         cells = [
@@ -176,17 +193,37 @@ class Regions(Generators):
         return {self.scope.mangled(name) for each in declarations for name in each.names}
 
     def _outlined(self, node: Loop, parameters: list[str], results: list[str]) -> FunctionType:
-        function, class_name = self.scope.function, self.scope.class_name
-        code = function.__code__
-        text = f"def loop({', '.join(parameters)}): return False, ({''.join(f'{name}, ' for name in results)})"
-        tree = ast.parse(f"class {class_name or '_'}:\n {text}")
-        for each in ast.walk(tree):
-            ast.copy_location(each, node)
-        outlined: Any = tree.body[0].body[0]  # type: ignore[attr-defined]
-        outlined.body.insert(0, _MarkReturns().visit(copy.deepcopy(node)))
-        compiled = source.compile_quietly(tree, code.co_filename, code.co_flags & source.FUTURE_FLAGS)
-        made = next(each for each in source.nested_codes(compiled) if each.co_name == "loop")
-        made = made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
-        outlined.name = code.co_name if code.co_name.isidentifier() else "loop"
-        source.outlined[made] = source.Definition(outlined, class_name, outlined)
-        return FunctionType(made, function.__globals__)
+        ending = f"return False, ({''.join(f'{name}, ' for name in results)})"
+        body = [_MarkReturns().visit(copy.deepcopy(node))]
+        return _region(self.scope.function, self.scope.class_name, node, parameters, body, ending)
+
+
+def call_as_region(function: FunctionType, node: ast.AST) -> FunctionType:
+    """It takes the callee, which may be any closure of this function's code, and a value for each of its parameters."""
+    code, names = function.__code__, list(parameter_names(function.__code__))
+    given, named = names[: code.co_argcount], names[code.co_argcount :]
+    keywords, stars = named[: code.co_kwonlyargcount], named[code.co_kwonlyargcount :]
+    given += [f"*{stars.pop(0)}"] if code.co_flags & inspect.CO_VARARGS else []
+    given += [f"{name}={name}" for name in keywords] + [f"**{name}" for name in stars]
+    callee = "_".join(["callee", *names])
+    return _region(function, None, node, [callee, *names], [], f"return True, {callee}({', '.join(given)})")
+
+
+def _region(
+    function: FunctionType, class_name: str | None, node: ast.AST, parameters: list[str], body: list[Any], ending: str
+) -> FunctionType:
+    """A function that seems to be at this node of another."""
+    code, tree = (
+        function.__code__,
+        ast.parse(f"class {class_name or '_'}:\n def region({', '.join(parameters)}): {ending}"),
+    )
+    for each in ast.walk(tree):
+        ast.copy_location(each, node)
+    outlined: Any = tree.body[0].body[0]  # type: ignore[attr-defined]
+    outlined.body[:0] = body
+    compiled = source.compile_quietly(tree, code.co_filename, code.co_flags & source.FUTURE_FLAGS)
+    made = next(each for each in source.nested_codes(compiled) if each.co_name == "region")
+    made = made.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    outlined.name = code.co_name if code.co_name.isidentifier() else "region"
+    source.outlined[made] = source.Definition(outlined, class_name, outlined)
+    return FunctionType(made, function.__globals__)

@@ -21,6 +21,8 @@ from dy2static.runtime.native.emitter import WORD, Flag, Val, Variable
 
 FIRST_TICKS, _MOST_TICKS, _SECONDS_PER_POLL = 64, 1024, 0.002
 _MOST_SPREAD = 32
+HOT_CYCLES = 600_000_000  # about 0.2 s
+_LEAST_CYCLES = HOT_CYCLES // 10_000  # that a call counts for
 _TARGET = ("ptr", "ptr", "ptr", "ptr", "i64", "ptr")
 
 
@@ -155,10 +157,16 @@ def _define_foreign(code: ObjectEmitter) -> None:
         stand_in = call.entry[Entry.VALUE]
         code.give(code.value_from("foreign", call.thread, call.entry, stand_in, values, call.given + 1, call.keywords))
 
-    with target(code, "foreign_for_now") as call:  # a library's function, which is compiled once it has proved hot
-        call.entry[Entry.NUMBER] = call.entry[Entry.NUMBER] - 1
-        with code.when(call.entry[Entry.NUMBER] < 0):
-            call.entry[Entry.KEY] = Entry.EMPTY
+    # For a function that is compiled once it has proved hot. The entry's number is the cycles that are left.
+    with code.function("foreign_for_now", VALUE_TYPE, *_TARGET) as parameters:
+        entry, start = Call(*parameters).entry, code.call("i64", "llvm.readcyclecounter")
+        key, how, given = entry[Entry.KEY], entry[Entry.HOW], code.value_from("foreign", *parameters)
+        with code.when(entry[Entry.KEY].equals(key) & entry[Entry.HOW].equals(how)):  # the site may have learnt since
+            taken = code.call("i64", "llvm.readcyclecounter") - start
+            entry[Entry.NUMBER] = entry[Entry.NUMBER] - code.maximum(taken, _LEAST_CYCLES)
+            with code.when(entry[Entry.NUMBER] < 0):
+                entry[Entry.KEY] = Entry.EMPTY
+        code.give(given)
 
 
 def run_unit(code: ObjectEmitter, thread: Val, unit: Val, callee: Val, arguments: Val) -> Value:

@@ -15,14 +15,16 @@ from dy2static.objects.ir import primitives
 from dy2static.objects.ir.graph import Constant, Graph, Op
 from dy2static.objects.ir.meanings import in_class
 from dy2static.objects.ir.profile import Callee
+from dy2static.objects.lowering.regions import RUN_REGION, StagedRegion
 from dy2static.objects.native import abi, library, lookups, shortcuts
+from dy2static.objects.native.calls import HOT_CYCLES
 from dy2static.objects.native.layout import Attribute, Entry, Site, Unit
 from dy2static.objects.native.lowerings import Found, Target
 from dy2static.objects.native.memory import Memory, write
-from dy2static.objects.native.units import Function
+from dy2static.objects.native.units import HOT, Caller, Function
 
 PATIENCE = 32  # how often a site asks to learn
-HOT_CALLS = 10_000  # of a library's function, from one site
+MOST_COLD_OPS = 600  # that are compiled although they have hardly run
 _FRAMES_TO_LEARN = 300
 
 
@@ -33,9 +35,13 @@ class Linker:
         self._callees, self.memory = callees, Memory()
         self.functions: dict[Graph, Function] = {}
         self._entry_points: dict[Op, Callable[..., Any]] = {}
-        self._seen: set[tuple[int, tuple[int, int]]] = set()
+        self._waited: set[tuple[int, tuple[int, int], bool]] = set()
+        self.heat = 0
+        self._cold: set[Function] = set()  # which Python runs for now
+        self._needed: set[Function] = set()  # which may not become cold
+        self._entries_to: dict[int, list[int]] = {}  # by unit
         self._interpreted: dict[Function, None] = {}
-        self._site, self._refresh = self.new_site(), self.memory.keep(self._compile_interpreted)
+        self._site, self._refresh = self.new_site(Caller()), self.memory.keep(self._compile_interpreted)
         write(self._site, {Site.PATIENCE: 2**62})
 
     def entry_point(self) -> Callable[..., Any]:
@@ -49,11 +55,25 @@ class Linker:
     def direct_calls(self) -> int:
         return abi.read(self._site, Site.DIRECT_CALLS)
 
-    def call(self, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        """For the interpreter."""
+    def call(self, package: str, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        """For the interpreter. A library is likely to call a function of the user's many times."""
+        function = callers.function_of(callee)
         if op not in self._entry_points:
-            self._entry_points[op] = library.entry_point("enter", self.new_site(), self)
-        return self._entry_points[op](callee, *arguments, **keywords)
+            given = (*arguments, *keywords.values())
+            calls_back = bool(self._callees.stage_region) and any(
+                type(each) is types.FunctionType and not self._callees.is_library(each) for each in given
+            )
+            site = self.new_site(Caller(package, explores=True, enters_libraries=calls_back))
+            self._entry_points[op] = library.entry_point("enter", site, self)
+        result = self._entry_points[op](callee, *arguments, **keywords)
+        if type(function) is types.FunctionType:
+            called = self.functions.get(self._callees.graphs.get(identity(function)))  # type: ignore[arg-type]
+            is_staged = result is not None and function is RUN_REGION
+            self.heat += HOT if is_staged or (called and called.is_hot) else 0
+        return result
+
+    def offer_calls(self, function: types.FunctionType) -> StagedRegion | None:
+        return self._callees.offer_calls(function)
 
     def note_interpreted(self, function: Function) -> None:
         """It is compiled before the next call from Python, so that a warm call needs no interpreter."""
@@ -61,15 +81,35 @@ class Linker:
         write(self._site, {Site.REFRESH: self._refresh})
 
     def _compile_interpreted(self) -> None:
+        """Much code that runs once is quicker in Python, whose bytecode is smaller, and would take long to compile."""
         write(self._site, {Site.REFRESH: 0})
-        interpreted, self._interpreted = self._interpreted, {}
-        for function in list(interpreted):
-            if function.interpreter.profile.work:
+        interpreted, self._interpreted = list(self._interpreted), {}
+        cold = [each for each in interpreted if not (each.is_hot or each.versions or each in self._needed)]
+        if sum(len(block.ops) for each in cold for block in each.interpreter.profile.reached) <= MOST_COLD_OPS:
+            cold = []
+        self._cold.difference_update(interpreted)
+        for function in cold:
+            self.leave_to_python(function)
+        for function in interpreted:
+            if function.interpreter.profile.work and function not in self._cold:
                 function.compile()
 
-    def new_site(self, address: int = 0, op: Op | None = None, unit: int = 0) -> int:
+    def leave_to_python(self, function: Function) -> bool:
+        """Until it proves hot. False if it is too late for that."""
+        if function in self._needed:
+            return False
+        self._cold.add(function)
+        for entry in self._entries_to.pop(function.unit, []):
+            if abi.read(entry, Entry.POINTER) == function.unit:
+                write(entry, {Entry.KEY: Entry.EMPTY})
+        return True
+
+    def is_cold(self, graph: Graph) -> bool:
+        return self.functions.get(graph) in self._cold
+
+    def new_site(self, caller: Caller, address: int = 0, op: Op | None = None, unit: int = 0) -> int:
         address = address or self.memory.allocate(Site.SIZE)
-        learn = given_more_frames(_FRAMES_TO_LEARN, self._learn, address, op, itertools.count())
+        learn = given_more_frames(_FRAMES_TO_LEARN, self._learn, caller, address, op, itertools.count())
         write(address, {Site.UNIT: unit, Site.LEARN: self.memory.keep(learn), Site.PATIENCE: PATIENCE})
         for place in range(Site.ENTRY_COUNT):
             write(address + Site.ENTRIES + place * Entry.SIZE, {Entry.KEY: Entry.EMPTY})
@@ -93,23 +133,29 @@ class Linker:
         if isinstance(cls := callee.function, type) and (initializer := _initializer(cls)):
             code, names, version = initializer.__code__, id(initializer.__globals__), lookups.version_of(cls)
         function = self.functions.get(self._callees.graphs.get((id(code), names)))  # type: ignore[arg-type]
-        if function and isinstance(code, types.CodeType) and (version or not initializer):
+        if (
+            function
+            and function not in self._cold
+            and isinstance(code, types.CodeType)
+            and (version or not initializer)
+        ):
+            self._needed.add(function)
             return Target(callee, code, function.unit, initializer, version)
         return Target(callee, initializer=initializer)
 
-    def _unit(self, function: types.FunctionType, graph: Graph) -> int:
+    def _function(self, function: types.FunctionType, graph: Graph) -> Function:
         if graph not in self.functions:
             self.functions.setdefault(graph, Function(self, function, graph))
-        return self.functions[graph].unit
+        return self.functions[graph]
 
     # Learning
 
-    def _learn(self, site: int, op: Op | None, turns: itertools.count[int], subject: object) -> None:
+    def _learn(self, caller: Caller, site: int, op: Op | None, turns: itertools.count[int], subject: object) -> None:
         if op and op.primitive in primitives.ATTRIBUTES:
             key, found = self.attribute(op, type(subject)) or (0, Found(0))
             needs_site = found.how == Attribute.PROPERTY
         else:
-            key, found = self._target(site, op, subject)
+            key, found = self._target(caller, site, op, subject)
             needs_site = found.value is not None
         if not key:
             return
@@ -121,19 +167,19 @@ class Linker:
             found.number,
             found.pointer,
             self.memory.keep(found.value),
-            needs_site and self.new_site(),
+            needs_site and self.new_site(caller),
         ]
-        # In one step, since another thread may be using the entry.
-        (ctypes.c_int64 * len(words)).from_address(next(empty, None) or entries[-1 - next(turns) % len(entries)])[:] = (
-            words
-        )
+        entry = next(empty, None) or entries[-1 - next(turns) % len(entries)]
+        (ctypes.c_int64 * len(words)).from_address(entry)[:] = words  # in one step, for other threads
+        if found.pointer and not caller.explores:
+            self._entries_to.setdefault(found.pointer, []).append(entry)
 
     def _key(self, callee: Any) -> int:
         if type(callee) is types.BuiltinFunctionType:
             return abi.read(id(callee), abi.CFunction.DEFINITION)
         return self.memory.keep(callee.__code__ if type(callee) is types.FunctionType else callee)
 
-    def _target(self, site: int, op: Op | None, callee: Any) -> tuple[int, Found]:
+    def _target(self, caller: Caller, site: int, op: Op | None, callee: Any) -> tuple[int, Found]:
         """The key of a callee, or 0 if it is not to be remembered, and how to call it."""
         targets = library.addresses()
         if op and op.position and callers.looks_at_its_caller(callee):
@@ -142,15 +188,7 @@ class Linker:
                 targets["through_stand_in"], value=callers.stand_in(callee, op.position, names)
             )
         if type(callee) is types.FunctionType:
-            key = self._key(callee)
-            is_new = identity(callee) not in self._callees.graphs and (site, identity(callee)) not in self._seen
-            if is_new and self._callees.is_library(callee):
-                self._seen.add((site, identity(callee)))
-                return key, Found(targets["foreign_for_now"], HOT_CALLS)
-            graph = self._callees.graph_of(callee)
-            return key, Found(targets["bind"], pointer=self._unit(callee, graph)) if graph else Found(
-                targets["foreign"]
-            )
+            return self._key(callee), self._way_into(caller, site, callee)
         if type(callee) is types.BuiltinFunctionType:
             return self._key(callee), Found(targets[shortcuts.target_for(callee)])
         if original := self._callees.undecorated(callee):
@@ -164,6 +202,26 @@ class Linker:
         if type(callee) is types.MethodDescriptorType or issubclass(type(callee), type):
             return self.memory.keep(callee), Found(targets[shortcuts.target_for(callee)])
         return 0, Found(0)
+
+    def _way_into(self, caller: Caller, site: int, callee: types.FunctionType) -> Found:
+        """A library's function waits to be offered to staging, and then to be compiled. So does one that is cold."""
+        targets, key, callees = library.addresses(), identity(callee), self._callees
+        known = self.functions.get(callees.graphs.get(key))  # type: ignore[arg-type]
+        is_library = callees.is_library(callee, caller.package)
+        is_cold = known in self._cold and (is_library or not caller.explores)
+        must_wait = is_cold or (is_library and not known and not caller.enters_libraries)
+        if must_wait and (site, key, is_cold) not in self._waited:
+            self._waited.add((site, key, is_cold))
+            gains_little = is_cold and is_library and callees.stage_region  # since most of its time is NumPy's
+            return Found(targets["foreign_for_now"], HOT_CYCLES * (10 if gains_little else 1))
+        if not (graph := callees.graph_of(callee)):
+            return Found(targets["foreign"])
+        function = self._function(callee, graph)
+        is_a_guess = is_library and not known and function.offer(is_a_guess=True)
+        if (must_wait and not is_a_guess) or callee is callees.root:
+            self._needed.add(function)
+            self._cold.discard(function)
+        return Found(targets["bind"], pointer=function.unit)
 
 
 def _initializer(cls: type) -> types.FunctionType | None:

@@ -6,18 +6,21 @@ import ctypes
 import functools
 import inspect
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from dy2static.common import diagnostics
 from dy2static.common.errors import Position
 from dy2static.common.threads import given_more_frames, with_more_frames
+from dy2static.objects.callers import package_of
 from dy2static.objects.interpreter import OWN_FRAMES, Activation, Interpreter, Returned, without_own_frames
 from dy2static.objects.ir.graph import Block, Graph, Op
 from dy2static.objects.ir.inference import Inference, Trust
 from dy2static.objects.ir.profile import Profile
+from dy2static.objects.ir.types import Type
 from dy2static.objects.lowering.names import builtins_of, parameter_names
+from dy2static.objects.lowering.regions import StagedRegion
 from dy2static.objects.native import library
 from dy2static.objects.native.codegen import FunctionWriter, World
 from dy2static.objects.native.constants import Reference, Word
@@ -30,18 +33,31 @@ from dy2static.runtime.native.emitter import Field
 WARM_UP = 12_000  # the ops that are interpreted before compiling, which takes about as long as 60,000
 WARM_UP_PER_BLOCK = 300  # for a long function, which takes longer to compile
 MOST_OPS_OPTIMIZED = 2500  # LLVM's time grows faster than a function's length
+HOT = 64  # calls of a function, or iterations in it and beneath it
 HANDOVER_WORK = 20
+_ARRAY_OPS_TO_STAGE, _VERSIONS_TO_SPARE = 3, 4
 # Each compilation in turn. The last needs the interpreter no more.
 TRUSTS = (*[Trust.PATHS] * 5, *[Trust.TYPES] * 5, Trust.NONE)
 _FRAMES_TO_COMPILE, _FRAMES_TO_INTERPRET = 300, OWN_FRAMES + 5
 
 
+class Caller(NamedTuple):
+    """What a site knows of the code that it is in."""
+
+    package: str = ""
+    explores: bool = False  # whether it is the interpreter, which also enters cold functions
+    enters_libraries: bool = False
+
+
 class Owner(World, Protocol):
     memory: Memory
+    heat: int  # grows with each iteration that is interpreted, and by `HOT` for a call of what is hot
 
-    def new_site(self, address: int, op: Op, unit: int) -> int: ...
-    def call(self, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any: ...
+    def new_site(self, caller: Caller, address: int, op: Op, unit: int) -> int: ...
+    def call(self, package: str, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any: ...
     def note_interpreted(self, function: Function) -> None: ...
+    def leave_to_python(self, function: Function) -> bool: ...
+    def offer_calls(self, function: types.FunctionType) -> StagedRegion | None: ...
 
 
 @dataclass(frozen=True)
@@ -87,9 +103,12 @@ def _enter_loop() -> Callable[..., Any]:
 class Function:
     def __init__(self, owner: Owner, function: types.FunctionType, graph: Graph) -> None:
         self._owner, self._name, self._globals = owner, function.__name__, function.__globals__
-        self.interpreter = Interpreter(graph, owner.call)
+        self._package, self._heat = package_of(function), 0
+        self.interpreter = Interpreter(graph, functools.partial(owner.call, self._package))
         self.versions: list[_Version] = []  # the earlier ones may still be running
         self._is_compiling = False
+        cells = tuple(types.CellType() for _ in function.__closure__ or ())  # so as to keep no data alive
+        self._unoffered: types.FunctionType | None = types.FunctionType(function.__code__, self._globals, closure=cells)
         self._complete_for: Profile | None = None  # what the latest version was compiled for, until it falls short
         memory, code = owner.memory, function.__code__
         self.unit, assumed = memory.allocate(Unit.SIZE), memory.allocate(len(graph.builtins) * Assumed.SIZE)
@@ -118,7 +137,42 @@ class Function:
         self._complete_for = None
         if self._is_warm():  # for the calls that this one makes, if it is on its way down a recursion
             self.compile()
-        return self.run(self.interpreter.start(callee, arguments))
+        before = self._owner.heat
+        try:
+            return self.run(self.interpreter.start(callee, arguments))
+        finally:
+            self._heat += 1 + self._owner.heat - before
+
+    @property
+    def is_hot(self) -> bool:
+        return self._heat >= HOT
+
+    def offer(self, *, is_a_guess: bool = False) -> bool:
+        """Have its calls go to a Program for as long as that serves, or until it is compiled. This works once.
+
+        If that is only a guess, Python runs the calls that no Program serves.
+        """
+        function, self._unoffered = self._unoffered, None
+        if not (region := function and self._owner.offer_calls(function)):
+            return False
+        interpret = given_more_frames(_FRAMES_TO_INTERPRET, self._interpret)
+
+        def run(callee: object, arguments: tuple[object, ...]) -> Any:
+            if outcome := region(callee, *arguments):
+                self._heat = HOT
+                return outcome[1]
+            if is_a_guess and self._owner.leave_to_python(self):
+                return region.function(callee, *arguments)[1]
+            return interpret(callee, arguments)
+
+        write(self.unit, {Unit.INTERPRET: self._owner.memory.keep(run)})
+        return True
+
+    def _is_array_code(self) -> bool:
+        """Arrays that were made in a loop show that staging has declined it."""
+        seen, graph = self.interpreter.profile.types, self.interpreter.graph
+        heats = [block.heat for block in graph.blocks for op in block.ops if seen.get(op) is Type.ARRAY]
+        return len(heats) >= _ARRAY_OPS_TO_STAGE and max(heats) <= 0
 
     def _is_warm(self) -> bool:
         profile = self.interpreter.profile
@@ -135,6 +189,7 @@ class Function:
                     self._compile_during(None if outcome else activation)
                 if isinstance(outcome, Returned):
                     return outcome.value
+                self._owner.heat += 1
                 if self.versions and (result := self._hand_over(activation)) is not activation:
                     if type(result) is not _Resumption:
                         return result
@@ -147,7 +202,7 @@ class Function:
 
     def _compile_during(self, activation: Activation | None) -> None:
         try:
-            self.compile()
+            self.compile(may_offer=not activation)
         except BaseException as error:  # such as Ctrl-C, which the function may be waiting for
             self.interpreter.profile.work = 0
             if not (activation and activation.divert(error)):
@@ -175,16 +230,28 @@ class Function:
         diagnostics.log(
             3, f"object code for {self._name} is left at {op.primitive.name}, line {op.position and op.position.line}"
         )
-        if departure.missed:
-            profile.missed.add(departure.missed)
+        if departure.missed and departure.missed not in profile.missed:
+            profile.missed.update(self._likely_to_miss(departure.missed))
         if departure.surprised and departure.surprised.result:
             profile.see(departure.surprised, values[departure.surprised.result])
         return _Resumption(self, Activation(values, departure.block, departure.step))
 
-    def compile(self) -> None:
+    def _likely_to_miss(self, missed: Op) -> Iterator[Op]:
+        """Only native code shows a miss, and only the first. A compilation for each would take too long."""
+        graph, has_missed_before = self.interpreter.graph, len(self.versions) > 1
+        hottest = max(1, *(block.heat for block in self.interpreter.profile.copy().reached))
+        for block in graph.blocks:
+            is_spared = block.heat >= hottest and len(self.versions) < _VERSIONS_TO_SPARE
+            for op in block.ops:
+                is_alike = op.primitive is missed.primitive and (has_missed_before or not is_spared)
+                if op is missed or is_alike or (has_missed_before and not is_spared):
+                    yield op
+
+    def compile(self, *, may_offer: bool = True) -> None:
         """Not for the sake of calls that began in an earlier version, of which a deep recursion has thousands."""
         is_needed = self._complete_for != self.interpreter.profile.copy()
-        if is_needed and not self._is_compiling and len(self.versions) < len(TRUSTS):
+        is_offered = may_offer and not self.versions and self._unoffered and self._is_array_code() and self.offer()
+        if is_needed and not is_offered and not self._is_compiling and len(self.versions) < len(TRUSTS):
             self._is_compiling = True
             try:
                 with_more_frames(_FRAMES_TO_COMPILE, self._compile)
@@ -206,7 +273,7 @@ class Function:
         table = memory.allocate(writer.table.size)
         for offset, part in writer.table.parts.items():
             if isinstance(part, Op):
-                self._owner.new_site(table + offset, part, self.unit)
+                self._owner.new_site(Caller(self._package), table + offset, part, self.unit)
             else:
                 write(
                     table,

@@ -10,6 +10,7 @@ import functools
 import itertools
 import math
 import operator
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, NoReturn
@@ -78,7 +79,8 @@ def call(
     for (sizes, restore), fill in itertools.product(_plans(shapes, symbols, (args, kwargs)), _FILLS):
         dummies = {symbol.value: _dummy(symbol, sizes, fill, place) for place, symbol in enumerate(symbols)}
         try:
-            example = _run(probe, args, kwargs, dummies)
+            with _undoing_draws(traits):
+                example = _run(probe, args, kwargs, dummies)
         except Exception as error:
             failure = failure or error
             continue
@@ -88,7 +90,7 @@ def call(
         _require_new_results(name, example, dummies)
         if real_or_complex.may_vary(record, symbols, example):
             label, widened = f"{name} as complex", real_or_complex.widened(example)
-            results = _emit(label, real_or_complex.WIDENED[label], args, kwargs, widened, restore)
+            results = _emit(label, real_or_complex.WIDENED[label], args, kwargs, widened, restore, **traits)
             return real_or_complex.narrowed(example, *results)
         return into(out, _emit(name, function, args, kwargs, example, restore, **traits))
     assert failure is not None
@@ -212,6 +214,18 @@ def _dummy(symbol: Symbol, sizes: Sizes, fill: str, place: int) -> Any:
         ramp = np.arange(shape[0]) + (not is_exact) if shape else np.array(place + 1)
         data = np.asarray(ramp if is_exact else ramp / (ramp.max(initial=0) + 1)).astype(tensor.dtype)
     return data if tensor.is_array else symbol.python_type(data)
+
+
+@contextlib.contextmanager
+def _undoing_draws(traits: dict[str, Any]) -> Iterator[None]:
+    """Some routines start from random vectors. Such a call has effects, and only the real one may draw."""
+    before = pickle.dumps(state := np.random.get_state(legacy=False))
+    try:
+        yield
+    finally:
+        if pickle.dumps(np.random.get_state(legacy=False)) != before:
+            np.random.set_state(state)
+            traits["effects"] = True
 
 
 def _run(function: Callable[..., Any], args: Any, kwargs: Any, dummies: dict[Value, Any]) -> Any:

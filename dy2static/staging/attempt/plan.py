@@ -11,6 +11,7 @@ that it can, and *scouts*: its Program is dropped, and only such decisions are k
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import dataclass
 from types import CodeType, FunctionType
@@ -24,6 +25,7 @@ from dy2static.ir.program import Constant, Value
 Site: TypeAlias = Hashable
 EVERYWHERE: Site = None  # for a decision on the whole function
 SHORT_LOOP = 256  # the most iterations that are unrolled when there is another way, or on a guess
+MAX_SECONDS = 3.0  # of CPU time, for the work that no count foresees
 _Answer = TypeVar("_Answer")
 
 
@@ -165,9 +167,17 @@ class History:
         self.expected_to_vary = Topic[bool]("a float is differentiated by", self._varied.update)
         self.mark_words = Topic[int]("many Tensors need gradients")
         self.is_plain = False  # whether the function uses no arrays
-        self.must_finish = False  # whether object code is better than any risk that a run is refused after an effect
         self.has_run_time_numbers = False  # whether numbers but small ints are inputs from their first value on
         self.is_contended = False  # whether something outside has changed while the function was being staged
+        self.start_clock(is_in_part=False)
+
+    def start_clock(self, *, is_in_part: bool, seconds: float = MAX_SECONDS) -> None:
+        """With `is_in_part`, object code is better than a long wait, a fault, or a refusal after an effect."""
+        self.is_in_part, self._deadline = is_in_part, time.thread_time() + seconds
+
+    @property
+    def is_late(self) -> bool:
+        return time.thread_time() > self._deadline
 
     def varies(self, key: Hashable, value: Hashable) -> bool:
         if self._first.setdefault(key, value) != value:

@@ -295,6 +295,8 @@ class Session(tracing.Tracer, abc.ABC):
             is_long = plan.data_work > MAX_DATA_WORK and not is_for_arrays
         if is_long:
             self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
+        if (plan.pools or self.history.is_in_part) and self.history.is_late:
+            self.reject(data_refusal("This would take long to compile.", _LOOP_INSTEAD))
 
     def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:
         if unrolling:

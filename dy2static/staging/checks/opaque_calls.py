@@ -32,7 +32,7 @@ def check(session: Session) -> None:
     found = [op for op in hosted if isinstance(op.attrs["call"].function, Call)]
     if session.tensors and session.opaque.memory:
         session.decide(session.plan.lends_read_only.at(EVERYWHERE))
-    if session.history.must_finish and session.has_object_code:
+    if session.history.is_in_part and session.has_object_code:
         for op in (op for op in found if op.intercepts):
             _refuse(session, op, "is a call into Python, inside a `try` or `with` that reacts to what it may raise")
     if found:

@@ -101,7 +101,7 @@ def _check_suits_a_program(name: str, given: list[Any], may_raise: bool) -> None
         why = "is a call into Python"
     elif may_raise and not all(issubclass(cls, _NOT_PYTHONS) for cls in caught):
         why = "is a call into Python, and a handler waits for what it may raise"
-    elif session.history.must_finish and any(map(may_change, given)):
+    elif session.history.is_in_part and any(map(may_change, given)):
         why = "is a call into Python that may change the container or object that it is given"
     if why:
         remedies.refuse_misuse(data_refusal(f"`{name}` {why}.", OUTSIDE))

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
-import inspect
 import types
 from typing import Any
 
+from dy2static.common.signatures import true_signature
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
@@ -22,7 +22,7 @@ def is_generated(function: types.FunctionType) -> bool:
 def _arguments(function: types.FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
     """Those that the call gives, by name."""
     try:
-        return inspect.signature(function, follow_wrapped=False).bind(*args, **kwargs).arguments
+        return true_signature(function).bind(*args, **kwargs).arguments
     except TypeError:
         function(*args, **kwargs)  # raises Python's own
         raise
