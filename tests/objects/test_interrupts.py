@@ -1,7 +1,6 @@
 """An exception from a signal handler reaches the user's `except` and `finally`, wherever object code is."""
 
 import functools
-import gc
 import signal
 
 import pytest
@@ -9,13 +8,8 @@ import pytest
 from dy2static.objects.native import units
 from tests.objects.harness import ROUNDS, object_code
 
+# A timer of CPU time may signal one of the threads of BLAS, which Python 3.11 does not notice in a busy loop.
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer")
-
-
-@pytest.fixture(autouse=True)
-def _no_finalizers_pending():
-    """Python drops an exception that arrives in one."""
-    gc.collect()
 
 
 def search(log, arm, steps):
@@ -35,20 +29,20 @@ def search(log, arm, steps):
 
 
 def test_ctrl_c_runs_the_handlers_around_a_loop(backend):
-    code, before = object_code(search, backend), signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    code, before = object_code(search, backend), signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         for _ in range(ROUNDS):
             code.call([], lambda: None, 5)
         for _ in range(8):
             log = []
             try:
-                code.call(log, lambda: signal.setitimer(signal.ITIMER_VIRTUAL, 0.005), 10**9 if backend == "native" else 10**5)
+                code.call(log, lambda: signal.setitimer(signal.ITIMER_REAL, 0.005), 2**40)
             except KeyboardInterrupt:
                 log.append("escaped")
             assert log == [True, "finally"]
     finally:
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
-        signal.signal(signal.SIGVTALRM, before)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
 
 
 def test_ctrl_c_ends_a_loop_that_enters_object_code_again_through_c():
@@ -60,12 +54,12 @@ def test_ctrl_c_ends_a_loop_that_enters_object_code_again_through_c():
     inner, outer = object_code(lambda items: items, "native"), object_code(spin, "native")
     for _ in range(ROUNDS):
         outer.call(inner.call, functools.partial(int), 5, passes := [0])
-    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            outer.call(inner.call, functools.partial(signal.setitimer, signal.ITIMER_VIRTUAL, 0.005), 10**8, passes)
+            outer.call(inner.call, functools.partial(signal.setitimer, signal.ITIMER_REAL, 0.005), 10**8, passes)
     finally:
-        signal.signal(signal.SIGVTALRM, before)
+        signal.signal(signal.SIGALRM, before)
     assert passes[0] < 10**8
 
 
