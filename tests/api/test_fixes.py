@@ -36,4 +36,8 @@ def test_another_byte_order_keeps_its_values():
 
 
 def test_objects_are_not_told_to_become_numbers():
-    assert "asarray" not in fix_for(lambda a: a * 2, np.array([10**30], object))
+    big = np.array([10**30], object)
+    assert to_static(lambda a: a * 2, backend="numpy")(big).tolist() == [2 * 10**30]
+    with pytest.raises(ConversionError, match="array of object") as refusal:
+        to_static(lambda a: a * 2).get_program(big)
+    assert "asarray" not in refusal.value.fix

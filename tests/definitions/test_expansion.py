@@ -125,8 +125,7 @@ def test_a_function_that_is_added_as_the_manual_says(add_as_the_manual_says, pyt
         return distance.braycurtis(u * 2, v) + 1
 
     arguments = list(np.random.default_rng(0).normal(size=(2, 5)))
-    with pytest.raises(ConversionError):
-        to_static(function)(*arguments)
+    assert "braycurtis" not in str(to_static(function).get_program(*arguments))  # it is inlined
     add_as_the_manual_says()
 
     for backend in ("numpy", "native", "xla"):
