@@ -129,6 +129,7 @@ class LibraryState:
     refused: Hashable | None = None  # the key of the one in which the attempt has ended
     examples: dict[Value, Any] = field(default_factory=dict)  # what each value may be at run time
     classes: dict[Hashable, type] = field(default_factory=dict)  # of the stand-ins for objects that host ops give
+    parts: list[Value] = field(default_factory=list)  # copies of the arrays that those objects hold
     shared: list[Any] = field(default_factory=list)  # objects made once for all runs, which must stay unseen
     callbacks: list[Op] = field(default_factory=list)  # branches that never run, and hold them for the final checks
 

@@ -14,15 +14,14 @@ import numpy as np
 
 from dy2static.common.errors import data_refusal
 from dy2static.ir.analysis.aliases import Aliases, written_operands
-from dy2static.ir.analysis.queries import used_within
-from dy2static.ir.program import Constant, Role
+from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.numpy.resized_views import stale_view
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.objects import is_record
 from dy2static.staging.attempt.session import Session
-from dy2static.staging.checks import generalized_numbers, memory_order, opaque_calls
+from dy2static.staging.checks import generalized_numbers, library_objects, memory_order, opaque_calls
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import decimal_settings
 from dy2static.staging.state.variables import Place
@@ -42,7 +41,7 @@ def finish(session: Session) -> None:
         remedies.refuse_program(stale)
     _guard_writeable(session, aliases)
     _guard_distinct(session)
-    _check_shared_objects(session)
+    library_objects.check(session, aliases)
     stored = [place for place in session.objects.places.values() if isinstance(place, Place)]
     _guard_namespaces(session, stored)
     _check_library_objects(session, stored, aliases)
@@ -76,13 +75,6 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
                 session.guards.require("not {}.flags.writeable", source)
             elif value in aliases.written and not is_read_only:
                 session.guards.require("getattr({}, {}, {}).writeable", source, "flags", np.empty(0).flags)
-
-
-def _check_shared_objects(session: Session) -> None:
-    if shared := set(map(id, session.libraries.shared)):
-        used = [*used_within(session.program.body), *session.program.body.yields]
-        if any(isinstance(value, Constant) and id(value.data) in shared for value in used):
-            session.refuse_finally("A distribution that is frozen here leaves the function.", "freeze it outside.")
 
 
 def _guard_distinct(session: Session) -> None:

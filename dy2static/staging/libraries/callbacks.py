@@ -21,14 +21,14 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
-from dy2static.common.trees import leaves, map_leaves
+from dy2static.common.trees import CONTAINERS, leaves, map_leaves
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.builder import constant
 from dy2static.ir.passes import remove_dead_code
 from dy2static.ir.passes.cloning import Cloner, free_values
 from dy2static.ir.program import Block, Program, Value
-from dy2static.ir.types import Dim, ListType, TensorType, type_of
+from dy2static.ir.types import OBJECT, Dim, ListType, TensorType, type_of
 from dy2static.ops.core.standins import Opaque
 from dy2static.runtime import interpreter, native
 from dy2static.staging.attempt import objects
@@ -68,12 +68,15 @@ class Variant:
 
     open: Program  # it still uses the values of the function around it
     result: Restorer
-    is_flat: bool  # whether the arguments are just those numbers and arrays
+    row: (
+        list[tuple[object] | None] | None
+    )  # if the arguments are in no container: the form of each other one, and else None
 
-    def closed(self, captured: list[Value]) -> Program:
-        """With those values as its first parameters."""
-        cloner, body = Cloner(), self.open.body
-        program = replace(self.open, body=cloner.block(Block([*captured, *body.params], body.ops, body.yields)))
+    def closed(self, captured: list[Value], *, takes_row: bool = False) -> Program:
+        """With those values as its first parameters. If it `takes_row`, it ignores the arguments that are objects."""
+        cloner, body, numbers = Cloner(), self.open.body, iter(self.open.body.params)
+        own = [Value(OBJECT) if each else next(numbers) for each in self.row or ()] if takes_row else body.params
+        program = replace(self.open, body=cloner.block(Block([*captured, *own], body.ops, body.yields)))
         for value in captured:  # an integer may be the length of an array
             if value.op is not None and value.op.primitive is primitives.dim and isinstance(value.extent, Dim):
                 cloner.values[value]._extent = value.extent
@@ -109,6 +112,8 @@ class Callback:
 
     def __post_init__(self) -> None:
         self.attributes["_dy2static_place"] = self.place
+        if not callable(self.staged):
+            return
         with contextlib.suppress(TypeError, ValueError):  # some routines count or name the parameters
             signature = inspect.signature(self.staged)
             self.attributes["__signature__"] = signature.replace(
@@ -189,8 +194,9 @@ class Callback:
         session.builder.append(primitives.if_, [constant(False)], [], [path.block, Block()])
         session.libraries.callbacks.append(session.builder.open_blocks[-1].ops[-1])
         name = getattr(self.staged, "__name__", "callback")
-        is_flat = not kwargs and all(isinstance(type_of(each), TensorType) for each in args)
-        return Variant(Program(name, body, folded=session.program.folded), restorer, is_flat)
+        is_flat = not kwargs and not any(isinstance(each, CONTAINERS) for each in args)
+        row = [None if type_of(each) != OBJECT else (_form(each),) for each in args] if is_flat else None
+        return Variant(Program(name, body, folded=session.program.folded), restorer, row)
 
 
 class Spy:
@@ -245,11 +251,14 @@ def maker(callback: Callback) -> Callable[..., Callable[..., Any]]:
         args = given[len(captured) :]
         return table.get(_form_of_call(args, kwargs), _unforeseen)(*given[: len(captured)], *_numbers(args, kwargs))
 
-    # Where the arguments are only numbers and arrays, each Program tests them itself, and hands on what does not fit.
-    is_flat = all(variant.is_flat for variant in callback.variants.values())
+    # Where only the types of numbers and arrays differ, each Program tests them, and hands on what does not fit.
+    rows = [variant.row for variant in callback.variants.values()]
+    is_flat = all(row is not None and row == rows[0] for row in rows)
     first: Callable[..., Any] = _unforeseen
     for form, variant in reversed(callback.variants.items()):
-        first = table[form] = compile_callback(variant.closed(captured), _finisher(variant.result), first)
+        first = table[form] = compile_callback(
+            variant.closed(captured, takes_row=is_flat), _finisher(variant.result), first
+        )
         first = first if is_flat else _unforeseen
 
     def make(*data: Any) -> Callable[..., Any]:

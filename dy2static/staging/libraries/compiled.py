@@ -74,7 +74,10 @@ def _is_public(function: Any) -> bool:
         if isinstance(function, type)
         else not hasattr(function, "__closure__") or type(function).__name__ != "function"
     )
-    return is_in_c and hosted.can_host(function) and not getattr(function, "__name__", "_").startswith("_")
+    is_sparse = objects.module_of(function).startswith("scipy.sparse.")
+    return (
+        (is_in_c or is_sparse) and hosted.can_host(function) and not getattr(function, "__name__", "_").startswith("_")
+    )
 
 
 @functools.cache

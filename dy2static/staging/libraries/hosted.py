@@ -8,36 +8,32 @@ Each run checks the results against those types. The op is never moved or droppe
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError
-from dy2static.common.trees import CONTAINERS, TUPLES, leaves, map_leaves
-from dy2static.ir.host import Operand, fill
+from dy2static.common.trees import TUPLES, leaves, map_leaves
+from dy2static.ir.host import Operand
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, TensorType, Type, type_of
-from dy2static.ops.core.boxes import Box
-from dy2static.ops.core.layout import in_unknown_order
-from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, RunTimeList, StandIn
+from dy2static.ops.core.layout import contiguity, in_unknown_order
+from dy2static.ops.core.standins import ArrayConvertible, HostObject
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
-from dy2static.staging.attempt.specialization import concrete
 from dy2static.staging.libraries import callbacks, emitting, examples
-from dy2static.staging.libraries.callbacks import Callback, Spy, Trial, Unseen
-from dy2static.staging.libraries.examples import Examples
+from dy2static.staging.libraries.arguments import OUTSIDE, Arguments, Outside, holds_users_code, refuse
+from dy2static.staging.libraries.callbacks import Callback
+from dy2static.staging.libraries.trials import try_out
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Forwarding, resolve_nested
-from dy2static.staging.values.materializing import from_users_line
+from dy2static.staging.values.materializing import Method, from_users_line
 from dy2static.staging.values.text import Text
 
 # The packages that only compute. The others read and write files, or change settings.
@@ -46,8 +42,8 @@ _COMPUTING = frozenset(
     | {"optimize", "signal", "sparse", "spatial", "special", "stats", "_lib"}
 )
 _SETTING = ("set_", "register_", "skip_", "seterr", "errstate", "show_", "clear_")
+_DATA = (list, dict, set, np.ndarray)
 _OUTPUTS = ("out", "output", "distances", "indices")
-_OUTSIDE = "make this call outside the compiled function, or in a function declared with `dy2static.host_op`."
 
 
 class LibraryValue(HostObject, ArrayConvertible):
@@ -64,7 +60,7 @@ class LibraryValue(HostObject, ArrayConvertible):
     def like(example: Any, value: Value) -> LibraryValue:
         state, key = current().libraries, examples.outline(example)
         if key not in state.classes:
-            members = {"__slots__": (), "sample": (example,), "is_pythons_data": type(example) in (list, dict, set)}
+            members = {"__slots__": (), "sample": (example,), "is_pythons_data": type(example) in _DATA}
             state.classes[key] = type(LibraryValue.__name__, (LibraryValue,), members)
         state.examples[value] = example
         made: LibraryValue = state.classes[key](value, type(example))
@@ -79,11 +75,11 @@ class LibraryValue(HostObject, ArrayConvertible):
         if isinstance(found, (types.MethodType, types.BuiltinMethodType)):
             if isinstance(self.example, (list, dict, set)) and name not in ("get", "copy", "index", "count"):
                 self.refuse_use(f"its method `{name}`")
-            return lambda *args, **kwargs: call(_Method(name), (self, *args), kwargs, label)
+            return lambda *args, **kwargs: call(Method(name), (self, *args), kwargs, f"method {label}")
         return call(getattr, (self, name), {}, label, is_part=True)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return call(operator.call, (self, *args), kwargs, f"{self.python_type.__name__}.__call__")
+        return call(operator.call, (self, *args), kwargs, f"method {self.python_type.__name__}.__call__")
 
     def __getitem__(self, key: Any) -> Any:
         return call(operator.getitem, (self, key), {}, is_part=True)
@@ -116,14 +112,6 @@ for _name in (*BINARY_OPERATORS, *COMPARISONS, "neg", "abs"):
         setattr(LibraryValue, f"__r{_name}__", _operator(_function, -1))
 
 
-@dataclass(frozen=True)
-class _Method:
-    name: str
-
-    def __call__(self, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
-        return getattr(owner, self.name)(*args, **kwargs)
-
-
 def can_host(function: Any) -> bool:
     package, _, rest = objects.module_of(function).partition(".")
     is_setting = getattr(function, "__qualname__", "").startswith(_SETTING)
@@ -133,7 +121,7 @@ def can_host(function: Any) -> bool:
 def hold(source: Source) -> LibraryValue | None:
     """An outside object that the Program leaves to host ops. None if it cannot be tried out."""
     example = examples.duplicate(source.value)
-    if example is None or _holds_users_code(source.value):
+    if example is None or holds_users_code(source.value):
         return None
     session = current()
     shape = source.through(f"what {source.label} holds", examples.outline)
@@ -141,124 +129,10 @@ def hold(source: Source) -> LibraryValue | None:
     return LibraryValue.like(example, session.inputs.of_object(source))
 
 
-def _holds_users_code(obj: Any) -> bool:
-    for part in itertools.islice(objects.reachable(obj), 2000):
-        part = part.__func__ if isinstance(part, types.MethodType) else part
-        maker = part if isinstance(part, (types.FunctionType, type)) else type(part)
-        module = objects.module_of(maker)
-        is_closure = isinstance(part, types.FunctionType) and any(
-            isinstance(cell.cell_contents, types.FunctionType) and not objects.is_inlined(cell.cell_contents)
-            for cell in part.__closure__ or ()
-        )
-        if (
-            is_closure
-            or isinstance(part, functools.partial)
-            or not (objects.is_library_module(module) or module == "None")
-        ):
-            return True
-    return False
-
-
-@dataclass
-class _Arguments:
-    """A call's arguments, with an `Operand` for each stand-in and callback."""
-
-    name: str
-    is_fortran: bool = False
-    parts: list[Any] = field(default_factory=list)
-    callbacks: list[Callback] = field(default_factory=list)
-
-    def template(self, args: Any, kwargs: dict[str, Any]) -> Any:
-        # The contents that a function may overwrite are undefined afterwards, so it need not.
-        spared = "overwrite" if not self.is_fortran or current().is_in_library else " "
-        named = {key: False if key.startswith(spared) else self._tree(part) for key, part in kwargs.items()}
-        if isinstance(extra := kwargs.get("args"), tuple):  # by SciPy's convention, these are only for the callbacks
-            named["args"] = tuple(
-                self._callback(part) if type(part) in (list, dict) else self._tree(part) for part in extra
-            )
-        return tuple(map(self._tree, args)), named
-
-    def _tree(self, tree: Any) -> Any:
-        if type(tree) in CONTAINERS or (isinstance(tree, tuple) and hasattr(tree, "_make")):
-            parts = {key: self._tree(part) for key, part in (objects.parts(tree) or {}).items()}
-            return objects.Layout.of(tree, parts).make(list(parts.values()))
-        return self._leaf(tree)
-
-    def operand(self, part: Any) -> Operand:
-        place = next((place for place, each in enumerate(self.parts) if each is part), len(self.parts))
-        self.parts[place : place + 1] = [part]
-        return Operand(place)
-
-    def _callback(self, staged: Any) -> Operand:
-        callback = next((each for each in self.callbacks if each.staged is staged), None)
-        if callback is None:
-            self.callbacks.append(callback := Callback(staged, len(self.callbacks)))
-        return self.operand(callback)
-
-    def _leaf(self, leaf: Any) -> Any:
-        session = current()
-        if isinstance(leaf, Text):
-            return leaf.known()
-        if isinstance(leaf, ops.Symbol) and leaf.python_type is bool:
-            known = concrete(leaf.value, "as an option", or_missing=True)
-            return known if type(known) is bool else self.operand(leaf)
-        if isinstance(leaf, (ops.Symbol, HostObject)):
-            return self.operand(leaf)
-        if isinstance(leaf, (RunTimeList, ArrayConvertible)):
-            return self._leaf(session.call(np.asarray)(leaf))
-        source = session.objects.source_of(leaf)
-        cls = leaf.python_type if isinstance(leaf, Opaque) else type(leaf)
-        if objects.package_of(cls) in ("numpy", "scipy") and (source or isinstance(leaf, Opaque)):
-            if source and not _holds_users_code(source.value):
-                return self.operand(_Outside(source))
-            if cls in (np.random.Generator, np.random.RandomState):
-                return self.operand(_Made(leaf.value, cls(np.random.PCG64(0))))
-        maker = leaf if callable(leaf) and not isinstance(leaf, StandIn) else cls
-        is_librarys = objects.is_library_module(objects.module_of(maker)) and not isinstance(leaf, functools.partial)
-        if objects.is_value(leaf) or (objects.is_definition(leaf) and (is_librarys or isinstance(leaf, np.ufunc))):
-            return leaf
-        if type(leaf) is object or (is_librarys and ops.implementation(leaf) and not isinstance(leaf, np.vectorize)):
-            return leaf
-        if isinstance(leaf, (StandIn, Box)) or objects.is_inlined(cls):
-            _refuse(self.name, f"cannot be given this {cls.__name__}")
-        return self._callback(leaf)
-
-
-@dataclass
-class _Made:
-    value: Value
-    example: Any
-
-
-class _Outside(_Made):
-    """A library's object from outside, whose attributes staged code may read too."""
-
-    def __init__(self, source: Source) -> None:
-        session = current()
-        if source.value is np.random.mtrand._rand or not objects.is_record(source.value):
-            self.source = None
-        else:
-            self.source = source
-            shape = source.through(f"what {source.label} holds", examples.outline)
-            session.guards.require("{} == {}", shape, shape.value)
-        super().__init__(session.inputs.of_object(source), examples.duplicate(source.value))
-
-
-def templated(args: Any, kwargs: dict[str, Any], admit: Callable[[Any], Any]) -> tuple[Any, list[Any]]:
-    """The arguments with an `Operand` for each stand-in, and those."""
-    arguments = _Arguments("")
-
-    def replaced(leaf: Any) -> Any:
-        return arguments.operand(part) if isinstance(part := admit(leaf), StandIn) else part
-
-    named = {key: map_leaves(replaced, part, TUPLES) for key, part in kwargs.items()}
-    return (map_leaves(replaced, tuple(args), TUPLES), named), arguments.parts
-
-
 def call(
     function: Any, args: Any, kwargs: dict[str, Any], name: str = "", *, is_part: bool = False, is_fortran: bool = False
 ) -> Any:
-    """With `is_part`, the result is held by an argument, and so the Program's copy must not be written.
+    """With `is_part`, the result is held by an argument, and so the Program has only a copy of it.
 
     A Fortran routine may work in place, but only on an array in Fortran's order.
     """
@@ -268,18 +142,18 @@ def call(
             (args, kwargs),
             lambda given: call(function, given[0], given[1], name, is_part=is_part, is_fortran=is_fortran),
         )
-    arguments = _Arguments(name, is_fortran)
-    template = arguments.template(args, kwargs)
-    outcome = _try_out(function, template, arguments)
+    arguments = Arguments(name, is_fortran)
+    template = arguments.template(function, args, kwargs)
+    outcome = try_out(function, template, arguments)
     parts = arguments.parts
     for part, given in zip(parts, outcome.given):
-        if isinstance(part, _Outside) and part.source and not examples.is_same(part.source.value, given):
+        if isinstance(part, Outside) and part.source and not examples.is_same(part.source.value, given):
             current().decide(current().plan.held.at(id(part.source.value)))
     named = [template[1].get(key) for key in _OUTPUTS]
     places = {*outcome.changed, *(each.index for each in named if isinstance(each, Operand))}
     written = [parts[place] for place in sorted(places) if is_array(parts[place])]
-    if is_fortran and any(each.ndim > 1 for each in written):
-        _refuse(name, "overwrites a matrix or not, according to its memory order")
+    if is_fortran and not all(each.ndim == 1 and contiguity(each) for each in written):
+        refuse(name, "overwrites this array or not, according to its memory order")
     written += [ops.Symbol(value) for callback in arguments.callbacks for value in callback.written()]
 
     returned = [] if outcome.error else list(leaves(outcome.result, TUPLES))
@@ -288,7 +162,7 @@ def call(
     types = [_type_for(returned[place]) for place in kept]
     new = [returned[place] for place in kept if isinstance(returned[place], np.ndarray) and not is_part]
     if any(np.may_share_memory(each, given) for each in new for given in outcome.given if id(given) in arrays):
-        _refuse(name, "returns a view of one of these arguments")
+        refuse(name, "returns a view of one of these arguments")
     places_of = {id(given): place for place, given in enumerate(outcome.given)}
     same = {at: places_of[id(each)] for at, each in enumerate(returned) if id(each) in arrays}
     read = _reader(name, outcome.result, kept, same) if not outcome.error else _unexpected(name, outcome.error)
@@ -297,7 +171,7 @@ def call(
     retains = OBJECT in types or any(isinstance(part, HostObject) for part in parts)
     values = emitting.emit(name, run, operands, types, writes=written, retains=retains)
     if outcome.error:
-        ops.require(False, ConversionError, f"`{name}` has not failed.", fix=_OUTSIDE)
+        ops.require(False, ConversionError, f"`{name}` has not failed.", fix=OUTSIDE)
         raise PathEnded
     found = dict(zip(kept, values))
     staged = (
@@ -305,78 +179,6 @@ def call(
         for place, each in enumerate(returned)
     )
     return map_leaves(lambda _: next(staged), outcome.result, TUPLES)
-
-
-def _refuse(name: str, why: str) -> NoReturn:
-    current().refuse(f"`{name}` {why}, so the call cannot be compiled.", _OUTSIDE, is_about_data=True)
-
-
-@dataclass
-class _Outcome:
-    given: list[Any]
-    changed: list[int] = field(default_factory=list)
-    result: Any = None
-    error: Exception | None = None
-
-
-def _try_out(function: Any, template: Any, arguments: _Arguments) -> _Outcome:
-    """The first trial that succeeds and has called every callback, or else the first of all."""
-    values = [part.value for part in arguments.parts if isinstance(part, ops.Symbol)]
-    failures, incomplete = [], []
-    for may_shrink, name in itertools.product((True, False), examples.FILLS):
-        data = Examples(name, values, may_shrink=may_shrink)
-        for is_level in (True, False)[: 1 + bool(arguments.callbacks)]:
-            outcome = _trial(function, template, arguments, data, is_level)
-            if outcome.error:
-                failures.append(outcome)
-            elif all(each.variants or each.is_handed_back for each in arguments.callbacks):
-                return outcome
-            else:
-                incomplete.append(outcome)
-        if incomplete:
-            _refuse(arguments.name, "keeps a function or an object of yours, or uses it only now and then")
-        if name == examples.FILLS[-1] and not data.is_shrunk:
-            break
-    if any(not each.variants for each in arguments.callbacks):
-        _refuse(arguments.name, f"fails on examples of these arguments ({failures[0].error!r})")
-    return failures[0]
-
-
-def _trial(function: Any, template: Any, arguments: _Arguments, data: Examples, is_level: bool) -> _Outcome:
-    def example(part: Any) -> Any:
-        if isinstance(part, Callback):
-            return Spy(part, trial)
-        if isinstance(part, ops.Symbol):
-            return (
-                made.copy("F" if arguments.is_fortran else "C")
-                if isinstance(made := data.of(part.value), np.ndarray)
-                else made
-            )
-        if part.example is None:
-            _refuse(arguments.name, "cannot be tried on a copy of this object")
-        return part.example
-
-    while True:
-        current().count_step()
-        trial = Trial(arguments.callbacks, data.known_length, is_level)
-        outcome = _Outcome(list(map(example, arguments.parts)))
-        args, kwargs = fill(template, outcome.given)
-        try:
-            outcome.result = examples.unnoticed(functools.partial(function, *args, **kwargs))
-        except Unseen:
-            pass
-        except Exception as error:
-            current().pass_interruption(error)
-            outcome.error = error
-        if trial.unseen is None:
-            break
-        trial.unseen.learn()
-    for place, (part, given) in enumerate(zip(arguments.parts, outcome.given)):
-        if is_array(part) and not examples.is_same(data.of(part.value), given):
-            outcome.changed.append(place)
-    if any(isinstance(part, Spy) for part in itertools.islice(objects.reachable(outcome.result), 2000)):
-        _refuse(arguments.name, "keeps a function or an object of yours")
-    return outcome
 
 
 def _runner(function: Any, template: Any, parts: list[Any], read: Any) -> tuple[Callable[..., Any], list[Value]]:
@@ -410,7 +212,8 @@ def _type_for(example: Any) -> Type:
 def _staged(example: Any, value: Value, is_part: bool) -> Any:
     if isinstance(value.type, TensorType):
         current().libraries.examples[value] = example if value.type.is_array else value.dtype.type(example)
-        symbol = ops.Symbol(value, None if is_part and value.type.is_array else True)
+        symbol = ops.Symbol(value)
+        current().libraries.parts += [value] if is_part and value.type.is_array else []
         return in_unknown_order(symbol) if value.type.ndim > 1 else symbol
     return Text(value, str) if type(example) is str else LibraryValue.like(example, value)
 
@@ -430,7 +233,7 @@ def _reader(name: str, example: Any, kept: list[int], same: dict[int, int]) -> C
             is_like &= type(found[place]) is cls
         if not is_like or (same and any(found[place] is not given[own] for place, own in same.items())):
             reason = f"`{name}` has returned a {type(result).__name__} of another form than it did while compiling."
-            raise ConversionError(reason, _OUTSIDE)
+            raise ConversionError(reason, OUTSIDE)
         return found if is_whole else [found[place] for place in kept]
 
     return read
@@ -441,6 +244,6 @@ def _unexpected(name: str, error: Exception) -> Callable[..., Any]:
     reason = f"The type of what `{name}` returns could not be found without the data: examples gave {error!r}."
 
     def read(result: Any, given: Any) -> NoReturn:
-        raise ConversionError(reason, _OUTSIDE)
+        raise ConversionError(reason, OUTSIDE)
 
     return read

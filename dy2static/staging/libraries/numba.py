@@ -24,6 +24,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.libraries import emitting, examples, hosted
+from dy2static.staging.libraries.arguments import templated
 from dy2static.staging.values.choices import resolve_nested
 
 _NUMBERS = {"Boolean": False, "Integer": 0, "Float": 0.0, "Complex": 0j}  # as Python is given them
@@ -41,7 +42,7 @@ def implementation(function: Any) -> Callable[..., Any] | None:
 
 def _call(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """It may write to any array that it is given, and return any of them."""
-    template, parts = hosted.templated(args, kwargs, functools.partial(_as_part, name))
+    template, parts = templated(args, kwargs, functools.partial(_as_part, name))
     result = _result_of(function, name, template, parts)
     stated = [each for each in leaves(result, TUPLES) if each is not None]
     arrays = [place for place, part in enumerate(parts) if is_array(part)]

@@ -131,6 +131,9 @@ def _convert(function: Any) -> Callable[..., Any]:
         return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
     if objects.is_own(type(function)) or not defines(type(function), "__call__"):
         return functools.partial(_call_numpy, function)
+    if objects.package_of(type(function)) == "numba" and (source := current().objects.source_of(function)):
+        current().guards.require_identity(source)
+        return _unknown(function)
     if isinstance(function, _GETTERS):
         return _spell_out_getter(function)
     if is_users_class(type(function)):
