@@ -47,7 +47,7 @@ def workload(path: str, names: str) -> None:
 
 workload("workloads/mandelbrot", "skipping modulus_against_constant masked_update compute_whole_too")
 workload("programs/packet_checksums", "rebind_overwritten")
-workload("workloads/nms", "shrinking_indices index_in_bounds")
+workload("workloads/nms", "compress_at_once stored_masks shrinking_indices index_in_bounds")
 workload("workloads/edit_distance", "carry_stored_elements carried_operand_goes_last choice_of_extreme needless_cast")
 workload("workloads/adaptive_rk45", "unroll_loops")
 

@@ -354,3 +354,19 @@ def test_long_integers_go_by_way_of_floats_only_while_that_is_exact():
     a = RNG.integers(-(2**bits), 2**bits)
     for b in (RNG.integers(-3, 9, len(a)), a // 7 + 1, np.abs(a) - 1):
         assert_matches_numpy(whole, np.r_[a, np.abs(a)], np.r_[b, np.abs(b)], a * 0.75)
+
+
+@both_ways
+@pytest.mark.parametrize("length", [3, 13, 203])
+def test_a_mask_thins_out_vectors_of_several_dtypes(length, open_dims):
+    def kept(x, single, whole):
+        backwards, cheap, costly = whole[::-1], x > 0, np.exp(x) / (1 + x * x) > 0.9
+        return x[cheap], single[cheap], backwards[cheap], single[costly], whole[costly], whole[whole < -99]
+
+    x = RNG.normal(size=length)
+    assert_matches_numpy(kept, x, x.astype("f"), (x * 9).astype("i"), open_dims=open_dims)
+
+
+def test_thinned_vectors_outgrow_their_first_room():
+    x = np.arange(2_500_000, dtype=np.float32)
+    assert_matches_numpy(lambda x: (x[x != 77], x[x % 9999 == 0]), x)

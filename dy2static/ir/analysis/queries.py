@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -166,6 +166,29 @@ def count_uses(program: Program) -> Counter[Value]:
     uses = Counter(value for block in blocks for value in block.yields)
     uses.update(v for block in blocks for op in block.ops if op.primitive is not primitives.dim for v in op.operands)
     return uses
+
+
+def find_readers(program: Program) -> dict[Value, list[Op | None]]:
+    """The ops that need more of each value than its shape. None stands for a block that yields it."""
+    readers: dict[Value, list[Op | None]] = defaultdict(list)
+    for op in program.body.walk():
+        if op.primitive is not primitives.dim:
+            for operand in op.operands:
+                readers[operand].append(op)
+    for value in (value for block in program.blocks for value in block.yields):
+        readers[value].append(None)
+    return readers
+
+
+def elementwise_steps(array: Value, most: int = 64) -> set[Op]:
+    """The nearest elementwise ops and casts that lead to an array."""
+    steps, pending = set[Op](), [array]
+    while pending and len(steps) < most:
+        op = (value := pending.pop(0)).op
+        if op and op.primitive in (primitives.elementwise, primitives.cast) and is_array(value) and op not in steps:
+            steps.add(op)
+            pending += op.operands
+    return steps
 
 
 def is_array_work(op: Op) -> bool:

@@ -13,13 +13,13 @@ from typing import Any
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.analysis.queries import is_array, number, operands_if
+from dy2static.ir.analysis.queries import elementwise_steps, is_array, number, operands_if
 from dy2static.ir.builder import Builder, constant
 from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import FLOAT64, INT64, Dim, Kind, TensorType
-from dy2static.runtime.native import arithmetic, stencils
+from dy2static.runtime.native import arithmetic, stencils, thinning
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
 from dy2static.runtime.native.facts import Facts, split_axes
@@ -33,6 +33,7 @@ _SMALL_PRODUCT = 2048  # multiplications, up to which a call to BLAS costs more 
 _SMALL_MATRIX = 32  # elements
 _FLOATS = TensorType(FLOAT64), TensorType(FLOAT64, kind=Kind.PYTHON)
 _MOST_FOLDED = 4  # results of one function that are worth a test each
+_COSTLY_MASK = 8  # additions
 _WORTH_PACKING = 8  # uses of a strided vector, from which it is copied first
 
 
@@ -53,6 +54,8 @@ def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bo
     has_products = any(op.primitive is primitives.matmul for op in program.body.walk()) and is_on("row_blocks")
     if has_products and take_rows_in_blocks(program, Facts(program, orders, inputs_overlap=inputs_overlap)):
         remove_dead_code(program)
+    if is_on("compress_at_once") and any(op.primitive is primitives.nonzero for op in program.body.walk()):
+        thinning.compress_at_once(program, Facts(program, orders, inputs_overlap=inputs_overlap))
     _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
     facts = Facts(program, orders, inputs_overlap=inputs_overlap)
     for op in program.body.walk():
@@ -97,6 +100,8 @@ class _Lowering:
             primitives.full: self._full,
             primitives.host: self._host,
             primitives.matmul: self._matmul,
+            primitives.nonzero: self._nonzero,
+            thinning.compress: self._nonzero,
             primitives.pack: self._pack,
             primitives.reshape: self._reshape,
             primitives.scatter: self._scatter,
@@ -252,6 +257,14 @@ class _Lowering:
         products.op.attrs["is_term"] = a.dtype.kind == "f"
         return self._take_over(op, self._emit(primitives.reduce, products, function="add", axes=(len(leading) + 1,)))
 
+    def _nonzero(self, op: Op) -> bool:
+        """Each vector's place waits for the mask before it, so a costly mask gets a loop of its own, and threads."""
+        steps = (step for step in elementwise_steps(op.operands[0]) if step.primitive is primitives.elementwise)
+        cost = sum(formulas.cost(step.attrs["function"], [x.dtype for x in step.operands]) for step in steps)
+        if cost >= _COSTLY_MASK and is_on("stored_masks"):
+            op.operands[0] = self._emit(snapshot, op.operands[0])
+        return False
+
     def _pack(self, op: Op) -> bool:
         if len(op.operands) <= LONGEST_FUSED_PACK:
             return False
@@ -289,7 +302,8 @@ class _Lowering:
     def _write(self, op: Op) -> bool:
         """A stencil in place gets a nest of its own, which the write then follows by a few rows."""
         target, source = op.operands
-        reads = stencils.leaves(source) if is_array(source) else []
+        steps = elementwise_steps(source)
+        reads = [x for step in steps for x in step.operands if is_array(x) and x.op not in steps]
         if stencils.lag_behind(target, reads, self._facts) and any(stencils.meet(target, read) for read in reads):
             op.operands[1] = self._emit(snapshot, source)
         return False

@@ -16,6 +16,7 @@ from dy2static.ir.program import Block, Op, Role, Value
 from dy2static.runtime.native import fusion, stencils
 from dy2static.runtime.native.facts import Facts, reduced_axes
 from dy2static.runtime.native.fusion import Access, Reach
+from dy2static.runtime.native.lowering import snapshot
 
 _MOST_OPS = 48  # in one nest or kernel, which keeps registers enough and compile time linear
 _ONLY_INDEXING = (primitives.item, primitives.set_item, primitives.dim, primitives.matmul)
@@ -156,7 +157,8 @@ def _nest_of(op: Op, facts: Facts, inlined: set[Value]) -> Nest:
     else:
         nest.reduced = tuple(range(rank)) if name == "nonzero" else reduced_axes(op)
         nest.made = dict.fromkeys(op.results, Reach.ANY if 0 in nest.reduced else Reach.ROW)
-        nest.is_closed = name == "scan"
+        is_apart = name == "nonzero" and (source := op.operands[0].op) is not None and source.primitive is snapshot
+        nest.is_closed = name == "scan" or is_apart
     return nest
 
 
@@ -292,7 +294,7 @@ def _take(kernel: Kernel, following: Kernel, facts: Facts) -> bool:
 
 def _lag(first: Nest, second: Nest, facts: Facts) -> int:
     is_plain = not first.writes and first.reduced in ((), tuple(range(len(first.shape))))
-    has_positions = any(op.primitive is primitives.nonzero for op in first.ops)
+    has_positions = any(op.primitive.name == "nonzero" for op in first.ops)
     if not is_plain or has_positions or first.is_closed or second.is_closed or first.shape != second.shape:
         return 0
     passed = [access for access in second.reads if access.base in first.made]

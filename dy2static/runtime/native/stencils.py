@@ -12,7 +12,6 @@ from dy2static.ir.program import Value
 from dy2static.runtime.native.facts import Facts
 
 _LEAST_BYTES, _LEAST_LAGS = 16 << 10, 8  # of a target, and of its rows
-_MOST_OPS = 64
 
 
 def lag_behind(target: Value, reads: Iterable[Value], facts: Facts) -> int:
@@ -42,17 +41,6 @@ def _first_row(view: Value, facts: Facts) -> int | None:
             return None
         row += start
     return row
-
-
-def leaves(array: Value) -> Sequence[Value]:
-    """The arrays from which elementwise ops make this one, or none if those are many."""
-    seen, pending = dict[Value, bool](), [array]
-    while pending and len(seen) < _MOST_OPS:
-        if (value := pending.pop()) not in seen:
-            op = value.op if value.op and value.op.primitive in (primitives.elementwise, primitives.cast) else None
-            seen[value] = op is None
-            pending += filter(is_array, op.operands if op else ())
-    return [] if pending else [value for value, is_leaf in seen.items() if is_leaf]
 
 
 def meet(target: Value, read: Value) -> bool:

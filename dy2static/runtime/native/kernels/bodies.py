@@ -128,8 +128,8 @@ class _BodyBuilder:
         self.body.folds.append(ArgExtreme(self._frame.code, function, node, place, axis, is_short=is_short))
 
     def _nonzero(self, op: Op) -> None:
-        node = self._expressions.element(op.operands[0], self._point)
-        compress = Compress(self._frame, op, node, self._frame.code.product(self.extents, LARGEST))
+        mask, *elements = (self._expressions.element(operand, self._point) for operand in op.operands)
+        compress = Compress(self._frame, op, mask, elements, self._frame.code.product(self.extents, LARGEST))
         self.body.compressions.append(compress)
         self.body.is_ordered = True
         self.afterwards.append(compress.finish)

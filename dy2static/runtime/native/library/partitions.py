@@ -13,13 +13,13 @@ import numpy as np
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases
-from dy2static.ir.analysis.queries import is_array, name_of, number, operands_if
+from dy2static.ir.analysis.queries import find_readers, is_array, name_of, number, operands_if
 from dy2static.ir.host import HostCall, Operand
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import INT64
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
-from dy2static.runtime.native.library.selections import Places, calls, find_readers, select
+from dy2static.runtime.native.library.selections import Places, calls, select
 from dy2static.runtime.native.values import Held
 
 _NAME = "numpy.argpartition of which one side is sorted"

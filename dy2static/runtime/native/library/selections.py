@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from dy2static.ir import primitives
-from dy2static.ir.analysis.queries import is_array, number, operands_if
+from dy2static.ir.analysis.queries import find_readers, is_array, number, operands_if
 from dy2static.ir.program import Op, Program, Value
 from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
@@ -27,18 +26,6 @@ class Places(NamedTuple):
 
 def calls(op: Op, *functions: object) -> bool:
     return op.primitive is primitives.host and op.attrs["call"].function in functions
-
-
-def find_readers(program: Program) -> dict[Value, list[Op | None]]:
-    """The ops that need more of each value than its shape. None stands for a block that yields it."""
-    readers: dict[Value, list[Op | None]] = defaultdict(list)
-    for op in program.body.walk():
-        if op.primitive is not primitives.dim:
-            for operand in op.operands:
-                readers[operand].append(op)
-    for value in (value for block in program.blocks for value in block.yields):
-        readers[value].append(None)
-    return readers
 
 
 def mark_partial_sorts(program: Program) -> None:
