@@ -318,6 +318,15 @@ def recurrent(w, u, steps):
     return h
 
 
+@shows("jamming", GRID)
+def gauss_seidel(u):
+    u = u.copy()
+    for i in range(1, len(u) - 1):
+        for j in range(1, len(u) - 1):
+            u[i, j] = 0.25 * (u[i - 1, j] + u[i, j - 1] + u[i + 1, j] + u[i, j + 1])
+    return u
+
+
 @shows("inline_products", SMALL, STEPS)
 def powers(a, steps):
     b = a

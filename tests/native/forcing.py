@@ -7,7 +7,7 @@ import functools
 import pytest
 
 from dy2static.runtime.native import compiling, frame, machine, threads
-from dy2static.runtime.native.maps import counting, fission, lanes, launching, pipeline, planning, workers
+from dy2static.runtime.native.maps import counting, fission, jamming, lanes, launching, pipeline, planning, workers
 
 THREAD_COUNTS = (1, 2, 5)
 _FORWARD = """
@@ -56,6 +56,7 @@ def forced(vector_bytes=32, least_gain=0):
         patch.setattr(pipeline, "LEAST_FREE_CYCLES", 0)
         patch.setattr(counting, "CYCLES_PER_BIN", 0)
         patch.setattr(fission, "BLOCK", 32)
+        patch.setattr(jamming, "LEAST_WAIT", 0)
         patch.setattr(lanes, "PATIENCE", 64)
         for module in (frame, workers):  # so that short loops pause for a poll too
             patch.setattr(module, "FUEL", 512)

@@ -53,7 +53,7 @@ class Nest:
             if self.chance(0.15):
                 stack.enter_context(self.block("for _ in range(2):"))
             for _ in range(1 + self.chance(0.08)):
-                self.outer_loop()
+                self.table_filling() if self.chance(0.07) else self.outer_loop()
         body = "".join(self.lines)
         names = [name for name in LOCALS if re.search(rf"\b{name}\b", body)]
         results = ["np.array(found, float)" if name == "found" else name for name in names if name != "scratch"]
@@ -161,11 +161,41 @@ class Nest:
             if self.chance(0.03):
                 self.line(f"if {self.test()}: break")
 
+    def table_filling(self):
+        """Each element needs neighbours, which may be old or new."""
+        array = self.pick("grid", "table")
+
+        def near():
+            return f"{array}[i + {self.pick(-1, -1, -1, 0, 0, 1)}, k + {self.pick(-1, -1, 0, 0, 0, 1)}]"
+
+        def at_edge():
+            edge = f"{array}[i + {self.pick(0, 0, 1, -1)}, {self.pick(0, 0, 2, -1)}]"
+            if self.chance(0.25):
+                self.line(self.pick(f"{edge} = x[i]", f"y[i] = {edge}"))
+
+        bounds = [self.pick("1, len(x) - 1", "1, len(x) - 1", "1, len(x) - 1", "len(x) - 2, 0, -1") for _ in range(2)]
+        with self.block(f"for i in range({bounds[0]}):"):
+            at_edge()
+            with self.block(f"for k in range({bounds[1]}):"):
+                self.line(
+                    f"{array}[i, k] = {self.pick('min', 'max')}({array}[i, k - 1], {near()}) * 0.5 + {near()} + x[k]"
+                )
+            at_edge()
+
+    def merge(self):
+        a, b, same = self.name(), self.name(), self.name()
+        self.line(f"{a}, {b}, {same} = i % 3, {self.pick('0', 'picks[i] % 4')}, 0")
+        with self.block(f"while {a} < m and {b} < 8:"):
+            self.line(f"if small[{a}] < small[{b} + 1]: {a} += 1")
+            self.line(f"elif small[{a}] > small[{b} + 1]: {b} += 1")
+            self.line(f"else: {a}, {b}, {same} = {a} + 1, {b} + 1, {same} + 1")
+        self.ints.append(same)
+
     def statements(self, count):
         for _ in range(count):
             simple = [self.define, self.define, self.store, self.update, self.tiny_array]
             nested = [self.branch, self.inner_for, self.inner_for, self.inner_while, self.scratch, self.whole_rows]
-            nested += [self.two_rows if self.chance(0.4) else self.guarded]
+            nested += [self.random.choice([self.two_rows, self.two_rows, self.guarded, self.guarded, self.merge])]
             self.pick(*simple, *nested * (self.depth < 4 and len(self.lines) < 9))
         self.pick(self.store, *[self.gather] * len(self.gathers))
 

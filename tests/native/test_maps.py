@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dy2static import to_static
+from dy2static.runtime.native.maps import pipeline
 from tests.native.comparing import assert_matches_numpy, run_script
 from tests.native.forcing import forced
 
@@ -283,6 +284,20 @@ def test_threads_read_a_list_of_arrays_unless_the_loop_writes_one_of_them():
         with forced():
             report = assert_matches_numpy(sums, X, GRID[0], is_listed).explain()
         assert re.findall(r"^loop at \S+ (\w+)", report, re.MULTILINE)[-1] == verdict
+
+
+@pytest.mark.parametrize(("across", "edge", "is_jammed"), [(-1, 0, True), (0, 0, True), (1, 0, False), (0, 3, False)])
+def test_rows_are_filled_together_unless_one_would_overtake_another(across, edge, is_jammed, monkeypatch):
+    def filled(grid, x):
+        for i in range(1, len(grid)):
+            x[i] = grid[i - 1, edge]
+            for j in range(1, len(grid) - 1):
+                grid[i, j] = (grid[i, j - 1] * 0.5 + grid[i - 1, j + across]) / 3
+
+    jammed, jam = [], pipeline.jam
+    monkeypatch.setattr(pipeline, "jam", lambda loop: jammed.append(loop) or jam(loop))
+    assert_matches_numpy(filled, GRID, X)
+    assert bool(jammed) == is_jammed
 
 
 def test_counts_that_start_from_fractions_are_added_in_order():

@@ -32,8 +32,8 @@ def outcome(function, given):
     return result, list(map(bits, given))
 
 
-def check(seed, folder, widths):
-    """Gives what `explain` says, and whether Python raised."""
+def check(seed, folder, widths, *, explains=True):
+    """Gives what `explain` says."""
     (path := folder / f"nest_{seed}.py").write_text(Nest(seed).source)
     nest = runpy.run_path(str(path))["nest"]
     open_axes = [InputSpec([None] * np.ndim(each), np.asarray(each).dtype) for each in arguments(seed, 0)[:6]]
@@ -46,12 +46,14 @@ def check(seed, folder, widths):
                 for count in THREAD_COUNTS:
                     use_threads(count)
                     assert outcome(compiled, arguments(seed, variant)) == expected[variant], (width, variant, count)
-            report = compiled.explain()
-    return report, any(isinstance(result, tuple) for result, _ in expected)
+            report = compiled.explain() if explains else ""
+    return report
 
 
 @pytest.mark.parametrize("first", range(0, PROGRAMS, 12))
 def test_agrees_with_python(first, tmp_path):
-    seeds = range(first, first + 12)
-    reports = [check(seed, tmp_path, WIDTHS if seed == first else [WIDTHS[seed // 3 % 3]])[0] for seed in seeds]
-    assert any(": threads" in report for report in reports) and any(" lanes\n" in report for report in reports)
+    unseen = {": threads", " lanes\n"}
+    for seed in range(first, first + 12):
+        report = check(seed, tmp_path, WIDTHS if seed == first else [WIDTHS[seed // 3 % 3]], explains=bool(unseen))
+        unseen = {words for words in unseen if words not in report}
+    assert not unseen

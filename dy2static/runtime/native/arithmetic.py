@@ -138,6 +138,11 @@ def store(code: Emitter, number: Number, pointer: Val, count: int = 1) -> None:
     if element == "i1":
         number = (code.convert("zext", number[0], vector("i8", lanes)),)
     picks = [lane + part * lanes for lane in range(count) for part in range(len(number))]
+    if element == "double" and len(number) == 2 and count == lanes >= 4:
+        # Neighbours are paired first and the pairs moved after, which LLVM would merge into slower shuffles.
+        pairs = [shuffle(code, *number, [n + k for n in range(odd, lanes, 2) for k in (0, lanes)]) for odd in (0, 1)]
+        number = tuple(code.intrinsic(each.type, f"arithmetic.fence.v{lanes}f64", each) for each in pairs)
+        picks = [n // 2 * 2 + n % 2 * lanes + k for n in range(lanes) for k in (0, 1)]
     code.store(shuffle(code, number[0], number[1] if len(number) == 2 else None, picks), pointer)
 
 

@@ -40,7 +40,9 @@ def compress_at_once(program: Program, facts: Facts) -> None:
     for block in program.blocks:
         for op in [op for op in block.ops if op.primitive is primitives.nonzero and len(op.results) == 1]:
             (mask,), later = op.operands, set(block.ops[block.ops.index(op) :])
-            gathers = [each for each in readers[op.result] if each and each in later and each.operands[1:] == op.results]
+            gathers = [
+                each for each in readers[op.result] if each and each in later and each.operands[1:] == op.results
+            ]
             arrays = [each.operands[0] for each in gathers if each.primitive is primitives.gather]
             if not 0 < len(arrays) == len(readers[op.result]) <= _MOST_ARRAYS:
                 continue

@@ -16,6 +16,7 @@ from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs, planning
 from dy2static.runtime.native.maps.fission import Fission
+from dy2static.runtime.native.maps.jamming import gains_by_jamming, jam
 from dy2static.runtime.native.maps.pivots import split_at_pivot
 from dy2static.runtime.native.maps.planning import Lanes, Loop, Plan
 from dy2static.runtime.native.maps.privatizing import compute_counters, forget_unread_state, privatize_scratch
@@ -92,6 +93,13 @@ def fission(program: Program, plan: Plan) -> bool:
     return replace_ops(program, lambda op: chosen[op].split() if op in chosen else None)
 
 
+def jamming(program: Program, plan: Plan) -> bool:
+    """Lanes around the nest overlap the waits already."""
+    in_lanes = {inner for op, found in plan.maps.items() if found.lanes for inner in op.walk()}
+    chosen = {op for op, loop in plan.loops.items() if op not in in_lanes and gains_by_jamming(loop, plan.facts)}
+    return replace_ops(program, lambda op: jam(plan.loops[op]) if op in chosen else None)
+
+
 def _worth_splitting(plan: Plan, op: Op, *, in_threads: bool) -> Fission | None:
     loop = plan.loops[op]
     if loop.order or not (loop.dependence or loop.ordered_sums):
@@ -122,4 +130,4 @@ def _outermost(block: Block, plan: Plan, takes: Callable[[Loop], bool]) -> Itera
             yield from (loop for inner in op.blocks for loop in _outermost(inner, plan, takes))
 
 
-_PASSES = (needless_state, private_scratch, tiny_arrays, pivots, fission)
+_PASSES = (needless_state, private_scratch, tiny_arrays, pivots, fission, jamming)
