@@ -77,6 +77,7 @@ class _Stager(Session):
     bound_special = staticmethod(attributes.special)
     load = staticmethod(loading.load)
     hold = staticmethod(hosted.hold)
+    host = staticmethod(hosted.call)
     fit_item = staticmethod(joins.fit_item)
     materialize = staticmethod(materializing.materialize)
     watched = staticmethod(watching.watched)

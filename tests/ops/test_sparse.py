@@ -56,8 +56,14 @@ def test_a_star_is_a_product_only_for_matrices():
     compiled, x = to_static(lambda a, x: (a * x, x * a, sparse.issparse(a), sparse.issparse(x))), sample((4,))
     a = scattered(sparse.csr_matrix, (4, 4))
     assert_alike(compiled(a, x), (a * x, x * a, True, False), 1e-14)
-    with pytest.raises(ConversionError, match="elementwise product"):
-        compiled(sparse.csr_array(a), x)
+    left, right, *_ = compiled(a := sparse.csr_array(a), x)
+    assert_alike((left.toarray(), right.toarray()), ((a * x).toarray(), (x * a).toarray()), 0)
+
+
+@pytest.mark.parametrize("cls", [sparse.csr_array, sparse.csc_array, sparse.coo_array])
+def test_products_that_threads_share_have_scipys_bits(cls):
+    a, dense = cls(sparse.random(301, 200, 0.1, random_state=0)), sample((200, 35))
+    assert_alike(to_static(lambda a, m: (a @ m, a @ m[:, 0]))(a, dense), (a @ dense, a @ dense[:, 0]), 0)
 
 
 def test_changes_to_the_matrix_are_seen():

@@ -117,7 +117,7 @@ class Plan:
         self.lends_read_only = Topic[bool]("opaque calls are given arrays that they cannot write")
         self.never_scouts = Topic[bool]("guesses are taken back", self._forget_guesses)
         self.hosted = Topic[bool]("a call into a library is a host op")
-        self.held = Topic[bool]("a library's object from outside is left to host ops")  # by its id
+        self.held = Topic[bool]("a library's object from outside is left to host ops")  # by its source's key
 
         self.library_work: dict[Hashable, int] = {}  # for each call that has been inlined
         self.attempts = self.work = self.data_work = 0

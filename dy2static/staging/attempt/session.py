@@ -187,6 +187,10 @@ class Session(tracing.Tracer, abc.ABC):
         """The stand-in for a library's object that is left to host ops, or None if it cannot be."""
 
     @abc.abstractmethod
+    def host(self, function: Any, args: Any, kwargs: dict[str, Any], name: str = "") -> Any:
+        """A call into SciPy, as a host op."""
+
+    @abc.abstractmethod
     def fit_item(self, aval: Any, item: Any, *, can_wait: bool = False) -> Any:
         """The abstract value of an item, once the growing list `aval` can hold it."""
 

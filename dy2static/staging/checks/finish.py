@@ -133,9 +133,8 @@ def _check_library_objects(session: Session, stored: list[Place], aliases: Alias
         is_shared = any(isinstance(twin.staged, LibraryObject) for twin in twins)  # as a parser's sections are
         is_shared = is_shared or not changed.isdisjoint(map(id, _within(source.value)))
         if is_shared or not _are_apart(source.value, *(array.value for array in arrays)):
-            session.refuse_finally(
-                f"This function both reads `{source.label}` and changes what that may hold.",
-                "read what it needs outside and pass that in, or make the change outside the compiled function.",
-            )
+            reason = f"This function both reads `{source.label}` and changes what that may hold."
+            fix = "read what it needs outside and pass that in, or make the change outside the compiled function."
+            session.reject(data_refusal(reason, fix))
         if arrays:
             session.guards.require("{}", source.through(source.label, _are_apart, *arrays))

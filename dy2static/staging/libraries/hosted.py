@@ -26,7 +26,11 @@ from dy2static.ops.core.standins import ArrayConvertible, HostObject
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
+from dy2static.staging.attempt.unpacking import is_augmented
+from dy2static.staging.state import sparse
+from dy2static.staging.values.special_methods import class_of
 from dy2static.staging.attempt.signals import PathEnded
 from dy2static.staging.libraries import callbacks, emitting, examples
 from dy2static.staging.libraries.arguments import OUTSIDE, Arguments, Outside, holds_users_code, refuse
@@ -42,7 +46,6 @@ _COMPUTING = frozenset(
     | {"optimize", "signal", "sparse", "spatial", "special", "stats", "_lib"}
 )
 _SETTING = ("set_", "register_", "skip_", "seterr", "errstate", "show_", "clear_")
-_DATA = (list, dict, set, np.ndarray)
 _OUTPUTS = ("out", "output", "distances", "indices")
 
 
@@ -60,7 +63,7 @@ class LibraryValue(HostObject, ArrayConvertible):
     def like(example: Any, value: Value) -> LibraryValue:
         state, key = current().libraries, examples.outline(example)
         if key not in state.classes:
-            members = {"__slots__": (), "sample": (example,), "is_pythons_data": type(example) in _DATA}
+            members = {"__slots__": (), "sample": (example,), "is_pythons_data": hasattr(type(example), "__len__")}
             state.classes[key] = type(LibraryValue.__name__, (LibraryValue,), members)
         state.examples[value] = example
         made: LibraryValue = state.classes[key](value, type(example))
@@ -73,7 +76,8 @@ class LibraryValue(HostObject, ArrayConvertible):
         found = examples.unnoticed(lambda: getattr(self.example, name))
         label = f"{self.python_type.__name__}.{name}"
         if isinstance(found, (types.MethodType, types.BuiltinMethodType)):
-            if isinstance(self.example, (list, dict, set)) and name not in ("get", "copy", "index", "count"):
+            is_container = isinstance(self.example, (list, dict, set))
+            if name in sparse.CHANGING or (is_container and name not in ("get", "copy", "index", "count")):
                 self.refuse_use(f"its method `{name}`")
             return lambda *args, **kwargs: call(Method(name), (self, *args), kwargs, f"method {label}")
         return call(getattr, (self, name), {}, label, is_part=True)
@@ -102,7 +106,13 @@ class LibraryValue(HostObject, ArrayConvertible):
 
 
 def _operator(function: Any, order: int) -> Callable[..., Any]:
-    return lambda *operands: call(function, operands[::order], {})
+    def apply(self: LibraryValue, *others: Any) -> Any:
+        changed = (self, *others)[::order][0]
+        if is_augmented() and (is_array(changed) or hasattr(class_of(changed), f"__i{function.__name__.strip('_')}__")):
+            refuse_data(f"An operator changes {self.describe()} in place, or an array by it.", "write `a = a * b`.")
+        return call(function, (self, *others)[::order], {})
+
+    return apply
 
 
 for _name in (*BINARY_OPERATORS, *COMPARISONS, "neg", "abs"):
@@ -148,7 +158,7 @@ def call(
     parts = arguments.parts
     for part, given in zip(parts, outcome.given):
         if isinstance(part, Outside) and part.source and not examples.is_same(part.source.value, given):
-            current().decide(current().plan.held.at(id(part.source.value)))
+            current().decide(current().plan.held.at(part.source.key))
     named = [template[1].get(key) for key in _OUTPUTS]
     places = {*outcome.changed, *(each.index for each in named if isinstance(each, Operand))}
     written = [parts[place] for place in sorted(places) if is_array(parts[place])]

@@ -555,6 +555,8 @@ def _unknown(callee: Any) -> Callable[..., Any]:
             return _call_library(function, *args, **kwargs)
         if implementation := compiled.implementation(function):
             return implementation(*args, **kwargs)
+        if objects.module_of(function).startswith("scipy.sparse._") and not current().is_in_library:
+            return hosted.call(function, args, kwargs)
         why = "is not a function that the compiler knows, and it has no Python source to convert"
         if isinstance(function, types.FunctionType) or objects.is_python_class(
             function if isinstance(function, type) else type(function)

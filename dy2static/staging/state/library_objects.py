@@ -13,7 +13,7 @@ import operator
 import types
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -122,7 +122,16 @@ class LibraryObject(OutsideObject):
             return self._ask(f"$.{name}", getattr, name)
         if name in ("keys", "values", "items") and issubclass(self.python_type, collections.abc.Mapping):
             return functools.partial(self._view, name)
-        return functools.partial(self._call, name) if name in _READERS else self.refuse_use(f"its method `{name}`")
+        if name not in _READERS:
+            self.leave_to_host_ops(f"its method `{name}`")
+        return functools.partial(self._call, name)
+
+    def leave_to_host_ops(self, use: str) -> NoReturn:
+        """Stage again with one of SciPy's objects left to host ops, or else refuse."""
+        session, source = current(), current().objects.source_of(self)
+        if source and objects.package_of(self.python_type) == "scipy":
+            session.decide(session.plan.held.at(source.key))
+        self.refuse_use(use)
 
     def _view(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs:
@@ -180,4 +189,4 @@ class LargeContainer(LibraryObject, ArrayConvertible):
 
 
 for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):
-    setattr(LibraryObject, f"__{_name}__", refusing("computing with it"))
+    setattr(LibraryObject, f"__{_name}__", lambda self, *others: self.leave_to_host_ops("computing with it"))

@@ -280,7 +280,7 @@ def _load_method(source: Source) -> Any:
 def _load_mutable(source: Source) -> Any:
     session, value = current(), source.value
     is_compiled = objects.is_inlined(type(value)) and objects.parts(value) is None and not callable(value)
-    if (is_compiled or id(value) in session.plan.held) and (held := session.hold(source)) is not None:
+    if (is_compiled or source.key in session.plan.held) and (held := session.hold(source)) is not None:
         session.objects.loaded[id(value)] = (source, held)
         return held
     if is_array_holder(source):

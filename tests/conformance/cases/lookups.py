@@ -400,7 +400,7 @@ def static_subclass_of_property_has_its_own_getter(jit):
     return after_each(lambda: f(X), lambda: globals().update(LEVEL=3.0))
 
 
-def safe_weak_proxy_is_read_after_a_store(jit):
+def static_weak_proxy_is_read_after_a_store(jit):
     model = Model()
     model.k, proxy = 1.0, weakref.proxy(model)
 

@@ -78,7 +78,7 @@ def static_environment_is_written_on_every_call(jit):
         return [f(X * scale) or os.environ.pop("CASE_SEEN") for scale in (1, 2)]
 
 
-def safe_environment_is_written_and_read(jit):
+def static_environment_is_written_and_read(jit):
     @jit
     def f(x):
         os.environ["CASE_SEEN"] = "2"
@@ -95,7 +95,7 @@ def static_each_sparse_matrix_is_read(jit):
     return [f(X, sparse.csr_array(np.eye(k) * k)) for k in (1, 2, 3)]
 
 
-def safe_sparse_matrix_is_written_and_read(jit):
+def static_sparse_matrix_is_written_and_read(jit):
     from scipy import sparse
 
     @jit

@@ -10,6 +10,7 @@ import functools
 from collections.abc import Sequence
 
 from dy2static.ir.program import Value
+from dy2static.ir.sparse import SPARSE_PRODUCT
 from dy2static.runtime.native.emitter import Emitter, Field, Int, Outlined, Val, Variable
 from dy2static.runtime.native.frame import Frame, out_of_memory
 from dy2static.runtime.native.kernels.bodies import prepare
@@ -22,6 +23,7 @@ from dy2static.runtime.native.threads import MOST_TASKS
 
 _TASK_CYCLES = 30_000  # the least work that pays for handing it to another thread
 _STEADY_TASK_CYCLES = 5000  # the same where little has to move from one core's cache to another's
+_SPREAD_TASK_CYCLES = 4000  # and where a serial kernel would have to gather its vectors from all of them
 _MOST_POINTS = 1 << 36  # NumPy would have needed an array of this many elements, even where a kernel stores none
 _TILE_BYTES, _LAGGING_TILE_BYTES = 24 << 10, 2 << 10
 _LAGGING_TILES = 3  # a task's first, and two that take turns
@@ -61,6 +63,12 @@ def _belongs_in_line(frame: Frame, loops: Loops, points: Int, *, is_serial: bool
     if isinstance(points, int):
         return is_serial and (points <= _TINY_POINTS or (is_short and bool(frame.loops)))
     return is_short and len(loops.axes) == 1 and len(frame.loops) > (0 if is_serial else 1)
+
+
+def _is_shared_by_rows(value: Value) -> bool:
+    """Whether it is a sparse product of which each thread makes a part."""
+    call = value.op.attrs.get("call") if value.op else None
+    return call is not None and call.name == SPARSE_PRODUCT and "csr" in call.args
 
 
 def _allocate_scratch(frame: Frame, kernel: Kernel, tile: Int) -> dict[Value, Int]:
@@ -109,6 +117,8 @@ class _Tasks:
         swept = [array for loops in matrices for array in loops.swept if array not in scratch]
         moves_little = bool(frame.loops and matrices) and all(map(frame.is_steady, swept))
         self._least_split = 2 * (_STEADY_TASK_CYCLES if moves_little else _TASK_CYCLES)
+        if frame.loops and not matrices and any(map(_is_shared_by_rows, frame.loops[-1])):
+            self._least_split = 2 * _SPREAD_TASK_CYCLES
         is_small = isinstance(cycles, int) and cycles < self._least_split
         self.is_serial = is_small or not all(loops.can_split for loops in nests)
 

@@ -1,7 +1,8 @@
-"""Products of sparse matrices by dense ones, with SciPy's very bits. Compressed rows are shared out among threads."""
+"""Products of sparse matrices by dense ones, with SciPy's very bits. Threads share out the result's rows."""
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable, Iterator
 
@@ -10,7 +11,7 @@ from dy2static.ir.sparse import SPARSE_PRODUCT
 from dy2static.ir.types import INT64
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native.arithmetic import Number
-from dy2static.runtime.native.emitter import Flag, Int, Val, Variable
+from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val, Variable
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.kernels.tasks import divide_up, launch
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
@@ -18,6 +19,8 @@ from dy2static.runtime.native.threads import MOST_TASKS
 from dy2static.runtime.native.values import Array, Held
 
 _TASK_TERMS = 8000  # the fewest that pay for handing them to another thread
+_TASK_COLUMNS = 8  # of the dense matrix. Unless rows are compressed, each task looks through all of the entries
+_UNROLLED = 8
 _CYCLES = 3  # for each term
 _VECTOR = range(1, 2)
 
@@ -49,7 +52,8 @@ class _Product:
         self._result, self._is_bad = call.new_result([height, *beside]), Variable(code, "i8", 0)
         terms = (entries + height) * math.prod(beside)
         call.frame.spend(terms * _CYCLES)
-        tasks = code.maximum(code.minimum(terms // _TASK_TERMS & -2, MOST_TASKS), 1) if self._format == "csr" else 1
+        most = MOST_TASKS if self._format == "csr" else code.minimum(math.prod(beside) // _TASK_COLUMNS, MOST_TASKS)
+        tasks = code.maximum(code.minimum(terms // _TASK_TERMS, most) & -2, 1)
         share = divide_up(height, tasks)
         with code.outlined() as task:
             begin = task.arguments[0] * share
@@ -75,8 +79,11 @@ class _Product:
 
     def _run(self, starts: Value, number: Int) -> Iterator[Int]:
         """A loop over the entries of one row or column."""
+        return self._code.loop(*self._bounds(starts, number))
+
+    def _bounds(self, starts: Value, number: Int) -> tuple[Val, Val]:
         limit = self._arrays[self._data].shape[0] + 1
-        return self._code.loop(self._index(starts, number, limit), self._index(starts, number + 1, limit))
+        return self._index(starts, number, limit), self._index(starts, number + 1, limit)
 
     def _factor(self, entry: Int) -> Number:
         stored = arithmetic.load(self._code, self._data.dtype, self._arrays[self._data].address([entry]))
@@ -91,7 +98,7 @@ class _Product:
         code, dense = self._code, self._arrays[self._dense]
         for row in code.loop(begin, end):
             total = [Variable(code, zero.type, zero) for zero in arithmetic.constant(code, 0, self._dtype)]
-            for entry in self._run(self._rows, row):
+            for entry in _unrolled(code, *self._bounds(self._rows, row)):
                 address = dense.address([self._index(self._columns, entry, dense.shape[0])])
                 so_far = tuple(part.value for part in total)
                 for part, value in zip(total, self._plus_product(so_far, self._factor(entry), address)):
@@ -105,13 +112,20 @@ class _Product:
             for row in code.loop(begin, end):
                 for entry in self._run(self._rows, row):
                     yield entry, row, self._index(self._columns, entry, width)
-        elif self._format == "csc":
-            for column in code.loop(0, width):
+            return
+        for entry, column in self._entries_by_column(width):
+            row = self._index(self._rows, entry, height)
+            with code.when(len(self._result.shape) == 1 or (row >= begin) & (row < end)):
+                yield entry, row, column
+
+    def _entries_by_column(self, width: Int) -> Iterator[tuple[Int, Int]]:
+        if self._format == "csc":
+            for column in self._code.loop(0, width):
                 for entry in self._run(self._columns, column):
-                    yield entry, self._index(self._rows, entry, height), column
+                    yield entry, column
         else:
-            for entry in code.loop(0, self._arrays[self._data].shape[0]):
-                yield entry, self._index(self._rows, entry, height), self._index(self._columns, entry, width)
+            for entry in self._code.loop(0, self._arrays[self._data].shape[0]):
+                yield entry, self._index(self._columns, entry, width)
 
     def _scatter(self, begin: Int, end: Int) -> None:
         code, dense, result, size = (
@@ -133,6 +147,16 @@ class _Product:
                     arithmetic.store(
                         code, self._plus_product(total, factor, dense.address([column, place]), step), target, step
                     )
+
+
+def _unrolled(code: Emitter, begin: Val, end: Val) -> Iterator[Int]:
+    """Like `code.loop`, with fewer jumps taken, which are what limits a product with short rows."""
+    for first in code.loop(begin, end, _UNROLLED):
+        yield first
+        with contextlib.ExitStack() as nest:
+            for step in range(1, _UNROLLED):
+                nest.enter_context(code.when(first + step < end))
+                yield first + step
 
 
 def _as_matrix(array: Array) -> Array:
