@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 import dy2static
-from dy2static import ConversionError, to_static
+from dy2static import to_static
 from tests.native.comparing import assert_alike
 
 
@@ -77,8 +77,7 @@ def test_changes_to_the_matrix_are_seen():
     a.data *= 2
     a.sum_duplicates()
     assert_alike(compiled(a, x), a @ x, 1e-14)
-    with pytest.raises(ConversionError, match="both reads"):
-        to_static(run)(a, x)
+    assert_alike(to_static(run)(a.copy(), x), run(a, x), 1e-14)
 
 
 @pytest.mark.parametrize("cls", [sparse.csr_array, sparse.csc_array, sparse.coo_array])

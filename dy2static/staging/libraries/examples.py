@@ -30,14 +30,14 @@ from dy2static.staging.attempt.session import current
 
 FILLS = ("own", "ramp", "noise", "ones")
 _MOST_ELEMENTS, _MOST_OPS = 2**17, 400
-_SHRUNK, _USUAL = 40, 12  # the lengths of a long axis and of an unknown one
+_SHRUNK, USUAL = 40, 12  # the lengths of a long axis and of an unknown one
 
 
 class Examples:
     """One set of them, in which axes of one extent have one length."""
 
-    def __init__(self, fill: str, values: list[Value], *, may_shrink: bool) -> None:
-        self._fill, self._random = fill, np.random.default_rng(0)
+    def __init__(self, fill: str, values: list[Value], *, may_shrink: bool, usual: int = USUAL) -> None:
+        self._fill, self._random, self._usual = fill, np.random.default_rng(0), usual
         self._lengths: dict[Extent, int] = {}
         self._made: dict[Value, Any] = {}
         self._own = own = {value: data for value in values if (data := _from_call(value)) is not None}
@@ -50,7 +50,7 @@ class Examples:
     is_shrunk = False
 
     def length(self, extent: Extent) -> int:
-        length = self._lengths.get(extent, _USUAL if isinstance(extent, Dim) else extent)
+        length = self._lengths.get(extent, self._usual if isinstance(extent, Dim) else extent)
         return min(length, _SHRUNK) if self.is_shrunk else length
 
     def known_length(self, extent: Extent) -> int:

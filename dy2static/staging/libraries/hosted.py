@@ -28,16 +28,16 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.unpacking import is_augmented
-from dy2static.staging.state import sparse
-from dy2static.staging.values.special_methods import class_of
 from dy2static.staging.attempt.signals import PathEnded
+from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.libraries import callbacks, emitting, examples
 from dy2static.staging.libraries.arguments import OUTSIDE, Arguments, Outside, holds_users_code, refuse
 from dy2static.staging.libraries.callbacks import Callback
 from dy2static.staging.libraries.trials import try_out
+from dy2static.staging.state import sparse
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Forwarding, resolve_nested
 from dy2static.staging.values.materializing import Method, from_users_line
+from dy2static.staging.values.special_methods import class_of
 from dy2static.staging.values.text import Text
 
 # The packages that only compute. The others read and write files, or change settings.

@@ -32,8 +32,12 @@ def try_out(function: Any, template: Any, arguments: Arguments) -> Outcome:
     """The first trial that succeeds and has called every callback, or else the first of all."""
     values = [part.value for part in arguments.parts if isinstance(part, ops.Symbol)]
     failures, incomplete = [], []
-    for may_shrink, name in itertools.product((True, False), examples.FILLS):
-        data = Examples(name, values, may_shrink=may_shrink)
+    shapes = [
+        getattr(part.example, "shape", ()) for part in arguments.parts if not isinstance(part, (ops.Symbol, Callback))
+    ]
+    lengths = dict.fromkeys([*(each for shape in shapes if type(shape) is tuple for each in shape), examples.USUAL])
+    for may_shrink, name, usual in itertools.product((True, False), examples.FILLS, lengths):
+        data = Examples(name, values, may_shrink=may_shrink, usual=usual)
         for is_level in (True, False)[: 1 + bool(arguments.callbacks)]:
             outcome = _trial(function, template, arguments, data, is_level)
             if outcome.error:
@@ -44,9 +48,9 @@ def try_out(function: Any, template: Any, arguments: Arguments) -> Outcome:
                 incomplete.append(outcome)
         if incomplete:
             refuse(arguments.name, "keeps a function or an object of yours, or uses it only now and then")
-        if name == examples.FILLS[-1] and not data.is_shrunk:
+        if (name, usual) == (examples.FILLS[-1], [*lengths][-1]) and not data.is_shrunk:
             break
-    if any(not each.variants for each in arguments.callbacks):
+    if current().history.is_in_part or any(not each.variants for each in arguments.callbacks):
         refuse(arguments.name, f"fails on examples of these arguments ({failures[0].error!r})")
     return failures[0]
 
