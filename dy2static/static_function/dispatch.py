@@ -63,6 +63,11 @@ def dispatcher(function: Any, staged: Staged, run: Callable[..., Any]) -> Functi
     return _define(function, body, dict(guards.constants), guards.prefix)
 
 
+def replace(made: FunctionType, run: Callable[..., Any], successor: Callable[..., Any]) -> None:
+    """Have a dispatcher call something else from now on."""
+    made.__globals__.update({name: successor for name, value in made.__globals__.items() if value is run})
+
+
 def class_dispatcher(function: Any, arguments: dict[str, Any], run: Callable[..., Any]) -> FunctionType:
     """Hands on the calls whose arguments have the same classes as these, and gives `MISS` for others."""
     parameters, prefix = true_signature(function).parameters, "dy2static_"

@@ -13,6 +13,7 @@ from dy2static.staging.attempt.plan import SHORT_LOOP, History
 from dy2static.staging.stage import Staged
 from dy2static.static_function import dispatch, past_call, routing
 from dy2static.static_function.function_spec import FunctionSpec, check_arguments
+from dy2static.static_function.restarts import may_be_refused_too_late
 
 if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
@@ -89,8 +90,12 @@ class ObjectEntries:
             staged = stage(True)
         if refusal := staged.refusal:
             reason = refusal.reason if is_plain or refusal.is_about_data else None
+        elif may_choose and not staged.taped:
+            reason = routing.drawback(staged, is_plain=is_plain)
+            if not reason and (in_part or not routing.has_array_work(staged.program.body)):
+                reason = may_be_refused_too_late(staged.program, in_part=in_part)
         else:
-            reason = routing.drawback(staged, is_plain=is_plain) if may_choose and not staged.taped else None
+            reason = None
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
         if refusal and in_part and (entry := self.add(spec, arguments, refusal.reason)):

@@ -15,7 +15,6 @@ from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError, Position, SpecMismatch
 from dy2static.common.threads import Turns, lazy
 from dy2static.common.trees import leaves
-from dy2static.ir.analysis.aliases import Aliases
 from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.host import fits
 from dy2static.ir.spec import InputSpec
@@ -28,12 +27,14 @@ from dy2static.static_function import dispatch, function_spec, past_call, routin
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.object_entries import MANY_BUILDS, ObjectEntries, ObjectEntry
+from dy2static.static_function.restarts import Restarts
 from dy2static.transformers.source import position_of
 
 MAX_PROGRAMS = 64
 CALLS_OF_ONE_STEP = 100  # after which such a Program gives way to object code
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
 _ONE_STEP = "it has no loop and no arrays, and is called often."
+_IN_PART = "is compiled in part, and the rest runs as plain Python"
 RUN_EAGERLY: Any = object()
 _BACKENDS = {"native": ".runtime.native", "numpy": ".runtime.interpreter", "xla": ".static_function.xla"}
 
@@ -84,7 +85,11 @@ class CacheEntry:
         if self.staged.taped:
             for_tensors = functools.partial(self._compile, for_tensors=True)
             return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, for_tensors))
-        return dispatch.dispatcher(self._function, self.staged, self._compile(program))
+        run = first_run = self._compile(program)
+        if self.restarts.written:
+            first_run = self.restarts.undoing(run, lambda: dispatch.replace(made, first_run, run))
+        made = dispatch.dispatcher(self._function, self.staged, first_run)
+        return made
 
     def _choose_eager(self, *inputs: Any) -> Any:
         lengths: dict[Any, int] = {}
@@ -92,9 +97,12 @@ class CacheEntry:
         return RUN_EAGERLY if all(fits(data, p.type, lengths) for data, p in zip(inputs, params)) else NotImplemented
 
     @lazy
+    def restarts(self) -> Restarts:
+        return Restarts(self.staged.program)
+
+    @property
     def has_effects(self) -> bool:
-        program, body = self.staged.program, self.staged.program.body
-        return any(map(has_effects, body.walk())) or not Aliases(program).written.isdisjoint(body.params)
+        return bool(self.restarts.written) or any(map(has_effects, self.staged.program.body.walk()))
 
 
 def _always_miss(*args: Any, **kwargs: Any) -> Any:
@@ -194,8 +202,8 @@ class ProgramCache:
         self._promote(entry)
         return entry
 
-    def has_effects_in(self, dispatcher: Callable[..., Any]) -> bool:
-        return next((entry.has_effects for entry in self._entries if entry.compiled is dispatcher), True)
+    def left_no_trace(self, dispatcher: Callable[..., Any], refusal: ConversionError) -> bool:
+        return any(entry.compiled is dispatcher and entry.restarts.left_no_trace(refusal) for entry in self._entries)
 
     def recover(self, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has refused midway, as for an int that outgrew 64 bits, or raise that again."""
@@ -207,10 +215,14 @@ class ProgramCache:
     def _instead_of(
         self, entry: CacheEntry, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> ObjectEntry | None:
-        if not self._objects or self.spec.input_spec or entry.has_effects:
+        if not self._objects or self.spec.input_spec:
             return None
-        if not self._history.is_plain and routing.has_array_work(entry.staged.program.body):
+        is_scalar = self._history.is_plain or not routing.has_array_work(entry.staged.program.body)
+        is_scalar = is_scalar or entry.restarts.is_about_ints_alone(error)
+        if (self._full_graph and not is_scalar) or not entry.restarts.left_no_trace(error):
             return None
+        if not is_scalar:
+            self._warn(error, _IN_PART)
         return self._objects.add(self.spec, self._bind(args, kwargs), error.reason)
 
     def _run(self, entry: CacheEntry | ObjectEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -219,7 +231,7 @@ class ProgramCache:
         except ConversionError as error:
             if isinstance(entry, CacheEntry) and (other := self._instead_of(entry, error, args, kwargs)):
                 return self._run(other, args, kwargs)
-            if self._full_graph or isinstance(entry, ObjectEntry) or entry.has_effects:
+            if self._full_graph or isinstance(entry, ObjectEntry) or not entry.restarts.left_no_trace(error):
                 raise
             self._warn(error)
             result = RUN_EAGERLY
@@ -262,7 +274,7 @@ class ProgramCache:
             if isinstance(built, ObjectEntry):
                 self._promote(built)
                 if built.refusal:
-                    self._warn(built.refusal, "is compiled in part, and the rest runs as plain Python")
+                    self._warn(built.refusal, _IN_PART)
                 return built
             entry = CacheEntry(self._function, built, self._compile, arguments)
             if may_use_objects and self._objects and self._objects.would_be_quicker(self.spec, arguments, built):

@@ -18,6 +18,7 @@ from dy2static.static_function import routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
+from dy2static.static_function.restarts import may_be_refused_too_late
 
 _INTO_ARRAYS = ("set_item", "full")
 _REALS = frozenset({float, np.float16, np.float32, np.float64})
@@ -86,7 +87,7 @@ class StagedRegion:
         try:
             return dispatch(*values)
         except ConversionError as refusal:
-            if self._cache.has_effects_in(dispatch):
+            if not self._cache.left_no_trace(dispatch, refusal):
                 raise
             self._retire(refusal.reason)
             return MISS
@@ -119,7 +120,7 @@ class StagedRegion:
             return "it is too short to repay the call."
         if _names_a_nan(staged):
             return "it makes a NaN that Python could tell by identity."
-        return routing.drawback(staged, is_plain=False)
+        return routing.drawback(staged, is_plain=False) or may_be_refused_too_late(staged.program, in_part=True)
 
     def _retire(self, why: str) -> None:
         diagnostics.log(1, f"the {self._place} is not staged: {why}")

@@ -1,0 +1,98 @@
+"""A call that a Program refuses midway starts again as object code, with each effect made once."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+
+from dy2static import ConversionError, to_static
+from tests.objects.harness import observe
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*runs as plain Python")
+
+
+def fill_from_a_wide_generator(out):
+    state = 7
+    for i in range(len(out)):
+        out[i] += 1
+        state = (state * 25214903917 + 11) % 2**48
+        out[i] *= state / 2**48
+    return out / out.sum()
+
+
+def print_at_the_end(out):
+    product = 1
+    for k in range(1, len(out)):
+        product *= k
+    print(product)
+
+
+def print_first(out):
+    print("start")
+    a, b = 0, 1
+    for _ in range(len(out)):
+        a, b = b, a + b
+    return a
+
+
+def draw_factors(out):
+    source, product = random.Random(1), 1
+    for i in range(len(out)):
+        product *= source.randint(1, 9)
+        out[i] = math.log(product)
+
+
+def scale_to_an_int(out):
+    out *= 2
+    return int(out[-1] * 1e30)
+
+
+def ramp(length=300):
+    return (np.linspace(0, 1, length),)
+
+
+@pytest.mark.parametrize("full_graph", [True, False])
+@pytest.mark.parametrize("function", [fill_from_a_wide_generator, print_at_the_end, print_first, draw_factors])
+def test_a_long_int_beside_effects(function, full_graph, backend):
+    static = to_static(function, full_graph=full_graph, backend=backend)
+    for _ in range(2):
+        assert observe(static, ramp(), __file__) == observe(function, ramp(), __file__)
+    assert "object code" in static.explain()
+
+
+def test_in_part_a_write_is_made_once(backend):
+    static = to_static(scale_to_an_int, full_graph=False, backend=backend)
+    for _ in range(3):
+        assert observe(static, ramp(), __file__) == observe(scale_to_an_int, ramp(), __file__)
+
+
+def test_in_part_a_later_call_may_be_the_first_to_overflow():
+    def log_factorials(out):
+        product = 1
+        for k in range(1, out[0].astype(int)):
+            product *= k
+            out[k] += math.log(product)
+
+    static = to_static(log_factorials, full_graph=False)
+    for top in (5.0, 30.0):
+        assert observe(static, (np.full(40, top),), __file__) == observe(log_factorials, (np.full(40, top),), __file__)
+
+
+def test_an_int_that_is_compared_is_still_staged():
+    def add_up_by_doubling(x):
+        stride = 1
+        while stride < x[0]:
+            x[stride] += 1
+            stride *= 2
+
+    static = to_static(add_up_by_doubling, full_graph=False)
+    static(np.full(9, 8.0))
+    assert "object code" not in static.explain()
+
+
+def test_memory_that_others_may_write_is_not_put_back():
+    shared = np.frombuffer(bytearray(ramp()[0].tobytes()))
+    with pytest.raises(ConversionError, match="64 bits"):
+        to_static(fill_from_a_wide_generator)(shared)
+    assert shared[0]
