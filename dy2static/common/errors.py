@@ -5,6 +5,8 @@ from __future__ import annotations
 import linecache
 from dataclasses import dataclass
 
+from dy2static.common.installed import library_of
+
 
 @dataclass(frozen=True, slots=True)
 class Position:
@@ -19,6 +21,15 @@ class Position:
         heading = f'  File "{self.file}", line {self.line}, in {self.function}'
         text = linecache.getline(self.file, self.line).strip()
         return f"{heading}\n    {text}" if text else heading
+
+    def with_callers(self) -> str:
+        """Outermost first. It shows where each library was entered and left, and a line that recurs once."""
+        chain = [self]
+        while chain[0].caller:
+            chain.insert(0, chain[0].caller)
+        homes = [None, *(library_of(each.file) for each in chain), None]
+        shown = (str(each) for each, *around in zip(chain, homes, homes[1:], homes[2:]) if None in around)
+        return "\n".join(reversed(dict.fromkeys(reversed([*shown]))))
 
 
 class ConversionError(Exception):
@@ -35,7 +46,7 @@ class ConversionError(Exception):
         self.reason, self.fix, self.position = reason, fix, position
 
     def __str__(self) -> str:
-        parts = (self.reason, self.position, self.fix and f"Fix: {self.fix}")
+        parts = (self.reason, self.position and self.position.with_callers(), self.fix and f"Fix: {self.fix}")
         return "\n".join(str(part) for part in parts if part)
 
 

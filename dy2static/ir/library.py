@@ -70,7 +70,7 @@ MODULES: dict[str, LibraryFunction] = {
     "numpy.ndarray": _NUMERIC._replace(is_method=True, may_overflow=False),
     "numpy.linalg": _LINALG,
     "numpy.random": _NUMERIC._replace(is_random=True, is_repeatable=False),
-    **dict.fromkeys(["numpy.fft", "numpy.lib.stride_tricks", "numpy.lib.scimath"], _NUMERIC),
+    **dict.fromkeys(["numpy.fft", "numpy.lib.stride_tricks", "numpy.lib.scimath", "numpy.lib.array_utils"], _NUMERIC),
     "scipy.special": _SPECIAL,
     "scipy.linalg": _LINALG,
     **dict.fromkeys(["scipy.fft", "scipy.signal", "scipy.ndimage", "scipy.integrate"], _NUMERIC),
@@ -271,3 +271,4 @@ declare(
     is_savable=False,
     is_known_only=True,
 )
+declare("numpy.lib.array_utils", "normalize_axis_index normalize_axis_tuple", is_savable=False, is_known_only=True)

@@ -43,6 +43,7 @@ from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature
 from dy2static.staging.values.materializing import Restorer
 from dy2static.transformers import NO_VALUE
+from dy2static.transformers.source import position_of_result
 
 MAX_ATTEMPTS = 1000
 
@@ -194,7 +195,11 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
                     session.send(Raised(error.with_traceback(traceback_through(session.locate()))))
             raise
         check_unseen_changes()
-        return materializing.export(None if result is NO_VALUE else result, is_result=True)
+        try:
+            return materializing.export(None if result is NO_VALUE else result, is_result=True)
+        except Refusal as refusal:
+            refusal.error.position = refusal.error.position or position_of_result(request.function.__code__)
+            raise
 
     reached_end, exported = run_path(run)
     session.end_scouting()

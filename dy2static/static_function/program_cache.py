@@ -35,6 +35,7 @@ CALLS_OF_ONE_STEP = 100  # after which such a Program gives way to object code
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
 _ONE_STEP = "it has no loop and no arrays, and is called often."
 _IN_PART = "is compiled in part, and the rest runs as plain Python"
+_AS_PYTHON = "run such a call as Python"
 RUN_EAGERLY: Any = object()
 _BACKENDS = {"native": ".runtime.native", "numpy": ".runtime.interpreter", "xla": ".static_function.xla"}
 
@@ -210,6 +211,8 @@ class ProgramCache:
         entry = next((each for each in self._entries if each.compiled is self.fast), None)
         if entry and (other := self._instead_of(entry, error, args, kwargs)):
             return self._run(other, args, kwargs)
+        if entry and entry.restarts.left_no_trace(error):
+            self._offer_fallback(error, _AS_PYTHON)
         raise error
 
     def _instead_of(
@@ -231,7 +234,10 @@ class ProgramCache:
         except ConversionError as error:
             if isinstance(entry, CacheEntry) and (other := self._instead_of(entry, error, args, kwargs)):
                 return self._run(other, args, kwargs)
-            if self._full_graph or isinstance(entry, ObjectEntry) or not entry.restarts.left_no_trace(error):
+            if isinstance(entry, ObjectEntry) or not entry.restarts.left_no_trace(error):
+                raise
+            if self._full_graph:
+                self._offer_fallback(error, _AS_PYTHON)
                 raise
             self._warn(error)
             result = RUN_EAGERLY
@@ -257,10 +263,13 @@ class ProgramCache:
     def _entry_to_run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CacheEntry | ObjectEntry:
         entry = self._turns.take(self._find_or_build, self._bind(args, kwargs), True)
         if isinstance(entry, CacheEntry) and entry.staged.refusal:
-            if self._full_graph and self._objects and not isinstance(entry.staged.refusal, SpecMismatch):
-                entry.staged.refusal.fix += " Or pass `full_graph=False`, to compile the rest."
+            self._offer_fallback(entry.staged.refusal, "compile the rest" if self._objects else _AS_PYTHON)
             _raise_refusal(entry) if self._full_graph else self._warn(entry.staged.refusal)
         return entry
+
+    def _offer_fallback(self, refusal: ConversionError, outcome: str) -> None:
+        if self._full_graph and not isinstance(refusal, SpecMismatch) and "full_graph" not in refusal.fix:
+            refusal.fix += f" Or pass `full_graph=False`, to {outcome}."
 
     def _find_or_build(self, arguments: dict[str, Any], may_use_objects: bool) -> CacheEntry | ObjectEntry:
         entry = next((e for e in self._entries if not any(self._differences(e.staged, arguments))), None)

@@ -7,6 +7,7 @@ import ast
 import collections
 import contextlib
 import copy
+import dis
 import functools
 import importlib
 import inspect
@@ -42,7 +43,22 @@ outlined: CodeMap[Definition] = CodeMap()  # functions that the compiler has mad
 
 
 def position_of(code: CodeType) -> Position:
-    return Position(code.co_filename, code.co_firstlineno, code.co_name)
+    """The line of the `def`, which comes after those of the decorators."""
+    if not linecache.getline(code.co_filename, code.co_firstlineno).lstrip().startswith("@"):
+        return Position(code.co_filename, code.co_firstlineno, code.co_name)
+    lines = enumerate(linecache.getlines(code.co_filename)[code.co_firstlineno - 1 :], code.co_firstlineno)
+    heading = re.compile(rf"\s*(async\s+)?def\s+{re.escape(code.co_name)}\b")
+    line = next((number for number, text in lines if heading.match(text)), code.co_firstlineno)
+    return Position(code.co_filename, line, code.co_name)
+
+
+def position_of_result(code: CodeType) -> Position:
+    """The line of the function's only `return`, or else of its `def`."""
+    lines = {
+        step.positions.lineno for step in dis.get_instructions(code) if step.opname == "RETURN_VALUE" and step.positions
+    }
+    line = lines.pop() if len(lines) == 1 else None
+    return Position(code.co_filename, line, code.co_name) if line else position_of(code)
 
 
 def nested_codes(code: CodeType) -> Iterator[CodeType]:

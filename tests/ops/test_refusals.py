@@ -26,7 +26,6 @@ REFUSED = [
     (lambda x: x.view(np.uint8).fill(0), "share memory"),
     (lambda x: x.view(bool), "view"),
     (lambda x: x.astype(object), "dtype object"),
-    (lambda x: np.shares_memory(x, x), "shares_memory"),
     (lambda x: np.array(x[1:], copy=False, order="C"), "view"),
     (lambda x: np.mean(x.astype(np.float32), 0, out=x[0]), "`out` has dtype"),
     (lambda x: np.max(x.astype(int), 0, out=np.zeros(3, np.uint8)), "`out` has dtype"),

@@ -7,12 +7,17 @@ from typing import Any, ClassVar, NoReturn
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir.program import Value
-from dy2static.ops.core.tracing import refuse
+from dy2static.ops.core.tracing import current, refuse
 
 
 def refusing(use: str) -> Callable[..., Any]:
     """A method that refuses this use of a stand-in."""
     return lambda self, *args, **kwargs: self.refuse_use(use)
+
+
+def one(cls: type) -> str:
+    """What a message calls an instance."""
+    return f"{'an' if cls.__name__[0] in 'aeiouAEIOU' else 'a'} {cls.__name__}"
 
 
 class StandIn:
@@ -43,11 +48,14 @@ class StandIn:
         return function(self)
 
     def describe(self) -> str:
-        return f"a {self.python_type.__name__} that depends on the data"
+        return f"{one(self.python_type)} that depends on the data"
+
+    def why_not(self, use: str) -> str:
+        return f"{current().subject(self)} is {self.describe()}, and {use} cannot be compiled."
 
     def refuse_use(self, use: str) -> NoReturn:
         refuse(
-            f"This is {self.describe()}, and {use} cannot be compiled.",
+            self.why_not(use),
             "return the value and do this outside the compiled function.",
             is_about_data=self.is_pythons_data,
         )
@@ -68,6 +76,9 @@ class Opaque(StandIn):
 
     def __init__(self, value: Value, python_type: type) -> None:
         self.value, self.python_type = value, python_type
+
+    def describe(self) -> str:
+        return f"{one(self.python_type)} that only a run can look into"
 
     @property
     def stated_type(self) -> type:

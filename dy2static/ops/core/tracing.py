@@ -37,6 +37,14 @@ class Tracer(Protocol):
     def refuse(self, reason: str, fix: str, *, is_about_data: bool = False) -> NoReturn:
         """End with a `ConversionError` at the user's line, which the user's own handlers never see."""
 
+    def subject(self, stand_in: object) -> str:
+        """How a refusal starts to speak of it: by the user's name for it, if it has one."""
+        return "This"
+
+    def ask_of_inputs(self, question: Callable[..., bool], *arrays: Value) -> bool | None:
+        """The answer for the real arrays, on every call that the Program serves. None unless they are its inputs."""
+        return None
+
     def note_read_only_write(self) -> None:
         """The Program being built is right only while its read-only inputs are read-only."""
         return  # by default there are no guards to add it to

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -96,10 +97,22 @@ def is_fortran(order: Order, x: Array) -> bool:
     """Whether elements are to be taken in Fortran's order. An order that follows the memory needs that to be known."""
     order = order_letter(order, "C")
     if order in "AK" and x.ndim > 1:
-        if (in_c := contiguity(x)) or contiguity(x.T):
+        if (in_c := contiguity(x)) or (in_fortran := contiguity(x.T)):
             return not in_c
+        if (order == "A" and in_fortran is False) or current().ask_of_inputs(_strides_fall, x.value):
+            return False
+        if order == "K" and current().ask_of_inputs(_strides_rise, x.value):
+            return True
         refuse(f"Order {order!r} depends on the array's memory layout, which is not fixed.", "name the order it is in.")
     return bool(order == "F" and x.ndim > 1)
+
+
+def _strides_fall(array: np.ndarray[Any, Any]) -> bool:
+    return all(a > b for a, b in itertools.pairwise([*map(abs, array.strides), 0]))
+
+
+def _strides_rise(array: np.ndarray[Any, Any]) -> bool:
+    return _strides_fall(array.T)
 
 
 def _resolve_shape(old: Shape, new: Shape) -> Shape:

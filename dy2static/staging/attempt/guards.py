@@ -101,7 +101,8 @@ class Source:
         """The source that is `function(self, *others)`. Those are sources or constants."""
         template, arguments = f"{{}}({'{}, ' * (1 + len(others))})", (function, self, *others)
         value = function(self.value, *(part.value if isinstance(part, Source) else part for part in others))
-        return Source(value, label, (self.key, function, others), template, arguments)
+        keys = tuple(part.key if isinstance(part, Source) else part for part in others)
+        return Source(value, label, (self.key, function, keys), template, arguments)
 
     def attribute(self, name: str) -> Source:
         return self.then(f"{self.label}.{name}", "getattr({}, {}, {})", name, MISSING)

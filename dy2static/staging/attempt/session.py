@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 
+import numpy as np
+
 from dy2static.common.errors import ConversionError, Position, data_refusal
 from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.builder import Builder
@@ -307,6 +309,20 @@ class Session(tracing.Tracer, abc.ABC):
         if unrolling:
             self.reject(unrolling.error)
         self.reject(data_refusal(f"This passes {SIZE_LIMIT}.", _LOOP_INSTEAD))
+
+    def subject(self, stand_in: object) -> str:
+        source = self.objects.source_of(stand_in)
+        name = self.stack.variable_of(stand_in) or (source and source.label)
+        return f"`{name}`" if name else "This"
+
+    def ask_of_inputs(self, question: Callable[..., bool], *arrays: Value) -> bool | None:
+        sources = [source for each in arrays if (source := self.inputs.sources.get(each))]
+        keeps_guards = type(self.history) is History  # a Program that is staged to be saved has its own kind
+        if not keeps_guards or [type(source.value) for source in sources] != [np.ndarray] * len(arrays):
+            return None
+        answer = sources[0].through(f"the memory of {sources[0].label}", question, *sources[1:])
+        self.guards.require("{} == {}", answer, answer.value)
+        return bool(answer.value)
 
     def note_read_only_write(self) -> None:
         self.inputs.wrote_read_only = True

@@ -23,6 +23,7 @@ from dy2static.staging.attempt.dependencies import is_computable, needs_of
 from dy2static.staging.attempt.guards import MISSING
 from dy2static.staging.attempt.plan import SHORT_LOOP, Decision, Loop, Unrolling
 from dy2static.staging.attempt.session import SIZE_LIMIT, current
+from dy2static.staging.attempt.stack import names_on
 
 _WITH_PYTHONS_DATA = (
     "as a key",
@@ -42,12 +43,13 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
     With `or_missing` the caller has another way, so only short loops unroll and the answer may be `MISSING`.
     """
     session = current()
-    error = ConversionError(
-        f"A value that depends on the data is needed while compiling, {purpose}.",
-        "pass it in as a Python value, or use an array where a list, tuple or dict is indexed by data.",
-        session.locate(),
-    )
-    error.is_about_data = purpose.startswith(_WITH_PYTHONS_DATA)
+    position, is_about_data = session.locate(), purpose.startswith(_WITH_PYTHONS_DATA)
+    is_named = value.alias and position and value.alias in names_on(position.file, position.line)
+    subject = f"`{value.alias}` depends on the data, and" if is_named else "A value that depends on the data"
+    other_way = ", or index an array in place of a list, tuple or dict" if is_about_data else ""
+    fix = f"compute it outside and pass it in as a Python value{other_way}."
+    error = ConversionError(f"{subject} is needed while compiling, {purpose}.", fix, position)
+    error.is_about_data = is_about_data
     plan, needs = session.plan, needs_of(value, through_loops=or_missing)
     is_cheap = all(loop.is_within(SHORT_LOOP) and loop.site not in plan.unrolled for loop in needs.loops)
     if or_missing and (needs.data or not is_cheap):

@@ -5,6 +5,8 @@ from __future__ import annotations
 import contextlib
 import dis
 import inspect
+import linecache
+import re
 import sys
 import traceback
 from collections.abc import Hashable, Iterator
@@ -51,6 +53,15 @@ class Stack:
         """That of the innermost line which is not the prelude's."""
         names = (frame.f_globals.get("__name__") for frame, _ in self._frames() if not prelude.owns(frame.f_globals))
         return str(next(names, ""))
+
+    def variable_of(self, value: object) -> str | None:
+        """A name on the user's innermost line that holds this very object."""
+        for frame, line in self._frames():
+            if not prelude.owns(frame.f_globals):
+                held = frame.f_locals
+                names = names_on(frame.f_code.co_filename, line)
+                return next((name for name in names if name in held and held[name] is value), None)
+        return None
 
     def _line_of(self, frame: FrameType) -> int:
         """`f_lineno` scans the code's table from its start, which is slow in a long function."""
@@ -105,6 +116,10 @@ class Stack:
             yield
         finally:
             self._raising_frames = []
+
+
+def names_on(file: str, line: int) -> list[str]:
+    return re.findall(r"\w+", linecache.getline(file, line))
 
 
 def _instruction(frame: FrameType) -> int:

@@ -8,17 +8,15 @@ longer staging's to follow.
 from __future__ import annotations
 
 import copy
-import functools
 import operator
-import pathlib
 import sys
-import sysconfig
 import types
 from collections.abc import Callable
 from typing import Any
 
 from dy2static import ops
 from dy2static.common.errors import ConversionError, Position
+from dy2static.common.installed import library_of
 from dy2static.common.trees import leaves
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects, remedies
@@ -26,7 +24,6 @@ from dy2static.staging.attempt.session import current
 from dy2static.staging.opaque import calls, evidence, stand_ins, statements
 from dy2static.staging.values.choices import alternatives
 
-_STANDARD = pathlib.Path(sysconfig.get_path("stdlib"))
 _ALWAYS = frozenset({"logging"})
 # Staging has its own knowledge of these, which other calls rely on.
 _NEVER = frozenset({"numpy", "scipy", "numba", "random", "collections", "_collections_abc", "contextlib", "functools"})
@@ -37,23 +34,6 @@ _REFLECTIVE_NAMES = frozenset(
     {"exec", "eval", "id", "globals", "locals", "dir", "__import__", "memoryview"}
     | {"_getframe", "exc_info", "exception", "getrefcount", "getsizeof", "settrace", "setprofile"}
 )
-
-
-@functools.cache
-def library_of(file: str) -> str | None:
-    """The installed package or standard module that a file belongs to. None for the user's own."""
-    if file.startswith("<frozen "):
-        return file[len("<frozen ") : -1].partition(".")[0]
-    path = pathlib.Path(file)
-    root = next(filter(_holds_libraries, path.parents), None) if path.is_absolute() else None
-    return path.parts[len(root.parts)].removesuffix(".py") if root else None
-
-
-@functools.cache
-def _holds_libraries(folder: pathlib.Path) -> bool:
-    if folder == _STANDARD or folder.name in ("site-packages", "dist-packages"):
-        return True
-    return str(folder) in sys.path and any(folder.glob("*.dist-info"))
 
 
 def home_of(definition: Any) -> str | None:
@@ -112,6 +92,9 @@ def call(callee: Any, refusal: ConversionError, /, *args: Any, **kwargs: Any) ->
     caller = library_of(refusal.position.file) if refusal.position else None
     is_real = source or objects.is_definition(function) or isinstance(function, types.FunctionType)
     is_for_xla = session.takes_device_arrays and package != "logging"  # it keeps objects too long, and copies arrays
+    if is_reflective:
+        reason = f"`{name}` looks at Python's frames or objects as such, and compiled code has neither."
+        refusal = refusal if package == "decimal" else ConversionError(reason, calls.OUTSIDE, refusal.position)
     if is_reflective or is_for_xla or refusal.is_about_data or not is_real or not refusal.position:
         remedies.refuse_line(refusal)
     if caller in ("numpy", "scipy", *sys.stdlib_module_names):  # then its caller had better be the opaque one

@@ -19,7 +19,7 @@ from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.ir.library import OPAQUE
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, PYTHON_BOOL, PYTHON_INT, Type, type_of
-from dy2static.ops.core.standins import Opaque, refusing
+from dy2static.ops.core.standins import Opaque, one, refusing
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.session import current
@@ -44,7 +44,7 @@ class OutsideObject(Opaque):
     can_change = True
 
     def describe(self) -> str:
-        return f"a {self.python_type.__name__} from outside the function"
+        return f"{one(self.python_type)} from outside the function"
 
     def __iter__(self) -> Iterator[Any]:
         return iter(of(self))

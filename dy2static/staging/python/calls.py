@@ -80,7 +80,8 @@ _PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
 _IMPURE_BUILTINS = frozenset(
     {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "__import__"}
 )
-_CLASS_TESTS = ("issparse", "isspmatrix", "isMaskedArray")  # each is one `isinstance`
+# Checks of arguments, which only look at a class or an attribute.
+_CHECKS = ("issparse", "isspmatrix", "isMaskedArray", "is_masked", "getmask", "getdata", "filled")
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
 _HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
@@ -266,7 +267,7 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
         return functools.partial(spelled_out.get(name, _call_library), function)
     if objects.is_inlined(function) or (package == "numpy" and current().is_in_library):
         return _of_library(function, _from_source)
-    if function.__name__ in _CLASS_TESTS and package in ("numpy", "scipy"):
+    if function.__qualname__ in _CHECKS and package in ("numpy", "scipy"):
         return None
     if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
         return _unknown(function)
@@ -463,7 +464,8 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     if find(type(cls), "__call__")[0] is not type:
         _refuse_call(cls, "has a metaclass with its own `__call__`")
     if defines(cls, "__del__"):
-        _refuse_call(cls, "has a `__del__`, which would run once, while compiling")
+        reason = f"`{cls.__name__}` has a `__del__`, which would run once, while compiling."
+        remedies.refuse(ConversionError(reason, "make the object outside the compiled function, and pass it in."))
     new = attributes.get_attribute(cls, "__new__")
     is_custom = not isinstance(new, types.BuiltinFunctionType)
     made = convert_call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import functools
+import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,7 +14,6 @@ from dy2static.ir.analysis.memory import base_of, is_new
 from dy2static.ir.program import Value
 from dy2static.ops.core.layout import contiguity
 from dy2static.ops.core.standins import StandIn
-from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import current
 
 _SHORT_NAMES = {"C": "contiguous", "F": "fortran", "W": "writeable", "A": "aligned", "O": "owndata"}
@@ -40,7 +42,7 @@ class Flags(StandIn):
         if holds is None:
             current().refuse(
                 f"The flag `{name}` of this array depends on a memory layout that is not fixed.",
-                "ask it of an argument, or of a `.copy()`.",
+                "ask it of an argument.",
             )
         return holds
 
@@ -54,17 +56,22 @@ class Flags(StandIn):
             if (holds := contiguity(own)) is None and contiguity(other) and all(isinstance(n, int) for n in lengths):
                 return 0 in lengths or sum(length != 1 for length in lengths) < 2
             return holds
+        if name in ("forc", "fnc"):
+            in_c, in_fortran = self._find("c_contiguous"), self._find("f_contiguous")
+            if name == "forc":
+                return in_c or in_fortran or (None if None in (in_c, in_fortran) else False)
+            return False if in_c or in_fortran is False else None if None in (in_c, in_fortran) else True
+        if name == "aligned":
+            return is_new(array.value) or None
         if name == "writeable" and (is_new(base) or _of_input(base, name) is not None):
             return array.writeable
         return None
 
 
 def _of_input(array: Value, name: str) -> bool | None:
-    session = current()
-    source = session.inputs.sources.get(array)
-    keeps_guards = type(session.history) is History  # a Program that is staged to be saved has its own kind
-    if source is None or type(source.value) is not np.ndarray or not keeps_guards:
-        return None
-    flag = source.attribute("flags").attribute(name)
-    session.guards.require("{} == {}", flag, flag.value)
-    return bool(flag.value)
+    return current().ask_of_inputs(_flag(name), array)
+
+
+@functools.cache
+def _flag(name: str) -> Callable[[Any], bool]:
+    return operator.attrgetter(f"flags.{name}")

@@ -29,9 +29,7 @@ class ArrayLike(StandIn):
         raise NotImplementedError
 
     def refuse_use(self, use: str) -> NoReturn:
-        remedies.refuse_misuse(
-            data_refusal(f"This is {self.describe()}, and {use} cannot be compiled.", self.way_round())
-        )
+        remedies.refuse_misuse(data_refusal(self.why_not(use), self.way_round()))
 
 
 class Indexable(ArrayLike):

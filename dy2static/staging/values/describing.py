@@ -8,7 +8,7 @@ from typing import Any
 
 from dy2static import ops
 from dy2static.common.errors import data_refusal
-from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.ops.core.standins import Opaque, StandIn, one
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.objects import Layout
 from dy2static.staging.attempt.session import current, latest
@@ -114,8 +114,7 @@ def kind_of(obj: Any) -> str:
     """What a message calls an object, which is never by the name of a class of the compiler's."""
     if isinstance(obj, Iterator):
         return "An iterator or generator"
-    name = (obj.python_type if isinstance(obj, StandIn) else type(obj)).__name__
-    return f"An {name}" if name[0] in "aeiouAEIOU" else f"A {name}"
+    return "A" + one(obj.python_type if isinstance(obj, StandIn) else type(obj))[1:]
 
 
 def loosen(aval: AbstractValue) -> AbstractValue:

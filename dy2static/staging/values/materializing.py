@@ -16,6 +16,7 @@ from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Type
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.standins import Opaque, StandIn
+from dy2static.ops.numpy.strides import Stride
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.object_table import Twin
 from dy2static.staging.attempt.remedies import refuse_data
@@ -63,6 +64,8 @@ class _Exporter(Describer):
         if isinstance(aval, Broken):
             remedies.refuse_use_of(aval.error)
         if isinstance(aval, Exact) and aval.inside is None and not aval.lasting:
+            if isinstance(value, Stride):
+                value.refuse_use("returning or storing it")
             current().refuse(
                 f"{kind_of(value)} made by compiled code cannot leave it.",
                 "return or store arrays, numbers, strings, and containers or records of them.",

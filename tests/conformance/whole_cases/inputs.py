@@ -137,3 +137,38 @@ def static_dates_are_written_and_collected(jit):
     events["at"] = dates
     late, returned = f(events, dates)
     return shown([late, events, dates]), returned is dates
+
+
+def in_each_layout(f):
+    x = np.arange(24.0).reshape(4, 6)
+    layouts = (x, x.T, x[:, ::2], x[::-1, ::2].T, x.astype(np.int32))
+    return [f(a, b) for a in layouts for b in (x, x[:, 1::2], x.copy())]
+
+
+def static_checks_for_shared_memory(jit):
+    @jit
+    def f(a, b):
+        own = np.shares_memory(a, a), np.shares_memory(a * 2, a * 2), np.may_share_memory(a[1:], a + 1)
+        return a + 1, np.shares_memory(a, b), np.may_share_memory(a, b), own
+
+    return in_each_layout(f)
+
+
+def static_checks_of_the_layout(jit):
+    @jit
+    def f(a, b):
+        flags = a.flags.c_contiguous, a.flags["F"], a.flags.owndata, np.isfortran(a), np.zeros((2, 2)).flags.forc
+        return a.ravel("K") + 1, a.flatten("A"), np.require(a, float, ["C", "W", "A"]) * 2, flags
+
+    return in_each_layout(f)
+
+
+def static_checks_of_masks_and_axes(jit):
+    @jit
+    def f(a):
+        axis = np.lib.array_utils.normalize_axis_index(-1, a.ndim)
+        axes = np.lib.array_utils.normalize_axis_tuple(-2, a.ndim)
+        is_plain = not np.ma.is_masked(a) and np.ma.getmask(a) is np.ma.nomask
+        return np.ma.getdata(a).sum(axis), np.ma.filled(a, 0.0).sum(axes), is_plain
+
+    return f(np.arange(6.0).reshape(2, 3))
