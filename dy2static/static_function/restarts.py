@@ -43,6 +43,8 @@ class Restarts:
             try:
                 return run(*inputs)
             except ConversionError as refusal:
+                if not all(data.flags.writeable for data in written):  # any more, since a call into Python
+                    raise
                 for data, copy in copies:
                     data[...] = copy
                 refusal.is_undone = True

@@ -253,8 +253,8 @@ def operator_with_an_object(x):
 def long_int(x):
     n = int(x[5])
     for _ in x:
-        n = n * 10**6  # here
-    return x * 2, n
+        x, n = x * 2, n * 10**6  # here
+    return x, n
 
 
 @refused("no fixed rank")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
-from dy2static.ir.program import Constant, Op, Program, Role, Value
+from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import OBJECT, ListType, TensorType
 
 LIST_WRITES = (primitives.list_insert, primitives.list_set, primitives.list_delete)
@@ -207,3 +207,15 @@ class Aliases:
                 elif op.primitive.role is Role.WRITE and op.primitive not in LIST_WRITES:
                     reason = f"`{op.primitive.name}` changes a list, and what that then holds is not known."
                     raise ConversionError(reason, "compose it of the primitives on lists.", op.position)
+
+
+def ops_after(op: Op, block: Block, makers: set[Op | None]) -> list[Op]:
+    """The ops of the block that can run after `op` on the same memory, which `makers` allocate."""
+    place = next(place for place, each in enumerate(block.ops) if op in each.walk())
+    around, later = block.ops[place], list(Block(ops=block.ops[place + 1 :]).walk())
+    for inner in around.blocks:
+        inside = list(inner.walk())
+        is_fresh = makers <= set(inside) and not any(map(is_reference, inner.params))
+        if op in inside:
+            later += ops_after(op, inner, makers) if around.primitive is primitives.if_ or is_fresh else inside
+    return later

@@ -184,9 +184,13 @@ class Guards:
             self.steps.append(GuardLine(target, expression, part.label))
         return self._names["source", part.key]
 
-    def reading(self, source: Source) -> str:
-        """The expression that loads it anew."""
-        return self._format(source.template, source.arguments)
+    def reading(self, source: Source, is_copy: Callable[[Source], bool] = lambda source: False) -> str:
+        """The expression that loads it anew, and also each copy that it is read from, such as a table's column."""
+
+        def text(part: Any) -> str:
+            return self.reading(part, is_copy) if isinstance(part, Source) and is_copy(part) else self.name(part)
+
+        return self._format(source.template, source.arguments, text)
 
     def rely_on(self, source: Source, test: str = "", *, throughout: bool = False) -> None:
         if not self.open_loads and (test or (source.arguments and not source.is_constant)):
@@ -238,8 +242,8 @@ class Guards:
         else:  # `==` would take -0.0 for 0.0, and [1] for [1.0]
             self.require("dumps({}, 2) == {}", source, marshal.dumps(value, 2))
 
-    def _format(self, template: str, parts: tuple[Any, ...]) -> str:
+    def _format(self, template: str, parts: tuple[Any, ...], text: Callable[[Any], str] | None = None) -> str:
         for name, function in _FUNCTIONS.items():
             if f"{name}(" in template:
                 template = template.replace(f"{name}(", f"{self.name(function)}(")
-        return template.format(*map(self.name, parts))
+        return template.format(*map(text or self.name, parts))

@@ -66,13 +66,14 @@ def _refuse(error: ConversionError, suspects: Iterable[Loop] | None, first: Iter
     tests = map(needs_of, session.conditions if numbers else [])
     enclosing = [loop for loop in session.loops.open if loop.can_unroll and suspects is not None]
     loops = enclosing[-1:] or [loop for loop in suspects or () if loop.counted and loop.is_within(SHORT_LOOP)]
+    must_handle = session.history.is_in_part and session.has_object_code  # or a run might be refused midway
     session.reject(
         error,
         *first,
         Decision(plan.specialised, {key for needs in tests if not needs.data for key in needs.numbers}),
         Decision(plan.unrolled, [loop.site for loop in loops if not plan.unrolled.get(loop.site)], Unrolling(error)),
         Decision(plan.specialised, numbers),
-        Decision(plan.handles_nothing, [EVERYWHERE] if session.exceptions.has_handled else []),
+        Decision(plan.handles_nothing, [EVERYWHERE] if session.exceptions.has_handled and not must_handle else []),
         Decision(plan.one_dtype, [EVERYWHERE] if session.keeps_dtypes_apart else []),
         Decision(plan.repeats_while_staging, [EVERYWHERE] if session.loops.has_long_repeat else []),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 import contextlib
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -98,6 +99,7 @@ class ExceptionState:
     open_handlers: int = 0  # of `with` statements too
     handlers: list[Callable[[], tuple[type[BaseException], ...]]] = field(default_factory=list)  # what each catches
     has_handled: bool = False
+    passing: BaseException | None = None  # through the latest `finally`
     watchers: list[Callable[[Op], None]] = field(default_factory=list)
     raised_by: dict[Op, BaseException] = field(default_factory=dict)
     protected: set[Op] = field(default_factory=set)  # by a `finally`
@@ -114,6 +116,7 @@ class OpaqueState:
     since: dict[Any, int] = field(default_factory=dict)  # by the guards' clock, what is read later may follow each
     held: list[tuple[Callable[[], Any], Any]] = field(default_factory=list)  # each result, weakly, with its call
     reached: list[Any] = field(default_factory=list)  # the outside objects that they are given
+    outer_error: BaseException | None = field(default_factory=sys.exception)  # which the caller is handling
     memory: Value | None = None  # an array that stands for all that they may write
 
 
@@ -132,6 +135,9 @@ class LibraryState:
     examples: dict[Value, Any] = field(default_factory=dict)  # what each value may be at run time
     classes: dict[Hashable, type] = field(default_factory=dict)  # of the stand-ins for objects that host ops give
     parts: list[Value] = field(default_factory=list)  # copies of the arrays that those objects hold
+    lent: list[Value] = field(default_factory=list)  # arrays whose memory an object that a host op has made keeps
+    entries: list[Value] = field(default_factory=list)  # arrays in the memory of a compressed sparse matrix
+    sorting: list[Op] = field(default_factory=list)  # calls that may sort such a matrix in place, and merge duplicates
     shared: list[Any] = field(default_factory=list)  # objects made once for all runs, which must stay unseen
     callbacks: list[Op] = field(default_factory=list)  # branches that never run, and hold them for the final checks
 

@@ -22,6 +22,7 @@ from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.objects import is_record
 from dy2static.staging.attempt.session import Session
 from dy2static.staging.checks import generalized_numbers, library_objects, memory_order, opaque_calls
+from dy2static.staging.state import memory_maps
 from dy2static.staging.state.library_objects import LibraryObject
 from dy2static.staging.state.loading import decimal_settings
 from dy2static.staging.state.variables import Place
@@ -40,6 +41,7 @@ def finish(session: Session) -> None:
     if stale := stale_view(session.program):
         remedies.refuse_program(stale)
     _guard_writeable(session, aliases)
+    _guard_one_map_for_each_file(session, aliases)
     _guard_distinct(session)
     library_objects.check(session, aliases)
     stored = [place for place in session.objects.places.values() if isinstance(place, Place)]
@@ -75,6 +77,18 @@ def _guard_writeable(session: Session, aliases: Aliases) -> None:
                 session.guards.require("not {}.flags.writeable", source)
             elif value in aliases.written and not is_read_only:
                 session.guards.require("getattr({}, {}, {}).writeable", source, "flags", np.empty(0).flags)
+
+
+def _guard_one_map_for_each_file(session: Session, aliases: Aliases) -> None:
+    """Two maps of one file share their memory at different addresses, so no test for overlap would find it."""
+    mapped = session.inputs.mapped
+    if len(mapped) > 1 and not aliases.written.isdisjoint(mapped):
+        first, *others = mapped.values()
+        are_apart = first.through(f"the file of {first.label}", memory_maps.have_own_files, *others)
+        session.guards.require("{} == {}", are_apart, are_apart.value)
+        if not are_apart.value:
+            reason = "The function writes to a memory-mapped array, and takes two maps of one file."
+            session.reject(data_refusal(reason, "pass views of one map."))
 
 
 def _guard_distinct(session: Session) -> None:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dy2static.common.errors import data_refusal
-from dy2static.ir.analysis.aliases import Aliases
+from dy2static.ir.analysis.aliases import Aliases, ops_after
 from dy2static.ir.analysis.queries import used_within
-from dy2static.ir.program import Constant, Op, Value
+from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.staging.attempt.session import Session
 
 
@@ -20,6 +20,22 @@ def check(session: Session, aliases: Aliases) -> None:
         if not _is_only_way(session, part.op):
             reason = "This array belongs to an object that a library has made, and is written to."
             session.reject(data_refusal(reason, "write to a copy of it.", part.op.position))
+    if session.libraries.parts and not all(map(aliases.is_immutable, session.libraries.lent)):
+        reason = "An array is written to that an object of a library's has kept, and arrays of such objects are read."
+        session.reject(data_refusal(reason, "give the library a copy."))
+    for op in session.libraries.sorting:
+        if any(_is_used_after(op, array, body, aliases) for array in session.libraries.entries):
+            reason = "This call may sort the entries of a sparse matrix in place, and an array of them is used later."
+            session.reject(data_refusal(reason, "take that array from the matrix afterwards, or copy it.", op.position))
+
+
+def _is_used_after(call: Op, array: Value, body: Block, aliases: Aliases) -> bool:
+    roots = aliases.roots(array)
+    later = ops_after(call, body, {root.op for root in roots})
+    ops = list(body.walk())
+    is_older = any(root.op not in ops[ops.index(call) :] for root in roots)
+    used = [*(each for op in later for each in op.operands), *body.yields]
+    return is_older and not roots.isdisjoint(aliases.roots_of(used))
 
 
 def _is_only_way(session: Session, read: Op) -> bool:

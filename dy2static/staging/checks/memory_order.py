@@ -14,7 +14,7 @@ import numpy as np
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
-from dy2static.ir.analysis.aliases import Aliases, flows, is_reference
+from dy2static.ir.analysis.aliases import Aliases, flows, ops_after
 from dy2static.ir.analysis.queries import count_uses
 from dy2static.ir.primitives.record import Layout
 from dy2static.ir.program import Block, Constant, Op, Role, Value
@@ -90,24 +90,12 @@ def _may_be_written_later(reshape: Op, body: Block, aliases: Aliases) -> bool:
     roots = aliases.roots(reshape.result)
     return any(
         roots & aliases.roots(op.operands[place])
-        for op in _ops_after(reshape, body, {root.op for root in roots})
+        for op in ops_after(reshape, body, {root.op for root in roots})
         for place in ((0,) if op.primitive.role is Role.WRITE else range(len(op.operands)))
         if op.primitive.role is Role.WRITE
         or (op.primitive.role is Role.HOST and op.attrs["call"].effects)
         or (op.primitive.role is Role.HOST and place in op.attrs["call"].writes)
     )
-
-
-def _ops_after(op: Op, block: Block, makers: set[Op | None]) -> list[Op]:
-    """The ops of the block that can run after `op` on the same memory, which `makers` allocate."""
-    place = next(place for place, each in enumerate(block.ops) if op in each.walk())
-    around, later = block.ops[place], list(Block(ops=block.ops[place + 1 :]).walk())
-    for inner in around.blocks:
-        inside = list(inner.walk())
-        is_fresh = makers <= set(inside) and not any(map(is_reference, inner.params))
-        if op in inside:
-            later += _ops_after(op, inner, makers) if around.primitive is primitives.if_ or is_fresh else inside
-    return later
 
 
 def _guard_c_order(session: Session, roots: Iterable[Value], aliases: Aliases | None) -> bool:

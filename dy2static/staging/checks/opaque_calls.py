@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from dy2static.common.errors import data_refusal
+from dy2static.common.errors import Position, data_refusal
 from dy2static.ir.program import Op, Role
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import MISSING, GuardLine, Source, evaluator
@@ -39,7 +39,7 @@ def check(session: Session) -> None:
         _refuse_foreseen_changes(session, found[0])
     if session.opaque.since:
         _keep_what_flows_on(session, found)
-        _define_run(session)
+        _define_run(session, found[0].position if found else None)
 
 
 def _refuse(session: Session, op: Op, why: str) -> None:
@@ -60,14 +60,14 @@ def _mirrored(session: Session) -> list[tuple[Source, bool]]:
     return [(twin.source, twin.changed) for twin in twins if twin.source and is_mirror(twin.staged)]
 
 
-def _define_run(session: Session) -> None:
+def _define_run(session: Session, position: Position | None) -> None:
     guards, mirrored = session.guards, _mirrored(session)
     stored = [place for place in session.objects.places.values() if isinstance(place, Place)]
     containers = [guards.name(source) for source, _ in mirrored]
     containers += [guards.reading(place.source) for place in stored if _is_container(session, place)]
     unpacked = "".join(f"*{guards.name(runs.contents)}({each}), " for each in containers)
     relied_on = sorted(guards.relied_on.values(), key=lambda each: -each.moment)
-    texts = [each.test or guards.reading(each.source) for each in relied_on]
+    texts = [each.test or guards.reading(each.source, _is_made_anew) for each in relied_on]
     made_anew = frozenset(at for at, each in enumerate(relied_on) if not each.test and _is_made_anew(each.source))
     counts: dict[int, int] = {}
     for call, since in session.opaque.since.items():
@@ -76,7 +76,7 @@ def _define_run(session: Session) -> None:
         call.labels = [each.source.label for each in relied_on[:count]]
     readers = "".join(f"lambda: ({''.join(f'{text}, ' for text in texts[:count])}{unpacked}), " for count in counts)
     unchanged = "".join(f"{guards.name(source)}, " for source, is_changed in mirrored if not is_changed)
-    making = f"{guards.name(runs.Run)}(({readers}), ({unchanged}))"
+    making = f"{guards.name(runs.Run)}(({readers}), ({unchanged}), {guards.name(position)})"
     guards.steps.append(GuardLine(calls.run_variable(), making, "the state of this call"))
     guards.context = calls.run_variable()
 
@@ -87,6 +87,8 @@ def _is_container(session: Session, place: Place) -> bool:
 
 
 def _is_made_anew(source: Source) -> bool:
+    if not source.arguments:
+        return False
     given = (part.value if isinstance(part, Source) else part for part in source.arguments)
     return evaluator(source.template)(*given) is not source.value
 
@@ -100,6 +102,7 @@ def _refuse_foreseen_changes(session: Session, first: Op) -> None:
     live = [place for place in live if place.source.value is not MISSING or place.key in session.objects.places]
     names = {place.label if isinstance(place.owner, types.CellType) else place.name: place.label for place in live}
     watched = {id(source.value): source.label for source, _ in _mirrored(session)}
+    watched |= {id(source.value): source.label for source in session.objects.asked}
     watched |= {id(place.owner): place.label for place in live if isinstance(place.owner, dict)}
     if not session.opaque.memory:
         inputs = session.inputs.sources.values()

@@ -10,6 +10,7 @@ ways out of it. It is then staged again from the noted state, with the exception
 from __future__ import annotations
 
 import contextlib
+import sys
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -131,6 +132,7 @@ class Protection:
     @contextlib.contextmanager
     def cleanup(self) -> Iterator[None]:
         session, recorded = current(), list[Op]()
+        session.exceptions.passing = sys.exception()
         try:
             with raise_.recording() as recorded:
                 yield

@@ -135,9 +135,14 @@ class Outside(_Made):
             self.source = None
         else:
             self.source = source
-            shape = source.through(f"what {source.label} holds", examples.outline)
+            shape = source.through(f"what {source.label} holds", _outline_with_flags)
             session.guards.require("{} == {}", shape, shape.value)
         super().__init__(session.inputs.of_object(source), examples.duplicate(source.value))
+
+
+def _outline_with_flags(obj: Any) -> object:
+    """A flag may say whether a call has to change the object, as that of a sparse matrix whose indices are sorted."""
+    return examples.outline(obj), [each for each in objects.fields(obj).values() if type(each) is bool]
 
 
 def templated(args: Any, kwargs: dict[str, Any], admit: Callable[[Any], Any]) -> tuple[Any, list[Any]]:

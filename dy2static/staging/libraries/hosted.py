@@ -33,7 +33,7 @@ from dy2static.staging.attempt.unpacking import is_augmented
 from dy2static.staging.libraries import callbacks, emitting, examples
 from dy2static.staging.libraries.arguments import OUTSIDE, Arguments, Outside, holds_users_code, refuse
 from dy2static.staging.libraries.callbacks import Callback
-from dy2static.staging.libraries.trials import try_out
+from dy2static.staging.libraries.trials import Outcome, try_out
 from dy2static.staging.state import sparse
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, Forwarding, resolve_nested
 from dy2static.staging.values.materializing import Method, from_users_line
@@ -183,12 +183,28 @@ def call(
     if outcome.error:
         ops.require(False, ConversionError, f"`{name}` has not failed.", fix=OUTSIDE)
         raise PathEnded
+    _note_shared_memory(function, parts, outcome, values)
     found = dict(zip(kept, values))
     staged = (
         _staged(each, found[place], is_part) if place in found else arrays.get(id(each))
         for place, each in enumerate(returned)
     )
     return map_leaves(lambda _: next(staged), outcome.result, TUPLES)
+
+
+def _note_shared_memory(function: Any, parts: list[Any], outcome: Outcome, results: list[Value]) -> None:
+    state = current().libraries
+    for made in filter(objects.is_record, leaves(outcome.result, TUPLES)):
+        held = [each for each in objects.fields(made).values() if isinstance(each, np.ndarray)]
+        pairs = ((part, given) for part, given in zip(parts, outcome.given) if is_array(part))
+        lent = [part.value for part, given in pairs if any(np.may_share_memory(given, each) for each in held)]
+        state.lent += lent
+        state.entries += lent if sparse.is_compressed(made) else []
+    if any(map(sparse.is_compressed, outcome.given)):
+        if function is getattr:
+            state.entries += results if isinstance(outcome.result, np.ndarray) else []
+        elif function is not operator.matmul:
+            state.sorting += [each.op for each in results[:1] if each.op]
 
 
 def _runner(function: Any, template: Any, parts: list[Any], read: Any) -> tuple[Callable[..., Any], list[Value]]:

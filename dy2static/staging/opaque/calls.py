@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -64,6 +65,7 @@ def emit(
     session, kwargs = current(), kwargs or {}
     given, state = [*args, *kwargs.values()], session.opaque
     _check_suits_a_program(name, given, may_raise)
+    _check_no_error_shows(name, kwargs, may_raise)
     try:
         for each in given:
             publish(each)
@@ -105,6 +107,18 @@ def _check_suits_a_program(name: str, given: list[Any], may_raise: bool) -> None
         why = "is a call into Python that may change the container or object that it is given"
     if why:
         remedies.refuse_misuse(data_refusal(f"`{name}` {why}.", OUTSIDE))
+
+
+def _check_no_error_shows(name: str, kwargs: dict[str, Any], may_raise: bool) -> None:
+    """A Program's handlers run with no exception in hand, which a traceback or the context of another would show."""
+    session, error = current(), sys.exception()
+    is_logged = name.endswith(".exception") or "exc_info" in kwargs
+    if error not in (None, session.opaque.outer_error) and (
+        is_logged or (may_raise and error is not session.exceptions.passing)
+    ):
+        reason = f"`{name}` is a call into Python, which may look at the exception that is being handled."
+        refusal = data_refusal(reason, "make this call after the `try` statement.")
+        session.reject(refusal) if session.has_object_code else remedies.refuse_misuse(refusal)
 
 
 def _lends_read_only() -> bool:

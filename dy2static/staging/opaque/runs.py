@@ -18,6 +18,7 @@ from dy2static.ir.host import read_only
 from dy2static.staging.attempt import objects
 
 LATEST = 64  # items of a container that are compared after every call. The rest are when the run ends
+_FORM = operator.attrgetter("shape", "dtype", "flags.writeable")
 Reader = Callable[[], tuple[Any, ...]]
 _READ_FIRST = "read it into a variable before this call, or make the call outside the compiled function."
 
@@ -56,10 +57,10 @@ class Run:
     containers of which it has a copy, and which it leaves unchanged.
     """
 
-    __slots__ = ("_long", "given", "held", "iterators", "managers", "readers")
+    __slots__ = ("_long", "_position", "given", "held", "iterators", "managers", "readers")
 
-    def __init__(self, readers: Sequence[Reader], copied: Sequence[Any]) -> None:
-        self.readers = readers
+    def __init__(self, readers: Sequence[Reader], copied: Sequence[Any], position: Position | None) -> None:
+        self.readers, self._position = readers, position
         self.held: dict[Call, Any] = {}  # results that Python would still have in a variable
         self.given: dict[Call, list[Any]] = {}  # the function's own containers, which the callee may have kept
         self.managers: list[tuple[Callable[..., Any], Position | None]] = []  # `__exit__`, for each open `with`
@@ -76,7 +77,8 @@ class Run:
             if error is not None:
                 self._unwind(error)
             elif not all(_are_same(before, contents(each, None)) for each, before in self._long):
-                raise ConversionError("A call into Python has changed a container that the function uses.", _READ_FIRST)
+                reason = "This call into Python, or a later one, has changed a container that the function uses."
+                raise ConversionError(reason, _READ_FIRST, self._position)
         finally:
             self.held.clear()
 
@@ -143,10 +145,10 @@ class Call:
             found = [part for each in whole for part in contents(each, None)]
             return found + [part for each in earlier for part in contents(each)]
 
-        before, forms = read(), [(each.shape, each.dtype) for each in arrays]
+        before, forms = read(), list(map(_FORM, arrays))
         result = self._call_on_views(args, kwargs) if self.lends_read_only else self.function(*args, **kwargs)
-        if forms != [(each.shape, each.dtype) for each in arrays]:
-            self._refuse("the shape or dtype of an array", "pass it a view, as in `x[...]`.")
+        if forms != list(map(_FORM, arrays)):
+            self._refuse("the shape, dtype or flags of an array", "pass it a view, as in `x[...]`.")
         if not _are_same(before, read()):
             self._refuse("a container or object that it was given", "pass `full_graph=False`, or give it a copy.")
         if own:

@@ -499,4 +499,5 @@ def _refuse_store(owner: Any, name: str) -> NoReturn:
     current().refuse(
         f"Changing the attribute `{name}` of this {class_of(owner).__name__} cannot be compiled here.",
         "change it outside the compiled function, or keep the value in an instance of a plain class.",
+        is_about_data=isinstance(owner, StandIn) and owner.is_pythons_data,
     )

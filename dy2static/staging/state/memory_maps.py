@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import os
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,13 @@ from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt.session import current
 
 OWN_NAMES = frozenset({"__class__", "flush", "filename", "offset", "mode"})
+
+
+def have_own_files(*arrays: Any) -> bool:
+    """Views of one map count once. A file with no name may be any."""
+    names = {id(array._mmap): array.filename for array in arrays if array._mmap is not None}
+    files = {name and os.path.realpath(name) for name in names.values()}
+    return len(names) < 2 or (len(files) == len(names) and None not in files)
 
 
 def check_class_is_known(value: Any) -> None:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,11 @@ def is_sparse(obj: object) -> bool:
     return type(obj).__name__ in _CLASSES and type(obj).__module__.startswith("scipy.sparse.")
 
 
+def is_compressed(obj: object) -> bool:
+    """Many methods that only seem to read such a matrix put its entries in order first."""
+    return type(obj).__module__.startswith("scipy.sparse.") and hasattr(obj, "indptr")
+
+
 class SparseMatrix(LibraryObject):
     __slots__ = ()
     __array_ufunc__ = None
@@ -53,6 +59,11 @@ class SparseMatrix(LibraryObject):
             return super().attribute(name)
         label = f"{self.python_type.__name__}.{name}"
         return lambda *args, **kwargs: current().host(method, (self, *args), kwargs, label)
+
+    def _ask(self, text: str, function: Callable[..., Any], *args: Any) -> Any:
+        """Each place in the code gets a transpose or a conversion of its own."""
+        is_made = text == "$.T" or isinstance(function, operator.methodcaller)
+        return self._ask_at(current().stack.site() if is_made else None, text, function, *args)
 
     def __getitem__(self, key: Any) -> Any:
         return current().host(operator.getitem, (self, key), {}) if holds_stand_in(key) else super().__getitem__(key)

@@ -1,5 +1,8 @@
 """The arrays inside pandas' objects."""
 
+import functools
+import operator
+
 import numpy as np
 
 
@@ -54,3 +57,19 @@ def static_column_is_read_in_a_loop(jit):
         return out
 
     return [f(table_of(count)) for count in (7, 8)]
+
+
+def safe_callback_replaces_a_column_unforeseen(jit):
+    import pandas as pd
+
+    table = pd.DataFrame({"x": [1.0, 2.0]})
+    replace = functools.partial(operator.setitem, table, "x", 5.0)
+    names = {"replace": [replace]}
+    exec("def callback(): replace[0]()", names)
+
+    @jit
+    def f(table, callback):
+        callback()
+        return table["x"].values.sum()
+
+    return f(table, names["callback"])

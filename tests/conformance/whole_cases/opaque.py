@@ -469,3 +469,27 @@ def safe_manager_swallows_a_failure(jit):
         return x
 
     return f(np.ones(2), np.array([5]))
+
+
+def safe_callback_makes_its_argument_read_only(jit):
+    freeze = without_source("def f(x): x.flags.writeable = False")
+
+    @jit
+    def f(x):
+        freeze(x)
+        x += 1
+
+    return outcome(lambda: f(np.ones(2)))
+
+
+def static_file_is_closed_by_a_finally(jit):
+    @jit
+    def f(x, place, file):
+        try:
+            file.write(str(x[place]))
+        finally:
+            file.close()
+
+    files = io.StringIO(), io.StringIO()
+    results = [outcome(functools.partial(f, np.ones(2), np.int64(at), file)) for at, file in zip((1, 2), files)]
+    return results, [file.closed for file in files]

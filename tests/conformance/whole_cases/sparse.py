@@ -35,3 +35,17 @@ def static_matrix_is_built_and_factorised(jit):
 def static_other_formats_and_operators(jit):
     f = jit(lambda a, x: a @ (a @ x) + 1)
     return [f(a, np.arange(6.0)) for a in (banded(), linalg.aslinearoperator(banded()))]
+
+
+def static_unsorted_and_repeated_entries(jit):
+    f = jit(lambda a, x: (a @ x, x @ a, a.diagonal(), a.T is a.T))
+    places = [2, 0, 2, 1, 1, 0], [0, 3, 5, 6]
+    matrices = [cls((np.arange(6.0), *places), shape=(3, 3)) for cls in (sparse.csr_array, sparse.csc_matrix)]
+    return [f(a, np.arange(3.0)) for a in (*matrices, matrices[0].tocoo())]
+
+
+def static_second_matrix_has_entries_to_merge(jit):
+    f = jit(lambda a: (a.max(), a.nnz, a.data + 0))
+    merged, repeated = (sparse.coo_array(([1.0, 2.0], ([0, row], [0, row])), shape=(2, 2)) for row in (1, 0))
+    merged.sum_duplicates()
+    return f(merged), f(repeated)
