@@ -65,6 +65,7 @@ Each of these raises `ConversionError`:
 
 - Whatever shows a memory layout that is not fixed: `base`, and for a strided view its contiguity in `flags`, or
   order `"K"` or `"A"` in `ravel` and `reshape`. Those work for an argument, its transpose and most new arrays.
+  `shares_memory` of views of one array makes the function object code.
   `strides` can only be multiplied and passed to `as_strided`.
 - A `reshape`, `ravel` or `ascontiguousarray` of a new array that NumPy may not keep in C order, such as `x.T * 2`, if
   a write could show whether it is a view: one in the function, or one by the caller when both arrays are returned.

@@ -79,9 +79,10 @@ class StaticFunction(Compiled):
         self._cache = self._new_cache(is_method=function.__code__.co_varnames[:1] in (("self",), ("cls",)))
 
     def _new_cache(self, *, is_method: bool) -> ProgramCache:
-        return ProgramCache(
-            FunctionSpec(self._function, self._input_spec, is_method=is_method), *self._options, self._objects
-        )
+        spec = FunctionSpec(self._function, self._input_spec, is_method=is_method)
+        cache = ProgramCache(spec, *self._options, self._objects)
+        cache.has_python = not self._is_only_staged
+        return cache
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if not _enabled or self._rolled_back:

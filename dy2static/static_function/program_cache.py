@@ -122,6 +122,7 @@ class ProgramCache:
         self._takes_device_arrays = backend == "xla"
         self._differences = functools.partial(dispatch.differences, takes_device_arrays=self._takes_device_arrays)
         self._objects = objects
+        self.has_python = False  # whether `full_graph=False` would have a function of the user's to run
         self._warned: set[str] = set()
         self._turns = Turns()
         self.clear()
@@ -268,7 +269,12 @@ class ProgramCache:
         return entry
 
     def _offer_fallback(self, refusal: ConversionError, outcome: str) -> None:
-        if self._full_graph and not isinstance(refusal, SpecMismatch) and "full_graph" not in refusal.fix:
+        if (
+            self._full_graph
+            and self.has_python
+            and not isinstance(refusal, SpecMismatch)
+            and "full_graph" not in refusal.fix
+        ):
             refusal.fix += f" Or pass `full_graph=False`, to {outcome}."
 
     def _find_or_build(self, arguments: dict[str, Any], may_use_objects: bool) -> CacheEntry | ObjectEntry:
