@@ -6,6 +6,7 @@
 # It needs x86-64 Debian 12, and micromamba for Windows. It installs nothing outside $SYSTEMS, by default .systems/.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
+export CLONE=$root # read when a Python starts, so that one set-up serves any clone
 systems=$(realpath -m "${SYSTEMS:-$root/.systems}")
 packages=(numpy "$(grep -o 'llvmlite[^"]*' "$root/pyproject.toml" | head -1)" gast astor scipy pytest hypothesis colorama)
 
@@ -28,7 +29,7 @@ set_up_windows() {
   cat >python <<EOT
 #!/bin/sh
 export WINEPREFIX="$PWD/prefix" WINEDEBUG=-all WINEDLLOVERRIDES="mscoree,mshtml=;ucrtbase=n,b" WINEPATH="Z:$PWD/py/Library/bin"
-export WINELOADER="$PWD/root/usr/lib/wine/wine64" WINESERVER="$PWD/root/usr/lib/wine/wineserver64" PYTHONPATH="Z:$root"
+export WINELOADER="$PWD/root/usr/lib/wine/wine64" WINESERVER="$PWD/root/usr/lib/wine/wineserver64" PYTHONPATH="Z:\$CLONE"
 exec "\$WINELOADER" "$PWD/py/python.exe" "\$@"
 EOT
 }
@@ -48,7 +49,7 @@ set_up_arm64() {
     "CPU implementer" 0x41 "CPU architecture" 8 "CPU variant" 0x3 "CPU part" 0xd0c >root/proc/cpuinfo
   cat >python <<EOT
 #!/bin/sh
-export PYTHONHOME="$PWD/root/usr" PYTHONPATH="$root:$PWD/site"
+export PYTHONHOME="$PWD/root/usr" PYTHONPATH="\$CLONE:$PWD/site"
 unset OPENBLAS_CORETYPE
 exec "$PWD/qemu/usr/bin/qemu-aarch64-static" -L "$PWD/root" -cpu neoverse-n1 -0 "$PWD/python" "$PWD/root/usr/bin/python3.11" "\$@"
 EOT
