@@ -8,7 +8,7 @@ set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 export CLONE=$root # read when a Python starts, so that one set-up serves any clone
 systems=$(realpath -m "${SYSTEMS:-$root/.systems}")
-packages=(numpy "$(grep -o 'llvmlite[^"]*' "$root/pyproject.toml" | head -1)" gast astor scipy pytest hypothesis colorama)
+packages=(numpy "$(grep -o 'llvmlite[^"]*' "$root/pyproject.toml" | head -1)" gast astor scipy pandas numba tqdm pytest hypothesis colorama tzdata)
 
 apt_here() {
   apt-get -qq -o Dir::State::Lists="$PWD/lists" -o Dir::Cache="$PWD/cache" -o APT::Sandbox::User="$(id -un)" "$@"
