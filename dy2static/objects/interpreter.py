@@ -49,12 +49,16 @@ class Returned:
 
 @dataclass(eq=False)
 class Interpreter:
-    """`call(op, callee, arguments, keywords)` makes the function's calls."""
+    """`call(op, callee, arguments, keywords)` makes the function's calls.
+
+    While lines are being timed, `mark` is told of each op just before its own work, and then of None.
+    """
 
     graph: Graph
     call: Callable[[Op, Any, list[Any], dict[str, Any]], Any]
     pauses_at_loops: bool = True
     profile: Profile = field(default_factory=Profile)
+    mark: Callable[[Op | None, list[Any]], None] | None = None
 
     def __post_init__(self) -> None:
         self.liveness = Liveness(self.graph)
@@ -121,10 +125,11 @@ class Interpreter:
         try:
             if op.primitive in primitives.ATTRIBUTES or op.primitive in primitives.SPECIAL_METHODS:
                 self.profile.see_owner(op, operands[0])
-            if op.primitive.numeric and op.position:  # for NumPy's warnings
-                result = self._at_line(op.position)(op.primitive.evaluate, *operands)
-            elif op.primitive.evaluate:
-                result = op.primitive.evaluate(*operands)
+            if evaluate := op.primitive.evaluate:
+                at_line = op.primitive.numeric and op.position and self._at_line(op.position)  # for NumPy's warnings
+                if self.mark:
+                    self.mark(op, operands)
+                result = at_line(evaluate, *operands) if at_line else evaluate(*operands)
             elif op.primitive is primitives.catch:
                 result, activation.caught = activation.caught, None
             else:
@@ -132,6 +137,9 @@ class Interpreter:
         except BaseException as error:
             self.profile.missed.add(op)
             return error.with_traceback(_at_users_line(op, error.__traceback__))
+        finally:
+            if self.mark:
+                self.mark(None, operands)
         if op.result:
             activation.values[op.result] = result
             if op.primitive is not primitives.move:
@@ -139,7 +147,10 @@ class Interpreter:
         return None
 
     def _call(self, op: Op, callee: Any, arguments: list[Any], keywords: dict[str, Any]) -> Any:
-        if op.position and callers.looks_at_its_caller(callee):
+        needs_stand_in = callers.looks_at_its_caller(callee)
+        if self.mark:
+            self.mark(op, arguments)
+        if op.position and needs_stand_in:
             self.profile.callees[op] = None  # so that native code has no call in line
             result = callers.stand_in(callee, op.position, self.graph.globals)(callee, *arguments, **keywords)
         elif op.position and type(callee) is np.ufunc:

@@ -164,7 +164,7 @@ class StaticFunction(Compiled):
         """Call the function, and report its time by source line. A short one with no effects is run several times."""
         from dy2static.static_function.profiling import profile
 
-        return profile(self._cache, (*self._bound, *args), kwargs)
+        return profile(self._cache, self._objects, (*self._bound, *args), kwargs)
 
     def rollback(self) -> Callable[..., Any]:
         """Stop compiling: from now on calls run as plain Python. Gives the undecorated function."""

@@ -17,6 +17,7 @@ from dy2static.static_function.restarts import may_be_refused_too_late
 
 if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
+    from dy2static.runtime.native.marks import Marks
 
 MAX_ENTRIES = 64
 MANY_BUILDS = 16
@@ -43,6 +44,7 @@ class ObjectEntries:
 
     def __init__(self, function: types.FunctionType, stage_region: routing.Stager, *, is_native: bool) -> None:
         self._function, self._stage_region, self._is_native = function, stage_region, is_native
+        self._marks: Marks | None = None
         self.clear()
 
     def clear(self) -> None:
@@ -52,6 +54,11 @@ class ObjectEntries:
     @property
     def direct_calls(self) -> int:
         return self.code.linker.direct_calls if self.code and self.code.linker else 0
+
+    def set_marks(self, marks: Marks | None) -> None:
+        self._marks = marks
+        if self.code and self.code.linker:
+            self.code.linker.set_marks(marks)
 
     def route(
         self,
@@ -114,6 +121,7 @@ class ObjectEntries:
             if not self.code:
                 stage_region = self._stage_region if routing.uses_arrays(self._function, arguments.values()) else None
                 self.code = routing.object_code(self._function, is_native=self._is_native, stage_region=stage_region)
+                self.set_marks(self._marks)
         except ConversionError:
             return None
         diagnostics.log(1, f"compiling {self._function.__name__} as object code: {reason}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import contextlib
 import html
 import linecache
 import math
@@ -14,7 +15,9 @@ from dataclasses import dataclass, field
 from dy2static.ir.printer import printable
 from dy2static.runtime.native.marks import Line, Step
 from dy2static.runtime.native.sampling import Sampler
+from dy2static.static_function.object_entries import ObjectEntries
 from dy2static.static_function.program_cache import ProgramCache
+from dy2static.static_function.regions import PROFILED
 
 _LONG_ENOUGH = 0.5  # seconds, until which a function without effects is run again
 _FEW_SAMPLES = 30
@@ -94,14 +97,27 @@ def _ms(seconds: float) -> str:
     return f"{1e3 * seconds:.{max(0, -1 - math.floor(math.log10(seconds))) if seconds > 0 else 0}f}"
 
 
-def profile(cache: ProgramCache, args: tuple[object, ...], kwargs: dict[str, object]) -> Profile:
-    """The code with marks goes in a cache of its own, so no other call pays for them."""
-    sampler, name = Sampler(), cache.spec.dygraph_function.__name__
+def profile(
+    cache: ProgramCache, objects: ObjectEntries | None, args: tuple[object, ...], kwargs: dict[str, object]
+) -> Profile:
+    """No later call pays for the marks: Programs with them go in caches of their own, and object code is put back."""
+    sampler = Sampler()
     marked = cache.compiled_by(sampler.compile_program)
+    with contextlib.ExitStack() as undo:
+        undo.callback(PROFILED.reset, PROFILED.set((sampler, {})))
+        if objects:
+            undo.callback(objects.set_marks, None)
+            objects.set_marks(sampler.marks)
+        return _measure(sampler, marked, args, kwargs)
+
+
+def _measure(sampler: Sampler, marked: ProgramCache, args: tuple[object, ...], kwargs: dict[str, object]) -> Profile:
+    """Object code may have effects that nothing shows, so it runs once."""
+    name, runs = marked.spec.dygraph_function.__name__, 1
     result = sampler.watch(lambda: marked.call(args, kwargs))
-    entry, runs = marked.latest_entry, 1
-    if entry is None or not sampler.calls:
-        raise ValueError(f"`{name}` ran no Program, so there is nothing to profile by line: use `cProfile`")
+    entry = None if marked.latest_objects else marked.latest_entry
+    if not marked.latest_objects and (entry is None or not sampler.calls):
+        raise ValueError(f"`{name}` ran as plain Python, so it has no compiled code to profile: use `cProfile`")
 
     def repeat() -> int:
         count = 0
@@ -110,20 +126,20 @@ def profile(cache: ProgramCache, args: tuple[object, ...], kwargs: dict[str, obj
             while not count or time.perf_counter() < deadline:
                 marked.call(args, kwargs)
                 count += 1
-            if sampler.samples().total() >= _FEW_SAMPLES:
+            if sampler.samples() >= _FEW_SAMPLES:
                 break
         return count
 
-    if sampler.seconds < _LONG_ENOUGH and not entry.has_effects:
+    if entry and sampler.seconds < _LONG_ENOUGH and not entry.has_effects:
         runs = sampler.watch(repeat)
-    samples, seconds = sampler.samples(), sampler.seconds / runs
-    return Profile(name, seconds, _by_line(samples, seconds), runs, samples.total(), result)
+    seconds = (sampler.seconds_in_steps if marked.latest_objects else sampler.seconds) / runs
+    return Profile(name, seconds, _by_line(sampler.cycles(), seconds), runs, sampler.samples(), result)
 
 
-def _by_line(samples: Mapping[Step, int], seconds: float) -> list[LineTime]:
+def _by_line(cycles: Mapping[Step, int], seconds: float) -> list[LineTime]:
     steps: dict[tuple[str, int], dict[Step, float]] = collections.defaultdict(dict)
-    for step, count in samples.items():
-        steps[step.lines[0][:2]][step] = seconds * count / sum(samples.values())
+    for step, count in cycles.items():
+        steps[step.lines[0][:2]][step] = seconds * count / sum(cycles.values())
     return sorted(map(_line_time, steps.values()), key=lambda line: -line.seconds)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import importlib
 import itertools
@@ -70,6 +71,11 @@ class CacheEntry:
         self.compiled = self.compiled or self._dispatcher()
         return self.compiled
 
+    def compiled_by(self, compile_program: Any) -> CacheEntry:
+        other = copy.copy(self)
+        other._compile, other.compiled, other._turns = compile_program, None, Turns()
+        return other
+
     def retire_after(self, calls: int, replace: Callable[[], object]) -> None:
         """After this many calls it has `replace` called, and misses once, so that its replacement is found."""
         dispatcher, turns = self.dispatch, itertools.count()
@@ -135,11 +141,12 @@ class ProgramCache:
         self.hits = self._misses = 0
 
     def compiled_by(self, compile_program: Callable[[Program], Callable[..., Any]]) -> ProgramCache:
-        """An empty cache like this, with another compiler in place of the native one."""
+        """A cache with the same Programs, and another compiler in place of the native one."""
         if self._backend != "native":
             raise ValueError(f"only the native back end has a profile, not {self._backend!r}")
         other = ProgramCache(self.spec, self._backend, self._full_graph, self._objects)
-        other._compile_program = compile_program
+        other._compile_program, other._history = compile_program, self._history
+        other._entries = tuple(entry.compiled_by(other._compile) for entry in self._entries)
         return other
 
     def info(self) -> CacheInfo:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import time
 from collections.abc import Callable
 from types import FunctionType
@@ -13,12 +14,17 @@ from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError
 from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.program import Constant
+from dy2static.runtime.native.marks import uncounted
+from dy2static.runtime.native.sampling import Sampler
 from dy2static.staging.stage import Staged
 from dy2static.static_function import routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
 from dy2static.static_function.restarts import may_be_refused_too_late
+
+# Set during a profile, with the caches that regions then use in place of their own.
+PROFILED = contextvars.ContextVar[tuple[Sampler, dict[ProgramCache, ProgramCache]] | None]("profiled", default=None)
 
 _INTO_ARRAYS = ("set_item", "full")
 _REALS = frozenset({float, np.float16, np.float32, np.float64})
@@ -66,9 +72,19 @@ class Allowance:
 class StagedRegion:
     def __init__(self, backend: str, allowance: Allowance, function: FunctionType, place: str) -> None:
         self._allowance, self.function, self._place = allowance, function, place
-        self._cache = ProgramCache(FunctionSpec(function, None, is_method=False), backend, True)
+        self._own_cache = ProgramCache(FunctionSpec(function, None, is_method=False), backend, True)
+        self._is_native = backend == "native"
         self.is_retired, self._why = False, "it has not run."
         self._is_on_trial, self._short_runs, self._waits = True, 0, 0
+
+    @property
+    def _cache(self) -> ProgramCache:
+        if not ((profiled := PROFILED.get()) and self._is_native):
+            return self._own_cache
+        sampler, caches = profiled
+        if self._own_cache not in caches:
+            caches[self._own_cache] = self._own_cache.compiled_by(sampler.compile_program)
+        return caches[self._own_cache]
 
     def __call__(self, *values: object) -> Any:
         if self.is_retired or _has_nan(values):
@@ -101,9 +117,10 @@ class StagedRegion:
             if self._waits == _MOST_WAITS:
                 self._retire(self._why)
             return None
-        start = time.process_time()
+        start, profiled = time.process_time(), PROFILED.get()
         try:
-            entry = self._cache.entry_for_region(values, _SECONDS_TO_STAGE, self._drawback)
+            with uncounted(profiled[0].marks if profiled else None):
+                entry = self._cache.entry_for_region(values, _SECONDS_TO_STAGE, self._drawback)
         except Exception as error:  # if it is the user's, object code meets it again, at the right moment
             entry = f"staging it raised {type(error).__name__}."
         self._allowance.spent += time.process_time() - start
@@ -125,7 +142,7 @@ class StagedRegion:
     def _retire(self, why: str) -> None:
         diagnostics.log(1, f"the {self._place} is not staged: {why}")
         self.is_retired, self._why = True, why
-        self._cache.clear()
+        self._own_cache.clear()
 
     def explain(self) -> str:
         why = self._why

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from dy2static import host_op, to_static
+from dy2static.objects import builds
 from dy2static.runtime.native import machine
 from dy2static.static_function import profiling
 
@@ -81,6 +82,62 @@ def test_other_calls_have_no_marks(monkeypatch):
     texts.clear()
     static(np.ones(3))
     assert texts and not any("profile_marks" in text for text in texts)
+
+
+needs_object_code = pytest.mark.skipif(not builds.IS_KNOWN, reason="this build of Python has no object code")
+
+
+def is_listed(word, words):
+    return word in words  # hot
+
+
+def known_words(text, words, found):
+    for word in text:
+        if is_listed(word, words):
+            found.append(word)
+    return len(found)
+
+
+@needs_object_code
+@pytest.mark.parametrize("calls_before", [0, 2])
+def test_object_code_runs_once_and_gives_its_helpers_lines(calls_before):
+    words = [f"{n:06}" for n in range(3000)]
+    text, static, found = words[::-1] * 2, to_static(known_words), []
+    for _ in range(calls_before):
+        static(text, words, [])
+    report = static.profile(text, words, found)
+    assert report.runs == 1 and report.result == len(text) and found == text
+    assert report.lines[0].text.endswith("# hot") and report.lines[0].function == "is_listed"
+    assert sum(line.seconds for line in report.lines) == pytest.approx(report.seconds)
+
+    assert static(text, words, []) == len(text) and "object code" in static.explain()
+    functions = static._objects.code.linker.functions.values()
+    assert [(each.versions[-1].marks, each.interpreter.mark) for each in functions] == [(None, None)] * 2
+
+
+def in_part(x, pause):
+    address = id(x)
+    for _ in range(20):
+        y = np.sort(x, kind="stable")  # hot
+        x = x + y
+    time.sleep(pause)
+    return x, address
+
+
+@needs_object_code
+@pytest.mark.filterwarnings("ignore:.*compiled in part")
+@pytest.mark.parametrize("calls_before", [0, 2])
+def test_a_function_that_is_compiled_in_part_has_the_lines_of_its_loops_and_of_its_python(calls_before):
+    x, static = np.random.default_rng(0).random(30_000), to_static(in_part, full_graph=False)
+    for _ in range(calls_before):
+        static(x, 0.0)
+    report = static.profile(x, 0.05)
+    first, second = sorted(report.lines[:2], key=lambda line: line.line)
+    assert first.text.endswith("# hot")
+    assert second.text == "time.sleep(pause)" and second.python_seconds > second.seconds / 2
+    np.testing.assert_array_equal(report.result[0], in_part(x, 0.0)[0])
+    static(x, 0.0)
+    assert static.explain().endswith("in_part: staged")
 
 
 def test_errors_pass_through_and_other_back_ends_say_so():

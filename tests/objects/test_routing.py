@@ -179,9 +179,10 @@ def test_a_short_list_of_numbers_that_changes_needs_one_more_program():
     assert static.cache_info().misses == 2 and not is_object_code(static)
 
 
-def test_a_profile_says_that_object_code_has_none():
+@pytest.mark.filterwarnings("ignore:.*runs as plain Python")
+def test_a_profile_says_that_plain_python_has_none():
     with pytest.raises(ValueError, match="cProfile"):
-        longest.profile(["a", "bc"])
+        to_static(lambda x: len(locals()), full_graph=False).profile(np.ones(2))
 
 
 def test_a_nest_of_loops_that_returns_a_list_stays_staged():

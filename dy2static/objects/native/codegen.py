@@ -15,7 +15,7 @@ from dy2static.objects.ir.graph import Block, Op, Variable
 from dy2static.objects.ir.inference import Inference, Trust, Types, on_side, type_at
 from dy2static.objects.ir.profile import Callee
 from dy2static.objects.ir.types import Type
-from dy2static.objects.native import calls, library
+from dy2static.objects.native import calls, library, marking
 from dy2static.objects.native.constants import Word
 from dy2static.objects.native.emitter import (
     FAILED,
@@ -29,11 +29,14 @@ from dy2static.objects.native.lowerings import LOWERINGS, Found, Place, Target
 from dy2static.objects.native.outcomes import Outcome, Rehearsed
 from dy2static.objects.native.ways import Ways
 from dy2static.objects.native.writing import RESULT
+from dy2static.runtime.native.marks import STEP, Marks, Step
 
 _APPENDS = {primitives.BINARY["add"]: "append_text", primitives.IN_PLACE["add"]: "append_text_in_place"}
 
 
 class World(Protocol):
+    marks: Marks | None  # while lines are being timed
+
     def attribute(self, op: Op, cls: type) -> tuple[int, Found] | None: ...
     def target(self, callee: Callee) -> Target: ...
 
@@ -42,6 +45,7 @@ class FunctionWriter(Ways):
     def __init__(self, code: ObjectEmitter, inference: Inference, world: World) -> None:
         super().__init__(code, inference)
         self._world, code.is_inline = world, True
+        self._marked: Step | None = None  # the step that the code is sure to have stored last
         with code.function("function", VALUE_TYPE, *UNIT_CODE) as (thread, unit, callee, arguments, start):
             self._open(thread, unit, callee, start)
             self._enter_loops(arguments)
@@ -55,11 +59,12 @@ class FunctionWriter(Ways):
             self._close()
 
     def _write_block(self, block: Block, types: Types) -> None:
-        code = self.code
+        code, self._marked = self.code, None
         for self._step, op in enumerate(block.ops):
             if op.primitive is primitives.move:
                 self._move(op, types)
             elif op.primitive is primitives.return_:
+                self._mark(op)
                 self._return(self._take(op, types), types)
             elif op.primitive is primitives.jump:
                 self._go(op, 0, types)
@@ -90,6 +95,14 @@ class FunctionWriter(Ways):
             self.frame.fill(target, value.box)
         types[target] = held
         self._release(old, types)
+
+    def _mark(self, op: Op, target: Target | None = None) -> None:
+        if marks := self._world.marks:
+            step = marking.step_of(op, self._profile, has_compiled_callee=bool(target and target.unit))
+            if step.lines and step != self._marked:
+                place = self._from_table(Word(marks.words.ctypes.data + STEP.offset))
+                self.code.store(self.code.lift(marks.number(step)), place, is_volatile=True)
+                self._marked = step
 
     def _place(self, op: Op, types: Types) -> Place:
         lowering, profile = LOWERINGS[op.primitive], self._profile
@@ -125,8 +138,10 @@ class FunctionWriter(Ways):
                 quick(code, place, *place.values[: lowering.arity])
         is_settled = not lowering.rest or (rehearsed.has_result and self._is_trusted(op) and not code.may_fall_through)
         is_pure = is_settled and not code.may_release
+        self._mark(op, place.target)
         if not is_pure:
             self._own_all(types)
+            self._marked = None  # it may run other compiled code
         borrows = is_pure and not rehearsed.gives_its_own
         code.exit = outcome = Outcome(self, op, dict(types), borrows=borrows)
         with code.attempt():

@@ -22,6 +22,7 @@ from dy2static.objects.native.layout import Attribute, Entry, Site, Unit
 from dy2static.objects.native.lowerings import Found, Target
 from dy2static.objects.native.memory import Memory, write
 from dy2static.objects.native.units import HOT, Caller, Function
+from dy2static.runtime.native.marks import Marks, uncounted
 
 PATIENCE = 32  # how often a site asks to learn
 MOST_COLD_OPS = 600  # that are compiled although they have hardly run
@@ -37,6 +38,7 @@ class Linker:
         self._entry_points: dict[Op, Callable[..., Any]] = {}
         self._waited: set[tuple[int, tuple[int, int], bool]] = set()
         self.heat = 0
+        self.marks: Marks | None = None
         self._cold: set[Function] = set()  # which Python runs for now
         self._needed: set[Function] = set()  # which may not become cold
         self._entries_to: dict[int, list[int]] = {}  # by unit
@@ -71,6 +73,12 @@ class Linker:
             is_staged = result is not None and function is RUN_REGION
             self.heat += HOT if is_staged or (called and called.is_hot) else 0
         return result
+
+    def set_marks(self, marks: Marks | None) -> None:
+        """With marks, the code says which line is running."""
+        self.marks = marks
+        for function in list(self.functions.values()):
+            function.follow_marks()
 
     def offer_calls(self, function: types.FunctionType) -> StagedRegion | None:
         return self._callees.offer_calls(function)
@@ -155,7 +163,8 @@ class Linker:
             key, found = self.attribute(op, type(subject)) or (0, Found(0))
             needs_site = found.how == Attribute.PROPERTY
         else:
-            key, found = self._target(caller, site, op, subject)
+            with uncounted(self.marks):
+                key, found = self._target(caller, site, op, subject)
             needs_site = found.value is not None
         if not key:
             return

@@ -42,9 +42,11 @@ def names() -> Iterator[str]:
 def target_for(callee: object) -> str:
     if type(callee) not in (types.BuiltinFunctionType, types.MethodDescriptorType, type):
         return "foreign"
-    return (
-        _name(callee) if any(callee is each for each in _SHORTCUTS) else "foreign" if type(callee) is type else "in_c"
-    )
+    return _name(callee) if has_shortcut(callee) else "foreign" if type(callee) is type else "in_c"
+
+
+def has_shortcut(callee: object) -> bool:
+    return any(callee is each for each in _SHORTCUTS)
 
 
 def find(callee: object, count: int) -> Shortcut | None:

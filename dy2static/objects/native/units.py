@@ -7,7 +7,7 @@ import functools
 import inspect
 import types
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 from dy2static.common import diagnostics
@@ -21,7 +21,7 @@ from dy2static.objects.ir.profile import Profile
 from dy2static.objects.ir.types import Type
 from dy2static.objects.lowering.names import builtins_of, parameter_names
 from dy2static.objects.lowering.regions import StagedRegion
-from dy2static.objects.native import library
+from dy2static.objects.native import library, marking
 from dy2static.objects.native.codegen import FunctionWriter, World
 from dy2static.objects.native.constants import Reference, Word
 from dy2static.objects.native.handover import Arrival, Departure
@@ -29,6 +29,7 @@ from dy2static.objects.native.layout import Assumed, Unit
 from dy2static.objects.native.memory import Memory, write
 from dy2static.runtime.native import machine
 from dy2static.runtime.native.emitter import Field
+from dy2static.runtime.native.marks import Marks, uncounted
 
 WARM_UP = 12_000  # the ops that are interpreted before compiling, which takes about as long as 60,000
 WARM_UP_PER_BLOCK = 300  # for a long function, which takes longer to compile
@@ -65,6 +66,9 @@ class _Version:
     code: int
     table: int
     arrivals: dict[Block, Arrival]
+    profile: Profile
+    marks: Marks | None
+    unmarked: _Version | None = None  # the same code without marks, if that has been compiled
 
 
 @dataclass(frozen=True)
@@ -132,9 +136,22 @@ class Function:
                 Unit.FLAGS: code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS),
             },
         )
+        self.follow_marks()
+
+    def follow_marks(self) -> None:
+        """Put code with the owner's marks in place of the latest version, or without any once it has none."""
+        marks, interpreter = self._owner.marks, self.interpreter
+        interpreter.mark = functools.partial(marking.mark_interpreted, marks, interpreter.profile) if marks else None
+        if self.versions and (latest := self.versions[-1]).marks is not marks:
+            number, unmarked = len(self.versions) - 1, latest.unmarked if latest.marks else latest
+            version = (not marks and unmarked) or with_more_frames(
+                _FRAMES_TO_COMPILE, self._build, number, latest.profile
+            )
+            self._install(number, replace(version, unmarked=unmarked) if marks else version)
 
     def _interpret(self, callee: object, arguments: tuple[object, ...]) -> Any:
         self._complete_for = None
+        self._leave_step()
         if self._is_warm():  # for the calls that this one makes, if it is on its way down a recursion
             self.compile()
         before = self._owner.heat
@@ -142,6 +159,11 @@ class Function:
             return self.run(self.interpreter.start(callee, arguments))
         finally:
             self._heat += 1 + self._owner.heat - before
+
+    def _leave_step(self) -> None:
+        """The interpreter's own time counts for no line, since a warm call has none."""
+        if marks := self._owner.marks:
+            marks.running[0] = 0
 
     @property
     def is_hot(self) -> bool:
@@ -184,6 +206,7 @@ class Function:
         self.interpreter.profile.work += HANDOVER_WORK
         try:
             while True:
+                self._leave_step()
                 outcome = self.interpreter.run(activation)
                 if self._is_warm():
                     self._compile_during(None if outcome else activation)
@@ -260,11 +283,20 @@ class Function:
         self.interpreter.profile.work = 0
 
     def _compile(self) -> None:
+        with uncounted(self._owner.marks):
+            version = self._build(len(self.versions), self.interpreter.profile.copy())
+        self._complete_for = version.profile
+        self._install(len(self.versions), version)
+
+    def _install(self, number: int, version: _Version) -> None:
+        self.versions[number : number + 1] = [version]
+        (ctypes.c_int64 * 2).from_address(self.unit)[:] = [version.code, version.table]  # at once, for other threads
+
+    def _build(self, number: int, profile: Profile) -> _Version:
         interpreter, memory, code = self.interpreter, self._owner.memory, library.new_emitter()
-        diagnostics.log(2, f"compiling object code for {self._name}, version {len(self.versions) + 1}")
-        inference = Inference(
-            interpreter.graph, interpreter.liveness, interpreter.profile.copy(), TRUSTS[len(self.versions)]
-        )
+        diagnostics.log(2, f"compiling object code for {self._name}, version {number + 1}")
+        inference = Inference(interpreter.graph, interpreter.liveness, profile, TRUSTS[number])
+        memory.keep(marks := self._owner.marks)
         writer = FunctionWriter(code, inference, self._owner)
         diagnostics.dump(self._name, "objects.ll", code.text)
         is_long = sum(len(block.ops) for block in inference.at_start) > MOST_OPS_OPTIMIZED
@@ -275,18 +307,11 @@ class Function:
             if isinstance(part, Op):
                 self._owner.new_site(Caller(self._package), table + offset, part, self.unit)
             else:
-                write(
-                    table,
-                    {Field(offset): part.value if isinstance(part, Word) else memory.keep(self._object_for(part))},
-                )
-        self._complete_for = inference.profile
-        self.versions.append(_Version(compiled["function"], table, writer.arrivals))
-        (ctypes.c_int64 * 2).from_address(self.unit)[:] = [
-            compiled["function"],
-            table,
-        ]  # in one step, for other threads
+                word = part.value if isinstance(part, Word) else memory.keep(self._object_for(part, number))
+                write(table, {Field(offset): word})
+        return _Version(compiled["function"], table, writer.arrivals, profile, marks)
 
-    def _object_for(self, part: Reference | Position | Departure) -> object:
+    def _object_for(self, part: Reference | Position | Departure, version: int) -> object:
         if isinstance(part, Departure):
-            return given_more_frames(_FRAMES_TO_INTERPRET, self._capture, len(self.versions), part)
+            return given_more_frames(_FRAMES_TO_INTERPRET, self._capture, version, part)
         return part.value if isinstance(part, Reference) else _frames(part, self._globals)

@@ -7,10 +7,11 @@ step, as a kernel is. The time of a step goes to its costliest line, and its oth
 from __future__ import annotations
 
 import collections
+import contextlib
 import contextvars
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from dy2static.ir.analysis.aliases import is_loop
 from dy2static.ir.analysis.queries import is_array
 from dy2static.ir.program import Op, Role
 from dy2static.runtime.native import fusion
-from dy2static.runtime.native.emitter import Emitter, Field, Val
+from dy2static.runtime.native.emitter import WORD, Emitter, Field, Val
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.schedule import Kernel
 from dy2static.runtime.native.values import Values
@@ -48,8 +49,12 @@ class Marks:
     def __init__(self) -> None:
         self.steps = {Step(()): 0}
         self.words = np.zeros(32, np.int64)
+        self.running = self.words[STEP.offset // WORD :].data  # whose first item is the number of the running step
         self._latest: Step | None = None  # the one that the code being emitted has last stored
         self._unmarked: set[Op] = set()
+
+    def number(self, step: Step) -> int:
+        return self.steps.setdefault(step, len(self.steps))
 
     def begin(self, code: Emitter) -> None:
         code.symbol(_SYMBOL, self.words.ctypes.data)[STACK] = _stack_place(code) + _NEAR
@@ -80,10 +85,21 @@ class Marks:
         with code.region(_SYMBOL):
             depth = code.load("i64", words + STACK.offset, movable=True) - _stack_place(code)
             place = code.select(code.compare("ult", depth, 2 * _NEAR), words + STEP.offset, code.workspace("i64", -1))
-            code.store(code.lift(self.steps.setdefault(step, len(self.steps))), place, is_volatile=True)
+            code.store(code.lift(self.number(step)), place, is_volatile=True)
 
 
 MARKS = contextvars.ContextVar[Marks | None]("marks", default=None)  # set while code is generated for a profile
+
+
+@contextlib.contextmanager
+def uncounted(marks: Marks | None) -> Iterator[None]:
+    """For compiling, in the middle of a step that then goes on."""
+    running = marks.running if marks else [0]
+    step, running[0] = running[0], 0
+    try:
+        yield
+    finally:
+        running[0] = step
 
 
 def _stack_place(code: Emitter) -> Val:
