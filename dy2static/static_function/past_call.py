@@ -34,7 +34,7 @@ def map_nest(change: Callable[[Any], Any], nest: Any, within: tuple[int, ...] = 
     """A copy of nested tuples, lists, dicts and Tensors, with each leaf changed."""
     if isinstance(nest, Box):
         return type(nest)._of(change(nest._data))  # type: ignore[attr-defined]
-    if not isinstance(nest, (tuple, list, dict)) or id(nest) in within:
+    if not isinstance(nest, (tuple, list, dict)) or objects.is_value(nest) or id(nest) in within:
         return change(nest)
     contents = objects.parts(nest) or {}
     return Layout.of(nest, contents).make([map_nest(change, part, (*within, id(nest))) for part in contents.values()])

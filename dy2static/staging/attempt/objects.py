@@ -49,8 +49,13 @@ def is_value(obj: object) -> bool:
 def is_value_class(cls: type) -> bool:
     """A user's subclass of `float`, say, may have attributes that change."""
     if not issubclass(cls, _VALUES):
-        return False
+        return _is_struct_sequence(cls)
     return cls.__module__.partition(".")[0] in _STANDARD_PACKAGES or issubclass(cls, enum.Enum)
+
+
+def _is_struct_sequence(cls: type) -> bool:
+    """Like `sys.version_info` or a `struct_time`, which cannot be made again from their items."""
+    return issubclass(cls, tuple) and "n_sequence_fields" in vars(cls)
 
 
 def is_definition(obj: object) -> bool:
@@ -154,7 +159,7 @@ def parts(obj: Any) -> dict[Any, Any] | None:
     """What a container or record holds, by index, key or name. None for anything else."""
     if type(obj) in (list, tuple):  # a snapshot reads thousands
         return dict(enumerate(obj))
-    if isinstance(obj, (tuple, list, collections.deque)):
+    if isinstance(obj, (tuple, list, collections.deque)) and not _is_struct_sequence(type(obj)):
         return dict(enumerate(builtin_base(type(obj)).__iter__(obj)))  # type: ignore[attr-defined]
     if isinstance(obj, dict):
         return dict(builtin_base(type(obj)).items(obj))  # type: ignore[attr-defined]

@@ -4,7 +4,9 @@ import dataclasses
 import enum
 import functools
 import logging
+import sys
 import threading
+import time
 import types
 import weakref
 from unittest import mock
@@ -440,3 +442,12 @@ def static_class_gains_an_in_place_method(jit):
         return number.v
 
     return after_each(lambda: f(X), lambda: setattr(Number, "__iadd__", lambda self, other: Number(self.v * 0)))
+
+
+def static_tuples_that_c_code_makes_keep_all_their_fields(jit):
+    @jit
+    def f(x, moment):
+        scale = sys.version_info.major if sys.version_info >= (3, 8) else 0  # noqa: UP036
+        return x * scale * moment[0] + sys.flags.optimize, moment.tm_zone, moment
+
+    return [f(X, time.gmtime(seconds)) for seconds in (0, 10**9)]
