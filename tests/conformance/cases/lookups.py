@@ -447,7 +447,7 @@ def static_class_gains_an_in_place_method(jit):
 def static_tuples_that_c_code_makes_keep_all_their_fields(jit):
     @jit
     def f(x, moment):
-        scale = sys.version_info.major if sys.version_info >= (3, 8) else 0  # noqa: UP036
+        scale = sys.version_info.major if sys.version_info >= (3, 8) else 0
         return x * scale * moment[0] + sys.flags.optimize, moment.tm_zone, moment
 
     return [f(X, time.gmtime(seconds)) for seconds in (0, 10**9)]
