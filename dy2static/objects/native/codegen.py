@@ -8,6 +8,7 @@ An op whose quick cases have proved too few, or that has none, calls the library
 
 from __future__ import annotations
 
+import contextlib
 from typing import Protocol
 
 from dy2static.objects.ir import primitives
@@ -46,7 +47,11 @@ class FunctionWriter(Ways):
         super().__init__(code, inference)
         self._world, code.is_inline = world, True
         self._marked: Step | None = None  # the step that the code is sure to have stored last
-        with code.function("function", VALUE_TYPE, *UNIT_CODE) as (thread, unit, callee, arguments, start):
+        self._marked_at_start: dict[Block, Step | None] = dict.fromkeys(inference.graph.loop_heads())
+        with (
+            code.function("function", VALUE_TYPE, *UNIT_CODE) as (thread, unit, callee, arguments, start),
+            code.region("objects") if world.marks else contextlib.nullcontext(),  # so that no mark forces a reload
+        ):
             self._open(thread, unit, callee, start)
             self._enter_loops(arguments)
             with code.attempt():
@@ -59,7 +64,9 @@ class FunctionWriter(Ways):
             self._close()
 
     def _write_block(self, block: Block, types: Types) -> None:
-        code, self._marked = self.code, None
+        code, self._marked = self.code, self._marked_at_start.get(block)
+        if block.handler:
+            self._marked_at_start[block.handler] = None
         for self._step, op in enumerate(block.ops):
             if op.primitive is primitives.move:
                 self._move(op, types)
@@ -101,7 +108,8 @@ class FunctionWriter(Ways):
             step = marking.step_of(op, self._profile, has_compiled_callee=bool(target and target.unit))
             if step.lines and step != self._marked:
                 place = self._from_table(Word(marks.words.ctypes.data + STEP.offset))
-                self.code.store(self.code.lift(marks.number(step)), place, is_volatile=True)
+                with self.code.region("marks"):
+                    self.code.store(self.code.lift(marks.number(step)), place, is_volatile=True)
                 self._marked = step
 
     def _place(self, op: Op, types: Types) -> Place:
@@ -194,6 +202,8 @@ class FunctionWriter(Ways):
         if target not in self._labels:
             return self.code.leave(f"br label {self._depart(target, 0, types)}")
         self._own_all(types)
+        if self._marked_at_start.setdefault(target, self._marked) != self._marked:
+            self._marked_at_start[target] = None
         if self._is_backward(self._block, target):
             block, self._block = self._block, target  # a signal's exception is raised at the head of the loop
             self.code.exit = Outcome(self, op, types, borrows=False)

@@ -247,6 +247,7 @@ class Function:
         )
 
     def _capture(self, version: int, departure: Departure, slots: int, words: int) -> _Resumption:
+        self._leave_step()
         self._complete_for = None if version == len(self.versions) - 1 else self._complete_for
         values, profile = departure.read(slots, words), self.interpreter.profile
         op = departure.missed or departure.surprised or departure.block.ops[0]

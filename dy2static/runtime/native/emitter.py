@@ -323,9 +323,9 @@ class Emitter:
     def region(self, key: Hashable) -> Iterator[None]:
         """Loads and stores within this block never touch what those of a block with another key do."""
         node = f'!{{!"{self._regions.setdefault(key, len(self._regions))}", !{{!"arrays"}}, i64 0}}'
-        self._region = f", !tbaa !{{{node}, {node}, i64 0}}"
+        outer, self._region = self._region, f", !tbaa !{{{node}, {node}, i64 0}}"
         yield
-        self._region = ""
+        self._region = outer
 
     # Calls
 
