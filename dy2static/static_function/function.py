@@ -90,12 +90,14 @@ class StaticFunction(Compiled):
         cache = self._cache
         try:
             try:
-                result = cache.fast(*args, **kwargs)
-            except ConversionError as refusal:
-                result = cache.recover(refusal, args, kwargs)
-            if result is not MISS:
-                cache.hits += 1
-                return result
+                if (result := cache.fast(*args, **kwargs)) is not MISS:
+                    cache.hits += 1
+                    return result
+                refusal = None
+            except ConversionError as error:
+                refusal = error
+            if refusal:
+                return cache.recover(refusal, args, kwargs)
             if tracer := tracing.active():
                 return tracer.call(self._function)(*args, **kwargs)
             result = cache.call(args, kwargs)

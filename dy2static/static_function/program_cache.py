@@ -217,41 +217,37 @@ class ProgramCache:
     def recover(self, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Serve a call that `fast` has refused midway, as for an int that outgrew 64 bits, or raise that again."""
         entry = next((each for each in self._entries if each.compiled is self.fast), None)
-        if entry and (other := self._instead_of(entry, error, args, kwargs)):
-            return self._run(other, args, kwargs)
-        if entry and entry.restarts.left_no_trace(error):
-            self._offer_fallback(error, _AS_PYTHON)
-        raise error
+        return self._start_again(entry, error, args, kwargs)
 
-    def _instead_of(
-        self, entry: CacheEntry, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> ObjectEntry | None:
-        if not self._objects or self.spec.input_spec:
-            return None
+    def _start_again(self, entry: object, error: ConversionError, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if not isinstance(entry, CacheEntry) or not entry.restarts.left_no_trace(error):
+            raise error
         is_scalar = self._history.is_plain or not routing.has_array_work(entry.staged.program.body)
         is_scalar = is_scalar or entry.restarts.is_about_ints_alone(error)
-        if (self._full_graph and not is_scalar) or not entry.restarts.left_no_trace(error):
-            return None
-        if not is_scalar:
-            self._warn(error, _IN_PART)
-        return self._objects.add(self.spec, self._bind(args, kwargs), error.reason)
+        objects = None if self.spec.input_spec or (self._full_graph and not is_scalar) else self._objects
+        if objects and (other := objects.add(self.spec, self._bind(args, kwargs), error.reason)):
+            if not is_scalar:
+                self._warn(error, _IN_PART)
+            return self._run(other, args, kwargs)
+        if self._full_graph:
+            self._offer_fallback(error, _AS_PYTHON)
+            raise error
+        self._warn(error)
+        return self._function(*args, **kwargs)
 
     def _run(self, entry: CacheEntry | ObjectEntry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         try:
             result = entry.dispatch(*args, **kwargs)
         except ConversionError as error:
-            if isinstance(entry, CacheEntry) and (other := self._instead_of(entry, error, args, kwargs)):
-                return self._run(other, args, kwargs)
-            if isinstance(entry, ObjectEntry) or not entry.restarts.left_no_trace(error):
-                raise
-            if self._full_graph:
-                self._offer_fallback(error, _AS_PYTHON)
-                raise
-            self._warn(error)
-            result = RUN_EAGERLY
-        if result is not MISS:
-            self._promote(entry)
-        return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
+            refusal = error  # started again outside this handler, so that it is no other exception's context
+        else:
+            if result is not MISS:
+                self._promote(entry)
+            if result is RUN_EAGERLY and self._objects and not self.spec.input_spec:
+                # Object code was tried too, so the cause is in the source, whatever the arguments hold.
+                self.fast = dispatch.class_dispatcher(self._function, self._bind(args, kwargs), self._function)
+            return self._function(*args, **kwargs) if result is RUN_EAGERLY else result
+        return self._start_again(entry, refusal, args, kwargs)
 
     def _promote(self, entry: CacheEntry | ObjectEntry) -> None:
         self.latest_objects = entry if isinstance(entry, ObjectEntry) else None
@@ -260,7 +256,7 @@ class ProgramCache:
             return
         # Racing threads may lose an entry's place, or the entry; either costs only time.
         self._entries = (entry, *(other for other in self._entries if other is not entry))[:MAX_PROGRAMS]
-        if self._full_graph and entry.compiled:
+        if entry.staged.refusal is None and entry.compiled:
             self.fast = entry.compiled
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
