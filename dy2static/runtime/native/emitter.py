@@ -23,6 +23,7 @@ Flag: TypeAlias = "bool | Val"
 WORD = 8
 _LOCAL_STEM = re.compile(r"%v\d+")
 _LOCAL = re.compile(r"%v(\d+)(?:\.\d+)?")
+_VECTOR = re.compile(r"<\d+ x ")
 _LEAVE_ALONE = '!0 = distinct !{!0, !{!"llvm.loop.disable_nonforced"}}'  # a loop that is vectorised already
 _RARELY = ', !prof !{!"branch_weights", i32 1, i32 2000}'
 _USUALLY = ', !prof !{!"branch_weights", i32 50, i32 1}'
@@ -453,7 +454,9 @@ class Emitter:
         self._define(f'{returns} @"{name}"', name, "\n".join([parameters, *lines, "}"]))
 
     def _define(self, heading: str, name: str, rest: str) -> None:
-        self.globals[name] = f"define {heading}{rest}"
+        # LLVM would spill vectors at any multiple of 16, and one that straddles two pages slows a loop by a quarter.
+        aligned = rest.replace(" {", " alignstack(64) {", 1) if _VECTOR.search(rest) else rest
+        self.globals[name] = f"define {heading}{aligned}"
         if not heading.startswith("internal"):  # of those, each module has its own
             self._declarations[name] = f"declare {heading}{rest.partition(' {')[0]}"
 

@@ -22,7 +22,7 @@ from dy2static.runtime.native.support.memory import LARGEST
 from dy2static.runtime.native.threads import MOST_TASKS
 
 _TASK_CYCLES = 30_000  # the least work that pays for handing it to another thread
-_STEADY_TASK_CYCLES = 5000  # the same where little has to move from one core's cache to another's
+_STEADY_TASK_CYCLES = 4000  # the same where little has to move from one core's cache to another's
 _SPREAD_TASK_CYCLES = 4000  # and where a serial kernel would have to gather its vectors from all of them
 _MOST_POINTS = 1 << 36  # NumPy would have needed an array of this many elements, even where a kernel stores none
 _TILE_BYTES, _LAGGING_TILE_BYTES = 24 << 10, 2 << 10
