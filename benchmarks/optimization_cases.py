@@ -318,6 +318,15 @@ def recurrent(w, u, steps):
     return h
 
 
+@shows("short_folds", GRID)
+def box_blur(image):
+    out = np.empty_like(image)
+    for i in range(len(image)):
+        for j in range(len(image)):
+            out[i, j] = image[max(i - 1, 0) : i + 2, max(j - 1, 0) : j + 2].sum()
+    return out
+
+
 @shows("jamming", GRID)
 def gauss_seidel(u):
     u = u.copy()

@@ -20,7 +20,8 @@ _PASSES = """rebind_overwritten simplify unroll_loops hoist_invariants carry_sto
     shrinking_indices unroll_inner_loops"""
 _NATIVE = """halos borders skipping inline_arrays join_nests tile_rows inline_products untouched_zeros partial_sorts
     short_axes scalar_pipeline row_blocks parallel_maps lanes needless_state pivots private_scratch tiny_arrays
-    fission aligned_stores records shared_launches lagging_writes stored_masks compress_at_once jamming"""
+    fission aligned_stores records shared_launches lagging_writes stored_masks compress_at_once jamming
+    short_folds"""
 NAMES = tuple(f"{_RULES} {_PASSES} {_NATIVE}".split())
 
 

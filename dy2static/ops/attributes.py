@@ -7,17 +7,18 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from dy2static.ir import primitives
 from dy2static.ir.analysis.memory import is_contiguous
 from dy2static.ir.program import Role
 from dy2static.ops import lookup
 from dy2static.ops.core import float_errors
 from dy2static.ops.core.arrays import asarray, copy_of, flat, type_name
 from dy2static.ops.core.casting import to_python_number
-from dy2static.ops.core.emission import python_op, require_writeable, shape_of
-from dy2static.ops.core.integers import size_of
+from dy2static.ops.core.emission import elementwise, emit, emit_write, python_op, require_writeable, shape_of
+from dy2static.ops.core.integers import as_index, size_of
 from dy2static.ops.core.layout import require_c_order
 from dy2static.ops.core.standins import ArrayConvertible, HostObject, Opaque, StandIn
-from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array, is_python_number
+from dy2static.ops.core.symbols import Result, Symbol, concrete, is_array, is_python_number, tensor_of
 from dy2static.ops.core.tracing import current, refuse
 from dy2static.ops.core.types import Array, Integer, xp
 from dy2static.ops.numpy import indexing, selecting, views
@@ -35,11 +36,16 @@ class Flat(ArrayConvertible):
         self._array = array
 
     def __getitem__(self, key: Any) -> Result:
+        if _is_position(key):
+            return emit(primitives.item, self._array, *_coordinates(self._array, key))
         picked = indexing.get_item(flat(self._array), key)
         return copy_of(picked) if is_array(picked) else picked
 
     def __setitem__(self, key: Any, values: Any) -> None:
         require_writeable(self._array, "underlying array")
+        if _is_position(key) and _is_number(values):
+            float_errors.checked("flat", _assign_flat, _store_at, self._array, key, values)
+            return
         index = flat(lookup.required(np.arange)(self.length())[key])
         float_errors.checked("flat", _assign_flat, selecting.write_in_turn, self._array, index, values)
 
@@ -54,6 +60,30 @@ class Flat(ArrayConvertible):
 
     def __iter__(self) -> Iterator[Result]:
         return (self[index] for index in range(len(self)))
+
+
+def _is_number(x: object) -> bool:
+    return isinstance(x, (Symbol, np.number, np.bool_, int, float, complex)) and not is_array(x)
+
+
+def _is_position(key: object) -> bool:
+    if _is_number(key) and tensor_of(key).dtype.kind == "b":
+        refuse("NumPy has deprecated a bool as an index of `flat`.", "use an integer.")
+    return _is_number(key) and tensor_of(key).dtype.kind in "iu"
+
+
+def _coordinates(x: Array, position: Integer) -> list[Integer]:
+    """They reach one element with no copy, whatever the memory order."""
+    position, later = indexing.checked_index(as_index(position), size_of(x), 0), list[Integer]()
+    for length in shape_of(x)[:0:-1]:
+        later.insert(0, elementwise("remainder", position, length))
+        position = elementwise("floor_divide", position, length)
+    return [position, *later][: x.ndim]
+
+
+def _store_at(x: Array, position: Integer, number: Any) -> None:
+    coordinates = _coordinates(x, position)
+    emit_write(primitives.set_item, x, indexing.as_element(number, x.dtype), *coordinates)
 
 
 def _assign_flat(x: np.ndarray[Any, Any], key: Any, values: Any) -> None:

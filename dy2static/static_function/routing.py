@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dy2static.common import own_code
-from dy2static.ir.analysis.queries import is_array_work
+from dy2static.ir.analysis.queries import is_array_work, usual_ops
 from dy2static.ir.host import RAISE
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.spec import InputSpec
@@ -192,7 +192,7 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
     innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]
     if is_nested and (is_plain or (len(innermost) == len(loops) and not has_array_work(body))):
         return "most of its time would go to building the containers that it returns."
-    if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in loop.walk()):
+    if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in usual_ops(loop)):
         return "a loop changes Python's objects, or works on strings."
     return None
 

@@ -225,6 +225,9 @@ class Nest:
         self.line(self.pick(*self.gathers).format(real=name, integer=self.integer(), test=self.test(0)))
 
     def branch(self):
+        if self.chance(0.08):
+            self.line(f"if {self.real(0)} > 1.9: raise ValueError(f'at {{i}} of {{n}}')")
+            return
         if self.chance(0.2):
             self.line(f"if {self.test()}: {self.pick('continue', 'break') if self.columns else 'continue'}")
             return

@@ -36,6 +36,45 @@ def symmetric(x, grid):
 
 
 @says(BOTH)
+def by_flat_position(x, grid):
+    out = np.zeros((5, 40, 8))
+    for k in range(grid.size):
+        out.flat[k] = grid.flat[k] / grid.flat[grid.size - 1 - k]
+    return out
+
+
+@says(BOTH)
+def with_a_message(x, grid):
+    for i in range(len(x)):
+        if x[i] < 0:
+            raise ValueError(f"{x[i]} at {i} is negative")
+        grid[0, i] = math.sqrt(x[i])
+
+
+@says("threads")
+def many_stores(x, grid):
+    tables = np.zeros((len(x), 41, 41))
+    for i in range(len(x)):
+        tables[i, 0], tables[i, :, 0] = x[i], 2
+        for j in range(1, 41):
+            tables[i, j, j] = tables[i, j - 1, j - 1] / 3
+    return tables
+
+
+@says(SPLIT)
+def sums_in_branches(x, grid):
+    total, nothing = 0.0, -0.0
+    for i in range(len(x)):
+        if x[i] > 1.3:
+            total += math.sqrt(x[i])
+            if grid[i, 0] > 5:
+                nothing += math.sqrt(grid[i, 1])
+        if grid[i, 2] > 1.5:
+            total += math.sqrt(grid[i, 3])
+    return total, math.copysign(1, nothing)
+
+
+@says(BOTH)
 def below_the_pivot(x, grid):
     k = int(x[0] * 3) % 8
     for i in range(k + 1, len(x)):
@@ -240,6 +279,40 @@ def test_a_failure_leaves_the_earlier_writes_and_no_later_ones():
             function(x, out)
     assert re.match(BOTH, first_loop(compiled))
     np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_raise_with_a_message_leaves_the_earlier_writes():
+    x = np.where(np.isin(np.arange(40), [22, 37]), -X, X)
+    with forced():
+        ours, theirs, compiled = GRID.copy(), GRID.copy(), to_static(with_a_message)
+        for function, grid in ((compiled, ours), (with_a_message, theirs)):
+            with pytest.raises(ValueError, match=f"{x[22]} at 22 is"):
+                function(x, grid)
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("open_dims", [False, True])
+def test_flat_positions_of_an_array_that_is_not_contiguous(open_dims):
+    def running(cube, places):
+        turned, doubled = cube.transpose(2, 0, 1), cube.T * 2
+        for k in places:
+            turned.flat[k] = turned.flat[k - 1] + cube.flat[k]
+            doubled.flat[k] += doubled.flat[2]
+        return doubled
+
+    assert_matches_numpy(running, GRID.reshape(4, 10, 40), np.array([5, -3, 6, 1599, 0, 700]), open_dims=open_dims)
+
+
+def test_windows_of_any_size():
+    def pooled(grid, whole):
+        out = np.zeros((40, 40, 4))
+        for i in range(40):
+            for j in range(40):
+                window, part = grid[i : i + 1 + i % 6, j : j + 1 + j % 9], whole[i, j - j % 11 : j]
+                out[i, j] = window.max(), window.argmin(), np.nansum(window), part.sum()
+        return out
+
+    assert_matches_numpy(pooled, np.where(GRID > 1.98, np.nan, np.floor(GRID * 4)), (GRID * 50).astype("i1"))
 
 
 def test_a_failure_comes_before_an_endless_iteration_after_it():

@@ -148,7 +148,9 @@ class Dependences:
     def _compare(self, writes: Sequence[Access], accesses: Sequence[Access]) -> None:
         base = writes[0].base
         if not is_array(base) or len(writes) * len(accesses) > _MOST_PAIRS:
-            self.conflicts[base] = writes[0].op
+            if not any(self._are_apart([(index, index)]) for index in _common_indices(accesses)):
+                self.conflicts[base] = writes[0].op
+            self.rereads.add(base)
             return
         verdicts: dict[object, bool] = {}
         for write, other in itertools.product(writes, accesses):
@@ -222,3 +224,10 @@ class Dependences:
             self.forward |= count.assumes
             steps.append((step, count))
         return Sweep(form, tuple(steps))
+
+
+def _common_indices(accesses: Sequence[Access]) -> Iterator[Polynomial]:
+    """Along the axes where all have the same."""
+    for indices in zip(*(access.indices for access in accesses)):
+        if len(set(indices)) == 1:
+            yield Polynomial(indices[0].terms, frozenset().union(*(index.assumes for index in indices)))

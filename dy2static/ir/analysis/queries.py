@@ -11,6 +11,7 @@ from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import flows, reachable
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.folding import APPROXIMATE
+from dy2static.ir.host import RAISE
 from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import Extent, ListType, TensorType, element_of
@@ -76,6 +77,20 @@ def is_unpredictable(test: Value) -> bool:
     if test.op is None or name_of(test.op) not in ("less", "less_equal", "greater", "greater_equal"):
         return False
     return all(name_of((operands_if(value, "cast") or [value])[0].op) == "item" for value in test.op.operands)
+
+
+def ends_in_raise(block: Block) -> bool:
+    """Whether it raises an exception that it has had to build."""
+    return any(op.primitive is primitives.host and op.attrs["call"].name == RAISE for op in block.ops)
+
+
+def usual_ops(block: Block) -> Iterator[Op]:
+    """Like `walk`, but for the branches that end so."""
+    for op in block.ops:
+        yield op
+        for inner in op.blocks:
+            if op.primitive is not primitives.if_ or not ends_in_raise(inner):
+                yield from usual_ops(inner)
 
 
 def always_fails(op: Op) -> bool:

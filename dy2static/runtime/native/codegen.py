@@ -17,7 +17,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, number, used_within
+from dy2static.ir.analysis.queries import defined_within, ends_in_raise, is_array, may_stop, number, used_within
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.program import Block, Op, Program, Value
 from dy2static.ir.types import ListType
@@ -125,6 +125,9 @@ class _Blocks:
     def _branch(self, op: Op) -> None:
         results = [Carried(self._values, result) for result in op.results]
         for side in self._code.branches(self._values.number(op.operands[0])[0]):
+            if isinstance(self._frame, WorkerFrame) and ends_in_raise(op.blocks[not side]):
+                self._frame.give_up_if(True)
+                continue
             for carried, thing in zip(results, self.emit(op.blocks[not side], [])):
                 carried.set(thing)
         for carried, result in zip(results, op.results):

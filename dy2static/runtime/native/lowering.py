@@ -19,7 +19,7 @@ from dy2static.ir.folding import IN_C_LIBRARY
 from dy2static.ir.passes.dead_code import remove_dead_code
 from dy2static.ir.program import Block, Constant, Op, Primitive, Program, Role, Value
 from dy2static.ir.types import FLOAT64, INT64, Dim, Kind, TensorType
-from dy2static.runtime.native import arithmetic, stencils, thinning
+from dy2static.runtime.native import arithmetic, flattening, stencils, thinning
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.borders import border_boxes, overwritten_interiors
 from dy2static.runtime.native.facts import Facts, split_axes
@@ -56,6 +56,9 @@ def lower(program: Program, orders: Mapping[Value, Order], *, inputs_overlap: bo
         remove_dead_code(program)
     if is_on("compress_at_once") and any(op.primitive is primitives.nonzero for op in program.body.walk()):
         thinning.compress_at_once(program, Facts(program, orders, inputs_overlap=inputs_overlap))
+    if flattening.has_divided_indices(program):
+        flattening.index_flatly(program, Facts(program, orders, inputs_overlap=inputs_overlap))
+        remove_dead_code(program)
     _Lowering(program, Facts(program, orders, inputs_overlap=inputs_overlap)).block(program.body)
     facts = Facts(program, orders, inputs_overlap=inputs_overlap)
     for op in program.body.walk():

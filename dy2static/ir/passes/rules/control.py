@@ -13,7 +13,7 @@ from dy2static.ir.analysis.queries import (
 )
 from dy2static.ir.builder import identity, is_scalar
 from dy2static.ir.passes.simplifier import Outcome, Rules, Simplifier
-from dy2static.ir.program import Block, Op, Value
+from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.ir.types import BOOL
 
 rules = Rules()
@@ -71,15 +71,21 @@ def results_from_outside(s: Simplifier, op: Op) -> Outcome:
 
 @rules.on("for", "while")
 def state_that_never_changes(s: Simplifier, op: Op) -> Outcome:
-    """True of state that only ever holds one value from outside the loop, or nothing yet."""
+    """True of state that only ever holds one value from outside the loop, or nothing yet. An unread twin goes too."""
     (body,), results, state = op.blocks, op.results, loop_state(op)
     initials, followers, inner = op.operands[1:], body.yields[1:], defined_within(body)
     fixed: dict[Value, Value] = {}
-    for param, initial, following in zip(state, initials, followers):
+    firsts: dict[object, Value] = {}
+    for param, initial, following in sorted(zip(state, initials, followers), key=lambda each: not s.uses[each[0]]):
         sources = [s.resolve(value) for value in (initial, *alternatives(following, inner)) if value is not param]
         sources = [value for value in sources if name_of(value.op) != "undefined"]
         if len(set(map(identity, sources))) == 1 and sources[0] not in inner:
             fixed[param] = sources[0]
+        elif is_scalar(param):
+            start = s.resolve(initial)
+            history = param.dtype, s.resolve(following), start.data.tobytes() if isinstance(start, Constant) else start
+            if firsts.setdefault(history, param) is not param and not s.uses[param]:
+                fixed[param] = firsts[history]
     if not fixed:
         return None
     s.replaced.update(fixed)
@@ -90,4 +96,5 @@ def state_that_never_changes(s: Simplifier, op: Op) -> Outcome:
     body.params[len(body.params) - len(state) :], body.yields[1:] = varying(state), varying(followers)
     op.operands[1:], op.results = varying(initials), varying(results)
     s.add(op)
-    return [fixed.get(param, result) for param, result in zip(state, results)]
+    final = dict(zip(state, results))
+    return [final.get(kept, kept) for kept in (fixed.get(param, param) for param in state)]

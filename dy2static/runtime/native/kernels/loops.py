@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,6 +36,7 @@ _WORTH_MASKING = 16  # the cost from which a mask on every vector is better than
 _HIDES_LATENCY = 10  # the work on a point from which it matters little that one vector waits for another
 _TINY = 4  # points, which get through sooner as scalars than by way of the shuffles into and out of a vector
 _MANY = 1024  # points, which are worth longer code
+_LONGEST_REPEATED = 40  # the code size up to which a nest gets a second copy
 _SHORT = 8  # an axis that may stay inside the vector loop
 
 Deliver: TypeAlias = Callable[[Fold, State], None]
@@ -122,7 +124,7 @@ class Loops:
         self.axis = min(choices[: 1 if body.is_ordered else None], key=self._cost_along, default=-1)
         self._is_unit = self._test_strides()
         self._is_exact = self._is_unit is None and (not self.axes or isinstance(self.extents[self.axis], int))
-        self._mask = None
+        self._mask, self._is_short = None, False
         if self._compute >= _WORTH_SKIPPING and not (body.compressions or body.is_scan or body.is_ordered):
             self._mask = deciding_mask(body.nodes, [(store.node, store.place) for store in body.stores], body.folds)
         only_folds = len(body.folds) == 1 and not (body.stores or body.compressions or body.is_scan)
@@ -159,6 +161,22 @@ class Loops:
         """The long sums that are stored and taken up again, if they are given room for their `remainders`."""
         is_long = self._sweeps_rows() and self._block_size(self._folded, _SUM_BLOCK_WITHIN_LANES)
         return [fold for fold in self.body.folds if is_long and fold.is_inexact_sum]
+
+    def is_short_fold(self, points: Int) -> Flag:
+        """Whether it folds so few points, as of a window, that starting and merging vectors would take longer."""
+        body = self.body
+        if self.kept or not self.axes or body.is_ordered or body.is_scan or not self._is_light or not body.folds:
+            return False
+        if self._is_search or self._mask is not None or self.code_size > _LONGEST_REPEATED or not is_on("short_folds"):
+            return False
+        return (points <= _SUM_BLOCK) & (self.extents[self.axis] < _SHORT)
+
+    def in_scalars(self) -> Loops:
+        """The same nest, for a short fold."""
+        scalars = copy.copy(self)
+        scalars.lanes = scalars._last_lanes = 1
+        scalars._is_unit, scalars._is_short = None, True
+        return scalars
 
     def _merge_axes(self) -> None:
         """Where every index goes through two axes as through one, let the inner run on past its length."""
@@ -368,7 +386,7 @@ class Loops:
 
     def _block_size(self, reduced: list[int], most: int) -> tuple[int, int] | None:
         """If a lane may add more than `most` floats in a row: the axis to cut, and the steps of a block along it."""
-        if self.body.is_scan or not any(fold.is_inexact_sum for fold in self.body.folds):
+        if self._is_short or self.body.is_scan or not any(fold.is_inexact_sum for fold in self.body.folds):
             if not any(compression.may_grow for compression in self.body.compressions):
                 return None
             most = Compress.BLOCK

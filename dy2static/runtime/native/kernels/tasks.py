@@ -124,10 +124,16 @@ class _Tasks:
 
     def alone(self, points: Int) -> None:
         frame, (loops,) = self._frame, self._nests
-        if _belongs_in_line(frame, loops, points, is_serial=self.is_serial):
-            frame.inline_kernels += 1
-            loops.emit()
-        elif self.is_serial:
+        is_window = isinstance(points, Val) and len(frame.loops) > 1 and frame.inline_kernels < _MOST_INLINE
+        for is_short in self._code.branches(is_window and loops.is_short_fold(points)):
+            if is_short or _belongs_in_line(frame, loops, points, is_serial=self.is_serial):
+                frame.inline_kernels += 1
+                (loops.in_scalars() if is_short else loops).emit()
+            else:
+                self._outlined(loops)
+
+    def _outlined(self, loops: Loops) -> None:
+        if self.is_serial:
             with self._code.outlined() as task:
                 loops.emit()
             self._code.run(task.function, task.closure, 0, 0)

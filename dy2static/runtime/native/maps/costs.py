@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import CHEAP, is_array, is_unpredictable, name_of, number
+from dy2static.ir.analysis.queries import CHEAP, ends_in_raise, is_array, is_unpredictable, name_of, number
 from dy2static.ir.builder import is_scalar
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Role, Value
@@ -104,7 +104,7 @@ class VectorCost:
 
     def of(self, block: Block, *, is_masked: bool = False) -> float:
         divergence, total = self._divergence, 0.0
-        for op in block.ops:
+        for op in () if ends_in_raise(block) else block.ops:
             parts = op in divergence.divergent
             inside = [self.of(inner, is_masked=is_masked or parts) for inner in op.blocks]
             joining = self._groups * (1 + len(op.results) / 2) if parts else 0.5

@@ -11,7 +11,14 @@ from dataclasses import dataclass
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import flows, is_loop, loop_state, written_within
-from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number, used_within
+from dy2static.ir.analysis.queries import (
+    defined_within,
+    is_array,
+    name_of,
+    number,
+    used_within,
+    usual_ops,
+)
 from dy2static.ir.analysis.ranges import is_index
 from dy2static.ir.analysis.tallies import Tally
 from dy2static.ir.builder import identity, is_scalar
@@ -60,7 +67,7 @@ def indices_of(op: Op) -> Sequence[Value]:
 class Divergence:
     def __init__(self, loop: Op, facts: Facts, tallies: Iterable[Tally]) -> None:
         self._facts, (body,) = facts, loop.blocks
-        self.inner, ops = defined_within(body), list(body.walk())
+        self.inner, ops = defined_within(body), list(usual_ops(body))
         self.tallies = {op: tally for tally in tallies for op in (tally.load, tally.addition, tally.store)}
         self.used = set(used_within(body))
         self.varying = set(body.params)  # and the views that are other memory in each lane
@@ -151,7 +158,7 @@ class Divergence:
         group, inside = self._facts.aliases.group, defined_within(loop.blocks[0])
         written = set(map(group, written_within(loop)))
         by_group: dict[Value, list[Op]] = defaultdict(list)
-        for op in loop.blocks[0].walk():
+        for op in usual_ops(loop.blocks[0]):
             if op.primitive in ELEMENT_OPS and op not in self.cell_of and not self.is_private(op.operands[0]):
                 by_group[group(op.operands[0])].append(op)
         for leader, ops in by_group.items():

@@ -8,17 +8,18 @@ That serves sums of floats, appends, counting into bins and recurrences. A long 
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Sequence
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import is_reference, loop_state, written_within
-from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, number, values_used
+from dy2static.ir.analysis.queries import defined_within, is_array, may_stop, name_of, number, used_within, values_used
 from dy2static.ir.builder import constant, is_scalar
 from dy2static.ir.passes.cloning import Cloner
 from dy2static.ir.program import Block, Op, Role, Value
-from dy2static.ir.types import PYTHON_INT
+from dy2static.ir.types import PYTHON_INT, TensorType
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs
 from dy2static.runtime.native.maps.planning import Loop
@@ -48,6 +49,24 @@ def _may_raise(op: Op) -> bool:
         or (each.primitive.role is Role.CHECK and each.attrs.get("error") is not ConversionError)
         for each in op.walk()
     )
+
+
+def add_unconditionally(block: Block) -> None:
+    """`if c: total += t` becomes `total += t if c else -0.0`, so that the second part has no branch to guess."""
+    for op in list(filter(_is_split, block.ops)):
+        for side in op.blocks:
+            add_unconditionally(side)
+        for place, (side, other) in itertools.product(range(len(op.results)), itertools.permutations(op.blocks)):
+            total, result = side.yields[place], op.results[place]
+            if total.op is None or total.op not in side.ops or name_of(addition := total.op) != "add":
+                continue
+            is_sum = total.dtype.kind == "f" and addition.operands[0] is other.yields[place]
+            if is_sum and list(used_within(side)).count(total) == 1:
+                side.ops.remove(addition)
+                side.yields[place], other.yields[place] = addition.operands[1], constant(total.dtype.type(-0.0))
+                op.results[place] = addition.operands[1] = Value(TensorType(total.dtype), op)
+                addition.results, result.op = [result], addition
+                block.ops.insert(block.ops.index(op) + 1, addition)
 
 
 class Fission:

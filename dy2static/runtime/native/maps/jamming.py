@@ -83,7 +83,9 @@ def jam(loop: Loop) -> list[Op]:
     op, body = loop.op, loop.body
     before, start, rest = (Writer(op.position) for _ in range(3))
     count = before.at_least_zero(op.operands[0])
-    groups = before.apply("floor_divide", count, constant(ROWS))
+    groups, left = (before.apply(name, count, constant(ROWS)) for name in ("floor_divide", "remainder"))
+    if number(count) is not None:
+        groups, left = map(constant, divmod(number(count), ROWS))
     done, group = before.apply("multiply", groups, constant(ROWS)), Value(PYTHON_INT)
     first = start.apply("multiply", group, constant(ROWS))
     repeaters = [Repeater(body, [start.apply("add", first, constant(row))]) for row in range(ROWS)]
@@ -91,7 +93,7 @@ def jam(loop: Loop) -> list[Op]:
     jammed = before.add(primitives.for_, [groups], part="rows")
     jammed.blocks = [Block([group], [*start.ops, *_merged(copies).ops], [constant(True)])]
 
-    op.operands[0] = before.apply("subtract", count, done)
+    op.operands[0] = left
     index, body.params[0] = body.params[0], Value(PYTHON_INT)
     rest.define(index, primitives.elementwise, [done, body.params[0]], function="add")
     body.ops[:0] = rest.ops

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from dy2static.ir import primitives
 from dy2static.ir.analysis import memory
 from dy2static.ir.analysis.aliases import is_loop, loop_state
-from dy2static.ir.analysis.queries import CHEAP, is_array, name_of, number
+from dy2static.ir.analysis.queries import CHEAP, ends_in_raise, is_array, name_of, number
 from dy2static.ir.functions import OVERFLOW_TESTS
 from dy2static.ir.program import Block, Op, Value
 from dy2static.runtime.native import arithmetic
@@ -95,10 +95,13 @@ class LaneBody(LaneArithmetic):
         """Gives the next state."""
         self._spreads.update(zip(body.params, arguments))
         self._all_lanes, self._waited = mask, Variable(self._code, "i64", 0)
-        self._has_checks = any(op.primitive.name.startswith("check") for op in body.walk())
+        self._has_checks = any(op.primitive.name.startswith(("check", "host")) for op in body.walk())
         return self._block(body, mask)[1:]
 
     def _block(self, block: Block, mask: Mask) -> list[Spread]:
+        if ends_in_raise(block):
+            self._frame.give_up_if(True)
+            return [Uniform(arithmetic.constant(self._code, 0, value.dtype)) for value in block.yields]
         for op in block.ops:
             if is_loop(op):
                 self._loop(op, mask)

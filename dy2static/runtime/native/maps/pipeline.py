@@ -15,7 +15,7 @@ from dy2static.ir.program import Block, Op, Program
 from dy2static.runtime.native import fusion
 from dy2static.runtime.native.facts import Facts
 from dy2static.runtime.native.maps import costs, planning
-from dy2static.runtime.native.maps.fission import Fission
+from dy2static.runtime.native.maps.fission import Fission, add_unconditionally
 from dy2static.runtime.native.maps.jamming import gains_by_jamming, jam
 from dy2static.runtime.native.maps.pivots import split_at_pivot
 from dy2static.runtime.native.maps.planning import Lanes, Loop, Plan
@@ -117,9 +117,10 @@ def _worth_splitting(plan: Plan, op: Op, *, in_threads: bool) -> Fission | None:
     parts = Fission(loop, plan.facts)
     if has_kernels and parts.free_cycles() < _ARRAY_MARGIN * parts.serial_cycles():
         return None
-    return (
-        parts if parts.free_cycles() >= max(LEAST_FREE_CYCLES, parts.serial_cycles()) and parts.keeps_errors() else None
-    )
+    if parts.free_cycles() < max(LEAST_FREE_CYCLES, parts.serial_cycles()) or not parts.keeps_errors():
+        return None
+    add_unconditionally(loop.body)
+    return Fission(Loop(op, plan.facts), plan.facts)
 
 
 def _outermost(block: Block, plan: Plan, takes: Callable[[Loop], bool]) -> Iterator[Loop]:

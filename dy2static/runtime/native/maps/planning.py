@@ -10,7 +10,7 @@ from dy2static.common.optimizations import is_on
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop, loop_state
 from dy2static.ir.analysis.dependences import Dependences
-from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number
+from dy2static.ir.analysis.queries import defined_within, is_array, name_of, number, usual_ops
 from dy2static.ir.analysis.reductions import Gathers, Reduction, find_reductions
 from dy2static.ir.analysis.tallies import Tally
 from dy2static.ir.builder import is_scalar
@@ -102,7 +102,7 @@ class Loop:
             return Obstacle("its body is too long")
         branches = [op for op in self.ops if op.primitive is primitives.if_]
         conditional = {op for branch in branches for block in branch.blocks for op in block.ops}
-        hosts = (op for op in self.ops if op.primitive.role is Role.HOST and not library.runs_anywhere(op))
+        hosts = (op for op in usual_ops(self.body) if op.primitive.role is Role.HOST and not library.runs_anywhere(op))
         if host := next((op for op in hosts if op not in conditional or not is_fallback(op)), None):
             return Obstacle(f"it calls {host.attrs['call'].name}", host)
         if carried := [position for position, result in enumerate(self.op.results) if not is_scalar(result)]:
@@ -128,7 +128,7 @@ class Loop:
     def foreign(self) -> Obstacle | None:
         """What only the calling thread can do."""
         inner = defined_within(self.body)
-        for op in self.ops:
+        for op in usual_ops(self.body):
             if op.primitive is primitives.matmul:
                 return Obstacle("its product of matrices has threads of its own", op)
             values = [*op.operands, *op.results, *(value for block in op.blocks for value in block.yields)]
