@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run every benchmark, and write the figures and the plot of docs/performance.md.
 
-python benchmarks/report.py [loops]
+python benchmarks/report.py [loops | arrays | workloads]
 """
 
 from __future__ import annotations
@@ -66,6 +66,18 @@ def loop_section() -> list[str]:
     return lines
 
 
+def array_section() -> list[str]:
+    table = bench.measure_all(bench.WORKLOADS.with_name("array_code"), ["numpy", "dy2static", "numba"])
+    rewrites = (f"`{name}` runs at {speed:.1f} times" for name, speed in bench.ratios(table, ["numba"]).items())
+    return [*program_rows(table), "", *(f"{words} the speed of its rewrite for Numba." for words in rewrites)]
+
+
+def workload_section() -> list[str]:
+    table = bench.measure_all(bench.WORKLOADS, bench.TOOLS)
+    plot(table)
+    return [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)]
+
+
 def bullets(table: bench.Table) -> list[str]:
     return [f"- {line}" for line in bench.summary(table)]
 
@@ -89,14 +101,13 @@ def plot(table: bench.Table) -> None:
 
 
 def main() -> None:
-    pages.rewrite("performance.md", {"loops": loop_section()})
-    if sys.argv[1:] == ["loops"]:
+    separate = {"workloads": workload_section, "loops": loop_section, "arrays": array_section}
+    for name in sys.argv[1:] or separate:
+        pages.rewrite("performance.md", {name: separate[name]()})
+    if sys.argv[1:]:
         return
-    table = bench.measure_all(bench.WORKLOADS, bench.TOOLS)
-    plot(table)
     programs = bench.measure_all(bench.WORKLOADS.with_name("programs"), ["numpy", "dy2static"])
     sections = {
-        "workloads": [pages.hardware("numba", "jax"), "", *bullets(table), "", *workload_rows(table)],
         "programs": [*bullets(programs), "", *program_rows(programs)],
         "overheads": overheads.report(),
         "python data": python_data.report(),

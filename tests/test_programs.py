@@ -10,7 +10,7 @@ from dy2static import to_static
 from tests.native.comparing import assert_alike
 
 BENCHMARKS = Path(__file__).parents[1] / "benchmarks"
-PROGRAMS = sorted(BENCHMARKS.glob("programs/*.py"))
+PROGRAMS = sorted([*BENCHMARKS.glob("programs/*.py"), BENCHMARKS / "array_code/beam_search.py"])
 LOOPS = sorted(BENCHMARKS.glob("*loops/*.py"))
 WORKLOADS = sorted(BENCHMARKS.glob("workloads/*.py"))
 
