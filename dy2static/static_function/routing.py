@@ -19,6 +19,7 @@ import numpy as np
 from dy2static.common import own_code
 from dy2static.ir.analysis.queries import is_array_work, usual_ops
 from dy2static.ir.host import RAISE
+from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, ObjectType, TensorType
@@ -192,7 +193,7 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
     innermost = [loop for loop in loops if not any(map(_is_loop, loop.walk()))]
     if is_nested and (is_plain or (len(innermost) == len(loops) and not has_array_work(body))):
         return "most of its time would go to building the containers that it returns."
-    if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in usual_ops(loop)):
+    if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in _but_messages(loop)):
         return "a loop changes Python's objects, or works on strings."
     return None
 
@@ -222,6 +223,14 @@ def _calls_python(op: Op) -> bool:
 
 def _is_loop(op: Op) -> bool:
     return op.primitive.name in ("for", "while")
+
+
+def _but_messages(loop: Block) -> set[Op]:
+    """Its ops, less the branches that raise, print or warn. Their strings cost little beside that."""
+    ops = set(usual_ops(loop))
+    branches = [block for op in ops for block in op.blocks]
+    speaking = [block for block in branches if any(op_name(op) in ("print", "warn") for op in block.ops)]
+    return ops.difference(*(block.ops for block in speaking))
 
 
 def _works_on_objects(op: Op) -> bool:

@@ -44,6 +44,22 @@ def by_flat_position(x, grid):
 
 
 @says(BOTH)
+def over_flat(x, grid):
+    out = np.zeros(grid.size)
+    for k, value in enumerate(grid.flat):
+        out[k] = math.sqrt(value)
+    return out
+
+
+@says("serial, since it calls")
+def with_a_remark(x, grid):
+    for i in range(len(x)):
+        if x[i] < 0:
+            print(f"{i} is negative")
+        grid[0, i] = math.sqrt(x[i])
+
+
+@says(BOTH)
 def with_a_message(x, grid):
     for i in range(len(x)):
         if x[i] < 0:

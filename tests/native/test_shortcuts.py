@@ -9,7 +9,7 @@ import pytest
 
 from dy2static import to_static
 from dy2static.runtime.native.library import sorts
-from tests.native.comparing import assert_alike, assert_matches_numpy
+from tests.native.comparing import assert_alike, assert_matches_numpy, opened
 
 RNG = np.random.default_rng(0)
 
@@ -159,6 +159,18 @@ def test_interpolation(python_calls):
     assert not python_calls
     for odd in [(np.r_[x, np.nan], xs, ys), (x, xs[::-1].copy(), ys), (x, xs, np.r_[ys[:3], np.inf, np.inf])]:
         assert_alike(compiled(*odd), curves(*odd), 1e-15)
+
+
+def test_one_point_is_interpolated_without_a_scan_even_where_the_table_is_not_sorted(python_calls):
+    def one_by_one(x, xs, ys):
+        return [np.interp(point, xs, ys) for point in x]
+
+    compiled = to_static(one_by_one, opened([np.ones(1)] * 3))
+    for length in (*range(1, 16), 40, 41, 333):
+        xs = np.r_[np.sort(RNG.integers(0, 12, min(length, 10))), RNG.integers(-2, 40, max(length - 10, 0))] / 2
+        arguments = np.arange(-2, 22, 0.25), xs, RNG.normal(size=length)
+        assert_alike(compiled(*arguments), one_by_one(*arguments), 1e-15)
+    assert not python_calls
 
 
 def test_complex_exponentials_and_whole_roots(python_calls):

@@ -319,6 +319,8 @@ def walk(iterable: Any) -> Walk:
         return _OfFixedSize(iterable, "dictionary changed size during iteration")
     if isinstance(iterable, GrowingList) and iterable.python_type is collections.deque:
         return _OfFixedSize(iterable, "deque mutated during iteration")
+    if isinstance(iterable, ops.Flat):
+        return Items(iterable.length, iterable.__getitem__, iterable)
     if access := indexing(iterable):
         return Items(*access, iterable)
     plain = Plain(iterable)

@@ -16,6 +16,8 @@ from dy2static.runtime.native.library.calls import NativeCall, Shortcut
 from dy2static.runtime.native.values import Held
 
 _TOGETHER = 4  # keys
+_NEAR_PROBE, _FAR_PROBE = 3, 9
+_SCANNED_PER_KEY, _SCANNED_PER_CALL = 16, 4096  # entries, beyond which NumPy's own call is quicker than a scan
 
 
 def _entry(call: NativeCall, vector: Value, index: Int, dtype: DType) -> Val:
@@ -23,7 +25,9 @@ def _entry(call: NativeCall, vector: Value, index: Int, dtype: DType) -> Val:
     return arithmetic.cast(call.code, number, vector.dtype, dtype)[0]
 
 
-def _positions(call: NativeCall, table: Value, keys: Sequence[Val], dtype: DType, side: str) -> list[Val]:
+def _positions(
+    call: NativeCall, table: Value, keys: Sequence[Val], dtype: DType, side: str, within: tuple[Int, Int] | None = None
+) -> list[Val]:
     """The searches take the same number of steps and no branches, so the CPU works on all at once."""
     code = call.code
 
@@ -33,7 +37,7 @@ def _positions(call: NativeCall, table: Value, keys: Sequence[Val], dtype: DType
         return less | code.compare("uno", b, b) & code.compare("ord", a, a) if dtype.kind == "f" else less
 
     length = code.lift(call.frame.values.shape(table)[0])
-    ranges = [(Variable(code, "i64", 0), Variable(code, "i64", length)) for _ in keys]
+    ranges = [[Variable(code, "i64", bound) for bound in within or (0, length)] for _ in keys]
     for _ in code.loop(0, 64 - code.intrinsic("i64", "ctlz.i64", length, code.lift(False))):
         for key, (low, high) in zip(keys, ranges):
             bottom, top = low.value, high.value
@@ -68,6 +72,16 @@ def _search(call: NativeCall) -> Callable[[], Held]:
     return lambda: _for_each(call, keys, dtype, lambda found: _positions(call, table, found, dtype, side))
 
 
+def _first_range(call: NativeCall, table: Value, key: Val, length: Int) -> tuple[Int, Int]:
+    """What NumPy bisects for its first key, once it has looked at the table's last entry and at its first few."""
+    code = call.code
+    is_past = code.compare("ogt", key, _entry(call, table, length - 1, FLOAT64))
+    is_near = code.compare("olt", key, _entry(call, table, code.minimum(_FAR_PROBE, length - 1), FLOAT64))
+    is_near |= length <= _FAR_PROBE + 1
+    low, high = code.select(is_near, 0, _NEAR_PROBE), code.select(is_near, code.minimum(length, _FAR_PROBE + 1), length)
+    return code.select(is_past, length, low), code.select(is_past, length, high)
+
+
 def _interpolate(call: NativeCall) -> Callable[[], Held]:
     code, keys = call.code, call.tensor(call.arguments["x"], "iuf", range(2))
     xs, ys = (call.tensor(call.arguments[name], "iuf", range(1, 2)) for name in ("xp", "fp"))
@@ -87,12 +101,17 @@ def _interpolate(call: NativeCall) -> Callable[[], Held]:
     def attempt() -> Held:
         (length,), (other_length,) = map(call.frame.values.shape, (xs, ys))
         call.decline_if(code.compare("ne", length, other_length) | (length < 1))
-        for index in code.loop(1, length):
+        # In a table that is not sorted, the result depends on where NumPy looks.
+        scanned = length if is_array(keys) else code.minimum(length, _FAR_PROBE + 1)
+        if is_array(keys):
+            call.decline_if(length > call.frame.values.shape(keys)[0] * _SCANNED_PER_KEY + _SCANNED_PER_CALL)
+        for index in code.loop(1, scanned):
             call.decline_if(code.compare("ugt", *(_entry(call, xs, index + n, FLOAT64) for n in (-1, 0))))
-        call.frame.spend(length)
+        call.frame.spend(scanned)
 
         def answers(found: list[Val]) -> list[Val]:
-            positions = _positions(call, xs, found, FLOAT64, "right")
+            within = None if is_array(keys) else _first_range(call, xs, found[0], length)
+            positions = _positions(call, xs, found, FLOAT64, "right", within)
             return [between(x, after, length - 1) for x, after in zip(found, positions)]
 
         return _for_each(call, keys, FLOAT64, answers)
