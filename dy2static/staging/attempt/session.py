@@ -134,6 +134,7 @@ class LibraryState:
     refused: Hashable | None = None  # the key of the one in which the attempt has ended
     examples: dict[Value, Any] = field(default_factory=dict)  # what each value may be at run time
     classes: dict[Hashable, type] = field(default_factory=dict)  # of the stand-ins for objects that host ops give
+    solutions: dict[Value, int] = field(default_factory=dict)  # what solvers give, and its length in the trial, or 0
     parts: list[Value] = field(default_factory=list)  # copies of the arrays that those objects hold
     lent: list[Value] = field(default_factory=list)  # arrays whose memory an object that a host op has made keeps
     entries: list[Value] = field(default_factory=list)  # arrays in the memory of a compressed sparse matrix

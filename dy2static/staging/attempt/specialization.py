@@ -12,7 +12,9 @@ from typing import Any, cast
 
 import numpy as np
 
+from dy2static import ops
 from dy2static.common.errors import ConversionError
+from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_reference
 from dy2static.ir.host import to_python
 from dy2static.ir.program import Constant, Value
@@ -43,6 +45,8 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
     With `or_missing` the caller has another way, so only short loops unroll and the answer may be `MISSING`.
     """
     session = current()
+    if not or_missing and (count := _count_of_parameters(value)):
+        return count
     position, is_about_data = session.locate(), purpose.startswith(_WITH_PYTHONS_DATA)
     is_named = value.alias and position and value.alias in names_on(position.file, position.line)
     subject = f"`{value.alias}` depends on the data, and" if is_named else "A value that depends on the data"
@@ -72,6 +76,16 @@ def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:
     if known is MISSING and not or_missing:
         remedies.refuse(error)
     return known
+
+
+def _count_of_parameters(length: Value) -> int:
+    """A solver gives as many as it did in its trial, which `model(x, *fitted)` needs to know. Otherwise 0."""
+    is_length = length.op is not None and length.op.primitive is primitives.dim
+    count = current().libraries.solutions.get(length.op.operands[0], 0) if length.op and is_length else 0
+    if count:
+        reason = f"This has {{}} items, but the code that uses it was compiled for {count}."
+        ops.require(ops.wrap(length) == count, ConversionError, reason, ops.wrap(length), fix="index its items.")
+    return count
 
 
 def unrolling(loops: list[Loop], cause: ConversionError, *, is_optional: bool = False) -> Decision:

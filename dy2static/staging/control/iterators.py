@@ -17,6 +17,7 @@ from dy2static.ir.types import TensorType, type_of
 from dy2static.ops.core.boxes import Box
 from dy2static.ops.core.integers import larger, smaller
 from dy2static.ops.core.standins import ArrayConvertible
+from dy2static.ops.core.symbols import is_array
 from dy2static.ops.numpy.indexing import resolve_slice
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import Site
@@ -27,6 +28,7 @@ from dy2static.staging.state.snapshots import refuse_iterator
 from dy2static.staging.values.array_likes import Indexable
 from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.dicts import TableView
+from dy2static.staging.values.joins import MAX_OPTIONS
 from dy2static.staging.values.lists import GrowingList, checked_index
 from dy2static.staging.values.special_methods import (
     class_name,
@@ -153,7 +155,7 @@ class Items(Walk):
             self.sites = subject.aval.sites
         elif isinstance(subject, (list, tuple)):
             self.can_stage = len(subject) > LONG_SEQUENCE and (
-                _is_one_object(subject) or number_class(subject) is not None
+                _is_one_object(subject) or number_class(subject) is not None or _is_many_arrays(subject)
             )
 
     def remaining(self) -> ops.Integer:
@@ -244,6 +246,11 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
     if isinstance(sequence, Text):
         length = sequence.length()
         return lambda: length, sequence.__getitem__
+    if isinstance(sequence, Choice) and _is_array_or_numbers(list(sequence.all_options())):
+        count = sequence.apply(current().call(len))
+        return lambda: count, functools.partial(current().call(operator.getitem), sequence)
+    if _is_many_arrays(sequence):  # which becomes an IR list if the index is symbolic
+        return sequence.__len__, functools.partial(current().call(operator.getitem), sequence)
     base: Any = list if isinstance(sequence, list) else tuple
     if isinstance(sequence, (list, tuple)) and not is_staged(sequence, "__iter__"):
         item = functools.partial(base.__getitem__, sequence)
@@ -251,6 +258,21 @@ def indexing(sequence: Any) -> tuple[Callable[[], Any], Callable[[Any], Any]] | 
             lambda i: pick(item(slice(None)), i) if isinstance(i, ops.Symbol) else item(i)
         )
     return None
+
+
+def _is_many_arrays(items: Any) -> bool:
+    """A list of one matrix for each step, say. Exports and XLA are better served by unrolling."""
+    if type(items) is not list or len(items) <= MAX_OPTIONS or not all(map(is_array, items)):
+        return False
+    session = current()
+    is_alike = len({(each.value.dtype, each.value.tensor.shape) for each in items}) == 1
+    return is_alike and session.has_object_code and bool(session.objects.sites_of(items)) and not _is_one_object(items)
+
+
+def _is_array_or_numbers(options: list[Any]) -> bool:
+    """Of a choice such as `[0.0] if flat else np.linspace(a, b)`, whose length differs from path to path."""
+    others = [each for each in options if not (is_array(each) and each.value.tensor.ndim == 1)]
+    return len(others) < len(options) and all(type(each) in (list, tuple) and number_class(each) for each in others)
 
 
 def has_own_iter(iterable: Any) -> bool:

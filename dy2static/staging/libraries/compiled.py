@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
+from dy2static.common.errors import ConversionError
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ops.core.symbols import sample
 from dy2static.staging.attempt import objects
@@ -18,6 +19,7 @@ from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.libraries import examples, hosted, numba
 from dy2static.staging.prelude import roots, splines
+from dy2static.staging.values.choices import Unusable
 from dy2static.staging.values.text import is_known
 
 _KNOTS, _POINTS = np.array([0.0, 0, 0, 1, 2.5, 4, 4, 4]), np.array([3, -1, 0, 1, 0.4, 4, 5])
@@ -29,6 +31,7 @@ _CELLS = (np.array([[0, 2], [1, 0]]), np.array([[0.2, 1.5], [0.7, 0.1]]), (_KNOT
 _SPELLED_OUT: dict[str, tuple[Any, ...]] = {
     "interpolate._ppoly.evaluate": (splines.piecewise_polynomial, _TABLE, _KNOTS[2:6], _POINTS, 1, 0, np.zeros((7, 2))),
     "interpolate._dierckx.evaluate_spline": (splines.b_spline, _KNOTS, _TABLE.reshape(-1, 2)[:5], 2, _POINTS, 1, True),
+    "interpolate._dierckx._coloc": (splines.collocation, np.array([0, 1, 2, 3.0, 4]), _KNOTS, 2, np.zeros((5, 7)), 0),
     "interpolate._dfitpack.splev": (splines.fitpack_spline, _KNOTS, _TABLE.ravel()[:8], 2, _POINTS, 3),
     "interpolate._rgi_cython.find_indices": (splines.grid_cells, (_KNOTS[2:6],), _POINTS[None]),
     "interpolate._rgi_cython.evaluate_linear_2d": (splines.bilinear, _TABLE[..., 0], *_CELLS, np.zeros(2)),
@@ -59,6 +62,8 @@ def implementation(function: Any) -> Callable[..., Any] | None:
     if type(function).__name__ == "fortran":
         members = ((module, vars(sys.modules[module])) for module in _WRAPPERS if module in sys.modules)
         name = next((f"{m}.{key}" for m, names in members for key, each in names.items() if each is function), "")
+        if name == "scipy.linalg._flapack.dgbsv" and current().is_in_library:
+            return _solve_banded
         return (lambda *args, **kwargs: hosted.call(function, args, kwargs, name, is_fortran=True)) if name else None
     is_in_library = current().is_in_library
     if is_in_library and isinstance(function, type) and any(c.__name__ in _DISTRIBUTIONS for c in function.__mro__):
@@ -91,6 +96,12 @@ def _agrees(name: str, function: Any) -> bool:
         return all(np.shape(a) == np.shape(b) and np.allclose(a, b, 1e-13, 1e-15, True) for a, b in pairs)
     except Exception:
         return False
+
+
+def _solve_banded(kl: Any, ku: Any, ab: Any, b: Any, **may_overwrite: Any) -> Any:
+    """A caller that reads the factors is left to a host op."""
+    factors = Unusable(ConversionError("The factors of this banded matrix are not kept.", "call it outside."))
+    return factors, factors, *run_prelude(splines.banded_solution, kl, ku, ab, b)
 
 
 def _choose_routines(function: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -28,7 +28,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.dependencies import is_computable
 from dy2static.staging.attempt.session import current
 
-FILLS = ("own", "ramp", "noise", "ones")
+FILLS = ("own", "ramp", "noise", "ones", "lower", "upper")  # the last two are for banded matrices
 _MOST_ELEMENTS, _MOST_OPS = 2**17, 400
 _SHRUNK, USUAL = 40, 12  # the lengths of a long axis and of an unknown one
 
@@ -78,6 +78,9 @@ class Examples:
             data = np.ones(shape)
         elif is_exact:  # below a vector's length, because LAPACK takes pivots on trust
             data = np.indices(shape).sum(0) % max(shape[-1], 1) if shape else place + 2
+        elif self._fill in ("lower", "upper") and len(shape) == 2:
+            data = np.ones(shape)
+            data[slice(1) if self._fill == "lower" else slice(-1, None)] = 4 * shape[0]
         elif self._fill == "noise" or (len(shape) > 1 and shape[-1] != shape[-2]):
             data = self._random.random(shape)
         elif len(shape) > 1:

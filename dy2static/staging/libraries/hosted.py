@@ -46,6 +46,7 @@ _COMPUTING = frozenset(
     | {"optimize", "signal", "sparse", "spatial", "special", "stats", "_lib"}
 )
 _SETTING = ("set_", "register_", "skip_", "seterr", "errstate", "show_", "clear_")
+_MOST_PARAMETERS = 32
 _OUTPUTS = ("out", "output", "distances", "indices")
 
 
@@ -185,6 +186,7 @@ def call(
         raise PathEnded
     _note_shared_memory(function, parts, outcome, values)
     found = dict(zip(kept, values))
+    _note_solutions(arguments, {value: returned[place] for place, value in found.items()})
     staged = (
         _staged(each, found[place], is_part) if place in found else arrays.get(id(each))
         for place, each in enumerate(returned)
@@ -205,6 +207,17 @@ def _note_shared_memory(function: Any, parts: list[Any], outcome: Outcome, resul
             state.entries += results if isinstance(outcome.result, np.ndarray) else []
         elif function is not operator.matmul:
             state.sorting += [each.op for each in results[:1] if each.op]
+
+
+def _note_solutions(arguments: Arguments, results: dict[Value, Any]) -> None:
+    """Of a call with callbacks, and of its results' parts. No argument of varying length may have set their own."""
+    solutions = current().libraries.solutions
+    staged = [part for part in arguments.parts if not isinstance(part, Callback)]
+    is_open = any(isinstance(each, Dim) for part in staged if is_array(part) for each in part.value.tensor.shape)
+    if (arguments.callbacks and not is_open) or any(part.value in solutions for part in staged):
+        for value, example in results.items():
+            is_short = isinstance(example, np.ndarray) and example.ndim == 1 and len(example) <= _MOST_PARAMETERS
+            solutions[value] = len(example) if is_short else 0
 
 
 def _runner(function: Any, template: Any, parts: list[Any], read: Any) -> tuple[Callable[..., Any], list[Value]]:

@@ -311,3 +311,16 @@ def leave(status: Any = NOTHING) -> None:
 def trim(items: Any, limit: int, end: int) -> None:
     if len(items) > limit:
         del items[end]
+
+
+def flipped(array: Any, axes: Any) -> Any:
+    """`np.flip`, along axes that the data chooses."""
+    array = np.asarray(array)
+    counts = np.zeros(array.ndim, int)
+    for axis in axes:
+        counts[axis] += 1
+    if (counts > 1).any():
+        raise ValueError("repeated axis")
+    for axis in range(array.ndim):
+        array = np.flip(array, axis) if counts[axis] else array
+    return array

@@ -80,6 +80,27 @@ def b_spline(t: Any, c: Any, k: int, xp: Any, nu: int, extrapolate: Any) -> Any:
     return out
 
 
+def collocation(x: Any, t: Any, k: int, columns: Any, offset: Any = 0) -> None:
+    """Each B-spline at each point, as the transpose of LAPACK's banded storage."""
+    piece = k
+    for point in range(len(x)):
+        piece = _interval(t, x[point], k, len(t) - k - 2, piece)
+        basis = _basis(t, x[point], k, piece, 0)
+        for place in range(k + 1):
+            column = piece - k + place
+            columns[column, 2 * k + point + offset - column] = basis[place]
+
+
+def banded_solution(lower: int, upper: int, bands: Any, b: Any) -> Any:
+    """The solution and the status that `gbsv` gives, by a function that has a gradient."""
+    from scipy.linalg import solve_banded
+
+    try:
+        return solve_banded((lower, upper), bands[lower:], b, check_finite=False), 0
+    except np.linalg.LinAlgError:
+        return b.copy(), 1
+
+
 def fitpack_spline(t: Any, c: Any, k: int, x: Any, e: Any) -> Any:
     """Outside the knots, `e` says to extrapolate, to give zero, to fail, or to take the nearer end."""
     t, c, x = np.asarray(t, float), np.asarray(c, float), np.asarray(x, float)

@@ -60,6 +60,7 @@ from dy2static.staging.state.loading import Compiled, load, numpy_implementation
 from dy2static.staging.values import array_likes, boxes, promotion
 from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
 from dy2static.staging.values.generators import StagedGenerator
+from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.making import new_list
 from dy2static.staging.values.materializing import replay_unseen_changes
 from dy2static.staging.values.records import new_record
@@ -82,6 +83,7 @@ _IMPURE_BUILTINS = frozenset(
 )
 # Checks of arguments, which only look at a class or an attribute.
 _CHECKS = ("issparse", "isspmatrix", "isMaskedArray", "is_masked", "getmask", "getdata", "filled")
+_NUMPYS_HELPERS = ("numpy.polynomial.polyutils", "numpy.lib._array_utils", "numpy._core.numeric", "numpy.matlib")
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 # They call what they are given, rather than hold on to it.
 _HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
@@ -113,6 +115,8 @@ def _convert(function: Any) -> Callable[..., Any]:
         call = functools.partial(array_likes.call_numpy, function, functools.partial(promotion.call, function, call))
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
+        if function is np.flip:
+            return functools.partial(_flip, call)
         if function is np.array:
             return functools.partial(_make_array, call)
         return functools.partial(inlining.call_recorded, function, call) if hosted.can_host(function) else call
@@ -153,12 +157,15 @@ def _is_better_inlined(function: Any) -> bool:
 
 
 def _make_array(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """An array of None often only holds a place, so it is refused where it is used."""
+    """An array of None often only holds a place, so it is left to host ops."""
     first = args[0] if args else None
     if type(first) is list and first and all(each is None for each in leaves(first)) and len(args) + len(kwargs) == 1:
-        reason = "This is an array of objects; compiled code takes only arrays of numbers or bools."
-        return Unusable(ConversionError(reason, "fill it with `np.nan`, or use a list.", current().locate()))
+        return hosted.call(np.array, args, kwargs)
     return call(*args, **kwargs)
+
+
+def _flip(call: Callable[..., Any], /, m: Any, axis: Any = None) -> Any:
+    return run_prelude(prelude.flipped, m, axis) if isinstance(axis, GrowingList) else call(m, axis)
 
 
 def _guard_identity(function: Any) -> None:
@@ -265,7 +272,7 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
             return functools.partial(compare_records, name)
         spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
         return functools.partial(spelled_out.get(name, _call_library), function)
-    if objects.is_inlined(function) or (package == "numpy" and current().is_in_library):
+    if objects.is_inlined(function) or (package == "numpy" and _is_numpys_helper(function)):
         return _of_library(function, _from_source)
     if function.__qualname__ in _CHECKS and package in ("numpy", "scipy"):
         return None
@@ -275,6 +282,10 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
         return functools.partial(_call_mixin, function)
     is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
     return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
+
+
+def _is_numpys_helper(function: types.FunctionType) -> bool:
+    return current().is_in_library or objects.module_of(function).startswith(_NUMPYS_HELPERS)
 
 
 def _of_library(function: Any, convert: Callable[[Any], Callable[..., Any]]) -> Callable[..., Any]:
@@ -313,11 +324,19 @@ def _is_ignored(module: str) -> bool:
 def _guard_code(function: types.FunctionType) -> Source:
     session = current()
     source = session.objects.source_of(function) or Source.constant(function, function.__qualname__)
+    # What `exec` makes anew for each object, as SciPy does for a frozen distribution, is one function by its value.
+    code = function.__code__
+    is_remade = code.co_filename == "<string>" and not source.is_constant and not _names_globals(code)
     if not prelude.owns(function.__globals__):
-        session.guards.require("{}.__code__ is {}", source, function.__code__)
-    if not source.is_constant:
+        session.guards.require("{}.__code__ == {}" if is_remade else "{}.__code__ is {}", source, code)
+    if not (source.is_constant or is_remade):
         session.guards.require("{}.__globals__ is {}", source, function.__globals__)
     return source
+
+
+def _names_globals(code: types.CodeType) -> bool:
+    steps = (step for each in nested_codes(code) for step in dis.get_instructions(each))
+    return any(step.opname.endswith(("_GLOBAL", "_NAME", "_GLOBALS")) for step in steps)
 
 
 def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
@@ -487,6 +506,9 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
         return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
     if owner is dict and name == "fromkeys":
         return functools.partial(run_prelude, prelude_tables.from_keys)
+    if isinstance(owner, type) and name == "__subclasses__":
+        found = Source.constant(owner, owner.__name__).through(f"{owner.__name__}.__subclasses__()", _subclasses)
+        return lambda: new_list(list(load(found)))
     if owner is itertools.chain:
         return functools.partial(run_prelude, iterators.from_iterable)
     if owner is None or isinstance(owner, (types.ModuleType, type)):
@@ -502,6 +524,10 @@ def _convert_builtin(function: Any) -> Callable[..., Any]:
     if current().objects.is_outside(owner) or not (objects.is_value(owner) or _is_inert(owner)):
         return _unknown(function)
     return functools.partial(_call_library, function)
+
+
+def _subclasses(cls: type) -> tuple[type, ...]:
+    return tuple(type.__subclasses__(cls))
 
 
 def _is_inert(owner: Any) -> bool:

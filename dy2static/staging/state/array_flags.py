@@ -47,7 +47,7 @@ class Flags(StandIn):
         return holds
 
     def _find(self, name: str) -> bool | None:
-        array, base = self._array, base_of(self._array.value)
+        array = self._array
         if (holds := _of_input(array.value, name)) is not None:
             return holds
         if name in ("c_contiguous", "f_contiguous"):
@@ -63,9 +63,16 @@ class Flags(StandIn):
             return False if in_c or in_fortran is False else None if None in (in_c, in_fortran) else True
         if name == "aligned":
             return is_new(array.value) or None
-        if name == "writeable" and (is_new(base) or _of_input(base, name) is not None):
+        if name == "writeable" and _is_writeable_as_staged(array.value):
             return array.writeable
         return None
+
+
+def _is_writeable_as_staged(array: Value) -> bool:
+    base = base_of(array)
+    if base.op and base.op.primitive.name == "if":
+        return all(_is_writeable_as_staged(side.yields[base.op.results.index(base)]) for side in base.op.blocks)
+    return is_new(base) or _of_input(base, "writeable") is not None
 
 
 def _of_input(array: Value, name: str) -> bool | None:

@@ -184,8 +184,28 @@ class LargeContainer(LibraryObject, ArrayConvertible):
     def as_array(self, *, is_cast: bool) -> Any:
         return self._ask("np.array($)", np.array)
 
+    def _view(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
+        return LargeKeys(self) if name == "keys" and not (args or kwargs) else super()._view(name, *args, **kwargs)
+
     __iter__ = refusing("iterating over it")
     change = as_operand = refusing("using it as a whole")
+
+
+class LargeKeys(StandIn):
+    """Of a large dict, for `key in table.keys()`."""
+
+    __slots__ = ("_table",)
+    python_type, is_pythons_data = objects.DICT_VIEWS[0], True
+    __iter__ = refusing("iterating over it")
+
+    def __init__(self, table: LargeContainer) -> None:
+        self._table = table
+
+    def describe(self) -> str:
+        return f"the keys of {self._table.describe()}"
+
+    def __contains__(self, key: Any) -> Any:
+        return self._table.__contains__(key)
 
 
 for _name in (*BINARY_OPERATORS, *(f"r{name}" for name in BINARY_OPERATORS), *UNARY_OPERATORS):

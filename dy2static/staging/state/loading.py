@@ -13,6 +13,7 @@ import functools
 import marshal
 import operator
 import random
+import sys
 import types
 from collections.abc import Callable
 from dataclasses import replace
@@ -316,6 +317,8 @@ def _is_left_uncopied(source: Source) -> bool:
         or type(value) not in (*_SHARED_BY_THREADS, tuple)
     ):
         return False
+    if value is sys.modules:  # libraries ask it what is imported, which does not make it the function's data
+        return True
     is_huge = len(value) > MOST_COPIED or objects.count_parts(value, MOST_COPIED) > MOST_COPIED
     if not (is_huge or (type(value) is dict and len(value) > MANY_KEYS)):
         return False

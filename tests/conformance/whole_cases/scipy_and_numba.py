@@ -130,3 +130,47 @@ def static_spline_made_outside(jit):
 
     knots = np.linspace(0, 2, 9)
     return [f(CubicSpline(knots, knots**k), 0.0) for k in (1, 2, 3)]
+
+
+def static_fitted_parameters_are_spread(jit):
+    from scipy.optimize import curve_fit
+
+    def model(t, height, rate):
+        return height * np.exp(rate * t)
+
+    @jit
+    def f(t, y):
+        fitted, _ = curve_fit(model, t, y)
+        return (model(t, *fitted) - y).round(5)
+
+    t = np.linspace(0, 1, 9)
+    return f(t, 2 * np.exp(-t) + np.sin(9 * t) / 50)
+
+
+def static_frozen_distributions_share_a_program(jit):
+    from scipy import stats
+
+    f = jit(lambda prior, x: prior.logpdf(x).sum())
+    results = [f(stats.norm(mean, 2.0), np.arange(3.0)) for mean in (0.5, 1.5, 2.5, 3.5)]
+    assert not hasattr(f, "cache_info") or f.cache_info().misses == 2
+    return results
+
+
+def static_helpers_of_numpys_polynomials(jit):
+    from numpy.polynomial import polyutils
+
+    return jit(lambda x: polyutils.mapdomain(x, polyutils.getdomain(x), np.array([-1.0, 1.0])))(np.arange(4.0) ** 2)
+
+
+def static_banded_system_built_in_a_loop(jit):
+    from scipy.linalg import solveh_banded
+
+    @jit
+    def f(y):
+        weights, smooth = np.ones(len(y)), y
+        for _ in range(6):
+            smooth = solveh_banded(np.stack([2 + weights, np.full(len(y), -1.0)]), weights * y, lower=True)
+            weights = np.where(y > smooth, 0.1, 0.9)
+        return smooth
+
+    return f(np.sin(np.arange(9.0)))
