@@ -53,7 +53,7 @@ class Nest:
             if self.chance(0.15):
                 stack.enter_context(self.block("for _ in range(2):"))
             for _ in range(1 + self.chance(0.08)):
-                self.table_filling() if self.chance(0.07) else self.outer_loop()
+                self.random.choices([self.table_filling, self.segments, self.outer_loop], [7, 5, 88])[0]()
         body = "".join(self.lines)
         names = [name for name in LOCALS if re.search(rf"\b{name}\b", body)]
         results = ["np.array(found, float)" if name == "found" else name for name in names if name != "scratch"]
@@ -181,6 +181,20 @@ class Nest:
                     f"{array}[i, k] = {self.pick('min', 'max')}({array}[i, k - 1], {near()}) * 0.5 + {near()} + x[k]"
                 )
             at_edge()
+
+    def segments(self):
+        """As in a sparse matrix. The bounds may fall, count from the end or leave the array."""
+        starts, array = self.name(), self.pick("y", "local")
+        rising = [f"np.sort(picks % len(x)).astype(np.{dtype})" for dtype in ("int64", "int32", "uint8")]
+        self.line(f"{starts} = {self.pick(*rising, *rising, 'np.sort(picks)', 'picks % 9', 'np.cumsum(small % 3)')}")
+        with self.block(f"for i in range({self.pick('n - 1', 'n - 1', '1, n - 1', 'shift, n - 1', 'n')}):"):
+            first, last = self.pick(*[("i", "i + 1")] * 6, ("i - 1", "i"), ("i - 1", "i + 1"))
+            self.line("part = np.float64(i)")
+            with self.block(f"for k in range({starts}[{first}], {starts}[{last}]{self.pick('', '', '', ' + 1')}):"):
+                self.line(f"part = part * 0.5 + {self.pick('x[k]', 'x[k]', f'{array}[k]', f'{array}[k - 1]')}")
+                self.line(f"{array}[k] += part")
+            if self.chance(0.1):
+                self.line(f"{starts}[i + 1] //= 2")
 
     def merge(self):
         a, b, same = self.name(), self.name(), self.name()

@@ -297,6 +297,20 @@ def test_a_failure_leaves_the_earlier_writes_and_no_later_ones():
     np.testing.assert_array_equal(ours, theirs)
 
 
+@pytest.mark.parametrize("dtype", [np.int64, np.int32])
+def test_segments_are_apart_unless_their_bounds_fall_or_count_from_the_end(dtype):
+    def running_sums(x, starts):
+        for i in range(len(starts) - 1):
+            for k in range(starts[i], starts[i + 1]):
+                x[k] = x[k] / 2 + i
+
+    rising = np.sort(RANDOM.integers(0, 41, 33)).astype(dtype)
+    with forced():
+        for starts in (rising, np.r_[rising[:31], 0, 40].astype(dtype), rising * 2 - 40):
+            compiled = assert_matches_numpy(running_sums, X, starts)
+        assert re.match(r"threads; .*if a test at run time", first_loop(compiled))
+
+
 def test_a_raise_with_a_message_leaves_the_earlier_writes():
     x = np.where(np.isin(np.arange(40), [22, 37]), -X, X)
     with forced():

@@ -2,6 +2,7 @@
 
 a[i, j] += a[k, j]    for i in range(k + 1, n): never, which is proved
 out[i * m + j] = x    for i, j: not if `m` is at least as large as the range of `j`, which is tested at run time
+out[k] = x            for k in range(s[i], s[i + 1]): not if `s` never falls, which is tested too
 a[i] = a[i - 1]       a conflict
 """
 
@@ -59,6 +60,13 @@ class Misses(NamedTuple):
     pivot: Polynomial
 
 
+class Ascends(NamedTuple):
+    """A test: no entry of a vector is less than the one before, up to the last that the loop reads at this offset."""
+
+    table: Value
+    offset: Polynomial
+
+
 class Disjoint(NamedTuple):
     """A test: two arrays have no memory in common."""
 
@@ -83,7 +91,7 @@ class Dependences:
     ) -> None:
         self.forms, self._lengths = Forms(loop, lengths, aliases), lengths
         self.conflicts: dict[Value, Op] = {}
-        self.tests: dict[Band | Differ | Misses | Disjoint, None] = {}
+        self.tests: dict[Ascends | Band | Differ | Misses | Disjoint, None] = {}
         self.tallies: dict[Value, list[Tally]] = {}  # by the array, in which iterations may meet
         self.pivots: list[Polynomial] = []  # single iterations, to which a conflict may be due
         self._misses_pivots = misses_pivots
@@ -179,20 +187,34 @@ class Dependences:
                 self.tests[test] = None
                 self.forward |= a.assumes | b.assumes
                 return True
-        return False
+        return any(self._is_proved([pair], by_segments=True) for pair in alone if len(self.forms.entries) > 1)
 
-    def _is_proved(self, pairs: Sequence[tuple[Polynomial, Polynomial]]) -> bool:
+    def _is_proved(self, pairs: Sequence[tuple[Polynomial, Polynomial]], *, by_segments: bool = False) -> bool:
         forms, other = self.forms, self.forms.in_another_iteration
         gaps = [a - other(b) for a, b in pairs]
         facts = [*gaps, *(gap * -1 for gap in gaps)]
         is_own = len(pairs) == 1 and pairs[0][0] == pairs[0][1] and gaps[0].symbols == {0, ~0}
         if not (is_own and not pairs[0][0].split(0)[0].symbols):
             facts += [*forms.facts(a for a, _ in pairs), *map(other, forms.facts(b for _, b in pairs))]
-            distance = variable(0) - variable(~0)
-            if not all(contradict([*facts, distance * sign - 1]) for sign in (1, -1)):
-                return False
+            distance, tests = variable(0) - variable(~0), list[Ascends]()
+            for sign in (1, -1):
+                order = dict(self._segment_order(facts, sign)) if by_segments else {}
+                if not contradict([*facts, *order, distance * sign - 1]):
+                    return False
+                tests += order.values()
+                self.forward.update(*(fact.assumes for fact in order))
+            self.tests |= dict.fromkeys(tests)
         self.forward.update(*(fact.assumes for fact in facts))
         return True
+
+    def _segment_order(self, facts: Sequence[Polynomial], sign: int) -> Iterator[tuple[Polynomial, Ascends]]:
+        """The later iteration's `s[i]` is at least the earlier one's `s[i + 1]`. A sign of 1 makes ours the later."""
+        symbols, entries = set().union(*(fact.symbols for fact in facts)), self.forms.entries
+        for (start, (table, first)), (end, (other, second)) in itertools.permutations(entries.items(), 2):
+            later, earlier = (start, ~end) if sign == 1 else (~start, end)
+            if table is other and second == first + 1 and symbols >= {later, earlier}:
+                gap = variable(later) - variable(earlier) + Polynomial(assumes=first.assumes | second.assumes)
+                yield gap, Ascends(table, second)
 
     def _test(self, a: Polynomial, b: Polynomial) -> Band | Differ | Misses | None:
         """Only one that is likely to hold."""

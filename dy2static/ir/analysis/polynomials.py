@@ -14,10 +14,12 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
+import numpy as np
+
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, is_reference, written_within
 from dy2static.ir.analysis.lengths import Length, Lengths
-from dy2static.ir.analysis.queries import defined_within, name_of, number
+from dy2static.ir.analysis.queries import defined_within, name_of, number, operands_if
 from dy2static.ir.analysis.ranges import is_index
 from dy2static.ir.program import Op, Value
 
@@ -80,6 +82,7 @@ class Forms:
         self.outer: dict[int, Length] = {}  # the symbols that can be evaluated before the loop
         self.invariant: set[int] = set()
         self.counts: dict[int, Polynomial] = {}  # the symbols that take each value from 0 up to a count
+        self.entries: dict[int, tuple[Value, Polynomial]] = {}  # those read from a vector, at the index plus an offset
         self._facts: dict[int, list[Polynomial]] = {}  # each is at least 0 wherever its symbol is defined
         self._lengths, self._aliases, self._written = lengths, aliases, set(map(aliases.group, written_within(loop)))
         self._symbols = itertools.count(1)
@@ -173,6 +176,12 @@ class Forms:
             divisor = number(op.operands[1]) if name == "floor_divide" else 2 ** number(op.operands[1])
             rest = self.of(op.operands[0], depth) - form * divisor
             self._facts[symbol] = [rest, rest * -1 + (divisor - 1)]
+        elif len(read := operands_if((operands_if(value, "cast") or [value])[0], "item")) == 2:
+            table, offset = read[0], self.of(read[1], depth) - variable(0)
+            is_fixed = table not in self.inner and self._aliases.group(table) not in self._written
+            is_exact = is_index(value) and table.dtype.kind in "iu" and np.can_cast(table.dtype, value.dtype)
+            if is_fixed and is_exact and offset.symbols <= self.outer.keys():
+                self.entries[symbol] = table, offset
         return form
 
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import is_loop
-from dy2static.ir.analysis.dependences import Band, Dependences, Differ, Disjoint, Misses
+from dy2static.ir.analysis.dependences import Ascends, Band, Dependences, Differ, Disjoint, Misses
 from dy2static.ir.analysis.lengths import Length
 from dy2static.ir.analysis.polynomials import Polynomial
 from dy2static.ir.analysis.queries import number
 from dy2static.ir.program import Block, Op, Value
-from dy2static.runtime.native import fusion
-from dy2static.runtime.native.emitter import Flag, Int
+from dy2static.runtime.native import arithmetic, fusion
+from dy2static.runtime.native.emitter import Flag, Int, Variable
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.maps import costs
 from dy2static.runtime.native.values import Array, Values
@@ -55,8 +55,10 @@ class Guards:
     def _magnitude(self, value: Int) -> Int:
         return self._code.maximum(value, 0 - value)
 
-    def _holds(self, test: Band | Differ | Misses | Disjoint) -> Flag:
+    def _holds(self, test: Ascends | Band | Differ | Misses | Disjoint) -> Flag:
         code = self._code
+        if isinstance(test, Ascends):
+            return self._ascends(test)
         if isinstance(test, Differ):
             return self._magnitude(self._evaluate(test.difference)) > 0
         if isinstance(test, Misses):
@@ -75,6 +77,15 @@ class Guards:
         width = functools.reduce(code.maximum, highs) - functools.reduce(code.minimum, lows)
         are_small = [(size < _LARGEST_STEP) & (size > -_LARGEST_STEP) for size in sizes]
         return _all([width >= 0, width < self._magnitude(sizes[0]), *are_small])
+
+    def _ascends(self, test: Ascends) -> Flag:
+        code, table, dtype = self._code, array_of(self._values, test.table), test.table.dtype
+        holds = Variable(code, "i1", True)
+        end = code.minimum(self._evaluate(test.offset) + self._evaluate(self._forms.counts[0]), table.shape[0])
+        for index in code.loop(1, end):
+            pair = [arithmetic.load(code, dtype, table.address([index + step])) for step in (-1, 0)]
+            holds.value &= arithmetic.apply(code, "less_equal", (dtype, dtype), pair)[0]
+        return holds.value
 
     def _extent(self, value: Value) -> tuple[Int, Int]:
         code, array = self._code, array_of(self._values, value)
