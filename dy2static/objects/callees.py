@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import inspect
-import os
-import sysconfig
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from types import CodeType, FunctionType
 
 from dy2static.common import diagnostics, own_code
 from dy2static.common.errors import ConversionError
+from dy2static.common.installed import library_of
 from dy2static.common.threads import with_more_frames
 from dy2static.objects.callers import looks_at_its_caller, package_of
 from dy2static.objects.ir.graph import Graph
@@ -18,7 +17,6 @@ from dy2static.objects.lowering.functions import lower
 from dy2static.objects.lowering.names import STATEMENT, Definitions
 from dy2static.objects.lowering.regions import Offers, StagedRegion, Stager, call_as_region
 
-_INSTALLED = tuple({sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")} | {"<frozen "})
 _NEVER = (own_code.PACKAGE, "numpy")  # NumPy's Python only checks arguments for its C
 _FRAMES_TO_COMPILE = 2000
 
@@ -37,7 +35,7 @@ class Callees:
 
     def is_library(self, function: FunctionType, caller: str = "") -> bool:
         """Whether it is an installed package's, other than the root's or the calling one."""
-        is_installed = function.__code__.co_filename.startswith(_INSTALLED)
+        is_installed = library_of(function.__code__.co_filename) is not None
         return is_installed and package_of(function) not in (package_of(self.root), caller)
 
     def offer_calls(self, function: FunctionType) -> StagedRegion | None:

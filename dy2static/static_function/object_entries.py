@@ -98,7 +98,7 @@ class ObjectEntries:
         if refusal := staged.refusal:
             reason = refusal.reason if is_plain or refusal.is_about_data else None
         elif may_choose and not staged.taped:
-            reason = routing.drawback(staged, is_plain=is_plain)
+            reason = routing.drawback(staged, is_plain=is_plain, is_native=self._is_native)
             if not reason and (in_part or not routing.has_array_work(staged.program.body)):
                 reason = may_be_refused_too_late(staged.program, in_part=in_part)
         else:

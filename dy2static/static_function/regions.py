@@ -137,7 +137,9 @@ class StagedRegion:
             return "it is too short to repay the call."
         if _names_a_nan(staged):
             return "it makes a NaN that Python could tell by identity."
-        return routing.drawback(staged, is_plain=False) or may_be_refused_too_late(staged.program, in_part=True)
+        return routing.drawback(staged, is_plain=False, is_native=self._is_native) or may_be_refused_too_late(
+            staged.program, in_part=True
+        )
 
     def _retire(self, why: str) -> None:
         diagnostics.log(1, f"the {self._place} is not staged: {why}")

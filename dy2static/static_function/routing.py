@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from dy2static.common import own_code
+from dy2static.ir.analysis.aliases import is_opaque_call
 from dy2static.ir.analysis.queries import is_array_work, usual_ops
 from dy2static.ir.host import RAISE
 from dy2static.ir.naming import op_name
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
+_OPS_PER_OPAQUE_CALL = 30  # Python runs so many in the time that a Program spends around one such call
 _MANY_MEMBERS, _SOME_TURNS = 500_000, 300  # a member of a pool takes about 100 bytes
 Stager: TypeAlias = "Callable[[types.FunctionType, str], StagedRegion]"
 _SCALARS = (int, float, complex, bool, types.NoneType)
@@ -177,7 +179,7 @@ def _is_array(value: Value) -> bool:
     return isinstance(value.type, TensorType) and value.type.is_array
 
 
-def drawback(staged: Staged, *, is_plain: bool) -> str | None:
+def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str | None:
     """Why object code would be faster or smaller than this Program, if it would. A plain function uses no arrays."""
     body = staged.program.body
     loops = [op.blocks[-1] for op in body.walk() if _is_loop(op)]
@@ -186,6 +188,8 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
         return "its Program would be long."
     if is_plain and any(_calls_python(op) for loop in loops for op in loop.walk()):
         return "a loop calls Python."
+    if is_native and loops and all(map(_mostly_calls_python, loops)):
+        return "its loops do little besides calling Python."
     if staged.pools and loops and (not loops_on_arrays or _members_made(body, staged.pools) >= _MANY_MEMBERS):
         return "it makes containers or objects that hold one another, which a Program frees only at its end."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
@@ -196,6 +200,13 @@ def drawback(staged: Staged, *, is_plain: bool) -> str | None:
     if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in _but_messages(loop)):
         return "a loop changes Python's objects, or works on strings."
     return None
+
+
+def _mostly_calls_python(body: Block) -> bool:
+    """Whether the opaque calls that every iteration makes cost a Program more than it saves on the rest."""
+    others = [op for op in body.walk() if not is_opaque_call(op)]
+    is_light = not any(_is_loop(op) or is_array_work(op) for op in others)
+    return is_light and len(others) < _OPS_PER_OPAQUE_CALL * sum(map(is_opaque_call, body.ops))
 
 
 def _members_made(block: Block, pools: frozenset[Value], is_nested: bool = False) -> int:

@@ -25,6 +25,15 @@ def written_operands(op: Op) -> list[Value]:
     return op.operands[:1] if op.primitive.role is Role.WRITE else []
 
 
+def is_opaque_call(op: Op) -> bool:
+    return op.primitive.role is Role.HOST and bool(op.attrs["call"].writes_all)
+
+
+def written_in_sight(block: Block) -> Iterator[Value]:
+    """What the block's ops change, other than the calls that may write anything."""
+    return (value for op in block.walk() if not is_opaque_call(op) for value in written_operands(op))
+
+
 def written_within(op: Op) -> Iterator[Value]:
     """The arrays and lists that the op or its blocks change."""
     return (value for each in op.walk() for value in written_operands(each))

@@ -11,7 +11,7 @@ from typing import Any
 
 from dy2static.common import diagnostics
 from dy2static.common.optimizations import is_on
-from dy2static.ir.analysis.aliases import Aliases, is_reference
+from dy2static.ir.analysis.aliases import Aliases, is_reference, written_in_sight
 from dy2static.ir.analysis.memory import is_view
 from dy2static.ir.passes import optimize
 from dy2static.ir.passes.cloning import Cloner
@@ -92,7 +92,7 @@ class _Variants:
     def __init__(self, program: Program, *ends: Callable[..., Any]) -> None:
         self._program = program
         self._compiled: dict[tuple[int, int], object] = {}
-        params, written = program.body.params, Aliases(program).written
+        params, written = program.body.params, Aliases(program).roots_of(written_in_sight(program.body))
         self._table = table = Table()
         table.add(0, 0, 0, table.pointer_to(_interpreted(program)), *([*map(table.pointer_to, ends)] or [0, 0]))
         descriptions = table.descriptions(

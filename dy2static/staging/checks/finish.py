@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import data_refusal
-from dy2static.ir.analysis.aliases import Aliases, written_operands
+from dy2static.ir.analysis.aliases import Aliases, written_in_sight
 from dy2static.ir.program import Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.numpy.resized_views import stale_view
@@ -136,8 +136,7 @@ def _check_library_objects(session: Session, stored: list[Place], aliases: Alias
     changed = {id(twin.source.value) for twin in twins if twin.source} | {id(place.owner) for place in stored}
     for place in stored:
         changed.update(map(id, gc.get_referents(vars(place.owner)) if isinstance(place.owner, type) else ()))
-    seen = (op for op in session.program.body.walk() if not getattr(op.attrs.get("call"), "writes_all", False))
-    roots = aliases.roots_of(value for op in seen for value in written_operands(op))  # an opaque call asks again
+    roots = aliases.roots_of(written_in_sight(session.program.body))  # an opaque call asks again
     written = [source for value, source in session.inputs.sources.items() if value in roots]
     for label, position in session.objects.copied_late if written else ():
         reason = f"`{label}` is read after a write to `{written[0].label}`, which may share its memory."

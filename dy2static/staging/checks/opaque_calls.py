@@ -13,11 +13,12 @@ import numpy as np
 from dy2static.common.errors import Position, data_refusal
 from dy2static.ir.program import Op, Role
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.guards import MISSING, GuardLine, Source, evaluator
+from dy2static.staging.attempt.guards import MISSING, GuardLine, Reliance, Source, evaluator
 from dy2static.staging.attempt.plan import EVERYWHERE
 from dy2static.staging.attempt.session import Session
 from dy2static.staging.opaque import boundaries, calls, runs
 from dy2static.staging.opaque.runs import Call
+from dy2static.staging.state.library_objects import Question
 from dy2static.staging.state.variables import Place
 from dy2static.staging.values.watching import is_mirror
 from dy2static.transformers.source import nested_codes
@@ -66,17 +67,26 @@ def _define_run(session: Session, position: Position | None) -> None:
     containers = [guards.name(source) for source, _ in mirrored]
     containers += [guards.reading(place.source) for place in stored if _is_container(session, place)]
     unpacked = "".join(f"*{guards.name(runs.contents)}({each}), " for each in containers)
-    relied_on = sorted(guards.relied_on.values(), key=lambda each: -each.moment)
-    texts = [each.test or guards.reading(each.source, _is_made_anew) for each in relied_on]
-    made_anew = frozenset(at for at, each in enumerate(relied_on) if not each.test and _is_made_anew(each.source))
-    counts: dict[int, int] = {}
-    for call, since in session.opaque.since.items():
-        count = sum(each.moment > since for each in relied_on)
-        call.reader, call.made_anew = counts.setdefault(count, len(counts)), made_anew
-        call.labels = [each.source.label for each in relied_on[:count]]
-    readers = "".join(f"lambda: ({''.join(f'{text}, ' for text in texts[:count])}{unpacked}), " for count in counts)
+    readers: list[str] = []
+
+    def watches(relied_on: list[Reliance], ending: str) -> Iterator[runs.Watch]:
+        """One for each call. Those that come before the same reads share one."""
+        relied_on.sort(key=lambda each: -each.moment)
+        texts = [each.test or guards.reading(each.source, _is_made_anew) for each in relied_on]
+        made_anew = frozenset(at for at, each in enumerate(relied_on) if not each.test and _is_made_anew(each.source))
+        made: dict[int, runs.Watch] = {}
+        for since in session.opaque.since.values():
+            if (count := sum(each.moment > since for each in relied_on)) not in made:
+                made[count] = runs.Watch(len(readers), [each.source.label for each in relied_on[:count]], made_anew)
+                readers.append(f"lambda: ({''.join(f'{text}, ' for text in texts[:count])}{ending}), ")
+            yield made[count]
+
+    values = watches([each for each in guards.relied_on.values() if not _is_an_answer(each)], unpacked)
+    questions = watches(list(filter(_is_an_answer, guards.relied_on.values())), "")
+    for call, *found in zip(session.opaque.since, values, questions):
+        call.values, call.questions = found
     unchanged = "".join(f"{guards.name(source)}, " for source, is_changed in mirrored if not is_changed)
-    making = f"{guards.name(runs.Run)}(({readers}), ({unchanged}), {guards.name(position)})"
+    making = f"{guards.name(runs.Run)}(({''.join(readers)}), ({unchanged}), {guards.name(position)})"
     guards.steps.append(GuardLine(calls.run_variable(), making, "the state of this call"))
     guards.context = calls.run_variable()
 
@@ -87,14 +97,28 @@ def _is_container(session: Session, place: Place) -> bool:
 
 
 def _is_made_anew(source: Source) -> bool:
-    if not source.arguments:
-        return False
-    given = (part.value if isinstance(part, Source) else part for part in source.arguments)
-    return evaluator(source.template)(*given) is not source.value
+    """Whether reading it again, from the first copy on the way to it, gives another object."""
+
+    def read(part: Any) -> Any:
+        if not isinstance(part, Source):
+            return part
+        return evaluator(part.template)(*map(read, part.arguments)) if part.arguments else part.value
+
+    return bool(source.arguments) and read(source) is not source.value
+
+
+def _is_an_answer(reliance: Reliance) -> bool:
+    def is_asked(part: Any) -> bool:
+        return isinstance(part, Question) or (isinstance(part, Source) and any(map(is_asked, part.arguments)))
+
+    return not reliance.test and is_asked(reliance.source)
 
 
 def _refuse_foreseen_changes(session: Session, first: Op) -> None:
-    """Object code is the better way if the calls can reach code of the user's that is likely to fail the run's test."""
+    """Object code is the better way if the calls can reach code of the user's that is likely to fail the run's test.
+
+    In part no run may fail it, so any such code counts.
+    """
     start = min(session.opaque.since.values())
     relied_on = {each.source.key for each in session.guards.relied_on.values() if each.moment > start}
     places = (session.objects.read_places | session.objects.places).values()
@@ -102,7 +126,7 @@ def _refuse_foreseen_changes(session: Session, first: Op) -> None:
     live = [place for place in live if place.source.value is not MISSING or place.key in session.objects.places]
     names = {place.label if isinstance(place.owner, types.CellType) else place.name: place.label for place in live}
     watched = {id(source.value): source.label for source, _ in _mirrored(session)}
-    watched |= {id(source.value): source.label for source in session.objects.asked}
+    answers = [each for each in session.guards.relied_on.values() if each.moment > start and _is_an_answer(each)]
     watched |= {id(place.owner): place.label for place in live if isinstance(place.owner, dict)}
     if not session.opaque.memory:
         inputs = session.inputs.sources.values()
@@ -112,10 +136,13 @@ def _refuse_foreseen_changes(session: Session, first: Op) -> None:
         own = {name for code in nested_codes(function.__code__) for name in code.co_cellvars}
         stored = {step.argval for step in steps if step.opname in _STORES} - own
         stores_any = not _STORING_BY_NAME.isdisjoint(function.__code__.co_names)
-        changed = [label for name, label in names.items() if name in stored or stores_any]
-        changed += [watched[id(each)] for each in _named_by(function) if id(each) in watched]
+        changed = [f"`{label}`" for name, label in names.items() if name in stored or stores_any]
+        changed += [f"`{watched[id(each)]}`" for each in _named_by(function) if id(each) in watched]
+        changed += [f"`{each.source.label}`" for each in answers]  # which a run compares only now and then
+        changed += [f"an array's {name}" for name in ("shape", "dtype", "writeable") if name in stored]
+        changed += ["what the function reads"] if session.history.is_in_part and session.has_object_code else []
         if changed:
-            _refuse(session, first, f"may call `{function.__qualname__}`, and that may change `{changed[0]}`")
+            _refuse(session, first, f"may call `{function.__qualname__}`, and that may change {changed[0]}")
 
 
 def _named_by(function: types.FunctionType) -> list[Any]:

@@ -74,7 +74,7 @@ def emit(
         refusal.error.is_about_data = True
         refusal.error = otherwise or refusal.error
         raise
-    call = Call(name, _under_error_state(from_users_line(function)), _lends_read_only())
+    call = Call(name, _under_error_state(from_users_line(function)), _lends_read_only(), position=session.locate())
     call.arrays = tuple(place for place, each in enumerate(given) if is_array(each))
     changing = [place for place, each in enumerate(given) if may_change(each)]
     call.copied = tuple(place for place in changing if session.objects.source_of(given[place]))

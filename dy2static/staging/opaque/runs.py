@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import operator
+import time
 import types
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from dy2static.staging.attempt import objects
 
 LATEST = 64  # items of a container that are compared after every call. The rest are when the run ends
 _FORM = operator.attrgetter("shape", "dtype", "flags.writeable")
+_CALLS_TO_QUESTIONS = 50  # the ratio of their times
 Reader = Callable[[], tuple[Any, ...]]
 _READ_FIRST = "read it into a variable before this call, or make the call outside the compiled function."
 
@@ -50,6 +52,35 @@ def _is_alike(old: Any, new: Any, depth: int = 3) -> bool:
     return not depth or all(_is_alike(part, second[key], depth - 1) for key, part in first.items() if key in second)
 
 
+@dataclass
+class _Unsettled:
+    """Answers of libraries' objects, which take far longer to repeat than most calls do, and so are compared seldom."""
+
+    call: Call
+    answers: tuple[Any, ...]
+    due: float = 0.0
+
+    def compare(self, run: Run) -> None:
+        start = time.perf_counter()
+        self.call.check(self.call.questions, self.answers, _read(run.readers[self.call.questions.reader]))
+        self.due = start + _CALLS_TO_QUESTIONS * (time.perf_counter() - start)
+
+
+class Watch(NamedTuple):
+    """One of a run's readers. `labels` are of what it gives, but for the contents of containers, which come last."""
+
+    reader: int = 0
+    labels: Sequence[str] = ()
+    made_anew: frozenset[int] = frozenset()
+
+
+def _read(reader: Reader) -> tuple[Any, ...]:
+    try:
+        return reader()
+    except (LookupError, AttributeError):
+        return ()
+
+
 class Run:
     """One call of a Program that has opaque calls.
 
@@ -57,10 +88,11 @@ class Run:
     containers of which it has a copy, and which it leaves unchanged.
     """
 
-    __slots__ = ("_long", "_position", "given", "held", "iterators", "managers", "readers")
+    __slots__ = ("_long", "_position", "given", "held", "iterators", "managers", "readers", "unsettled")
 
     def __init__(self, readers: Sequence[Reader], copied: Sequence[Any], position: Position | None) -> None:
         self.readers, self._position = readers, position
+        self.unsettled: _Unsettled | None = None
         self.held: dict[Call, Any] = {}  # results that Python would still have in a variable
         self.given: dict[Call, list[Any]] = {}  # the function's own containers, which the callee may have kept
         self.managers: list[tuple[Callable[..., Any], Position | None]] = []  # `__exit__`, for each open `with`
@@ -76,11 +108,20 @@ class Run:
                 self.iterators.popitem()
             if error is not None:
                 self._unwind(error)
-            elif not all(_are_same(before, contents(each, None)) for each, before in self._long):
+            if self.unsettled and (
+                error is None or (isinstance(error, Exception) and not isinstance(error, ConversionError))
+            ):
+                self.settle()
+            if error is None and not all(_are_same(before, contents(each, None)) for each, before in self._long):
                 reason = "This call into Python, or a later one, has changed a container that the function uses."
                 raise ConversionError(reason, _READ_FIRST, self._position)
         finally:
             self.held.clear()
+
+    def settle(self) -> None:
+        unsettled, self.unsettled = self.unsettled, None
+        if unsettled:
+            unsettled.compare(self)
 
     def _unwind(self, error: BaseException) -> None:
         while self.managers:
@@ -112,25 +153,29 @@ class Call:
     copied: tuple[int, ...] = ()  # outside containers
     holds_result: bool = False
     releases: Sequence[Call] = ()  # those whose results Python would have dropped by now
-    reader: int = 0
-    labels: Sequence[str] = ()  # of what the reader gives, but for the contents of containers, which come last
-    made_anew: frozenset[int] = field(default_factory=frozenset)
+    values: Watch = field(default_factory=Watch)
+    questions: Watch = field(default_factory=Watch)
+    position: Position | None = None
 
     def __call__(self, run: Run, memory: object, /, *args: Any, **kwargs: Any) -> Any:
         for earlier in self.releases:
             run.held.pop(earlier, None)
-        read = run.readers[self.reader]
+        if run.unsettled and run.unsettled.call.questions is not self.questions:
+            run.settle()
+        if self.questions.labels and not run.unsettled:
+            run.unsettled = _Unsettled(self, run.readers[self.questions.reader]())
+        read = run.readers[self.values.reader]
         before = read()
         if self.arrays or self.containers or self.copied or run.given:
             result = self._call_watching(run, args, kwargs)
         else:
             result = self.function(*args, **kwargs)
-        try:
-            after = read()
-        except (LookupError, AttributeError):
-            after = ()
+        after = _read(read)
         if len(before) != len(after) or not all(map(operator.is_, before, after)):
-            self._check(before, after)
+            self.check(self.values, before, after)
+        if run.unsettled and time.perf_counter() > run.unsettled.due:
+            run.unsettled.call = self
+            run.unsettled.compare(run)
         if self.holds_result:
             run.held[self] = result
         return result
@@ -165,16 +210,18 @@ class Call:
             reason = f"`{self.name}` writes to an array, which it may not do beside gradients or under XLA."
             raise ConversionError(reason, "declare it with `host_op(writes=...)`, or give it a copy.") from error
 
-    def _check(self, before: Sequence[Any], after: Sequence[Any]) -> None:
-        for place, (label, old, new) in enumerate(zip(self.labels, before, after)):
-            may_be_new = place in self.made_anew or objects.is_value(old)
+    def check(self, watch: Watch, before: Sequence[Any], after: Sequence[Any]) -> None:
+        for place, (label, old, new) in enumerate(zip(watch.labels, before, after)):
+            may_be_new = place in watch.made_anew or objects.is_value(old)
             if old is not new and not (may_be_new and _is_alike(old, new)):
                 self._refuse(f"`{label}`", _READ_FIRST)
-        if not after or not _are_same(before[len(self.labels) :], after[len(self.labels) :]):
+        if not after or not _are_same(before[len(watch.labels) :], after[len(watch.labels) :]):
             self._refuse("a container or object", _READ_FIRST)
 
     def _refuse(self, what: str, fix: str) -> None:
-        raise ConversionError(f"`{self.name}` has changed {what}, which the compiled function relies on.", fix)
+        raise ConversionError(
+            f"`{self.name}` has changed {what}, which the compiled function relies on.", fix, self.position
+        )
 
 
 def enter(position: Position | None, run: Run, manager: Any) -> Any:

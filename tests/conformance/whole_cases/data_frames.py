@@ -1,6 +1,7 @@
 """The arrays inside pandas' objects."""
 
 import functools
+import itertools
 import operator
 
 import numpy as np
@@ -64,12 +65,12 @@ def safe_callback_replaces_a_column_unforeseen(jit):
 
     table = pd.DataFrame({"x": [1.0, 2.0]})
     replace = functools.partial(operator.setitem, table, "x", 5.0)
-    names = {"replace": [replace]}
-    exec("def callback(): replace[0]()", names)
 
     @jit
-    def f(table, callback):
-        callback()
-        return table["x"].values.sum()
+    def f(table, calls):
+        for _ in range(50):
+            next(calls)
+            total = table["x"].values.sum()
+        return total
 
-    return f(table, names["callback"])
+    return f(table, itertools.chain(range(49), iter(replace, "never")))

@@ -472,7 +472,7 @@ def safe_manager_swallows_a_failure(jit):
 
 
 def safe_callback_makes_its_argument_read_only(jit):
-    freeze = without_source("def f(x): x.flags.writeable = False")
+    freeze = without_source("def f(x): x.setflags(write=False)")
 
     @jit
     def f(x):
@@ -493,3 +493,20 @@ def static_file_is_closed_by_a_finally(jit):
     files = io.StringIO(), io.StringIO()
     results = [outcome(functools.partial(f, np.ones(2), np.int64(at), file)) for at, file in zip((1, 2), files)]
     return results, [file.closed for file in files]
+
+
+def static_read_only_input_beside_a_callback(jit):
+    memory = np.ones(3)
+    grow = without_source("def f(): memory[0] += 1", memory=memory)
+
+    @jit
+    def f(x):
+        total = x * 0
+        for _ in range(20):
+            total += x
+            grow()
+        return total
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")  # native code says so if it leaves a call to the interpreter
+        return f(np.broadcast_to(memory, (2, 3)))

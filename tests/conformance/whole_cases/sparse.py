@@ -1,8 +1,11 @@
 """Sparse matrices: native products, and host ops for the rest."""
 
+import io
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
+from tqdm import tqdm
 
 
 def banded():
@@ -49,3 +52,13 @@ def static_second_matrix_has_entries_to_merge(jit):
     merged, repeated = (sparse.coo_array(([1.0, 2.0], ([0, row], [0, row])), shape=(2, 2)) for row in (1, 0))
     merged.sum_duplicates()
     return f(merged), f(repeated)
+
+
+def static_transpose_under_a_progress_bar(jit):
+    @jit
+    def f(a, x):
+        for _ in tqdm(range(40), file=io.StringIO()):
+            x = a.T @ x / 8 + a.diagonal()
+        return x
+
+    return f(banded().tocsr(), np.ones(6))
