@@ -1,5 +1,6 @@
 """Which functions get object code, and that their data costs nothing while compiling."""
 
+import io
 import pickle
 import tracemalloc
 import warnings
@@ -188,3 +189,18 @@ def test_a_profile_says_that_plain_python_has_none():
 def test_a_nest_of_loops_that_returns_a_list_stays_staged():
     static = to_static(lambda x, lags: [sum(x[i] * x[i + k] for i in range(len(x) - k)) for k in range(lags)])
     assert static(np.ones(6), np.int64(7)) == [6, 5, 4, 3, 2, 1, 0] and not is_object_code(static)
+
+
+def test_a_loop_that_mostly_calls_python_is_object_code():
+    def total(x, file, every):
+        found = 0.0
+        for place in range(len(x)):
+            found += x[place]
+            if every == 1 or place % every == 0:
+                file.write(".")
+        return found
+
+    for every in (1, 10):
+        static, file = to_static(total), io.StringIO()
+        assert static(np.ones(50), file, every) == 50 and len(file.getvalue()) == 50 // every
+        assert is_object_code(static) == (every == 1)

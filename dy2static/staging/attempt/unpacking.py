@@ -44,18 +44,18 @@ def _count_now(length: ops.Symbol) -> int:
     return int(most)
 
 
-def count_to_iterate(length: SupportsIndex) -> int:
-    """How many items an `__iter__`, which calls this directly, should give.
+def names_assigned(caller: FrameType) -> int | None:
+    """How many the instruction that has called an `__iter__` unpacks into, for nested and loop targets too."""
+    code, at = caller.f_code.co_code, caller.f_lasti
+    return None if code[at] != _UNPACK or code[at - 2] == dis.EXTENDED_ARG else code[at + 1]
 
-    The instruction that called it says how many names are being assigned, for nested and loop targets too.
-    """
+
+def count_to_iterate(length: SupportsIndex) -> int:
+    """How many items an `__iter__`, which calls this directly, should give."""
     if not isinstance(length, ops.Symbol):
         return int(length)
-    caller = sys._getframe(2)
-    code, at = caller.f_code.co_code, caller.f_lasti
-    if code[at] != _UNPACK or code[at - 2] == dis.EXTENDED_ARG:
+    if (names := names_assigned(sys._getframe(2))) is None:
         return _count_now(length)
-    names: Any = code[at + 1]
     ops.require(length >= names, ValueError, f"not enough values to unpack (expected {names}, got {{}})", length)
     ops.require(length <= names, ValueError, f"too many values to unpack (expected {names})")
-    return int(names)
+    return names

@@ -25,6 +25,10 @@ from dy2static.transformers.source import nested_codes
 
 _MOST_SEARCHED = 5000
 _STORES = ("STORE_GLOBAL", "STORE_DEREF", "STORE_ATTR", "DELETE_GLOBAL", "DELETE_ATTR")
+_CHANGES = frozenset(
+    {"STORE_SUBSCR", "DELETE_SUBSCR", "STORE_ATTR", "append", "extend", "insert", "pop", "remove", "clear", "update"}
+    | {"sort", "reverse", "add", "setdefault"}
+)
 _STORING_BY_NAME = frozenset({"setattr", "delattr", "globals", "vars", "exec", "__dict__"})
 
 
@@ -132,13 +136,16 @@ def _refuse_foreseen_changes(session: Session, first: Op) -> None:
         inputs = session.inputs.sources.values()
         watched |= {id(source.value): source.label for source in inputs if isinstance(source.value, np.ndarray)}
     for function in _users_functions(session.opaque.reached):
-        steps = (step for code in nested_codes(function.__code__) for step in dis.get_instructions(code))
+        steps = [step for code in nested_codes(function.__code__) for step in dis.get_instructions(code)]
         own = {name for code in nested_codes(function.__code__) for name in code.co_cellvars}
         stored = {step.argval for step in steps if step.opname in _STORES} - own
         stores_any = not _STORING_BY_NAME.isdisjoint(function.__code__.co_names)
         changed = [f"`{label}`" for name, label in names.items() if name in stored or stores_any]
         changed += [f"`{watched[id(each)]}`" for each in _named_by(function) if id(each) in watched]
         changed += [f"`{each.source.label}`" for each in answers]  # which a run compares only now and then
+        if any(call.containers or call.copied for call in session.opaque.since):
+            doings = {*function.__code__.co_names, *(step.opname for step in steps)}
+            changed += [] if _CHANGES.isdisjoint(doings) else ["a container or object that it is given"]
         changed += [f"an array's {name}" for name in ("shape", "dtype", "writeable") if name in stored]
         changed += ["what the function reads"] if session.history.is_in_part and session.has_object_code else []
         if changed:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import copy
 import functools
 import operator
+import sys
 import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -23,7 +24,7 @@ from dy2static.ops.core.standins import Opaque, one, refusing
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.session import current
-from dy2static.staging.attempt.signals import Refusal
+from dy2static.staging.attempt.unpacking import names_assigned
 from dy2static.staging.opaque import calls, evidence
 from dy2static.staging.values.choices import BINARY_OPERATORS, COMPARISONS, UNARY_OPERATORS, Forwarding, alternatives
 from dy2static.staging.values.materializing import Method
@@ -47,7 +48,7 @@ class OutsideObject(Opaque):
         return f"{one(self.python_type)} from outside the function"
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(of(self))
+        return of(self).unpacked(names_assigned(sys._getframe(1)))
 
 
 class OpaqueObject(Forwarding, Opaque):
@@ -79,7 +80,7 @@ class OpaqueObject(Forwarding, Opaque):
             remedies.refuse_line(copy.copy(self.refusal))
         origin = self.value.op.attrs.get("call") if self.value.op else None
         since = f", since it comes from `{origin.name.removeprefix(OPAQUE).strip()}`" if origin else ""
-        what = f"`{self.name}`" if self.name.isidentifier() else "this value"
+        what = subject if (subject := current().subject(self)).startswith("`") else "this value"
         reason = f"Only a run can tell the type of {what}{since}, and compiling this line needs it."
         fix = "state it, as in `float(...)`, `int(...)` or `str(...)`, or for an array declare a `dy2static.host_op`."
         remedies.refuse_line((ConversionError if self.is_likely_a_number else data_refusal)(reason, fix))
@@ -133,16 +134,25 @@ class OpaqueObject(Forwarding, Opaque):
 
     def __iter__(self) -> Iterator[Any]:
         """For unpacking, as in `fig, ax = plt.subplots()`."""
-        items = self.do(self.name, tuple)
-        (length,) = calls.emit(f"len({self.name})", len, (items,), {}, [PYTHON_INT])
-        try:
-            count = current().count_to_iterate(ops.Symbol(length))
-        except Refusal as refusal:
-            refusal.error = self.refusal or data_refusal(refusal.error.reason, calls.OUTSIDE, refusal.error.position)
-            raise
+        return self.unpacked(names_assigned(sys._getframe(1)))
+
+    def unpacked(self, count: int | None) -> Iterator[Any]:
+        if count is None:
+            reason = f"Only a run can tell how many items `{self.name}` has, and compiling this line needs that."
+            fix = "loop over it, or unpack it into names."
+            remedies.refuse_line(copy.copy(self.refusal) if self.refusal else data_refusal(reason, fix))
+        items = self.do(self.name, _unpacker(count))
         return iter([items[place] for place in range(count)])
 
     __hash__ = refusing("using it as a key")
+
+
+@functools.cache
+def _unpacker(count: int) -> Callable[[Any], Any]:
+    """Python's own unpacking, which draws only one item too many, and has its own words for each failure."""
+    names = "".join(f"item{place}, " for place in range(count))
+    unpack: Callable[[Any], Any] = eval(f"lambda whole: [({names}) for ({names}) in [whole]][0]")
+    return unpack
 
 
 def _call_method(owner: OpaqueObject, name: str, /, *args: Any, **kwargs: Any) -> OpaqueObject:

@@ -19,6 +19,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.common import own_code
 from dy2static.ops import lookup
+from dy2static.ops.core.layout import order_letter, require_c_order
 from dy2static.ops.core.standins import HostObject, Opaque, StandIn
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
@@ -313,7 +314,7 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
     if type(owner) is OpaqueObject or (isinstance(owner, ArrayLike) and name != "__class__"):
         return owner.attribute(name)
     if is_array(owner) and name in _WRITING_OUT:
-        return lambda *args, **kwargs: stand_ins.call(f"ndarray.{name}", Method(name), (owner, *args), kwargs)
+        return functools.partial(_write_out, owner, name)
     if is_array(owner) and name in ("flags", *memory_maps.OWN_NAMES):
         return Flags(owner) if name == "flags" else memory_maps.attribute(owner, name)
     if name == "__class__" and not isinstance(owner, Forwarding):
@@ -321,6 +322,12 @@ def _of_stand_in(owner: StandIn, name: str) -> Any:
     if isinstance(owner, Opaque) and not isinstance(owner, Text):
         return _of_opaque(owner, name)
     return ops.get_attribute(owner, name) if isinstance(owner, ops.Symbol) else owner.attribute(name)
+
+
+def _write_out(array: ops.Symbol, name: str, /, *args: Any, **kwargs: Any) -> Any:
+    if name == "tobytes" and order_letter(args[0] if args else kwargs.get("order"), "C") in "AK":
+        require_c_order(array, "What `tobytes` gives in this order")
+    return stand_ins.call(f"ndarray.{name}", Method(name), (array, *args), kwargs)
 
 
 def _of_choice(owner: Choice, name: str) -> Any:

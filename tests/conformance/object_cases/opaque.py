@@ -54,3 +54,17 @@ def static_two_maps_of_one_file(jit):
     with tempfile.NamedTemporaryFile() as first, tempfile.NamedTemporaryFile() as second:
         a, b = (np.memmap(file, float, "w+", shape=40) for file in (first, second))
         return f(a, b), f(a, np.memmap(first, float, "r+", shape=40))
+
+
+def static_callback_changes_the_list_that_it_is_given(jit):
+    exec("def trim(history):\n    del history[:-2]\n    for _ in (): pass", names := {})
+
+    @jit
+    def f(x, history):
+        for _ in range(9):
+            history.append(x.sum())
+            names["trim"](history)
+            x = x * len(history)
+        return x
+
+    return f(np.ones(2), history := [1.0]), history

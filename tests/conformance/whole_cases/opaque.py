@@ -181,7 +181,7 @@ def static_failure_inside_a_with_ends_it(jit):
     def f(x, lock, file):
         with lock, file:
             for step in range(9):
-                file.write(f"{x[step]}")
+                file.write(f"{x[step]} of {x.sum()}")
                 if x[step] < 0:
                     raise ValueError("negative")
         return x * 2
@@ -510,3 +510,17 @@ def static_read_only_input_beside_a_callback(jit):
     with warnings.catch_warnings():
         warnings.simplefilter("error")  # native code says so if it leaves a call to the interpreter
         return f(np.broadcast_to(memory, (2, 3)))
+
+
+def static_iterator_is_unpacked(jit):
+    @jit
+    def f(x, items):
+        _, second = items
+        return x * float(second)
+
+    iterators = [iter(range(count)) for count in (1, 2, 9)]
+    return [(outcome(functools.partial(f, np.ones(2), each)), list(each)) for each in iterators]
+
+
+def safe_bytes_in_the_order_of_memory(jit):
+    return jit(lambda x: (x.T * 2).tobytes("A"))(np.arange(6.0).reshape(2, 3))
