@@ -101,7 +101,7 @@ class StaticFunction(Compiled):
             if tracer := tracing.active():
                 return tracer.call(self._function)(*args, **kwargs)
             result = cache.call(args, kwargs)
-            if cache.latest_objects and not (kwargs or self._input_spec) and type(self) is StaticFunction:
+            if cache.latest_objects and not (kwargs or self._input_spec):
                 _DirectStaticFunction.make_of(self, cache.latest_objects, args)
             return result
         except Exception as error:
@@ -187,7 +187,9 @@ class StaticFunction(Compiled):
         if key not in caches:
             # A callback written in Python would swallow a Ctrl-C that arrived in it.
             watch = key and weakref.ref(instance, functools.partial(caches.pop, key))
-            caches.setdefault(key, (self._new_cache(is_method=True), watch))
+            cache = self._new_cache(is_method=True)
+            cache.latest_objects = self._cache.latest_objects  # direct calls pass this cache by
+            caches.setdefault(key, (cache, watch))
         return caches[key][0]
 
     def __reduce__(self) -> Any:
@@ -219,9 +221,16 @@ class _DirectStaticFunction(StaticFunction):
 
     @classmethod
     def make_of(cls, static: StaticFunction, entry: ObjectEntry, args: tuple[Any, ...]) -> None:
-        if entry.code.linker and _enabled:
-            otherwise = types.MethodType(StaticFunction.__call__, static)
-            vars(static)["_direct_call"] = entry.code.linker.direct_entry_point(tuple(map(type, args)), otherwise)
+        call: Callable[..., Any] = StaticFunction.__call__
+        if isinstance(static, BoundStaticFunction):
+            static, call = static.__func__, _call_as_method
+        if entry.code.linker and _enabled and type(static) is StaticFunction:
+            from dy2static.objects.native import abi
+
+            abi.call_without_binding(cls)
+            classes, otherwise = tuple(map(type, args)), types.MethodType(call, static)
+            vars(static)["_direct_call"] = entry.code.linker.direct_entry_point(classes, otherwise)
+            static._cache.latest_objects = entry
             static.__class__ = cls
             cls.instances.add(static)
 
@@ -231,6 +240,10 @@ class _DirectStaticFunction(StaticFunction):
             object.__setattr__(static, "__class__", StaticFunction)
             del vars(static)["_direct_call"]
             cls.instances.discard(static)
+
+
+def _call_as_method(static: StaticFunction, /, *args: Any, **kwargs: Any) -> Any:
+    return StaticFunction.__call__(BoundStaticFunction(static, args[0]) if args else static, *args, **kwargs)
 
 
 def can_call_with(static: StaticFunction, args: Any) -> bool:
@@ -245,7 +258,7 @@ class BoundStaticFunction(StaticFunction):
     """A decorated method together with its instance."""
 
     def __init__(self, unbound: StaticFunction, instance: Any) -> None:
-        vars(self).update(vars(unbound))
+        self.__dict__ = unbound.__dict__.copy()
         self.__func__, self.__self__, self._bound = unbound, instance, (instance,)
         self.__wrapped__ = types.MethodType(unbound._function, instance)
         self._cache = unbound._cache_of(instance)
@@ -256,6 +269,10 @@ class BoundStaticFunction(StaticFunction):
     @property
     def dygraph_function(self) -> Callable[..., Any]:  # type: ignore[override]
         return self.__wrapped__
+
+    def cache_clear(self) -> None:
+        _DirectStaticFunction.undo(self.__func__)
+        super().cache_clear()
 
     def rollback(self) -> Callable[..., Any]:
         self.__func__.rollback()

@@ -113,7 +113,7 @@ class ObjectEntries:
     def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
         if not self._is_native or spec.input_spec or staged.refusal or not routing.is_one_step(staged):
             return False
-        return not routing.uses_arrays(self._function, arguments.values())
+        return not routing.uses_arrays(self._function)
 
     def add(self, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> ObjectEntry | None:
         """None if the function does what object code cannot."""

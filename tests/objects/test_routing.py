@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import sys
 import tracemalloc
 import warnings
 
@@ -204,3 +205,32 @@ def test_a_loop_that_mostly_calls_python_is_object_code():
         static, file = to_static(total), io.StringIO()
         assert static(np.ones(50), file, every) == 50 and len(file.getvalue()) == 50 // every
         assert is_object_code(static) == (every == 1)
+
+
+def test_a_small_method_is_called_with_nothing_in_between():
+    class Filter:
+        def __init__(self):
+            self.level, self.taps = 0.0, np.ones(2)
+
+        @to_static
+        def feed(self, reading, weight=0.5):
+            self.level += weight * (reading - self.level)
+            return self.level
+
+    def levels(feed, count=2 * CALLS_OF_ONE_STEP):
+        return [feed(i / 4) for i in range(count)] + [feed(3), feed(1.0, weight=0.25), feed(2.0)]
+
+    first, plain = Filter(), Filter()
+    wanted = levels(Filter.feed.dygraph_function.__get__(plain))
+    assert levels(lambda *args, **kwargs: first.feed(*args, **kwargs)) == wanted and is_object_code(first.feed)
+
+    second, frames = Filter(), []
+    sys.setprofile(lambda frame, event, _: frames.append(frame.f_code.co_name) if event == "call" else None)
+    second.feed(1.0)
+    sys.setprofile(None)
+    assert "__get__" not in frames and "__call__" not in frames
+    assert second.level == 0.5 and is_object_code(second.feed)
+    assert (second.feed(1), second.feed(reading=1.0), Filter.feed(second, 1.0)) == (0.75, 0.875, 0.9375)
+
+    second.feed.cache_clear()
+    assert second.feed(0.9375) == 0.9375 and second.feed.cache_info().misses == 1

@@ -28,7 +28,7 @@ MODULE_NAMES = Field(16, "ptr")
 
 
 class Class:
-    NEW, VERSION = Field(312, "ptr"), Field(384, "i32")
+    FLAGS, NEW, VERSION = Field(168, "i32"), Field(312, "ptr"), Field(384, "i32")
     BIND = Field(272, "ptr")
     ITERATE, NEXT = Field(216, "ptr"), Field(224, "ptr")
     GET_ATTRIBUTE, SET_ATTRIBUTE = Field(144, "ptr"), Field(152, "ptr")
@@ -93,6 +93,11 @@ class CFunction:
 def read(address: int, field: Field) -> int:
     cls = {"i8": ctypes.c_uint8, "i32": ctypes.c_uint32}.get(field.type, ctypes.c_size_t)
     return int(cls.from_address(address + field.offset).value)
+
+
+def call_without_binding(cls: type) -> None:
+    """Have `a.method(b)` call an instance of this class as `method(a, b)`, as it does a function, with no `__get__`."""
+    ctypes.c_uint32.from_address(id(cls) + Class.FLAGS.offset).value |= Class.METHOD_DESCRIPTOR
 
 
 @functools.cache
