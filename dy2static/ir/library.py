@@ -81,7 +81,8 @@ MODULES: dict[str, LibraryFunction] = {
     **dict.fromkeys(["numpy.poly1d", "numpy.polynomial", *_FAMILIES], _POLYNOMIAL),
 }
 OPAQUE = "opaque"  # the first word in the name of a call of which nothing is known. It sees the caller's `errstate`
-FUNCTIONS: dict[str, LibraryFunction] = {OPAQUE: _UNKNOWN._replace(follows_errstate=False)}
+STORE = "store"  # and in that of an assignment to something outside
+FUNCTIONS = dict.fromkeys([OPAQUE, STORE], _UNKNOWN._replace(follows_errstate=False))
 
 
 def record_of(name: str) -> LibraryFunction:

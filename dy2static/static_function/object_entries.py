@@ -82,8 +82,9 @@ class ObjectEntries:
         elif may_choose and previous and routing.is_data(dispatch.changed_value(previous, arguments)):
             is_costly = builds >= MANY_BUILDS or not routing.has_array_work(previous.program.body)
             reason = "the contents of its data change between calls." if is_costly else None
-        elif is_plain and previous and previous.has_specialised_numbers:
-            reason = "it would be staged again for new numbers."
+        elif may_choose and previous and previous.has_specialised_numbers:
+            is_light = is_plain or routing.is_one_step(previous)
+            reason = "it would be staged again for new numbers." if is_light else None
         if reason and (entry := self.add(spec, arguments, reason)):
             return entry
 

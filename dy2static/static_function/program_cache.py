@@ -34,7 +34,7 @@ from dy2static.transformers.source import position_of
 MAX_PROGRAMS = 64
 CALLS_OF_ONE_STEP = 100  # after which such a Program gives way to object code
 MAX_TRIES = 3  # of one call, when what it reads changes before its Program can run
-_ONE_STEP = "it has no loop and no arrays, and is called often."
+_ONE_STEP = "it has no loop, does little with arrays, and is called often."
 _IN_PART = "is compiled in part, and the rest runs as plain Python"
 _AS_PYTHON = "run such a call as Python"
 RUN_EAGERLY: Any = object()

@@ -10,6 +10,7 @@ import collections
 import functools
 import gc
 import itertools
+import math
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -20,6 +21,7 @@ from dy2static.common import own_code
 from dy2static.ir.analysis.aliases import is_opaque_call
 from dy2static.ir.analysis.queries import is_array_work, usual_ops
 from dy2static.ir.host import RAISE
+from dy2static.ir.library import STORE
 from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.spec import InputSpec
@@ -41,6 +43,8 @@ _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
 _OPS_PER_OPAQUE_CALL = 30  # Python runs so many in the time that a Program spends around one such call
+_ARRAY_OPS_PER_HOST_OP, _FEW_ELEMENTS = 6, 256  # NumPy does so many, on so few, while a Program calls Python once
+_EXACT = ("add", "subtract", "multiply", "divide", "negative", "write", "copy")
 _MANY_MEMBERS, _SOME_TURNS = 500_000, 300  # a member of a pool takes about 100 bytes
 Stager: TypeAlias = "Callable[[types.FunctionType, str], StagedRegion]"
 _SCALARS = (int, float, complex, bool, types.NoneType)
@@ -169,14 +173,19 @@ def has_loops(staged: Staged) -> bool:
 
 
 def is_one_step(staged: Staged) -> bool:
-    """Whether the Program takes less time than the way into it, which for object code is shorter."""
-    return not any(
-        _is_loop(op) or any(map(_is_array, (*op.operands, *op.results))) for op in staged.program.body.walk()
-    )
+    """Whether Python does the work in less time than the way into the Program and out of it takes.
+
+    Object code may take over such calls at any time, so work on arrays counts only if it gives the same bits both ways.
+    """
+    work = [op for op in staged.program.body.walk() if is_array_work(op) and not op_name(op).startswith(STORE)]
+    affordable = 1 + _ARRAY_OPS_PER_HOST_OP * sum(map(_calls_python, staged.program.body.ops))
+    return not has_loops(staged) and len(work) <= affordable and all(map(_is_small_and_exact, work))
 
 
-def _is_array(value: Value) -> bool:
-    return isinstance(value.type, TensorType) and value.type.is_array
+def _is_small_and_exact(op: Op) -> bool:
+    shapes = [each.type.shape for each in op.operands if isinstance(each.type, TensorType)]
+    is_small = all(all(isinstance(n, int) for n in shape) and math.prod(shape) <= _FEW_ELEMENTS for shape in shapes)  # type: ignore[arg-type]
+    return is_small and op_name(op) in _EXACT
 
 
 def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str | None:

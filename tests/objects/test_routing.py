@@ -234,3 +234,31 @@ def test_a_small_method_is_called_with_nothing_in_between():
 
     second.feed.cache_clear()
     assert second.feed(0.9375) == 0.9375 and second.feed.cache_info().misses == 1
+
+
+@pytest.mark.parametrize(("size", "is_light"), [(3, True), (3000, False)])
+def test_a_method_that_mostly_stores_takes_the_shorter_way(size, is_light):
+    class Body:
+        def __init__(self):
+            self.place, self.speed, self.trail, self.steps = np.zeros(size), np.ones(size), np.zeros(8), 0
+
+        def move(self, time):
+            self.place = self.place + time * self.speed
+            self.trail[self.steps % 8] = self.place[0]
+            self.steps += 1
+
+    static, first, plain = to_static(Body.move), Body(), Body()
+    for step in range(2 * CALLS_OF_ONE_STEP):
+        static(first, step / 7), plain.move(step / 7)
+    np.testing.assert_equal(vars(first), vars(plain))
+    assert is_object_code(static) == is_light
+
+
+def test_numbers_that_become_keys_beside_arrays_are_not_staged_one_by_one():
+    def count(seen, weights, key):
+        seen[key] = seen.get(key, 0) + weights[0]
+
+    static, seen = to_static(count), {}
+    for step in range(40):
+        static(seen, np.ones(2), step % 20 / 4)
+    assert seen == {step / 4: 2.0 for step in range(20)} and static.cache_info().misses <= 4

@@ -17,6 +17,7 @@ from dy2static.autodiff.markers import stop_gradient
 from dy2static.common.threads import lazy
 from dy2static.eager.core.tape import IS_NEW, IS_SET, Leaf
 from dy2static.ir import primitives
+from dy2static.ir.library import STORE
 from dy2static.ir.program import Value
 from dy2static.ops.core.broadcasting import unwrap_0d
 from dy2static.ops.core.emission import emit_write
@@ -108,4 +109,4 @@ class StagedLeaf:
         if self.source is not None:
             arguments = [Opaque(current().inputs.of_object(self.source), Leaf), array]
             label = self.source.label
-            ops.host_call(f"store {label}", Leaf.replace, arguments, {}, [], effects=True, retains=True, stores=label)
+            ops.host_call(f"{STORE} {label}", Leaf.replace, arguments, {}, [], effects=True, retains=True, stores=label)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from types import CellType, FunctionType
 from typing import Any, cast
 
+from dy2static.ir.library import STORE
 from dy2static.ops import Symbol
 from dy2static.ops.core.standins import Opaque
 from dy2static.staging import prelude
@@ -95,7 +96,7 @@ class Place:
             session.objects.twins[id(loaded[1])].changed = True
         publish(value)
         holder = Opaque(session.inputs.of_object(self.holder), object)
-        name, writer = f"store {self.label}", self.writers[is_deletion]
+        name, writer = f"{STORE} {self.label}", self.writers[is_deletion]
         call_at_run_time(name, writer, [holder, *given], effects=True, retains=True, stores=self.label)
         session.objects.places[self.key] = self
         session.objects.overlay[self.key] = value
