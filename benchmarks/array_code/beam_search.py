@@ -5,9 +5,8 @@ import numpy as np
 END = 0
 
 
-def make_args():
-    rng = np.random.default_rng(3)
-    vocab, hidden = 400, 48
+def make_args(vocab=400, seed=3):
+    rng, hidden = np.random.default_rng(seed), 48
     bias = np.zeros(vocab)
     bias[END] = 1.5
     embedding, recurrent = rng.normal(size=(vocab, hidden)), rng.normal(0, 0.2, (hidden, hidden))

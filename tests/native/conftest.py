@@ -10,7 +10,7 @@ def python_calls(monkeypatch):
 
     def counting(op):
         run = original(op)
-        return lambda operands: names.append(op.attrs["call"].name) or run(operands)
+        return lambda *operands: names.append(op.attrs["call"].name) or run(*operands)
 
     monkeypatch.setattr(callbacks, "_host_runner", counting)
     return names

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import contextvars
 import dataclasses
+import functools
 import operator
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -21,6 +24,11 @@ from dy2static.runtime.failures import at_user_line
 from dy2static.runtime.native.relocation import relocatable
 
 _MISFIT = object()
+
+# NumPy keeps its error state in one context variable, and setting that takes a tenth as long as `np.errstate`.
+_context = contextvars.Context()
+_context.run(np.seterr, all="ignore")
+((_ERROR_STATE, _SILENT),) = _context.items()
 
 
 def as_interpreted(type: Type) -> Type:
@@ -42,64 +50,97 @@ def raising(op: Op, error: Callable[[], BaseException]) -> Callable[[], None]:
 def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
     """A function of the operands that are not constants, and the types in which to pass those."""
     is_host = op.primitive is primitives.host
-    run = _host_runner(op) if is_host else lambda operands: tuple(interpreter.evaluate(op, operands))
-    constants = [
-        (position, to_python(operand.data, operand.type) if is_host else operand.data)
-        for position, operand in enumerate(op.operands)
-        if isinstance(operand, Constant)
-    ]
+    run = _host_runner(op) if is_host else _evaluator(op)
+    may_warn = not is_host or op.attrs["call"].record.follows_errstate
 
     def callback(*passed: Any) -> tuple[Any, ...]:
-        operands = list(passed)
-        for position, data in constants:
-            operands.insert(position, data)
+        before = _ERROR_STATE.set(_SILENT) if may_warn else None
         try:
-            return run(operands)
+            return run(*passed)
         except Exception as error:
             failures = [error]
+        finally:
+            if before:
+                _ERROR_STATE.reset(before)
         raise at_user_line(op, failures.pop())  # held by no name here, or it and this frame would keep each other
 
     types = [operand.type for operand in op.operands if not isinstance(operand, Constant)]
-    may_warn = not is_host or op.attrs["call"].record.follows_errstate
-    quiet = np.errstate(all="ignore")(callback) if may_warn else callback
-    return quiet, types if is_host else list(map(as_interpreted, types))
+    return callback, types if is_host else list(map(as_interpreted, types))
 
 
-def _host_runner(op: Op) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+class _Lambda:
+    """Writes a function of an op's operands that are not constants. No text of the user's goes into its source."""
+
+    def __init__(self, op: Op, data: Callable[[Constant], Any]) -> None:
+        self._names: dict[str, Any] = {}
+        self._parameters = [f"a{place}" for place, each in enumerate(op.operands) if not isinstance(each, Constant)]
+        self.operands = [
+            self.name(data(each)) if isinstance(each, Constant) else f"a{place}"
+            for place, each in enumerate(op.operands)
+        ]
+        self.all_operands = f"[{', '.join(self.operands)}]"
+
+    def name(self, constant: Any) -> str:
+        self._names[name := f"c{len(self._names)}"] = constant
+        return name
+
+    def argument(self, template: Any) -> str:
+        if type(template) is Operand:
+            return self.operands[template.index]
+        name = self.name(template)
+        return f"{self.name(fill)}({name}, {self.all_operands})" if _varies(template) else name
+
+    def giving(self, expression: str) -> Callable[..., tuple[Any, ...]]:
+        made: Callable[..., tuple[Any, ...]] = eval(_code(", ".join(self._parameters), expression), self._names)
+        return made
+
+
+@functools.lru_cache(1024)
+def _code(parameters: str, expression: str) -> CodeType:
+    return compile(f"lambda {parameters}: {expression}", "<dy2static host op>", "eval")
+
+
+def _evaluator(op: Op) -> Callable[..., tuple[Any, ...]]:
+    code = _Lambda(op, lambda constant: constant.data)
+    return code.giving(f"tuple({code.name(interpreter.evaluate)}({code.name(op)}, {code.all_operands}))")
+
+
+def _host_runner(op: Op) -> Callable[..., tuple[Any, ...]]:
     """What `HostCall.invoke` does, with the work that does not depend on the operands done once."""
     call: HostCall = op.attrs["call"]
+    code = _Lambda(op, lambda constant: to_python(constant.data, constant.type))
+    keywords = ", ".join(f"{code.name(key)}: {code.argument(each)}" for key, each in call.kwargs.items())
+    arguments = ", ".join([*map(code.argument, call.args), *([f"**{{{keywords}}}"] if keywords else [])])
+    returned = f"{code.name(call.function)}({arguments})"
+    return code.giving(f"{code.name(_admitter(op))}(({returned},))" if op.results else f"({returned}, ())[1]")
+
+
+def _admitter(op: Op) -> Callable[[tuple[Any]], tuple[Any, ...]]:
+    """It is given the function's result in a tuple, by which it tells whether anything else refers to that."""
+    call: HostCall = op.attrs["call"]
     types = [result.type for result in op.results]
-    function, args, kwargs = call.function, call.args, dict(call.kwargs)
-    places = [(position, each.index) for position, each in enumerate(args) if type(each) is Operand]
-    nested = [(position, each) for position, each in enumerate(args) if type(each) is not Operand and _varies(each)]
-    keywords_vary = any(map(_varies, kwargs.values()))
     admit = dataclasses.replace(call, function=lambda result: result, args=(Operand(0),), kwargs={}).invoke
     tests = list(map(_fit_test, types))
     takers, misfits = list(map(_taker, types)), [_MISFIT] * len(types)
     are_arrays = list(map(is_array, op.results))
     python_class = _python_class(types[0]) if len(types) == 1 else None
+    scalar: Any = python_class and op.result.dtype.type
     unshared = _references((object(),))
 
-    def run(operands: Sequence[Any]) -> tuple[Any, ...]:
-        arguments = list(args)
-        for position, index in places:
-            arguments[position] = operands[index]
-        for position, template in nested:
-            arguments[position] = fill(template, operands)
-        returned = (function(*arguments, **(fill(kwargs, operands) if keywords_vary else kwargs)),)
+    def admitted(returned: tuple[Any]) -> tuple[Any, ...]:
         if len(tests) == 1 and tests[0](returned[0]):
             is_free = not are_arrays[0] or (_references(returned) == unshared and _owns_plain_memory(returned[0]))
             return returned if is_free else (returned[0].copy(),)
         (results,) = returned
         if type(results) is python_class and not (isinstance(results, int) and results.bit_length() > 63):
-            return (op.result.dtype.type(results),)
+            return (scalar(results),)
         if isinstance(results, (tuple, list)) and len(results) == len(tests) > 1:
             taken = tuple(map(operator.call, takers, results))
             if not any(map(operator.is_, taken, misfits)):
                 return taken
-        return admit(returned, types) if types else ()
+        return admit(returned, types)
 
-    return run
+    return admitted
 
 
 def _taker(stated: Type) -> Callable[[Any], Any]:

@@ -72,7 +72,7 @@ class Place:
         return UNBOUND if value is MISSING else value
 
     def get(self) -> Any:
-        if (mirror := self.mirror()) is not None:
+        if isinstance(mirror := self.mirror(), dict):  # a large one is not copied, and so cannot have changed
             return dict.get(mirror, self.name, UNBOUND)
         object_table = current().objects
         if self.key not in object_table.overlay:

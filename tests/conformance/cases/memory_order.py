@@ -124,7 +124,7 @@ def static_ravel_in_memory_order(jit):
     return [f(x) for x in layouts()]
 
 
-def safe_ravel_in_the_order_of_strided_memory(jit):
+def static_ravel_in_the_order_of_strided_memory(jit):
     return jit(lambda x: x.ravel("K"))(np.arange(24.0).reshape(4, 6).T[::2])
 
 

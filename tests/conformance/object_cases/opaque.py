@@ -68,3 +68,17 @@ def static_callback_changes_the_list_that_it_is_given(jit):
         return x
 
     return f(np.ones(2), history := [1.0]), history
+
+
+def static_later_call_changes_a_list_that_was_kept(jit):
+    exec("def visit(*given):\n kept.extend(given)\n given or kept[0].append(1)", names := {"kept": []})
+    visit = names["visit"]
+
+    @jit
+    def f(x):
+        sizes = [2]
+        visit(sizes)
+        visit()
+        return x * len(sizes)
+
+    return f(np.ones(2))

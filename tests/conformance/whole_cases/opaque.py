@@ -445,19 +445,6 @@ def safe_callback_replaces_a_method(jit):
     return f(Model(), np.ones(2))
 
 
-def safe_later_call_changes_a_list_that_was_kept(jit):
-    visit = without_source("def f(*given):\n kept.extend(given)\n given or kept[0].append(1)", kept=[])
-
-    @jit
-    def f(x):
-        sizes = [2]
-        visit(sizes)
-        visit()
-        return x * len(sizes)
-
-    return f(np.ones(2))
-
-
 def safe_manager_swallows_a_failure(jit):
     manager = contextlib.suppress(IndexError)
     swallowing = without_source("def f(): return manager", manager=manager)
