@@ -26,7 +26,7 @@ from dy2static.staging.attempt import objects, remedies, specialization
 from dy2static.staging.attempt.guards import GuardLine, Guards, Source
 from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Plan, pool_site
 from dy2static.staging.attempt.session import Request, Session, run_prelude
-from dy2static.staging.attempt.signals import Raised, Refusal, Signal
+from dy2static.staging.attempt.signals import Raised, Refusal, Signal, origin
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.checks import finish, memory_order
 from dy2static.staging.control.branches import split
@@ -42,10 +42,14 @@ from dy2static.staging.values import joins, materializing, pools, watching
 from dy2static.staging.values.abstract_values import AbstractTensor
 from dy2static.staging.values.lists import Growing, GrowingList, item_signature
 from dy2static.staging.values.materializing import Restorer
-from dy2static.transformers import NO_VALUE
+from dy2static.transformers import NO_VALUE, code_role
 from dy2static.transformers.source import position_of_result
 
 MAX_ATTEMPTS = 1000
+
+
+class CertainFailure(ConversionError):
+    """Every run would end in an exception, so there is nothing to gain by compiling."""
 
 
 @dataclass(frozen=True)
@@ -159,6 +163,8 @@ def _search(request: Request) -> Staged | BaseException:
         except Signal:
             if isinstance(session.signal, Raised):
                 return session.signal.error
+            if isinstance(session.signal, Refusal) and isinstance(session.signal.error, CertainFailure):
+                return session.staged(refusal=session.signal.error)
             if isinstance(session.signal, Refusal) and (anew := _with_opaque_library(session, session.signal)):
                 plan = anew
                 continue
@@ -190,6 +196,8 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
         try:
             result = request.invoke(convert_call(request.function), arguments)
         except Exception as error:
+            if _is_left_to_python(session, error):
+                session.send(Refusal(CertainFailure(f"Staging it raises {error!r}."), ()))
             if _raises_at_once(session, error):
                 with session.stack.at_origin_of(error):
                     session.send(Raised(error.with_traceback(traceback_through(session.locate()))))
@@ -218,13 +226,23 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
     return restorer
 
 
+def _is_the_functions(session: Session, error: Exception) -> bool:
+    is_stagings = isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error)
+    return not (session.signal or session.is_scouting or is_stagings)
+
+
 def _raises_at_once(session: Session, error: Exception) -> bool:
-    if session.signal or session.is_scouting:
-        return False
-    if isinstance(error, (ConversionError, RecursionError)) or is_about_stand_in(error):
-        return False
     acts = any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in session.program.body.walk())
-    return not acts and not objects.holds_stand_in(error) and error.__context__ is None
+    is_bare = not objects.holds_stand_in(error) and error.__context__ is None
+    return _is_the_functions(session, error) and not acts and is_bare
+
+
+def _is_left_to_python(session: Session, error: Exception) -> bool:
+    """An error may be a flaw in staging's imitation of Python. Only a `raise` after some work deserves a Program."""
+    if not (session.has_object_code and _is_the_functions(session, error)):
+        return False
+    frame, instruction = origin(error)
+    return _raises_at_once(session, error) or not (instruction == "RAISE_VARARGS" and code_role(frame.f_code))
 
 
 def _with_opaque_library(session: Session, refusal: Refusal) -> Plan | None:

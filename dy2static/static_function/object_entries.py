@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError
 from dy2static.staging.attempt.plan import SHORT_LOOP, History
-from dy2static.staging.stage import Staged
+from dy2static.staging.stage import CertainFailure, Staged
 from dy2static.static_function import dispatch, past_call, routing
 from dy2static.static_function.function_spec import FunctionSpec, check_arguments
 from dy2static.static_function.restarts import may_be_refused_too_late
@@ -96,6 +96,8 @@ class ObjectEntries:
         if staged.refusal and staged.refusal.is_about_data and has_long_ints and not history.has_run_time_numbers:
             history.has_run_time_numbers = True
             staged = stage(True)
+        if isinstance(staged.refusal, CertainFailure):
+            raise staged.refusal
         if refusal := staged.refusal:
             reason = refusal.reason if is_plain or refusal.is_about_data else None
         elif may_choose and not staged.taped:

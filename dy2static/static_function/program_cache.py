@@ -23,7 +23,7 @@ from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.session import Request
-from dy2static.staging.stage import Staged, stage
+from dy2static.staging.stage import CertainFailure, Staged, stage
 from dy2static.static_function import dispatch, function_spec, past_call, routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
@@ -178,8 +178,13 @@ class ProgramCache:
                 self.hits += 1
                 return result
         for _ in range(MAX_TRIES):
-            result = self._run(self._entry_to_run(args, kwargs), args, kwargs)
-            if result is not MISS:
+            try:
+                found: CacheEntry | ObjectEntry | str = self._entry_to_run(args, kwargs)
+            except CertainFailure as failure:
+                found = failure.reason
+            if isinstance(found, str):
+                return self._let_python_fail(found, args, kwargs)
+            if (result := self._run(found, args, kwargs)) is not MISS:
                 return result
             self._history.is_contended = True
         if threading.active_count() > 1 and not any(isinstance(each, InputSpec) for each in leaves((args, kwargs))):
@@ -187,6 +192,13 @@ class ProgramCache:
             return self._function(*args, **kwargs)
         reason = f"Something that `{self._function.__name__}` reads changes every time it is read, or is a spec."
         raise ConversionError(reason, "pass that value as an argument.", position_of(self._function.__code__))
+
+    def _let_python_fail(self, reason: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """If it does not, staging has misread the function, and object code takes such calls from now on."""
+        result = self._function(*args, **kwargs)
+        if self._objects and (entry := self._objects.add(self.spec, self._bind(args, kwargs), reason)):
+            self._promote(entry)
+        return result
 
     def program_for(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         entry = self._turns.take(self._find_or_build, self._bind(args, kwargs), False)

@@ -16,6 +16,7 @@ from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.program import Constant
 from dy2static.runtime.native.marks import uncounted
 from dy2static.runtime.native.sampling import Sampler
+from dy2static.staging.opaque import warning_filters
 from dy2static.staging.stage import Staged
 from dy2static.static_function import routing
 from dy2static.static_function.dispatch import MISS
@@ -87,7 +88,7 @@ class StagedRegion:
         return caches[self._own_cache]
 
     def __call__(self, *values: object) -> Any:
-        if self.is_retired or _has_nan(values):
+        if self.is_retired or _has_nan(values) or warning_filters.are_errors():
             return None
         start = self._is_on_trial and time.perf_counter()
         if (outcome := self._run(self._cache.fast, values)) is MISS:

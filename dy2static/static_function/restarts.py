@@ -93,6 +93,8 @@ def may_be_refused_too_late(program: Program, *, in_part: bool) -> str | None:
     late = list(_after(program.body, shows))
     if in_part and any(op.intercepts and op.primitive.role is Role.HOST for op in late):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
+    if in_part and any(op.attrs.get("error") is ConversionError and op.attrs["message"] != TOO_BIG for op in late):
+        return "after an effect, it has a line that only some data lets it run."
     if late and _grows_without_bound(program.body, late):
         return "after an effect, an int may outgrow 64 bits."
     return None

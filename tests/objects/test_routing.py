@@ -1,5 +1,6 @@
 """Which functions get object code, and that their data costs nothing while compiling."""
 
+import functools
 import io
 import pickle
 import sys
@@ -262,3 +263,37 @@ def test_numbers_that_become_keys_beside_arrays_are_not_staged_one_by_one():
     for step in range(40):
         static(seen, np.ones(2), step % 20 / 4)
     assert seen == {step / 4: 2.0 for step in range(20)} and static.cache_info().misses <= 4
+
+
+def test_an_error_that_only_staging_meets_does_not_reach_the_user():
+    class Model:
+        @functools.cache  # noqa: B019
+        def size(self):
+            return 3
+
+    def fit(model, x):
+        model.size.cache_clear()
+        return x * model.size()
+
+    static = to_static(fit)
+    assert [static(Model(), np.ones(1)).item() for _ in range(3)] == [3, 3, 3]
+    assert is_object_code(static) and static.cache_info().misses == 1
+
+
+def test_a_call_that_fails_in_python_too_changes_nothing_for_later_ones():
+    static, log = to_static(lambda x, log, name: (log.append(1), getattr(np, name)(x))[1]), []
+    with pytest.raises(AttributeError, match="no attribute 'total'"):
+        static(np.ones(2), log, "total")
+    assert log == [1] and static(np.ones(2), log, "sum") == 2 and not is_object_code(static)
+
+
+def test_in_part_no_line_is_refused_after_an_effect(capsys):
+    def describe(x):
+        print("begun")
+        return divmod(f"{x[0]}", 2) if x[0] > 5 else x * 2
+
+    static = to_static(describe, full_graph=False)
+    assert static(np.ones(1)) == 2
+    with pytest.raises(TypeError, match="divmod"):
+        static(np.full(1, 9.0))
+    assert capsys.readouterr().out == "begun\n" * 2

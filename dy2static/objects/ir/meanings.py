@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import sys
 import types
@@ -34,9 +33,10 @@ def new_cell(value: object) -> types.CellType:
 
 
 def load_cell(cell: types.CellType) -> object:
-    with contextlib.suppress(ValueError):
+    try:
         return cell.cell_contents
-    return UNBOUND
+    except ValueError:
+        return UNBOUND
 
 
 def store_cell(cell: types.CellType, value: object) -> None:

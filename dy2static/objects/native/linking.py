@@ -25,6 +25,7 @@ from dy2static.objects.native.units import HOT, Caller, Function
 from dy2static.runtime.native.marks import Marks, uncounted
 
 PATIENCE = 32  # how often a site asks to learn
+_COST_OF_NO_ANSWER = 15  # asking takes ten times as long as a small call of NumPy's
 MOST_COLD_OPS = 600  # that are compiled although they have hardly run
 _FRAMES_TO_LEARN = 300
 
@@ -167,6 +168,7 @@ class Linker:
                 key, found = self._target(caller, site, op, subject)
             needs_site = found.value is not None
         if not key:
+            write(site, {Site.PATIENCE: max(abi.read(site, Site.PATIENCE) - _COST_OF_NO_ANSWER, 0)})
             return
         entries = [site + Site.ENTRIES + place * Entry.SIZE for place in range(Site.ENTRY_COUNT)]
         empty = (each for each in entries if ctypes.c_int64.from_address(each).value == Entry.EMPTY)

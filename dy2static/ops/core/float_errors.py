@@ -121,7 +121,7 @@ class _CheckedCall:
 
 def _as_argument(leaf: Any) -> Any:
     if isinstance(leaf, RunTimeList):
-        return Opaque(current().materialize(leaf), list)
+        return Opaque(leaf.as_operand(), list)
     return asarray(leaf) if isinstance(leaf, ArrayConvertible) else leaf
 
 

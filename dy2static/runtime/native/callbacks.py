@@ -123,17 +123,18 @@ def _admitter(op: Op) -> Callable[[tuple[Any]], tuple[Any, ...]]:
     tests = list(map(_fit_test, types))
     takers, misfits = list(map(_taker, types)), [_MISFIT] * len(types)
     are_arrays = list(map(is_array, op.results))
-    python_class = _python_class(types[0]) if len(types) == 1 else None
+    python_class: Any = _python_class(types[0]) if len(types) == 1 else None
     scalar: Any = python_class and op.result.dtype.type
+    is_int = python_class is int
     unshared = _references((object(),))
 
     def admitted(returned: tuple[Any]) -> tuple[Any, ...]:
+        if type(returned[0]) is python_class and (not is_int or -(2**63) <= returned[0] < 2**63):
+            return (scalar(returned[0]),)
         if len(tests) == 1 and tests[0](returned[0]):
             is_free = not are_arrays[0] or (_references(returned) == unshared and _owns_plain_memory(returned[0]))
             return returned if is_free else (returned[0].copy(),)
         (results,) = returned
-        if type(results) is python_class and not (isinstance(results, int) and results.bit_length() > 63):
-            return (scalar(results),)
         if isinstance(results, (tuple, list)) and len(results) == len(tests) > 1:
             taken = tuple(map(operator.call, takers, results))
             if not any(map(operator.is_, taken, misfits)):

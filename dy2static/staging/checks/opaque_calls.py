@@ -5,6 +5,7 @@ from __future__ import annotations
 import dis
 import gc
 import types
+import warnings
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -40,8 +41,8 @@ def check(session: Session) -> None:
     if session.history.is_in_part and session.has_object_code:
         for op in (op for op in found if op.intercepts):
             _refuse(session, op, "is a call into Python, inside a `try` or `with` that reacts to what it may raise")
-    if found:
-        _refuse_foreseen_changes(session, found[0])
+    if unknown := [op for op in found if not op.attrs["call"].function.is_filter]:
+        _refuse_foreseen_changes(session, unknown[0])
     if session.opaque.since:
         _keep_what_flows_on(session, found)
         _define_run(session, found[0].position if found else None)
@@ -71,7 +72,7 @@ def _define_run(session: Session, position: Position | None) -> None:
     containers = [guards.name(source) for source, _ in mirrored]
     containers += [guards.reading(place.source) for place in stored if _is_container(session, place)]
     unpacked = "".join(f"*{guards.name(runs.contents)}({each}), " for each in containers)
-    readers: list[str] = []
+    readers = ["lambda: (), "]
 
     def watches(relied_on: list[Reliance], ending: str) -> Iterator[runs.Watch]:
         """One for each call. Those that come before the same reads share one."""
@@ -88,7 +89,8 @@ def _define_run(session: Session, position: Position | None) -> None:
     values = watches([each for each in guards.relied_on.values() if not _is_an_answer(each)], unpacked)
     questions = watches(list(filter(_is_an_answer, guards.relied_on.values())), "")
     for call, *found in zip(session.opaque.since, values, questions):
-        call.values, call.questions = found
+        is_harmless = call.is_filter and id(warnings.filters) not in session.objects.loaded
+        call.values, call.questions = [runs.Watch()] * 2 if is_harmless else found
     unchanged = "".join(f"{guards.name(source)}, " for source, is_changed in mirrored if not is_changed)
     making = f"{guards.name(runs.Run)}(({''.join(readers)}), ({unchanged}), {guards.name(position)})"
     guards.steps.append(GuardLine(calls.run_variable(), making, "the state of this call"))

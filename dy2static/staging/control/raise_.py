@@ -23,6 +23,7 @@ from dy2static.staging.attempt.guards import MISSING, Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded, Signal, origin
+from dy2static.staging.opaque import warning_filters
 from dy2static.staging.values.materializing import call_at_run_time
 from dy2static.transformers import code_role
 
@@ -169,7 +170,8 @@ def catching(types: Callable[[], Any]) -> Iterator[None]:
     finally:
         exceptions.open_handlers -= 1
         if recorded and current().signal is None:
-            intercept(recorded, exception_classes(types()))
+            intercept(recorded, classes := exception_classes(types()))
+            warning_filters.check_handler(classes)
 
 
 def _guard_failed_import(name: str) -> None:

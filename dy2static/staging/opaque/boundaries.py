@@ -21,10 +21,10 @@ from dy2static.common.trees import leaves
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.session import current
-from dy2static.staging.opaque import calls, evidence, stand_ins, statements
+from dy2static.staging.opaque import calls, evidence, stand_ins, statements, warning_filters
 from dy2static.staging.values.choices import alternatives
 
-_ALWAYS = frozenset({"logging"})
+_ALWAYS = frozenset({"logging", "warnings"})
 # Staging has its own knowledge of these, which other calls rely on.
 _NEVER = frozenset({"numpy", "scipy", "numba", "random", "collections", "_collections_abc", "contextlib", "functools"})
 _NEVER |= {"copy", "dataclasses", "enum", "typing", "abc", "argparse", "dy2static"}
@@ -107,14 +107,15 @@ def call(callee: Any, refusal: ConversionError, /, *args: Any, **kwargs: Any) ->
     elif isinstance(function, type) and home and home not in _ALWAYS and is_opaque_class(function):
         session.decide(session.plan.opaque.at(*{home} - {_own_library(refusal.position)}, value=refusal))
     session.opaque.reached.append(function)
+    if is_filter := any(function is each for each in warning_filters.SETTERS):
+        warning_filters.check_setting(function, args, kwargs)
     if isinstance(function, type):
-        return statements.construct(name, function, args, kwargs)
+        return statements.construct(name, function, args, kwargs, is_filter=is_filter)
     computes = _is_a_librarys(function) and any(map(_is_numeric, leaves((args, kwargs))))
     if source:
         function, args = operator.call, (callee, *args)
-    result = stand_ins.call(
-        name, function, args, kwargs, refusal=refusal if computes else None, may_raise=package != "logging"
-    )
+    traits = {"may_raise": package != "logging", "is_filter": is_filter}
+    result = stand_ins.call(name, function, args, kwargs, refusal=refusal if computes else None, **traits)
     result.is_likely_a_number = isinstance(callee, types.BuiltinFunctionType)
     if name == "logging.getLogger":
         result.likely = sys.modules["logging"].Logger

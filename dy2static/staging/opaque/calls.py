@@ -60,9 +60,13 @@ def emit(
     *,
     otherwise: ConversionError | None = None,
     may_raise: bool = True,
+    is_filter: bool = False,
 ) -> list[Value]:
-    """`otherwise` is the refusal if an argument cannot be handed to Python. By default that leads to object code."""
-    session, kwargs = current(), kwargs or {}
+    """`otherwise` is the refusal if an argument cannot be handed to Python. By default that leads to object code.
+
+    With `is_filter`, the call changes only the filters of warnings.
+    """
+    session, kwargs, may_raise = current(), kwargs or {}, may_raise and not is_filter
     given, state = [*args, *kwargs.values()], session.opaque
     _check_suits_a_program(name, given, may_raise)
     _check_no_error_shows(name, kwargs, may_raise)
@@ -75,13 +79,14 @@ def emit(
         refusal.error = otherwise or refusal.error
         raise
     call = Call(name, _under_error_state(from_users_line(function)), _lends_read_only(), position=session.locate())
+    call.is_filter = is_filter
     call.arrays = tuple(place for place, each in enumerate(given) if is_array(each))
     changing = [place for place, each in enumerate(given) if may_change(each)]
     call.copied = tuple(place for place in changing if session.objects.source_of(given[place]))
     call.containers = tuple(place for place in changing if place not in call.copied)
     call.releases = [earlier for reference, earlier in state.held if reference() is None]
 
-    memory = None if call.lends_read_only else _memory()
+    memory = None if call.lends_read_only or is_filter else _memory()
     operands, named = (this_run(), memory, *passed[: len(args)]), dict(zip(kwargs, passed[len(args) :]))
     writes = [] if memory is None else [memory, *(given[at] for at in call.arrays if given[at].writeable)]
     traits = {"effects": True, "retains": True, "writes_all": memory is not None}

@@ -152,6 +152,7 @@ class Call:
     containers: tuple[int, ...] = ()  # of the function's own
     copied: tuple[int, ...] = ()  # outside containers
     holds_result: bool = False
+    is_filter: bool = False
     releases: Sequence[Call] = ()  # those whose results Python would have dropped by now
     values: Watch = field(default_factory=Watch)
     questions: Watch = field(default_factory=Watch)

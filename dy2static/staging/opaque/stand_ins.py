@@ -204,14 +204,14 @@ def call(
     kwargs: dict[str, Any],
     *,
     refusal: ConversionError | None = None,
-    may_raise: bool = True,
+    **traits: bool,
 ) -> OpaqueObject:
     """Python frees a result once no variable has it, and the same goes for the stand-in."""
     session = current()
     for each in (*args[1:], *kwargs.values()) if args and type(args[0]) is OpaqueObject else (*args, *kwargs.values()):
         if type(each) is OpaqueObject and each.relayed and (error := each.why_it_stays()):
             remedies.refuse_misuse(error)
-    (value,) = calls.emit(name, function, args, kwargs, [OBJECT], otherwise=refusal, may_raise=may_raise)
+    (value,) = calls.emit(name, function, args, kwargs, [OBJECT], otherwise=refusal, **traits)
     result = OpaqueObject(value, object, name, refusal)
     made = session.builder.open_blocks[-1].ops[-1].attrs["call"].function
     made.holds_result = True

@@ -24,7 +24,7 @@ from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.session import current, run_prelude
 from dy2static.staging.attempt.signals import Signal
-from dy2static.staging.opaque import calls, evidence, runs, stand_ins
+from dy2static.staging.opaque import calls, evidence, runs, stand_ins, warning_filters
 from dy2static.staging.opaque.stand_ins import OpaqueObject
 from dy2static.staging.prelude import iterators
 from dy2static.staging.values.choices import Forwarding
@@ -91,7 +91,7 @@ class Relayed:
     is_real: bool
 
 
-def construct(name: str, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any]) -> OpaqueObject:
+def construct(name: str, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any], *, is_filter: bool) -> OpaqueObject:
     relayed = None
     if found := evidence.relayed_attribute(cls):
         items = args[0] if args else kwargs.get(found[1])
@@ -99,7 +99,7 @@ def construct(name: str, cls: type, args: tuple[Any, ...], kwargs: dict[str, Any
             is_real = class_of(items) is range or is_array(items)
             relayed = Relayed(found[0], items, _handed_over(name, items), is_real)
             args, kwargs = ((relayed.given, *args[1:]), kwargs) if args else (args, kwargs | {found[1]: relayed.given})
-    made = stand_ins.call(name, cls, args, kwargs)
+    made = stand_ins.call(name, cls, args, kwargs, is_filter=is_filter)
     made.likely, made.relayed, made.name, made.may_be_none = cls, relayed, cls.__name__, False
     return made
 
@@ -150,7 +150,10 @@ def managed(owner: OpaqueObject) -> Iterator[Any]:
     """If the Program fails inside, the `Run` calls `__exit__`. So no staged handler may take the failure first."""
     session = current()
     enter = functools.partial(runs.enter, session.locate())
-    entered = stand_ins.call(owner.name, enter, (calls.this_run(), Opaque(owner.value, object)), {})
+    is_filter = owner.likely in warning_filters.SETTERS
+    entered = stand_ins.call(
+        owner.name, enter, (calls.this_run(), Opaque(owner.value, object)), {}, is_filter=is_filter
+    )
     block = session.builder.open_blocks[-1]
     start = len(block.ops)
     try:
@@ -165,4 +168,5 @@ def managed(owner: OpaqueObject) -> Iterator[Any]:
         raise
     finally:
         session.exceptions.protected.update(each for op in block.ops[start:] for each in op.walk())
-    calls.emit(f"the end of the `with` on {owner.name}", runs.leave, (calls.this_run(),), may_raise=False)
+    name = f"the end of the `with` on {owner.name}"
+    calls.emit(name, runs.leave, (calls.this_run(),), may_raise=False, is_filter=is_filter)

@@ -10,6 +10,7 @@ import enum
 import functools
 import random
 import sys
+import threading
 import types
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -186,7 +187,9 @@ def _overriding(owner: Any, name: str) -> Any:
 def get_plainly(owner: Any, name: str) -> Any:
     """`object.__getattribute__(owner, name)`, or that of `type` or of modules."""
     cls, attribute = find(type(owner), name)
-    if not (cls and _is_data_descriptor(attribute) and defines(type(attribute), "__get__")):
+    if name == "__dict__" and isinstance(owner, threading.local):  # which has no descriptor for it
+        return _namespace_of(owner)
+    if not (cls and is_data_descriptor(attribute) and defines(type(attribute), "__get__")):
         own: Callable[[Any, str], Any] = _of_module if isinstance(owner, types.ModuleType) else own_field
         if not is_unset(value := _of_class(owner, name) if isinstance(owner, type) else own(owner, name)):
             return readable(value)
@@ -195,7 +198,7 @@ def get_plainly(owner: Any, name: str) -> Any:
     return _bind(cls, name, attribute, owner, type(owner))
 
 
-def _is_data_descriptor(attribute: Any) -> bool:
+def is_data_descriptor(attribute: Any) -> bool:
     return defines(type(attribute), "__set__") or defines(type(attribute), "__delete__")
 
 
@@ -340,7 +343,7 @@ def _of_choice(owner: Choice, name: str) -> Any:
 def _of_opaque(owner: Opaque, name: str) -> Any:
     cls, attribute = find(owner.python_type, name)
     source = source_of(owner)
-    if source and not (cls and _is_data_descriptor(attribute)):
+    if source and not (cls and is_data_descriptor(attribute)):
         if not is_unset(value := own_field(owner, name)):
             return readable(value)
         is_computed = defines(owner.python_type, "__getattr__") or not objects.has_namespace(owner.python_type)
@@ -431,7 +434,7 @@ def _set_on_stand_in(owner: StandIn, name: str, value: Any) -> None:
     if not isinstance(owner, Opaque) and value is not UNBOUND:
         return ops.set_attribute(owner, name, value)
     is_plain = isinstance(find(owner.python_type, "__setattr__")[1], types.WrapperDescriptorType)
-    place = is_plain and not _is_data_descriptor(find(owner.python_type, name)[1]) and place_of(owner, name)
+    place = is_plain and not is_data_descriptor(find(owner.python_type, name)[1]) and place_of(owner, name)
     if not place and stand_ins.is_opaque(owner):
         return _set_opaquely(stand_ins.of(owner), name, value)
     return _store_in(place, owner, value) if place else _refuse_store(owner, name)
@@ -445,7 +448,7 @@ def set_plainly(owner: Any, name: str, value: Any) -> None:
     """`object.__setattr__(owner, name, value)`, or that of `type`."""
     session = current()
     cls, attribute = find(type(owner), name)
-    if cls is None or not _is_data_descriptor(attribute):
+    if cls is None or not is_data_descriptor(attribute):
         return _store_field(owner, name, value)
     method = "__delete__" if value is UNBOUND else "__set__"
     definer, setter = find(type(attribute), method)

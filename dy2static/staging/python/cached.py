@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import gc
+import types
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -19,7 +20,7 @@ from dy2static.ir.program import Block, Role
 from dy2static.ir.types import TensorType
 from dy2static.ops.core.tracing import tracing
 from dy2static.staging.attempt import objects
-from dy2static.staging.attempt.guards import Source
+from dy2static.staging.attempt.guards import Source, exact_keys
 from dy2static.staging.attempt.plan import History
 from dy2static.staging.attempt.remedies import refuse
 from dy2static.staging.attempt.session import current
@@ -29,6 +30,7 @@ from dy2static.staging.values.choices import Unusable, resolve_nested
 from dy2static.staging.values.text import Text
 
 CachedFunction = functools._lru_cache_wrapper
+_BY_IDENTITY: tuple[object, ...] = (object.__hash__, types.BuiltinFunctionType.__hash__)
 
 
 def _entries(function: Any) -> dict[Any, Any]:
@@ -68,17 +70,22 @@ def _known(function: Any, part: Any) -> Any:
     if isinstance(part, Text):
         return part.known()
     known = current().concrete(part.value, "for a cached function") if isinstance(part, ops.Symbol) else part
-    if not all(objects.is_value(each) or isinstance(each, tuple) for each in objects.reachable(known)):
-        reason = f"`{getattr(function, '__qualname__', 'A function')}` is cached, and takes only numbers and strings."
+    if not all(map(_can_be_key, objects.reachable(known))):
+        reason = _refusal(function, "takes only numbers, strings and classes").reason
         current().refuse(reason, "call it outside the compiled function, and pass in its result.")
     return known
+
+
+def _can_be_key(part: Any) -> bool:
+    is_lasting = objects.is_definition(part) and not (isinstance(part, type) and objects.is_own(part))
+    return objects.is_value(part) or isinstance(part, tuple) or (is_lasting and type(part).__hash__ in _BY_IDENTITY)
 
 
 def _call(function: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     session = current()
     known = functools.partial(map_leaves, functools.partial(_known, function), only=TUPLES)
     args, kwargs = known(args), {name: known(part) for name, part in kwargs.items()}
-    made = _Arguments(repr((args, kwargs)), args, kwargs)
+    made = _Arguments(repr(exact_keys([args, tuple(kwargs.items())])), args, kwargs)
     name = f"{getattr(function, '__name__', 'function')}(...)"
     entries, key = Source.constant(_entries(function), name), made.key_in(function)
     if key not in entries.value:
@@ -155,9 +162,9 @@ def _call_in_turn(function: Any, made: _Arguments, rehearsal: Path) -> Any:
         found = [real for real, part in zip(leaves(made(function)), parts) if isinstance(part, ops.Symbol)]
         return found[0] if len(found) == 1 else found
 
-    types = [symbol.value.tensor.with_new_dims() for symbol in symbols]
+    stated = [symbol.value.tensor.with_new_dims() for symbol in symbols]
     name = f"{objects.module_of(function)}.{getattr(function, '__qualname__', 'function')}"
-    results = iter(ops.host_call(name, run, (), {}, types, effects=True, retains=True))
+    results = iter(ops.host_call(name, run, (), {}, stated, effects=True, retains=True))
     if not rehearsal.reached_end:
         raise PathEnded
     return map_leaves(given, rehearsal.result)

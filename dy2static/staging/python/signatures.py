@@ -14,8 +14,12 @@ from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
 from dy2static.staging.python import attributes
+from dy2static.staging.state.fields import is_unset, own_field, when_settled
+from dy2static.staging.state.variables import class_place
+from dy2static.staging.values.choices import readable, resolve
 from dy2static.staging.values.registry import implements
-from dy2static.transformers import code_role
+from dy2static.staging.values.special_methods import class_of, find
+from dy2static.transformers import UNBOUND, code_role
 
 
 def _defaults(function: Any, *, follow_wrapped: bool) -> dict[str, Any]:
@@ -57,11 +61,27 @@ def _full_specification(func: Any) -> inspect.FullArgSpec:
     )
 
 
+@implements(inspect.getattr_static)
+def _static_attribute(obj: Any, attr: str, default: Any = UNBOUND) -> Any:
+    def look_up(owner: Any) -> Any:
+        cls, found = find(class_of(owner), attr)
+        if isinstance(owner, type) and (inherited := find(owner, attr))[0]:
+            cls, found = inherited
+        elif not (cls and attributes.is_data_descriptor(found)) and not is_unset(own := own_field(owner, attr)):
+            return readable(own)
+        if cls is None and default is UNBOUND:
+            raise AttributeError(attr)
+        return readable(class_place(cls, attr).get()) if cls else default
+
+    return resolve(obj, lambda owner: when_settled(owner, attr, lambda: look_up(owner)))
+
+
 def _bind(method: Any, signature: inspect.Signature, /, *args: Any, **kwargs: Any) -> Any:
     if source := current().objects.source_of(signature):
         current().guards.require_identity(source)  # and it cannot change
     return method(signature, *args, **kwargs)
 
 
+implements(inspect.BoundArguments.apply_defaults)(inspect.BoundArguments.apply_defaults)
 for _method in (inspect.Signature.bind, inspect.Signature.bind_partial):
     implements(_method)(functools.partial(_bind, _method))

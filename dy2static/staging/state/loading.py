@@ -119,7 +119,7 @@ def _load(source: Source) -> Any:
         guards.require_type(source)
     if isinstance(value, Compiled):
         return _with_attributes_of(source, load(source.attribute("dygraph_function")))
-    if isinstance(value, (types.MethodType, types.BuiltinMethodType)):
+    if isinstance(value, (types.MethodType, types.BuiltinMethodType, types.MethodWrapperType)):
         return _load_method(source)
     if type(value) is functools.partial:
         function, args, keywords = (load(source.attribute(name)) for name in ("func", "args", "keywords"))

@@ -87,6 +87,10 @@ class Text(Opaque):
         return hash(self.known())
 
 
+for _order in (operator.lt, operator.le, operator.gt, operator.ge):
+    setattr(Text, f"__{_order.__name__}__", lambda self, other, order=_order: ask(order, PYTHON_BOOL, self, other))
+
+
 def _is_fixed(value: Any) -> bool:
     object_table = current().objects
     return not any(isinstance(part, StandIn) or object_table.is_outside(part) for part in objects.reachable(value))

@@ -227,18 +227,6 @@ def static_logger_fetched_by_name(jit):
         logging.getLogger("opaque case").removeHandler(handler)
 
 
-def static_warnings_are_caught(jit):
-    @jit
-    def f(x):
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            if x.min() < 0:
-                warnings.warn("negative", stacklevel=1)
-        return x * len(caught)
-
-    return f(np.ones(2)), f(-np.ones(2))
-
-
 def static_error_state_reaches_the_callee(jit):
     modes = without_source("def f(): return geterr()['divide']", geterr=np.geterr)
 

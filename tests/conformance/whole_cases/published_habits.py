@@ -1,6 +1,11 @@
 """Ways of writing that published numeric code has."""
 
+import functools
+import inspect
 import sys
+import threading
+import types
+import warnings
 
 import numpy as np
 
@@ -68,3 +73,103 @@ def static_column_of_none_until_the_first_reading(jit):
         return total, last
 
     return f(np.arange(12.0).reshape(6, 2))
+
+
+def static_back_end_is_chosen_for_each_thread(jit):
+    chosen = threading.local()
+    f = jit(lambda x: chosen.__dict__.get("module", np).sqrt(x))
+    before = f(np.arange(3.0))
+    chosen.module = types.SimpleNamespace(sqrt=np.negative)
+    return before, f(np.arange(3.0))
+
+
+def static_module_forwards_its_attributes(jit):
+    front, back = types.ModuleType("front"), types.ModuleType("back")
+    front.__getattr__, back.total = back.__getattribute__, np.sum
+    f = jit(lambda x: front.total(x) * x)
+    before = f(np.arange(3.0))
+    back.total = np.max
+    return before, f(np.arange(3.0))
+
+
+def static_cached_function_takes_a_class(jit):
+    @functools.cache
+    def module_for(cls):
+        return np if issubclass(cls, np.ndarray) else None
+
+    return jit(lambda x: module_for(type(x)).cumsum(x))(np.arange(3.0))
+
+
+def static_arguments_are_bound_with_their_defaults(jit):
+    def scaled(x, by=2, *, shift=1):
+        return x * by + shift
+
+    @jit
+    def f(x):
+        bound = inspect.signature(scaled).bind(x, shift=x[0])
+        bound.apply_defaults()
+        return scaled(*bound.args, **bound.kwargs), list(bound.arguments)
+
+    return f(np.arange(1.0, 4))
+
+
+def static_attributes_are_looked_up_statically(jit):
+    class Frame:
+        columns = 2
+
+        @property
+        def shape(self):
+            raise AssertionError
+
+    @jit
+    def f(x, frame):
+        found = [inspect.getattr_static(frame, name, None) for name in ("columns", "rows", "index")]
+        is_property = isinstance(inspect.getattr_static(frame, "shape"), property)
+        return (
+            x * 2,
+            found,
+            is_property,
+            inspect.getattr_static(x, "columns", 0),
+            inspect.getattr_static(Frame, "columns"),
+        )
+
+    before = f(np.ones(2), frame := Frame())
+    frame.rows, Frame.columns = 5, 3
+    return before, f(np.ones(2), frame)
+
+
+def static_letter_from_the_data_is_compared(jit):
+    @jit
+    def f(x):
+        band = "CDEFGHJKLMNP"[int(x[0])].lower()
+        return x if band >= "h" else -x, band < "d", band > "k", band <= "c"
+
+    return [f(np.array([place, 1.0])) for place in (0, 5, 11)]
+
+
+def static_mean_of_ints_and_floats_under_errstate(jit):
+    @jit
+    def f(x):
+        kept = []
+        for each in x:
+            kept.append(each if each > 0 else 0)
+        with np.errstate(all="raise"):
+            return np.mean(kept)
+
+    return f(np.arange(-3.0, 40)), f(-np.ones(43))
+
+
+def static_warnings_are_silenced_inside_a_try(jit):
+    @jit
+    def f(x):
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                warnings.simplefilter("error", np.exceptions.ComplexWarning)
+                warnings.warn("not shown", stacklevel=1)
+                return x / x.sum()
+        except ValueError:
+            return x
+
+    before = list(warnings.filters)
+    return f(np.ones(2)), warnings.filters == before
