@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, InputSpec, enable_to_static, to_static
+from dy2static.staging import stage
 from dy2static.static_function.object_entries import MANY_BUILDS
 from dy2static.static_function.program_cache import CALLS_OF_ONE_STEP
 
@@ -297,3 +298,14 @@ def test_in_part_no_line_is_refused_after_an_effect(capsys):
     with pytest.raises(TypeError, match="divmod"):
         static(np.full(1, 9.0))
     assert capsys.readouterr().out == "begun\n" * 2
+
+
+def test_many_outside_lists_are_not_staged_one_by_one(monkeypatch):
+    def spread(x, rows):
+        for place, row in enumerate(rows):
+            row.append(x[place])
+
+    attempts, attempt = [], stage._attempt
+    monkeypatch.setattr(stage, "_attempt", lambda *args: attempts.append(1) or attempt(*args))
+    to_static(spread)(np.arange(60.0), rows := [[] for _ in range(60)])
+    assert rows == [[place] for place in range(60)] and len(attempts) < 40

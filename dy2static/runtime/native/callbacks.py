@@ -21,6 +21,7 @@ from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
 from dy2static.runtime.failures import at_user_line
+from dy2static.runtime.native import tried
 from dy2static.runtime.native.relocation import relocatable
 
 _MISFIT = object()
@@ -111,7 +112,7 @@ def _host_runner(op: Op) -> Callable[..., tuple[Any, ...]]:
     code = _Lambda(op, lambda constant: to_python(constant.data, constant.type))
     keywords = ", ".join(f"{code.name(key)}: {code.argument(each)}" for key, each in call.kwargs.items())
     arguments = ", ".join([*map(code.argument, call.args), *([f"**{{{keywords}}}"] if keywords else [])])
-    returned = f"{code.name(call.function)}({arguments})"
+    returned = f"{code.name(tried.function_of(call))}({arguments})"
     return code.giving(f"{code.name(_admitter(op))}(({returned},))" if op.results else f"({returned}, ())[1]")
 
 

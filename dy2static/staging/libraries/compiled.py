@@ -59,6 +59,8 @@ def implementation(function: Any) -> Callable[..., Any] | None:
         return functools.partial(_choose_routines, function)
     if objects.package_of(type(function)) == "numba":
         return numba.implementation(function)
+    if isinstance(function, np.ufunc) and any("O" not in loop for loop in function.types):  # another library's
+        return lambda *args, **kwargs: hosted.call(function, args, kwargs, f"ufunc {function.__name__}")
     if type(function).__name__ == "fortran":
         members = ((module, vars(sys.modules[module])) for module in _WRAPPERS if module in sys.modules)
         name = next((f"{m}.{key}" for m, names in members for key, each in names.items() if each is function), "")

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 
 from dy2static import ops
+from dy2static.common.errors import data_refusal
 from dy2static.common.trees import leaves, map_leaves
 from dy2static.ir.types import PYTHON_BOOL
 from dy2static.ops.core.boxes import Box, unboxed
@@ -53,6 +54,7 @@ _SEQUENCES = (list, tuple, str, bytes, range, collections.deque, GrowingList, it
 _INDEXED = (*_SEQUENCES, ops.Symbol, ArrayConvertible)
 _STAGED_ITERABLES = (StandIn, StagedGenerator, iterators.Walk)  # their items are drawn by staged loops
 _EXTENDING = {"extend": prelude.extend, "extendleft": prelude.extend_left}
+_MOST_APPENDED_TO = 6  # each list from outside costs two attempts
 _READERS = frozenset(
     {"copy", "count", "index", "get", "items", "keys", "values", "union", "intersection", "difference"}
     | {"symmetric_difference", "issubset", "issuperset", "isdisjoint", "__len__", "__contains__", "__iter__"}
@@ -333,6 +335,9 @@ def call_method(container: Any, method: Callable[..., Any], /, *args: Any, **kwa
         return _dict_item(container, *args)
     source = session.objects.source_of(container)
     if method is list.append and source and source.key not in session.plan.only_appended:
+        is_row = source.template == "{}[{}]" and type(source.arguments[1]) is int
+        if is_row and session.has_object_code and len(session.plan.only_appended) >= _MOST_APPENDED_TO:
+            session.reject(data_refusal("It appends to many lists from outside.", "append to one list."))
         session.decide(session.plan.only_appended.at(source.key), can_wait=True)
     if isinstance(container, (dict, set)) and name in (*dicts.SET_UPDATES, *dicts.SET_ALGEBRA) and len(args) == 1:
         if has_data_keys(args[0], pairs=isinstance(container, dict)):

@@ -8,6 +8,7 @@ import types
 import warnings
 
 import numpy as np
+from numpy._core._umath_tests import inner1d
 
 
 def static_enumerate_over_a_list_or_an_array(jit):
@@ -173,3 +174,7 @@ def static_warnings_are_silenced_inside_a_try(jit):
 
     before = list(warnings.filters)
     return f(np.ones(2)), warnings.filters == before
+
+
+def static_ufunc_of_an_extension_module(jit):
+    return jit(lambda x: inner1d(x, x + 1) * 2)(np.arange(6.0).reshape(2, 3))
