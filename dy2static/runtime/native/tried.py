@@ -1,4 +1,4 @@
-"""A call to linear algebra inside a `try` is two ops, a trial and the call itself. Python need do the work only once."""
+"""Linear algebra inside a `try` is two ops, a trial and the call itself. Python need do the work only once."""
 
 from __future__ import annotations
 
