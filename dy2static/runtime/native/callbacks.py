@@ -4,19 +4,17 @@ from __future__ import annotations
 
 import contextvars
 import dataclasses
-import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from dy2static.common.trees import TUPLES, leaves
 from dy2static.ir import primitives
 from dy2static.ir.analysis.queries import is_array
-from dy2static.ir.host import HostCall, Operand, fill, to_python
+from dy2static.ir.calling import CallWriter
+from dy2static.ir.host import HostCall, Operand, to_python
 from dy2static.ir.program import Constant, Op
 from dy2static.ir.types import PYTHON_DTYPES, Dim, Kind, ListType, ObjectType, TensorType, Type
 from dy2static.runtime import interpreter
@@ -69,50 +67,25 @@ def evaluating(op: Op) -> tuple[Callable[..., tuple[Any, ...]], list[Type]]:
     return callback, types if is_host else list(map(as_interpreted, types))
 
 
-class _Lambda:
-    """Writes a function of an op's operands that are not constants. No text of the user's goes into its source."""
-
-    def __init__(self, op: Op, data: Callable[[Constant], Any]) -> None:
-        self._names: dict[str, Any] = {}
-        self._parameters = [f"a{place}" for place, each in enumerate(op.operands) if not isinstance(each, Constant)]
-        self.operands = [
-            self.name(data(each)) if isinstance(each, Constant) else f"a{place}"
-            for place, each in enumerate(op.operands)
-        ]
-        self.all_operands = f"[{', '.join(self.operands)}]"
-
-    def name(self, constant: Any) -> str:
-        self._names[name := f"c{len(self._names)}"] = constant
-        return name
-
-    def argument(self, template: Any) -> str:
-        if type(template) is Operand:
-            return self.operands[template.index]
-        name = self.name(template)
-        return f"{self.name(fill)}({name}, {self.all_operands})" if _varies(template) else name
-
-    def giving(self, expression: str) -> Callable[..., tuple[Any, ...]]:
-        made: Callable[..., tuple[Any, ...]] = eval(_code(", ".join(self._parameters), expression), self._names)
-        return made
-
-
-@functools.lru_cache(1024)
-def _code(parameters: str, expression: str) -> CodeType:
-    return compile(f"lambda {parameters}: {expression}", "<dy2static host op>", "eval")
+def _writer(op: Op, data: Callable[[Constant], Any]) -> CallWriter:
+    """For a function of the op's operands that are not constants."""
+    code = CallWriter([f"a{place}" for place, each in enumerate(op.operands) if not isinstance(each, Constant)])
+    names = [code.name(data(each)) if isinstance(each, Constant) else f"a{at}" for at, each in enumerate(op.operands)]
+    code.operand = names.__getitem__
+    return code
 
 
 def _evaluator(op: Op) -> Callable[..., tuple[Any, ...]]:
-    code = _Lambda(op, lambda constant: constant.data)
-    return code.giving(f"tuple({code.name(interpreter.evaluate)}({code.name(op)}, {code.all_operands}))")
+    code = _writer(op, lambda constant: constant.data)
+    operands = code.tree(list(map(Operand, range(len(op.operands)))))
+    return code.giving(f"tuple({code.name(interpreter.evaluate)}({code.name(op)}, {operands}))")
 
 
 def _host_runner(op: Op) -> Callable[..., tuple[Any, ...]]:
     """What `HostCall.invoke` does, with the work that does not depend on the operands done once."""
     call: HostCall = op.attrs["call"]
-    code = _Lambda(op, lambda constant: to_python(constant.data, constant.type))
-    keywords = ", ".join(f"{code.name(key)}: {code.argument(each)}" for key, each in call.kwargs.items())
-    arguments = ", ".join([*map(code.argument, call.args), *([f"**{{{keywords}}}"] if keywords else [])])
-    returned = f"{code.name(tried.function_of(call))}({arguments})"
+    code = _writer(op, lambda constant: to_python(constant.data, constant.type))
+    returned = code.call(tried.function_of(call), call.args, call.kwargs)
     return code.giving(f"{code.name(_admitter(op))}(({returned},))" if op.results else f"({returned}, ())[1]")
 
 
@@ -169,17 +142,12 @@ def _python_class(stated: Type) -> type | None:
     return next((cls for cls, dtype in PYTHON_DTYPES.items() if dtype == stated.dtype), None)
 
 
-def _varies(template: Any) -> bool:
-    """Whether an argument holds an operand, or is a container that the function might change."""
-    return any(type(leaf) in (Operand, list, dict, slice) for leaf in leaves(template, TUPLES))
-
-
 def _references(results: tuple[Any]) -> int:
     return sys.getrefcount(results[0])
 
 
 def _owns_plain_memory(array: np.ndarray[Any, Any]) -> bool:
-    return array.base is None and array.flags.carray and array.flags.owndata
+    return array.base is None and (flags := array.flags).carray and flags.owndata
 
 
 def _fit_test(stated: Type) -> Callable[[Any], bool]:
@@ -193,6 +161,6 @@ def _fit_test(stated: Type) -> Callable[[Any], bool]:
 
     def fits(array: Any) -> bool:
         is_like = type(array) is np.ndarray and array.dtype is dtype and array.ndim == rank
-        return is_like and (array.shape == shape or all(array.shape[axis] == length for axis, length in lengths))
+        return is_like and (not lengths or array.shape == shape or all(array.shape[at] == n for at, n in lengths))
 
     return fits

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import functools
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from dy2static import ops
-from dy2static.common.trees import CONTAINERS, entries, leaves, rebuilt
-from dy2static.ir.host import Operand
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, PYTHON_INT, Dim, TensorType, Type
 from dy2static.ops.core import error_state
@@ -22,40 +19,6 @@ from dy2static.staging.values.text import Text
 
 # What a handler can be staged for. Any other class is refused if it is raised inside a `try`.
 _CAUGHT = (ValueError, RuntimeError, np.linalg.LinAlgError, TypeError, ZeroDivisionError, FloatingPointError)
-
-
-def filler(template: Any) -> Callable[[Sequence[Any]], Any]:
-    """`ir.host.fill` for one template, with the search for its operands done once."""
-    if type(template) is Operand:
-        return operator.itemgetter(template.index)
-    if type(template) not in CONTAINERS and not isinstance(template, tuple):
-        return lambda data: template
-    if type(template) is tuple and len(template) > 1 and all(type(part) is Operand for part in template):
-        return operator.itemgetter(*(part.index for part in template))
-    parts = dict(entries(template))
-    varying = [(key, filler(part)) for key, part in parts.items() if _varies(part)]
-    start = parts if type(template) is dict else list(parts.values())
-
-    if not varying and type(template) in (tuple, dict) and not (template and type(template) is dict):
-        return lambda data: template
-
-    def filled(data: Sequence[Any]) -> Any:
-        made: Any = start.copy()
-        for key, part in varying:
-            made[key] = part(data)
-        return (
-            made
-            if type(template) is type(made)
-            else tuple(made)
-            if type(template) is tuple
-            else rebuilt(template, made)
-        )
-
-    return filled
-
-
-def _varies(part: Any) -> bool:
-    return any(type(leaf) in (Operand, list, dict, slice) for leaf in leaves(part, (tuple,))) or hasattr(part, "_make")
 
 
 def emit(

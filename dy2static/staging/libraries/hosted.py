@@ -18,6 +18,7 @@ import numpy as np
 from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.common.trees import TUPLES, leaves, map_leaves
+from dy2static.ir.calling import CallWriter
 from dy2static.ir.host import Operand
 from dy2static.ir.program import Value
 from dy2static.ir.types import OBJECT, Dim, TensorType, Type, type_of
@@ -231,16 +232,13 @@ def _runner(function: Any, template: Any, parts: list[Any], read: Any) -> tuple[
         else:
             getters.append((None, len(operands)))
             operands.append(part.value)
-    args, kwargs = template
-    fill_args, fill_kwargs = emitting.filler(args), emitting.filler(kwargs)
-    has_callbacks = any(make for make, _ in getters)
+    code = CallWriter()
+    run = code.giving(f"{code.name(read)}({code.call(function, *template)}, data)")
 
-    def run(*data: Any) -> Any:
-        if has_callbacks:
-            data = tuple([make(*data[own]) if make else data[own] for make, own in getters])
-        return read(function(*fill_args(data), **fill_kwargs(data)), data)
+    def run_with_callbacks(*data: Any) -> Any:
+        return run(*[make(*data[own]) if make else data[own] for make, own in getters])
 
-    return run, operands
+    return run_with_callbacks if any(make for make, _ in getters) else run, operands
 
 
 def _type_for(example: Any) -> Type:

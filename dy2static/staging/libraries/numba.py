@@ -16,6 +16,8 @@ import numpy as np
 from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.common.trees import TUPLES, leaves, map_leaves
+from dy2static.ir.calling import caller
+from dy2static.ir.host import fill
 from dy2static.ir.types import DTYPES, PYTHON_INT, Dim, array_type, type_of
 from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.standins import Opaque
@@ -54,12 +56,12 @@ def _call(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
         ]
         for each in stated
     ]
-    fill_args, fill_kwargs = map(emitting.filler, template)
+    call = caller(function, *template)
     wanted = [place for place, each in enumerate(leaves(result, TUPLES)) if each is not None]
     is_tuple = type(result) is tuple
 
     def run(*data: Any) -> list[Any]:
-        returned = function(*fill_args(data), **fill_kwargs(data))
+        returned = call(*data)
         flat = list(leaves(returned, TUPLES)) if is_tuple else [returned]
         found, sources = [flat[place] for place in wanted], []
         for place, (each, own) in enumerate(zip(found, twins)):
@@ -103,7 +105,7 @@ def _result_of(function: Any, name: str, template: Any, parts: list[Any]) -> Any
     given = [
         data.small(part.value.tensor) if isinstance(part, ops.Symbol) else np.random.default_rng(0) for part in parts
     ]
-    args, kwargs = (emitting.filler(each)(given) for each in template)
+    args, kwargs = fill(template, given)
 
     def infer() -> Any:
         types = [numba.typeof(each) for each in args], {key: numba.typeof(each) for key, each in kwargs.items()}

@@ -11,6 +11,7 @@ import numpy as np
 
 from dy2static import ops
 from dy2static.ir.host import fill
+from dy2static.ir.types import Dim
 from dy2static.ops.core.symbols import is_array
 from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.session import current
@@ -35,7 +36,10 @@ def try_out(function: Any, template: Any, arguments: Arguments) -> Outcome:
     shapes = [
         getattr(part.example, "shape", ()) for part in arguments.parts if not isinstance(part, (ops.Symbol, Callback))
     ]
-    lengths = dict.fromkeys([*(each for shape in shapes if type(shape) is tuple for each in shape), examples.USUAL])
+    known = [each for value in values for each in value.tensor.shape if isinstance(each, int)]
+    of_objects = [each for shape in shapes if type(shape) is tuple for each in shape]
+    is_open = any(isinstance(each, Dim) for value in values for each in value.tensor.shape)
+    lengths = dict.fromkeys([*of_objects, examples.USUAL, *(known if is_open else ())])
     for may_shrink, name, usual in itertools.product((True, False), examples.FILLS, lengths):
         data = Examples(name, values, may_shrink=may_shrink, usual=usual)
         for is_level in (True, False)[: 1 + bool(arguments.callbacks)]:

@@ -174,3 +174,16 @@ def static_banded_system_built_in_a_loop(jit):
         return smooth
 
     return f(np.sin(np.arange(9.0)))
+
+
+def static_lapack_result_is_fed_back(jit):
+    from scipy.linalg import lapack
+
+    @jit
+    def f(u):
+        side, middle = np.full(len(u) - 1, -0.5), np.full(len(u), 2.0)
+        for _ in range(9):
+            u = lapack.dgtsv(side, middle, side, u + 1)[3]
+        return u
+
+    return f(np.arange(30.0))
