@@ -149,6 +149,11 @@ class ProgramCache:
         other._entries = tuple(entry.compiled_by(other._compile) for entry in self._entries)
         return other
 
+    @property
+    def earlier(self) -> list[Callable[..., Any]]:
+        """The dispatchers of the Programs that were used before the latest."""
+        return [entry.compiled for entry in self._entries[1:] if entry.compiled]
+
     def info(self) -> CacheInfo:
         programs = sum(entry.staged.refusal is None for entry in self._entries)
         if not self._objects:

@@ -91,7 +91,11 @@ class StagedRegion:
         if self.is_retired or _has_nan(values) or warning_filters.are_errors():
             return None
         start = self._is_on_trial and time.perf_counter()
-        if (outcome := self._run(self._cache.fast, values)) is MISS:
+        outcome = self._run(self._cache.fast, values)
+        for dispatch in self._cache.earlier if outcome is MISS else ():
+            if outcome is MISS and not self.is_retired:
+                outcome = self._run(dispatch, values)
+        if outcome is MISS:
             entry = None if self.is_retired else self._entry_for(values)
             return None if not entry or (outcome := self._run(entry.dispatch, values)) is MISS else outcome
         if start:

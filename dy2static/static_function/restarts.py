@@ -18,6 +18,7 @@ from dy2static.ir.analysis.queries import has_effects, is_array_work, name_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core.symbols import TOO_BIG
+from dy2static.staging.opaque.runs import is_filter
 
 _MOST_COPIED_BYTES = 2**25
 _SMALL = 2**31  # the product of two such ints fits
@@ -91,10 +92,10 @@ def may_be_refused_too_late(program: Program, *, in_part: bool) -> str | None:
         return has_effects(op) or not aliases.seen_on_failure.isdisjoint(aliases.roots_of(written))
 
     late = list(_after(program.body, shows))
-    if in_part and any(op.intercepts and op.primitive.role is Role.HOST for op in late):
+    if in_part and any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
-    if in_part and any(op.attrs.get("error") is ConversionError and op.attrs["message"] != TOO_BIG for op in late):
-        return "after an effect, it has a line that only some data lets it run."
+    if in_part and any(op.attrs.get("error") is ConversionError and isinstance(op.operands[0], Constant) for op in late):
+        return "after an effect, it has a path that cannot be compiled."
     if late and _grows_without_bound(program.body, late):
         return "after an effect, an int may outgrow 64 bits."
     return None
@@ -122,4 +123,4 @@ def _grows_without_bound(body: Block, suspects: list[Op]) -> bool:
 
 
 def _is_large(value: Value) -> bool:
-    return isinstance(value, Constant) and value.type == PYTHON_INT and abs(value.data) > _SMALL
+    return isinstance(value, Constant) and value.type == PYTHON_INT and abs(int(value.data)) > _SMALL

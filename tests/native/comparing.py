@@ -24,8 +24,13 @@ def run_script(tmp_path, source, **environment):
     return subprocess.run(command, env=environment, check=True, capture_output=True, text=True, timeout=120).stdout
 
 
+def class_of(value):
+    """Windows has two classes of scalar for the one dtype int32."""
+    return np.int32 if type(value) is np.intc else type(value)
+
+
 def assert_alike(ours, theirs, rtol):
-    assert type(ours) is type(theirs)
+    assert class_of(ours) is class_of(theirs)
     if isinstance(theirs, (tuple, list)):
         assert len(ours) == len(theirs)
         for pair in zip(ours, theirs):

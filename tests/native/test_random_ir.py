@@ -7,6 +7,7 @@ import pytest
 
 from dy2static.runtime import interpreter, native
 from dy2static.runtime.native import machine, products
+from tests.native.comparing import class_of
 from tests.native.random_ir import Maker
 
 COUNT = int(os.environ.get("DY2STATIC_TEST_PROGRAMS", "80"))
@@ -39,7 +40,7 @@ def check(seed, *, large=False):
     for overlap in (False, True):
         expected, expected_sharing = outcome(interpreter.compile_program(made.program), made.arguments, overlap=overlap)
         actual, sharing = outcome(compiled, made.arguments, overlap=overlap)
-        assert list(map(type, actual)) == list(map(type, expected))
+        assert list(map(class_of, actual)) == list(map(class_of, expected))
         for ours, theirs in zip(actual, expected):
             np.testing.assert_array_equal(ours, theirs, strict=True)
         assert sharing == expected_sharing

@@ -3,9 +3,11 @@
 import array
 import contextlib
 import heapq
+import sys
 
 import pytest
 
+from tests.native.comparing import run_script
 from tests.objects.harness import ROUNDS, assert_same
 
 
@@ -135,3 +137,14 @@ def an_operand_is_dropped_by_its_container():
 )
 def test_native_code_follows_the_changes(function):
     assert_same(function, [tuple] * ROUNDS, "native")
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="later strings keep no wide copy")
+def test_strings_are_read_after_the_empty_one_has_gained_a_wide_copy(tmp_path):
+    source = """
+        import ctypes
+        ctypes.pythonapi.PyUnicode_AsUnicode(ctypes.py_object(""))
+        static = to_static(lambda text: sum(ord(letter) for letter in text))
+        print(static("abc" * 9000), "object code" in static.explain())
+    """
+    assert run_script(tmp_path, source).split() == [str(294 * 9000), "True"]

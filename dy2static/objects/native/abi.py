@@ -38,7 +38,7 @@ class Class:
 class Text:
     HASH, STATE = Field(24), Field(32, "i32")
     COMPACT_ASCII = 0b1100000
-    ASCII_DATA = sys.getsizeof("") - 1
+    ASCII_DATA = sys.getsizeof("a".center(7)) - 8  # a new string, since an older one may hold a wide copy of itself
 
 
 class Dict:

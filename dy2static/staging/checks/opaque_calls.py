@@ -38,10 +38,11 @@ def check(session: Session) -> None:
     found = [op for op in hosted if isinstance(op.attrs["call"].function, Call)]
     if session.tensors and session.opaque.memory:
         session.decide(session.plan.lends_read_only.at(EVERYWHERE))
+    unknown = [op for op in found if not runs.is_filter(op)]
     if session.history.is_in_part and session.has_object_code:
-        for op in (op for op in found if op.intercepts):
+        for op in (op for op in unknown if op.intercepts):
             _refuse(session, op, "is a call into Python, inside a `try` or `with` that reacts to what it may raise")
-    if unknown := [op for op in found if not op.attrs["call"].function.is_filter]:
+    if unknown:
         _refuse_foreseen_changes(session, unknown[0])
     if session.opaque.since:
         _keep_what_flows_on(session, found)

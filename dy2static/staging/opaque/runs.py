@@ -16,6 +16,7 @@ import numpy as np
 from dy2static.common.errors import ConversionError, Position
 from dy2static.common.trees import TUPLES, map_leaves
 from dy2static.ir.host import read_only
+from dy2static.ir.program import Op
 from dy2static.staging.attempt import objects
 
 LATEST = 64  # items of a container that are compared after every call. The rest are when the run ends
@@ -223,6 +224,11 @@ class Call:
         raise ConversionError(
             f"`{self.name}` has changed {what}, which the compiled function relies on.", fix, self.position
         )
+
+
+def is_filter(op: Op) -> bool:
+    """Whether the host op changes only the filters of warnings."""
+    return isinstance(call := op.attrs["call"].function, Call) and call.is_filter
 
 
 def enter(position: Position | None, run: Run, manager: Any) -> Any:
