@@ -26,7 +26,7 @@ from dy2static.staging.attempt import objects, remedies, specialization
 from dy2static.staging.attempt.guards import GuardLine, Guards, Source
 from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Plan, pool_site
 from dy2static.staging.attempt.session import Request, Session, run_prelude
-from dy2static.staging.attempt.signals import Raised, Refusal, Signal, origin
+from dy2static.staging.attempt.signals import Raised, Refusal, Signal, is_interruption, origin
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.checks import finish, memory_order
 from dy2static.staging.control.branches import split
@@ -239,7 +239,7 @@ def _raises_at_once(session: Session, error: Exception) -> bool:
 
 def _is_left_to_python(session: Session, error: Exception) -> bool:
     """An error may be a flaw in staging's imitation of Python. Only a `raise` after some work deserves a Program."""
-    if not (session.has_object_code and _is_the_functions(session, error)):
+    if not (session.has_object_code and _is_the_functions(session, error)) or is_interruption(error):
         return False
     frame, instruction = origin(error)
     return _raises_at_once(session, error) or not (instruction == "RAISE_VARARGS" and code_role(frame.f_code))

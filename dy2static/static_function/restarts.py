@@ -94,7 +94,9 @@ def may_be_refused_too_late(program: Program, *, in_part: bool) -> str | None:
     late = list(_after(program.body, shows))
     if in_part and any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
-    if in_part and any(op.attrs.get("error") is ConversionError and isinstance(op.operands[0], Constant) for op in late):
+    if in_part and any(
+        op.attrs.get("error") is ConversionError and isinstance(op.operands[0], Constant) for op in late
+    ):
         return "after an effect, it has a path that cannot be compiled."
     if late and _grows_without_bound(program.body, late):
         return "after an effect, an int may outgrow 64 bits."

@@ -212,10 +212,11 @@ def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str 
 
 
 def _mostly_calls_python(body: Block) -> bool:
-    """Whether the opaque calls that every iteration makes cost a Program more than it saves on the rest."""
+    """Whether the calls that every iteration makes cost a Program more than it saves on the rest."""
     others = [op for op in body.walk() if not is_opaque_call(op)]
     is_light = not any(_is_loop(op) or is_array_work(op) for op in others)
-    return is_light and len(others) < _OPS_PER_OPAQUE_CALL * sum(map(is_opaque_call, body.ops))
+    quick = [op for op in body.ops if _calls_python(op) and op_name(op).startswith(("math.", "cmath."))]
+    return is_light and len(others) < _OPS_PER_OPAQUE_CALL * (sum(map(is_opaque_call, body.ops)) + len(quick) / 2)
 
 
 def _members_made(block: Block, pools: frozenset[Value], is_nested: bool = False) -> int:

@@ -10,7 +10,10 @@ CASES = [
     pytest.param(path, name, id=f"{path.stem}-{name}")
     for path, name in run.cases([run.Path(run.__file__).parent / folder for folder in FOLDERS])
 ]
-BY_SCIPYS_VERSION = "safe_write_to_ravel_of_scipy_factor_is_lost"  # it compiles where SciPy's factor is in C order
+BY_VERSION = (
+    "safe_write_to_ravel_of_scipy_factor_is_lost",  # it compiles where SciPy's factor is in C order
+    "safe_last_two_of_an_open_length_are_spread",  # and this from Python 3.14 on, where `*x` does not ask for a length
+)
 
 
 @pytest.mark.parametrize(("path", "name"), CASES)
@@ -32,7 +35,7 @@ def test_compiled_code_does_what_python_does(path, name, backend):
         assert refusal.position is not None and refusal.fix
         return
     assert run.difference(want, got) is None
-    assert name.startswith("static_") or name == BY_SCIPYS_VERSION, "it compiles now, so rename it"
+    assert name.startswith("static_") or name in BY_VERSION, "it compiles now, so rename it"
     is_method = any("self" in fn.function_spec.args_name for fn in compiled)  # its caches go with its instances
     assert is_method or any(fn.cache_info().misses for fn in compiled), "nothing was staged"
     assert path.parent.name != "whole_cases" or not any(fn._objects.entries for fn in compiled), "it is object code"

@@ -1,13 +1,15 @@
 """Host calls that have native code give what NumPy gives, errors and random streams included."""
 
 import cmath
+import itertools
 import math
 import threading
 
 import numpy as np
 import pytest
+from scipy import special
 
-from dy2static import to_static
+from dy2static import ConversionError, InputSpec, to_static
 from dy2static.runtime.native.library import sorts
 from tests.native.comparing import assert_alike, assert_matches_numpy, opened
 
@@ -182,6 +184,36 @@ def test_complex_exponentials_and_whole_roots(python_calls):
         compiled(np.complex128(800), np.int64(1))
     with pytest.raises(ValueError, match="nonnegative"):
         compiled(np.complex128(0), np.int64(-1))
+
+
+def outcome(function, *arguments):
+    try:
+        return repr(function(*arguments))
+    except (ValueError, OverflowError) as error:
+        return repr(error)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda n, k: math.comb(n, k),
+        lambda n, k: special.comb(n, k, exact=True),
+        lambda n, k: math.perm(n, k),
+        lambda n, k: math.factorial(k),
+        lambda n, k: math.lcm(n, k),
+        lambda n, k: pow(n, n, k),
+        lambda n, k: pow(n, k, 2**32),
+        lambda n, k: (math.frexp(n / 3), math.modf(-n / 4), math.ldexp(n / 3, k), math.remainder(n / 2, k)),
+    ],
+)
+def test_counting_and_exact_functions_of_floats(function, python_calls):
+    compiled = to_static(function, input_spec=[InputSpec([], int)] * 2)
+    assert compiled(12, 5) == function(12, 5) and not python_calls
+    for n, k in itertools.product((-3, 0, 1, 7, 20, 62, 66, 2**31 + 1), (-2, 0, 1, 2, 7, 20, 31, 1500)):
+        try:
+            assert outcome(compiled, n, k) == outcome(function, n, k)
+        except ConversionError:
+            assert function(n, k) >= 2**63
 
 
 @pytest.mark.parametrize("dtype", "?BlfF")

@@ -7,6 +7,7 @@ from dy2static.ir.program import Op
 from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.library import (
     convolutions,
+    counting,
     draws,
     fits,
     fourier,
@@ -28,6 +29,7 @@ _SHORTCUTS = {
     name: shortcut
     for part in (
         convolutions,
+        counting,
         draws,
         fits,
         fourier,
@@ -53,7 +55,7 @@ def has_shortcut(op: Op) -> bool:
 def runs_anywhere(op: Op) -> bool:
     """Whether a host op has a shortcut that needs neither the GIL nor threads of its own."""
     call = op.attrs["call"]
-    is_plain = any(call.name in part.SHORTCUTS for part in (convolutions, searches, sorts))
+    is_plain = any(call.name in part.SHORTCUTS for part in (convolutions, counting, searches, sorts))
     return not call.effects and (is_plain or call.name in ("cmath.exp", "math.isqrt"))
 
 

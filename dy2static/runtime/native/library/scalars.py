@@ -8,8 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from dy2static.ir.types import FLOAT64, INT64, ListType, TensorType, type_of
+from dy2static.ir.types import FLOAT64, INT64, DType, Kind, ListType, TensorType, type_of
 from dy2static.runtime.native import arithmetic
+from dy2static.runtime.native.emitter import Val
 from dy2static.runtime.native.expressions import array_of
 from dy2static.runtime.native.kernels.loops import copy_array
 from dy2static.runtime.native.library.calls import NativeCall, Shortcut, require
@@ -19,6 +20,7 @@ from dy2static.runtime.native.tables import record_bytes
 from dy2static.runtime.native.values import Array, Handle, Held
 
 _LARGEST_EXPONENT = 700.0
+_FAR = 4096  # a shift by more gives the same
 _COMPLEX = np.dtype(complex)
 
 
@@ -26,6 +28,45 @@ def _from_libm(name: str, call: NativeCall) -> Callable[[], Held]:
     x = call.tensor(call.arguments["x"], "iuf")
     call.require_results((FLOAT64, 0))
     return lambda: (call.code.call("double", name, call.scalar(x, FLOAT64)),)
+
+
+def _scaled(call: NativeCall) -> Callable[[], Held]:
+    code, x, exponent = call.code, call.tensor(call.arguments["x"], "iuf"), call.tensor(call.arguments["i"], "i")
+    require(exponent.tensor.kind is Kind.PYTHON)  # Python takes no other
+    call.require_results((FLOAT64, 0))
+
+    def attempt() -> Held:
+        shift = code.lift(code.minimum(code.maximum(call.scalar(exponent, INT64), -_FAR), _FAR))
+        return (
+            _finite(call, code.call("double", "ldexp", call.scalar(x, FLOAT64), code.convert("trunc", shift, "i32"))),
+        )
+
+    return attempt
+
+
+def _remainder(call: NativeCall) -> Callable[[], Held]:
+    pair = [call.tensor(each, "iuf") for each in call.arguments.values()]
+    call.require_results((FLOAT64, 0))
+    return lambda: (_finite(call, call.code.call("double", "remainder", *(call.scalar(x, FLOAT64) for x in pair))),)
+
+
+def _split(name: str, dtype: DType, call: NativeCall) -> Callable[[], list[Held]]:
+    """`frexp` and `modf`, whose second results come through a pointer."""
+    code, x = call.code, call.tensor(call.arguments["x"], "iuf")
+    call.require_results((FLOAT64, 0), (dtype, 0))
+
+    def attempt() -> list[Held]:
+        place = code.reserve(stored := "double" if dtype == FLOAT64 else "i32")
+        first = code.call("double", name, _finite(call, call.scalar(x, FLOAT64)), place)
+        second = code.effect(stored, f"load {stored}, {place}")
+        return [(first,), (second if dtype == FLOAT64 else code.convert("sext", second, "i64"),)]
+
+    return attempt
+
+
+def _finite(call: NativeCall, x: Val) -> Val:
+    call.decline_if(call.code.compare("uge", call.code.intrinsic("double", "fabs.f64", x), call.real(math.inf)))
+    return x
 
 
 def _from_python(function: Callable[[float], float], call: NativeCall) -> Callable[[], Held]:
@@ -96,6 +137,10 @@ SHORTCUTS: dict[str, Shortcut] = {
     **{f"math.{name}": functools.partial(_from_libm, name) for name in ("erf", "erfc")},
     **{f"math.{each.__name__}": functools.partial(_from_python, each) for each in (math.gamma, math.lgamma)},
     "math.isqrt": _whole_root,
+    "math.ldexp": _scaled,
+    "math.remainder": _remainder,
+    "math.frexp": functools.partial(_split, "frexp", INT64),
+    "math.modf": functools.partial(_split, "modf", FLOAT64),
     "cmath.exp": _complex_exp,
     "numpy.ndarray.tolist": _to_list,
 }
