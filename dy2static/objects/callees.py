@@ -73,5 +73,5 @@ def identity(function: FunctionType) -> tuple[int, int]:
 
 
 def _is_for_python(function: FunctionType) -> bool:
-    is_statement = function.__code__.co_name == STATEMENT
+    is_statement = function.__code__.co_qualname.endswith(STATEMENT)
     return is_statement or package_of(function) in _NEVER or looks_at_its_caller(function)

@@ -134,3 +134,14 @@ def test_draws_of_each_dtype_follow_the_stream(bits):
         return [*drawn, rng.integers(9, endpoint=True), rng.integers(-(2**62), 2**62, 2), rng.random()]
 
     assert_matches_numpy(draws, np.random.Generator(bits(0)))
+
+
+@pytest.mark.parametrize("dtype", "FD")
+def test_complex_products_have_numpys_bits(dtype):
+    def orbit(z):
+        first = z[0] * z[1]
+        for _ in range(9):
+            z = z**2 * z[2] / abs(z.real) + first
+        return z
+
+    assert_matches_numpy(orbit, np.exp(1j * np.arange(40.0) / 99).astype(dtype) / 2)

@@ -193,6 +193,8 @@ class _Lowering:
             op.attrs = {"function": arithmetic.BY_NUMPY + function}
         elif folded:
             return self._take_over(op, self._agreeing_with(folded, function, op.operands))
+        elif is_array(op.result):
+            op.attrs = op.attrs | {"function": formulas.in_arrays(function, dtype)}
         return False
 
     def _agreeing_with(self, folded: Mapping[Any, Any], function: str, operands: Sequence[Value]) -> Value:

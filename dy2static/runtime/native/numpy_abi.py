@@ -42,9 +42,9 @@ def _word_at(address: int) -> int:
     return ctypes.c_size_t.from_address(address).value
 
 
-def capsule_pointer(capsule: object, name: bytes | None) -> int:
-    signature = ctypes.PYFUNCTYPE(ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p)
-    return int(signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name))
+capsule_pointer: Callable[[object, bytes | None], int] = ctypes.PYFUNCTYPE(
+    ctypes.c_size_t, ctypes.py_object, ctypes.c_char_p
+)(("PyCapsule_GetPointer", ctypes.pythonapi))
 
 
 def _api_function(slot: int) -> int:

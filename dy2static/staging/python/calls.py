@@ -158,8 +158,8 @@ def _is_better_inlined(function: Any) -> bool:
 
 def _make_array(call: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """An array of None often only holds a place, so it is left to host ops."""
-    first = args[0] if args else None
-    if type(first) is list and first and all(each is None for each in leaves(first)) and len(args) + len(kwargs) == 1:
+    is_plain = len(args) == 1 and not kwargs and (args[0] is None or (type(args[0]) is list and args[0]))
+    if is_plain and all(each is None for each in leaves(args)):
         return hosted.call(np.array, args, kwargs)
     return call(*args, **kwargs)
 

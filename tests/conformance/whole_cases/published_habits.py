@@ -178,3 +178,13 @@ def static_warnings_are_silenced_inside_a_try(jit):
 
 def static_ufunc_of_an_extension_module(jit):
     return jit(lambda x: inner1d(x, x + 1) * 2)(np.arange(6.0).reshape(2, 3))
+
+
+def static_missing_argument_is_made_an_array(jit):
+    @jit
+    def f(x, unused=None):
+        if not isinstance(unused, np.ndarray):
+            unused = np.array(unused)
+        return x * 2
+
+    return f(np.ones(2))

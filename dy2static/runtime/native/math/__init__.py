@@ -18,12 +18,22 @@ from llvmlite import ir
 from dy2static.ir.types import BOOL, DType
 from dy2static.runtime.native.math import integers, powers, rounded
 from dy2static.runtime.native.math.casts import astype
-from dy2static.runtime.native.math.complexes import ON_COMPLEXES, Complex
+from dy2static.runtime.native.math.complexes import ON_COMPLEXES, Complex, in_arrays
 from dy2static.runtime.native.math.floats import ON_FLOATS
 from dy2static.runtime.native.math.lanes import Lanes, has_fma, where
 from dy2static.runtime.native.math.outlined import libm
 
-__all__ = ["apply", "as_in_python", "convert", "cost", "in_vectors", "known_power", "multiply_add", "supports"]
+__all__ = [
+    "apply",
+    "as_in_python",
+    "convert",
+    "cost",
+    "in_arrays",
+    "in_vectors",
+    "known_power",
+    "multiply_add",
+    "supports",
+]
 
 _Formula = Callable[..., Lanes | Complex]
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from dy2static.ir.types import DType
 from dy2static.runtime.native.math import floats
 from dy2static.runtime.native.math.exponentials import exp, largest_safe_argument
-from dy2static.runtime.native.math.lanes import Lanes, where
+from dy2static.runtime.native.math.lanes import Lanes, has_fma, where
 from dy2static.runtime.native.math.trigonometry import hypot
 
 
@@ -34,6 +38,20 @@ def multiply(a: Complex, b: Complex) -> Complex:
 def _square(z: Complex) -> Complex:
     cross = z.real * z.imag
     return Complex(z.real * z.real - z.imag * z.imag, cross + cross)
+
+
+def _fused_product(a: Complex, b: Complex) -> Complex:
+    return Complex(a.real.fma(b.real, -(a.imag * b.imag)), a.real.fma(b.imag, a.imag * b.real))
+
+
+@functools.cache
+def in_arrays(function: str, dtype: DType) -> str:
+    """The name of the formula with the bits that NumPy gives for arrays. On most CPUs it fuses their products."""
+    if dtype.kind != "c" or function not in ("multiply", "square") or not has_fma():
+        return function
+    part = 1 + float(np.finfo(dtype).eps)
+    z = np.full(64, complex(part, part), dtype)  # its square is imaginary, unless only one product is rounded
+    return f"fused_{function}" if (z * z if function == "multiply" else np.square(z)).real.all() else function
 
 
 def _by_larger_part(z: Complex) -> tuple[Lanes, Lanes, Lanes]:
@@ -88,6 +106,8 @@ ON_COMPLEXES: dict[str, Callable[..., Lanes | Complex]] = {
     "multiply": multiply,
     "divide": divide,
     "square": _square,
+    "fused_multiply": _fused_product,
+    "fused_square": lambda z: _fused_product(z, z),
     "reciprocal": _reciprocal,
     "positive": lambda z: z,
     "negative": lambda z: Complex(-z.real, -z.imag),
