@@ -186,6 +186,24 @@ def test_complex_exponentials_and_whole_roots(python_calls):
         compiled(np.complex128(0), np.int64(-1))
 
 
+@pytest.mark.parametrize("owner", [np.random.RandomState, np.random.default_rng])
+def test_draws_with_arrays_for_parameters(owner, python_calls):
+    def draws(rng, a, b):
+        return (
+            rng.normal(a, b),
+            rng.normal(1, b, (2, 3)),
+            rng.uniform(a, a + b),
+            rng.uniform([0, 1], high=b[:, None] + 1),
+        )
+
+    compiled = to_static(draws)
+    for b in ([1.0, 0, 2], [1, -0.0, 2], [1, np.nan, 2], [1, np.inf, 2], [1, -1.0, 2]):
+        ours, theirs = owner(0), owner(0)
+        found, wanted = (outcome(f, rng, np.arange(3), np.array(b)) for f, rng in ((compiled, ours), (draws, theirs)))
+        assert found == wanted and ours.random() == theirs.random()
+    assert not python_calls
+
+
 def outcome(function, *arguments):
     try:
         return repr(function(*arguments))

@@ -141,14 +141,14 @@ def _draw(path: str, owner: type, *args: Any, **kwargs: Any) -> Any:
     if name == "shuffle" and isinstance(given["x"], (list, RunTimeList)):
         _shuffle_list(given["x"], functools.partial(_draw, path, owner, *[given["self"]] if "self" in given else []))
         return None
-    if name == "choice":
+    if name in _BY_DRAWS:
         receiver = (given["self"],) if "self" in given else ()
 
         def draw(method: str, *parameters: Any, **options: Any) -> Any:
             return _draw(path.removesuffix(name) + method, owner, *receiver, *parameters, **options)
 
         with contextlib.suppress(Unsupported):
-            return _choice_by_draws(draw, owner, *args[len(receiver) :], **kwargs)
+            return _BY_DRAWS[name](draw, owner, *args[len(receiver) :], **kwargs)
     result_type = _RULES[name](owner, name, given)
     target = given["x"] if name == "shuffle" else given.get("out")
     writes = [] if target is None else [target]
@@ -217,6 +217,45 @@ def _upper_bounds(p: Array, count: Integer, example: Callable[..., Any]) -> Arra
     for holds, bad in ((total == total, [np.nan, 1]), (~xp.any(p < 0), [-1, 2]), (abs(total - 1) <= slack, [1, 1])):
         require_as(holds, example, 2, None, True, bad)
     return running / running[-1]
+
+
+def _parameter_arrays(size: ShapeLike | None, *parameters: ArrayLike) -> tuple[Shape, list[Any]]:
+    """The shape of a draw, and its parameters. NumPy takes far longer to check arrays of those than to draw."""
+    operands = list(map(as_operand, parameters))
+    tensors = list(map(tensor_of, operands))
+    if not any(each.ndim for each in tensors) or any(each.dtype.kind == "c" for each in tensors):
+        raise Unsupported
+    shape = common_shape(list(map(shape_of, operands))) if size is None else as_shape(size)
+    stated = _array_of(FLOAT64, shape).shape
+    if size is not None and any(each.ndim and each.shape != stated[-each.ndim :] for each in tensors):
+        raise Unsupported
+    return shape, [cast(asarray(each), FLOAT64) for each in operands]
+
+
+def _normal_by_draws(
+    draw: Callable[..., Any], owner: type, loc: ArrayLike = 0.0, scale: ArrayLike = 1.0, size: ShapeLike | None = None
+) -> Any:
+    shape, (centre, spread) = _parameter_arrays(size, loc, scale)
+    require_as(~xp.any(xp.signbit(spread) & (spread == spread)), owner(np.random.PCG64(0)).normal, 0, [-1.0])
+    return centre + spread * draw("standard_normal", shape)
+
+
+def _uniform_by_draws(
+    draw: Callable[..., Any], owner: type, low: ArrayLike = 0.0, high: ArrayLike = 1.0, size: ShapeLike | None = None
+) -> Any:
+    shape, (start, end) = _parameter_arrays(size, low, high)
+    width, example = end - start, owner(np.random.PCG64(0)).uniform
+    require_as(xp.all(xp.isfinite(width)), example, 0, [np.inf])
+    if owner is np.random.Generator:
+        require_as(~xp.any(xp.signbit(width)), example, 0, [-1.0])
+    return start + width * draw("random", shape)
+
+
+_BY_DRAWS: dict[str, Callable[..., Any]] = {
+    "choice": _choice_by_draws,
+    "normal": _normal_by_draws,
+    "uniform": _uniform_by_draws,
+}
 
 
 def _construct(name: str, made: type, *args: Any, **kwargs: Any) -> Opaque:
