@@ -9,3 +9,4 @@ IS_KNOWN = (
     and object.__basicsize__ == 16
     and not hasattr(sys, "gettotalrefcount")
 )
+WHY_NOT = "a free-threaded or debugging build of Python has no object code."

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from dy2static.common.threads import with_more_frames
+from dy2static.objects import builds
 from dy2static.objects.callees import Callees
 from dy2static.objects.interpreter import OWN_FRAMES, Interpreter, without_own_frames
 from dy2static.objects.ir.graph import Graph, Op
@@ -25,11 +26,12 @@ class ObjectCode:
         self.callees, self.name = callees, callees.root.__name__
         callees.lower(callees.root)
         self.linker: Linker | None = None
-        if is_native:
+        self.is_python = is_native and not builds.IS_KNOWN
+        if is_native and not self.is_python:
             from dy2static.objects.native import linking
 
             self.linker = linking.Linker(callees)
-        self.call = (self.linker or _Interpreted(callees)).entry_point()
+        self.call = callees.root if self.is_python else (self.linker or _Interpreted(callees)).entry_point()
 
     if not TYPE_CHECKING:
 
@@ -41,6 +43,8 @@ class ObjectCode:
         return "\n\n".join(map(str, self.callees.graphs.values()))
 
     def explain(self) -> list[str]:
+        if self.is_python:
+            return [f"run by Python: {self.name}, since {builds.WHY_NOT}"]
         graphs, others = self.callees.graphs.values(), self.callees.left_to_python.values()
         cold = [graph for graph in graphs if self.linker and self.linker.is_cold(graph)]
         lines = [f"compiled: {graph.name}, {sum(1 for _ in graph.ops())} ops" for graph in graphs if graph not in cold]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from dy2static.common import diagnostics
 from dy2static.common.errors import ConversionError
+from dy2static.objects import builds
 from dy2static.staging.attempt.plan import SHORT_LOOP, History
 from dy2static.staging.stage import CertainFailure, Staged
 from dy2static.static_function import dispatch, past_call, routing
@@ -67,12 +68,13 @@ class ObjectEntries:
         stage: Callable[[bool], Staged],
         history: History,
         previous: Staged | None,
-        builds: int,
+        count: int,
         in_part: bool,
     ) -> Staged | ObjectEntry:
         """What is to serve a call that nothing serves yet. `stage` is told whether it may give up early on data.
 
-        An `input_spec` asks for a Program, so with one only a refusal leads here.
+        `count` is the number of Programs that have been built. An `input_spec` asks for a Program, so with one only a
+        refusal leads here.
         """
         may_choose = not spec.input_spec
         is_plain = may_choose and not routing.uses_arrays(self._function, arguments.values())
@@ -80,7 +82,7 @@ class ObjectEntries:
         if is_plain and any(map(routing.is_data, routing.given(self._function, arguments))):
             reason = "it works on Python's own data, and on no arrays."
         elif may_choose and previous and routing.is_data(dispatch.changed_value(previous, arguments)):
-            is_costly = builds >= MANY_BUILDS or not routing.has_array_work(previous.program.body)
+            is_costly = count >= MANY_BUILDS or not routing.has_array_work(previous.program.body)
             reason = "the contents of its data change between calls." if is_costly else None
         elif may_choose and previous and previous.has_specialised_numbers:
             is_light = is_plain or routing.is_one_step(previous)
@@ -101,7 +103,8 @@ class ObjectEntries:
         if refusal := staged.refusal:
             reason = refusal.reason if is_plain or refusal.is_about_data else None
         elif may_choose and not staged.taped:
-            reason = routing.drawback(staged, is_plain=is_plain, is_native=self._is_native)
+            is_better = builds.IS_KNOWN or not self._is_native
+            reason = routing.drawback(staged, is_plain=is_plain, is_native=self._is_native) if is_better else None
             if not reason and (in_part or not routing.has_array_work(staged.program.body)):
                 reason = may_be_refused_too_late(staged.program, in_part=in_part)
         else:
@@ -114,7 +117,12 @@ class ObjectEntries:
         return stage(False) if refusal and refusal.is_about_data and not in_part else staged
 
     def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
-        if not self._is_native or spec.input_spec or staged.refusal or not routing.is_one_step(staged):
+        if (
+            not (self._is_native and builds.IS_KNOWN)
+            or spec.input_spec
+            or staged.refusal
+            or not routing.is_one_step(staged)
+        ):
             return False
         return not routing.uses_arrays(self._function)
 

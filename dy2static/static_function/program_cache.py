@@ -19,6 +19,7 @@ from dy2static.common.trees import leaves
 from dy2static.ir.analysis.queries import has_effects
 from dy2static.ir.host import fits
 from dy2static.ir.spec import InputSpec
+from dy2static.objects import builds
 from dy2static.programs.program import Program
 from dy2static.runtime.failures import traceback_through
 from dy2static.staging.attempt.plan import History
@@ -308,7 +309,10 @@ class ProgramCache:
             built = self._build(arguments, may_use_objects)
             if isinstance(built, ObjectEntry):
                 self._promote(built)
-                if built.refusal:
+                if built.code.is_python:
+                    why = f"{builds.WHY_NOT} It is not staged: {built.refusal or built.reason}"
+                    self._warn_once(position_of(self._function.__code__), f"runs as plain Python, since {why}")
+                elif built.refusal:
                     self._warn(built.refusal, _IN_PART)
                 return built
             entry = CacheEntry(self._function, built, self._compile, arguments)

@@ -26,7 +26,6 @@ from dy2static.ir.naming import op_name
 from dy2static.ir.program import Block, Constant, Op, Role, Value
 from dy2static.ir.spec import InputSpec
 from dy2static.ir.types import ListType, ObjectType, TensorType
-from dy2static.objects import builds
 from dy2static.ops.core.boxes import Box
 from dy2static.runtime.native import has_native_code
 from dy2static.staging.attempt import objects
@@ -109,7 +108,7 @@ def _named_by(function: types.FunctionType) -> Iterator[object]:
 
 
 def has_object_code(backend: str) -> bool:
-    return backend == "numpy" or (backend == "native" and builds.IS_KNOWN)
+    return backend in ("numpy", "native")
 
 
 def suits_object_code(arguments: Iterable[object]) -> bool:
