@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 
 from dy2static.common.errors import ConversionError, Position
+from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, flows, is_loop, reachable, written_operands
-from dy2static.ir.analysis.queries import has_effects, is_array_work, name_of
+from dy2static.ir.analysis.queries import has_effects, is_array_work, name_of, number
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core.symbols import TOO_BIG
@@ -94,13 +95,33 @@ def may_be_refused_too_late(program: Program, *, in_part: bool) -> str | None:
     late = list(_after(program.body, shows))
     if in_part and any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
-    if in_part and any(
-        op.attrs.get("error") is ConversionError and isinstance(op.operands[0], Constant) for op in late
-    ):
-        return "after an effect, it has a path that cannot be compiled."
+    if in_part and (check := next(_possible_refusals(program.body, late), None)):
+        return f"after an effect, a run might be refused: {check.attrs['message']}"
     if late and _grows_without_bound(program.body, late):
         return "after an effect, an int may outgrow 64 bits."
     return None
+
+
+def _possible_refusals(body: Block, suspects: list[Op]) -> Iterator[Op]:
+    """Nearly every sum of ints might overflow, so that is judged apart."""
+    checks = [op for op in suspects if op.attrs.get("error") is ConversionError and op.attrs["message"] != TOO_BIG]
+    can_shrink = any(op.primitive is primitives.list_delete for op in body.walk())
+    certain = set() if can_shrink or not checks else set(_tests_of_filled_lists(body, set()))
+    return (op for op in checks if op.operands[0].op not in certain)
+
+
+def _tests_of_filled_lists(block: Block, filled: set[Value]) -> Iterator[Op]:
+    """The ops `len(items) > 0` that follow an insertion on every path. `filled` gains the lists that are filled."""
+    for op in block.ops:
+        if op.primitive is primitives.list_insert:
+            filled.add(op.operands[0])
+        elif op.primitive is primitives.list_length and op.operands[0] in filled:
+            filled.add(op.result)
+        elif name_of(op) == "greater" and op.operands[0] in filled and number(op.operands[1]) == 0:
+            yield op
+        surely_runs = op.primitive is primitives.for_ and (number(op.operands[0]) or 0) > 0
+        for inner in op.blocks:
+            yield from _tests_of_filled_lists(inner, filled if surely_runs else set(filled))
 
 
 def _grows_without_bound(body: Block, suspects: list[Op]) -> bool:

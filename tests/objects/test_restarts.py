@@ -96,3 +96,22 @@ def test_memory_that_others_may_write_is_not_put_back():
     with pytest.raises(ConversionError, match="64 bits"):
         to_static(fill_from_a_wide_generator)(shared)
     assert shared[0]
+
+
+def rows_below_zero(x):
+    print("begun")
+    return np.array([x * each for each in x if each < 0])
+
+
+def all_rows(x):
+    print("begun")
+    return np.array([x * each for each in x])
+
+
+@pytest.mark.parametrize("function", [rows_below_zero, all_rows])
+def test_in_part_a_list_that_may_be_empty_is_not_refused_after_an_effect(function, capsys):
+    static = to_static(function, full_graph=False)
+    for x in (np.arange(9.0) - 1, np.arange(9.0)):
+        np.testing.assert_array_equal(static(x), function(x), strict=True)
+    assert capsys.readouterr().out == "begun\n" * 4
+    assert ("object code" in static.explain()) == (function is rows_below_zero)
