@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Run every benchmark, and write the figures and the plot of docs/performance.md.
 
-python benchmarks/report.py [loops | arrays | workloads]
+python benchmarks/report.py [SECTION ...]
 """
 
 from __future__ import annotations
@@ -100,22 +100,26 @@ def plot(table: bench.Table) -> None:
     figure.savefig(pages.DOCS / "performance.png", dpi=110)
 
 
-def main() -> None:
-    separate = {"workloads": workload_section, "loops": loop_section, "arrays": array_section}
-    for name in sys.argv[1:] or separate:
-        pages.rewrite("performance.md", {name: separate[name]()})
-    if sys.argv[1:]:
-        return
+def program_section() -> list[str]:
     programs = bench.measure_all(bench.WORKLOADS.with_name("programs"), ["numpy", "dy2static"])
-    sections = {
-        "programs": [*bullets(programs), "", *program_rows(programs)],
-        "overheads": overheads.report(),
-        "python data": python_data.report(),
-        "containers": containers.report(),
-        "scaling": scaling.report(),
-    }
-    pages.rewrite("performance.md", sections)
-    print(*sections["overheads"], sep="\n")
+    return [*bullets(programs), "", *program_rows(programs)]
+
+
+SECTIONS = {
+    "workloads": workload_section,
+    "loops": loop_section,
+    "arrays": array_section,
+    "programs": program_section,
+    "overheads": overheads.report,
+    "python data": python_data.report,
+    "containers": containers.report,
+    "scaling": scaling.report,
+}
+
+
+def main() -> None:
+    for name in sys.argv[1:] or SECTIONS:
+        pages.rewrite("performance.md", {name: SECTIONS[name]()})
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from dy2static.ops.core.layout import in_unknown_order
 from dy2static.ops.core.registry import Unsupported, implements
 from dy2static.ops.core.standins import Opaque, RunTimeList
 from dy2static.ops.core.symbols import Symbol, concrete, flag, is_array, tensor_of, to_value
-from dy2static.ops.core.tracing import current, refuse
+from dy2static.ops.core.tracing import current, open_gradients, refuse
 from dy2static.ops.core.types import Array, ArrayLike, Flag, Integer, Shape, ShapeLike, xp
 from dy2static.ops.numpy import creation
 
@@ -223,6 +223,8 @@ def _parameter_arrays(size: ShapeLike | None, *parameters: ArrayLike) -> tuple[S
     """The shape of a draw, and its parameters. NumPy takes far longer to check arrays of those than to draw."""
     operands = list(map(as_operand, parameters))
     tensors = list(map(tensor_of, operands))
+    if open_gradients.get() or getattr(current(), "tensors", None):  # no draw has a gradient, whatever its shape
+        raise Unsupported
     if not any(each.ndim for each in tensors) or any(each.dtype.kind == "c" for each in tensors):
         raise Unsupported
     shape = common_shape(list(map(shape_of, operands))) if size is None else as_shape(size)

@@ -11,6 +11,9 @@ from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.session import current
 
 SETTERS = (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)
+_filters = getattr(
+    warnings, "_get_filters", lambda: warnings.filters
+)  # from Python 3.14 on, a context may have its own
 
 
 def check_setting(setter: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -29,7 +32,7 @@ def check_handler(classes: tuple[type[BaseException], ...]) -> None:
 
 def are_errors() -> bool:
     """Whether the latest filter makes them so."""
-    return bool(filters := warnings.filters) and filters[0][0] == "error" and _covers(filters[0][2])
+    return bool(filters := _filters()) and filters[0][0] == "error" and _covers(filters[0][2])
 
 
 def _covers(category: Any) -> bool:

@@ -31,7 +31,7 @@ def static_warning_is_an_error_outside_and_handled_inside(jit):
         except RuntimeWarning:
             return x
 
-    with warnings.catch_warnings(action="error"):
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
         return f(np.ones(2)), f(-np.ones(2))
 
 
