@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import dy2static
+from dy2static.objects import builds
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -20,6 +21,8 @@ def anchors(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if EXAMPLES[page]], ids=lambda page: page.name)
 def test_the_examples_of_a_page_run_in_order(page, tmp_path, monkeypatch):
+    if page.name == "objects.md" and not builds.IS_KNOWN:
+        pytest.skip(builds.WHY_NOT)
     script = tmp_path / "page.py"
     script.write_text("\n".join(EXAMPLES[page]), encoding="utf-8")
     monkeypatch.chdir(tmp_path)

@@ -90,6 +90,7 @@ def test_other_threads_see_no_change_and_keep_their_own(meanwhile, monkeypatch, 
     assert static(X).tolist() == [0, 3, 6]
 
 
+@pytest.mark.skipif(getattr(sys.flags, "context_aware_warnings", False), reason="each context has its own filters")
 def test_only_the_compiling_thread_loses_its_warnings():
     def other():
         with pytest.raises(UserWarning):

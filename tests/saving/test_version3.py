@@ -15,6 +15,7 @@ import pytest
 
 from dy2static import ConversionError, InputSpec, debug, export_onnx, grad, load, save, to_static
 from dy2static.export import documents
+from dy2static.objects import builds
 from tests.saving.mutating import split
 from tests.saving.test_files import refusal, rewrite
 from tests.saving.version3 import models
@@ -56,7 +57,8 @@ def test_a_loaded_function_takes_other_data(name, backend, is_called, path):
         static(first), original(first)
     save(static, path, None if is_called else [first])
     loaded = load(path, backend=backend)
-    assert "source" in members(path) and loaded._run is not loaded._function
+    assert "source" in members(path)
+    assert loaded._run is not loaded._function or (backend == "native" and not builds.IS_KNOWN)
     for argument in others:
         np.testing.assert_equal(loaded(argument), original(argument))
 
