@@ -416,7 +416,9 @@ def test_counts_that_start_from_fractions_are_added_in_order():
 
 
 INTERRUPTED = """
-    import os, signal, threading
+    import signal, threading
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell has its background jobs ignore it
 
     @to_static
     def settle(x):
