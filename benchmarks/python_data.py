@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import multiprocessing
 import os
-import resource
 import statistics
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import everyday
@@ -41,7 +41,12 @@ def _measure(name: str, scale: int, is_compiled: bool, cache: str) -> Measure:
     function = everyday.CASES[name]()[0]
     function, everyday.SCALE = dy2static.to_static(function) if is_compiled else function, scale
     first, warm = [_seconds(function, name) for _ in range(2)], min(_seconds(function, name) for _ in range(_CALLS))
-    return Measure(warm, sum(first) - 2 * warm, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    return Measure(warm, sum(first) - 2 * warm, _peak_megabytes())
+
+
+def _peak_megabytes() -> float:
+    """On Linux. `getrusage` would count the parent's memory too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
 
 
 def measure(name: str, scale: int, is_compiled: bool) -> Measure:
