@@ -61,6 +61,8 @@ def overheard(function: Callable[[], T]) -> tuple[T, bool]:
 
 
 _thread_state = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThreadState_Get", ctypes.pythonapi))
+_Counters = ctypes.c_int * 3  # the frames left, their limit, and in Python 3.12 the calls through C left
+_COUNTS_C_CALLS = sys.version_info[:2] == (3, 12)  # whose first releases allow only 1,500
 
 
 @functools.cache
@@ -73,12 +75,16 @@ def offset_of_frames_left() -> int:
 
 def with_more_frames(count: int, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
     """Call the function with room to nest `count` more calls. `setrecursionlimit` would act on every thread."""
-    frames_left = ctypes.c_int.from_address(_thread_state() + offset_of_frames_left())
-    frames_left.value += count
+    left = _Counters.from_address(_thread_state() + offset_of_frames_left())
+    left[0] += count
+    if _COUNTS_C_CALLS:
+        left[2] += count
     try:
         return function(*args, **kwargs)
     finally:
-        frames_left.value -= count
+        left[0] -= count
+        if _COUNTS_C_CALLS:
+            left[2] -= count
 
 
 def given_more_frames(count: int, function: Callable[..., T], /, *first: object) -> Callable[..., T]:
