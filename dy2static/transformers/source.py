@@ -222,7 +222,8 @@ def find_definition(function: FunctionType) -> Definition:
     if known := outlined.get(code):
         return known
     for lines in filter(None, _versions(function)):
-        has_source = True
+        # Python 3.13.0 keeps the text of `python -c` under this name, which `exec` gives its code too.
+        has_source = code.co_filename != "<string>"
         with contextlib.suppress(SyntaxError):
             if definition := _parsed(code.co_filename, tuple(lines)).find(function):
                 return definition

@@ -89,6 +89,8 @@ def is_about_stand_in(error: BaseException) -> bool:
         return False
     if isinstance(error, AttributeError):
         return isinstance(error.obj, StandIn)
+    if str(error).endswith("or slices, not NoneType"):  # as for `rows[best]`, on the path where nothing was found
+        return False
     named = list(frame.f_locals.values())
     at_hand = [part for each in named for part in (each if type(each) in (tuple, list) else [each])]
     is_users = bool(code_role(frame.f_code))

@@ -188,3 +188,18 @@ def static_missing_argument_is_made_an_array(jit):
         return x * 2
 
     return f(np.ones(2))
+
+
+def static_index_is_none_when_nothing_is_found(jit):
+    @jit
+    def f(x):
+        best, rows = None, [x * 2, x * 3]
+        for place in range(len(x)):
+            if x[place] > 0:
+                best = place % 2
+        return rows[best]
+
+    try:
+        return f(np.ones(9)), f(-np.ones(9))
+    except TypeError as error:
+        return str(error)
