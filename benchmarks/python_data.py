@@ -13,10 +13,10 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import everyday
+import overheads
 
 import dy2static
 
@@ -41,12 +41,7 @@ def _measure(name: str, scale: int, is_compiled: bool, cache: str) -> Measure:
     function = everyday.CASES[name]()[0]
     function, everyday.SCALE = dy2static.to_static(function) if is_compiled else function, scale
     first, warm = [_seconds(function, name) for _ in range(2)], min(_seconds(function, name) for _ in range(_CALLS))
-    return Measure(warm, sum(first) - 2 * warm, _peak_megabytes())
-
-
-def _peak_megabytes() -> float:
-    """On Linux. `getrusage` would count the parent's memory too."""
-    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1024
+    return Measure(warm, sum(first) - 2 * warm, overheads.megabytes("VmHWM"))
 
 
 def measure(name: str, scale: int, is_compiled: bool) -> Measure:

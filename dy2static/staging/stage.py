@@ -196,6 +196,8 @@ def _attempt(session: _Stager, request: Request) -> Restorer:
         try:
             result = request.invoke(convert_call(request.function), arguments)
         except Exception as error:
+            if not _is_the_functions(session, error):
+                raise
             if _is_left_to_python(session, error):
                 session.send(Refusal(CertainFailure(f"Staging it raises {error!r}."), ()))
             if _raises_at_once(session, error):
@@ -233,13 +235,12 @@ def _is_the_functions(session: Session, error: Exception) -> bool:
 
 def _raises_at_once(session: Session, error: Exception) -> bool:
     acts = any(op.primitive.role in (Role.WRITE, Role.HOST, Role.CHECK) for op in session.program.body.walk())
-    is_bare = not objects.holds_stand_in(error) and error.__context__ is None
-    return _is_the_functions(session, error) and not acts and is_bare
+    return not acts and not objects.holds_stand_in(error) and error.__context__ is None
 
 
 def _is_left_to_python(session: Session, error: Exception) -> bool:
     """An error may be a flaw in staging's imitation of Python. Only a `raise` after some work deserves a Program."""
-    if not (session.has_object_code and _is_the_functions(session, error)) or is_interruption(error):
+    if not session.has_object_code or is_interruption(error):
         return False
     frame, instruction = origin(error)
     return _raises_at_once(session, error) or not (instruction == "RAISE_VARARGS" and code_role(frame.f_code))

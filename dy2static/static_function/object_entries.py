@@ -117,14 +117,9 @@ class ObjectEntries:
         return stage(False) if refusal and refusal.is_about_data and not in_part else staged
 
     def would_be_quicker(self, spec: FunctionSpec, arguments: dict[str, Any], staged: Staged) -> bool:
-        if (
-            not (self._is_native and builds.IS_KNOWN)
-            or spec.input_spec
-            or staged.refusal
-            or not routing.is_one_step(staged)
-        ):
+        if not (self._is_native and builds.IS_KNOWN) or spec.input_spec or staged.refusal:
             return False
-        return not routing.uses_arrays(self._function)
+        return routing.is_one_step(staged) and not routing.uses_arrays(self._function)
 
     def add(self, spec: FunctionSpec, arguments: dict[str, Any], reason: str) -> ObjectEntry | None:
         """None if the function does what object code cannot."""

@@ -10,7 +10,6 @@ import collections
 import functools
 import gc
 import itertools
-import math
 import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -19,7 +18,7 @@ import numpy as np
 
 from dy2static.common import own_code
 from dy2static.ir.analysis.aliases import is_opaque_call
-from dy2static.ir.analysis.queries import is_array_work, usual_ops
+from dy2static.ir.analysis.queries import assumed_size, is_array_work, is_static, usual_ops
 from dy2static.ir.host import RAISE
 from dy2static.ir.library import STORE
 from dy2static.ir.naming import op_name
@@ -182,8 +181,8 @@ def is_one_step(staged: Staged) -> bool:
 
 
 def _is_small_and_exact(op: Op) -> bool:
-    shapes = [each.type.shape for each in op.operands if isinstance(each.type, TensorType)]
-    is_small = all(all(isinstance(n, int) for n in shape) and math.prod(shape) <= _FEW_ELEMENTS for shape in shapes)  # type: ignore[arg-type]
+    tensors = [each for each in op.operands if isinstance(each.type, TensorType)]
+    is_small = all(is_static(each.tensor.shape) and assumed_size(each) <= _FEW_ELEMENTS for each in tensors)
     return is_small and op_name(op) in _EXACT
 
 

@@ -11,9 +11,8 @@ from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.session import current
 
 SETTERS = (warnings.simplefilter, warnings.filterwarnings, warnings.catch_warnings)
-_filters = getattr(
-    warnings, "_get_filters", lambda: warnings.filters
-)  # from Python 3.14 on, a context may have its own
+# From Python 3.14 on, a context may have filters of its own.
+_filters = getattr(warnings, "_get_filters", lambda: warnings.filters)
 
 
 def check_setting(setter: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
