@@ -39,7 +39,7 @@ class ConversionError(Exception):
     """
 
     is_about_data = False  # whether Python's own data is the cause, which object code takes
-    is_undone = False  # whether the arrays that the refused run wrote have been put back
+    is_undone = False  # whether the refused run's writes and draws have been taken back
 
     def __init__(self, reason: str, fix: str = "", position: Position | None = None) -> None:
         super().__init__(reason, fix, position)

@@ -14,7 +14,7 @@ from dy2static.staging.attempt.plan import SHORT_LOOP, History
 from dy2static.staging.stage import CertainFailure, Staged
 from dy2static.static_function import dispatch, past_call, routing
 from dy2static.static_function.function_spec import FunctionSpec, check_arguments
-from dy2static.static_function.restarts import may_be_refused_too_late
+from dy2static.static_function.restarts import Restarts
 
 if TYPE_CHECKING:
     from dy2static.objects.code import ObjectCode
@@ -106,7 +106,7 @@ class ObjectEntries:
             is_better = builds.IS_KNOWN or not self._is_native
             reason = routing.drawback(staged, is_plain=is_plain, is_native=self._is_native) if is_better else None
             if not reason and (in_part or not routing.has_array_work(staged.program.body)):
-                reason = may_be_refused_too_late(staged.program, in_part=in_part)
+                reason = Restarts(staged.program).may_be_refused_too_late(in_part=in_part)
         else:
             reason = None
         if reason and (entry := self.add(spec, arguments, reason)):

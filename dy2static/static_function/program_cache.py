@@ -93,9 +93,7 @@ class CacheEntry:
         if self.staged.taped:
             for_tensors = functools.partial(self._compile, for_tensors=True)
             return dispatch.dispatcher(self._function, *self.staged.taped(self.staged, for_tensors))
-        run = first_run = self._compile(program)
-        if self.restarts.written:
-            first_run = self.restarts.undoing(run, lambda: dispatch.replace(made, first_run, run))
+        first_run = self.restarts.undoing(self._compile(program), lambda run: dispatch.replace(made, first_run, run))
         made = dispatch.dispatcher(self._function, self.staged, first_run)
         return made
 

@@ -22,7 +22,7 @@ from dy2static.static_function import routing
 from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
-from dy2static.static_function.restarts import may_be_refused_too_late
+from dy2static.static_function.restarts import Restarts
 
 # Set during a profile, with the caches that regions then use in place of their own.
 PROFILED = contextvars.ContextVar[tuple[Sampler, dict[ProgramCache, ProgramCache]] | None]("profiled", default=None)
@@ -114,10 +114,11 @@ class StagedRegion:
             return MISS
 
     def _entry_for(self, values: tuple[object, ...]) -> CacheEntry | None:
-        if not (routing.suits_object_code(values) and routing.uses_arrays(self.function, values)):
+        is_waiting = self._allowance.left() < 0
+        if not (is_waiting and self._waits) and not self._has_arrays(values):
             self._retire("it uses no arrays.")
             return None
-        if self._allowance.left() < 0 and not self._cache.info().currsize:
+        if is_waiting:
             self._waits, self._why = self._waits + 1, "other regions have used up the time for compiling."
             if self._waits == _MOST_WAITS:
                 self._retire(self._why)
@@ -135,6 +136,9 @@ class StagedRegion:
         self._why, self._is_on_trial = "", not _repays_its_call(entry.staged)
         return entry
 
+    def _has_arrays(self, values: tuple[object, ...]) -> bool:
+        return routing.suits_object_code(values) and routing.uses_arrays(self.function, values)
+
     def _drawback(self, staged: Staged) -> str | None:
         if staged.taped or self._cache.info().misses > _MOST_BUILDS:
             return "it would be staged again and again."
@@ -142,9 +146,8 @@ class StagedRegion:
             return "it is too short to repay the call."
         if _names_a_nan(staged):
             return "it makes a NaN that Python could tell by identity."
-        return routing.drawback(staged, is_plain=False, is_native=self._is_native) or may_be_refused_too_late(
-            staged.program, in_part=True
-        )
+        why = routing.drawback(staged, is_plain=False, is_native=self._is_native)
+        return why or Restarts(staged.program).may_be_refused_too_late(in_part=True)
 
     def _retire(self, why: str) -> None:
         diagnostics.log(1, f"the {self._place} is not staged: {why}")

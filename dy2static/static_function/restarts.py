@@ -1,11 +1,13 @@
 """Whether a call that a Program refuses midway, as for an int that outgrows 64 bits, can start again as object code.
 
-It can if nothing that it has done shows. So a Program's first run keeps a copy of the arrays that it writes.
+It can if nothing that it has done shows. So a Program's first run keeps a copy of the arrays that it writes, and of the
+state of its random generators.
 """
 
 from __future__ import annotations
 
 import collections
+import functools
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -15,11 +17,12 @@ import numpy as np
 from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, flows, is_loop, reachable, written_operands
-from dy2static.ir.analysis.queries import has_effects, is_array_work, name_of, number
+from dy2static.ir.analysis.queries import ends_in_raise, has_effects, is_array_work, name_of, number
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core.symbols import TOO_BIG
 from dy2static.staging.opaque.runs import is_filter
+from dy2static.static_function.rewinding import Draws
 
 _MOST_COPIED_BYTES = 2**25
 _SMALL = 2**31  # the product of two such ints fits
@@ -31,34 +34,71 @@ _ORDERING = ("less", "less_equal", "greater", "greater_equal")
 
 class Restarts:
     def __init__(self, program: Program) -> None:
-        self._body, self.written = program.body, Aliases(program).written.intersection(program.body.params)
+        self._body, self._aliases, self._draws = program.body, Aliases(program), Draws(program.body)
+        self.written = self._aliases.written.intersection(program.body.params)
+        self._has_loops = any(map(is_loop, program.body.walk()))  # beside which a generator's state is quick to keep
 
-    def undoing(self, run: Callable[..., Any], after_one_run: Callable[[], object]) -> Callable[..., Any]:
-        """Like `run`, but a refusal puts the inputs back as they were."""
+    def undoing(
+        self, run: Callable[..., Any], from_now_on: Callable[[Callable[..., Any]], object]
+    ) -> Callable[..., Any]:
+        """Like `run`, but a refusal takes back its draws and writes. It tells `from_now_on` what later runs call."""
+        if not (self.written or self._draws.ops):
+            return run
+        keeps_rewinding = self._has_loops and _expected_refusal(self._body, self._draws.ops.__contains__)
+        later_run = functools.partial(self._run, run, []) if keeps_rewinding else run
 
         def first_run(*inputs: Any) -> Any:
-            after_one_run()
+            from_now_on(later_run)
             written = [data for param, data in zip(self._body.params, inputs) if param in self.written]
-            if not all(map(_is_ours, written)) or sum(data.nbytes for data in written) > _MOST_COPIED_BYTES:
-                return run(*inputs)
-            copies = [(data, data.copy()) for data in written]
-            try:
-                return run(*inputs)
-            except ConversionError as refusal:
-                if not all(data.flags.writeable for data in written):  # any more, since a call into Python
-                    raise
-                for data, copy in copies:
-                    data[...] = copy
-                refusal.is_undone = True
-                raise
+            can_copy = all(map(_is_private, written)) and sum(data.nbytes for data in written) <= _MOST_COPIED_BYTES
+            return self._run(run, written if can_copy else [], *inputs)
 
         return first_run
 
+    def _run(self, run: Callable[..., Any], written: list[Any], *inputs: Any) -> Any:
+        if threading.current_thread() is not threading.main_thread():  # going back would undo other threads' work
+            return run(*inputs)
+        bookmarks, copies = self._draws.bookmarks(inputs), [data.copy() for data in written]
+        try:
+            return run(*inputs)
+        except ConversionError as refusal:
+            is_writable = all(data.flags.writeable for data in written)  # still, after any call into Python
+            if is_writable and self._precedes(refusal, self._is_lasting if written else self._outlasts_rewinding):
+                for data, copy in zip(written, copies):
+                    data[...] = copy
+                for go_back in bookmarks:
+                    go_back()
+                refusal.is_undone = True
+            raise
+
     def left_no_trace(self, refusal: ConversionError) -> bool:
-        late = {op.position for op in _after(self._body, has_effects)}
-        if (late and not self._has_op_at(refusal.position)) or refusal.position in late:
-            return False
-        return refusal.is_undone or not self.written
+        return refusal.is_undone or self._precedes(refusal, self._shows)
+
+    def _precedes(self, refusal: ConversionError, is_mark: Callable[[Op], bool]) -> bool:
+        late = {op.position for op in _after(self._body, is_mark)}
+        return not late or (self._has_op_at(refusal.position) and refusal.position not in late)
+
+    def _is_lasting(self, op: Op) -> bool:
+        return has_effects(op) and op not in self._draws.ops
+
+    def _writes_outside(self, op: Op) -> bool:
+        return not self._aliases.seen_on_failure.isdisjoint(self._aliases.roots_of(written_operands(op)))
+
+    def _outlasts_rewinding(self, op: Op) -> bool:
+        return self._is_lasting(op) or self._writes_outside(op)
+
+    def _shows(self, op: Op) -> bool:
+        return has_effects(op) or self._writes_outside(op)
+
+    def may_be_refused_too_late(self, *, in_part: bool) -> str | None:
+        """Why a refusal is to be expected when the run cannot be undone. In part, no exception may become one."""
+        stays = self._outlasts_rewinding if self._has_loops else self._shows
+        if in_part and (why := _expected_refusal(self._body, stays)):
+            return why
+        late = list(_after(self._body, self._shows if in_part else has_effects))
+        return (
+            "after an effect, an int may outgrow 64 bits." if late and _grows_without_bound(self._body, late) else None
+        )
 
     def is_about_ints_alone(self, refusal: ConversionError) -> bool:
         """Whether an int has overflowed in a loop without array work, which object code runs well."""
@@ -69,36 +109,32 @@ class Restarts:
         return any(op.position == position for op in (block or self._body).walk())
 
 
-def _is_ours(data: object) -> bool:
-    """Whether no other thread or process is likely to write to it meanwhile, which putting it back would undo."""
+def _is_private(data: object) -> bool:
+    """Whether no other process is likely to write to it meanwhile, which putting it back would undo."""
     base = data.base if type(data) is np.ndarray and data.flags.writeable else data
-    is_private = base is None or (base is not data and type(base) is np.ndarray and base.base is None)
-    return is_private and threading.current_thread() is threading.main_thread()
+    return base is None or (base is not data and type(base) is np.ndarray and base.base is None)
 
 
 def _after(block: Block, is_mark: Callable[[Op], bool]) -> Iterator[Op]:
     """The ops that may run when a marked one has begun."""
     for index, op in enumerate(block.ops):
-        if any(map(is_mark, op.walk())):
-            return (each for later in block.ops[index:] for each in later.walk())
-    return iter(())
+        if op.primitive is primitives.if_:
+            yield from (each for branch in op.blocks for each in _after(branch, is_mark))
+            going_on = (each for branch in op.blocks if not ends_in_raise(branch) for each in branch.walk())
+            start = index + 1 if any(map(is_mark, going_on)) else None
+        else:
+            start = index if any(map(is_mark, op.walk())) else None
+        if start is not None:
+            yield from (each for later in block.ops[start:] for each in later.walk())
+            return
 
 
-def may_be_refused_too_late(program: Program, *, in_part: bool) -> str | None:
-    """Why a refusal is to be expected when the run cannot be undone. In part, no exception may be turned into one."""
-    aliases = Aliases(program)
-
-    def shows(op: Op) -> bool:
-        written = written_operands(op) if in_part else []
-        return has_effects(op) or not aliases.seen_on_failure.isdisjoint(aliases.roots_of(written))
-
-    late = list(_after(program.body, shows))
-    if in_part and any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
+def _expected_refusal(body: Block, is_mark: Callable[[Op], bool]) -> str | None:
+    late = list(_after(body, is_mark))
+    if any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
-    if in_part and (check := next(_possible_refusals(program.body, late), None)):
+    if check := next(_possible_refusals(body, late), None):
         return f"after an effect, a run might be refused: {check.attrs['message']}"
-    if late and _grows_without_bound(program.body, late):
-        return "after an effect, an int may outgrow 64 bits."
     return None
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, to_static
-from tests.objects.harness import observe
+from tests.objects.harness import observe, picture
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs as plain Python")
 
@@ -115,3 +115,76 @@ def test_in_part_a_list_that_may_be_empty_is_not_refused_after_an_effect(functio
         np.testing.assert_array_equal(static(x), function(x), strict=True)
     assert capsys.readouterr().out == "begun\n" * 4
     assert ("object code" in static.explain()) == (function is rows_below_zero)
+
+
+def kept_rows(x, draw):
+    rows = [x * draw() for each in x if each < 0]
+    return np.array(rows), draw()
+
+
+def by_numpy(x, generator):
+    return kept_rows(x, np.random.random)
+
+
+def by_python(x, generator):
+    return kept_rows(x, lambda: random.gauss(0, 1))
+
+
+def by_argument(x, generator):
+    return kept_rows(x + generator.random() / 9, generator.standard_normal)
+
+
+def by_its_own(x, generator):
+    return kept_rows(x, np.random.default_rng(3).random)
+
+
+@pytest.mark.parametrize("make", [np.random.default_rng, np.random.RandomState])
+@pytest.mark.parametrize("function", [by_numpy, by_python, by_argument, by_its_own])
+def test_in_part_draws_are_taken_back(function, make, backend):
+    def after_draws(x, generator):
+        first = np.random.normal() + random.gauss(0, 1)
+        return first, function(x, generator)
+
+    def outcome(run, x):
+        np.random.seed(1), random.seed(1)
+        generator = make(1)
+        return picture((run(x, generator), np.random.normal(), random.gauss(0, 1), generator.random()))
+
+    static = to_static(after_draws, full_graph=False, backend=backend)
+    for x in (np.arange(9.0) - 2, np.arange(9.0) - 3):
+        assert outcome(static, x) == outcome(after_draws, x)
+    assert "object code" not in static.explain()
+    with pytest.warns(UserWarning, match="list is empty"):
+        assert outcome(static, np.arange(9.0)) == outcome(after_draws, np.arange(9.0))
+
+
+def test_a_call_that_cannot_start_again_keeps_its_draws_and_writes():
+    def noisy(out):
+        out += np.random.random()
+        print("drawn")
+        return int(out[0] * 1e30)
+
+    np.random.seed(0)
+    drawn, following, out = np.random.random(), np.random.random(), np.zeros(300)
+    np.random.seed(0)
+    with pytest.raises(ConversionError, match="64 bits"):
+        to_static(noisy)(out)
+    assert (out[0], np.random.random()) == (drawn, following)
+
+
+class Odd(Exception):
+    pass
+
+
+def test_a_branch_that_raises_is_no_effect_for_what_follows(backend):
+    def checked(x):
+        if x[0] > 5:
+            print("too large")
+            raise Odd(x[0])
+        return np.array([x * each for each in x if each < 0])
+
+    static = to_static(checked, full_graph=False, backend=backend)
+    assert observe(static, (np.arange(9.0) - 2,), __file__) == observe(checked, (np.arange(9.0) - 2,), __file__)
+    assert "object code" not in static.explain()
+    for x in (np.arange(9.0) + 6, np.arange(9.0)):
+        assert observe(static, (x,), __file__) == observe(checked, (x,), __file__)
