@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from dy2static.ops.core.boxes import Model
 from dy2static.staging import prelude
-from dy2static.staging.python import calls
+from dy2static.staging.python import calls, library_calls
 from dy2static.static_function.function import BoundStaticFunction, StaticFunction, can_call_with
 from dy2static.static_function.program_cache import compiler_for
 
@@ -93,4 +93,4 @@ def ignore_module(modules: Iterable[types.ModuleType]) -> None:
     listed = [modules] if isinstance(modules, types.ModuleType) else list(modules)
     if not all(isinstance(module, types.ModuleType) for module in listed):
         raise TypeError(f"ignore_module takes a list of modules, not {modules!r}")
-    calls.ignored_modules.update(module.__name__ for module in listed)
+    library_calls.ignored_modules.update(module.__name__ for module in listed)

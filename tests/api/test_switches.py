@@ -7,7 +7,7 @@ import pytest
 
 import dy2static
 from dy2static import ConversionError, enable_to_static, ignore_module, not_to_static, set_code_level, to_static
-from dy2static.staging.python import calls
+from dy2static.staging.python import library_calls
 
 SCALE = 2.0
 
@@ -86,7 +86,7 @@ def test_not_to_static_leaves_control_flow_as_python_but_nothing_stale(monkeypat
 
 
 def test_ignore_module_lets_its_functions_run_while_staging(monkeypatch):
-    monkeypatch.setattr(calls, "ignored_modules", set())
+    monkeypatch.setattr(library_calls, "ignored_modules", set())
     static = to_static(lambda x: x + zlib.crc32(b"a"), backend="numpy")
     with pytest.raises(ConversionError, match="crc32"):
         static(np.int64(0))

@@ -10,38 +10,31 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import datetime
 import dis
-import enum
 import functools
 import inspect
-import itertools
 import operator
-import re
 import sys
-import time
 import types
 import weakref
 from collections.abc import Callable
-from dataclasses import FrozenInstanceError
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from dy2static import ops, staging
+from dy2static import staging
 from dy2static.common import own_code
-from dy2static.common.errors import ConversionError, data_refusal
+from dy2static.common.errors import ConversionError
 from dy2static.common.trees import entries, leaves, varying
 from dy2static.ops import lookup
 from dy2static.ops.core.standins import Opaque, StandIn
 from dy2static.staging import prelude
-from dy2static.staging.attempt import objects, remedies
+from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import COPIES_PER_RECURSION, current, run_prelude
 from dy2static.staging.libraries import compiled, hosted, inlining
 from dy2static.staging.opaque import boundaries, stand_ins
-from dy2static.staging.prelude import iterators, protocols
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import (
     attributes,
@@ -55,44 +48,40 @@ from dy2static.staging.python import (
     signatures,  # noqa: F401 - and this
 )
 from dy2static.staging.python.comparing import compare_records
+from dy2static.staging.python.constructing import convert_class
 from dy2static.staging.python.debugger import stage_breakpoint
+from dy2static.staging.python.library_calls import (
+    PURE_MODULES,
+    call_library,
+    call_numpy,
+    call_of_unknown,
+    convert_builtin,
+    guard_identity,
+    inlined_or_hosted,
+    is_ignored,
+    refuse_call,
+)
 from dy2static.staging.state.loading import Compiled, load, numpy_implementation
 from dy2static.staging.values import array_likes, boxes, promotion
-from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve, resolve_nested
+from dy2static.staging.values.choices import COMPARISONS, Choice, Forwarding, Unusable, resolve
 from dy2static.staging.values.generators import StagedGenerator
 from dy2static.staging.values.lists import GrowingList
-from dy2static.staging.values.making import new_list
-from dy2static.staging.values.materializing import replay_unseen_changes
-from dy2static.staging.values.records import new_record
 from dy2static.staging.values.registry import IMPLEMENTATIONS
-from dy2static.staging.values.special_methods import defines, find, is_custom, is_users_class
-from dy2static.staging.values.text import TEXT_METHODS, build_text, is_known
+from dy2static.staging.values.special_methods import defines, is_custom, is_users_class
 from dy2static.transformers import code_role, original_of, rebind, rebind_pushing
 from dy2static.transformers.source import nested_codes
 
-_DATA_MODULES = ("array", "collections", "itertools", "re", "fractions", "struct")
 MAX_FRAMES = 3000  # about 250 nested calls with a branch in each
 
-# Their functions give the same result for the same arguments and change nothing else, so they run while staging.
-# The first group looks at the classes of its arguments, and so would misread a stand-in.
-_VALUE_MODULES = frozenset({"enum", "fractions", "decimal", "statistics", "re", "string", "textwrap", "json"})
-_PURE_MODULES = _VALUE_MODULES | {"builtins", "operator", "itertools", "functools", "collections", "heapq", "bisect"}
-_PURE_MODULES |= {"types", "typing", "abc", "dataclasses", "numbers"}
-_IMPURE_BUILTINS = frozenset(
-    {"open", "input", "exec", "eval", "compile", "id", "globals", "locals", "dir", "__import__"}
-)
 # Checks of arguments, which only look at a class or an attribute.
 _CHECKS = ("issparse", "isspmatrix", "isMaskedArray", "is_masked", "getmask", "getdata", "filled")
 _NUMPYS_HELPERS = ("numpy.polynomial.polyutils", "numpy.lib._array_utils", "numpy._core.numeric", "numpy.matlib")
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
-# They call what they are given, rather than hold on to it.
-_HIGHER_ORDER_MODULES = ("itertools", "heapq", "re")
 
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _ASKING = frozenset(map(id, stand_ins.BUILTINS))
 
 left_as_python: weakref.WeakSet[Callable[..., Any]] = weakref.WeakSet()
-ignored_modules: set[str] = set()
 
 
 def convert_call(function: Any) -> Callable[..., Any]:
@@ -103,15 +92,15 @@ def convert_call(function: Any) -> Callable[..., Any]:
 
 def _convert(function: Any) -> Callable[..., Any]:
     if function is breakpoint or function is getattr(sys.modules.get("pdb"), "set_trace", breakpoint):
-        _guard_identity(function)
+        guard_identity(function)
         return stage_breakpoint
     if implementation := IMPLEMENTATIONS.get(id(function)):
-        _guard_identity(function)
+        guard_identity(function)
         return implementation
     if isinstance(function, StandIn):
         return _call_stand_in(function)
     if (implementation := numpy_implementation(function)) and not _is_better_inlined(function):
-        call = functools.partial(_call_numpy, functools.partial(boxes.call, function, implementation))
+        call = functools.partial(call_numpy, functools.partial(boxes.call, function, implementation))
         call = functools.partial(array_likes.call_numpy, function, functools.partial(promotion.call, function, call))
         if getattr(function, "__name__", "") == "at":
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
@@ -129,21 +118,21 @@ def _convert(function: Any) -> Callable[..., Any]:
     if isinstance(function, types.FunctionType):
         return _convert_function(original_of(function) or function)
     if isinstance(function, type):
-        return _convert_class(function)
+        return convert_class(function)
     if isinstance(function, (types.BuiltinMethodType, types.MethodWrapperType)):
-        return _convert_builtin(function)
+        return convert_builtin(function)
     if isinstance(function, (types.MethodDescriptorType, types.WrapperDescriptorType)):
         return lambda owner, /, *args, **kwargs: convert_call(_bound(function, owner))(*args, **kwargs)
     if objects.is_own(type(function)) or not defines(type(function), "__call__"):
-        return functools.partial(_call_numpy, function)
+        return functools.partial(call_numpy, function)
     if objects.package_of(type(function)) == "numba" and (source := current().objects.source_of(function)):
         current().guards.require_identity(source)
-        return _unknown(function)
+        return call_of_unknown(function)
     if isinstance(function, _GETTERS):
         return _spell_out_getter(function)
     if is_users_class(type(function)):
         return convert_call(attributes.special(function, "__call__"))
-    return _unknown(function)
+    return call_of_unknown(function)
 
 
 def _is_better_inlined(function: Any) -> bool:
@@ -168,12 +157,6 @@ def _flip(call: Callable[..., Any], /, m: Any, axis: Any = None) -> Any:
     return run_prelude(prelude.flipped, m, axis) if isinstance(axis, GrowingList) else call(m, axis)
 
 
-def _guard_identity(function: Any) -> None:
-    """Call unless the function's own code is what gets staged. Until then only its class is guarded."""
-    if isinstance(function, types.FunctionType) and (source := current().objects.source_of(function)):
-        current().guards.require_identity(source)
-
-
 def _spell_out_getter(getter: Any) -> Callable[..., Any]:
     maker, args = getter.__reduce__()
     if isinstance(getter, operator.methodcaller):
@@ -195,19 +178,13 @@ def _bound(descriptor: Any, owner: Any) -> Any:
     return attributes.get_attribute(owner, descriptor.__name__) if is_staged else descriptor.__get__(owner)
 
 
-def _call_numpy(implementation: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    result = resolve_nested((args, kwargs), lambda given: implementation(*given[0], **given[1]))
-    is_numbers = type(result) is list and all(isinstance(part, ops.Symbol) for part in result)  # as from `tolist`
-    return new_list(result) if is_numbers and not any(result is given for given in args) else result
-
-
 def _call_stand_in(function: StandIn) -> Callable[..., Any]:
     if type(function) is stand_ins.OpaqueObject:
         return function.__call__
     if isinstance(function, Forwarding):
         return lambda *args, **kwargs: function.apply(lambda option: convert_call(option)(*args, **kwargs))
     if callable(function):
-        return functools.partial(_call_numpy, function)
+        return functools.partial(call_numpy, function)
     source = current().objects.source_of(function)
     if source is None and stand_ins.is_opaque(function):
         return stand_ins.of(function).__call__
@@ -225,17 +202,14 @@ def _call_stand_in(function: StandIn) -> Callable[..., Any]:
         return _spell_out_getter(source.value)
     if compiled.implementation(source.value):
         current().guards.require_identity(source)
-    return _unknown(function)
-
-
-# Python functions
+    return call_of_unknown(function)
 
 
 def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
     session = current()
     if code_role(function.__code__):
         if session.objects.is_outside(function) and function.__closure__:
-            _refuse_call(function, "is a closure that was made by the result of `transform`")
+            refuse_call(function, "is a closure that was made by the result of `transform`")
         is_generator = inspect.isgeneratorfunction(function)
         return functools.partial(
             _inline, functools.partial(_call_local_generator, function) if is_generator else function
@@ -244,9 +218,9 @@ def _convert_function(function: types.FunctionType) -> Callable[..., Any]:
         _guard_code(function)
         return functools.partial(error_state.call_decorated, function)
     if boundaries.is_opaque_function(function):
-        return _unknown(function)
+        return call_of_unknown(function)
     if special := _convert_library_function(function):
-        _guard_identity(function)
+        guard_identity(function)
         return special
     return _from_source(function)
 
@@ -262,44 +236,37 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
     package, name = objects.package_of(function), function.__name__.strip("_")
     if own_code.is_own_module(objects.module_of(function)) and not prelude.owns(function.__globals__):
         takes_choices = own_code.is_within(function.__module__, staging.__name__)
-        return function if takes_choices else functools.partial(_call_numpy, function)
+        return function if takes_choices else functools.partial(call_numpy, function)
     if package == "functools" and hasattr(function, "dispatch"):
         return functools.partial(_dispatch_on_class, function)
     if package == "functools" and hasattr(function, "__wrapped__"):
-        return _unknown(function)
+        return call_of_unknown(function)
     if generated_methods.is_generated(function):
         if name in COMPARISONS:
             return functools.partial(compare_records, name)
         spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
-        return functools.partial(spelled_out.get(name, _call_library), function)
+        return functools.partial(spelled_out.get(name, call_library), function)
     if objects.is_inlined(function) or (package == "numpy" and _is_numpys_helper(function)):
-        return _of_library(function, _from_source)
+        return inlined_or_hosted(function, _from_source)
     if function.__qualname__ in _CHECKS and package in ("numpy", "scipy"):
         return None
     if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
-        return _unknown(function)
+        return call_of_unknown(function)
     if package == "collections":
         return functools.partial(_call_mixin, function)
     is_derived_order = package == "functools" and "_from_" in function.__code__.co_name  # of `total_ordering`
-    return functools.partial(_call_library, function) if package in _PURE_MODULES and not is_derived_order else None
+    return functools.partial(call_library, function) if package in PURE_MODULES and not is_derived_order else None
 
 
 def _is_numpys_helper(function: types.FunctionType) -> bool:
     return current().is_in_library or objects.module_of(function).startswith(_NUMPYS_HELPERS)
 
 
-def _of_library(function: Any, convert: Callable[[Any], Callable[..., Any]]) -> Callable[..., Any]:
-    if implementation := compiled.implementation(function):
-        _guard_identity(function)
-        return implementation
-    return functools.partial(inlining.call, function, functools.partial(convert, function), _unknown(function))
-
-
 def _call_mixin(function: types.FunctionType, /, *args: Any, **kwargs: Any) -> Any:
     """The methods of `UserDict`, `Mapping` and the like call the special methods of their receiver."""
     if args and is_custom(args[0]) and objects.is_record(args[0]):
         return _from_source(function)(*args, **kwargs)
-    return _call_library(function, *args, **kwargs)
+    return call_library(function, *args, **kwargs)
 
 
 def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -314,11 +281,7 @@ def _dispatch_on_class(function: Any, first: Any, /, *args: Any, **kwargs: Any) 
 
 
 def _stays_python(function: types.FunctionType) -> bool:
-    return function in left_as_python or _is_ignored(str(function.__globals__.get("__name__")))
-
-
-def _is_ignored(module: str) -> bool:
-    return any(own_code.is_within(module, ignored) for ignored in ignored_modules)
+    return function in left_as_python or is_ignored(str(function.__globals__.get("__name__")))
 
 
 def _guard_code(function: types.FunctionType) -> Source:
@@ -350,8 +313,8 @@ def _rewritten(function: types.FunctionType) -> Callable[..., Any]:
                 if session.locate() is None:
                     raise
                 return functools.partial(boundaries.call, function, error)
-            _guard_identity(function)
-            return functools.partial(_call_library, function)
+            guard_identity(function)
+            return functools.partial(call_library, function)
     rewritten = session.plan.rewritten[function]
     for index, name in enumerate(function.__code__.co_freevars):
         load(source.then(name, "{}.__closure__[{}]", index))
@@ -437,169 +400,3 @@ def _run_as_python(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -
         return _inline(function, *args, **kwargs)
     finally:
         session.stack.python_flow_depth -= 1
-
-
-# Classes
-
-
-def _convert_class(cls: type) -> Callable[..., Any]:
-    if issubclass(cls, (bytearray, memoryview)):  # a snapshot would not see them change
-        return _unknown(cls)
-    if boundaries.is_opaque_class(cls) and not objects.is_value_class(cls):
-        return _unknown(cls)
-    if is_users_class(cls) and not objects.is_value_class(cls):
-        if objects.is_inlined(cls):
-            return _of_library(cls, lambda cls: functools.partial(_construct, cls))
-        return functools.partial(_construct, cls)
-    if issubclass(cls, enum.Enum):
-        return functools.partial(_enum_member, cls)
-    if issubclass(cls, (BaseException, tuple)) or objects.package_of(cls) in _PURE_MODULES:
-        return functools.partial(_call_library, cls)
-    if cls in (np.datetime64, np.timedelta64) or (
-        objects.is_value_class(cls) and objects.package_of(cls) in ("datetime", "pathlib")
-    ):
-        return functools.partial(_make_value, cls)
-    if cls.__module__ == "contextlib":
-        return functools.partial(_construct, cls)
-    return cls if objects.is_own(cls) else _unknown(cls)
-
-
-def _make_value(cls: type, /, *args: Any, **kwargs: Any) -> Any:
-    is_clock = any(isinstance(each, str) and each.lower() in ("now", "today") for each in args)
-    is_fixed = all(map(objects.is_value, (*args, *kwargs.values()))) and not is_clock
-    return (cls if is_fixed else _unknown(cls))(*args, **kwargs)
-
-
-def _enum_member(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    definer, _ = find(cls, "_missing_")
-    if definer is enum.Enum and len(args) == 1 and isinstance(args[0], (ops.Symbol, Choice)):
-        return run_prelude(protocols.member, cls, None, args[0])
-    if definer and is_users_class(definer) and len(args) == 1 and not kwargs:
-        return run_prelude(protocols.member, cls, attributes.get_attribute(cls, "_missing_"), args[0])
-    return _call_library(cls, *args, **kwargs)
-
-
-def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if find(type(cls), "__call__")[0] is not type:
-        _refuse_call(cls, "has a metaclass with its own `__call__`")
-    if defines(cls, "__del__"):
-        reason = f"`{cls.__name__}` has a `__del__`, which would run once, while compiling."
-        remedies.refuse(ConversionError(reason, "make the object outside the compiled function, and pass it in."))
-    new = attributes.get_attribute(cls, "__new__")
-    is_custom = not isinstance(new, types.BuiltinFunctionType)
-    made = convert_call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)
-    if cls not in type(made).__mro__:
-        return made
-    if find(type(made), "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
-        convert_call(attributes.special(made, "__init__"))(*args, **kwargs)
-    return made if is_custom else new_record(made, current().list_site())
-
-
-# Functions written in C, and libraries
-
-
-def _convert_builtin(function: Any) -> Callable[..., Any]:
-    owner, name = function.__self__, function.__name__
-    if isinstance(owner, StandIn):
-        return convert_call(attributes.get_attribute(owner, name))
-    if name in ("__setattr__", "__delattr__", "__getattribute__"):
-        return functools.partial(IMPLEMENTATIONS[id(getattr(object, name))], owner)
-    if owner is dict and name == "fromkeys":
-        return functools.partial(run_prelude, prelude_tables.from_keys)
-    if isinstance(owner, type) and name == "__subclasses__":
-        found = Source.constant(owner, owner.__name__).through(f"{owner.__name__}.__subclasses__()", _subclasses)
-        return lambda: new_list(list(load(found)))
-    if owner is itertools.chain:
-        return functools.partial(run_prelude, iterators.from_iterable)
-    if owner is None or isinstance(owner, (types.ModuleType, type)):
-        package = objects.package_of(owner) if isinstance(owner, type) else objects.package_of(function)
-        is_pure = package in _PURE_MODULES and not (package == "builtins" and name in _IMPURE_BUILTINS)
-        return functools.partial(_call_library, function) if is_pure or name == "maketrans" else _unknown(function)
-    if isinstance(owner, (*items.CONTAINERS, tuple, frozenset)):
-        return functools.partial(items.call_method, owner, getattr(objects.builtin_base(type(owner)), name))
-    if type(owner) is str and name in (*TEXT_METHODS, "format_map"):
-        return functools.partial(_call_text_method, getattr(str, name), owner)
-    if isinstance(owner, datetime.date) and name in ("timestamp", "astimezone", "strftime"):
-        attributes.get_attribute(time, "tzname")  # which guards the local time zone
-    if current().objects.is_outside(owner) or not (objects.is_value(owner) or _is_inert(owner)):
-        return _unknown(function)
-    return functools.partial(_call_library, function)
-
-
-def _subclasses(cls: type) -> tuple[type, ...]:
-    return tuple(type.__subclasses__(cls))
-
-
-def _is_inert(owner: Any) -> bool:
-    """An object that staged code made, and whose methods reach nothing else."""
-    return objects.is_record(owner) or objects.package_of(type(owner)) in _PURE_MODULES
-
-
-def _call_text_method(method: Callable[..., Any], text: str, /, *args: Any, **kwargs: Any) -> Any:
-    return build_text(method, text, *([convert_call(list)(*args)] if method is str.join else args), **kwargs)
-
-
-def _call_library(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """Run now what is known to be pure."""
-    package = objects.package_of(function)
-    if package in _VALUE_MODULES and not is_known((args, kwargs)):
-        refusal = _refusal(function, "cannot take a value that depends on the data, or an outside object")
-        return boundaries.call(function, refusal, *args, **kwargs)
-    is_of_pattern = isinstance(getattr(function, "__self__", None), re.Pattern)
-    calls_back = (is_of_pattern or package == "re") and any(map(callable, (*args, *kwargs.values())))
-    if package in _HIGHER_ORDER_MODULES or is_of_pattern:
-        args = tuple(map(_as_callback, args))
-        kwargs = {name: _as_callback(argument) for name, argument in kwargs.items()}
-    elif isinstance(function, types.FunctionType) and package not in ("functools", "typing"):
-        args = tuple(map(attributes.detached, args)) if function.__name__ != "__init__" else args
-    elif package == "operator":
-        return _call_numpy(function, *args, **kwargs)
-    try:
-        result = function(*args, **kwargs)
-    except (TypeError, AttributeError) as error:
-        if isinstance(error, FrozenInstanceError) or not (calls_back or objects.holds_stand_in((args, kwargs))):
-            raise
-        refusal = _refusal(function, f"cannot take a value that depends on the data ({error})")
-        if any(map(stand_ins.is_opaque, args)):
-            return boundaries.call(function, refusal, *args, **kwargs)
-        remedies.refuse(refusal)
-    replay_unseen_changes((args, kwargs))
-    is_new_list = getattr(function, "__name__", "") in ("split", "rsplit", "splitlines")
-    return new_list(result) if is_new_list else attributes.adopt(result)
-
-
-def _as_callback(argument: Any) -> Any:
-    return convert_call(argument) if callable(argument) and not isinstance(argument, StandIn) else argument
-
-
-def _unknown(callee: Any) -> Callable[..., Any]:
-    source = current().objects.source_of(callee)
-    function = source.value if source else callee
-
-    def call(*args: Any, **kwargs: Any) -> Any:
-        # The user may have said that it, or the function that calls it, can run while staging.
-        if current().stack.python_flow_depth > 0 or _is_ignored(str(getattr(function, "__module__", ""))):
-            current().end_scouting()  # it may have effects, and a scout's arguments may be wrong
-            return _call_library(function, *args, **kwargs)
-        if implementation := compiled.implementation(function):
-            return implementation(*args, **kwargs)
-        if objects.module_of(function).startswith("scipy.sparse._") and not current().is_in_library:
-            return hosted.call(function, args, kwargs)
-        why = "is not a function that the compiler knows, and it has no Python source to convert"
-        if isinstance(function, types.FunctionType) or objects.is_python_class(
-            function if isinstance(function, type) else type(function)
-        ):
-            why = "belongs to a library, and is not among its functions that the compiler knows"
-        return boundaries.call(callee, _refusal(function, why), *args, **kwargs)
-
-    return call
-
-
-def _refuse_call(function: Any, why: str) -> NoReturn:
-    remedies.refuse(_refusal(function, why))
-
-
-def _refusal(function: Any, why: str) -> ConversionError:
-    fix = "call it outside the compiled function, or declare its result with `dy2static.host_op`."
-    is_about_data = objects.package_of(function) in _DATA_MODULES
-    return (data_refusal if is_about_data else ConversionError)(f"`{boundaries.name_of(function)}` {why}.", fix)
