@@ -25,7 +25,7 @@ from dy2static.staging import prelude
 from dy2static.staging.attempt import objects, remedies, specialization
 from dy2static.staging.attempt.guards import GuardLine, Guards, Source
 from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Plan, pool_site
-from dy2static.staging.attempt.session import Request, Session, run_prelude
+from dy2static.staging.attempt.session import OutOfTime, Request, Session, run_prelude
 from dy2static.staging.attempt.signals import Raised, Refusal, Signal, is_interruption, origin
 from dy2static.staging.attempt.unpacking import count_to_iterate, is_augmented
 from dy2static.staging.checks import finish, memory_order
@@ -67,6 +67,7 @@ class Staged:
     refusal: ConversionError | None = None
     pools: frozenset[Value] = frozenset()  # lists that grow by an item for each member that a pool gains
     has_specialised_numbers: bool = False  # which it needed while compiling, though they vary
+    has_opaque_libraries: bool = False  # installed ones, whose Python was refused
     # For a call that joins the tape: given this and a back end's `compile_program`, what to dispatch to instead.
     taped: Callable[[Staged, Any], tuple[Staged, Callable[..., Any]]] | None = None
 
@@ -138,6 +139,7 @@ class _Stager(Session):
             refusal,
             frozenset(self.objects.member_lists),
             bool(self.plan.specialised),
+            not sys.stdlib_module_names.issuperset(self.plan.opaque),
         )
         return self.tensors.finish(staged) if self.tensors and not refusal else staged
 
@@ -163,7 +165,7 @@ def _search(request: Request) -> Staged | BaseException:
         except Signal:
             if isinstance(session.signal, Raised):
                 return session.signal.error
-            if isinstance(session.signal, Refusal) and isinstance(session.signal.error, CertainFailure):
+            if isinstance(session.signal, Refusal) and isinstance(session.signal.error, (CertainFailure, OutOfTime)):
                 return session.staged(refusal=session.signal.error)
             if isinstance(session.signal, Refusal) and (anew := _with_opaque_library(session, session.signal)):
                 plan = anew
@@ -248,8 +250,8 @@ def _is_left_to_python(session: Session, error: Exception) -> bool:
 
 def _with_opaque_library(session: Session, refusal: Refusal) -> Plan | None:
     """A new start, if the refusal is a library's and has no remedy. Earlier ones may have been for its sake."""
-    library, old = boundaries.to_blame(refusal.error.position), session.plan
-    if library is None or library in old.opaque or session.is_scouting or session.libraries.refused:
+    library, old = boundaries.to_blame(refusal.error.position, session.plan.opaque), session.plan
+    if library is None or session.is_scouting or session.libraries.refused:
         return None
     if library not in sys.stdlib_module_names and _has_remedy(session, refusal):
         return None

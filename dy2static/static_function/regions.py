@@ -23,6 +23,7 @@ from dy2static.static_function.dispatch import MISS
 from dy2static.static_function.function_spec import FunctionSpec
 from dy2static.static_function.program_cache import CacheEntry, ProgramCache
 from dy2static.static_function.restarts import Restarts
+from dy2static.static_function.trials import Trial
 
 # Set during a profile, with the caches that regions then use in place of their own.
 PROFILED = contextvars.ContextVar[tuple[Sampler, dict[ProgramCache, ProgramCache]] | None]("profiled", default=None)
@@ -30,7 +31,6 @@ PROFILED = contextvars.ContextVar[tuple[Sampler, dict[ProgramCache, ProgramCache
 _INTO_ARRAYS = ("set_item", "full")
 _REALS = frozenset({float, np.float16, np.float32, np.float64})
 _MOST_BUILDS = 4
-_TRIAL_RUNS, _WORTH_A_CALL = 20, 10e-6  # seconds
 _ARRAY_OPS_PER_CALL, _GUARDS_PER_ARRAY_OP = 3, 20  # what takes as long as what, when NumPy does the array ops
 _FREE_SECONDS, _SECONDS_TO_STAGE, _MOST_WAITS = 3.0, 2.0, 1000
 
@@ -76,7 +76,7 @@ class StagedRegion:
         self._own_cache = ProgramCache(FunctionSpec(function, None, is_method=False), backend, True)
         self._is_native = backend == "native"
         self.is_retired, self._why = False, "it has not run."
-        self._is_on_trial, self._short_runs, self._waits = True, 0, 0
+        self._trial, self._waits = Trial(may_be_short=False, surely_gains=True), 0
 
     @property
     def _cache(self) -> ProgramCache:
@@ -90,7 +90,12 @@ class StagedRegion:
     def __call__(self, *values: object) -> Any:
         if self.is_retired or _has_nan(values) or warning_filters.are_errors():
             return None
-        start = self._is_on_trial and time.perf_counter()
+        trial = self._trial
+        start = trial.verdict is None and not PROFILED.get() and time.perf_counter()
+        if start and trial.is_pythons_turn:
+            outcome = self.function(*values)
+            trial.note_python(time.perf_counter() - start)
+            return self._judged(outcome)
         outcome = self._run(self._cache.fast, values)
         for dispatch in self._cache.earlier if outcome is MISS else ():
             if outcome is MISS and not self.is_retired:
@@ -98,10 +103,14 @@ class StagedRegion:
         if outcome is MISS:
             entry = None if self.is_retired else self._entry_for(values)
             return None if not entry or (outcome := self._run(entry.dispatch, values)) is MISS else outcome
-        if start:
-            self._short_runs = self._short_runs + 1 if time.perf_counter() - start < _WORTH_A_CALL else 0
-            if self._short_runs == _TRIAL_RUNS:
-                self._retire("it is too short to repay the call.")
+        if not start:
+            return outcome
+        trial.note_staged(time.perf_counter() - start)
+        return self._judged(outcome)
+
+    def _judged(self, outcome: Any) -> Any:
+        if self._trial.verdict:
+            self._retire(self._trial.verdict)
         return outcome
 
     def _run(self, dispatch: Callable[..., Any], values: tuple[object, ...]) -> Any:
@@ -133,7 +142,9 @@ class StagedRegion:
         if isinstance(entry, str):
             self._retire(entry)
             return None
-        self._why, self._is_on_trial = "", not _repays_its_call(entry.staged)
+        staged, self._why = entry.staged, ""
+        surely_gains = not self._is_native or (_repays_its_call(staged) and not routing.calls_python(staged))
+        self._trial = Trial(may_be_short=not _repays_its_call(staged), surely_gains=surely_gains)
         return entry
 
     def _has_arrays(self, values: tuple[object, ...]) -> bool:
@@ -146,7 +157,9 @@ class StagedRegion:
             return "it is too short to repay the call."
         if _names_a_nan(staged):
             return "it makes a NaN that Python could tell by identity."
-        why = routing.drawback(staged, is_plain=False, is_native=self._is_native)
+        why = routing.drawback(staged, is_plain=False, is_native=self._is_native) or routing.takes_long_to_compile(
+            staged
+        )
         return why or Restarts(staged.program).may_be_refused_too_late(in_part=True)
 
     def _retire(self, why: str) -> None:

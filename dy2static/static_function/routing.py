@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _ARRAY_PACKAGES = ("numpy", "scipy", "jax", "jaxlib", own_code.PACKAGE)
 _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
+_MOST_ARRAY_OPS_IN_PART = 1200  # each takes up to 4 ms to compile
 _OPS_PER_OPAQUE_CALL = 30  # Python runs so many in the time that a Program spends around one such call
 _ARRAY_OPS_PER_HOST_OP, _FEW_ELEMENTS = 6, 256  # NumPy does so many, on so few, while a Program calls Python once
 _EXACT = ("add", "subtract", "multiply", "divide", "negative", "write", "copy")
@@ -170,6 +171,10 @@ def has_loops(staged: Staged) -> bool:
     return any(map(_is_loop, staged.program.body.walk()))
 
 
+def calls_python(staged: Staged) -> bool:
+    return any(map(_calls_python, usual_ops(staged.program.body)))
+
+
 def is_one_step(staged: Staged) -> bool:
     """Whether Python does the work in less time than the way into the Program and out of it takes.
 
@@ -197,6 +202,8 @@ def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str 
         return "a loop calls Python."
     if is_native and loops and all(map(_mostly_calls_python, loops)):
         return "its loops do little besides calling Python."
+    if staged.has_opaque_libraries and not loops and all(map(is_opaque_call, filter(is_array_work, body.walk()))):
+        return "it does little besides calling a library that cannot be staged."
     if staged.pools and loops and (not loops_on_arrays or _members_made(body, staged.pools) >= _MANY_MEMBERS):
         return "it makes containers or objects that hold one another, which a Program frees only at its end."
     lists = [each.type for each in body.yields if isinstance(each.type, ListType)]
@@ -207,6 +214,11 @@ def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str 
     if not loops_on_arrays and any(_works_on_objects(op) for loop in innermost for op in _but_messages(loop)):
         return "a loop changes Python's objects, or works on strings."
     return None
+
+
+def takes_long_to_compile(staged: Staged) -> str | None:
+    is_long = sum(map(is_array_work, staged.program.body.walk())) > _MOST_ARRAY_OPS_IN_PART
+    return "its Program would take long to compile." if is_long else None
 
 
 def _mostly_calls_python(body: Block) -> bool:

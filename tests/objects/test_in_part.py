@@ -2,7 +2,9 @@
 
 import difflib
 import functools
+import importlib
 import inspect
+import sys
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ from dy2static import to_static
 from dy2static.objects.native import linking
 from dy2static.staging import stage
 from dy2static.staging.attempt import plan
+from dy2static.static_function import regions, routing
 from tests.objects.harness import observe
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*is compiled in part")
@@ -134,3 +137,71 @@ def test_a_routine_that_draws_does_so_once(backend):
         function(np.arange(64.0).reshape(8, 8) / 64 + 4 * np.eye(8))
         outcomes.append(np.random.random())
     assert outcomes[0] == outcomes[1] and "host op scipy.linalg.logm" in static.explain()
+
+
+def test_staging_that_is_out_of_time_is_not_tried_again(monkeypatch):
+    plans, search = [], stage._Stager.__init__
+    monkeypatch.setattr(stage._Stager, "__init__", lambda *args: (plans.append(args[2].name), search(*args))[1])
+    monkeypatch.setattr(plan.History, "is_late", True)
+    to_static(lambda x: [halve(x) for _ in range(9)], full_graph=False)(np.ones(2))
+    assert plans.count("<lambda>") == 1
+
+
+def test_a_program_that_would_take_long_to_compile_is_given_up(monkeypatch):
+    monkeypatch.setattr(routing, "_MOST_ARRAY_OPS_IN_PART", 1)
+    static = to_static(halve, full_graph=False)
+    assert static(np.ones(2)).tolist() == halve(np.ones(2)).tolist()
+    assert "not staged: its Program would take long to compile." in static.explain()
+
+
+def test_a_long_loop_is_not_unrolled_for_the_sake_of_pythons_data():
+    def scaled(x):
+        steps = []
+        for power in range(5000):
+            steps.append(functools.partial(np.multiply, x / (power + 1) + 1))
+        return steps[-1](x)
+
+    static = to_static(scaled, backend="numpy")
+    assert static(np.ones(2)).tolist() == scaled(np.ones(2)).tolist() and "object code" in static.explain()
+
+
+def test_a_miss_waits_for_time_to_compile(monkeypatch):
+    static = to_static(lambda x: (id(x) > 0, halve(x)), full_graph=False)
+    static(np.ones(2))
+    assert "of halve: staged" in static.explain()
+    monkeypatch.setattr(regions.Allowance, "left", lambda self: -1)
+    assert static(np.ones((2, 1)))[1].tolist() == halve(np.ones((2, 1))).tolist()
+    assert "used up the time" in static.explain()
+
+
+@pytest.fixture
+def layered(tmp_path, monkeypatch):
+    """An installed package that calls another, which cannot be staged."""
+    (folder := tmp_path / "site-packages").mkdir()
+    (folder / "lower_layer.py").write_text("def weight(x):\n    return x * 0 + (id(x) > 0)\n")
+    (folder / "upper_layer.py").write_text(
+        "import lower_layer\ndef weighted(x):\n    return x * lower_layer.weight(x)\n"
+        "class Model:\n    def __init__(self, size):\n        self.size = size + (id(self) < 0)\n"
+    )
+    monkeypatch.syspath_prepend(folder)
+    yield importlib.import_module("upper_layer")
+    del sys.modules["upper_layer"], sys.modules["lower_layer"]
+
+
+def test_a_library_that_needs_an_opaque_ones_result_is_opaque_too(layered):
+    static = to_static(lambda x: layered.weighted(np.cumsum(x)))
+    assert static(np.ones(3)).tolist() == [1, 2, 3] and "host op opaque upper_layer.weighted" in static.explain()
+
+
+def test_a_function_that_only_calls_an_opaque_library_is_object_code(layered):
+    static = to_static(lambda x: layered.Model(len(x)))
+    assert static(np.ones(3)).size == 3 and "little besides calling a library" in static.explain()
+
+
+class Points(np.ndarray):
+    pass
+
+
+def test_a_view_as_a_subclass_is_named_as_such():
+    static = to_static(lambda x: x.view(Points))
+    assert type(static(np.ones(2))) is Points and "`Points` is a subclass of `ndarray`" in static.explain()

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from dy2static import ConversionError, to_static
+from dy2static.static_function.trials import Trial
 from tests.objects.harness import observe
 
 
@@ -111,4 +112,31 @@ def test_a_short_loop_goes_back_to_object_code():
 
     static = to_static(run, full_graph=False)
     assert_same(static, *[lambda: (np.ones((400, 5)),)] * 2)
-    assert "`id`" in static.explain() and "too short" in static.explain()
+    assert "`id`" in static.explain() and "loop at line" in static.explain() and not staged_lines(static)
+
+
+@pytest.mark.parametrize(("python", "verdict"), [(20e-6, "slower than Python"), (60e-6, None), (1e-3, None)])
+def test_a_trial_keeps_only_a_program_that_is_faster_than_python(python, verdict):
+    trial, turns = Trial(may_be_short=False, surely_gains=False), 0
+    while trial.verdict is None:
+        turns += trial.is_pythons_turn
+        trial.note_python(python) if trial.is_pythons_turn else trial.note_staged(40e-6)
+    assert verdict in trial.verdict if verdict else not trial.verdict
+    assert turns == (1 if python == 1e-3 else 7)
+
+
+def test_pythons_turns_give_the_same_results_and_effects(monkeypatch):
+    def run(rows):
+        total = rows[0] * (id(os) > 0)
+        for row in rows:
+            id(os)
+            for shift in range(6):
+                total = np.roll(total, 1) + row * shift - 1
+                print(shift)
+        return total
+
+    monkeypatch.setattr(Trial, "note_staged", lambda self, seconds, note=Trial.note_staged: note(self, 40e-6))
+    monkeypatch.setattr(Trial, "note_python", lambda self, seconds, note=Trial.note_python: note(self, 20e-6))
+    static = to_static(run, full_graph=False)
+    assert_same(static, lambda: (np.arange(150.0).reshape(50, 3),))
+    assert "slower than Python" in static.explain()

@@ -285,6 +285,7 @@ def _is_plainly_c_ordered(example: np.ndarray[Any, Any], result: Value) -> bool:
 
 def _fail(name: str, function: Callable[..., Any], args: Any, kwargs: Any, error: Exception, raises: Any) -> NoReturn:
     """No made-up data would do. The real call raises NumPy's own error, or else the guess was wrong."""
+    raises = raises or (np.linalg.LinAlgError if record_of(name).raises_linalg_error else None)
     host_call(name, function, args, kwargs, [], effects=True, raises=raises)
     reason = f"The type of what `{name}` returns could not be found without the data."
     require(False, ConversionError, reason, fix=NO_TYPE_FIX)

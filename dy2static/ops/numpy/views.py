@@ -383,6 +383,9 @@ def imag(val: ArrayLike) -> Result:
 def view(a: Symbol, dtype: DTypeLike = None) -> Result:
     if dtype is None or dtype is np.ndarray:
         return new_view(asarray(a), a)
+    if isinstance(dtype, type) and issubclass(dtype, np.ndarray):
+        reason = f"`{dtype.__name__}` is a subclass of `ndarray`, and a view as one cannot be compiled."
+        refuse(reason, "take the view outside the function.", is_about_data=True)
     dtype = as_dtype(dtype)
     is_resized = dtype.itemsize != a.dtype.itemsize
     if (is_resized and not a.ndim) or dtype.kind == "b":

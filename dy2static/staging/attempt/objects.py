@@ -39,7 +39,14 @@ _VALUES = (
 DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _STANDARD_PACKAGES = sys.stdlib_module_names | {"numpy"}
 _LIBRARY_PACKAGES = _STANDARD_PACKAGES | {"scipy"}
-_DEFINITIONS = (type, types.ModuleType, np.ufunc, types.MethodDescriptorType, types.WrapperDescriptorType)
+_DEFINITIONS: tuple[type, ...] = (
+    type,
+    types.ModuleType,
+    np.ufunc,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+)
+_DEFINITIONS += (type(np.sum),)  # NumPy's wrapper for the functions that other libraries may override
 
 
 def is_value(obj: object) -> bool:
@@ -128,7 +135,7 @@ def inherits_from_object(obj: object, method: str) -> bool:
 
 
 def slots(cls: type) -> Iterator[str]:
-    for base in filter(is_python_class, cls.__mro__):
+    for base in [each for each in cls.__mro__ if "__slots__" in vars(each) and is_python_class(each)]:
         yield from (name for name, member in vars(base).items() if isinstance(member, types.MemberDescriptorType))
 
 

@@ -25,6 +25,7 @@ from dy2static.ir.program import Constant, Value
 Site: TypeAlias = Hashable
 EVERYWHERE: Site = None  # for a decision on the whole function
 SHORT_LOOP = 256  # the most iterations that are unrolled when there is another way, or on a guess
+FEW_ITERATIONS = 32  # unrolling more than this by choice is taken back if it makes many ops
 MAX_SECONDS = 3.0  # of CPU time, for the work that no count foresees
 _Answer = TypeVar("_Answer")
 
@@ -99,6 +100,7 @@ class Plan:
         self.unrolled = Topic[Unrolling | None]("a loop is unrolled, or is no longer", self.forget_lists)
         self.specialised = Topic[bool]("a number or a length is compiled in")
         self.growing = Topic[Any]("a list grows, or holds a new type of item")  # the abstract value of its items
+        self.mixes_dtypes = Topic[bool]("a list holds arrays of several dtypes")
         self.by_reference = Topic[bool]("a list holds lists that change", self._forget_items)
         self.pools = Topic[frozenset[Site]]("a container or record is held by reference")  # all that share its pool
         self.has_holes = Topic[bool]("a dict loses entries")

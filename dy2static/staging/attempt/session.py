@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar, cast
 import numpy as np
 
 from dy2static.common.errors import ConversionError, Position, data_refusal
+from dy2static.ir.analysis.aliases import is_opaque_call
 from dy2static.ir.analysis.queries import is_array_work
 from dy2static.ir.builder import Builder
 from dy2static.ir.program import Block, Constant, Op, Value
@@ -43,6 +44,12 @@ MAX_FAILED_COPIES = 20
 _Staged = TypeVar("_Staged")
 
 
+class OutOfTime(ConversionError):
+    """Object code takes over, with no further attempt."""
+
+    is_about_data = True
+
+
 @dataclass(frozen=True)
 class Request:
     """A function to stage. `invoke(function, values)` calls it with a value for each of its parameters."""
@@ -66,7 +73,7 @@ class _WatchedBuilder(Builder):
     def append(self, *args: Any, **attrs: Any) -> list[Value]:
         results = super().append(*args, **attrs)
         self._session.exceptions.show_to_watchers(op := self.open_blocks[-1].ops[-1])
-        self._session.plan.has_array_work |= is_array_work(op)
+        self._session.plan.has_array_work |= is_array_work(op) and not is_opaque_call(op)
         return results
 
 
@@ -310,7 +317,7 @@ class Session(tracing.Tracer, abc.ABC):
         if is_long:
             self.reject(data_refusal("This would run the function's own work while compiling.", _LOOP_INSTEAD))
         if (plan.pools or self.history.is_in_part) and self.history.is_late:
-            self.reject(data_refusal("This would take long to compile.", _LOOP_INSTEAD))
+            self.reject(OutOfTime("This would take long to compile.", _LOOP_INSTEAD))
 
     def refuse_size(self, unrolling: Unrolling | None) -> NoReturn:
         if unrolling:

@@ -23,7 +23,7 @@ from dy2static.runtime.interpreter import evaluate
 from dy2static.staging.attempt import remedies
 from dy2static.staging.attempt.dependencies import is_computable, needs_of
 from dy2static.staging.attempt.guards import MISSING
-from dy2static.staging.attempt.plan import SHORT_LOOP, Decision, Loop, Unrolling
+from dy2static.staging.attempt.plan import FEW_ITERATIONS, SHORT_LOOP, Decision, Loop, Unrolling
 from dy2static.staging.attempt.session import SIZE_LIMIT, current
 from dy2static.staging.attempt.stack import names_on
 
@@ -36,7 +36,6 @@ _WITH_PYTHONS_DATA = (
     "as the number of repeats",
     "to read",
 )
-FEW_ITERATIONS = 32  # unrolling more than this by choice is taken back if it makes many ops
 
 
 def concrete(value: Value, purpose: str, *, or_missing: bool = False) -> Any:

@@ -49,10 +49,12 @@ class Stack:
         users = (place for place in places if not place[0].co_filename.startswith(own_code.FOLDER))
         return (innermost := next(users, None)) is not None and innermost in users
 
+    def namespace(self) -> dict[str, Any]:
+        """The globals of the innermost line which is not the prelude's."""
+        return next((frame.f_globals for frame, _ in self._frames() if not prelude.owns(frame.f_globals)), {})
+
     def module(self) -> str:
-        """That of the innermost line which is not the prelude's."""
-        names = (frame.f_globals.get("__name__") for frame, _ in self._frames() if not prelude.owns(frame.f_globals))
-        return str(next(names, ""))
+        return str(self.namespace().get("__name__", ""))
 
     def variable_of(self, value: object) -> str | None:
         """A name on the user's innermost line that holds this very object."""

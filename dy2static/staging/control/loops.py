@@ -13,8 +13,8 @@ from dataclasses import replace
 from typing import Any
 
 from dy2static import ops
-from dy2static.staging.attempt.plan import Loop, Site
-from dy2static.staging.attempt.session import MAX_STEPS, current
+from dy2static.staging.attempt.plan import Loop, Site, Unrolling
+from dy2static.staging.attempt.session import MAX_OPS, MAX_STEPS, current
 from dy2static.staging.control import iterators
 from dy2static.staging.control.branches import branch
 from dy2static.staging.control.fixed_point import LoopBody, stage_loop
@@ -30,6 +30,8 @@ Thunk = Callable[[], Any]
 # A loop this short unrolls, as long as its nest stays this small.
 TINY_LOOP, TINY_NEST = 4, 16
 GUESSED_OPS = 1500
+_TELLING_ITERATIONS = 32  # from which the size of the whole is estimated
+_OPS_WORTH_A_WAIT, _SURELY_TOO_MANY_OPS = 6000, 2 * MAX_OPS
 MAX_PEELS = 2
 SIDES = ("after an iteration of the loop", "if the loop makes no iteration")
 
@@ -80,14 +82,12 @@ def _loop_over(items: iterators.Walk, body: LoopBody) -> None:
     count = items.remaining() if items.can_stage else None
     if isinstance(count, ops.Symbol) or (count and not session.plan.unrolled.get(site) and not _is_tiny(count)):
         return _stage_for(site, items, count, body)
-    if count and count > MAX_STEPS and body.stop is None:
-        session.refuse_size(session.plan.unrolled.get(site))
-    with _unrolling(site, count or 1) as begin_iteration:
+    with _unrolling(site, count or 1, may_stop=body.stop is not None) as begin_iteration:
         return _unroll(begin_iteration, items, body)
 
 
 @contextlib.contextmanager
-def _unrolling(site: Site, count: int = 1) -> Iterator[Thunk]:
+def _unrolling(site: Site, count: int = 1, *, may_stop: bool = True) -> Iterator[Thunk]:
     session = current()
     unrolled, ops_before, outer = session.plan.unrolled, session.builder.op_count, session.loops.unrolling
 
@@ -96,6 +96,12 @@ def _unrolling(site: Site, count: int = 1) -> Iterator[Thunk]:
         if unrolling and unrolling.is_optional and session.builder.op_count - ops_before > GUESSED_OPS:
             session.decide(unrolled.at(site, value=None))
         session.loops.unrolling = unrolling or outer
+        done = session.loops.unrolled_iterations[-1]
+        to_come = 0 if may_stop or done < _TELLING_ITERATIONS else (count - done) / done
+        if count > MAX_STEPS and not may_stop:
+            session.refuse_size(unrolling)
+        if unrolling and not unrolling.is_optional:
+            _check_size(unrolling, (session.builder.op_count - ops_before) * (1 + to_come))
         session.count_step()
         session.loops.unrolled_iterations[-1] += 1
 
@@ -107,6 +113,14 @@ def _unrolling(site: Site, count: int = 1) -> Iterator[Thunk]:
         session.loops.unrolling = outer
         session.loops.unrolled_iterations.pop()
         session.loops.unrolled_nest //= count
+
+
+def _check_size(unrolling: Unrolling, expected_ops: float) -> None:
+    """Where object code would take over, it is better than a long wait."""
+    session = current()
+    can_give_up = session.has_object_code and (unrolling.error.is_about_data or session.history.is_in_part)
+    if expected_ops > (_OPS_WORTH_A_WAIT if can_give_up else _SURELY_TOO_MANY_OPS):
+        session.refuse_size(unrolling)
 
 
 def _is_tiny(count: int) -> bool:

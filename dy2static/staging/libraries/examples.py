@@ -171,7 +171,10 @@ def outline(obj: Any, depth: int = 2) -> object:
     cls = type(obj)
     if cls is np.ndarray:
         return obj.dtype, obj.ndim
-    if cls in (bool, int, float, str) or obj is None or not depth:
+    if not depth or cls in (bool, int, float, str) or obj is None:
         return cls
-    contents = dict(enumerate(obj[:4])) if cls in (list, tuple) else objects.parts(obj) or {}
+    if cls in (list, tuple):
+        return cls, *[outline(part, depth - 1) for part in obj[:4]]
+    is_instance = objects.is_python_class(cls) and not isinstance(obj, (dict, list, tuple))  # quick, for the guards
+    contents = objects.fields(obj) if is_instance else objects.parts(obj) or {}
     return cls, *[(key, outline(part, depth - 1)) for key, part in contents.items() if type(key) in (str, int)]

@@ -11,7 +11,7 @@ import copy
 import operator
 import sys
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Container, Hashable
 from typing import Any
 
 from dy2static import ops
@@ -42,9 +42,14 @@ def home_of(definition: Any) -> str | None:
     return library_of(getattr(sys.modules.get(objects.module_of(definition)), "__file__", None) or "")
 
 
-def to_blame(position: Position | None) -> str | None:
-    """The library in which a refusal was met, unless the compiled function itself is part of that."""
+def to_blame(position: Position | None, opaque: Container[Hashable]) -> str | None:
+    """The library in which a refusal was met, unless the compiled function itself is part of that.
+
+    One that is opaque already has given a result that its caller cannot use, so that is the next.
+    """
     library = library_of(position.file) if position else None
+    if position and library in opaque:
+        return to_blame(position.caller, opaque)
     return None if library in (*_NEVER, _own_library(position)) else library
 
 

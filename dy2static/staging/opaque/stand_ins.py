@@ -88,7 +88,7 @@ class OpaqueObject(Forwarding, Opaque):
     def why_it_stays(self) -> ConversionError | None:
         if self.relayed and not self.relayed.is_real:
             return data_refusal(f"`{self.name}` is given what only compiled code can iterate over.", calls.OUTSIDE)
-        return self.refusal
+        return None if current().plan.has_array_work else self.refusal  # else nothing at all would be compiled
 
     def do(self, name: str, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> OpaqueObject:
         """`function(self, ...)`."""

@@ -36,6 +36,7 @@ from dy2static.staging.opaque import stand_ins
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import keys
 from dy2static.staging.python.attributes import adopt, detached, get_attribute
+from dy2static.staging.state.global_names import GlobalNames
 from dy2static.staging.state.library_objects import LargeKeys, LibraryObject
 from dy2static.staging.state.snapshots import check_not_frozen
 from dy2static.staging.values import boxes, dicts, promotion
@@ -375,7 +376,7 @@ def contains(item: Any, container: Any) -> Any:
         return resolve(container, lambda each: resolve(item, lambda option: contains(option, each)))
     if isinstance(container, ops.Symbol):
         return truth(get_attribute(container == item, "any")()) if container.value.tensor.is_array else item in 0  # type: ignore[operator]
-    if isinstance(container, (dicts.TableView, LibraryObject, LargeKeys)):
+    if isinstance(container, (dicts.TableView, LibraryObject, LargeKeys, GlobalNames)):
         return container.__contains__(item)
     if isinstance(container, Text) or (isinstance(item, Text) and isinstance(container, str)):
         return ask(operator.contains, PYTHON_BOOL, container, item)

@@ -14,7 +14,7 @@ from typing import Any
 from dy2static.common.errors import ConversionError, data_refusal
 from dy2static.ir.types import Dim, Extent, Kind
 from dy2static.staging.attempt import objects, remedies
-from dy2static.staging.attempt.plan import EVERYWHERE, Decision, Site
+from dy2static.staging.attempt.plan import EVERYWHERE, FEW_ITERATIONS, Decision, Site
 from dy2static.staging.attempt.session import current
 from dy2static.staging.values import dicts, pooling
 from dy2static.staging.values.abstract_values import (
@@ -210,7 +210,7 @@ def grow(
     If they already can, this gives the abstract value of their items, which is `Broken` if no list could hold them.
     """
     plan = current().plan
-    join = Join(("for one item", "for another"))
+    join = Join(("for one item", "for another"), keeps_apart=not sites.isdisjoint(plan.mixes_dtypes))
     item: AbstractValue = ABSENT
     avals = [*(plan.growing[site] for site in sites if site in plan.growing), *items]
     by_reference = not sites.isdisjoint(plan.by_reference)
@@ -287,10 +287,12 @@ def grow_to_hold(sites: frozenset[Site], items: Iterable[Any], *, can_wait: bool
     describe = Describer(lambda obj: False)
     item = grow(sites, [describe(item) for item in items], can_wait=can_wait)
     if isinstance(item, Broken):
-        plan = current().plan  # whose guess at the items may be what they clash with
+        plan, loops = current().plan, current().loops.open  # whose guess at the items may be what they clash with
+        is_long = any(not (loop.counted and loop.is_within(FEW_ITERATIONS)) for loop in loops)  # else it is unrolled
         remedies.refuse(
             data_refusal(item.error.reason, item.error.fix),
             Decision(plan.never_scouts, [EVERYWHERE] if plan.has_guessed else []),
+            Decision(plan.mixes_dtypes, sites if item.mismatch and is_long else []),
         )
     return item
 

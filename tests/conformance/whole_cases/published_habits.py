@@ -203,3 +203,59 @@ def static_index_is_none_when_nothing_is_found(jit):
         return f(np.ones(9)), f(-np.ones(9))
     except TypeError as error:
         return str(error)
+
+
+def static_a_history_that_starts_with_ints(jit):
+    @jit
+    def f(x, steps):
+        history = [x]
+        for _ in range(steps):
+            x = x + 0.1 * np.sin(x)
+            history.append(x)
+        return history[:2], np.array(history)
+
+    return [f(np.array([1, 2]), steps) for steps in (30_000, 2, 0)]
+
+
+def static_solves_what_is_not_square_inside_try(jit):
+    @jit
+    def f(a, b):
+        try:
+            return np.linalg.solve(a, b)
+        except np.linalg.LinAlgError as error:
+            return str(error)
+
+    return f(np.ones((2, 3)), np.ones(2)), f(np.eye(2), np.ones(2))
+
+
+def static_returns_what_an_unknown_function_makes_of_its_results(jit):
+    @jit
+    def f(x):
+        return np.rec.fromarrays([x, np.cumsum(x)], names="x,total")
+
+    return [f(np.arange(3.0) + shift).tolist() for shift in range(2)]
+
+
+def static_warns_once_by_way_of_globals(jit):
+    @jit
+    def f(x):
+        if x[0] > 1 and "has_warned" not in globals():
+            global has_warned
+            has_warned = True
+            x = -x
+        globals()["latest"] = x[0]
+        return x * globals().get("gain", 2) + globals()["latest"]
+
+    results = [f(np.arange(2.0) + shift) for shift in range(4)]
+    globals()["gain"] = 3
+    results.append(f(np.ones(2)))
+    return results, [globals().pop(name) for name in ("has_warned", "latest", "gain")]
+
+
+def static_returns_an_object_that_keeps_numpys_functions(jit):
+    @jit
+    def f(x):
+        return types.SimpleNamespace(state=x * 2, invert=np.linalg.inv, total=np.sum)
+
+    made = f(np.eye(2))
+    return made.invert(made.state), made.total is np.sum
