@@ -309,3 +309,15 @@ def test_many_outside_lists_are_not_staged_one_by_one(monkeypatch):
     monkeypatch.setattr(stage, "_attempt", lambda *args: attempts.append(1) or attempt(*args))
     to_static(spread)(np.arange(60.0), rows := [[] for _ in range(60)])
     assert rows == [[place] for place in range(60)] and len(attempts) < 40
+
+
+def test_array_code_that_makes_a_cached_function_is_object_code(backend):
+    def cheapest(costs):
+        @functools.cache
+        def onward(place):
+            return 0 if place >= len(costs) else costs[place] + min(onward(place + 1), onward(place + 2))
+
+        return onward(0)
+
+    static = to_static(cheapest, backend=backend)
+    assert static(np.arange(40.0)) == cheapest(np.arange(40.0)) and is_object_code(static)

@@ -21,7 +21,7 @@ from dy2static.staging.values.choices import Choice, Forwarding, Unusable, resol
 from dy2static.staging.values.dicts import TableView
 from dy2static.staging.values.lists import GrowingList
 from dy2static.staging.values.records import POOLED
-from dy2static.staging.values.special_methods import as_index, checked, defines, is_staged, special_method
+from dy2static.staging.values.special_methods import as_index, checked, defines, is_custom, is_staged, special_method
 from dy2static.staging.values.text import Text
 
 _SIZED = (GrowingList, TableView, Text, SymbolicRange)
@@ -38,7 +38,7 @@ def truth(value: Any) -> Any:
     if stand_ins.is_opaque(value):
         return True
     if isinstance(value, Forwarding):
-        return value.test(truth) if isinstance(value, Choice) else value.apply(truth)
+        return value.test(truth, _computes_truth) if isinstance(value, Choice) else value.apply(truth)
     if method := special_method(value, "__bool__"):
         return truth(checked(method(), bool, "__bool__ should return bool, returned {}"))
     if isinstance(value, Box):
@@ -46,6 +46,12 @@ def truth(value: Any) -> Any:
     if isinstance(value, _SIZED) or (is_staged(value, "__len__") and not hasattr(type(value), "__bool__")):
         return length(value) > 0
     return bool(value)
+
+
+def _computes_truth(value: Any) -> bool:
+    if stand_ins.is_opaque(value):
+        return value.stated_type is object or _has_truth(value.python_type)
+    return isinstance(value, (ops.Symbol, StandIn, Box)) or (is_custom(value) and _has_truth(type(value)))
 
 
 def _has_truth(cls: type) -> bool:
@@ -76,7 +82,7 @@ def identical(left: Any, right: Any) -> Any:
         return True
     for one, other in ((left, right), (right, left)):
         if isinstance(one, Choice):
-            return one.test(lambda option: identical(option, other))  # noqa: B023
+            return one.test(lambda option: identical(option, other), _may_be_anything)  # noqa: B023
         if type(one) is OpaqueObject and other is None and not one.may_be_none:
             return False
         if type(one) is OpaqueObject and one.stated_type is object and not isinstance(other, Choice):
@@ -102,6 +108,10 @@ def identical(left: Any, right: Any) -> Any:
         keep_identity(right)
         session.refuse("Whether these are the same object depends on the data.", "keep a flag or an index that tells.")
     return False
+
+
+def _may_be_anything(value: Any) -> bool:
+    return type(value) is OpaqueObject and value.may_be_none
 
 
 def _class_of(value: Any) -> type:

@@ -23,7 +23,7 @@ from dy2static.staging.libraries import compiled, hosted, inlining
 from dy2static.staging.opaque import boundaries, stand_ins
 from dy2static.staging.prelude import iterators
 from dy2static.staging.prelude import tables as prelude_tables
-from dy2static.staging.python import attributes, items
+from dy2static.staging.python import attributes, cached, items
 from dy2static.staging.state.loading import load
 from dy2static.staging.values.choices import resolve_nested
 from dy2static.staging.values.making import new_list
@@ -141,6 +141,8 @@ def call_of_unknown(callee: Any) -> Callable[..., Any]:
             function if isinstance(function, type) else type(function)
         ):
             why = "belongs to a library, and is not among its functions that the compiler knows"
+        if isinstance(function, cached.CachedFunction):
+            why = "is a cached function that the compiled code has made"
         return boundaries.call(callee, _refusal(function, why), *args, **kwargs)
 
     return call
@@ -152,7 +154,7 @@ def refuse_call(function: Any, why: str) -> NoReturn:
 
 def _refusal(function: Any, why: str) -> ConversionError:
     fix = "call it outside the compiled function, or declare its result with `dy2static.host_op`."
-    is_about_data = objects.package_of(function) in _DATA_MODULES
+    is_about_data = objects.package_of(function) in _DATA_MODULES or isinstance(function, cached.CachedFunction)
     return (data_refusal if is_about_data else ConversionError)(f"`{boundaries.name_of(function)}` {why}.", fix)
 
 

@@ -215,11 +215,16 @@ class Choice(Forwarding):
         value = self.readable()
         return value._options[current().concrete(value.tag, purpose)] if isinstance(value, Choice) else value
 
-    def test(self, predicate: Callable[[Any], Any]) -> Any:
-        """Like `apply` for a predicate, but later code knows the option from the outcome where it can."""
+    def test(self, predicate: Callable[[Any], Any], has_effects: Callable[[Any], bool]) -> Any:
+        """Like `apply` for a predicate, but later code knows the option from the outcome where it can.
+
+        For that every option is asked, so not if asking one `has_effects`, such as a check or a call.
+        """
         value = self.readable()
         if not isinstance(value, Choice):
             return predicate(value)
+        if any(map(has_effects, value.options().values())):
+            return value.apply(predicate)
         answers = {number: predicate(option) for number, option in value.options().items()}
         for answer in (True, False):
             matching = [number for number in answers if answers[number] is answer]

@@ -303,6 +303,13 @@ class AcrossLanes:
         return state
 
 
+def by_neighbours(fold: Fold, state: State) -> State:
+    """Merge the lanes as `(a + b) + (c + d)`."""
+    while (lanes := arithmetic.lane_count(state)) > 1:
+        state = fold.merge(*(arithmetic.take(fold.code, state, range(first, lanes, 2)) for first in (0, 1)))
+    return state
+
+
 class InOrder:
     """Like `AcrossLanes`, for a fold that takes in one lane after another."""
 

@@ -16,8 +16,17 @@ from dy2static.ir.types import DType
 from dy2static.runtime.native import arithmetic, machine
 from dy2static.runtime.native import math as formulas
 from dy2static.runtime.native.emitter import Emitter, Flag, Int, Val
-from dy2static.runtime.native.expressions import Apply, Expressions, Index, Load, Node, Ramp
-from dy2static.runtime.native.kernels.folds import AcrossLanes, Fold, InOrder, Search, State, WithinLanes
+from dy2static.runtime.native.expressions import Apply, Expressions, Index, Load, Node, Ramp, Term
+from dy2static.runtime.native.kernels.folds import (
+    AcrossLanes,
+    Fold,
+    Held,
+    InOrder,
+    Search,
+    State,
+    WithinLanes,
+    by_neighbours,
+)
 from dy2static.runtime.native.kernels.points import Point
 from dy2static.runtime.native.kernels.positions import Compress
 from dy2static.runtime.native.kernels.skipping import deciding_mask
@@ -37,6 +46,7 @@ _HIDES_LATENCY = 10  # the work on a point from which it matters little that one
 _TINY = 4  # points, which get through sooner as scalars than by way of the shuffles into and out of a vector
 _MANY = 1024  # points, which are worth longer code
 _LONGEST_REPEATED = 40  # the code size up to which a nest gets a second copy
+_NUMPYS_LANES, _NUMPYS_BLOCK = 8, 128  # up to so many floats, NumPy adds them in so many running sums
 _SHORT = 8  # an axis that may stay inside the vector loop
 
 Deliver: TypeAlias = Callable[[Fold, State], None]
@@ -277,15 +287,44 @@ class Loops:
         origin = Point(self.code, shifts or {}, assumes_unit=self._is_unit is not None)
         kept, reduced = self._ordered(self.kept), self._folded if self._keeps_order else self._ordered(self._folded)
         with self.code.fence():
-            if self._aligns_stores():
-                for outer in self._points(kept[:-1], origin):
-                    self._aligned_row(outer)
-            elif self.body.compressions or self.axis in reduced or not self.body.folds:
-                for order in self._row_blocks(kept):
-                    for points in self._neighbours(order, origin):
-                        self._fold_across_lanes(points, reduced, deliver)
-            else:
-                self._fold_within_lanes(origin, kept, reduced)
+            for is_short_sum in self.code.branches(self._is_short_sum()):
+                if is_short_sum:
+                    self._sum_as_numpy_does(origin, deliver)
+                elif self._aligns_stores():
+                    for outer in self._points(kept[:-1], origin):
+                        self._aligned_row(outer)
+                elif self.body.compressions or self.axis in reduced or not self.body.folds:
+                    for order in self._row_blocks(kept):
+                        for points in self._neighbours(order, origin):
+                            self._fold_across_lanes(points, reduced, deliver)
+                else:
+                    self._fold_within_lanes(origin, kept, reduced)
+
+    def _is_short_sum(self) -> Flag:
+        """Of a few floats. A search that compares such sums often meets ties, which rounding then decides."""
+        body = self.body
+        is_sum = [
+            fold.is_inexact_sum and fold.dtype.kind == "f" and not isinstance(fold.node, Term) for fold in body.folds
+        ]
+        is_plain = self._is_light and not (body.compressions or body.is_scan or body.is_ordered or self._is_short)
+        if self.kept or len(self.axes) != 1 or not (is_sum and all(is_sum) and is_plain) or self._mask is not None:
+            return False
+        return self.code_size <= 2 * _LONGEST_REPEATED and self.extents[self.axis] <= _NUMPYS_BLOCK
+
+    def _sum_as_numpy_does(self, origin: Point, deliver: Deliver | None) -> None:
+        code, folds, (begin, end) = self.code, self.body.folds, self._ranges[self.axis]
+        rest = begin + ((end - begin) & -_NUMPYS_LANES)
+        rest = rest if self._is_unit is None else code.select(self._is_unit, rest, begin)
+        sums = [fold.neutral(_NUMPYS_LANES) for fold in folds]
+        for first, last, lanes in ((begin, rest, _NUMPYS_LANES), (rest, end, 1)):
+            held = [Held(code, each) for each in sums]
+            for coordinate in code.loop(first, last, lanes):
+                self._run(point := origin.along(self.axis, coordinate, lanes, lanes))
+                for fold, each in zip(folds, held):
+                    each.state = fold.absorb(each.state, point, pads=False)
+            sums = [by_neighbours(fold, each.state) for fold, each in zip(folds, held)]
+        for fold, total in zip(folds, sums):
+            deliver(fold, total) if deliver else fold.store(origin, total)
 
     def _aligns_stores(self) -> bool:
         """Whether it does little but store, at addresses that may be off a vector's boundary."""

@@ -1,4 +1,4 @@
-"""Whether a call to `np.linalg` inside a `try` would raise. If its shortcut does not decline, it would not."""
+"""Whether a call of linear algebra inside a `try` would raise. If its shortcut does not decline, it would not."""
 
 from __future__ import annotations
 
@@ -43,5 +43,5 @@ def _trial(shortcut: Shortcut, call: NativeCall) -> Callable[[], list[Held]]:
 
 
 def shortcuts_for(others: dict[str, Shortcut]) -> dict[str, Shortcut]:
-    tried = (name for name in others if name.startswith("numpy.linalg."))
+    tried = (name for name in others if name.startswith(("numpy.linalg.", "scipy.linalg.")))
     return {f"try {name}": functools.partial(_trial, others[name]) for name in tried}
