@@ -17,17 +17,18 @@ from dy2static.ops.core.symbols import Symbol, tensor_of
 from dy2static.ops.core.tracing import current
 
 _COMPLEX: dict[DType, DType] = {np.dtype(real): np.dtype(real.upper()) for real in "fd"}
+_function_named = functools.cache(function_named)
 
 
 def widened(example: Any) -> tuple[Any, ...]:
     """Whether the results are real, and then each of them as complex numbers."""
-    results = list(leaves(example))
-    as_complex = (x.astype(_COMPLEX[x.dtype]) if getattr(x, "dtype", None) in _COMPLEX else x for x in results)
-    return np.isrealobj(results[0]), *as_complex
+    results = example if isinstance(example, tuple) else (example,)
+    as_complex = [x.astype(_COMPLEX[x.dtype]) if getattr(x, "dtype", None) in _COMPLEX else x for x in results]
+    return np.asarray(results[0]).dtype.kind != "c", *as_complex
 
 
 def _call_widened(name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
-    return widened(function_named(name)(*args, **kwargs))
+    return widened(_function_named(name)(*args, **kwargs))
 
 
 # What a Program calls in place of each function, by the name of that host op.

@@ -8,6 +8,7 @@ from dy2static.runtime.native.frame import Frame
 from dy2static.runtime.native.library import (
     convolutions,
     counting,
+    distances,
     draws,
     fits,
     fourier,
@@ -31,6 +32,7 @@ _SHORTCUTS = {
     for part in (
         convolutions,
         counting,
+        distances,
         draws,
         fits,
         fourier,
