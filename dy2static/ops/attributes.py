@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
@@ -115,7 +116,7 @@ def get_attribute(x: StandIn, name: str) -> Any:
         return x.attribute(name)
     if not hasattr(x.python_type, name):
         _no_attribute(x, name)
-    found = None
+    found: Callable[..., Any] | None = None
     if type(x) is Symbol:
         if is_python_number(x):
             return _number_attribute(x, name)
@@ -125,7 +126,9 @@ def get_attribute(x: StandIn, name: str) -> Any:
             return x
         if not is_array(x) and not hasattr(np.ndarray, name):
             return _number_attribute(x.item(), name)
-        if name.startswith("__"):
+        if name == "__array__":
+            found = functools.partial(lookup.required(np.asarray), x)
+        elif name.startswith("__"):
             found = getattr(x, name) if name in vars(Symbol) and name not in _NEED_THE_VALUE else None
         elif callable(getattr(np.ndarray, name)):
             found = lookup.method_of(x, name)
@@ -134,7 +137,7 @@ def get_attribute(x: StandIn, name: str) -> Any:
     return found or x.refuse_use(f"its attribute `{name}`")
 
 
-_NEED_THE_VALUE = ("__doc__", "__module__", "__init__", "__slots__", "__array__", "__array_function__")
+_NEED_THE_VALUE = ("__doc__", "__module__", "__init__", "__slots__", "__array_function__")
 
 
 def _no_attribute(x: StandIn, name: str) -> NoReturn:

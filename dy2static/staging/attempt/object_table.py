@@ -54,6 +54,7 @@ class ObjectTable:
     is_rehearsing: bool = False
     copies: Copies = field(default_factory=Copies)
     custom_classes: dict[int, tuple[type, bool]] = field(default_factory=dict)  # whether special methods are staged
+    sentinels: set[object] = field(default_factory=set)  # each `object()` from outside
     has_custom_keys: bool = False
     admitted_tables: set[int] = field(default_factory=set)  # copies of outside dicts and sets, with checked keys
     pool_lists: dict[Hashable, Any] = field(default_factory=dict)

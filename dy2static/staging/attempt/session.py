@@ -146,6 +146,7 @@ class LibraryState:
     lent: list[Value] = field(default_factory=list)  # arrays whose memory an object that a host op has made keeps
     entries: list[Value] = field(default_factory=list)  # arrays in the memory of a compressed sparse matrix
     sorting: list[Op] = field(default_factory=list)  # calls that may sort such a matrix in place, and merge duplicates
+    spared: list[tuple[Op, Value]] = field(default_factory=list)  # calls, each with an array that it may overwrite
     shared: list[Any] = field(default_factory=list)  # objects made once for all runs, which must stay unseen
     callbacks: list[Op] = field(default_factory=list)  # branches that never run, and hold them for the final checks
 

@@ -44,6 +44,7 @@ def finish(session: Session) -> None:
     _guard_one_map_for_each_file(session, aliases)
     _guard_distinct(session)
     library_objects.check(session, aliases)
+    library_objects.check_overwritten(session)
     stored = [place for place in session.objects.places.values() if isinstance(place, Place)]
     _guard_namespaces(session, stored)
     _check_library_objects(session, stored, aliases)

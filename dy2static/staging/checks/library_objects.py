@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dy2static.common.errors import data_refusal
 from dy2static.ir.analysis.aliases import Aliases, ops_after
+from dy2static.ir.analysis.last_uses import LastUses
 from dy2static.ir.analysis.queries import used_within
 from dy2static.ir.program import Block, Constant, Op, Value
 from dy2static.staging.attempt.session import Session
@@ -27,6 +28,20 @@ def check(session: Session, aliases: Aliases) -> None:
         if any(_is_used_after(op, array, body, aliases) for array in session.libraries.entries):
             reason = "This call may sort the entries of a sparse matrix in place, and an array of them is used later."
             session.reject(data_refusal(reason, "take that array from the matrix afterwards, or copy it.", op.position))
+
+
+def check_overwritten(session: Session) -> None:
+    """Whether a library takes up `overwrite_b=True` depends on the array's memory, and some code counts on it."""
+    if not session.libraries.spared:
+        return
+    ops, uses = (
+        set(session.program.body.walk()),
+        LastUses(session.program.body, inputs_are_seen=session.has_object_code),
+    )
+    for op, array in session.libraries.spared:
+        if op in ops and not uses.is_last(op, array):
+            reason = "This call may overwrite an array that is used afterwards."
+            session.reject(data_refusal(reason, "leave out the `overwrite` option, and use the result.", op.position))
 
 
 def _is_used_after(call: Op, array: Value, body: Block, aliases: Aliases) -> bool:

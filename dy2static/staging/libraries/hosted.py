@@ -31,7 +31,7 @@ from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import current
 from dy2static.staging.attempt.signals import PathEnded
 from dy2static.staging.attempt.unpacking import is_augmented
-from dy2static.staging.libraries import callbacks, emitting, examples
+from dy2static.staging.libraries import callbacks, emitting, examples, overwriting
 from dy2static.staging.libraries.arguments import OUTSIDE, Arguments, Outside, holds_users_code, refuse
 from dy2static.staging.libraries.callbacks import Callback
 from dy2static.staging.libraries.trials import Outcome, try_out
@@ -181,7 +181,8 @@ def call(
     may_warn = not (is_part or is_fortran or current().is_in_library)
     run, operands = _runner(from_users_line(function) if may_warn else function, template, parts, read)
     retains = OBJECT in types or any(isinstance(part, HostObject) for part in parts)
-    values = emitting.emit(name, run, operands, types, writes=written, retains=retains)
+    with overwriting.noted(function, () if is_fortran else args, {} if is_fortran else kwargs):
+        values = emitting.emit(name, run, operands, types, writes=written, retains=retains)
     if outcome.error:
         ops.require(False, ConversionError, f"`{name}` has not failed.", fix=OUTSIDE)
         raise PathEnded

@@ -19,7 +19,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.plan import EVERYWHERE
 from dy2static.staging.attempt.session import LibraryCall, current
 from dy2static.staging.control.raise_ import recording
-from dy2static.staging.libraries import hosted
+from dy2static.staging.libraries import hosted, overwriting
 
 Call = Callable[..., Any]
 MOST_WORK = 6000  # on one call, over all attempts. It is a few seconds
@@ -36,7 +36,7 @@ def call(function: Any, inlined: Callable[[], Call], otherwise: Call, /, *args: 
     start, spent = session.work, plan.library_work.setdefault(key, 0)
     most = MOST_WORK if session.has_object_code else 4 * MOST_WORK  # a gradient or an export has no other way
     try:
-        with _opened(key, start + most - spent) as recorded:
+        with _opened(key, start + most - spent) as recorded, overwriting.noted(function, args, kwargs):
             try:
                 return inlined()(*args, **kwargs)
             except Exception as error:  # the real call will say whether it is the library's own
@@ -56,7 +56,7 @@ def call_recorded(function: Any, implementation: Call, /, *args: Any, **kwargs: 
     if key in session.plan.hosted:
         return hosted.call(function, args, kwargs)
     try:
-        with _opened(key, session.work + MOST_WORK) as recorded:
+        with _opened(key, session.work + MOST_WORK) as recorded, overwriting.noted(function, args, kwargs):
             return implementation(*args, **kwargs)
     finally:
         _host_if(key, [op for op in recorded if op.attrs.get("fix") == NO_TYPE_FIX])

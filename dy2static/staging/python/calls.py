@@ -33,7 +33,7 @@ from dy2static.staging.attempt import objects
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.remedies import refuse_data
 from dy2static.staging.attempt.session import COPIES_PER_RECURSION, current, run_prelude
-from dy2static.staging.libraries import compiled, hosted, inlining
+from dy2static.staging.libraries import compiled, hosted, inlining, overwriting
 from dy2static.staging.opaque import boundaries, stand_ins
 from dy2static.staging.prelude import tables as prelude_tables
 from dy2static.staging.python import (
@@ -78,6 +78,7 @@ _CHECKS = ("issparse", "isspmatrix", "isMaskedArray", "is_masked", "getmask", "g
 _NUMPYS_HELPERS = ("numpy.polynomial.polyutils", "numpy.lib._array_utils", "numpy._core.numeric", "numpy.matlib")
 _DRAWING = ("NormalDist.samples", "kde_random")  # of `statistics`
 
+_PARTITIONING = (np.median, np.nanmedian, np.percentile, np.nanpercentile, np.quantile, np.nanquantile)
 _GETTERS = (operator.attrgetter, operator.itemgetter, operator.methodcaller)
 _ASKING = frozenset(map(id, stand_ins.BUILTINS))
 
@@ -106,6 +107,8 @@ def _convert(function: Any) -> Callable[..., Any]:
             return lambda a, indices, /, *others: call(a, items.as_subscript(indices), *others)
         if function is np.flip:
             return functools.partial(_flip, call)
+        if function in _PARTITIONING:
+            return functools.partial(overwriting.call, function, call)
         if function is np.array:
             return functools.partial(_make_array, call)
         return functools.partial(inlining.call_recorded, function, call) if hosted.can_host(function) else call
@@ -246,10 +249,10 @@ def _convert_library_function(function: types.FunctionType) -> Callable[..., Any
             return functools.partial(compare_records, name)
         spelled_out = {"init": generated_methods.initialise, "new": generated_methods.new_tuple}
         return functools.partial(spelled_out.get(name, call_library), function)
-    if objects.is_inlined(function) or (package == "numpy" and _is_numpys_helper(function)):
-        return inlined_or_hosted(function, _from_source)
     if function.__qualname__ in _CHECKS and package in ("numpy", "scipy"):
         return None
+    if objects.is_inlined(function) or (package == "numpy" and _is_numpys_helper(function)):
+        return inlined_or_hosted(function, _from_source)
     if function.__qualname__ in _DRAWING or package in ("numpy", "scipy"):
         return call_of_unknown(function)
     if package == "collections":

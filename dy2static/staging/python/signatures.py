@@ -10,6 +10,8 @@ import inspect
 import types
 from typing import Any
 
+import numpy as np
+
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt.guards import Source
 from dy2static.staging.attempt.session import current
@@ -21,11 +23,15 @@ from dy2static.staging.values.registry import implements
 from dy2static.staging.values.special_methods import class_of, find
 from dy2static.transformers import UNBOUND, code_role
 
+_WITH_FIXED_DEFAULTS = (types.BuiltinFunctionType, type(np.sum))
+
 
 def _defaults(function: Any, *, follow_wrapped: bool) -> dict[str, Any]:
     """The staged default of each parameter, for the function whose signature this one shows."""
     session, read = current(), functools.partial(attributes.get_or, change=lambda value: value, default=None)
     function = function.__func__ if isinstance(function, types.MethodType) else function
+    if isinstance(function, _WITH_FIXED_DEFAULTS):
+        return {name: each.default for name, each in inspect.signature(function).parameters.items()}
     if not isinstance(function, types.FunctionType) or isinstance(read(function, "__signature__"), StandIn):
         session.refuse("Only a function's signature can be compiled.", "find it outside the compiled function.")
     if (stated := read(function, "__signature__")) is not None:

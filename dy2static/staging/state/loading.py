@@ -113,6 +113,8 @@ def _load(source: Source) -> Any:
         _guard_decimal_context()
     if value is MISSING or objects.is_value(value) or objects.is_definition(value) or _is_library(value):
         guards.require_identity(source)
+        if type(value) is object:
+            session.objects.sentinels.add(value)
         return value
 
     if not isinstance(value, types.CellType):
@@ -365,14 +367,15 @@ def _copy(source: Source) -> Any:
     if _is_large_plain_data(value):
         guards.require_value(source)
         return _copy_unguarded(source)
+    held = source.through(source.label, objects.parts) if _shows_other_contents(type(value)) else source
     if isinstance(value, (dict, set, frozenset)):
-        guards.require_keys("{}", source, contents)
+        guards.require_keys("{}", held, contents)
         for key in leaves(tuple(contents)):
             # The key itself is handed over, so what is read of it needs guards.
             if isinstance(key, decimal.Decimal) or not objects.is_value(key):
                 load(Source.constant(key, f"a key of {source.label}"))
     else:
-        guards.require("len({}) == {}", source, len(contents))
+        guards.require("len({}) == {}", held, len(contents))
     if isinstance(value, (collections.defaultdict, collections.deque)):
         setting = source.attribute("maxlen" if isinstance(value, collections.deque) else "default_factory")
         guards.require("{} == {}", setting, setting.value)
@@ -380,7 +383,7 @@ def _copy(source: Source) -> Any:
     if cls and current().history.varies((source.key, "numbers"), marshal.dumps(value, 2)):  # then any of them may
         current().history.expect_to_vary((source.item(key).key, cls.__name__) for key in contents)
     is_set = isinstance(value, (set, frozenset))
-    items = [None if is_set else load(source.item(key)) for key in contents]
+    items = [None if is_set else load(held.item(key)) for key in contents]
     layout = Layout.of(value, contents)
     copied = replace(layout, keys=map_leaves(functools.partial(_staged_key, source), layout.keys)).make(items)
     if type(value).__dictoffset__ and vars(value) is value:
@@ -388,6 +391,14 @@ def _copy(source: Source) -> Any:
     elif type(value).__dictoffset__:
         vars(copied).update(load(source.attribute("__dict__")))
     return copied
+
+
+def _shows_other_contents(cls: type) -> bool:
+    """Whether a subclass of a container has its own ways to read it. Those are staged, on a copy of what it holds."""
+    base = objects.builtin_base(cls)
+    return any(
+        getattr(cls, name, None) is not getattr(base, name, None) for name in ("__getitem__", "__iter__", "__len__")
+    )
 
 
 def _staged_key(table: Source, key: Any) -> Any:

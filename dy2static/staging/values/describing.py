@@ -84,6 +84,7 @@ class Describer:
 
     def container(self, obj: Any) -> AbstractValue:
         lasting = objects.is_definition(obj) or id(obj) in current().objects.twins or self._outlives(obj)
+        lasting = lasting or (type(obj) is object and obj in current().objects.sentinels)
         contents = objects.parts(obj)
         if contents is None or (id(obj) in self._seen and self._seen[id(obj)] is None):  # opaque, or within itself
             return Exact(obj, None, lasting)

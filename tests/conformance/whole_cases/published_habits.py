@@ -259,3 +259,55 @@ def static_returns_an_object_that_keeps_numpys_functions(jit):
 
     made = f(np.eye(2))
     return made.invert(made.state), made.total is np.sum
+
+
+class Doubled(dict):
+    def __getitem__(self, key):
+        return 2 * super().__getitem__(key)
+
+    def __iter__(self):
+        return iter(sorted(super().__iter__()))
+
+
+class Shifted(list):
+    def __getitem__(self, place):
+        return super().__getitem__(place - 1) + 10
+
+    def __len__(self):
+        return super().__len__() + 1
+
+
+def static_subclasses_with_their_own_ways_to_read(jit):
+    @jit
+    def f(x, table, items):
+        return x * table["a"], table.get("a"), list(table), x + items[1], len(items), list(items)
+
+    table, items = Doubled(b=3.0, a=1.0), Shifted([1.0, 2.0])
+    first = f(np.ones(2), table, items)
+    table["a"], items[0] = 5.0, 7.0
+    return first, f(np.ones(2), table, items)
+
+
+NOT_GIVEN = object()
+
+
+def static_returns_a_sentinel(jit):
+    @jit
+    def f(x):
+        return x.__array__() * 2, getattr(x, "unit", NOT_GIVEN), "axis" in inspect.signature(np.unique).parameters
+
+    doubled, unit, takes_axis = f(np.ones(2))
+    return doubled, unit is NOT_GIVEN, takes_axis
+
+
+def static_a_masked_store_into_an_array_without_axes(jit):
+    @jit
+    def f(x):
+        x, w = np.asarray(x[0]), np.full((), np.nan)
+        small = x <= 100
+        z = x[small]
+        g = np.log(z + 1)
+        w[small] = g - (g * np.exp(g) - z) / (np.exp(g) * (g + 1))
+        return w
+
+    return f(np.array([3.0])), f(np.array([300.0]))

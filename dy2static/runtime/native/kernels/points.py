@@ -67,7 +67,8 @@ class Point:
 
     def store(self, number: Number, place: Load) -> None:
         if self.fresh is not None:
-            number = arithmetic.select(self.code, self.fresh, number, self.load(place))
+            before = arithmetic.splat(self.code, self.load(place), self.lanes)
+            number = arithmetic.select(self.code, self.fresh, number, before)
         if self._is_contiguous(place):
             arithmetic.store(self.code, number, self.address(place), self.active)
         elif self._small_step(place) == -1 and self.active == self.lanes:
