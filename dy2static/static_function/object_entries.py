@@ -105,7 +105,7 @@ class ObjectEntries:
         elif may_choose and not staged.taped:
             is_better = builds.IS_KNOWN or not self._is_native
             reason = routing.drawback(staged, is_plain=is_plain, is_native=self._is_native) if is_better else None
-            reason = reason or (routing.takes_long_to_compile(staged) if in_part else None)
+            reason = reason or (routing.drawback_in_part(staged) if in_part else None)
             if not reason and (in_part or not routing.has_array_work(staged.program.body)):
                 reason = Restarts(staged.program).may_be_refused_too_late(in_part=in_part)
         else:

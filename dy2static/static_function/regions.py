@@ -157,9 +157,7 @@ class StagedRegion:
             return "it is too short to repay the call."
         if _names_a_nan(staged):
             return "it makes a NaN that Python could tell by identity."
-        why = routing.drawback(staged, is_plain=False, is_native=self._is_native) or routing.takes_long_to_compile(
-            staged
-        )
+        why = routing.drawback(staged, is_plain=False, is_native=self._is_native) or routing.drawback_in_part(staged)
         return why or Restarts(staged.program).may_be_refused_too_late(in_part=True)
 
     def _retire(self, why: str) -> None:

@@ -42,6 +42,7 @@ _SAMPLED_ITEMS, _MOST_SURVEYED = 8, 400
 _MOST_PLAIN_OPS = 400
 _MOST_ARRAY_OPS_IN_PART = 1200  # each takes up to 4 ms to compile
 _OPS_PER_OPAQUE_CALL = 30  # Python runs so many in the time that a Program spends around one such call
+_OPS_PER_ARRAY_OP, _ELEMENTS_PER_OP = 3, 1000  # what a Program saves on NumPy's call, and on its elements
 _ARRAY_OPS_PER_HOST_OP, _FEW_ELEMENTS = 6, 256  # NumPy does so many, on so few, while a Program calls Python once
 _EXACT = ("add", "subtract", "multiply", "divide", "negative", "write", "copy")
 _MANY_MEMBERS, _SOME_TURNS = 500_000, 300  # a member of a pool takes about 100 bytes
@@ -216,17 +217,26 @@ def drawback(staged: Staged, *, is_plain: bool, is_native: bool = False) -> str 
     return None
 
 
-def takes_long_to_compile(staged: Staged) -> str | None:
-    is_long = sum(map(is_array_work, staged.program.body.walk())) > _MOST_ARRAY_OPS_IN_PART
-    return "its Program would take long to compile." if is_long else None
+def drawback_in_part(staged: Staged) -> str | None:
+    """A further one, where nobody has asked for a whole Program."""
+    body = staged.program.body
+    if sum(map(is_array_work, body.walk())) > _MOST_ARRAY_OPS_IN_PART:
+        return "its Program would take long to compile."
+    blocks = [op.blocks[-1] for op in body.walk() if _is_loop(op)] or [body]
+    is_light = all(_mostly_calls_python(block, may_have_arrays=True) for block in blocks)
+    return "it does little besides calling Python." if is_light else None
 
 
-def _mostly_calls_python(body: Block) -> bool:
-    """Whether the calls that every iteration makes cost a Program more than it saves on the rest."""
+def _mostly_calls_python(body: Block, *, may_have_arrays: bool = False) -> bool:
+    """Whether the calls that every run of the block makes cost a Program more than it saves on the rest."""
     others = [op for op in body.walk() if not is_opaque_call(op)]
-    is_light = not any(_is_loop(op) or is_array_work(op) for op in others)
+    work = list(filter(is_array_work, others))
+    if any(map(_is_loop, others)) or (work and not may_have_arrays):
+        return False
+    elements = sum(assumed_size(each) for op in work for each in op.operands)
+    saved = len(others) + len(work) * _OPS_PER_ARRAY_OP + elements // _ELEMENTS_PER_OP
     quick = [op for op in body.ops if _calls_python(op) and op_name(op).startswith(("math.", "cmath."))]
-    return is_light and len(others) < _OPS_PER_OPAQUE_CALL * (sum(map(is_opaque_call, body.ops)) + len(quick) / 2)
+    return saved < _OPS_PER_OPAQUE_CALL * (sum(map(is_opaque_call, body.ops)) + len(quick) / 2)
 
 
 def _members_made(block: Block, pools: frozenset[Value], is_nested: bool = False) -> int:

@@ -4,6 +4,7 @@ import difflib
 import functools
 import importlib
 import inspect
+import io
 import sys
 
 import numpy as np
@@ -205,3 +206,10 @@ class Points(np.ndarray):
 def test_a_view_as_a_subclass_is_named_as_such():
     static = to_static(lambda x: x.view(Points))
     assert type(static(np.ones(2))) is Points and "`Points` is a subclass of `ndarray`" in static.explain()
+
+
+@pytest.mark.parametrize(("length", "is_staged"), [(10, False), (100_000, True)])
+def test_a_few_opaque_calls_need_array_work_to_repay_them(length, is_staged):
+    static, file = to_static(lambda x, file: np.save(file, np.exp(x) + 1), full_graph=False), io.BytesIO()
+    static(np.zeros(length), file)
+    assert file.tell() > 8 * length and ("host op opaque" in static.explain()) == is_staged

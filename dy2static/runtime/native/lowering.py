@@ -191,8 +191,11 @@ class _Lowering:
             op.attrs = {"function": formulas.as_in_python(function)}
         elif len(folded) > _MOST_FOLDED:
             op.attrs = {"function": arithmetic.BY_NUMPY + function}
-        elif folded:
+        elif folded and is_array(op.result):
             return self._take_over(op, self._agreeing_with(folded, function, op.operands))
+        elif folded:  # the builder may give a constant, or a number that others share
+            op.operands = [self._agreeing_with(folded, function, op.operands)]
+            op.primitive, op.attrs = primitives.cast, {"dtype": dtype}
         elif is_array(op.result):
             op.attrs = op.attrs | {"function": formulas.in_arrays(function, dtype)}
         return False

@@ -111,9 +111,12 @@ class Choice(Forwarding):
 
     def _test_for(self, number: int) -> Value:
         builder, op = current().builder, self.tag.op
-        if op and op.attrs.get("function") == "where" and all(isinstance(tag, Constant) for tag in op.operands[1:]):
-            # The test that chose the tag, so that what is known of one choice is known of those computed from it.
-            test, *tags = map(ops.wrap, op.operands)
+        sides = op.operands[1:] if op and op.attrs.get("function") == "where" else []
+        if op and op.primitive is primitives.if_:
+            sides = [block.yields[op.results.index(self.tag)] for block in op.blocks]
+        if op and sides and all(isinstance(tag, Constant) for tag in sides):
+            # The test that chose the tag, so that what is known of one choice is known of those made with it.
+            test, *tags = map(ops.wrap, (op.operands[0], *sides))
             if (tags[0] == number) != (tags[1] == number):
                 return ops.to_value(test if tags[0] == number else ops.logical_not(test))
         return builder.emit(primitives.elementwise, self.tag, constant(number), function="equal", kind=Kind.PYTHON)

@@ -311,3 +311,33 @@ def static_a_masked_store_into_an_array_without_axes(jit):
         return w
 
     return f(np.array([3.0])), f(np.array([300.0]))
+
+
+def static_a_flag_says_that_the_other_results_are_none(jit):
+    def solve(x):
+        if x[0] == 0:
+            return True, None, None
+        return False, x[1] / x[0], x * 2
+
+    @jit
+    def f(x):
+        is_singular, ratio, doubled = solve(x)
+        if is_singular:
+            return x
+        x[0] = ratio
+        return np.concatenate([np.array([ratio, 1]), np.where(x > 0, ratio, doubled)])
+
+    return f(np.array([2.0, 3])), f(np.array([0.0, 3]))
+
+
+def static_a_logarithm_of_a_constant_that_shows_late(jit):
+    @jit
+    def f(x):
+        def as_array(number):
+            array = np.array(number, float)
+            array *= 1
+            return array
+
+        return x * np.log(318) / np.log(as_array(100)) + np.log(np.asarray(100, float))
+
+    return f(np.ones(2))
