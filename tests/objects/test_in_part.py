@@ -213,3 +213,13 @@ def test_a_few_opaque_calls_need_array_work_to_repay_them(length, is_staged):
     static, file = to_static(lambda x, file: np.save(file, np.exp(x) + 1), full_graph=False), io.BytesIO()
     static(np.zeros(length), file)
     assert file.tell() > 8 * length and ("host op opaque" in static.explain()) == is_staged
+
+
+def test_what_an_opaque_new_makes_is_initialised():
+    class Tagged:
+        __new__ = eval("lambda cls, size: object.__new__(cls)")  # so that it has no source
+
+        def __init__(self, size):
+            self.size = size
+
+    assert to_static(lambda x: Tagged(np.cumsum(x)))(np.ones(2)).size.tolist() == [1, 2]

@@ -100,7 +100,7 @@ class Plan:
         self.unrolled = Topic[Unrolling | None]("a loop is unrolled, or is no longer", self.forget_lists)
         self.specialised = Topic[bool]("a number or a length is compiled in")
         self.growing = Topic[Any]("a list grows, or holds a new type of item")  # the abstract value of its items
-        self.mixes_dtypes = Topic[bool]("a list holds arrays of several dtypes")
+        self.mixes_dtypes = Topic[bool]("a list or a variable holds arrays of several dtypes")
         self.by_reference = Topic[bool]("a list holds lists that change", self._forget_items)
         self.pools = Topic[frozenset[Site]]("a container or record is held by reference")  # all that share its pool
         self.has_holes = Topic[bool]("a dict loses entries")

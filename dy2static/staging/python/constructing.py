@@ -14,7 +14,7 @@ from dy2static import ops
 from dy2static.common.errors import ConversionError
 from dy2static.staging.attempt import objects, remedies
 from dy2static.staging.attempt.session import current, run_prelude
-from dy2static.staging.opaque import boundaries
+from dy2static.staging.opaque import boundaries, stand_ins
 from dy2static.staging.prelude import protocols
 from dy2static.staging.python import (
     attributes,
@@ -26,9 +26,9 @@ from dy2static.staging.python.library_calls import (
     inlined_or_hosted,
     refuse_call,
 )
-from dy2static.staging.values.choices import Choice
+from dy2static.staging.values.choices import Choice, resolve
 from dy2static.staging.values.records import new_record
-from dy2static.staging.values.special_methods import defines, find, is_users_class
+from dy2static.staging.values.special_methods import class_of, defines, find, is_users_class
 
 
 def convert_class(cls: type) -> Callable[..., Any]:
@@ -77,8 +77,15 @@ def _construct(cls: Any, /, *args: Any, **kwargs: Any) -> Any:
     new = attributes.get_attribute(cls, "__new__")
     is_custom = not isinstance(new, types.BuiltinFunctionType)
     made = current().call(new)(cls, *args, **kwargs) if is_custom else new(cls, *args, **kwargs)
-    if cls not in type(made).__mro__:
-        return made
-    if find(type(made), "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
-        current().call(attributes.special(made, "__init__"))(*args, **kwargs)
-    return made if is_custom else new_record(made, current().list_site())
+
+    def initialised(made: Any) -> Any:
+        if stand_ins.is_opaque(made):
+            reason = f"Only a run can tell whether `{cls.__name__}.__new__` gives an object that needs its `__init__`."
+            remedies.refuse_data(reason, "make the object outside the compiled function, and pass it in.")
+        if cls not in class_of(made).__mro__:
+            return made
+        if find(class_of(made), "__init__")[0] is not object or not (is_custom or isinstance(made, tuple)):
+            current().call(attributes.special(made, "__init__"))(*args, **kwargs)
+        return made if is_custom else new_record(made, current().list_site())
+
+    return resolve(made, initialised) if isinstance(made, Choice) else initialised(made)

@@ -45,7 +45,7 @@ SHORT_ROW = 8  # lists up to this long keep a type for each place
 class Join:
     """Joins the variables of one statement. `sides` names the two paths, for errors.
 
-    Arrays of different dtypes or ranks do not join. If it is `lenient`, the one of lower rank, or else the second,
+    Arrays of different ranks do not join, nor those of different dtypes until the plan asks for it. If it is `lenient`, the one of lower rank, or else the second,
     is dropped instead, and reading it fails at run time. A Python number and an array become the options of a
     choice, unless a loop asks for the `mismatch`, since it does better to peel its first iteration.
 
@@ -142,13 +142,19 @@ class Join:
         is_real_and_complex = (x.dtype.kind == "c") != (y.dtype.kind == "c") and current().keeps_dtypes_apart
         if x.ndim == y.ndim and (x.ndim == 0 or is_real_and_complex):
             return None
+        session, can_mix = current(), x.ndim == y.ndim and not self._mismatch
+        if can_mix and EVERYWHERE in session.plan.mixes_dtypes and not session.plan.one_dtype:
+            session.keeps_dtypes_apart = True
+            return None
         difference, fix = ("dtype", "`.astype(...)`") if x.ndim == y.ndim else ("rank", "`keepdims=True` or `np.zeros`")
-        return self._broken(
+        broken = self._broken(
             f"{label} has a different {difference} on paths that depend on the data: "
             f"it is {x} {self._sides[0]} and {y} {self._sides[1]}.",
             f"give both the same {difference}, for example with {fix}.",
             mismatch=True,
         )
+        session.remedies_for[broken.error] = [session.plan.mixes_dtypes.at(*[EVERYWHERE] * can_mix)]
+        return broken
 
     def _broken(self, reason: str, fix: str = "keep it a number or an array.", mismatch: bool = False) -> Broken:
         return Broken(ConversionError(reason[0].upper() + reason[1:], fix, current().locate()), mismatch)

@@ -341,3 +341,38 @@ def static_a_logarithm_of_a_constant_that_shows_late(jit):
         return x * np.log(318) / np.log(as_array(100)) + np.log(np.asarray(100, float))
 
     return f(np.ones(2))
+
+
+def static_ints_take_the_place_of_an_empty_array(jit):
+    @jit
+    def f(points):
+        points = points[np.isfinite(points[:, 1])]
+        if len(points) == 0:
+            points = np.array([[0, 1]])
+        halves = points // 2
+        halves[0, 0] = 2.5
+        return points, halves, points.sum(axis=0), points.dtype == np.float64
+
+    return f(np.array([[1.5, 2], [3, np.inf]])), f(np.full((2, 2), np.inf))
+
+
+class Stepper:
+    def __new__(cls, x):
+        return super().__new__(Fast) if x[0] > 1 else super().__new__(Stepper)
+
+    def __init__(self, x):
+        self.step = x[0] * self.rate
+
+    rate = 1
+
+
+class Fast(Stepper):
+    rate = 10
+
+
+def static_the_data_chooses_what_new_makes(jit):
+    @jit
+    def f(x):
+        return x + Stepper(x).step
+
+    return f(np.ones(2)), f(np.full(2, 3.0))
