@@ -1,4 +1,4 @@
-"""A number that has become a run-time input must not be refused where the same number as a constant compiles.
+"""A number or a length that has become a run-time input must not be refused where it compiles as a constant.
 
 `2 ** n` is an int or a float by the sign of `n`, so it checks the sign. Where only the arguments decide such a check,
 it becomes a guard, and the arguments that fail it are compiled in.
@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import Any
+
+import numpy as np
 
 from dy2static.common.errors import ConversionError
 from dy2static.ir import primitives
@@ -26,6 +28,7 @@ _SPELLINGS = {
     "multiply": "{} * {}",
     "negative": "-{}",
     "floor": "{} // 1",
+    "not_equal": "{} != {}",
     "less": "{} < {}",
     "greater": "{} > {}",
     "greater_equal": "{} >= {}",
@@ -66,9 +69,20 @@ def _spell(session: Session, value: Value, parts: list[Any], depth: int) -> str 
     if isinstance(value, Constant) or (source and value in session.causes):
         parts.append(value.data.item() if isinstance(value, Constant) else source)
         return "{}"
+    if op and op.primitive is primitives.dim and (length := _length_of_input(session, op)):
+        parts.append(length)
+        return "{}"
     if op and op.primitive is primitives.cast and op.operands[0].dtype.kind == "i" and value.dtype.kind == "f":
         return _spell(session, op.operands[0], parts, depth - 1)
     if op is None or op.primitive is not primitives.elementwise or op.attrs["function"] not in _SPELLINGS:
         return None
     operands = [_spell(session, operand, parts, depth - 1) for operand in op.operands]
     return None if None in operands else f"({_SPELLINGS[op.attrs['function']].format(*operands)})"
+
+
+def _length_of_input(session: Session, dim: Op) -> Source | None:
+    extent = dim.operands[0].tensor.shape[dim.attrs["axis"]]
+    for value, source in session.inputs.sources.items() if extent in session.causes else ():
+        if type(source.value) is np.ndarray and extent in getattr(value.type, "shape", ()):
+            return source.then(f"the shape of {source.label}", "{}.shape[{}]", value.tensor.shape.index(extent))
+    return None

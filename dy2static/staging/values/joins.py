@@ -45,9 +45,10 @@ SHORT_ROW = 8  # lists up to this long keep a type for each place
 class Join:
     """Joins the variables of one statement. `sides` names the two paths, for errors.
 
-    Arrays of different ranks do not join, nor those of different dtypes until the plan asks for it. If it is `lenient`, the one of lower rank, or else the second,
-    is dropped instead, and reading it fails at run time. A Python number and an array become the options of a
-    choice, unless a loop asks for the `mismatch`, since it does better to peel its first iteration.
+    Arrays of different ranks do not join, nor those of different dtypes until the plan asks for it. If it is `lenient`,
+    the one of lower rank, or else the second, is dropped instead, and reading it fails at run time. A Python number and
+    an array become the options of a choice, unless a loop asks for the `mismatch`, since it does better to peel its
+    first iteration.
 
     The use of a number whose type depends on the path `keeps_apart` the arrays that it gives, as options of a choice.
     Later joins leave them so, except for a loop that can still be peeled.

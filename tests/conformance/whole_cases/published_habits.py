@@ -376,3 +376,11 @@ def static_the_data_chooses_what_new_makes(jit):
         return x + Stepper(x).step
 
     return f(np.ones(2)), f(np.full(2, 3.0))
+
+
+def static_squeezes_an_axis_that_was_longer_before(jit):
+    @jit
+    def f(x):
+        return (x.T @ x).squeeze()
+
+    return [f(np.ones(shape)) for shape in [(3, 1), (4, 2), (5, 3), (5, 1), (6, 4), (2, 1)]]
