@@ -18,6 +18,7 @@ from dy2static.common.errors import ConversionError, Position
 from dy2static.ir import primitives
 from dy2static.ir.analysis.aliases import Aliases, flows, is_loop, reachable, written_operands
 from dy2static.ir.analysis.queries import ends_in_raise, has_effects, is_array_work, name_of, number
+from dy2static.ir.library import record_of
 from dy2static.ir.program import Block, Constant, Op, Program, Role, Value
 from dy2static.ir.types import PYTHON_INT
 from dy2static.ops.core.symbols import TOO_BIG
@@ -131,11 +132,19 @@ def _after(block: Block, is_mark: Callable[[Op], bool]) -> Iterator[Op]:
 
 def _expected_refusal(body: Block, is_mark: Callable[[Op], bool]) -> str | None:
     late = list(_after(body, is_mark))
-    if any(op.intercepts and op.primitive.role is Role.HOST and not is_filter(op) for op in late):
+    if any(map(_may_miss_a_handler, late)):
         return "after an effect, it calls Python inside a `try` or `with` that reacts to what that may raise."
     if check := next(_possible_refusals(body, late), None):
         return f"after an effect, a run might be refused: {check.attrs['message']}"
     return None
+
+
+def _may_miss_a_handler(op: Op) -> bool:
+    """The handler of a `LinAlgError` is compiled."""
+    if not op.intercepts or op.primitive.role is not Role.HOST or is_filter(op):
+        return False
+    is_linalg = record_of(op.attrs["call"].name.removeprefix("try ")).raises_linalg_error and not has_effects(op)
+    return not (is_linalg and set(op.intercepts) == {np.linalg.LinAlgError})
 
 
 def _possible_refusals(body: Block, suspects: list[Op]) -> Iterator[Op]:

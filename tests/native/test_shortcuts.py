@@ -311,3 +311,15 @@ def test_singular_matrices_raise_as_in_numpy():
     with pytest.raises(np.linalg.LinAlgError, match="positive definite"):
         to_static(lambda a: np.linalg.cholesky(a))(-np.eye(2))
     assert_matches_numpy(lambda a: (np.linalg.inv(a), np.linalg.det(a)), np.array([[1, np.nan], [0, 1]]))
+
+
+def test_interpolation_with_values_for_either_side(python_calls):
+    def interpolated(x, knots, values):
+        return np.interp(x, knots, values, left=0, right=np.nan), np.interp(x, knots, values, right=values[0])
+
+    compiled, rng = to_static(interpolated, [InputSpec([None], "float64")] * 3), np.random.default_rng(0)
+    for count in range(1, 40):
+        knots, values = np.sort(rng.integers(0, count + 3, count) * 1.0), rng.random(count)
+        x = np.r_[rng.random(30) * (count + 5) - 1, knots, np.inf, -np.inf]
+        np.testing.assert_array_equal(compiled(x, knots, values), interpolated(x, knots, values))
+    assert not python_calls

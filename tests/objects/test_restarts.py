@@ -188,3 +188,17 @@ def test_a_branch_that_raises_is_no_effect_for_what_follows(backend):
     assert "object code" not in static.explain()
     for x in (np.arange(9.0) + 6, np.arange(9.0)):
         assert observe(static, (x,), __file__) == observe(checked, (x,), __file__)
+
+
+def test_in_part_a_handler_for_linear_algebra_may_follow_an_effect(backend):
+    def factor(a):
+        print("begun")
+        try:
+            return np.linalg.cholesky(a)
+        except np.linalg.LinAlgError:
+            return a * 0
+
+    static = to_static(factor, full_graph=False, backend=backend)
+    for a in (4 * np.eye(2), -np.eye(2)):
+        assert observe(static, (a,), __file__) == observe(factor, (a,), __file__)
+    assert "object code" not in static.explain()

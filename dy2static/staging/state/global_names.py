@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from dy2static import ops
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt.session import current
 from dy2static.staging.state.variables import Place, global_place
-from dy2static.staging.values.choices import readable, resolve
+from dy2static.staging.values.choices import Choice, readable
 from dy2static.staging.values.registry import implements
 from dy2static.transformers import UNBOUND
 
@@ -30,10 +31,14 @@ class GlobalNames(StandIn):
         return global_place(self._namespace, name, name)
 
     def _look_up(self, name: Any, if_missing: Callable[[], Any]) -> Any:
-        return resolve(self._place(name).get(), lambda value: if_missing() if value is UNBOUND else readable(value))
+        value = self._place(name).get()
+        is_set = _is_set(value)
+        if type(is_set) is bool:
+            return readable(value) if is_set else if_missing()
+        return current().split(is_set, lambda: readable(value), if_missing)
 
     def __contains__(self, name: Any) -> Any:
-        return resolve(self._place(name).get(), lambda value: value is not UNBOUND)
+        return _is_set(self._place(name).get())
 
     def __getitem__(self, name: Any) -> Any:
         return self._look_up(name, lambda: {}[name])
@@ -45,6 +50,12 @@ class GlobalNames(StandIn):
         if name != "get":
             return super().attribute(name)
         return lambda key, default=None, /: self._look_up(key, lambda: default)
+
+
+def _is_set(value: Any) -> Any:
+    options = value.options() if isinstance(value, Choice) else {0: value}
+    unset = [number for number, option in options.items() if option is UNBOUND]
+    return ops.logical_not(ops.wrap(value.selects(unset[0]))) if unset and len(options) > 1 else not unset
 
 
 @implements(globals)

@@ -236,6 +236,18 @@ def static_returns_what_an_unknown_function_makes_of_its_results(jit):
     return [f(np.arange(3.0) + shift).tolist() for shift in range(2)]
 
 
+def static_a_global_that_only_some_paths_set(jit):
+    @jit
+    def f(x):
+        for place in range(3):
+            if x[place] > 1 and "first_large" not in globals():
+                global first_large
+                first_large = x[place]
+        return globals().get("first_large", -1.0)
+
+    return f(np.ones(3)), f(np.array([0.0, 5, 7])), f(np.full(3, 9.0)), globals().pop("first_large")
+
+
 def static_warns_once_by_way_of_globals(jit):
     @jit
     def f(x):

@@ -49,6 +49,23 @@ def _positions(
     return [high.value for _, high in ranges]
 
 
+def _counts_up_to(call: NativeCall, table: Value, keys: Sequence[Val]) -> list[Val]:
+    """For a table that is known to be sorted, with no NaN, so that any way of bisecting it will do."""
+    code, length = call.code, call.code.lift(call.frame.values.shape(table)[0])
+    left, starts = Variable(code, "i64", length), [Variable(code, "i64", 0) for _ in keys]
+
+    def passed(key: Val, place: Val, otherwise: Val, then: Val) -> Val:
+        is_passed = code.compare("ole", _entry(call, table, place, FLOAT64), key)
+        return code.select(is_passed, then, otherwise, is_unpredictable=True)
+
+    for _ in code.loop(0, 64 - code.intrinsic("i64", "ctlz.i64", length - 1, code.lift(False))):
+        half = left.value // 2
+        for key, start in zip(keys, starts):
+            start.value = passed(key, start.value + half, start.value, start.value + half)
+        left.value -= half
+    return [passed(key, start.value, start.value, start.value + 1) for key, start in zip(keys, starts)]
+
+
 def _for_each(call: NativeCall, keys: Value, dtype: DType, answers: Callable[[list[Val]], list[Val]]) -> Held:
     """The answer for a key, or for each of a vector of them."""
     if not is_array(keys):
@@ -85,8 +102,10 @@ def _first_range(call: NativeCall, table: Value, key: Val, length: Int) -> tuple
 def _interpolate(call: NativeCall) -> Callable[[], Held]:
     code, keys = call.code, call.tensor(call.arguments["x"], "iuf", range(2))
     xs, ys = (call.tensor(call.arguments[name], "iuf", range(1, 2)) for name in ("xp", "fp"))
-    for name in ("left", "right", "period"):
-        call.require_default(name)
+    left, right = (
+        None if end is None else call.tensor(end, "iuf") for end in map(call.arguments.get, ("left", "right"))
+    )
+    call.require_default("period")
     call.require_results((FLOAT64, keys.tensor.ndim))
 
     def between(x: Val, after: Val, last: Int) -> Val:
@@ -96,6 +115,9 @@ def _interpolate(call: NativeCall) -> Callable[[], Held]:
         on_line = code.binary("fadd", code.binary("fmul", slope, code.binary("fsub", x, x0)), y0)
         y = code.select(code.compare("eq", *ends) | code.compare("oeq", x, x0), y0, on_line)
         call.decline_if(code.compare("uno", x, y))
+        for outside, test, end in ((left, "olt", 0), (right, "ogt", last)):
+            if outside is not None:
+                y = code.select(code.compare(test, x, _entry(call, xs, end, FLOAT64)), call.scalar(outside, FLOAT64), y)
         return y
 
     def attempt() -> Held:
@@ -110,8 +132,10 @@ def _interpolate(call: NativeCall) -> Callable[[], Held]:
         call.frame.spend(scanned)
 
         def answers(found: list[Val]) -> list[Val]:
-            within = None if is_array(keys) else _first_range(call, xs, found[0], length)
-            positions = _positions(call, xs, found, FLOAT64, "right", within)
+            if is_array(keys):
+                positions = _counts_up_to(call, xs, found)
+            else:
+                positions = _positions(call, xs, found, FLOAT64, "right", _first_range(call, xs, found[0], length))
             return [between(x, after, length - 1) for x, after in zip(found, positions)]
 
         return _for_each(call, keys, FLOAT64, answers)
