@@ -39,14 +39,14 @@ _VALUES = (
 DICT_VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _STANDARD_PACKAGES = sys.stdlib_module_names | {"numpy"}
 _LIBRARY_PACKAGES = _STANDARD_PACKAGES | {"scipy"}
-_DEFINITIONS: tuple[type, ...] = (
+_DEFINITIONS = (
     type,
     types.ModuleType,
     np.ufunc,
     types.MethodDescriptorType,
     types.WrapperDescriptorType,
+    type(np.sum),  # NumPy's wrapper for the functions that other libraries may override
 )
-_DEFINITIONS += (type(np.sum),)  # NumPy's wrapper for the functions that other libraries may override
 
 
 def is_value(obj: object) -> bool:

@@ -82,6 +82,8 @@ def _loop_over(items: iterators.Walk, body: LoopBody) -> None:
     count = items.remaining() if items.can_stage else None
     if isinstance(count, ops.Symbol) or (count and not session.plan.unrolled.get(site) and not _is_tiny(count)):
         return _stage_for(site, items, count, body)
+    if count and count > MAX_STEPS and body.stop is None:
+        session.refuse_size(session.plan.unrolled.get(site))
     with _unrolling(site, count or 1, may_stop=body.stop is not None) as begin_iteration:
         return _unroll(begin_iteration, items, body)
 
@@ -98,8 +100,6 @@ def _unrolling(site: Site, count: int = 1, *, may_stop: bool = True) -> Iterator
         session.loops.unrolling = unrolling or outer
         done = session.loops.unrolled_iterations[-1]
         to_come = 0 if may_stop or done < _TELLING_ITERATIONS else (count - done) / done
-        if count > MAX_STEPS and not may_stop:
-            session.refuse_size(unrolling)
         if unrolling and not unrolling.is_optional:
             _check_size(unrolling, (session.builder.op_count - ops_before) * (1 + to_come))
         session.count_step()

@@ -33,10 +33,8 @@ def truth(value: Any) -> Any:
         return value
     if isinstance(value, ops.Symbol):
         return ops.truth(value)
-    if stand_ins.is_opaque(value) and (value.stated_type is object or _has_truth(value.python_type)):
-        return stand_ins.of(value).ask(PYTHON_BOOL, bool)
     if stand_ins.is_opaque(value):
-        return True
+        return stand_ins.of(value).ask(PYTHON_BOOL, bool) if _computes_truth(value) else True
     if isinstance(value, Forwarding):
         return value.test(truth, _computes_truth) if isinstance(value, Choice) else value.apply(truth)
     if method := special_method(value, "__bool__"):

@@ -57,12 +57,16 @@ def own_field(owner: Any, name: str, *, is_slot: bool = False) -> Any:
 
 def when_settled(owner: Any, name: str, use: Callable[[], Any]) -> Any:
     """`use()`, staged both ways if the attribute has been set on some paths only."""
-    value = _stored_field(owner, name)
-    options = value.options() if isinstance(value, Choice) else {}
-    unset = [number for number, option in options.items() if option is UNBOUND]
-    if not unset or len(options) == 1:
+    if type(is_missing := lacks_value(_stored_field(owner, name))) is bool:
         return use()
-    return current().split(ops.wrap(value.selects(unset[0])), use, lambda: when_settled(owner, name, use))
+    return current().split(is_missing, use, lambda: when_settled(owner, name, use))
+
+
+def lacks_value(value: Any) -> Any:
+    """Whether a name is unset: a bool, or a symbolic one if it has been set on some paths only."""
+    options = value.options() if isinstance(value, Choice) else {0: value}
+    unset = [number for number, option in options.items() if option is UNBOUND]
+    return ops.wrap(value.selects(unset[0])) if unset and len(options) > 1 else bool(unset)
 
 
 def _stored_field(owner: Any, name: str) -> Any:

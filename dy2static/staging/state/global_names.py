@@ -8,10 +8,10 @@ from typing import Any
 from dy2static import ops
 from dy2static.ops.core.standins import StandIn
 from dy2static.staging.attempt.session import current
+from dy2static.staging.state.fields import lacks_value
 from dy2static.staging.state.variables import Place, global_place
-from dy2static.staging.values.choices import Choice, readable
+from dy2static.staging.values.choices import readable
 from dy2static.staging.values.registry import implements
-from dy2static.transformers import UNBOUND
 
 
 class GlobalNames(StandIn):
@@ -32,13 +32,10 @@ class GlobalNames(StandIn):
 
     def _look_up(self, name: Any, if_missing: Callable[[], Any]) -> Any:
         value = self._place(name).get()
-        is_set = _is_set(value)
-        if type(is_set) is bool:
-            return readable(value) if is_set else if_missing()
-        return current().split(is_set, lambda: readable(value), if_missing)
+        return current().split(lacks_value(value), if_missing, lambda: readable(value))
 
     def __contains__(self, name: Any) -> Any:
-        return _is_set(self._place(name).get())
+        return ops.logical_not(lacks_value(self._place(name).get()))
 
     def __getitem__(self, name: Any) -> Any:
         return self._look_up(name, lambda: {}[name])
@@ -50,12 +47,6 @@ class GlobalNames(StandIn):
         if name != "get":
             return super().attribute(name)
         return lambda key, default=None, /: self._look_up(key, lambda: default)
-
-
-def _is_set(value: Any) -> Any:
-    options = value.options() if isinstance(value, Choice) else {0: value}
-    unset = [number for number, option in options.items() if option is UNBOUND]
-    return ops.logical_not(ops.wrap(value.selects(unset[0]))) if unset and len(options) > 1 else not unset
 
 
 @implements(globals)
